@@ -1,0 +1,44 @@
+//! The webhook's metrics. Every label comes from a closed set.
+
+use std::time::Duration;
+
+use prometheus::{HistogramVec, IntCounterVec, Registry, histogram_opts, opts};
+
+/// From a warm cache an answer takes microseconds, and a live read takes milliseconds.
+const BUCKETS: [f64; 10] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1.0, 5.0];
+
+pub struct Metrics {
+    admissions: IntCounterVec,
+    durations: HistogramVec,
+}
+
+impl Metrics {
+    pub fn register(registry: &Registry) -> prometheus::Result<Self> {
+        let admissions = IntCounterVec::new(
+            opts!("raymesh_admissions_total", "Admission requests, by what was asked and how it ended."),
+            &["route", "kind", "outcome"],
+        )?;
+        let durations = HistogramVec::new(
+            histogram_opts!(
+                "raymesh_admission_duration_seconds",
+                "Time from a request's last byte to its answer.",
+                BUCKETS.into()
+            ),
+            &["route", "kind"],
+        )?;
+        registry.register(Box::new(admissions.clone()))?;
+        registry.register(Box::new(durations.clone()))?;
+        Ok(Self { admissions, durations })
+    }
+
+    pub(super) fn record(
+        &self,
+        route: &'static str,
+        kind: &'static str,
+        outcome: &'static str,
+        took: Duration,
+    ) {
+        self.admissions.with_label_values(&[route, kind, outcome]).inc();
+        self.durations.with_label_values(&[route, kind]).observe(took.as_secs_f64());
+    }
+}

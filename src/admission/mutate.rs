@@ -1,0 +1,114 @@
+//! `POST /mutate`: gathers the facts for an object, and has the core patch it.
+
+use std::sync::Arc;
+
+use super::review::{OddShape, Operation, Request, Subject, Verdict};
+use super::{Webhook, naming};
+use crate::api::{Level, labels};
+use crate::cluster::{Key, Unavailable};
+use crate::patch::{self, Arrival, Ops};
+use crate::plan::{Maker, Plan};
+use crate::ray::manifest::{Pod, Service};
+use crate::ray::{NodeKind, NodeOf, RayCluster, StartCommand};
+
+#[derive(Debug, thiserror::Error)]
+enum Trouble {
+    #[error(transparent)]
+    OddShape(#[from] OddShape),
+    #[error("no container has the variable {}", StartCommand::VARIABLE)]
+    NoRayContainer,
+    #[error("its RayCluster is gone, or cannot be read")]
+    NoCluster,
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+}
+
+pub async fn mutate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
+    let subject = request.subject();
+    let outcome = match (subject, request.operation) {
+        // KubeRay sends whole Pods as updates, and a Pod's spec cannot change.
+        (Subject::Pod, Operation::Create) => pod(webhook, request).await,
+        (Subject::Service, Operation::Create | Operation::Update) => service(webhook, request).await,
+        _ => return Verdict::Unchanged,
+    };
+    outcome.map_or_else(
+        |trouble| {
+            tracing::warn!(kind = subject.label(), %trouble, "could not plan for an object");
+            match trouble {
+                // A Pod without its patch stays broken for life. The controller mends a Service later.
+                Trouble::Unavailable(_) if subject == Subject::Pod => Verdict::Postponed(trouble.to_string()),
+                _ => Verdict::PassedOver(trouble.to_string()),
+            }
+        },
+        Verdict::of,
+    )
+}
+
+async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Ops, Trouble> {
+    let pod: Pod = request.object()?;
+    let Some(place) = NodeOf::pod(&pod).filter(|_| pod.metadata.label(labels::SKIP) != Some("true")) else {
+        return Ok(Ops::default());
+    };
+    let arrival = Arrival::read(&pod, place).ok_or(Trouble::NoRayContainer)?;
+
+    let key = Key::new(namespace(request, &pod.metadata.namespace), place.cluster);
+    let knows_the_pod = |cluster: &RayCluster| {
+        cluster.meta.uid == place.cluster_uid && cluster.group(place.kind, place.group).is_some()
+    };
+    let cluster = match webhook.source.cluster(&key, knows_the_pod).await? {
+        Some(cluster) => cluster,
+        None if webhook.source.is_live() => return Err(Trouble::NoCluster),
+        None => Arc::new(RayCluster::around(&key.namespace, place, &pod, &arrival.node)),
+    };
+    let mut facts = webhook.source.facts(&cluster).await?;
+    // A new head replaces the one that kept the cluster from being adopted.
+    facts.census.has_unadmitted_head &= place.kind != NodeKind::Head;
+
+    let plan = Plan::new(cluster, facts, &webhook.settings);
+    if !plan.covers(&arrival.node) {
+        return Ok(Ops::default());
+    }
+    let hostname = naming::choose(&webhook.source, &plan.cluster, arrival.naming(&plan), &request.uid).await;
+    tracing::debug!(key.namespace, cluster = key.name, ?hostname, level = %plan.level(), "admitting a node");
+    Ok(arrival.patch(&plan, &hostname))
+}
+
+async fn service(webhook: &Webhook, request: &Request<'_>) -> Result<Ops, Trouble> {
+    let mut service: Service = request.object()?;
+    let mut ops = Ops::default();
+    let Some(name) = service.selected_cluster().filter(|_| Maker::of(&service) == Maker::KubeRay) else {
+        return Ok(ops);
+    };
+
+    let key = Key::new(namespace(request, &service.metadata.namespace), name);
+    let owner = service.metadata.ray_controller().filter(|owner| owner.kind == "RayCluster");
+    let cluster = match webhook
+        .source
+        .cluster(&key, |cluster| owner.is_none_or(|owner| owner.uid == cluster.meta.uid))
+        .await?
+    {
+        Some(cluster) => cluster,
+        // A Service outlives its RayJob's cluster, and is updated as it is deleted.
+        None if webhook.source.is_live() => return Ok(ops),
+        None => Arc::new(RayCluster::behind(&key.namespace, name, &service)),
+    };
+    let facts = webhook.source.facts(&cluster).await?;
+    let plan = Plan::new(cluster, facts, &webhook.settings);
+    if plan.level() == Level::Off {
+        return Ok(ops);
+    }
+    if request.operation == Operation::Update
+        && let Ok(old) = request.old_object()
+    {
+        patch::keep_cluster_ip(&mut ops, &mut service, &old);
+    }
+    patch::set_protocols(&mut ops, &plan, &service);
+    Ok(ops)
+}
+
+fn namespace<'a>(request: &'a Request, objects: &'a str) -> &'a str {
+    [request.namespace.as_ref(), objects]
+        .into_iter()
+        .find(|namespace| !namespace.is_empty())
+        .unwrap_or("default")
+}

@@ -1,0 +1,78 @@
+//! Finds a free name for a Pod.
+//!
+//! Kubernetes admits two Pods with one host name, and they break each other. Replicas share no
+//! memory and a cache lags, so only a consistent read can say that a numbered name is free. That is
+//! exact because KubeRay creates a cluster's Pods one at a time.
+
+use crate::cluster::{Source, Unavailable};
+use crate::patch::Hostname;
+use crate::plan::{Naming, Roster, Sequence};
+use crate::ray::RayCluster;
+
+/// Up to this many Pods, all names are read, which also finds one that was freed a moment ago.
+/// Beyond it that would cost each Pod time in proportion to the cluster.
+const SMALL_CLUSTER: usize = 64;
+
+/// How many of the cache's lowest free names one read confirms. The cache may lack the newest Pods.
+const CANDIDATES: usize = 8;
+
+/// `seed` differs from one request to the next.
+pub async fn choose(source: &Source, cluster: &RayCluster, naming: Naming, seed: &str) -> Hostname {
+    let (sequence, stable) = match &naming {
+        Naming::Keep => return Hostname::Unchanged,
+        Naming::DashedIp => return Hostname::DashedIp,
+        Naming::Unique(sequence) => (sequence, Ok(None)),
+        Naming::Indexed(sequence, name) => (sequence, if_free(source, cluster, name).await),
+        Naming::LowestFree(sequence) => (sequence, lowest_free(source, cluster, sequence).await),
+    };
+    let stable = stable.unwrap_or_else(|error| {
+        let meta = &cluster.meta;
+        tracing::warn!(meta.namespace, cluster = meta.name, %error, "cannot confirm a stable name; giving a unique one");
+        None
+    });
+    let unique = || free_in_cache(source, cluster, sequence.unique(seed), 1).pop();
+    stable.or_else(unique).map_or(Hostname::Unchanged, Hostname::New)
+}
+
+/// KubeRay gives an index to one living Pod only, so the name's holder can only be an old Pod,
+/// which a working watch has shown. It may have gone since, though.
+async fn if_free(
+    source: &Source,
+    cluster: &RayCluster,
+    name: &String,
+) -> Result<Option<String>, Unavailable> {
+    let names = std::slice::from_ref(name);
+    let is_surely_free =
+        source.follows_pods() && !source.world().roster(cluster).is_some_and(|roster| roster.holds(name));
+    let is_free = is_surely_free || !source.held_hostnames(cluster, Some(names)).await?.contains(name);
+    Ok(is_free.then(|| name.clone()))
+}
+
+async fn lowest_free(
+    source: &Source,
+    cluster: &RayCluster,
+    sequence: &Sequence,
+) -> Result<Option<String>, Unavailable> {
+    if source.world().roster(cluster).map_or(0, Roster::len) > SMALL_CLUSTER {
+        let candidates = free_in_cache(source, cluster, sequence.stable(), CANDIDATES);
+        if !candidates.is_empty() {
+            let held = source.held_hostnames(cluster, Some(&candidates)).await?;
+            if let Some(name) = candidates.into_iter().find(|name| !held.contains(name)) {
+                return Ok(Some(name));
+            }
+        }
+    }
+    let held = source.held_hostnames(cluster, None).await?;
+    Ok(sequence.stable().find(|name| !held.contains(name)))
+}
+
+fn free_in_cache(
+    source: &Source,
+    cluster: &RayCluster,
+    names: impl Iterator<Item = String>,
+    count: usize,
+) -> Vec<String> {
+    let world = source.world();
+    let roster = world.roster(cluster);
+    names.filter(|name| !roster.is_some_and(|roster| roster.holds(name))).take(count).collect()
+}

@@ -1,0 +1,78 @@
+//! The annotations that users put on a Ray resource or its Namespace.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+
+use super::{Choice, Level, NameStyle, Protocol};
+
+pub const LEVEL: &str = "raymesh.dev/level";
+pub const NAMES: &str = "raymesh.dev/names";
+pub const WORKER_PORTS: &str = "raymesh.dev/worker-ports";
+pub const PROTOCOLS: &str = "raymesh.dev/protocols";
+
+type Annotations = BTreeMap<String, String>;
+
+/// What the user asked for. A value that cannot be read counts as not given.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Wishes {
+    /// `None` is `auto`.
+    pub level: Option<Level>,
+    pub names: NameStyle,
+    pub worker_ports: Option<NonZeroU16>,
+    pub protocols: BTreeMap<u16, Protocol>,
+}
+
+impl Wishes {
+    /// Each annotation of the resource replaces the Namespace's.
+    pub fn read(resource: &Annotations, namespace: Option<&Annotations>) -> Self {
+        let value = |key: &str| {
+            let text = resource.get(key).or_else(|| namespace?.get(key))?;
+            Some(text.trim())
+        };
+        Self {
+            level: value(LEVEL).and_then(Level::from_word),
+            names: value(NAMES).and_then(NameStyle::from_word).unwrap_or_default(),
+            worker_ports: value(WORKER_PORTS).and_then(worker_count),
+            protocols: entries(value(PROTOCOLS).unwrap_or_default()).filter_map(port_protocol).collect(),
+        }
+    }
+}
+
+/// The entries of a comma-separated value.
+fn entries(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|entry| !entry.is_empty())
+}
+
+/// Ray wants the range's maximum above its minimum, so one port is too few.
+fn worker_count(text: &str) -> Option<NonZeroU16> {
+    text.parse().ok().filter(|count: &NonZeroU16| count.get() >= 2)
+}
+
+fn port_protocol(entry: &str) -> Option<(u16, Protocol)> {
+    let (port, protocol) = entry.split_once('=')?;
+    let port: NonZeroU16 = port.trim().parse().ok()?;
+    Some((port.get(), Protocol::from_word(protocol.trim())?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn annotations(pairs: &[(&str, &str)]) -> Annotations {
+        pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
+    }
+
+    #[test]
+    fn the_resource_outranks_its_namespace_key_by_key() {
+        let namespace = annotations(&[(LEVEL, "mtls"), (NAMES, "unique")]);
+        let wishes = Wishes::read(&annotations(&[(LEVEL, "auto")]), Some(&namespace));
+        assert_eq!((wishes.level, wishes.names), (None, NameStyle::Unique));
+    }
+
+    #[test]
+    fn a_bad_entry_leaves_the_good_ones() {
+        let resource = annotations(&[(PROTOCOLS, "9100=http, 0=tcp,x,7000 = tcp,1=smtp")]);
+        let expected = BTreeMap::from([(7000, Protocol::Tcp), (9100, Protocol::Http)]);
+        assert_eq!(Wishes::read(&resource, None).protocols, expected);
+    }
+}

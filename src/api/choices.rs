@@ -1,0 +1,100 @@
+//! The closed sets of values that users choose from.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A value that is one of a few fixed words.
+pub trait Choice: Copy + 'static {
+    const ALL: &[Self];
+
+    fn word(self) -> &'static str;
+
+    fn from_word(word: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|choice| choice.word() == word)
+    }
+}
+
+/// How much raymesh does for one RayCluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Off,
+    Plain,
+    Mtls,
+    L7,
+}
+
+impl Level {
+    /// Whether every port is pinned, and declared in the mesh Service.
+    pub fn pins_ports(self) -> bool {
+        self >= Self::Mtls
+    }
+}
+
+impl Choice for Level {
+    const ALL: &[Self] = &[Self::Off, Self::Plain, Self::Mtls, Self::L7];
+
+    fn word(self) -> &'static str {
+        match self {
+            Self::Off => "off",
+            Self::Plain => "plain",
+            Self::Mtls => "mtls",
+            Self::L7 => "l7",
+        }
+    }
+}
+
+impl fmt::Display for Level {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.word())
+    }
+}
+
+/// How a cluster's nodes are named.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum NameStyle {
+    /// A replacement Pod gets its predecessor's name.
+    #[default]
+    Stable,
+    /// No name is used twice.
+    Unique,
+    /// The name that CoreDNS makes from the Pod's address.
+    DashedIp,
+}
+
+impl Choice for NameStyle {
+    const ALL: &[Self] = &[Self::Stable, Self::Unique, Self::DashedIp];
+
+    fn word(self) -> &'static str {
+        match self {
+            Self::Stable => "stable",
+            Self::Unique => "unique",
+            Self::DashedIp => "dashed-ip",
+        }
+    }
+}
+
+/// What Istio is told that a port speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    Tcp,
+    Http,
+    Grpc,
+    /// Left to Istio's sniffing, the only way to get L7 and mTLS for a call to a Pod's address.
+    Auto,
+}
+
+impl Choice for Protocol {
+    const ALL: &[Self] = &[Self::Tcp, Self::Http, Self::Grpc, Self::Auto];
+
+    fn word(self) -> &'static str {
+        match self {
+            Self::Tcp => "tcp",
+            Self::Http => "http",
+            Self::Grpc => "grpc",
+            Self::Auto => "auto",
+        }
+    }
+}

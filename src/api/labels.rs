@@ -1,0 +1,19 @@
+//! The labels that raymesh reads from Pods, and puts on Pods and on its own objects.
+
+/// Set to `true` by the user, this keeps a Pod away from the webhook.
+pub const SKIP: &str = "raymesh.dev/skip";
+
+/// `true` on every admitted node. The mesh Service selects it, because KubeRay's own labels are
+/// also on the Redis clean-up Job and on Pods that raymesh never saw.
+pub const NODE: &str = "raymesh.dev/node";
+
+/// The level at which a node was admitted.
+pub const LEVEL: &str = "raymesh.dev/level";
+
+/// A copy of `spec.hostname`, so that a read of metadata alone shows which names are held.
+pub const HOSTNAME: &str = "raymesh.dev/hostname";
+
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+
+/// The value of [`MANAGED_BY`] on raymesh's objects, and its name as a field manager.
+pub const MANAGER: &str = "raymesh";

@@ -1,0 +1,14 @@
+//! raymesh's public words. Users write them and clusters store them, so they only ever grow.
+
+pub mod annotations;
+mod choices;
+mod finding;
+pub mod labels;
+mod raymesh;
+mod stamp;
+
+pub use annotations::Wishes;
+pub use choices::{Choice, Level, NameStyle, Protocol};
+pub use finding::{Finding, Severity};
+pub use raymesh::{Condition, Head, NodeCounts, RayMesh, Status};
+pub use stamp::Stamp;

@@ -1,0 +1,139 @@
+//! The `RayMesh` resource. The doc comments on its fields become the CRD's descriptions.
+
+use kube::core::schema::{OptionalEnum, StructuralSchemaRewriter};
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::AddNullable;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Finding, Level};
+
+/// How the RayCluster of the same name fares in the mesh. raymesh writes it; it has no spec.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RayMesh {
+    pub status: Option<Status>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// How much raymesh does for this cluster.
+    pub level: Level,
+    /// Why it has that level.
+    #[serde(default)]
+    pub level_reason: String,
+    #[serde(default)]
+    pub head: Head,
+    #[serde(default)]
+    pub nodes: NodeCounts,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
+    #[serde(default)]
+    pub conditions: Vec<Condition>,
+}
+
+/// Where the head is. An address that it does not have is left out.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Head {
+    #[serde(rename = "podIP", default, skip_serializing_if = "Option::is_none")]
+    pub pod_ip: Option<String>,
+    /// What the head Service's name resolves to: its cluster IP, or the Pod's if it is headless.
+    #[serde(rename = "serviceIP", default, skip_serializing_if = "Option::is_none")]
+    pub service_ip: Option<String>,
+    /// The head's name under the mesh Service.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fqdn: Option<String>,
+}
+
+/// Counts of the cluster's Pods, head included, that are neither finished nor terminating.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct NodeCounts {
+    pub total: u32,
+    /// Those that raymesh admitted.
+    pub admitted: u32,
+    /// Those whose Pod is ready.
+    pub ready: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub type_: String,
+    /// True or False.
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub last_transition_time: String,
+}
+
+impl Condition {
+    pub const READY: &str = "Ready";
+    /// The type of the one condition that raymesh adds to a RayCluster.
+    pub const READY_ON_RAYCLUSTER: &str = "raymesh.dev/Ready";
+
+    pub fn is_true(&self) -> bool {
+        self.status == "True"
+    }
+}
+
+impl Status {
+    pub fn condition(&self, type_: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == type_)
+    }
+}
+
+impl RayMesh {
+    pub const GROUP: &str = "raymesh.dev";
+    pub const VERSION: &str = "v1alpha1";
+    pub const KIND: &str = "RayMesh";
+    pub const PLURAL: &str = "raymeshes";
+
+    /// The CustomResourceDefinition. It has no status subresource: there is no spec to protect,
+    /// and so one write makes the whole object.
+    pub fn definition() -> Value {
+        let ready = |field| format!(".status.conditions[?(@.type==\"Ready\")].{field}");
+        json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{}.{}", Self::PLURAL, Self::GROUP)},
+            "spec": {
+                "group": Self::GROUP,
+                "names": {"kind": Self::KIND, "plural": Self::PLURAL, "singular": "raymesh"},
+                "scope": "Namespaced",
+                "versions": [{
+                    "name": Self::VERSION,
+                    "served": true,
+                    "storage": true,
+                    "schema": {"openAPIV3Schema": Self::schema()},
+                    "additionalPrinterColumns": [
+                        {"name": "Level", "type": "string", "jsonPath": ".status.level"},
+                        {"name": "Head Pod IP", "type": "string", "jsonPath": ".status.head.podIP"},
+                        {"name": "Head Service IP", "type": "string", "jsonPath": ".status.head.serviceIP"},
+                        {"name": "Nodes", "type": "integer", "jsonPath": ".status.nodes.total"},
+                        {"name": "Ready", "type": "string", "jsonPath": ready("status")},
+                        {"name": "Reason", "type": "string", "jsonPath": ready("reason")},
+                        {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+                        {"name": "Message", "type": "string", "jsonPath": ready("message"), "priority": 1},
+                    ],
+                }],
+            },
+        })
+    }
+
+    fn schema() -> Value {
+        SchemaSettings::openapi3()
+            .with(|settings| {
+                settings.inline_subschemas = true;
+                settings.meta_schema = None;
+            })
+            .with_transform(AddNullable::default())
+            .with_transform(StructuralSchemaRewriter)
+            .with_transform(OptionalEnum)
+            .into_generator()
+            .into_root_schema_for::<Self>()
+            .to_value()
+    }
+}

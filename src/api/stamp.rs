@@ -1,0 +1,32 @@
+//! The record that raymesh leaves on a Pod.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// What raymesh put into a Pod, so that a later pass can tell its own values from the user's.
+///
+/// Stored as JSON in one annotation. Fields may be added, and readers pass over those they don't know.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Stamp {
+    /// The words inserted after `ray start`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub flags: Vec<String>,
+    /// The host name, if raymesh chose it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hostname: Option<String>,
+}
+
+impl Stamp {
+    pub const ANNOTATION: &str = "raymesh.dev/stamp";
+
+    pub fn read(annotations: &BTreeMap<String, String>) -> Option<Self> {
+        serde_json::from_str(annotations.get(Self::ANNOTATION)?).ok()
+    }
+
+    pub fn to_json(&self) -> String {
+        // Strings and lists of them always serialise.
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}

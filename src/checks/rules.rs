@@ -1,0 +1,53 @@
+//! Every kind of finding. A code keeps its meaning for good, and is never used again.
+
+use crate::api::{Finding, Severity};
+use crate::ray::manifest::Meta;
+
+#[derive(Debug)]
+pub struct Rule {
+    pub code: &'static str,
+    pub severity: Severity,
+    /// The reason of the `Ready` condition, if this makes it false.
+    unready: Option<&'static str>,
+}
+
+pub const LEVEL_CANNOT_WORK: Rule =
+    Rule { code: "RM020", severity: Severity::Error, unready: Some("LevelCannotWork") };
+pub const SERVICE_NAME_TAKEN: Rule =
+    Rule { code: "RM022", severity: Severity::Error, unready: Some("ServiceNameTaken") };
+pub const RAY_START_NOT_FOUND: Rule = Rule { code: "RM030", severity: Severity::Warning, unready: None };
+pub const NOT_ADOPTED: Rule =
+    Rule { code: "RM060", severity: Severity::Warning, unready: Some("NotAdopted") };
+pub const POD_NOT_ADMITTED: Rule =
+    Rule { code: "RM061", severity: Severity::Warning, unready: Some("PodNotAdmitted") };
+pub const NO_SIDECAR: Rule = Rule { code: "RM062", severity: Severity::Warning, unready: Some("NoSidecar") };
+pub const LEVEL_HELD: Rule = Rule { code: "RM063", severity: Severity::Warning, unready: None };
+
+const ALL: &[Rule] = &[
+    LEVEL_CANNOT_WORK,
+    SERVICE_NAME_TAKEN,
+    RAY_START_NOT_FOUND,
+    NOT_ADOPTED,
+    POD_NOT_ADMITTED,
+    NO_SIDECAR,
+    LEVEL_HELD,
+];
+
+impl Rule {
+    pub fn unready_reason(finding: &Finding) -> Option<&'static str> {
+        ALL.iter().find(|rule| rule.code == finding.code)?.unready
+    }
+
+    pub(super) fn at(&self, kind: &str, object: &Meta, path: &str, message: String, fix: String) -> Finding {
+        Finding {
+            code: self.code.to_owned(),
+            severity: self.severity,
+            kind: kind.to_owned(),
+            namespace: object.namespace.clone(),
+            name: object.name.clone(),
+            path: path.to_owned(),
+            message,
+            fix,
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The admin port: health, readiness and metrics, over plain HTTP.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use prometheus::{IntGauge, Registry, TEXT_FORMAT, TextEncoder, opts};
+
+use crate::cluster::Source;
+
+pub struct Admin {
+    registry: Registry,
+    source: Arc<Source>,
+    is_stopping: AtomicBool,
+}
+
+impl Admin {
+    pub fn new(registry: Registry, source: Arc<Source>) -> prometheus::Result<Arc<Self>> {
+        let info = opts!("raymesh_build_info", "Always 1. The label holds the version.");
+        let info = IntGauge::with_opts(info.const_label("version", env!("CARGO_PKG_VERSION")))?;
+        info.set(1);
+        registry.register(Box::new(info))?;
+        Ok(Arc::new(Self { registry, source, is_stopping: false.into() }))
+    }
+
+    pub fn router(self: &Arc<Self>) -> Router {
+        Router::new()
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", get(readiness))
+            .route("/metrics", get(metrics))
+            .with_state(Arc::clone(self))
+    }
+
+    pub fn start_stopping(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+    }
+}
+
+async fn readiness(State(admin): State<Arc<Admin>>) -> (StatusCode, &'static str) {
+    if admin.is_stopping.load(Ordering::Relaxed) {
+        (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
+    } else if admin.source.is_filled() {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "the caches are not filled yet\n")
+    }
+}
+
+async fn metrics(State(admin): State<Arc<Admin>>) -> Response {
+    match TextEncoder::new().encode_to_string(&admin.registry.gather()) {
+        Ok(text) => ([(CONTENT_TYPE, TEXT_FORMAT)], text).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}

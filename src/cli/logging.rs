@@ -1,0 +1,15 @@
+//! Logs: one JSON object a line, on standard error.
+
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+pub fn start(level: LevelFilter) {
+    // Other libraries stay silent at every level, because they log whole objects, and so env
+    // values and command lines. The Lease's library sees only the Lease.
+    let targets = Targets::new()
+        .with_target("raymesh", level)
+        .with_target("kube_lease_manager", level.min(LevelFilter::WARN));
+    let format = tracing_subscriber::fmt::layer().json().flatten_event(true).with_writer(std::io::stderr);
+    tracing_subscriber::registry().with(format).with(targets).init();
+}

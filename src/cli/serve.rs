@@ -1,0 +1,161 @@
+//! `raymesh serve`.
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use axum_server::Handle;
+use axum_server::accept::NoDelayAcceptor;
+use axum_server::tls_rustls::RustlsConfig;
+use kube::Client;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use prometheus::Registry;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinSet;
+use tracing::level_filters::LevelFilter;
+
+use super::admin::Admin;
+use super::{input, logging};
+use crate::admission::{self, Webhook};
+use crate::cluster::{self, Source};
+use crate::controller::{self, Controller};
+use crate::plan::{ClusterDomain, Settings};
+use crate::tls;
+
+/// How long requests in flight get to finish, and the Lease to be given up.
+const DRAIN: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Where the webhook listens, over HTTPS
+    #[arg(long, env = "RAYMESH_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8443")]
+    listen: SocketAddr,
+
+    /// Where /healthz, /readyz and /metrics are served, over plain HTTP
+    #[arg(long, env = "RAYMESH_ADMIN_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8080")]
+    admin_listen: SocketAddr,
+
+    /// The webhook's certificate chain, in PEM
+    #[arg(long, env = "RAYMESH_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+
+    /// The certificate's key, in PEM
+    #[arg(long, env = "RAYMESH_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+
+    /// The cluster to work on [default: $KUBECONFIG, ~/.kube/config, or the one it runs in]
+    #[arg(long, env = "RAYMESH_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// Run with no cluster: the objects in the files are all the facts
+    #[arg(long, env = "RAYMESH_STANDALONE", value_name = "FILE", num_args = 0.., conflicts_with = "kubeconfig")]
+    standalone: Option<Vec<PathBuf>>,
+
+    /// The cluster's DNS suffix, as istiod and KubeRay know it
+    #[arg(long, env = "RAYMESH_CLUSTER_DOMAIN", value_name = "DOMAIN", default_value_t)]
+    cluster_domain: ClusterDomain,
+
+    /// How long to go on serving after SIGTERM, while the API server still has this address
+    #[arg(long, env = "RAYMESH_SHUTDOWN_DELAY_SECONDS", value_name = "SECONDS", default_value_t = 5)]
+    shutdown_delay_seconds: u16,
+
+    /// off, error, warn, info or debug
+    #[arg(long, env = "RAYMESH_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+}
+
+pub fn run(options: Options) -> anyhow::Result<()> {
+    logging::start(options.log_level);
+    // Two threads keep a reconcile from holding up an admission. More would only cost memory on a large node.
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()?
+        .block_on(serve(options))
+}
+
+async fn serve(options: Options) -> anyhow::Result<()> {
+    let tls = match (&options.tls_cert, &options.tls_key, &options.standalone) {
+        (Some(cert), Some(key), _) => tls::from_files(cert, key)?,
+        (_, _, Some(_)) => tls::self_signed()?,
+        _ => bail!("give --tls-cert and --tls-key, or --standalone"),
+    };
+    let settings = Settings { cluster_domain: options.cluster_domain };
+    let registry = Registry::new();
+    let mut tasks = JoinSet::new();
+
+    let (stop_leading, stopped_leading) = oneshot::channel::<()>();
+    let mut lease = None;
+    let source = if let Some(files) = &options.standalone {
+        Arc::new(Source::fixed(input::read_world(files)?))
+    } else {
+        let client = connect(options.kubeconfig.as_deref()).await?;
+        let source = Arc::new(Source::live(client.clone()));
+        let (touch, touched) = futures::channel::mpsc::unbounded();
+        let (set_leader, is_leader) = watch::channel(false);
+        let metrics = controller::Metrics::register(&registry)?;
+        let controller =
+            Controller::new(client.clone(), Arc::clone(&source), settings.clone(), metrics, is_leader);
+        let watched = Arc::clone(&source);
+        tasks.spawn(async move { cluster::watch(&watched, touch).await });
+        tasks.spawn(controller.run(touched));
+        lease = Some(tokio::spawn(controller::lead(client, set_leader, async { _ = stopped_leading.await })));
+        source
+    };
+
+    let webhook =
+        Webhook { source: Arc::clone(&source), settings, metrics: admission::Metrics::register(&registry)? };
+    let is_live = source.is_live();
+    let admin = Admin::new(registry, source)?;
+    let (listener, admin_listener) = (bind(options.listen)?, bind(options.admin_listen)?);
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tracing::info!(listen = %listener.local_addr()?, admin_listen = %admin_listener.local_addr()?, "serving");
+
+    let handle = Handle::new();
+    let https = axum_server::from_tcp_rustls(listener, RustlsConfig::from_config(tls))?
+        .map(|acceptor| acceptor.acceptor(NoDelayAcceptor::new()))
+        .http1_only()
+        .handle(handle.clone());
+    let mut https = tokio::spawn(https.serve(admission::router(webhook).into_make_service()));
+    let http = axum_server::from_tcp(admin_listener)?.serve(admin.router().into_make_service());
+    tasks.spawn(async { _ = http.await });
+
+    let delay = tokio::select! {
+        _ = terminate.recv() => if is_live { options.shutdown_delay_seconds } else { 0 },
+        _ = interrupt.recv() => 0,
+        // A replica that has lost a part is better restarted than left half alive.
+        ended = tasks.join_next() => bail!("a task ended: {ended:?}"),
+        ended = &mut https => bail!("the webhook's server ended: {ended:?}"),
+    };
+    tracing::info!("shutting down");
+    admin.start_stopping();
+    drop(stop_leading);
+    tokio::time::sleep(Duration::from_secs(delay.into())).await;
+    handle.graceful_shutdown(Some(DRAIN));
+    _ = tokio::time::timeout(DRAIN, futures::future::join(https, futures::future::OptionFuture::from(lease)))
+        .await;
+    Ok(())
+}
+
+fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
+async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
+    let config = match kubeconfig {
+        Some(path) => {
+            let file =
+                Kubeconfig::read_from(path).with_context(|| format!("cannot read {}", path.display()))?;
+            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?
+        }
+        None => {
+            kube::Config::infer().await.context("found no cluster; give --kubeconfig, or --standalone")?
+        }
+    };
+    Ok(Client::try_from(config)?)
+}

@@ -1,0 +1,138 @@
+//! The kinds of object that raymesh follows, and what it keeps of each.
+
+use std::sync::Arc;
+
+use kube::api::{ApiResource, GroupVersionKind};
+use serde::Deserialize;
+
+use crate::api::{Condition, RayMesh, Status};
+use crate::plan::Member;
+use crate::ray::manifest::{self, Meta, Service};
+use crate::ray::{RayCluster, ServeSettings};
+
+/// An object's place. A Namespace's own `namespace` is empty.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Key {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Namespace,
+    Pod,
+    Service,
+    RayCluster,
+    RayService,
+    RayMesh,
+}
+
+#[derive(Debug)]
+pub enum Object {
+    Namespace(Arc<Meta>),
+    Pod(Arc<Member>),
+    Service(Arc<Service>),
+    RayCluster(StoredCluster),
+    RayService(Arc<ServeSettings>),
+    RayMesh(StoredMesh),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredCluster {
+    pub cluster: Arc<RayCluster>,
+    /// Our condition in its status.
+    pub condition: Option<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredMesh {
+    pub owner_uid: String,
+    /// `None` if it is absent or cannot be read. Either way it is written anew.
+    pub status: Option<Status>,
+}
+
+#[derive(Deserialize)]
+struct JustMeta {
+    #[serde(default)]
+    metadata: Meta,
+}
+
+#[derive(Default, Deserialize)]
+struct JustStatus {
+    status: JustConditions,
+}
+
+#[derive(Default, Deserialize)]
+struct JustConditions {
+    conditions: Vec<Condition>,
+}
+
+impl Kind {
+    pub const ALL: [Self; 6] =
+        [Self::Namespace, Self::Pod, Self::Service, Self::RayCluster, Self::RayService, Self::RayMesh];
+
+    pub fn resource(self) -> ApiResource {
+        let (group, version, kind, plural) = match self {
+            Self::Namespace => ("", "v1", "Namespace", "namespaces"),
+            Self::Pod => ("", "v1", "Pod", "pods"),
+            Self::Service => ("", "v1", "Service", "services"),
+            Self::RayCluster => ("ray.io", "v1", "RayCluster", "rayclusters"),
+            Self::RayService => ("ray.io", "v1", "RayService", "rayservices"),
+            Self::RayMesh => (RayMesh::GROUP, RayMesh::VERSION, RayMesh::KIND, RayMesh::PLURAL),
+        };
+        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
+    }
+
+    /// The kind of a manifest, in any version of its group.
+    pub fn of(api_version: &str, kind: &str) -> Option<Self> {
+        let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
+        Self::ALL.into_iter().find(|ours| {
+            let resource = ours.resource();
+            resource.group == group && resource.kind == kind
+        })
+    }
+
+    /// `None` for an object that is of no interest, such as a Pod that is no Ray node.
+    pub fn decode(self, json: &str) -> Result<Option<Object>, serde_json::Error> {
+        Ok(Some(match self {
+            Self::Namespace => {
+                Object::Namespace(Arc::new(serde_json::from_str::<JustMeta>(json)?.metadata.trimmed()))
+            }
+            Self::Pod => {
+                return Ok(
+                    Member::read(&serde_json::from_str(json)?).map(|member| Object::Pod(Arc::new(member)))
+                );
+            }
+            Self::Service => {
+                let Service { metadata, spec } = serde_json::from_str(json)?;
+                Object::Service(Arc::new(Service { metadata: metadata.trimmed(), spec }))
+            }
+            Self::RayCluster => {
+                let conditions =
+                    serde_json::from_str::<JustStatus>(json).unwrap_or_default().status.conditions;
+                Object::RayCluster(StoredCluster {
+                    cluster: Arc::new(RayCluster::read(serde_json::from_str(json)?)),
+                    condition: conditions
+                        .into_iter()
+                        .find(|condition| condition.type_ == Condition::READY_ON_RAYCLUSTER),
+                })
+            }
+            Self::RayService => Object::RayService(Arc::new(ServeSettings::of(&serde_json::from_str::<
+                manifest::RayService,
+            >(json)?))),
+            Self::RayMesh => {
+                let meta = serde_json::from_str::<JustMeta>(json)?.metadata;
+                Object::RayMesh(StoredMesh {
+                    owner_uid: meta.ray_controller().map(|owner| owner.uid.clone()).unwrap_or_default(),
+                    status: serde_json::from_str::<RayMesh>(json).unwrap_or_default().status,
+                })
+            }
+        }))
+    }
+}

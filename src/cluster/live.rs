@@ -1,0 +1,136 @@
+//! Reads from the API server, for when the cache will not do.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::time::Duration;
+
+use kube::api::{ApiResource, ListParams, ObjectMeta};
+use kube::core::DynamicResourceScope;
+use kube::{Api, Client, Resource};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::Unavailable;
+use super::kind::{Key, Kind, Object};
+use crate::api::labels::HOSTNAME;
+use crate::ray::labels::CLUSTER;
+
+/// KubeRay creates Pods one at a time, so a slow answer holds up every cluster.
+const DEADLINE: Duration = Duration::from_secs(2);
+
+/// An object of any kind, not yet decoded, so that one malformed object cannot end a list or a watch.
+#[derive(Clone, Debug)]
+pub(super) struct Raw {
+    metadata: ObjectMeta,
+    json: Box<RawValue>,
+}
+
+impl Raw {
+    pub(super) fn key(&self) -> Key {
+        let text = |field: &Option<String>| field.clone().unwrap_or_default();
+        Key { namespace: text(&self.metadata.namespace), name: text(&self.metadata.name) }
+    }
+
+    pub(super) fn decode(&self, kind: Kind) -> Option<Object> {
+        // serde's own message may quote a value, and values can be passwords.
+        let log = |error: &serde_json::Error| {
+            let Key { namespace, name } = self.key();
+            tracing::warn!(
+                ?kind,
+                namespace,
+                name,
+                column = error.column(),
+                "passing over an object of an unexpected shape"
+            );
+        };
+        kind.decode(self.json.get()).inspect_err(log).ok().flatten()
+    }
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            metadata: Identity,
+        }
+
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Identity {
+            name: Option<String>,
+            namespace: Option<String>,
+            resource_version: Option<String>,
+        }
+
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let Envelope { metadata: Identity { name, namespace, resource_version } } =
+            serde_json::from_str(json.get()).map_err(serde::de::Error::custom)?;
+        Ok(Self { metadata: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, json })
+    }
+}
+
+impl Resource for Raw {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::Borrowed(&resource.kind)
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::Borrowed(&resource.group)
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::Borrowed(&resource.version)
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::Borrowed(&resource.plural)
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+/// `None` if the object does not exist, or cannot be decoded.
+pub(super) async fn get(client: &Client, kind: Kind, key: &Key) -> Result<Option<Object>, Unavailable> {
+    // The key comes from a request, and goes into a URL.
+    if !is_a_name(&key.name) || !(kind == Kind::Namespace || is_a_name(&key.namespace)) {
+        return Ok(None);
+    }
+    let api: Api<Raw> = match kind {
+        Kind::Namespace => Api::all_with(client.clone(), &kind.resource()),
+        _ => Api::namespaced_with(client.clone(), &key.namespace, &kind.resource()),
+    };
+    Ok(in_time(api.get_opt(&key.name)).await?.and_then(|raw| raw.decode(kind)))
+}
+
+/// The host names that a cluster's Pods hold now, or those of them that are `among` some.
+pub(super) async fn hostnames(
+    client: &Client,
+    cluster: &Key,
+    among: Option<&[String]>,
+) -> Result<HashSet<String>, Unavailable> {
+    let which = among.map_or(String::new(), |names| format!(" in ({})", names.join(",")));
+    // Without a resourceVersion a list is consistent: it shows every Pod whose creation has returned.
+    let params = ListParams::default().labels(&format!("{CLUSTER}={},{HOSTNAME}{which}", cluster.name));
+    let api: Api<Raw> = Api::namespaced_with(client.clone(), &cluster.namespace, &Kind::Pod.resource());
+    let pods = in_time(api.list_metadata(&params)).await?;
+    Ok(pods.into_iter().filter_map(|pod| pod.metadata.labels?.remove(HOSTNAME)).collect())
+}
+
+async fn in_time<T>(read: impl Future<Output = kube::Result<T>>) -> Result<T, Unavailable> {
+    let answer = tokio::time::timeout(DEADLINE, read).await.map_err(|_| Unavailable::Slow)?;
+    answer.map_err(|error| Unavailable::Api(Box::new(error)))
+}
+
+fn is_a_name(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
+}

@@ -1,0 +1,146 @@
+//! The one place that the edges ask for facts.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use kube::Client;
+use parking_lot::{RwLock, RwLockReadGuard};
+use tokio::sync::watch;
+
+use super::kind::{Key, Kind, Object};
+use super::{World, live};
+use crate::plan::Facts;
+use crate::ray::RayCluster;
+
+/// A request can arrive just before the caches are filled.
+const START_UP_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unavailable {
+    #[error("raymesh has not yet read the cluster's state")]
+    Starting,
+    #[error("the API server did not answer in time")]
+    Slow,
+    #[error("the API server could not be read: {0}")]
+    Api(Box<kube::Error>),
+}
+
+pub struct Source {
+    pub(super) world: RwLock<World>,
+    /// `None` where the world is all there is.
+    pub(super) client: Option<Client>,
+    /// The kinds that have not been listed yet.
+    pub(super) unlisted: watch::Sender<BTreeSet<Kind>>,
+    /// False from a break in the watch on Pods until it delivers again.
+    pub(super) follows_pods: AtomicBool,
+}
+
+impl Source {
+    pub fn fixed(world: World) -> Self {
+        Self {
+            world: world.into(),
+            client: None,
+            unlisted: watch::Sender::default(),
+            follows_pods: true.into(),
+        }
+    }
+
+    /// Empty until [`super::watch`] runs.
+    pub fn live(client: Client) -> Self {
+        let unlisted = watch::Sender::new(Kind::ALL.into());
+        Self { world: RwLock::default(), client: Some(client), unlisted, follows_pods: false.into() }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.client.is_some()
+    }
+
+    pub fn is_filled(&self) -> bool {
+        self.unlisted.borrow().is_empty()
+    }
+
+    pub async fn filled(&self) {
+        // The sender is our own field, so the channel cannot close.
+        _ = self.unlisted.subscribe().wait_for(BTreeSet::is_empty).await;
+    }
+
+    pub fn world(&self) -> RwLockReadGuard<'_, World> {
+        self.world.read()
+    }
+
+    /// Whether the cache can be trusted to know of every Pod that is more than a moment old.
+    pub fn follows_pods(&self) -> bool {
+        self.follows_pods.load(Ordering::Relaxed)
+    }
+
+    /// A RayCluster, from the cache if that has one that `will_do`. Pods arrive milliseconds after
+    /// their RayCluster, or after the edit that added their group.
+    pub async fn cluster(
+        &self,
+        key: &Key,
+        will_do: impl Fn(&RayCluster) -> bool,
+    ) -> Result<Option<Arc<RayCluster>>, Unavailable> {
+        if !self.is_filled() {
+            tokio::time::timeout(START_UP_PATIENCE, self.filled())
+                .await
+                .map_err(|_| Unavailable::Starting)?;
+        }
+        let cached =
+            self.world().cluster(&key.namespace, &key.name).map(|stored| Arc::clone(&stored.cluster));
+        let Some(client) = self.client.as_ref().filter(|_| !cached.as_deref().is_some_and(will_do)) else {
+            return Ok(cached);
+        };
+        Ok(match live::get(client, Kind::RayCluster, key).await? {
+            Some(Object::RayCluster(stored)) => Some(stored.cluster),
+            _ => None,
+        })
+    }
+
+    pub async fn facts(&self, cluster: &RayCluster) -> Result<Facts, Unavailable> {
+        let namespace = &cluster.meta.namespace;
+        let (mut facts, unseen_owner) = {
+            let world = self.world();
+            (
+                world.facts(cluster),
+                cluster.ray_service().filter(|name| !world.has_ray_service(namespace, name)),
+            )
+        };
+        let Some(client) = &self.client else { return Ok(facts) };
+        if facts.namespace.is_none() {
+            // A Namespace that is gone has no labels, which puts it outside the mesh.
+            facts.namespace =
+                Some(match live::get(client, Kind::Namespace, &Key::new("", namespace)).await? {
+                    Some(Object::Namespace(meta)) => meta,
+                    _ => Arc::default(),
+                });
+        }
+        if let Some(name) = unseen_owner
+            && let Ok(Some(Object::RayService(serve))) =
+                live::get(client, Kind::RayService, &Key::new(namespace, name)).await
+        {
+            facts.serve = serve;
+        }
+        Ok(facts)
+    }
+
+    /// The host names that a cluster's Pods hold, by a consistent read. `among` narrows it to a few.
+    pub async fn held_hostnames(
+        &self,
+        cluster: &RayCluster,
+        among: Option<&[String]>,
+    ) -> Result<HashSet<String>, Unavailable> {
+        match &self.client {
+            Some(client) => {
+                live::hostnames(client, &Key::new(&cluster.meta.namespace, &cluster.meta.name), among).await
+            }
+            None => Ok(self
+                .world()
+                .members(cluster)
+                .iter()
+                .filter_map(|member| member.hostname.clone())
+                .collect()),
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Keeps a [`Source`] current.
+
+use std::collections::HashSet;
+use std::pin::pin;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::channel::mpsc::UnboundedSender;
+use kube::runtime::watcher::{self, Event, watcher};
+use kube::{Api, Client};
+
+use super::Source;
+use super::kind::{Key, Kind, Object};
+use super::live::Raw;
+use crate::ray::{Version, labels};
+
+/// Small pages keep the memory at start-up near that of the trimmed cache.
+const PAGE_SIZE: u32 = 100;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+/// Also how soon a CRD is noticed that is installed after raymesh.
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+
+/// Control planes are upgraded under running Pods.
+const VERSION_REFRESH: Duration = Duration::from_mins(10);
+
+/// Runs for ever. `touched` gets the RayClusters whose facts have changed.
+pub async fn watch(source: &Source, touched: UnboundedSender<Key>) {
+    let Some(client) = &source.client else { return };
+    // The port budget depends on the version, so it is read before anything counts as listed.
+    read_version(source, client).await;
+    let refresh = async {
+        loop {
+            tokio::time::sleep(VERSION_REFRESH).await;
+            read_version(source, client).await;
+        }
+    };
+    let follow = |kind| Follower { source, kind, touched: &touched, listed: HashSet::new() }.run(client);
+    futures::future::join(futures::future::join_all(Kind::ALL.map(follow)), refresh).await;
+}
+
+async fn read_version(source: &Source, client: &Client) {
+    let mut pause = Pause::default();
+    loop {
+        match client.apiserver_version().await {
+            Ok(info) => return source.world.write().kubernetes = Version::parse(&info.git_version),
+            Err(error) if pause.is_first() => {
+                tracing::warn!(%error, "cannot reach the API server; trying on");
+            }
+            Err(_) => {}
+        }
+        pause.wait().await;
+    }
+}
+
+struct Follower<'a> {
+    source: &'a Source,
+    kind: Kind,
+    touched: &'a UnboundedSender<Key>,
+    /// What the list in progress has shown so far.
+    listed: HashSet<Key>,
+}
+
+impl Follower<'_> {
+    async fn run(mut self, client: &Client) {
+        let mut config = watcher::Config::default().page_size(PAGE_SIZE);
+        if self.kind == Kind::Pod {
+            config = config.labels(&format!("{} in (head,worker)", labels::NODE_TYPE));
+        }
+        let mut pause = Pause::default();
+        loop {
+            let mut events =
+                pin!(watcher(Api::<Raw>::all_with(client.clone(), &self.kind.resource()), config.clone()));
+            while let Some(event) = events.next().await {
+                match event {
+                    Ok(Event::Init) => self.start_list(),
+                    Ok(event) => {
+                        self.take(event);
+                        pause = Pause::default();
+                    }
+                    Err(error) => {
+                        self.set_following(false);
+                        if is_not_served(&error) {
+                            break;
+                        }
+                        if pause.is_first() && !is_expiry(&error) {
+                            tracing::warn!(kind = ?self.kind, %error, "a watch broke; trying on");
+                        }
+                        pause.wait().await;
+                    }
+                }
+            }
+            if pause.is_first() {
+                tracing::info!(kind = ?self.kind, "this kind is not installed; waiting for it");
+            }
+            self.start_list();
+            self.finish_list();
+            pause.wait().await;
+        }
+    }
+
+    fn take(&mut self, event: Event<Raw>) {
+        match event {
+            Event::Init => self.start_list(),
+            Event::InitApply(raw) => {
+                self.set(&raw.key(), raw.decode(self.kind));
+                self.listed.insert(raw.key());
+                return;
+            }
+            Event::InitDone => self.finish_list(),
+            Event::Apply(raw) => self.set(&raw.key(), raw.decode(self.kind)),
+            Event::Delete(raw) => self.set(&raw.key(), None),
+        }
+        self.set_following(true);
+    }
+
+    fn start_list(&mut self) {
+        self.set_following(false);
+        self.listed.clear();
+    }
+
+    /// Forgets what went away while the watch was broken.
+    fn finish_list(&mut self) {
+        let listed = std::mem::take(&mut self.listed);
+        let known = self.source.world().keys(self.kind);
+        for key in known.iter().filter(|key| !listed.contains(key)) {
+            self.set(key, None);
+        }
+        self.source.unlisted.send_if_modified(|kinds| kinds.remove(&self.kind));
+    }
+
+    fn set(&self, key: &Key, object: Option<Object>) {
+        let touched = self.source.world.write().set(self.kind, key, object);
+        // The controller starts with a look at every cluster, and until then nobody is listening.
+        if self.source.is_filled() {
+            for cluster in touched {
+                _ = self.touched.unbounded_send(cluster);
+            }
+        }
+    }
+
+    fn set_following(&self, is_following: bool) {
+        if self.kind == Kind::Pod {
+            self.source.follows_pods.store(is_following, Ordering::Relaxed);
+        }
+    }
+}
+
+fn is_not_served(error: &watcher::Error) -> bool {
+    use watcher::Error::{InitialListFailed, WatchStartFailed};
+    matches!(error, InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status)) if status.code == 404)
+}
+
+/// The API server forgets old versions as a matter of course, and the watcher then lists again.
+fn is_expiry(error: &watcher::Error) -> bool {
+    matches!(error, watcher::Error::WatchError(status) if status.code == 410)
+}
+
+/// A wait that doubles with each failure in a row.
+struct Pause(Duration);
+
+impl Default for Pause {
+    fn default() -> Self {
+        Self(FIRST_PAUSE)
+    }
+}
+
+impl Pause {
+    fn is_first(&self) -> bool {
+        self.0 == FIRST_PAUSE
+    }
+
+    async fn wait(&mut self) {
+        tokio::time::sleep(self.0).await;
+        self.0 = LONGEST_PAUSE.min(self.0 * 2);
+    }
+}

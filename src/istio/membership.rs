@@ -1,0 +1,118 @@
+//! Whether a Pod is in the mesh, by the rules of Istio's injector and CNI plugin.
+
+use std::collections::BTreeMap;
+
+pub const PROXY_CONTAINER: &str = "istio-proxy";
+
+const INJECT: &str = "sidecar.istio.io/inject";
+const NAMESPACE_INJECTION: &str = "istio-injection";
+const REVISION: &str = "istio.io/rev";
+const DATAPLANE_MODE: &str = "istio.io/dataplane-mode";
+
+/// istiod injects nothing here, whatever the labels say.
+const SYSTEM_NAMESPACES: [&str; 4] = ["kube-system", "kube-public", "kube-node-lease", "local-path-storage"];
+
+type Map = BTreeMap<String, String>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Membership {
+    Outside,
+    Ambient,
+    Sidecar,
+}
+
+/// A Pod or Pod template, as far as membership depends on it.
+pub struct Workload<'a> {
+    pub namespace: &'a str,
+    /// `None` where the Namespace is unknown, which is taken to have sidecars.
+    pub namespace_labels: Option<&'a Map>,
+    pub labels: &'a Map,
+    pub annotations: &'a Map,
+    pub host_network: bool,
+}
+
+impl Workload<'_> {
+    pub fn membership(&self) -> Membership {
+        if self.host_network {
+            Membership::Outside
+        } else if self.reaches_injector() && self.injector_agrees() {
+            Membership::Sidecar
+        } else if self.label(DATAPLANE_MODE).or(self.namespace_label(DATAPLANE_MODE)) == Some("ambient") {
+            Membership::Ambient
+        } else {
+            Membership::Outside
+        }
+    }
+
+    /// The selectors of the injector's webhook configuration.
+    fn reaches_injector(&self) -> bool {
+        if self.namespace_labels.is_none() {
+            return true;
+        }
+        match self.namespace_label(NAMESPACE_INJECTION) {
+            Some(injection) => injection == "enabled",
+            None => {
+                self.namespace_label(REVISION).is_some()
+                    || self.label(REVISION).is_some()
+                    || self.label(INJECT) == Some("true")
+            }
+        }
+    }
+
+    /// istiod's own decision, in which the label outranks the annotation.
+    fn injector_agrees(&self) -> bool {
+        let inject = self.label(INJECT).or(self.annotations.get(INJECT).map(String::as_str));
+        inject != Some("false") && !SYSTEM_NAMESPACES.contains(&self.namespace)
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    fn namespace_label(&self, key: &str) -> Option<&str> {
+        self.namespace_labels?.get(key).map(String::as_str)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Membership::{Ambient, Outside, Sidecar};
+    use super::*;
+
+    fn map(pairs: &str) -> Map {
+        let pairs = pairs.split_whitespace().filter_map(|pair| pair.split_once('='));
+        pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+    }
+
+    #[test]
+    fn labels_decide_in_istios_order() {
+        let on = "sidecar.istio.io/inject=true";
+        let off = "sidecar.istio.io/inject=false";
+        let ambient = "istio.io/dataplane-mode=ambient";
+        for (namespace, labels, annotations, expected) in [
+            ("", "", "", Outside),
+            ("istio-injection=enabled", "", "", Sidecar),
+            ("istio-injection=enabled", off, "", Outside),
+            ("istio-injection=enabled", "", off, Outside),
+            ("istio-injection=enabled", on, off, Sidecar),
+            ("istio-injection=disabled istio.io/rev=a", on, "", Outside),
+            ("istio.io/rev=a", "", "", Sidecar),
+            ("", "istio.io/rev=a", "", Sidecar),
+            ("", on, "", Sidecar),
+            ("", "", on, Outside),
+            (ambient, "", "", Ambient),
+            (ambient, on, "", Sidecar),
+            (ambient, "istio.io/dataplane-mode=none", "", Outside),
+            ("", ambient, "", Ambient),
+        ] {
+            let workload = Workload {
+                namespace: "ml",
+                namespace_labels: Some(&map(namespace)),
+                labels: &map(labels),
+                annotations: &map(annotations),
+                host_network: false,
+            };
+            assert_eq!(workload.membership(), expected, "{namespace} | {labels} | {annotations}");
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! What Istio means: who is in the mesh, and how it reads a port.
+
+mod membership;
+mod protocol;
+
+pub use membership::{Membership, PROXY_CONTAINER, Workload};
+pub use protocol::Selected;
+
+/// The ports that the sidecar and ztunnel keep for themselves, in every Pod.
+pub const RESERVED_PORTS: [u16; 10] = [15000, 15001, 15002, 15004, 15006, 15008, 15020, 15021, 15053, 15090];
+
+/// The Service annotation that limits which namespaces' proxies learn of it.
+pub const EXPORT_TO: &str = "networking.istio.io/exportTo";
+
+/// The value of [`EXPORT_TO`] that means the Service's own namespace.
+pub const OWN_NAMESPACE: &str = ".";

@@ -1,0 +1,5 @@
+//! The `raymesh` program.
+
+fn main() -> std::process::ExitCode {
+    raymesh::run()
+}

@@ -1,0 +1,124 @@
+//! A cluster's status.
+
+use std::sync::Arc;
+
+use crate::api::{Condition, Finding, Head, Level, NameStyle, NodeCounts, Status};
+use crate::checks::{self, Rule};
+use crate::plan::{Member, Plan};
+use crate::ray::NodeKind;
+
+/// More would bury the first, and make the object grow with the cluster.
+const MAX_FINDINGS: usize = 32;
+
+const SUSPENDED: &str = "Suspended";
+const NO_HEAD: &str = "NoHead";
+const HEAD_NOT_READY: &str = "HeadNotReady";
+
+/// What the status depends on, besides the plan.
+pub struct Observed<'a> {
+    pub members: &'a [Arc<Member>],
+    /// Why an object that raymesh owns is not as it should be.
+    pub write_failure: Option<String>,
+    pub previous: Option<&'a Status>,
+    /// The RayCluster's copy of `Ready`, which remembers its time if the `RayMesh` is lost.
+    pub previous_on_cluster: Option<&'a Condition>,
+    /// In RFC 3339.
+    pub now: &'a str,
+}
+
+pub fn status(plan: &Plan, observed: &Observed) -> Status {
+    let living: Vec<&Member> =
+        observed.members.iter().map(AsRef::as_ref).filter(|member| member.lives()).collect();
+    let head = living.iter().copied().find(|member| member.kind == NodeKind::Head);
+    let count = |test: fn(&Member) -> bool| {
+        living.iter().filter(|member| test(member)).count().try_into().unwrap_or(u32::MAX)
+    };
+
+    let mut findings = checks::live(plan, &living);
+    findings.sort_by_key(|finding| Rule::unready_reason(finding).is_none());
+    findings.truncate(MAX_FINDINGS);
+    Status {
+        level: plan.level(),
+        level_reason: plan.decision.reason.to_string(),
+        head: head_addresses(plan, head),
+        nodes: NodeCounts {
+            total: count(|_| true),
+            admitted: count(|member| member.level.is_some()),
+            ready: count(|member| member.is_ready),
+        },
+        conditions: vec![ready(plan, head, &findings, observed)],
+        findings,
+    }
+}
+
+fn head_addresses(plan: &Plan, head: Option<&Member>) -> Head {
+    let pod_ip = head.and_then(|head| head.ip.clone());
+    let service_ip = plan.facts.service_named(&plan.cluster.head_service_name()).and_then(|service| {
+        if service.is_headless() {
+            pod_ip.clone()
+        } else {
+            Some(service.spec.cluster_ip.clone()).filter(|ip| !ip.is_empty())
+        }
+    });
+    let fqdn = head.filter(|head| head.level.is_some()).and_then(|head| match &head.hostname {
+        Some(hostname) => plan.names.fqdn(hostname, &plan.names.service),
+        None if plan.wishes.names == NameStyle::DashedIp => plan.names.dashed_ip_fqdn(head.ip.as_ref()?),
+        None => None,
+    });
+    Head { pod_ip, service_ip, fqdn }
+}
+
+fn ready(plan: &Plan, head: Option<&Member>, findings: &[Finding], observed: &Observed) -> Condition {
+    let blocker = findings.iter().find_map(|finding| Some((Rule::unready_reason(finding)?, finding)));
+    let (is_ready, reason, message) = match (&observed.write_failure, blocker, head) {
+        (Some(failure), _, _) => (false, "WriteFailed", failure.clone()),
+        (_, Some((reason, finding)), _) => {
+            (false, reason, format!("{}: {} {}", finding.code, finding.message, finding.fix))
+        }
+        (_, _, None) if plan.cluster.is_suspended => {
+            (false, SUSPENDED, "The cluster is suspended.".to_owned())
+        }
+        (_, _, None) => (false, NO_HEAD, "The cluster has no head Pod yet.".to_owned()),
+        (_, _, Some(head)) if !head.is_ready => {
+            (false, HEAD_NOT_READY, format!("Pod {} is not ready.", head.name))
+        }
+        _ if plan.level() == Level::Off => {
+            (true, "Unmanaged", format!("raymesh changes nothing: {}.", plan.decision.reason))
+        }
+        _ => (true, "InPlace", format!("Names, ports and protocols are in place at level {}.", plan.level())),
+    };
+    let previous = observed.previous.and_then(|status| status.condition(Condition::READY));
+    condition(
+        Condition::READY,
+        is_ready,
+        reason,
+        message,
+        previous.or(observed.previous_on_cluster),
+        observed.now,
+    )
+}
+
+/// False for the states that every cluster passes through, which deserve no Event.
+pub fn is_noteworthy(ready: &Condition) -> bool {
+    ![SUSPENDED, NO_HEAD, HEAD_NOT_READY].contains(&ready.reason.as_str())
+}
+
+fn condition(
+    type_: &str,
+    is_true: bool,
+    reason: &str,
+    message: String,
+    previous: Option<&Condition>,
+    now: &str,
+) -> Condition {
+    let since = previous
+        .filter(|previous| previous.is_true() == is_true)
+        .map(|previous| previous.last_transition_time.as_str());
+    Condition {
+        type_: type_.to_owned(),
+        status: if is_true { "True" } else { "False" }.to_owned(),
+        reason: reason.to_owned(),
+        message,
+        last_transition_time: since.unwrap_or(now).to_owned(),
+    }
+}

@@ -1,0 +1,12 @@
+//! Turns a plan into JSON patches for the objects that KubeRay makes.
+//!
+//! Each patch is the difference between what an object has and what it should have, as explicit
+//! operations. So unknown fields survive, and a second pass is empty.
+
+mod ops;
+mod pod;
+mod service;
+
+pub use ops::Ops;
+pub use pod::{Arrival, Hostname};
+pub use service::{keep_cluster_ip, set_protocols};

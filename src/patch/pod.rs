@@ -1,0 +1,141 @@
+//! The patch for a new Ray node.
+
+use serde_json::json;
+
+use super::Ops;
+use crate::api::{Choice, Level, Stamp, labels};
+use crate::plan::{Naming, Plan};
+use crate::ray::manifest::{Container, Pod};
+use crate::ray::{Address, Flag, Flags, Launch, Node, NodeOf, StartCommand};
+
+const POD_IP: &str = "POD_IP";
+
+/// A Ray Pod on its way in, read as it was before any earlier pass of ours.
+#[derive(Debug)]
+pub struct Arrival<'a> {
+    pod: &'a Pod,
+    pub place: NodeOf<'a>,
+    pub node: Node,
+    ray_index: usize,
+    ray: &'a Container,
+    stamp: Stamp,
+    /// The command without our flags, and what it does.
+    users_command: StartCommand,
+    launch: Launch,
+}
+
+/// The outcome of a [`Naming`].
+#[derive(Debug, PartialEq)]
+pub enum Hostname {
+    Unchanged,
+    DashedIp,
+    New(String),
+}
+
+impl<'a> Arrival<'a> {
+    /// `None` if no container is Ray's.
+    pub fn read(pod: &'a Pod, place: NodeOf<'a>) -> Option<Self> {
+        let (ray_index, ray) = Node::ray_container(pod)?;
+        let stamp = Stamp::read(&pod.metadata.annotations).unwrap_or_default();
+        let command = StartCommand::of(ray);
+        let users_command = if stamp.flags.is_empty() { command } else { command.without(&stamp.flags) };
+        let launch = users_command.read();
+        let node = Node::read(place.kind, pod, ray, &launch, "");
+        Some(Self { pod, place, node, ray_index, ray, stamp, users_command, launch })
+    }
+
+    pub fn naming(&self, plan: &Plan) -> Naming {
+        plan.naming(self.place, &self.node, self.launch.expands)
+    }
+
+    pub fn patch(&self, plan: &Plan, hostname: &Hostname) -> Ops {
+        let mut ops = Ops::default();
+        let (name, is_ours) = match hostname {
+            Hostname::New(name) => {
+                ops.add(&["spec", "hostname"], name.as_str());
+                (Some(name), true)
+            }
+            Hostname::Unchanged | Hostname::DashedIp => {
+                (self.node.hostname.as_ref(), self.stamp.hostname == self.node.hostname)
+            }
+        };
+        let subdomain = self.node.subdomain.as_ref().unwrap_or(&plan.names.service);
+        if name.is_some() && self.node.subdomain.is_none() {
+            ops.add(&["spec", "subdomain"], subdomain.as_str());
+        }
+
+        let address = match (hostname, name) {
+            (Hostname::DashedIp, _) => plan.names.dashed_ip_expression(),
+            (_, name) => name.and_then(|name| plan.names.fqdn(name, subdomain)),
+        };
+        let stamp = Stamp { flags: self.flags(plan, address), hostname: name.filter(|_| is_ours).cloned() };
+        self.patch_container(&mut ops, &stamp.flags);
+
+        let held_name = name.filter(|_| *subdomain == plan.names.service);
+        let wanted_labels = [
+            (labels::NODE, Some("true")),
+            (labels::LEVEL, Some(plan.level().word())),
+            (labels::HOSTNAME, held_name.map(String::as_str)),
+        ];
+        let meta = &self.pod.metadata;
+        ops.update_map(&["metadata", "labels"], &meta.labels, &wanted_labels);
+        ops.update_map(
+            &["metadata", "annotations"],
+            &meta.annotations,
+            &[(Stamp::ANNOTATION, Some(&stamp.to_json()))],
+        );
+        ops
+    }
+
+    /// The words to insert. Each is a number or a checked name, so none needs quotes.
+    fn flags(&self, plan: &Plan, address: Option<String>) -> Vec<String> {
+        // The template's CPUs, because the mesh Service was planned before a LimitRange touched the Pod.
+        let group = plan.cluster.group(self.place.kind, self.place.group);
+        let cpus = group.map_or(self.node.cpus, |group| group.node.cpus);
+        let mut flags = plan.ports.flags_for(&self.node, cpus).then(&self.ports_of_one_branch(plan));
+        if let Some(address) =
+            address.filter(|_| plan.level() == Level::L7 && self.node.address == Address::Unset)
+        {
+            flags.set(Flag::NodeIpAddress, address);
+        }
+        flags.iter().map(|(flag, value)| format!("--{}={value}", flag.name())).collect()
+    }
+
+    /// The ports that one `ray start` in the command sets and another would pick at random.
+    fn ports_of_one_branch(&self, plan: &Plan) -> Flags {
+        let mut flags = Flags::default();
+        let uneven = self
+            .node
+            .flags
+            .iter()
+            .filter(|&(flag, _)| flag.is_a_port_of_every_node() && !self.launch.always_sets(flag));
+        for (flag, _) in uneven.filter(|_| plan.level().pins_ports()) {
+            if let Some(port) = self.node.flags.port(flag) {
+                flags.set(flag, port.to_string());
+            }
+        }
+        flags
+    }
+
+    fn patch_container(&self, ops: &mut Ops, flags: &[String]) {
+        let index = self.ray_index.to_string();
+        let field = |name| ["spec", "containers", &index, name];
+        let wanted = self.users_command.with(&self.launch, flags);
+        if wanted.command != self.ray.command {
+            ops.add(&field("command"), wanted.command);
+        }
+        if wanted.args != self.ray.args {
+            ops.add(&field("args"), wanted.args);
+        }
+        let variable = self.ray.env_index(StartCommand::VARIABLE);
+        if let Some(position) = variable.filter(|_| {
+            self.ray.env_literal(StartCommand::VARIABLE).is_some_and(|now| now != wanted.generated)
+        }) {
+            ops.add(&[&field("env")[..], &[&position.to_string(), "value"]].concat(), wanted.generated);
+        }
+        if self.ray.env_var(POD_IP).is_none() {
+            let from_status = json!({"name": POD_IP, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": "status.podIP"}}});
+            ops.add(&[&field("env")[..], &["-"]].concat(), from_status);
+        }
+    }
+}

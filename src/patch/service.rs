@@ -1,0 +1,80 @@
+//! The patch for one of KubeRay's Services.
+
+use super::Ops;
+use crate::api::{Choice, Protocol};
+use crate::istio::Selected;
+use crate::plan::{Plan, Venue};
+use crate::ray::manifest::{Service, ServicePort};
+use crate::ray::{Role, labels};
+
+/// An `appProtocol` that Istio does not know, and so sniffs, for a port whose name it would read.
+const SNIFF: &str = "raymesh.dev/auto";
+
+/// Replaces KubeRay's blanket `tcp`. No port is renamed: KubeRay looks some up by name.
+pub fn set_protocols(ops: &mut Ops, plan: &Plan, service: &Service) {
+    for (index, port) in service.spec.ports.iter().enumerate().filter(|(_, port)| port.is_tcp()) {
+        let current = port.app_protocol.as_deref();
+        let wanted = match users_protocol(plan, service, port) {
+            Some(written) => Some(written),
+            // Neither KubeRay nor raymesh writes any other word, so somebody chose it.
+            None if current.is_some_and(|word| word != SNIFF && Protocol::from_word(word).is_none()) => {
+                current
+            }
+            None => {
+                planned_protocol(plan, service, port).map_or(current, |protocol| spelling(protocol, port))
+            }
+        };
+        let path = ["spec", "ports", &index.to_string(), "appProtocol"];
+        match wanted {
+            _ if wanted == current => {}
+            Some(word) => ops.add(&path, word),
+            None => ops.remove(&path),
+        }
+    }
+}
+
+/// KubeRay replaces a Service's whole spec when it switches clusters. Kubernetes before 1.21.5
+/// refuses that if it blanks the address. `new` gets it back too, as it decides what is headless.
+pub fn keep_cluster_ip(ops: &mut Ops, new: &mut Service, old: &Service) {
+    if new.spec.type_ == "ExternalName" {
+        return;
+    }
+    if new.spec.cluster_ip.is_empty() && !old.spec.cluster_ip.is_empty() {
+        ops.add(&["spec", "clusterIP"], old.spec.cluster_ip.as_str());
+        new.spec.cluster_ip.clone_from(&old.spec.cluster_ip);
+        if new.spec.cluster_ips.is_empty() && !old.spec.cluster_ips.is_empty() {
+            ops.add(&["spec", "clusterIPs"], old.spec.cluster_ips.clone());
+        }
+    }
+}
+
+/// What the user wrote for this port in `headService` or `serveService`. KubeRay before 1.6 drops the latter.
+fn users_protocol<'a>(plan: &'a Plan, service: &Service, port: &ServicePort) -> Option<&'a str> {
+    let is_head_service = service.metadata.label(labels::NODE_TYPE).is_some();
+    let written = if is_head_service { &plan.cluster.head_service } else { &plan.facts.serve.service };
+    let is_same = |theirs: &&ServicePort| {
+        theirs.port == port.port || (!port.name.is_empty() && theirs.name == port.name)
+    };
+    written.as_ref()?.tcp_ports().find(is_same)?.app_protocol.as_deref()
+}
+
+fn planned_protocol(plan: &Plan, service: &Service, port: &ServicePort) -> Option<Protocol> {
+    let target = port.target(|name| plan.cluster.head.node.port_named(name))?;
+    let venue = if service.is_headless() { Venue::Headless } else { Venue::Virtual };
+    let by_name = || match port.name.as_str() {
+        "dashboard" => Some(Role::Dashboard),
+        "client" => Some(Role::Client),
+        "serve" | "serve-http" => Some(Role::ServeHttp),
+        "serve-grpc" => Some(Role::ServeGrpc),
+        _ => None,
+    };
+    plan.protocol(target, venue, None).or_else(|| plan.protocol(target, venue, by_name()))
+}
+
+fn spelling(protocol: Protocol, port: &ServicePort) -> Option<&'static str> {
+    match protocol {
+        Protocol::Auto if Selected::for_port(port.port, &port.name, None) == Selected::Sniffed => None,
+        Protocol::Auto => Some(SNIFF),
+        declared => Some(declared.word()),
+    }
+}

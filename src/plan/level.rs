@@ -1,0 +1,169 @@
+//! Which level a cluster gets, and why.
+
+use std::fmt;
+
+use super::{Facts, Maker, Names};
+use crate::api::{Level, labels};
+use crate::istio::Membership;
+use crate::ray::{Address, Autoscaler, Flag, Group, RayCluster};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Decision {
+    pub level: Level,
+    pub reason: Reason,
+    /// The level that the cluster would get if it had no Pods.
+    pub preferred: Level,
+    /// Why the level that the user asked for cannot work.
+    pub refusal: Option<Obstacle>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reason {
+    Asked,
+    Held,
+    HeadPredates,
+    OutsideMesh,
+    HeadSkipped,
+    Ambient,
+    OwnAddress,
+    OwnService(String),
+    Obstacle(Obstacle),
+    Sidecars,
+}
+
+/// What keeps a cluster from a higher level.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    HostNetwork,
+    AutoscalerV1,
+    RayTls,
+    PodIpAddress,
+    OwnSubdomain,
+    SharedHostname,
+    MultiHostTpu,
+}
+
+impl Decision {
+    pub(super) fn make(
+        cluster: &RayCluster,
+        facts: &Facts,
+        asked: Option<Level>,
+        membership: Membership,
+        names: &Names,
+    ) -> Self {
+        let obstacle = Obstacle::find(cluster, names);
+        let refusal = obstacle.filter(|obstacle| asked.is_some_and(|level| level > obstacle.highest_level()));
+        let granted = asked.filter(|_| refusal.is_none());
+        let (preferred, why_preferred) = match granted {
+            Some(level) => (level, Reason::Asked),
+            None => automatic(cluster, facts, membership, obstacle),
+        };
+        let waits_for_adoption =
+            facts.census.has_unadmitted_head && granted.is_none() && preferred != Level::Off;
+        let (level, reason) = match facts.census.held_level {
+            Some(held) if held != preferred => (held, Reason::Held),
+            None if waits_for_adoption => (Level::Off, Reason::HeadPredates),
+            _ => (preferred, why_preferred),
+        };
+        Self { level, reason, preferred, refusal }
+    }
+}
+
+fn automatic(
+    cluster: &RayCluster,
+    facts: &Facts,
+    membership: Membership,
+    obstacle: Option<Obstacle>,
+) -> (Level, Reason) {
+    if obstacle == Some(Obstacle::HostNetwork) {
+        return (Level::Off, Reason::Obstacle(Obstacle::HostNetwork));
+    }
+    if membership == Membership::Outside {
+        return (Level::Off, Reason::OutsideMesh);
+    }
+    if cluster.head.node.labels.get(labels::SKIP).is_some_and(|skip| skip == "true") {
+        return (Level::Off, Reason::HeadSkipped);
+    }
+    if let Some(reason) = done_by_hand(cluster, facts) {
+        return (Level::Off, reason);
+    }
+    match (membership, obstacle) {
+        (Membership::Ambient, _) => (Level::Plain, Reason::Ambient),
+        (_, Some(obstacle)) => (obstacle.highest_level(), Reason::Obstacle(obstacle)),
+        (_, None) => (Level::L7, Reason::Sidecars),
+    }
+}
+
+fn done_by_hand(cluster: &RayCluster, facts: &Facts) -> Option<Reason> {
+    if cluster.groups().any(|group| group.node.address == Address::Name) {
+        return Some(Reason::OwnAddress);
+    }
+    let mut pinned = cluster
+        .groups()
+        .filter_map(|group| Some((&group.node, group.node.flags.port(Flag::NodeManagerPort)?)));
+    pinned.find_map(|(node, node_manager)| {
+        let service = facts.services_by(Maker::User).find(|service| {
+            service.is_headless()
+                && service.selects(&node.labels)
+                && service
+                    .tcp_ports()
+                    .any(|port| port.target(|name| node.port_named(name)) == Some(node_manager))
+        })?;
+        Some(Reason::OwnService(service.metadata.name.clone()))
+    })
+}
+
+impl Obstacle {
+    /// The gravest one.
+    fn find(cluster: &RayCluster, names: &Names) -> Option<Self> {
+        let any = |test: &dyn Fn(&Group) -> bool| cluster.groups().any(test);
+        [
+            (Self::HostNetwork, any(&|group| group.node.host_network)),
+            (Self::AutoscalerV1, cluster.autoscaler == Some(Autoscaler::V1)),
+            (Self::RayTls, any(&|group| group.node.uses_ray_tls)),
+            (Self::PodIpAddress, any(&|group| group.node.address == Address::Ip)),
+            (Self::OwnSubdomain, any(&|group| names.is_foreign_subdomain(&group.node))),
+            (Self::MultiHostTpu, any(&|group| group.node.has_tpu && group.hosts > 1)),
+            (Self::SharedHostname, any(&Group::shares_a_hostname)),
+        ]
+        .into_iter()
+        .find_map(|(obstacle, applies)| applies.then_some(obstacle))
+    }
+
+    pub fn highest_level(self) -> Level {
+        if self == Self::HostNetwork { Level::Off } else { Level::Mtls }
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::HostNetwork => "a group uses hostNetwork, and Istio leaves such Pods out of the mesh",
+            Self::AutoscalerV1 => {
+                "autoscaler v1 knows nodes by Pod IP, and would never scale down named ones"
+            }
+            Self::RayTls => "Ray's own TLS is on, and its certificates do not cover node names",
+            Self::PodIpAddress => "node-ip-address is set to an IP address",
+            Self::OwnSubdomain => "a group has a subdomain of its own",
+            Self::SharedHostname => "several Pods of a group have one fixed hostname",
+            Self::MultiHostTpu => "the TPU webhook names the Pods of a multi-host group",
+        })
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Asked => f.write_str("an annotation asks for it"),
+            Self::Held => f.write_str("running Pods were admitted at this level"),
+            Self::HeadPredates => f.write_str("the head was started without raymesh"),
+            Self::OutsideMesh => f.write_str("the head is not in the mesh"),
+            Self::HeadSkipped => write!(f, "the head has the label {}", labels::SKIP),
+            Self::Ambient => f.write_str("ambient mode encrypts every port without help"),
+            Self::OwnAddress => f.write_str("it is set up by hand: node-ip-address is a name"),
+            Self::OwnService(name) => write!(f, "it is set up by hand: Service {name} declares its ports"),
+            Self::Obstacle(obstacle) => obstacle.fmt(f),
+            Self::Sidecars => f.write_str("the Pods get Istio sidecars"),
+        }
+    }
+}

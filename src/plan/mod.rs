@@ -1,0 +1,69 @@
+//! The decisions for one RayCluster: its level, its ports and its names.
+//!
+//! Pod flags, Service protocols, findings and status all come from one [`Plan`], so they cannot drift.
+
+mod dns_label;
+mod facts;
+mod level;
+mod names;
+mod ports;
+mod protocols;
+mod roster;
+
+use std::sync::Arc;
+
+pub use facts::{ClusterDomain, Facts, Maker, Settings};
+pub use level::{Decision, Reason};
+pub use names::{Names, Naming, Sequence, mesh_service_name};
+pub use ports::Ports;
+pub use protocols::Venue;
+pub use roster::{Member, Roster};
+
+use crate::api::{Level, Wishes};
+use crate::istio::Membership;
+use crate::ray::{Node, RayCluster};
+
+#[derive(Debug)]
+pub struct Plan {
+    pub cluster: Arc<RayCluster>,
+    pub facts: Facts,
+    pub wishes: Wishes,
+    /// The head's, since a cluster whose head is outside the mesh gains nothing from raymesh.
+    pub membership: Membership,
+    pub decision: Decision,
+    pub ports: Ports,
+    pub names: Names,
+}
+
+impl Plan {
+    pub fn new(cluster: Arc<RayCluster>, facts: Facts, settings: &Settings) -> Self {
+        let wishes =
+            Wishes::read(&cluster.meta.annotations, facts.namespace.as_ref().map(|meta| &meta.annotations));
+        let membership = facts.membership(&cluster, &cluster.head.node);
+        let names = Names::new(&cluster, wishes.names, &settings.cluster_domain);
+        let decision = Decision::make(&cluster, &facts, wishes.level, membership, &names);
+        let ports = Ports::plan(&cluster, &facts, &wishes, decision.level);
+        Self { cluster, facts, wishes, membership, decision, ports, names }
+    }
+
+    pub fn level(&self) -> Level {
+        self.decision.level
+    }
+
+    /// Whether raymesh changes this node. One that opted out of its cluster's mesh is left alone:
+    /// a single endpoint without a sidecar would turn mTLS off for the whole mesh Service.
+    pub fn covers(&self, node: &Node) -> bool {
+        let opted_out = self.membership != Membership::Outside
+            && self.facts.membership(&self.cluster, node) == Membership::Outside;
+        self.level() != Level::Off && !opted_out
+    }
+
+    /// Whether raymesh has anything to say of this cluster.
+    pub fn concerns_us(&self) -> bool {
+        self.level() != Level::Off
+            || self
+                .cluster
+                .groups()
+                .any(|group| self.facts.membership(&self.cluster, &group.node) != Membership::Outside)
+    }
+}

@@ -1,0 +1,262 @@
+//! A number for every port that Ray would otherwise pick at random.
+//!
+//! The numbers are chosen once for the whole cluster, so that each has one role in all its groups.
+
+use std::ops::RangeInclusive;
+
+use super::Facts;
+use crate::api::{Level, Wishes};
+use crate::istio::RESERVED_PORTS;
+use crate::ray::{Flag, Flags, Group, Listeners, Node, PortSet, RayCluster, Role, Version, WorkerPorts};
+
+/// The numbers that Ray's Istio guide uses, and KubeRay's for metrics.
+const PREFERRED: [(Role, u16); 6] = [
+    (Role::NodeManager, 6380),
+    (Role::ObjectManager, 6381),
+    (Role::RuntimeEnvAgent, 6382),
+    (Role::AgentGrpc, 6383),
+    (Role::DashboardGrpc, 6384),
+    (Role::Metrics, 8080),
+];
+
+/// Where a port goes whose preferred number is taken. Starting past the others keeps them in place.
+const SPARE: RangeInclusive<u16> = 6385..=22999;
+
+/// From Ray's own first worker port, to just below the ports of Ray Client's servers.
+const WORKER_SPACE: RangeInclusive<u16> = 10002..=22999;
+
+/// Ray wants a range's maximum above its minimum.
+const FEWEST_WORKERS: usize = 2;
+
+/// Every sidecar in the namespace holds config for each port of the mesh Service.
+const BUDGET: usize = 1024;
+
+/// Before this, a Service with more than [`OLD_BUDGET`] ports gets no EndpointSlice and no DNS.
+const MANY_PORTS_SINCE: Version = Version::new(1, 21);
+const OLD_BUDGET: usize = 100;
+
+#[derive(Debug)]
+pub struct Ports {
+    level: Level,
+    /// The most ports that the mesh Service may list.
+    pub budget: usize,
+    /// One entry for each of [`RayCluster::groups`].
+    pub groups: Vec<GroupPorts>,
+    pins: Vec<(Role, u16)>,
+    /// What no worker range of ours may cover: single ports in use anywhere in the cluster.
+    fixed: PortSet,
+    /// The worker ranges that the user wrote.
+    users_workers: PortSet,
+    asked_workers: Option<usize>,
+    most_workers: usize,
+    /// The largest group's range. Smaller groups use its start, so that the Service lists it once.
+    shared_workers: PortSet,
+}
+
+/// What a group's Pods will listen on once they are admitted.
+#[derive(Debug)]
+pub struct GroupPorts {
+    pub listeners: Listeners,
+    pub serve: Vec<(Role, u16)>,
+}
+
+impl GroupPorts {
+    pub fn roles_of(&self, port: u16) -> impl Iterator<Item = Role> {
+        let serve = self.serve.iter().filter(move |&&(_, number)| number == port).map(|&(role, _)| role);
+        self.listeners.roles_of(port).chain(serve)
+    }
+
+    pub fn has(&self, port: u16) -> bool {
+        self.roles_of(port).next().is_some()
+    }
+}
+
+impl Ports {
+    pub(super) fn plan(cluster: &RayCluster, facts: &Facts, wishes: &Wishes, level: Level) -> Self {
+        let mut groups: Vec<GroupPorts> = cluster
+            .groups()
+            .map(|Group { node, .. }| GroupPorts {
+                listeners: Listeners::of(node, &node.flags),
+                serve: facts.serve.ports_on(node),
+            })
+            .collect();
+        let rays = groups
+            .iter()
+            .flat_map(|group| group.listeners.fixed.iter().chain(&group.serve))
+            .map(|&(_, port)| port);
+        let listed: PortSet = rays.chain(wishes.protocols.keys().copied()).collect();
+        let declared = cluster.groups().flat_map(|group| &group.node.declared_ports).map(|port| port.number);
+        let mut fixed: PortSet = declared.chain(RESERVED_PORTS).chain(listed.iter()).collect();
+        let users_workers: PortSet = groups
+            .iter()
+            .filter_map(|group| group.listeners.workers.given())
+            .flat_map(PortSet::runs)
+            .collect();
+
+        let mut pins = Vec::new();
+        for (role, preferred) in PREFERRED {
+            if groups.iter().any(|group| group.listeners.random.contains(&role)) {
+                let is_free = |port| !fixed.contains(port) || is_only_used_as(role, port, cluster, &groups);
+                let kept = Some(preferred).filter(|&port| is_free(port) && !users_workers.contains(port));
+                let port = kept.or_else(|| first_free(&fixed.union(&users_workers))).unwrap_or(preferred);
+                fixed = fixed.union(&(port..=port).into());
+                pins.push((role, port));
+            }
+        }
+
+        let budget = if facts.kubernetes.is_some_and(|version| version < MANY_PORTS_SINCE) {
+            OLD_BUDGET
+        } else {
+            BUDGET
+        };
+        let mut ports = Self {
+            level,
+            budget,
+            groups: Vec::new(),
+            asked_workers: wishes.worker_ports.map(|count| count.get().into()),
+            most_workers: budget.saturating_sub(listed.len() + pins.len()).max(FEWEST_WORKERS),
+            shared_workers: PortSet::default(),
+            pins,
+            fixed,
+            users_workers,
+        };
+        let largest = cluster.groups().filter_map(|group| ports.worker_count(group.node.cpus)).max();
+        ports.shared_workers = place_workers(&ports.fixed, largest).map(PortSet::from).unwrap_or_default();
+        for (planned, group) in groups.iter_mut().zip(cluster.groups()) {
+            let flags = ports.flags_for(&group.node, group.node.cpus).then(&group.node.flags);
+            planned.listeners = Listeners::of(&group.node, &flags);
+        }
+        ports.groups = groups;
+        ports
+    }
+
+    /// The port flags that `node` lacks. A Pod may have containers that its template has not, and
+    /// then its ports step around theirs.
+    pub fn flags_for(&self, node: &Node, cpus: u32) -> Flags {
+        let mut flags = Flags::default();
+        if self.level == Level::Off {
+            return flags;
+        }
+        let own = Listeners::of(node, &node.flags);
+        let declared = |by_ray| {
+            node.declared_ports.iter().filter(move |port| port.is_rays == by_ray).map(|port| port.number)
+        };
+        let busy = own.ports().union(&declared(false).collect());
+        let mut taken =
+            self.fixed.union(&own.fixed_ports()).union(&declared(false).chain(declared(true)).collect());
+
+        let unpinned = own.random.iter().filter(|_| self.level.pins_ports());
+        for (role, flag) in
+            unpinned.filter_map(|&role| Some((role, role.flag().filter(|&flag| !node.flags.has(flag))?)))
+        {
+            let pin = self.pins.iter().find(|(of, _)| *of == role).map(|&(_, port)| port);
+            let elsewhere =
+                || first_free(&taken.union(&busy).union(&self.users_workers).union(&self.shared_workers));
+            let preferred = || {
+                PREFERRED
+                    .iter()
+                    .find(|&&(of, port)| of == role && !taken.contains(port))
+                    .map(|&(_, port)| port)
+            };
+            if let Some(port) = pin.or_else(preferred).filter(|&port| !busy.contains(port)).or_else(elsewhere)
+            {
+                taken = taken.union(&(port..=port).into());
+                flags.set(flag, port.to_string());
+            }
+        }
+
+        if let Some(range) = self.worker_range(&node.flags, self.worker_count(cpus), &taken) {
+            for (flag, port) in [(Flag::MinWorkerPort, range.start()), (Flag::MaxWorkerPort, range.end())] {
+                if !node.flags.has(flag) {
+                    flags.set(flag, port.to_string());
+                }
+            }
+        }
+        flags
+    }
+
+    /// How many ports a node needs for its drivers, tasks and actors. Idle, blocked and I/O workers
+    /// each hold one too, so it is well above the number of CPUs.
+    pub fn recommended_workers(cpus: u32) -> usize {
+        usize::try_from(cpus).unwrap_or(usize::MAX).saturating_mul(4).saturating_add(32).max(100)
+    }
+
+    /// `None` is as many as there is room for, which costs nothing where no Service lists them.
+    fn worker_count(&self, cpus: u32) -> Option<usize> {
+        if !self.level.pins_ports() {
+            return self.asked_workers;
+        }
+        Some(self.asked_workers.unwrap_or(Self::recommended_workers(cpus)).min(self.most_workers))
+    }
+
+    /// Completes the range of which the user may have given one end.
+    fn worker_range(
+        &self,
+        given: &Flags,
+        count: Option<usize>,
+        taken: &PortSet,
+    ) -> Option<RangeInclusive<u16>> {
+        if given.has(Flag::WorkerPortList) {
+            return None;
+        }
+        let range = match (given.has(Flag::MinWorkerPort), given.has(Flag::MaxWorkerPort)) {
+            (true, true) => return None,
+            (true, false) => {
+                let min = given.port(Flag::MinWorkerPort)?;
+                let gap = taken.gaps(min.checked_add(1)?..=u16::MAX).next()?;
+                start_of(&(min..=*gap.end()), count)
+            }
+            (false, true) => {
+                let max = given.port(Flag::MaxWorkerPort)?;
+                let lowest = Some(*WorkerPorts::DEFAULT.start()).filter(|&min| min < max).unwrap_or(1024);
+                let gap = taken.gaps(lowest..=max - 1).last()?;
+                max.saturating_sub(span(count)).max(*gap.start())..=max
+            }
+            (false, false) => {
+                let shared = self.shared_workers.runs().next().map(|shared| start_of(&shared, count));
+                let is_free =
+                    |range: &RangeInclusive<u16>| taken.gaps(range.clone()).next().as_ref() == Some(range);
+                shared.filter(is_free).or_else(|| place_workers(taken, count))?
+            }
+        };
+        Some(range)
+    }
+}
+
+/// Whether all that uses `port` is `role` itself, as one group's flag or KubeRay's `metrics` port does.
+fn is_only_used_as(role: Role, port: u16, cluster: &RayCluster, groups: &[GroupPorts]) -> bool {
+    let mut rays = groups.iter().flat_map(|group| group.listeners.fixed.iter().chain(&group.serve));
+    let mut declared = cluster.groups().zip(groups).flat_map(|(group, ports)| {
+        group
+            .node
+            .declared_ports
+            .iter()
+            .filter(|declared| declared.number == port)
+            .map(move |declared| (declared, ports))
+    });
+    let is_flagged = |ports: &GroupPorts| ports.listeners.port(role) == Some(port);
+    rays.all(|&(of, number)| number != port || of == role)
+        && declared.all(|(declared, ports)| declared.is_rays && (role == Role::Metrics || is_flagged(ports)))
+}
+
+fn first_free(taken: &PortSet) -> Option<u16> {
+    taken.gaps(SPARE).next().map(|gap| *gap.start())
+}
+
+/// The first place with room for `count` ports, or else the widest.
+fn place_workers(taken: &PortSet, count: Option<usize>) -> Option<RangeInclusive<u16>> {
+    let fits = |gap: &RangeInclusive<u16>| count.is_some_and(|count| gap.len() >= count);
+    let widest = || taken.gaps(WorkerPorts::DEFAULT).max_by_key(ExactSizeIterator::len);
+    let gap =
+        taken.gaps(WORKER_SPACE).find(fits).or_else(widest).filter(|gap| gap.len() >= FEWEST_WORKERS)?;
+    Some(start_of(&gap, count))
+}
+
+fn start_of(range: &RangeInclusive<u16>, count: Option<usize>) -> RangeInclusive<u16> {
+    *range.start()..=range.start().saturating_add(span(count)).min(*range.end())
+}
+
+/// The distance from the first port of a range to its last.
+fn span(count: Option<usize>) -> u16 {
+    count.and_then(|count| u16::try_from(count.saturating_sub(1)).ok()).unwrap_or(u16::MAX)
+}

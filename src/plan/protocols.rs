@@ -1,0 +1,105 @@
+//! The protocol that each port is declared with, in each of a cluster's Services.
+
+use super::Plan;
+use crate::api::{Level, Protocol};
+use crate::istio::Selected;
+use crate::ray::manifest::{Service, ServicePort};
+use crate::ray::{PortSet, Role, Wire};
+
+/// The kind of Service that declares a port. Sidecars match a call to each kind differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Venue {
+    /// Ours.
+    Mesh,
+    /// One of KubeRay's without a cluster IP.
+    Headless,
+    /// One of KubeRay's with a cluster IP.
+    Virtual,
+}
+
+impl Plan {
+    /// The roles that the plan gives a port, in any group.
+    pub fn roles_of(&self, port: u16) -> impl Iterator<Item = Role> {
+        self.ports.groups.iter().flat_map(move |group| group.roles_of(port))
+    }
+
+    /// `also` holds roles that the plan does not know of. `None` if the port is not Ray's.
+    pub fn protocol(
+        &self,
+        port: u16,
+        venue: Venue,
+        also: impl IntoIterator<Item = Role>,
+    ) -> Option<Protocol> {
+        if let Some(&asked) = self.wishes.protocols.get(&port) {
+            return Some(asked);
+        }
+        let protocols = self.roles_of(port).chain(also).map(|role| self.protocol_of(role, venue));
+        // Only TCP carries both of two protocols.
+        let protocol = protocols.reduce(|one, other| if one == other { one } else { Protocol::Tcp })?;
+        if venue != Venue::Mesh || protocol == Protocol::Tcp {
+            return Some(protocol);
+        }
+        if self
+            .users_head_ports()
+            .any(|(target, written)| target == port && selected(written) == Selected::Opaque)
+        {
+            return Some(Protocol::Tcp);
+        }
+        // The mesh Service selects every group, and we don't know what another container speaks.
+        let mut declared = self.cluster.groups().flat_map(|group| &group.node.declared_ports);
+        let is_shared = declared.any(|declared| declared.number == port && !declared.is_rays);
+        Some(if is_shared { Protocol::Auto } else { protocol })
+    }
+
+    fn protocol_of(&self, role: Role, venue: Venue) -> Protocol {
+        let spoken = match role.wire() {
+            // Through an L7 proxy the GCS's token auth fails, and clients stay pinned to a dead head.
+            Wire::Grpc if role == Role::Gcs => return Protocol::Tcp,
+            // Serve's gRPC proxy is the one gRPC server that Ray's TLS leaves alone.
+            Wire::Grpc
+                if role != Role::ServeGrpc && self.cluster.groups().any(|group| group.node.uses_ray_tls) =>
+            {
+                return Protocol::Tcp;
+            }
+            Wire::Grpc => Protocol::Grpc,
+            Wire::Http1 => Protocol::Http,
+        };
+        if self.level() == Level::Mtls && !role.is_front_door() {
+            return Protocol::Tcp;
+        }
+        // A sidecar routes HTTP by host name, so a call to a Pod's address would leave in plaintext.
+        let is_dialled_by_address = match (venue, role) {
+            (Venue::Virtual, _) => false,
+            (Venue::Mesh, _) => self.level() < Level::L7,
+            // Workers report to the address that the head advertises.
+            (Venue::Headless, Role::Dashboard) => self.level() < Level::L7,
+            // KubeRay's operator checks a RayService's proxy so.
+            (Venue::Headless, Role::ServeHttp) => self.cluster.ray_service().is_some(),
+            (Venue::Headless, _) => false,
+        };
+        if is_dialled_by_address { Protocol::Auto } else { spoken }
+    }
+
+    /// The ports of the user's `headService` that have an `appProtocol`, each with its target.
+    pub fn users_head_ports(&self) -> impl Iterator<Item = (u16, &ServicePort)> {
+        let ports = self.cluster.head_service.iter().flat_map(Service::tcp_ports);
+        ports
+            .filter(|port| port.app_protocol.is_some())
+            .filter_map(|port| Some((port.target(|name| self.cluster.head.node.port_named(name))?, port)))
+    }
+
+    /// The head's ports that KubeRay's head Service already lets sidecars reach by address.
+    pub fn headless_head_ports(&self) -> Option<PortSet> {
+        let Some(service) = self.facts.service_named(&self.cluster.head_service_name()) else {
+            return self.cluster.expected_headless_ports();
+        };
+        let targets = service
+            .tcp_ports()
+            .filter_map(|port| port.target(|name| self.cluster.head.node.port_named(name)));
+        service.is_headless().then(|| targets.collect())
+    }
+}
+
+fn selected(port: &ServicePort) -> Selected {
+    Selected::for_port(port.port, &port.name, port.app_protocol.as_deref())
+}

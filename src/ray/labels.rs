@@ -1,0 +1,25 @@
+//! KubeRay's labels and annotations.
+
+pub const CLUSTER: &str = "ray.io/cluster";
+pub const NODE_TYPE: &str = "ray.io/node-type";
+pub const GROUP: &str = "ray.io/group";
+
+/// On every worker where the operator's `RayMultiHostIndexing` gate is on.
+pub const REPLICA_INDEX: &str = "ray.io/worker-group-replica-index";
+/// Beside [`REPLICA_INDEX`], in multi-host groups.
+pub const HOST_INDEX: &str = "ray.io/replica-host-index";
+
+/// The annotation that makes KubeRay keep the user's command.
+pub const OVERWRITE_COMMAND: &str = "ray.io/overwrite-container-cmd";
+
+/// The value of [`GROUP`] on the head.
+pub const HEAD_GROUP: &str = "headgroup";
+
+/// KubeRay finds its own Services by these, and stops reconciling when it finds one too many.
+pub const SERVICES_ARE_LISTED_BY: [&str; 5] = [
+    NODE_TYPE,
+    "ray.io/identifier",
+    "ray.io/headless-worker-svc",
+    "ray.io/originated-from-cr-name",
+    "ray.io/originated-from-crd",
+];

@@ -1,0 +1,176 @@
+//! How a container starts Ray: where its `ray start` is, and with which flags.
+
+mod search;
+
+use self::search::{Invocation, Spot, Target};
+use super::manifest::Container;
+use super::{Flag, Flags};
+
+/// The words and the one variable that together decide what Ray's container runs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StartCommand {
+    pub command: Vec<String>,
+    pub args: Vec<String>,
+    /// The value of [`Self::VARIABLE`].
+    pub generated: String,
+}
+
+/// Who wrote the `ray start` that runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// KubeRay, from `rayStartParams`, perhaps after a command of the user's.
+    Generated,
+    /// KubeRay, but the user's command runs it through the variable.
+    ThroughVariable,
+    /// The user.
+    Written,
+    /// It is not in the manifest. A script in the image may run the variable.
+    NotFound,
+}
+
+/// What reading a [`StartCommand`] showed.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub form: Form,
+    /// The flags of each way in which Ray may be started. Never empty.
+    branches: Vec<Flags>,
+    /// The end of each `ray start` in the command and args, in order.
+    spots: Vec<Spot>,
+    /// Whether bash reads every `ray start` itself, and so would expand a variable in a flag.
+    pub expands: bool,
+}
+
+const RAY_START: &str = "ray start";
+
+impl StartCommand {
+    /// KubeRay gives this to Ray's container alone, in every form of command.
+    pub const VARIABLE: &str = "KUBERAY_GEN_RAY_START_CMD";
+
+    pub fn of(container: &Container) -> Self {
+        Self {
+            command: container.command.clone(),
+            args: container.args.clone(),
+            generated: container.env_literal(Self::VARIABLE).unwrap_or_default().to_owned(),
+        }
+    }
+
+    pub fn read(&self) -> Launch {
+        let words: Vec<&str> = self.command.iter().chain(&self.args).map(String::as_str).collect();
+        let mut invocations = search::in_container(&words, self.command.is_empty());
+        let generated_flags = search::flags_of(&self.generated);
+
+        let generated_spot = self.generated_spot();
+        if let Some(spot) =
+            generated_spot.filter(|&spot| invocations.iter().all(|found| found.spot() != Some(spot)))
+        {
+            // KubeRay joins the user's words unquoted, which can hide its own command from the search.
+            invocations.push(Invocation {
+                target: Target::At(spot),
+                flags: generated_flags.clone(),
+                expands: true,
+            });
+        }
+
+        let spots: Vec<Spot> = invocations.iter().filter_map(Invocation::spot).collect();
+        let form = match spots.first() {
+            Some(&first) if Some(first) == generated_spot => Form::Generated,
+            Some(_) => Form::Written,
+            None if invocations.is_empty() => Form::NotFound,
+            None => Form::ThroughVariable,
+        };
+        let expands = form != Form::NotFound && invocations.iter().all(|found| found.expands);
+        let mut branches: Vec<Flags> = invocations
+            .into_iter()
+            .map(|found| match found.target {
+                Target::At(_) => found.flags,
+                Target::Variable => generated_flags.clone().then(&found.flags),
+            })
+            .collect();
+        if branches.is_empty() {
+            branches.push(generated_flags);
+        }
+        Launch { form, branches, spots, expands }
+    }
+
+    /// Where KubeRay's own command is, if it ends the script. That holds in every KubeRay version.
+    fn generated_spot(&self) -> Option<Spot> {
+        let [script] = self.args.as_slice() else { return None };
+        let before = script.strip_suffix(&self.generated)?;
+        let offset = before.len() + RAY_START.len();
+        self.generated
+            .starts_with(RAY_START)
+            .then_some(Spot { word: self.command.len(), offset: Some(offset) })
+    }
+
+    /// This command with `words` right after each `ray start`, where a later flag of the user's
+    /// still wins. `launch` is what [`Self::read`] gave.
+    pub fn with(&self, launch: &Launch, words: &[String]) -> Self {
+        let text = spaced(words);
+        self.edited(
+            launch,
+            |list, index| _ = list.splice(index..index, words.iter().cloned()),
+            |tail| format!("{text}{tail}"),
+        )
+    }
+
+    /// Undoes [`Self::with`], wherever the words still stand.
+    pub fn without(&self, words: &[String]) -> Self {
+        let text = spaced(words);
+        self.edited(
+            &self.read(),
+            |list, index| {
+                if list.get(index..).is_some_and(|tail| tail.starts_with(words)) {
+                    list.drain(index..index + words.len());
+                }
+            },
+            |tail| tail.strip_prefix(&text).unwrap_or(tail).to_owned(),
+        )
+    }
+
+    /// Changes what follows each `ray start`: a list of words in exec form, or else text.
+    fn edited(
+        &self,
+        launch: &Launch,
+        edit_words: impl Fn(&mut Vec<String>, usize),
+        edit_text: impl Fn(&str) -> String,
+    ) -> Self {
+        let edit_at = |text: &mut String, offset: usize| {
+            if let Some(tail) = text.get(offset..).map(&edit_text) {
+                text.replace_range(offset.., &tail);
+            }
+        };
+        let mut edited = self.clone();
+        // Last first, so that an edit moves no spot that is still to come.
+        for spot in launch.spots.iter().rev() {
+            let (list, index) = match spot.word.checked_sub(self.command.len()) {
+                Some(index) => (&mut edited.args, index),
+                None => (&mut edited.command, spot.word),
+            };
+            match (spot.offset, list.get_mut(index)) {
+                (Some(offset), Some(script)) => edit_at(script, offset),
+                (None, Some(_)) => edit_words(list, index + 1),
+                (_, None) => {}
+            }
+        }
+        if edited.generated.starts_with(RAY_START) {
+            edit_at(&mut edited.generated, RAY_START.len());
+        }
+        edited
+    }
+}
+
+impl Launch {
+    /// The node's flags. Where branches differ, the first counts.
+    pub fn flags(&self) -> Flags {
+        self.branches.iter().rev().fold(Flags::default(), Flags::then)
+    }
+
+    /// Whether Ray gets this flag whichever `ray start` runs.
+    pub fn always_sets(&self, flag: Flag) -> bool {
+        self.branches.iter().all(|flags| flags.has(flag))
+    }
+}
+
+fn spaced(words: &[String]) -> String {
+    words.iter().flat_map(|word| [" ", word]).collect()
+}

@@ -1,0 +1,248 @@
+//! Finds `ray start` in a container's words, through wrappers and nested shells.
+
+use std::borrow::Cow;
+
+use super::StartCommand;
+use crate::ray::Flags;
+use crate::ray::flags::variable_name;
+use crate::ray::shell::{self, Word};
+
+/// Shells within shells are followed this far. Each level reads its text once more.
+const MAX_NESTING: usize = 4;
+
+/// More than any real script has. It keeps the time and the patch linear in the script's size.
+const MAX_INVOCATIONS: usize = 8;
+
+const SHELLS: [&str; 6] = ["bash", "sh", "dash", "ash", "ksh", "zsh"];
+
+/// Words that may stand before a command's name.
+const KEYWORDS: [&str; 9] = ["!", "{", "if", "then", "elif", "else", "while", "until", "do"];
+
+/// Programs that run the rest of their arguments. Any other program, `echo` for one, is not
+/// trusted to run a `ray start` that it is given.
+const WRAPPERS: [&str; 25] = [
+    "exec",
+    "command",
+    "time",
+    "env",
+    "nohup",
+    "setsid",
+    "nice",
+    "ionice",
+    "stdbuf",
+    "timeout",
+    "taskset",
+    "numactl",
+    "sudo",
+    "gosu",
+    "su-exec",
+    "setpriv",
+    "tini",
+    "dumb-init",
+    "uv",
+    "poetry",
+    "pipenv",
+    "pixi",
+    "conda",
+    "mamba",
+    "micromamba",
+];
+
+/// The place just after a `start`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Spot {
+    /// Counted through the command and on through the args.
+    pub word: usize,
+    /// The position within that word if it is a script; `None` if the word is `start` itself.
+    pub offset: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Target<At> {
+    At(At),
+    /// The command is KubeRay's variable.
+    Variable,
+}
+
+/// One way in which Ray is started. `At` is a [`Spot`], or a position in a script.
+#[derive(Debug)]
+pub struct Invocation<At = Spot> {
+    pub target: Target<At>,
+    /// The flags written after it.
+    pub flags: Flags,
+    pub expands: bool,
+}
+
+impl Invocation {
+    pub fn spot(&self) -> Option<Spot> {
+        match self.target {
+            Target::At(spot) => Some(spot),
+            Target::Variable => None,
+        }
+    }
+}
+
+impl<At> Invocation<At> {
+    /// The same invocation seen from one level out, or `None` if nothing can be inserted from there.
+    fn moved<To>(self, expands: bool, to: impl FnOnce(At) -> Option<To>) -> Option<Invocation<To>> {
+        let target = match self.target {
+            Target::At(at) => Target::At(to(at)?),
+            Target::Variable => Target::Variable,
+        };
+        Some(Invocation { target, flags: self.flags, expands: expands && self.expands })
+    }
+}
+
+/// Searches a container's command and args. With `image_entrypoint`, they follow words that we cannot see.
+pub fn in_container(words: &[&str], image_entrypoint: bool) -> Vec<Invocation> {
+    let texts: Vec<Cow<str>> = words.iter().copied().map(Cow::Borrowed).collect();
+    let unseen_shell = || match words {
+        [only] if only.contains(' ') => Some(Program::Shell { script: 0, is_bash: false }),
+        _ => Some(Program::Shell { script: script_argument(&texts, 0)?, is_bash: false }),
+    };
+    match program(&texts).or_else(|| image_entrypoint.then(unseen_shell)?) {
+        Some(Program::RayStart { start }) => {
+            vec![invocation(Target::At(Spot { word: start, offset: None }), &texts, start, false)]
+        }
+        Some(Program::Shell { script, is_bash }) => {
+            let found = in_script(words.get(script).copied().unwrap_or_default(), 0).into_iter();
+            found
+                .filter_map(|found| found.moved(is_bash, |at| Some(Spot { word: script, offset: Some(at) })))
+                .collect()
+        }
+        Some(Program::Variable { .. } | Program::Eval { .. }) | None => Vec::new(),
+    }
+}
+
+/// The flags of the first `ray start` in a script.
+pub fn flags_of(script: &str) -> Flags {
+    in_script(script, 0).into_iter().next().map(|found| found.flags).unwrap_or_default()
+}
+
+fn in_script(script: &str, nesting: usize) -> Vec<Invocation<usize>> {
+    let in_command = |words: Vec<Word>| {
+        let texts: Vec<Cow<str>> = words.iter().map(Word::text).collect();
+        let found = match program(&texts)? {
+            Program::RayStart { start } => {
+                vec![invocation(Target::At(words.get(start)?.end()), &texts, start, true)]
+            }
+            Program::Variable { index } => vec![invocation(Target::Variable, &texts, index, false)],
+            Program::Shell { script, .. } => in_nested_script(words.get(script..=script)?, nesting),
+            Program::Eval { first } => in_nested_script(words.get(first..)?, nesting),
+        };
+        Some(found)
+    };
+    shell::commands(script).filter_map(in_command).flatten().take(MAX_INVOCATIONS).collect()
+}
+
+/// Searches the script that `words` spell once their quotes are gone.
+fn in_nested_script(words: &[Word], nesting: usize) -> Vec<Invocation<usize>> {
+    if nesting == MAX_NESTING {
+        return Vec::new();
+    }
+    let script = words.iter().map(Word::text).collect::<Vec<_>>().join(" ");
+    let outer_position = |position: usize| {
+        let mut read = 0;
+        for word in words {
+            for (character, origin) in word.characters() {
+                read += character.len_utf8();
+                if read == position {
+                    // `eval` joins its words, so there a space may also go between two of them.
+                    let is_safe = origin.quoted || (words.len() > 1 && origin.end == word.end());
+                    return is_safe.then_some(origin.end);
+                }
+            }
+            read += 1;
+        }
+        None
+    };
+    in_script(&script, nesting + 1)
+        .into_iter()
+        .filter_map(|found| found.moved(false, outer_position))
+        .collect()
+}
+
+fn invocation<At>(
+    target: Target<At>,
+    words: &[Cow<str>],
+    last_of_name: usize,
+    expands: bool,
+) -> Invocation<At> {
+    let flags = Flags::parse(words.iter().skip(last_of_name + 1).map(AsRef::as_ref));
+    Invocation { target, flags, expands }
+}
+
+/// What a simple command runs, if that can lead to Ray. The numbers are indices of its words.
+enum Program {
+    RayStart { start: usize },
+    Variable { index: usize },
+    Shell { script: usize, is_bash: bool },
+    Eval { first: usize },
+}
+
+fn program(words: &[Cow<str>]) -> Option<Program> {
+    let mut wrapped = false;
+    for (index, word) in words.iter().enumerate() {
+        let name = word.rsplit('/').next().unwrap_or_default();
+        match name {
+            _ if is_assignment(word) || KEYWORDS.contains(&word.as_ref()) => {}
+            _ if variable_name(word) == Some(StartCommand::VARIABLE) => {
+                return Some(Program::Variable { index });
+            }
+            "ray" => match subcommand(words, index) {
+                Some((start, "start")) => return Some(Program::RayStart { start }),
+                // The `ray` of `conda run -n ray ray start`.
+                _ if wrapped => {}
+                _ => return None,
+            },
+            "eval" => return Some(Program::Eval { first: index + 1 }),
+            "echo" | "printf" => return None,
+            _ if SHELLS.contains(&name) => {
+                return Some(Program::Shell {
+                    script: script_argument(words, index + 1)?,
+                    is_bash: name == "bash",
+                });
+            }
+            _ if WRAPPERS.contains(&name) => wrapped = true,
+            _ if wrapped => {}
+            _ => return None,
+        }
+    }
+    None
+}
+
+fn is_assignment(word: &str) -> bool {
+    word.split_once('=')
+        .is_some_and(|(name, _)| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'))
+}
+
+/// The word after `ray` and its two options of its own, `--logging-level` and `--logging-format`.
+fn subcommand<'a>(words: &'a [Cow<str>], ray: usize) -> Option<(usize, &'a str)> {
+    let mut index = ray + 1;
+    for _ in 0..2 {
+        let word = words.get(index)?;
+        if word.starts_with("--logging-") {
+            index += if word.contains('=') { 1 } else { 2 };
+        }
+    }
+    Some((index, words.get(index)?))
+}
+
+/// The script of a shell whose options start at `first`, if it is given one with `-c`.
+fn script_argument(words: &[Cow<str>], first: usize) -> Option<usize> {
+    let mut has_c = false;
+    let mut rest = words.iter().enumerate().skip(first);
+    while let Some((index, word)) = rest.next() {
+        if !word.starts_with(['-', '+']) {
+            return has_c.then_some(index);
+        }
+        if !word.starts_with("--") {
+            has_c |= word.contains('c');
+            // `-euo pipefail`
+            if word.ends_with(['o', 'O']) {
+                rest.next();
+            }
+        }
+    }
+    None
+}

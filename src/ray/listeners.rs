@@ -1,0 +1,109 @@
+//! The ports that a node listens on, as its flags stand.
+
+use std::ops::RangeInclusive;
+
+use super::{Flag, Flags, Node, NodeKind, PortSet, Role};
+
+const ON_EVERY_NODE: [Role; 6] = [
+    Role::NodeManager,
+    Role::ObjectManager,
+    Role::RuntimeEnvAgent,
+    Role::AgentGrpc,
+    Role::AgentHttp,
+    Role::Metrics,
+];
+const ON_THE_HEAD: [Role; 5] =
+    [Role::Gcs, Role::Dashboard, Role::Client, Role::AutoscalerMetrics, Role::DashboardMetrics];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listeners {
+    pub fixed: Vec<(Role, u16)>,
+    /// The roles whose port is not known before Ray runs.
+    pub random: Vec<Role>,
+    pub workers: WorkerPorts,
+}
+
+/// The ports from which a node's drivers, tasks and actors each take one.
+#[derive(Clone, Debug, PartialEq)]
+pub enum WorkerPorts {
+    /// No flag is given, so Ray takes [`Self::DEFAULT`].
+    Default,
+    Given(PortSet),
+    /// The flags ask for random ports, or cannot be read.
+    Unknown,
+}
+
+impl WorkerPorts {
+    pub const DEFAULT: RangeInclusive<u16> = 10002..=19999;
+
+    fn of(flags: &Flags) -> Self {
+        if let Some(list) = flags.get(Flag::WorkerPortList) {
+            let ports: Result<PortSet, _> = list.split(',').map(|port| port.trim().parse::<u16>()).collect();
+            return ports.map_or(Self::Unknown, Self::Given);
+        }
+        if !flags.has(Flag::MinWorkerPort) && !flags.has(Flag::MaxWorkerPort) {
+            return Self::Default;
+        }
+        let bound = |flag, default: &u16| if flags.has(flag) { flags.port(flag) } else { Some(*default) };
+        match (
+            bound(Flag::MinWorkerPort, Self::DEFAULT.start()),
+            bound(Flag::MaxWorkerPort, Self::DEFAULT.end()),
+        ) {
+            (Some(min), Some(max)) if min < max => Self::Given((min..=max).into()),
+            _ => Self::Unknown,
+        }
+    }
+
+    pub fn given(&self) -> Option<&PortSet> {
+        match self {
+            Self::Given(ports) => Some(ports),
+            Self::Default | Self::Unknown => None,
+        }
+    }
+}
+
+impl Listeners {
+    /// `flags` are the node's own, or those with raymesh's before them.
+    pub fn of(node: &Node, flags: &Flags) -> Self {
+        let mut roles = ON_EVERY_NODE.to_vec();
+        if node.kind == NodeKind::Head {
+            roles.extend(ON_THE_HEAD);
+            if node.version.has_dashboard_grpc() || flags.has(Flag::DashboardGrpcPort) {
+                roles.push(Role::DashboardGrpc);
+            }
+        }
+        let mut listeners = Self { fixed: Vec::new(), random: Vec::new(), workers: WorkerPorts::of(flags) };
+        for role in roles {
+            let from_env = || node.env_ports.iter().find(|(of, _)| *of == role).map(|&(_, port)| port);
+            let port = match role.flag().filter(|&flag| flags.has(flag)) {
+                Some(flag) => flags.port(flag),
+                None => from_env().or(role.default_port()),
+            };
+            match port {
+                Some(port) => listeners.fixed.push((role, port)),
+                None => listeners.random.push(role),
+            }
+        }
+        listeners
+    }
+
+    pub fn port(&self, role: Role) -> Option<u16> {
+        self.fixed.iter().find(|(of, _)| *of == role).map(|&(_, port)| port)
+    }
+
+    /// More than one role means a clash.
+    pub fn roles_of(&self, port: u16) -> impl Iterator<Item = Role> {
+        let fixed = self.fixed.iter().filter(move |&&(_, number)| number == port).map(|&(role, _)| role);
+        fixed.chain(self.workers.given().is_some_and(|ports| ports.contains(port)).then_some(Role::Worker))
+    }
+
+    pub fn fixed_ports(&self) -> PortSet {
+        self.fixed.iter().map(|&(_, port)| port).collect()
+    }
+
+    /// Every port that is known to be taken.
+    pub fn ports(&self) -> PortSet {
+        let fixed = self.fixed_ports();
+        self.workers.given().map_or(fixed.clone(), |workers| workers.union(&fixed))
+    }
+}

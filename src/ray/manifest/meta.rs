@@ -1,0 +1,63 @@
+//! Object metadata.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::nullable;
+
+pub type Map = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    /// Empty at admission, under `generateName`.
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub deletion_timestamp: Option<String>,
+    #[serde(deserialize_with = "nullable")]
+    pub labels: Map,
+    #[serde(deserialize_with = "nullable")]
+    pub annotations: Map,
+    #[serde(deserialize_with = "nullable")]
+    pub owner_references: Vec<Owner>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Owner {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+    #[serde(deserialize_with = "nullable")]
+    pub controller: bool,
+}
+
+impl Meta {
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str)
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
+    /// The controlling owner, if that is one of KubeRay's resources.
+    pub fn ray_controller(&self) -> Option<&Owner> {
+        let controller = self.owner_references.iter().find(|owner| owner.controller)?;
+        controller.api_version.starts_with("ray.io/").then_some(controller)
+    }
+
+    /// Drops the annotations that raymesh never reads. kubectl keeps a whole copy of the object in one.
+    pub fn trimmed(mut self) -> Self {
+        const READ: [&str; 3] = ["raymesh.dev/", "ray.io/", "istio.io/"];
+        self.annotations.retain(|key, _| READ.iter().any(|domain| key.contains(domain)));
+        self
+    }
+}

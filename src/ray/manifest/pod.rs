@@ -1,0 +1,149 @@
+//! Pods and Pod templates.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::{Meta, Scalar, nullable};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Pod {
+    #[serde(deserialize_with = "nullable")]
+    pub metadata: Meta,
+    #[serde(deserialize_with = "nullable")]
+    pub spec: PodSpec,
+    #[serde(deserialize_with = "nullable")]
+    pub status: PodStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    #[serde(deserialize_with = "nullable")]
+    pub containers: Vec<Container>,
+    #[serde(deserialize_with = "nullable")]
+    pub init_containers: Vec<Container>,
+    #[serde(deserialize_with = "nullable")]
+    pub hostname: String,
+    #[serde(deserialize_with = "nullable")]
+    pub subdomain: String,
+    #[serde(deserialize_with = "nullable")]
+    pub host_network: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Container {
+    pub name: String,
+    pub image: String,
+    #[serde(deserialize_with = "nullable")]
+    pub command: Vec<String>,
+    #[serde(deserialize_with = "nullable")]
+    pub args: Vec<String>,
+    #[serde(deserialize_with = "nullable")]
+    pub env: Vec<EnvVar>,
+    #[serde(deserialize_with = "nullable")]
+    pub ports: Vec<ContainerPort>,
+    #[serde(deserialize_with = "nullable")]
+    pub resources: Resources,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct EnvVar {
+    pub name: String,
+    #[serde(deserialize_with = "nullable")]
+    pub value: String,
+    pub value_from: Option<EnvSource>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct EnvSource {
+    pub field_ref: Option<FieldRef>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FieldRef {
+    pub field_path: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerPort {
+    pub name: String,
+    /// Wider than a port, so that one bad number does not make the whole object unreadable.
+    pub container_port: i64,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Resources {
+    #[serde(deserialize_with = "nullable")]
+    pub limits: BTreeMap<String, Scalar>,
+    #[serde(deserialize_with = "nullable")]
+    pub requests: BTreeMap<String, Scalar>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct PodStatus {
+    pub phase: String,
+    #[serde(rename = "podIP")]
+    pub pod_ip: String,
+    #[serde(deserialize_with = "nullable")]
+    pub conditions: Vec<PodCondition>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct PodCondition {
+    #[serde(rename = "type")]
+    pub type_: String,
+    pub status: String,
+}
+
+impl Pod {
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.spec.containers.iter().chain(&self.spec.init_containers)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        let mut conditions = self.status.conditions.iter();
+        conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+    }
+}
+
+impl Container {
+    /// Of several variables with one name, the last counts.
+    pub fn env_index(&self, name: &str) -> Option<usize> {
+        self.env.iter().rposition(|variable| variable.name == name)
+    }
+
+    pub fn env_var(&self, name: &str) -> Option<&EnvVar> {
+        self.env.get(self.env_index(name)?)
+    }
+
+    /// A variable's value, if the manifest itself gives it.
+    pub fn env_literal(&self, name: &str) -> Option<&str> {
+        let variable = self.env_var(name)?;
+        variable.value_from.is_none().then_some(&variable.value)
+    }
+
+    pub fn limit_or_request(&self, resource: &str) -> Option<&Scalar> {
+        self.resources.limits.get(resource).or(self.resources.requests.get(resource))
+    }
+}
+
+impl EnvVar {
+    /// The field of the Pod that the downward API fills this variable from.
+    pub fn pod_field(&self) -> Option<&str> {
+        Some(&self.value_from.as_ref()?.field_ref.as_ref()?.field_path)
+    }
+}

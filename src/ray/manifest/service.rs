@@ -1,0 +1,88 @@
+//! Services, KubeRay's and anybody else's.
+
+use serde::Deserialize;
+
+use super::{Map, Meta, Scalar, nullable};
+use crate::ray::labels;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Service {
+    #[serde(deserialize_with = "nullable")]
+    pub metadata: Meta,
+    #[serde(deserialize_with = "nullable")]
+    pub spec: ServiceSpec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ServiceSpec {
+    #[serde(rename = "type")]
+    pub type_: String,
+    #[serde(rename = "clusterIP", deserialize_with = "nullable")]
+    pub cluster_ip: String,
+    #[serde(rename = "clusterIPs", deserialize_with = "nullable")]
+    pub cluster_ips: Vec<String>,
+    #[serde(deserialize_with = "nullable")]
+    pub selector: Map,
+    #[serde(deserialize_with = "nullable")]
+    pub ports: Vec<ServicePort>,
+    #[serde(deserialize_with = "nullable")]
+    pub publish_not_ready_addresses: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ServicePort {
+    pub name: String,
+    pub port: u16,
+    pub target_port: Option<Scalar>,
+    pub app_protocol: Option<String>,
+    protocol: Transport,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum Transport {
+    Udp,
+    Sctp,
+    #[default]
+    #[serde(other)]
+    Tcp,
+}
+
+impl Service {
+    pub fn is_headless(&self) -> bool {
+        self.spec.cluster_ip == "None"
+    }
+
+    /// The RayCluster that the selector names. Every Service of KubeRay's names one.
+    pub fn selected_cluster(&self) -> Option<&str> {
+        self.spec.selector.get(labels::CLUSTER).map(String::as_str)
+    }
+
+    pub fn selects(&self, pod_labels: &Map) -> bool {
+        let selector = &self.spec.selector;
+        !selector.is_empty() && selector.iter().all(|(key, value)| pod_labels.get(key) == Some(value))
+    }
+
+    pub fn tcp_ports(&self) -> impl Iterator<Item = &ServicePort> {
+        self.spec.ports.iter().filter(|port| port.is_tcp())
+    }
+}
+
+impl ServicePort {
+    pub fn is_tcp(&self) -> bool {
+        self.protocol == Transport::Tcp
+    }
+
+    /// The Pod's port that this one leads to. `named` looks a container port up by name.
+    pub fn target(&self, named: impl FnOnce(&str) -> Option<u16>) -> Option<u16> {
+        match &self.target_port {
+            Some(Scalar::Text(name)) if !name.is_empty() => named(name),
+            // Go writes an unset target as 0.
+            Some(Scalar::Number(number)) if number.as_u64() != Some(0) => number.as_u64()?.try_into().ok(),
+            _ => Some(self.port),
+        }
+    }
+}

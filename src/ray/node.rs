@@ -1,0 +1,199 @@
+//! A Ray node, read from a Pod or from a group's template.
+
+use super::flags::variable_name;
+use super::manifest::{Container, EnvVar, Map, Pod};
+use super::{Flag, Flags, Form, Launch, RayVersion, Role, StartCommand, labels};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeKind {
+    Head,
+    Worker,
+}
+
+impl NodeKind {
+    /// The value of the `ray.io/node-type` label.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Head => "head",
+            Self::Worker => "worker",
+        }
+    }
+}
+
+/// The place of a Pod in its RayCluster.
+#[derive(Clone, Copy, Debug)]
+pub struct NodeOf<'a> {
+    pub cluster: &'a str,
+    pub cluster_uid: &'a str,
+    pub kind: NodeKind,
+    pub group: &'a str,
+}
+
+impl<'a> NodeOf<'a> {
+    /// `None` for any other Pod. The Redis clean-up Job's has most of a head's labels and env.
+    pub fn pod(pod: &'a Pod) -> Option<Self> {
+        let node_type = pod.metadata.label(labels::NODE_TYPE)?;
+        let kind = [NodeKind::Head, NodeKind::Worker].into_iter().find(|kind| kind.label() == node_type)?;
+        let owner = pod.metadata.ray_controller().filter(|owner| owner.kind == "RayCluster")?;
+        let group = pod.metadata.label(labels::GROUP).unwrap_or(node_type);
+        Some(Self { cluster: &owner.name, cluster_uid: &owner.uid, kind, group })
+    }
+}
+
+/// What the user told Ray to advertise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Address {
+    Unset,
+    Ip,
+    Name,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeclaredPort {
+    pub number: u16,
+    pub name: String,
+    /// Whether Ray's own container declares it.
+    pub is_rays: bool,
+}
+
+/// All that planning needs to know of a node. It keeps no command line, and no env value but those
+/// that are flags or ports.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub kind: NodeKind,
+    pub labels: Map,
+    pub annotations: Map,
+    pub host_network: bool,
+    pub hostname: Option<String>,
+    pub subdomain: Option<String>,
+    pub form: Form,
+    pub flags: Flags,
+    pub address: Address,
+    pub declared_ports: Vec<DeclaredPort>,
+    /// The two ports that are set by env, not by flag.
+    pub env_ports: Vec<(Role, u16)>,
+    pub version: RayVersion,
+    pub cpus: u32,
+    pub has_tpu: bool,
+    pub uses_ray_tls: bool,
+}
+
+impl Node {
+    /// The index and the view of Ray's container. Istio may have moved it from index 0.
+    pub fn ray_container(pod: &Pod) -> Option<(usize, &Container)> {
+        let mut containers = pod.spec.containers.iter().enumerate();
+        containers.find(|(_, container)| container.env_var(StartCommand::VARIABLE).is_some())
+    }
+
+    /// `launch` comes from `ray`, which is one of the Pod's containers.
+    pub fn read(kind: NodeKind, pod: &Pod, ray: &Container, launch: &Launch, claimed_version: &str) -> Self {
+        let flags = launch.flags().resolved_in(ray);
+        let given = |text: &String| (!text.is_empty()).then(|| text.clone());
+        let cpus = flags
+            .get(Flag::NumCpus)
+            .map(str::to_owned)
+            .or(ray.limit_or_request("cpu").map(ToString::to_string));
+        let env_port = |role, name| Some((role, ray.env_literal(name)?.parse().ok()?));
+        let meta = pod.metadata.clone().trimmed();
+        Self {
+            kind,
+            labels: meta.labels,
+            annotations: meta.annotations,
+            host_network: pod.spec.host_network,
+            hostname: given(&pod.spec.hostname),
+            subdomain: given(&pod.spec.subdomain),
+            form: launch.form,
+            address: flags.get(Flag::NodeIpAddress).map_or(Address::Unset, |value| address(value, ray)),
+            flags,
+            declared_ports: declared_ports(pod, ray),
+            env_ports: [
+                env_port(Role::AutoscalerMetrics, "AUTOSCALER_METRIC_PORT"),
+                env_port(Role::DashboardMetrics, "DASHBOARD_METRIC_PORT"),
+            ]
+            .into_iter()
+            .flatten()
+            .collect(),
+            version: RayVersion::of(&ray.image, claimed_version),
+            cpus: cpus.as_deref().and_then(whole_cpus).unwrap_or(1),
+            has_tpu: ray.limit_or_request("google.com/tpu").is_some_and(|count| count.to_string() != "0"),
+            uses_ray_tls: ray.env_var("RAY_USE_TLS").is_some_and(may_be_on),
+        }
+    }
+
+    pub fn port_named(&self, name: &str) -> Option<u16> {
+        self.declared_ports.iter().find(|port| port.name == name).map(|port| port.number)
+    }
+}
+
+/// Whether a switch in the env is on, or comes from somewhere that we cannot read.
+fn may_be_on(variable: &EnvVar) -> bool {
+    variable.value_from.is_some() || is_on(&variable.value)
+}
+
+/// As Ray reads a switch.
+pub(super) fn is_on(value: &str) -> bool {
+    value == "1" || value.eq_ignore_ascii_case("true")
+}
+
+fn declared_ports(pod: &Pod, ray: &Container) -> Vec<DeclaredPort> {
+    let ports =
+        pod.all_containers().flat_map(|container| container.ports.iter().map(move |port| (container, port)));
+    ports
+        .filter_map(|(container, port)| {
+            let number = u16::try_from(port.container_port).ok().filter(|&number| number != 0)?;
+            Some(DeclaredPort { number, name: port.name.clone(), is_rays: std::ptr::eq(container, ray) })
+        })
+        .collect()
+}
+
+/// A quantity such as `2`, `1.5` or `500m`, rounded up.
+fn whole_cpus(quantity: &str) -> Option<u32> {
+    let (number, per_cpu) = quantity.strip_suffix('m').map_or((quantity, 1.0), |millis| (millis, 1000.0));
+    let cpus = number.trim().parse::<f64>().ok()? / per_cpu;
+    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the cast saturates")]
+    Some(cpus.ceil() as u32)
+}
+
+/// A value that only the running container knows is taken for an address unless it shows a sign
+/// of being a name. That errs towards `mtls`, which works for an address.
+fn address(value: &str, ray: &Container) -> Address {
+    let is_name = if let Some(variable) = variable_name(value) {
+        let field = ray.env_var(variable).and_then(EnvVar::pod_field);
+        let named = |word| variable.to_ascii_uppercase().contains(word);
+        field.map_or(named("FQDN") || named("HOSTNAME"), |field| field.starts_with("metadata."))
+    } else if value.contains(['$', '`']) {
+        [".svc", "hostname -f", "hostname --fqdn"].iter().any(|sign| value.contains(sign))
+    } else {
+        !matches!(value, "" | "localhost") && value.parse::<std::net::IpAddr>().is_err()
+    };
+    if is_name { Address::Name } else { Address::Ip }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_a_name_only_with_a_sign_of_one() {
+        for (value, expected) in [
+            ("$MY_POD_IP", Address::Ip),
+            ("$(hostname -I | cut -d' ' -f1)", Address::Ip),
+            ("0.0.0.0", Address::Ip),
+            ("fd00::5", Address::Ip),
+            ("$(hostname --fqdn)", Address::Name),
+            ("$(hostname -I | tr -d ' ' | sed 's/\\./-/g').hl.ml.svc.cluster.local", Address::Name),
+            ("head.hl.ml", Address::Name),
+            ("${NODE_FQDN}", Address::Name),
+        ] {
+            assert_eq!(address(value, &Container::default()), expected, "{value}");
+        }
+    }
+
+    #[test]
+    fn cpus_round_up() {
+        assert_eq!(
+            ["500m", "1.5", "64", "-1", "many"].map(whole_cpus),
+            [Some(1), Some(2), Some(64), Some(0), None]
+        );
+    }
+}

@@ -1,0 +1,106 @@
+//! Sets of port numbers. Ray's ranges run to thousands of ports, so they are kept as runs.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PortSet {
+    /// First and last port of each run: sorted, and neither overlapping nor touching.
+    runs: Vec<(u16, u16)>,
+}
+
+impl PortSet {
+    pub fn runs(&self) -> impl Iterator<Item = RangeInclusive<u16>> {
+        self.runs.iter().map(|&(first, last)| first..=last)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u16> {
+        self.runs().flatten()
+    }
+
+    pub fn len(&self) -> usize {
+        self.runs().map(|run| run.len()).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    pub fn contains(&self, port: u16) -> bool {
+        let next = self.runs.partition_point(|&(_, last)| last < port);
+        self.runs.get(next).is_some_and(|&(first, _)| first <= port)
+    }
+
+    pub fn union(&self, other: &Self) -> Self {
+        self.runs().chain(other.runs()).collect()
+    }
+
+    /// The runs within `bounds` that hold none of these ports, lowest first.
+    pub fn gaps(&self, bounds: RangeInclusive<u16>) -> impl Iterator<Item = RangeInclusive<u16>> {
+        let after_each_run = self.runs.iter().map(|&(_, last)| last.checked_add(1));
+        let before_each_run = self.runs.iter().map(|&(first, _)| first.checked_sub(1));
+        let firsts = [Some(0)].into_iter().chain(after_each_run);
+        let lasts = before_each_run.chain([Some(u16::MAX)]);
+        firsts
+            .zip(lasts)
+            .filter_map(move |(first, last)| Some(first?.max(*bounds.start())..=last?.min(*bounds.end())))
+            .filter(|gap| !gap.is_empty())
+    }
+}
+
+impl FromIterator<RangeInclusive<u16>> for PortSet {
+    fn from_iter<I: IntoIterator<Item = RangeInclusive<u16>>>(ranges: I) -> Self {
+        let ranges = ranges.into_iter().filter(|range| !range.is_empty());
+        let mut runs: Vec<_> = ranges.map(RangeInclusive::into_inner).collect();
+        runs.sort_unstable();
+        runs.dedup_by(|next, kept| {
+            let touches = next.0 <= kept.1.saturating_add(1);
+            if touches {
+                kept.1 = kept.1.max(next.1);
+            }
+            touches
+        });
+        Self { runs }
+    }
+}
+
+impl FromIterator<u16> for PortSet {
+    fn from_iter<I: IntoIterator<Item = u16>>(ports: I) -> Self {
+        ports.into_iter().map(|port| port..=port).collect()
+    }
+}
+
+impl From<RangeInclusive<u16>> for PortSet {
+    fn from(range: RangeInclusive<u16>) -> Self {
+        [range].into_iter().collect()
+    }
+}
+
+/// `6380, 10002-10011`
+impl fmt::Display for PortSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, &(first, last)) in self.runs.iter().enumerate() {
+            let comma = if index == 0 { "" } else { ", " };
+            write!(f, "{comma}{first}")?;
+            if last > first {
+                write!(f, "-{last}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn runs_merge_and_gaps_lie_between_them() {
+        let set: PortSet = [7..=9, 0..=0, 3..=6, 8..=8, 65535..=65535].into_iter().collect();
+        assert_eq!(set.to_string(), "0, 3-9, 65535");
+        assert_eq!(set.len(), 9);
+        assert!(set.contains(9) && !set.contains(10));
+        assert_eq!(set.gaps(0..=65535).collect::<Vec<_>>(), [1..=2, 10..=65534]);
+        assert_eq!(set.gaps(5..=12).collect::<Vec<_>>(), [10..=12]);
+    }
+}

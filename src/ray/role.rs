@@ -1,0 +1,100 @@
+//! What each of Ray's ports is for, and what it speaks.
+
+use super::Flag;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Gcs,
+    NodeManager,
+    ObjectManager,
+    RuntimeEnvAgent,
+    AgentGrpc,
+    AgentHttp,
+    Metrics,
+    AutoscalerMetrics,
+    DashboardMetrics,
+    Dashboard,
+    DashboardGrpc,
+    Client,
+    ServeHttp,
+    ServeGrpc,
+    Worker,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wire {
+    Grpc,
+    Http1,
+}
+
+impl Role {
+    pub fn wire(self) -> Wire {
+        match self {
+            Self::Gcs
+            | Self::NodeManager
+            | Self::ObjectManager
+            | Self::AgentGrpc
+            | Self::DashboardGrpc
+            | Self::Client
+            | Self::ServeGrpc
+            | Self::Worker => Wire::Grpc,
+            // Ray's Istio guide calls the runtime env agent gRPC, but it is an aiohttp server.
+            Self::RuntimeEnvAgent
+            | Self::AgentHttp
+            | Self::Metrics
+            | Self::AutoscalerMetrics
+            | Self::DashboardMetrics
+            | Self::Dashboard
+            | Self::ServeHttp => Wire::Http1,
+        }
+    }
+
+    /// The flag that sets this role's one port.
+    pub fn flag(self) -> Option<Flag> {
+        Some(match self {
+            Self::Gcs => Flag::Port,
+            Self::NodeManager => Flag::NodeManagerPort,
+            Self::ObjectManager => Flag::ObjectManagerPort,
+            Self::RuntimeEnvAgent => Flag::RuntimeEnvAgentPort,
+            Self::AgentGrpc => Flag::DashboardAgentGrpcPort,
+            Self::AgentHttp => Flag::DashboardAgentListenPort,
+            Self::Metrics => Flag::MetricsExportPort,
+            Self::Dashboard => Flag::DashboardPort,
+            Self::DashboardGrpc => Flag::DashboardGrpcPort,
+            Self::Client => Flag::RayClientServerPort,
+            Self::AutoscalerMetrics
+            | Self::DashboardMetrics
+            | Self::ServeHttp
+            | Self::ServeGrpc
+            | Self::Worker => {
+                return None;
+            }
+        })
+    }
+
+    /// The port that Ray takes unless told otherwise. `None` if it picks one at random.
+    pub fn default_port(self) -> Option<u16> {
+        Some(match self {
+            Self::Gcs => 6379,
+            Self::AgentHttp => 52365,
+            Self::AutoscalerMetrics => 44217,
+            Self::DashboardMetrics => 44227,
+            Self::Dashboard => 8265,
+            Self::Client => 10001,
+            Self::ServeHttp => 8000,
+            Self::ServeGrpc => 9000,
+            Self::NodeManager
+            | Self::ObjectManager
+            | Self::RuntimeEnvAgent
+            | Self::AgentGrpc
+            | Self::Metrics
+            | Self::DashboardGrpc
+            | Self::Worker => return None,
+        })
+    }
+
+    /// Whether the port serves Ray's users, rather than its other nodes or a scraper.
+    pub fn is_front_door(self) -> bool {
+        matches!(self, Self::Dashboard | Self::Client | Self::ServeHttp | Self::ServeGrpc)
+    }
+}

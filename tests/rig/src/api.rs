@@ -1,0 +1,117 @@
+//! The Kubernetes API, as an administrator, in plain JSON.
+
+use serde_json::Value;
+
+use crate::http::Http;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Kind {
+    api_version: &'static str,
+    plural: &'static str,
+    is_namespaced: bool,
+}
+
+impl Kind {
+    pub const NAMESPACE: Self = Self::global("v1", "namespaces");
+    pub const POD: Self = Self::namespaced("v1", "pods");
+    pub const SERVICE: Self = Self::namespaced("v1", "services");
+    pub const SERVICE_ACCOUNT: Self = Self::namespaced("v1", "serviceaccounts");
+    pub const EVENT: Self = Self::namespaced("v1", "events");
+    pub const LEASE: Self = Self::namespaced("coordination.k8s.io/v1", "leases");
+    pub const MUTATING_WEBHOOKS: Self =
+        Self::global("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations");
+    pub const RAY_CLUSTER: Self = Self::namespaced("ray.io/v1", "rayclusters");
+    pub const RAY_JOB: Self = Self::namespaced("ray.io/v1", "rayjobs");
+    pub const RAY_SERVICE: Self = Self::namespaced("ray.io/v1", "rayservices");
+    pub const RAY_MESH: Self = Self::namespaced("raymesh.dev/v1alpha1", "raymeshes");
+
+    const fn namespaced(api_version: &'static str, plural: &'static str) -> Self {
+        Self { api_version, plural, is_namespaced: true }
+    }
+
+    const fn global(api_version: &'static str, plural: &'static str) -> Self {
+        Self { api_version, plural, is_namespaced: false }
+    }
+}
+
+/// Works in one namespace.
+#[derive(Clone)]
+pub struct Api {
+    pub(crate) http: Http,
+    pub(crate) server: String,
+    pub(crate) token: &'static str,
+    pub namespace: String,
+}
+
+impl Api {
+    pub fn within(&self, namespace: &str) -> Self {
+        Self { namespace: namespace.to_owned(), ..self.clone() }
+    }
+
+    /// The body, if the status is a success.
+    pub fn request(
+        &self,
+        method: &str,
+        path: &str,
+        content_type: &str,
+        body: &str,
+    ) -> Result<String, String> {
+        let headers =
+            [("Authorization", &format!("Bearer {}", self.token)[..]), ("Content-Type", content_type)];
+        match self.http.send(method, &format!("{}{path}", self.server), &headers, body.as_bytes())? {
+            (200..300, text) => Ok(text),
+            (status, text) => Err(format!("{method} {path}: {status} {text}")),
+        }
+    }
+
+    /// `tail` is what follows the collection's path, such as `/name/status` or a query.
+    pub fn call(&self, method: &str, kind: Kind, tail: &str, body: &Value) -> Result<Value, String> {
+        let root = if kind.api_version == "v1" { "api" } else { "apis" };
+        let scope =
+            if kind.is_namespaced { format!("namespaces/{}/", self.namespace) } else { String::new() };
+        let content_type = match (method, body) {
+            ("PATCH", Value::Array(_)) => "application/json-patch+json",
+            ("PATCH", _) => "application/merge-patch+json",
+            _ => "application/json",
+        };
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let text = self.request(
+            method,
+            &format!("/{root}/{}/{scope}{}{tail}", kind.api_version, kind.plural),
+            content_type,
+            &body,
+        )?;
+        Ok(serde_json::from_str(&text).unwrap())
+    }
+
+    /// `null` if there is no such object.
+    #[track_caller]
+    pub fn get(&self, kind: Kind, name: &str) -> Value {
+        match self.call("GET", kind, &format!("/{name}"), &Value::Null) {
+            Err(error) if error.contains(": 404 ") => Value::Null,
+            answer => answer.unwrap(),
+        }
+    }
+
+    #[track_caller]
+    pub fn list(&self, kind: Kind, selector: &str) -> Vec<Value> {
+        let mut list = self.call("GET", kind, &format!("?labelSelector={selector}"), &Value::Null).unwrap();
+        serde_json::from_value(list["items"].take()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn create(&self, kind: Kind, manifest: &Value) -> Value {
+        self.call("POST", kind, "", manifest).unwrap()
+    }
+
+    /// A list is a JSON patch, and an object a merge patch. `name` may end in a subresource.
+    #[track_caller]
+    pub fn patch(&self, kind: Kind, name: &str, patch: &Value) -> Value {
+        self.call("PATCH", kind, &format!("/{name}"), patch).unwrap()
+    }
+
+    #[track_caller]
+    pub fn delete(&self, kind: Kind, name: &str) {
+        self.call("DELETE", kind, &format!("/{name}"), &Value::Null).unwrap();
+    }
+}

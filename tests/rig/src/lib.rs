@@ -1,0 +1,30 @@
+//! Real Kubernetes clusters for raymesh's tests and demo.
+//!
+//! A scenario runs in a [`Sandbox`]: new network and process namespaces with no route out. Its
+//! programs can use fixed ports, and all of them end when it does. Failures panic, as tests do.
+
+mod api;
+mod control_plane;
+mod http;
+mod kubelet;
+mod kuberay;
+mod pki;
+mod process;
+mod raymesh;
+mod relay;
+mod sandbox;
+mod tools;
+mod wait;
+
+pub mod generated;
+pub mod objects;
+
+pub use api::{Api, Kind};
+pub use control_plane::{ControlPlane, Request};
+pub use kubelet::pretend_running;
+pub use kuberay::KubeRay;
+pub use process::Process;
+pub use raymesh::{Admitted, Raymesh};
+pub use relay::Relay;
+pub use sandbox::Sandbox;
+pub use wait::{eventually, until};

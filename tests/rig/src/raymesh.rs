@@ -1,0 +1,151 @@
+//! The program under test.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::generated::repository_file;
+use crate::http::Http;
+use crate::process::{self, Process};
+use crate::{ControlPlane, Kind, eventually, until};
+
+/// One replica. Dropping it kills it.
+pub struct Raymesh {
+    process: Process,
+    http: Http,
+    pub webhook_url: String,
+    admin_url: String,
+    _folder: Option<TempDir>,
+}
+
+/// What became of an object.
+#[derive(Debug)]
+pub struct Admitted {
+    pub response: Value,
+    /// With the patch applied.
+    pub object: Value,
+}
+
+impl Raymesh {
+    /// The binary that Cargo built beside the running test or example.
+    pub fn binary() -> PathBuf {
+        let binary = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("raymesh");
+        assert!(binary.exists(), "{} is missing: run `cargo build`", binary.display());
+        binary
+    }
+
+    pub fn command(arguments: &[&str]) -> Command {
+        let mut command = process::clean(Self::binary());
+        command.args(arguments);
+        command
+    }
+
+    /// With no cluster. `manifests` are all the facts.
+    pub fn standalone(manifests: &[Value]) -> Self {
+        let folder = TempDir::new().unwrap();
+        let facts = folder.path().join("facts.json");
+        std::fs::write(&facts, json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string())
+            .unwrap();
+        let replica = Self::serve(
+            folder.path(),
+            "raymesh",
+            &["--standalone", facts.to_str().unwrap()],
+            Http::new(None),
+        );
+        Self { _folder: Some(folder), ..replica }
+    }
+
+    pub fn install_crd(plane: &ControlPlane) {
+        plane
+            .install_crds(repository_file("deploy/crds/raymeshes.yaml").to_str().unwrap(), &[Kind::RAY_MESH]);
+    }
+
+    pub fn start(plane: &ControlPlane, name: &str) -> Self {
+        let (pki, kubeconfig) = (&plane.pki, plane.kubeconfig("raymesh"));
+        let arguments = ["--kubeconfig", &kubeconfig, "--tls-cert", &pki.cert, "--tls-key", &pki.key];
+        Self::serve(plane.sandbox.folder(), name, &arguments, Http::new(Some(pki)))
+    }
+
+    fn serve(folder: &Path, name: &str, arguments: &[&str], http: Http) -> Self {
+        let mut command = Self::command(&[
+            "serve",
+            "--listen=127.0.0.1:0",
+            "--admin-listen=127.0.0.1:0",
+            "--log-level=debug",
+        ]);
+        let mut process = Process::start(folder, name, command.args(arguments));
+        let serving = eventually("raymesh to listen", || {
+            process.assert_running();
+            let log = process.log();
+            let mut lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+            lines.find(|line| line["message"] == "serving").ok_or(log.clone())
+        });
+        let webhook_url = format!("https://{}", serving["listen"].as_str().unwrap());
+        let admin_url = format!("http://{}", serving["admin_listen"].as_str().unwrap());
+        let replica = Self { process, http, webhook_url, admin_url, _folder: None };
+        until("raymesh to be ready", || replica.admin("/readyz"), |(status, _)| *status == 200);
+        replica
+    }
+
+    pub fn log(&self) -> String {
+        self.process.log()
+    }
+
+    pub fn admin(&self, path: &str) -> (u16, String) {
+        self.http.send("GET", &format!("{}{path}", self.admin_url), &[], b"").unwrap()
+    }
+
+    /// The sum of the series whose name and labels contain all of `parts`.
+    pub fn metric(&self, parts: &[&str]) -> f64 {
+        let (_, text) = self.admin("/metrics");
+        let series = text
+            .lines()
+            .filter(|line| !line.starts_with('#') && parts.iter().all(|part| line.contains(part)));
+        series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    }
+
+    pub fn post(&self, path: &str, body: &[u8]) -> (u16, String) {
+        self.http
+            .send(
+                "POST",
+                &format!("{}{path}", self.webhook_url),
+                &[("Content-Type", "application/json")],
+                body,
+            )
+            .unwrap()
+    }
+
+    /// Has an object created, as the API server would.
+    pub fn mutate(&self, object: &Value) -> Admitted {
+        self.review("/mutate", object["kind"].as_str().unwrap(), object, &Value::Null)
+    }
+
+    /// An update, unless `old` is `null`.
+    pub fn review(&self, route: &str, kind: &str, object: &Value, old: &Value) -> Admitted {
+        let group = object["apiVersion"]
+            .as_str()
+            .and_then(|version| version.split_once('/'))
+            .map_or("", |(group, _)| group);
+        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+            "uid": "the-uid", "kind": {"group": group, "version": "v1", "kind": kind},
+            "namespace": object["metadata"]["namespace"].as_str().unwrap_or("default"),
+            "operation": if old.is_null() { "CREATE" } else { "UPDATE" }, "object": object, "oldObject": old,
+        }});
+        let (status, text) = self.post(route, review.to_string().as_bytes());
+        assert_eq!(status, 200, "{text}");
+        let response = serde_json::from_str::<Value>(&text).unwrap()["response"].take();
+        assert_eq!(response["uid"], "the-uid");
+
+        let mut object = object.clone();
+        if let Some(patch) = response["patch"].as_str() {
+            assert_eq!(response["patchType"], "JSONPatch");
+            let patch: json_patch::Patch = serde_json::from_slice(&STANDARD.decode(patch).unwrap()).unwrap();
+            json_patch::patch(&mut object, &patch).unwrap();
+        }
+        Admitted { response, object }
+    }
+}

@@ -1,0 +1,86 @@
+//! Stands where a Service would, between the API server and raymesh's replicas.
+//!
+//! The API server keeps a connection, so a real Service would let one replica answer everything.
+//! The relay hands each request to the next replica, and keeps a copy.
+
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
+
+use axum::body::Bytes;
+use axum::http::{StatusCode, Uri};
+use axum_server::tls_rustls::RustlsConfig;
+use serde_json::{Value, json};
+
+use crate::http::Http;
+use crate::{ControlPlane, Kind, Raymesh, eventually};
+
+const PROBE: &str = "relay-probe";
+
+pub struct Relay {
+    requests: Arc<Mutex<Vec<Value>>>,
+}
+
+impl Relay {
+    /// Registers the webhook for every Pod and Service, so that raymesh alone decides what it leaves alone.
+    pub fn install(plane: &ControlPlane, replicas: &[&Raymesh]) -> Self {
+        let relay = Self { requests: Arc::default() };
+        let url = relay.listen(plane, replicas.iter().map(|replica| replica.webhook_url.clone()).collect());
+        let rule = |resource, operations| json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": [resource], "operations": operations});
+        let configuration = json!({"metadata": {"name": "00-raymesh"}, "webhooks": [{
+            "name": "all.raymesh.dev", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+            "failurePolicy": "Fail", "reinvocationPolicy": "IfNeeded",
+            "clientConfig": {"url": format!("{url}/mutate"), "caBundle": plane.pki.ca_bundle()},
+            "rules": [rule("pods", json!(["CREATE"])), rule("services", json!(["CREATE", "UPDATE"]))],
+        }]});
+        plane.api.create(Kind::MUTATING_WEBHOOKS, &configuration);
+
+        let probe = json!({"metadata": {"name": PROBE}, "spec": {"clusterIP": "None"}});
+        let probe = || plane.api.call("POST", Kind::SERVICE, "?dryRun=All", &probe);
+        eventually("the API server to use the webhook", || {
+            probe()?;
+            relay.requests.lock().unwrap().first().map(|_| ()).ok_or("it was not called".to_owned())
+        });
+        relay
+    }
+
+    /// The objects of a kind as they were on their way to being created, before any patch.
+    pub fn created(&self, kind: &str) -> Vec<Value> {
+        let requests = self.requests.lock().unwrap();
+        let wanted = requests
+            .iter()
+            .filter(|request| request["kind"]["kind"] == kind && request["operation"] == "CREATE");
+        wanted.filter(|request| request["name"] != PROBE).map(|request| request["object"].clone()).collect()
+    }
+
+    fn listen(&self, plane: &ControlPlane, replicas: Vec<String>) -> String {
+        let (requests, http) = (Arc::clone(&self.requests), Http::new(Some(&plane.pki)));
+        // Blocking is harmless here: the runtime serves nothing else, and requests come one by one.
+        let forward = move |uri: Uri, body: Bytes| async move {
+            let mut requests = requests.lock().unwrap();
+            let request = serde_json::from_slice::<Value>(&body).unwrap()["request"].take();
+            let turn = requests.iter().filter(|earlier| earlier["kind"] == request["kind"]).count();
+            requests.push(request);
+            let url = format!("{}{}", replicas[turn % replicas.len()], uri.path());
+            let (status, text) = http.send("POST", &url, &[], &body).unwrap_or_else(|error| (502, error));
+            (StatusCode::from_u16(status).unwrap(), [("Content-Type", "application/json")], text)
+        };
+
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let url = format!("https://{}", listener.local_addr().unwrap());
+        let pki = plane.pki.clone();
+        let serve = async move {
+            let tls = RustlsConfig::from_pem_file(&pki.cert, &pki.key).await.unwrap();
+            let routes = axum::Router::new().fallback(forward);
+            axum_server::from_tcp_rustls(listener, tls)
+                .unwrap()
+                .serve(routes.into_make_service())
+                .await
+                .unwrap();
+        };
+        std::thread::spawn(|| {
+            tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(serve)
+        });
+        url
+    }
+}

@@ -1,0 +1,107 @@
+//! Namespaces of a scenario's own.
+//!
+//! The program runs itself again under `unshare`, as process 1 of a new process namespace. When that
+//! ends, however it ends, the kernel ends everything else in the namespace.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use socket2::{Domain, Socket, Type};
+
+use crate::tools::{self, KUBERNETES};
+
+/// Set on the inner run, to its folder.
+const INSIDE: &str = "RIG_SANDBOX";
+
+pub struct Sandbox {
+    folder: PathBuf,
+}
+
+impl Sandbox {
+    /// Runs the calling test's `scenario` in a sandbox.
+    pub fn test(scenario: impl FnOnce(&Self)) {
+        let thread = std::thread::current();
+        let name = thread.name().expect("a test's thread has the test's name");
+        Self::enter(name, &["--exact", name, "--nocapture"], scenario);
+    }
+
+    /// Runs the calling program's `scenario` in a sandbox.
+    pub fn program(scenario: impl FnOnce(&Self)) {
+        Self::enter("program", &[], scenario);
+    }
+
+    fn enter(name: &str, arguments: &[&str], scenario: impl FnOnce(&Self)) {
+        if let Some(folder) = env::var_os(INSIDE) {
+            end_with_the_outer_run();
+            bring_up_loopback();
+            let sandbox = Self { folder: folder.into() };
+            scenario(&sandbox);
+            sandbox.write("passed", "");
+            return;
+        }
+
+        let prefix = format!("raymesh-{}-", name.replace("::", "-"));
+        let folder = tempfile::Builder::new().prefix(&prefix).tempdir().unwrap();
+        let mut command = Command::new(tools::program(KUBERNETES, "unshare"));
+        if !is_root() {
+            command.args(["--user", "--map-root-user"]);
+        }
+        command.args(["--net", "--pid", "--fork", "--kill-child", "--mount-proc"]);
+        command.arg(env::current_exe().unwrap()).args(arguments).env(INSIDE, folder.path());
+        // A test's output goes through `print!`, so that the test harness shows it only on failure.
+        let stream = if arguments.is_empty() { Stdio::inherit } else { Stdio::piped };
+        let mut inner = command.stdin(Stdio::piped()).stdout(stream()).stderr(stream()).spawn().unwrap();
+        let _lifeline = inner.stdin.take();
+        let output = inner.wait_with_output().unwrap();
+        print!("{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+
+        // The exit status alone would also pass a run that matched no test.
+        let passed = output.status.success() && folder.path().join("passed").exists();
+        assert!(passed, "{name} failed; its logs are in {}", folder.keep().display());
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Writes a file in the scenario's folder, and returns its path.
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
+        let path = self.folder.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        path.to_str().unwrap().to_owned()
+    }
+}
+
+/// Process 1 is deaf to Ctrl-C. The outer run is not, and its end closes our standard input.
+fn end_with_the_outer_run() {
+    std::thread::spawn(|| {
+        _ = std::io::stdin().read_line(&mut String::new());
+        std::process::exit(1);
+    });
+}
+
+fn is_root() -> bool {
+    use std::os::unix::fs::MetadataExt;
+    fs::metadata("/proc/self").unwrap().uid() == 0
+}
+
+/// `ip link set lo up`, without needing `ip`: one netlink message, as in rtnetlink(7).
+fn bring_up_loopback() {
+    const AF_NETLINK: i32 = 16;
+    const RTM_NEWLINK: u16 = 16;
+    const NLM_F_REQUEST: u16 = 1;
+    const LOOPBACK_INDEX: u32 = 1;
+    const IFF_UP: u32 = 1;
+
+    let (length, sequence, port, family_and_type) = (32_u32, 0_u32, 0_u32, 0_u32);
+    let mut message = length.to_ne_bytes().to_vec();
+    message.extend([RTM_NEWLINK, NLM_F_REQUEST].into_iter().flat_map(u16::to_ne_bytes));
+    message.extend(
+        [sequence, port, family_and_type, LOOPBACK_INDEX, IFF_UP, IFF_UP]
+            .into_iter()
+            .flat_map(u32::to_ne_bytes),
+    );
+    Socket::new(Domain::from(AF_NETLINK), Type::DGRAM, None).unwrap().send(&message).unwrap();
+}
