@@ -1,0 +1,75 @@
+#!/usr/bin/env bash
+# Installs the programs that the tests run, at pinned versions, into a cache outside the checkout.
+# A tool whose folder is complete is left alone, so a folder can also be filled by hand.
+#
+#   scripts/install-tools.sh kubernetes-1.34.3 kuberay-1.5.0 …
+set -euo pipefail
+
+readonly TOOLS=${RAYMESH_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/raymesh}
+readonly GO=go-1.26.3
+
+# from_conda_forge FOLDER PACKAGE…
+from_conda_forge() {
+  local installer folder=$1
+  shift
+  installer=$(command -v micromamba || command -v mamba || command -v conda) || {
+    echo "micromamba, mamba or conda is needed, and none is on the PATH" >&2
+    exit 1
+  }
+  "$installer" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@"
+}
+
+go() {
+  env -u GOROOT CGO_ENABLED=0 GOTOOLCHAIN=local "$TOOLS/$GO/bin/go" "$@"
+}
+
+# from_go FOLDER PACKAGE@VERSION…
+from_go() {
+  local folder=$1
+  shift
+  install_once "$GO"
+  # Go names each package as it compiles it. A dot for every twenty shows that it is at work.
+  GOBIN=$folder/bin go install -v "$@" 2>&1 |
+    awk '/^go: downloading |^[^ ]+$/ { if (++seen % 20 == 0) { printf "."; fflush() }; next } { print } END { print "" }'
+}
+
+module_folder() {
+  echo "$(go env GOMODCACHE)/$1"
+}
+
+# install_tool NAME-VERSION FOLDER
+install_tool() {
+  local version=${1##*-} folder=$2
+  case $1 in
+    go-*) from_conda_forge "$folder" "go-nocgo=$version" ;;
+    kubernetes-*)
+      from_conda_forge "$folder" "kubernetes-server=$version" "kubernetes-client=$version" \
+        etcd=3.4.16 util-linux=2.42.2
+      ;;
+    kuberay-*)
+      local operator=github.com/ray-project/kuberay/ray-operator@v$version
+      from_go "$folder" "$operator"
+      cp -R --no-preserve=mode "$(module_folder "$operator")/config/crd/bases" "$folder/crds"
+      ;;
+    shellcheck-*) from_conda_forge "$folder" "shellcheck=$version" ;;
+    *)
+      echo "no such tool: $1" >&2
+      exit 1
+      ;;
+  esac
+}
+
+install_once() {
+  local folder=$TOOLS/$1 started=$SECONDS
+  [[ -e $folder/.complete ]] && return
+  echo "Installing $1 into $folder"
+  rm -rf "$folder"
+  install_tool "$1" "$folder"
+  touch "$folder/.complete"
+  echo "Installed $1 in $((SECONDS - started)) s"
+}
+
+mkdir -p "$TOOLS"
+for tool in "$@"; do
+  install_once "$tool"
+done

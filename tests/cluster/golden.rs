@@ -1,0 +1,41 @@
+//! Captures what the real operator sends, for the tests that need no cluster.
+
+use rig::generated::assert_current;
+use rig::objects::{label, manifest, text};
+use rig::{Kind, KubeRay, Sandbox};
+
+use crate::scene::{Scene, pods};
+
+#[test]
+fn the_capture_of_kuberay_1_4_is_current() {
+    Sandbox::test(|sandbox| capture(sandbox, KubeRay::V1_4));
+}
+
+#[test]
+fn the_capture_of_kuberay_1_5_is_current() {
+    Sandbox::test(|sandbox| capture(sandbox, KubeRay::V1_5));
+}
+
+fn capture(sandbox: &Sandbox, kuberay: KubeRay) {
+    let scene = Scene::start(sandbox, kuberay);
+    let cluster = scene.api.create(Kind::RAY_CLUSTER, &manifest("tests/golden/command-forms.yaml"));
+    pods(&scene.api, "forms", 8);
+
+    let relay = scene.relay.as_ref().unwrap();
+    let mut objects = relay.created("Pod");
+    objects.extend(
+        relay.created("Service").into_iter().filter(|service| label(service, "ray.io/node-type") == "head"),
+    );
+    let lines = objects.into_iter().map(|mut object| {
+        object["metadata"].as_object_mut().unwrap().remove("managedFields");
+        if let Some(ports) = object.pointer_mut("/spec/ports").and_then(|ports| ports.as_array_mut()) {
+            ports.sort_by_key(|port| port["port"].as_u64());
+        }
+        let line = object.to_string().replace(text(&cluster["metadata"]["uid"]), "cluster-uid");
+        // The API server gives the token's volume a random name.
+        let random =
+            line.split("kube-api-access-").nth(1).map(|rest| format!("kube-api-access-{}", &rest[..5]));
+        random.map_or(line.clone(), |random| line.replace(&random, "kube-api-access")) + "\n"
+    });
+    assert_current(&format!("tests/golden/kuberay-{}.jsonl", kuberay.version), &lines.collect::<String>());
+}

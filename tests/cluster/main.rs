@@ -1,0 +1,9 @@
+//! raymesh on a real API server, with the real KubeRay operator. No containers run.
+
+mod adoption;
+mod controller;
+mod golden;
+mod names;
+mod ports;
+mod scene;
+mod services;

@@ -1,0 +1,10 @@
+//! The `raymesh` binary with no cluster, on objects captured from the real operator.
+
+mod bad_input;
+mod commands;
+mod container;
+mod golden;
+mod levels;
+mod pods;
+mod program;
+mod services;
