@@ -1,10 +1,12 @@
 export RAYMESH_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/raymesh
 
 DEMO_TOOLS := kubernetes-1.34.3 kuberay-1.5.0
-TEST_TOOLS := $(DEMO_TOOLS) kuberay-1.4.0
+TEST_TOOLS := $(DEMO_TOOLS) kuberay-1.4.0 istio-crds-20260827124520
+MESH_TOOLS := $(DEMO_TOOLS) node-1.34.3 istio-20260827124520 envoy-1.40.2 ray-2.61.0 ray-2.46.0 redis-7.4.7
 SHELLCHECK := shellcheck-0.11.0
+RUFF := ruff-0.16.9
 
-.PHONY: demo test lint generate
+.PHONY: demo test test-mesh lint generate
 
 # Shows what raymesh does to an unedited RayCluster, on a real API server and the real operator.
 demo:
@@ -17,11 +19,19 @@ test:
 	scripts/install-tools.sh $(TEST_TOOLS)
 	cargo test --locked -- $(ONLY)
 
+# Real Ray, Istio and Envoy on a real node. It needs root. One scenario fills two cores.
+test-mesh:
+	scripts/install-node-packages.sh
+	scripts/install-tools.sh $(MESH_TOOLS)
+	cargo test --locked --test mesh -- --test-threads 1 $(ONLY)
+
 lint:
-	scripts/install-tools.sh $(SHELLCHECK)
+	scripts/install-tools.sh $(SHELLCHECK) $(RUFF)
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets -- --deny warnings
-	$(RAYMESH_TOOLS)/$(SHELLCHECK)/bin/shellcheck .ci/run scripts/*.sh
+	cargo clippy --locked --workspace --all-targets --test mesh -- --deny warnings
+	$(RAYMESH_TOOLS)/$(SHELLCHECK)/bin/shellcheck .ci/run scripts/*.sh tests/rig/config/*.sh
+	$(RAYMESH_TOOLS)/$(RUFF)/bin/ruff check --no-cache
+	$(RAYMESH_TOOLS)/$(RUFF)/bin/ruff format --no-cache --check
 
 # Rewrites the files that are generated from the code, or captured from the real operator.
 generate:

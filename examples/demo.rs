@@ -16,7 +16,7 @@ fn main() {
         println!("Starting the KubeRay operator, {}, and raymesh", KubeRay::V1_5.version);
         let _operator = KubeRay::V1_5.start(&plane);
         Raymesh::install_crd(&plane);
-        let raymesh = Raymesh::start(&plane, "raymesh");
+        let raymesh = Raymesh::start(&plane, "raymesh", &[]);
         Relay::install(&plane, &[&raymesh]);
 
         println!(

@@ -19,6 +19,6 @@ use crate::plan::Settings;
 
 pub struct Webhook {
     pub source: Arc<Source>,
-    pub settings: Settings,
+    pub settings: Arc<Settings>,
     pub metrics: Metrics,
 }

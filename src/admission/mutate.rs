@@ -6,9 +6,9 @@ use super::review::{OddShape, Operation, Request, Subject, Verdict};
 use super::{Webhook, naming};
 use crate::api::{Level, labels};
 use crate::cluster::{Key, Unavailable};
-use crate::patch::{self, Arrival, Ops};
+use crate::patch::{self, Arrival, Hostname, Ops};
 use crate::plan::{Maker, Plan};
-use crate::ray::manifest::{Pod, Service};
+use crate::ray::manifest::{Job, Pod, Service};
 use crate::ray::{NodeKind, NodeOf, RayCluster, StartCommand};
 
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +29,7 @@ pub async fn mutate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
         // KubeRay sends whole Pods as updates, and a Pod's spec cannot change.
         (Subject::Pod, Operation::Create) => pod(webhook, request).await,
         (Subject::Service, Operation::Create | Operation::Update) => service(webhook, request).await,
+        (Subject::Job, Operation::Create) => job(webhook, request).await,
         _ => return Verdict::Unchanged,
     };
     outcome.map_or_else(
@@ -46,8 +47,15 @@ pub async fn mutate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
 
 async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Ops, Trouble> {
     let pod: Pod = request.object()?;
-    let Some(place) = NodeOf::pod(&pod).filter(|_| pod.metadata.label(labels::SKIP) != Some("true")) else {
-        return Ok(Ops::default());
+    let mut ops = Ops::default();
+    if pod.metadata.label(labels::SKIP) == Some("true") {
+        return Ok(ops);
+    }
+    let Some(place) = NodeOf::pod(&pod) else {
+        if pod.metadata.label(labels::HELPER).is_some() {
+            patch::finish_with_proxy(&mut ops, &pod);
+        }
+        return Ok(ops);
     };
     let arrival = Arrival::read(&pod, place).ok_or(Trouble::NoRayContainer)?;
 
@@ -66,11 +74,41 @@ async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Ops, Trouble> {
 
     let plan = Plan::new(cluster, facts, &webhook.settings);
     if !plan.covers(&arrival.node) {
-        return Ok(Ops::default());
+        return Ok(ops);
     }
     let hostname = naming::choose(&webhook.source, &plan.cluster, arrival.naming(&plan), &request.uid).await;
     tracing::debug!(key.namespace, cluster = key.name, ?hostname, level = %plan.level(), "admitting a node");
-    Ok(arrival.patch(&plan, &hostname))
+    let dns_may_lag = match arrival.reused_name(&hostname) {
+        Some(name) => webhook.source.was_held_lately(&plan.cluster, name),
+        None => hostname == Hostname::DashedIp && webhook.source.is_live(),
+    };
+    Ok(arrival.patch(&plan, &hostname, dns_may_lag))
+}
+
+async fn job(webhook: &Webhook, request: &Request<'_>) -> Result<Ops, Trouble> {
+    let job: Job = request.object()?;
+    let Some(owner) = job.metadata.ray_controller() else { return Ok(Ops::default()) };
+    let namespace = namespace(request, &job.metadata.namespace);
+    let submitted_to = || {
+        Some(
+            webhook
+                .source
+                .world()
+                .service(namespace, job.dashboard_service()?)?
+                .selected_cluster()?
+                .to_owned(),
+        )
+    };
+    let name = if owner.kind == "RayCluster" { Some(owner.name.clone()) } else { submitted_to() };
+    let known = match name {
+        Some(name) => webhook.source.cluster(&Key::new(namespace, &name), |_| true).await?,
+        None => None,
+    };
+    // Without its cluster, the Namespace still says whether raymesh is wanted.
+    let cluster = known.unwrap_or_else(|| Arc::new(RayCluster::stock(namespace, &owner.name)));
+    let facts = webhook.source.facts(&cluster).await?;
+    let plan = Plan::new(cluster, facts, &webhook.settings);
+    Ok(if plan.level() == Level::Off { Ops::default() } else { patch::prepare_job(&plan, &job) })
 }
 
 async fn service(webhook: &Webhook, request: &Request<'_>) -> Result<Ops, Trouble> {

@@ -31,7 +31,7 @@ pub async fn choose(source: &Source, cluster: &RayCluster, naming: Naming, seed:
         None
     });
     let unique = || free_in_cache(source, cluster, sequence.unique(seed), 1).pop();
-    stable.or_else(unique).map_or(Hostname::Unchanged, Hostname::New)
+    stable.map(Hostname::Stable).or_else(|| unique().map(Hostname::Unique)).unwrap_or(Hostname::Unchanged)
 }
 
 /// KubeRay gives an index to one living Pod only, so the name's holder can only be an old Pod,

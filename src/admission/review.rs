@@ -88,6 +88,7 @@ pub enum Operation {
 pub enum Subject {
     Pod,
     Service,
+    Job,
     Other,
 }
 
@@ -96,6 +97,7 @@ impl Subject {
         match self {
             Self::Pod => "Pod",
             Self::Service => "Service",
+            Self::Job => "Job",
             Self::Other => "other",
         }
     }
@@ -115,6 +117,7 @@ impl<'a> Request<'a> {
         match (self.kind.group.as_ref(), self.kind.kind.as_ref(), self.sub_resource.as_ref()) {
             ("", "Pod", "") => Subject::Pod,
             ("", "Service", "") => Subject::Service,
+            ("batch", "Job", "") => Subject::Job,
             _ => Subject::Other,
         }
     }

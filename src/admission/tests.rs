@@ -15,7 +15,7 @@ use super::{Metrics, Webhook};
 use crate::cluster::{Key, Kind, Source, World};
 use crate::istio::RESERVED_PORTS;
 use crate::owned::MeshService;
-use crate::plan::{Plan, Settings};
+use crate::plan::Plan;
 
 const UNKNOWN: &str = "fromTheFuture";
 
@@ -149,7 +149,7 @@ fn admit(world: World, kind: &str, object: &Value) -> Value {
     let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
         .to_string();
     let metrics = Metrics::register(&prometheus::Registry::new()).unwrap();
-    let webhook = Webhook { source: Arc::new(Source::fixed(world)), settings: Settings::default(), metrics };
+    let webhook = Webhook { source: Arc::new(Source::fixed(world)), settings: Arc::default(), metrics };
     let mut object = object.clone();
     if let Verdict::Patched(ops) =
         mutate(&webhook, &Request::parse(body.as_bytes()).unwrap()).now_or_never().unwrap()
@@ -228,7 +228,7 @@ proptest! {
     fn ports_never_overlap_and_the_service_has_them(cluster in cluster()) {
         let world = cluster.world(&[]);
         let view = Arc::clone(&world.cluster("ml", &cluster.name).unwrap().cluster);
-        let plan = Plan::new(Arc::clone(&view), world.facts(&view), &Settings::default());
+        let plan = Plan::new(Arc::clone(&view), world.facts(&view), &Arc::default());
         let declared = MeshService::of(&plan, &[]).unwrap().ports;
         prop_assert!(declared.len() <= 1024);
         for (group, _, pod) in cluster.admit_all() {

@@ -13,6 +13,9 @@ pub const LEVEL: &str = "raymesh.dev/level";
 /// A copy of `spec.hostname`, so that a read of metadata alone shows which names are held.
 pub const HOSTNAME: &str = "raymesh.dev/hostname";
 
+/// `true` on the Pods of KubeRay's Jobs, which are not nodes but must finish beside a sidecar.
+pub const HELPER: &str = "raymesh.dev/helper";
+
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
 /// The value of [`MANAGED_BY`] on raymesh's objects, and its name as a field manager.

@@ -1,37 +1,50 @@
 //! What is wrong with a cluster as it runs now.
 
 use super::rules::{self, Rule};
+use super::traffic;
 use crate::api::{Finding, Level, annotations};
 use crate::istio::Membership;
-use crate::plan::{Maker, Member, Plan, Reason};
-use crate::ray::{Form, NodeKind, StartCommand, labels};
+use crate::plan::{Maker, Member, Mesh, Plan, Reason};
+use crate::ray::{Form, NodeKind, PortSet, StartCommand, labels};
 
-/// `living` holds the Pods that are neither finished nor terminating.
-pub fn live(plan: &Plan, living: &[&Member]) -> Vec<Finding> {
+pub struct Running<'a> {
+    pub plan: &'a Plan,
+    pub mesh: &'a Mesh,
+    /// The Pods that are neither finished nor terminating.
+    pub living: &'a [&'a Member],
+    pub mesh_service_ports: &'a PortSet,
+}
+
+/// Causes come before their effects, since the first finding gives `Ready` its reason.
+pub fn live(running: &Running) -> Vec<Finding> {
     let checks = [
         level_cannot_work,
         service_name_taken,
         not_adopted,
         no_sidecar,
         not_admitted,
+        traffic::mtls_turned_off,
+        traffic::undeclared_ports,
+        traffic::operator_outside,
+        traffic::users_rule_applies,
         level_held,
         ray_start_not_found,
     ];
-    checks.into_iter().filter_map(|check| check(plan, living)).collect()
+    checks.into_iter().filter_map(|check| check(running)).collect()
 }
 
-fn on_cluster(rule: &Rule, plan: &Plan, path: &str, message: String, fix: String) -> Finding {
+pub(super) fn on_cluster(rule: &Rule, plan: &Plan, path: &str, message: String, fix: String) -> Finding {
     rule.at("RayCluster", &plan.cluster.meta, path, message, fix)
 }
 
-fn level_cannot_work(plan: &Plan, _: &[&Member]) -> Option<Finding> {
+fn level_cannot_work(&Running { plan, .. }: &Running) -> Option<Finding> {
     let obstacle = plan.decision.refusal?;
     let message = format!("Level {} cannot work: {obstacle}.", plan.wishes.level?);
     let fix = format!("Ask for {}, or remove {}.", obstacle.highest_level(), annotations::LEVEL);
     Some(on_cluster(&rules::LEVEL_CANNOT_WORK, plan, "metadata.annotations", message, fix))
 }
 
-fn service_name_taken(plan: &Plan, _: &[&Member]) -> Option<Finding> {
+fn service_name_taken(&Running { plan, .. }: &Running) -> Option<Finding> {
     let service = plan.facts.service_named(&plan.names.service)?;
     let message =
         format!("Service {} is not raymesh's, so the nodes' names will not resolve.", plan.names.service);
@@ -40,7 +53,7 @@ fn service_name_taken(plan: &Plan, _: &[&Member]) -> Option<Finding> {
         .then(|| on_cluster(&rules::SERVICE_NAME_TAKEN, plan, "metadata.name", message, fix))
 }
 
-fn ray_start_not_found(plan: &Plan, _: &[&Member]) -> Option<Finding> {
+fn ray_start_not_found(&Running { plan, .. }: &Running) -> Option<Finding> {
     let group =
         plan.cluster.groups().find(|group| group.node.form == Form::NotFound && plan.covers(&group.node))?;
     let message = format!(
@@ -51,14 +64,14 @@ fn ray_start_not_found(plan: &Plan, _: &[&Member]) -> Option<Finding> {
     Some(on_cluster(&rules::RAY_START_NOT_FOUND, plan, "spec", message, fix))
 }
 
-fn not_adopted(plan: &Plan, _: &[&Member]) -> Option<Finding> {
+fn not_adopted(&Running { plan, .. }: &Running) -> Option<Finding> {
     let message = "The head was started without raymesh, so the cluster is left as it is.".to_owned();
     let fix = format!("Adopt it by restarting its Pods, which ends running work: {}", restart_command(plan));
     (plan.decision.reason == Reason::HeadPredates)
         .then(|| on_cluster(&rules::NOT_ADOPTED, plan, "spec", message, fix))
 }
 
-fn level_held(plan: &Plan, _: &[&Member]) -> Option<Finding> {
+fn level_held(&Running { plan, .. }: &Running) -> Option<Finding> {
     let message = format!(
         "The cluster stays at {} while Pods of that level live, though it would now get {}.",
         plan.level(),
@@ -68,14 +81,14 @@ fn level_held(plan: &Plan, _: &[&Member]) -> Option<Finding> {
     (plan.decision.reason == Reason::Held).then(|| on_cluster(&rules::LEVEL_HELD, plan, "spec", message, fix))
 }
 
-fn not_admitted(plan: &Plan, living: &[&Member]) -> Option<Finding> {
+fn not_admitted(&Running { plan, living, .. }: &Running) -> Option<Finding> {
     let strays = Pods::among(living, |member| plan.level() != Level::Off && member.level.is_none())?;
     let message = format!("{strays} started without raymesh, and so on ports that no Service declares.");
     let fix = format!("Have KubeRay replace them: {}", strays.delete_command(plan));
     Some(on_cluster(&rules::POD_NOT_ADMITTED, plan, "spec", message, fix))
 }
 
-fn no_sidecar(plan: &Plan, living: &[&Member]) -> Option<Finding> {
+fn no_sidecar(&Running { plan, living, .. }: &Running) -> Option<Finding> {
     let bare = Pods::among(living, |member| plan.membership == Membership::Sidecar && !member.has_sidecar)?;
     let message = format!(
         "{bare} started without an Istio sidecar, so their traffic is plaintext, which STRICT refuses."
@@ -93,14 +106,18 @@ fn restart_command(plan: &Plan) -> String {
 }
 
 /// Some of a cluster's Pods. One finding speaks for them all, however many they are.
-struct Pods<'a>(Vec<&'a Member>);
+pub(super) struct Pods<'a>(Vec<&'a Member>);
 
 impl<'a> Pods<'a> {
     const NAMED: usize = 5;
 
-    fn among(living: &[&'a Member], test: impl Fn(&Member) -> bool) -> Option<Self> {
+    pub(super) fn among(living: &[&'a Member], test: impl Fn(&Member) -> bool) -> Option<Self> {
         let pods: Vec<&Member> = living.iter().copied().filter(|member| test(member)).collect();
         (!pods.is_empty()).then_some(Self(pods))
+    }
+
+    pub(super) fn first(&self) -> Option<&'a Member> {
+        self.0.first().copied()
     }
 
     fn names(&self) -> Vec<&str> {

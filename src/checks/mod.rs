@@ -2,6 +2,7 @@
 
 mod live;
 mod rules;
+mod traffic;
 
-pub use live::live;
+pub use live::{Running, live};
 pub use rules::Rule;

@@ -23,6 +23,14 @@ pub const POD_NOT_ADMITTED: Rule =
 pub const NO_SIDECAR: Rule = Rule { code: "RM062", severity: Severity::Warning, unready: Some("NoSidecar") };
 pub const LEVEL_HELD: Rule = Rule { code: "RM063", severity: Severity::Warning, unready: None };
 
+pub const PORT_UNDECLARED: Rule =
+    Rule { code: "RM064", severity: Severity::Warning, unready: Some("PortUndeclared") };
+pub const OPERATOR_OUTSIDE_MESH: Rule =
+    Rule { code: "RM065", severity: Severity::Warning, unready: Some("OperatorOutsideMesh") };
+pub const MTLS_TURNED_OFF: Rule =
+    Rule { code: "RM066", severity: Severity::Warning, unready: Some("MtlsTurnedOff") };
+pub const USERS_RULE_APPLIES: Rule = Rule { code: "RM067", severity: Severity::Warning, unready: None };
+
 const ALL: &[Rule] = &[
     LEVEL_CANNOT_WORK,
     SERVICE_NAME_TAKEN,
@@ -31,6 +39,10 @@ const ALL: &[Rule] = &[
     POD_NOT_ADMITTED,
     NO_SIDECAR,
     LEVEL_HELD,
+    PORT_UNDECLARED,
+    OPERATOR_OUTSIDE_MESH,
+    MTLS_TURNED_OFF,
+    USERS_RULE_APPLIES,
 ];
 
 impl Rule {

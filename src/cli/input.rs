@@ -30,7 +30,7 @@ fn add(world: &mut World, mut manifest: Value) -> anyhow::Result<()> {
     if let Some(Value::Object(metadata)) = manifest.get_mut("metadata") {
         metadata.insert("namespace".to_owned(), key.namespace.as_str().into());
     }
-    let object = kind.decode(&manifest.to_string()).with_context(|| format!("{kind:?} {}", key.name))?;
+    let object = kind.decode(&manifest.to_string()).with_context(|| format!("{kind} {}", key.name))?;
     world.set(kind, &key, object);
     Ok(())
 }

@@ -4,6 +4,7 @@ mod admin;
 mod input;
 mod logging;
 mod serve;
+mod settings;
 
 use std::io::Write;
 use std::process::ExitCode;

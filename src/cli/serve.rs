@@ -18,11 +18,11 @@ use tokio::task::JoinSet;
 use tracing::level_filters::LevelFilter;
 
 use super::admin::Admin;
+use super::settings::SettingFlags;
 use super::{input, logging};
 use crate::admission::{self, Webhook};
 use crate::cluster::{self, Source};
 use crate::controller::{self, Controller};
-use crate::plan::{ClusterDomain, Settings};
 use crate::tls;
 
 /// How long requests in flight get to finish, and the Lease to be given up.
@@ -54,10 +54,6 @@ pub struct Options {
     #[arg(long, env = "RAYMESH_STANDALONE", value_name = "FILE", num_args = 0.., conflicts_with = "kubeconfig")]
     standalone: Option<Vec<PathBuf>>,
 
-    /// The cluster's DNS suffix, as istiod and KubeRay know it
-    #[arg(long, env = "RAYMESH_CLUSTER_DOMAIN", value_name = "DOMAIN", default_value_t)]
-    cluster_domain: ClusterDomain,
-
     /// How long to go on serving after SIGTERM, while the API server still has this address
     #[arg(long, env = "RAYMESH_SHUTDOWN_DELAY_SECONDS", value_name = "SECONDS", default_value_t = 5)]
     shutdown_delay_seconds: u16,
@@ -65,6 +61,9 @@ pub struct Options {
     /// off, error, warn, info or debug
     #[arg(long, env = "RAYMESH_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
+
+    #[command(flatten)]
+    settings: SettingFlags,
 }
 
 pub fn run(options: Options) -> anyhow::Result<()> {
@@ -83,7 +82,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         (_, _, Some(_)) => tls::self_signed()?,
         _ => bail!("give --tls-cert and --tls-key, or --standalone"),
     };
-    let settings = Settings { cluster_domain: options.cluster_domain };
+    let settings = options.settings.into_settings();
     let registry = Registry::new();
     let mut tasks = JoinSet::new();
 
@@ -93,12 +92,12 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         Arc::new(Source::fixed(input::read_world(files)?))
     } else {
         let client = connect(options.kubeconfig.as_deref()).await?;
-        let source = Arc::new(Source::live(client.clone()));
+        let source = Arc::new(Source::live(client.clone(), &settings));
         let (touch, touched) = futures::channel::mpsc::unbounded();
         let (set_leader, is_leader) = watch::channel(false);
         let metrics = controller::Metrics::register(&registry)?;
         let controller =
-            Controller::new(client.clone(), Arc::clone(&source), settings.clone(), metrics, is_leader);
+            Controller::new(client.clone(), Arc::clone(&source), Arc::clone(&settings), metrics, is_leader);
         let watched = Arc::clone(&source);
         tasks.spawn(async move { cluster::watch(&watched, touch).await });
         tasks.spawn(controller.run(touched));

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use kube::api::{ApiResource, GroupVersionKind};
 use serde::Deserialize;
 
+use super::Config;
 use crate::api::{Condition, RayMesh, Status};
+use crate::istio;
 use crate::plan::Member;
 use crate::ray::manifest::{self, Meta, Service};
-use crate::ray::{RayCluster, ServeSettings};
+use crate::ray::{Operator, RayCluster, ServeSettings, labels};
 
 /// An object's place. A Namespace's own `namespace` is empty.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,6 +33,9 @@ pub enum Kind {
     RayCluster,
     RayService,
     RayMesh,
+    /// The Pods of KubeRay's operator.
+    Operator,
+    Istio(istio::Kind),
 }
 
 #[derive(Debug)]
@@ -41,6 +46,8 @@ pub enum Object {
     RayCluster(StoredCluster),
     RayService(Arc<ServeSettings>),
     RayMesh(StoredMesh),
+    Operator(Arc<Operator>),
+    Istio(istio::Kind, Config),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -55,6 +62,12 @@ pub struct StoredMesh {
     pub owner_uid: String,
     /// `None` if it is absent or cannot be read. Either way it is written anew.
     pub status: Option<Status>,
+}
+
+impl std::fmt::Display for Kind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.resource().kind)
+    }
 }
 
 #[derive(Deserialize)]
@@ -74,19 +87,40 @@ struct JustConditions {
 }
 
 impl Kind {
-    pub const ALL: [Self; 6] =
-        [Self::Namespace, Self::Pod, Self::Service, Self::RayCluster, Self::RayService, Self::RayMesh];
+    pub const ALL: [Self; 11] = [
+        Self::Namespace,
+        Self::Pod,
+        Self::Service,
+        Self::RayCluster,
+        Self::RayService,
+        Self::RayMesh,
+        Self::Operator,
+        Self::Istio(istio::Kind::PeerAuthentication),
+        Self::Istio(istio::Kind::DestinationRule),
+        Self::Istio(istio::Kind::VirtualService),
+        Self::Istio(istio::Kind::EnvoyFilter),
+    ];
 
     pub fn resource(self) -> ApiResource {
         let (group, version, kind, plural) = match self {
             Self::Namespace => ("", "v1", "Namespace", "namespaces"),
-            Self::Pod => ("", "v1", "Pod", "pods"),
+            Self::Pod | Self::Operator => ("", "v1", "Pod", "pods"),
             Self::Service => ("", "v1", "Service", "services"),
             Self::RayCluster => ("ray.io", "v1", "RayCluster", "rayclusters"),
             Self::RayService => ("ray.io", "v1", "RayService", "rayservices"),
             Self::RayMesh => (RayMesh::GROUP, RayMesh::VERSION, RayMesh::KIND, RayMesh::PLURAL),
+            Self::Istio(kind) => kind.coordinates().into(),
         };
         ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
+    }
+
+    /// Narrows the watch, so that the API server sends only what raymesh would keep.
+    pub fn label_selector(self) -> Option<String> {
+        match self {
+            Self::Pod => Some(format!("{} in (head,worker)", labels::NODE_TYPE)),
+            Self::Operator => Some(format!("{}={}", Operator::LABEL.0, Operator::LABEL.1)),
+            _ => None,
+        }
     }
 
     /// The kind of a manifest, in any version of its group.
@@ -126,6 +160,11 @@ impl Kind {
             Self::RayService => Object::RayService(Arc::new(ServeSettings::of(&serde_json::from_str::<
                 manifest::RayService,
             >(json)?))),
+            Self::Operator => {
+                return Ok(Operator::read(&serde_json::from_str(json)?)
+                    .map(|operator| Object::Operator(Arc::new(operator))));
+            }
+            Self::Istio(kind) => Object::Istio(kind, Config::decode(kind, json)?),
             Self::RayMesh => {
                 let meta = serde_json::from_str::<JustMeta>(json)?.metadata;
                 Object::RayMesh(StoredMesh {

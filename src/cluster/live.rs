@@ -36,7 +36,7 @@ impl Raw {
         let log = |error: &serde_json::Error| {
             let Key { namespace, name } = self.key();
             tracing::warn!(
-                ?kind,
+                %kind,
                 namespace,
                 name,
                 column = error.column(),

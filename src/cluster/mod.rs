@@ -1,11 +1,14 @@
 //! Where facts come from: watches that fill a trimmed cache, and live reads for what it lacks.
 
+mod config;
 mod kind;
 mod live;
+mod releases;
 mod source;
 mod watch;
 mod world;
 
+pub use config::Config;
 pub use kind::{Key, Kind, StoredMesh};
 pub use source::{Source, Unavailable};
 pub use watch::watch;

@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kube::Client;
-use parking_lot::{RwLock, RwLockReadGuard};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::watch;
 
 use super::kind::{Key, Kind, Object};
+use super::releases::Releases;
 use super::{World, live};
-use crate::plan::Facts;
+use crate::istio;
+use crate::plan::{Facts, Settings};
 use crate::ray::RayCluster;
 
 /// A request can arrive just before the caches are filled.
@@ -33,8 +34,7 @@ pub struct Source {
     pub(super) client: Option<Client>,
     /// The kinds that have not been listed yet.
     pub(super) unlisted: watch::Sender<BTreeSet<Kind>>,
-    /// False from a break in the watch on Pods until it delivers again.
-    pub(super) follows_pods: AtomicBool,
+    pub(super) releases: Mutex<Releases>,
 }
 
 impl Source {
@@ -43,14 +43,18 @@ impl Source {
             world: world.into(),
             client: None,
             unlisted: watch::Sender::default(),
-            follows_pods: true.into(),
+            releases: Releases::new(Duration::ZERO).into(),
         }
     }
 
     /// Empty until [`super::watch`] runs.
-    pub fn live(client: Client) -> Self {
-        let unlisted = watch::Sender::new(Kind::ALL.into());
-        Self { world: RwLock::default(), client: Some(client), unlisted, follows_pods: false.into() }
+    pub fn live(client: Client, settings: &Settings) -> Self {
+        // Without EnvoyFilters raymesh is given no right to them.
+        let is_wanted =
+            |kind: &Kind| settings.envoy_filters || *kind != Kind::Istio(istio::Kind::EnvoyFilter);
+        let unlisted = watch::Sender::new(Kind::ALL.into_iter().filter(is_wanted).collect());
+        let releases = Releases::new(Duration::from_secs(settings.dns_cache_seconds.into())).into();
+        Self { world: RwLock::default(), client: Some(client), unlisted, releases }
     }
 
     pub fn is_live(&self) -> bool {
@@ -72,7 +76,16 @@ impl Source {
 
     /// Whether the cache can be trusted to know of every Pod that is more than a moment old.
     pub fn follows_pods(&self) -> bool {
-        self.follows_pods.load(Ordering::Relaxed)
+        !self.is_live() || self.releases.lock().is_following()
+    }
+
+    /// Whether a DNS cache may hold an earlier Pod's address for this name.
+    pub fn was_held_lately(&self, cluster: &RayCluster, hostname: &str) -> bool {
+        let key = Key::new(&cluster.meta.namespace, &cluster.meta.name);
+        // The cache first: a release is recorded before the cache forgets the Pod.
+        let is_still_cached = self.world().roster(cluster).is_some_and(|roster| roster.holds(hostname));
+        self.is_live()
+            && (is_still_cached || self.releases.lock().may_include(&key, hostname, Instant::now()))
     }
 
     /// A RayCluster, from the cache if that has one that `will_do`. Pods arrive milliseconds after

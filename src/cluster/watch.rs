@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 use std::pin::pin;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use futures::channel::mpsc::UnboundedSender;
@@ -13,7 +12,7 @@ use kube::{Api, Client};
 use super::Source;
 use super::kind::{Key, Kind, Object};
 use super::live::Raw;
-use crate::ray::{Version, labels};
+use crate::ray::Version;
 
 /// Small pages keep the memory at start-up near that of the trimmed cache.
 const PAGE_SIZE: u32 = 100;
@@ -36,8 +35,9 @@ pub async fn watch(source: &Source, touched: UnboundedSender<Key>) {
             read_version(source, client).await;
         }
     };
+    let kinds = source.unlisted.borrow().clone();
     let follow = |kind| Follower { source, kind, touched: &touched, listed: HashSet::new() }.run(client);
-    futures::future::join(futures::future::join_all(Kind::ALL.map(follow)), refresh).await;
+    futures::future::join(futures::future::join_all(kinds.into_iter().map(follow)), refresh).await;
 }
 
 async fn read_version(source: &Source, client: &Client) {
@@ -65,9 +65,7 @@ struct Follower<'a> {
 impl Follower<'_> {
     async fn run(mut self, client: &Client) {
         let mut config = watcher::Config::default().page_size(PAGE_SIZE);
-        if self.kind == Kind::Pod {
-            config = config.labels(&format!("{} in (head,worker)", labels::NODE_TYPE));
-        }
+        config.label_selector = self.kind.label_selector();
         let mut pause = Pause::default();
         loop {
             let mut events =
@@ -81,21 +79,21 @@ impl Follower<'_> {
                     }
                     Err(error) => {
                         self.set_following(false);
-                        if is_not_served(&error) {
+                        if is_not_served(self.kind, &error) {
                             break;
                         }
                         if pause.is_first() && !is_expiry(&error) {
-                            tracing::warn!(kind = ?self.kind, %error, "a watch broke; trying on");
+                            tracing::warn!(kind = %self.kind, %error, "a watch broke; trying on");
                         }
                         pause.wait().await;
                     }
                 }
             }
             if pause.is_first() {
-                tracing::info!(kind = ?self.kind, "this kind is not installed; waiting for it");
+                tracing::info!(kind = %self.kind, "this kind is not installed, or may not be read; waiting for it");
             }
             self.start_list();
-            self.finish_list();
+            self.finish_list(false);
             pause.wait().await;
         }
     }
@@ -108,7 +106,7 @@ impl Follower<'_> {
                 self.listed.insert(raw.key());
                 return;
             }
-            Event::InitDone => self.finish_list(),
+            Event::InitDone => self.finish_list(true),
             Event::Apply(raw) => self.set(&raw.key(), raw.decode(self.kind)),
             Event::Delete(raw) => self.set(&raw.key(), None),
         }
@@ -121,17 +119,34 @@ impl Follower<'_> {
     }
 
     /// Forgets what went away while the watch was broken.
-    fn finish_list(&mut self) {
+    fn finish_list(&mut self, is_served: bool) {
         let listed = std::mem::take(&mut self.listed);
         let known = self.source.world().keys(self.kind);
         for key in known.iter().filter(|key| !listed.contains(key)) {
             self.set(key, None);
         }
+        let touched = self.source.world.write().set_served(self.kind, is_served);
+        self.announce(touched);
         self.source.unlisted.send_if_modified(|kinds| kinds.remove(&self.kind));
     }
 
     fn set(&self, key: &Key, object: Option<Object>) {
+        if self.kind == Kind::Pod && object.is_none() {
+            self.record_release(key);
+        }
         let touched = self.source.world.write().set(self.kind, key, object);
+        self.announce(touched);
+    }
+
+    fn record_release(&self, pod: &Key) {
+        let held =
+            self.source.world().pod(pod).and_then(|pod| Some((pod.cluster.clone(), pod.hostname.clone()?)));
+        if let Some((cluster, hostname)) = held {
+            self.source.releases.lock().record(Key::new(&pod.namespace, &cluster), hostname, Instant::now());
+        }
+    }
+
+    fn announce(&self, touched: Vec<Key>) {
         // The controller starts with a look at every cluster, and until then nobody is listening.
         if self.source.is_filled() {
             for cluster in touched {
@@ -142,14 +157,15 @@ impl Follower<'_> {
 
     fn set_following(&self, is_following: bool) {
         if self.kind == Kind::Pod {
-            self.source.follows_pods.store(is_following, Ordering::Relaxed);
+            self.source.releases.lock().set_following(is_following, Instant::now());
         }
     }
 }
 
-fn is_not_served(error: &watcher::Error) -> bool {
+/// raymesh can admit Pods without Istio's kinds, so a missing right to them does not keep it unready.
+fn is_not_served(kind: Kind, error: &watcher::Error) -> bool {
     use watcher::Error::{InitialListFailed, WatchStartFailed};
-    matches!(error, InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status)) if status.code == 404)
+    matches!(error, InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status)) if status.code == 404 || (status.code == 403 && matches!(kind, Kind::Istio(_))))
 }
 
 /// The API server forgets old versions as a matter of course, and the watcher then lists again.

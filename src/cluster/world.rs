@@ -1,18 +1,25 @@
 //! All that raymesh knows, as plain state. Watches fill it, or files do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::Config;
 use super::kind::{Key, Kind, Object, StoredCluster, StoredMesh};
-use crate::plan::{Facts, Member, Roster, mesh_service_name};
+use crate::istio::{self, Policies};
+use crate::plan::{Facts, Member, Mesh, Roster, mesh_service_name};
 use crate::ray::manifest::{Meta, Service};
-use crate::ray::{RayCluster, ServeSettings, Version};
+use crate::ray::{Operator, RayCluster, ServeSettings, Version};
 
 type ByName<T> = BTreeMap<String, T>;
 
 #[derive(Debug, Default)]
 pub struct World {
     namespaces: ByName<Space>,
+    operators: BTreeMap<Key, Arc<Operator>>,
+    /// Apart from the namespaces, because a policy in one can reach another.
+    configs: BTreeMap<istio::Kind, BTreeMap<Key, Config>>,
+    /// The kinds that the API server does not serve, or that raymesh may not read.
+    unserved: BTreeSet<Kind>,
     pub kubernetes: Option<Version>,
 }
 
@@ -34,6 +41,45 @@ struct Space {
 impl World {
     /// Stores an object, or with `None` forgets it. Returns the RayClusters that this may matter to.
     pub fn set(&mut self, kind: Kind, key: &Key, object: Option<Object>) -> Vec<Key> {
+        match (kind, object) {
+            (_, Some(Object::Operator(operator))) => self.set_operator(key, Some(operator)),
+            (Kind::Operator, None) => self.set_operator(key, None),
+            (_, Some(Object::Istio(kind, config))) => self.set_config(kind, key, Some(config)),
+            (Kind::Istio(kind), None) => self.set_config(kind, key, None),
+            (_, object) => self.set_in_namespace(kind, key, object),
+        }
+    }
+
+    pub fn set_served(&mut self, kind: Kind, is_served: bool) -> Vec<Key> {
+        let changed = if is_served { self.unserved.remove(&kind) } else { self.unserved.insert(kind) };
+        self.every_cluster_if(changed)
+    }
+
+    pub fn serves(&self, kind: Kind) -> bool {
+        !self.unserved.contains(&kind)
+    }
+
+    fn every_cluster_if(&self, changed: bool) -> Vec<Key> {
+        if changed { self.keys(Kind::RayCluster) } else { Vec::new() }
+    }
+
+    fn set_operator(&mut self, key: &Key, operator: Option<Arc<Operator>>) -> Vec<Key> {
+        let changed = put(&mut self.operators, key, operator);
+        self.every_cluster_if(changed)
+    }
+
+    fn set_config(&mut self, kind: istio::Kind, key: &Key, new: Option<Config>) -> Vec<Key> {
+        let configs = self.configs.entry(kind).or_default();
+        let owner = |config: &Config| match config {
+            Config::Ours(ours) => Some(Key::new(&key.namespace, &ours.cluster)),
+            _ => None,
+        };
+        let owners: Option<Vec<Key>> = configs.get(key).into_iter().chain(&new).map(owner).collect();
+        let changed = put(configs, key, new);
+        owners.filter(|_| changed).unwrap_or_else(|| self.every_cluster_if(changed))
+    }
+
+    fn set_in_namespace(&mut self, kind: Kind, key: &Key, object: Option<Object>) -> Vec<Key> {
         let namespace = if kind == Kind::Namespace { &key.name } else { &key.namespace };
         let space = self.namespaces.entry(namespace.clone()).or_default();
         let name = key.name.as_str();
@@ -52,6 +98,7 @@ impl World {
             (Kind::RayMesh, None) => itself_if(put(&mut space.meshes, name, None), name),
             (_, Some(Object::RayService(serve))) => space.set_ray_service(name, Some(serve)),
             (Kind::RayService, None) => space.set_ray_service(name, None),
+            _ => Vec::new(),
         };
         if space.is_empty() {
             self.namespaces.remove(namespace);
@@ -60,7 +107,11 @@ impl World {
     }
 
     pub fn keys(&self, kind: Kind) -> Vec<Key> {
-        let mut keys = Vec::new();
+        let mut keys = match kind {
+            Kind::Operator => return self.operators.keys().cloned().collect(),
+            Kind::Istio(kind) => return self.configs_of(kind).map(|(key, _)| key.clone()).collect(),
+            _ => Vec::new(),
+        };
         for (namespace, space) in &self.namespaces {
             let key = |name: &String| Key::new(namespace, name);
             match kind {
@@ -70,6 +121,7 @@ impl World {
                 Kind::RayCluster => keys.extend(space.clusters.keys().map(key)),
                 Kind::RayService => keys.extend(space.ray_services.keys().map(key)),
                 Kind::RayMesh => keys.extend(space.meshes.keys().map(key)),
+                Kind::Operator | Kind::Istio(_) => {}
             }
         }
         keys
@@ -90,6 +142,44 @@ impl World {
     pub fn members(&self, cluster: &RayCluster) -> Vec<Arc<Member>> {
         let members = self.roster(cluster).into_iter().flat_map(Roster::members);
         members.filter(|member| member.belongs_to(&cluster.meta.uid)).cloned().collect()
+    }
+
+    pub fn pod(&self, key: &Key) -> Option<&Member> {
+        self.namespaces.get(&key.namespace)?.pods.get(&key.name).map(AsRef::as_ref)
+    }
+
+    pub fn service(&self, namespace: &str, name: &str) -> Option<&Service> {
+        self.namespaces.get(namespace)?.services.get(name).map(AsRef::as_ref)
+    }
+
+    pub fn config(&self, kind: istio::Kind, key: &Key) -> Option<&Config> {
+        self.configs.get(&kind)?.get(key)
+    }
+
+    fn configs_of(&self, kind: istio::Kind) -> impl Iterator<Item = (&Key, &Config)> {
+        self.configs.get(&kind).into_iter().flatten()
+    }
+
+    pub fn mesh_around(&self, root_namespace: &str) -> Mesh {
+        let rules = |kind| {
+            let rules = self.configs_of(kind).filter_map(|(_, config)| match config {
+                Config::HostRule(rule) => Some(Arc::clone(rule)),
+                _ => None,
+            });
+            rules.collect()
+        };
+        let peer_authentications =
+            self.configs_of(istio::Kind::PeerAuthentication).filter_map(|(_, config)| match config {
+                Config::PeerAuthentication(policy) => Some(Arc::clone(policy)),
+                _ => None,
+            });
+        let policies = Policies {
+            root_namespace: root_namespace.to_owned(),
+            peer_authentications: peer_authentications.collect(),
+            destination_rules: rules(istio::Kind::DestinationRule),
+            virtual_services: rules(istio::Kind::VirtualService),
+        };
+        Mesh { policies, operators: self.operators.values().cloned().collect() }
     }
 
     pub fn has_ray_service(&self, namespace: &str, name: &str) -> bool {
@@ -209,7 +299,11 @@ impl Space {
 }
 
 /// Returns whether anything changed. Most events change nothing that raymesh keeps.
-fn put<T: PartialEq>(map: &mut ByName<T>, name: &str, value: Option<T>) -> bool {
+fn put<K, T>(map: &mut BTreeMap<K::Owned, T>, name: &K, value: Option<T>) -> bool
+where
+    K: ToOwned<Owned: Ord> + Ord + ?Sized,
+    T: PartialEq,
+{
     if map.get(name) == value.as_ref() {
         return false;
     }

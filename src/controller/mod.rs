@@ -33,7 +33,7 @@ const CONCURRENCY: u16 = 4;
 pub struct Controller {
     client: Client,
     source: Arc<Source>,
-    settings: Settings,
+    settings: Arc<Settings>,
     metrics: Metrics,
     is_leader: watch::Receiver<bool>,
     pace: Pace,
@@ -43,7 +43,7 @@ impl Controller {
     pub fn new(
         client: Client,
         source: Arc<Source>,
-        settings: Settings,
+        settings: Arc<Settings>,
         metrics: Metrics,
         is_leader: watch::Receiver<bool>,
     ) -> Self {

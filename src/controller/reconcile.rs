@@ -7,10 +7,11 @@ use k8s_openapi::jiff::Timestamp;
 use super::Controller;
 use super::writes::{Failure, Write};
 use crate::api::{Condition, Level, Status};
-use crate::cluster::{Key, Kind, StoredMesh};
-use crate::owned::{self, MeshService, Observed};
+use crate::cluster::{Config, Key, Kind, StoredMesh};
+use crate::istio;
+use crate::owned::{self, IstioObject, MeshService, Observed};
 use crate::patch::{self, Ops};
-use crate::plan::{Maker, Member, Plan};
+use crate::plan::{Maker, Member, Mesh, Plan};
 use crate::ray::labels;
 
 #[derive(Default)]
@@ -23,6 +24,9 @@ pub struct Outcome {
 struct Snapshot {
     plan: Plan,
     members: Vec<Arc<Member>>,
+    around: Mesh,
+    /// What stands under each name that one of our Istio objects can have, for the kinds that are served.
+    configs: Vec<(istio::Kind, String, Option<Config>)>,
     mesh: Option<StoredMesh>,
     condition: Option<Condition>,
 }
@@ -49,9 +53,10 @@ pub async fn reconcile(controller: &Controller, key: &Key) -> Outcome {
         })
     };
 
-    match send(snapshot.object_writes()).await {
+    let service = MeshService::of(&snapshot.plan, &snapshot.members);
+    match send(snapshot.object_writes(service.as_ref())).await {
         Some(_) if !is_repeat => {}
-        failure => _ = send(snapshot.status_writes(failure.as_ref())).await,
+        failure => _ = send(snapshot.status_writes(service.as_ref(), failure.as_ref())).await,
     }
     outcome
 }
@@ -63,21 +68,64 @@ impl Snapshot {
         let stored = world.cluster(&key.namespace, &key.name)?.clone();
         let (facts, members) = (world.facts(&stored.cluster), world.members(&stored.cluster));
         let mesh = world.mesh(&key.namespace, &key.name).cloned();
-        drop(world);
+        let around = world.mesh_around(&controller.settings.istio_namespace);
 
         // A Namespace that the cache lacks brings this cluster back when it arrives.
         let is_going = stored.cluster.meta.is_terminating() || facts.namespace.as_ref()?.is_terminating();
         let plan = Plan::new(stored.cluster, facts, &controller.settings);
-        (!is_going).then_some(Self { plan, members, mesh, condition: stored.condition })
+        let [for_mesh, for_head] = plan.names.rule_names();
+        let rules = [istio::Kind::DestinationRule, istio::Kind::VirtualService]
+            .map(|kind| [(kind, for_mesh.clone()), (kind, for_head.clone())]);
+        let places = rules.into_iter().flatten().chain([(istio::Kind::EnvoyFilter, for_mesh)]);
+        let configs = places
+            .filter(|&(kind, _)| world.serves(Kind::Istio(kind)))
+            .map(|(kind, name)| {
+                (kind, name.clone(), world.config(kind, &Key::new(&key.namespace, &name)).cloned())
+            })
+            .collect();
+        (!is_going).then_some(Self { plan, members, around, configs, mesh, condition: stored.condition })
     }
 
-    fn object_writes(&self) -> Vec<Write> {
-        self.mesh_service_write().into_iter().chain(self.kuberay_service_writes()).collect()
+    fn object_writes(&self, service: Option<&MeshService>) -> Vec<Write> {
+        self.mesh_service_write(service)
+            .into_iter()
+            .chain(self.kuberay_service_writes())
+            .chain(self.istio_writes(service))
+            .collect()
     }
 
-    fn mesh_service_write(&self) -> Option<Write> {
+    fn istio_writes(&self, service: Option<&MeshService>) -> impl Iterator<Item = Write> {
+        let wanted =
+            service.map(|service| IstioObject::all(&self.plan, &self.around, service)).unwrap_or_default();
+        self.configs.iter().filter_map(move |(istio_kind, name, current)| {
+            let wanted = wanted.iter().find(|object| object.kind == *istio_kind && object.name == *name);
+            let (kind, name) = (Kind::Istio(*istio_kind), name.clone());
+            match (wanted, current) {
+                (Some(wanted), Some(Config::Ours(ours)))
+                    if ours.is(&self.plan.cluster.meta.uid, &wanted.spec) =>
+                {
+                    None
+                }
+                (Some(wanted), Some(Config::Ours(ours))) => {
+                    let mut ops = replacement(&wanted.manifest(&self.plan), "spec");
+                    ops.require(&["metadata", "uid"], ours.uid.as_str());
+                    Some(Write::Patch { kind, name, ops })
+                }
+                // If the name is somebody else's, this fails, and the status says so.
+                (Some(wanted), _) => {
+                    Some(Write::Create { kind, name, manifest: wanted.manifest(&self.plan) })
+                }
+                (None, Some(Config::Ours(ours))) => {
+                    Some(Write::Delete { kind, name, uid: Some(ours.uid.clone()) })
+                }
+                (None, _) => None,
+            }
+        })
+    }
+
+    fn mesh_service_write(&self, wanted: Option<&MeshService>) -> Option<Write> {
         let (kind, name) = (Kind::Service, self.plan.names.service.clone());
-        match (MeshService::of(&self.plan, &self.members), self.plan.facts.service_named(&name)) {
+        match (wanted, self.plan.facts.service_named(&name)) {
             (None, None) => None,
             (Some(wanted), None) => Some(Write::Create { kind, name, manifest: wanted.manifest() }),
             (_, Some(current))
@@ -117,7 +165,7 @@ impl Snapshot {
         )
     }
 
-    fn status_writes(&self, failure: Option<&Failure>) -> Vec<Write> {
+    fn status_writes(&self, service: Option<&MeshService>, failure: Option<&Failure>) -> Vec<Write> {
         let cluster = &self.plan.cluster;
         let (kind, name) = (Kind::RayMesh, cluster.meta.name.clone());
         let mut writes = Vec::new();
@@ -134,6 +182,8 @@ impl Snapshot {
             .and_then(|mesh| mesh.status.as_ref());
         let observed = Observed {
             members: &self.members,
+            mesh: &self.around,
+            service,
             write_failure: failure.map(ToString::to_string),
             previous,
             previous_on_cluster: self.condition.as_ref(),
@@ -143,7 +193,7 @@ impl Snapshot {
         if previous != Some(&status) {
             let manifest = owned::raymesh(cluster, &status);
             writes.push(match self.mesh {
-                Some(_) => Write::Patch { kind, name, ops: replacement(&manifest) },
+                Some(_) => Write::Patch { kind, name, ops: replacement(&manifest, "status") },
                 None => Write::Create { kind, name, manifest },
             });
         }
@@ -168,10 +218,11 @@ impl Snapshot {
     }
 }
 
-/// Replaces the whole status, so that nothing that somebody else put there lingers.
-fn replacement(manifest: &serde_json::Value) -> Ops {
+/// Replaces a whole field, so that nothing that somebody else put there lingers.
+fn replacement(manifest: &serde_json::Value, field: &str) -> Ops {
     let mut ops = Ops::default();
-    ops.add(&["status"], manifest.get("status").cloned());
+    ops.add(&[field], manifest.get(field).cloned());
+    ops.add(&["metadata", "labels"], manifest.pointer("/metadata/labels").cloned());
     ops.add(&["metadata", "ownerReferences"], manifest.pointer("/metadata/ownerReferences").cloned());
     ops
 }

@@ -52,9 +52,9 @@ pub struct Failure {
 impl Write {
     fn describe(&self) -> String {
         match self {
-            Self::Create { kind, name, .. } => format!("create {kind:?} {name}"),
-            Self::Patch { kind, name, .. } => format!("update {kind:?} {name}"),
-            Self::Delete { kind, name, .. } => format!("delete {kind:?} {name}"),
+            Self::Create { kind, name, .. } => format!("create {kind} {name}"),
+            Self::Patch { kind, name, .. } => format!("update {kind} {name}"),
+            Self::Delete { kind, name, .. } => format!("delete {kind} {name}"),
             Self::Condition(_) => "update the RayCluster's condition".to_owned(),
             Self::Event(_) => "record an Event".to_owned(),
         }

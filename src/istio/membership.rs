@@ -21,6 +21,12 @@ pub enum Membership {
     Sidecar,
 }
 
+/// Whether a running Pod is in the mesh, by what Istio has done to it.
+pub fn has_joined(containers: &[String], annotations: &Map) -> bool {
+    containers.iter().any(|name| name == PROXY_CONTAINER)
+        || annotations.get("ambient.istio.io/redirection").is_some_and(|value| value == "enabled")
+}
+
 /// A Pod or Pod template, as far as membership depends on it.
 pub struct Workload<'a> {
     pub namespace: &'a str,

@@ -1,9 +1,14 @@
 //! What Istio means: who is in the mesh, and how it reads a port.
 
+mod kind;
 mod membership;
+mod policy;
 mod protocol;
+pub mod sidecar;
 
-pub use membership::{Membership, PROXY_CONTAINER, Workload};
+pub use kind::Kind;
+pub use membership::{Membership, PROXY_CONTAINER, Workload, has_joined};
+pub use policy::{HostRule, Identity, MtlsMode, PeerAuthentication, Policies};
 pub use protocol::Selected;
 
 /// The ports that the sidecar and ztunnel keep for themselves, in every Pod.

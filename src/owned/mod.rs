@@ -2,11 +2,13 @@
 
 #![expect(clippy::indexing_slicing, reason = "a JSON object takes any key")]
 
+mod istio;
 mod service;
 mod status;
 
 use serde_json::{Value, json};
 
+pub use istio::IstioObject;
 pub use service::MeshService;
 pub use status::{Observed, is_noteworthy, status};
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::MeshService;
 use crate::api::{Condition, Finding, Head, Level, NameStyle, NodeCounts, Status};
-use crate::checks::{self, Rule};
-use crate::plan::{Member, Plan};
+use crate::checks::{self, Rule, Running};
+use crate::plan::{Member, Mesh, Plan};
 use crate::ray::NodeKind;
 
 /// More would bury the first, and make the object grow with the cluster.
@@ -17,6 +18,8 @@ const HEAD_NOT_READY: &str = "HeadNotReady";
 /// What the status depends on, besides the plan.
 pub struct Observed<'a> {
     pub members: &'a [Arc<Member>],
+    pub mesh: &'a Mesh,
+    pub service: Option<&'a MeshService<'a>>,
     /// Why an object that raymesh owns is not as it should be.
     pub write_failure: Option<String>,
     pub previous: Option<&'a Status>,
@@ -34,7 +37,9 @@ pub fn status(plan: &Plan, observed: &Observed) -> Status {
         living.iter().filter(|member| test(member)).count().try_into().unwrap_or(u32::MAX)
     };
 
-    let mut findings = checks::live(plan, &living);
+    let ports = observed.service.iter().flat_map(|service| service.ports.keys().copied()).collect();
+    let mut findings =
+        checks::live(&Running { plan, mesh: observed.mesh, living: &living, mesh_service_ports: &ports });
     findings.sort_by_key(|finding| Rule::unready_reason(finding).is_none());
     findings.truncate(MAX_FINDINGS);
     Status {

@@ -3,10 +3,15 @@
 //! Each patch is the difference between what an object has and what it should have, as explicit
 //! operations. So unknown fields survive, and a second pass is empty.
 
+mod dns;
+mod job;
 mod ops;
 mod pod;
 mod service;
+mod sidecar;
 
+pub use job::prepare_job;
 pub use ops::Ops;
 pub use pod::{Arrival, Hostname};
 pub use service::{keep_cluster_ip, set_protocols};
+pub use sidecar::finish_with_proxy;

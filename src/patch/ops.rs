@@ -1,7 +1,7 @@
 //! A JSON patch under construction.
 
 use json_patch::jsonptr::PointerBuf;
-use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, TestOperation};
+use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation, TestOperation};
 use serde_json::Value;
 
 use crate::ray::manifest::Map;
@@ -13,6 +13,17 @@ impl Ops {
     /// Sets a field whether or not it exists, or inserts into a list.
     pub fn add(&mut self, path: &[&str], value: impl Into<Value>) {
         self.0.push(PatchOperation::Add(AddOperation { path: pointer(path), value: value.into() }));
+    }
+
+    /// Sets a list that is empty or absent, unless there is nothing to put in it.
+    pub fn add_all(&mut self, path: &[&str], values: Vec<Value>) {
+        if !values.is_empty() {
+            self.add(path, values);
+        }
+    }
+
+    pub fn replace(&mut self, path: &[&str], value: impl Into<Value>) {
+        self.0.push(PatchOperation::Replace(ReplaceOperation { path: pointer(path), value: value.into() }));
     }
 
     pub fn remove(&mut self, path: &[&str]) {

@@ -1,12 +1,14 @@
 //! The patch for a new Ray node.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::Ops;
+use super::sidecar::{self, Proxy};
+use super::{Ops, dns};
 use crate::api::{Choice, Level, Stamp, labels};
+use crate::istio::{self, Membership};
 use crate::plan::{Naming, Plan};
 use crate::ray::manifest::{Container, Pod};
-use crate::ray::{Address, Flag, Flags, Launch, Node, NodeOf, StartCommand};
+use crate::ray::{Address, Flag, Flags, Launch, Node, NodeKind, NodeOf, StartCommand};
 
 const POD_IP: &str = "POD_IP";
 
@@ -29,7 +31,10 @@ pub struct Arrival<'a> {
 pub enum Hostname {
     Unchanged,
     DashedIp,
-    New(String),
+    /// A name that no Pod has had.
+    Unique(String),
+    /// A name that an earlier Pod may have had.
+    Stable(String),
 }
 
 impl<'a> Arrival<'a> {
@@ -48,10 +53,20 @@ impl<'a> Arrival<'a> {
         plan.naming(self.place, &self.node, self.launch.expands)
     }
 
-    pub fn patch(&self, plan: &Plan, hostname: &Hostname) -> Ops {
+    /// The host name that the Pod takes over, if an earlier Pod may have had it.
+    pub fn reused_name<'b>(&'b self, hostname: &'b Hostname) -> Option<&'b str> {
+        match hostname {
+            Hostname::Stable(name) => Some(name),
+            Hostname::Unchanged if self.stamp.hostname.is_none() => self.node.hostname.as_deref(),
+            Hostname::Unchanged | Hostname::DashedIp | Hostname::Unique(_) => None,
+        }
+    }
+
+    /// `dns_may_lag` says whether a DNS cache may hold a wrong answer for the Pod's name.
+    pub fn patch(&self, plan: &Plan, hostname: &Hostname, dns_may_lag: bool) -> Ops {
         let mut ops = Ops::default();
         let (name, is_ours) = match hostname {
-            Hostname::New(name) => {
+            Hostname::Unique(name) | Hostname::Stable(name) => {
                 ops.add(&["spec", "hostname"], name.as_str());
                 (Some(name), true)
             }
@@ -68,8 +83,28 @@ impl<'a> Arrival<'a> {
             (Hostname::DashedIp, _) => plan.names.dashed_ip_expression(),
             (_, name) => name.and_then(|name| plan.names.fqdn(name, subdomain)),
         };
-        let stamp = Stamp { flags: self.flags(plan, address), hostname: name.filter(|_| is_ours).cloned() };
-        self.patch_container(&mut ops, &stamp.flags);
+        let address = address.filter(|_| plan.level() == Level::L7 && self.node.address == Address::Unset);
+        let stamp = Stamp {
+            flags: self.flags(plan, address.as_deref()),
+            hostname: name.filter(|_| is_ours).cloned(),
+        };
+        let mut command = self.users_command.with(&self.launch, &stamp.flags);
+
+        // In this order, because each of the later steps moves init containers.
+        let has_sidecar = plan.facts.membership(&plan.cluster, &self.node) == Membership::Sidecar;
+        sidecar::keep_connections(&mut ops, self.pod);
+        if has_sidecar || !matches!(Proxy::of(self.pod), Proxy::Absent) {
+            sidecar::start_after_proxy(&mut ops, self.pod, plan.has_native_sidecars(), &mut command);
+        }
+        let cache_seconds = plan.settings.dns_cache_seconds;
+        match address.filter(|_| dns_may_lag && cache_seconds > 0) {
+            Some(name) if *hostname == Hostname::DashedIp => {
+                dns::await_own_name(&mut ops, self.pod, self.ray, cache_seconds, &name)
+            }
+            Some(_) => dns::outwait_caches(&mut ops, self.pod, self.ray, cache_seconds),
+            None => {}
+        }
+        self.patch_container(&mut ops, plan, command);
 
         let held_name = name.filter(|_| *subdomain == plan.names.service);
         let wanted_labels = [
@@ -79,23 +114,21 @@ impl<'a> Arrival<'a> {
         ];
         let meta = &self.pod.metadata;
         ops.update_map(&["metadata", "labels"], &meta.labels, &wanted_labels);
-        ops.update_map(
-            &["metadata", "annotations"],
-            &meta.annotations,
-            &[(Stamp::ANNOTATION, Some(&stamp.to_json()))],
-        );
+        let native = sidecar::native_annotation(self.pod, has_sidecar && plan.has_native_sidecars());
+        let stamp = stamp.to_json();
+        let wanted_annotations =
+            [(Stamp::ANNOTATION, Some(stamp.as_str())), (istio::sidecar::NATIVE, native)];
+        ops.update_map(&["metadata", "annotations"], &meta.annotations, &wanted_annotations);
         ops
     }
 
     /// The words to insert. Each is a number or a checked name, so none needs quotes.
-    fn flags(&self, plan: &Plan, address: Option<String>) -> Vec<String> {
+    fn flags(&self, plan: &Plan, address: Option<&str>) -> Vec<String> {
         // The template's CPUs, because the mesh Service was planned before a LimitRange touched the Pod.
         let group = plan.cluster.group(self.place.kind, self.place.group);
         let cpus = group.map_or(self.node.cpus, |group| group.node.cpus);
         let mut flags = plan.ports.flags_for(&self.node, cpus).then(&self.ports_of_one_branch(plan));
-        if let Some(address) =
-            address.filter(|_| plan.level() == Level::L7 && self.node.address == Address::Unset)
-        {
+        if let Some(address) = address {
             flags.set(Flag::NodeIpAddress, address);
         }
         flags.iter().map(|(flag, value)| format!("--{}={value}", flag.name())).collect()
@@ -117,10 +150,9 @@ impl<'a> Arrival<'a> {
         flags
     }
 
-    fn patch_container(&self, ops: &mut Ops, flags: &[String]) {
+    fn patch_container(&self, ops: &mut Ops, plan: &Plan, wanted: StartCommand) {
         let index = self.ray_index.to_string();
         let field = |name| ["spec", "containers", &index, name];
-        let wanted = self.users_command.with(&self.launch, flags);
         if wanted.command != self.ray.command {
             ops.add(&field("command"), wanted.command);
         }
@@ -133,9 +165,20 @@ impl<'a> Arrival<'a> {
         }) {
             ops.add(&[&field("env")[..], &[&position.to_string(), "value"]].concat(), wanted.generated);
         }
+        let mut append = |variable| ops.add(&[&field("env")[..], &["-"]].concat(), variable);
         if self.ray.env_var(POD_IP).is_none() {
-            let from_status = json!({"name": POD_IP, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": "status.podIP"}}});
-            ops.add(&[&field("env")[..], &["-"]].concat(), from_status);
+            append(pod_ip_variable());
+        }
+        let checks_names = self.place.kind == NodeKind::Head && plan.level() == Level::L7;
+        if checks_names && plan.settings.dns_cache_seconds > 0 {
+            let (name, value) = dns::patient_health_check(plan.settings.dns_cache_seconds);
+            if self.ray.env_var(name).is_none() {
+                append(json!({"name": name, "value": value}));
+            }
         }
     }
+}
+
+pub(super) fn pod_ip_variable() -> Value {
+    json!({"name": POD_IP, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": "status.podIP"}}})
 }

@@ -1,13 +1,12 @@
 //! What a plan depends on, besides the RayCluster.
 
-use std::str::FromStr;
 use std::sync::Arc;
 
+use super::mesh_service_name;
 use super::roster::Census;
-use super::{dns_label, mesh_service_name};
 use crate::api::labels::{MANAGED_BY, MANAGER};
 use crate::istio::{Membership, Workload};
-use crate::ray::manifest::{Meta, Service};
+use crate::ray::manifest::{Map, Meta, Pod, Service};
 use crate::ray::{self, Node, RayCluster, ServeSettings, Version};
 
 /// The state of the Kubernetes cluster around one RayCluster. Any part may be absent.
@@ -24,14 +23,24 @@ pub struct Facts {
 
 impl Facts {
     pub fn membership(&self, cluster: &RayCluster, node: &Node) -> Membership {
-        let workload = Workload {
-            namespace: &cluster.meta.namespace,
-            namespace_labels: self.namespace.as_ref().map(|meta| &meta.labels),
-            labels: &node.labels,
-            annotations: &node.annotations,
-            host_network: node.host_network,
-        };
-        workload.membership()
+        self.membership_by(cluster, &node.labels, &node.annotations, node.host_network)
+    }
+
+    /// For a Pod in the cluster's namespace that is not one of its nodes.
+    pub fn template_membership(&self, cluster: &RayCluster, pod: &Pod) -> Membership {
+        self.membership_by(cluster, &pod.metadata.labels, &pod.metadata.annotations, pod.spec.host_network)
+    }
+
+    fn membership_by(
+        &self,
+        cluster: &RayCluster,
+        labels: &Map,
+        annotations: &Map,
+        host_network: bool,
+    ) -> Membership {
+        let namespace_labels = self.namespace.as_ref().map(|meta| &meta.labels);
+        Workload { namespace: &cluster.meta.namespace, namespace_labels, labels, annotations, host_network }
+            .membership()
     }
 
     pub fn service_named(&self, name: &str) -> Option<&Service> {
@@ -66,40 +75,5 @@ impl Maker {
         } else {
             Self::KubeRay
         }
-    }
-}
-
-/// The choices of whoever runs raymesh.
-#[derive(Clone, Debug, Default)]
-pub struct Settings {
-    pub cluster_domain: ClusterDomain,
-}
-
-/// The cluster's DNS suffix. It is checked because it ends up in a shell command.
-#[derive(Clone, Debug)]
-pub struct ClusterDomain(String);
-
-impl Default for ClusterDomain {
-    fn default() -> Self {
-        Self("cluster.local".to_owned())
-    }
-}
-
-impl FromStr for ClusterDomain {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let domain = text.trim_matches('.');
-        if domain.split('.').all(dns_label::is_valid) {
-            Ok(Self(domain.to_owned()))
-        } else {
-            Err("expected a DNS name in lower case, such as cluster.local")
-        }
-    }
-}
-
-impl std::fmt::Display for ClusterDomain {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
     }
 }

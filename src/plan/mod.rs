@@ -9,15 +9,19 @@ mod names;
 mod ports;
 mod protocols;
 mod roster;
+mod settings;
+mod traffic;
 
 use std::sync::Arc;
 
-pub use facts::{ClusterDomain, Facts, Maker, Settings};
+pub use facts::{Facts, Maker};
 pub use level::{Decision, Reason};
 pub use names::{Names, Naming, Sequence, mesh_service_name};
 pub use ports::Ports;
 pub use protocols::Venue;
 pub use roster::{Member, Roster};
+pub use settings::{ClusterDomain, NativeSidecars, Settings};
+pub use traffic::{Host, Mesh};
 
 use crate::api::{Level, Wishes};
 use crate::istio::Membership;
@@ -27,6 +31,7 @@ use crate::ray::{Node, RayCluster};
 pub struct Plan {
     pub cluster: Arc<RayCluster>,
     pub facts: Facts,
+    pub settings: Arc<Settings>,
     pub wishes: Wishes,
     /// The head's, since a cluster whose head is outside the mesh gains nothing from raymesh.
     pub membership: Membership,
@@ -36,14 +41,14 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(cluster: Arc<RayCluster>, facts: Facts, settings: &Settings) -> Self {
+    pub fn new(cluster: Arc<RayCluster>, facts: Facts, settings: &Arc<Settings>) -> Self {
         let wishes =
             Wishes::read(&cluster.meta.annotations, facts.namespace.as_ref().map(|meta| &meta.annotations));
         let membership = facts.membership(&cluster, &cluster.head.node);
         let names = Names::new(&cluster, wishes.names, &settings.cluster_domain);
         let decision = Decision::make(&cluster, &facts, wishes.level, membership, &names);
         let ports = Ports::plan(&cluster, &facts, &wishes, decision.level);
-        Self { cluster, facts, wishes, membership, decision, ports, names }
+        Self { cluster, facts, settings: Arc::clone(settings), wishes, membership, decision, ports, names }
     }
 
     pub fn level(&self) -> Level {
@@ -56,6 +61,10 @@ impl Plan {
         let opted_out = self.membership != Membership::Outside
             && self.facts.membership(&self.cluster, node) == Membership::Outside;
         self.level() != Level::Off && !opted_out
+    }
+
+    pub fn has_native_sidecars(&self) -> bool {
+        self.settings.native_sidecars.are_available(self.facts.kubernetes)
     }
 
     /// Whether raymesh has anything to say of this cluster.

@@ -30,6 +30,11 @@ impl Names {
         Self { style, service, namespace: cluster.meta.namespace.clone(), domain: domain.clone() }
     }
 
+    /// The names of our Istio rules: for the mesh Service, and for the head Service.
+    pub fn rule_names(&self) -> [String; 2] {
+        [self.service.clone(), format!("{}-head", self.service)]
+    }
+
     pub fn service_fqdn(&self, service: &str) -> String {
         format!("{service}.{}.svc.{}", self.namespace, self.domain)
     }

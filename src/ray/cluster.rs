@@ -82,7 +82,8 @@ impl RayCluster {
         cluster
     }
 
-    fn stock(namespace: &str, name: &str) -> Self {
+    /// A cluster of which only the name is known.
+    pub fn stock(namespace: &str, name: &str) -> Self {
         let metadata = Meta { name: name.to_owned(), namespace: namespace.to_owned(), ..Meta::default() };
         Self::read(manifest::RayCluster { metadata, spec: ClusterSpec::default() })
     }

@@ -35,6 +35,10 @@ impl PortSet {
         self.runs().chain(other.runs()).collect()
     }
 
+    pub fn without(&self, other: &Self) -> Self {
+        self.runs().flat_map(|run| other.gaps(run)).collect()
+    }
+
     /// The runs within `bounds` that hold none of these ports, lowest first.
     pub fn gaps(&self, bounds: RangeInclusive<u16>) -> impl Iterator<Item = RangeInclusive<u16>> {
         let after_each_run = self.runs.iter().map(|&(_, last)| last.checked_add(1));

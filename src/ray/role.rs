@@ -93,6 +93,19 @@ impl Role {
         })
     }
 
+    /// Whether Ray needs its other nodes to reach this port.
+    pub fn is_dialled_by_nodes(self) -> bool {
+        !matches!(
+            self,
+            Self::Metrics
+                | Self::AutoscalerMetrics
+                | Self::DashboardMetrics
+                | Self::Client
+                | Self::ServeHttp
+                | Self::ServeGrpc
+        )
+    }
+
     /// Whether the port serves Ray's users, rather than its other nodes or a scraper.
     pub fn is_front_door(self) -> bool {
         matches!(self, Self::Dashboard | Self::Client | Self::ServeHttp | Self::ServeGrpc)

@@ -3,6 +3,7 @@
 mod adoption;
 mod controller;
 mod golden;
+mod istio;
 mod names;
 mod ports;
 mod scene;

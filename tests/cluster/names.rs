@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rig::objects::{flags, hostname, name};
+use rig::objects::{flags, hostname, name, named};
 use rig::{Api, Kind, KubeRay, Sandbox, until};
 use serde_json::{Value, json};
 
@@ -129,4 +129,23 @@ fn hostnames(pods: &[Value]) -> BTreeSet<String> {
 
 fn head_and_workers(count: u32) -> BTreeSet<String> {
     (0..count).map(|number| format!("cpu-{number}")).chain(["head".to_owned()]).collect()
+}
+
+#[test]
+fn only_a_name_that_may_be_cached_waits() {
+    Sandbox::test(|sandbox| {
+        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_5);
+        scene.install_raymesh_with(&["--dns-cache-seconds=1"]);
+        let api = &scene.api;
+        let waits = |pod: &Value| named(&pod["spec"]["initContainers"], "raymesh-dns-wait").is_object();
+        api.create(Kind::RAY_CLUSTER, &cluster("quiet", 0));
+        assert!(waits(&pods(api, "quiet", 1)[0]), "a new watch cannot know who held a name");
+
+        scene.let_time_pass();
+        scale(api, "quiet", 1);
+        let before = pods(api, "quiet", 2);
+        assert!(!waits(&pod_called(&before, "cpu-0")));
+        api.delete(Kind::POD, name(&pod_called(&before, "cpu-0")));
+        assert!(waits(&newcomer(api, "quiet", &before, "cpu-0")));
+    });
 }

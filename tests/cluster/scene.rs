@@ -29,8 +29,13 @@ impl<'a> Scene<'a> {
     }
 
     pub fn install_raymesh(&mut self) {
+        self.install_raymesh_with(&[]);
+    }
+
+    pub fn install_raymesh_with(&mut self, flags: &[&str]) {
         Raymesh::install_crd(&self.plane);
-        self.replicas = ["raymesh-a", "raymesh-b"].map(|name| Raymesh::start(&self.plane, name)).into();
+        self.replicas =
+            ["raymesh-a", "raymesh-b"].map(|name| Raymesh::start(&self.plane, name, flags)).into();
         self.relay = Some(Relay::install(&self.plane, &self.replicas.iter().collect::<Vec<_>>()));
     }
 

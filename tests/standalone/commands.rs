@@ -67,8 +67,8 @@ fn every_form_from_the_real_operator() {
             let expected = label(&pod, "ray.io/group").replace("headgroup", "head");
             assert!(hostname(&assert_gets_flags(&raymesh, &pod)).starts_with(&expected));
 
-            // Istio puts its proxy first under holdApplicationUntilProxyStarts.
-            let proxy = json!({"name": "istio-proxy", "args": ["proxy", "ray start"]});
+            // Another webhook may put its container first.
+            let proxy = json!({"name": "proxy", "args": ["proxy", "ray start"]});
             pod["spec"]["containers"].as_array_mut().unwrap().insert(0, proxy.clone());
             assert_eq!(assert_gets_flags(&raymesh, &pod)["spec"]["containers"][0], proxy);
         }

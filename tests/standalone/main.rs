@@ -8,3 +8,4 @@ mod levels;
 mod pods;
 mod program;
 mod services;
+mod sidecars;

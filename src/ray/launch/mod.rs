@@ -46,6 +46,9 @@ impl StartCommand {
     /// KubeRay gives this to Ray's container alone, in every form of command.
     pub const VARIABLE: &str = "KUBERAY_GEN_RAY_START_CMD";
 
+    /// How a script ends that goes on to run its own arguments.
+    pub const HAND_OVER: &str = r#"exec "$@""#;
+
     pub fn of(container: &Container) -> Self {
         Self {
             command: container.command.clone(),

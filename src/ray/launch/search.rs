@@ -182,7 +182,8 @@ enum Program {
 
 fn program(words: &[Cow<str>]) -> Option<Program> {
     let mut wrapped = false;
-    for (index, word) in words.iter().enumerate() {
+    let mut rest = words.iter().enumerate();
+    while let Some((index, word)) = rest.next() {
         let name = word.rsplit('/').next().unwrap_or_default();
         match name {
             _ if is_assignment(word) || KEYWORDS.contains(&word.as_ref()) => {}
@@ -198,10 +199,12 @@ fn program(words: &[Cow<str>]) -> Option<Program> {
             "eval" => return Some(Program::Eval { first: index + 1 }),
             "echo" | "printf" => return None,
             _ if SHELLS.contains(&name) => {
-                return Some(Program::Shell {
-                    script: script_argument(words, index + 1)?,
-                    is_bash: name == "bash",
-                });
+                let script = script_argument(words, index + 1)?;
+                if !words.get(script)?.trim_end().ends_with(StartCommand::HAND_OVER) {
+                    return Some(Program::Shell { script, is_bash: name == "bash" });
+                }
+                // The command follows the script and its `$0`.
+                rest.find(|&(index, _)| index > script);
             }
             _ if WRAPPERS.contains(&name) => wrapped = true,
             _ if wrapped => {}

@@ -3,11 +3,13 @@
 //! A view names only the fields that raymesh reads, and is never serialised back: patches are
 //! operations on the raw object, so fields that these types lack cannot be lost.
 
+mod job;
 mod meta;
 mod pod;
 mod resources;
 mod service;
 
+pub use job::Job;
 pub use meta::{Map, Meta};
 pub use pod::{Container, EnvVar, Pod};
 pub use resources::{ClusterSpec, GroupSpec, RayCluster, RayService};

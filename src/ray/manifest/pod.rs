@@ -30,6 +30,7 @@ pub struct PodSpec {
     pub subdomain: String,
     #[serde(deserialize_with = "nullable")]
     pub host_network: bool,
+    pub restart_policy: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -37,6 +38,7 @@ pub struct PodSpec {
 pub struct Container {
     pub name: String,
     pub image: String,
+    pub image_pull_policy: Option<String>,
     #[serde(deserialize_with = "nullable")]
     pub command: Vec<String>,
     #[serde(deserialize_with = "nullable")]
@@ -47,6 +49,7 @@ pub struct Container {
     pub ports: Vec<ContainerPort>,
     #[serde(deserialize_with = "nullable")]
     pub resources: Resources,
+    pub security_context: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -17,6 +17,13 @@ impl Kind {
     pub const SERVICE: Self = Self::namespaced("v1", "services");
     pub const SERVICE_ACCOUNT: Self = Self::namespaced("v1", "serviceaccounts");
     pub const EVENT: Self = Self::namespaced("v1", "events");
+    pub const NODE: Self = Self::global("v1", "nodes");
+    pub const ENDPOINT_SLICE: Self = Self::namespaced("discovery.k8s.io/v1", "endpointslices");
+    pub const JOB: Self = Self::namespaced("batch/v1", "jobs");
+    pub const DESTINATION_RULE: Self = Self::namespaced("networking.istio.io/v1", "destinationrules");
+    pub const VIRTUAL_SERVICE: Self = Self::namespaced("networking.istio.io/v1", "virtualservices");
+    pub const ENVOY_FILTER: Self = Self::namespaced("networking.istio.io/v1alpha3", "envoyfilters");
+    pub const PEER_AUTHENTICATION: Self = Self::namespaced("security.istio.io/v1", "peerauthentications");
     pub const LEASE: Self = Self::namespaced("coordination.k8s.io/v1", "leases");
     pub const MUTATING_WEBHOOKS: Self =
         Self::global("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations");

@@ -92,6 +92,7 @@ impl<'a> ControlPlane<'a> {
             "--authorization-mode=RBAC",
             "--allow-privileged",
         ]);
+        apiserver.arg("--kubelet-preferred-address-types=InternalIP");
         apiserver.args(["--tls-cert-file", cert, "--tls-private-key-file", key]);
         apiserver.args(["--token-auth-file", &self.sandbox.write("tokens.csv", tokens)]);
         apiserver.args(["--service-account-issuer=https://kubernetes.default.svc"]);
@@ -143,6 +144,21 @@ impl<'a> ControlPlane<'a> {
     #[track_caller]
     pub fn kubectl(&self, arguments: &[&str]) -> String {
         process::output(self.kubectl_command().args(arguments)).unwrap()
+    }
+
+    /// Applies manifests, and returns what kubectl printed.
+    #[track_caller]
+    pub fn apply(&self, namespace: &str, yaml: &str) -> String {
+        let file = self.sandbox.write("applied.yaml", yaml);
+        self.kubectl(&[
+            "apply",
+            "--server-side",
+            "--validate=false",
+            "--namespace",
+            namespace,
+            "--filename",
+            &file,
+        ])
     }
 
     /// Makes a namespace with these metadata, and waits until Pods can be made in it.

@@ -1,7 +1,9 @@
 //! The real, unmodified KubeRay operator.
 
+use serde_json::{Value, json};
+
 use crate::process::{self, Process};
-use crate::{ControlPlane, Kind, tools};
+use crate::{ControlPlane, Image, Kind, Node, tools};
 
 #[derive(Clone, Copy, Debug)]
 pub struct KubeRay {
@@ -15,7 +17,7 @@ impl KubeRay {
     pub const V1_5: Self = Self { version: "1.5.0", index_labels: false };
     pub const V1_5_INDEXED: Self = Self { version: "1.5.0", index_labels: true };
 
-    pub(crate) fn tool(self) -> String {
+    fn tool(self) -> String {
         format!("kuberay-{}", self.version)
     }
 
@@ -33,7 +35,21 @@ impl KubeRay {
         Process::start(plane.sandbox.folder(), "kuberay", &mut operator)
     }
 
-    pub(crate) fn arguments(self) -> Vec<&'static str> {
+    /// As a Pod in a namespace of its own, which has these labels.
+    pub fn deploy(self, node: &Node, namespace_labels: &Value) {
+        self.install_crds(&node.plane);
+        node.import(&Image::of_program(
+            "kuberay/operator:rig",
+            &tools::program(&self.tool(), "ray-operator"),
+        ));
+        let api = node.plane.namespace("ray-system", json!({"labels": namespace_labels}));
+        let manifests =
+            include_str!("../config/kuberay.yaml").replace("ARGUMENTS", &json!(self.arguments()).to_string());
+        node.plane.apply("ray-system", &manifests);
+        node.ready_pods(&api, "app.kubernetes.io/component=kuberay-operator", 1);
+    }
+
+    fn arguments(self) -> Vec<&'static str> {
         let mut arguments =
             vec!["--enable-leader-election=false", "--metrics-addr=0", "--health-probe-bind-address=0"];
         arguments.extend(self.index_labels.then_some("--feature-gates=RayMultiHostIndexing=true"));

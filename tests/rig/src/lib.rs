@@ -4,25 +4,32 @@
 //! programs can use fixed ports, and all of them end when it does. Failures panic, as tests do.
 
 mod api;
+mod cgroups;
 mod control_plane;
 mod http;
+mod image;
+mod istio;
 mod kubelet;
 mod kuberay;
+mod node;
 mod pki;
 mod process;
 mod raymesh;
 mod relay;
 mod sandbox;
-mod tools;
 mod wait;
 
 pub mod generated;
 pub mod objects;
+pub mod tools;
 
 pub use api::{Api, Kind};
 pub use control_plane::{ControlPlane, Request};
+pub use image::Image;
+pub use istio::{AccessLog, Istio, Sidecar};
 pub use kubelet::pretend_running;
 pub use kuberay::KubeRay;
+pub use node::{Dns, Node};
 pub use process::Process;
 pub use raymesh::{Admitted, Raymesh};
 pub use relay::Relay;

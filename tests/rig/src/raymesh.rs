@@ -46,6 +46,10 @@ impl Raymesh {
 
     /// With no cluster. `manifests` are all the facts.
     pub fn standalone(manifests: &[Value]) -> Self {
+        Self::standalone_with(manifests, &[])
+    }
+
+    pub fn standalone_with(manifests: &[Value], flags: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
         let facts = folder.path().join("facts.json");
         std::fs::write(&facts, json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string())
@@ -53,7 +57,7 @@ impl Raymesh {
         let replica = Self::serve(
             folder.path(),
             "raymesh",
-            &["--standalone", facts.to_str().unwrap()],
+            &[flags, &["--standalone", facts.to_str().unwrap()]].concat(),
             Http::new(None),
         );
         Self { _folder: Some(folder), ..replica }
@@ -64,10 +68,10 @@ impl Raymesh {
             .install_crds(repository_file("deploy/crds/raymeshes.yaml").to_str().unwrap(), &[Kind::RAY_MESH]);
     }
 
-    pub fn start(plane: &ControlPlane, name: &str) -> Self {
+    pub fn start(plane: &ControlPlane, name: &str, flags: &[&str]) -> Self {
         let (pki, kubeconfig) = (&plane.pki, plane.kubeconfig("raymesh"));
         let arguments = ["--kubeconfig", &kubeconfig, "--tls-cert", &pki.cert, "--tls-key", &pki.key];
-        Self::serve(plane.sandbox.folder(), name, &arguments, Http::new(Some(pki)))
+        Self::serve(plane.sandbox.folder(), name, &[&arguments, flags].concat(), Http::new(Some(pki)))
     }
 
     fn serve(folder: &Path, name: &str, arguments: &[&str], http: Http) -> Self {

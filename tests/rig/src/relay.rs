@@ -21,16 +21,21 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// Registers the webhook for every Pod and Service, so that raymesh alone decides what it leaves alone.
+    /// Registers the webhook for every Pod, Job and Service, so that raymesh alone decides what it leaves alone.
     pub fn install(plane: &ControlPlane, replicas: &[&Raymesh]) -> Self {
+        Self::install_as("00-raymesh", plane, replicas)
+    }
+
+    /// The API server calls webhook configurations in the order of their names.
+    pub fn install_as(name: &str, plane: &ControlPlane, replicas: &[&Raymesh]) -> Self {
         let relay = Self { requests: Arc::default() };
         let url = relay.listen(plane, replicas.iter().map(|replica| replica.webhook_url.clone()).collect());
-        let rule = |resource, operations| json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": [resource], "operations": operations});
-        let configuration = json!({"metadata": {"name": "00-raymesh"}, "webhooks": [{
+        let rule = |resource, operations| json!({"apiGroups": ["", "batch"], "apiVersions": ["v1"], "resources": [resource], "operations": operations});
+        let configuration = json!({"metadata": {"name": name}, "webhooks": [{
             "name": "all.raymesh.dev", "admissionReviewVersions": ["v1"], "sideEffects": "None",
             "failurePolicy": "Fail", "reinvocationPolicy": "IfNeeded",
             "clientConfig": {"url": format!("{url}/mutate"), "caBundle": plane.pki.ca_bundle()},
-            "rules": [rule("pods", json!(["CREATE"])), rule("services", json!(["CREATE", "UPDATE"]))],
+            "rules": [rule("pods", json!(["CREATE"])), rule("jobs", json!(["CREATE"])), rule("services", json!(["CREATE", "UPDATE"]))],
         }]});
         plane.api.create(Kind::MUTATING_WEBHOOKS, &configuration);
 

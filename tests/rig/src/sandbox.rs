@@ -9,10 +9,17 @@ use std::{env, fs};
 
 use socket2::{Domain, Socket, Type};
 
+use crate::cgroups::Cgroups;
 use crate::tools::{self, KUBERNETES};
 
 /// Set on the inner run, to its folder.
 const INSIDE: &str = "RIG_SANDBOX";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    Network,
+    Containers,
+}
 
 pub struct Sandbox {
     folder: PathBuf,
@@ -21,17 +28,26 @@ pub struct Sandbox {
 impl Sandbox {
     /// Runs the calling test's `scenario` in a sandbox.
     pub fn test(scenario: impl FnOnce(&Self)) {
+        Self::enter_test(Reach::Network, scenario);
+    }
+
+    /// The same, with what a [`crate::Node`] needs. That takes root.
+    pub fn node_test(scenario: impl FnOnce(&Self)) {
+        Self::enter_test(Reach::Containers, scenario);
+    }
+
+    fn enter_test(reach: Reach, scenario: impl FnOnce(&Self)) {
         let thread = std::thread::current();
         let name = thread.name().expect("a test's thread has the test's name");
-        Self::enter(name, &["--exact", name, "--nocapture"], scenario);
+        Self::enter(name, &["--exact", name, "--nocapture"], reach, scenario);
     }
 
     /// Runs the calling program's `scenario` in a sandbox.
     pub fn program(scenario: impl FnOnce(&Self)) {
-        Self::enter("program", &[], scenario);
+        Self::enter("program", &[], Reach::Network, scenario);
     }
 
-    fn enter(name: &str, arguments: &[&str], scenario: impl FnOnce(&Self)) {
+    fn enter(name: &str, arguments: &[&str], reach: Reach, scenario: impl FnOnce(&Self)) {
         if let Some(folder) = env::var_os(INSIDE) {
             end_with_the_outer_run();
             bring_up_loopback();
@@ -43,8 +59,16 @@ impl Sandbox {
 
         let prefix = format!("raymesh-{}-", name.replace("::", "-"));
         let folder = tempfile::Builder::new().prefix(&prefix).tempdir().unwrap();
-        let mut command = Command::new(tools::program(KUBERNETES, "unshare"));
-        if !is_root() {
+        let unshare = tools::program(KUBERNETES, "unshare");
+        let cgroups = (reach == Reach::Containers).then(|| {
+            assert!(is_root(), "{name} runs containers, which takes root");
+            Cgroups::create(folder.path().file_name().unwrap().to_str().unwrap())
+        });
+        let mut command =
+            cgroups.as_ref().map_or_else(|| Command::new(&unshare), |cgroups| cgroups.command(&unshare));
+        if cgroups.is_some() {
+            command.args(["--uts", "--ipc", "--cgroup"]);
+        } else if !is_root() {
             command.args(["--user", "--map-root-user"]);
         }
         command.args(["--net", "--pid", "--fork", "--kill-child", "--mount-proc"]);

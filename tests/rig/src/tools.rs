@@ -7,12 +7,15 @@ pub const KUBERNETES: &str = "kubernetes-1.34.3";
 
 /// A file of a tool, such as `bin/etcd`. A missing tool fails the test.
 pub fn file(tool: &str, path: &str) -> PathBuf {
-    let cache =
-        env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
-    let tools = env::var_os("RAYMESH_TOOLS").map_or_else(|| cache.join("raymesh"), PathBuf::from);
-    let file = tools.join(tool).join(path);
+    let file = root().join(tool).join(path);
     assert!(file.exists(), "{} is missing: run `scripts/install-tools.sh {tool}`", file.display());
     file
+}
+
+pub(crate) fn root() -> PathBuf {
+    let cache =
+        env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
+    env::var_os("RAYMESH_TOOLS").map_or_else(|| cache.join("raymesh"), PathBuf::from)
 }
 
 pub fn program(tool: &str, name: &str) -> PathBuf {

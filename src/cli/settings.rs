@@ -1,0 +1,45 @@
+//! The flags that change what raymesh plans, and so belong to every command.
+
+use std::sync::Arc;
+
+use clap::ArgAction;
+
+use crate::plan::{ClusterDomain, NativeSidecars, Settings};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The cluster and its mesh")]
+pub struct SettingFlags {
+    /// The cluster's DNS suffix, as istiod and KubeRay know it
+    #[arg(long, env = "RAYMESH_CLUSTER_DOMAIN", value_name = "DOMAIN", default_value_t)]
+    cluster_domain: ClusterDomain,
+
+    /// Istio's root namespace
+    #[arg(long, env = "RAYMESH_ISTIO_NAMESPACE", value_name = "NAME", default_value_t = Settings::default().istio_namespace)]
+    istio_namespace: String,
+
+    /// How long DNS caches keep an answer; a Pod that takes over a name waits this long. 0 turns that off
+    #[arg(long, env = "RAYMESH_DNS_CACHE_SECONDS", value_name = "SECONDS", default_value_t = Settings::default().dns_cache_seconds)]
+    dns_cache_seconds: u16,
+
+    /// Whether Ray's Pods ask Istio for a native sidecar: auto (from Kubernetes 1.32), always or never
+    #[arg(long, env = "RAYMESH_NATIVE_SIDECARS", value_name = "WHEN", default_value = "auto")]
+    native_sidecars: NativeSidecars,
+
+    /// Whether raymesh may make EnvoyFilters
+    #[arg(long, env = "RAYMESH_ENVOY_FILTERS", value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
+    envoy_filters: bool,
+}
+
+impl SettingFlags {
+    pub fn into_settings(self) -> Arc<Settings> {
+        let Self { cluster_domain, istio_namespace, dns_cache_seconds, native_sidecars, envoy_filters } =
+            self;
+        Arc::new(Settings {
+            cluster_domain,
+            istio_namespace,
+            dns_cache_seconds,
+            native_sidecars,
+            envoy_filters,
+        })
+    }
+}

@@ -1,0 +1,71 @@
+//! Which host names were given up lately, and so may still be in a DNS cache.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use super::Key;
+
+/// For the time that the news of a deletion takes to reach DNS.
+const MARGIN: Duration = Duration::from_secs(5);
+
+#[derive(Debug)]
+pub struct Releases {
+    lately: Duration,
+    /// Since when the watch on Pods has run without a break.
+    unbroken_since: Option<Instant>,
+    /// Oldest first: when, in which cluster, and the name.
+    recent: VecDeque<(Instant, Key, String)>,
+}
+
+impl Releases {
+    pub fn new(dns_cache: Duration) -> Self {
+        Self { lately: dns_cache + MARGIN, unbroken_since: None, recent: VecDeque::new() }
+    }
+
+    pub fn is_following(&self) -> bool {
+        self.unbroken_since.is_some()
+    }
+
+    pub fn set_following(&mut self, is_following: bool, now: Instant) {
+        self.unbroken_since = is_following.then(|| self.unbroken_since.unwrap_or(now));
+    }
+
+    pub fn record(&mut self, cluster: Key, hostname: String, now: Instant) {
+        while self.recent.pop_front_if(|(when, ..)| now - *when > self.lately).is_some() {}
+        self.recent.push_back((now, cluster, hostname));
+    }
+
+    /// True also where the watch cannot tell.
+    pub fn may_include(&self, cluster: &Key, hostname: &str, now: Instant) -> bool {
+        let mut recent = self.recent.iter().rev().take_while(|(when, ..)| now - *when <= self.lately);
+        self.unbroken_since.is_none_or(|since| now - since <= self.lately)
+            || recent.any(|(_, of, name)| name == hostname && of == cluster)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_clear_only_after_an_unbroken_quiet_spell() {
+        let start = Instant::now();
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let (ours, other) = (Key::new("ml", "a"), Key::new("ml", "b"));
+        let mut releases = Releases::new(Duration::from_secs(30));
+        releases.set_following(true, at(0));
+        assert!(releases.may_include(&ours, "head", at(20)));
+
+        releases.set_following(true, at(50));
+        releases.record(ours.clone(), "cpu-0".to_owned(), at(50));
+        assert!(releases.may_include(&ours, "cpu-0", at(60)));
+        assert!(
+            !releases.may_include(&ours, "cpu-1", at(60)) && !releases.may_include(&other, "cpu-0", at(60))
+        );
+        assert!(!releases.may_include(&ours, "cpu-0", at(90)));
+
+        releases.set_following(false, at(100));
+        releases.set_following(true, at(101));
+        assert!(releases.may_include(&ours, "cpu-1", at(110)));
+    }
+}

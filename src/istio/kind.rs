@@ -1,0 +1,35 @@
+//! The kinds of Istio's that raymesh reads or makes.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    PeerAuthentication,
+    DestinationRule,
+    VirtualService,
+    EnvoyFilter,
+}
+
+impl Kind {
+    /// The group, the version that the most Istio releases serve, the kind and its plural.
+    pub fn coordinates(self) -> [&'static str; 4] {
+        match self {
+            Self::PeerAuthentication => {
+                ["security.istio.io", "v1beta1", "PeerAuthentication", "peerauthentications"]
+            }
+            Self::DestinationRule => {
+                ["networking.istio.io", "v1beta1", "DestinationRule", "destinationrules"]
+            }
+            Self::VirtualService => ["networking.istio.io", "v1beta1", "VirtualService", "virtualservices"],
+            Self::EnvoyFilter => ["networking.istio.io", "v1alpha3", "EnvoyFilter", "envoyfilters"],
+        }
+    }
+
+    pub fn api_version(self) -> String {
+        let [group, version, ..] = self.coordinates();
+        format!("{group}/{version}")
+    }
+
+    pub fn name(self) -> &'static str {
+        let [_, _, name, _] = self.coordinates();
+        name
+    }
+}

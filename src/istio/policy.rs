@@ -1,0 +1,228 @@
+//! Istio's configuration resources, as far as they bear on Ray.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+type Map = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Identity {
+    pub name: String,
+    pub namespace: String,
+    /// In RFC 3339, which sorts by time.
+    creation_timestamp: Option<String>,
+}
+
+impl std::fmt::Display for Identity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Selector {
+    match_labels: Map,
+}
+
+impl Selector {
+    fn is_empty(&self) -> bool {
+        self.match_labels.is_empty()
+    }
+
+    fn selects(&self, labels: &Map) -> bool {
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum MtlsMode {
+    Disable,
+    Permissive,
+    Strict,
+    /// Taken from the next wider policy.
+    #[default]
+    #[serde(other)]
+    Unset,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Mtls {
+    mode: MtlsMode,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct PeerAuthentication {
+    pub metadata: Identity,
+    spec: PeerAuthenticationSpec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PeerAuthenticationSpec {
+    selector: Selector,
+    mtls: Mtls,
+    port_level_mtls: BTreeMap<u16, Mtls>,
+}
+
+/// A DestinationRule or a VirtualService.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct HostRule {
+    pub metadata: Identity,
+    spec: HostRuleSpec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct HostRuleSpec {
+    host: Option<String>,
+    hosts: Vec<String>,
+    gateways: Vec<String>,
+    export_to: Vec<String>,
+    workload_selector: Selector,
+    traffic_policy: TrafficPolicy,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct TrafficPolicy {
+    tls: Option<ClientTls>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct ClientTls {
+    mode: Option<String>,
+}
+
+impl HostRule {
+    /// Whether the sidecars in a Service's own namespace would apply this to it.
+    fn governs(&self, namespace: &str, service: &str, fqdn: &str) -> bool {
+        let (spec, is_local) = (&self.spec, self.metadata.namespace == namespace);
+        let is_exported = |to: &String| to == "*" || to == namespace || (to == "." && is_local);
+        let names_it = |host: &String| match host.strip_prefix('*') {
+            Some(suffix) => fqdn.ends_with(suffix),
+            None => host == fqdn || (is_local && host == service),
+        };
+        (spec.export_to.is_empty() || spec.export_to.iter().any(is_exported))
+            && (spec.gateways.is_empty() || spec.gateways.iter().any(|gateway| gateway == "mesh"))
+            && spec.host.iter().chain(&spec.hosts).any(names_it)
+    }
+
+    /// Whether a DestinationRule makes clients send anything but Istio's mTLS. An unset mode is `DISABLE`.
+    pub fn turns_mtls_off(&self) -> bool {
+        self.spec.traffic_policy.tls.as_ref().is_some_and(|tls| tls.mode.as_deref() != Some("ISTIO_MUTUAL"))
+    }
+}
+
+/// The users' policies that can reach one namespace.
+#[derive(Clone, Debug, Default)]
+pub struct Policies {
+    /// Where mesh-wide policies live.
+    pub root_namespace: String,
+    pub peer_authentications: Vec<Arc<PeerAuthentication>>,
+    pub destination_rules: Vec<Arc<HostRule>>,
+    pub virtual_services: Vec<Arc<HostRule>>,
+}
+
+impl Policies {
+    /// What a Pod's sidecar accepts on a port, and the policy that says so.
+    pub fn mtls(&self, namespace: &str, labels: &Map, port: u16) -> (MtlsMode, Option<&Identity>) {
+        // Of several policies at one scope, Istio takes the oldest.
+        let oldest = |namespace: &str, by_selector: bool| {
+            let policies = self.peer_authentications.iter().filter(|policy| {
+                let selector = &policy.spec.selector;
+                policy.metadata.namespace == namespace
+                    && selector.is_empty() != by_selector
+                    && selector.selects(labels)
+            });
+            policies.min_by_key(|policy| &policy.metadata.creation_timestamp)
+        };
+        let workloads = oldest(namespace, true);
+        let ports = workloads.and_then(|policy| Some((policy.spec.port_level_mtls.get(&port)?.mode, policy)));
+        let wider =
+            [workloads, oldest(namespace, false), oldest(&self.root_namespace, false)].into_iter().flatten();
+        let mut narrowest_first =
+            ports.into_iter().chain(wider.map(|policy| (policy.spec.mtls.mode, policy)));
+        narrowest_first
+            .find(|(mode, _)| *mode != MtlsMode::Unset)
+            .map_or((MtlsMode::Permissive, None), |(mode, policy)| (mode, Some(&policy.metadata)))
+    }
+
+    /// The rule that a Pod with these labels would use to call a Service of its own namespace.
+    pub fn destination_rule(
+        &self,
+        namespace: &str,
+        service: &str,
+        fqdn: &str,
+        client: &Map,
+    ) -> Option<&HostRule> {
+        let in_namespace = |wanted: &str| {
+            let rules = self.destination_rules.iter().filter(|rule| {
+                rule.metadata.namespace == wanted
+                    && rule.spec.workload_selector.selects(client)
+                    && rule.governs(namespace, service, fqdn)
+            });
+            // An exact host beats a wildcard, and a long wildcard a short one.
+            rules.max_by_key(|rule| rule.spec.host.as_ref().map(|host| (!host.starts_with('*'), host.len())))
+        };
+        in_namespace(namespace).or_else(|| in_namespace(&self.root_namespace)).map(AsRef::as_ref)
+    }
+
+    pub fn virtual_service(&self, namespace: &str, service: &str, fqdn: &str) -> Option<&HostRule> {
+        self.virtual_services.iter().map(AsRef::as_ref).find(|rule| rule.governs(namespace, service, fqdn))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn parse<T: serde::de::DeserializeOwned>(namespace: &str, spec: &Value) -> Arc<T> {
+        Arc::new(serde_json::from_value(json!({"metadata": {"namespace": namespace}, "spec": spec})).unwrap())
+    }
+
+    #[test]
+    fn the_narrowest_policy_that_says_anything_decides() {
+        let head = json!({"selector": {"matchLabels": {"role": "head"}}, "portLevelMtls": {"8265": {"mode": "DISABLE"}}});
+        let policies = Policies {
+            root_namespace: "root".to_owned(),
+            peer_authentications: vec![
+                parse("root", &json!({"mtls": {"mode": "STRICT"}})),
+                parse("lax", &json!({"mtls": {"mode": "PERMISSIVE"}})),
+                parse("ml", &head),
+            ],
+            ..Policies::default()
+        };
+        let head = Map::from([("role".to_owned(), "head".to_owned())]);
+        assert_eq!(policies.mtls("ml", &head, 8265).0, MtlsMode::Disable);
+        assert_eq!(policies.mtls("ml", &head, 6379).0, MtlsMode::Strict);
+        assert_eq!(policies.mtls("ml", &Map::new(), 8265).0, MtlsMode::Strict);
+        assert_eq!(policies.mtls("lax", &head, 8265).0, MtlsMode::Permissive);
+        assert_eq!(Policies::default().mtls("ml", &head, 8265), (MtlsMode::Permissive, None));
+    }
+
+    #[test]
+    fn a_rule_governs_by_host_export_and_gateway() {
+        for (namespace, spec, expected) in [
+            ("ml", json!({"host": "a-mesh"}), true),
+            ("other", json!({"host": "a-mesh"}), false),
+            ("other", json!({"hosts": ["*.ml.svc.cluster.local"]}), true),
+            ("other", json!({"host": "*.local", "exportTo": ["."]}), false),
+            ("ml", json!({"hosts": ["*"], "gateways": ["public"]}), false),
+            ("ml", json!({"hosts": ["b-mesh.ml.svc.cluster.local"]}), false),
+        ] {
+            let rule: Arc<HostRule> = parse(namespace, &spec);
+            assert_eq!(rule.governs("ml", "a-mesh", "a-mesh.ml.svc.cluster.local"), expected, "{spec}");
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! The settings and the local endpoints of Istio's sidecar.
+
+/// The Pod annotation that makes the sidecar an init container, from Istio 1.24.
+pub const NATIVE: &str = "sidecar.istio.io/nativeSidecar";
+
+/// The Pod annotation that holds the Pod's own proxy settings.
+pub const PROXY_CONFIG: &str = "proxy.istio.io/config";
+
+/// The proxy's variable for when it closes a silent connection. The default is one hour.
+pub const IDLE_TIMEOUT: &str = "ISTIO_META_IDLE_TIMEOUT";
+
+/// The proxy's variable that keeps it up after SIGTERM for as long as it has connections.
+pub const EXIT_WHEN_UNUSED: &str = "EXIT_ON_ZERO_ACTIVE_CONNECTIONS";
+
+/// Bash that waits until the proxy is ready, for two minutes at most. An image may lack curl.
+pub const AWAIT_READY: &str = r"until ((SECONDS > 120)) || (exec 3<>/dev/tcp/127.0.0.1/15021 &&
+  printf 'GET /healthz/ready HTTP/1.1\r\nHost: localhost\r\n\r\n' >&3 &&
+  read -r -t 5 _ code _ <&3 && [[ $code == 200 ]]) 2>/dev/null; do sleep 1; done";
+
+/// Bash that tells the proxy to exit.
+pub const QUIT: &str = r"(exec 3<>/dev/tcp/127.0.0.1/15020 &&
+  printf 'POST /quitquitquit HTTP/1.1\r\nHost: localhost\r\nContent-Length: 0\r\n\r\n' >&3 && read -r -t 5 <&3)";

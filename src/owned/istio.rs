@@ -1,0 +1,128 @@
+//! A cluster's DestinationRules, VirtualServices and EnvoyFilter.
+
+use serde_json::{Value, json};
+
+use super::MeshService;
+use crate::api::{self, Level, Protocol};
+use crate::istio::{Kind, OWN_NAMESPACE, Selected};
+use crate::plan::{Host, Mesh, Plan};
+use crate::ray::labels;
+
+/// One of Istio's objects, as it should be.
+#[derive(Debug)]
+pub struct IstioObject {
+    pub kind: Kind,
+    pub name: String,
+    pub spec: Value,
+}
+
+impl IstioObject {
+    pub fn all(plan: &Plan, mesh: &Mesh, service: &MeshService) -> Vec<Self> {
+        let may_insist_on_mtls = plan.mtls_disabled_by(mesh).is_none();
+        let mut objects = Vec::new();
+        for host in plan.hosts(mesh) {
+            let mut add = |kind, spec| objects.push(Self { kind, name: host.rule_name.clone(), spec });
+            if may_insist_on_mtls && host.users_destination_rule.is_none() {
+                add(Kind::DestinationRule, destination_rule(plan, &host));
+            }
+            let ports = routed_ports(plan, &host, service);
+            if !ports.is_empty() && host.users_virtual_service.is_none() {
+                add(Kind::VirtualService, virtual_service(&host, &ports));
+            }
+        }
+        objects.extend(envoy_filter(plan, mesh).map(|spec| Self {
+            kind: Kind::EnvoyFilter,
+            name: plan.names.service.clone(),
+            spec,
+        }));
+        objects
+    }
+
+    pub fn manifest(&self, plan: &Plan) -> Value {
+        json!({
+            "apiVersion": self.kind.api_version(),
+            "kind": self.kind.name(),
+            "metadata": super::metadata(&plan.cluster, &self.name),
+            "spec": self.spec,
+        })
+    }
+}
+
+/// Without a rule, Istio sends plaintext to a headless Service while it has no endpoint, and
+/// sidecars can keep that setting after it gets one.
+fn destination_rule(plan: &Plan, host: &Host) -> Value {
+    let mut spec = json!({
+        "host": host.fqdn,
+        "trafficPolicy": {
+            "tls": {"mode": "ISTIO_MUTUAL"},
+            // Ray's own keep-alives end at its sidecar, so only these notice a node that vanished.
+            "connectionPool": {"tcp": {"connectTimeout": "3s", "tcpKeepalive": {"time": "30s", "interval": "10s", "probes": 3}}},
+        },
+    });
+    // The head's rule goes as far as its Service does: the operator is in another namespace.
+    if host.service == plan.names.service {
+        spec["exportTo"] = json!([OWN_NAMESPACE]);
+    }
+    spec
+}
+
+/// The ports on which sidecars route requests, and by default retry them.
+fn routed_ports(plan: &Plan, host: &Host, service: &MeshService) -> Vec<u16> {
+    if host.service == plan.names.service {
+        let routed =
+            service.ports.iter().filter(|(_, protocol)| matches!(protocol, Protocol::Http | Protocol::Grpc));
+        return routed.map(|(&port, _)| port).collect();
+    }
+    let ports = plan.facts.service_named(&host.service).into_iter().flat_map(|service| &service.spec.ports);
+    let is_routed = |selected| matches!(selected, Selected::Http1 | Selected::Http2);
+    let routed = ports
+        .filter(|port| is_routed(Selected::for_port(port.port, &port.name, port.app_protocol.as_deref())));
+    let mut routed: Vec<u16> = routed.map(|port| port.port).collect();
+    routed.sort_unstable();
+    routed
+}
+
+/// Istio retries a call that failed, even one that has run, and Ray's calls are not idempotent.
+/// One route without a port would do, but `istioctl analyze` calls that an error.
+fn virtual_service(host: &Host, ports: &[u16]) -> Value {
+    let route = |port| {
+        json!({
+            "match": [{"port": port}],
+            "route": [{"destination": {"host": host.fqdn, "port": {"number": port}}}],
+            "retries": {"attempts": 0},
+        })
+    };
+    json!({"hosts": [host.fqdn], "exportTo": [OWN_NAMESPACE], "http": ports.iter().map(route).collect::<Vec<_>>()})
+}
+
+/// In Istio's root namespace an EnvoyFilter would reach Pods of every namespace.
+fn envoy_filter(plan: &Plan, mesh: &Mesh) -> Option<Value> {
+    let is_allowed =
+        plan.settings.envoy_filters && plan.cluster.meta.namespace != mesh.policies.root_namespace;
+    (plan.has_istio_objects() && is_allowed && plan.level() == Level::L7).then(|| {
+        json!({
+            "workloadSelector": {"labels": {labels::CLUSTER: plan.cluster.meta.name, api::labels::NODE: "true"}},
+            "configPatches": [unlimited_streams()],
+        })
+    })
+}
+
+/// Ray holds a call open for each pending task of an actor. At Envoy's 1,024 streams a connection,
+/// the call that would release the others never arrives.
+fn unlimited_streams() -> Value {
+    const FILTER: &str = "envoy.filters.network.http_connection_manager";
+    json!({
+        "applyTo": "NETWORK_FILTER",
+        "match": {"context": "SIDECAR_OUTBOUND", "listener": {"filterChain": {"filter": {"name": FILTER}}}},
+        "patch": {
+            "operation": "MERGE",
+            "value": {
+                "name": FILTER,
+                "typed_config": {
+                    "@type": "type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager",
+                    "http2_protocol_options": {"max_concurrent_streams": i32::MAX},
+                },
+            },
+        },
+    })
+}

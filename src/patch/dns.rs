@@ -1,0 +1,67 @@
+//! Keeps DNS caches from getting a healthy node killed.
+//!
+//! The head checks a node by its name. If a cache still holds the address of the name's last holder,
+//! or a miss from just before the name appeared, the checks fail and the node is declared dead.
+
+use serde_json::{Value, json};
+
+use super::Ops;
+use crate::ray::manifest::{Container, Pod};
+
+const CONTAINER: &str = "raymesh-dns-wait";
+
+/// A record appears up to a second after its Pod's first container starts.
+const RECORD_DELAY_SECONDS: u32 = 2;
+
+/// Ray's own delay before a node's first health check, and then some.
+const HEALTH_CHECK_MARGIN_SECONDS: u32 = 10;
+
+/// The head's variable, and its value, that make the first health check outlast a cached miss.
+pub fn patient_health_check(cache_seconds: u16) -> (&'static str, String) {
+    let seconds = u32::from(cache_seconds) + HEALTH_CHECK_MARGIN_SECONDS;
+    ("RAY_health_check_initial_delay_ms", (seconds * 1000).to_string())
+}
+
+/// Has the Pod wait until no cache can hold its name's old address.
+pub fn outwait_caches(ops: &mut Ops, pod: &Pod, ray: &Container, cache_seconds: u16) {
+    add_init_container(ops, pod, ray, &format!("sleep {cache_seconds}"), &json!([]));
+}
+
+/// Has the Pod wait until its own name resolves. Unlike a host name, a dashed IP is not in
+/// `/etc/hosts`, and Ray exits if it cannot look itself up.
+pub fn await_own_name(ops: &mut Ops, pod: &Pod, ray: &Container, cache_seconds: u16, name: &str) {
+    let deadline = u32::from(cache_seconds) + HEALTH_CHECK_MARGIN_SECONDS;
+    let script = format!(
+        "sleep {RECORD_DELAY_SECONDS}; until getent hosts {name} || ((SECONDS > {deadline})); do sleep 1; done"
+    );
+    add_init_container(ops, pod, ray, &script, &json!([super::pod::pod_ip_variable()]));
+}
+
+/// It has Ray's image, user and resources, so it passes every policy and quota that Ray's container
+/// passes, and leaves the Pod's size and QoS class as they are.
+fn add_init_container(ops: &mut Ops, pod: &Pod, ray: &Container, script: &str, env: &Value) {
+    if pod.spec.init_containers.iter().any(|container| container.name == CONTAINER) {
+        return;
+    }
+    let plain = |quantities: &std::collections::BTreeMap<String, _>| -> serde_json::Map<String, Value> {
+        let kept = quantities
+            .iter()
+            .filter(|(name, _)| ["cpu", "memory", "ephemeral-storage"].contains(&name.as_str()));
+        kept.map(|(name, quantity)| (name.clone(), ToString::to_string(quantity).into())).collect()
+    };
+    let container = json!({
+        "name": CONTAINER,
+        "image": ray.image,
+        "imagePullPolicy": ray.image_pull_policy,
+        // As process 1, bash would otherwise sit out a SIGTERM.
+        "command": ["/bin/bash", "-c", format!("trap exit TERM; ({script}) & wait")],
+        "env": env,
+        "resources": {"limits": plain(&ray.resources.limits), "requests": plain(&ray.resources.requests)},
+        "securityContext": ray.security_context,
+    });
+    if pod.spec.init_containers.is_empty() {
+        ops.add(&["spec", "initContainers"], vec![container]);
+    } else {
+        ops.add(&["spec", "initContainers", "0"], container);
+    }
+}

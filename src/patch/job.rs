@@ -1,0 +1,36 @@
+//! The patch for KubeRay's Jobs: a RayJob's submitter, and the Redis clean-up.
+//!
+//! A classic sidecar never exits, so such a Job would hold its cluster up for five minutes.
+
+use super::{Ops, sidecar};
+use crate::api::labels;
+use crate::istio::{self, Membership};
+use crate::plan::Plan;
+use crate::ray::manifest::Job;
+
+pub fn prepare_job(plan: &Plan, job: &Job) -> Ops {
+    let mut ops = Ops::default();
+    let template = &job.template();
+    let meta = &template.metadata;
+    if plan.facts.template_membership(&plan.cluster, template) != Membership::Sidecar
+        || template.spec.containers.is_empty()
+    {
+        return ops;
+    }
+    let native = sidecar::native_annotation(template, plan.has_native_sidecars());
+    if !job.has_template_metadata() {
+        ops.add(&["spec", "template", "metadata"], serde_json::Map::new());
+    }
+    // The label brings the Job's Pods to the webhook, in case their sidecar is classic all the same.
+    ops.update_map(
+        &["spec", "template", "metadata", "labels"],
+        &meta.labels,
+        &[(labels::HELPER, Some("true"))],
+    );
+    ops.update_map(
+        &["spec", "template", "metadata", "annotations"],
+        &meta.annotations,
+        &[(istio::sidecar::NATIVE, native)],
+    );
+    ops
+}

@@ -1,0 +1,92 @@
+//! The choices of whoever runs raymesh.
+
+use std::str::FromStr;
+
+use super::dns_label;
+use crate::ray::Version;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub cluster_domain: ClusterDomain,
+    /// Istio's root namespace, where a policy applies to the whole mesh.
+    pub istio_namespace: String,
+    /// How long the cluster's DNS caches keep an answer. 0 if they keep none.
+    pub dns_cache_seconds: u16,
+    pub native_sidecars: NativeSidecars,
+    pub envoy_filters: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            cluster_domain: ClusterDomain::default(),
+            istio_namespace: "istio-system".to_owned(),
+            dns_cache_seconds: 30,
+            native_sidecars: NativeSidecars::Auto,
+            envoy_filters: true,
+        }
+    }
+}
+
+/// Whether Ray's Pods ask Istio for a native sidecar.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NativeSidecars {
+    Auto,
+    Always,
+    Never,
+}
+
+impl NativeSidecars {
+    /// Kubelets run native sidecars from 1.29, and may be three releases behind their API server.
+    const SURE_FROM: Version = Version::new(1, 32);
+
+    pub(super) fn are_available(self, kubernetes: Option<Version>) -> bool {
+        match self {
+            Self::Auto => kubernetes.is_none_or(|version| version >= Self::SURE_FROM),
+            Self::Always => true,
+            Self::Never => false,
+        }
+    }
+}
+
+impl FromStr for NativeSidecars {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            "always" => Ok(Self::Always),
+            "never" => Ok(Self::Never),
+            _ => Err("expected auto, always or never"),
+        }
+    }
+}
+
+/// The cluster's DNS suffix. It is checked because it ends up in a shell command.
+#[derive(Clone, Debug)]
+pub struct ClusterDomain(String);
+
+impl Default for ClusterDomain {
+    fn default() -> Self {
+        Self("cluster.local".to_owned())
+    }
+}
+
+impl FromStr for ClusterDomain {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let domain = text.trim_matches('.');
+        if domain.split('.').all(dns_label::is_valid) {
+            Ok(Self(domain.to_owned()))
+        } else {
+            Err("expected a DNS name in lower case, such as cluster.local")
+        }
+    }
+}
+
+impl std::fmt::Display for ClusterDomain {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}

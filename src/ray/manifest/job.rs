@@ -1,0 +1,48 @@
+//! Kubernetes Jobs.
+
+use serde::Deserialize;
+
+use super::pod::PodSpec;
+use super::{Meta, Pod, nullable};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Job {
+    #[serde(deserialize_with = "nullable")]
+    pub metadata: Meta,
+    #[serde(deserialize_with = "nullable")]
+    pub spec: JobSpec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct JobSpec {
+    #[serde(deserialize_with = "nullable")]
+    template: Template,
+}
+
+/// Unlike a Pod, a template may have no metadata at all.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Template {
+    metadata: Option<Meta>,
+    #[serde(deserialize_with = "nullable")]
+    spec: PodSpec,
+}
+
+impl Job {
+    pub fn has_template_metadata(&self) -> bool {
+        self.spec.template.metadata.is_some()
+    }
+
+    pub fn template(&self) -> Pod {
+        let Template { metadata, spec } = self.spec.template.clone();
+        Pod { metadata: metadata.unwrap_or_default(), spec, ..Pod::default() }
+    }
+
+    /// The head Service that a RayJob's submitter is told to call. Nothing else in it names its cluster.
+    pub fn dashboard_service(&self) -> Option<&str> {
+        let address = self.spec.template.spec.containers.first()?.env_literal("RAY_DASHBOARD_ADDRESS")?;
+        address.trim_start_matches("http://").split(['.', ':']).next()
+    }
+}

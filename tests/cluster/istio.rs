@@ -1,0 +1,157 @@
+//! The Istio objects, and the status that depends on Istio's. Its CRDs are real; no istiod runs.
+
+use rig::objects::{condition, items, name, text};
+use rig::{Api, Istio, Kind, KubeRay, Sandbox, pretend_running, until};
+use serde_json::{Value, json};
+
+use crate::scene::{Scene, cluster, existing, pods};
+
+fn names(api: &Api, kind: Kind) -> Vec<String> {
+    api.list(kind, "").iter().map(|object| name(object).to_owned()).collect()
+}
+
+#[track_caller]
+fn await_reason(api: &Api, cluster: &str, reason: &str) -> String {
+    let ready = until(
+        reason,
+        || condition(&api.get(Kind::RAY_MESH, cluster), "Ready").clone(),
+        |ready| ready["reason"] == reason,
+    );
+    assert_eq!(ready["status"] == "True", reason == "InPlace");
+    text(&ready["message"]).to_owned()
+}
+
+/// Puts a container where Istio's injector would.
+fn with_sidecars(mut cluster: Value) -> Value {
+    for group in ["/spec/headGroupSpec", "/spec/workerGroupSpecs/0"] {
+        let containers = cluster.pointer_mut(&format!("{group}/template/spec/containers")).unwrap();
+        containers.as_array_mut().unwrap().push(json!({"name": "istio-proxy", "image": "proxy"}));
+    }
+    cluster
+}
+
+fn peer_authentication(mode: &str) -> Value {
+    json!({"apiVersion": "security.istio.io/v1", "kind": "PeerAuthentication", "metadata": {"name": "default"}, "spec": {"mtls": {"mode": mode}}})
+}
+
+#[test]
+fn the_objects_are_kept_and_yield_to_the_users() {
+    Sandbox::test(|sandbox| {
+        let scene = Scene::start(sandbox, KubeRay::V1_5);
+        let api = &scene.api;
+        api.create(Kind::RAY_CLUSTER, &with_sidecars(cluster("example", 0)));
+        pretend_running(api, &pods(api, "example", 1)[0], "10.244.0.10");
+        Istio::install_crds(&scene.plane);
+        let both = ["example-mesh", "example-mesh-head"];
+        until("the rules", || names(api, Kind::DESTINATION_RULE), |names| *names == both);
+        until("the routes", || names(api, Kind::VIRTUAL_SERVICE), |names| *names == both);
+        await_reason(api, "example", "InPlace");
+
+        for kind in [Kind::DESTINATION_RULE, Kind::VIRTUAL_SERVICE, Kind::ENVOY_FILTER] {
+            let right = existing(api, kind, "example-mesh")["spec"].take();
+            let edit =
+                json!({"spec": {"exportTo": ["*"], "configPatches": null}, "metadata": {"labels": null}});
+            assert_ne!(api.patch(kind, "example-mesh", &edit)["spec"], right);
+            until("it to be restored", || api.get(kind, "example-mesh")["spec"].take(), |now| *now == right);
+        }
+        let routes = existing(api, Kind::VIRTUAL_SERVICE, "example-mesh")["spec"]["http"].take();
+        assert!(
+            items(&routes).len() > 100
+                && items(&routes).iter().all(|route| route["retries"]["attempts"] == 0)
+        );
+
+        let before = scene.plane.raymesh_requests().len();
+        api.patch(Kind::NAMESPACE, "ml", &json!({"metadata": {"labels": {"unrelated": "change"}}}));
+        scene.let_time_pass();
+        let requests = scene.plane.raymesh_requests().split_off(before);
+        assert!(
+            requests.iter().all(|request| !request.is_write() || request.resource == "leases"),
+            "{requests:?}"
+        );
+
+        let root = scene.plane.namespace("istio-system", json!({}));
+        let rule = json!({"apiVersion": "networking.istio.io/v1", "kind": "DestinationRule", "metadata": {"name": "all"}, "spec": {"host": "*.local"}});
+        root.create(Kind::DESTINATION_RULE, &rule);
+        until("ours to go", || names(api, Kind::DESTINATION_RULE), Vec::is_empty);
+        until(
+            "a finding",
+            || api.get(Kind::RAY_MESH, "example")["status"]["findings"][0]["code"].take(),
+            |code| code == "RM067",
+        );
+        root.patch(
+            Kind::DESTINATION_RULE,
+            "all",
+            &json!({"spec": {"trafficPolicy": {"tls": {"mode": "DISABLE"}}}}),
+        );
+        assert!(await_reason(api, "example", "MtlsTurnedOff").contains("DestinationRule istio-system/all"));
+        root.delete(Kind::DESTINATION_RULE, "all");
+        until("ours to return", || names(api, Kind::DESTINATION_RULE), |names| *names == both);
+
+        api.create(Kind::PEER_AUTHENTICATION, &peer_authentication("DISABLE"));
+        until("ours to go", || names(api, Kind::DESTINATION_RULE), Vec::is_empty);
+        assert!(await_reason(api, "example", "MtlsTurnedOff").contains("PeerAuthentication ml/default"));
+
+        // There it would reach every namespace.
+        root.patch(
+            Kind::NAMESPACE,
+            "istio-system",
+            &json!({"metadata": {"labels": {"istio-injection": "enabled"}}}),
+        );
+        root.create(Kind::RAY_CLUSTER, &with_sidecars(cluster("rooted", 0)));
+        existing(&root, Kind::DESTINATION_RULE, "rooted-mesh-head");
+        existing(&root, Kind::RAY_MESH, "rooted");
+        assert_eq!(names(&root, Kind::ENVOY_FILTER), [""; 0]);
+    });
+}
+
+#[test]
+fn ready_is_false_with_the_reason_and_the_remedy() {
+    Sandbox::test(|sandbox| {
+        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_5);
+        let api = scene.api.clone();
+        Istio::install_crds(&scene.plane);
+        api.create(Kind::RAY_CLUSTER, &with_sidecars(cluster("old", 1)));
+        pods(&api, "old", 2);
+        scene.install_raymesh();
+
+        api.delete(Kind::POD, name(&api.list(Kind::POD, "ray.io/node-type=head")[0]));
+        let worker = api.list(Kind::POD, "ray.io/node-type=worker").remove(0);
+        assert!(
+            await_reason(&api, "old", "PodNotAdmitted")
+                .ends_with(&format!("kubectl -n ml delete pods {}", name(&worker)))
+        );
+
+        api.create(Kind::RAY_CLUSTER, &cluster("bare", 0));
+        assert!(await_reason(&api, "bare", "NoSidecar").contains("kubectl -n ml delete pods"));
+
+        let mut wide = with_sidecars(cluster("wide", 1));
+        wide["spec"]["workerGroupSpecs"][0]["rayStartParams"] =
+            json!({"node-manager-port": "$(pick-a-port)"});
+        api.create(Kind::RAY_CLUSTER, &wide);
+        assert!(await_reason(&api, "wide", "PortUndeclared").contains("a plain number"));
+
+        let operator = |name, containers: &[&str]| {
+            let containers: Vec<_> =
+                containers.iter().map(|name| json!({"name": name, "image": "none"})).collect();
+            json!({"metadata": {"name": name, "labels": {"app.kubernetes.io/component": "kuberay-operator"}}, "spec": {"containers": containers}})
+        };
+        api.create(Kind::POD, &operator("outside", &["operator"]));
+        let spec = json!({"entrypoint": "true", "submissionMode": "InteractiveMode", "rayClusterSpec": with_sidecars(cluster("", 0))["spec"]});
+        api.create(
+            Kind::RAY_JOB,
+            &json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "job"}, "spec": spec}),
+        );
+        let generated = until(
+            "its cluster",
+            || api.get(Kind::RAY_JOB, "job")["status"]["rayClusterName"].take(),
+            Value::is_string,
+        );
+        let generated = text(&generated);
+        pretend_running(&api, &pods(&api, generated, 1)[0], "10.244.0.10");
+        await_reason(&api, generated, "InPlace");
+        api.create(Kind::PEER_AUTHENTICATION, &peer_authentication("STRICT"));
+        assert!(await_reason(&api, generated, "OperatorOutsideMesh").contains("Give the operator a sidecar"));
+        api.create(Kind::POD, &operator("inside", &["operator", "istio-proxy"]));
+        await_reason(&api, generated, "InPlace");
+    });
+}

@@ -1,0 +1,46 @@
+//! Istio's L7 features on the dashboard's port.
+
+use rig::objects::items;
+use rig::{Kind, until};
+use serde_json::json;
+
+use crate::scene::{Scene, annotated, cluster, with_workers, without_token};
+
+const ISSUER: &str = "tests";
+/// In base64 in `dashboard.yaml`.
+const SECRET: &str = "a-secret-of-thirty-two-bytes-...";
+
+#[test]
+fn host_routing_and_jwt_take_effect() {
+    Scene::run(|scene| {
+        let mut stock = annotated(with_workers(without_token(cluster()), 0), "level", "off");
+        stock["metadata"]["name"] = "stock".into();
+        scene.api.create(Kind::RAY_CLUSTER, &stock);
+        scene.launch(&with_workers(without_token(cluster()), 0));
+        scene.nodes("stock", 0);
+        let client = scene.client(&scene.api, "client", json!({}));
+        for cluster in ["stock", "demo"] {
+            scene.node.plane.apply("ml", &include_str!("dashboard.yaml").replace("CLUSTER", cluster));
+        }
+
+        let status = |cluster: &str, header: &str| {
+            scene.check(&client, &["net.get", &format!("http://{cluster}-head-svc:8265/api/version"), header])
+                [..3]
+                .to_owned()
+        };
+        let blue = |cluster: &str| format!("Host: blue.{cluster}-head-svc.ml.svc.cluster.local");
+        let bearer = |secret| {
+            format!("Authorization: Bearer {}", scene.check(&client, &["net.signed_token", ISSUER, secret]))
+        };
+        let (genuine, forged) = (bearer(SECRET), bearer("another secret"));
+        until("the route", || status("demo", &blue("demo")), |status| status == "418");
+        until("the policy", || status("demo", &forged), |status| status == "401");
+        assert_eq!(status("demo", &genuine), "200");
+
+        // Its rules were applied first, so they have arrived too.
+        assert_eq!([status("stock", &blue("stock")), status("stock", &forged)], ["200", "200"]);
+
+        let findings = scene.api.get(Kind::RAY_MESH, "demo")["status"]["findings"].take();
+        assert_eq!(items(&findings)[0]["code"], "RM067", "the user's VirtualService is not reported");
+    });
+}

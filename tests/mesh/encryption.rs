@@ -1,0 +1,62 @@
+//! What the sidecars saw.
+
+use rig::{AccessLog, eventually};
+use serde_json::json;
+
+use crate::scene::{Nodes, Scene, ip};
+
+const IDENTITY: &str = "spiffe://cluster.local/ns/ml/sa/";
+
+/// Nothing left a node in plaintext, and each side of each call knew the other.
+pub fn assert_all_mtls(scene: &Scene, nodes: &Nodes) {
+    for pod in nodes.all() {
+        assert_eq!(
+            scene.sidecar(pod).passthrough_connections(),
+            0,
+            "{:#?}",
+            passed_through(&scene.sidecar(pod).access_log())
+        );
+    }
+    // A TCP connection is logged only when it ends.
+    let log = eventually("calls between the nodes to be logged", || {
+        let log: Vec<AccessLog> = nodes.all().flat_map(|pod| scene.sidecar(pod).access_log()).collect();
+        let has = |direction| log.iter().any(|line| line.cluster.starts_with(direction) && line.flags == "-");
+        if has("inbound|") && has("outbound|") { Ok(log) } else { Err(format!("{log:#?}")) }
+    });
+    assert!(passed_through(&log).is_empty());
+    for line in log.iter().filter(|line| line.flags == "-") {
+        if line.cluster.starts_with("inbound|") {
+            assert!(line.client_identity.starts_with("spiffe://cluster.local/"), "{line:?}");
+        } else if line.cluster.contains("-mesh.") || line.cluster.contains("-head-svc.") {
+            assert!(line.server_identity.starts_with(IDENTITY), "{line:?}");
+        }
+    }
+}
+
+fn passed_through(log: &[AccessLog]) -> Vec<&AccessLog> {
+    log.iter().filter(|line| line.cluster.starts_with("PassthroughCluster")).collect()
+}
+
+pub fn assert_methods_are_named(scene: &Scene, nodes: &Nodes) {
+    for method in ["/ray.rpc.NodeManagerService/RequestWorkerLease", "/ray.rpc.CoreWorkerService/PushTask"] {
+        eventually(method, || {
+            let log = scene.sidecar(&nodes.workers[0]).access_log();
+            let is_it = |line: &AccessLog| line.path == method && line.client_identity.starts_with(IDENTITY);
+            log.iter().any(is_it).then_some(()).ok_or(format!("{} other lines", log.len()))
+        });
+    }
+}
+
+pub fn assert_plaintext_is_refused(scene: &Scene, nodes: &Nodes) {
+    let stranger =
+        scene.client(&scene.api, "stranger", json!({"labels": {"sidecar.istio.io/inject": "false"}}));
+    for (pod, port) in
+        [(&nodes.head, 8265), (&nodes.head, 6379), (&nodes.workers[0], 52365), (&nodes.workers[0], 6380)]
+    {
+        assert_eq!(
+            scene.check(&stranger, &["net.get", &format!("http://{}:{port}/", ip(pod))]),
+            "refused",
+            "port {port}"
+        );
+    }
+}

@@ -1,0 +1,14 @@
+//! Real Ray under STRICT mTLS: a real node, istiod, Envoy sidecars and the KubeRay operator.
+
+mod autoscaler;
+mod connections;
+mod control;
+mod dashboard;
+mod encryption;
+mod footprint;
+mod jobs;
+mod replacement;
+mod rollout;
+mod scene;
+mod serving;
+mod workloads;

@@ -1,0 +1,92 @@
+"""Plain network clients and servers."""
+
+import base64
+import hashlib
+import hmac
+import http.client
+import json
+import select
+import socket
+import socketserver
+import ssl
+import threading
+import urllib.parse
+
+from steady import until_stopped
+
+
+def fetch(url, *headers, context=None):
+    parts = urllib.parse.urlsplit(url)
+    if context:
+        connection = http.client.HTTPSConnection(parts.netloc, timeout=20, context=context)
+    else:
+        connection = http.client.HTTPConnection(parts.netloc, timeout=20)
+    connection.request("GET", parts.path, headers=dict(header.split(": ") for header in headers))
+    response = connection.getresponse()
+    return response.status, response.read().decode()
+
+
+def get(url, *headers):
+    """Returns the status and the body, or `refused`."""
+    try:
+        return "{} {}".format(*fetch(url, *headers))
+    except ConnectionError:
+        return "refused"
+
+
+def get_with_certificate(folder, url, *headers):
+    """As Istio's guide has Prometheus do it: with the sidecar's certificate, and past the sidecar."""
+    context = ssl.create_default_context(cafile=f"{folder}/root-cert.pem")
+    context.check_hostname = False
+    context.load_cert_chain(f"{folder}/cert-chain.pem", f"{folder}/key.pem")
+    return "{} {}".format(*fetch(url, *headers, context=context))
+
+
+def steady_requests(url):
+    """Returns who answered. One failure ends it."""
+    answers = set()
+    for _ in until_stopped(pause=0.1):
+        status, body = fetch(url)
+        assert status == 200, f"{status} {body}"
+        answers.add(body)
+    return " ".join(sorted(answers))
+
+
+def signed_token(issuer, secret):
+    def encode(data):
+        return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
+
+    parts = [{"alg": "HS256"}, {"iss": issuer, "sub": "a-user"}]
+    message = ".".join(encode(json.dumps(part).encode()) for part in parts)
+    return f"{message}.{encode(hmac.digest(secret.encode(), message.encode(), hashlib.sha256))}"
+
+
+class Echo(socketserver.StreamRequestHandler):
+    """Answers each line that ends a request, in a way that also passes for HTTP."""
+
+    def handle(self):
+        for line in self.rfile:
+            if line == b"\r\n":
+                self.wfile.write(b"HTTP/1.1 204 No Content\r\n\r\n")
+
+
+def serve_echo(*ports):
+    socketserver.ThreadingTCPServer.daemon_threads = True
+    for port in ports:
+        server = socketserver.ThreadingTCPServer(("", int(port)), Echo)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+    for _ in until_stopped(pause=1):
+        pass
+
+
+def idle(host, port, seconds):
+    """Returns whether a connection is still `open` after so much silence, or was `closed`."""
+
+    def answers():
+        connection.sendall(f"GET / HTTP/1.1\r\nHost: {host}\r\n\r\n".encode())
+        return connection.recv(4096).startswith(b"HTTP/1.1 204")
+
+    connection = socket.create_connection((host, int(port)), timeout=20)
+    assert answers()
+    was_closed = select.select([connection], [], [], float(seconds))[0]
+    return "open" if not was_closed and answers() else "closed"

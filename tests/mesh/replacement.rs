@@ -1,0 +1,115 @@
+//! Pods that are replaced, on a cluster whose DNS caches for 30 s.
+
+use rig::objects::{hostname, items, name, named};
+use rig::{Dns, Kind, Sandbox, eventually, until};
+use serde_json::{Value, json};
+
+use crate::scene::{Scene, Setup, annotated, cluster, ip};
+
+fn with_caching_dns(scenario: impl FnOnce(&Scene)) {
+    Sandbox::node_test(|sandbox| {
+        let scene = Scene::start(sandbox, &Setup { dns: Dns::Cached, ..Setup::default() });
+        let _raymesh = scene.install_raymesh_as("00-raymesh", &[]);
+        scenario(&scene);
+    });
+}
+
+#[test]
+fn a_stable_name_passes_through_five_workers() {
+    with_caching_dns(|scene| {
+        let mut nodes = scene.launch(&cluster());
+        for _ in 0..5 {
+            let worker = replace(scene, &nodes.head, &nodes.workers[0]);
+            assert_eq!(hostname(&worker), "cpu-0");
+            assert!(waits(&worker));
+            nodes.workers[0] = worker;
+        }
+    });
+}
+
+#[test]
+fn a_unique_name_never_waits() {
+    with_caching_dns(|scene| {
+        let nodes = scene.launch(&annotated(cluster(), "names", "unique"));
+        let worker = replace(scene, &nodes.head, &nodes.workers[0]);
+        assert_ne!(hostname(&worker), hostname(&nodes.workers[0]));
+        assert!(!nodes.all().chain([&worker]).any(waits));
+    });
+}
+
+#[test]
+fn a_dashed_ip_follows_the_address() {
+    with_caching_dns(|scene| {
+        let nodes = scene.launch(&annotated(cluster(), "names", "dashed-ip"));
+        assert_eq!(hostname(&replace(scene, &nodes.head, &nodes.workers[0])), "");
+    });
+}
+
+#[test]
+fn workers_come_back_to_a_new_head() {
+    with_caching_dns(|scene| {
+        let mut cluster = cluster();
+        cluster["spec"]["gcsFaultToleranceOptions"] = json!({"redisAddress": scene.start_redis()});
+        let before = scene.launch(&cluster);
+        let workers = scene.check(&before.head, &["work.workers_alive"]);
+
+        scene.api.delete(Kind::POD, name(&before.head));
+        until("the head to go", || scene.api.get(Kind::POD, name(&before.head)), Value::is_null);
+        let after = scene.nodes("demo", 1);
+        assert_ne!(ip(&after.head), ip(&before.head));
+        assert_eq!(scene.check(&after.head, &["work.tasks"]), "cpu-0.demo-mesh.ml.svc.cluster.local");
+        assert_eq!(
+            scene.check(&after.head, &["work.workers_alive"]),
+            workers,
+            "the worker is a new Ray node"
+        );
+        assert_never_restarted(scene, &before.workers[0]);
+    });
+}
+
+/// Deletes a worker, and returns its replacement once that has done work and outlived the old Ray node.
+fn replace(scene: &Scene, head: &Value, old: &Value) -> Value {
+    scene.check(head, &["work.tasks"]);
+    assert_never_restarted(scene, old);
+    scene.api.delete(Kind::POD, name(old));
+    until("the worker to go", || scene.api.get(Kind::POD, name(old)), Value::is_null);
+
+    let new = scene.nodes("demo", 1).workers.remove(0);
+    assert_ne!(ip(&new), ip(old));
+    let label =
+        Some(hostname(&new).to_owned()).filter(|name| !name.is_empty()).unwrap_or(ip(&new).replace('.', "-"));
+    assert_eq!(scene.check(head, &["work.tasks"]), format!("{label}.demo-mesh.ml.svc.cluster.local"));
+    until(
+        "one worker to be left",
+        || scene.check(head, &["work.workers_alive"]),
+        |alive| alive.split(' ').count() == 1,
+    );
+
+    // A node that the head cannot find by name is killed at its fifth health check.
+    eventually("the head to check the new worker", || {
+        let log = scene.sidecar(&new).access_log();
+        let checks = log
+            .iter()
+            .filter(|line| line.path == "/grpc.health.v1.Health/Check" && line.flags == "-")
+            .count();
+        (checks > 0).then_some(()).ok_or("no health check has arrived".to_owned())
+    });
+    assert_never_restarted(scene, &new);
+    new
+}
+
+fn assert_never_restarted(scene: &Scene, pod: &Value) {
+    let now = scene.api.get(Kind::POD, name(pod));
+    let statuses = items(&now["status"]["containerStatuses"]);
+    assert!(
+        !statuses.is_empty()
+            && statuses
+                .iter()
+                .all(|status| status["restartCount"] == 0 && status["state"]["running"].is_object()),
+        "{now}"
+    );
+}
+
+fn waits(pod: &Value) -> bool {
+    named(&pod["spec"]["initContainers"], "raymesh-dns-wait").is_object()
+}

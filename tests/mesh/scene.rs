@@ -1,0 +1,226 @@
+//! What every scenario here starts from.
+
+use std::io::{BufRead, BufReader, Lines};
+use std::process::{Child, ChildStdout, Stdio};
+
+use rig::objects::{condition, label, manifest, text};
+use rig::{Api, Dns, Image, Istio, Kind, KubeRay, Node, Raymesh, Relay, Sandbox, Sidecar, tools, until};
+use serde_json::{Value, json};
+
+pub const NEWEST_RAY: &str = "2.61.0";
+pub const OLDER_RAY: &str = "2.46.0";
+
+pub struct Setup {
+    pub dns: Dns,
+    /// Arguments of `istioctl --set`.
+    pub istio: &'static [&'static str],
+    pub mtls_mode: &'static str,
+    pub operator_in_mesh: bool,
+}
+
+impl Default for Setup {
+    /// Istio's own default is the classic sidecar, so a native one is raymesh's doing.
+    fn default() -> Self {
+        Self { dns: Dns::Uncached, istio: &[], mtls_mode: "STRICT", operator_in_mesh: true }
+    }
+}
+
+pub struct Scene<'a> {
+    pub node: Node<'a>,
+    /// In `ml`, a namespace with sidecars.
+    pub api: Api,
+}
+
+impl<'a> Scene<'a> {
+    /// The usual scene, with raymesh installed.
+    pub fn run(scenario: impl FnOnce(&Scene)) {
+        Sandbox::node_test(|sandbox| {
+            let scene = Scene::start(sandbox, &Setup::default());
+            let _raymesh = scene.install_raymesh(&[]);
+            scenario(&scene);
+        });
+    }
+
+    /// Everything but raymesh.
+    pub fn start(sandbox: &'a Sandbox, setup: &Setup) -> Self {
+        let node = Node::start(sandbox, setup.dns);
+        Istio::install(&node, &[&["values.pilot.env.ENABLE_NATIVE_SIDECARS=false"], setup.istio].concat());
+        let policy = json!({
+            "apiVersion": "security.istio.io/v1", "kind": "PeerAuthentication",
+            "metadata": {"name": "default"}, "spec": {"mtls": {"mode": setup.mtls_mode}},
+        });
+        node.plane.api.within("istio-system").create(Kind::PEER_AUTHENTICATION, &policy);
+        let injection = if setup.operator_in_mesh { "enabled" } else { "disabled" };
+        KubeRay::V1_5.deploy(&node, &json!({"istio-injection": injection}));
+        Raymesh::install_crd(&node.plane);
+        let scene = Self { api: node.plane.mesh_namespace("ml"), node };
+        scene.import_ray(NEWEST_RAY);
+        scene
+    }
+
+    /// With uncached DNS no Pod needs to wait for it.
+    pub fn install_raymesh(&self, flags: &[&str]) -> Raymesh {
+        self.install_raymesh_as("00-raymesh", &[flags, &["--dns-cache-seconds=0"]].concat())
+    }
+
+    pub fn install_raymesh_as(&self, configuration: &str, flags: &[&str]) -> Raymesh {
+        let raymesh = Raymesh::start(&self.node.plane, "raymesh", flags);
+        Relay::install_as(configuration, &self.node.plane, &[&raymesh]);
+        raymesh
+    }
+
+    /// Under the official image's name, and with its user.
+    pub fn import_ray(&self, version: &str) {
+        self.node.import(&Image {
+            name: format!("rayproject/ray:{version}"),
+            user: "1000:100".to_owned(),
+            bin: tools::file(&format!("ray-{version}"), "bin"),
+            env: ["RAY_USAGE_STATS_ENABLED=0", "PYTHONPATH=/scripts", "PYTHONUNBUFFERED=1"]
+                .map(str::to_owned)
+                .into(),
+            // Without this file Ray asks the clouds' metadata addresses where it runs.
+            files: vec![("home/ray/ray_bootstrap_config.yaml", "{}".into())],
+            ..Image::default()
+        });
+    }
+
+    /// Creates a RayCluster, and waits until its Pods are ready.
+    pub fn launch(&self, cluster: &Value) -> Nodes {
+        self.api.create(Kind::RAY_CLUSTER, cluster);
+        let workers = cluster["spec"]["workerGroupSpecs"][0]["replicas"].as_u64().unwrap();
+        self.nodes(text(&cluster["metadata"]["name"]), workers.try_into().unwrap())
+    }
+
+    #[track_caller]
+    pub fn nodes(&self, cluster: &str, workers: usize) -> Nodes {
+        let pods = self.node.ready_pods(&self.api, &format!("ray.io/cluster={cluster}"), workers + 1);
+        let (mut heads, workers): (Vec<_>, _) =
+            pods.into_iter().partition(|pod| label(pod, "ray.io/node-type") == "head");
+        Nodes { head: heads.remove(0), workers }
+    }
+
+    /// An idle Pod with Ray's image and token, from which to call the cluster.
+    pub fn client(&self, api: &Api, name: &str, metadata: Value) -> Value {
+        self.client_on(NEWEST_RAY, api, name, metadata)
+    }
+
+    pub fn client_on(&self, version: &str, api: &Api, name: &str, mut metadata: Value) -> Value {
+        let mut spec = on_ray(version, cluster())["spec"]["headGroupSpec"]["template"]["spec"].take();
+        spec["containers"][0]["command"] = json!(["sleep", "infinity"]);
+        metadata["name"] = name.into();
+        metadata["labels"]["app"] = name.into();
+        metadata["annotations"]["sidecar.istio.io/nativeSidecar"] = "true".into();
+        api.create(Kind::POD, &json!({"metadata": metadata, "spec": spec}));
+        self.node.ready_pods(api, &format!("app={name}"), 1).remove(0)
+    }
+
+    /// Runs a function of `ray/checks.py` in a Pod.
+    pub fn try_check(&self, pod: &Value, function_and_arguments: &[&str]) -> Result<String, String> {
+        let words = [&["timeout", "300", "python", "/scripts/checks.py"], function_and_arguments].concat();
+        self.node.exec(pod, "ray", &words).map(|output| output.trim().to_owned())
+    }
+
+    #[track_caller]
+    pub fn check(&self, pod: &Value, function_and_arguments: &[&str]) -> String {
+        self.try_check(pod, function_and_arguments)
+            .unwrap_or_else(|output| panic!("{function_and_arguments:?} failed:\n{output}"))
+    }
+
+    /// Starts a function of `ray/checks.py` that works until it is told to stop.
+    pub fn start_check(&self, pod: &Value, function_and_arguments: &[&str]) -> Background {
+        let mut command = self.node.command_in(
+            pod,
+            "ray",
+            &[&["python", "/scripts/checks.py"], function_and_arguments].concat(),
+        );
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap() == "started"), "{function_and_arguments:?} did not start");
+        Background { child, lines }
+    }
+
+    /// A Redis in the mesh, for GCS fault tolerance. Returns its address.
+    pub fn start_redis(&self) -> &'static str {
+        self.node.import(&Image::of_program("redis:rig", &tools::program("redis-7.4.7", "redis-server")));
+        self.node.plane.apply("ml", include_str!("redis.yaml"));
+        self.node.ready_pods(&self.api, "app=redis", 1);
+        "redis:6379"
+    }
+
+    /// Waits until a cluster's `Ready` has this reason, and returns the condition.
+    #[track_caller]
+    pub fn await_reason(&self, cluster: &str, reason: &str) -> Value {
+        until(
+            reason,
+            || condition(&self.api.get(Kind::RAY_MESH, cluster), "Ready").clone(),
+            |ready| ready["reason"] == reason,
+        )
+    }
+
+    pub fn sidecar<'b>(&'b self, pod: &'b Value) -> Sidecar<'b> {
+        Sidecar { node: &self.node, pod }
+    }
+}
+
+pub struct Background {
+    child: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+}
+
+impl Background {
+    /// Fails if the function did. Returns its last line.
+    #[track_caller]
+    pub fn stop(mut self) -> String {
+        drop(self.child.stdin.take());
+        let last = self.lines.map_while(Result::ok).last().unwrap_or_default();
+        assert!(self.child.wait().unwrap().success(), "the background check failed: {last}");
+        last
+    }
+}
+
+pub struct Nodes {
+    pub head: Value,
+    pub workers: Vec<Value>,
+}
+
+impl Nodes {
+    pub fn all(&self) -> impl Iterator<Item = &Value> {
+        std::iter::once(&self.head).chain(&self.workers)
+    }
+}
+
+/// The RayCluster `demo`: a head, and one worker in the group `cpu`.
+pub fn cluster() -> Value {
+    manifest("tests/mesh/cluster.yaml")
+}
+
+pub fn annotated(mut resource: Value, annotation: &str, value: &str) -> Value {
+    resource["metadata"]["annotations"][format!("raymesh.dev/{annotation}")] = value.into();
+    resource
+}
+
+/// Changes Ray's container in the head's template and in the workers'.
+pub fn with_containers(mut cluster: Value, edit: impl Fn(&mut Value)) -> Value {
+    for group in ["/spec/headGroupSpec", "/spec/workerGroupSpecs/0"] {
+        edit(cluster.pointer_mut(&format!("{group}/template/spec/containers/0")).unwrap());
+    }
+    cluster
+}
+
+/// KubeRay 1.5.0 sends no token, so it can drive only a Ray that wants none.
+pub fn without_token(cluster: Value) -> Value {
+    with_containers(cluster, |ray| ray["env"] = json!([{"name": "RAY_AUTH_MODE", "value": "disabled"}]))
+}
+
+pub fn with_workers(mut cluster: Value, count: u32) -> Value {
+    cluster["spec"]["workerGroupSpecs"][0]["replicas"] = count.into();
+    cluster
+}
+
+pub fn on_ray(version: &str, cluster: Value) -> Value {
+    with_containers(cluster, |ray| ray["image"] = format!("rayproject/ray:{version}").into())
+}
+
+pub fn ip(pod: &Value) -> &str {
+    text(&pod["status"]["podIP"])
+}

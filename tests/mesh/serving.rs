@@ -1,0 +1,65 @@
+//! A RayService, through an upgrade to a new cluster.
+
+use rig::objects::{condition, protocols, text};
+use rig::{Kind, until};
+use serde_json::json;
+
+use crate::scene::{Scene, cluster, without_token};
+
+#[test]
+fn an_upgrade_fails_no_request() {
+    Scene::run(|scene| {
+        let api = &scene.api;
+        let spec = json!({
+            "serveConfigV2": "applications: [{name: shop, import_path: 'shop:app'}]",
+            "rayClusterConfig": without_token(cluster())["spec"],
+            "rayClusterDeletionDelaySeconds": 10,
+        });
+        api.create(Kind::RAY_SERVICE, &json!({"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": {"name": "shop"}, "spec": spec}));
+        let client = scene.client(api, "client", json!({}));
+        let old = serving_cluster(scene, "");
+        until(
+            "an answer",
+            || scene.check(&client, &["net.get", "http://shop-serve-svc:8000/"]),
+            |answer| answer.starts_with("200"),
+        );
+        let requests = scene.start_check(&client, &["net.steady_requests", "http://shop-serve-svc:8000/"]);
+
+        let path = "/spec/rayClusterConfig/headGroupSpec/template/spec/containers/0/env/-";
+        api.patch(
+            Kind::RAY_SERVICE,
+            "shop",
+            &json!([{"op": "add", "path": path, "value": {"name": "EDITION", "value": "2"}}]),
+        );
+        let new = serving_cluster(scene, &old);
+        until(
+            "the old Pods to go",
+            || api.list(Kind::POD, &format!("ray.io/cluster={old}")).len(),
+            |count| *count == 0,
+        );
+
+        let mut expected = [old, new].map(|cluster| format!("cpu-0.{cluster}-mesh.ml.svc.cluster.local"));
+        expected.sort();
+        assert_eq!(requests.stop(), expected.join(" "));
+    });
+}
+
+/// Waits until a cluster other than `previous` serves, checks its Services, and returns its name.
+fn serving_cluster(scene: &Scene, previous: &str) -> String {
+    let api = &scene.api;
+    let active = || {
+        let service = api.get(Kind::RAY_SERVICE, "shop");
+        let name = text(&service["status"]["activeServiceStatus"]["rayClusterName"]).to_owned();
+        (name, condition(&service, "Ready").clone())
+    };
+    let (cluster, _) =
+        until("a cluster to serve", active, |(name, ready)| name != previous && ready["status"] == "True");
+
+    let (head, serve) = (api.get(Kind::SERVICE, "shop-head-svc"), api.get(Kind::SERVICE, "shop-serve-svc"));
+    assert!([&head, &serve].iter().all(|service| service["spec"]["selector"]["ray.io/cluster"] == cluster));
+    assert_eq!(Vec::from_iter(protocols(&head).into_values()), ["tcp", "", "http", "http", "grpc"]);
+    assert_eq!(protocols(&serve)[&8000], "http");
+    // KubeRay sets this once it has reached the head's proxy by its address.
+    scene.node.ready_pods(api, &format!("ray.io/cluster={cluster},ray.io/serve=true"), 2);
+    cluster
+}

@@ -1,0 +1,87 @@
+//! What people do with Ray, at both levels and on two versions. The newer one has token auth on.
+
+use rig::{Kind, until};
+use serde_json::{Value, json};
+
+use crate::encryption::{assert_all_mtls, assert_methods_are_named, assert_plaintext_is_refused};
+use crate::scene::{NEWEST_RAY, Nodes, OLDER_RAY, Scene, annotated, cluster, ip, on_ray};
+
+const TOKEN: &str = "Authorization: Bearer a-token-for-tests";
+
+#[test]
+fn newest_ray_at_l7() {
+    Scene::run(|scene| {
+        let (nodes, client) = everything(scene, NEWEST_RAY, cluster());
+        assert_methods_are_named(scene, &nodes);
+        assert_plaintext_is_refused(scene, &nodes);
+
+        assert!(scrape(scene, &client, ip(&nodes.workers[0])).starts_with("503"));
+        assert_metrics(|| scrape(scene, &client, "cpu-0.demo-mesh.ml.svc.cluster.local"));
+        a_scraper_with_certificates_reaches_every_port(scene, &nodes);
+    });
+}
+
+#[test]
+fn newest_ray_at_mtls() {
+    Scene::run(|scene| {
+        let (nodes, client) = everything(scene, NEWEST_RAY, annotated(cluster(), "level", "mtls"));
+        assert_plaintext_is_refused(scene, &nodes);
+        assert_metrics(|| scrape(scene, &client, ip(&nodes.workers[0])));
+        a_scraper_with_certificates_reaches_every_port(scene, &nodes);
+    });
+}
+
+#[test]
+fn older_ray_at_l7() {
+    Scene::run(|scene| assert_methods_are_named(scene, &everything(scene, OLDER_RAY, cluster()).0));
+}
+
+#[test]
+fn older_ray_at_mtls() {
+    Scene::run(|scene| _ = everything(scene, OLDER_RAY, annotated(cluster(), "level", "mtls")));
+}
+
+/// Returns the nodes, and a client Pod in the mesh.
+fn everything(scene: &Scene, version: &str, cluster: Value) -> (Nodes, Value) {
+    scene.import_ray(version);
+    let nodes = scene.launch(&on_ray(version, cluster));
+    scene.await_reason("demo", "InPlace");
+    scene.check(&nodes.head, &["work.everything"]);
+
+    let client = scene.client_on(version, &scene.api, "client", json!({}));
+    scene.check(&client, &["work.submit_job", "http://demo-head-svc:8265"]);
+    scene.check(&client, &["work.through_ray_client", "ray://demo-head-svc:10001"]);
+    if version == NEWEST_RAY {
+        assert!(
+            scene.check(&client, &["net.get", "http://demo-head-svc:8265/api/jobs/"]).starts_with("401"),
+            "token auth is off"
+        );
+    }
+    assert_all_mtls(scene, &nodes);
+    assert_eq!(scene.sidecar(&client).passthrough_connections(), 0);
+    (nodes, client)
+}
+
+fn scrape(scene: &Scene, from: &Value, host: &str) -> String {
+    scene.check(from, &["net.get", &format!("http://{host}:8080/metrics"), TOKEN])
+}
+
+#[track_caller]
+fn assert_metrics(scrape: impl FnMut() -> String) {
+    until("metrics", scrape, |answer| answer.starts_with("200") && answer.contains("# TYPE"));
+}
+
+/// The set-up of `docs/metrics.md`, from another namespace.
+fn a_scraper_with_certificates_reaches_every_port(scene: &Scene, nodes: &Nodes) {
+    let monitoring = scene.node.plane.mesh_namespace("monitoring");
+    monitoring.create(Kind::POD, &rig::objects::yaml(include_str!("scraper.yaml")));
+    let scraper = scene.node.ready_pods(&monitoring, "app=scraper", 1).remove(0);
+    for (pod, port) in
+        [(&nodes.workers[0], 8080), (&nodes.head, 8080), (&nodes.head, 44217), (&nodes.head, 44227)]
+    {
+        let url = format!("https://{}:{port}/metrics", ip(pod));
+        assert_metrics(|| {
+            scene.check(&scraper, &["net.get_with_certificate", "/etc/istio-certs", &url, TOKEN])
+        });
+    }
+}
