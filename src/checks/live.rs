@@ -27,6 +27,7 @@ pub fn live(running: &Running) -> Vec<Finding> {
         traffic::undeclared_ports,
         traffic::operator_outside,
         traffic::users_rule_applies,
+        traffic::head_proxy_unreachable,
         level_held,
         ray_start_not_found,
     ];

@@ -31,6 +31,8 @@ pub const MTLS_TURNED_OFF: Rule =
     Rule { code: "RM066", severity: Severity::Warning, unready: Some("MtlsTurnedOff") };
 pub const USERS_RULE_APPLIES: Rule = Rule { code: "RM067", severity: Severity::Warning, unready: None };
 
+pub const HEAD_PROXY_UNREACHABLE: Rule = Rule { code: "RM068", severity: Severity::Warning, unready: None };
+
 const ALL: &[Rule] = &[
     LEVEL_CANNOT_WORK,
     SERVICE_NAME_TAKEN,
@@ -43,6 +45,7 @@ const ALL: &[Rule] = &[
     OPERATOR_OUTSIDE_MESH,
     MTLS_TURNED_OFF,
     USERS_RULE_APPLIES,
+    HEAD_PROXY_UNREACHABLE,
 ];
 
 impl Rule {

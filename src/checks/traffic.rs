@@ -84,6 +84,23 @@ pub fn operator_outside(running: &Running) -> Option<Finding> {
     (mode == MtlsMode::Strict).then(|| on_cluster(&rules::OPERATOR_OUTSIDE_MESH, plan, "spec", message, fix))
 }
 
+/// The operator checks Serve's proxy on the head by its address, and sees no headless Service but the head's.
+pub fn head_proxy_unreachable(running: &Running) -> Option<Finding> {
+    let plan = running.plan;
+    plan.cluster
+        .ray_service()
+        .filter(|_| plan.has_istio_objects() && plan.headless_head_ports().is_none())?;
+    let message = "The head Service has a cluster IP, so under STRICT KubeRay cannot check Serve on the head, and sends requests to workers only.";
+    let fix = "Leave the head Service headless, or see that there is always a worker.";
+    Some(on_cluster(
+        &rules::HEAD_PROXY_UNREACHABLE,
+        plan,
+        "spec.headGroupSpec",
+        message.to_owned(),
+        fix.to_owned(),
+    ))
+}
+
 pub fn mtls_turned_off(running: &Running) -> Option<Finding> {
     let (plan, mesh) = (running.plan, running.mesh);
     let by_policy = plan

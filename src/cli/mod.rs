@@ -18,7 +18,7 @@ use crate::api::RayMesh;
 #[command(version)]
 enum Command {
     /// Run the admission webhook and the controller
-    Serve(serve::Options),
+    Serve(Box<serve::Options>),
     /// Print the RayMesh CustomResourceDefinition
     Crd,
 }
@@ -27,7 +27,7 @@ enum Command {
 #[must_use]
 pub fn run() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Serve(options) => serve::run(options),
+        Command::Serve(options) => serve::run(*options),
         Command::Crd => print_crd(),
     };
     outcome.map_or_else(

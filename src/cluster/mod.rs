@@ -5,6 +5,7 @@ mod kind;
 mod live;
 mod releases;
 mod source;
+mod space;
 mod watch;
 mod world;
 

@@ -4,8 +4,11 @@
 
 mod lease;
 mod metrics;
+mod objects;
 mod pace;
 mod reconcile;
+mod snapshot;
+mod status;
 mod writes;
 
 use std::convert::Infallible;

@@ -129,3 +129,12 @@ async fn record(client: &Client, cluster: &RayCluster, condition: Condition) -> 
     };
     Recorder::new(client.clone(), MANAGER.into()).publish(&event, &subject).await
 }
+
+/// Replaces a whole field, so that nothing that somebody else put there lingers.
+pub fn replacement(manifest: &Value, field: &str) -> Ops {
+    let mut ops = Ops::default();
+    ops.add(&[field], manifest.get(field).cloned());
+    ops.add(&["metadata", "labels"], manifest.pointer("/metadata/labels").cloned());
+    ops.add(&["metadata", "ownerReferences"], manifest.pointer("/metadata/ownerReferences").cloned());
+    ops
+}

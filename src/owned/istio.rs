@@ -1,12 +1,14 @@
 //! A cluster's DestinationRules, VirtualServices and EnvoyFilter.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::MeshService;
 use crate::api::{self, Level, Protocol};
 use crate::istio::{Kind, OWN_NAMESPACE, Selected};
-use crate::plan::{Host, Mesh, Plan};
-use crate::ray::labels;
+use crate::plan::{Host, Member, Mesh, Plan};
+use crate::ray::{NodeKind, labels};
 
 /// One of Istio's objects, as it should be.
 #[derive(Debug)]
@@ -17,17 +19,25 @@ pub struct IstioObject {
 }
 
 impl IstioObject {
-    pub fn all(plan: &Plan, mesh: &Mesh, service: &MeshService) -> Vec<Self> {
+    pub fn all(plan: &Plan, mesh: &Mesh, service: &MeshService, members: &[Arc<Member>]) -> Vec<Self> {
         let may_insist_on_mtls = plan.mtls_disabled_by(mesh).is_none();
+        let head = members.iter().find(|member| member.kind == NodeKind::Head && member.lives());
         let mut objects = Vec::new();
         for host in plan.hosts(mesh) {
             let mut add = |kind, spec| objects.push(Self { kind, name: host.rule_name.clone(), spec });
-            if may_insist_on_mtls && host.users_destination_rule.is_none() {
+            // A head from before its namespace joined the mesh can be reached only in plaintext.
+            let head = head.filter(|_| host.service != plan.names.service);
+            if may_insist_on_mtls
+                && head.is_none_or(|head| head.has_sidecar)
+                && host.users_destination_rule.is_none()
+            {
                 add(Kind::DestinationRule, destination_rule(plan, &host));
             }
             let ports = routed_ports(plan, &host, service);
             if !ports.is_empty() && host.users_virtual_service.is_none() {
-                add(Kind::VirtualService, virtual_service(&host, &ports));
+                let address =
+                    head.and_then(|head| head.ip.as_deref()).filter(|_| plan.cluster.ray_service().is_some());
+                add(Kind::VirtualService, virtual_service(&host, &ports, address));
             }
         }
         objects.extend(envoy_filter(plan, mesh).map(|spec| Self {
@@ -74,7 +84,7 @@ fn routed_ports(plan: &Plan, host: &Host, service: &MeshService) -> Vec<u16> {
         return routed.map(|(&port, _)| port).collect();
     }
     let ports = plan.facts.service_named(&host.service).into_iter().flat_map(|service| &service.spec.ports);
-    let is_routed = |selected| matches!(selected, Selected::Http1 | Selected::Http2);
+    let is_routed = |selected| matches!(selected, Selected::Http1 | Selected::Http2 | Selected::Sniffed);
     let routed = ports
         .filter(|port| is_routed(Selected::for_port(port.port, &port.name, port.app_protocol.as_deref())));
     let mut routed: Vec<u16> = routed.map(|port| port.port).collect();
@@ -84,7 +94,11 @@ fn routed_ports(plan: &Plan, host: &Host, service: &MeshService) -> Vec<u16> {
 
 /// Istio retries a call that failed, even one that has run, and Ray's calls are not idempotent.
 /// One route without a port would do, but `istioctl analyze` calls that an error.
-fn virtual_service(host: &Host, ports: &[u16]) -> Value {
+///
+/// `address` is a RayService's head's. The operator dials it before its own sidecar has heard of it.
+/// If any HTTP Service has the same port, that connection lands on a listener that routes by host,
+/// and the operator keeps it for ever. Naming the address as a host mends even that connection.
+fn virtual_service(host: &Host, ports: &[u16], address: Option<&str>) -> Value {
     let route = |port| {
         json!({
             "match": [{"port": port}],
@@ -92,7 +106,11 @@ fn virtual_service(host: &Host, ports: &[u16]) -> Value {
             "retries": {"attempts": 0},
         })
     };
-    json!({"hosts": [host.fqdn], "exportTo": [OWN_NAMESPACE], "http": ports.iter().map(route).collect::<Vec<_>>()})
+    let routes: Vec<Value> = ports.iter().map(route).collect();
+    match address {
+        Some(address) => json!({"hosts": [host.fqdn, address], "http": routes}),
+        None => json!({"hosts": [host.fqdn], "exportTo": [OWN_NAMESPACE], "http": routes}),
+    }
 }
 
 /// In Istio's root namespace an EnvoyFilter would reach Pods of every namespace.

@@ -99,7 +99,7 @@ impl<'a> Arrival<'a> {
         let cache_seconds = plan.settings.dns_cache_seconds;
         match address.filter(|_| dns_may_lag && cache_seconds > 0) {
             Some(name) if *hostname == Hostname::DashedIp => {
-                dns::await_own_name(&mut ops, self.pod, self.ray, cache_seconds, &name)
+                dns::await_own_name(&mut ops, self.pod, self.ray, cache_seconds, &name);
             }
             Some(_) => dns::outwait_caches(&mut ops, self.pod, self.ray, cache_seconds),
             None => {}

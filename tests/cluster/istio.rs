@@ -123,6 +123,11 @@ fn ready_is_false_with_the_reason_and_the_remedy() {
 
         api.create(Kind::RAY_CLUSTER, &cluster("bare", 0));
         assert!(await_reason(&api, "bare", "NoSidecar").contains("kubectl -n ml delete pods"));
+        until(
+            "its head to stay reachable",
+            || api.get(Kind::DESTINATION_RULE, "bare-mesh-head"),
+            Value::is_null,
+        );
 
         let mut wide = with_sidecars(cluster("wide", 1));
         wide["spec"]["workerGroupSpecs"][0]["rayStartParams"] =

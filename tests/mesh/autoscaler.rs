@@ -30,7 +30,7 @@ fn up_and_down(scene: &Scene, version: &str, level: &str) {
     assert_eq!(workers(), 2);
     until("the idle workers to go", workers, |count| *count == 0);
 
-    let is_v2 = scene.node.logs(&head, "autoscaler").contains("v2");
-    assert_eq!(is_v2, version == NEWEST_RAY, "the other autoscaler ran");
+    let is_v1 = scene.node.logs(&head, "autoscaler").contains("StandardAutoscaler");
+    assert_eq!(is_v1, version == OLDER_RAY, "the other autoscaler ran");
     assert_eq!(scene.sidecar(&head).passthrough_connections(), 0);
 }

@@ -23,22 +23,22 @@ fn host_routing_and_jwt_take_effect() {
             scene.node.plane.apply("ml", &include_str!("dashboard.yaml").replace("CLUSTER", cluster));
         }
 
-        let status = |cluster: &str, header: &str| {
+        let answer = |cluster: &str, header: &str| {
             scene.check(&client, &["net.get", &format!("http://{cluster}-head-svc:8265/api/version"), header])
-                [..3]
-                .to_owned()
         };
         let blue = |cluster: &str| format!("Host: blue.{cluster}-head-svc.ml.svc.cluster.local");
         let bearer = |secret| {
             format!("Authorization: Bearer {}", scene.check(&client, &["net.signed_token", ISSUER, secret]))
         };
         let (genuine, forged) = (bearer(SECRET), bearer("another secret"));
-        until("the route", || status("demo", &blue("demo")), |status| status == "418");
-        until("the policy", || status("demo", &forged), |status| status == "401");
-        assert_eq!(status("demo", &genuine), "200");
+        until("the route", || answer("demo", &blue("demo")), |answer| answer.starts_with("418"));
+        until("the policy", || answer("demo", &forged), |answer| answer.starts_with("401 Jwt"));
+        assert!(answer("demo", &genuine).starts_with("200"));
 
         // Its rules were applied first, so they have arrived too.
-        assert_eq!([status("stock", &blue("stock")), status("stock", &forged)], ["200", "200"]);
+        assert!(answer("stock", &blue("stock")).starts_with("200"));
+        // The forged token reaches Ray, which has its own opinion of it.
+        assert!(!answer("stock", &forged).contains("Jwt"));
 
         let findings = scene.api.get(Kind::RAY_MESH, "demo")["status"]["findings"].take();
         assert_eq!(items(&findings)[0]["code"], "RM067", "the user's VirtualService is not reported");

@@ -113,7 +113,13 @@ fn istioctl_analyze_is_content(scene: &Scene) {
         .unwrap();
     let messages: Value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
     assert!(!items(&messages).is_empty(), "it notes every sniffed port, so it cannot have looked");
-    let complaints: Vec<_> =
-        items(&messages).iter().filter(|message| text(&message["level"]) != "Info").collect();
+    // It says this of every EnvoyFilter, whatever is in it.
+    let is_general_caution = |message: &Value| {
+        text(&message["message"]).contains("EnvoyFilter exposes internal implementation details")
+    };
+    let complaints: Vec<_> = items(&messages)
+        .iter()
+        .filter(|message| message["level"] != "Info" && !is_general_caution(message))
+        .collect();
     assert!(complaints.is_empty(), "{complaints:#?}");
 }

@@ -37,7 +37,8 @@ fn classic_sidecars_after_istio() {
 fn ray_job(redis: &str) -> Value {
     let mut cluster = without_token(cluster())["spec"].take();
     cluster["gcsFaultToleranceOptions"] = json!({"redisAddress": redis});
-    let submitter = json!({"name": "submitter", "image": "rayproject/ray:2.61.0"});
+    let env = &cluster["headGroupSpec"]["template"]["spec"]["containers"][0]["env"];
+    let submitter = json!({"name": "submitter", "image": "rayproject/ray:2.61.0", "env": env});
     json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "batch"}, "spec": {
         "entrypoint": "python /scripts/checks.py work.tasks",
         "shutdownAfterJobFinishes": true,

@@ -75,9 +75,15 @@ impl<'a> Scene<'a> {
             name: format!("rayproject/ray:{version}"),
             user: "1000:100".to_owned(),
             bin: tools::file(&format!("ray-{version}"), "bin"),
-            env: ["RAY_USAGE_STATS_ENABLED=0", "PYTHONPATH=/scripts", "PYTHONUNBUFFERED=1"]
-                .map(str::to_owned)
-                .into(),
+            // With fork support, a new grpcio crashes the child that Ray Client's server forks, mesh or no mesh.
+            env: [
+                "GRPC_ENABLE_FORK_SUPPORT=0",
+                "RAY_USAGE_STATS_ENABLED=0",
+                "PYTHONPATH=/scripts",
+                "PYTHONUNBUFFERED=1",
+            ]
+            .map(str::to_owned)
+            .into(),
             // Without this file Ray asks the clouds' metadata addresses where it runs.
             files: vec![("home/ray/ray_bootstrap_config.yaml", "{}".into())],
             ..Image::default()

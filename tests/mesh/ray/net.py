@@ -12,7 +12,7 @@ import ssl
 import threading
 import urllib.parse
 
-from steady import until_stopped
+from scenario import until_stopped
 
 
 def fetch(url, *headers, context=None):

@@ -9,7 +9,8 @@ import time
 import urllib.request
 
 import ray
-from steady import until_stopped
+
+from scenario import until_stopped
 
 TIMEOUT = 90
 LARGE = 200_000_000
@@ -81,13 +82,16 @@ def held_calls(count="3000", patience=TIMEOUT):
 
 
 def serve_requests():
-    import shop
     from ray import serve
+
+    import shop
 
     connect()
     handle = serve.run(shop.app)
     assert handle.remote().result(timeout_s=TIMEOUT) != socket.getfqdn()
-    assert urllib.request.urlopen("http://localhost:8000", timeout=TIMEOUT).read().decode() != socket.getfqdn()
+    assert (
+        urllib.request.urlopen("http://localhost:8000", timeout=TIMEOUT).read().decode() != socket.getfqdn()
+    )
     serve.shutdown()
 
 
@@ -136,7 +140,9 @@ def demand_two_workers():
 
 def workers_alive():
     connect()
-    return " ".join(sorted(node["NodeID"] for node in ray.nodes() if node["Alive"] and "CPU" in node["Resources"]))
+    return " ".join(
+        sorted(node["NodeID"] for node in ray.nodes() if node["Alive"] and "CPU" in node["Resources"])
+    )
 
 
 def steady_tasks():

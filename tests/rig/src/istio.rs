@@ -89,7 +89,15 @@ pub struct AccessLog {
 impl Sidecar<'_> {
     #[track_caller]
     pub fn admin(&self, path: &str) -> String {
-        self.node.exec(self.pod, "istio-proxy", &["pilot-agent", "request", "GET", path]).unwrap()
+        self.try_admin(path).unwrap()
+    }
+
+    pub(crate) fn try_admin(&self, path: &str) -> Result<String, String> {
+        self.node.exec(
+            self.pod,
+            "istio-proxy",
+            &["wget", "--quiet", "--output-document=-", &format!("http://127.0.0.1:15000/{path}")],
+        )
     }
 
     /// The sum of the counters whose names match a regular expression. Envoy makes one when it first counts.

@@ -9,7 +9,7 @@ use crate::generated::repository_file;
 use crate::objects::{condition, items, name};
 use crate::process::{self, Process, clean};
 use crate::tools::{self, KUBERNETES};
-use crate::{Api, ControlPlane, Image, Kind, Sandbox, eventually, until};
+use crate::{Api, ControlPlane, Image, Kind, Sandbox, Sidecar, eventually, until};
 
 const NODE_TOOLS: &str = "node-1.34.3";
 const PAUSE: &str = "localhost/pause:rig";
@@ -212,9 +212,7 @@ impl<'a> Node<'a> {
         }
         let pods = kubectl(&["get", "pods", "--all-namespaces", "--output=json"]).unwrap_or_default();
         for pod in items(&serde_json::from_str::<Value>(&pods).unwrap_or_default()["items"]) {
-            if let Ok(config) =
-                self.exec(pod, "istio-proxy", &["pilot-agent", "request", "GET", "config_dump"])
-            {
+            if let Ok(config) = (Sidecar { node: self, pod }).try_admin("config_dump") {
                 save(&format!("state/envoy-{}.json", name(pod)), Ok(config));
             }
             if let Ok(logs) = self.exec(

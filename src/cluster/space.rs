@@ -1,0 +1,124 @@
+//! The contents of one namespace, and their indices. Each change names the clusters that it touches.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::kind::{StoredCluster, StoredMesh};
+use crate::plan::{Member, Roster, mesh_service_name};
+use crate::ray::manifest::{Meta, Service};
+use crate::ray::{RayCluster, ServeSettings};
+
+pub type ByName<T> = BTreeMap<String, T>;
+
+#[derive(Debug, Default)]
+pub struct Space {
+    pub meta: Option<Arc<Meta>>,
+    pub clusters: ByName<StoredCluster>,
+    pub meshes: ByName<StoredMesh>,
+    pub ray_services: ByName<Arc<ServeSettings>>,
+    pub pods: ByName<Arc<Member>>,
+    /// The same Pods, by cluster.
+    pub rosters: ByName<Roster>,
+    pub services: ByName<Arc<Service>>,
+    /// The same Services, by the cluster that their selector names, or else under "".
+    pub services_by_cluster: ByName<ByName<Arc<Service>>>,
+}
+
+impl Space {
+    pub fn is_empty(&self) -> bool {
+        self.meta.is_none()
+            && self.clusters.is_empty()
+            && self.meshes.is_empty()
+            && self.ray_services.is_empty()
+            && self.pods.is_empty()
+            && self.services.is_empty()
+    }
+
+    fn clusters_where(&self, test: impl Fn(&RayCluster) -> bool) -> Vec<String> {
+        self.clusters
+            .iter()
+            .filter(|(_, stored)| test(&stored.cluster))
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+
+    pub fn set_meta(&mut self, meta: Option<Arc<Meta>>) -> Vec<String> {
+        let changed = self.meta != meta;
+        self.meta = meta;
+        self.clusters_where(|_| changed)
+    }
+
+    pub fn set_ray_service(&mut self, name: &str, serve: Option<Arc<ServeSettings>>) -> Vec<String> {
+        let changed = put(&mut self.ray_services, name, serve);
+        self.clusters_where(|cluster| changed && cluster.ray_service() == Some(name))
+    }
+
+    pub fn set_pod(&mut self, name: &str, new: Option<Arc<Member>>) -> Vec<String> {
+        let old = self.pods.get(name).cloned();
+        if !put(&mut self.pods, name, new.clone()) {
+            return Vec::new();
+        }
+        let touched = old.iter().chain(&new).map(|member| member.cluster.clone()).collect();
+        if let Some(old) = old
+            && let Some(roster) = self.rosters.get_mut(&old.cluster)
+        {
+            roster.remove(name);
+            if roster.is_empty() {
+                self.rosters.remove(&old.cluster);
+            }
+        }
+        if let Some(new) = new {
+            self.rosters.entry(new.cluster.clone()).or_default().insert(new);
+        }
+        touched
+    }
+
+    pub fn set_service(&mut self, name: &str, new: Option<Arc<Service>>) -> Vec<String> {
+        let old = self.services.get(name).cloned();
+        if !put(&mut self.services, name, new.clone()) {
+            return Vec::new();
+        }
+        let may_be_ours = name.ends_with("-mesh");
+        let touched = self.clusters_where(|cluster| {
+            let selects = |service: &Arc<Service>| match service.selected_cluster() {
+                Some(selected) => selected == cluster.meta.name,
+                None => cluster.groups().any(|group| service.selects(&group.node.labels)),
+            };
+            old.iter().chain(&new).any(selects)
+                || (may_be_ours && mesh_service_name(&cluster.meta.name) == name)
+        });
+        let shelf_of = |service: &Service| service.selected_cluster().unwrap_or_default().to_owned();
+        if let Some(shelf) = old.as_deref().map(shelf_of)
+            && let Some(services) = self.services_by_cluster.get_mut(&shelf)
+        {
+            services.remove(name);
+            if services.is_empty() {
+                self.services_by_cluster.remove(&shelf);
+            }
+        }
+        if let Some(new) = new {
+            self.services_by_cluster.entry(shelf_of(&new)).or_default().insert(name.to_owned(), new);
+        }
+        touched
+    }
+}
+
+/// Returns whether anything changed. Most events change nothing that raymesh keeps.
+pub fn put<K, T>(map: &mut BTreeMap<K::Owned, T>, name: &K, value: Option<T>) -> bool
+where
+    K: ToOwned<Owned: Ord> + Ord + ?Sized,
+    T: PartialEq,
+{
+    if map.get(name) == value.as_ref() {
+        return false;
+    }
+    match value {
+        Some(value) => map.insert(name.to_owned(), value),
+        None => map.remove(name),
+    };
+    true
+}
+
+pub fn itself_if(changed: bool, name: &str) -> Vec<String> {
+    changed.then(|| name.to_owned()).into_iter().collect()
+}
