@@ -4,12 +4,15 @@ use std::time::Duration;
 
 use prometheus::{HistogramVec, IntCounterVec, Registry, histogram_opts, opts};
 
+use crate::api::Finding;
+
 /// From a warm cache an answer takes microseconds, and a live read takes milliseconds.
 const BUCKETS: [f64; 10] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1.0, 5.0];
 
 pub struct Metrics {
     admissions: IntCounterVec,
     durations: HistogramVec,
+    findings: IntCounterVec,
 }
 
 impl Metrics {
@@ -28,7 +31,18 @@ impl Metrics {
         )?;
         registry.register(Box::new(admissions.clone()))?;
         registry.register(Box::new(durations.clone()))?;
-        Ok(Self { admissions, durations })
+        let findings = IntCounterVec::new(
+            opts!("raymesh_findings_total", "Findings at admission, by code."),
+            &["code"],
+        )?;
+        registry.register(Box::new(findings.clone()))?;
+        Ok(Self { admissions, durations, findings })
+    }
+
+    pub(super) fn count_findings(&self, findings: &[Finding]) {
+        for finding in findings {
+            self.findings.with_label_values(&[&finding.code]).inc();
+        }
     }
 
     pub(super) fn record(

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::review::{OddShape, Operation, Request, Subject, Verdict};
+use super::review::{OddShape, Operation, Request, Subject, Version};
+use super::verdict::Verdict;
 use super::{Webhook, naming};
-use crate::api::{Level, labels};
+use crate::api::{Level, annotations, labels};
 use crate::cluster::{Key, Unavailable};
 use crate::patch::{self, Arrival, Hostname, Ops};
 use crate::plan::{Maker, Plan};
@@ -46,7 +47,7 @@ pub async fn mutate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
 }
 
 async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Ops, Trouble> {
-    let pod: Pod = request.object()?;
+    let pod: Pod = request.view(Version::New)?;
     let mut ops = Ops::default();
     if pod.metadata.label(labels::SKIP) == Some("true") {
         return Ok(ops);
@@ -59,7 +60,7 @@ async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Ops, Trouble> {
     };
     let arrival = Arrival::read(&pod, place).ok_or(Trouble::NoRayContainer)?;
 
-    let key = Key::new(namespace(request, &pod.metadata.namespace), place.cluster);
+    let key = Key::new(request.namespace_or(&pod.metadata.namespace), place.cluster);
     let knows_the_pod = |cluster: &RayCluster| {
         cluster.meta.uid == place.cluster_uid && cluster.group(place.kind, place.group).is_some()
     };
@@ -86,9 +87,9 @@ async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Ops, Trouble> {
 }
 
 async fn job(webhook: &Webhook, request: &Request<'_>) -> Result<Ops, Trouble> {
-    let job: Job = request.object()?;
+    let job: Job = request.view(Version::New)?;
     let Some(owner) = job.metadata.ray_controller() else { return Ok(Ops::default()) };
-    let namespace = namespace(request, &job.metadata.namespace);
+    let namespace = request.namespace_or(&job.metadata.namespace);
     let submitted_to = || {
         Some(
             webhook
@@ -112,13 +113,16 @@ async fn job(webhook: &Webhook, request: &Request<'_>) -> Result<Ops, Trouble> {
 }
 
 async fn service(webhook: &Webhook, request: &Request<'_>) -> Result<Ops, Trouble> {
-    let mut service: Service = request.object()?;
+    let mut service: Service = request.view(Version::New)?;
     let mut ops = Ops::default();
+    if service.metadata.annotation(annotations::PROBE) == Some("") {
+        ops.add(&["metadata", "annotations", annotations::PROBE], annotations::PROBE_ANSWER);
+    }
     let Some(name) = service.selected_cluster().filter(|_| Maker::of(&service) == Maker::KubeRay) else {
         return Ok(ops);
     };
 
-    let key = Key::new(namespace(request, &service.metadata.namespace), name);
+    let key = Key::new(request.namespace_or(&service.metadata.namespace), name);
     let owner = service.metadata.ray_controller().filter(|owner| owner.kind == "RayCluster");
     let cluster = match webhook
         .source
@@ -136,17 +140,10 @@ async fn service(webhook: &Webhook, request: &Request<'_>) -> Result<Ops, Troubl
         return Ok(ops);
     }
     if request.operation == Operation::Update
-        && let Ok(old) = request.old_object()
+        && let Ok(old) = request.view(Version::Old)
     {
         patch::keep_cluster_ip(&mut ops, &mut service, &old);
     }
     patch::set_protocols(&mut ops, &plan, &service);
     Ok(ops)
-}
-
-fn namespace<'a>(request: &'a Request, objects: &'a str) -> &'a str {
-    [request.namespace.as_ref(), objects]
-        .into_iter()
-        .find(|namespace| !namespace.is_empty())
-        .unwrap_or("default")
 }

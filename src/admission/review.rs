@@ -1,19 +1,18 @@
-//! `AdmissionReview` v1, in and out.
+//! Reads an `AdmissionReview` v1.
 //!
 //! The objects stay raw here, so that one of an unexpected shape still gets an answer with its uid.
 
 use std::borrow::Cow;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::patch::Ops;
+use super::Manifest;
+use crate::ray::WorkloadKind;
 
-const API_VERSION: &str = "admission.k8s.io/v1";
-const KIND: &str = "AdmissionReview";
+pub const API_VERSION: &str = "admission.k8s.io/v1";
+pub const KIND: &str = "AdmissionReview";
 
 #[derive(Debug, thiserror::Error)]
 pub enum NotAReview {
@@ -31,8 +30,20 @@ pub enum NotAReview {
 
 /// An object that does not fit our view of its kind. It names the field, never the value.
 #[derive(Debug, thiserror::Error)]
-#[error("{0} has an unexpected shape")]
-pub struct OddShape(String);
+#[error("{name}{path} has an unexpected shape")]
+pub struct OddShape {
+    name: &'static str,
+    pub path: String,
+    /// May quote the value, so it is for the command line alone.
+    pub cause: Option<serde_json::Error>,
+}
+
+/// Which of a request's two objects.
+#[derive(Clone, Copy, Debug)]
+pub enum Version {
+    New,
+    Old,
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -54,9 +65,8 @@ pub struct Request<'a> {
     kind: GroupKind<'a>,
     #[serde(borrow)]
     sub_resource: Cow<'a, str>,
-    /// The object's own may be empty, before Kubernetes 1.24.
     #[serde(borrow)]
-    pub namespace: Cow<'a, str>,
+    namespace: Cow<'a, str>,
     pub operation: Operation,
     #[serde(borrow)]
     object: Option<&'a RawValue>,
@@ -89,6 +99,7 @@ pub enum Subject {
     Pod,
     Service,
     Job,
+    Workload(WorkloadKind),
     Other,
 }
 
@@ -98,6 +109,7 @@ impl Subject {
             Self::Pod => "Pod",
             Self::Service => "Service",
             Self::Job => "Job",
+            Self::Workload(kind) => kind.name(),
             Self::Other => "other",
         }
     }
@@ -118,107 +130,54 @@ impl<'a> Request<'a> {
             ("", "Pod", "") => Subject::Pod,
             ("", "Service", "") => Subject::Service,
             ("batch", "Job", "") => Subject::Job,
+            ("ray.io", kind, "") => WorkloadKind::named(kind).map_or(Subject::Other, Subject::Workload),
             _ => Subject::Other,
         }
     }
 
-    pub fn object<T: DeserializeOwned>(&self) -> Result<T, OddShape> {
-        view("object", self.object)
+    /// The object's own namespace is empty in a manifest, and before Kubernetes 1.24 in a request.
+    pub fn namespace_or<'b>(&'b self, objects: &'b str) -> &'b str {
+        [self.namespace.as_ref(), objects]
+            .into_iter()
+            .find(|namespace| !namespace.is_empty())
+            .unwrap_or("default")
     }
 
-    pub fn old_object<T: DeserializeOwned>(&self) -> Result<T, OddShape> {
-        view("oldObject", self.old_object)
+    pub fn view<T: DeserializeOwned>(&self, version: Version) -> Result<T, OddShape> {
+        match version {
+            Version::New => view("object", self.object),
+            Version::Old => view("oldObject", self.old_object),
+        }
+    }
+
+    /// What the API server would send if the manifest were applied.
+    pub fn creating(manifest: &Manifest<'a>) -> Self {
+        let group = manifest.api_version.rsplit_once('/').map_or("", |(group, _)| group);
+        let kind = GroupKind { group: group.into(), kind: manifest.kind.into() };
+        Self { kind, operation: Operation::Create, object: Some(manifest.json), ..Self::default() }
     }
 }
 
-fn view<T: DeserializeOwned>(name: &str, raw: Option<&RawValue>) -> Result<T, OddShape> {
+fn view<T: DeserializeOwned>(name: &'static str, raw: Option<&RawValue>) -> Result<T, OddShape> {
     const LONGEST_PATH: usize = 120;
 
-    let json = raw
-        .map(RawValue::get)
-        .filter(|json| json.starts_with('{'))
-        .ok_or_else(|| OddShape(name.to_owned()))?;
+    let json = raw.map(RawValue::get).filter(|json| json.starts_with('{')).ok_or_else(|| OddShape {
+        name,
+        path: String::new(),
+        cause: None,
+    })?;
     // Tracking the path costs time, so it is done only once something is known to be wrong.
     serde_json::from_str(json).or_else(|_| {
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
-            OddShape(
-                format!("{name}.{}", error.path())
+            OddShape {
+                name,
+                path: format!(".{}", error.path())
                     .chars()
                     .filter(|c| !c.is_control())
                     .take(LONGEST_PATH)
                     .collect(),
-            )
+                cause: Some(error.into_inner()),
+            }
         })
     })
-}
-
-#[derive(Debug)]
-pub enum Verdict {
-    Unchanged,
-    Patched(Ops),
-    /// Admitted unchanged, with a warning.
-    PassedOver(String),
-    /// Refused for now. Whoever creates the object will try again.
-    Postponed(String),
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Answer<'a> {
-    api_version: &'static str,
-    kind: &'static str,
-    response: Response<'a>,
-}
-
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Response<'a> {
-    uid: &'a str,
-    allowed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch_type: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Refusal>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    warnings: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct Refusal {
-    code: u16,
-    message: String,
-}
-
-impl Verdict {
-    pub fn of(ops: Ops) -> Self {
-        if ops.is_empty() { Self::Unchanged } else { Self::Patched(ops) }
-    }
-
-    pub fn label(&self) -> &'static str {
-        match self {
-            Self::Unchanged => "unchanged",
-            Self::Patched(_) => "patched",
-            Self::PassedOver(_) => "passed_over",
-            Self::Postponed(_) => "postponed",
-        }
-    }
-
-    pub fn into_review(self, uid: &str) -> serde_json::Result<Vec<u8>> {
-        let mut response = Response { uid, allowed: true, ..Response::default() };
-        match self {
-            Self::Unchanged => {}
-            Self::Patched(ops) => {
-                response.patch_type = Some("JSONPatch");
-                response.patch = Some(STANDARD.encode(serde_json::to_vec(&ops.into_patch())?));
-            }
-            Self::PassedOver(why) => response.warnings.push(format!("raymesh left this unchanged: {why}")),
-            Self::Postponed(message) => {
-                response.allowed = false;
-                response.status = Some(Refusal { code: 503, message });
-            }
-        }
-        serde_json::to_vec(&Answer { api_version: API_VERSION, kind: KIND, response })
-    }
 }

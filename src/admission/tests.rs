@@ -9,10 +9,11 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
+use super::Webhook;
 use super::mutate::mutate;
-use super::review::{Request, Verdict};
-use super::{Metrics, Webhook};
-use crate::cluster::{Key, Kind, Source, World};
+use super::review::Request;
+use super::verdict::Verdict;
+use crate::cluster::{Key, Kind, World};
 use crate::istio::RESERVED_PORTS;
 use crate::owned::MeshService;
 use crate::plan::Plan;
@@ -148,8 +149,7 @@ fn admit(world: World, kind: &str, object: &Value) -> Value {
     let request = json!({"uid": "u", "kind": {"kind": kind}, "namespace": "ml", "operation": "CREATE", "object": object});
     let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
         .to_string();
-    let metrics = Metrics::register(&prometheus::Registry::new()).unwrap();
-    let webhook = Webhook { source: Arc::new(Source::fixed(world)), settings: Arc::default(), metrics };
+    let webhook = Webhook::offline(world, Arc::default()).unwrap();
     let mut object = object.clone();
     if let Verdict::Patched(ops) =
         mutate(&webhook, &Request::parse(body.as_bytes()).unwrap()).now_or_never().unwrap()

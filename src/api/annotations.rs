@@ -9,6 +9,11 @@ pub const LEVEL: &str = "raymesh.dev/level";
 pub const NAMES: &str = "raymesh.dev/names";
 pub const WORKER_PORTS: &str = "raymesh.dev/worker-ports";
 pub const PROTOCOLS: &str = "raymesh.dev/protocols";
+pub const IGNORE: &str = "raymesh.dev/ignore";
+
+/// On a Service, asks the webhook to show that it is there. `raymesh doctor` sends one as a dry run.
+pub const PROBE: &str = "raymesh.dev/probe";
+pub const PROBE_ANSWER: &str = "answered";
 
 type Annotations = BTreeMap<String, String>;
 
@@ -39,16 +44,16 @@ impl Wishes {
 }
 
 /// The entries of a comma-separated value.
-fn entries(list: &str) -> impl Iterator<Item = &str> {
+pub fn entries(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|entry| !entry.is_empty())
 }
 
 /// Ray wants the range's maximum above its minimum, so one port is too few.
-fn worker_count(text: &str) -> Option<NonZeroU16> {
+pub fn worker_count(text: &str) -> Option<NonZeroU16> {
     text.parse().ok().filter(|count: &NonZeroU16| count.get() >= 2)
 }
 
-fn port_protocol(entry: &str) -> Option<(u16, Protocol)> {
+pub fn port_protocol(entry: &str) -> Option<(u16, Protocol)> {
     let (port, protocol) = entry.split_once('=')?;
     let port: NonZeroU16 = port.trim().parse().ok()?;
     Some((port.get(), Protocol::from_word(protocol.trim())?))

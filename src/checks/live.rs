@@ -2,10 +2,10 @@
 
 use super::rules::{self, Rule};
 use super::traffic;
-use crate::api::{Finding, Level, annotations};
+use crate::api::{Finding, Level, Severity};
 use crate::istio::Membership;
-use crate::plan::{Maker, Member, Mesh, Plan, Reason};
-use crate::ray::{Form, NodeKind, PortSet, StartCommand, labels};
+use crate::plan::{Member, Mesh, Plan, Reason};
+use crate::ray::{NodeKind, PortSet, Workload, labels};
 
 pub struct Running<'a> {
     pub plan: &'a Plan,
@@ -17,59 +17,34 @@ pub struct Running<'a> {
 
 /// Causes come before their effects, since the first finding gives `Ready` its reason.
 pub fn live(running: &Running) -> Vec<Finding> {
-    let checks = [
-        level_cannot_work,
-        service_name_taken,
-        not_adopted,
-        no_sidecar,
-        not_admitted,
-        traffic::mtls_turned_off,
-        traffic::undeclared_ports,
-        traffic::operator_outside,
-        traffic::users_rule_applies,
-        traffic::head_proxy_unreachable,
-        level_held,
-        ray_start_not_found,
-    ];
-    checks.into_iter().filter_map(|check| check(running)).collect()
+    let plan = running.plan;
+    // Its manifest would be judged at level off, which says nothing of what adoption will bring.
+    if plan.decision.reason == Reason::HeadPredates {
+        return vec![not_adopted(plan)];
+    }
+    let written = super::workload(&Workload::of_cluster(&plan.cluster), plan, running.mesh);
+    let (errors, warnings): (Vec<_>, Vec<_>) = written
+        .into_iter()
+        .chain(super::services_around(plan))
+        .partition(|finding| finding.severity == Severity::Error);
+    let seen = [no_sidecar, not_admitted, traffic::undeclared_ports, level_held]
+        .into_iter()
+        .filter_map(|check| check(running));
+    errors.into_iter().chain(seen).chain(warnings).collect()
 }
 
-pub(super) fn on_cluster(rule: &Rule, plan: &Plan, path: &str, message: String, fix: String) -> Finding {
-    rule.at("RayCluster", &plan.cluster.meta, path, message, fix)
+pub(super) fn on_cluster(rule: &Rule, plan: &Plan, message: &str, fix: &str) -> Finding {
+    rule.at("RayCluster", &plan.cluster.meta, "spec", message, fix)
 }
 
-fn level_cannot_work(&Running { plan, .. }: &Running) -> Option<Finding> {
-    let obstacle = plan.decision.refusal?;
-    let message = format!("Level {} cannot work: {obstacle}.", plan.wishes.level?);
-    let fix = format!("Ask for {}, or remove {}.", obstacle.highest_level(), annotations::LEVEL);
-    Some(on_cluster(&rules::LEVEL_CANNOT_WORK, plan, "metadata.annotations", message, fix))
-}
-
-fn service_name_taken(&Running { plan, .. }: &Running) -> Option<Finding> {
-    let service = plan.facts.service_named(&plan.names.service)?;
-    let message =
-        format!("Service {} is not raymesh's, so the nodes' names will not resolve.", plan.names.service);
-    let fix = "Rename or delete that Service, or rename the cluster.".to_owned();
-    (plan.level() != Level::Off && Maker::of(service) != Maker::Raymesh)
-        .then(|| on_cluster(&rules::SERVICE_NAME_TAKEN, plan, "metadata.name", message, fix))
-}
-
-fn ray_start_not_found(&Running { plan, .. }: &Running) -> Option<Finding> {
-    let group =
-        plan.cluster.groups().find(|group| group.node.form == Form::NotFound && plan.covers(&group.node))?;
-    let message = format!(
-        "The command of group {} has no `ray start`, so Ray may not get its ports and name.",
-        group.name
-    );
-    let fix = format!("Run ${} where Ray is started.", StartCommand::VARIABLE);
-    Some(on_cluster(&rules::RAY_START_NOT_FOUND, plan, "spec", message, fix))
-}
-
-fn not_adopted(&Running { plan, .. }: &Running) -> Option<Finding> {
-    let message = "The head was started without raymesh, so the cluster is left as it is.".to_owned();
+fn not_adopted(plan: &Plan) -> Finding {
     let fix = format!("Adopt it by restarting its Pods, which ends running work: {}", restart_command(plan));
-    (plan.decision.reason == Reason::HeadPredates)
-        .then(|| on_cluster(&rules::NOT_ADOPTED, plan, "spec", message, fix))
+    on_cluster(
+        &rules::NOT_ADOPTED,
+        plan,
+        "The head was started without raymesh, so the cluster is left as it is.",
+        &fix,
+    )
 }
 
 fn level_held(&Running { plan, .. }: &Running) -> Option<Finding> {
@@ -78,15 +53,15 @@ fn level_held(&Running { plan, .. }: &Running) -> Option<Finding> {
         plan.level(),
         plan.decision.preferred
     );
-    let fix = "Suspend the cluster, and resume it once its Pods are gone.".to_owned();
-    (plan.decision.reason == Reason::Held).then(|| on_cluster(&rules::LEVEL_HELD, plan, "spec", message, fix))
+    let fix = "Suspend the cluster, and resume it once its Pods are gone.";
+    (plan.decision.reason == Reason::Held).then(|| on_cluster(&rules::LEVEL_HELD, plan, &message, fix))
 }
 
 fn not_admitted(&Running { plan, living, .. }: &Running) -> Option<Finding> {
     let strays = Pods::among(living, |member| plan.level() != Level::Off && member.level.is_none())?;
     let message = format!("{strays} started without raymesh, and so on ports that no Service declares.");
     let fix = format!("Have KubeRay replace them: {}", strays.delete_command(plan));
-    Some(on_cluster(&rules::POD_NOT_ADMITTED, plan, "spec", message, fix))
+    Some(on_cluster(&rules::POD_NOT_ADMITTED, plan, &message, &fix))
 }
 
 fn no_sidecar(&Running { plan, living, .. }: &Running) -> Option<Finding> {
@@ -98,7 +73,7 @@ fn no_sidecar(&Running { plan, living, .. }: &Running) -> Option<Finding> {
         "See that Istio injects every group, then have KubeRay replace them: {}",
         bare.delete_command(plan)
     );
-    Some(on_cluster(&rules::NO_SIDECAR, plan, "spec", message, fix))
+    Some(on_cluster(&rules::NO_SIDECAR, plan, &message, &fix))
 }
 
 fn restart_command(plan: &Plan) -> String {

@@ -1,8 +1,61 @@
-//! Turns a plan into findings.
+//! Turns a plan into findings. The webhook, `check`, `doctor` and the status all use these.
 
+mod annotations;
+mod cluster;
+mod install;
 mod live;
+mod node;
+mod policies;
+mod ports;
+mod protocols;
+mod report;
 mod rules;
+mod services;
 mod traffic;
 
+pub use install::{istio_version, webhook_silent};
 pub use live::{Running, live};
-pub use rules::Rule;
+pub use report::without_ignored;
+pub use rules::{ALL as RULES, Example, Rule};
+pub use services::service;
+
+use self::node::Site;
+use self::report::Report;
+use crate::api::Finding;
+use crate::plan::{Maker, Mesh, Plan};
+use crate::ray::manifest::Meta;
+use crate::ray::{Node, Workload};
+
+/// What is wrong with a Ray resource as it is written. `plan` is for the cluster that it describes.
+pub fn workload(workload: &Workload, plan: &Plan, mesh: &Mesh) -> Vec<Finding> {
+    let mut report = Report::new(workload.kind.name(), &workload.meta, plan);
+    annotations::check(&mut report, workload, plan);
+    if plan.is_wanted() && workload.cluster.is_some() {
+        let root = workload.kind.cluster_path();
+        for site in Site::of_groups(plan, root) {
+            ports::check(&mut report, plan, &site);
+            node::check(&mut report, plan, &site);
+        }
+        cluster::check(&mut report, workload, plan);
+        protocols::check_cluster(&mut report, plan, root);
+        policies::check(&mut report, plan, mesh, root);
+    }
+    report.finish()
+}
+
+/// What is wrong with the hand-written Services around a cluster.
+pub fn services_around(plan: &Plan) -> Vec<Finding> {
+    plan.facts.services_by(Maker::User).flat_map(|theirs| service(plan, theirs)).collect()
+}
+
+/// What is wrong with a Ray Pod after every webhook. `ray_index` is that of Ray's container.
+pub fn pod(plan: &Plan, meta: &Meta, node: &Node, ray_index: usize) -> Vec<Finding> {
+    let mut report = Report::new("Pod", meta, plan);
+    if plan.is_wanted() {
+        let site = Site::of_pod(node, ray_index);
+        ports::check(&mut report, plan, &site);
+        node::check(&mut report, plan, &site);
+        node::check_advertised_name(&mut report, plan, &site);
+    }
+    report.finish()
+}

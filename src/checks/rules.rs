@@ -1,68 +1,265 @@
 //! Every kind of finding. A code keeps its meaning for good, and is never used again.
+//!
+//! `docs/findings.md` is made from this list, and a test runs each example manifest.
 
-use crate::api::{Finding, Severity};
-use crate::ray::manifest::Meta;
+use crate::api::Severity::{self, Error, Warning};
 
 #[derive(Debug)]
 pub struct Rule {
     pub code: &'static str,
     pub severity: Severity,
     /// The reason of the `Ready` condition, if this makes it false.
-    unready: Option<&'static str>,
+    pub unready: Option<&'static str>,
+    pub title: &'static str,
+    pub example: Example,
+    /// In general. A finding's own fix names the values.
+    pub fix: &'static str,
 }
 
-pub const LEVEL_CANNOT_WORK: Rule =
-    Rule { code: "RM020", severity: Severity::Error, unready: Some("LevelCannotWork") };
-pub const SERVICE_NAME_TAKEN: Rule =
-    Rule { code: "RM022", severity: Severity::Error, unready: Some("ServiceNameTaken") };
-pub const RAY_START_NOT_FOUND: Rule = Rule { code: "RM030", severity: Severity::Warning, unready: None };
-pub const NOT_ADOPTED: Rule =
-    Rule { code: "RM060", severity: Severity::Warning, unready: Some("NotAdopted") };
-pub const POD_NOT_ADMITTED: Rule =
-    Rule { code: "RM061", severity: Severity::Warning, unready: Some("PodNotAdmitted") };
-pub const NO_SIDECAR: Rule = Rule { code: "RM062", severity: Severity::Warning, unready: Some("NoSidecar") };
-pub const LEVEL_HELD: Rule = Rule { code: "RM063", severity: Severity::Warning, unready: None };
+#[derive(Debug)]
+pub enum Example {
+    /// What follows a RayCluster's name. Further documents may come after it.
+    Cluster(&'static str),
+    Manifest(&'static str),
+    /// For what only a running cluster shows.
+    Seen(&'static str),
+}
 
-pub const PORT_UNDECLARED: Rule =
-    Rule { code: "RM064", severity: Severity::Warning, unready: Some("PortUndeclared") };
-pub const OPERATOR_OUTSIDE_MESH: Rule =
-    Rule { code: "RM065", severity: Severity::Warning, unready: Some("OperatorOutsideMesh") };
-pub const MTLS_TURNED_OFF: Rule =
-    Rule { code: "RM066", severity: Severity::Warning, unready: Some("MtlsTurnedOff") };
-pub const USERS_RULE_APPLIES: Rule = Rule { code: "RM067", severity: Severity::Warning, unready: None };
+use Example::{Cluster, Manifest, Seen};
 
-pub const HEAD_PROXY_UNREACHABLE: Rule = Rule { code: "RM068", severity: Severity::Warning, unready: None };
+macro_rules! rules {
+    ($($name:ident: $code:literal $severity:ident $(unready $unready:literal)?, $title:literal, $example:expr, $fix:literal;)*) => {
+        $(pub const $name: Rule = Rule {
+            code: $code,
+            severity: $severity,
+            unready: rules!(@option $($unready)?),
+            title: $title,
+            example: $example,
+            fix: $fix,
+        };)*
 
-const ALL: &[Rule] = &[
-    LEVEL_CANNOT_WORK,
-    SERVICE_NAME_TAKEN,
-    RAY_START_NOT_FOUND,
-    NOT_ADOPTED,
-    POD_NOT_ADMITTED,
-    NO_SIDECAR,
-    LEVEL_HELD,
-    PORT_UNDECLARED,
-    OPERATOR_OUTSIDE_MESH,
-    MTLS_TURNED_OFF,
-    USERS_RULE_APPLIES,
-    HEAD_PROXY_UNREACHABLE,
-];
+        pub const ALL: &[Rule] = &[$($name),*];
+    };
+    (@option) => { None };
+    (@option $value:literal) => { Some($value) };
+}
 
 impl Rule {
-    pub fn unready_reason(finding: &Finding) -> Option<&'static str> {
-        ALL.iter().find(|rule| rule.code == finding.code)?.unready
+    pub fn coded(code: &str) -> Option<&'static Self> {
+        ALL.iter().find(|rule| rule.code.eq_ignore_ascii_case(code))
     }
+}
 
-    pub(super) fn at(&self, kind: &str, object: &Meta, path: &str, message: String, fix: String) -> Finding {
-        Finding {
-            code: self.code.to_owned(),
-            severity: self.severity,
-            kind: kind.to_owned(),
-            namespace: object.namespace.clone(),
-            name: object.name.clone(),
-            path: path.to_owned(),
-            message,
-            fix,
-        }
-    }
+rules! {
+    RESERVED_PORT: "RM001" Error, "A port of Ray's is one that Istio reserves",
+    Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: \"15001\"}"),
+    "Use a port outside 15000-15090.";
+
+    RANGE_COVERS_RESERVED: "RM002" Error, "The worker range covers a port that Istio reserves",
+    Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {min-worker-port: \"14950\", max-worker-port: \"15050\"}"),
+    "Remove the range, or keep it outside 15000-15090.";
+
+    PORT_USED_TWICE: "RM003" Error, "A port is used twice",
+    Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {object-manager-port: \"8265\"}"),
+    "Give each role a port of its own.";
+
+    PORT_INSIDE_RANGE: "RM004" Error, "A port lies inside the worker range",
+    Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {object-manager-port: \"10040\", min-worker-port: \"10002\", max-worker-port: \"10101\"}"),
+    "Move the port, or remove the range: raymesh's own steps around it.";
+
+    NOT_A_PORT: "RM005" Error, "A port is out of range, or is not a number",
+    Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: \"70000\"}"),
+    "Give a number up to 65535. Worker ports start at 1024.";
+
+    RANGE_BACKWARDS: "RM006" Error, "The worker range is backwards",
+    Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {min-worker-port: \"10100\", max-worker-port: \"10002\"}"),
+    "Make the maximum higher than the minimum.";
+
+    OVER_BUDGET: "RM007" Error, "There are more ports than the mesh Service may list",
+    Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {min-worker-port: \"10002\", max-worker-port: \"14000\"}"),
+    "Narrow the worker range, or remove it.";
+
+    FLAG_NOT_IN_RAY: "RM008" Error, "This Ray, or this kind of node, does not take the flag",
+    Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {dashboard-grpc-port: \"6384\"}\n    template: {spec: {containers: [{image: \"rayproject/ray:2.52.0\"}]}}"),
+    "Remove the flag.";
+
+    PARAM_NOT_A_STRING: "RM009" Error, "A value in rayStartParams is not a string",
+    Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: 6380}"),
+    "Put it in quotes.";
+
+    GCS_GRPC_UNDER_TOKEN: "RM010" Error, "The GCS is declared as gRPC under token auth",
+    Cluster("  annotations: {raymesh.dev/protocols: 6379=grpc}\nspec:\n  authOptions: {mode: token}"),
+    "Declare it as `tcp`.";
+
+    PROTOCOL_BREAKS: "RM011" Error, "A port is declared with a protocol that breaks the cluster",
+    Manifest("apiVersion: v1\nkind: Service\nmetadata: {name: dashboard}\nspec:\n  selector: {ray.io/cluster: example}\n  ports: [{name: http-dashboard, port: 8265, appProtocol: grpc}]"),
+    "Declare what the port speaks, or `tcp`. An `appProtocol` outranks the port's name.";
+
+    PROXY_IDENTITY: "RM012" Error, "Ray runs with the proxy's user or group id",
+    Cluster("spec:\n  headGroupSpec:\n    template: {spec: {securityContext: {runAsGroup: 1337}}}"),
+    "Use any id but 1337.";
+
+    LEVEL_CANNOT_WORK: "RM020" Error unready "LevelCannotWork", "The level that was asked for cannot work",
+    Cluster("  annotations: {raymesh.dev/level: l7}\nspec:\n  rayVersion: 2.46.0\n  enableInTreeAutoscaling: true"),
+    "Remove the annotation, or the obstacle that the finding names.";
+
+    BAD_ANNOTATION: "RM021" Error, "One of raymesh's annotations has a value that it does not know",
+    Cluster("  annotations: {raymesh.dev/level: mlts}"),
+    "Use the value that the finding suggests.";
+
+    SERVICE_NAME_TAKEN: "RM022" Error unready "ServiceNameTaken", "Somebody else's Service has the mesh Service's name",
+    Cluster("---\napiVersion: v1\nkind: Service\nmetadata: {name: example-mesh}"),
+    "Rename that Service, or the cluster.";
+
+    ANNOTATION_UNUSED: "RM023" Warning, "An annotation under raymesh.dev has no effect",
+    Cluster("  annotations: {raymesh.dev/levle: mtls}"),
+    "Correct its name. KubeRay does not pass a RayCronJob's annotations on, so put those on the Namespace.";
+
+    RAY_START_NOT_FOUND: "RM030" Warning, "The command has no `ray start`",
+    Cluster("  annotations: {ray.io/overwrite-container-cmd: \"true\"}\nspec:\n  headGroupSpec:\n    template: {spec: {containers: [{command: [/start.sh]}]}}"),
+    "Have the script run `$KUBERAY_GEN_RAY_START_CMD`.";
+
+    RANGE_TIGHT: "RM031" Warning, "The worker range is tight for the node's CPUs",
+    Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {min-worker-port: \"10002\", max-worker-port: \"10006\"}"),
+    "Allow at least 4 × CPUs + 32 ports, or remove the range.";
+
+    PORT_UNPINNED: "RM032" Warning, "A port is not known before Ray runs",
+    Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: \"0\"}"),
+    "Give the flag a plain number, or leave it to raymesh.";
+
+    SHARED_HOSTNAME: "RM033" Warning, "Several Pods have one fixed hostname",
+    Cluster("spec:\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 2, template: {spec: {hostname: worker}}}"),
+    "Remove `hostname`.";
+
+    MIXED_MEMBERSHIP: "RM034" Warning, "Only a part of the cluster is in the mesh",
+    Cluster("spec:\n  workerGroupSpecs:\n    - {groupName: cpu, template: {metadata: {labels: {sidecar.istio.io/inject: \"false\"}}}}"),
+    "Put every group, and a RayJob's submitter, in the mesh.";
+
+    PORT_BYPASSES_MESH: "RM035" Warning, "A setting takes Ray's ports out of the mesh",
+    Cluster("spec:\n  headGroupSpec:\n    template: {metadata: {annotations: {traffic.sidecar.istio.io/excludeInboundPorts: \"6379\"}}}"),
+    "Remove the setting, or take Ray's ports out of it.";
+
+    TOO_MANY_LISTENERS: "RM036" Warning, "Pods × ports is dangerous at `mtls`",
+    Cluster("  annotations: {raymesh.dev/level: mtls}\nspec:\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 200}"),
+    "Use `l7`, or fewer worker ports.";
+
+    NAME_NOT_ITS_OWN: "RM037" Warning, "A Pod advertises a name that is not its own",
+    Seen("Another webhook changes a Pod's `hostname` after raymesh's last pass."),
+    "Have that webhook leave `hostname` and `subdomain` alone, or use level `mtls`.";
+
+    HOST_NETWORK: "RM038" Warning, "A group uses the host's network",
+    Cluster("spec:\n  headGroupSpec:\n    template: {spec: {hostNetwork: true}}"),
+    "Remove `hostNetwork`, or accept that the cluster is outside the mesh.";
+
+    PORT_CLASH: "RM039" Warning, "Something else in the Pod wants one of Ray's ports",
+    Cluster("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{name: ray}, {name: web, ports: [{containerPort: 8080}]}]}}"),
+    "Move one of them.";
+
+    ASSUMED_PORT_MOVED: "RM040" Warning, "A port is moved that KubeRay's probes or the autoscaler assume",
+    Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {dashboard-agent-listen-port: \"52000\"}"),
+    "Leave the port where it is. From KubeRay 1.6 the probes follow it.";
+
+    HEAD_PORT_DROPPED: "RM041" Warning, "The head declares ports, and so loses KubeRay's default ones",
+    Cluster("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{ports: [{containerPort: 8000}]}]}}"),
+    "Declare the GCS, dashboard and client ports too.";
+
+    PROXY_COMES_FIRST: "RM042" Warning, "A classic sidecar will be the Pod's first container",
+    Cluster("spec:\n  headGroupSpec:\n    template:\n      metadata:\n        annotations:\n          sidecar.istio.io/nativeSidecar: \"false\"\n          proxy.istio.io/config: \"holdApplicationUntilProxyStarts: true\""),
+    "Remove `holdApplicationUntilProxyStarts`. raymesh already makes Ray wait for the proxy.";
+
+    EGRESS_DENIED: "RM043" Warning, "KubeRay's NetworkPolicy would cut the sidecar off",
+    Cluster("spec:\n  networkPolicy: {mode: DenyAll}"),
+    "Allow egress to DNS, and to istiod on port 15012.";
+
+    RANDOM_PORTS: "RM044" Warning, "A setting makes Ray use ports that cannot be pinned",
+    Cluster("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{env: [{name: RAY_SERVE_THROUGHPUT_OPTIMIZED, value: \"1\"}]}]}}"),
+    "Turn the setting off.";
+
+    NAMES_WITH_AUTOSCALER_V1: "RM045" Warning, "Nodes advertise names under autoscaler v1",
+    Cluster("spec:\n  enableInTreeAutoscaling: true\n  headGroupSpec:\n    rayStartParams: {node-ip-address: $(hostname --fqdn)}"),
+    "Use autoscaler v2, or remove `node-ip-address`.";
+
+    SERVICE_MISSES_PORTS: "RM050" Warning, "A hand-written Service misses some of Ray's ports",
+    Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: \"6380\", min-worker-port: \"10002\", max-worker-port: \"10101\"}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: by-hand}\nspec: {clusterIP: None, selector: {ray.io/cluster: example}, ports: [{port: 6380}]}"),
+    "Add the ports that the finding lists, or remove your set-up and let raymesh do it.";
+
+    SERVICE_HIDES_UNREADY: "RM051" Warning, "A hand-written Service lacks `publishNotReadyAddresses`",
+    Manifest("apiVersion: v1\nkind: Service\nmetadata: {name: by-hand}\nspec: {clusterIP: None, selector: {ray.io/cluster: example}, ports: [{port: 6380}]}"),
+    "Set `publishNotReadyAddresses: true`.";
+
+    SERVICE_EXPORTED: "RM052" Warning, "A hand-written Service is exported to the whole mesh",
+    Manifest("apiVersion: v1\nkind: Service\nmetadata: {name: by-hand}\nspec: {clusterIP: None, selector: {ray.io/cluster: example}, ports: [{port: 6380}]}"),
+    "Annotate it with `networking.istio.io/exportTo: \".\"`.";
+
+    PROTOCOL_WRONG: "RM053" Warning, "A port is declared with a protocol that breaks one feature",
+    Manifest("apiVersion: v1\nkind: Service\nmetadata: {name: agents}\nspec: {selector: {ray.io/cluster: example}, ports: [{port: 6382, appProtocol: grpc}]}"),
+    "Declare what the port speaks. The runtime env agent speaks HTTP, whatever Ray's guide says.";
+
+    SERVICES_DISAGREE: "RM054" Warning, "Two Services give one port different protocols",
+    Cluster("---\napiVersion: v1\nkind: Service\nmetadata: {name: dashboard}\nspec: {selector: {ray.io/cluster: example}, ports: [{port: 8265, appProtocol: tcp}]}"),
+    "Give the port one protocol everywhere. `raymesh.dev/protocols` changes raymesh's choice.";
+
+    SERVICE_PASSES_FOR_KUBERAYS: "RM055" Warning, "A hand-written Service has labels that KubeRay finds its own by",
+    Manifest("apiVersion: v1\nkind: Service\nmetadata:\n  name: dashboard\n  labels: {ray.io/cluster: example, ray.io/node-type: head, ray.io/identifier: example-head}\nspec: {selector: {ray.io/cluster: example}}"),
+    "Remove those labels.";
+
+    ROUTED_BUT_DIALLED_BY_ADDRESS: "RM056" Warning, "A port is routed by host name, but nodes dial it by address",
+    Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: \"6380\"}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: by-hand}\nspec: {clusterIP: None, selector: {ray.io/cluster: example}, ports: [{port: 6380, appProtocol: grpc}]}"),
+    "Declare it as `tcp`, or have the nodes advertise names.";
+
+    NOT_ADOPTED: "RM060" Warning unready "NotAdopted", "The cluster's head is from before raymesh",
+    Seen("raymesh is installed beside a running cluster."),
+    "Restart the cluster's Pods with the command in the finding.";
+
+    POD_NOT_ADMITTED: "RM061" Warning unready "PodNotAdmitted", "A Pod started without raymesh",
+    Seen("A cluster is adopted while its old workers run."),
+    "Delete the Pod, and KubeRay replaces it.";
+
+    NO_SIDECAR: "RM062" Warning unready "NoSidecar", "A node has no sidecar",
+    Seen("The Namespace is labelled for a revision of Istio that does not exist."),
+    "Mend the injection, then delete the Pod.";
+
+    LEVEL_HELD: "RM063" Warning, "Running Pods hold the cluster at another level",
+    Seen("`raymesh.dev/level` is changed on a running cluster."),
+    "Suspend the cluster, and resume it once its Pods are gone.";
+
+    PORT_UNDECLARED: "RM064" Warning unready "PortUndeclared", "A node listens on a port that no headless Service declares",
+    Seen("A cluster with sidecars runs at level `off` or `plain`."),
+    "Use level `mtls` or `l7`, and give any port flag of your own a plain number.";
+
+    OPERATOR_OUTSIDE_MESH: "RM065" Warning unready "OperatorOutsideMesh", "KubeRay's operator is outside a STRICT mesh",
+    Seen("The operator's Namespace is not labelled for injection."),
+    "Give the operator a sidecar, and do not use `--use-kubernetes-proxy`.";
+
+    MTLS_TURNED_OFF: "RM066" Warning unready "MtlsTurnedOff", "A policy of yours turns mTLS off for Ray",
+    Cluster("---\napiVersion: security.istio.io/v1\nkind: PeerAuthentication\nmetadata: {name: default}\nspec: {mtls: {mode: DISABLE}}"),
+    "Leave the cluster out of that policy.";
+
+    USERS_RULE_APPLIES: "RM067" Warning, "A rule of yours stands in for raymesh's",
+    Cluster("---\napiVersion: networking.istio.io/v1\nkind: DestinationRule\nmetadata: {name: all}\nspec: {host: \"*.local\"}"),
+    "Give a DestinationRule `tls.mode: ISTIO_MUTUAL`, and a VirtualService `retries.attempts: 0`.";
+
+    HEAD_PROXY_UNREACHABLE: "RM068" Warning, "KubeRay cannot check Serve on a RayService's head",
+    Manifest("apiVersion: ray.io/v1\nkind: RayService\nmetadata: {name: example}\nspec: {rayClusterConfig: {headGroupSpec: {serviceType: NodePort}}}"),
+    "Leave the head Service headless, or always have a worker.";
+
+    WEBHOOK_SILENT: "RM070" Error, "The webhook does not answer",
+    Seen("raymesh is down, or its webhook configuration is missing or does not trust its certificate."),
+    "Look at raymesh's Pods and their logs, and at the configuration `00-raymesh`.";
+
+    ISTIO_BREAKS_GRPC: "RM071" Error, "This Istio breaks Ray's gRPC",
+    Seen("Istio 1.21.0, whose Envoy strips the `te` header."),
+    "Upgrade, or set `envoy.reloadable_features.sanitize_te: \"false\"` in `meshConfig.defaultConfig.runtimeValues`.";
+
+    SIDECAR_HIDES_NODES: "RM072" Warning unready "SidecarHidesNodes", "A Sidecar resource hides the nodes from each other",
+    Cluster("---\napiVersion: networking.istio.io/v1\nkind: Sidecar\nmetadata: {name: default}\nspec: {egress: [{hosts: [istio-system/*]}]}"),
+    "Add `./*` to its egress hosts.";
+
+    POLICY_DENIES_NODES: "RM073" Warning unready "PolicyDeniesNodes", "An AuthorizationPolicy keeps the nodes from each other",
+    Cluster("---\napiVersion: security.istio.io/v1\nkind: AuthorizationPolicy\nmetadata: {name: allow-nothing}\nspec: {}"),
+    "Allow the cluster's own namespace on every port.";
+
+    OPERATOR_CANNOT_SEE_HEAD: "RM074" Warning unready "OperatorCannotSeeHead", "KubeRay's operator cannot see the head Service",
+    Seen("A mesh-wide Sidecar resource limits each namespace to itself."),
+    "Let the operator's namespace import the cluster's, and export the head Service to it.";
 }

@@ -1,7 +1,7 @@
 //! `raymesh serve`.
 
 use std::net::{SocketAddr, TcpListener};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,8 +9,6 @@ use anyhow::{Context, bail};
 use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::RustlsConfig;
-use kube::Client;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use prometheus::Registry;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{oneshot, watch};
@@ -19,8 +17,8 @@ use tracing::level_filters::LevelFilter;
 
 use super::admin::Admin;
 use super::settings::SettingFlags;
-use super::{input, logging};
-use crate::admission::{self, Webhook};
+use super::{connect, input, logging};
+use crate::admission::{self, Enforcement, Webhook};
 use crate::cluster::{self, Source};
 use crate::controller::{self, Controller};
 use crate::tls;
@@ -53,6 +51,10 @@ pub struct Options {
     /// Run with no cluster: the objects in the files are all the facts
     #[arg(long, env = "RAYMESH_STANDALONE", value_name = "FILE", num_args = 0.., conflicts_with = "kubeconfig")]
     standalone: Option<Vec<PathBuf>>,
+
+    /// What becomes of an object with an error; warn suits a first roll-out
+    #[arg(long, env = "RAYMESH_ENFORCEMENT", value_name = "MODE", default_value = "deny")]
+    enforcement: Enforcement,
 
     /// How long to go on serving after SIGTERM, while the API server still has this address
     #[arg(long, env = "RAYMESH_SHUTDOWN_DELAY_SECONDS", value_name = "SECONDS", default_value_t = 5)]
@@ -89,9 +91,9 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     let (stop_leading, stopped_leading) = oneshot::channel::<()>();
     let mut lease = None;
     let source = if let Some(files) = &options.standalone {
-        Arc::new(Source::fixed(input::read_world(files)?))
+        Arc::new(Source::fixed(input::Input::read(files).complete_world()?))
     } else {
-        let client = connect(options.kubeconfig.as_deref()).await?;
+        let client = connect::client(options.kubeconfig.as_deref()).await?;
         let source = Arc::new(Source::live(client.clone(), &settings));
         let (touch, touched) = futures::channel::mpsc::unbounded();
         let (set_leader, is_leader) = watch::channel(false);
@@ -105,8 +107,12 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         source
     };
 
-    let webhook =
-        Webhook { source: Arc::clone(&source), settings, metrics: admission::Metrics::register(&registry)? };
+    let webhook = Webhook {
+        source: Arc::clone(&source),
+        settings,
+        enforcement: options.enforcement,
+        metrics: admission::Metrics::register(&registry)?,
+    };
     let is_live = source.is_live();
     let admin = Admin::new(registry, source)?;
     let (listener, admin_listener) = (bind(options.listen)?, bind(options.admin_listen)?);
@@ -143,18 +149,4 @@ fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
     let listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
     listener.set_nonblocking(true)?;
     Ok(listener)
-}
-
-async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
-    let config = match kubeconfig {
-        Some(path) => {
-            let file =
-                Kubeconfig::read_from(path).with_context(|| format!("cannot read {}", path.display()))?;
-            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?
-        }
-        None => {
-            kube::Config::infer().await.context("found no cluster; give --kubeconfig, or --standalone")?
-        }
-    };
-    Ok(Client::try_from(config)?)
 }

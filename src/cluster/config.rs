@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::api::labels::{MANAGED_BY, MANAGER};
-use crate::istio::{HostRule, Kind, PeerAuthentication};
+use crate::istio::{Authorization, HostRule, Kind, PeerAuthentication, Scope};
 use crate::plan::mesh_service_name;
 use crate::ray::labels::CLUSTER;
 use crate::ray::manifest::Meta;
@@ -17,6 +17,8 @@ pub enum Config {
     Ours(Ours),
     PeerAuthentication(Arc<PeerAuthentication>),
     HostRule(Arc<HostRule>),
+    Scope(Arc<Scope>),
+    Authorization(Arc<Authorization>),
     /// Somebody else's, of which only the name matters.
     Other,
 }
@@ -55,6 +57,8 @@ impl Config {
         Ok(match kind {
             Kind::PeerAuthentication => Self::PeerAuthentication(serde_json::from_str(json)?),
             Kind::DestinationRule | Kind::VirtualService => Self::HostRule(serde_json::from_str(json)?),
+            Kind::Sidecar => Self::Scope(serde_json::from_str(json)?),
+            Kind::AuthorizationPolicy => Self::Authorization(serde_json::from_str(json)?),
             Kind::EnvoyFilter => Self::Other,
         })
     }

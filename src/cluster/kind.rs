@@ -87,7 +87,7 @@ struct JustConditions {
 }
 
 impl Kind {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 13] = [
         Self::Namespace,
         Self::Pod,
         Self::Service,
@@ -99,6 +99,8 @@ impl Kind {
         Self::Istio(istio::Kind::DestinationRule),
         Self::Istio(istio::Kind::VirtualService),
         Self::Istio(istio::Kind::EnvoyFilter),
+        Self::Istio(istio::Kind::Sidecar),
+        Self::Istio(istio::Kind::AuthorizationPolicy),
     ];
 
     pub fn resource(self) -> ApiResource {
@@ -157,9 +159,10 @@ impl Kind {
                         .find(|condition| condition.type_ == Condition::READY_ON_RAYCLUSTER),
                 })
             }
-            Self::RayService => Object::RayService(Arc::new(ServeSettings::of(&serde_json::from_str::<
-                manifest::RayService,
-            >(json)?))),
+            Self::RayService => {
+                let service: manifest::RayService = serde_json::from_str(json)?;
+                Object::RayService(Arc::new(ServeSettings::of(&service.spec)))
+            }
             Self::Operator => {
                 return Ok(Operator::read(&serde_json::from_str(json)?)
                     .map(|operator| Object::Operator(Arc::new(operator))));

@@ -6,11 +6,13 @@ mod live;
 mod releases;
 mod source;
 mod space;
+mod survey;
 mod watch;
 mod world;
 
 pub use config::Config;
 pub use kind::{Key, Kind, StoredMesh};
 pub use source::{Source, Unavailable};
+pub use survey::survey;
 pub use watch::watch;
 pub use world::World;

@@ -13,7 +13,7 @@ use super::releases::Releases;
 use super::{World, live};
 use crate::istio;
 use crate::plan::{Facts, Settings};
-use crate::ray::RayCluster;
+use crate::ray::{RayCluster, ServeSettings};
 
 /// A request can arrive just before the caches are filled.
 const START_UP_PATIENCE: Duration = Duration::from_secs(2);
@@ -70,6 +70,13 @@ impl Source {
         _ = self.unlisted.subscribe().wait_for(BTreeSet::is_empty).await;
     }
 
+    async fn await_filled(&self) -> Result<(), Unavailable> {
+        if self.is_filled() {
+            return Ok(());
+        }
+        tokio::time::timeout(START_UP_PATIENCE, self.filled()).await.map_err(|_| Unavailable::Starting)
+    }
+
     pub fn world(&self) -> RwLockReadGuard<'_, World> {
         self.world.read()
     }
@@ -95,11 +102,7 @@ impl Source {
         key: &Key,
         will_do: impl Fn(&RayCluster) -> bool,
     ) -> Result<Option<Arc<RayCluster>>, Unavailable> {
-        if !self.is_filled() {
-            tokio::time::timeout(START_UP_PATIENCE, self.filled())
-                .await
-                .map_err(|_| Unavailable::Starting)?;
-        }
+        self.await_filled().await?;
         let cached =
             self.world().cluster(&key.namespace, &key.name).map(|stored| Arc::clone(&stored.cluster));
         let Some(client) = self.client.as_ref().filter(|_| !cached.as_deref().is_some_and(will_do)) else {
@@ -112,14 +115,29 @@ impl Source {
     }
 
     pub async fn facts(&self, cluster: &RayCluster) -> Result<Facts, Unavailable> {
+        self.facts_of_manifest(cluster, None).await
+    }
+
+    /// With `serve`, the cluster's RayService is the one at hand, and is not looked up.
+    pub async fn facts_of_manifest(
+        &self,
+        cluster: &RayCluster,
+        serve: Option<ServeSettings>,
+    ) -> Result<Facts, Unavailable> {
+        self.await_filled().await?;
         let namespace = &cluster.meta.namespace;
         let (mut facts, unseen_owner) = {
             let world = self.world();
             (
                 world.facts(cluster),
-                cluster.ray_service().filter(|name| !world.has_ray_service(namespace, name)),
+                cluster
+                    .ray_service()
+                    .filter(|name| serve.is_none() && !world.has_ray_service(namespace, name)),
             )
         };
+        if let Some(serve) = serve {
+            facts.serve = Arc::new(serve);
+        }
         let Some(client) = &self.client else { return Ok(facts) };
         if facts.namespace.is_none() {
             // A Namespace that is gone has no labels, which puts it outside the mesh.

@@ -42,6 +42,24 @@ impl Space {
             .collect()
     }
 
+    /// The clusters whose Pods a Service selects, or whose mesh Service's name it has.
+    pub fn clusters_affected_by(&self, service: &Service) -> Vec<Arc<RayCluster>> {
+        let name = &service.metadata.name;
+        let all = self.clusters.values().map(|stored| &stored.cluster);
+        let mut affected: Vec<_> = match service.selected_cluster() {
+            Some(selected) => self.clusters.get(selected).map(|stored| &stored.cluster).into_iter().collect(),
+            None => all
+                .clone()
+                .filter(|cluster| cluster.groups().any(|group| service.selects(&group.node.labels)))
+                .collect(),
+        };
+        let is_named_for = |cluster: &&Arc<RayCluster>| mesh_service_name(&cluster.meta.name) == *name;
+        if name.ends_with("-mesh") && !affected.iter().any(is_named_for) {
+            affected.extend(all.filter(is_named_for));
+        }
+        affected.into_iter().cloned().collect()
+    }
+
     pub fn set_meta(&mut self, meta: Option<Arc<Meta>>) -> Vec<String> {
         let changed = self.meta != meta;
         self.meta = meta;
@@ -78,15 +96,8 @@ impl Space {
         if !put(&mut self.services, name, new.clone()) {
             return Vec::new();
         }
-        let may_be_ours = name.ends_with("-mesh");
-        let touched = self.clusters_where(|cluster| {
-            let selects = |service: &Arc<Service>| match service.selected_cluster() {
-                Some(selected) => selected == cluster.meta.name,
-                None => cluster.groups().any(|group| service.selects(&group.node.labels)),
-            };
-            old.iter().chain(&new).any(selects)
-                || (may_be_ours && mesh_service_name(&cluster.meta.name) == name)
-        });
+        let affected = old.iter().chain(&new).flat_map(|service| self.clusters_affected_by(service));
+        let touched = affected.map(|cluster| cluster.meta.name.clone()).collect();
         let shelf_of = |service: &Service| service.selected_cluster().unwrap_or_default().to_owned();
         if let Some(shelf) = old.as_deref().map(shelf_of)
             && let Some(services) = self.services_by_cluster.get_mut(&shelf)

@@ -145,25 +145,29 @@ impl World {
     }
 
     pub fn mesh_around(&self, root_namespace: &str) -> Mesh {
-        let rules = |kind| {
-            let rules = self.configs_of(kind).filter_map(|(_, config)| match config {
-                Config::HostRule(rule) => Some(Arc::clone(rule)),
-                _ => None,
-            });
-            rules.collect()
-        };
-        let peer_authentications =
-            self.configs_of(istio::Kind::PeerAuthentication).filter_map(|(_, config)| match config {
-                Config::PeerAuthentication(policy) => Some(Arc::clone(policy)),
-                _ => None,
-            });
-        let policies = Policies {
-            root_namespace: root_namespace.to_owned(),
-            peer_authentications: peer_authentications.collect(),
-            destination_rules: rules(istio::Kind::DestinationRule),
-            virtual_services: rules(istio::Kind::VirtualService),
-        };
+        let mut policies = Policies { root_namespace: root_namespace.to_owned(), ..Policies::default() };
+        for (&kind, configs) in &self.configs {
+            for config in configs.values().cloned() {
+                match config {
+                    Config::PeerAuthentication(policy) => policies.peer_authentications.push(policy),
+                    Config::HostRule(rule) if kind == istio::Kind::DestinationRule => {
+                        policies.destination_rules.push(rule);
+                    }
+                    Config::HostRule(rule) => policies.virtual_services.push(rule),
+                    Config::Scope(scope) => policies.scopes.push(scope),
+                    Config::Authorization(policy) => policies.authorizations.push(policy),
+                    Config::Ours(_) | Config::Other => {}
+                }
+            }
+        }
         Mesh { policies, operators: self.operators.values().cloned().collect() }
+    }
+
+    pub fn clusters_affected_by(&self, service: &Service) -> Vec<Arc<RayCluster>> {
+        self.namespaces
+            .get(&service.metadata.namespace)
+            .map(|space| space.clusters_affected_by(service))
+            .unwrap_or_default()
     }
 
     pub fn has_ray_service(&self, namespace: &str, name: &str) -> bool {

@@ -6,6 +6,8 @@ pub enum Kind {
     DestinationRule,
     VirtualService,
     EnvoyFilter,
+    Sidecar,
+    AuthorizationPolicy,
 }
 
 impl Kind {
@@ -20,6 +22,10 @@ impl Kind {
             }
             Self::VirtualService => ["networking.istio.io", "v1beta1", "VirtualService", "virtualservices"],
             Self::EnvoyFilter => ["networking.istio.io", "v1alpha3", "EnvoyFilter", "envoyfilters"],
+            Self::Sidecar => ["networking.istio.io", "v1beta1", "Sidecar", "sidecars"],
+            Self::AuthorizationPolicy => {
+                ["security.istio.io", "v1beta1", "AuthorizationPolicy", "authorizationpolicies"]
+            }
         }
     }
 

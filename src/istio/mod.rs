@@ -1,11 +1,14 @@
 //! What Istio means: who is in the mesh, and how it reads a port.
 
+mod access;
+pub mod capture;
 mod kind;
 mod membership;
 mod policy;
 mod protocol;
 pub mod sidecar;
 
+pub use access::{Authorization, Peer, Scope};
 pub use kind::Kind;
 pub use membership::{Membership, PROXY_CONTAINER, Workload, has_joined};
 pub use policy::{HostRule, Identity, MtlsMode, PeerAuthentication, Policies};
@@ -13,6 +16,18 @@ pub use protocol::Selected;
 
 /// The ports that the sidecar and ztunnel keep for themselves, in every Pod.
 pub const RESERVED_PORTS: [u16; 10] = [15000, 15001, 15002, 15004, 15006, 15008, 15020, 15021, 15053, 15090];
+
+/// The ports that a Pod cannot use, by how it is in the mesh.
+pub fn reserved_ports(membership: Membership) -> &'static [u16] {
+    match membership {
+        Membership::Outside => &[],
+        Membership::Ambient => &[15001, 15006, 15008, 15053],
+        Membership::Sidecar => &RESERVED_PORTS,
+    }
+}
+
+/// The proxy's user and group. Whatever has either id is taken for the proxy, and not captured.
+pub const PROXY_ID: i64 = 1337;
 
 /// The Service annotation that limits which namespaces' proxies learn of it.
 pub const EXPORT_TO: &str = "networking.istio.io/exportTo";

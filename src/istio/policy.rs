@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-type Map = BTreeMap<String, String>;
+use super::{Authorization, Scope};
+
+pub(super) type Map = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -24,16 +26,18 @@ impl std::fmt::Display for Identity {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Selector {
+pub(super) struct Selector {
+    /// A Sidecar resource calls them `labels`.
+    #[serde(alias = "labels")]
     match_labels: Map,
 }
 
 impl Selector {
-    fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.match_labels.is_empty()
     }
 
-    fn selects(&self, labels: &Map) -> bool {
+    pub(super) fn selects(&self, labels: &Map) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
     }
 }
@@ -130,6 +134,8 @@ pub struct Policies {
     pub peer_authentications: Vec<Arc<PeerAuthentication>>,
     pub destination_rules: Vec<Arc<HostRule>>,
     pub virtual_services: Vec<Arc<HostRule>>,
+    pub scopes: Vec<Arc<Scope>>,
+    pub authorizations: Vec<Arc<Authorization>>,
 }
 
 impl Policies {

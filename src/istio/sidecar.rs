@@ -6,6 +6,12 @@ pub const NATIVE: &str = "sidecar.istio.io/nativeSidecar";
 /// The Pod annotation that holds the Pod's own proxy settings.
 pub const PROXY_CONFIG: &str = "proxy.istio.io/config";
 
+/// Whether a value of [`PROXY_CONFIG`], in YAML or JSON, makes a classic sidecar the first container.
+pub fn holds_the_application(config: &str) -> bool {
+    let setting = config.split_once("holdApplicationUntilProxyStarts");
+    setting.is_some_and(|(_, value)| value.trim_start_matches(['"', ':', ' ']).starts_with("true"))
+}
+
 /// The proxy's variable for when it closes a silent connection. The default is one hour.
 pub const IDLE_TIMEOUT: &str = "ISTIO_META_IDLE_TIMEOUT";
 

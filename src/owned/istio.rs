@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::MeshService;
 use crate::api::{self, Level, Protocol};
 use crate::istio::{Kind, OWN_NAMESPACE, Selected};
-use crate::plan::{Host, Member, Mesh, Plan};
+use crate::plan::{Host, Member, Mesh, Plan, Venue};
 use crate::ray::{NodeKind, labels};
 
 /// One of Istio's objects, as it should be.
@@ -83,7 +83,13 @@ fn routed_ports(plan: &Plan, host: &Host, service: &MeshService) -> Vec<u16> {
             service.ports.iter().filter(|(_, protocol)| matches!(protocol, Protocol::Http | Protocol::Grpc));
         return routed.map(|(&port, _)| port).collect();
     }
-    let ports = plan.facts.service_named(&host.service).into_iter().flat_map(|service| &service.spec.ports);
+    let Some(head_service) = plan.facts.service_named(&host.service) else {
+        let is_routed = |&port: &u16| {
+            plan.protocol(port, Venue::Headless, None).is_some_and(|protocol| protocol != Protocol::Tcp)
+        };
+        return plan.headless_head_ports().unwrap_or_default().iter().filter(is_routed).collect();
+    };
+    let ports = head_service.spec.ports.iter();
     let is_routed = |selected| matches!(selected, Selected::Http1 | Selected::Http2 | Selected::Sniffed);
     let routed = ports
         .filter(|port| is_routed(Selected::for_port(port.port, &port.name, port.app_protocol.as_deref())));

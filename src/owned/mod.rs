@@ -12,11 +12,11 @@ pub use istio::IstioObject;
 pub use service::MeshService;
 pub use status::{Observed, is_noteworthy, status};
 
+use crate::api::RayMesh;
 use crate::api::labels::{MANAGED_BY, MANAGER};
-use crate::api::{RayMesh, Status};
 use crate::ray::{RayCluster, labels};
 
-pub fn raymesh(cluster: &RayCluster, status: &Status) -> Value {
+pub fn raymesh(cluster: &RayCluster, status: &impl serde::Serialize) -> Value {
     json!({
         "apiVersion": format!("{}/{}", RayMesh::GROUP, RayMesh::VERSION),
         "kind": RayMesh::KIND,

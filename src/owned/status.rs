@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::MeshService;
-use crate::api::{Condition, Finding, Head, Level, NameStyle, NodeCounts, Status};
+use crate::api::{Condition, Finding, Head, Level, NameStyle, NodeCounts, Severity, Status};
 use crate::checks::{self, Rule, Running};
 use crate::plan::{Member, Mesh, Plan};
 use crate::ray::NodeKind;
@@ -38,9 +38,20 @@ pub fn status(plan: &Plan, observed: &Observed) -> Status {
     };
 
     let ports = observed.service.iter().flat_map(|service| service.ports.keys().copied()).collect();
-    let mut findings =
+    let all =
         checks::live(&Running { plan, mesh: observed.mesh, living: &living, mesh_service_ports: &ports });
-    findings.sort_by_key(|finding| Rule::unready_reason(finding).is_none());
+    let mut findings = checks::without_ignored(
+        all.clone(),
+        [&plan.cluster.meta].into_iter().chain(plan.facts.namespace.as_deref()),
+    );
+    // Ignoring a finding takes it off the list, but cannot make plaintext Ready.
+    let by_rule = |finding: &'_ Finding| Rule::coded(&finding.code)?.unready;
+    let is_heeded_error =
+        |finding: &Finding| finding.severity == Severity::Error && findings.contains(finding);
+    let blocker = all.iter().find_map(|finding| {
+        Some((by_rule(finding).or(is_heeded_error(finding).then_some("Invalid"))?, finding))
+    });
+    let conditions = vec![ready(plan, head, blocker, observed)];
     findings.truncate(MAX_FINDINGS);
     Status {
         level: plan.level(),
@@ -51,7 +62,7 @@ pub fn status(plan: &Plan, observed: &Observed) -> Status {
             admitted: count(|member| member.level.is_some()),
             ready: count(|member| member.is_ready),
         },
-        conditions: vec![ready(plan, head, &findings, observed)],
+        conditions,
         findings,
     }
 }
@@ -73,8 +84,12 @@ fn head_addresses(plan: &Plan, head: Option<&Member>) -> Head {
     Head { pod_ip, service_ip, fqdn }
 }
 
-fn ready(plan: &Plan, head: Option<&Member>, findings: &[Finding], observed: &Observed) -> Condition {
-    let blocker = findings.iter().find_map(|finding| Some((Rule::unready_reason(finding)?, finding)));
+fn ready(
+    plan: &Plan,
+    head: Option<&Member>,
+    blocker: Option<(&str, &Finding)>,
+    observed: &Observed,
+) -> Condition {
     let (is_ready, reason, message) = match (&observed.write_failure, blocker, head) {
         (Some(failure), _, _) => (false, "WriteFailed", failure.clone()),
         (_, Some((reason, finding)), _) => {

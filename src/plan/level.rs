@@ -52,7 +52,9 @@ impl Decision {
         names: &Names,
     ) -> Self {
         let obstacle = Obstacle::find(cluster, names);
-        let refusal = obstacle.filter(|obstacle| asked.is_some_and(|level| level > obstacle.highest_level()));
+        // Scaling up can bring a shared hostname about, and scaling is never refused.
+        let binding = obstacle.filter(|&obstacle| obstacle != Obstacle::SharedHostname);
+        let refusal = binding.filter(|obstacle| asked.is_some_and(|level| level > obstacle.highest_level()));
         let granted = asked.filter(|_| refusal.is_none());
         let (preferred, why_preferred) = match granted {
             Some(level) => (level, Reason::Asked),
@@ -132,6 +134,12 @@ impl Obstacle {
 
     pub fn highest_level(self) -> Level {
         if self == Self::HostNetwork { Level::Off } else { Level::Mtls }
+    }
+}
+
+impl Reason {
+    pub fn is_by_hand(&self) -> bool {
+        matches!(self, Self::OwnAddress | Self::OwnService(_))
     }
 }
 

@@ -17,9 +17,9 @@ use std::sync::Arc;
 pub use facts::{Facts, Maker};
 pub use level::{Decision, Reason};
 pub use names::{Names, Naming, Sequence, mesh_service_name};
-pub use ports::Ports;
+pub use ports::{GroupPorts, Ports};
 pub use protocols::Venue;
-pub use roster::{Member, Roster};
+pub use roster::{Census, Member, Roster};
 pub use settings::{ClusterDomain, NativeSidecars, Settings};
 pub use traffic::{Host, Mesh};
 
@@ -65,6 +65,18 @@ impl Plan {
 
     pub fn has_native_sidecars(&self) -> bool {
         self.settings.native_sidecars.are_available(self.facts.kubernetes)
+    }
+
+    /// Whether the cluster is meant for the mesh, or asks for a level. Only then is it checked.
+    pub fn is_wanted(&self) -> bool {
+        let but_for_host_network = |node: &Node| {
+            node.host_network
+                && self.facts.membership(&self.cluster, &Node { host_network: false, ..node.clone() })
+                    != Membership::Outside
+        };
+        self.concerns_us()
+            || self.wishes.level.is_some_and(|level| level != Level::Off)
+            || but_for_host_network(&self.cluster.head.node)
     }
 
     /// Whether raymesh has anything to say of this cluster.

@@ -28,6 +28,9 @@ const WORKER_SPACE: RangeInclusive<u16> = 10002..=22999;
 /// Ray wants a range's maximum above its minimum.
 const FEWEST_WORKERS: usize = 2;
 
+/// Actors that take no CPU need ports too, so even a small node gets this many.
+const USUAL_WORKERS: usize = 100;
+
 /// Every sidecar in the namespace holds config for each port of the mesh Service.
 const BUDGET: usize = 1024;
 
@@ -48,7 +51,8 @@ pub struct Ports {
     /// The worker ranges that the user wrote.
     users_workers: PortSet,
     asked_workers: Option<usize>,
-    most_workers: usize,
+    /// How many worker ports the budget leaves room for.
+    pub most_workers: usize,
     /// The largest group's range. Smaller groups use its start, so that the Service lists it once.
     shared_workers: PortSet,
 }
@@ -56,6 +60,7 @@ pub struct Ports {
 /// What a group's Pods will listen on once they are admitted.
 #[derive(Debug)]
 pub struct GroupPorts {
+    pub flags: Flags,
     pub listeners: Listeners,
     pub serve: Vec<(Role, u16)>,
 }
@@ -76,6 +81,7 @@ impl Ports {
         let mut groups: Vec<GroupPorts> = cluster
             .groups()
             .map(|Group { node, .. }| GroupPorts {
+                flags: node.flags.clone(),
                 listeners: Listeners::of(node, &node.flags),
                 serve: facts.serve.ports_on(node),
             })
@@ -125,9 +131,17 @@ impl Ports {
         for (planned, group) in groups.iter_mut().zip(cluster.groups()) {
             let flags = ports.flags_for(&group.node, group.node.cpus).then(&group.node.flags);
             planned.listeners = Listeners::of(&group.node, &flags);
+            planned.flags = flags;
         }
         ports.groups = groups;
         ports
+    }
+
+    /// Every port of Ray's, in any group.
+    pub fn listed(&self) -> PortSet {
+        let serve: PortSet =
+            self.groups.iter().flat_map(|group| &group.serve).map(|&(_, port)| port).collect();
+        self.groups.iter().fold(serve, |all, group| all.union(&group.listeners.ports()))
     }
 
     /// The port flags that `node` lacks. A Pod may have containers that its template has not, and
@@ -177,8 +191,8 @@ impl Ports {
 
     /// How many ports a node needs for its drivers, tasks and actors. Idle, blocked and I/O workers
     /// each hold one too, so it is well above the number of CPUs.
-    pub fn recommended_workers(cpus: u32) -> usize {
-        usize::try_from(cpus).unwrap_or(usize::MAX).saturating_mul(4).saturating_add(32).max(100)
+    pub fn needed_workers(cpus: u32) -> usize {
+        usize::try_from(cpus).unwrap_or(usize::MAX).saturating_mul(4).saturating_add(32)
     }
 
     /// `None` is as many as there is room for, which costs nothing where no Service lists them.
@@ -186,7 +200,11 @@ impl Ports {
         if !self.level.pins_ports() {
             return self.asked_workers;
         }
-        Some(self.asked_workers.unwrap_or(Self::recommended_workers(cpus)).min(self.most_workers))
+        Some(
+            self.asked_workers
+                .unwrap_or(Self::needed_workers(cpus).max(USUAL_WORKERS))
+                .min(self.most_workers),
+        )
     }
 
     /// Completes the range of which the user may have given one end.

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::manifest::{self, ClusterSpec, Container, EnvVar, GroupSpec, Meta, Pod, Service};
+use super::manifest::{self, ClusterSpec, Container, EnvVar, GroupSpec, Meta, Pod, Scalar, Service};
 use super::node::is_on;
 use super::{Flag, Node, NodeKind, NodeOf, PortSet, RayVersion, StartCommand, labels};
 
@@ -13,6 +13,11 @@ pub struct RayCluster {
     pub workers: Vec<Group>,
     pub autoscaler: Option<Autoscaler>,
     pub is_suspended: bool,
+    pub uses_token_auth: bool,
+    /// Whether KubeRay makes a NetworkPolicy that denies egress.
+    pub denies_egress: bool,
+    /// Whether this stands in for a RayCluster that was not seen.
+    pub is_guessed: bool,
     /// The user's `headService`.
     pub head_service: Option<Service>,
     /// Whether KubeRay, with its default settings, makes the head Service headless.
@@ -26,6 +31,10 @@ pub struct Group {
     pub max_replicas: u32,
     /// Pods in each replica.
     pub hosts: u32,
+    /// The flags that `rayStartParams` sets.
+    pub params: Vec<Flag>,
+    /// The keys there whose values are not strings.
+    pub unquoted_params: Vec<String>,
     pub node: Node,
 }
 
@@ -48,6 +57,12 @@ impl RayCluster {
             autoscaler: spec.enable_in_tree_autoscaling.then(|| {
                 Autoscaler::chosen(&spec.autoscaler_options.version, head_container, head.node.version)
             }),
+            uses_token_auth: spec.auth_options.map_or_else(
+                || head.node.token_auth.unwrap_or(head.node.version.surely_defaults_to_token_auth()),
+                |options| options.mode != "disabled",
+            ),
+            denies_egress: spec.network_policy.is_some_and(|policy| policy.mode != "DenyAllIngress"),
+            is_guessed: false,
             head,
             workers,
             is_suspended: spec.suspend,
@@ -63,7 +78,7 @@ impl RayCluster {
     /// The best guess at a cluster of which only one Pod is known.
     pub fn around(namespace: &str, place: NodeOf, pod: &Pod, node: &Node) -> Self {
         let mut cluster = Self::stock(namespace, place.cluster);
-        let group = Group { name: place.group.to_owned(), max_replicas: 1, hosts: 1, node: node.clone() };
+        let group = Group { name: place.group.to_owned(), node: node.clone(), ..cluster.head.clone() };
         cluster.head.node = Node { kind: NodeKind::Head, ..node.clone() };
         if place.kind == NodeKind::Worker {
             cluster.workers.push(group);
@@ -74,18 +89,23 @@ impl RayCluster {
         cluster
     }
 
-    /// The best guess at a cluster of which only one of KubeRay's Services is known.
+    /// The best guess at a cluster of which only a Service is known.
     pub fn behind(namespace: &str, name: &str, service: &Service) -> Self {
         let mut cluster = Self::stock(namespace, name);
         // A RayService owns its Services and its clusters alike.
         cluster.meta.owner_references.clone_from(&service.metadata.owner_references);
+        let node = Node { kind: NodeKind::Worker, ..cluster.head.node.clone() };
+        cluster.workers.push(Group { name: "workers".to_owned(), node, ..cluster.head.clone() });
         cluster
     }
 
     /// A cluster of which only the name is known.
     pub fn stock(namespace: &str, name: &str) -> Self {
         let metadata = Meta { name: name.to_owned(), namespace: namespace.to_owned(), ..Meta::default() };
-        Self::read(manifest::RayCluster { metadata, spec: ClusterSpec::default() })
+        Self {
+            is_guessed: true,
+            ..Self::read(manifest::RayCluster { metadata, spec: ClusterSpec::default() })
+        }
     }
 
     /// The head's group, then the workers'.
@@ -98,6 +118,18 @@ impl RayCluster {
             NodeKind::Head => Some(&self.head),
             NodeKind::Worker => self.workers.iter().find(|group| group.name == name),
         }
+    }
+
+    /// Of a guessed cluster we don't know the labels, so only the kind of node can rule a group out.
+    pub fn is_selected(&self, group: &Group, by: &Service) -> bool {
+        if self.is_guessed {
+            return by
+                .spec
+                .selector
+                .get(labels::NODE_TYPE)
+                .is_none_or(|kind| kind == group.node.kind.label());
+        }
+        by.selects(&group.node.labels)
     }
 
     /// The name of the RayService that made this cluster.
@@ -168,6 +200,13 @@ impl Group {
             name: name.to_owned(),
             max_replicas,
             hosts: count(group.num_of_hosts).unwrap_or(1).max(1),
+            params: group.ray_start_params.keys().filter_map(|name| Flag::named(name)).collect(),
+            unquoted_params: group
+                .ray_start_params
+                .iter()
+                .filter(|(_, value)| !matches!(value, Scalar::Text(_)))
+                .map(|(name, _)| name.clone())
+                .collect(),
             node,
         }
     }
@@ -178,7 +217,7 @@ fn add_labels(pod: &mut Pod, kind: NodeKind, group: &str, cluster: &str) {
     let identifier = format!("{cluster}-{}", kind.label());
     let overridable = [
         ("ray.io/is-ray-node", "yes"),
-        ("ray.io/identifier", &identifier),
+        (labels::IDENTIFIER, &identifier),
         ("app.kubernetes.io/name", "kuberay"),
         ("app.kubernetes.io/created-by", "kuberay-operator"),
     ];

@@ -9,6 +9,7 @@ pub enum Flag {
     NodeIpAddress,
     NumCpus,
     Port,
+    GcsServerPort,
     NodeManagerPort,
     ObjectManagerPort,
     RuntimeEnvAgentPort,
@@ -24,10 +25,11 @@ pub enum Flag {
 }
 
 impl Flag {
-    const ALL: [Self; 15] = [
+    const ALL: [Self; 16] = [
         Self::NodeIpAddress,
         Self::NumCpus,
         Self::Port,
+        Self::GcsServerPort,
         Self::NodeManagerPort,
         Self::ObjectManagerPort,
         Self::RuntimeEnvAgentPort,
@@ -48,6 +50,7 @@ impl Flag {
             Self::NodeIpAddress => "node-ip-address",
             Self::NumCpus => "num-cpus",
             Self::Port => "port",
+            Self::GcsServerPort => "gcs-server-port",
             Self::NodeManagerPort => "node-manager-port",
             Self::ObjectManagerPort => "object-manager-port",
             Self::RuntimeEnvAgentPort => "runtime-env-agent-port",
@@ -61,6 +64,10 @@ impl Flag {
             Self::MaxWorkerPort => "max-worker-port",
             Self::WorkerPortList => "worker-port-list",
         }
+    }
+
+    pub fn is_about_ports(self) -> bool {
+        !matches!(self, Self::NodeIpAddress | Self::NumCpus)
     }
 
     /// Whether this sets one port, and may be given to a worker. The head's flags abort a worker.

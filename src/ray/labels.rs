@@ -1,8 +1,11 @@
 //! KubeRay's labels and annotations.
 
+pub const DOMAIN: &str = "ray.io/";
 pub const CLUSTER: &str = "ray.io/cluster";
 pub const NODE_TYPE: &str = "ray.io/node-type";
 pub const GROUP: &str = "ray.io/group";
+pub const IDENTIFIER: &str = "ray.io/identifier";
+pub const MULTI_HOST_SERVICE: &str = "ray.io/headless-worker-svc";
 
 /// On every worker where the operator's `RayMultiHostIndexing` gate is on.
 pub const REPLICA_INDEX: &str = "ray.io/worker-group-replica-index";
@@ -18,8 +21,8 @@ pub const HEAD_GROUP: &str = "headgroup";
 /// KubeRay finds its own Services by these, and stops reconciling when it finds one too many.
 pub const SERVICES_ARE_LISTED_BY: [&str; 5] = [
     NODE_TYPE,
-    "ray.io/identifier",
-    "ray.io/headless-worker-svc",
+    IDENTIFIER,
+    MULTI_HOST_SERVICE,
     "ray.io/originated-from-cr-name",
     "ray.io/originated-from-crd",
 ];

@@ -54,6 +54,15 @@ impl WorkerPorts {
         }
     }
 
+    /// The ports that are known to be in the range, Ray's default included.
+    pub fn possible(&self) -> PortSet {
+        match self {
+            Self::Default => Self::DEFAULT.into(),
+            Self::Given(ports) => ports.clone(),
+            Self::Unknown => PortSet::default(),
+        }
+    }
+
     pub fn given(&self) -> Option<&PortSet> {
         match self {
             Self::Given(ports) => Some(ports),

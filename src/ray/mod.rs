@@ -13,6 +13,7 @@ mod role;
 mod serve;
 mod shell;
 mod version;
+mod workload;
 
 pub use cluster::{Autoscaler, Group, RayCluster};
 pub use flags::{Flag, Flags};
@@ -24,3 +25,4 @@ pub use port_set::PortSet;
 pub use role::{Role, Wire};
 pub use serve::ServeSettings;
 pub use version::{RayVersion, Version};
+pub use workload::{Workload, WorkloadKind};

@@ -56,6 +56,22 @@ pub struct DeclaredPort {
     pub is_rays: bool,
 }
 
+/// A user or group id that Ray's container is given.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunAs {
+    pub field: &'static str,
+    pub value: i64,
+    /// Whether the container sets it, rather than the Pod.
+    pub is_containers: bool,
+}
+
+const RANDOM_PORTS_SWITCHES: [&str; 4] = [
+    "RAY_SERVE_THROUGHPUT_OPTIMIZED",
+    "RAY_SERVE_USE_GRPC_BY_DEFAULT",
+    "RAY_SERVE_PROXY_USE_GRPC",
+    "RAY_SERVE_ENABLE_HA_PROXY",
+];
+
 /// All that planning needs to know of a node. It keeps no command line, and no env value but those
 /// that are flags or ports.
 #[derive(Clone, Debug, PartialEq)]
@@ -76,6 +92,12 @@ pub struct Node {
     pub cpus: u32,
     pub has_tpu: bool,
     pub uses_ray_tls: bool,
+    /// What `RAY_AUTH_MODE` says, if it is set.
+    pub token_auth: Option<bool>,
+    pub run_as: Vec<RunAs>,
+    pub has_own_probes: bool,
+    /// A variable that is on, and makes Serve's replicas listen on random ports.
+    pub random_ports_switch: Option<&'static str>,
 }
 
 impl Node {
@@ -117,6 +139,15 @@ impl Node {
             cpus: cpus.as_deref().and_then(whole_cpus).unwrap_or(1),
             has_tpu: ray.limit_or_request("google.com/tpu").is_some_and(|count| count.to_string() != "0"),
             uses_ray_tls: ray.env_var("RAY_USE_TLS").is_some_and(may_be_on),
+            token_auth: ray.env_literal("RAY_AUTH_MODE").map(|mode| mode.eq_ignore_ascii_case("token")),
+            run_as: ["runAsUser", "runAsGroup"]
+                .into_iter()
+                .filter_map(|field| run_as(field, pod, ray))
+                .collect(),
+            has_own_probes: ray.liveness_probe.is_some() && ray.readiness_probe.is_some(),
+            random_ports_switch: RANDOM_PORTS_SWITCHES
+                .into_iter()
+                .find(|name| ray.env_literal(name).is_some_and(is_on)),
         }
     }
 
@@ -133,6 +164,14 @@ fn may_be_on(variable: &EnvVar) -> bool {
 /// As Ray reads a switch.
 pub(super) fn is_on(value: &str) -> bool {
     value == "1" || value.eq_ignore_ascii_case("true")
+}
+
+fn run_as(field: &'static str, pod: &Pod, ray: &Container) -> Option<RunAs> {
+    [(&ray.security_context, true), (&pod.spec.security_context, false)].into_iter().find_map(
+        |(context, is_containers)| {
+            Some(RunAs { field, value: context.as_ref()?.get(field)?.as_i64()?, is_containers })
+        },
+    )
 }
 
 fn declared_ports(pod: &Pod, ray: &Container) -> Vec<DeclaredPort> {

@@ -1,13 +1,14 @@
 //! KubeRay's operator, which is itself a client of every RayJob's and RayService's head.
 
-use super::manifest::Pod;
+use super::manifest::{Map, Pod};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Operator {
     pub namespace: String,
     pub name: String,
     pub containers: Vec<String>,
-    pub annotations: super::manifest::Map,
+    pub labels: Map,
+    pub annotations: Map,
     /// Whether it calls heads through the API server, which has no identity in the mesh.
     pub uses_api_server_proxy: bool,
 }
@@ -26,6 +27,7 @@ impl Operator {
                 namespace: pod.metadata.namespace.clone(),
                 name: pod.metadata.name.clone(),
                 containers: pod.all_containers().map(|container| container.name.clone()).collect(),
+                labels: pod.metadata.labels.clone(),
                 annotations: pod.metadata.clone().trimmed().annotations,
                 uses_api_server_proxy: words.any(|word| {
                     matches!(

@@ -111,3 +111,25 @@ impl Role {
         matches!(self, Self::Dashboard | Self::Client | Self::ServeHttp | Self::ServeGrpc)
     }
 }
+
+impl std::fmt::Display for Role {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Gcs => "GCS",
+            Self::NodeManager => "node manager",
+            Self::ObjectManager => "object manager",
+            Self::RuntimeEnvAgent => "runtime env agent",
+            Self::AgentGrpc => "agent's gRPC server",
+            Self::AgentHttp => "agent's HTTP server",
+            Self::Metrics => "metrics exporter",
+            Self::AutoscalerMetrics => "autoscaler's metrics exporter",
+            Self::DashboardMetrics => "dashboard's metrics exporter",
+            Self::Dashboard => "dashboard",
+            Self::DashboardGrpc => "dashboard's gRPC server",
+            Self::Client => "Ray Client server",
+            Self::ServeHttp => "Serve HTTP proxy",
+            Self::ServeGrpc => "Serve gRPC proxy",
+            Self::Worker => "port of a worker",
+        })
+    }
+}

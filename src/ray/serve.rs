@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::manifest::{RayService, Service};
+use super::manifest::{RayServiceSpec, Service};
 use super::{Node, Role};
 
 /// What a RayService says of Serve. Its RayClusters do not repeat it.
@@ -27,15 +27,15 @@ struct ProxyOptions {
 }
 
 impl ServeSettings {
-    pub fn of(service: &RayService) -> Self {
+    pub fn of(spec: &RayServiceSpec) -> Self {
         // KubeRay itself reports a config that cannot be read.
-        let config: ServeConfig = serde_saphyr::from_str(&service.spec.serve_config_v2).unwrap_or_default();
+        let config: ServeConfig = serde_saphyr::from_str(&spec.serve_config_v2).unwrap_or_default();
         Self {
             http_port: config.http_options.and_then(|options| options.port),
             grpc_port: config
                 .grpc_options
                 .and_then(|options| options.port.or(Role::ServeGrpc.default_port())),
-            service: service.spec.serve_service.clone(),
+            service: spec.serve_service.clone(),
         }
     }
 

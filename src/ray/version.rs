@@ -65,6 +65,10 @@ impl RayVersion {
         matches!(self, Self::Certain(version) if version <= Version::new(2, 44))
     }
 
+    pub fn surely_defaults_to_token_auth(self) -> bool {
+        matches!(self, Self::Certain(version) if version >= Version::new(2, 61))
+    }
+
     pub fn defaults_to_autoscaler_v2(self) -> bool {
         self.best_guess().is_some_and(|version| version >= Version::new(2, 48))
     }

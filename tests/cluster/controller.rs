@@ -130,7 +130,8 @@ fn the_status_follows_the_head_and_then_rests() {
 #[test]
 fn somebody_elses_service_is_left_alone() {
     Sandbox::test(|sandbox| {
-        let scene = Scene::start(sandbox, KubeRay::V1_5);
+        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_5);
+        scene.install_raymesh_with(&["--enforcement=warn"]);
         let api = &scene.api;
         let theirs = api.create(
             Kind::SERVICE,

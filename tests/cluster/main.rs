@@ -8,3 +8,4 @@ mod names;
 mod ports;
 mod scene;
 mod services;
+mod validation;

@@ -7,6 +7,7 @@ mod dashboard;
 mod encryption;
 mod footprint;
 mod jobs;
+mod judges;
 mod replacement;
 mod rollout;
 mod scene;

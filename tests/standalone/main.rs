@@ -3,6 +3,8 @@
 mod bad_input;
 mod commands;
 mod container;
+mod files;
+mod findings;
 mod golden;
 mod levels;
 mod pods;

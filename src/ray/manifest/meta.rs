@@ -13,6 +13,7 @@ pub type Map = BTreeMap<String, String>;
 pub struct Meta {
     /// Empty at admission, under `generateName`.
     pub name: String,
+    pub generate_name: String,
     pub namespace: String,
     pub uid: String,
     pub deletion_timestamp: Option<String>,
@@ -36,6 +37,10 @@ pub struct Owner {
 }
 
 impl Meta {
+    pub fn name_or_prefix(&self) -> &str {
+        if self.name.is_empty() { &self.generate_name } else { &self.name }
+    }
+
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels.get(key).map(String::as_str)
     }

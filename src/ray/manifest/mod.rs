@@ -10,9 +10,12 @@ mod resources;
 mod service;
 
 pub use job::Job;
-pub use meta::{Map, Meta};
+pub use meta::{Map, Meta, Owner};
 pub use pod::{Container, EnvVar, Pod};
-pub use resources::{ClusterSpec, GroupSpec, RayCluster, RayService};
+pub use resources::{
+    ClusterSpec, GroupSpec, RayCluster, RayCronJob, RayJob, RayService, RayServiceSpec, Workload,
+    WorkloadSpec,
+};
 pub use service::{Service, ServicePort};
 
 use serde::{Deserialize, Deserializer};

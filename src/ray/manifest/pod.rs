@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::{Meta, Scalar, nullable};
 
@@ -31,6 +32,7 @@ pub struct PodSpec {
     #[serde(deserialize_with = "nullable")]
     pub host_network: bool,
     pub restart_policy: String,
+    pub security_context: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -49,6 +51,8 @@ pub struct Container {
     pub ports: Vec<ContainerPort>,
     #[serde(deserialize_with = "nullable")]
     pub resources: Resources,
+    pub liveness_probe: Option<IgnoredAny>,
+    pub readiness_probe: Option<IgnoredAny>,
     pub security_context: Option<serde_json::Value>,
 }
 

@@ -22,6 +22,8 @@ pub struct ClusterSpec {
     pub enable_in_tree_autoscaling: bool,
     pub autoscaler_options: AutoscalerOptions,
     pub tls_options: TlsOptions,
+    pub auth_options: Option<Mode>,
+    pub network_policy: Option<Mode>,
     pub head_group_spec: GroupSpec,
     #[serde(deserialize_with = "nullable")]
     pub worker_group_specs: Vec<GroupSpec>,
@@ -37,6 +39,13 @@ pub struct AutoscalerOptions {
 #[serde(default)]
 pub struct TlsOptions {
     pub enabled: bool,
+}
+
+/// Options of which only the mode matters.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Mode {
+    pub mode: String,
 }
 
 /// The head's group or a worker group.
@@ -70,4 +79,86 @@ pub struct RayService {
 pub struct RayServiceSpec {
     pub serve_config_v2: String,
     pub serve_service: Option<Service>,
+    ray_cluster_config: Option<ClusterSpec>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct RayJob {
+    metadata: Meta,
+    #[serde(deserialize_with = "nullable")]
+    spec: RayJobSpec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RayJobSpec {
+    ray_cluster_spec: Option<ClusterSpec>,
+    submitter_pod_template: Option<Pod>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct RayCronJob {
+    metadata: Meta,
+    #[serde(deserialize_with = "nullable")]
+    spec: RayCronJobSpec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RayCronJobSpec {
+    job_template: RayJobSpec,
+}
+
+/// What the four kinds have in common.
+#[derive(Debug)]
+pub struct Workload {
+    pub metadata: Meta,
+    pub spec: WorkloadSpec,
+}
+
+#[derive(Debug, Default)]
+pub struct WorkloadSpec {
+    pub cluster: Option<ClusterSpec>,
+    pub submitter: Option<Pod>,
+    pub serve: Option<RayServiceSpec>,
+}
+
+impl From<RayCluster> for Workload {
+    fn from(RayCluster { metadata, spec }: RayCluster) -> Self {
+        Self { metadata, spec: WorkloadSpec { cluster: Some(spec), ..WorkloadSpec::default() } }
+    }
+}
+
+impl From<RayJob> for Workload {
+    fn from(RayJob { metadata, spec }: RayJob) -> Self {
+        Self {
+            metadata,
+            spec: WorkloadSpec {
+                cluster: spec.ray_cluster_spec,
+                submitter: spec.submitter_pod_template,
+                serve: None,
+            },
+        }
+    }
+}
+
+impl From<RayCronJob> for Workload {
+    fn from(RayCronJob { metadata, spec }: RayCronJob) -> Self {
+        RayJob { metadata, spec: spec.job_template }.into()
+    }
+}
+
+impl From<RayService> for Workload {
+    fn from(RayService { metadata, mut spec }: RayService) -> Self {
+        Self {
+            metadata,
+            spec: WorkloadSpec {
+                cluster: spec.ray_cluster_config.take(),
+                submitter: None,
+                serve: Some(spec),
+            },
+        }
+    }
 }

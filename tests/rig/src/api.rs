@@ -27,6 +27,8 @@ impl Kind {
     pub const LEASE: Self = Self::namespaced("coordination.k8s.io/v1", "leases");
     pub const MUTATING_WEBHOOKS: Self =
         Self::global("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations");
+    pub const VALIDATING_WEBHOOKS: Self =
+        Self::global("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations");
     pub const RAY_CLUSTER: Self = Self::namespaced("ray.io/v1", "rayclusters");
     pub const RAY_JOB: Self = Self::namespaced("ray.io/v1", "rayjobs");
     pub const RAY_SERVICE: Self = Self::namespaced("ray.io/v1", "rayservices");

@@ -22,6 +22,7 @@ mod wait;
 pub mod generated;
 pub mod objects;
 pub mod tools;
+pub mod verdicts;
 
 pub use api::{Api, Kind};
 pub use control_plane::{ControlPlane, Request};
@@ -31,7 +32,7 @@ pub use kubelet::pretend_running;
 pub use kuberay::KubeRay;
 pub use node::{Dns, Node};
 pub use process::Process;
-pub use raymesh::{Admitted, Raymesh};
+pub use raymesh::{Admitted, Ran, Raymesh};
 pub use relay::Relay;
 pub use sandbox::Sandbox;
 pub use wait::{eventually, until};

@@ -30,7 +30,39 @@ pub struct Admitted {
     pub object: Value,
 }
 
+/// A command that has ended.
+#[derive(Debug)]
+pub struct Ran {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn findings(&self) -> Vec<Value> {
+        let mut output: Value = serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{self:?}"));
+        serde_json::from_value(output["findings"].take()).unwrap()
+    }
+}
+
 impl Raymesh {
+    pub fn run(arguments: &[&str], input: &[u8]) -> Ran {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(file.path(), input).unwrap();
+        let output = Self::command(arguments).stdin(file.reopen().unwrap()).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Ran {
+            status: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+
+    pub fn check(manifests: &[Value]) -> Ran {
+        Self::run(&["check", "--output=json", "-"], json!(manifests).to_string().as_bytes())
+    }
+
     /// The binary that Cargo built beside the running test or example.
     pub fn binary() -> PathBuf {
         let binary = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("raymesh");

@@ -21,7 +21,7 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// Registers the webhook for every Pod, Job and Service, so that raymesh alone decides what it leaves alone.
+    /// Registers the webhooks for every Pod, Job and Service, so that raymesh alone decides what it leaves alone.
     pub fn install(plane: &ControlPlane, replicas: &[&Raymesh]) -> Self {
         Self::install_as("00-raymesh", plane, replicas)
     }
@@ -37,13 +37,26 @@ impl Relay {
             "clientConfig": {"url": format!("{url}/mutate"), "caBundle": plane.pki.ca_bundle()},
             "rules": [rule("pods", json!(["CREATE"])), rule("jobs", json!(["CREATE"])), rule("services", json!(["CREATE", "UPDATE"]))],
         }]});
+        let everything = json!({
+            "apiGroups": ["", "ray.io"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"],
+            "resources": ["pods", "services", "rayclusters", "rayjobs", "rayservices"],
+        });
+        let validating = json!({"metadata": {"name": name}, "webhooks": [{
+            "name": "all.raymesh.dev", "admissionReviewVersions": ["v1"], "sideEffects": "None", "failurePolicy": "Ignore",
+            "clientConfig": {"url": format!("{url}/validate"), "caBundle": plane.pki.ca_bundle()}, "rules": [everything],
+        }]});
+        plane.api.create(Kind::VALIDATING_WEBHOOKS, &validating);
         plane.api.create(Kind::MUTATING_WEBHOOKS, &configuration);
 
         let probe = json!({"metadata": {"name": PROBE}, "spec": {"clusterIP": "None"}});
         let probe = || plane.api.call("POST", Kind::SERVICE, "?dryRun=All", &probe);
         eventually("the API server to use the webhook", || {
             probe()?;
-            relay.requests.lock().unwrap().first().map(|_| ()).ok_or("it was not called".to_owned())
+            let requests = relay.requests.lock().unwrap();
+            let was_called = |route| requests.iter().any(|request| request["route"] == route);
+            (was_called("/mutate") && was_called("/validate"))
+                .then_some(())
+                .ok_or("it was not called".to_owned())
         });
         relay
     }
@@ -54,7 +67,10 @@ impl Relay {
         let wanted = requests
             .iter()
             .filter(|request| request["kind"]["kind"] == kind && request["operation"] == "CREATE");
-        wanted.filter(|request| request["name"] != PROBE).map(|request| request["object"].clone()).collect()
+        wanted
+            .filter(|request| request["name"] != PROBE && request["route"] == "/mutate")
+            .map(|request| request["object"].clone())
+            .collect()
     }
 
     fn listen(&self, plane: &ControlPlane, replicas: Vec<String>) -> String {
@@ -62,8 +78,12 @@ impl Relay {
         // Blocking is harmless here: the runtime serves nothing else, and requests come one by one.
         let forward = move |uri: Uri, body: Bytes| async move {
             let mut requests = requests.lock().unwrap();
-            let request = serde_json::from_slice::<Value>(&body).unwrap()["request"].take();
-            let turn = requests.iter().filter(|earlier| earlier["kind"] == request["kind"]).count();
+            let mut request = serde_json::from_slice::<Value>(&body).unwrap()["request"].take();
+            request["route"] = uri.path().into();
+            let turn = requests
+                .iter()
+                .filter(|earlier| ["kind", "route"].iter().all(|&field| earlier[field] == request[field]))
+                .count();
             requests.push(request);
             let url = format!("{}{}", replicas[turn % replicas.len()], uri.path());
             let (status, text) = http.send("POST", &url, &[], &body).unwrap_or_else(|error| (502, error));

@@ -1,0 +1,41 @@
+//! The webhook's own work, on a manifest instead of a request. So the command line cannot disagree with it.
+
+use serde_json::value::RawValue;
+
+use super::Webhook;
+use super::mutate::mutate;
+use super::review::{Request, Subject, Version};
+use super::validate::{Trouble, examine, plan_for, read_workload};
+use super::verdict::Verdict;
+use crate::api::Finding;
+use crate::plan::Plan;
+
+pub struct Manifest<'a> {
+    pub api_version: &'a str,
+    pub kind: &'a str,
+    pub json: &'a RawValue,
+}
+
+impl Webhook {
+    pub async fn findings(&self, manifest: &Manifest<'_>) -> Result<Vec<Finding>, Trouble> {
+        Ok(examine(self, &Request::creating(manifest), Version::New).await?.own)
+    }
+
+    /// `None` for anything but a Ray resource that describes a cluster.
+    pub async fn plan(&self, manifest: &Manifest<'_>) -> Result<Option<Plan>, Trouble> {
+        let request = Request::creating(manifest);
+        let Subject::Workload(kind) = request.subject() else { return Ok(None) };
+        let workload = read_workload(&request, kind, Version::New)?;
+        Ok(Some(plan_for(self, &workload).await?).filter(|_| workload.cluster.is_some()))
+    }
+
+    /// `None` for a kind that raymesh never patches.
+    pub async fn patch(&self, manifest: &Manifest<'_>) -> Option<json_patch::Patch> {
+        let request = Request::creating(manifest);
+        match mutate(self, &request).await {
+            Verdict::Patched(ops) => Some(ops.into_patch()),
+            _ => matches!(request.subject(), Subject::Pod | Subject::Service | Subject::Job)
+                .then(json_patch::Patch::default),
+        }
+    }
+}

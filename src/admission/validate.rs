@@ -1,0 +1,182 @@
+//! `POST /validate`: gathers the facts for an object, and has the core check it.
+
+use std::sync::Arc;
+
+use super::review::{OddShape, Operation, Request, Subject, Version};
+use super::verdict::Verdict;
+use super::{Enforcement, Webhook};
+use crate::api::{Finding, Severity, labels};
+use crate::checks;
+use crate::cluster::{Key, Unavailable};
+use crate::plan::{Census, Maker, Plan};
+use crate::ray::manifest::{self, Meta, Pod, Service};
+use crate::ray::{self, Node, NodeOf, RayCluster, StartCommand, Workload, WorkloadKind};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Trouble {
+    #[error(transparent)]
+    OddShape(#[from] OddShape),
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+}
+
+/// The findings for one object.
+#[derive(Default)]
+pub struct Examination {
+    pub own: Vec<Finding>,
+    /// For the hand-written Services around it, which are not this object's to answer for.
+    neighbours: Vec<Finding>,
+    /// Whether KubeRay made it, or it is being deleted.
+    is_beyond_refusal: bool,
+    /// The codes of the errors that it got from its RayCluster.
+    inherited: Vec<String>,
+}
+
+pub async fn validate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
+    let is_judged = match request.subject() {
+        Subject::Pod => request.operation == Operation::Create,
+        _ => request.operation != Operation::Other,
+    };
+    if !is_judged {
+        return Verdict::Unchanged;
+    }
+    let Examination { mut own, neighbours, is_beyond_refusal, inherited } =
+        match examine(webhook, request, Version::New).await {
+            Ok(examination) => examination,
+            Err(trouble) => return Verdict::PassedOver(trouble.to_string()),
+        };
+    webhook.metrics.count_findings(&own);
+
+    let is_error = |finding: &Finding| finding.severity == Severity::Error;
+    let mut may_refuse =
+        webhook.enforcement == Enforcement::Deny && !is_beyond_refusal && own.iter().any(is_error);
+    let mut before = Vec::new();
+    if may_refuse && request.operation == Operation::Update {
+        match examine(webhook, request, Version::Old).await {
+            Ok(examination) => before = examination.own,
+            // Then we cannot tell that this update adds the error.
+            Err(_) => may_refuse = false,
+        }
+    }
+    // Messages name groups, never their places or sizes, so reordering and scaling leave them the same.
+    let is_added = |finding: &Finding| {
+        !inherited.contains(&finding.code)
+            && !before.iter().any(|old| old.code == finding.code && old.message == finding.message)
+    };
+    let errors = own.extract_if(.., |finding| may_refuse && is_error(finding) && is_added(finding)).collect();
+    own.extend(neighbours);
+    Verdict::Judged { errors, warnings: own }
+}
+
+pub async fn examine(
+    webhook: &Webhook,
+    request: &Request<'_>,
+    version: Version,
+) -> Result<Examination, Trouble> {
+    match request.subject() {
+        Subject::Workload(kind) => workload(webhook, &read_workload(request, kind, version)?).await,
+        Subject::Service => service(webhook, request, request.view(version)?).await,
+        Subject::Pod => pod(webhook, request, request.view(version)?).await,
+        Subject::Job | Subject::Other => Ok(Examination::default()),
+    }
+}
+
+pub fn read_workload(request: &Request, kind: WorkloadKind, version: Version) -> Result<Workload, OddShape> {
+    let manifest: manifest::Workload = match kind {
+        WorkloadKind::RayCluster => request.view::<manifest::RayCluster>(version)?.into(),
+        WorkloadKind::RayJob => request.view::<manifest::RayJob>(version)?.into(),
+        WorkloadKind::RayService => request.view::<manifest::RayService>(version)?.into(),
+        WorkloadKind::RayCronJob => request.view::<manifest::RayCronJob>(version)?.into(),
+    };
+    let namespace = request.namespace_or(&manifest.metadata.namespace).to_owned();
+    Ok(Workload::read(kind, &namespace, manifest))
+}
+
+/// The plan that a resource's cluster would get if it had no Pods yet. So a verdict does not depend
+/// on what happens to be running.
+pub async fn plan_for(webhook: &Webhook, workload: &Workload) -> Result<Plan, Unavailable> {
+    let meta = &workload.meta;
+    let cluster = workload.cluster.clone().unwrap_or_else(|| RayCluster::stock(&meta.namespace, &meta.name));
+    let mut facts = webhook.source.facts_of_manifest(&cluster, workload.serve.clone()).await?;
+    facts.census = Census::default();
+    Ok(Plan::new(Arc::new(cluster), facts, &webhook.settings))
+}
+
+async fn workload(webhook: &Webhook, workload: &Workload) -> Result<Examination, Trouble> {
+    let plan = plan_for(webhook, workload).await?;
+    let mesh = webhook.source.world().mesh_around(&webhook.settings.istio_namespace);
+    Ok(Examination {
+        own: heeded(checks::workload(workload, &plan, &mesh), &plan, &workload.meta),
+        neighbours: heeded(checks::services_around(&plan), &plan, &workload.meta),
+        is_beyond_refusal: workload.meta.ray_controller().is_some() || workload.meta.is_terminating(),
+        inherited: Vec::new(),
+    })
+}
+
+async fn service(
+    webhook: &Webhook,
+    request: &Request<'_>,
+    mut service: Service,
+) -> Result<Examination, Trouble> {
+    service.metadata.namespace = request.namespace_or(&service.metadata.namespace).to_owned();
+    let mut examination =
+        Examination { is_beyond_refusal: service.metadata.is_terminating(), ..Examination::default() };
+    if Maker::of(&service) != Maker::User {
+        return Ok(examination);
+    }
+    let mut clusters = webhook.source.world().clusters_affected_by(&service);
+    // Ray's guide has the Service applied before its cluster.
+    if clusters.is_empty() && service.spec.selector.keys().any(|key| key.starts_with(ray::labels::DOMAIN)) {
+        clusters.push(Arc::new(RayCluster::behind(
+            &service.metadata.namespace,
+            service.selected_cluster().unwrap_or("ray"),
+            &service,
+        )));
+    }
+    for cluster in clusters {
+        let mut facts = webhook.source.facts(&cluster).await?;
+        facts.services.retain(|other| other.metadata.name != service.metadata.name);
+        facts.services.push(Arc::new(service.clone()));
+        let plan = Plan::new(cluster, facts, &webhook.settings);
+        for finding in heeded(checks::service(&plan, &service), &plan, &service.metadata) {
+            if !examination.own.contains(&finding) {
+                examination.own.push(finding);
+            }
+        }
+    }
+    Ok(examination)
+}
+
+async fn pod(webhook: &Webhook, request: &Request<'_>, mut pod: Pod) -> Result<Examination, Trouble> {
+    pod.metadata.namespace = request.namespace_or(&pod.metadata.namespace).to_owned();
+    let is_skipped = pod.metadata.label(labels::SKIP) == Some("true");
+    let (Some(place), Some((ray_index, ray)), false) =
+        (NodeOf::pod(&pod), Node::ray_container(&pod), is_skipped)
+    else {
+        return Ok(Examination::default());
+    };
+    let node = Node::read(place.kind, &pod, ray, &StartCommand::of(ray).read(), "");
+    let key = Key::new(&pod.metadata.namespace, place.cluster);
+    let known = webhook.source.cluster(&key, |cluster| cluster.meta.uid == place.cluster_uid).await?;
+    let cluster = known.unwrap_or_else(|| Arc::new(RayCluster::around(&key.namespace, place, &pod, &node)));
+    let facts = webhook.source.facts(&cluster).await?;
+    let plan = Plan::new(cluster, facts, &webhook.settings);
+
+    let own = heeded(checks::pod(&plan, &pod.metadata, &node, ray_index), &plan, &pod.metadata);
+    let mut inherited = Vec::new();
+    if own.iter().any(|finding| finding.severity == Severity::Error) {
+        let of_cluster =
+            checks::workload(&Workload::of_cluster(&plan.cluster), &plan, &crate::plan::Mesh::default());
+        inherited.extend(of_cluster.into_iter().map(|finding| finding.code));
+    }
+    // Installing raymesh must not stop a cluster that it leaves alone from replacing a Pod.
+    let is_beyond_refusal = plan.cluster.is_guessed || !plan.covers(&node);
+    Ok(Examination { own, neighbours: Vec::new(), is_beyond_refusal, inherited })
+}
+
+fn heeded(findings: Vec<Finding>, plan: &Plan, object: &Meta) -> Vec<Finding> {
+    checks::without_ignored(
+        findings,
+        [object, &plan.cluster.meta].into_iter().chain(plan.facts.namespace.as_deref()),
+    )
+}

@@ -1,0 +1,97 @@
+//! raymesh's own annotations.
+
+use super::report::{Report, key};
+use super::{Rule, rules};
+use crate::api::annotations::{self, IGNORE, LEVEL, NAMES, PROTOCOLS, WORKER_PORTS};
+use crate::api::{Choice, Level, NameStyle, Protocol};
+use crate::plan::Plan;
+use crate::ray::{Workload, WorkloadKind};
+
+const KNOWN: [&str; 5] = [LEVEL, NAMES, WORKER_PORTS, PROTOCOLS, IGNORE];
+
+pub fn check(report: &mut Report, workload: &Workload, plan: &Plan) {
+    let own = &workload.meta.annotations;
+    for (name, value) in own.iter().filter(|(name, _)| name.starts_with("raymesh.dev/")) {
+        let path = key("metadata.annotations", name);
+        if !KNOWN.contains(&name.as_str()) {
+            let fix = format!("Did you mean {}?", nearest(name, KNOWN));
+            report.add(&rules::ANNOTATION_UNUSED, &path, format!("raymesh has no annotation {name}."), fix);
+        } else if let Some((fault, fix)) = fault(name, value.trim()) {
+            report.add(&rules::BAD_ANNOTATION, &path, format!("In {name}, {fault}."), fix);
+        } else if workload.kind == WorkloadKind::RayCronJob && name != IGNORE {
+            let message = format!("KubeRay does not pass {name} on to a RayCronJob's clusters.");
+            report.add(&rules::ANNOTATION_UNUSED, &path, message, "Put it on the Namespace.");
+        }
+    }
+    // Whoever applies this resource may have no say over its Namespace, so there it is only a warning.
+    let inherited = plan
+        .facts
+        .namespace
+        .iter()
+        .flat_map(|meta| &meta.annotations)
+        .filter(|(name, _)| !own.contains_key(*name));
+    for (name, (fault, fix)) in inherited.filter_map(|(name, value)| Some((name, fault(name, value.trim())?)))
+    {
+        report.add(
+            &rules::ANNOTATION_UNUSED,
+            "metadata.namespace",
+            format!("In the Namespace's {name}, {fault}."),
+            fix,
+        );
+    }
+}
+
+/// What is wrong with a value, and the fix.
+fn fault(name: &str, value: &str) -> Option<(String, String)> {
+    match name {
+        LEVEL => not_among(value, "a level", words::<Level>().chain(["auto"])),
+        NAMES => not_among(value, "a kind of name", words::<NameStyle>()),
+        WORKER_PORTS if annotations::worker_count(value).is_none() => Some((
+            format!("`{value}` is not a count of ports"),
+            "Give a number from 2 up, such as 200.".to_owned(),
+        )),
+        PROTOCOLS => {
+            let entry =
+                annotations::entries(value).find(|entry| annotations::port_protocol(entry).is_none())?;
+            let misspelt = entry
+                .split_once('=')
+                .and_then(|(_, word)| not_among(word.trim(), "a protocol", words::<Protocol>()));
+            misspelt.or(Some((
+                format!("`{entry}` is not a port and a protocol"),
+                "Write it as 9100=http,7000=tcp.".to_owned(),
+            )))
+        }
+        IGNORE => {
+            // A later release may know more codes than this one.
+            let is_a_code = |entry: &str| {
+                Rule::coded(entry).is_some()
+                    || (entry.len() == 5
+                        && entry.strip_prefix("RM").is_some_and(|number| number.parse::<u16>().is_ok()))
+            };
+            let entry = annotations::entries(value).find(|entry| !is_a_code(entry))?;
+            not_among(entry, "a finding's code", rules::ALL.iter().map(|rule| rule.code))
+        }
+        _ => None,
+    }
+}
+
+fn words<C: Choice>() -> impl Iterator<Item = &'static str> + Clone {
+    C::ALL.iter().map(|choice| choice.word())
+}
+
+fn not_among(
+    value: &str,
+    what: &str,
+    right: impl Iterator<Item = &'static str> + Clone,
+) -> Option<(String, String)> {
+    let is_right = right.clone().any(|word| word == value);
+    (!is_right)
+        .then(|| (format!("`{value}` is not {what}"), format!("Did you mean `{}`?", nearest(value, right))))
+}
+
+fn nearest(wrong: &str, right: impl IntoIterator<Item = &'static str>) -> &'static str {
+    // The distance takes time in proportion to the length, which is the user's to choose.
+    let wrong: String = wrong.to_lowercase().chars().take(64).collect();
+    let likeness = |word: &str| strsim::normalized_damerau_levenshtein(&wrong, &word.to_lowercase());
+    right.into_iter().max_by(|one, other| likeness(one).total_cmp(&likeness(other))).unwrap_or_default()
+}

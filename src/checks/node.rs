@@ -1,0 +1,203 @@
+//! One node's settings other than its ports.
+
+use std::fmt;
+
+use super::report::{Report, key};
+use super::rules;
+use crate::istio::{self, Membership, capture, sidecar};
+use crate::plan::Plan;
+use crate::ray::{Address, Flag, Flags, Form, Group, Listeners, Node, NodeKind, PortSet, Role};
+
+/// A node, and where it is written: a group of a Ray resource, or a Pod.
+pub struct Site<'a> {
+    pub node: &'a Node,
+    /// The group, and its path.
+    pub group: Option<(&'a Group, String)>,
+    /// With those that raymesh will add.
+    pub flags: &'a Flags,
+    pub listeners: Listeners,
+    pub serve: &'a [(Role, u16)],
+    ray_index: usize,
+}
+
+impl<'a> Site<'a> {
+    pub fn of_groups(plan: &'a Plan, root: &'a str) -> impl Iterator<Item = Self> {
+        plan.cluster.groups().zip(&plan.ports.groups).enumerate().map(move |(index, (group, ports))| {
+            let path = index
+                .checked_sub(1)
+                .map_or(format!("{root}.headGroupSpec"), |index| format!("{root}.workerGroupSpecs[{index}]"));
+            Self {
+                node: &group.node,
+                group: Some((group, path)),
+                flags: &ports.flags,
+                listeners: ports.listeners.clone(),
+                serve: &ports.serve,
+                ray_index: 0,
+            }
+        })
+    }
+
+    pub fn of_pod(node: &'a Node, ray_index: usize) -> Self {
+        Self {
+            node,
+            group: None,
+            flags: &node.flags,
+            listeners: Listeners::of(node, &node.flags),
+            serve: &[],
+            ray_index,
+        }
+    }
+
+    /// `field` is counted from the Pod, as in `spec.hostname`.
+    pub fn pod_path(&self, field: &str) -> String {
+        self.group.as_ref().map_or(field.to_owned(), |(_, path)| format!("{path}.template.{field}"))
+    }
+
+    pub fn container_path(&self) -> String {
+        self.pod_path(&format!("spec.containers[{}]", self.ray_index))
+    }
+
+    pub fn flag_path(&self, flag: Flag) -> String {
+        match &self.group {
+            Some((group, path)) if self.node.form != Form::Written && group.params.contains(&flag) => {
+                format!("{path}.rayStartParams.{}", flag.name())
+            }
+            Some((_, path)) if self.node.form == Form::Generated => format!("{path}.rayStartParams"),
+            _ => self.container_path(),
+        }
+    }
+
+    pub fn role_path(&self, role: Role) -> String {
+        role.flag().map_or(self.container_path(), |flag| self.flag_path(flag))
+    }
+
+    fn own_range_flag(&self) -> Option<Flag> {
+        [Flag::WorkerPortList, Flag::MaxWorkerPort, Flag::MinWorkerPort]
+            .into_iter()
+            .find(|&flag| self.node.flags.has(flag))
+    }
+
+    pub fn has_own_range(&self) -> bool {
+        self.own_range_flag().is_some()
+    }
+
+    pub fn range_path(&self) -> String {
+        self.flag_path(self.own_range_flag().unwrap_or(Flag::MaxWorkerPort))
+    }
+}
+
+/// By name and not by index, so that a finding stays the same when groups move.
+impl fmt::Display for Site<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.group, self.node.kind) {
+            (None, _) => f.write_str("this Pod"),
+            (_, NodeKind::Head) => f.write_str("the head"),
+            (Some((group, _)), NodeKind::Worker) => write!(f, "group {}", group.name),
+        }
+    }
+}
+
+pub fn check(report: &mut Report, plan: &Plan, site: &Site) {
+    if site.node.form == Form::NotFound && plan.covers(site.node) {
+        let message =
+            format!("The command of {site} has no `ray start`, so Ray may not get its ports and its name.");
+        report.note(&rules::RAY_START_NOT_FOUND, &site.container_path(), message);
+    }
+    if plan.facts.membership(&plan.cluster, site.node) != Membership::Sidecar {
+        return;
+    }
+    proxy_identity(report, site);
+    bypasses(report, site);
+    proxy_comes_first(report, plan, site);
+    if let Some(variable) = site.node.random_ports_switch {
+        let message = format!(
+            "With {variable}, Serve's replicas in {site} listen on ports that no Service declares. Under STRICT, calls to them will hang."
+        );
+        report.note(&rules::RANDOM_PORTS, &format!("{}.env", site.container_path()), message);
+    }
+}
+
+fn proxy_identity(report: &mut Report, site: &Site) {
+    for id in site.node.run_as.iter().filter(|id| id.value == istio::PROXY_ID) {
+        let owner = if id.is_containers { site.container_path() } else { site.pod_path("spec") };
+        let message = format!(
+            "Ray's {} in {site} is {}, the proxy's own. Its calls would skip the sidecar, and STRICT will refuse them.",
+            id.field, id.value
+        );
+        report.note(&rules::PROXY_IDENTITY, &format!("{owner}.securityContext.{}", id.field), message);
+    }
+}
+
+fn bypasses(report: &mut Report, site: &Site) {
+    let ports = site
+        .listeners
+        .fixed_ports()
+        .union(&site.listeners.workers.possible())
+        .union(&site.serve.iter().map(|&(_, port)| port).collect());
+    for (field, settings) in [("annotations", &site.node.annotations), ("labels", &site.node.labels)] {
+        for (name, bypass) in
+            settings.iter().filter_map(|(name, value)| Some((name, capture::Bypass::of(name, value)?)))
+        {
+            let affected = match bypass {
+                capture::Bypass::Everything => ports.clone(),
+                capture::Bypass::Ports(listed) => {
+                    ports.without(&ports.without(&listed.into_iter().collect()))
+                }
+                capture::Bypass::AllBut(listed) => ports.without(&listed.into_iter().collect::<PortSet>()),
+            };
+            if !affected.is_empty() {
+                let message = format!(
+                    "{name} takes ports {affected} of {site} out of the mesh. They are plaintext, and fail wherever the other side is STRICT."
+                );
+                report.note(
+                    &rules::PORT_BYPASSES_MESH,
+                    &key(&site.pod_path(&format!("metadata.{field}")), name),
+                    message,
+                );
+            }
+        }
+    }
+}
+
+fn proxy_comes_first(report: &mut Report, plan: &Plan, site: &Site) {
+    let annotation = |name| site.node.annotations.get(name).map(String::as_str);
+    let is_native =
+        annotation(sidecar::NATIVE).map_or(plan.has_native_sidecars(), |native| native != "false");
+    if !is_native && annotation(sidecar::PROXY_CONFIG).is_some_and(sidecar::holds_the_application) {
+        let message = format!(
+            "KubeRay takes the first container of {site} for Ray's, and so will not notice when Ray dies."
+        );
+        report.note(
+            &rules::PROXY_COMES_FIRST,
+            &key(&site.pod_path("metadata.annotations"), sidecar::PROXY_CONFIG),
+            message,
+        );
+    }
+}
+
+/// For a Pod. A name that only the running container can spell is taken on trust.
+pub fn check_advertised_name(report: &mut Report, plan: &Plan, site: &Site) {
+    let node = site.node;
+    let Some(advertised) = node
+        .flags
+        .get(Flag::NodeIpAddress)
+        .filter(|name| node.address == Address::Name && !name.contains(['$', '`']))
+    else {
+        return;
+    };
+    let own = node
+        .hostname
+        .as_ref()
+        .zip(node.subdomain.as_ref())
+        .and_then(|(hostname, subdomain)| plan.names.fqdn(hostname, subdomain));
+    let is_own = own
+        .as_ref()
+        .is_some_and(|own| format!("{own}.").starts_with(&format!("{}.", advertised.trim_end_matches('.'))));
+    if !is_own {
+        let own = own.unwrap_or_else(|| "none".to_owned());
+        let message = format!(
+            "This Pod advertises {advertised}, but its own name is {own}. The head will declare it dead."
+        );
+        report.note(&rules::NAME_NOT_ITS_OWN, "spec.hostname", message);
+    }
+}

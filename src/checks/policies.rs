@@ -1,0 +1,161 @@
+//! The user's Istio policies, and KubeRay's operator, as they bear on one cluster.
+
+use super::report::Report;
+use super::rules;
+use crate::istio::{self, Membership, MtlsMode, Peer};
+use crate::plan::{Mesh, Plan};
+use crate::ray::{Operator, PortSet, Role};
+
+/// `path` is that of the cluster's spec.
+pub fn check(report: &mut Report, plan: &Plan, mesh: &Mesh, path: &str) {
+    if plan.membership == Membership::Outside {
+        return;
+    }
+    mtls_turned_off(report, plan, mesh, path);
+    nodes_cut_off(report, plan, mesh, path);
+    operator(report, plan, mesh, path);
+    users_rules(report, plan, mesh, path);
+    // The operator checks Serve's proxy on the head by its address, and sees no headless Service but the head's.
+    if plan.cluster.ray_service().is_some()
+        && plan.has_istio_objects()
+        && plan.headless_head_ports().is_none()
+    {
+        let message = "The head Service has a cluster IP, so under STRICT KubeRay cannot check Serve on the head, and sends requests to workers only.";
+        report.note(&rules::HEAD_PROXY_UNREACHABLE, &format!("{path}.headGroupSpec"), message);
+    }
+}
+
+fn mtls_turned_off(report: &mut Report, plan: &Plan, mesh: &Mesh, path: &str) {
+    let by_policy = plan
+        .mtls_disabled_by(mesh)
+        .filter(|_| plan.has_istio_objects())
+        .map(|policy| format!("PeerAuthentication {policy}"));
+    let mut rules = plan.hosts(mesh).into_iter().filter_map(|host| host.users_destination_rule);
+    if let Some(culprit) = by_policy
+        .or_else(|| Some(format!("DestinationRule {}", rules.find(|rule| rule.turns_mtls_off())?.metadata)))
+    {
+        report.note(
+            &rules::MTLS_TURNED_OFF,
+            path,
+            format!("{culprit} turns Istio's mTLS off for Ray's ports, so raymesh makes no DestinationRule."),
+        );
+    }
+}
+
+fn users_rules(report: &mut Report, plan: &Plan, mesh: &Mesh, path: &str) {
+    let applying = plan.hosts(mesh).into_iter().find_map(|host| {
+        let destination = host
+            .users_destination_rule
+            .map(|rule| ("DestinationRule", rule, "tls.mode: ISTIO_MUTUAL, or Istio may send plaintext"));
+        let route = host
+            .users_virtual_service
+            .map(|rule| ("VirtualService", rule, "retries.attempts: 0, or Istio may run a call twice"));
+        Some((destination.or(route)?, host.service))
+    });
+    if let Some(((kind, rule, advice), service)) = applying {
+        let message =
+            format!("{kind} {} applies to Service {service}, so raymesh makes none.", rule.metadata);
+        report.add(&rules::USERS_RULE_APPLIES, path, message, format!("See that it has {advice}."));
+    }
+}
+
+fn nodes_cut_off(report: &mut Report, plan: &Plan, mesh: &Mesh, path: &str) {
+    let namespace = &plan.cluster.meta.namespace;
+    let peers = || plan.cluster.groups().map(|group| Peer { namespace, labels: &group.node.labels });
+    let hidden = plan.hosts(mesh).into_iter().find_map(|host| {
+        Some((peers().find_map(|peer| mesh.policies.hides(peer, namespace, &host.fqdn))?, host.service))
+    });
+    if let Some((scope, service)) = hidden {
+        report.note(&rules::SIDECAR_HIDES_NODES, path, format!("Sidecar {scope} does not import Service {service}, so calls between nodes are plaintext, which STRICT refuses."));
+    }
+
+    let mut denials = peers().zip(&plan.ports.groups).flat_map(|(peer, ports)| {
+        let fixed = ports
+            .listeners
+            .fixed
+            .iter()
+            .filter(|(role, _)| role.is_dialled_by_nodes())
+            .map(|&(_, port)| port);
+        // Both ends of a range stand for it.
+        let ends = ports
+            .listeners
+            .workers
+            .given()
+            .into_iter()
+            .flat_map(PortSet::runs)
+            .flat_map(|run| [*run.start(), *run.end()]);
+        fixed.chain(ends).filter_map(move |port| Some((mesh.policies.denies(peer, port)?, port)))
+    });
+    if let Some((policy, port)) = denials.next() {
+        let message = format!(
+            "Under AuthorizationPolicy {policy}, nodes may not call each other on port {port}, so Ray will hang."
+        );
+        report.add(
+            &rules::POLICY_DENIES_NODES,
+            path,
+            message,
+            format!("Allow namespace {namespace} to reach Ray's Pods on every port."),
+        );
+    }
+}
+
+/// The operator calls the dashboard of a RayJob's or RayService's head, and of no other.
+fn operator(report: &mut Report, plan: &Plan, mesh: &Mesh, path: &str) {
+    let cluster = &plan.cluster;
+    let dashboard = plan.ports.groups.first().and_then(|head| head.listeners.port(Role::Dashboard));
+    let is_strict = dashboard.is_some_and(|port| {
+        mesh.policies.mtls(&cluster.meta.namespace, &cluster.head.node.labels, port).0 == MtlsMode::Strict
+    });
+    let (Some(owner), Some(first), true) = (cluster.meta.ray_controller(), mesh.operators.first(), is_strict)
+    else {
+        return;
+    };
+
+    // With several operators we cannot tell which one serves this cluster, so one that works is enough.
+    let inside: Vec<&Operator> =
+        mesh.operators.iter().map(AsRef::as_ref).filter(|operator| has_identity(operator)).collect();
+    let (who, stuck) = (
+        format!("KubeRay's operator, Pod {}/{},", first.namespace, first.name),
+        format!("{} {} will never progress.", owner.kind, owner.name),
+    );
+    if inside.is_empty() {
+        let fix = "Give the operator a sidecar and restart it, without --use-kubernetes-proxy.";
+        return report.add(
+            &rules::OPERATOR_OUTSIDE_MESH,
+            path,
+            format!("{who} calls the head from outside the mesh, and STRICT refuses that. {stuck}"),
+            fix,
+        );
+    }
+    let blinders: Option<Vec<String>> =
+        inside.iter().map(|operator| what_hides_the_head(plan, mesh, operator)).collect();
+    if let Some(blinder) = blinders.and_then(|blinders| blinders.into_iter().next()) {
+        report.note(
+            &rules::OPERATOR_CANNOT_SEE_HEAD,
+            path,
+            format!("{who} is kept from the head Service by {blinder}, so it sends plaintext. {stuck}"),
+        );
+    }
+}
+
+fn has_identity(operator: &Operator) -> bool {
+    !operator.uses_api_server_proxy && istio::has_joined(&operator.containers, &operator.annotations)
+}
+
+fn what_hides_the_head(plan: &Plan, mesh: &Mesh, operator: &Operator) -> Option<String> {
+    let (namespace, name) = (&plan.cluster.meta.namespace, plan.cluster.head_service_name());
+    let service = plan.facts.service_named(&name).or(plan.cluster.head_service.as_ref());
+    let reaches = |to: &str| {
+        to == "*"
+            || to == operator.namespace
+            || (to == istio::OWN_NAMESPACE && *namespace == operator.namespace)
+    };
+    if service
+        .and_then(|service| service.metadata.annotation(istio::EXPORT_TO))
+        .is_some_and(|list| !list.split(',').map(str::trim).any(reaches))
+    {
+        return Some(format!("its annotation {}", istio::EXPORT_TO));
+    }
+    let client = Peer { namespace: &operator.namespace, labels: &operator.labels };
+    Some(format!("Sidecar {}", mesh.policies.hides(client, namespace, &plan.names.service_fqdn(&name))?))
+}

@@ -1,0 +1,112 @@
+//! Whether a port speaks the protocol that it is declared with.
+
+use super::report::{Report, key};
+use super::rules;
+use crate::api::{Choice, Level, annotations};
+use crate::istio::{Membership, Selected};
+use crate::plan::Plan;
+use crate::ray::manifest::{Service, ServicePort};
+use crate::ray::{Role, Wire};
+
+/// One port, as somebody declared it.
+pub struct Declaration<'a> {
+    pub port: u16,
+    pub role: Role,
+    pub selected: Selected,
+    /// The word that Istio goes by.
+    pub word: &'a str,
+    pub path: String,
+}
+
+impl<'a> Declaration<'a> {
+    /// `path` is that of the Service's port.
+    pub fn in_service(written: &'a ServicePort, port: u16, role: Role, path: &str) -> Self {
+        let (word, field) = written
+            .app_protocol
+            .as_deref()
+            .map_or((written.name.as_str(), "name"), |word| (word, "appProtocol"));
+        Self { port, role, selected: selected(written), word, path: format!("{path}.{field}") }
+    }
+}
+
+pub fn selected(port: &ServicePort) -> Selected {
+    Selected::for_port(port.port, &port.name, port.app_protocol.as_deref())
+}
+
+/// The protocols in a Ray resource: in our annotation, `headService` and `serveService`.
+pub fn check_cluster(report: &mut Report, plan: &Plan, root: &str) {
+    for (&port, protocol) in plan.wishes.protocols.iter().filter(|_| plan.level() != Level::Off) {
+        if let Some(role) = plan.roles_of(port).next() {
+            let (word, path) = (protocol.word(), key("metadata.annotations", annotations::PROTOCOLS));
+            judge(
+                report,
+                plan,
+                &Declaration { port, role, selected: Selected::for_port(port, word, None), word, path },
+            );
+        }
+    }
+    let templates: [(&Option<Service>, String); 2] = [
+        (&plan.cluster.head_service, format!("{root}.headGroupSpec.headService")),
+        (&plan.facts.serve.service, "spec.serveService".to_owned()),
+    ];
+    for (service, path) in templates {
+        for (index, written) in service.iter().flat_map(|service| service.spec.ports.iter().enumerate()) {
+            // raymesh gives a port that has no appProtocol the right one, which outranks its name.
+            let counts = written.is_tcp() && (written.app_protocol.is_some() || plan.level() == Level::Off);
+            let port = written.target(|name| plan.cluster.head.node.port_named(name)).filter(|_| counts);
+            if let Some((port, role)) = port.and_then(|port| Some((port, plan.roles_of(port).next()?))) {
+                judge(
+                    report,
+                    plan,
+                    &Declaration::in_service(written, port, role, &format!("{path}.spec.ports[{index}]")),
+                );
+            }
+        }
+    }
+}
+
+/// Returns whether the declaration is sound.
+pub fn judge(report: &mut Report, plan: &Plan, declaration: &Declaration) -> bool {
+    let &Declaration { port, role, selected, word, ref path } = declaration;
+    let sent = match selected {
+        Selected::Http1 if plan.membership == Membership::Sidecar => Wire::Http1,
+        Selected::Http2 if plan.membership == Membership::Sidecar => Wire::Grpc,
+        _ => return true,
+    };
+    let is_encrypted =
+        role.wire() == Wire::Grpc && role != Role::ServeGrpc && plan.cluster.head.node.uses_ray_tls;
+    if sent == role.wire() && !is_encrypted {
+        let breaks_auth = role == Role::Gcs && plan.cluster.uses_token_auth;
+        if breaks_auth {
+            let message = format!(
+                "Port {port}, the GCS, is declared as `{word}`. Through an L7 proxy Ray's token auth fails, and no task is ever scheduled."
+            );
+            report.note(&rules::GCS_GRPC_UNDER_TOKEN, path, message);
+        }
+        return !breaks_auth;
+    }
+
+    let (speaks, right) = match role.wire() {
+        _ if is_encrypted => ("TLS", "tcp"),
+        Wire::Grpc if role == Role::Gcs => ("gRPC", "tcp"),
+        Wire::Grpc => ("gRPC", "grpc"),
+        Wire::Http1 => ("HTTP/1.1", "http"),
+    };
+    // Of a cluster that we have not seen, we know only the ports that are the same everywhere.
+    let is_vital = match role {
+        Role::Gcs | Role::Dashboard | Role::Client => true,
+        Role::NodeManager | Role::ObjectManager | Role::Worker => !plan.cluster.is_guessed,
+        _ => false,
+    };
+    let sends = if sent == Wire::Grpc { "HTTP/2" } else { "HTTP/1.1" };
+    let message = format!(
+        "Port {port}, the {role}, speaks {speaks}. It is declared as `{word}`, so sidecars will send it {sends}, and every call will fail."
+    );
+    report.add(
+        if is_vital { &rules::PROTOCOL_BREAKS } else { &rules::PROTOCOL_WRONG },
+        path,
+        message,
+        format!("Declare it as `{right}`."),
+    );
+    false
+}

@@ -1,0 +1,79 @@
+//! Gathers the findings for one object.
+
+use super::Rule;
+use crate::api::{Finding, Severity, annotations};
+use crate::plan::Plan;
+use crate::ray::manifest::Meta;
+
+/// Findings quote manifests, which may hold anything, and end up in headers, logs and terminals.
+const MAX_TEXT: usize = 700;
+
+pub struct Report<'a> {
+    kind: &'static str,
+    meta: &'a Meta,
+    /// Outside the mesh nothing is refused.
+    may_refuse: bool,
+    findings: Vec<Finding>,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(kind: &'static str, meta: &'a Meta, plan: &Plan) -> Self {
+        Self { kind, meta, may_refuse: plan.is_wanted(), findings: Vec::new() }
+    }
+
+    pub fn add(&mut self, rule: &Rule, path: &str, message: impl AsRef<str>, fix: impl AsRef<str>) {
+        let mut finding = rule.at(self.kind, self.meta, path, message.as_ref(), fix.as_ref());
+        if !self.may_refuse {
+            finding.severity = Severity::Warning;
+        }
+        self.findings.push(finding);
+    }
+
+    /// With the rule's own fix.
+    pub fn note(&mut self, rule: &Rule, path: &str, message: impl AsRef<str>) {
+        self.add(rule, path, message, rule.fix);
+    }
+
+    /// Errors first.
+    pub fn finish(mut self) -> Vec<Finding> {
+        self.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+        self.findings
+    }
+}
+
+impl Rule {
+    pub(super) fn at(&self, kind: &str, object: &Meta, path: &str, message: &str, fix: &str) -> Finding {
+        Finding {
+            code: self.code.to_owned(),
+            severity: self.severity,
+            kind: kind.to_owned(),
+            namespace: printable(&object.namespace),
+            name: printable(object.name_or_prefix()),
+            path: printable(path),
+            message: printable(message),
+            fix: printable(fix),
+        }
+    }
+}
+
+fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { ' ' } else { c }).take(MAX_TEXT).collect()
+}
+
+/// Drops the codes that `raymesh.dev/ignore` lists on any of these objects.
+pub fn without_ignored<'a>(
+    mut findings: Vec<Finding>,
+    objects: impl IntoIterator<Item = &'a Meta>,
+) -> Vec<Finding> {
+    for list in objects.into_iter().filter_map(|meta| meta.annotation(annotations::IGNORE)) {
+        findings.retain(|finding| {
+            !annotations::entries(list).any(|code| code.eq_ignore_ascii_case(&finding.code))
+        });
+    }
+    findings
+}
+
+/// A map's key as a step of a path. One that holds a dot goes in brackets.
+pub fn key(parent: &str, key: &str) -> String {
+    if key.contains(['.', '/']) { format!("{parent}[{key}]") } else { format!("{parent}.{key}") }
+}

@@ -1,0 +1,204 @@
+//! A hand-written Service that selects Ray's Pods.
+
+use super::protocols::{self, Declaration};
+use super::report::{Report, key};
+use super::rules;
+use crate::api::{Choice, Finding, Level};
+use crate::istio::{self, Membership, Selected};
+use crate::plan::{GroupPorts, Maker, Plan, Venue};
+use crate::ray::manifest::Service;
+use crate::ray::{Address, Group, PortSet, Role, labels};
+
+type Selection<'a> = [(&'a Group, &'a GroupPorts)];
+
+pub fn service(plan: &Plan, service: &Service) -> Vec<Finding> {
+    let mut report = Report::new("Service", &service.metadata, plan);
+    if service.metadata.name == plan.names.service && plan.level() != Level::Off && !plan.cluster.is_guessed {
+        let message = format!(
+            "RayCluster {} needs this name for its mesh Service, or its nodes' names will not resolve.",
+            plan.cluster.meta.name
+        );
+        report.add(&rules::SERVICE_NAME_TAKEN, "metadata.name", message, "Give this Service another name.");
+    }
+    let selection: Vec<_> = plan
+        .cluster
+        .groups()
+        .zip(&plan.ports.groups)
+        .filter(|(group, _)| plan.cluster.is_selected(group, service))
+        .collect();
+    if plan.is_wanted() && !selection.is_empty() {
+        kuberays_labels(&mut report, plan, service);
+        if plan.membership == Membership::Sidecar {
+            let declarations = declarations(service, &selection);
+            ports(&mut report, plan, service, &declarations);
+            // Only a Service that is meant to carry the traffic between nodes.
+            let is_internal = |declared: &Declaration| {
+                matches!(declared.role, Role::NodeManager | Role::ObjectManager | Role::Worker)
+            };
+            if service.is_headless() && declarations.iter().any(is_internal) {
+                between_nodes(&mut report, plan, service, &selection, &declarations);
+            }
+        }
+    }
+    report.finish()
+}
+
+fn declarations<'a>(service: &'a Service, selection: &Selection) -> Vec<Declaration<'a>> {
+    let ports = service.spec.ports.iter().enumerate().filter(|(_, written)| written.is_tcp());
+    ports
+        .filter_map(|(index, written)| {
+            selection.iter().find_map(|(group, ports)| {
+                let port = written.target(|name| group.node.port_named(name))?;
+                Some(Declaration::in_service(
+                    written,
+                    port,
+                    ports.roles_of(port).next()?,
+                    &format!("spec.ports[{index}]"),
+                ))
+            })
+        })
+        .collect()
+}
+
+/// One finding speaks for a whole worker range.
+fn ports(report: &mut Report, plan: &Plan, service: &Service, declarations: &[Declaration]) {
+    let mut reported: Vec<Role> = Vec::new();
+    for declaration in declarations {
+        let needs_no_word = reported.contains(&declaration.role)
+            || (protocols::judge(report, plan, declaration) && agrees(report, plan, service, declaration));
+        if !needs_no_word {
+            reported.push(declaration.role);
+        }
+    }
+}
+
+/// A port that is left to sniffing agrees with everything.
+fn agrees(report: &mut Report, plan: &Plan, service: &Service, declaration: &Declaration) -> bool {
+    let Declaration { port, selected, word, path, .. } = declaration;
+    let differs = |other: Selected| other != *selected && ![other, *selected].contains(&Selected::Sniffed);
+    let planned = plan
+        .protocol(*port, Venue::Mesh, None)
+        .filter(|_| plan.level().pins_ports() && !plan.cluster.is_guessed);
+    let ours = planned
+        .map(Choice::word)
+        .filter(|word| differs(Selected::for_port(*port, word, None)))
+        .map(|word| (&plan.names.service, word));
+    let others =
+        plan.facts.services.iter().filter(|other| {
+            other.metadata.name != service.metadata.name && Maker::of(other) != Maker::Raymesh
+        });
+    let mut theirs =
+        others.flat_map(|other| other.tcp_ports().map(move |written| (&other.metadata.name, written)));
+    let theirs = theirs.find(|(_, written)| {
+        written.target(|name| plan.cluster.head.node.port_named(name)) == Some(*port)
+            && differs(protocols::selected(written))
+    });
+    let Some((other, other_word)) = ours
+        .or(theirs.map(|(name, written)| (name, written.app_protocol.as_deref().unwrap_or(&written.name))))
+    else {
+        return true;
+    };
+    let message = format!(
+        "Port {port} is `{word}` here and `{other_word}` in Service {other}. A sidecar follows the older Service, so its policies may not apply."
+    );
+    report.note(&rules::SERVICES_DISAGREE, path, message);
+    false
+}
+
+fn between_nodes(
+    report: &mut Report,
+    plan: &Plan,
+    service: &Service,
+    selection: &Selection,
+    declarations: &[Declaration],
+) {
+    if !service.spec.publish_not_ready_addresses {
+        let message = "Nodes are left out of DNS until they are ready, and Ray must be reached before it is.";
+        report.note(&rules::SERVICE_HIDES_UNREADY, "spec.publishNotReadyAddresses", message);
+    }
+    if service.metadata.annotation(istio::EXPORT_TO).is_none_or(|to| to.split(',').any(|to| to.trim() == "*"))
+    {
+        let message =
+            "Every sidecar and gateway in the mesh gets config for each of this Service's ports and Pods.";
+        report.note(&rules::SERVICE_EXPORTED, &key("metadata.annotations", istio::EXPORT_TO), message);
+    }
+    if plan.level().pins_ports() {
+        return;
+    }
+
+    let missing: PortSet = selection
+        .iter()
+        .flat_map(|(group, ports)| undeclared(plan, service, group, ports).runs().collect::<Vec<_>>())
+        .collect();
+    if !missing.is_empty() {
+        let message = format!(
+            "Ray listens on ports {missing}, which are not declared. Calls to them are plaintext, which STRICT refuses."
+        );
+        report.add(
+            &rules::SERVICE_MISSES_PORTS,
+            "spec.ports",
+            message,
+            format!("Add {missing}, or remove your set-up and let raymesh do it."),
+        );
+    }
+    let by_address = selection.iter().any(|(group, _)| group.node.address != Address::Name);
+    let is_routed = |declared: &&Declaration| {
+        matches!(declared.selected, Selected::Http1 | Selected::Http2) && declared.role.is_dialled_by_nodes()
+    };
+    if let Some(Declaration { port, word, path, .. }) =
+        declarations.iter().find(is_routed).filter(|_| by_address)
+    {
+        let message = format!(
+            "As `{word}`, port {port} is matched by host name, but these nodes advertise addresses. Their calls are plaintext, which STRICT refuses."
+        );
+        report.note(&rules::ROUTED_BUT_DIALLED_BY_ADDRESS, path, message);
+    }
+}
+
+/// The ports between nodes that no headless Service declares for a group, this one included.
+fn undeclared(plan: &Plan, service: &Service, group: &Group, ports: &GroupPorts) -> PortSet {
+    let others =
+        plan.facts.services_by(Maker::User).filter(|other| other.metadata.name != service.metadata.name);
+    let headless =
+        others.chain([service]).filter(|other| other.is_headless() && other.selects(&group.node.labels));
+    let declared: PortSet = headless
+        .flat_map(Service::tcp_ports)
+        .filter_map(|port| port.target(|name| group.node.port_named(name)))
+        .collect();
+    // The GCS and the dashboard are in KubeRay's head Service.
+    let fixed = ports
+        .listeners
+        .fixed
+        .iter()
+        .filter(|(role, _)| role.is_dialled_by_nodes() && !matches!(role, Role::Gcs | Role::Dashboard));
+    let needed: PortSet = fixed.map(|&(_, port)| port).collect();
+    ports
+        .listeners
+        .workers
+        .given()
+        .map_or(needed.clone(), |workers| workers.union(&needed))
+        .without(&declared)
+}
+
+fn kuberays_labels(report: &mut Report, plan: &Plan, service: &Service) {
+    let (meta, cluster) = (&service.metadata, plan.cluster.meta.name.as_str());
+    let passes_for_head = meta.label(labels::CLUSTER) == Some(cluster)
+        && meta.label(labels::NODE_TYPE) == Some("head")
+        && meta.label(labels::IDENTIFIER).is_some();
+    let hides_multi_host = meta.label(labels::MULTI_HOST_SERVICE) == Some(cluster)
+        && plan.cluster.groups().any(|group| group.hosts > 1);
+    if passes_for_head {
+        report.note(
+            &rules::SERVICE_PASSES_FOR_KUBERAYS,
+            "metadata.labels",
+            "KubeRay will take this for the head Service, and stops when it finds two.",
+        );
+    } else if hides_multi_host {
+        let message = "KubeRay will take this for its multi-host Service and make none, so those hosts get no DNS names.";
+        report.note(
+            &rules::SERVICE_PASSES_FOR_KUBERAYS,
+            &key("metadata.labels", labels::MULTI_HOST_SERVICE),
+            message,
+        );
+    }
+}

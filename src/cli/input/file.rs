@@ -1,0 +1,89 @@
+//! A file's text, however it was saved, and places in it.
+
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+
+use super::Fault;
+
+const MAX_BYTES: u64 = 64 << 20;
+
+/// How much of a line is shown on each side of a place. A JSON file can be one line.
+const CONTEXT: usize = 160;
+
+pub struct File {
+    name: String,
+    pub text: String,
+    line_starts: Vec<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Place {
+    pub file: String,
+    /// From 1.
+    pub line: usize,
+    pub excerpt: String,
+    /// In bytes of the excerpt.
+    pub columns: Range<usize>,
+}
+
+impl File {
+    /// `-` is standard input.
+    pub fn read(path: &Path) -> Result<Self, Fault> {
+        let name = if path == "-" { "<stdin>".to_owned() } else { path.display().to_string() };
+        let fault = |cause: String| Fault { file: name.clone(), place: None, cause };
+        let mut bytes = Vec::new();
+        let mut read = |source: &mut dyn Read| source.take(MAX_BYTES + 1).read_to_end(&mut bytes);
+        let length = if path == "-" {
+            read(&mut std::io::stdin())
+        } else {
+            std::fs::File::open(path).and_then(|mut file| read(&mut file))
+        };
+        if length.map_err(|error| fault(error.to_string()))? as u64 > MAX_BYTES {
+            return Err(fault(format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20)));
+        }
+
+        // Files that were joined may each bring a byte order mark, and DOS ends one with Ctrl-Z.
+        let text =
+            decode(&bytes).replace("\r\n", "\n").replace('\r', "\n").replace(['\u{feff}', '\u{1a}'], "");
+        let line_starts =
+            [0].into_iter().chain(text.match_indices('\n').map(|(index, _)| index + 1)).collect();
+        let file = Self { name, text, line_starts };
+        match file.text.find('\0') {
+            Some(index) => Err(file.fault(index..index, "it has a NUL byte, so it is not text")),
+            None => Ok(file),
+        }
+    }
+
+    pub fn place(&self, span: Range<usize>) -> Place {
+        let text = &self.text;
+        let start = text.floor_char_boundary(span.start);
+        let line = self.line_starts.partition_point(|&line_start| line_start <= start);
+        let line_start = self.line_starts.get(line - 1).copied().unwrap_or_default();
+        let line_end = self.line_starts.get(line).map_or(text.len(), |next| next - 1);
+        let from = text.ceil_char_boundary(start.saturating_sub(CONTEXT).max(line_start));
+        let to = text.floor_char_boundary((start + CONTEXT).min(line_end));
+        let end = text.floor_char_boundary(span.end).clamp(start, to);
+        Place {
+            file: self.name.clone(),
+            line,
+            excerpt: text.get(from..to).unwrap_or_default().to_owned(),
+            columns: start - from..end - from,
+        }
+    }
+
+    pub fn fault(&self, span: Range<usize>, cause: &str) -> Fault {
+        Fault { file: self.name.clone(), place: Some(self.place(span)), cause: cause.to_owned() }
+    }
+}
+
+/// PowerShell writes UTF-16. A manifest starts with ASCII, so the zeros show that even without a
+/// mark. Bytes of any other encoding can only be in comments and descriptions, which we don't read.
+fn decode(bytes: &[u8]) -> String {
+    let unit: fn([u8; 2]) -> u16 = match bytes {
+        [0xff, 0xfe, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, 1..=255, ..] => u16::from_be_bytes,
+        _ => return String::from_utf8_lossy(bytes).into_owned(),
+    };
+    String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+}
