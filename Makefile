@@ -1,12 +1,14 @@
 export RAYMESH_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/raymesh
 
 DEMO_TOOLS := kubernetes-1.34.3 kuberay-1.5.0
-TEST_TOOLS := $(DEMO_TOOLS) kuberay-1.4.0 istio-crds-20260827124520
+TEST_TOOLS := $(DEMO_TOOLS) kuberay-1.4.0 istio-crds-20260827124520 helm-3.19.0
+FAULT_TOOLS := $(TEST_TOOLS) node-1.34.3 kubernetes-server-1.20.3 promtool-debian
 MESH_TOOLS := $(DEMO_TOOLS) node-1.34.3 istio-20260827124520 envoy-1.40.2 ray-2.61.0 ray-2.46.0 redis-7.4.7
 SHELLCHECK := shellcheck-0.11.0
+DENY := cargo-deny-0.19.0
 RUFF := ruff-0.16.9
 
-.PHONY: demo test test-mesh lint generate
+.PHONY: demo test test-mesh test-faults lint generate
 
 # Shows what raymesh does to an unedited RayCluster, on a real API server and the real operator.
 demo:
@@ -25,10 +27,17 @@ test-mesh:
 	scripts/install-tools.sh $(MESH_TOOLS)
 	cargo test --locked --test mesh -- --test-threads 1 $(ONLY)
 
+# raymesh on a real node, installed by its chart, while things go wrong. It needs root.
+test-faults:
+	scripts/install-node-packages.sh
+	scripts/install-tools.sh $(FAULT_TOOLS)
+	cargo test --locked --test faults -- --test-threads 1 $(ONLY)
+
 lint:
-	scripts/install-tools.sh $(SHELLCHECK) $(RUFF)
+	scripts/install-tools.sh $(SHELLCHECK) $(RUFF) $(DENY)
+	$(RAYMESH_TOOLS)/$(DENY)/bin/cargo-deny --locked check licenses bans sources
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets --test mesh -- --deny warnings
+	cargo clippy --locked --workspace --all-targets --test mesh --test faults -- --deny warnings
 	$(RAYMESH_TOOLS)/$(SHELLCHECK)/bin/shellcheck .ci/run scripts/*.sh tests/rig/config/*.sh
 	$(RAYMESH_TOOLS)/$(RUFF)/bin/ruff check --no-cache
 	$(RAYMESH_TOOLS)/$(RUFF)/bin/ruff format --no-cache --check

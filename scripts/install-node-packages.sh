@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the Debian packages that the test node needs. conda-forge has no containerd or iptables.
+# Installs the Debian packages that the tests on a node need. conda-forge has no containerd or iptables.
 set -euo pipefail
 
 readonly PACKAGES=(busybox-static conntrack containerd containernetworking-plugins iproute2 iptables procps runc wget)

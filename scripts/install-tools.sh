@@ -54,6 +54,7 @@ install_tool() {
   local revision=v0.0.0-$version-$ISTIO_COMMIT
   case $1 in
     go-*) from_conda_forge "$folder" "go-nocgo=$version" ;;
+    kubernetes-server-*) from_conda_forge "$folder" "kubernetes-server=$version" ;;
     kubernetes-*)
       from_conda_forge "$folder" "kubernetes-server=$version" "kubernetes-client=$version" \
         etcd=3.4.16 util-linux=2.42.2
@@ -78,7 +79,14 @@ install_tool() {
     ray-2.46.*) from_pypi "$folder" "ray[default,serve,client]==$version" 'protobuf<5' google-api-core==2.17.1 'click<8.2' ;;
     ray-*) from_pypi "$folder" "ray[default,serve,client]==$version" ;;
     redis-*) from_conda_forge "$folder" "redis-server=$version" ;;
-    ruff-* | shellcheck-*) from_conda_forge "$folder" "${1%-*}=$version" ;;
+    # conda-forge's Prometheus lacks it. Unpacked, not installed, since Debian's package starts a server.
+    promtool-debian)
+      mkdir -p "$folder"
+      (cd "$folder" && { apt-get download --quiet prometheus || { apt-get update --quiet && apt-get download --quiet prometheus; }; })
+      dpkg --extract "$folder"/prometheus_*.deb "$folder"
+      ;;
+    helm-*) from_conda_forge "$folder" "kubernetes-helm=$version" ;;
+    cargo-deny-* | ruff-* | shellcheck-*) from_conda_forge "$folder" "${1%-*}=$version" ;;
     *)
       echo "no such tool: $1" >&2
       exit 1

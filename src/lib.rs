@@ -36,4 +36,6 @@ mod tls;
 
 mod cli;
 
+#[cfg(fuzzing)]
+pub use admission::fuzz;
 pub use cli::run;

@@ -48,7 +48,6 @@ spec:
             nullable: true
             properties:
               conditions:
-                default: []
                 items:
                   properties:
                     lastTransitionTime:
@@ -110,7 +109,6 @@ spec:
                   type: object
                 type: array
               head:
-                default: {}
                 description: Where the head is. An address that it does not have is left out.
                 properties:
                   fqdn:
@@ -134,32 +132,24 @@ spec:
                 - l7
                 type: string
               levelReason:
-                default: ""
                 description: Why it has that level.
                 type: string
               nodes:
-                default:
-                  admitted: 0
-                  ready: 0
-                  total: 0
                 description: >-
                   Counts of the cluster's Pods, head included, that are neither finished nor
                   terminating.
                 properties:
                   admitted:
-                    default: 0
                     description: Those that raymesh admitted.
                     format: uint32
                     minimum: 0
                     type: integer
                   ready:
-                    default: 0
                     description: Those whose Pod is ready.
                     format: uint32
                     minimum: 0
                     type: integer
                   total:
-                    default: 0
                     format: uint32
                     minimum: 0
                     type: integer

@@ -1,5 +1,8 @@
 //! The webhook: HTTP in, a verdict out. It reads from the cluster, and never writes to it.
 
+mod body;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod metrics;
 mod mutate;
 mod naming;

@@ -161,11 +161,10 @@ impl<'a> Request<'a> {
 fn view<T: DeserializeOwned>(name: &'static str, raw: Option<&RawValue>) -> Result<T, OddShape> {
     const LONGEST_PATH: usize = 120;
 
-    let json = raw.map(RawValue::get).filter(|json| json.starts_with('{')).ok_or_else(|| OddShape {
-        name,
-        path: String::new(),
-        cause: None,
-    })?;
+    let json = raw
+        .map(RawValue::get)
+        .filter(|json| json.starts_with('{') && !super::body::has_too_many_values(json))
+        .ok_or_else(|| OddShape { name, path: String::new(), cause: None })?;
     // Tracking the path costs time, so it is done only once something is known to be wrong.
     serde_json::from_str(json).or_else(|_| {
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {

@@ -4,27 +4,24 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Router;
-use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::body::Body;
+use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 
 use super::Webhook;
+use super::body::Budget;
 use super::mutate::mutate;
 use super::review::{Request, Subject};
 use super::validate::validate;
-
-/// The API server takes objects of 3 MiB, and a review can hold two.
-const MAX_BODY: usize = 7 << 20;
 
 pub fn router(webhook: Webhook) -> Router {
     Router::new()
         .route("/mutate", post(|webhook, body| answer(Route::Mutate, webhook, body)))
         .route("/validate", post(|webhook, body| answer(Route::Validate, webhook, body)))
-        .layer(DefaultBodyLimit::max(MAX_BODY))
-        .with_state(Arc::new(webhook))
+        .with_state(Arc::new((webhook, Budget::default())))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,11 +30,20 @@ enum Route {
     Validate,
 }
 
-async fn answer(route: Route, State(webhook): State<Arc<Webhook>>, body: Bytes) -> Response {
+async fn answer(route: Route, State(shared): State<Arc<(Webhook, Budget)>>, body: Body) -> Response {
+    let (webhook, budget) = &*shared;
+    let body = budget.read(body).await;
     let started = Instant::now();
     let name = if route == Route::Mutate { "mutate" } else { "validate" };
     let record = |subject: Subject, outcome| {
         webhook.metrics.record(name, subject.label(), outcome, started.elapsed());
+    };
+    let (body, _share) = match body {
+        Ok(read) => read,
+        Err(refusal) => {
+            record(Subject::Other, "over_limit");
+            return refusal.into_response();
+        }
     };
     let request = match Request::parse(&body) {
         Ok(request) => request,
@@ -47,8 +53,8 @@ async fn answer(route: Route, State(webhook): State<Arc<Webhook>>, body: Bytes) 
         }
     };
     let verdict = match route {
-        Route::Mutate => mutate(&webhook, &request).await,
-        Route::Validate => validate(&webhook, &request).await,
+        Route::Mutate => mutate(webhook, &request).await,
+        Route::Validate => validate(webhook, &request).await,
     };
     let outcome = verdict.label();
     let review = verdict.into_review(&request.uid, request.subject().label());

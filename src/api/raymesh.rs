@@ -1,9 +1,9 @@
 //! The `RayMesh` resource. The doc comments on its fields become the CRD's descriptions.
 
 use kube::core::schema::{OptionalEnum, StructuralSchemaRewriter};
-use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
-use schemars::transform::AddNullable;
+use schemars::transform::{AddNullable, RecursiveTransform};
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -132,6 +132,8 @@ impl RayMesh {
             .with_transform(AddNullable::default())
             .with_transform(StructuralSchemaRewriter)
             .with_transform(OptionalEnum)
+            // Nothing needs them, and Kubernetes 1.20 refuses a default that is an empty string.
+            .with_transform(RecursiveTransform(|schema: &mut Schema| _ = schema.remove("default")))
             .into_generator()
             .into_root_schema_for::<Self>()
             .to_value()

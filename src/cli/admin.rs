@@ -12,20 +12,26 @@ use axum::routing::get;
 use prometheus::{IntGauge, Registry, TEXT_FORMAT, TextEncoder, opts};
 
 use crate::cluster::Source;
+use crate::tls::Served;
 
 pub struct Admin {
     registry: Registry,
     source: Arc<Source>,
+    certificate: Arc<Served>,
     is_stopping: AtomicBool,
 }
 
 impl Admin {
-    pub fn new(registry: Registry, source: Arc<Source>) -> prometheus::Result<Arc<Self>> {
+    pub fn new(
+        registry: Registry,
+        source: Arc<Source>,
+        certificate: Arc<Served>,
+    ) -> prometheus::Result<Arc<Self>> {
         let info = opts!("raymesh_build_info", "Always 1. The label holds the version.");
         let info = IntGauge::with_opts(info.const_label("version", env!("CARGO_PKG_VERSION")))?;
         info.set(1);
         registry.register(Box::new(info))?;
-        Ok(Arc::new(Self { registry, source, is_stopping: false.into() }))
+        Ok(Arc::new(Self { registry, source, certificate, is_stopping: false.into() }))
     }
 
     pub fn router(self: &Arc<Self>) -> Router {
@@ -44,6 +50,11 @@ impl Admin {
 async fn readiness(State(admin): State<Arc<Admin>>) -> (StatusCode, &'static str) {
     if admin.is_stopping.load(Ordering::Relaxed) {
         (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
+    } else if !admin.certificate.is_usable() {
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the webhook configuration is missing, or does not trust this replica yet\n",
+        )
     } else if admin.source.is_filled() {
         (StatusCode::OK, "ok\n")
     } else {

@@ -11,6 +11,7 @@ mod output;
 mod render;
 mod serve;
 mod settings;
+mod uninstall;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -40,6 +41,8 @@ enum Command {
     Doctor(doctor::Options),
     /// Describe a finding's code, or all of them
     Explain { code: Option<String> },
+    /// Remove raymesh's status from every RayCluster, once it no longer runs
+    Uninstall(uninstall::Options),
     /// Print the RayMesh CustomResourceDefinition
     Crd,
     /// Print completions for a shell
@@ -65,6 +68,7 @@ pub fn run() -> ExitCode {
         Command::Render(options) => render::run(options),
         Command::Doctor(options) => doctor::run(options),
         Command::Explain { code } => explain::text(code.as_deref()).and_then(|text| print(&text)).map(fine),
+        Command::Uninstall(options) => uninstall::run(&options),
         Command::Crd => crd().and_then(|text| print(&text)).map(fine),
         Command::Completions { shell } => print(&completions(shell)).map(fine),
     };

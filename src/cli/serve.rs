@@ -9,6 +9,7 @@ use anyhow::{Context, bail};
 use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::RustlsConfig;
+use hyper_util::rt::TokioTimer;
 use prometheus::Registry;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{oneshot, watch};
@@ -26,6 +27,12 @@ use crate::tls;
 /// How long requests in flight get to finish, and the Lease to be given up.
 const DRAIN: Duration = Duration::from_secs(5);
 
+/// Longer than the API server keeps an idle connection, so that it never picks one that we are closing.
+const IDLE: Duration = Duration::from_mins(2);
+
+/// What one connection may hold outside the budget for bodies.
+const READ_BUFFER: usize = 32 << 10;
+
 #[derive(clap::Args)]
 pub struct Options {
     /// Where the webhook listens, over HTTPS
@@ -36,13 +43,17 @@ pub struct Options {
     #[arg(long, env = "RAYMESH_ADMIN_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8080")]
     admin_listen: SocketAddr,
 
-    /// The webhook's certificate chain, in PEM
+    /// The webhook's certificate chain, in PEM [default: one that raymesh manages]
     #[arg(long, env = "RAYMESH_TLS_CERT", value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
 
     /// The certificate's key, in PEM
     #[arg(long, env = "RAYMESH_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+
+    /// Let in only callers with a certificate from this CA, in PEM
+    #[arg(long, env = "RAYMESH_CLIENT_CA", value_name = "FILE")]
+    client_ca: Option<PathBuf>,
 
     /// The cluster to work on [default: $KUBECONFIG, ~/.kube/config, or the one it runs in]
     #[arg(long, env = "RAYMESH_KUBECONFIG", value_name = "FILE")]
@@ -79,14 +90,20 @@ pub fn run(options: Options) -> anyhow::Result<()> {
 }
 
 async fn serve(options: Options) -> anyhow::Result<()> {
-    let tls = match (&options.tls_cert, &options.tls_key, &options.standalone) {
-        (Some(cert), Some(key), _) => tls::from_files(cert, key)?,
-        (_, _, Some(_)) => tls::self_signed()?,
-        _ => bail!("give --tls-cert and --tls-key, or --standalone"),
-    };
     let settings = options.settings.into_settings();
     let registry = Registry::new();
     let mut tasks = JoinSet::new();
+
+    let certificate = tls::Served::register(&registry)?;
+    let tls = tls::server_config(Arc::clone(&certificate), options.client_ca.as_deref())?;
+    let has_files = options.tls_cert.is_some();
+    if let Some((cert, key)) = options.tls_cert.zip(options.tls_key) {
+        let files = tls::Files { cert, key };
+        files.load(&certificate)?;
+        tasks.spawn(files.follow(Arc::clone(&certificate)));
+    } else if options.standalone.is_some() {
+        tls::self_sign(&certificate)?;
+    }
 
     let (stop_leading, stopped_leading) = oneshot::channel::<()>();
     let mut lease = None;
@@ -95,9 +112,12 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     } else {
         let client = connect::client(options.kubeconfig.as_deref()).await?;
         let source = Arc::new(Source::live(client.clone(), &settings));
+        if !has_files {
+            tasks.spawn(tls::Managed::new(client.clone(), Arc::clone(&certificate)).run());
+        }
         let (touch, touched) = futures::channel::mpsc::unbounded();
         let (set_leader, is_leader) = watch::channel(false);
-        let metrics = controller::Metrics::register(&registry)?;
+        let metrics = controller::Metrics::register(&registry, Arc::clone(&source))?;
         let controller =
             Controller::new(client.clone(), Arc::clone(&source), Arc::clone(&settings), metrics, is_leader);
         let watched = Arc::clone(&source);
@@ -114,16 +134,17 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         metrics: admission::Metrics::register(&registry)?,
     };
     let is_live = source.is_live();
-    let admin = Admin::new(registry, source)?;
+    let admin = Admin::new(registry, source, certificate)?;
     let (listener, admin_listener) = (bind(options.listen)?, bind(options.admin_listen)?);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     tracing::info!(listen = %listener.local_addr()?, admin_listen = %admin_listener.local_addr()?, "serving");
 
     let handle = Handle::new();
-    let https = axum_server::from_tcp_rustls(listener, RustlsConfig::from_config(tls))?
+    let mut https = axum_server::from_tcp_rustls(listener, RustlsConfig::from_config(tls))?
         .map(|acceptor| acceptor.acceptor(NoDelayAcceptor::new()))
         .http1_only()
         .handle(handle.clone());
+    https.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(READ_BUFFER);
     let mut https = tokio::spawn(https.serve(admission::router(webhook).into_make_service()));
     let http = axum_server::from_tcp(admin_listener)?.serve(admin.router().into_make_service());
     tasks.spawn(async { _ = http.await });

@@ -55,6 +55,8 @@ pub struct StoredCluster {
     pub cluster: Arc<RayCluster>,
     /// Our condition in its status.
     pub condition: Option<Condition>,
+    /// Whether KubeRay reports that it could not create a Pod because our webhook was away.
+    pub is_waiting_for_us: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +64,15 @@ pub struct StoredMesh {
     pub owner_uid: String,
     /// `None` if it is absent or cannot be read. Either way it is written anew.
     pub status: Option<Status>,
+}
+
+fn is_about_our_absence(condition: &Condition) -> bool {
+    let Condition { type_, message, .. } = condition;
+    // A denial gives a finding's code, and trying again would not help.
+    type_ == "ReplicaFailure"
+        && condition.is_true()
+        && message.contains(RayMesh::GROUP)
+        && !message.contains(": RM0")
 }
 
 impl std::fmt::Display for Kind {
@@ -154,6 +165,7 @@ impl Kind {
                     serde_json::from_str::<JustStatus>(json).unwrap_or_default().status.conditions;
                 Object::RayCluster(StoredCluster {
                     cluster: Arc::new(RayCluster::read(serde_json::from_str(json)?)),
+                    is_waiting_for_us: conditions.iter().any(is_about_our_absence),
                     condition: conditions
                         .into_iter()
                         .find(|condition| condition.type_ == Condition::READY_ON_RAYCLUSTER),

@@ -1,8 +1,14 @@
 //! The controller's metrics.
 
-use prometheus::{IntCounterVec, IntGauge, Registry, opts};
+use std::sync::Arc;
+
+use prometheus::core::{Collector, Desc};
+use prometheus::proto::MetricFamily;
+use prometheus::{IntCounterVec, IntGauge, IntGaugeVec, Registry, opts};
 
 use super::reconcile::Outcome;
+use crate::api::{Choice, Condition, Level};
+use crate::cluster::{Kind, Source};
 
 pub struct Metrics {
     reconciles: IntCounterVec,
@@ -10,7 +16,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn register(registry: &Registry) -> prometheus::Result<Self> {
+    pub fn register(registry: &Registry, source: Arc<Source>) -> prometheus::Result<Self> {
         let reconciles = IntCounterVec::new(
             opts!("raymesh_reconciles_total", "Passes over a cluster, by how they ended."),
             &["outcome"],
@@ -18,6 +24,14 @@ impl Metrics {
         let leader = IntGauge::new("raymesh_leader", "1 on the replica that holds the Lease.")?;
         registry.register(Box::new(reconciles.clone()))?;
         registry.register(Box::new(leader.clone()))?;
+        for outcome in ["failed", "settled", "wrote"] {
+            reconciles.with_label_values(&[outcome]);
+        }
+        let gauge = IntGaugeVec::new(
+            opts!("raymesh_clusters", "RayClusters in the mesh, by level and readiness."),
+            &["level", "ready"],
+        )?;
+        registry.register(Box::new(Clusters { gauge, source }))?;
         Ok(Self { reconciles, leader })
     }
 
@@ -32,5 +46,33 @@ impl Metrics {
 
     pub(super) fn set_leader(&self, leads: bool) {
         self.leader.set(leads.into());
+    }
+}
+
+/// Counts at each scrape, so that every replica reports the same.
+struct Clusters {
+    gauge: IntGaugeVec,
+    source: Arc<Source>,
+}
+
+impl Collector for Clusters {
+    fn desc(&self) -> Vec<&Desc> {
+        self.gauge.desc()
+    }
+
+    fn collect(&self) -> Vec<MetricFamily> {
+        let world = self.source.world();
+        let keys = world.keys(Kind::RayMesh);
+        let statuses = keys.iter().filter_map(|key| world.mesh(&key.namespace, &key.name)?.status.as_ref());
+        let states: Vec<_> = statuses
+            .map(|status| (status.level, status.condition(Condition::READY).is_some_and(Condition::is_true)))
+            .collect();
+        for state in Level::ALL.iter().flat_map(|&level| [(level, true), (level, false)]) {
+            let count = states.iter().filter(|&&other| other == state).count();
+            self.gauge
+                .with_label_values(&[state.0.word(), &state.1.to_string()])
+                .set(count.try_into().unwrap_or(i64::MAX));
+        }
+        self.gauge.collect()
     }
 }

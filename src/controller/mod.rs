@@ -25,6 +25,7 @@ use tokio::sync::watch;
 
 pub use lease::lead;
 pub use metrics::Metrics;
+pub use writes::withdraw;
 
 use self::pace::Pace;
 use crate::cluster::{Key, Kind, Source};

@@ -1,5 +1,8 @@
 //! The writes that bring a cluster's Services and Istio objects in line.
 
+use k8s_openapi::jiff::Timestamp;
+use serde_json::json;
+
 use super::snapshot::Snapshot;
 use super::writes::{Write, replacement};
 use crate::api::Level;
@@ -16,6 +19,20 @@ impl Snapshot {
             .chain(self.kuberay_service_writes())
             .chain(self.istio_writes(service))
             .collect()
+    }
+
+    /// After failed creations KubeRay backs off for up to 17 minutes. A write to a Service that its
+    /// RayCluster controls makes it try again at once.
+    pub fn wake_kuberay(&self) -> Option<Write> {
+        let (facts, names) =
+            (&self.plan.facts, [self.plan.names.service.clone(), self.plan.cluster.head_service_name()]);
+        let service = names
+            .iter()
+            .filter_map(|name| facts.service_named(name))
+            .find(|service| Maker::of(service) != Maker::User)?;
+        let change =
+            json!({"metadata": {"annotations": {"raymesh.dev/woken-at": Timestamp::now().to_string()}}});
+        Some(Write::Merge { kind: Kind::Service, name: service.metadata.name.clone(), change })
     }
 
     fn istio_writes(&self, service: Option<&MeshService>) -> impl Iterator<Item = Write> {

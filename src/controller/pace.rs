@@ -17,10 +17,16 @@ const REST_PER_WRITE: Duration = Duration::from_millis(600);
 /// A pass reads every Pod of the cluster, so even one that writes nothing is not free.
 const SHORTEST_REST: Duration = Duration::from_millis(100);
 
+/// One call may come too early, before the API server has the address of a replica that is back.
+const BETWEEN_WAKES: Duration = Duration::from_secs(5);
+
 const LONGEST_RETRY: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
-pub struct Pace(Mutex<HashMap<Key, Record>>);
+pub struct Pace {
+    records: Mutex<HashMap<Key, Record>>,
+    woken: Mutex<HashMap<Key, Instant>>,
+}
 
 struct Record {
     rests_until: Instant,
@@ -29,24 +35,32 @@ struct Record {
 
 impl Pace {
     pub fn wait(&self, key: &Key) -> Option<Duration> {
-        self.0.lock().get(key)?.rests_until.checked_duration_since(Instant::now())
+        self.records.lock().get(key)?.rests_until.checked_duration_since(Instant::now())
     }
 
     pub fn failed_last_time(&self, key: &Key) -> bool {
-        self.0.lock().get(key).is_some_and(|record| record.failures_in_a_row > 0)
+        self.records.lock().get(key).is_some_and(|record| record.failures_in_a_row > 0)
     }
 
-    /// Returns when to try again, if the pass failed.
+    pub fn may_wake(&self, key: &Key) -> bool {
+        let mut woken = self.woken.lock();
+        woken.retain(|_, when| when.elapsed() < BETWEEN_WAKES);
+        !woken.contains_key(key) && woken.insert(key.clone(), Instant::now()).is_none()
+    }
+
+    /// Returns when to try again, if the pass left anything undone.
     pub fn note(&self, key: &Key, outcome: &Outcome) -> Option<Duration> {
         let rest = SHORTEST_REST.max(REST_PER_WRITE * outcome.writes);
-        let mut records = self.0.lock();
+        let mut records = self.records.lock();
         let before = records.get(key).map_or(0, |record| record.failures_in_a_row);
         let failures_in_a_row = if outcome.failed { before.saturating_add(1) } else { 0 };
         records.insert(key.clone(), Record { rests_until: Instant::now() + rest, failures_in_a_row });
-        outcome.failed.then(|| LONGEST_RETRY.min(rest.saturating_mul(2_u32.saturating_pow(before))))
+        let retry =
+            outcome.failed.then(|| LONGEST_RETRY.min(rest.saturating_mul(2_u32.saturating_pow(before))));
+        retry.into_iter().chain(outcome.is_waiting.then_some(BETWEEN_WAKES)).min()
     }
 
     pub fn forget(&self, key: &Key) {
-        self.0.lock().remove(key);
+        self.records.lock().remove(key);
     }
 }

@@ -10,6 +10,8 @@ use crate::owned::MeshService;
 pub struct Outcome {
     pub writes: u32,
     pub failed: bool,
+    /// Whether KubeRay has yet to notice that the webhook is back.
+    pub is_waiting: bool,
 }
 
 pub async fn reconcile(controller: &Controller, key: &Key) -> Outcome {
@@ -39,5 +41,9 @@ pub async fn reconcile(controller: &Controller, key: &Key) -> Outcome {
         Some(_) if !is_repeat => {}
         failure => _ = send(snapshot.status_writes(service.as_ref(), failure.as_ref())).await,
     }
+    if snapshot.is_waiting_for_us && controller.pace.may_wake(key) {
+        send(snapshot.wake_kuberay().into_iter().collect()).await;
+    }
+    outcome.is_waiting = snapshot.is_waiting_for_us;
     outcome
 }

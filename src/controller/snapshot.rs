@@ -17,6 +17,7 @@ pub struct Snapshot {
     pub configs: Vec<(istio::Kind, String, Option<Config>)>,
     pub mesh: Option<StoredMesh>,
     pub condition: Option<Condition>,
+    pub is_waiting_for_us: bool,
 }
 
 impl Snapshot {
@@ -41,6 +42,14 @@ impl Snapshot {
                 (kind, name.clone(), world.config(kind, &Key::new(&key.namespace, &name)).cloned())
             })
             .collect();
-        (!is_going).then_some(Self { plan, members, around, configs, mesh, condition: stored.condition })
+        (!is_going).then_some(Self {
+            plan,
+            members,
+            around,
+            configs,
+            mesh,
+            condition: stored.condition,
+            is_waiting_for_us: stored.is_waiting_for_us,
+        })
     }
 }

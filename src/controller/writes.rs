@@ -31,6 +31,11 @@ pub enum Write {
         name: String,
         ops: Ops,
     },
+    Merge {
+        kind: Kind,
+        name: String,
+        change: Value,
+    },
     /// `uid` keeps a successor under the same name safe.
     Delete {
         kind: Kind,
@@ -53,7 +58,9 @@ impl Write {
     fn describe(&self) -> String {
         match self {
             Self::Create { kind, name, .. } => format!("create {kind} {name}"),
-            Self::Patch { kind, name, .. } => format!("update {kind} {name}"),
+            Self::Patch { kind, name, .. } | Self::Merge { kind, name, .. } => {
+                format!("update {kind} {name}")
+            }
             Self::Delete { kind, name, .. } => format!("delete {kind} {name}"),
             Self::Condition(_) => "update the RayCluster's condition".to_owned(),
             Self::Event(_) => "record an Event".to_owned(),
@@ -89,6 +96,11 @@ impl Write {
                     PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
                 api(kind).patch_metadata(&name, &params, &Patch::Json::<()>(ops.into_patch())).await?;
             }
+            Self::Merge { kind, name, change } => {
+                let params =
+                    PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
+                api(kind).patch_metadata(&name, &params, &Patch::Merge(change)).await?;
+            }
             Self::Delete { kind, name, uid } => {
                 let params =
                     DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
@@ -106,6 +118,26 @@ impl Write {
         }
         Ok(())
     }
+}
+
+/// Takes a cluster's status away, and leaves `warning` behind as an Event.
+pub async fn withdraw(client: &Client, cluster: &RayCluster, warning: Option<String>) -> Vec<Failure> {
+    let farewell = warning.map(|message| Condition {
+        type_: Condition::READY.to_owned(),
+        status: "False".to_owned(),
+        reason: "Uninstalled".to_owned(),
+        message,
+        last_transition_time: String::new(),
+    });
+    let writes = [
+        Write::Condition(None),
+        Write::Delete { kind: Kind::RayMesh, name: cluster.meta.name.clone(), uid: None },
+    ];
+    let mut failures = Vec::new();
+    for write in writes.into_iter().chain(farewell.map(Write::Event)) {
+        failures.extend(write.send(client, cluster).await.err());
+    }
+    failures
 }
 
 async fn record(client: &Client, cluster: &RayCluster, condition: Condition) -> kube::Result<()> {

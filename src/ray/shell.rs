@@ -5,6 +5,9 @@
 
 use std::borrow::Cow;
 
+/// Later words of a command are passed over, which bounds the memory that a script can take.
+const MAX_WORDS: usize = 4096;
+
 /// One word of a command, as written.
 #[derive(Clone, Copy, Debug)]
 pub struct Word<'a> {
@@ -122,7 +125,7 @@ impl<'a> Reader<'a> {
                     let word = self.word();
                     let is_descriptor = matches!(self.rest(), [b'<' | b'>', ..])
                         && word.raw.bytes().all(|byte| byte.is_ascii_digit());
-                    if !is_descriptor {
+                    if !is_descriptor && words.len() < MAX_WORDS {
                         words.push(word);
                     }
                 }

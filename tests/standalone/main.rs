@@ -1,12 +1,14 @@
 //! The `raymesh` binary with no cluster, on objects captured from the real operator.
 
 mod bad_input;
+mod chart;
 mod commands;
 mod container;
 mod files;
 mod findings;
 mod golden;
 mod levels;
+mod limits;
 mod pods;
 mod program;
 mod services;

@@ -19,6 +19,7 @@ impl Kind {
     pub const EVENT: Self = Self::namespaced("v1", "events");
     pub const NODE: Self = Self::global("v1", "nodes");
     pub const ENDPOINT_SLICE: Self = Self::namespaced("discovery.k8s.io/v1", "endpointslices");
+    pub const OLD_ENDPOINT_SLICE: Self = Self::namespaced("discovery.k8s.io/v1beta1", "endpointslices");
     pub const JOB: Self = Self::namespaced("batch/v1", "jobs");
     pub const DESTINATION_RULE: Self = Self::namespaced("networking.istio.io/v1", "destinationrules");
     pub const VIRTUAL_SERVICE: Self = Self::namespaced("networking.istio.io/v1", "virtualservices");

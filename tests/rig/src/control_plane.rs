@@ -22,6 +22,8 @@ pub struct ControlPlane<'a> {
     pub api: Api,
     pub(crate) sandbox: &'a Sandbox,
     pub(crate) pki: Pki,
+    /// The tool that has the API server and the controller manager.
+    version: &'static str,
     programs: Vec<Process>,
 }
 
@@ -41,6 +43,10 @@ impl Request {
 
 impl<'a> ControlPlane<'a> {
     pub fn start(sandbox: &'a Sandbox) -> Self {
+        Self::start_version(sandbox, KUBERNETES)
+    }
+
+    pub fn start_version(sandbox: &'a Sandbox, version: &'static str) -> Self {
         let pki = Pki::new(sandbox.folder(), &["127.0.0.1", HOST, "10.96.0.1", "kubernetes.default.svc"]);
         let api = Api {
             http: Http::new(Some(&pki)),
@@ -48,11 +54,33 @@ impl<'a> ControlPlane<'a> {
             token: "admin",
             namespace: "default".to_owned(),
         };
-        let mut plane = Self { api, sandbox, pki, programs: Vec::new() };
+        let mut plane = Self { api, sandbox, pki, version, programs: Vec::new() };
         let etcd = plane.start_etcd();
         let apiserver = plane.start_apiserver();
         plane.programs = vec![plane.start_controller_manager(), apiserver, etcd];
         plane
+    }
+
+    pub fn restart_apiserver(&mut self) {
+        drop(self.programs.remove(1));
+        self.programs.insert(1, self.start_apiserver());
+    }
+
+    /// CoreDNS, which forwards nothing, so no name outside the cluster resolves. `plugins` are further lines of its config.
+    #[must_use]
+    pub fn start_dns(&self, address: &str, plugins: &str) -> Process {
+        let kubernetes = format!(
+            "kubernetes cluster.local in-addr.arpa ip6.arpa {{\n kubeconfig {} rig\n ttl 30\n }}",
+            self.kubeconfig("admin")
+        );
+        let corefile = self
+            .sandbox
+            .write("Corefile", format!(".:53 {{\n bind {address}\n {kubernetes}\n {plugins}\n}}\n"));
+        Process::start(
+            self.sandbox.folder(),
+            "coredns",
+            process::clean(tools::program(tools::NODE, "coredns")).args(["-conf", &corefile]),
+        )
     }
 
     fn start_etcd(&self) -> Process {
@@ -79,7 +107,7 @@ impl<'a> ControlPlane<'a> {
             "rules": [{"level": "Metadata", "users": ["raymesh"]}],
         });
         let Pki { cert, key, .. } = &self.pki;
-        let mut apiserver = process::clean(tools::program(KUBERNETES, "kube-apiserver"));
+        let mut apiserver = process::clean(tools::program(self.version, "kube-apiserver"));
         apiserver.current_dir(self.sandbox.folder());
         apiserver.args([
             "--etcd-servers=http://127.0.0.1:2379",
@@ -111,7 +139,7 @@ impl<'a> ControlPlane<'a> {
     }
 
     fn start_controller_manager(&self) -> Process {
-        let mut manager = process::clean(tools::program(KUBERNETES, "kube-controller-manager"));
+        let mut manager = process::clean(tools::program(self.version, "kube-controller-manager"));
         manager.args(["--kubeconfig", &self.kubeconfig("admin"), "--leader-elect=false", "--secure-port=0"]);
         manager.args(["--root-ca-file", &self.pki.ca, "--service-account-private-key-file", &self.pki.key]);
         manager.args(["--kube-api-qps=200", "--kube-api-burst=400"]);

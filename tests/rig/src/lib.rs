@@ -31,6 +31,7 @@ pub use istio::{AccessLog, Istio, Sidecar};
 pub use kubelet::pretend_running;
 pub use kuberay::KubeRay;
 pub use node::{Dns, Node};
+pub use pki::Pki;
 pub use process::Process;
 pub use raymesh::{Admitted, Ran, Raymesh};
 pub use relay::Relay;

@@ -11,7 +11,6 @@ use crate::process::{self, Process, clean};
 use crate::tools::{self, KUBERNETES};
 use crate::{Api, ControlPlane, Image, Kind, Sandbox, Sidecar, eventually, until};
 
-const NODE_TOOLS: &str = "node-1.34.3";
 const PAUSE: &str = "localhost/pause:rig";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +38,7 @@ impl<'a> Node<'a> {
         node.start_containerd();
         node.import(&pause_image());
         node.start_kubernetes();
-        node.start_dns(dns);
+        node.programs.push(node.plane.start_dns(HOST, if dns == Dns::Cached { "cache 30" } else { "" }));
         let is_ready = |rig: &Value| {
             condition(rig, "Ready")["status"] == "True" && items(&rig["spec"]["taints"]).is_empty()
         };
@@ -121,14 +120,14 @@ impl<'a> Node<'a> {
             "imageGCHighThresholdPercent": 100, "imageGCLowThresholdPercent": 99, "evictionHard": {"memory.available": "100Mi"},
         });
         let kubelet = sandbox.write("kubelet.json", kubelet.to_string());
-        self.run("kubelet", program(NODE_TOOLS, "kubelet").args(["--config", &kubelet, "--node-ip", HOST]));
+        self.run("kubelet", program(tools::NODE, "kubelet").args(["--config", &kubelet, "--node-ip", HOST]));
         self.run(
             "kube-scheduler",
             program(KUBERNETES, "kube-scheduler").args(["--leader-elect=false", "--secure-port=0"]),
         );
 
         // These zeros keep kube-proxy from changing the machine's conntrack settings.
-        let mut proxy = program(NODE_TOOLS, "kube-proxy");
+        let mut proxy = program(tools::NODE, "kube-proxy");
         proxy.args([
             "--proxy-mode=iptables",
             "--cluster-cidr=10.244.0.0/24",
@@ -139,17 +138,6 @@ impl<'a> Node<'a> {
             "kube-proxy",
             proxy.args(["--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0"]),
         );
-    }
-
-    /// It forwards nothing, so no name outside the cluster resolves.
-    fn start_dns(&mut self, dns: Dns) {
-        let (kubeconfig, cache) =
-            (self.plane.kubeconfig("admin"), if dns == Dns::Cached { "cache 30" } else { "" });
-        let corefile = format!(
-            ".:53 {{\n bind {HOST}\n kubernetes cluster.local in-addr.arpa ip6.arpa {{\n kubeconfig {kubeconfig} rig\n ttl 30\n }}\n {cache}\n}}\n"
-        );
-        let corefile = self.plane.sandbox.write("Corefile", corefile);
-        self.run("coredns", clean(tools::program(NODE_TOOLS, "coredns")).args(["-conf", &corefile]));
     }
 
     pub fn import(&self, image: &Image) {

@@ -22,6 +22,10 @@ impl Process {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap()).into_owned()
     }
 
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// Called while waiting for it, so that a crash fails the test at once.
     pub fn assert_running(&mut self) {
         if let Some(status) = self.child.try_wait().unwrap() {

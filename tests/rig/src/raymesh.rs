@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use crate::generated::repository_file;
 use crate::http::Http;
 use crate::process::{self, Process};
-use crate::{ControlPlane, Kind, eventually, until};
+use crate::{ControlPlane, Kind, Pki, eventually, until};
 
 /// One replica. Dropping it kills it.
 pub struct Raymesh {
@@ -129,6 +129,17 @@ impl Raymesh {
 
     pub fn log(&self) -> String {
         self.process.log()
+    }
+
+    pub fn peak_memory_mib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        kib.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024
+    }
+
+    /// Whether a new connection that trusts only this CA gets an answer.
+    pub fn is_trusted_by(&self, pki: &Pki) -> bool {
+        Http::new(Some(pki)).send("POST", &format!("{}/mutate", self.webhook_url), &[], b"").is_ok()
     }
 
     pub fn admin(&self, path: &str) -> (u16, String) {

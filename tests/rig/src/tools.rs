@@ -4,6 +4,7 @@ use std::env;
 use std::path::PathBuf;
 
 pub const KUBERNETES: &str = "kubernetes-1.34.3";
+pub(crate) const NODE: &str = "node-1.34.3";
 
 /// A file of a tool, such as `bin/etcd`. A missing tool fails the test.
 pub fn file(tool: &str, path: &str) -> PathBuf {
@@ -20,4 +21,9 @@ pub(crate) fn root() -> PathBuf {
 
 pub fn program(tool: &str, name: &str) -> PathBuf {
     file(tool, &format!("bin/{name}"))
+}
+
+/// Its standard output, or else all that it printed.
+pub fn helm(arguments: &[&str]) -> Result<String, String> {
+    crate::process::output(crate::process::clean(program("helm-3.19.0", "helm")).args(arguments))
 }

@@ -1,0 +1,4 @@
+tls:
+  secretName: raymesh-tls
+webhookAnnotations:
+  cert-manager.io/inject-ca-from: raymesh-system/raymesh

@@ -1,0 +1,4 @@
+resources:
+  - namespace.yaml
+  - crds/raymeshes.yaml
+  - base.yaml

@@ -1,0 +1,106 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "raymesh.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {app.kubernetes.io/name: raymesh}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: raymesh
+        {{- include "raymesh.outsideTheMesh" . | nindent 8 }}
+    spec:
+      serviceAccountName: raymesh
+      {{- include "raymesh.podSettings" . | nindent 6 }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector: {matchLabels: {app.kubernetes.io/name: raymesh}}
+        {{- end }}
+      containers:
+        - name: raymesh
+          {{- include "raymesh.containerSettings" . | nindent 10 }}
+          args:
+            - serve
+            # A private GKE control plane reaches Pods only on 443 and this port.
+            - --listen=0.0.0.0:10250
+            - --enforcement={{ .Values.enforcement }}
+            - --cluster-domain={{ .Values.clusterDomain }}
+            - --istio-namespace={{ .Values.istioNamespace }}
+            - --dns-cache-seconds={{ .Values.dnsCacheSeconds }}
+            - --native-sidecars={{ .Values.nativeSidecars }}
+            - --envoy-filters={{ .Values.envoyFilters }}
+            - --log-level={{ .Values.logLevel }}
+            {{- if .Values.tls.secretName }}
+            - --tls-cert=/tls/tls.crt
+            - --tls-key=/tls/tls.key
+            {{- end }}
+            {{- if .Values.tls.clientCAConfigMap }}
+            - --client-ca=/tls/client-ca.crt
+            {{- end }}
+          ports:
+            - {name: webhook, containerPort: 10250}
+            - {name: admin, containerPort: 8080}
+          readinessProbe: {httpGet: {path: /readyz, port: admin}, periodSeconds: 2, timeoutSeconds: 2}
+          livenessProbe: {httpGet: {path: /healthz, port: admin}, timeoutSeconds: 5, failureThreshold: 6}
+      {{- if or .Values.tls.secretName .Values.tls.clientCAConfigMap }}
+          volumeMounts: [{name: tls, mountPath: /tls, readOnly: true}]
+      volumes:
+        - name: tls
+          projected:
+            sources:
+              {{- with .Values.tls.secretName }}
+              - secret: {name: {{ quote . }}}
+              {{- end }}
+              {{- with .Values.tls.clientCAConfigMap }}
+              - configMap: {name: {{ quote . }}, items: [{key: ca.crt, path: client-ca.crt}]}
+              {{- end }}
+      {{- end }}
+      # Kubernetes would otherwise set RAYMESH_PORT and the like, beside raymesh's own variables.
+      enableServiceLinks: false
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "raymesh.metadata" . | nindent 2 }}
+  annotations: {networking.istio.io/exportTo: "."}
+spec:
+  selector: {app.kubernetes.io/name: raymesh}
+  ports:
+    - {name: https-webhook, port: 443, targetPort: webhook}
+    - {name: http-admin, port: 8080, targetPort: admin}
+---
+apiVersion: policy/{{ if semverCompare "<1.21-0" .Capabilities.KubeVersion.Version }}v1beta1{{ else }}v1{{ end }}
+kind: PodDisruptionBudget
+metadata:
+  {{- include "raymesh.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: raymesh}
+{{- if .Values.networkPolicy.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "raymesh.metadata" . | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: raymesh}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: admin}]
+    - ports: [{port: webhook}]
+      {{- with .Values.networkPolicy.apiServerRanges }}
+      from:
+        {{- range . }}
+        - ipBlock: {cidr: {{ quote . }}}
+        {{- end }}
+      {{- end }}
+{{- end }}

@@ -1,0 +1,43 @@
+{{/* After the delete, so that no controller is left to put the status back. The Job stays for its log. */}}
+{{- $hook := "{helm.sh/hook: post-delete, helm.sh/hook-delete-policy: 'before-hook-creation,hook-succeeded'}" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: raymesh-uninstall, namespace: {{ .Release.Namespace | quote }}, annotations: {{ $hook }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: raymesh-uninstall, annotations: {{ $hook }}}
+rules:
+  - {apiGroups: [""], resources: [namespaces, pods, services], verbs: [list]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  - {apiGroups: [ray.io], resources: [rayclusters, rayservices], verbs: [list]}
+  - {apiGroups: [ray.io], resources: [rayclusters/status], verbs: [patch]}
+  - {apiGroups: [raymesh.dev], resources: [raymeshes], verbs: [list, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: raymesh-uninstall, annotations: {{ $hook }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: raymesh-uninstall}
+subjects: [{kind: ServiceAccount, name: raymesh-uninstall, namespace: {{ .Release.Namespace | quote }}}]
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: raymesh-uninstall
+  namespace: {{ .Release.Namespace }}
+  annotations: {helm.sh/hook: post-delete, helm.sh/hook-weight: "1"}
+spec:
+  backoffLimit: 2
+  ttlSecondsAfterFinished: 86400
+  template:
+    metadata:
+      labels:
+        {{- include "raymesh.outsideTheMesh" . | nindent 8 }}
+    spec:
+      serviceAccountName: raymesh-uninstall
+      restartPolicy: Never
+      {{- include "raymesh.podSettings" . | nindent 6 }}
+      containers:
+        - name: uninstall
+          args: [uninstall]
+          {{- include "raymesh.containerSettings" . | nindent 10 }}

@@ -1,0 +1,50 @@
+image:
+  # Where you pushed the image that the Dockerfile builds.
+  repository: raymesh
+  # The chart's appVersion, if empty.
+  tag: ""
+  pullSecrets: []
+
+replicas: 2
+
+resources:
+  requests: {cpu: 20m, memory: 64Mi}
+  limits: {memory: 256Mi}
+
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+
+# These become the flags of the same names. See `raymesh serve --help`.
+enforcement: deny
+clusterDomain: cluster.local
+istioNamespace: istio-system
+dnsCacheSeconds: 30
+nativeSidecars: auto
+logLevel: info
+# If false, raymesh also gets no right to EnvoyFilters.
+envoyFilters: true
+
+tls:
+  # A kubernetes.io/tls Secret of yours. If empty, raymesh manages its own certificate.
+  secretName: ""
+  # With secretName: the CA that signed it, in PEM. Or have cert-manager inject it, by webhookAnnotations.
+  caBundle: ""
+  # A ConfigMap whose ca.crt signed the API server's client certificate. If set, no other caller is let in.
+  clientCAConfigMap: ""
+
+webhookAnnotations: {}
+
+networkPolicy:
+  enabled: false
+  # The API servers' addresses, as CIDRs. If empty, anyone may reach the webhook's port.
+  apiServerRanges: []
+
+# These need the Prometheus operator's CRDs.
+serviceMonitor:
+  enabled: false
+prometheusRule:
+  enabled: false
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false

@@ -1,0 +1,87 @@
+//! Reads a request's body within bounds, so that no caller can exhaust memory or hold others up.
+
+use std::time::Duration;
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::http::StatusCode;
+use futures::StreamExt;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+/// The API server takes objects of 3 MiB, and a review can hold two.
+const MAX_BYTES: usize = 7 << 20;
+
+/// Nearly every review is smaller than this, and never waits behind one that is larger.
+const SMALL: usize = 128 << 10;
+const SMALL_BODIES_KIB: usize = 8 << 10;
+const LARGE_BODIES_KIB: usize = 8 << 10;
+
+/// For waiting one's turn and sending the body.
+const DEADLINE: Duration = Duration::from_millis(1500);
+
+/// Each value becomes a structure far larger than its text, which can be as short as `{},`.
+const MAX_VALUES: usize = 100_000;
+
+type Refusal = (StatusCode, &'static str);
+
+pub struct Budget {
+    small: Semaphore,
+    large: Semaphore,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { small: Semaphore::new(SMALL_BODIES_KIB), large: Semaphore::new(LARGE_BODIES_KIB) }
+    }
+}
+
+impl Budget {
+    /// The body's share of the budget is free again when the permit is dropped.
+    pub async fn read(&self, body: Body) -> Result<(Bytes, SemaphorePermit<'_>), Refusal> {
+        const TOO_LARGE: Refusal = (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than 7 MiB\n");
+        const BUSY: Refusal = (StatusCode::SERVICE_UNAVAILABLE, "too many requests are in progress\n");
+
+        let deadline = tokio::time::Instant::now() + DEADLINE;
+        let length = body
+            .size_hint()
+            .exact()
+            .map_or(MAX_BYTES, |length| usize::try_from(length).unwrap_or(usize::MAX));
+        let mut chunks = body.into_data_stream();
+        if length > MAX_BYTES {
+            // A caller that is still sending would see a reset in place of the answer.
+            _ = tokio::time::timeout_at(deadline, chunks.count()).await;
+            return Err(TOO_LARGE);
+        }
+        let pool = if length <= SMALL { &self.small } else { &self.large };
+        let turn = pool.acquire_many(u32::try_from(length.div_ceil(1024)).unwrap_or(u32::MAX));
+        let permit = tokio::time::timeout_at(deadline, turn).await.map_err(|_| BUSY)?.map_err(|_| BUSY)?;
+
+        let mut bytes = Vec::with_capacity(length);
+        let too_slow = |_| (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time\n");
+        while let Some(chunk) = tokio::time::timeout_at(deadline, chunks.next()).await.map_err(too_slow)? {
+            let chunk = chunk.map_err(|_| (StatusCode::BAD_REQUEST, "the body was cut short\n"))?;
+            if bytes.len() + chunk.len() > MAX_BYTES {
+                return Err(TOO_LARGE);
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok((bytes.into(), permit))
+    }
+}
+
+/// Whether decoding this JSON could take more memory than a request may have.
+pub fn has_too_many_values(json: &str) -> bool {
+    if json.len() < 2 * MAX_VALUES {
+        return false;
+    }
+    let (mut values, mut is_in_string, mut is_escaped) = (0, false, false);
+    for byte in json.bytes() {
+        match byte {
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = true,
+            b'"' => is_in_string = !is_in_string,
+            b',' | b'[' if !is_in_string => values += 1,
+            _ => {}
+        }
+    }
+    values > MAX_VALUES
+}

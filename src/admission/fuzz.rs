@@ -1,0 +1,33 @@
+//! What `fuzz/` runs. It is public only in a build for fuzzing.
+
+use std::sync::{Arc, LazyLock};
+
+use futures::FutureExt;
+
+use super::Webhook;
+use super::mutate::mutate;
+use super::review::Request;
+use super::validate::validate;
+use crate::cluster::World;
+use crate::ray::StartCommand;
+
+/// Flags that are put into any script can be taken out again.
+pub fn script(script: &str) {
+    let command = ["bash", "-c"].map(str::to_owned).into();
+    let original =
+        StartCommand { command, args: vec![script.to_owned()], generated: "ray start --block".to_owned() };
+    let flags = ["--node-manager-port=6380".to_owned()];
+    assert_eq!(original.with(&original.read(), &flags).without(&flags), original);
+}
+
+/// Any body gets an answer.
+pub fn review(body: &[u8]) {
+    static WEBHOOK: LazyLock<Option<Webhook>> =
+        LazyLock::new(|| Webhook::offline(World::default(), Arc::default()).ok());
+    if let (Ok(request), Some(webhook)) = (Request::parse(body), WEBHOOK.as_ref()) {
+        for verdict in [mutate(webhook, &request).now_or_never(), validate(webhook, &request).now_or_never()]
+        {
+            assert!(verdict.is_some_and(|verdict| verdict.into_review(&request.uid, "").is_ok()));
+        }
+    }
+}

@@ -1,0 +1,48 @@
+# For `promtool test rules`. In each test all is well for ten minutes, and then it is not.
+rule_files: [../deploy/files/alerts.yaml]
+tests:
+  - interval: 1m
+    input_series: [{series: 'raymesh_build_info', values: 1x10 stale}]
+    alert_rule_test:
+      - {eval_time: 10m, alertname: RaymeshDown, exp_alerts: []}
+      - eval_time: 40m
+        alertname: RaymeshDown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No raymesh replica is up, so Ray Pods in the mesh cannot be created."}
+  - interval: 1m
+    input_series: [{series: 'raymesh_leader', values: 1x10 0x40}]
+    alert_rule_test:
+      - {eval_time: 10m, alertname: RaymeshNoLeader, exp_alerts: []}
+      - eval_time: 40m
+        alertname: RaymeshNoLeader
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "No raymesh replica holds the Lease, so new clusters get no mesh Service."}
+  - interval: 1m
+    input_series: [{series: 'raymesh_admissions_total{outcome="postponed"}', values: 0x10 1+1x40}]
+    alert_rule_test:
+      - {eval_time: 10m, alertname: RaymeshPostponingPods, exp_alerts: []}
+      - eval_time: 40m
+        alertname: RaymeshPostponingPods
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "raymesh cannot read the API server, and is putting Ray Pods off."}
+  - interval: 1m
+    input_series: [{series: 'raymesh_reconciles_total{outcome="failed"}', values: 0x10 1+1x40}]
+    alert_rule_test:
+      - {eval_time: 10m, alertname: RaymeshWritesFailing, exp_alerts: []}
+      - eval_time: 40m
+        alertname: RaymeshWritesFailing
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The API server keeps refusing raymesh's writes."}
+  - interval: 1m
+    input_series: [{series: 'raymesh_certificate_expiry_timestamp_seconds', values: 605400x50}]
+    alert_rule_test:
+      - {eval_time: 10m, alertname: RaymeshCertificateExpiring, exp_alerts: []}
+      - eval_time: 40m
+        alertname: RaymeshCertificateExpiring
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "raymesh's certificate expires within a week."}

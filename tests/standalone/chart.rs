@@ -1,0 +1,70 @@
+//! The chart, what is generated from it, and what watches raymesh.
+
+use rig::generated::{assert_current, repository_file};
+use rig::objects::{items, manifest, text, yaml};
+use rig::{Raymesh, tools};
+
+fn template(arguments: &[&str]) -> Result<String, String> {
+    let chart = repository_file("deploy");
+    tools::helm(
+        &[
+            &["template", "raymesh", chart.to_str().unwrap(), "--namespace=raymesh-system", "--no-hooks"],
+            arguments,
+        ]
+        .concat(),
+    )
+}
+
+#[test]
+fn what_kustomize_applies_is_current() {
+    for (file, templates) in [
+        ("deploy/base.yaml", &["rbac", "server"][..]),
+        ("certs/secret.yaml", &["secret"]),
+        ("webhook-config/webhooks.yaml", &["webhooks"]),
+    ] {
+        let flags: Vec<String> =
+            templates.iter().map(|name| format!("--show-only=templates/{name}.yaml")).collect();
+        let rendered = template(&flags.iter().map(String::as_str).collect::<Vec<_>>()).unwrap();
+        assert_current(file, &format!("# Generated from the chart by `make generate`.\n{rendered}"));
+    }
+}
+
+#[test]
+fn options_render_and_a_misspelt_one_is_refused() {
+    let all = "--set=networkPolicy.enabled=true,networkPolicy.apiServerRanges={10.0.0.0/28},serviceMonitor.enabled=true,prometheusRule.enabled=true,\
+        dashboard.enabled=true,envoyFilters=false,tls.clientCAConfigMap=clients";
+    let values = repository_file("certs/cert-manager/values.yaml");
+    let rendered = template(&[all, "--values", values.to_str().unwrap()]).unwrap();
+    let objects: Vec<_> = rendered.split("\n---\n").map(yaml).collect();
+    for kind in ["NetworkPolicy", "ServiceMonitor", "PrometheusRule", "ConfigMap"] {
+        assert!(objects.iter().any(|object| object["kind"] == kind), "{kind}");
+    }
+    assert!(
+        rendered.contains("--client-ca=")
+            && !rendered.contains("envoyfilters")
+            && !rendered.contains("secrets")
+    );
+    assert!(template(&["--set=enforcment=warn"]).unwrap_err().contains("enforcment"));
+}
+
+/// The controller's metrics need a cluster, so the names are looked for where they are registered.
+#[test]
+fn every_query_names_a_metric_that_exists() {
+    let read = |path| std::fs::read_to_string(repository_file(path)).unwrap();
+    let raymesh = Raymesh::standalone(&[]);
+    raymesh.post("/mutate", b"");
+    let known =
+        raymesh.admin("/metrics").1 + &read("src/controller/metrics.rs") + &read("src/admission/metrics.rs");
+    let (dashboard, alerts) = (manifest("deploy/files/dashboard.json"), manifest("deploy/files/alerts.yaml"));
+    let queries = items(&dashboard["panels"])
+        .iter()
+        .map(|panel| &panel["targets"][0])
+        .chain(items(&alerts["groups"][0]["rules"]));
+    for query in queries.map(|holder| text(&holder["expr"])) {
+        let name = query
+            .split(|c: char| !c.is_ascii_lowercase() && c != '_')
+            .find(|word| word.starts_with("raymesh_"))
+            .unwrap();
+        assert!(["{", " ", "\""].iter().any(|end| known.contains(&format!("{name}{end}"))), "{query}");
+    }
+}

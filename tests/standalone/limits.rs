@@ -1,0 +1,65 @@
+//! Large bodies, idle callers, and certificates that change.
+
+use std::net::TcpStream;
+
+use rig::{Pki, Raymesh, until};
+use serde_json::{Value, json};
+
+use crate::golden;
+
+#[test]
+fn no_body_takes_much_memory() {
+    let raymesh = Raymesh::standalone(&[]);
+    assert_eq!(raymesh.post("/mutate", &vec![b' '; (7 << 20) + 1]).0, 413);
+
+    let with = |pointer: &str, value: Value| {
+        let mut pod = golden::pod("written");
+        *pod.pointer_mut(pointer).unwrap() = value;
+        pod
+    };
+    let long_script =
+        with("/spec/containers/0/args/0", format!("ray start {}", "a ".repeat(1_400_000)).into());
+    assert!(raymesh.mutate(&long_script).response.get("patch").is_some());
+    for count in [99_000, 2_000_000] {
+        assert_eq!(
+            raymesh.mutate(&with("/spec/containers", vec![json!({}); count].into())).response["allowed"],
+            true
+        );
+    }
+    let groups = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "spec": {"workerGroupSpecs": vec![json!({}); 90_000]}});
+    assert_eq!(raymesh.review("/validate", "RayCluster", &groups, &Value::Null).response["allowed"], true);
+    assert!(raymesh.peak_memory_mib() < 96, "{} MiB", raymesh.peak_memory_mib());
+}
+
+#[test]
+fn idle_connections_starve_nobody() {
+    let raymesh = Raymesh::standalone(&[]);
+    let idle: Vec<_> = (0..300)
+        .map(|_| TcpStream::connect(raymesh.webhook_url.trim_start_matches("https://")).unwrap())
+        .collect();
+    assert!(raymesh.mutate(&golden::pod("generated")).response.get("patch").is_some());
+    drop(idle);
+}
+
+#[test]
+fn certificate_files_are_reloaded_unless_broken() {
+    let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let [first, second] = folders.each_ref().map(|folder| Pki::new(folder.path(), &["127.0.0.1"]));
+    let raymesh = Raymesh::standalone_with(&[], &["--tls-cert", &first.cert, "--tls-key", &first.key]);
+
+    std::fs::copy(&second.cert, &first.cert).unwrap();
+    until(
+        "it to notice that the key does not fit",
+        || raymesh.log(),
+        |log| log.contains("keeping the old certificate"),
+    );
+    assert!(raymesh.is_trusted_by(&first) && !raymesh.is_trusted_by(&second));
+    std::fs::copy(&second.key, &first.key).unwrap();
+    until("the new certificate", || raymesh.is_trusted_by(&second), |is_trusted| *is_trusted);
+
+    let guarded = Raymesh::standalone_with(
+        &[],
+        &["--tls-cert", &second.cert, "--tls-key", &second.key, "--client-ca", &first.ca],
+    );
+    assert!(!guarded.is_trusted_by(&second), "a caller without a certificate got in");
+}
