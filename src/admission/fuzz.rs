@@ -17,7 +17,11 @@ pub fn script(script: &str) {
     let original =
         StartCommand { command, args: vec![script.to_owned()], generated: "ray start --block".to_owned() };
     let flags = ["--node-manager-port=6380".to_owned()];
-    assert_eq!(original.with(&original.read(), &flags).without(&flags), original);
+    let admitted = original.with(&original.read(), &flags);
+    // A script that already spells out the admitted command cannot be told from it.
+    if !script.ends_with(&format!("; {}", admitted.generated)) {
+        assert_eq!(admitted.without(&flags), original);
+    }
 }
 
 /// Any body gets an answer.

@@ -79,7 +79,7 @@ impl Follower<'_> {
                     }
                     Err(error) => {
                         self.set_following(false);
-                        if is_not_served(self.kind, &error) {
+                        if self.is_not_served(&error) {
                             break;
                         }
                         if pause.is_first() && !is_expiry(&error) {
@@ -155,17 +155,25 @@ impl Follower<'_> {
         }
     }
 
+    /// raymesh can admit Pods without Istio's kinds, so a missing right to them does not keep it unready.
+    /// But an API server that is starting refuses everybody, and that must not erase what we know.
+    fn is_not_served(&self, error: &watcher::Error) -> bool {
+        use watcher::Error::{InitialListFailed, WatchStartFailed};
+        let (InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status))) =
+            error
+        else {
+            return false;
+        };
+        let was_never_read =
+            self.source.unlisted.borrow().contains(&self.kind) || !self.source.world().serves(self.kind);
+        status.code == 404 || (status.code == 403 && matches!(self.kind, Kind::Istio(_)) && was_never_read)
+    }
+
     fn set_following(&self, is_following: bool) {
         if self.kind == Kind::Pod {
             self.source.releases.lock().set_following(is_following, Instant::now());
         }
     }
-}
-
-/// raymesh can admit Pods without Istio's kinds, so a missing right to them does not keep it unready.
-fn is_not_served(kind: Kind, error: &watcher::Error) -> bool {
-    use watcher::Error::{InitialListFailed, WatchStartFailed};
-    matches!(error, InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status)) if status.code == 404 || (status.code == 403 && matches!(kind, Kind::Istio(_))))
 }
 
 /// The API server forgets old versions as a matter of course, and the watcher then lists again.

@@ -111,7 +111,7 @@ impl<'a> Reader<'a> {
                 [b' ' | b'\t', ..] => self.advance(1),
                 [b'\\', b'\n', ..] => self.advance(2),
                 [b'#', ..] => _ = self.skip_while(|byte| byte != b'\n'),
-                [b'<' | b'>', ..] | [b'&', b'>', ..] => self.redirection(),
+                [b'<' | b'>', ..] | [b'&', b'>', ..] => self.redirection()?,
                 [separator @ (b'\n' | b';' | b'&' | b'|' | b'(' | b')'), ..] => {
                     self.advance(1);
                     if *separator == b'\n' {
@@ -122,7 +122,7 @@ impl<'a> Reader<'a> {
                     }
                 }
                 _ => {
-                    let word = self.word();
+                    let word = self.word()?;
                     let is_descriptor = matches!(self.rest(), [b'<' | b'>', ..])
                         && word.raw.bytes().all(|byte| byte.is_ascii_digit());
                     if !is_descriptor && words.len() < MAX_WORDS {
@@ -133,16 +133,17 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn redirection(&mut self) {
+    fn redirection(&mut self) -> Option<()> {
         let is_here_document = self.skip_while(|byte| b"<>&|".contains(&byte)) == b"<<";
         if is_here_document && self.rest().starts_with(b"-") {
             self.advance(1);
         }
         self.skip_while(|byte| byte == b' ' || byte == b'\t');
-        let target = self.word();
+        let target = self.word()?;
         if is_here_document {
             self.here_documents.push(target.text());
         }
+        Some(())
     }
 
     fn skip_here_documents(&mut self) {
@@ -158,7 +159,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn word(&mut self) -> Word<'a> {
+    /// `None` if a quote or an expansion is never closed. The shell would run no such command.
+    fn word(&mut self) -> Option<Word<'a>> {
         /// Stands for the quote that ends `$'…'`, inside which a backslash still escapes.
         const END_OF_ANSI_C: u8 = b'$';
 
@@ -194,7 +196,7 @@ impl<'a> Reader<'a> {
             self.advance(length);
         }
         // Words start and end at ASCII bytes, so this never splits a character.
-        Word { raw: self.script.get(start..self.position).unwrap_or_default(), start }
+        closers.is_empty().then_some(Word { raw: self.script.get(start..self.position)?, start })
     }
 }
 
@@ -232,8 +234,8 @@ mod tests {
     }
 
     #[test]
-    fn an_open_quote_runs_to_the_end() {
-        assert_eq!(split("a 'b; c"), ["a·b; c"]);
+    fn a_command_with_an_open_quote_is_none() {
+        assert_eq!(split("a; ray start' b; c"), ["a"]);
         assert_eq!(split("a \\"), ["a·\\"]);
     }
 }

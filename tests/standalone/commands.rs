@@ -1,7 +1,7 @@
 //! Admitted commands, run under real bash.
 
 use rig::Raymesh;
-use rig::objects::{hostname, label};
+use rig::objects::{GENERATED_COMMAND, hostname, label, named, ray_container, text};
 use serde_json::{Value, json};
 
 use crate::container::{run, value_of};
@@ -115,6 +115,18 @@ fn words_that_only_mention_ray_start_keep_their_bytes() {
     ] {
         let pod = with_command(&["bash", "-c", script]);
         assert_eq!(raymesh.mutate(&pod).object["spec"]["containers"][0]["command"][2], script);
+    }
+}
+
+#[test]
+fn kuberays_command_at_the_end_of_another_is_not_it() {
+    let raymesh = Raymesh::standalone(&[golden::cluster()]);
+    for before in ["ba", "echo "] {
+        let mut pod = golden::pod("variable");
+        let script =
+            format!("{before}{}", text(&named(&ray_container(&pod)["env"], GENERATED_COMMAND)["value"]));
+        pod["spec"]["containers"][0]["args"][0] = script.as_str().into();
+        assert_eq!(raymesh.mutate(&pod).object["spec"]["containers"][0]["args"][0], script);
     }
 }
 

@@ -98,7 +98,10 @@ impl StartCommand {
     /// Where KubeRay's own command is, if it ends the script. That holds in every KubeRay version.
     fn generated_spot(&self) -> Option<Spot> {
         let [script] = self.args.as_slice() else { return None };
-        let before = script.strip_suffix(&self.generated)?;
+        let is_between_commands = |before: &&str| before.trim_end_matches(' ').ends_with([';', '&']);
+        let before = script
+            .strip_suffix(&self.generated)
+            .filter(|before| before.is_empty() || is_between_commands(before))?;
         let offset = before.len() + RAY_START.len();
         self.generated
             .starts_with(RAY_START)

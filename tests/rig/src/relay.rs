@@ -79,7 +79,11 @@ impl Relay {
         let forward = move |uri: Uri, body: Bytes| async move {
             let mut requests = requests.lock().unwrap();
             let mut request = serde_json::from_slice::<Value>(&body).unwrap()["request"].take();
-            request["route"] = uri.path().into();
+            // Second passes take turns of their own, or one replica would get every first pass.
+            let is_second_pass =
+                request["object"]["metadata"]["annotations"]["raymesh.dev/stamp"].is_string();
+            request["route"] =
+                format!("{}{}", uri.path(), if is_second_pass { ", again" } else { "" }).into();
             let turn = requests
                 .iter()
                 .filter(|earlier| ["kind", "route"].iter().all(|&field| earlier[field] == request[field]))
