@@ -19,7 +19,7 @@ pub fn script(script: &str) {
     let flags = ["--node-manager-port=6380".to_owned()];
     let admitted = original.with(&original.read(), &flags);
     // A script that already spells out the admitted command cannot be told from it.
-    if !script.ends_with(&format!("; {}", admitted.generated)) {
+    if !script.ends_with(&admitted.generated) {
         assert_eq!(admitted.without(&flags), original);
     }
 }
