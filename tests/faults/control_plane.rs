@@ -26,7 +26,14 @@ fn raymesh_recovers_with_no_restart() {
         scene.api.create(Kind::RAY_CLUSTER, &malformed);
 
         // A new API server has no history, so every watch that resumes from before it has expired.
+        let lists = |scene: &Scene| {
+            let requests = scene.node.plane.raymesh_requests();
+            requests.iter().filter(|request| request.verb == "list" && request.resource == "services").count()
+        };
+        let before = lists(&scene);
         scene.node.plane.restart_apiserver();
+        // A watch that only broke would resume. One that has expired lists again.
+        until("both replicas to list again", || lists(&scene), |now| *now >= before + 2);
         scene.api.delete(Kind::SERVICE, "load-mesh");
         eventually("admission", || admit(&scene.api));
         scene.api.create(Kind::RAY_CLUSTER, &cluster("later", 0));

@@ -104,7 +104,7 @@ impl<'a> ControlPlane<'a> {
         let tokens = USERS.map(|user| format!("{user},{user},{user},system:masters\n")).concat();
         let audit = json!({
             "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseStarted", "ResponseComplete"],
-            "rules": [{"level": "Metadata", "users": ["raymesh"]}],
+            "rules": [{"level": "Metadata", "users": ["raymesh", "system:serviceaccount:raymesh-system:raymesh"]}],
         });
         let Pki { cert, key, .. } = &self.pki;
         let mut apiserver = process::clean(tools::program(self.version, "kube-apiserver"));
