@@ -140,9 +140,7 @@ fn bypasses(report: &mut Report, site: &Site) {
         {
             let affected = match bypass {
                 capture::Bypass::Everything => ports.clone(),
-                capture::Bypass::Ports(listed) => {
-                    ports.without(&ports.without(&listed.into_iter().collect()))
-                }
+                capture::Bypass::Ports(listed) => ports.intersection(&listed.into_iter().collect()),
                 capture::Bypass::AllBut(listed) => ports.without(&listed.into_iter().collect::<PortSet>()),
             };
             if !affected.is_empty() {

@@ -139,12 +139,8 @@ fn reserved(report: &mut Report, site: &Site, membership: Membership) {
             format!("In {site}, the {role}'s port {port} is one of Istio's own, so it cannot be reached.");
         report.note(&rules::RESERVED_PORT, &site.role_path(role), message);
     }
-    let covered = site
-        .listeners
-        .workers
-        .given()
-        .map(|workers| reserved.without(&reserved.without(workers)))
-        .unwrap_or_default();
+    let covered =
+        site.listeners.workers.given().map(|workers| reserved.intersection(workers)).unwrap_or_default();
     if !covered.is_empty() {
         let message = format!(
             "The worker ports of {site} cover Istio's own {covered}. A task or actor that draws one will hang."

@@ -53,7 +53,7 @@ pub fn check_cluster(report: &mut Report, plan: &Plan, root: &str) {
         for (index, written) in service.iter().flat_map(|service| service.spec.ports.iter().enumerate()) {
             // raymesh gives a port that has no appProtocol the right one, which outranks its name.
             let counts = written.is_tcp() && (written.app_protocol.is_some() || plan.level() == Level::Off);
-            let port = written.target(|name| plan.cluster.head.node.port_named(name)).filter(|_| counts);
+            let port = plan.cluster.head.node.target_of(written).filter(|_| counts);
             if let Some((port, role)) = port.and_then(|port| Some((port, plan.roles_of(port).next()?))) {
                 judge(
                     report,

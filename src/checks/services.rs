@@ -48,7 +48,7 @@ fn declarations<'a>(service: &'a Service, selection: &Selection) -> Vec<Declarat
     ports
         .filter_map(|(index, written)| {
             selection.iter().find_map(|(group, ports)| {
-                let port = written.target(|name| group.node.port_named(name))?;
+                let port = group.node.target_of(written)?;
                 Some(Declaration::in_service(
                     written,
                     port,
@@ -90,8 +90,7 @@ fn agrees(report: &mut Report, plan: &Plan, service: &Service, declaration: &Dec
     let mut theirs =
         others.flat_map(|other| other.tcp_ports().map(move |written| (&other.metadata.name, written)));
     let theirs = theirs.find(|(_, written)| {
-        written.target(|name| plan.cluster.head.node.port_named(name)) == Some(*port)
-            && differs(protocols::selected(written))
+        plan.cluster.head.node.target_of(written) == Some(*port) && differs(protocols::selected(written))
     });
     let Some((other, other_word)) = ours
         .or(theirs.map(|(name, written)| (name, written.app_protocol.as_deref().unwrap_or(&written.name))))
@@ -161,10 +160,8 @@ fn undeclared(plan: &Plan, service: &Service, group: &Group, ports: &GroupPorts)
         plan.facts.services_by(Maker::User).filter(|other| other.metadata.name != service.metadata.name);
     let headless =
         others.chain([service]).filter(|other| other.is_headless() && other.selects(&group.node.labels));
-    let declared: PortSet = headless
-        .flat_map(Service::tcp_ports)
-        .filter_map(|port| port.target(|name| group.node.port_named(name)))
-        .collect();
+    let declared: PortSet =
+        headless.flat_map(Service::tcp_ports).filter_map(|port| group.node.target_of(port)).collect();
     // The GCS and the dashboard are in KubeRay's head Service.
     let fixed = ports
         .listeners

@@ -4,13 +4,13 @@ use super::live::{Pods, Running, on_cluster};
 use super::rules;
 use crate::api::{Finding, Level};
 use crate::istio::Membership;
-use crate::plan::{Maker, Member, Reason};
+use crate::plan::{Maker, Member};
 use crate::ray::{Group, PortSet, WorkerPorts};
 
 /// A sidecar encrypts a call to a Pod only on a port that a headless Service declares.
 pub fn undeclared_ports(running: &Running) -> Option<Finding> {
     let plan = running.plan;
-    if plan.membership != Membership::Sidecar || plan.decision.reason == Reason::HeadPredates {
+    if plan.membership != Membership::Sidecar {
         return None;
     }
     let declared_for = |group: &Group| -> PortSet {
@@ -19,9 +19,8 @@ pub fn undeclared_ports(running: &Running) -> Option<Finding> {
                 && service.is_headless()
                 && service.selects(&group.node.labels)
         });
-        let others = others
-            .flat_map(|service| service.tcp_ports())
-            .filter_map(|port| port.target(|name| group.node.port_named(name)));
+        let others =
+            others.flat_map(|service| service.tcp_ports()).filter_map(|port| group.node.target_of(port));
         others.collect::<PortSet>().union(running.mesh_service_ports)
     };
     let declared: Vec<_> = plan.cluster.groups().map(|group| (group, declared_for(group))).collect();

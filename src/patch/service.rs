@@ -59,7 +59,7 @@ fn users_protocol<'a>(plan: &'a Plan, service: &Service, port: &ServicePort) -> 
 }
 
 fn planned_protocol(plan: &Plan, service: &Service, port: &ServicePort) -> Option<Protocol> {
-    let target = port.target(|name| plan.cluster.head.node.port_named(name))?;
+    let target = plan.cluster.head.node.target_of(port)?;
     let venue = if service.is_headless() { Venue::Headless } else { Venue::Virtual };
     let by_name = || match port.name.as_str() {
         "dashboard" => Some(Role::Dashboard),

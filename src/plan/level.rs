@@ -107,9 +107,7 @@ fn done_by_hand(cluster: &RayCluster, facts: &Facts) -> Option<Reason> {
         let service = facts.services_by(Maker::User).find(|service| {
             service.is_headless()
                 && service.selects(&node.labels)
-                && service
-                    .tcp_ports()
-                    .any(|port| port.target(|name| node.port_named(name)) == Some(node_manager))
+                && service.tcp_ports().any(|port| node.target_of(port) == Some(node_manager))
         })?;
         Some(Reason::OwnService(service.metadata.name.clone()))
     })

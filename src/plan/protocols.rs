@@ -85,7 +85,7 @@ impl Plan {
         let ports = self.cluster.head_service.iter().flat_map(Service::tcp_ports);
         ports
             .filter(|port| port.app_protocol.is_some())
-            .filter_map(|port| Some((port.target(|name| self.cluster.head.node.port_named(name))?, port)))
+            .filter_map(|port| Some((self.cluster.head.node.target_of(port)?, port)))
     }
 
     /// The head's ports that KubeRay's head Service already lets sidecars reach by address.
@@ -93,9 +93,7 @@ impl Plan {
         let Some(service) = self.facts.service_named(&self.cluster.head_service_name()) else {
             return self.cluster.expected_headless_ports();
         };
-        let targets = service
-            .tcp_ports()
-            .filter_map(|port| port.target(|name| self.cluster.head.node.port_named(name)));
+        let targets = service.tcp_ports().filter_map(|port| self.cluster.head.node.target_of(port));
         service.is_headless().then(|| targets.collect())
     }
 }

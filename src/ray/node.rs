@@ -1,7 +1,7 @@
 //! A Ray node, read from a Pod or from a group's template.
 
 use super::flags::variable_name;
-use super::manifest::{Container, EnvVar, Map, Pod};
+use super::manifest::{Container, EnvVar, Map, Pod, ServicePort};
 use super::{Flag, Flags, Form, Launch, RayVersion, Role, StartCommand, labels};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,8 +151,11 @@ impl Node {
         }
     }
 
-    pub fn port_named(&self, name: &str) -> Option<u16> {
-        self.declared_ports.iter().find(|port| port.name == name).map(|port| port.number)
+    /// The port of this node that a Service's port leads to.
+    pub fn target_of(&self, port: &ServicePort) -> Option<u16> {
+        port.target(|name| {
+            self.declared_ports.iter().find(|declared| declared.name == name).map(|declared| declared.number)
+        })
     }
 }
 

@@ -35,6 +35,10 @@ impl PortSet {
         self.runs().chain(other.runs()).collect()
     }
 
+    pub fn intersection(&self, other: &Self) -> Self {
+        self.without(&self.without(other))
+    }
+
     pub fn without(&self, other: &Self) -> Self {
         self.runs().flat_map(|run| other.gaps(run)).collect()
     }
