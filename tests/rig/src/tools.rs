@@ -3,6 +3,8 @@
 use std::env;
 use std::path::PathBuf;
 
+use crate::process;
+
 pub const KUBERNETES: &str = "kubernetes-1.34.3";
 pub(crate) const NODE: &str = "node-1.34.3";
 
@@ -25,5 +27,7 @@ pub fn program(tool: &str, name: &str) -> PathBuf {
 
 /// Its standard output, or else all that it printed.
 pub fn helm(arguments: &[&str]) -> Result<String, String> {
-    crate::process::output(crate::process::clean(program("helm-3.19.0", "helm")).args(arguments))
+    // Without a home it keeps its caches in the current folder, which is the checkout.
+    let home = tempfile::tempdir().unwrap();
+    process::output(process::clean(program("helm-3.19.0", "helm")).env("HOME", home.path()).args(arguments))
 }
