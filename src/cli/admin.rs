@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONNECTION, CONTENT_TYPE};
+use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use prometheus::{IntGauge, Registry, TEXT_FORMAT, TextEncoder, opts};
@@ -45,6 +45,15 @@ impl Admin {
     pub fn start_stopping(&self) {
         self.is_stopping.store(true, Ordering::Relaxed);
     }
+}
+
+/// Has the API server give up each connection once we are stopping. If we closed one ourselves, the
+/// next review could already be on its way, and the API server does not send it again.
+pub async fn close_when_stopping(State(admin): State<Arc<Admin>>, mut response: Response) -> Response {
+    if admin.is_stopping.load(Ordering::Relaxed) {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
 }
 
 async fn readiness(State(admin): State<Arc<Admin>>) -> (StatusCode, &'static str) {

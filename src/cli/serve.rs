@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use axum::middleware::map_response_with_state;
 use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::RustlsConfig;
@@ -16,7 +17,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use tracing::level_filters::LevelFilter;
 
-use super::admin::Admin;
+use super::admin::{self, Admin};
 use super::settings::SettingFlags;
 use super::{connect, input, logging};
 use crate::admission::{self, Enforcement, Webhook};
@@ -145,7 +146,8 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         .http1_only()
         .handle(handle.clone());
     https.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(READ_BUFFER);
-    let mut https = tokio::spawn(https.serve(admission::router(webhook).into_make_service()));
+    let farewell = map_response_with_state(Arc::clone(&admin), admin::close_when_stopping);
+    let mut https = tokio::spawn(https.serve(admission::router(webhook).layer(farewell).into_make_service()));
     let http = axum_server::from_tcp(admin_listener)?.serve(admin.router().into_make_service());
     tasks.spawn(async { _ = http.await });
 

@@ -8,4 +8,5 @@ mod names;
 mod ports;
 mod scene;
 mod services;
+mod shutdown;
 mod validation;

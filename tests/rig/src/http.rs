@@ -32,6 +32,11 @@ impl Http {
         Self(config.tls_config(tls.build()).build().into())
     }
 
+    /// A header of the answer to an empty POST.
+    pub fn answer_header(&self, url: &str, name: &str) -> Option<String> {
+        Some(self.0.post(url).send_empty().unwrap().headers().get(name)?.to_str().unwrap().to_owned())
+    }
+
     /// The status and the body.
     pub fn send(
         &self,

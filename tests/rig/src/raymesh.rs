@@ -131,6 +131,18 @@ impl Raymesh {
         self.process.log()
     }
 
+    /// Sends SIGTERM, as the kubelet does.
+    pub fn ask_to_stop(&self) {
+        process::output(process::clean("bash").args(["-c", &format!("kill -TERM {}", self.process.id())]))
+            .unwrap();
+    }
+
+    /// Whether an answer lets the caller keep its connection.
+    pub fn keeps_connections(&self) -> bool {
+        self.http.answer_header(&format!("{}/mutate", self.webhook_url), "connection").as_deref()
+            != Some("close")
+    }
+
     pub fn peak_memory_mib(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
         let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
