@@ -229,7 +229,7 @@ proptest! {
         let world = cluster.world(&[]);
         let view = Arc::clone(&world.cluster("ml", &cluster.name).unwrap().cluster);
         let plan = Plan::new(Arc::clone(&view), world.facts(&view), &Arc::default());
-        let declared = MeshService::of(&plan, &[]).unwrap().ports;
+        let declared = MeshService::of(&plan, &world.mesh_around(&plan), &[]).unwrap().ports;
         prop_assert!(declared.len() <= 1024);
         for (group, _, pod) in cluster.admit_all() {
             let ports = flag_ports(&pod);
@@ -237,7 +237,7 @@ proptest! {
             for port in ports.into_iter().filter(|&port| Some(port) != group.object_manager && port != 8080) {
                 prop_assert!(!RESERVED_PORTS.contains(&port) && ![6379, 8265, 10001, 52365].contains(&port), "{port}");
                 prop_assert!(!group.ports.0.contains(&port) && !group.ports.1.contains(&port), "{port}");
-                prop_assert_eq!(declared.contains_key(&port), cluster.level != "plain", "{}", port);
+                prop_assert_eq!(declared.contains_key(&port), cluster.level == "l7" || (cluster.level == "mtls" && port < 15091), "{}", port);
             }
         }
     }

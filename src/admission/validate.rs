@@ -104,7 +104,7 @@ pub async fn plan_for(webhook: &Webhook, workload: &Workload) -> Result<Plan, Un
 
 async fn workload(webhook: &Webhook, workload: &Workload) -> Result<Examination, Trouble> {
     let plan = plan_for(webhook, workload).await?;
-    let mesh = webhook.source.world().mesh_around(&webhook.settings.istio_namespace);
+    let mesh = webhook.source.world().mesh_around(&plan);
     Ok(Examination {
         own: heeded(checks::workload(workload, &plan, &mesh), &plan, &workload.meta),
         neighbours: heeded(checks::services_around(&plan), &plan, &workload.meta),

@@ -71,6 +71,8 @@ pub struct Condition {
 
 impl Condition {
     pub const READY: &str = "Ready";
+    /// Whether calls between nodes are mTLS on ports that no flag or Service names.
+    pub const UNPINNED_PORTS_COVERED: &str = "UnpinnedPortsCovered";
     /// The type of the one condition that raymesh adds to a RayCluster.
     pub const READY_ON_RAYCLUSTER: &str = "raymesh.dev/Ready";
 

@@ -8,19 +8,15 @@ use crate::istio::Membership;
 use crate::plan::{Maker, Plan};
 use crate::ray::{Address, Autoscaler, Flag, PortSet, Role, WorkerPorts, Workload, WorkloadKind};
 
-/// A sidecar with 5,000 listeners takes 180 MiB and seven seconds of CPU to start.
-const DANGEROUS_LISTENERS: usize = 10_000;
-
-pub fn check(report: &mut Report, workload: &Workload, plan: &Plan) {
+pub fn check(report: &mut Report, workload: &Workload, plan: &Plan, sites: &[Site]) {
     let root = workload.kind.cluster_path();
-    let sites: Vec<Site> = Site::of_groups(plan, root).collect();
     level(report, plan);
     // A generated cluster's name is not known yet.
     if workload.kind == WorkloadKind::RayCluster {
         service_name(report, plan);
     }
-    size(report, plan, &sites, root);
-    for site in &sites {
+    budget(report, plan, sites);
+    for site in sites {
         group(report, plan, site);
         assumed_ports(report, plan, site);
     }
@@ -73,8 +69,8 @@ fn service_name(report: &mut Report, plan: &Plan) {
     }
 }
 
-fn size(report: &mut Report, plan: &Plan, sites: &[Site], root: &str) {
-    if !plan.level().pins_ports() {
+fn budget(report: &mut Report, plan: &Plan, sites: &[Site]) {
+    if !plan.ports.lists_workers {
         return;
     }
     let (budget, listed) = (plan.ports.budget, plan.ports.listed());
@@ -99,27 +95,6 @@ fn size(report: &mut Report, plan: &Plan, sites: &[Site], root: &str) {
             "With the worker ports of {site}, the mesh Service would need more than its {budget} ports. Calls to the rest will hang."
         );
         report.note(&rules::OVER_BUDGET, &site.range_path(), message);
-    }
-
-    let pods = plan
-        .cluster
-        .groups()
-        .map(|group| usize::try_from(group.max_pods()).unwrap_or(usize::MAX))
-        .fold(0, usize::saturating_add);
-    let ports = listed.len().min(budget);
-    if plan.level() == Level::Mtls
-        && plan.membership == Membership::Sidecar
-        && pods.saturating_mul(ports) > DANGEROUS_LISTENERS
-    {
-        let message = format!(
-            "At mtls every sidecar in the namespace gets a listener for each of up to {pods} Pods × {ports} ports, and may run out of memory."
-        );
-        let fix = format!(
-            "Remove what keeps it from l7 ({}), or lower maxReplicas or {}.",
-            plan.decision.reason,
-            annotations::WORKER_PORTS
-        );
-        report.add(&rules::TOO_MANY_LISTENERS, &format!("{root}.workerGroupSpecs"), message, fix);
     }
 }
 

@@ -1,10 +1,10 @@
 //! What is wrong with a cluster as it runs now.
 
 use super::rules::{self, Rule};
-use super::traffic;
+use super::{traffic, unpinned};
 use crate::api::{Finding, Level, Severity};
 use crate::istio::Membership;
-use crate::plan::{Member, Mesh, Plan, Reason};
+use crate::plan::{Member, Mesh, Peers, Plan, Reason};
 use crate::ray::{NodeKind, PortSet, Workload, labels};
 
 pub struct Running<'a> {
@@ -12,6 +12,7 @@ pub struct Running<'a> {
     pub mesh: &'a Mesh,
     /// The Pods that are neither finished nor terminating.
     pub living: &'a [&'a Member],
+    pub peers: &'a Peers,
     pub mesh_service_ports: &'a PortSet,
 }
 
@@ -27,7 +28,7 @@ pub fn live(running: &Running) -> Vec<Finding> {
         .into_iter()
         .chain(super::services_around(plan))
         .partition(|finding| finding.severity == Severity::Error);
-    let seen = [no_sidecar, not_admitted, traffic::undeclared_ports, level_held]
+    let seen = [no_sidecar, not_admitted, unpinned::peers_left_out, traffic::undeclared_ports, level_held]
         .into_iter()
         .filter_map(|check| check(running));
     errors.into_iter().chain(seen).chain(warnings).collect()

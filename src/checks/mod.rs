@@ -12,6 +12,7 @@ mod report;
 mod rules;
 mod services;
 mod traffic;
+mod unpinned;
 
 pub use install::{istio_version, webhook_silent};
 pub use live::{Running, live};
@@ -32,11 +33,13 @@ pub fn workload(workload: &Workload, plan: &Plan, mesh: &Mesh) -> Vec<Finding> {
     annotations::check(&mut report, workload, plan);
     if plan.is_wanted() && workload.cluster.is_some() {
         let root = workload.kind.cluster_path();
-        for site in Site::of_groups(plan, root) {
-            ports::check(&mut report, plan, &site);
-            node::check(&mut report, plan, &site);
+        let sites: Vec<Site> = Site::of_groups(plan, root).collect();
+        for site in &sites {
+            ports::check(&mut report, plan, site);
+            node::check(&mut report, plan, site);
         }
-        cluster::check(&mut report, workload, plan);
+        cluster::check(&mut report, workload, plan, &sites);
+        unpinned::check(&mut report, plan, &sites, root);
         protocols::check_cluster(&mut report, plan, root);
         policies::check(&mut report, plan, mesh, root);
     }

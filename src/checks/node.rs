@@ -109,12 +109,6 @@ pub fn check(report: &mut Report, plan: &Plan, site: &Site) {
     proxy_identity(report, site);
     bypasses(report, site);
     proxy_comes_first(report, plan, site);
-    if let Some(variable) = site.node.random_ports_switch {
-        let message = format!(
-            "With {variable}, Serve's replicas in {site} listen on ports that no Service declares. Under STRICT, calls to them will hang."
-        );
-        report.note(&rules::RANDOM_PORTS, &format!("{}.env", site.container_path()), message);
-    }
 }
 
 fn proxy_identity(report: &mut Report, site: &Site) {

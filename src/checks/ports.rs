@@ -13,7 +13,7 @@ const LOWEST_WORKER_PORT: u16 = 1024;
 
 pub fn check(report: &mut Report, plan: &Plan, site: &Site) {
     let membership = plan.facts.membership(&plan.cluster, site.node);
-    values(report, site, membership);
+    values(report, site, membership == Membership::Sidecar && !plan.has_peer_chains());
     missing_from_ray(report, site);
     backwards(report, site);
     overlaps(report, site);
@@ -22,12 +22,12 @@ pub fn check(report: &mut Report, plan: &Plan, site: &Site) {
     neighbours(report, site);
 }
 
-fn values(report: &mut Report, site: &Site, membership: Membership) {
+fn values(report: &mut Report, site: &Site, must_be_declared: bool) {
     for (flag, value) in site.node.flags.iter().filter(|(flag, _)| flag.is_about_ports()) {
         let (name, path) = (flag.name(), site.flag_path(flag));
         let is_list = flag == Flag::WorkerPortList;
         if value.contains(['$', '`']) || (value.trim() == "0" && !is_list) {
-            if membership == Membership::Sidecar {
+            if must_be_declared {
                 let message = format!(
                     "The {name} of {site} is not known before Ray runs, so no Service can declare it, and STRICT will refuse calls to it."
                 );

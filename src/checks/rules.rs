@@ -20,12 +20,14 @@ pub struct Rule {
 pub enum Example {
     /// What follows a RayCluster's name. Further documents may come after it.
     Cluster(&'static str),
+    /// The same, for `--envoy-filters=false`.
+    Unchained(&'static str),
     Manifest(&'static str),
     /// For what only a running cluster shows.
     Seen(&'static str),
 }
 
-use Example::{Cluster, Manifest, Seen};
+use Example::{Cluster, Manifest, Seen, Unchained};
 
 macro_rules! rules {
     ($($name:ident: $code:literal $severity:ident $(unready $unready:literal)?, $title:literal, $example:expr, $fix:literal;)*) => {
@@ -47,6 +49,20 @@ macro_rules! rules {
 impl Rule {
     pub fn coded(code: &str) -> Option<&'static Self> {
         ALL.iter().find(|rule| rule.code.eq_ignore_ascii_case(code))
+    }
+
+    /// The reason of the `UnpinnedPortsCovered` condition, if this keeps peer chains from their work.
+    pub fn uncovers(&self) -> Option<&'static str> {
+        let causes = [
+            SERVICE_NAME_TAKEN,
+            POD_NOT_ADMITTED,
+            NO_SIDECAR,
+            MTLS_TURNED_OFF,
+            SIDECAR_HIDES_NODES,
+            POLICY_DENIES_NODES,
+        ];
+        let is_a_cause = causes.iter().any(|cause| cause.code == self.code);
+        self.unready.filter(|_| is_a_cause).or((self.code == TOO_MANY_NODES.code).then_some("TooManyNodes"))
     }
 }
 
@@ -124,7 +140,7 @@ rules! {
     "Allow at least 4 × CPUs + 32 ports, or remove the range.";
 
     PORT_UNPINNED: "RM032" Warning, "A port is not known before Ray runs",
-    Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: \"0\"}"),
+    Unchained("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: \"0\"}"),
     "Give the flag a plain number, or leave it to raymesh.";
 
     SHARED_HOSTNAME: "RM033" Warning, "Several Pods have one fixed hostname",
@@ -140,8 +156,8 @@ rules! {
     "Remove the setting, or take Ray's ports out of it.";
 
     TOO_MANY_LISTENERS: "RM036" Warning, "Pods × ports is dangerous at `mtls`",
-    Cluster("  annotations: {raymesh.dev/level: mtls}\nspec:\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 200}"),
-    "Use `l7`, or fewer worker ports.";
+    Unchained("  annotations: {raymesh.dev/level: mtls}\nspec:\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 200}"),
+    "Allow EnvoyFilters, or use `l7`, or fewer worker ports.";
 
     NAME_NOT_ITS_OWN: "RM037" Warning, "A Pod advertises a name that is not its own",
     Seen("Another webhook changes a Pod's `hostname` after raymesh's last pass."),
@@ -172,12 +188,20 @@ rules! {
     "Allow egress to DNS, and to istiod on port 15012.";
 
     RANDOM_PORTS: "RM044" Warning, "A setting makes Ray use ports that cannot be pinned",
-    Cluster("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{env: [{name: RAY_SERVE_THROUGHPUT_OPTIMIZED, value: \"1\"}]}]}}"),
-    "Turn the setting off.";
+    Unchained("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{env: [{name: RAY_SERVE_THROUGHPUT_OPTIMIZED, value: \"1\"}]}]}}"),
+    "Allow EnvoyFilters and use level `mtls` or `l7`, or turn the setting off.";
 
     NAMES_WITH_AUTOSCALER_V1: "RM045" Warning, "Nodes advertise names under autoscaler v1",
     Cluster("spec:\n  enableInTreeAutoscaling: true\n  headGroupSpec:\n    rayStartParams: {node-ip-address: $(hostname --fqdn)}"),
     "Use autoscaler v2, or remove `node-ip-address`.";
+
+    TRAINING_HANGS: "RM046" Warning, "A GPU or TPU group has no peer chains",
+    Unchained("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{resources: {limits: {nvidia.com/gpu: 8}}}]}}"),
+    "Allow EnvoyFilters. Work that stays on one node needs none.";
+
+    MAY_OUTGROW_CHAINS: "RM047" Warning, "A cluster may have more nodes than get peer chains",
+    Cluster("spec:\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 3000}"),
+    "Keep a cluster to 2,048 nodes, or use `l7` for work that needs no random port.";
 
     SERVICE_MISSES_PORTS: "RM050" Warning, "A hand-written Service misses some of Ray's ports",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: \"6380\", min-worker-port: \"10002\", max-worker-port: \"10101\"}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: by-hand}\nspec: {clusterIP: None, selector: {ray.io/cluster: example}, ports: [{port: 6380}]}"),
@@ -242,6 +266,10 @@ rules! {
     HEAD_PROXY_UNREACHABLE: "RM068" Warning, "KubeRay cannot check Serve on a RayService's head",
     Manifest("apiVersion: ray.io/v1\nkind: RayService\nmetadata: {name: example}\nspec: {rayClusterConfig: {headGroupSpec: {serviceType: NodePort}}}"),
     "Leave the head Service headless, or always have a worker.";
+
+    TOO_MANY_NODES: "RM069" Warning, "Some nodes have no peer chain",
+    Seen("A cluster grows past 2,048 nodes."),
+    "Scale the cluster down, or split it.";
 
     WEBHOOK_SILENT: "RM070" Error, "The webhook does not answer",
     Seen("raymesh is down, or its webhook configuration is missing or does not trust its certificate."),

@@ -7,7 +7,7 @@ use crate::istio::Membership;
 use crate::plan::{Maker, Member};
 use crate::ray::{Group, PortSet, WorkerPorts};
 
-/// A sidecar encrypts a call to a Pod only on a port that a headless Service declares.
+/// Without a peer chain, a sidecar encrypts a call to a Pod only on a port that a headless Service declares.
 pub fn undeclared_ports(running: &Running) -> Option<Finding> {
     let plan = running.plan;
     if plan.membership != Membership::Sidecar {
@@ -42,7 +42,11 @@ pub fn undeclared_ports(running: &Running) -> Option<Finding> {
     };
     // A Pod that raymesh did not admit has a finding of its own.
     let is_judged = |member: &Member| member.level.is_some() || plan.level() == Level::Off;
-    let pods = Pods::among(running.living, |member| is_judged(member) && missing(member).is_some())?;
+    let is_chained =
+        |member: &Member| plan.has_peer_chains() && !running.peers.left_out.contains(&member.name);
+    let pods = Pods::among(running.living, |member| {
+        is_judged(member) && !is_chained(member) && missing(member).is_some()
+    })?;
     let message = format!(
         "{pods} listen on {}, which no headless Service declares. Calls to them are plaintext, which STRICT refuses.",
         missing(pods.first()?)?
@@ -52,6 +56,7 @@ pub fn undeclared_ports(running: &Running) -> Option<Finding> {
             "Pin them and add them to your Service, or remove your set-up and let raymesh do it."
         }
         (Level::Off | Level::Plain, _) => "Let raymesh use level mtls or l7.",
+        _ if !running.peers.left_out.is_empty() => rules::TOO_MANY_NODES.fix,
         _ => {
             "Give each port flag a plain number, keep worker ranges within the budget, or leave those flags to raymesh."
         }

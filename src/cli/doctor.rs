@@ -112,7 +112,6 @@ async fn istio(client: &Client, namespace: &str) -> Option<Finding> {
 
 /// What each cluster's status should say, worked out here because the controller may be down.
 fn ray_clusters(world: &World, settings: &Arc<Settings>) -> Vec<Finding> {
-    let mesh = world.mesh_around(&settings.istio_namespace);
     let keys = world.keys(Kind::RayCluster);
     let clusters = keys.iter().filter_map(|key| world.cluster(&key.namespace, &key.name));
     let plans =
@@ -121,7 +120,8 @@ fn ray_clusters(world: &World, settings: &Arc<Settings>) -> Vec<Finding> {
         .filter(Plan::concerns_us)
         .flat_map(|plan| {
             let members = world.members(&plan.cluster);
-            let service = MeshService::of(&plan, &members);
+            let mesh = world.mesh_around(&plan);
+            let service = MeshService::of(&plan, &mesh, &members);
             let observed = Observed {
                 members: &members,
                 mesh: &mesh,

@@ -20,10 +20,12 @@ pub fn text(code: Option<&str>) -> anyhow::Result<String> {
 }
 
 fn section(rule: &Rule) -> String {
+    let cluster = |rest| {
+        format!("```yaml\napiVersion: ray.io/v1\nkind: RayCluster\nmetadata:\n  name: example\n{rest}\n```")
+    };
     let example = match rule.example {
-        Example::Cluster(rest) => format!(
-            "```yaml\napiVersion: ray.io/v1\nkind: RayCluster\nmetadata:\n  name: example\n{rest}\n```"
-        ),
+        Example::Cluster(rest) => cluster(rest),
+        Example::Unchained(rest) => format!("With `--envoy-filters=false`:\n\n{}", cluster(rest)),
         Example::Manifest(yaml) => format!("```yaml\n{yaml}\n```"),
         Example::Seen(story) => format!("Example: {story}"),
     };

@@ -76,11 +76,11 @@ pub fn run(options: Options) -> anyhow::Result<Outcome> {
 }
 
 fn owned_objects(webhook: &Webhook, plan: &Plan) -> Vec<Value> {
-    let mesh = webhook.source.world().mesh_around(&plan.settings.istio_namespace);
+    let mesh = webhook.source.world().mesh_around(plan);
     let status = json!({"level": plan.level(), "levelReason": plan.decision.reason.to_string()});
     let mut objects: Vec<Value> =
         plan.concerns_us().then(|| owned::raymesh(&plan.cluster, &status)).into_iter().collect();
-    if let Some(service) = MeshService::of(plan, &[]) {
+    if let Some(service) = MeshService::of(plan, &mesh, &[]) {
         objects.push(service.manifest());
         objects
             .extend(IstioObject::all(plan, &mesh, &service, &[]).iter().map(|object| object.manifest(plan)));

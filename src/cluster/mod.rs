@@ -4,6 +4,7 @@ mod config;
 mod kind;
 mod live;
 mod releases;
+mod routed;
 mod source;
 mod space;
 mod survey;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::Config;
 use super::kind::{Key, Kind, Object, StoredCluster, StoredMesh};
+use super::routed::{RoutedPorts, Routes};
 use super::space::{ByName, Space, itself_if, put};
 use crate::istio::{self, Policies};
-use crate::plan::{Facts, Member, Mesh, Roster, mesh_service_name};
+use crate::plan::{Facts, Member, Mesh, Plan, Roster, mesh_service_name};
 use crate::ray::manifest::Service;
 use crate::ray::{Operator, RayCluster, Version};
 
@@ -17,6 +18,7 @@ pub struct World {
     operators: BTreeMap<Key, Arc<Operator>>,
     /// Apart from the namespaces, because a policy in one can reach another.
     configs: BTreeMap<istio::Kind, BTreeMap<Key, Config>>,
+    routed: RoutedPorts,
     /// The kinds that the API server does not serve, or that raymesh may not read.
     unserved: BTreeSet<Kind>,
     pub kubernetes: Option<Version>,
@@ -30,8 +32,23 @@ impl World {
             (Kind::Operator, None) => self.set_operator(key, None),
             (_, Some(Object::Istio(kind, config))) => self.set_config(kind, key, Some(config)),
             (Kind::Istio(kind), None) => self.set_config(kind, key, None),
+            (Kind::Service, object) => {
+                let mut touched = self.set_routes(key, object.as_ref());
+                touched.extend(self.set_in_namespace(kind, key, object));
+                touched
+            }
             (_, object) => self.set_in_namespace(kind, key, object),
         }
+    }
+
+    fn set_routes(&mut self, key: &Key, object: Option<&Object>) -> Vec<Key> {
+        let routes = |service| Routes::of(&key.namespace, service);
+        let old = self.service(&key.namespace, &key.name).and_then(routes);
+        let new = if let Some(Object::Service(service)) = object { routes(service) } else { None };
+        let news = self.routed.replace(old, new);
+        let mut touched = self.every_cluster_if(!news.is_empty());
+        touched.retain(|cluster| news.iter().any(|routes| routes.reach(&cluster.namespace)));
+        touched
     }
 
     pub fn set_served(&mut self, kind: Kind, is_served: bool) -> Vec<Key> {
@@ -144,8 +161,9 @@ impl World {
         self.configs.get(&kind).into_iter().flatten()
     }
 
-    pub fn mesh_around(&self, root_namespace: &str) -> Mesh {
-        let mut policies = Policies { root_namespace: root_namespace.to_owned(), ..Policies::default() };
+    pub fn mesh_around(&self, plan: &Plan) -> Mesh {
+        let root_namespace = plan.settings.istio_namespace.clone();
+        let mut policies = Policies { root_namespace, ..Policies::default() };
         for (&kind, configs) in &self.configs {
             for config in configs.values().cloned() {
                 match config {
@@ -160,7 +178,11 @@ impl World {
                 }
             }
         }
-        Mesh { policies, operators: self.operators.values().cloned().collect() }
+        Mesh {
+            policies,
+            operators: self.operators.values().cloned().collect(),
+            routed_ports: self.routed.seen_from(&plan.cluster.meta.namespace),
+        }
     }
 
     pub fn clusters_affected_by(&self, service: &Service) -> Vec<Arc<RayCluster>> {
@@ -175,8 +197,10 @@ impl World {
     }
 
     pub fn facts(&self, cluster: &RayCluster) -> Facts {
+        let (kubernetes, lacks_envoy_filters) =
+            (self.kubernetes, !self.serves(Kind::Istio(istio::Kind::EnvoyFilter)));
         let Some(space) = self.namespaces.get(&cluster.meta.namespace) else {
-            return Facts { kubernetes: self.kubernetes, ..Facts::default() };
+            return Facts { kubernetes, lacks_envoy_filters, ..Facts::default() };
         };
         let name = cluster.meta.name.as_str();
         let shelf = |cluster| space.services_by_cluster.get(cluster).into_iter().flat_map(BTreeMap::values);
@@ -202,7 +226,8 @@ impl World {
                 .and_then(|owner| space.ray_services.get(owner))
                 .cloned()
                 .unwrap_or_default(),
-            kubernetes: self.kubernetes,
+            kubernetes,
+            lacks_envoy_filters,
         }
     }
 }

@@ -10,9 +10,14 @@ use parking_lot::Mutex;
 
 use super::reconcile::Outcome;
 use crate::cluster::Key;
+use crate::plan::MAX_PEERS;
 
 /// Also gives the cache time to show a write before it is compared again.
 const REST_PER_WRITE: Duration = Duration::from_millis(600);
+
+/// Each edit of the EnvoyFilter has etcd store, and istiod push, a chain for every Pod. This comes to
+/// 4 s for the largest cluster, well inside the 17 s that Ray gives a node.
+const REST_PER_POD: Duration = Duration::from_millis(2);
 
 /// A pass reads every Pod of the cluster, so even one that writes nothing is not free.
 const SHORTEST_REST: Duration = Duration::from_millis(100);
@@ -50,7 +55,8 @@ impl Pace {
 
     /// Returns when to try again, if the pass left anything undone.
     pub fn note(&self, key: &Key, outcome: &Outcome) -> Option<Duration> {
-        let rest = SHORTEST_REST.max(REST_PER_WRITE * outcome.writes);
+        let pods = u32::try_from(outcome.pods.min(MAX_PEERS)).ok().filter(|_| outcome.writes > 0);
+        let rest = SHORTEST_REST.max(REST_PER_WRITE * outcome.writes).max(REST_PER_POD * pods.unwrap_or(0));
         let mut records = self.records.lock();
         let before = records.get(key).map_or(0, |record| record.failures_in_a_row);
         let failures_in_a_row = if outcome.failed { before.saturating_add(1) } else { 0 };

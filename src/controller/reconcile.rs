@@ -9,6 +9,7 @@ use crate::owned::MeshService;
 #[derive(Default)]
 pub struct Outcome {
     pub writes: u32,
+    pub pods: usize,
     pub failed: bool,
     /// Whether KubeRay has yet to notice that the webhook is back.
     pub is_waiting: bool,
@@ -17,6 +18,7 @@ pub struct Outcome {
 pub async fn reconcile(controller: &Controller, key: &Key) -> Outcome {
     let mut outcome = Outcome::default();
     let Some(snapshot) = Snapshot::take(controller, key) else { return outcome };
+    outcome.pods = snapshot.members.len();
 
     // A first failure is most often a race with the cache, and not worth a word.
     let is_repeat = controller.pace.failed_last_time(key);
@@ -36,7 +38,7 @@ pub async fn reconcile(controller: &Controller, key: &Key) -> Outcome {
         })
     };
 
-    let service = MeshService::of(&snapshot.plan, &snapshot.members);
+    let service = MeshService::of(&snapshot.plan, &snapshot.around, &snapshot.members);
     match send(snapshot.object_writes(service.as_ref())).await {
         Some(_) if !is_repeat => {}
         failure => _ = send(snapshot.status_writes(service.as_ref(), failure.as_ref())).await,

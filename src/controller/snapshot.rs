@@ -27,11 +27,11 @@ impl Snapshot {
         let stored = world.cluster(&key.namespace, &key.name)?.clone();
         let (facts, members) = (world.facts(&stored.cluster), world.members(&stored.cluster));
         let mesh = world.mesh(&key.namespace, &key.name).cloned();
-        let around = world.mesh_around(&controller.settings.istio_namespace);
 
         // A Namespace that the cache lacks brings this cluster back when it arrives.
         let is_going = stored.cluster.meta.is_terminating() || facts.namespace.as_ref()?.is_terminating();
         let plan = Plan::new(stored.cluster, facts, &controller.settings);
+        let around = world.mesh_around(&plan);
         let [for_mesh, for_head] = plan.names.rule_names();
         let rules = [istio::Kind::DestinationRule, istio::Kind::VirtualService]
             .map(|kind| [(kind, for_mesh.clone()), (kind, for_head.clone())]);

@@ -18,6 +18,10 @@ pub const IDLE_TIMEOUT: &str = "ISTIO_META_IDLE_TIMEOUT";
 /// The proxy's variable that keeps it up after SIGTERM for as long as it has connections.
 pub const EXIT_WHEN_UNUSED: &str = "EXIT_ON_ZERO_ACTIVE_CONNECTIONS";
 
+/// The proxy's variable that marks it as a Ray worker's, and the key under which a patch matches that.
+pub const RAY_WORKER: &str = "ISTIO_META_RAYMESH_WORKER";
+pub const RAY_WORKER_KEY: &str = "RAYMESH_WORKER";
+
 /// Bash that waits until the proxy is ready, for two minutes at most. An image may lack curl.
 pub const AWAIT_READY: &str = r"until ((SECONDS > 120)) || (exec 3<>/dev/tcp/127.0.0.1/15021 &&
   printf 'GET /healthz/ready HTTP/1.1\r\nHost: localhost\r\n\r\n' >&3 &&

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::MeshService;
-use crate::api::{self, Level, Protocol};
+use super::{MeshService, envoy_filter};
+use crate::api::Protocol;
 use crate::istio::{Kind, OWN_NAMESPACE, Selected};
 use crate::plan::{Host, Member, Mesh, Plan, Venue};
-use crate::ray::{NodeKind, labels};
+use crate::ray::NodeKind;
 
 /// One of Istio's objects, as it should be.
 #[derive(Debug)]
@@ -36,11 +36,11 @@ impl IstioObject {
             let ports = routed_ports(plan, &host, service);
             if !ports.is_empty() && host.users_virtual_service.is_none() {
                 let address =
-                    head.and_then(|head| head.ip.as_deref()).filter(|_| plan.cluster.ray_service().is_some());
-                add(Kind::VirtualService, virtual_service(&host, &ports, address));
+                    head.and_then(|head| head.ip()).filter(|_| plan.cluster.ray_service().is_some());
+                add(Kind::VirtualService, virtual_service(&host, &ports, address.as_deref()));
             }
         }
-        objects.extend(envoy_filter(plan, mesh).map(|spec| Self {
+        objects.extend(envoy_filter::spec(plan, service, members).map(|spec| Self {
             kind: Kind::EnvoyFilter,
             name: plan.names.service.clone(),
             spec,
@@ -117,36 +117,4 @@ fn virtual_service(host: &Host, ports: &[u16], address: Option<&str>) -> Value {
         Some(address) => json!({"hosts": [host.fqdn, address], "http": routes}),
         None => json!({"hosts": [host.fqdn], "exportTo": [OWN_NAMESPACE], "http": routes}),
     }
-}
-
-/// In Istio's root namespace an EnvoyFilter would reach Pods of every namespace.
-fn envoy_filter(plan: &Plan, mesh: &Mesh) -> Option<Value> {
-    let is_allowed =
-        plan.settings.envoy_filters && plan.cluster.meta.namespace != mesh.policies.root_namespace;
-    (plan.has_istio_objects() && is_allowed && plan.level() == Level::L7).then(|| {
-        json!({
-            "workloadSelector": {"labels": {labels::CLUSTER: plan.cluster.meta.name, api::labels::NODE: "true"}},
-            "configPatches": [unlimited_streams()],
-        })
-    })
-}
-
-/// Ray holds a call open for each pending task of an actor. At Envoy's 1,024 streams a connection,
-/// the call that would release the others never arrives.
-fn unlimited_streams() -> Value {
-    const FILTER: &str = "envoy.filters.network.http_connection_manager";
-    json!({
-        "applyTo": "NETWORK_FILTER",
-        "match": {"context": "SIDECAR_OUTBOUND", "listener": {"filterChain": {"filter": {"name": FILTER}}}},
-        "patch": {
-            "operation": "MERGE",
-            "value": {
-                "name": FILTER,
-                "typed_config": {
-                    "@type": "type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager",
-                    "http2_protocol_options": {"max_concurrent_streams": i32::MAX},
-                },
-            },
-        },
-    })
 }

@@ -2,7 +2,10 @@
 
 #![expect(clippy::indexing_slicing, reason = "a JSON object takes any key")]
 
+mod coverage;
+mod envoy_filter;
 mod istio;
+mod ports;
 mod service;
 mod status;
 

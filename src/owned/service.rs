@@ -5,24 +5,28 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::ports::Listing;
 use crate::api::{self, Choice, Level, Protocol};
 use crate::istio::{EXPORT_TO, OWN_NAMESPACE};
 use crate::patch::Ops;
-use crate::plan::{Member, Plan, Venue};
+use crate::plan::{Member, Mesh, Plan};
 use crate::ray::manifest::{Map, Service, ServicePort};
-use crate::ray::{Listeners, PortSet, labels};
+use crate::ray::{PortSet, labels};
 
 #[derive(Debug)]
 pub struct MeshService<'a> {
     plan: &'a Plan,
     pub ports: BTreeMap<u16, Protocol>,
+    /// See [`Listing::shadowed`].
+    pub shadowed: PortSet,
 }
 
 impl<'a> MeshService<'a> {
     /// `None` at `off`.
-    pub fn of(plan: &'a Plan, members: &[Arc<Member>]) -> Option<Self> {
-        let ports = if plan.level().pins_ports() { ports(plan, members) } else { BTreeMap::new() };
-        (plan.level() != Level::Off).then_some(Self { plan, ports })
+    pub fn of(plan: &'a Plan, mesh: &Mesh, members: &[Arc<Member>]) -> Option<Self> {
+        let Listing { ports, shadowed } =
+            if plan.level().pins_ports() { Listing::of(plan, mesh, members) } else { Listing::default() };
+        (plan.level() != Level::Off).then_some(Self { plan, ports, shadowed })
     }
 
     pub fn manifest(&self) -> Value {
@@ -98,38 +102,4 @@ fn port_name(number: u16, protocol: Protocol) -> String {
 
 fn app_protocol(protocol: Protocol) -> Option<&'static str> {
     (protocol != Protocol::Auto).then(|| protocol.word())
-}
-
-/// Every planned port, and every port of a Pod that was admitted under an earlier plan.
-fn ports(plan: &Plan, members: &[Arc<Member>]) -> BTreeMap<u16, Protocol> {
-    let mut live: Vec<&Listeners> = Vec::new();
-    for member in members.iter().filter(|member| member.level.is_some() && !member.is_finished) {
-        if !live.contains(&&member.listeners) {
-            live.push(&member.listeners);
-        }
-    }
-    let all = || plan.ports.groups.iter().map(|group| &group.listeners).chain(live.iter().copied());
-    let serve = plan.ports.groups.iter().flat_map(|group| &group.serve);
-    let fixed = all().flat_map(|listeners| &listeners.fixed).chain(serve).map(|&(_, port)| port);
-    let fixed: PortSet = fixed.chain(plan.wishes.protocols.keys().copied()).collect();
-    let workers: PortSet =
-        all().filter_map(|listeners| listeners.workers.given()).flat_map(PortSet::runs).collect();
-
-    // One TCP port would cost every sidecar a listener for every Pod, and a push whenever one comes or goes.
-    let covered = plan.headless_head_ports().filter(|_| plan.level() == Level::L7).unwrap_or_default();
-    let is_on_a_worker = |port| plan.ports.groups.iter().skip(1).any(|group| group.has(port));
-    let is_head_only = |port| plan.roles_of(port).next().is_some() && !is_on_a_worker(port);
-
-    // Fixed ports first, so that a range beyond the budget costs only its own tail.
-    let numbers = fixed.iter().chain(workers.iter().filter(|&port| !fixed.contains(port)));
-    numbers
-        .filter_map(|port| {
-            let live_roles = live.iter().flat_map(|listeners| listeners.roles_of(port));
-            Some((port, plan.protocol(port, Venue::Mesh, live_roles)?))
-        })
-        .filter(|&(port, protocol)| {
-            !(protocol == Protocol::Tcp && covered.contains(port) && is_head_only(port))
-        })
-        .take(plan.ports.budget)
-        .collect()
 }

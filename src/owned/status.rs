@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::MeshService;
+use super::{MeshService, coverage};
 use crate::api::{Condition, Finding, Head, Level, NameStyle, NodeCounts, Severity, Status};
 use crate::checks::{self, Rule, Running};
 use crate::plan::{Member, Mesh, Plan};
@@ -38,8 +38,14 @@ pub fn status(plan: &Plan, observed: &Observed) -> Status {
     };
 
     let ports = observed.service.iter().flat_map(|service| service.ports.keys().copied()).collect();
-    let all =
-        checks::live(&Running { plan, mesh: observed.mesh, living: &living, mesh_service_ports: &ports });
+    let peers = plan.peers(observed.members);
+    let all = checks::live(&Running {
+        plan,
+        mesh: observed.mesh,
+        living: &living,
+        peers: &peers,
+        mesh_service_ports: &ports,
+    });
     let mut findings = checks::without_ignored(
         all.clone(),
         [&plan.cluster.meta].into_iter().chain(plan.facts.namespace.as_deref()),
@@ -51,7 +57,20 @@ pub fn status(plan: &Plan, observed: &Observed) -> Status {
     let blocker = all.iter().find_map(|finding| {
         Some((by_rule(finding).or(is_heeded_error(finding).then_some("Invalid"))?, finding))
     });
-    let conditions = vec![ready(plan, head, blocker, observed)];
+    let previous = |type_| observed.previous.and_then(|status| status.condition(type_));
+    let (ready_type, covered_type) = (Condition::READY, Condition::UNPINNED_PORTS_COVERED);
+    let conditions = vec![
+        ready(plan, head, blocker, observed).into_condition(
+            ready_type,
+            previous(ready_type).or(observed.previous_on_cluster),
+            observed.now,
+        ),
+        coverage::state(plan, observed, &all).into_condition(
+            covered_type,
+            previous(covered_type),
+            observed.now,
+        ),
+    ];
     findings.truncate(MAX_FINDINGS);
     Status {
         level: plan.level(),
@@ -68,7 +87,7 @@ pub fn status(plan: &Plan, observed: &Observed) -> Status {
 }
 
 fn head_addresses(plan: &Plan, head: Option<&Member>) -> Head {
-    let pod_ip = head.and_then(|head| head.ip.clone());
+    let pod_ip = head.and_then(Member::ip);
     let service_ip = plan.facts.service_named(&plan.cluster.head_service_name()).and_then(|service| {
         if service.is_headless() {
             pod_ip.clone()
@@ -78,7 +97,7 @@ fn head_addresses(plan: &Plan, head: Option<&Member>) -> Head {
     });
     let fqdn = head.filter(|head| head.level.is_some()).and_then(|head| match &head.hostname {
         Some(hostname) => plan.names.fqdn(hostname, &plan.names.service),
-        None if plan.wishes.names == NameStyle::DashedIp => plan.names.dashed_ip_fqdn(head.ip.as_ref()?),
+        None if plan.wishes.names == NameStyle::DashedIp => plan.names.dashed_ip_fqdn(&head.ip()?),
         None => None,
     });
     Head { pod_ip, service_ip, fqdn }
@@ -87,35 +106,25 @@ fn head_addresses(plan: &Plan, head: Option<&Member>) -> Head {
 fn ready(
     plan: &Plan,
     head: Option<&Member>,
-    blocker: Option<(&str, &Finding)>,
+    blocker: Option<(&'static str, &Finding)>,
     observed: &Observed,
-) -> Condition {
-    let (is_ready, reason, message) = match (&observed.write_failure, blocker, head) {
-        (Some(failure), _, _) => (false, "WriteFailed", failure.clone()),
-        (_, Some((reason, finding)), _) => {
-            (false, reason, format!("{}: {} {}", finding.code, finding.message, finding.fix))
-        }
-        (_, _, None) if plan.cluster.is_suspended => {
-            (false, SUSPENDED, "The cluster is suspended.".to_owned())
-        }
-        (_, _, None) => (false, NO_HEAD, "The cluster has no head Pod yet.".to_owned()),
+) -> State {
+    match (&observed.write_failure, blocker, head) {
+        (Some(failure), _, _) => State::no("WriteFailed", failure),
+        (_, Some((reason, finding)), _) => State::of_finding(reason, finding),
+        (_, _, None) if plan.cluster.is_suspended => State::no(SUSPENDED, "The cluster is suspended."),
+        (_, _, None) => State::no(NO_HEAD, "The cluster has no head Pod yet."),
         (_, _, Some(head)) if !head.is_ready => {
-            (false, HEAD_NOT_READY, format!("Pod {} is not ready.", head.name))
+            State::no(HEAD_NOT_READY, format!("Pod {} is not ready.", head.name))
         }
         _ if plan.level() == Level::Off => {
-            (true, "Unmanaged", format!("raymesh changes nothing: {}.", plan.decision.reason))
+            State::yes("Unmanaged", format!("raymesh changes nothing: {}.", plan.decision.reason))
         }
-        _ => (true, "InPlace", format!("Names, ports and protocols are in place at level {}.", plan.level())),
-    };
-    let previous = observed.previous.and_then(|status| status.condition(Condition::READY));
-    condition(
-        Condition::READY,
-        is_ready,
-        reason,
-        message,
-        previous.or(observed.previous_on_cluster),
-        observed.now,
-    )
+        _ => State::yes(
+            "InPlace",
+            format!("Names, ports and protocols are in place at level {}.", plan.level()),
+        ),
+    }
 }
 
 /// False for the states that every cluster passes through, which deserve no Event.
@@ -123,22 +132,36 @@ pub fn is_noteworthy(ready: &Condition) -> bool {
     ![SUSPENDED, NO_HEAD, HEAD_NOT_READY].contains(&ready.reason.as_str())
 }
 
-fn condition(
-    type_: &str,
+/// A condition without its history.
+pub(super) struct State {
     is_true: bool,
-    reason: &str,
+    reason: &'static str,
     message: String,
-    previous: Option<&Condition>,
-    now: &str,
-) -> Condition {
-    let since = previous
-        .filter(|previous| previous.is_true() == is_true)
-        .map(|previous| previous.last_transition_time.as_str());
-    Condition {
-        type_: type_.to_owned(),
-        status: if is_true { "True" } else { "False" }.to_owned(),
-        reason: reason.to_owned(),
-        message,
-        last_transition_time: since.unwrap_or(now).to_owned(),
+}
+
+impl State {
+    pub fn yes(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { is_true: true, reason, message: message.into() }
+    }
+
+    pub fn no(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { is_true: false, reason, message: message.into() }
+    }
+
+    pub fn of_finding(reason: &'static str, finding: &Finding) -> Self {
+        Self::no(reason, format!("{}: {} {}", finding.code, finding.message, finding.fix))
+    }
+
+    fn into_condition(self, type_: &str, previous: Option<&Condition>, now: &str) -> Condition {
+        let since = previous
+            .filter(|previous| previous.is_true() == self.is_true)
+            .map(|previous| previous.last_transition_time.as_str());
+        Condition {
+            type_: type_.to_owned(),
+            status: if self.is_true { "True" } else { "False" }.to_owned(),
+            reason: self.reason.to_owned(),
+            message: self.message,
+            last_transition_time: since.unwrap_or(now).to_owned(),
+        }
     }
 }

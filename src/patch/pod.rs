@@ -92,7 +92,7 @@ impl<'a> Arrival<'a> {
 
         // In this order, because each of the later steps moves init containers.
         let has_sidecar = plan.facts.membership(&plan.cluster, &self.node) == Membership::Sidecar;
-        sidecar::keep_connections(&mut ops, self.pod);
+        sidecar::configure(&mut ops, self.pod, self.place.kind);
         if has_sidecar || !matches!(Proxy::of(self.pod), Proxy::Absent) {
             sidecar::start_after_proxy(&mut ops, self.pod, plan.has_native_sidecars(), &mut command);
         }

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::Ops;
 use crate::istio::{PROXY_CONTAINER, sidecar};
-use crate::ray::StartCommand;
 use crate::ray::manifest::{Container, Pod};
+use crate::ray::{NodeKind, StartCommand};
 
 /// KubeRay's init container on workers, which loops until the GCS answers.
 const GCS_WAIT: &str = "wait-gcs-ready";
@@ -46,22 +46,23 @@ pub fn native_annotation(pod: &Pod, cluster_has_native: bool) -> Option<&str> {
 }
 
 /// Ray holds connections that are silent for a whole epoch, and drains for longer than the five
-/// seconds that a classic sidecar lasts.
-pub fn keep_connections(ops: &mut Ops, pod: &Pod) {
-    let (list, index, proxy, settings): (_, _, _, &[_]) = match Proxy::of(pod) {
+/// seconds that a classic sidecar lasts. The EnvoyFilter has to tell a worker from the head.
+pub fn configure(ops: &mut Ops, pod: &Pod, kind: NodeKind) {
+    let (list, index, proxy, outlasts_ray) = match Proxy::of(pod) {
         Proxy::Absent => return,
-        Proxy::Native(index, proxy) => ("initContainers", index, proxy, &[(sidecar::IDLE_TIMEOUT, "0s")]),
-        Proxy::Classic(index, proxy) => (
-            "containers",
-            index,
-            proxy,
-            &[(sidecar::IDLE_TIMEOUT, "0s"), (sidecar::EXIT_WHEN_UNUSED, "true")],
-        ),
+        Proxy::Native(index, proxy) => ("initContainers", index, proxy, true),
+        Proxy::Classic(index, proxy) => ("containers", index, proxy, false),
     };
+    let settings = [
+        Some((sidecar::IDLE_TIMEOUT, "0s")),
+        (!outlasts_ray).then_some((sidecar::EXIT_WHEN_UNUSED, "true")),
+        (kind == NodeKind::Worker).then_some((sidecar::RAY_WORKER, "true")),
+    ];
     // What the Pod itself says is the user's. Any other value is a default for the whole mesh.
     let own_settings = pod.metadata.annotation(sidecar::PROXY_CONFIG).unwrap_or_default();
     let wanted = settings
         .iter()
+        .flatten()
         .filter(|(name, value)| !own_settings.contains(name) && proxy.env_literal(name) != Some(value));
     let variable = |(name, value): &(&str, &str)| json!({"name": name, "value": value});
     let env = ["spec", list, &index.to_string(), "env"];

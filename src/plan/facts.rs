@@ -19,6 +19,8 @@ pub struct Facts {
     pub serve: Arc<ServeSettings>,
     /// `None` is a current one.
     pub kubernetes: Option<Version>,
+    /// Whether the API server does not serve them, or raymesh may not read them.
+    pub lacks_envoy_filters: bool,
 }
 
 impl Facts {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Facts, Maker, Names};
+use super::{Facts, LISTENER_BUDGET, Maker, Names};
 use crate::api::{Level, labels};
 use crate::istio::Membership;
 use crate::ray::{Address, Autoscaler, Flag, Group, RayCluster};
@@ -28,6 +28,8 @@ pub enum Reason {
     OwnAddress,
     OwnService(String),
     Obstacle(Obstacle),
+    /// The obstacle rules out `l7`, and the listener budget `mtls`.
+    TooManyListeners(Obstacle),
     Sidecars,
 }
 
@@ -50,6 +52,7 @@ impl Decision {
         asked: Option<Level>,
         membership: Membership,
         names: &Names,
+        is_mtls_too_costly: impl FnOnce() -> bool,
     ) -> Self {
         let obstacle = Obstacle::find(cluster, names);
         // Scaling up can bring a shared hostname about, and scaling is never refused.
@@ -58,7 +61,12 @@ impl Decision {
         let granted = asked.filter(|_| refusal.is_none());
         let (preferred, why_preferred) = match granted {
             Some(level) => (level, Reason::Asked),
-            None => automatic(cluster, facts, membership, obstacle),
+            None => match automatic(cluster, facts, membership, obstacle) {
+                (Level::Mtls, Reason::Obstacle(obstacle)) if is_mtls_too_costly() => {
+                    (Level::Off, Reason::TooManyListeners(obstacle))
+                }
+                choice => choice,
+            },
         };
         let waits_for_adoption =
             facts.census.has_unadmitted_head && granted.is_none() && preferred != Level::Off;
@@ -169,6 +177,10 @@ impl fmt::Display for Reason {
             Self::OwnAddress => f.write_str("it is set up by hand: node-ip-address is a name"),
             Self::OwnService(name) => write!(f, "it is set up by hand: Service {name} declares its ports"),
             Self::Obstacle(obstacle) => obstacle.fmt(f),
+            Self::TooManyListeners(obstacle) => write!(
+                f,
+                "{obstacle}, and without an EnvoyFilter mtls would give each sidecar over {LISTENER_BUDGET} listeners"
+            ),
             Self::Sidecars => f.write_str("the Pods get Istio sidecars"),
         }
     }

@@ -6,6 +6,7 @@ mod dns_label;
 mod facts;
 mod level;
 mod names;
+mod peers;
 mod ports;
 mod protocols;
 mod roster;
@@ -17,7 +18,8 @@ use std::sync::Arc;
 pub use facts::{Facts, Maker};
 pub use level::{Decision, Reason};
 pub use names::{Names, Naming, Sequence, mesh_service_name};
-pub use ports::{GroupPorts, Ports};
+pub use peers::{MAX_PEERS, NoEnvoyFilter, Peers};
+pub use ports::{GroupPorts, LISTENER_BUDGET, Ports};
 pub use protocols::Venue;
 pub use roster::{Census, Member, Roster};
 pub use settings::{ClusterDomain, NativeSidecars, Settings};
@@ -35,6 +37,7 @@ pub struct Plan {
     pub wishes: Wishes,
     /// The head's, since a cluster whose head is outside the mesh gains nothing from raymesh.
     pub membership: Membership,
+    pub no_envoy_filter: Option<NoEnvoyFilter>,
     pub decision: Decision,
     pub ports: Ports,
     pub names: Names,
@@ -46,9 +49,18 @@ impl Plan {
             Wishes::read(&cluster.meta.annotations, facts.namespace.as_ref().map(|meta| &meta.annotations));
         let membership = facts.membership(&cluster, &cluster.head.node);
         let names = Names::new(&cluster, wishes.names, &settings.cluster_domain);
-        let decision = Decision::make(&cluster, &facts, wishes.level, membership, &names);
-        let ports = Ports::plan(&cluster, &facts, &wishes, decision.level);
-        Self { cluster, facts, settings: Arc::clone(settings), wishes, membership, decision, ports, names }
+        let no_envoy_filter = NoEnvoyFilter::find(&cluster, &facts, settings);
+        let may_chain = membership == Membership::Sidecar && no_envoy_filter.is_none();
+        let ports_at = |level| Ports::plan(&cluster, &facts, &wishes, level, may_chain);
+        // A CRD that is missing may only be late, and a level should not hang on that.
+        let is_mtls_too_costly = || {
+            matches!(no_envoy_filter, Some(NoEnvoyFilter::TurnedOff | NoEnvoyFilter::RootNamespace))
+                && ports_at(Level::Mtls).listeners_for(cluster.max_pods()) > LISTENER_BUDGET
+        };
+        let decision = Decision::make(&cluster, &facts, wishes.level, membership, &names, is_mtls_too_costly);
+        let ports = ports_at(decision.level);
+        let settings = Arc::clone(settings);
+        Self { cluster, facts, settings, wishes, membership, no_envoy_filter, decision, ports, names }
     }
 
     pub fn level(&self) -> Level {

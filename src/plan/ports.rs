@@ -22,8 +22,15 @@ const PREFERRED: [(Role, u16); 6] = [
 /// Where a port goes whose preferred number is taken. Starting past the others keeps them in place.
 const SPARE: RangeInclusive<u16> = 6385..=22999;
 
-/// From Ray's own first worker port, to just below the ports of Ray Client's servers.
-const WORKER_SPACE: RangeInclusive<u16> = 10002..=22999;
+/// Just below the ports of Ray Client's servers.
+const LAST_WORKER: u16 = 22999;
+
+/// Where a range starts that peer chains carry: past Istio's ports, and so past the worker ports of
+/// any `l7` cluster in the namespace, whose listeners would take the calls from the chains.
+const FIRST_CHAINED_WORKER: u16 = 15091;
+
+/// For a range of which the user gave one end, where no Service lists it. Ray's own is twice that.
+const AMPLE_WORKERS: usize = 5000;
 
 /// Ray wants a range's maximum above its minimum.
 const FEWEST_WORKERS: usize = 2;
@@ -34,6 +41,9 @@ const USUAL_WORKERS: usize = 100;
 /// Every sidecar in the namespace holds config for each port of the mesh Service.
 const BUDGET: usize = 1024;
 
+/// A sidecar with half as many takes 180 MiB, and seven seconds of CPU to start.
+pub const LISTENER_BUDGET: usize = 10_000;
+
 /// Before this, a Service with more than [`OLD_BUDGET`] ports gets no EndpointSlice and no DNS.
 const MANY_PORTS_SINCE: Version = Version::new(1, 21);
 const OLD_BUDGET: usize = 100;
@@ -41,6 +51,8 @@ const OLD_BUDGET: usize = 100;
 #[derive(Debug)]
 pub struct Ports {
     level: Level,
+    /// Whether the mesh Service lists the worker ports. At `mtls`, peer chains spare it that.
+    pub lists_workers: bool,
     /// The most ports that the mesh Service may list.
     pub budget: usize,
     /// One entry for each of [`RayCluster::groups`].
@@ -77,7 +89,13 @@ impl GroupPorts {
 }
 
 impl Ports {
-    pub(super) fn plan(cluster: &RayCluster, facts: &Facts, wishes: &Wishes, level: Level) -> Self {
+    pub(super) fn plan(
+        cluster: &RayCluster,
+        facts: &Facts,
+        wishes: &Wishes,
+        level: Level,
+        may_chain: bool,
+    ) -> Self {
         let mut groups: Vec<GroupPorts> = cluster
             .groups()
             .map(|Group { node, .. }| GroupPorts {
@@ -117,6 +135,7 @@ impl Ports {
         };
         let mut ports = Self {
             level,
+            lists_workers: level == Level::L7 || (level == Level::Mtls && !may_chain),
             budget,
             groups: Vec::new(),
             asked_workers: wishes.worker_ports.map(|count| count.get().into()),
@@ -127,7 +146,8 @@ impl Ports {
             users_workers,
         };
         let largest = cluster.groups().filter_map(|group| ports.worker_count(group.node.cpus)).max();
-        ports.shared_workers = place_workers(&ports.fixed, largest).map(PortSet::from).unwrap_or_default();
+        ports.shared_workers =
+            ports.place_workers(&ports.fixed, largest).map(PortSet::from).unwrap_or_default();
         for (planned, group) in groups.iter_mut().zip(cluster.groups()) {
             let flags = ports.flags_for(&group.node, group.node.cpus).then(&group.node.flags);
             planned.listeners = Listeners::of(&group.node, &flags);
@@ -137,11 +157,17 @@ impl Ports {
         ports
     }
 
-    /// Every port of Ray's, in any group.
+    /// The ports of Ray's that the mesh Service has to list, from any group.
     pub fn listed(&self) -> PortSet {
         let serve: PortSet =
             self.groups.iter().flat_map(|group| &group.serve).map(|&(_, port)| port).collect();
-        self.groups.iter().fold(serve, |all, group| all.union(&group.listeners.ports()))
+        let ports = if self.lists_workers { Listeners::ports } else { Listeners::fixed_ports };
+        self.groups.iter().fold(serve, |all, group| all.union(&ports(&group.listeners)))
+    }
+
+    /// At `mtls`, every sidecar in the namespace has one for each listed port of each Pod.
+    pub fn listeners_for(&self, pods: usize) -> usize {
+        pods.saturating_mul(self.listed().len().min(self.budget))
     }
 
     /// The port flags that `node` lacks. A Pod may have containers that its template has not, and
@@ -197,7 +223,7 @@ impl Ports {
 
     /// `None` is as many as there is room for, which costs nothing where no Service lists them.
     fn worker_count(&self, cpus: u32) -> Option<usize> {
-        if !self.level.pins_ports() {
+        if !self.lists_workers {
             return self.asked_workers;
         }
         Some(
@@ -222,7 +248,7 @@ impl Ports {
             (true, false) => {
                 let min = given.port(Flag::MinWorkerPort)?;
                 let gap = taken.gaps(min.checked_add(1)?..=u16::MAX).next()?;
-                start_of(&(min..=*gap.end()), count)
+                start_of(&(min..=*gap.end()), count.or(Some(AMPLE_WORKERS)))
             }
             (false, true) => {
                 let max = given.port(Flag::MaxWorkerPort)?;
@@ -234,10 +260,20 @@ impl Ports {
                 let shared = self.shared_workers.runs().next().map(|shared| start_of(&shared, count));
                 let is_free =
                     |range: &RangeInclusive<u16>| taken.gaps(range.clone()).next().as_ref() == Some(range);
-                shared.filter(is_free).or_else(|| place_workers(taken, count))?
+                shared.filter(is_free).or_else(|| self.place_workers(taken, count))?
             }
         };
         Some(range)
+    }
+
+    /// The first place with room for `count` ports, or else the widest within Ray's own range.
+    fn place_workers(&self, taken: &PortSet, count: Option<usize>) -> Option<RangeInclusive<u16>> {
+        let is_chained = self.level == Level::Mtls && !self.lists_workers;
+        let first = if is_chained { FIRST_CHAINED_WORKER } else { *WorkerPorts::DEFAULT.start() };
+        let fits = |gap: &RangeInclusive<u16>| count.is_some_and(|count| gap.len() >= count);
+        let widest = || taken.gaps(first..=*WorkerPorts::DEFAULT.end()).max_by_key(ExactSizeIterator::len);
+        let gap = taken.gaps(first..=LAST_WORKER).find(fits).or_else(widest)?;
+        (gap.len() >= FEWEST_WORKERS).then(|| start_of(&gap, count))
     }
 }
 
@@ -259,15 +295,6 @@ fn is_only_used_as(role: Role, port: u16, cluster: &RayCluster, groups: &[GroupP
 
 fn first_free(taken: &PortSet) -> Option<u16> {
     taken.gaps(SPARE).next().map(|gap| *gap.start())
-}
-
-/// The first place with room for `count` ports, or else the widest.
-fn place_workers(taken: &PortSet, count: Option<usize>) -> Option<RangeInclusive<u16>> {
-    let fits = |gap: &RangeInclusive<u16>| count.is_some_and(|count| gap.len() >= count);
-    let widest = || taken.gaps(WorkerPorts::DEFAULT).max_by_key(ExactSizeIterator::len);
-    let gap =
-        taken.gaps(WORKER_SPACE).find(fits).or_else(widest).filter(|gap| gap.len() >= FEWEST_WORKERS)?;
-    Some(start_of(&gap, count))
 }
 
 fn start_of(range: &RangeInclusive<u16>, count: Option<usize>) -> RangeInclusive<u16> {

@@ -1,6 +1,7 @@
 //! The Pods that one RayCluster has now.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use crate::api::{Choice, Level, labels};
@@ -21,7 +22,10 @@ pub struct Member {
     /// `None` if raymesh did not admit it.
     pub level: Option<Level>,
     pub listeners: Listeners,
-    pub ip: Option<String>,
+    /// The primary one first.
+    pub addresses: Vec<IpAddr>,
+    /// In RFC 3339, which sorts by time.
+    pub created: Option<String>,
     pub has_sidecar: bool,
     pub is_ready: bool,
     pub is_terminating: bool,
@@ -43,12 +47,17 @@ impl Member {
             level: pod.metadata.label(labels::LEVEL).and_then(Level::from_word),
             listeners: Listeners::of(&node, &node.flags),
             hostname: node.hostname.filter(|_| is_under_our_service),
-            ip: Some(pod.status.pod_ip.clone()).filter(|ip| !ip.is_empty()),
+            addresses: pod.addresses(),
+            created: pod.metadata.creation_timestamp.clone(),
             has_sidecar: pod.all_containers().any(|container| container.name == PROXY_CONTAINER),
             is_ready: pod.is_ready(),
             is_terminating: pod.metadata.is_terminating(),
             is_finished: pod.is_finished(),
         })
+    }
+
+    pub fn ip(&self) -> Option<String> {
+        self.addresses.first().map(IpAddr::to_string)
     }
 
     /// Whether it is neither gone nor going.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Plan;
 use crate::istio::{HostRule, Identity, Membership, MtlsMode, Policies};
-use crate::ray::Operator;
+use crate::ray::{Operator, PortSet, Role};
 
 /// The facts that the controller and the checks need, and admission does not.
 #[derive(Clone, Debug, Default)]
@@ -12,6 +12,8 @@ pub struct Mesh {
     pub policies: Policies,
     /// The Pods of KubeRay's operator, where they can be found.
     pub operators: Vec<Arc<Operator>>,
+    /// The ports on which some Service makes the namespace's sidecars route HTTP, whatever the address.
+    pub routed_ports: PortSet,
 }
 
 /// One of the cluster's headless Services, which sidecars reach by the address that was dialled.
@@ -54,6 +56,14 @@ impl Plan {
             .chain(head)
             .filter(|_| self.has_istio_objects())
             .collect()
+    }
+
+    /// Whether every node refuses plaintext, on the port that all nodes have.
+    pub fn is_strict(&self, mesh: &Mesh) -> bool {
+        self.cluster.groups().zip(&self.ports.groups).all(|(group, ports)| {
+            let port = ports.listeners.port(Role::NodeManager).unwrap_or_default();
+            mesh.policies.mtls(&self.cluster.meta.namespace, &group.node.labels, port).0 == MtlsMode::Strict
+        })
     }
 
     /// The policy, if any, under which a node would not take mTLS on one of its ports.

@@ -113,6 +113,12 @@ impl RayCluster {
         std::iter::once(&self.head).chain(&self.workers)
     }
 
+    /// The most Pods that it may have without an edit by the user.
+    pub fn max_pods(&self) -> usize {
+        let counts = self.groups().map(|group| usize::try_from(group.max_pods()).unwrap_or(usize::MAX));
+        counts.fold(0, usize::saturating_add)
+    }
+
     pub fn group(&self, kind: NodeKind, name: &str) -> Option<&Group> {
         match kind {
             NodeKind::Head => Some(&self.head),
@@ -234,9 +240,14 @@ fn add_labels(pod: &mut Pod, kind: NodeKind, group: &str, cluster: &str) {
 /// KubeRay's `ray start`, as far as the flags that we read. Like KubeRay, it quotes nothing.
 fn generated_command(group: &GroupSpec) -> String {
     let mut command = "ray start --metrics-export-port=8080".to_owned();
-    let cpus = group.resources.iter().filter(|(name, _)| name.eq_ignore_ascii_case("cpu"));
+    let counts =
+        group.resources.iter().filter_map(|(name, count)| match name.to_ascii_lowercase().as_str() {
+            "cpu" => Some((Flag::NumCpus.name(), count)),
+            "gpu" => Some((Flag::NumGpus.name(), count)),
+            _ => None,
+        });
     let params = group.ray_start_params.iter().map(|(name, value)| (name.as_str(), value));
-    for (name, value) in params.chain(cpus.map(|(_, count)| ("num-cpus", count))) {
+    for (name, value) in params.chain(counts) {
         let value = value.to_string();
         if Flag::named(name).is_some() && !value.eq_ignore_ascii_case("false") {
             _ = write!(command, " --{name}={value}");

@@ -8,6 +8,7 @@ use super::manifest::Container;
 pub enum Flag {
     NodeIpAddress,
     NumCpus,
+    NumGpus,
     Port,
     GcsServerPort,
     NodeManagerPort,
@@ -25,9 +26,10 @@ pub enum Flag {
 }
 
 impl Flag {
-    const ALL: [Self; 16] = [
+    const ALL: [Self; 17] = [
         Self::NodeIpAddress,
         Self::NumCpus,
+        Self::NumGpus,
         Self::Port,
         Self::GcsServerPort,
         Self::NodeManagerPort,
@@ -49,6 +51,7 @@ impl Flag {
         match self {
             Self::NodeIpAddress => "node-ip-address",
             Self::NumCpus => "num-cpus",
+            Self::NumGpus => "num-gpus",
             Self::Port => "port",
             Self::GcsServerPort => "gcs-server-port",
             Self::NodeManagerPort => "node-manager-port",
@@ -67,7 +70,7 @@ impl Flag {
     }
 
     pub fn is_about_ports(self) -> bool {
-        !matches!(self, Self::NodeIpAddress | Self::NumCpus)
+        !matches!(self, Self::NodeIpAddress | Self::NumCpus | Self::NumGpus)
     }
 
     /// Whether this sets one port, and may be given to a worker. The head's flags abort a worker.

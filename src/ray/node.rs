@@ -2,7 +2,7 @@
 
 use super::flags::variable_name;
 use super::manifest::{Container, EnvVar, Map, Pod, ServicePort};
-use super::{Flag, Flags, Form, Launch, RayVersion, Role, StartCommand, labels};
+use super::{Flag, Flags, Form, Launch, RayVersion, Role, StartCommand, labels, serve};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeKind {
@@ -65,12 +65,8 @@ pub struct RunAs {
     pub is_containers: bool,
 }
 
-const RANDOM_PORTS_SWITCHES: [&str; 4] = [
-    "RAY_SERVE_THROUGHPUT_OPTIMIZED",
-    "RAY_SERVE_USE_GRPC_BY_DEFAULT",
-    "RAY_SERVE_PROXY_USE_GRPC",
-    "RAY_SERVE_ENABLE_HA_PROXY",
-];
+/// Parts of the names under which device plugins offer GPUs and their like.
+const ACCELERATORS: [&str; 6] = ["gpu", "nvidia.com/mig-", "/tpu", "/neuron", "/gaudi", "/Ascend"];
 
 /// All that planning needs to know of a node. It keeps no command line, and no env value but those
 /// that are flags or ports.
@@ -91,6 +87,8 @@ pub struct Node {
     pub version: RayVersion,
     pub cpus: u32,
     pub has_tpu: bool,
+    /// A GPU, a TPU or the like: a sign that it will train or serve across nodes.
+    pub has_accelerator: bool,
     pub uses_ray_tls: bool,
     /// What `RAY_AUTH_MODE` says, if it is set.
     pub token_auth: Option<bool>,
@@ -126,6 +124,7 @@ impl Node {
             subdomain: given(&pod.spec.subdomain),
             form: launch.form,
             address: flags.get(Flag::NodeIpAddress).map_or(Address::Unset, |value| address(value, ray)),
+            has_accelerator: has_accelerator(ray, &flags),
             flags,
             declared_ports: declared_ports(pod, ray),
             env_ports: [
@@ -145,9 +144,7 @@ impl Node {
                 .filter_map(|field| run_as(field, pod, ray))
                 .collect(),
             has_own_probes: ray.liveness_probe.is_some() && ray.readiness_probe.is_some(),
-            random_ports_switch: RANDOM_PORTS_SWITCHES
-                .into_iter()
-                .find(|name| ray.env_literal(name).is_some_and(is_on)),
+            random_ports_switch: serve::random_ports_switch(|name| ray.env_literal(name)),
         }
     }
 
@@ -167,6 +164,14 @@ fn may_be_on(variable: &EnvVar) -> bool {
 /// As Ray reads a switch.
 pub(super) fn is_on(value: &str) -> bool {
     value == "1" || value.eq_ignore_ascii_case("true")
+}
+
+fn has_accelerator(ray: &Container, flags: &Flags) -> bool {
+    let mut resources = ray.resources.limits.iter().chain(&ray.resources.requests);
+    flags.get(Flag::NumGpus).is_some_and(|count| count != "0")
+        || resources.any(|(name, count)| {
+            ACCELERATORS.iter().any(|part| name.contains(part)) && count.to_string() != "0"
+        })
 }
 
 fn run_as(field: &'static str, pod: &Pod, ray: &Container) -> Option<RunAs> {

@@ -1,15 +1,32 @@
 //! Ray Serve's ports, which no flag names.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
-use super::manifest::{RayServiceSpec, Service};
+use super::manifest::{RayServiceSpec, Scalar, Service};
+use super::node::is_on;
 use super::{Node, Role};
+
+const RANDOM_PORTS_SWITCHES: [&str; 4] = [
+    "RAY_SERVE_THROUGHPUT_OPTIMIZED",
+    "RAY_SERVE_USE_GRPC_BY_DEFAULT",
+    "RAY_SERVE_PROXY_USE_GRPC",
+    "RAY_SERVE_ENABLE_HA_PROXY",
+];
+
+/// A variable that is on, and makes Serve's replicas listen on random ports.
+pub(super) fn random_ports_switch<T: AsRef<str>>(env: impl Fn(&str) -> Option<T>) -> Option<&'static str> {
+    RANDOM_PORTS_SWITCHES.into_iter().find(|name| env(name).is_some_and(|value| is_on(value.as_ref())))
+}
 
 /// What a RayService says of Serve. Its RayClusters do not repeat it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ServeSettings {
     http_port: Option<u16>,
     grpc_port: Option<u16>,
+    /// From an application's `runtime_env`.
+    pub random_ports_switch: Option<&'static str>,
     /// The user's `serveService`.
     pub service: Option<Service>,
 }
@@ -26,11 +43,34 @@ struct ProxyOptions {
     port: Option<u16>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Applications {
+    applications: Vec<Application>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Application {
+    runtime_env: RuntimeEnv,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RuntimeEnv {
+    env_vars: BTreeMap<String, Scalar>,
+}
+
 impl ServeSettings {
     pub fn of(spec: &RayServiceSpec) -> Self {
         // KubeRay itself reports a config that cannot be read.
         let config: ServeConfig = serde_saphyr::from_str(&spec.serve_config_v2).unwrap_or_default();
+        // Read apart, so that an application of an odd shape does not hide the ports.
+        let Applications { applications } = serde_saphyr::from_str(&spec.serve_config_v2).unwrap_or_default();
         Self {
+            random_ports_switch: applications.iter().find_map(|application| {
+                random_ports_switch(|name| application.runtime_env.env_vars.get(name).map(Scalar::to_string))
+            }),
             http_port: config.http_options.and_then(|options| options.port),
             grpc_port: config
                 .grpc_options

@@ -4,7 +4,7 @@ use rig::objects::{condition, items, name, text};
 use rig::{Api, Istio, Kind, KubeRay, Sandbox, pretend_running, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, cluster, existing, pods};
+use crate::scene::{Scene, cluster, existing, peer_authentication, pods, with_sidecars};
 
 fn names(api: &Api, kind: Kind) -> Vec<String> {
     api.list(kind, "").iter().map(|object| name(object).to_owned()).collect()
@@ -19,19 +19,6 @@ fn await_reason(api: &Api, cluster: &str, reason: &str) -> String {
     );
     assert_eq!(ready["status"] == "True", reason == "InPlace");
     text(&ready["message"]).to_owned()
-}
-
-/// Puts a container where Istio's injector would.
-fn with_sidecars(mut cluster: Value) -> Value {
-    for group in ["/spec/headGroupSpec", "/spec/workerGroupSpecs/0"] {
-        let containers = cluster.pointer_mut(&format!("{group}/template/spec/containers")).unwrap();
-        containers.as_array_mut().unwrap().push(json!({"name": "istio-proxy", "image": "proxy"}));
-    }
-    cluster
-}
-
-fn peer_authentication(mode: &str) -> Value {
-    json!({"apiVersion": "security.istio.io/v1", "kind": "PeerAuthentication", "metadata": {"name": "default"}, "spec": {"mtls": {"mode": mode}}})
 }
 
 #[test]
@@ -129,11 +116,10 @@ fn ready_is_false_with_the_reason_and_the_remedy() {
             Value::is_null,
         );
 
-        let mut wide = with_sidecars(cluster("wide", 1));
-        wide["spec"]["workerGroupSpecs"][0]["rayStartParams"] =
-            json!({"node-manager-port": "$(pick-a-port)"});
-        api.create(Kind::RAY_CLUSTER, &wide);
-        assert!(await_reason(&api, "wide", "PortUndeclared").contains("a plain number"));
+        let mut plain = with_sidecars(cluster("plain", 1));
+        plain["metadata"]["annotations"] = json!({"raymesh.dev/level": "plain"});
+        api.create(Kind::RAY_CLUSTER, &plain);
+        assert!(await_reason(&api, "plain", "PortUndeclared").contains("use level mtls or l7"));
 
         let operator = |name, containers: &[&str]| {
             let containers: Vec<_> =

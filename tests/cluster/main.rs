@@ -5,6 +5,7 @@ mod controller;
 mod golden;
 mod istio;
 mod names;
+mod peers;
 mod ports;
 mod scene;
 mod services;

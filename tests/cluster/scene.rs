@@ -86,3 +86,16 @@ pub fn pod_called(pods: &[Value], wanted: &str) -> Value {
 pub fn existing(api: &Api, kind: Kind, name: &str) -> Value {
     until(name, || api.get(kind, name), Value::is_object)
 }
+
+/// Puts a container where Istio's injector would.
+pub fn with_sidecars(mut cluster: Value) -> Value {
+    for group in ["/spec/headGroupSpec", "/spec/workerGroupSpecs/0"] {
+        let containers = cluster.pointer_mut(&format!("{group}/template/spec/containers")).unwrap();
+        containers.as_array_mut().unwrap().push(json!({"name": "istio-proxy", "image": "proxy"}));
+    }
+    cluster
+}
+
+pub fn peer_authentication(mode: &str) -> Value {
+    json!({"apiVersion": "security.istio.io/v1", "kind": "PeerAuthentication", "metadata": {"name": "default"}, "spec": {"mtls": {"mode": mode}}})
+}

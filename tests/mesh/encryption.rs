@@ -23,7 +23,7 @@ pub fn assert_all_mtls(scene: &Scene, nodes: &Nodes) {
         let has = |direction| log.iter().any(|line| line.cluster.starts_with(direction) && line.flags == "-");
         if has("inbound|") && has("outbound|") { Ok(log) } else { Err(format!("{log:#?}")) }
     });
-    assert!(passed_through(&log).is_empty());
+    assert!(passed_through(&log).is_empty(), "{:#?}", passed_through(&log));
     for line in log.iter().filter(|line| line.flags == "-") {
         if line.cluster.starts_with("inbound|") {
             assert!(line.client_identity.starts_with("spiffe://cluster.local/"), "{line:?}");
@@ -33,8 +33,11 @@ pub fn assert_all_mtls(scene: &Scene, nodes: &Nodes) {
     }
 }
 
+/// What comes in on an undeclared port is logged under the same name, but with the caller's identity.
 fn passed_through(log: &[AccessLog]) -> Vec<&AccessLog> {
-    log.iter().filter(|line| line.cluster.starts_with("PassthroughCluster")).collect()
+    log.iter()
+        .filter(|line| line.cluster.starts_with("PassthroughCluster") && line.client_identity.is_empty())
+        .collect()
 }
 
 pub fn assert_methods_are_named(scene: &Scene, nodes: &Nodes) {

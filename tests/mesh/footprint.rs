@@ -1,19 +1,19 @@
 //! What Ray clusters cost the sidecars around them.
 
 use rig::objects::{items, text};
-use rig::{Istio, Kind, pretend_running, until};
+use rig::{Istio, Kind, Sandbox, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, annotated, cluster, with_workers};
+use crate::ghosts::{Ghosts, keep_off_the_node};
+use crate::scene::{Scene, Setup, annotated, cluster, with_workers};
 
 #[test]
 fn other_sidecars_do_not_grow() {
     Scene::run(|scene| {
         let bystander = scene.client(&scene.node.plane.mesh_namespace("other"), "bystander", json!({}));
-        let mut ghosts = Ghosts { scene, next_address: 1, next_marker: 1 };
+        let mut ghosts = Ghosts::of(scene);
         let mut real = with_workers(cluster(), 1);
         keep_off_the_node(&mut real["spec"]["workerGroupSpecs"][0]);
-        real["spec"]["workerGroupSpecs"][0]["maxReplicas"] = 20.into();
         scene.api.create(Kind::RAY_CLUSTER, &real);
         let head = scene.node.ready_pods(&scene.api, "ray.io/node-type=head", 1).remove(0);
 
@@ -22,11 +22,7 @@ fn other_sidecars_do_not_grow() {
         let listeners = scene.sidecar(&head).listeners();
         assert!(listeners.contains(&"0.0.0.0_6380".to_owned()), "{listeners:?}");
 
-        scene.api.patch(
-            Kind::RAY_CLUSTER,
-            "demo",
-            &json!([{"op": "replace", "path": "/spec/workerGroupSpecs/0/replicas", "value": 20}]),
-        );
+        scene.scale("demo", 20);
         ghosts.appear(21, &[&head]);
         assert_eq!(scene.sidecar(&head).listeners().len(), listeners.len());
 
@@ -46,53 +42,31 @@ fn other_sidecars_do_not_grow() {
     });
 }
 
-fn keep_off_the_node(group: &mut Value) {
-    group["template"]["spec"]["nodeSelector"] = json!({"no-such": "node"});
-}
+/// Measured on one sidecar and one set of Pods: with peer chains, and then with every port listed.
+#[test]
+fn peer_chains_spare_an_mtls_sidecar_nine_listeners_in_ten() {
+    const NODES: usize = 200;
+    Sandbox::node_test(|sandbox| {
+        let scene = Scene::start(sandbox, &Setup::default());
+        let _raymesh = scene.install_raymesh(&[]);
+        let mut wide = annotated(with_workers(cluster(), 0), "level", "mtls");
+        keep_off_the_node(&mut wide["spec"]["workerGroupSpecs"][0]);
+        let head = scene.launch(&wide).head;
+        let sidecar = scene.sidecar(&head);
+        scene.scale("demo", NODES - 1);
+        Ghosts::of(&scene).appear(NODES, &[&head]);
+        until("every chain", || sidecar.peer_addresses().len(), |count| *count == NODES);
+        let chained = sidecar.listeners().len();
+        assert!(chained > NODES, "the sidecar does not know the nodes");
 
-/// Pods that never run, but that istiod takes for endpoints.
-struct Ghosts<'a> {
-    scene: &'a Scene<'a>,
-    next_address: u32,
-    next_marker: u32,
-}
-
-impl Ghosts<'_> {
-    /// Waits for this many Ray Pods, gives each an address, and waits until these sidecars have heard.
-    fn appear(&mut self, count: usize, sidecars: &[&Value]) {
-        let api = &self.scene.api;
-        until("the Pods", || api.list(Kind::POD, "ray.io/cluster").len(), |now| *now == count);
-        for pod in api.list(Kind::POD, "ray.io/cluster").iter().filter(|pod| pod["status"]["podIP"].is_null())
-        {
-            pretend_running(api, pod, &format!("10.245.0.{}", self.next_address));
-            self.next_address += 1;
-        }
-        let endpoints = || {
-            let slices = api.list(Kind::ENDPOINT_SLICE, "app.kubernetes.io/managed-by=raymesh");
-            slices.iter().map(|slice| items(&slice["endpoints"]).len()).sum::<usize>()
-        };
-        until("their endpoints", endpoints, |now| *now == count);
-
-        // istiod pushes in order, so a sidecar that knows a later Service knows all before it.
-        let marker = format!("marker-{}", self.next_marker);
-        self.next_marker += 1;
-        api.create(
-            Kind::SERVICE,
-            &json!({"metadata": {"name": marker}, "spec": {"ports": [{"name": "http", "port": 80}]}}),
-        );
-        for pod in sidecars {
-            until(
-                "a push",
-                || {
-                    self.scene
-                        .sidecar(pod)
-                        .admin("config_dump?resource=dynamic_route_configs")
-                        .contains(&marker)
-                },
-                |known| *known,
-            );
-        }
-    }
+        // The fewest worker ports that a node gets where they are listed.
+        let every_port = Vec::from_iter((15091..15191).map(|port| format!("{port}=tcp"))).join(",");
+        scene.api.patch(Kind::RAY_CLUSTER, "demo", &annotated(json!({}), "protocols", &every_port));
+        let listed =
+            until("their listeners", || sidecar.listeners().len(), |now| *now >= chained + 100 * (NODES - 1));
+        println!("{chained} listeners with peer chains, and {listed} with every port listed");
+        assert!(chained * 10 <= listed, "{chained} of {listed}");
+    });
 }
 
 fn assert_knows_no_mesh_service(scene: &Scene, pod: &Value) {

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 pub const NEWEST_RAY: &str = "2.61.0";
 pub const OLDER_RAY: &str = "2.46.0";
+pub const RAY_WITH_TORCH: &str = "2.61.0-torch";
 
 pub struct Setup {
     pub dns: Dns,
@@ -71,10 +72,13 @@ impl<'a> Scene<'a> {
 
     /// Under the official image's name, and with its user.
     pub fn import_ray(&self, version: &str) {
+        let tool = version
+            .split_once('-')
+            .map_or(format!("ray-{version}"), |(ray, extra)| format!("ray-{extra}-{ray}"));
         self.node.import(&Image {
             name: format!("rayproject/ray:{version}"),
             user: "1000:100".to_owned(),
-            bin: tools::file(&format!("ray-{version}"), "bin"),
+            bin: tools::file(&tool, "bin"),
             // With fork support, a new grpcio crashes the child that Ray Client's server forks, mesh or no mesh.
             env: [
                 "GRPC_ENABLE_FORK_SUPPORT=0",
@@ -156,11 +160,23 @@ impl<'a> Scene<'a> {
     /// Waits until a cluster's `Ready` has this reason, and returns the condition.
     #[track_caller]
     pub fn await_reason(&self, cluster: &str, reason: &str) -> Value {
+        self.await_condition(cluster, "Ready", reason)
+    }
+
+    #[track_caller]
+    pub fn await_condition(&self, cluster: &str, type_: &str, reason: &str) -> Value {
         until(
             reason,
-            || condition(&self.api.get(Kind::RAY_MESH, cluster), "Ready").clone(),
-            |ready| ready["reason"] == reason,
+            || condition(&self.api.get(Kind::RAY_MESH, cluster), type_).clone(),
+            |now| now["reason"] == reason,
         )
+    }
+
+    pub fn scale(&self, cluster: &str, workers: usize) {
+        let group = |field| format!("/spec/workerGroupSpecs/0/{field}");
+        let patch = ["replicas", "maxReplicas"]
+            .map(|field| json!({"op": "add", "path": group(field), "value": workers}));
+        self.api.patch(Kind::RAY_CLUSTER, cluster, &json!(patch));
     }
 
     pub fn sidecar<'b>(&'b self, pod: &'b Value) -> Sidecar<'b> {
@@ -174,6 +190,11 @@ pub struct Background {
 }
 
 impl Background {
+    /// What the function says next.
+    pub fn next_line(&mut self) -> String {
+        self.lines.next().unwrap().unwrap()
+    }
+
     /// Fails if the function did. Returns its last line.
     #[track_caller]
     pub fn stop(mut self) -> String {
@@ -220,6 +241,11 @@ pub fn without_token(cluster: Value) -> Value {
 
 pub fn with_workers(mut cluster: Value, count: u32) -> Value {
     cluster["spec"]["workerGroupSpecs"][0]["replicas"] = count.into();
+    cluster
+}
+
+pub fn named(name: &str, mut cluster: Value) -> Value {
+    cluster["metadata"]["name"] = name.into();
     cluster
 }
 

@@ -136,7 +136,9 @@ fn text_reads_like_a_compilers_and_sarif_has_lines() {
 #[test]
 fn a_warning_fails_only_when_asked_to() {
     let file = BROKEN.replace("15001", "0");
-    let status = |flags: &[&str]| Raymesh::run(&[&["check", "-"], flags].concat(), file.as_bytes()).status;
+    let status = |flags: &[&str]| {
+        Raymesh::run(&[&["check", "--envoy-filters=false", "-"], flags].concat(), file.as_bytes()).status
+    };
     assert_eq!([status(&[]), status(&["--fail-on=warning"])], [0, 1]);
 }
 

@@ -29,11 +29,13 @@ fn the_page_of_findings_is_current_and_its_examples_work() {
     let examples = page
         .split("\n## ")
         .skip(1)
-        .filter_map(|section| Some((&section[..5], section.split("```yaml\n").nth(1)?.split("```").next()?)));
+        .filter_map(|section| Some((section, section.split("```yaml\n").nth(1)?.split("```").next()?)));
     let examples: Vec<_> = examples.collect();
     assert!(examples.len() > 35);
-    for (code, example) in examples {
-        let checked = Raymesh::run(&["check", "--output=json", "-"], example.as_bytes());
+    for (section, example) in examples {
+        let code = &section[..5];
+        let filters = format!("--envoy-filters={}", !section.contains("With `--envoy-filters=false`"));
+        let checked = Raymesh::run(&["check", "--output=json", &filters, "-"], example.as_bytes());
         assert!(codes(&checked.findings()).contains(&code), "{code}: {checked:?}");
     }
 }

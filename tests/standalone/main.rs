@@ -13,3 +13,4 @@ mod pods;
 mod program;
 mod services;
 mod sidecars;
+mod unpinned;

@@ -16,6 +16,7 @@ pub struct Meta {
     pub generate_name: String,
     pub namespace: String,
     pub uid: String,
+    pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
     #[serde(deserialize_with = "nullable")]
     pub labels: Map,

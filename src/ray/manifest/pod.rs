@@ -1,6 +1,7 @@
 //! Pods and Pod templates.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -99,9 +100,17 @@ pub struct Resources {
 pub struct PodStatus {
     pub phase: String,
     #[serde(rename = "podIP")]
-    pub pod_ip: String,
+    pod_ip: String,
+    #[serde(rename = "podIPs", deserialize_with = "nullable")]
+    pod_ips: Vec<PodIp>,
     #[serde(deserialize_with = "nullable")]
     pub conditions: Vec<PodCondition>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct PodIp {
+    ip: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -115,6 +124,16 @@ pub struct PodCondition {
 impl Pod {
     pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
         self.spec.containers.iter().chain(&self.spec.init_containers)
+    }
+
+    /// The primary address, and on a dual-stack Pod one of the other family.
+    pub fn addresses(&self) -> Vec<IpAddr> {
+        let written =
+            [&self.status.pod_ip].into_iter().chain(self.status.pod_ips.iter().map(|entry| &entry.ip));
+        let mut addresses = written.filter_map(|text| Some(text.parse::<IpAddr>().ok()?.to_canonical()));
+        let primary = addresses.next();
+        let other = primary.and_then(|primary| addresses.find(|other| other.is_ipv4() != primary.is_ipv4()));
+        primary.into_iter().chain(other).collect()
     }
 
     pub fn is_ready(&self) -> bool {

@@ -12,7 +12,7 @@ import ssl
 import threading
 import urllib.parse
 
-from scenario import until_stopped
+from scenario import say, until_stopped
 
 
 def fetch(url, *headers, context=None):
@@ -90,3 +90,52 @@ def idle(host, port, seconds):
     assert answers()
     was_closed = select.select([connection], [], [], float(seconds))[0]
     return "open" if not was_closed and answers() else "closed"
+
+
+BANNER = b"220 ready\n"
+
+
+class Greeter(socketserver.StreamRequestHandler):
+    """Speaks first, as SMTP does, and then repeats each line."""
+
+    def handle(self):
+        self.wfile.write(BANNER)
+        for line in self.rfile:
+            self.wfile.write(line)
+
+
+def serve_banner(*ports):
+    """Says which ports it got. The kernel picks for 0."""
+    socketserver.ThreadingTCPServer.daemon_threads = True
+    servers = [socketserver.ThreadingTCPServer(("", int(port)), Greeter) for port in ports]
+    for server in servers:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+    rounds = until_stopped(pause=1)
+    next(rounds), next(rounds)
+    say(" ".join(str(server.server_address[1]) for server in servers))
+    for _ in rounds:
+        pass
+
+
+def greeting(host, port):
+    """Says nothing, and returns whether it was `greeted`, `refused` or `ignored`."""
+    try:
+        return "greeted" if socket.create_connection((host, int(port)), timeout=5).recv(99) == BANNER else "refused"
+    except ConnectionError:
+        return "refused"
+    except TimeoutError:
+        return "ignored"
+
+
+def converse(host, port):
+    """Talks on one connection until it is stopped. A break ends it."""
+    stream = socket.create_connection((host, int(port)), timeout=30).makefile("rwb", buffering=0)
+
+    def exchange():
+        stream.write(b"still there\n")
+        assert stream.readline() == b"still there\n", "the connection was closed"
+
+    assert stream.readline() == BANNER
+    for _ in until_stopped(pause=0.2):
+        exchange()
+    exchange()

@@ -18,7 +18,7 @@ spec:
         # Or the agent would ask the clouds' metadata addresses where it runs.
         CLOUD_PLATFORM: none
       proxyStatsMatcher:
-        inclusionRegexps: ["cluster\\.PassthroughCluster.*upstream_cx_total"]
+        inclusionRegexps: ["tcp\\..*downstream_cx_total"]
   values:
     telemetry: {enabled: false}
     pilot:

@@ -106,9 +106,31 @@ impl Sidecar<'_> {
         stats.lines().filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum()
     }
 
-    /// Connections that left in plaintext. Unlike the access log, this counts those still open.
+    /// TCP connections that left in plaintext. Unlike the access log, this counts those still open.
+    /// The cluster's own counter will not do: it also has what comes in on an undeclared port.
     pub fn passthrough_connections(&self) -> u64 {
-        self.counter("^cluster.PassthroughCluster.*upstream_cx_total")
+        self.counter("^tcp.PassthroughCluster.downstream_cx_total")
+    }
+
+    pub fn peer_chain_connections(&self) -> u64 {
+        self.counter("^tcp.ray-peers.downstream_cx_total")
+    }
+
+    /// The addresses that have a filter chain of their own, as often as they have one.
+    pub fn peer_addresses(&self) -> Vec<String> {
+        let dump: Value = serde_json::from_str(
+            &self.admin("config_dump?resource=dynamic_listeners&name_regex=virtualOutbound"),
+        )
+        .unwrap();
+        let chains = items(&dump["configs"][0]["active_state"]["listener"]["filter_chains"]);
+        let ranges = chains.iter().flat_map(|chain| items(&chain["filter_chain_match"]["prefix_ranges"]));
+        let mut addresses: Vec<_> = ranges.map(|range| text(&range["address_prefix"]).to_owned()).collect();
+        addresses.sort();
+        addresses
+    }
+
+    pub fn rejected_listener_updates(&self) -> u64 {
+        self.counter("^listener_manager.lds.update_rejected")
     }
 
     pub fn listeners(&self) -> Vec<String> {

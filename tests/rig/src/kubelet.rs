@@ -7,8 +7,13 @@ use crate::{Api, Kind};
 
 /// Gives a Pod an address, and marks it running and ready.
 pub fn pretend_running(api: &Api, pod: &Value, ip: &str) {
+    pretend_running_on(api, pod, &[ip]);
+}
+
+/// The same, with an address of each family.
+pub fn pretend_running_on(api: &Api, pod: &Value, addresses: &[&str]) {
     let status = json!({
-        "phase": "Running", "podIP": ip, "podIPs": [{"ip": ip}],
+        "phase": "Running", "podIP": addresses[0], "podIPs": Vec::from_iter(addresses.iter().map(|ip| json!({"ip": ip}))),
         "conditions": [{"type": "Ready", "status": "True"}],
     });
     api.patch(Kind::POD, &format!("{}/status", name(pod)), &json!({"status": status}));

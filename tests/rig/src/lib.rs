@@ -28,7 +28,7 @@ pub use api::{Api, Kind};
 pub use control_plane::{ControlPlane, Request};
 pub use image::Image;
 pub use istio::{AccessLog, Istio, Sidecar};
-pub use kubelet::pretend_running;
+pub use kubelet::{pretend_running, pretend_running_on};
 pub use kuberay::KubeRay;
 pub use node::{Dns, Node};
 pub use pki::Pki;

@@ -1,5 +1,6 @@
 //! One real node: containerd, the kubelet, kube-proxy, the scheduler and CoreDNS.
 
+use std::net::Ipv4Addr;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -146,6 +147,12 @@ impl<'a> Node<'a> {
             clean("ctr").args(["--namespace=k8s.io", "images", "import"]).arg(image.save(folder.path())),
         )
         .unwrap();
+    }
+
+    /// Has the next Pod get this address if it is free. The node otherwise hands them out in turn.
+    pub fn hand_out_next(&self, address: &str) {
+        let before = Ipv4Addr::from_bits(address.parse::<Ipv4Addr>().unwrap().to_bits() - 1);
+        self.plane.sandbox.write("var-lib/cni/networks/rig/last_reserved_ip.0", before.to_string());
     }
 
     /// Waits until this many Pods with these labels are ready, and no others are left.

@@ -1,0 +1,86 @@
+//! What hangs, or costs too much, where peer chains are missing.
+
+use super::live::{Running, on_cluster};
+use super::node::Site;
+use super::report::Report;
+use super::rules;
+use crate::api::{Finding, Level, annotations};
+use crate::istio::Membership;
+use crate::plan::{LISTENER_BUDGET, MAX_PEERS, NoEnvoyFilter, Plan, Reason};
+
+/// KubeRay's default for `maxReplicas`, which says nothing of the size that a cluster will reach.
+const NO_MAXIMUM: usize = i32::MAX as usize;
+
+/// `root` is the path of the cluster's spec.
+pub fn check(report: &mut Report, plan: &Plan, sites: &[Site], root: &str) {
+    if plan.membership != Membership::Sidecar {
+        return;
+    }
+    let groups = format!("{root}.workerGroupSpecs");
+    listeners(report, plan, &groups);
+    if plan.has_peer_chains() {
+        if (MAX_PEERS + 1..NO_MAXIMUM).contains(&plan.cluster.max_pods()) {
+            let message = format!("It may grow past {MAX_PEERS} nodes. {}", beyond_the_limit(plan));
+            report.note(&rules::MAY_OUTGROW_CHAINS, &groups, message);
+        }
+        return;
+    }
+
+    let remedy = plan.no_envoy_filter.map_or("Let raymesh use level mtls or l7.", NoEnvoyFilter::remedy);
+    let mut serve = |path: &str, variable: &str, whose: String| {
+        let message = format!(
+            "With {variable}, Serve's replicas in {whose} listen on ports that no Service declares. Under STRICT, calls to them will hang."
+        );
+        report.add(&rules::RANDOM_PORTS, path, message, format!("{remedy} Or turn the setting off."));
+    };
+    if let Some(variable) = plan.facts.serve.random_ports_switch {
+        serve("spec.serveConfigV2", variable, "an application".to_owned());
+    }
+    for site in sites {
+        if let Some(variable) = site.node.random_ports_switch {
+            serve(&format!("{}.env", site.container_path()), variable, site.to_string());
+        }
+    }
+    // Below these levels Ray itself is the user's to set up, and has findings of its own.
+    let Some(cause) = plan.no_envoy_filter.filter(|_| plan.level().pins_ports()) else { return };
+    for site in sites.iter().filter(|site| site.node.has_accelerator) {
+        let message = format!(
+            "Under STRICT, Ray Train, torch.distributed, NCCL and vLLM will hang between nodes of {site}. They listen on random ports, and {cause}."
+        );
+        let path = format!("{}.resources", site.container_path());
+        report.add(&rules::TRAINING_HANGS, &path, message, remedy);
+    }
+}
+
+fn listeners(report: &mut Report, plan: &Plan, path: &str) {
+    let is_over = plan.level() == Level::Mtls
+        && plan.ports.lists_workers
+        && plan.ports.listeners_for(plan.cluster.max_pods()) > LISTENER_BUDGET;
+    let message = match plan.decision.reason {
+        Reason::TooManyListeners(_) => format!(
+            "raymesh leaves this cluster alone, so it will hang under STRICT: {}.",
+            plan.decision.reason
+        ),
+        _ if is_over => format!(
+            "Every sidecar in the namespace gets a listener for each port of each Pod. At over {LISTENER_BUDGET}, it may run out of memory."
+        ),
+        _ => return,
+    };
+    let remedy = plan.no_envoy_filter.map(NoEnvoyFilter::remedy).unwrap_or_default();
+    let fix = format!("{remedy} Or use l7, or lower maxReplicas or {}.", annotations::WORKER_PORTS);
+    report.add(&rules::TOO_MANY_LISTENERS, path, message, fix);
+}
+
+pub fn peers_left_out(&Running { plan, peers, .. }: &Running) -> Option<Finding> {
+    let rule = &rules::TOO_MANY_NODES;
+    let message = || format!("It has more than {MAX_PEERS} nodes. {}", beyond_the_limit(plan));
+    (!peers.left_out.is_empty()).then(|| on_cluster(rule, plan, &message(), rule.fix))
+}
+
+fn beyond_the_limit(plan: &Plan) -> &'static str {
+    if plan.ports.lists_workers {
+        "The newest get no peer chain, so under STRICT calls to their random ports hang."
+    } else {
+        "The newest get no peer chain, so under STRICT calls to their tasks and actors hang."
+    }
+}

@@ -1,0 +1,145 @@
+//! The peer chains in a cluster's EnvoyFilter, and the condition that speaks for them. No istiod runs.
+
+use rig::objects::{condition, items, name, text};
+use rig::{
+    Api, ControlPlane, Istio, Kind, KubeRay, Raymesh, Sandbox, pretend_running, pretend_running_on, until,
+};
+use serde_json::{Value, json};
+
+use crate::scene::{Scene, cluster, existing, peer_authentication, pod_called, pods, scale, with_sidecars};
+
+fn at_mtls(workers: u32) -> Value {
+    let mut cluster = with_sidecars(cluster("example", workers));
+    cluster["metadata"]["annotations"] = json!({"raymesh.dev/level": "mtls"});
+    cluster
+}
+
+fn chains(api: &Api) -> Vec<String> {
+    let filter = api.get(Kind::ENVOY_FILTER, "example-mesh");
+    let ranges = items(&filter["spec"]["configPatches"])
+        .iter()
+        .flat_map(|patch| items(&patch["patch"]["value"]["filter_chain_match"]["prefix_ranges"]));
+    ranges.map(|range| format!("{}/{}", text(&range["address_prefix"]), range["prefix_len"])).collect()
+}
+
+fn listed_ports(api: &Api) -> Vec<u64> {
+    let service = api.get(Kind::SERVICE, "example-mesh");
+    items(&service["spec"]["ports"]).iter().filter_map(|port| port["port"].as_u64()).collect()
+}
+
+#[track_caller]
+fn await_coverage(api: &Api, reason: &str) -> String {
+    let read = || condition(&api.get(Kind::RAY_MESH, "example"), "UnpinnedPortsCovered").clone();
+    let covered = until(reason, read, |covered| covered["reason"] == reason);
+    assert_eq!(covered["status"] == "True", reason == "PeerChains");
+    text(&covered["message"]).to_owned()
+}
+
+#[test]
+fn chains_follow_the_pods_and_the_service_the_other_services() {
+    Sandbox::test(|sandbox| {
+        let scene = Scene::start(sandbox, KubeRay::V1_5);
+        let api = &scene.api;
+        api.create(Kind::RAY_CLUSTER, &at_mtls(0));
+        await_coverage(api, "EnvoyFiltersUnavailable");
+        assert!(listed_ports(api).contains(&10101));
+        let early_head = pods(api, "example", 1).remove(0);
+
+        // A running Pod's ports stay listed, since dropping one would end its connections.
+        Istio::install_crds(&scene.plane);
+        await_coverage(api, "PeerChains");
+        assert!(listed_ports(api).contains(&10101));
+        api.delete(Kind::POD, name(&early_head));
+        let fixed = [6379, 6380, 6381, 6382, 6383, 8000, 8080, 8265, 10001, 44217, 44227, 52365];
+        until("only the fixed ports", || listed_ports(api), |ports| *ports == fixed);
+
+        scale(api, "example", 2);
+        let pods = pods(api, "example", 3);
+        pretend_running(api, &pod_called(&pods, "head"), "10.0.0.1");
+        pretend_running_on(api, &pod_called(&pods, "cpu-0"), &["10.0.0.2", "fd00::2"]);
+        pretend_running(api, &pod_called(&pods, "cpu-1"), "10.0.0.1");
+        until("the chains", || chains(api), |now| *now == ["10.0.0.1/32", "10.0.0.2/32", "fd00::2/128"]);
+
+        // The finalizer keeps KubeRay from removing it, so only its phase can take the chain away.
+        let worker = pod_called(&pods, "cpu-0");
+        api.patch(Kind::POD, name(&worker), &json!({"metadata": {"finalizers": ["example.com/keep"]}}));
+        let finished = json!({"status": {"phase": "Succeeded"}});
+        api.patch(Kind::POD, &format!("{}/status", name(&worker)), &finished);
+        until("its chain to go", || chains(api), |now| *now == ["10.0.0.1/32"]);
+
+        let routed = |name: &str, port: u16, export_to: &str| {
+            let metadata = json!({"name": name, "annotations": {"networking.istio.io/exportTo": export_to}});
+            let service = json!({"metadata": metadata, "spec": {"ports": [{"name": "http", "port": port}]}});
+            api.within("default").create(Kind::SERVICE, &service);
+        };
+        routed("unseen", 16000, ".");
+        routed("below", 9090, "*");
+        routed("tracing", 16686, "*");
+        assert!(await_coverage(api, "PortsShadowed").contains("ports 16686,"));
+        assert_eq!(listed_ports(api), fixed);
+        api.create(Kind::PEER_AUTHENTICATION, &peer_authentication("STRICT"));
+        await_coverage(api, "PeerChains");
+        assert_eq!(
+            Vec::from_iter(listed_ports(api).into_iter().filter(|port| !fixed.contains(&port))),
+            [16686]
+        );
+    });
+}
+
+#[test]
+fn without_envoy_filters_raymesh_never_asks_for_one() {
+    Sandbox::test(|sandbox| {
+        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_5);
+        Istio::install_crds(&scene.plane);
+        scene.install_raymesh_with(&["--envoy-filters=false"]);
+        let api = &scene.api;
+        let mut unpinned = at_mtls(1);
+        unpinned["spec"]["workerGroupSpecs"][0]["rayStartParams"] =
+            json!({"node-manager-port": "$(pick-a-port)"});
+        api.create(Kind::RAY_CLUSTER, &unpinned);
+        assert!(await_coverage(api, "EnvoyFiltersOff").contains("Ray Train"));
+        let ready = || condition(&api.get(Kind::RAY_MESH, "example"), "Ready").clone();
+        until("PortUndeclared", ready, |ready| text(&ready["message"]).contains("a plain number"));
+        assert!(listed_ports(api).contains(&10101));
+        assert!(scene.plane.raymesh_requests().iter().all(|request| request.resource != "envoyfilters"));
+    });
+}
+
+/// With the longest names that Kubernetes allows and two addresses a Pod. The Pods are made here,
+/// since KubeRay would take minutes.
+#[test]
+fn the_largest_cluster_fits_in_etcd_and_the_newest_pods_are_left_out() {
+    Sandbox::test(|sandbox| {
+        let plane = ControlPlane::start(sandbox);
+        KubeRay::V1_5.install_crds(&plane);
+        Istio::install_crds(&plane);
+        Raymesh::install_crd(&plane);
+        let (api, long) = (plane.mesh_namespace(&"n".repeat(63)), "c".repeat(58));
+        let owner = api.create(Kind::RAY_CLUSTER, &cluster(&long, 0))["metadata"]["uid"].take();
+        let container = json!({"name": "ray", "image": "none", "env": [{"name": "KUBERAY_GEN_RAY_START_CMD", "value": "ray start"}]});
+        for number in 0..2050 {
+            let pod = api.create(Kind::POD, &json!({
+                "metadata": {
+                    "name": format!("pod-{number:04}"),
+                    "labels": {"ray.io/node-type": "worker", "ray.io/group": "cpu", "raymesh.dev/level": "mtls"},
+                    "ownerReferences": [{"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": long, "uid": owner, "controller": true}],
+                },
+                "spec": {"containers": [container, {"name": "istio-proxy", "image": "none"}]},
+            }));
+            let v4 = format!("100.100.{}.{}", 100 + number / 100, 100 + number % 100);
+            pretend_running_on(
+                &api,
+                &pod,
+                &[&v4, &format!("fd00:1111:2222:3333:4444:5555:6666:{}", 1000 + number)],
+            );
+        }
+
+        let _raymesh = Raymesh::start(&plane, "raymesh", &[]);
+        let filter = existing(&api, Kind::ENVOY_FILTER, &format!("{long}-mesh")).to_string();
+        assert_eq!(filter.matches("ray-peers").count(), 2048);
+        assert!(filter.contains("6666:3047") && !filter.contains("6666:3048"));
+        let status = existing(&api, Kind::RAY_MESH, &long);
+        assert_eq!(condition(&status, "UnpinnedPortsCovered")["reason"], "TooManyNodes");
+        assert!(text(&condition(&status, "Ready")["message"]).starts_with("RM064: Pods pod-2048, pod-2049 "));
+    });
+}

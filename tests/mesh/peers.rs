@@ -1,0 +1,170 @@
+//! Peer chains, on plain sockets, while nodes and their addresses come and go.
+
+use rig::objects::{hostname, name};
+use rig::{Kind, Raymesh, Relay, Sandbox, pretend_running_on, until};
+use serde_json::{Value, json};
+
+use crate::encryption::assert_all_mtls;
+use crate::ghosts::keep_off_the_node;
+use crate::scene::{Background, Nodes, Scene, Setup, annotated, cluster, ip, named, with_workers};
+
+/// A connection whose chain or listener changes is closed after this, in place of 45 s.
+const SHORT_DRAIN: &str = "meshConfig.defaultConfig.drainDuration=2s";
+
+#[test]
+fn any_port_is_reached_and_stays_so_at_l7() {
+    any_port_is_reached_and_stays_so("l7");
+}
+
+#[test]
+fn any_port_is_reached_and_stays_so_at_mtls() {
+    any_port_is_reached_and_stays_so("mtls");
+}
+
+#[test]
+fn an_address_changes_hands_at_l7() {
+    an_address_changes_hands("l7");
+}
+
+#[test]
+fn an_address_changes_hands_at_mtls() {
+    an_address_changes_hands("mtls");
+}
+
+fn any_port_is_reached_and_stays_so(level: &str) {
+    Sandbox::node_test(|sandbox| {
+        let scene = Scene::start(sandbox, &Setup { istio: &[SHORT_DRAIN], ..Setup::default() });
+        let raymesh = scene.install_raymesh(&[]);
+        let nodes = scene.launch(&annotated(cluster(), "level", level));
+        let worker = &nodes.workers[0];
+        // The kernel may pick the last two as well: the head's metrics port, and another Service's.
+        let (server, random_port) = serve(&scene, worker, &["0", "44217", "50051"]);
+        assert_eq!(greeting(&scene, &nodes.head, worker, &random_port), "greeted");
+        assert_eq!(greeting(&scene, &nodes.head, worker, "44217"), "greeted");
+
+        let stranger =
+            scene.client(&scene.api, "stranger", json!({"labels": {"sidecar.istio.io/inject": "false"}}));
+        let url = format!("http://{}:{random_port}/", ip(worker));
+        assert_eq!(scene.check(&stranger, &["net.get", &url]), "refused");
+
+        let talk = scene.start_check(&nodes.head, &["net.converse", ip(worker), &random_port]);
+        a_third_node_joins_and_leaves(&scene, &nodes);
+        let _raymesh = restart(&scene, raymesh);
+        a_third_node_joins_and_leaves(&scene, &nodes);
+        a_service_takes_the_port(&scene, &nodes, "50051");
+        // Longer than a drain, which would have begun by now.
+        scene.node.exec(&nodes.head, "ray", &["sleep", "5"]).unwrap();
+        talk.stop();
+        server.stop();
+        assert_all_mtls(&scene, &nodes);
+    });
+}
+
+/// Returns the server, and the first port that it got.
+fn serve(scene: &Scene, pod: &Value, ports: &[&str]) -> (Background, String) {
+    let mut server = scene.start_check(pod, &[&["net.serve_banner"], ports].concat());
+    let port = server.next_line().split(' ').next().unwrap().to_owned();
+    (server, port)
+}
+
+fn greeting(scene: &Scene, from: &Value, to: &Value, port: &str) -> String {
+    scene.check(from, &["net.greeting", ip(to), port])
+}
+
+#[track_caller]
+fn await_chains<'a>(scene: &Scene, on: &Value, addresses: impl IntoIterator<Item = &'a str>) {
+    let mut wanted = Vec::from_iter(addresses);
+    wanted.sort_unstable();
+    until("the chains", || scene.sidecar(on).peer_addresses(), |now| *now == wanted);
+    assert_eq!(scene.sidecar(on).rejected_listener_updates(), 0);
+}
+
+fn a_third_node_joins_and_leaves(scene: &Scene, nodes: &Nodes) {
+    scene.scale("demo", 2);
+    let three = scene.nodes("demo", 2);
+    await_chains(scene, &nodes.head, three.all().map(ip));
+    let third = three.workers.iter().find(|pod| hostname(pod) == "cpu-1").unwrap();
+    let one_less = json!([
+        {"op": "replace", "path": "/spec/workerGroupSpecs/0/replicas", "value": 1},
+        {"op": "add", "path": "/spec/workerGroupSpecs/0/scaleStrategy", "value": {"workersToDelete": [name(third)]}},
+    ]);
+    scene.api.patch(Kind::RAY_CLUSTER, "demo", &one_less);
+    await_chains(scene, &nodes.head, nodes.all().map(ip));
+}
+
+fn restart(scene: &Scene, raymesh: Raymesh) -> Raymesh {
+    drop(raymesh);
+    scene.api.delete(Kind::MUTATING_WEBHOOKS, "00-raymesh");
+    scene.api.delete(Kind::VALIDATING_WEBHOOKS, "00-raymesh");
+    let restarted = Raymesh::start(&scene.node.plane, "restarted", &["--dns-cache-seconds=0"]);
+    Relay::install(&scene.node.plane, &[&restarted]);
+    restarted
+}
+
+/// Every sidecar gets a listener for it, which comes before the chains, and waits for a request.
+fn a_service_takes_the_port(scene: &Scene, nodes: &Nodes, port: &str) {
+    let ports = [json!({"name": "grpc", "port": port.parse::<u16>().unwrap()})];
+    let service = json!({"metadata": {"name": "unrelated"}, "spec": {"ports": ports}});
+    scene.api.within("default").create(Kind::SERVICE, &service);
+    let worker = &nodes.workers[0];
+    let wanted = [format!("0.0.0.0_{port}"), format!("{}_{port}", ip(worker))];
+    until(
+        "its listeners",
+        || scene.sidecar(&nodes.head).listeners(),
+        |now| wanted.iter().all(|name| now.contains(name)),
+    );
+    assert_eq!(greeting(scene, &nodes.head, worker, port), "greeted");
+}
+
+fn an_address_changes_hands(level: &str) {
+    Scene::run(|scene| {
+        let at_level =
+            |name, workers| named(name, annotated(with_workers(cluster(), workers), "level", level));
+        let first = scene.launch(&at_level("demo", 1));
+        let other = scene.launch(&at_level("other", 0)).head;
+        let address = ip(&first.workers[0]);
+        let take_over = |from: &str, to: &str| {
+            scene.scale(from, 0);
+            let loser = scene.nodes(from, 0).head;
+            await_chains(scene, &loser, [ip(&loser)]);
+            scene.node.hand_out_next(address);
+            scene.scale(to, 1);
+            let Nodes { head, workers } = scene.nodes(to, 1);
+            assert_eq!(ip(&workers[0]), address);
+            for pod in [&head, &workers[0]] {
+                await_chains(scene, pod, [ip(&head), address]);
+            }
+            let (server, port) = serve(scene, &workers[0], &["0"]);
+            assert_eq!(greeting(scene, &head, &workers[0], &port), "greeted");
+            server.stop();
+        };
+        take_over("demo", "demo");
+        take_over("demo", "other");
+
+        // A lost node's Pods keep their addresses in the API, while the network hands them out again.
+        let mut lost = at_level("", 2)["spec"]["workerGroupSpecs"][0].take();
+        lost["groupName"] = "lost".into();
+        keep_off_the_node(&mut lost);
+        for cluster in ["demo", "other"] {
+            let patch = json!([{"op": "add", "path": "/spec/workerGroupSpecs/-", "value": lost}]);
+            scene.api.patch(Kind::RAY_CLUSTER, cluster, &patch);
+        }
+        let ghosts =
+            until("the Pods", || scene.api.list(Kind::POD, "ray.io/group=lost"), |pods| pods.len() == 4);
+        for ghost in &ghosts {
+            pretend_running_on(&scene.api, ghost, &[address, "fd00::7"]);
+        }
+        for head in [&first.head, &other] {
+            await_chains(scene, head, [ip(head), address, "fd00::7"]);
+        }
+        a_second_chain_would_be_rejected(scene, &other);
+    });
+}
+
+/// The control for every count of rejections above.
+fn a_second_chain_would_be_rejected(scene: &Scene, head: &Value) {
+    let mut copy = scene.api.get(Kind::ENVOY_FILTER, "other-mesh");
+    copy["metadata"] = json!({"name": "copy"});
+    scene.api.create(Kind::ENVOY_FILTER, &copy);
+    until("a rejection", || scene.sidecar(head).rejected_listener_updates(), |count| *count > 0);
+}
