@@ -10,12 +10,10 @@ const IDENTITY: &str = "spiffe://cluster.local/ns/ml/sa/";
 /// Nothing left a node in plaintext, and each side of each call knew the other.
 pub fn assert_all_mtls(scene: &Scene, nodes: &Nodes) {
     for pod in nodes.all() {
-        assert_eq!(
-            scene.sidecar(pod).passthrough_connections(),
-            0,
-            "{:#?}",
-            passed_through(&scene.sidecar(pod).access_log())
-        );
+        let sidecar = scene.sidecar(pod);
+        let passed_through = passed_through(sidecar.access_log(), ip(pod));
+        assert!(passed_through.is_empty(), "{passed_through:#?}");
+        assert_eq!(sidecar.passthrough_connections(), 0);
     }
     // A TCP connection is logged only when it ends.
     let log = eventually("calls between the nodes to be logged", || {
@@ -23,9 +21,8 @@ pub fn assert_all_mtls(scene: &Scene, nodes: &Nodes) {
         let has = |direction| log.iter().any(|line| line.cluster.starts_with(direction) && line.flags == "-");
         if has("inbound|") && has("outbound|") { Ok(log) } else { Err(format!("{log:#?}")) }
     });
-    assert!(passed_through(&log).is_empty(), "{:#?}", passed_through(&log));
     for line in log.iter().filter(|line| line.flags == "-") {
-        if line.cluster.starts_with("inbound|") {
+        if line.cluster.starts_with("inbound|") || line.cluster.starts_with("PassthroughCluster") {
             assert!(line.client_identity.starts_with("spiffe://cluster.local/"), "{line:?}");
         } else if line.cluster.contains("-mesh.") || line.cluster.contains("-head-svc.") {
             assert!(line.server_identity.starts_with(IDENTITY), "{line:?}");
@@ -33,11 +30,13 @@ pub fn assert_all_mtls(scene: &Scene, nodes: &Nodes) {
     }
 }
 
-/// What comes in on an undeclared port is logged under the same name, but with the caller's identity.
-fn passed_through(log: &[AccessLog]) -> Vec<&AccessLog> {
-    log.iter()
-        .filter(|line| line.cluster.starts_with("PassthroughCluster") && line.client_identity.is_empty())
-        .collect()
+/// What comes in on an undeclared port is logged under the same name, but goes to the Pod's own address.
+fn passed_through(mut log: Vec<AccessLog>, own_address: &str) -> Vec<AccessLog> {
+    log.retain(|line| {
+        line.cluster.starts_with("PassthroughCluster")
+            && !line.upstream.starts_with(&format!("{own_address}:"))
+    });
+    log
 }
 
 pub fn assert_methods_are_named(scene: &Scene, nodes: &Nodes) {
