@@ -3,6 +3,7 @@
 mod body;
 #[cfg(fuzzing)]
 pub mod fuzz;
+mod last_plan;
 mod metrics;
 mod mutate;
 mod naming;
@@ -17,19 +18,23 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use metrics::Metrics;
+use prometheus::Registry;
+
 pub use offline::Manifest;
 pub use routes::router;
 pub use validate::Trouble;
 
+use self::last_plan::LastPlan;
+use self::metrics::Metrics;
 use crate::cluster::{Source, World};
 use crate::plan::Settings;
 
 pub struct Webhook {
     pub source: Arc<Source>,
-    pub settings: Arc<Settings>,
-    pub enforcement: Enforcement,
-    pub metrics: Metrics,
+    settings: Arc<Settings>,
+    enforcement: Enforcement,
+    metrics: Metrics,
+    last_plan: LastPlan,
 }
 
 /// What becomes of an object with an error.
@@ -42,9 +47,23 @@ pub enum Enforcement {
 }
 
 impl Webhook {
+    pub fn new(
+        source: Arc<Source>,
+        settings: Arc<Settings>,
+        enforcement: Enforcement,
+        registry: &Registry,
+    ) -> prometheus::Result<Self> {
+        Ok(Self {
+            source,
+            settings,
+            enforcement,
+            metrics: Metrics::register(registry)?,
+            last_plan: LastPlan::default(),
+        })
+    }
+
     /// With no cluster behind it, and metrics that nobody reads.
     pub fn offline(world: World, settings: Arc<Settings>) -> prometheus::Result<Self> {
-        let metrics = Metrics::register(&prometheus::Registry::new())?;
-        Ok(Self { source: Arc::new(Source::fixed(world)), settings, enforcement: Enforcement::Deny, metrics })
+        Self::new(Arc::new(Source::fixed(world)), settings, Enforcement::Deny, &Registry::new())
     }
 }

@@ -9,7 +9,7 @@ use crate::api::{Level, annotations, labels};
 use crate::cluster::{Key, Unavailable};
 use crate::patch::{self, Arrival, Hostname, Ops};
 use crate::plan::{Maker, Plan};
-use crate::ray::manifest::{Job, Pod, Service};
+use crate::ray::manifest::{Job, Service};
 use crate::ray::{NodeKind, NodeOf, RayCluster, StartCommand};
 
 #[derive(Debug, thiserror::Error)]
@@ -47,7 +47,7 @@ pub async fn mutate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
 }
 
 async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Ops, Trouble> {
-    let pod: Pod = request.view(Version::New)?;
+    let pod = request.pod()?;
     let mut ops = Ops::default();
     if pod.metadata.label(labels::SKIP) == Some("true") {
         return Ok(ops);
@@ -73,7 +73,7 @@ async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Ops, Trouble> {
     // A new head replaces the one that kept the cluster from being adopted.
     facts.census.has_unadmitted_head &= place.kind != NodeKind::Head;
 
-    let plan = Plan::new(cluster, facts, &webhook.settings);
+    let plan = webhook.last_plan.or_new(cluster, facts, &webhook.settings);
     if !plan.covers(&arrival.node) {
         return Ok(ops);
     }

@@ -9,9 +9,8 @@ use crate::patch::Hostname;
 use crate::plan::{Naming, Roster, Sequence};
 use crate::ray::RayCluster;
 
-/// Up to this many Pods, all names are read, which also finds one that was freed a moment ago.
-/// Beyond it that would cost each Pod time in proportion to the cluster.
-const SMALL_CLUSTER: usize = 64;
+/// Up to this many Pods, all names are read. Beyond it that would cost each Pod time in proportion.
+const FEW_PODS: usize = 64;
 
 /// How many of the cache's lowest free names one read confirms. The cache may lack the newest Pods.
 const CANDIDATES: usize = 8;
@@ -53,7 +52,11 @@ async fn lowest_free(
     cluster: &RayCluster,
     sequence: &Sequence,
 ) -> Result<Option<String>, Unavailable> {
-    if source.world().roster(cluster).map_or(0, Roster::len) > SMALL_CLUSTER {
+    let is_crowded = source.world().ray_pods_in(&cluster.meta.namespace) > FEW_PODS;
+    if is_crowded && source.has_caught_up(cluster).await? {
+        return Ok(free_in_cache(source, cluster, sequence.stable(), 1).pop());
+    }
+    if source.world().roster(cluster).map_or(0, Roster::len) > FEW_PODS {
         let candidates = free_in_cache(source, cluster, sequence.stable(), CANDIDATES);
         if !candidates.is_empty() {
             let held = source.held_hostnames(cluster, Some(&candidates)).await?;

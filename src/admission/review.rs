@@ -1,6 +1,7 @@
 //! Reads an `AdmissionReview` v1.
 //!
 //! The objects stay raw here, so that one of an unexpected shape still gets an answer with its uid.
+//! But nearly every review is of a Pod, and a well-formed one is read in the same pass.
 
 use std::borrow::Cow;
 
@@ -9,7 +10,9 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::Manifest;
+use super::body::has_too_many_values;
 use crate::ray::WorkloadKind;
+use crate::ray::manifest::Pod;
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
 pub const KIND: &str = "AdmissionReview";
@@ -47,18 +50,18 @@ pub enum Version {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Review<'a> {
+struct Review<'a, Object: Default> {
     #[serde(borrow)]
     api_version: Cow<'a, str>,
     #[serde(borrow)]
     kind: Cow<'a, str>,
     #[serde(borrow)]
-    request: Option<Request<'a>>,
+    request: Option<Request<'a, Object>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Request<'a> {
+pub struct Request<'a, Object: Default = Option<&'a RawValue>> {
     #[serde(borrow)]
     pub uid: Cow<'a, str>,
     #[serde(borrow)]
@@ -68,10 +71,12 @@ pub struct Request<'a> {
     #[serde(borrow)]
     namespace: Cow<'a, str>,
     pub operation: Operation,
-    #[serde(borrow)]
-    object: Option<&'a RawValue>,
+    object: Object,
     #[serde(borrow)]
     old_object: Option<&'a RawValue>,
+    /// In place of `object`, where that was read at once.
+    #[serde(skip)]
+    pod: Option<Pod>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -115,9 +120,9 @@ impl Subject {
     }
 }
 
-impl<'a> Request<'a> {
-    pub fn parse(body: &'a [u8]) -> Result<Self, NotAReview> {
-        let review: Review = serde_json::from_str(std::str::from_utf8(body)?)?;
+impl<'a, Object: Default + Deserialize<'a>> Request<'a, Object> {
+    fn read(text: &'a str) -> Result<Self, NotAReview> {
+        let review: Review<Object> = serde_json::from_str(text)?;
         if review.api_version != API_VERSION || review.kind != KIND {
             return Err(NotAReview::OtherKind);
         }
@@ -133,6 +138,37 @@ impl<'a> Request<'a> {
             ("ray.io", kind, "") => WorkloadKind::named(kind).map_or(Subject::Other, Subject::Workload),
             _ => Subject::Other,
         }
+    }
+}
+
+impl<'a> Request<'a> {
+    pub fn parse(body: &'a [u8]) -> Result<Self, NotAReview> {
+        let text = std::str::from_utf8(body)?;
+        Self::of_a_pod(text).map_or_else(|| Self::read(text), Ok)
+    }
+
+    /// `None` for any other review, and for one with a fault, which the slower way then names.
+    fn of_a_pod(text: &'a str) -> Option<Self> {
+        let request = Request::<Pod>::read(Some(text).filter(|text| !has_too_many_values(text))?).ok()?;
+        let is_a_pod = request.subject() == Subject::Pod && !request.object.spec.containers.is_empty();
+        let Request { uid, kind, sub_resource, namespace, operation, object, old_object, .. } = request;
+        is_a_pod.then_some(Self {
+            uid,
+            kind,
+            sub_resource,
+            namespace,
+            operation,
+            object: None,
+            old_object,
+            pod: Some(object),
+        })
+    }
+
+    /// The new object, of a request whose subject is a Pod.
+    pub fn pod(&self) -> Result<Cow<'_, Pod>, OddShape> {
+        self.pod
+            .as_ref()
+            .map_or_else(|| self.view(Version::New).map(Cow::Owned), |pod| Ok(Cow::Borrowed(pod)))
     }
 
     /// The object's own namespace is empty in a manifest, and before Kubernetes 1.24 in a request.
@@ -163,7 +199,7 @@ fn view<T: DeserializeOwned>(name: &'static str, raw: Option<&RawValue>) -> Resu
 
     let json = raw
         .map(RawValue::get)
-        .filter(|json| json.starts_with('{') && !super::body::has_too_many_values(json))
+        .filter(|json| json.starts_with('{') && !has_too_many_values(json))
         .ok_or_else(|| OddShape { name, path: String::new(), cause: None })?;
     // Tracking the path costs time, so it is done only once something is known to be wrong.
     serde_json::from_str(json).or_else(|_| {

@@ -76,7 +76,7 @@ pub async fn examine(
     match request.subject() {
         Subject::Workload(kind) => workload(webhook, &read_workload(request, kind, version)?).await,
         Subject::Service => service(webhook, request, request.view(version)?).await,
-        Subject::Pod => pod(webhook, request, request.view(version)?).await,
+        Subject::Pod => pod(webhook, request, request.pod()?.as_ref()).await,
         Subject::Job | Subject::Other => Ok(Examination::default()),
     }
 }
@@ -147,22 +147,23 @@ async fn service(
     Ok(examination)
 }
 
-async fn pod(webhook: &Webhook, request: &Request<'_>, mut pod: Pod) -> Result<Examination, Trouble> {
-    pod.metadata.namespace = request.namespace_or(&pod.metadata.namespace).to_owned();
+async fn pod(webhook: &Webhook, request: &Request<'_>, pod: &Pod) -> Result<Examination, Trouble> {
+    let meta =
+        Meta { namespace: request.namespace_or(&pod.metadata.namespace).to_owned(), ..pod.metadata.clone() };
     let is_skipped = pod.metadata.label(labels::SKIP) == Some("true");
     let (Some(place), Some((ray_index, ray)), false) =
-        (NodeOf::pod(&pod), Node::ray_container(&pod), is_skipped)
+        (NodeOf::pod(pod), Node::ray_container(pod), is_skipped)
     else {
         return Ok(Examination::default());
     };
-    let node = Node::read(place.kind, &pod, ray, &StartCommand::of(ray).read(), "");
-    let key = Key::new(&pod.metadata.namespace, place.cluster);
+    let node = Node::read(place.kind, pod, ray, &StartCommand::of(ray).read(), "");
+    let key = Key::new(&meta.namespace, place.cluster);
     let known = webhook.source.cluster(&key, |cluster| cluster.meta.uid == place.cluster_uid).await?;
-    let cluster = known.unwrap_or_else(|| Arc::new(RayCluster::around(&key.namespace, place, &pod, &node)));
+    let cluster = known.unwrap_or_else(|| Arc::new(RayCluster::around(&key.namespace, place, pod, &node)));
     let facts = webhook.source.facts(&cluster).await?;
-    let plan = Plan::new(cluster, facts, &webhook.settings);
+    let plan = webhook.last_plan.or_new(cluster, facts, &webhook.settings);
 
-    let own = heeded(checks::pod(&plan, &pod.metadata, &node, ray_index), &plan, &pod.metadata);
+    let own = heeded(checks::pod(&plan, &meta, &node, ray_index), &plan, &meta);
     let mut inherited = Vec::new();
     if own.iter().any(|finding| finding.severity == Severity::Error) {
         let of_cluster =

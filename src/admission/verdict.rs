@@ -81,7 +81,7 @@ impl Verdict {
             Self::Unchanged => {}
             Self::Patched(ops) => {
                 response.patch_type = Some("JSONPatch");
-                response.patch = Some(STANDARD.encode(serde_json::to_vec(&ops.into_patch())?));
+                response.patch = Some(STANDARD.encode(to_json(&ops.into_patch())?));
             }
             Self::PassedOver(why) => response.warnings.push(format!("raymesh passed this over: {why}")),
             Self::Judged { errors, warnings } => {
@@ -97,8 +97,17 @@ impl Verdict {
                 response.status = Some(Refusal { code: 503, message });
             }
         }
-        serde_json::to_vec(&Answer { api_version: API_VERSION, kind: KIND, response })
+        to_json(&Answer { api_version: API_VERSION, kind: KIND, response })
     }
+}
+
+fn to_json(value: &impl Serialize) -> serde_json::Result<Vec<u8>> {
+    /// Room for a node's patch, so that the buffer need not grow five times.
+    const USUAL_BYTES: usize = 4096;
+
+    let mut json = Vec::with_capacity(USUAL_BYTES);
+    serde_json::to_writer(&mut json, value)?;
+    Ok(json)
 }
 
 fn sentence(finding: &Finding) -> String {

@@ -11,6 +11,7 @@ mod output;
 mod render;
 mod serve;
 mod settings;
+mod threads;
 mod uninstall;
 
 use std::io::{ErrorKind, Write};

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use axum::Router;
 use axum::middleware::map_response_with_state;
 use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::RustlsConfig;
 use hyper_util::rt::TokioTimer;
 use prometheus::Registry;
+use rustls::ServerConfig;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
@@ -19,6 +21,7 @@ use tracing::level_filters::LevelFilter;
 
 use super::admin::{self, Admin};
 use super::settings::SettingFlags;
+use super::threads::Threads;
 use super::{connect, input, logging};
 use crate::admission::{self, Enforcement, Webhook};
 use crate::cluster::{self, Source};
@@ -82,15 +85,11 @@ pub struct Options {
 
 pub fn run(options: Options) -> anyhow::Result<()> {
     logging::start(options.log_level);
-    // Two threads keep a reconcile from holding up an admission. More would only cost memory on a large node.
-    tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
-        .enable_all()
-        .build()?
-        .block_on(serve(options))
+    let threads = Threads::start()?;
+    threads.watches.block_on(serve(options, &threads))
 }
 
-async fn serve(options: Options) -> anyhow::Result<()> {
+async fn serve(options: Options, threads: &Threads) -> anyhow::Result<()> {
     let settings = options.settings.into_settings();
     let registry = Registry::new();
     let mut tasks = JoinSet::new();
@@ -119,21 +118,18 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         let (touch, touched) = futures::channel::mpsc::unbounded();
         let (set_leader, is_leader) = watch::channel(false);
         let metrics = controller::Metrics::register(&registry, Arc::clone(&source))?;
+        // A connection is served by the thread that opened it, so the controller must not borrow admission's.
+        let writer = connect::client(options.kubeconfig.as_deref()).await?;
         let controller =
-            Controller::new(client.clone(), Arc::clone(&source), Arc::clone(&settings), metrics, is_leader);
+            Controller::new(writer, Arc::clone(&source), Arc::clone(&settings), metrics, is_leader);
         let watched = Arc::clone(&source);
         tasks.spawn(async move { cluster::watch(&watched, touch).await });
-        tasks.spawn(controller.run(touched));
+        tasks.spawn_on(controller.run(touched), threads.controller.handle());
         lease = Some(tokio::spawn(controller::lead(client, set_leader, async { _ = stopped_leading.await })));
         source
     };
 
-    let webhook = Webhook {
-        source: Arc::clone(&source),
-        settings,
-        enforcement: options.enforcement,
-        metrics: admission::Metrics::register(&registry)?,
-    };
+    let webhook = Webhook::new(Arc::clone(&source), settings, options.enforcement, &registry)?;
     let is_live = source.is_live();
     let admin = Admin::new(registry, source, certificate)?;
     let (listener, admin_listener) = (bind(options.listen)?, bind(options.admin_listen)?);
@@ -141,13 +137,9 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     tracing::info!(listen = %listener.local_addr()?, admin_listen = %admin_listener.local_addr()?, "serving");
 
     let handle = Handle::new();
-    let mut https = axum_server::from_tcp_rustls(listener, RustlsConfig::from_config(tls))?
-        .map(|acceptor| acceptor.acceptor(NoDelayAcceptor::new()))
-        .http1_only()
-        .handle(handle.clone());
-    https.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(READ_BUFFER);
     let farewell = map_response_with_state(Arc::clone(&admin), admin::close_when_stopping);
-    let mut https = tokio::spawn(https.serve(admission::router(webhook).layer(farewell).into_make_service()));
+    let routes = admission::router(webhook).layer(farewell);
+    let mut https = threads.admission.spawn(serve_https(listener, tls, routes, handle.clone()));
     let http = axum_server::from_tcp(admin_listener)?.serve(admin.router().into_make_service());
     tasks.spawn(async { _ = http.await });
 
@@ -166,6 +158,25 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     _ = tokio::time::timeout(DRAIN, futures::future::join(https, futures::future::OptionFuture::from(lease)))
         .await;
     Ok(())
+}
+
+async fn serve_https(
+    listener: TcpListener,
+    tls: Arc<ServerConfig>,
+    routes: Router,
+    handle: Handle<SocketAddr>,
+) -> std::io::Result<()> {
+    let mut server = axum_server::from_tcp_rustls(listener, RustlsConfig::from_config(tls))?
+        .map(|acceptor| acceptor.acceptor(NoDelayAcceptor::new()))
+        .http1_only()
+        .handle(handle);
+    server
+        .http_builder()
+        .http1()
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE)
+        .max_buf_size(READ_BUFFER);
+    server.serve(routes.into_make_service()).await
 }
 
 fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {

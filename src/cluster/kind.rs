@@ -157,7 +157,8 @@ impl Kind {
                 );
             }
             Self::Service => {
-                let Service { metadata, spec } = serde_json::from_str(json)?;
+                let Service { metadata, mut spec } = serde_json::from_str(json)?;
+                spec.ports.shrink_to_fit();
                 Object::Service(Arc::new(Service { metadata: metadata.trimmed(), spec }))
             }
             Self::RayCluster => {

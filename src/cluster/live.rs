@@ -18,6 +18,9 @@ use crate::ray::labels::CLUSTER;
 /// KubeRay creates Pods one at a time, so a slow answer holds up every cluster.
 const DEADLINE: Duration = Duration::from_secs(2);
 
+/// A `resourceVersion`. Those of one kind of object grow with each write.
+pub(super) type Revision = u64;
+
 /// An object of any kind, not yet decoded, so that one malformed object cannot end a list or a watch.
 #[derive(Clone, Debug)]
 pub(super) struct Raw {
@@ -29,6 +32,10 @@ impl Raw {
     pub(super) fn key(&self) -> Key {
         let text = |field: &Option<String>| field.clone().unwrap_or_default();
         Key { namespace: text(&self.metadata.namespace), name: text(&self.metadata.name) }
+    }
+
+    pub(super) fn revision(&self) -> Option<Revision> {
+        self.metadata.resource_version.as_ref()?.parse().ok()
     }
 
     pub(super) fn decode(&self, kind: Kind) -> Option<Object> {
@@ -123,6 +130,14 @@ pub(super) async fn hostnames(
     let api: Api<Raw> = Api::namespaced_with(client.clone(), &cluster.namespace, &Kind::Pod.resource());
     let pods = in_time(api.list_metadata(&params)).await?;
     Ok(pods.into_iter().filter_map(|pod| pod.metadata.labels?.remove(HOSTNAME)).collect())
+}
+
+/// A revision that no finished write of a Pod is newer than. Asking for one name, which no Pod can
+/// have, makes this a look-up where any other consistent list is a scan of the namespace.
+pub(super) async fn pods_revision(client: &Client, namespace: &str) -> Result<Option<Revision>, Unavailable> {
+    let api: Api<Raw> = Api::namespaced_with(client.clone(), namespace, &Kind::Pod.resource());
+    let list = in_time(api.list_metadata(&ListParams::default().fields("metadata.name=-"))).await?;
+    Ok(list.metadata.resource_version.and_then(|version| version.parse().ok()))
 }
 
 async fn in_time<T>(read: impl Future<Output = kube::Result<T>>) -> Result<T, Unavailable> {

@@ -18,6 +18,9 @@ use crate::ray::{RayCluster, ServeSettings};
 /// A request can arrive just before the caches are filled.
 const START_UP_PATIENCE: Duration = Duration::from_secs(2);
 
+/// The news of a Pod takes about a millisecond. If none comes, the last write was of something else.
+const CATCH_UP_PATIENCE: Duration = Duration::from_millis(10);
+
 #[derive(Debug, thiserror::Error)]
 pub enum Unavailable {
     #[error("raymesh has not yet read the cluster's state")]
@@ -35,6 +38,8 @@ pub struct Source {
     /// The kinds that have not been listed yet.
     pub(super) unlisted: watch::Sender<BTreeSet<Kind>>,
     pub(super) releases: Mutex<Releases>,
+    /// The cache has every change to a Ray Pod up to this. `None` until the watch brings the next.
+    pub(super) pods_seen: watch::Sender<Option<live::Revision>>,
 }
 
 impl Source {
@@ -44,6 +49,7 @@ impl Source {
             client: None,
             unlisted: watch::Sender::default(),
             releases: Releases::new(Duration::ZERO).into(),
+            pods_seen: watch::Sender::default(),
         }
     }
 
@@ -54,7 +60,13 @@ impl Source {
             |kind: &Kind| settings.envoy_filters || *kind != Kind::Istio(istio::Kind::EnvoyFilter);
         let unlisted = watch::Sender::new(Kind::ALL.into_iter().filter(is_wanted).collect());
         let releases = Releases::new(Duration::from_secs(settings.dns_cache_seconds.into())).into();
-        Self { world: RwLock::default(), client: Some(client), unlisted, releases }
+        Self {
+            world: RwLock::default(),
+            client: Some(client),
+            unlisted,
+            releases,
+            pods_seen: watch::Sender::default(),
+        }
     }
 
     pub fn is_live(&self) -> bool {
@@ -154,6 +166,15 @@ impl Source {
             facts.serve = serve;
         }
         Ok(facts)
+    }
+
+    /// Whether the cache has been shown to hold every Pod whose creation has returned. That makes it as
+    /// good as a consistent read, whose cost grows with the namespace.
+    pub async fn has_caught_up(&self, cluster: &RayCluster) -> Result<bool, Unavailable> {
+        let Some(client) = &self.client else { return Ok(true) };
+        let Some(now) = live::pods_revision(client, &cluster.meta.namespace).await? else { return Ok(false) };
+        let mut seen = self.pods_seen.subscribe();
+        Ok(tokio::time::timeout(CATCH_UP_PATIENCE, seen.wait_for(|&seen| seen >= Some(now))).await.is_ok())
     }
 
     /// The host names that a cluster's Pods hold, by a consistent read. `among` narrows it to a few.

@@ -15,7 +15,7 @@ use super::live::Raw;
 use crate::ray::Version;
 
 /// Small pages keep the memory at start-up near that of the trimmed cache.
-const PAGE_SIZE: u32 = 100;
+const PAGE_SIZE: u32 = 50;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 /// Also how soon a CRD is noticed that is installed after raymesh.
@@ -107,10 +107,18 @@ impl Follower<'_> {
                 return;
             }
             Event::InitDone => self.finish_list(true),
-            Event::Apply(raw) => self.set(&raw.key(), raw.decode(self.kind)),
-            Event::Delete(raw) => self.set(&raw.key(), None),
+            Event::Apply(raw) => self.change(&raw, raw.decode(self.kind)),
+            Event::Delete(raw) => self.change(&raw, None),
         }
         self.set_following(true);
+    }
+
+    /// Unlike a list's items, a watch's come in the order in which they were written.
+    fn change(&self, raw: &Raw, object: Option<Object>) {
+        self.set(&raw.key(), object);
+        if self.kind == Kind::Pod {
+            self.source.pods_seen.send_replace(raw.revision());
+        }
     }
 
     fn start_list(&mut self) {
@@ -172,6 +180,9 @@ impl Follower<'_> {
     fn set_following(&self, is_following: bool) {
         if self.kind == Kind::Pod {
             self.source.releases.lock().set_following(is_following, Instant::now());
+            if !is_following {
+                self.source.pods_seen.send_replace(None);
+            }
         }
     }
 }

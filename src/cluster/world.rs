@@ -145,6 +145,10 @@ impl World {
         members.filter(|member| member.belongs_to(&cluster.meta.uid)).cloned().collect()
     }
 
+    pub fn ray_pods_in(&self, namespace: &str) -> usize {
+        self.namespaces.get(namespace).map_or(0, |space| space.pods.len())
+    }
+
     pub fn pod(&self, key: &Key) -> Option<&Member> {
         self.namespaces.get(&key.namespace)?.pods.get(&key.name).map(AsRef::as_ref)
     }

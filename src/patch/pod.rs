@@ -131,7 +131,7 @@ impl<'a> Arrival<'a> {
         if let Some(address) = address {
             flags.set(Flag::NodeIpAddress, address);
         }
-        flags.iter().map(|(flag, value)| format!("--{}={value}", flag.name())).collect()
+        flags.iter().map(|(flag, value)| ["--", flag.name(), "=", value].concat()).collect()
     }
 
     /// The ports that one `ray start` in the command sets and another would pick at random.

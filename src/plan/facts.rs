@@ -10,7 +10,7 @@ use crate::ray::manifest::{Map, Meta, Pod, Service};
 use crate::ray::{self, Node, RayCluster, ServeSettings, Version};
 
 /// The state of the Kubernetes cluster around one RayCluster. Any part may be absent.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts {
     pub namespace: Option<Arc<Meta>>,
     pub census: Census,

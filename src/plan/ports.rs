@@ -123,7 +123,7 @@ impl Ports {
                 let is_free = |port| !fixed.contains(port) || is_only_used_as(role, port, cluster, &groups);
                 let kept = Some(preferred).filter(|&port| is_free(port) && !users_workers.contains(port));
                 let port = kept.or_else(|| first_free(&fixed.union(&users_workers))).unwrap_or(preferred);
-                fixed = fixed.union(&(port..=port).into());
+                fixed.extend([port]);
                 pins.push((role, port));
             }
         }
@@ -181,9 +181,9 @@ impl Ports {
         let declared = |by_ray| {
             node.declared_ports.iter().filter(move |port| port.is_rays == by_ray).map(|port| port.number)
         };
-        let busy = own.ports().union(&declared(false).collect());
-        let mut taken =
-            self.fixed.union(&own.fixed_ports()).union(&declared(false).chain(declared(true)).collect());
+        let (mut busy, mut taken) = (own.ports(), self.fixed.clone());
+        busy.extend(declared(false));
+        taken.extend(own.fixed.iter().map(|&(_, port)| port).chain(declared(false)).chain(declared(true)));
 
         let unpinned = own.random.iter().filter(|_| self.level.pins_ports());
         for (role, flag) in
@@ -200,7 +200,7 @@ impl Ports {
             };
             if let Some(port) = pin.or_else(preferred).filter(|&port| !busy.contains(port)).or_else(elsewhere)
             {
-                taken = taken.union(&(port..=port).into());
+                taken.extend([port]);
                 flags.set(flag, port.to_string());
             }
         }

@@ -136,7 +136,7 @@ impl Flags {
 
     /// These flags, followed on the command line by `later`.
     pub fn then(mut self, later: &Self) -> Self {
-        self.0.extend(later.0.clone());
+        self.0.extend(later.0.iter().map(|(&flag, value)| (flag, value.clone())));
         self
     }
 

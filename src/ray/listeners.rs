@@ -74,15 +74,12 @@ impl WorkerPorts {
 impl Listeners {
     /// `flags` are the node's own, or those with raymesh's before them.
     pub fn of(node: &Node, flags: &Flags) -> Self {
-        let mut roles = ON_EVERY_NODE.to_vec();
-        if node.kind == NodeKind::Head {
-            roles.extend(ON_THE_HEAD);
-            if node.version.has_dashboard_grpc() || flags.has(Flag::DashboardGrpcPort) {
-                roles.push(Role::DashboardGrpc);
-            }
-        }
+        let is_head = node.kind == NodeKind::Head;
+        let has_grpc = is_head && (node.version.has_dashboard_grpc() || flags.has(Flag::DashboardGrpcPort));
+        let heads =
+            ON_THE_HEAD.into_iter().filter(|_| is_head).chain(has_grpc.then_some(Role::DashboardGrpc));
         let mut listeners = Self { fixed: Vec::new(), random: Vec::new(), workers: WorkerPorts::of(flags) };
-        for role in roles {
+        for role in ON_EVERY_NODE.into_iter().chain(heads) {
             let from_env = || node.env_ports.iter().find(|(of, _)| *of == role).map(|&(_, port)| port);
             let port = match role.flag().filter(|&flag| flags.has(flag)) {
                 Some(flag) => flags.port(flag),
@@ -112,7 +109,8 @@ impl Listeners {
 
     /// Every port that is known to be taken.
     pub fn ports(&self) -> PortSet {
-        let fixed = self.fixed_ports();
-        self.workers.given().map_or(fixed.clone(), |workers| workers.union(&fixed))
+        let mut ports = self.workers.given().cloned().unwrap_or_default();
+        ports.extend(self.fixed.iter().map(|&(_, port)| port));
+        ports
     }
 }

@@ -114,11 +114,10 @@ impl Node {
             .map(str::to_owned)
             .or(ray.limit_or_request("cpu").map(ToString::to_string));
         let env_port = |role, name| Some((role, ray.env_literal(name)?.parse().ok()?));
-        let meta = pod.metadata.clone().trimmed();
         Self {
             kind,
-            labels: meta.labels,
-            annotations: meta.annotations,
+            labels: pod.metadata.labels.clone(),
+            annotations: pod.metadata.read_annotations(),
             host_network: pod.spec.host_network,
             hostname: given(&pod.spec.hostname),
             subdomain: given(&pod.spec.subdomain),

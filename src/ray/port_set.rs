@@ -54,21 +54,32 @@ impl PortSet {
             .filter_map(move |(first, last)| Some(first?.max(*bounds.start())..=last?.min(*bounds.end())))
             .filter(|gap| !gap.is_empty())
     }
-}
 
-impl FromIterator<RangeInclusive<u16>> for PortSet {
-    fn from_iter<I: IntoIterator<Item = RangeInclusive<u16>>>(ranges: I) -> Self {
-        let ranges = ranges.into_iter().filter(|range| !range.is_empty());
-        let mut runs: Vec<_> = ranges.map(RangeInclusive::into_inner).collect();
-        runs.sort_unstable();
-        runs.dedup_by(|next, kept| {
+    fn merge_runs(&mut self) {
+        self.runs.sort_unstable();
+        self.runs.dedup_by(|next, kept| {
             let touches = next.0 <= kept.1.saturating_add(1);
             if touches {
                 kept.1 = kept.1.max(next.1);
             }
             touches
         });
-        Self { runs }
+    }
+}
+
+impl FromIterator<RangeInclusive<u16>> for PortSet {
+    fn from_iter<I: IntoIterator<Item = RangeInclusive<u16>>>(ranges: I) -> Self {
+        let ranges = ranges.into_iter().filter(|range| !range.is_empty());
+        let mut set = Self { runs: ranges.map(RangeInclusive::into_inner).collect() };
+        set.merge_runs();
+        set
+    }
+}
+
+impl Extend<u16> for PortSet {
+    fn extend<I: IntoIterator<Item = u16>>(&mut self, ports: I) {
+        self.runs.extend(ports.into_iter().map(|port| (port, port)));
+        self.merge_runs();
     }
 }
 

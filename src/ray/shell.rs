@@ -32,7 +32,7 @@ impl<'a> Word<'a> {
 
     /// The word without its quotes. Expansions stay as they were written.
     pub fn text(&self) -> Cow<'a, str> {
-        if self.raw.contains(['\'', '"', '\\']) {
+        if self.raw.bytes().any(|byte| matches!(byte, b'\'' | b'"' | b'\\')) {
             self.characters().map(|(character, _)| character).collect()
         } else {
             Cow::Borrowed(self.raw)
@@ -168,6 +168,8 @@ impl<'a> Reader<'a> {
         // The byte that closes each open quote or expansion, innermost last.
         let mut closers = Vec::new();
         loop {
+            // These mean nothing special anywhere, and most of a script is made of them.
+            self.skip_while(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'='));
             let closer = closers.last().copied();
             let mut length = 1;
             match (closer, self.rest()) {

@@ -72,12 +72,17 @@ fn multi_host_pods_are_named_by_replica_and_host(api: &Api) {
     existing(api, Kind::SERVICE, "slices-headless");
 }
 
-/// Past the size at which admission stops reading every name.
+/// Past the size at which admission stops reading every name. The replicas admit in turn.
 #[test]
 fn a_large_cluster_has_no_gap() {
     Sandbox::test(|sandbox| {
         let scene = Scene::start(sandbox, KubeRay::V1_5);
         scene.api.create(Kind::RAY_CLUSTER, &cluster("large", 100));
+        let before = pods(&scene.api, "large", 101);
+        assert_eq!(hostnames(&before), head_and_workers(100));
+
+        scene.api.delete(Kind::POD, name(&pod_called(&before, "cpu-7")));
+        newcomer(&scene.api, "large", &before, "cpu-7");
         assert_eq!(hostnames(&pods(&scene.api, "large", 101)), head_and_workers(100));
     });
 }

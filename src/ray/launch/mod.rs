@@ -2,6 +2,8 @@
 
 mod search;
 
+use std::cell::LazyCell;
+
 use self::search::{Invocation, Spot, Target};
 use super::manifest::Container;
 use super::{Flag, Flags};
@@ -60,7 +62,8 @@ impl StartCommand {
     pub fn read(&self) -> Launch {
         let words: Vec<&str> = self.command.iter().chain(&self.args).map(String::as_str).collect();
         let mut invocations = search::in_container(&words, self.command.is_empty());
-        let generated_flags = search::flags_of(&self.generated);
+        // Mostly the script holds the same text, and then it is not read twice.
+        let generated_flags = LazyCell::new(|| search::flags_of(&self.generated));
 
         let generated_spot = self.generated_spot();
         if let Some(spot) =
@@ -69,7 +72,7 @@ impl StartCommand {
             // KubeRay joins the user's words unquoted, which can hide its own command from the search.
             invocations.push(Invocation {
                 target: Target::At(spot),
-                flags: generated_flags.clone(),
+                flags: Flags::clone(&generated_flags),
                 expands: true,
             });
         }
@@ -86,11 +89,11 @@ impl StartCommand {
             .into_iter()
             .map(|found| match found.target {
                 Target::At(_) => found.flags,
-                Target::Variable => generated_flags.clone().then(&found.flags),
+                Target::Variable => Flags::clone(&generated_flags).then(&found.flags),
             })
             .collect();
         if branches.is_empty() {
-            branches.push(generated_flags);
+            branches.push(Flags::clone(&generated_flags));
         }
         Launch { form, branches, spots, expands }
     }
@@ -115,7 +118,7 @@ impl StartCommand {
         self.edited(
             launch,
             |list, index| _ = list.splice(index..index, words.iter().cloned()),
-            |tail| format!("{text}{tail}"),
+            |tail| [&text, tail].concat(),
         )
     }
 
@@ -178,5 +181,5 @@ impl Launch {
 }
 
 fn spaced(words: &[String]) -> String {
-    words.iter().flat_map(|word| [" ", word]).collect()
+    Vec::from_iter(words.iter().flat_map(|word| [" ", word])).concat()
 }

@@ -8,7 +8,7 @@ use super::nullable;
 
 pub type Map = BTreeMap<String, String>;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Meta {
     /// Empty at admission, under `generateName`.
@@ -26,7 +26,7 @@ pub struct Meta {
     pub owner_references: Vec<Owner>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Owner {
     pub api_version: String,
@@ -62,8 +62,20 @@ impl Meta {
 
     /// Drops the annotations that raymesh never reads. kubectl keeps a whole copy of the object in one.
     pub fn trimmed(mut self) -> Self {
-        const READ: [&str; 3] = ["raymesh.dev/", "ray.io/", "istio.io/"];
-        self.annotations.retain(|key, _| READ.iter().any(|domain| key.contains(domain)));
+        self.annotations.retain(|key, _| is_read(key));
         self
     }
+
+    /// A copy of those that [`Self::trimmed`] keeps.
+    pub fn read_annotations(&self) -> Map {
+        self.annotations
+            .iter()
+            .filter(|(key, _)| is_read(key))
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect()
+    }
+}
+
+fn is_read(annotation: &str) -> bool {
+    ["raymesh.dev/", "ray.io/", "istio.io/"].iter().any(|domain| annotation.contains(domain))
 }

@@ -30,7 +30,7 @@ where
 }
 
 /// A field that may be written as a number or as a string, such as a quantity.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(untagged)]
 pub enum Scalar {
     Text(String),

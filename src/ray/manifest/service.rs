@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::{Map, Meta, Scalar, nullable};
 use crate::ray::labels;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub struct Service {
     #[serde(deserialize_with = "nullable")]
@@ -14,7 +14,7 @@ pub struct Service {
     pub spec: ServiceSpec,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ServiceSpec {
     #[serde(rename = "type")]
@@ -31,7 +31,7 @@ pub struct ServiceSpec {
     pub publish_not_ready_addresses: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ServicePort {
     pub name: String,
@@ -41,7 +41,7 @@ pub struct ServicePort {
     protocol: Transport,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 enum Transport {
     Udp,

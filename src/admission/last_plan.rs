@@ -1,0 +1,39 @@
+//! KubeRay creates one cluster's Pods one after another, so the last Pod's plan is mostly the next one's too.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::plan::{Facts, Plan, Settings};
+use crate::ray::RayCluster;
+
+#[derive(Default)]
+pub struct LastPlan(Mutex<Option<Arc<Plan>>>);
+
+impl LastPlan {
+    /// Planning is pure, and the cache replaces an object rather than change it, so this is never stale.
+    pub fn or_new(&self, cluster: Arc<RayCluster>, facts: Facts, settings: &Arc<Settings>) -> Arc<Plan> {
+        let mut last = self.0.lock();
+        last.take_if(|plan| !Arc::ptr_eq(&plan.cluster, &cluster) || plan.facts != facts);
+        Arc::clone(last.get_or_insert_with(|| Arc::new(Plan::new(cluster, facts, settings))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::Level;
+
+    #[test]
+    fn a_plan_is_used_again_only_for_the_same_cluster_and_facts() {
+        let (last, settings) = (LastPlan::default(), Arc::default());
+        let cluster = Arc::new(RayCluster::stock("ml", "a"));
+        let plan = |cluster: &Arc<RayCluster>, facts| last.or_new(Arc::clone(cluster), facts, &settings);
+        let first = plan(&cluster, Facts::default());
+        assert!(Arc::ptr_eq(&first, &plan(&cluster, Facts::default())));
+
+        let outside = || Facts { namespace: Some(Arc::default()), ..Facts::default() };
+        assert_eq!((first.level(), plan(&cluster, outside()).level()), (Level::L7, Level::Off));
+        assert_eq!(plan(&Arc::new(RayCluster::stock("ml", "b")), outside()).names.service, "b-mesh");
+    }
+}
