@@ -4,11 +4,14 @@ DEMO_TOOLS := kubernetes-1.34.3 kuberay-1.5.0
 TEST_TOOLS := $(DEMO_TOOLS) kuberay-1.4.0 istio-crds-20260827124520 helm-3.19.0
 FAULT_TOOLS := $(TEST_TOOLS) node-1.34.3 kubernetes-server-1.20.3 promtool-debian
 MESH_TOOLS := $(DEMO_TOOLS) node-1.34.3 istio-20260827124520 envoy-1.40.2 ray-2.61.0 ray-2.46.0 ray-torch-2.61.0 redis-7.4.7
+GO := go-1.26.3
+BENCH_TOOLS := $(DEMO_TOOLS) istio-crds-20260827124520 $(GO) opa-1.22.4
 SHELLCHECK := shellcheck-0.11.0
 DENY := cargo-deny-0.19.0
 RUFF := ruff-0.16.9
+IN_GO_PEER := env -u GOROOT CGO_ENABLED=0 GOTOOLCHAIN=local $(RAYMESH_TOOLS)/$(GO)/bin/go -C benches/peers/controller-runtime
 
-.PHONY: demo test test-mesh test-faults lint generate
+.PHONY: demo test test-mesh test-faults bench bench-mesh lint generate
 
 # Shows what raymesh does to an unedited RayCluster, on a real API server and the real operator.
 demo:
@@ -33,12 +36,25 @@ test-faults:
 	scripts/install-tools.sh $(FAULT_TOOLS)
 	cargo test --locked --test faults -- --test-threads 1 $(ONLY)
 
+# raymesh beside its peers. ONLY=admission, scale-up or fleet runs one part.
+bench:
+	scripts/install-tools.sh $(BENCH_TOOLS)
+	$(IN_GO_PEER) build -o $(RAYMESH_TOOLS)/controller-runtime-peer/bin/peer
+	cargo bench --locked --bench bench -- $(or $(ONLY),admission scale-up fleet)
+
+# What the mesh costs Ray. It needs root.
+bench-mesh:
+	scripts/install-node-packages.sh
+	scripts/install-tools.sh $(MESH_TOOLS)
+	cargo bench --locked --bench bench -- mesh
+
 lint:
-	scripts/install-tools.sh $(SHELLCHECK) $(RUFF) $(DENY)
+	scripts/install-tools.sh $(SHELLCHECK) $(RUFF) $(DENY) $(GO)
 	$(RAYMESH_TOOLS)/$(DENY)/bin/cargo-deny --locked check licenses bans sources
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --test mesh --test faults -- --deny warnings
 	$(RAYMESH_TOOLS)/$(SHELLCHECK)/bin/shellcheck .ci/run scripts/*.sh tests/rig/config/*.sh
+	$(IN_GO_PEER) vet
 	$(RAYMESH_TOOLS)/$(RUFF)/bin/ruff check --no-cache
 	$(RAYMESH_TOOLS)/$(RUFF)/bin/ruff format --no-cache --check
 

@@ -28,7 +28,7 @@ fn no_body_takes_much_memory() {
     }
     let groups = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "spec": {"workerGroupSpecs": vec![json!({}); 90_000]}});
     assert_eq!(raymesh.review("/validate", "RayCluster", &groups, &Value::Null).response["allowed"], true);
-    assert!(raymesh.peak_memory_mib() < 96, "{} MiB", raymesh.peak_memory_mib());
+    assert!(raymesh.process.memory_mib("VmHWM") < 96.0, "{} MiB", raymesh.process.memory_mib("VmHWM"));
 }
 
 #[test]

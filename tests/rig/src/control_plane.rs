@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::http::Http;
@@ -21,18 +22,19 @@ const USERS: [&str; 3] = ["admin", "kuberay", "raymesh"];
 pub struct ControlPlane<'a> {
     pub api: Api,
     pub(crate) sandbox: &'a Sandbox,
-    pub(crate) pki: Pki,
+    pub pki: Pki,
     /// The tool that has the API server and the controller manager.
     version: &'static str,
     programs: Vec<Process>,
 }
 
-/// One request of raymesh's, from the API server's audit log.
+/// One request, from the API server's audit log.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
     pub verb: String,
     pub resource: String,
     pub namespace: String,
+    pub received: Timestamp,
 }
 
 impl Request {
@@ -104,7 +106,10 @@ impl<'a> ControlPlane<'a> {
         let tokens = USERS.map(|user| format!("{user},{user},{user},system:masters\n")).concat();
         let audit = json!({
             "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseStarted", "ResponseComplete"],
-            "rules": [{"level": "Metadata", "users": ["raymesh", "system:serviceaccount:raymesh-system:raymesh"]}],
+            "rules": [
+                {"level": "Metadata", "users": ["raymesh", "system:serviceaccount:raymesh-system:raymesh"]},
+                {"level": "Metadata", "users": ["kuberay"], "verbs": ["create"], "resources": [{"resources": ["pods"]}]},
+            ],
         });
         let Pki { cert, key, .. } = &self.pki;
         let mut apiserver = process::clean(tools::program(self.version, "kube-apiserver"));
@@ -213,15 +218,26 @@ impl<'a> ControlPlane<'a> {
 
     /// Every request that raymesh has made so far.
     pub fn raymesh_requests(&self) -> Vec<Request> {
+        self.requests_of("raymesh")
+    }
+
+    /// Every attempt of the operator's to create a Pod, if it runs as a process.
+    pub fn pod_creations(&self) -> Vec<Request> {
+        self.requests_of("kuberay")
+    }
+
+    fn requests_of(&self, user: &str) -> Vec<Request> {
         let log = std::fs::read_to_string(self.sandbox.folder().join("audit.log")).unwrap_or_default();
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         // The last line may be half written.
         let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         events
+            .filter(|event| text(&event["user"]["username"]).ends_with(user))
             .map(|event| Request {
                 verb: text(&event["verb"]),
                 resource: text(&event["objectRef"]["resource"]),
                 namespace: text(&event["objectRef"]["namespace"]),
+                received: text(&event["requestReceivedTimestamp"]).parse().unwrap(),
             })
             .collect()
     }

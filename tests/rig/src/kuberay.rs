@@ -29,9 +29,14 @@ impl KubeRay {
     /// It runs until the result is dropped.
     #[must_use]
     pub fn start(self, plane: &ControlPlane) -> Process {
+        self.start_with(plane, &[])
+    }
+
+    #[must_use]
+    pub fn start_with(self, plane: &ControlPlane, flags: &[&str]) -> Process {
         self.install_crds(plane);
         let mut operator = process::clean(tools::program(&self.tool(), "ray-operator"));
-        operator.env("KUBECONFIG", plane.kubeconfig("kuberay")).args(self.arguments());
+        operator.env("KUBECONFIG", plane.kubeconfig("kuberay")).args(self.arguments()).args(flags);
         Process::start(plane.sandbox.folder(), "kuberay", &mut operator)
     }
 

@@ -26,13 +26,14 @@ pub mod verdicts;
 
 pub use api::{Api, Kind};
 pub use control_plane::{ControlPlane, Request};
+pub use http::Http;
 pub use image::Image;
 pub use istio::{AccessLog, Istio, Sidecar};
 pub use kubelet::{pretend_running, pretend_running_on};
 pub use kuberay::KubeRay;
 pub use node::{Dns, Node};
 pub use pki::Pki;
-pub use process::Process;
+pub use process::{Process, clean};
 pub use raymesh::{Admitted, Ran, Raymesh};
 pub use relay::Relay;
 pub use sandbox::Sandbox;

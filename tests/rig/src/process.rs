@@ -22,8 +22,22 @@ impl Process {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap()).into_owned()
     }
 
-    pub(crate) fn id(&self) -> u32 {
+    pub fn id(&self) -> u32 {
         self.child.id()
+    }
+
+    /// A field of `/proc/<pid>/status`, such as `VmRSS`.
+    pub fn memory_mib(&self, field: &str) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap();
+        kib.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+    }
+
+    /// User and system time so far, to a hundredth of a second.
+    pub fn cpu_seconds(&self) -> f64 {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.id())).unwrap();
+        let after_the_name = stat.rsplit_once(") ").unwrap().1.split(' ');
+        after_the_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
     }
 
     /// Called while waiting for it, so that a crash fails the test at once.

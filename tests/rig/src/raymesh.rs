@@ -15,7 +15,7 @@ use crate::{ControlPlane, Kind, Pki, eventually, until};
 
 /// One replica. Dropping it kills it.
 pub struct Raymesh {
-    process: Process,
+    pub process: Process,
     http: Http,
     pub webhook_url: String,
     admin_url: String,
@@ -28,6 +28,18 @@ pub struct Admitted {
     pub response: Value,
     /// With the patch applied.
     pub object: Value,
+}
+
+impl Admitted {
+    pub fn of(object: &Value, response: Value) -> Self {
+        let mut object = object.clone();
+        if let Some(patch) = response["patch"].as_str() {
+            assert_eq!(response["patchType"], "JSONPatch");
+            let patch: json_patch::Patch = serde_json::from_slice(&STANDARD.decode(patch).unwrap()).unwrap();
+            json_patch::patch(&mut object, &patch).unwrap();
+        }
+        Self { response, object }
+    }
 }
 
 /// A command that has ended.
@@ -107,12 +119,9 @@ impl Raymesh {
     }
 
     fn serve(folder: &Path, name: &str, arguments: &[&str], http: Http) -> Self {
-        let mut command = Self::command(&[
-            "serve",
-            "--listen=127.0.0.1:0",
-            "--admin-listen=127.0.0.1:0",
-            "--log-level=debug",
-        ]);
+        let mut command = Self::command(&["serve", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"]);
+        // A flag outranks the variable.
+        command.env("RAYMESH_LOG_LEVEL", "debug");
         let mut process = Process::start(folder, name, command.args(arguments));
         let serving = eventually("raymesh to listen", || {
             process.assert_running();
@@ -141,12 +150,6 @@ impl Raymesh {
     pub fn keeps_connections(&self) -> bool {
         self.http.answer_header(&format!("{}/mutate", self.webhook_url), "connection").as_deref()
             != Some("close")
-    }
-
-    pub fn peak_memory_mib(&self) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        kib.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024
     }
 
     /// Whether a new connection that trusts only this CA gets an answer.
@@ -199,12 +202,6 @@ impl Raymesh {
         let response = serde_json::from_str::<Value>(&text).unwrap()["response"].take();
         assert_eq!(response["uid"], "the-uid");
 
-        let mut object = object.clone();
-        if let Some(patch) = response["patch"].as_str() {
-            assert_eq!(response["patchType"], "JSONPatch");
-            let patch: json_patch::Patch = serde_json::from_slice(&STANDARD.decode(patch).unwrap()).unwrap();
-            json_patch::patch(&mut object, &patch).unwrap();
-        }
-        Admitted { response, object }
+        Admitted::of(object, response)
     }
 }

@@ -12,6 +12,7 @@ use axum_server::tls_rustls::RustlsConfig;
 use serde_json::{Value, json};
 
 use crate::http::Http;
+use crate::objects::text;
 use crate::{ControlPlane, Kind, Raymesh, eventually};
 
 const PROBE: &str = "relay-probe";
@@ -63,13 +64,22 @@ impl Relay {
 
     /// The objects of a kind as they were on their way to being created, before any patch.
     pub fn created(&self, kind: &str) -> Vec<Value> {
+        self.first_passes(kind, "object")
+    }
+
+    /// The whole reviews of the same objects, as the API server wrote them.
+    pub fn reviews(&self, kind: &str) -> Vec<String> {
+        self.first_passes(kind, "body").iter().map(|body| text(body).to_owned()).collect()
+    }
+
+    fn first_passes(&self, kind: &str, field: &str) -> Vec<Value> {
         let requests = self.requests.lock().unwrap();
         let wanted = requests
             .iter()
             .filter(|request| request["kind"]["kind"] == kind && request["operation"] == "CREATE");
         wanted
             .filter(|request| request["name"] != PROBE && request["route"] == "/mutate")
-            .map(|request| request["object"].clone())
+            .map(|request| request[field].clone())
             .collect()
     }
 
@@ -88,6 +98,7 @@ impl Relay {
                 .iter()
                 .filter(|earlier| ["kind", "route"].iter().all(|&field| earlier[field] == request[field]))
                 .count();
+            request["body"] = String::from_utf8_lossy(&body).into();
             requests.push(request);
             let url = format!("{}{}", replicas[turn % replicas.len()], uri.path());
             let (status, text) = http.send("POST", &url, &[], &body).unwrap_or_else(|error| (502, error));

@@ -47,6 +47,16 @@ impl Sandbox {
         Self::enter("program", &[], Reach::Network, scenario);
     }
 
+    /// The same, for a program that is told by its one argument which part to run.
+    pub fn part(name: &str, runs_containers: bool, scenario: impl FnOnce(&Self)) {
+        Self::enter(
+            name,
+            &[name],
+            if runs_containers { Reach::Containers } else { Reach::Network },
+            scenario,
+        );
+    }
+
     fn enter(name: &str, arguments: &[&str], reach: Reach, scenario: impl FnOnce(&Self)) {
         if let Some(folder) = env::var_os(INSIDE) {
             end_with_the_outer_run();
@@ -74,7 +84,7 @@ impl Sandbox {
         command.args(["--net", "--pid", "--fork", "--kill-child", "--mount-proc"]);
         command.arg(env::current_exe().unwrap()).args(arguments).env(INSIDE, folder.path());
         // A test's output goes through `print!`, so that the test harness shows it only on failure.
-        let stream = if arguments.is_empty() { Stdio::inherit } else { Stdio::piped };
+        let stream = if arguments.contains(&"--exact") { Stdio::piped } else { Stdio::inherit };
         let mut inner = command.stdin(Stdio::piped()).stdout(stream()).stderr(stream()).spawn().unwrap();
         let _lifeline = inner.stdin.take();
         let output = inner.wait_with_output().unwrap();
@@ -87,6 +97,13 @@ impl Sandbox {
 
     pub fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    /// An empty folder within this one, for one of several control planes that run in turn.
+    pub fn inner(&self, name: &str) -> Self {
+        let folder = self.folder.join(name);
+        fs::create_dir(&folder).unwrap();
+        Self { folder }
     }
 
     /// Writes a file in the scenario's folder, and returns its path.
