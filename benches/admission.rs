@@ -70,7 +70,10 @@ fn assert_same_change([ours, floor, peers @ ..]: &[Server; 4], pki: &Pki, review
 
 fn measure(servers: &[Server; 4], pki: &Pki, review: &str) -> [Figures; 4] {
     let load = |server: &Server, connections| Load::new(server.url(), pki, review, connections);
-    servers.iter().for_each(|server| _ = load(server, CONNECTIONS).flat_out(SPELL / 2));
+    // A warm-up, in which Go's heaps reach their size.
+    for server in servers {
+        load(server, CONNECTIONS).flat_out(SPELL / 2);
+    }
 
     let mut figures: [Figures; 4] = Default::default();
     for round in 0..ROUNDS {

@@ -95,7 +95,7 @@ fn populate(plane: &ControlPlane, template: &Value, worker: &Value) -> String {
             scope.spawn(move || {
                 (first..CLUSTERS)
                     .step_by(NAMESPACES)
-                    .for_each(|number| add_cluster(api, number, template, worker))
+                    .for_each(|number| add_cluster(api, number, template, worker));
             });
         }
     });

@@ -1,6 +1,6 @@
 //! The `raymesh` program.
 
-/// An admission makes hundreds of small allocations, which cost glibc's allocator a fifth of its time.
+/// An admission makes hundreds of small allocations, on which glibc's allocator is slow.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -80,7 +80,7 @@ fn chains_follow_the_pods_and_the_service_the_other_services() {
         api.create(Kind::PEER_AUTHENTICATION, &peer_authentication("STRICT"));
         await_coverage(api, "PeerChains");
         assert_eq!(
-            Vec::from_iter(listed_ports(api).into_iter().filter(|port| !fixed.contains(&port))),
+            Vec::from_iter(listed_ports(api).into_iter().filter(|port| !fixed.contains(port))),
             [16686]
         );
     });

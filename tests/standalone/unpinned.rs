@@ -30,7 +30,7 @@ fn at_mtls_the_worker_range_is_wide_only_on_peer_chains() {
     assert!(command(&[WITHOUT]).contains("--min-worker-port=10002 --max-worker-port=10101"));
 
     let mut wide = example(|group| {
-        group["rayStartParams"] = json!({"min-worker-port": "20000", "max-worker-port": "22999"})
+        group["rayStartParams"] = json!({"min-worker-port": "20000", "max-worker-port": "22999"});
     });
     wide["metadata"]["annotations"] = json!({"raymesh.dev/level": "mtls"});
     assert_eq!(codes(&findings(&wide, &[])), [""; 0]);

@@ -120,7 +120,11 @@ def serve_banner(*ports):
 def greeting(host, port):
     """Says nothing, and returns whether it was `greeted`, `refused` or `ignored`."""
     try:
-        return "greeted" if socket.create_connection((host, int(port)), timeout=5).recv(99) == BANNER else "refused"
+        return (
+            "greeted"
+            if socket.create_connection((host, int(port)), timeout=5).recv(99) == BANNER
+            else "refused"
+        )
     except ConnectionError:
         return "refused"
     except TimeoutError:

@@ -90,6 +90,8 @@ def serve_over_grpc(seconds):
     try:
         handle = serve.run(shop.app)
         assert handle.remote().result(timeout_s=90) != socket.getfqdn()
-        assert handle.options(_by_reference=False).remote().result(timeout_s=float(seconds)) != socket.getfqdn()
+        assert (
+            handle.options(_by_reference=False).remote().result(timeout_s=float(seconds)) != socket.getfqdn()
+        )
     finally:
         serve.shutdown()
