@@ -26,6 +26,11 @@ fn no_body_takes_much_memory() {
             true
         );
     }
+    let mut labelled = golden::pod("written");
+    (0..98_000).for_each(|number| labelled["metadata"]["labels"][format!("k{number}")] = "v".into());
+    for route in ["/mutate", "/validate"] {
+        assert_eq!(raymesh.review(route, "Pod", &labelled, &Value::Null).response["allowed"], true);
+    }
     let groups = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "spec": {"workerGroupSpecs": vec![json!({}); 90_000]}});
     assert_eq!(raymesh.review("/validate", "RayCluster", &groups, &Value::Null).response["allowed"], true);
     assert!(raymesh.process.memory_mib("VmHWM") < 96.0, "{} MiB", raymesh.process.memory_mib("VmHWM"));

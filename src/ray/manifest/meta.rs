@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::nullable;
+use super::{nullable, short_list, short_map};
 
 pub type Map = BTreeMap<String, String>;
 
@@ -18,11 +18,11 @@ pub struct Meta {
     pub uid: String,
     pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
-    #[serde(deserialize_with = "nullable")]
+    #[serde(deserialize_with = "short_map")]
     pub labels: Map,
-    #[serde(deserialize_with = "nullable")]
+    #[serde(deserialize_with = "short_map")]
     pub annotations: Map,
-    #[serde(deserialize_with = "nullable")]
+    #[serde(deserialize_with = "short_list")]
     pub owner_references: Vec<Owner>,
 }
 

@@ -3,6 +3,7 @@
 //! A view names only the fields that raymesh reads, and is never serialised back: patches are
 //! operations on the raw object, so fields that these types lack cannot be lost.
 
+mod bounded;
 mod job;
 mod meta;
 mod pod;
@@ -19,6 +20,8 @@ pub use resources::{
 pub use service::{Service, ServicePort};
 
 use serde::{Deserialize, Deserializer};
+
+use self::bounded::{short_list, short_map};
 
 /// Reads `null` as an absent field, as Kubernetes does.
 fn nullable<'de, D, T>(deserializer: D) -> Result<T, D::Error>

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Meta, Scalar, nullable};
+use super::{Meta, Scalar, nullable, short_list, short_map};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -22,9 +22,9 @@ pub struct Pod {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
-    #[serde(deserialize_with = "nullable")]
+    #[serde(deserialize_with = "short_list")]
     pub containers: Vec<Container>,
-    #[serde(deserialize_with = "nullable")]
+    #[serde(deserialize_with = "short_list")]
     pub init_containers: Vec<Container>,
     #[serde(deserialize_with = "nullable")]
     pub hostname: String,
@@ -89,9 +89,9 @@ pub struct ContainerPort {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Resources {
-    #[serde(deserialize_with = "nullable")]
+    #[serde(deserialize_with = "short_map")]
     pub limits: BTreeMap<String, Scalar>,
-    #[serde(deserialize_with = "nullable")]
+    #[serde(deserialize_with = "short_map")]
     pub requests: BTreeMap<String, Scalar>,
 }
 

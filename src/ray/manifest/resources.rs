@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde::de::{Error, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
-use super::{Meta, Pod, Scalar, Service, nullable};
+use super::{Meta, Pod, Scalar, Service, nullable, short_list, short_map};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -26,7 +25,7 @@ pub struct ClusterSpec {
     pub auth_options: Option<Mode>,
     pub network_policy: Option<Mode>,
     pub head_group_spec: GroupSpec,
-    #[serde(deserialize_with = "groups")]
+    #[serde(deserialize_with = "short_list")]
     pub worker_group_specs: Vec<GroupSpec>,
 }
 
@@ -40,36 +39,6 @@ pub struct AutoscalerOptions {
 #[serde(default)]
 pub struct TlsOptions {
     pub enabled: bool,
-}
-
-/// Each group's ports are planned around all the others', so their number needs a bound.
-fn groups<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<GroupSpec>, D::Error> {
-    const MAX_GROUPS: usize = 1000;
-
-    struct Bounded;
-    impl<'de> Visitor<'de> for Bounded {
-        type Value = Vec<GroupSpec>;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            write!(f, "a list of at most {MAX_GROUPS} groups")
-        }
-
-        fn visit_unit<E>(self) -> Result<Self::Value, E> {
-            Ok(Vec::new())
-        }
-
-        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-            let groups: Vec<_> = std::iter::from_fn(|| list.next_element().transpose())
-                .take(MAX_GROUPS + 1)
-                .collect::<Result<_, _>>()?;
-            if groups.len() > MAX_GROUPS {
-                Err(Error::invalid_length(groups.len(), &self))
-            } else {
-                Ok(groups)
-            }
-        }
-    }
-    deserializer.deserialize_any(Bounded)
 }
 
 /// Options of which only the mode matters.
@@ -88,9 +57,9 @@ pub struct GroupSpec {
     pub min_replicas: Option<i64>,
     pub max_replicas: Option<i64>,
     pub num_of_hosts: Option<i64>,
-    #[serde(deserialize_with = "nullable")]
+    #[serde(deserialize_with = "short_map")]
     pub ray_start_params: BTreeMap<String, Scalar>,
-    #[serde(deserialize_with = "nullable")]
+    #[serde(deserialize_with = "short_map")]
     pub resources: BTreeMap<String, Scalar>,
     pub service_type: String,
     pub head_service: Option<Service>,

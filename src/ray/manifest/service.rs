@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Map, Meta, Scalar, nullable};
+use super::{Map, Meta, Scalar, nullable, short_map};
 use crate::ray::labels;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -23,7 +23,7 @@ pub struct ServiceSpec {
     pub cluster_ip: String,
     #[serde(rename = "clusterIPs", deserialize_with = "nullable")]
     pub cluster_ips: Vec<String>,
-    #[serde(deserialize_with = "nullable")]
+    #[serde(deserialize_with = "short_map")]
     pub selector: Map,
     #[serde(deserialize_with = "nullable")]
     pub ports: Vec<ServicePort>,

@@ -1,0 +1,65 @@
+//! Readers for collections whose items take far more memory than their text, or are copied. `null` is an empty one.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+
+use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+/// Also bounds the time for a plan, in which each group's ports step around all the others'.
+const MAX_ITEMS: usize = 1000;
+
+const MAX_KEYS: usize = 10_000;
+
+pub(super) fn short_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    struct Bounded<T>(PhantomData<T>);
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for Bounded<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            write!(f, "a list of at most {MAX_ITEMS} items")
+        }
+
+        fn visit_unit<E>(self) -> Result<Self::Value, E> {
+            Ok(Vec::new())
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+            let items = std::iter::from_fn(|| list.next_element().transpose());
+            let items: Vec<T> = items.take(MAX_ITEMS + 1).collect::<Result<_, _>>()?;
+            if items.len() > MAX_ITEMS { Err(Error::invalid_length(items.len(), &self)) } else { Ok(items) }
+        }
+    }
+    deserializer.deserialize_any(Bounded(PhantomData))
+}
+
+pub(super) fn short_map<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, T>, D::Error> {
+    struct Bounded<T>(PhantomData<T>);
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for Bounded<T> {
+        type Value = BTreeMap<String, T>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            write!(f, "a map of at most {MAX_KEYS} keys")
+        }
+
+        fn visit_unit<E>(self) -> Result<Self::Value, E> {
+            Ok(BTreeMap::new())
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
+            let mut map = BTreeMap::new();
+            while let Some((key, value)) = entries.next_entry()? {
+                map.insert(key, value);
+                if map.len() > MAX_KEYS {
+                    return Err(Error::invalid_length(map.len(), &self));
+                }
+            }
+            Ok(map)
+        }
+    }
+    deserializer.deserialize_any(Bounded(PhantomData))
+}
