@@ -1,10 +1,10 @@
 //! The same RayCluster, without raymesh and then with it.
 
 use rig::objects::{name, text};
-use rig::{Kind, Sandbox, until};
+use rig::{Kind, Sandbox, eventually};
 
 use crate::encryption::{assert_all_mtls, assert_methods_are_named, assert_plaintext_is_refused};
-use crate::scene::{Scene, Setup, cluster};
+use crate::scene::{Scene, Setup, cluster, with_workers};
 
 #[test]
 fn a_broken_cluster_is_mended_by_the_command_in_its_status() {
@@ -14,17 +14,21 @@ fn a_broken_cluster_is_mended_by_the_command_in_its_status() {
             sandbox,
             &Setup { istio: &["values.pilot.env.ENABLE_NATIVE_SIDECARS=true"], ..Setup::default() },
         );
-        scene.api.create(Kind::RAY_CLUSTER, &cluster());
-        let head = scene.node.ready_pods(&scene.api, "ray.io/node-type=head", 1).remove(0);
-        let worker = || scene.api.list(Kind::POD, "ray.io/node-type=worker").remove(0);
+        // The head first, so that the worker's sidecar knows from its start that the GCS takes mTLS.
+        let head = scene.launch(&with_workers(cluster(), 0)).head;
+        scene.scale("demo", 1);
         let failure = scene.try_check(&head, &["work.tasks", "20"]).unwrap_err();
         assert!(failure.contains("GetTimeoutError"), "{failure}");
-        until(
-            "Ray to give the worker up",
-            || worker()["status"]["containerStatuses"][0]["restartCount"].clone(),
-            |count| *count != 0,
-        );
-        assert!(scene.sidecar(&head).passthrough_connections() > 0);
+        eventually("plaintext to break the worker", || {
+            let worker = scene.api.list(Kind::POD, "ray.io/node-type=worker").pop().ok_or("no worker")?;
+            let was_given_up = worker["status"]["containerStatuses"][0]["restartCount"].as_u64() > Some(0)
+                && scene.sidecar(&head).passthrough_connections() > 0;
+            // Without a DestinationRule a sidecar can also keep plaintext for the GCS, and then it never joins.
+            let log = scene.sidecar(&worker).access_log();
+            let resets =
+                log.iter().filter(|line| line.cluster.starts_with("outbound|6379|") && line.flags == "UR");
+            (was_given_up || resets.count() > 30).then_some(()).ok_or(worker["status"].to_string())
+        });
 
         let _raymesh = scene.install_raymesh(&[]);
         let ready = scene.await_reason("demo", "NotAdopted");
