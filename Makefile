@@ -52,7 +52,8 @@ lint:
 	scripts/install-tools.sh $(SHELLCHECK) $(RUFF) $(DENY) $(GO)
 	$(RAYMESH_TOOLS)/$(DENY)/bin/cargo-deny --locked check licenses bans sources
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets --test mesh --test faults -- --deny warnings
+	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	cargo clippy --locked --test mesh --test faults -- --deny warnings
 	$(RAYMESH_TOOLS)/$(SHELLCHECK)/bin/shellcheck .ci/run scripts/*.sh tests/rig/config/*.sh
 	$(IN_GO_PEER) vet
 	$(RAYMESH_TOOLS)/$(RUFF)/bin/ruff check --no-cache

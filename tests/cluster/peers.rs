@@ -1,6 +1,6 @@
 //! The peer chains in a cluster's EnvoyFilter, and the condition that speaks for them. No istiod runs.
 
-use rig::objects::{condition, items, name, text};
+use rig::objects::{condition, flags, items, name, text};
 use rig::{
     Api, ControlPlane, Istio, Kind, KubeRay, Raymesh, Sandbox, pretend_running, pretend_running_on, until,
 };
@@ -43,13 +43,22 @@ fn chains_follow_the_pods_and_the_service_the_other_services() {
         api.create(Kind::RAY_CLUSTER, &at_mtls(0));
         await_coverage(api, "EnvoyFiltersUnavailable");
         assert!(listed_ports(api).contains(&10101));
-        let early_head = pods(api, "example", 1).remove(0);
+        pods(api, "example", 1);
 
         // A running Pod's ports stay listed, since dropping one would end its connections.
         Istio::install_crds(&scene.plane);
         await_coverage(api, "PeerChains");
         assert!(listed_ports(api).contains(&10101));
-        api.delete(Kind::POD, name(&early_head));
+        // The other replica can take a few seconds longer to notice the CRD.
+        let replace_a_narrow_head = || {
+            let head = pods(api, "example", 1).remove(0);
+            let first_port = flags(&head).remove("min-worker-port").unwrap();
+            if first_port == "10002" {
+                api.delete(Kind::POD, name(&head));
+            }
+            first_port
+        };
+        until("a head with a wide range", replace_a_narrow_head, |port| port == "15091");
         let fixed = [6379, 6380, 6381, 6382, 6383, 8000, 8080, 8265, 10001, 44217, 44227, 52365];
         until("only the fixed ports", || listed_ports(api), |ports| *ports == fixed);
 
