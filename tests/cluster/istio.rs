@@ -62,7 +62,7 @@ fn the_objects_are_kept_and_yield_to_the_users() {
         until("ours to go", || names(api, Kind::DESTINATION_RULE), Vec::is_empty);
         until(
             "a finding",
-            || api.get(Kind::RAY_MESH, "example")["status"]["findings"][0]["code"].take(),
+            || api.get(Kind::RAY_MESH, "example")["status"]["findings"][0]["code"].clone(),
             |code| code == "RM067",
         );
         root.patch(
