@@ -17,6 +17,8 @@
 
 // The core: no I/O, no `async`, no clock, no Kubernetes client.
 mod api;
+mod k8s;
+
 mod istio;
 mod ray;
 
@@ -27,12 +29,14 @@ mod owned;
 mod patch;
 
 // Where facts come from.
-mod cluster;
+mod index;
 
 // The edges.
 mod admission;
 mod controller;
 mod tls;
+
+mod server;
 
 mod cli;
 

@@ -8,7 +8,7 @@ use super::Webhook;
 use super::mutate::mutate;
 use super::review::Request;
 use super::validate::validate;
-use crate::cluster::World;
+use crate::index::Index;
 use crate::ray::StartCommand;
 
 /// Flags that are put into any script can be taken out again.
@@ -27,7 +27,7 @@ pub fn script(script: &str) {
 /// Any body gets an answer.
 pub fn review(body: &[u8]) {
     static WEBHOOK: LazyLock<Option<Webhook>> =
-        LazyLock::new(|| Webhook::offline(World::default(), Arc::default()).ok());
+        LazyLock::new(|| Webhook::offline(Index::default(), Arc::default()).ok());
     if let (Ok(request), Some(webhook)) = (Request::parse(body), WEBHOOK.as_ref()) {
         for verdict in [mutate(webhook, &request).now_or_never(), validate(webhook, &request).now_or_never()]
         {

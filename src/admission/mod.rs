@@ -22,15 +22,15 @@ use prometheus::Registry;
 
 pub use offline::Manifest;
 pub use routes::router;
-pub use validate::Trouble;
+pub use validate::ExamineError;
 
 use self::last_plan::LastPlan;
 use self::metrics::Metrics;
-use crate::cluster::{Source, World};
+use crate::index::{Index, Reader};
 use crate::plan::Settings;
 
 pub struct Webhook {
-    pub source: Arc<Source>,
+    pub reader: Arc<Reader>,
     settings: Arc<Settings>,
     enforcement: Enforcement,
     metrics: Metrics,
@@ -48,13 +48,13 @@ pub enum Enforcement {
 
 impl Webhook {
     pub fn new(
-        source: Arc<Source>,
+        reader: Arc<Reader>,
         settings: Arc<Settings>,
         enforcement: Enforcement,
         registry: &Registry,
     ) -> prometheus::Result<Self> {
         Ok(Self {
-            source,
+            reader,
             settings,
             enforcement,
             metrics: Metrics::register(registry)?,
@@ -63,7 +63,7 @@ impl Webhook {
     }
 
     /// With no cluster behind it, and metrics that nobody reads.
-    pub fn offline(world: World, settings: Arc<Settings>) -> prometheus::Result<Self> {
-        Self::new(Arc::new(Source::fixed(world)), settings, Enforcement::Deny, &Registry::new())
+    pub fn offline(index: Index, settings: Arc<Settings>) -> prometheus::Result<Self> {
+        Self::new(Arc::new(Reader::fixed(index)), settings, Enforcement::Deny, &Registry::new())
     }
 }

@@ -4,9 +4,9 @@
 //! memory and a cache lags, so only a consistent read can say that a numbered name is free. That is
 //! exact because KubeRay creates a cluster's Pods one at a time.
 
-use crate::cluster::{Source, Unavailable};
+use crate::index::{PodIndex, Reader, Unavailable};
 use crate::patch::Hostname;
-use crate::plan::{Naming, Roster, Sequence};
+use crate::plan::{Naming, Sequence};
 use crate::ray::RayCluster;
 
 /// Up to this many Pods, all names are read. Beyond it that would cost each Pod time in proportion.
@@ -16,66 +16,66 @@ const FEW_PODS: usize = 64;
 const CANDIDATES: usize = 8;
 
 /// `seed` differs from one request to the next.
-pub async fn choose(source: &Source, cluster: &RayCluster, naming: Naming, seed: &str) -> Hostname {
+pub async fn choose(reader: &Reader, cluster: &RayCluster, naming: Naming, seed: &str) -> Hostname {
     let (sequence, stable) = match &naming {
         Naming::Keep => return Hostname::Unchanged,
         Naming::DashedIp => return Hostname::DashedIp,
         Naming::Unique(sequence) => (sequence, Ok(None)),
-        Naming::Indexed(sequence, name) => (sequence, if_free(source, cluster, name).await),
-        Naming::LowestFree(sequence) => (sequence, lowest_free(source, cluster, sequence).await),
+        Naming::Indexed(sequence, name) => (sequence, if_free(reader, cluster, name).await),
+        Naming::LowestFree(sequence) => (sequence, lowest_free(reader, cluster, sequence).await),
     };
     let stable = stable.unwrap_or_else(|error| {
         let meta = &cluster.meta;
         tracing::warn!(meta.namespace, cluster = meta.name, %error, "cannot confirm a stable name; giving a unique one");
         None
     });
-    let unique = || free_in_cache(source, cluster, sequence.unique(seed), 1).pop();
+    let unique = || free_in_cache(reader, cluster, sequence.unique(seed), 1).pop();
     stable.map(Hostname::Stable).or_else(|| unique().map(Hostname::Unique)).unwrap_or(Hostname::Unchanged)
 }
 
 /// KubeRay gives an index to one living Pod only, so the name's holder can only be an old Pod,
 /// which a working watch has shown. It may have gone since, though.
 async fn if_free(
-    source: &Source,
+    reader: &Reader,
     cluster: &RayCluster,
     name: &String,
 ) -> Result<Option<String>, Unavailable> {
     let names = std::slice::from_ref(name);
-    let is_surely_free =
-        source.follows_pods() && !source.world().roster(cluster).is_some_and(|roster| roster.holds(name));
-    let is_free = is_surely_free || !source.held_hostnames(cluster, Some(names)).await?.contains(name);
+    let is_surely_free = reader.follows_pods()
+        && !reader.index().pod_index(cluster).is_some_and(|pod_index| pod_index.holds(name));
+    let is_free = is_surely_free || !reader.held_hostnames(cluster, Some(names)).await?.contains(name);
     Ok(is_free.then(|| name.clone()))
 }
 
 async fn lowest_free(
-    source: &Source,
+    reader: &Reader,
     cluster: &RayCluster,
     sequence: &Sequence,
 ) -> Result<Option<String>, Unavailable> {
-    let is_crowded = source.world().ray_pods_in(&cluster.meta.namespace) > FEW_PODS;
-    if is_crowded && source.has_caught_up(cluster).await? {
-        return Ok(free_in_cache(source, cluster, sequence.stable(), 1).pop());
+    let is_crowded = reader.index().ray_pods_in(&cluster.meta.namespace) > FEW_PODS;
+    if is_crowded && reader.has_caught_up(cluster).await? {
+        return Ok(free_in_cache(reader, cluster, sequence.stable(), 1).pop());
     }
-    if source.world().roster(cluster).map_or(0, Roster::len) > FEW_PODS {
-        let candidates = free_in_cache(source, cluster, sequence.stable(), CANDIDATES);
+    if reader.index().pod_index(cluster).map_or(0, PodIndex::len) > FEW_PODS {
+        let candidates = free_in_cache(reader, cluster, sequence.stable(), CANDIDATES);
         if !candidates.is_empty() {
-            let held = source.held_hostnames(cluster, Some(&candidates)).await?;
+            let held = reader.held_hostnames(cluster, Some(&candidates)).await?;
             if let Some(name) = candidates.into_iter().find(|name| !held.contains(name)) {
                 return Ok(Some(name));
             }
         }
     }
-    let held = source.held_hostnames(cluster, None).await?;
+    let held = reader.held_hostnames(cluster, None).await?;
     Ok(sequence.stable().find(|name| !held.contains(name)))
 }
 
 fn free_in_cache(
-    source: &Source,
+    reader: &Reader,
     cluster: &RayCluster,
     names: impl Iterator<Item = String>,
     count: usize,
 ) -> Vec<String> {
-    let world = source.world();
-    let roster = world.roster(cluster);
-    names.filter(|name| !roster.is_some_and(|roster| roster.holds(name))).take(count).collect()
+    let index = reader.index();
+    let pod_index = index.pod_index(cluster);
+    names.filter(|name| !pod_index.is_some_and(|pod_index| pod_index.holds(name))).take(count).collect()
 }

@@ -4,8 +4,8 @@ use serde_json::value::RawValue;
 
 use super::Webhook;
 use super::mutate::mutate;
-use super::review::{Request, Subject, Version};
-use super::validate::{Trouble, examine, plan_for, read_workload};
+use super::review::{ObjectVersion, Request, Subject};
+use super::validate::{ExamineError, examine, plan_for, read_workload};
 use super::verdict::Verdict;
 use crate::api::Finding;
 use crate::plan::Plan;
@@ -17,15 +17,15 @@ pub struct Manifest<'a> {
 }
 
 impl Webhook {
-    pub async fn findings(&self, manifest: &Manifest<'_>) -> Result<Vec<Finding>, Trouble> {
-        Ok(examine(self, &Request::creating(manifest), Version::New).await?.own)
+    pub async fn findings(&self, manifest: &Manifest<'_>) -> Result<Vec<Finding>, ExamineError> {
+        Ok(examine(self, &Request::creating(manifest), ObjectVersion::New).await?.own)
     }
 
     /// `None` for anything but a Ray resource that describes a cluster.
-    pub async fn plan(&self, manifest: &Manifest<'_>) -> Result<Option<Plan>, Trouble> {
+    pub async fn plan(&self, manifest: &Manifest<'_>) -> Result<Option<Plan>, ExamineError> {
         let request = Request::creating(manifest);
         let Subject::Workload(kind) = request.subject() else { return Ok(None) };
-        let workload = read_workload(&request, kind, Version::New)?;
+        let workload = read_workload(&request, kind, ObjectVersion::New)?;
         Ok(Some(plan_for(self, &workload).await?).filter(|_| workload.cluster.is_some()))
     }
 

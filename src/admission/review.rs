@@ -11,8 +11,8 @@ use serde_json::value::RawValue;
 
 use super::Manifest;
 use super::body::has_too_many_values;
+use crate::k8s::Pod;
 use crate::ray::WorkloadKind;
-use crate::ray::manifest::Pod;
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
 pub const KIND: &str = "AdmissionReview";
@@ -34,7 +34,7 @@ pub enum NotAReview {
 /// An object that does not fit our view of its kind. It names the field, never the value.
 #[derive(Debug, thiserror::Error)]
 #[error("{name}{path} has an unexpected shape")]
-pub struct OddShape {
+pub struct DecodeError {
     name: &'static str,
     pub path: String,
     /// May quote the value, so it is for the command line alone.
@@ -43,7 +43,7 @@ pub struct OddShape {
 
 /// Which of a request's two objects.
 #[derive(Clone, Copy, Debug)]
-pub enum Version {
+pub enum ObjectVersion {
     New,
     Old,
 }
@@ -165,10 +165,10 @@ impl<'a> Request<'a> {
     }
 
     /// The new object, of a request whose subject is a Pod.
-    pub fn pod(&self) -> Result<Cow<'_, Pod>, OddShape> {
+    pub fn pod(&self) -> Result<Cow<'_, Pod>, DecodeError> {
         self.pod
             .as_ref()
-            .map_or_else(|| self.view(Version::New).map(Cow::Owned), |pod| Ok(Cow::Borrowed(pod)))
+            .map_or_else(|| self.view(ObjectVersion::New).map(Cow::Owned), |pod| Ok(Cow::Borrowed(pod)))
     }
 
     /// The object's own namespace is empty in a manifest, and before Kubernetes 1.24 in a request.
@@ -179,10 +179,10 @@ impl<'a> Request<'a> {
             .unwrap_or("default")
     }
 
-    pub fn view<T: DeserializeOwned>(&self, version: Version) -> Result<T, OddShape> {
+    pub fn view<T: DeserializeOwned>(&self, version: ObjectVersion) -> Result<T, DecodeError> {
         match version {
-            Version::New => view("object", self.object),
-            Version::Old => view("oldObject", self.old_object),
+            ObjectVersion::New => view("object", self.object),
+            ObjectVersion::Old => view("oldObject", self.old_object),
         }
     }
 
@@ -194,17 +194,17 @@ impl<'a> Request<'a> {
     }
 }
 
-fn view<T: DeserializeOwned>(name: &'static str, raw: Option<&RawValue>) -> Result<T, OddShape> {
+fn view<T: DeserializeOwned>(name: &'static str, raw: Option<&RawValue>) -> Result<T, DecodeError> {
     const LONGEST_PATH: usize = 120;
 
     let json = raw
         .map(RawValue::get)
         .filter(|json| json.starts_with('{') && !has_too_many_values(json))
-        .ok_or_else(|| OddShape { name, path: String::new(), cause: None })?;
+        .ok_or_else(|| DecodeError { name, path: String::new(), cause: None })?;
     // Tracking the path costs time, so it is done only once something is known to be wrong.
     serde_json::from_str(json).or_else(|_| {
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
-            OddShape {
+            DecodeError {
                 name,
                 path: format!(".{}", error.path())
                     .chars()

@@ -13,7 +13,7 @@ use super::Webhook;
 use super::mutate::mutate;
 use super::review::Request;
 use super::verdict::Verdict;
-use crate::cluster::{Key, Kind, World};
+use crate::index::{Index, Key, Kind};
 use crate::istio::RESERVED_PORTS;
 use crate::owned::MeshService;
 use crate::plan::Plan;
@@ -110,22 +110,22 @@ impl Group {
 }
 
 impl Cluster {
-    fn world(&self, pods: &[Value]) -> World {
+    fn index(&self, pods: &[Value]) -> Index {
         let groups: Vec<Value> = self.groups.iter().map(Group::spec).collect();
         let annotations = json!({"raymesh.dev/level": self.level, "raymesh.dev/names": self.names});
         let manifest = json!({
             "metadata": {"name": self.name, "namespace": "ml", "annotations": annotations},
             "spec": {"headGroupSpec": groups[0], "workerGroupSpecs": groups[1..]},
         });
-        let mut world = World::default();
+        let mut index = Index::default();
         let mut add = |kind: Kind, name: &str, json: &Value| {
-            world.set(kind, &Key::new("ml", name), kind.decode(&json.to_string()).unwrap())
+            index.set(kind, &Key::new("ml", name), kind.decode(&json.to_string()).unwrap())
         };
         add(Kind::RayCluster, &self.name, &manifest);
         for pod in pods {
             add(Kind::Pod, pod["metadata"]["name"].as_str().unwrap(), pod);
         }
-        world
+        index
     }
 
     /// Admits the head and two replicas of each group, one Pod after another.
@@ -136,7 +136,7 @@ impl Cluster {
                 let mut pod = group.pod(&self.name, if index == 0 { "head" } else { "worker" });
                 pod["metadata"]["name"] = admitted.len().to_string().into();
                 let earlier: Vec<Value> = admitted.iter().map(|(_, _, pod)| pod.clone()).collect();
-                let after = admit(self.world(&earlier), "Pod", &pod);
+                let after = admit(self.index(&earlier), "Pod", &pod);
                 admitted.push((group, pod, after));
             }
         }
@@ -145,11 +145,11 @@ impl Cluster {
 }
 
 /// Panics if the patch does not apply.
-fn admit(world: World, kind: &str, object: &Value) -> Value {
+fn admit(index: Index, kind: &str, object: &Value) -> Value {
     let request = json!({"uid": "u", "kind": {"kind": kind}, "namespace": "ml", "operation": "CREATE", "object": object});
     let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
         .to_string();
-    let webhook = Webhook::offline(world, Arc::default()).unwrap();
+    let webhook = Webhook::offline(index, Arc::default()).unwrap();
     let mut object = object.clone();
     if let Verdict::Patched(ops) =
         mutate(&webhook, &Request::parse(body.as_bytes()).unwrap()).now_or_never().unwrap()
@@ -203,7 +203,7 @@ proptest! {
     fn a_patch_applies_once_and_keeps_unknown_fields(cluster in cluster()) {
         for (_, before, after) in cluster.admit_all() {
             prop_assert_ne!(&before, &after);
-            prop_assert_eq!(&admit(cluster.world(&[]), "Pod", &after), &after);
+            prop_assert_eq!(&admit(cluster.index(&[]), "Pod", &after), &after);
             for pointer in pointers(&before, "").iter().filter(|pointer| pointer.ends_with(UNKNOWN)) {
                 prop_assert_eq!(after.pointer(pointer), before.pointer(pointer));
             }
@@ -226,10 +226,10 @@ proptest! {
 
     #[test]
     fn ports_never_overlap_and_the_service_has_them(cluster in cluster()) {
-        let world = cluster.world(&[]);
-        let view = Arc::clone(&world.cluster("ml", &cluster.name).unwrap().cluster);
-        let plan = Plan::new(Arc::clone(&view), world.facts(&view), &Arc::default());
-        let declared = MeshService::of(&plan, &world.mesh_around(&plan), &[]).unwrap().ports;
+        let index = cluster.index(&[]);
+        let view = Arc::clone(&index.cluster("ml", &cluster.name).unwrap().cluster);
+        let plan = Plan::new(Arc::clone(&view), index.facts(&view), &Arc::default());
+        let declared = MeshService::of(&plan, &index.mesh_context(&plan), &[]).unwrap().ports;
         prop_assert!(declared.len() <= 1024);
         for (group, _, pod) in cluster.admit_all() {
             let ports = flag_ports(&pod);
@@ -246,8 +246,8 @@ proptest! {
     fn any_script_takes_a_patch_once(cluster in cluster(), script in r#"(ray start|ray|start|bash -c |eval |<<|é|[ '"\\$(){}`;&#\n]){0,24}"#) {
         let mut pod = Group { is_ray_second: false, ..cluster.groups[0].clone() }.pod(&cluster.name, "head");
         pod["spec"]["containers"][0]["args"][0] = script.into();
-        let once = admit(cluster.world(&[]), "Pod", &pod);
-        prop_assert_eq!(&admit(cluster.world(&[]), "Pod", &once), &once);
+        let once = admit(cluster.index(&[]), "Pod", &pod);
+        prop_assert_eq!(&admit(cluster.index(&[]), "Pod", &once), &once);
     }
 
     #[test]
@@ -259,7 +259,7 @@ proptest! {
         let mut pod = cluster.groups[0].pod(&cluster.name, "head");
         let pointer = place.get(&pointers(&pod, "")).clone();
         *pod.pointer_mut(&pointer).unwrap() = junk;
-        let once = admit(cluster.world(&[]), "Pod", &pod);
-        prop_assert_eq!(&admit(cluster.world(&[]), "Pod", &once), &once);
+        let once = admit(cluster.index(&[]), "Pod", &pod);
+        prop_assert_eq!(&admit(cluster.index(&[]), "Pod", &once), &once);
     }
 }

@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use super::review::{OddShape, Operation, Request, Subject, Version};
+use super::review::{DecodeError, ObjectVersion, Operation, Request, Subject};
 use super::verdict::Verdict;
 use super::{Enforcement, Webhook};
 use crate::api::{Finding, Severity, labels};
 use crate::checks;
-use crate::cluster::{Key, Unavailable};
-use crate::plan::{Census, Maker, Plan};
-use crate::ray::manifest::{self, Meta, Pod, Service};
-use crate::ray::{self, Node, NodeOf, RayCluster, StartCommand, Workload, WorkloadKind};
+use crate::index::{Key, Unavailable};
+use crate::k8s::{Meta, Pod, Service};
+use crate::plan::{Plan, PodSummary, ServiceOwner};
+use crate::ray::{self, Node, NodeOf, RayCluster, StartCommand, Workload, WorkloadKind, manifest};
 
 #[derive(Debug, thiserror::Error)]
-pub enum Trouble {
+pub enum ExamineError {
     #[error(transparent)]
-    OddShape(#[from] OddShape),
+    DecodeError(#[from] DecodeError),
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
 }
@@ -41,9 +41,9 @@ pub async fn validate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
         return Verdict::Unchanged;
     }
     let Examination { mut own, neighbours, is_beyond_refusal, inherited } =
-        match examine(webhook, request, Version::New).await {
+        match examine(webhook, request, ObjectVersion::New).await {
             Ok(examination) => examination,
-            Err(trouble) => return Verdict::PassedOver(trouble.to_string()),
+            Err(error) => return Verdict::PassedOver(error.to_string()),
         };
     webhook.metrics.count_findings(&own);
 
@@ -52,7 +52,7 @@ pub async fn validate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
         webhook.enforcement == Enforcement::Deny && !is_beyond_refusal && own.iter().any(is_error);
     let mut before = Vec::new();
     if may_refuse && request.operation == Operation::Update {
-        match examine(webhook, request, Version::Old).await {
+        match examine(webhook, request, ObjectVersion::Old).await {
             Ok(examination) => before = examination.own,
             // Then we cannot tell that this update adds the error.
             Err(_) => may_refuse = false,
@@ -71,8 +71,8 @@ pub async fn validate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
 pub async fn examine(
     webhook: &Webhook,
     request: &Request<'_>,
-    version: Version,
-) -> Result<Examination, Trouble> {
+    version: ObjectVersion,
+) -> Result<Examination, ExamineError> {
     match request.subject() {
         Subject::Workload(kind) => workload(webhook, &read_workload(request, kind, version)?).await,
         Subject::Service => service(webhook, request, request.view(version)?).await,
@@ -81,8 +81,12 @@ pub async fn examine(
     }
 }
 
-pub fn read_workload(request: &Request, kind: WorkloadKind, version: Version) -> Result<Workload, OddShape> {
-    let manifest: manifest::Workload = match kind {
+pub fn read_workload(
+    request: &Request,
+    kind: WorkloadKind,
+    version: ObjectVersion,
+) -> Result<Workload, DecodeError> {
+    let manifest: manifest::WorkloadManifest = match kind {
         WorkloadKind::RayCluster => request.view::<manifest::RayCluster>(version)?.into(),
         WorkloadKind::RayJob => request.view::<manifest::RayJob>(version)?.into(),
         WorkloadKind::RayService => request.view::<manifest::RayService>(version)?.into(),
@@ -97,18 +101,18 @@ pub fn read_workload(request: &Request, kind: WorkloadKind, version: Version) ->
 pub async fn plan_for(webhook: &Webhook, workload: &Workload) -> Result<Plan, Unavailable> {
     let meta = &workload.meta;
     let cluster = workload.cluster.clone().unwrap_or_else(|| RayCluster::stock(&meta.namespace, &meta.name));
-    let mut facts = webhook.source.facts_of_manifest(&cluster, workload.serve.clone()).await?;
-    facts.census = Census::default();
+    let mut facts = webhook.reader.facts_of_manifest(&cluster, workload.serve.clone()).await?;
+    facts.pod_summary = PodSummary::default();
     Ok(Plan::new(Arc::new(cluster), facts, &webhook.settings))
 }
 
-async fn workload(webhook: &Webhook, workload: &Workload) -> Result<Examination, Trouble> {
+async fn workload(webhook: &Webhook, workload: &Workload) -> Result<Examination, ExamineError> {
     let plan = plan_for(webhook, workload).await?;
-    let mesh = webhook.source.world().mesh_around(&plan);
+    let mesh = webhook.reader.index().mesh_context(&plan);
     Ok(Examination {
-        own: heeded(checks::workload(workload, &plan, &mesh), &plan, &workload.meta),
-        neighbours: heeded(checks::services_around(&plan), &plan, &workload.meta),
-        is_beyond_refusal: workload.meta.ray_controller().is_some() || workload.meta.is_terminating(),
+        own: without_ignored(checks::workload(workload, &plan, &mesh), &plan, &workload.meta),
+        neighbours: without_ignored(checks::services_around(&plan), &plan, &workload.meta),
+        is_beyond_refusal: ray::controller_of(&workload.meta).is_some() || workload.meta.is_terminating(),
         inherited: Vec::new(),
     })
 }
@@ -117,28 +121,28 @@ async fn service(
     webhook: &Webhook,
     request: &Request<'_>,
     mut service: Service,
-) -> Result<Examination, Trouble> {
+) -> Result<Examination, ExamineError> {
     service.metadata.namespace = request.namespace_or(&service.metadata.namespace).to_owned();
     let mut examination =
         Examination { is_beyond_refusal: service.metadata.is_terminating(), ..Examination::default() };
-    if Maker::of(&service) != Maker::User {
+    if ServiceOwner::of(&service) != ServiceOwner::User {
         return Ok(examination);
     }
-    let mut clusters = webhook.source.world().clusters_affected_by(&service);
+    let mut clusters = webhook.reader.index().clusters_affected_by(&service);
     // Ray's guide has the Service applied before its cluster.
     if clusters.is_empty() && service.spec.selector.keys().any(|key| key.starts_with(ray::labels::DOMAIN)) {
         clusters.push(Arc::new(RayCluster::behind(
             &service.metadata.namespace,
-            service.selected_cluster().unwrap_or("ray"),
+            ray::selected_cluster(&service).unwrap_or("ray"),
             &service,
         )));
     }
     for cluster in clusters {
-        let mut facts = webhook.source.facts(&cluster).await?;
+        let mut facts = webhook.reader.facts(&cluster).await?;
         facts.services.retain(|other| other.metadata.name != service.metadata.name);
         facts.services.push(Arc::new(service.clone()));
         let plan = Plan::new(cluster, facts, &webhook.settings);
-        for finding in heeded(checks::service(&plan, &service), &plan, &service.metadata) {
+        for finding in without_ignored(checks::service(&plan, &service), &plan, &service.metadata) {
             if !examination.own.contains(&finding) {
                 examination.own.push(finding);
             }
@@ -147,7 +151,7 @@ async fn service(
     Ok(examination)
 }
 
-async fn pod(webhook: &Webhook, request: &Request<'_>, pod: &Pod) -> Result<Examination, Trouble> {
+async fn pod(webhook: &Webhook, request: &Request<'_>, pod: &Pod) -> Result<Examination, ExamineError> {
     let meta =
         Meta { namespace: request.namespace_or(&pod.metadata.namespace).to_owned(), ..pod.metadata.clone() };
     let is_skipped = pod.metadata.label(labels::SKIP) == Some("true");
@@ -158,16 +162,19 @@ async fn pod(webhook: &Webhook, request: &Request<'_>, pod: &Pod) -> Result<Exam
     };
     let node = Node::read(place.kind, pod, ray, &StartCommand::of(ray).read(), "");
     let key = Key::new(&meta.namespace, place.cluster);
-    let known = webhook.source.cluster(&key, |cluster| cluster.meta.uid == place.cluster_uid).await?;
+    let known = webhook.reader.cluster(&key, |cluster| cluster.meta.uid == place.cluster_uid).await?;
     let cluster = known.unwrap_or_else(|| Arc::new(RayCluster::around(&key.namespace, place, pod, &node)));
-    let facts = webhook.source.facts(&cluster).await?;
+    let facts = webhook.reader.facts(&cluster).await?;
     let plan = webhook.last_plan.or_new(cluster, facts, &webhook.settings);
 
-    let own = heeded(checks::pod(&plan, &meta, &node, ray_index), &plan, &meta);
+    let own = without_ignored(checks::pod(&plan, &meta, &node, ray_index), &plan, &meta);
     let mut inherited = Vec::new();
     if own.iter().any(|finding| finding.severity == Severity::Error) {
-        let of_cluster =
-            checks::workload(&Workload::of_cluster(&plan.cluster), &plan, &crate::plan::Mesh::default());
+        let of_cluster = checks::workload(
+            &Workload::of_cluster(&plan.cluster),
+            &plan,
+            &crate::plan::MeshContext::default(),
+        );
         inherited.extend(of_cluster.into_iter().map(|finding| finding.code));
     }
     // Installing raymesh must not stop a cluster that it leaves alone from replacing a Pod.
@@ -175,7 +182,7 @@ async fn pod(webhook: &Webhook, request: &Request<'_>, pod: &Pod) -> Result<Exam
     Ok(Examination { own, neighbours: Vec::new(), is_beyond_refusal, inherited })
 }
 
-fn heeded(findings: Vec<Finding>, plan: &Plan, object: &Meta) -> Vec<Finding> {
+fn without_ignored(findings: Vec<Finding>, plan: &Plan, object: &Meta) -> Vec<Finding> {
     checks::without_ignored(
         findings,
         [object, &plan.cluster.meta].into_iter().chain(plan.facts.namespace.as_deref()),

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::review::{API_VERSION, KIND};
 use crate::api::Finding;
-use crate::patch::Ops;
+use crate::k8s::JsonPatch;
 
 /// The API server cuts every warning short once they come to more than 4,096 characters.
 const WARNINGS_BUDGET: usize = 4000;
@@ -17,7 +17,7 @@ const MAX_ERRORS: usize = 20;
 #[derive(Debug)]
 pub enum Verdict {
     Unchanged,
-    Patched(Ops),
+    Patched(JsonPatch),
     /// Admitted unchanged, with a warning.
     PassedOver(String),
     /// Refused for now. Whoever creates the object will try again.
@@ -59,7 +59,7 @@ struct Refusal {
 }
 
 impl Verdict {
-    pub fn of(ops: Ops) -> Self {
+    pub fn of(ops: JsonPatch) -> Self {
         if ops.is_empty() { Self::Unchanged } else { Self::Patched(ops) }
     }
 

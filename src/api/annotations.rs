@@ -19,7 +19,7 @@ type Annotations = BTreeMap<String, String>;
 
 /// What the user asked for. A value that cannot be read counts as not given.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Wishes {
+pub struct Overrides {
     /// `None` is `auto`.
     pub level: Option<Level>,
     pub names: NameStyle,
@@ -27,7 +27,7 @@ pub struct Wishes {
     pub protocols: BTreeMap<u16, Protocol>,
 }
 
-impl Wishes {
+impl Overrides {
     /// Each annotation of the resource replaces the Namespace's.
     pub fn read(resource: &Annotations, namespace: Option<&Annotations>) -> Self {
         let value = |key: &str| {
@@ -70,14 +70,14 @@ mod tests {
     #[test]
     fn the_resource_outranks_its_namespace_key_by_key() {
         let namespace = annotations(&[(LEVEL, "mtls"), (NAMES, "unique")]);
-        let wishes = Wishes::read(&annotations(&[(LEVEL, "auto")]), Some(&namespace));
-        assert_eq!((wishes.level, wishes.names), (None, NameStyle::Unique));
+        let overrides = Overrides::read(&annotations(&[(LEVEL, "auto")]), Some(&namespace));
+        assert_eq!((overrides.level, overrides.names), (None, NameStyle::Unique));
     }
 
     #[test]
     fn a_bad_entry_leaves_the_good_ones() {
         let resource = annotations(&[(PROTOCOLS, "9100=http, 0=tcp,x,7000 = tcp,1=smtp")]);
         let expected = BTreeMap::from([(7000, Protocol::Tcp), (9100, Protocol::Http)]);
-        assert_eq!(Wishes::read(&resource, None).protocols, expected);
+        assert_eq!(Overrides::read(&resource, None).protocols, expected);
     }
 }

@@ -7,7 +7,7 @@ pub mod labels;
 mod raymesh;
 mod stamp;
 
-pub use annotations::Wishes;
+pub use annotations::Overrides;
 pub use choices::{Choice, Level, NameStyle, Protocol};
 pub use finding::{Finding, Severity};
 pub use raymesh::{Condition, Head, NodeCounts, RayMesh, Status};

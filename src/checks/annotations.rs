@@ -2,8 +2,8 @@
 
 use super::report::{Report, key};
 use super::{Rule, rules};
-use crate::api::annotations::{self, IGNORE, LEVEL, NAMES, PROTOCOLS, WORKER_PORTS};
-use crate::api::{Choice, Level, NameStyle, Protocol};
+use crate::api::annotations::{IGNORE, LEVEL, NAMES, PROTOCOLS, WORKER_PORTS};
+use crate::api::{Choice, Level, NameStyle, Protocol, annotations};
 use crate::plan::Plan;
 use crate::ray::{Workload, WorkloadKind};
 
@@ -15,12 +15,17 @@ pub fn check(report: &mut Report, workload: &Workload, plan: &Plan) {
         let path = key("metadata.annotations", name);
         if !KNOWN.contains(&name.as_str()) {
             let fix = format!("Did you mean {}?", nearest(name, KNOWN));
-            report.add(&rules::ANNOTATION_UNUSED, &path, format!("raymesh has no annotation {name}."), fix);
+            report.add_with_fix(
+                &rules::ANNOTATION_UNUSED,
+                &path,
+                format!("raymesh has no annotation {name}."),
+                fix,
+            );
         } else if let Some((fault, fix)) = fault(name, value.trim()) {
-            report.add(&rules::BAD_ANNOTATION, &path, format!("In {name}, {fault}."), fix);
+            report.add_with_fix(&rules::BAD_ANNOTATION, &path, format!("In {name}, {fault}."), fix);
         } else if workload.kind == WorkloadKind::RayCronJob && name != IGNORE {
             let message = format!("KubeRay does not pass {name} on to a RayCronJob's clusters.");
-            report.add(&rules::ANNOTATION_UNUSED, &path, message, "Put it on the Namespace.");
+            report.add_with_fix(&rules::ANNOTATION_UNUSED, &path, message, "Put it on the Namespace.");
         }
     }
     // Whoever applies this resource may have no say over its Namespace, so there it is only a warning.
@@ -32,7 +37,7 @@ pub fn check(report: &mut Report, workload: &Workload, plan: &Plan) {
         .filter(|(name, _)| !own.contains_key(*name));
     for (name, (fault, fix)) in inherited.filter_map(|(name, value)| Some((name, fault(name, value.trim())?)))
     {
-        report.add(
+        report.add_with_fix(
             &rules::ANNOTATION_UNUSED,
             "metadata.namespace",
             format!("In the Namespace's {name}, {fault}."),

@@ -1,39 +1,40 @@
 //! A cluster as a whole.
 
-use super::node::Site;
+use super::node::NodeLocation;
 use super::report::{Report, key};
 use super::rules;
 use crate::api::{Level, annotations};
-use crate::istio::Membership;
-use crate::plan::{Maker, Plan};
-use crate::ray::{Address, Autoscaler, Flag, PortSet, Role, WorkerPorts, Workload, WorkloadKind};
+use crate::istio::DataPlane;
+use crate::k8s::PortSet;
+use crate::plan::{Plan, ServiceOwner};
+use crate::ray::{Address, Autoscaler, Flag, Role, WorkerPorts, Workload, WorkloadKind};
 
-pub fn check(report: &mut Report, workload: &Workload, plan: &Plan, sites: &[Site]) {
+pub fn check(report: &mut Report, workload: &Workload, plan: &Plan, locations: &[NodeLocation]) {
     let root = workload.kind.cluster_path();
     level(report, plan);
     // A generated cluster's name is not known yet.
     if workload.kind == WorkloadKind::RayCluster {
         service_name(report, plan);
     }
-    budget(report, plan, sites);
-    for site in sites {
-        group(report, plan, site);
-        assumed_ports(report, plan, site);
+    budget(report, plan, locations);
+    for location in locations {
+        group(report, plan, location);
+        assumed_ports(report, plan, location);
     }
-    if plan.membership != Membership::Sidecar {
+    if plan.data_plane != DataPlane::Sidecar {
         return;
     }
-    if let Some(head) = sites.first() {
+    if let Some(head) = locations.first() {
         head_ports(report, plan, head);
     }
     if workload
         .submitter
         .as_ref()
-        .is_some_and(|pod| plan.facts.template_membership(&plan.cluster, pod) == Membership::Outside)
+        .is_some_and(|pod| plan.facts.template_data_plane(&plan.cluster, pod) == DataPlane::Outside)
     {
         let message =
             "The submitter is outside the mesh and the head is in it, so STRICT will refuse the job.";
-        report.note(
+        report.add(
             &rules::MIXED_MEMBERSHIP,
             &format!("{}.submitterPodTemplate", workload.kind.job_path()),
             message,
@@ -41,14 +42,14 @@ pub fn check(report: &mut Report, workload: &Workload, plan: &Plan, sites: &[Sit
     }
     if plan.cluster.denies_egress {
         let message = "KubeRay's NetworkPolicy denies egress, and makes no exception for DNS or istiod. Sidecars need both.";
-        report.note(&rules::EGRESS_DENIED, &format!("{root}.networkPolicy"), message);
+        report.add(&rules::EGRESS_DENIED, &format!("{root}.networkPolicy"), message);
     }
 }
 
 fn level(report: &mut Report, plan: &Plan) {
-    if let Some((obstacle, asked)) = plan.decision.refusal.zip(plan.wishes.level) {
+    if let Some((obstacle, asked)) = plan.decision.refusal.zip(plan.overrides.level) {
         let fix = format!("Ask for {}, or remove {}.", obstacle.highest_level(), annotations::LEVEL);
-        report.add(
+        report.add_with_fix(
             &rules::LEVEL_CANNOT_WORK,
             &key("metadata.annotations", annotations::LEVEL),
             format!("Level {asked} cannot work: {obstacle}."),
@@ -59,9 +60,12 @@ fn level(report: &mut Report, plan: &Plan) {
 
 fn service_name(report: &mut Report, plan: &Plan) {
     let name = &plan.names.service;
-    let is_taken = plan.facts.service_named(name).is_some_and(|service| Maker::of(service) != Maker::Raymesh);
+    let is_taken = plan
+        .facts
+        .service_named(name)
+        .is_some_and(|service| ServiceOwner::of(service) != ServiceOwner::Raymesh);
     if plan.level() != Level::Off && (is_taken || plan.cluster.head_service_name() == *name) {
-        report.note(
+        report.add(
             &rules::SERVICE_NAME_TAKEN,
             "metadata.name",
             format!("Service {name} is not raymesh's, so the nodes' names will not resolve."),
@@ -69,88 +73,91 @@ fn service_name(report: &mut Report, plan: &Plan) {
     }
 }
 
-fn budget(report: &mut Report, plan: &Plan, sites: &[Site]) {
+fn budget(report: &mut Report, plan: &Plan, locations: &[NodeLocation]) {
     if !plan.ports.lists_workers {
         return;
     }
     let (budget, listed) = (plan.ports.budget, plan.ports.listed());
-    let widest = sites
+    let widest = locations
         .iter()
-        .filter(|site| site.has_own_range())
-        .max_by_key(|site| site.listeners.workers.given().map(PortSet::len));
+        .filter(|location| location.has_own_range())
+        .max_by_key(|location| location.ray_ports.workers.given().map(PortSet::len));
     if let Some(asked) =
-        plan.wishes.worker_ports.filter(|asked| usize::from(asked.get()) > plan.ports.most_workers)
+        plan.overrides.worker_ports.filter(|asked| usize::from(asked.get()) > plan.ports.most_workers)
     {
         let message = format!(
             "{asked} worker ports are more than fit in the mesh Service, which may list {budget} ports in all."
         );
-        report.add(
+        report.add_with_fix(
             &rules::OVER_BUDGET,
             &key("metadata.annotations", annotations::WORKER_PORTS),
             message,
             format!("Ask for {} or fewer.", plan.ports.most_workers),
         );
-    } else if let Some(site) = widest.filter(|_| listed.len() > budget) {
+    } else if let Some(location) = widest.filter(|_| listed.len() > budget) {
         let message = format!(
-            "With the worker ports of {site}, the mesh Service would need more than its {budget} ports. Calls to the rest will hang."
+            "With the worker ports of {location}, the mesh Service would need more than its {budget} ports. Calls to the rest will hang."
         );
-        report.note(&rules::OVER_BUDGET, &site.range_path(), message);
+        report.add(&rules::OVER_BUDGET, &location.range_path(), message);
     }
 }
 
-fn group(report: &mut Report, plan: &Plan, site: &Site) {
-    let Some((group, path)) = &site.group else { return };
-    let membership = plan.facts.membership(&plan.cluster, site.node);
+fn group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
+    let Some((group, path)) = &location.group else { return };
+    let data_plane = plan.facts.data_plane(&plan.cluster, location.node);
     for name in &group.unquoted_params {
-        report.note(
+        report.add(
             &rules::PARAM_NOT_A_STRING,
             &key(&format!("{path}.rayStartParams"), name),
-            format!("The {name} of {site} is not a string, so the API server will refuse it."),
+            format!("The {name} of {location} is not a string, so the API server will refuse it."),
         );
     }
-    if site.node.host_network {
-        report.note(&rules::HOST_NETWORK, &site.pod_path("spec.hostNetwork"), format!("Istio leaves {site} out of the mesh, because it uses hostNetwork. raymesh leaves the whole cluster alone."));
-    } else if (membership == Membership::Outside) != (plan.membership == Membership::Outside)
+    if location.node.host_network {
+        report.add(&rules::HOST_NETWORK, &location.pod_path("spec.hostNetwork"), format!("Istio leaves {location} out of the mesh, because it uses hostNetwork. raymesh leaves the whole cluster alone."));
+    } else if (data_plane == DataPlane::Outside) != (plan.data_plane == DataPlane::Outside)
         && !plan.cluster.head.node.host_network
     {
         let (here, there) =
-            if membership == Membership::Outside { ("outside", "in") } else { ("in", "outside") };
-        report.note(
+            if data_plane == DataPlane::Outside { ("outside", "in") } else { ("in", "outside") };
+        report.add(
             &rules::MIXED_MEMBERSHIP,
-            &site.pod_path("metadata"),
-            format!("The head is {there} the mesh and {site} is {here} it, so STRICT will keep them apart."),
+            &location.pod_path("metadata"),
+            format!(
+                "The head is {there} the mesh and {location} is {here} it, so STRICT will keep them apart."
+            ),
         );
     }
     if group.shares_a_hostname() {
-        report.note(
+        report.add(
             &rules::SHARED_HOSTNAME,
-            &site.pod_path("spec.hostname"),
-            format!("Every Pod of {site} has the same hostname, so calls to it can reach the wrong one."),
+            &location.pod_path("spec.hostname"),
+            format!("Every Pod of {location} has the same hostname, so calls to it can reach the wrong one."),
         );
     }
-    if site.node.address == Address::Name && plan.cluster.autoscaler == Some(Autoscaler::V1) {
+    if location.node.address == Address::Name && plan.cluster.autoscaler == Some(Autoscaler::V1) {
         let message = format!(
-            "Autoscaler v1 knows nodes by Pod IP, and {site} advertises a name, so idle nodes will never be removed."
+            "Autoscaler v1 knows nodes by Pod IP, and {location} advertises a name, so idle nodes will never be removed."
         );
-        report.note(&rules::NAMES_WITH_AUTOSCALER_V1, &site.flag_path(Flag::NodeIpAddress), message);
+        report.add(&rules::NAMES_WITH_AUTOSCALER_V1, &location.flag_path(Flag::NodeIpAddress), message);
     }
     let is_unpinned = |role: &&Role| {
-        role.is_dialled_by_nodes() && role.flag().is_some_and(|flag| !site.node.flags.has(flag))
+        role.is_called_by_nodes() && role.flag().is_some_and(|flag| !location.node.flags.has(flag))
     };
-    let mut unpinned: Vec<&str> = site
-        .listeners
+    let mut unpinned: Vec<&str> = location
+        .ray_ports
         .random
         .iter()
         .filter(is_unpinned)
         .filter_map(|role| Some(role.flag()?.name()))
         .collect();
-    unpinned.extend((site.listeners.workers == WorkerPorts::Default).then_some(Flag::MaxWorkerPort.name()));
-    if plan.decision.reason.is_by_hand() && membership == Membership::Sidecar && !unpinned.is_empty() {
+    unpinned
+        .extend((location.ray_ports.workers == WorkerPorts::Default).then_some(Flag::MaxWorkerPort.name()));
+    if plan.decision.reason.is_by_hand() && data_plane == DataPlane::Sidecar && !unpinned.is_empty() {
         let message = format!(
-            "This cluster is set up by hand, and {site} lacks {}. STRICT will refuse calls to the ports that Ray then picks.",
+            "This cluster is set up by hand, and {location} lacks {}. STRICT will refuse calls to the ports that Ray then picks.",
             unpinned.join(", ")
         );
-        report.add(
+        report.add_with_fix(
             &rules::PORT_UNPINNED,
             &format!("{path}.rayStartParams"),
             message,
@@ -159,27 +166,31 @@ fn group(report: &mut Report, plan: &Plan, site: &Site) {
     }
 }
 
-fn assumed_ports(report: &mut Report, plan: &Plan, site: &Site) {
-    let probed = (!site.node.has_own_probes).then_some("KubeRay's probes before 1.6");
+fn assumed_ports(report: &mut Report, plan: &Plan, location: &NodeLocation) {
+    let probed = (!location.node.has_own_probes).then_some("KubeRay's probes before 1.6");
     let assumed = [
         (Role::AgentHttp, probed),
         (Role::Dashboard, probed),
         (Role::Gcs, plan.cluster.autoscaler.map(|_| "the autoscaler")),
     ];
     for (role, by) in assumed {
-        if let Some(((port, usual), by)) =
-            site.listeners.port(role).zip(role.default_port()).filter(|(port, usual)| port != usual).zip(by)
+        if let Some(((port, usual), by)) = location
+            .ray_ports
+            .port(role)
+            .zip(role.default_port())
+            .filter(|(port, usual)| port != usual)
+            .zip(by)
         {
-            report.note(
+            report.add(
                 &rules::ASSUMED_PORT_MOVED,
-                &site.role_path(role),
-                format!("In {site} the {role} is on {port}, but {by} will look for it on {usual}."),
+                &location.role_path(role),
+                format!("In {location} the {role} is on {port}, but {by} will look for it on {usual}."),
             );
         }
     }
 }
 
-fn head_ports(report: &mut Report, plan: &Plan, head: &Site) {
+fn head_ports(report: &mut Report, plan: &Plan, head: &NodeLocation) {
     let declared = head.node.declared_ports.iter().filter(|port| port.is_rays).map(|port| port.number);
     let in_head_service =
         plan.cluster.head_service.iter().flat_map(|service| &service.spec.ports).map(|port| port.port);
@@ -187,14 +198,14 @@ fn head_ports(report: &mut Report, plan: &Plan, head: &Site) {
     let declared: PortSet = declared.chain(in_head_service).collect();
     let wanted: PortSet = [Role::Gcs, Role::Dashboard, Role::Client]
         .into_iter()
-        .filter_map(|role| head.listeners.port(role))
+        .filter_map(|role| head.ray_ports.port(role))
         .collect();
     let dropped = wanted.without(&declared);
     if has_any && !dropped.is_empty() {
         let message = format!(
             "The head declares ports, so KubeRay leaves {dropped} out of the head Service. Under STRICT they cannot be reached through it."
         );
-        report.add(
+        report.add_with_fix(
             &rules::HEAD_PORT_DROPPED,
             &format!("{}.ports", head.container_path()),
             message,

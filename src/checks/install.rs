@@ -2,7 +2,7 @@
 
 use super::rules::{ISTIO_BREAKS_GRPC, WEBHOOK_SILENT};
 use crate::api::Finding;
-use crate::ray::manifest::{Meta, Pod};
+use crate::k8s::{Meta, Pod};
 
 /// `why` says how the probe ended.
 pub fn webhook_silent(why: &str) -> Finding {
@@ -23,9 +23,10 @@ pub fn webhook_silent(why: &str) -> Finding {
 pub fn istio_version(istiod: &Pod, mesh_config: &str) -> Option<Finding> {
     let image = &istiod.spec.containers.first()?.image;
     let (_, tag) = image.split('@').next()?.rsplit_once(':')?;
-    let is_mended = mesh_config.lines().any(|line| line.contains("sanitize_te") && line.contains("false"));
+    let has_workaround =
+        mesh_config.lines().any(|line| line.contains("sanitize_te") && line.contains("false"));
     let message = "Istio 1.21.0 strips the `te` header that Ray's gRPC needs, so calls through a port declared as grpc fail.";
-    (tag.split('-').next() == Some("1.21.0") && !is_mended).then(|| {
+    (tag.split('-').next() == Some("1.21.0") && !has_workaround).then(|| {
         ISTIO_BREAKS_GRPC.at(
             "Pod",
             &istiod.metadata,

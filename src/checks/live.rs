@@ -3,15 +3,16 @@
 use super::rules::{self, Rule};
 use super::{traffic, unpinned};
 use crate::api::{Finding, Level, Severity};
-use crate::istio::Membership;
-use crate::plan::{Member, Mesh, Peers, Plan, Reason};
-use crate::ray::{NodeKind, PortSet, Workload, labels};
+use crate::istio::DataPlane;
+use crate::k8s::PortSet;
+use crate::plan::{MeshContext, Peers, Plan, RayPod, Reason};
+use crate::ray::{NodeKind, Workload, labels};
 
 pub struct Running<'a> {
     pub plan: &'a Plan,
-    pub mesh: &'a Mesh,
+    pub mesh: &'a MeshContext,
     /// The Pods that are neither finished nor terminating.
-    pub living: &'a [&'a Member],
+    pub living: &'a [&'a RayPod],
     pub peers: &'a Peers,
     pub mesh_service_ports: &'a PortSet,
 }
@@ -59,14 +60,14 @@ fn level_held(&Running { plan, .. }: &Running) -> Option<Finding> {
 }
 
 fn not_admitted(&Running { plan, living, .. }: &Running) -> Option<Finding> {
-    let strays = Pods::among(living, |member| plan.level() != Level::Off && member.level.is_none())?;
-    let message = format!("{strays} started without raymesh, and so on ports that no Service declares.");
-    let fix = format!("Have KubeRay replace them: {}", strays.delete_command(plan));
+    let unadmitted = Pods::among(living, |pod| plan.level() != Level::Off && pod.level.is_none())?;
+    let message = format!("{unadmitted} started without raymesh, and so on ports that no Service declares.");
+    let fix = format!("Have KubeRay replace them: {}", unadmitted.delete_command(plan));
     Some(on_cluster(&rules::POD_NOT_ADMITTED, plan, &message, &fix))
 }
 
 fn no_sidecar(&Running { plan, living, .. }: &Running) -> Option<Finding> {
-    let bare = Pods::among(living, |member| plan.membership == Membership::Sidecar && !member.has_sidecar)?;
+    let bare = Pods::among(living, |pod| plan.data_plane == DataPlane::Sidecar && !pod.has_sidecar)?;
     let message = format!(
         "{bare} started without an Istio sidecar, so their traffic is plaintext, which STRICT refuses."
     );
@@ -83,27 +84,27 @@ fn restart_command(plan: &Plan) -> String {
 }
 
 /// Some of a cluster's Pods. One finding speaks for them all, however many they are.
-pub(super) struct Pods<'a>(Vec<&'a Member>);
+pub(super) struct Pods<'a>(Vec<&'a RayPod>);
 
 impl<'a> Pods<'a> {
     const NAMED: usize = 5;
 
-    pub(super) fn among(living: &[&'a Member], test: impl Fn(&Member) -> bool) -> Option<Self> {
-        let pods: Vec<&Member> = living.iter().copied().filter(|member| test(member)).collect();
+    pub(super) fn among(living: &[&'a RayPod], test: impl Fn(&RayPod) -> bool) -> Option<Self> {
+        let pods: Vec<&RayPod> = living.iter().copied().filter(|pod| test(pod)).collect();
         (!pods.is_empty()).then_some(Self(pods))
     }
 
-    pub(super) fn first(&self) -> Option<&'a Member> {
+    pub(super) fn first(&self) -> Option<&'a RayPod> {
         self.0.first().copied()
     }
 
     fn names(&self) -> Vec<&str> {
-        self.0.iter().take(Self::NAMED).map(|member| member.name.as_str()).collect()
+        self.0.iter().take(Self::NAMED).map(|pod| pod.name.as_str()).collect()
     }
 
     /// Workers cannot outlive their head, so then all go.
     fn delete_command(&self, plan: &Plan) -> String {
-        if self.0.len() > Self::NAMED || self.0.iter().any(|member| member.kind == NodeKind::Head) {
+        if self.0.len() > Self::NAMED || self.0.iter().any(|pod| pod.kind == NodeKind::Head) {
             return restart_command(plan);
         }
         format!("kubectl -n {} delete pods {}", plan.cluster.meta.namespace, self.names().join(" "))

@@ -4,23 +4,24 @@ use std::fmt;
 
 use super::report::{Report, key};
 use super::rules;
-use crate::istio::{self, Membership, capture, sidecar};
+use crate::istio::{self, DataPlane, capture, sidecar};
+use crate::k8s::PortSet;
 use crate::plan::Plan;
-use crate::ray::{Address, Flag, Flags, Form, Group, Listeners, Node, NodeKind, PortSet, Role};
+use crate::ray::{Address, Flag, Flags, Form, Group, Node, NodeKind, RayPorts, Role};
 
 /// A node, and where it is written: a group of a Ray resource, or a Pod.
-pub struct Site<'a> {
+pub struct NodeLocation<'a> {
     pub node: &'a Node,
     /// The group, and its path.
     pub group: Option<(&'a Group, String)>,
     /// With those that raymesh will add.
     pub flags: &'a Flags,
-    pub listeners: Listeners,
+    pub ray_ports: RayPorts,
     pub serve: &'a [(Role, u16)],
     ray_index: usize,
 }
 
-impl<'a> Site<'a> {
+impl<'a> NodeLocation<'a> {
     pub fn of_groups(plan: &'a Plan, root: &'a str) -> impl Iterator<Item = Self> {
         plan.cluster.groups().zip(&plan.ports.groups).enumerate().map(move |(index, (group, ports))| {
             let path = index
@@ -30,7 +31,7 @@ impl<'a> Site<'a> {
                 node: &group.node,
                 group: Some((group, path)),
                 flags: &ports.flags,
-                listeners: ports.listeners.clone(),
+                ray_ports: ports.ray_ports.clone(),
                 serve: &ports.serve,
                 ray_index: 0,
             }
@@ -42,7 +43,7 @@ impl<'a> Site<'a> {
             node,
             group: None,
             flags: &node.flags,
-            listeners: Listeners::of(node, &node.flags),
+            ray_ports: RayPorts::of(node, &node.flags),
             serve: &[],
             ray_index,
         }
@@ -87,7 +88,7 @@ impl<'a> Site<'a> {
 }
 
 /// By name and not by index, so that a finding stays the same when groups move.
-impl fmt::Display for Site<'_> {
+impl fmt::Display for NodeLocation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.group, self.node.kind) {
             (None, _) => f.write_str("this Pod"),
@@ -97,38 +98,40 @@ impl fmt::Display for Site<'_> {
     }
 }
 
-pub fn check(report: &mut Report, plan: &Plan, site: &Site) {
-    if site.node.form == Form::NotFound && plan.covers(site.node) {
-        let message =
-            format!("The command of {site} has no `ray start`, so Ray may not get its ports and its name.");
-        report.note(&rules::RAY_START_NOT_FOUND, &site.container_path(), message);
+pub fn check(report: &mut Report, plan: &Plan, location: &NodeLocation) {
+    if location.node.form == Form::NotFound && plan.covers(location.node) {
+        let message = format!(
+            "The command of {location} has no `ray start`, so Ray may not get its ports and its name."
+        );
+        report.add(&rules::RAY_START_NOT_FOUND, &location.container_path(), message);
     }
-    if plan.facts.membership(&plan.cluster, site.node) != Membership::Sidecar {
+    if plan.facts.data_plane(&plan.cluster, location.node) != DataPlane::Sidecar {
         return;
     }
-    proxy_identity(report, site);
-    bypasses(report, site);
-    proxy_comes_first(report, plan, site);
+    proxy_identity(report, location);
+    bypasses(report, location);
+    proxy_comes_first(report, plan, location);
 }
 
-fn proxy_identity(report: &mut Report, site: &Site) {
-    for id in site.node.run_as.iter().filter(|id| id.value == istio::PROXY_ID) {
-        let owner = if id.is_containers { site.container_path() } else { site.pod_path("spec") };
+fn proxy_identity(report: &mut Report, location: &NodeLocation) {
+    for id in location.node.run_as.iter().filter(|id| id.value == istio::PROXY_ID) {
+        let owner = if id.is_containers { location.container_path() } else { location.pod_path("spec") };
         let message = format!(
-            "Ray's {} in {site} is {}, the proxy's own. Its calls would skip the sidecar, and STRICT will refuse them.",
+            "Ray's {} in {location} is {}, the proxy's own. Its calls would skip the sidecar, and STRICT will refuse them.",
             id.field, id.value
         );
-        report.note(&rules::PROXY_IDENTITY, &format!("{owner}.securityContext.{}", id.field), message);
+        report.add(&rules::PROXY_IDENTITY, &format!("{owner}.securityContext.{}", id.field), message);
     }
 }
 
-fn bypasses(report: &mut Report, site: &Site) {
-    let ports = site
-        .listeners
+fn bypasses(report: &mut Report, location: &NodeLocation) {
+    let ports = location
+        .ray_ports
         .fixed_ports()
-        .union(&site.listeners.workers.possible())
-        .union(&site.serve.iter().map(|&(_, port)| port).collect());
-    for (field, settings) in [("annotations", &site.node.annotations), ("labels", &site.node.labels)] {
+        .union(&location.ray_ports.workers.possible())
+        .union(&location.serve.iter().map(|&(_, port)| port).collect());
+    for (field, settings) in [("annotations", &location.node.annotations), ("labels", &location.node.labels)]
+    {
         for (name, bypass) in
             settings.iter().filter_map(|(name, value)| Some((name, capture::Bypass::of(name, value)?)))
         {
@@ -139,11 +142,11 @@ fn bypasses(report: &mut Report, site: &Site) {
             };
             if !affected.is_empty() {
                 let message = format!(
-                    "{name} takes ports {affected} of {site} out of the mesh. They are plaintext, and fail wherever the other side is STRICT."
+                    "{name} takes ports {affected} of {location} out of the mesh. They are plaintext, and fail wherever the other side is STRICT."
                 );
-                report.note(
+                report.add(
                     &rules::PORT_BYPASSES_MESH,
-                    &key(&site.pod_path(&format!("metadata.{field}")), name),
+                    &key(&location.pod_path(&format!("metadata.{field}")), name),
                     message,
                 );
             }
@@ -151,25 +154,25 @@ fn bypasses(report: &mut Report, site: &Site) {
     }
 }
 
-fn proxy_comes_first(report: &mut Report, plan: &Plan, site: &Site) {
-    let annotation = |name| site.node.annotations.get(name).map(String::as_str);
+fn proxy_comes_first(report: &mut Report, plan: &Plan, location: &NodeLocation) {
+    let annotation = |name| location.node.annotations.get(name).map(String::as_str);
     let is_native =
         annotation(sidecar::NATIVE).map_or(plan.has_native_sidecars(), |native| native != "false");
     if !is_native && annotation(sidecar::PROXY_CONFIG).is_some_and(sidecar::holds_the_application) {
         let message = format!(
-            "KubeRay takes the first container of {site} for Ray's, and so will not notice when Ray dies."
+            "KubeRay takes the first container of {location} for Ray's, and so will not notice when Ray dies."
         );
-        report.note(
+        report.add(
             &rules::PROXY_COMES_FIRST,
-            &key(&site.pod_path("metadata.annotations"), sidecar::PROXY_CONFIG),
+            &key(&location.pod_path("metadata.annotations"), sidecar::PROXY_CONFIG),
             message,
         );
     }
 }
 
 /// For a Pod. A name that only the running container can spell is taken on trust.
-pub fn check_advertised_name(report: &mut Report, plan: &Plan, site: &Site) {
-    let node = site.node;
+pub fn check_advertised_name(report: &mut Report, plan: &Plan, location: &NodeLocation) {
+    let node = location.node;
     let Some(advertised) = node
         .flags
         .get(Flag::NodeIpAddress)
@@ -190,6 +193,6 @@ pub fn check_advertised_name(report: &mut Report, plan: &Plan, site: &Site) {
         let message = format!(
             "This Pod advertises {advertised}, but its own name is {own}. The head will declare it dead."
         );
-        report.note(&rules::NAME_NOT_ITS_OWN, "spec.hostname", message);
+        report.add(&rules::NAME_NOT_ITS_OWN, "spec.hostname", message);
     }
 }

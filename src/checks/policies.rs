@@ -2,13 +2,14 @@
 
 use super::report::Report;
 use super::rules;
-use crate::istio::{self, Membership, MtlsMode, Peer};
-use crate::plan::{Mesh, Plan};
-use crate::ray::{Operator, PortSet, Role};
+use crate::istio::{self, DataPlane, MtlsMode, Peer};
+use crate::k8s::PortSet;
+use crate::plan::{MeshContext, Plan};
+use crate::ray::{self, Operator, Role};
 
 /// `path` is that of the cluster's spec.
-pub fn check(report: &mut Report, plan: &Plan, mesh: &Mesh, path: &str) {
-    if plan.membership == Membership::Outside {
+pub fn check(report: &mut Report, plan: &Plan, mesh: &MeshContext, path: &str) {
+    if plan.data_plane == DataPlane::Outside {
         return;
     }
     mtls_turned_off(report, plan, mesh, path);
@@ -21,11 +22,11 @@ pub fn check(report: &mut Report, plan: &Plan, mesh: &Mesh, path: &str) {
         && plan.headless_head_ports().is_none()
     {
         let message = "The head Service has a cluster IP, so under STRICT KubeRay cannot check Serve on the head, and sends requests to workers only.";
-        report.note(&rules::HEAD_PROXY_UNREACHABLE, &format!("{path}.headGroupSpec"), message);
+        report.add(&rules::HEAD_PROXY_UNREACHABLE, &format!("{path}.headGroupSpec"), message);
     }
 }
 
-fn mtls_turned_off(report: &mut Report, plan: &Plan, mesh: &Mesh, path: &str) {
+fn mtls_turned_off(report: &mut Report, plan: &Plan, mesh: &MeshContext, path: &str) {
     let by_policy = plan
         .mtls_disabled_by(mesh)
         .filter(|_| plan.has_istio_objects())
@@ -34,7 +35,7 @@ fn mtls_turned_off(report: &mut Report, plan: &Plan, mesh: &Mesh, path: &str) {
     if let Some(culprit) = by_policy
         .or_else(|| Some(format!("DestinationRule {}", rules.find(|rule| rule.turns_mtls_off())?.metadata)))
     {
-        report.note(
+        report.add(
             &rules::MTLS_TURNED_OFF,
             path,
             format!("{culprit} turns Istio's mTLS off for Ray's ports, so raymesh makes no DestinationRule."),
@@ -42,7 +43,7 @@ fn mtls_turned_off(report: &mut Report, plan: &Plan, mesh: &Mesh, path: &str) {
     }
 }
 
-fn users_rules(report: &mut Report, plan: &Plan, mesh: &Mesh, path: &str) {
+fn users_rules(report: &mut Report, plan: &Plan, mesh: &MeshContext, path: &str) {
     let applying = plan.hosts(mesh).into_iter().find_map(|host| {
         let destination = host
             .users_destination_rule
@@ -55,30 +56,26 @@ fn users_rules(report: &mut Report, plan: &Plan, mesh: &Mesh, path: &str) {
     if let Some(((kind, rule, advice), service)) = applying {
         let message =
             format!("{kind} {} applies to Service {service}, so raymesh makes none.", rule.metadata);
-        report.add(&rules::USERS_RULE_APPLIES, path, message, format!("See that it has {advice}."));
+        report.add_with_fix(&rules::USERS_RULE_APPLIES, path, message, format!("See that it has {advice}."));
     }
 }
 
-fn nodes_cut_off(report: &mut Report, plan: &Plan, mesh: &Mesh, path: &str) {
+fn nodes_cut_off(report: &mut Report, plan: &Plan, mesh: &MeshContext, path: &str) {
     let namespace = &plan.cluster.meta.namespace;
     let peers = || plan.cluster.groups().map(|group| Peer { namespace, labels: &group.node.labels });
     let hidden = plan.hosts(mesh).into_iter().find_map(|host| {
         Some((peers().find_map(|peer| mesh.policies.hides(peer, namespace, &host.fqdn))?, host.service))
     });
     if let Some((scope, service)) = hidden {
-        report.note(&rules::SIDECAR_HIDES_NODES, path, format!("Sidecar {scope} does not import Service {service}, so calls between nodes are plaintext, which STRICT refuses."));
+        report.add(&rules::SIDECAR_HIDES_NODES, path, format!("Sidecar {scope} does not import Service {service}, so calls between nodes are plaintext, which STRICT refuses."));
     }
 
     let mut denials = peers().zip(&plan.ports.groups).flat_map(|(peer, ports)| {
-        let fixed = ports
-            .listeners
-            .fixed
-            .iter()
-            .filter(|(role, _)| role.is_dialled_by_nodes())
-            .map(|&(_, port)| port);
+        let fixed =
+            ports.ray_ports.fixed.iter().filter(|(role, _)| role.is_called_by_nodes()).map(|&(_, port)| port);
         // Both ends of a range stand for it.
         let ends = ports
-            .listeners
+            .ray_ports
             .workers
             .given()
             .into_iter()
@@ -90,7 +87,7 @@ fn nodes_cut_off(report: &mut Report, plan: &Plan, mesh: &Mesh, path: &str) {
         let message = format!(
             "Under AuthorizationPolicy {policy}, nodes may not call each other on port {port}, so Ray will hang."
         );
-        report.add(
+        report.add_with_fix(
             &rules::POLICY_DENIES_NODES,
             path,
             message,
@@ -100,13 +97,14 @@ fn nodes_cut_off(report: &mut Report, plan: &Plan, mesh: &Mesh, path: &str) {
 }
 
 /// The operator calls the dashboard of a RayJob's or RayService's head, and of no other.
-fn operator(report: &mut Report, plan: &Plan, mesh: &Mesh, path: &str) {
+fn operator(report: &mut Report, plan: &Plan, mesh: &MeshContext, path: &str) {
     let cluster = &plan.cluster;
-    let dashboard = plan.ports.groups.first().and_then(|head| head.listeners.port(Role::Dashboard));
+    let dashboard = plan.ports.groups.first().and_then(|head| head.ray_ports.port(Role::Dashboard));
     let is_strict = dashboard.is_some_and(|port| {
         mesh.policies.mtls(&cluster.meta.namespace, &cluster.head.node.labels, port).0 == MtlsMode::Strict
     });
-    let (Some(owner), Some(first), true) = (cluster.meta.ray_controller(), mesh.operators.first(), is_strict)
+    let (Some(owner), Some(first), true) =
+        (ray::controller_of(&cluster.meta), mesh.operators.first(), is_strict)
     else {
         return;
     };
@@ -120,20 +118,20 @@ fn operator(report: &mut Report, plan: &Plan, mesh: &Mesh, path: &str) {
     );
     if inside.is_empty() {
         let fix = "Give the operator a sidecar and restart it, without --use-kubernetes-proxy.";
-        return report.add(
+        return report.add_with_fix(
             &rules::OPERATOR_OUTSIDE_MESH,
             path,
             format!("{who} calls the head from outside the mesh, and STRICT refuses that. {stuck}"),
             fix,
         );
     }
-    let blinders: Option<Vec<String>> =
+    let obstructions: Option<Vec<String>> =
         inside.iter().map(|operator| what_hides_the_head(plan, mesh, operator)).collect();
-    if let Some(blinder) = blinders.and_then(|blinders| blinders.into_iter().next()) {
-        report.note(
+    if let Some(obstruction) = obstructions.and_then(|obstructions| obstructions.into_iter().next()) {
+        report.add(
             &rules::OPERATOR_CANNOT_SEE_HEAD,
             path,
-            format!("{who} is kept from the head Service by {blinder}, so it sends plaintext. {stuck}"),
+            format!("{who} is kept from the head Service by {obstruction}, so it sends plaintext. {stuck}"),
         );
     }
 }
@@ -142,7 +140,7 @@ fn has_identity(operator: &Operator) -> bool {
     !operator.uses_api_server_proxy && istio::has_joined(&operator.containers, &operator.annotations)
 }
 
-fn what_hides_the_head(plan: &Plan, mesh: &Mesh, operator: &Operator) -> Option<String> {
+fn what_hides_the_head(plan: &Plan, mesh: &MeshContext, operator: &Operator) -> Option<String> {
     let (namespace, name) = (&plan.cluster.meta.namespace, plan.cluster.head_service_name());
     let service = plan.facts.service_named(&name).or(plan.cluster.head_service.as_ref());
     let reaches = |to: &str| {

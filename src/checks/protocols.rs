@@ -3,16 +3,16 @@
 use super::report::{Report, key};
 use super::rules;
 use crate::api::{Choice, Level, annotations};
-use crate::istio::{Membership, Selected};
+use crate::istio::{DataPlane, IstioProtocol};
+use crate::k8s::{Service, ServicePort};
 use crate::plan::Plan;
-use crate::ray::manifest::{Service, ServicePort};
 use crate::ray::{Role, Wire};
 
 /// One port, as somebody declared it.
 pub struct Declaration<'a> {
     pub port: u16,
     pub role: Role,
-    pub selected: Selected,
+    pub selected: IstioProtocol,
     /// The word that Istio goes by.
     pub word: &'a str,
     pub path: String,
@@ -29,19 +29,19 @@ impl<'a> Declaration<'a> {
     }
 }
 
-pub fn selected(port: &ServicePort) -> Selected {
-    Selected::for_port(port.port, &port.name, port.app_protocol.as_deref())
+pub fn selected(port: &ServicePort) -> IstioProtocol {
+    IstioProtocol::for_port(port.port, &port.name, port.app_protocol.as_deref())
 }
 
 /// The protocols in a Ray resource: in our annotation, `headService` and `serveService`.
 pub fn check_cluster(report: &mut Report, plan: &Plan, root: &str) {
-    for (&port, protocol) in plan.wishes.protocols.iter().filter(|_| plan.level() != Level::Off) {
+    for (&port, protocol) in plan.overrides.protocols.iter().filter(|_| plan.level() != Level::Off) {
         if let Some(role) = plan.roles_of(port).next() {
             let (word, path) = (protocol.word(), key("metadata.annotations", annotations::PROTOCOLS));
             judge(
                 report,
                 plan,
-                &Declaration { port, role, selected: Selected::for_port(port, word, None), word, path },
+                &Declaration { port, role, selected: IstioProtocol::for_port(port, word, None), word, path },
             );
         }
     }
@@ -69,8 +69,8 @@ pub fn check_cluster(report: &mut Report, plan: &Plan, root: &str) {
 pub fn judge(report: &mut Report, plan: &Plan, declaration: &Declaration) -> bool {
     let &Declaration { port, role, selected, word, ref path } = declaration;
     let sent = match selected {
-        Selected::Http1 if plan.membership == Membership::Sidecar => Wire::Http1,
-        Selected::Http2 if plan.membership == Membership::Sidecar => Wire::Grpc,
+        IstioProtocol::Http1 if plan.data_plane == DataPlane::Sidecar => Wire::Http1,
+        IstioProtocol::Http2 if plan.data_plane == DataPlane::Sidecar => Wire::Grpc,
         _ => return true,
     };
     let is_encrypted =
@@ -81,7 +81,7 @@ pub fn judge(report: &mut Report, plan: &Plan, declaration: &Declaration) -> boo
             let message = format!(
                 "Port {port}, the GCS, is declared as `{word}`. Through an L7 proxy Ray's token auth fails, and no task is ever scheduled."
             );
-            report.note(&rules::GCS_GRPC_UNDER_TOKEN, path, message);
+            report.add(&rules::GCS_GRPC_UNDER_TOKEN, path, message);
         }
         return !breaks_auth;
     }
@@ -102,7 +102,7 @@ pub fn judge(report: &mut Report, plan: &Plan, declaration: &Declaration) -> boo
     let message = format!(
         "Port {port}, the {role}, speaks {speaks}. It is declared as `{word}`, so sidecars will send it {sends}, and every call will fail."
     );
-    report.add(
+    report.add_with_fix(
         if is_vital { &rules::PROTOCOL_BREAKS } else { &rules::PROTOCOL_WRONG },
         path,
         message,

@@ -2,8 +2,8 @@
 
 use super::Rule;
 use crate::api::{Finding, Severity, annotations};
+use crate::k8s::Meta;
 use crate::plan::Plan;
-use crate::ray::manifest::Meta;
 
 /// Findings quote manifests, which may hold anything, and end up in headers, logs and terminals.
 const MAX_TEXT: usize = 700;
@@ -21,7 +21,7 @@ impl<'a> Report<'a> {
         Self { kind, meta, may_refuse: plan.is_wanted(), findings: Vec::new() }
     }
 
-    pub fn add(&mut self, rule: &Rule, path: &str, message: impl AsRef<str>, fix: impl AsRef<str>) {
+    pub fn add_with_fix(&mut self, rule: &Rule, path: &str, message: impl AsRef<str>, fix: impl AsRef<str>) {
         let mut finding = rule.at(self.kind, self.meta, path, message.as_ref(), fix.as_ref());
         if !self.may_refuse {
             finding.severity = Severity::Warning;
@@ -30,8 +30,8 @@ impl<'a> Report<'a> {
     }
 
     /// With the rule's own fix.
-    pub fn note(&mut self, rule: &Rule, path: &str, message: impl AsRef<str>) {
-        self.add(rule, path, message, rule.fix);
+    pub fn add(&mut self, rule: &Rule, path: &str, message: impl AsRef<str>) {
+        self.add_with_fix(rule, path, message, rule.fix);
     }
 
     /// Errors first.

@@ -2,7 +2,8 @@
 //!
 //! `docs/findings.md` is made from this list, and a test runs each example manifest.
 
-use crate::api::Severity::{self, Error, Warning};
+use crate::api::Severity;
+use crate::api::Severity::{Error, Warning};
 
 #[derive(Debug)]
 pub struct Rule {
@@ -227,7 +228,7 @@ rules! {
     Manifest("apiVersion: v1\nkind: Service\nmetadata:\n  name: dashboard\n  labels: {ray.io/cluster: example, ray.io/node-type: head, ray.io/identifier: example-head}\nspec: {selector: {ray.io/cluster: example}}"),
     "Remove those labels.";
 
-    ROUTED_BUT_DIALLED_BY_ADDRESS: "RM056" Warning, "A port is routed by host name, but nodes dial it by address",
+    ROUTED_BUT_CALLED_BY_ADDRESS: "RM056" Warning, "A port is routed by host name, but nodes dial it by address",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: \"6380\"}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: by-hand}\nspec: {clusterIP: None, selector: {ray.io/cluster: example}, ports: [{port: 6380, appProtocol: grpc}]}"),
     "Declare it as `tcp`, or have the nodes advertise names.";
 

@@ -4,10 +4,10 @@ use super::protocols::{self, Declaration};
 use super::report::{Report, key};
 use super::rules;
 use crate::api::{Choice, Finding, Level};
-use crate::istio::{self, Membership, Selected};
-use crate::plan::{GroupPorts, Maker, Plan, Venue};
-use crate::ray::manifest::Service;
-use crate::ray::{Address, Group, PortSet, Role, labels};
+use crate::istio::{self, DataPlane, IstioProtocol};
+use crate::k8s::{PortSet, Service};
+use crate::plan::{GroupPorts, Plan, ServiceKind, ServiceOwner};
+use crate::ray::{Address, Group, Role, labels};
 
 type Selection<'a> = [(&'a Group, &'a GroupPorts)];
 
@@ -18,7 +18,12 @@ pub fn service(plan: &Plan, service: &Service) -> Vec<Finding> {
             "RayCluster {} needs this name for its mesh Service, or its nodes' names will not resolve.",
             plan.cluster.meta.name
         );
-        report.add(&rules::SERVICE_NAME_TAKEN, "metadata.name", message, "Give this Service another name.");
+        report.add_with_fix(
+            &rules::SERVICE_NAME_TAKEN,
+            "metadata.name",
+            message,
+            "Give this Service another name.",
+        );
     }
     let selection: Vec<_> = plan
         .cluster
@@ -28,7 +33,7 @@ pub fn service(plan: &Plan, service: &Service) -> Vec<Finding> {
         .collect();
     if plan.is_wanted() && !selection.is_empty() {
         kuberays_labels(&mut report, plan, service);
-        if plan.membership == Membership::Sidecar {
+        if plan.data_plane == DataPlane::Sidecar {
             let declarations = declarations(service, &selection);
             ports(&mut report, plan, service, &declarations);
             // Only a Service that is meant to carry the traffic between nodes.
@@ -75,18 +80,18 @@ fn ports(report: &mut Report, plan: &Plan, service: &Service, declarations: &[De
 /// A port that is left to sniffing agrees with everything.
 fn agrees(report: &mut Report, plan: &Plan, service: &Service, declaration: &Declaration) -> bool {
     let Declaration { port, selected, word, path, .. } = declaration;
-    let differs = |other: Selected| other != *selected && ![other, *selected].contains(&Selected::Sniffed);
+    let differs =
+        |other: IstioProtocol| other != *selected && ![other, *selected].contains(&IstioProtocol::Sniffed);
     let planned = plan
-        .protocol(*port, Venue::Mesh, None)
+        .protocol(*port, ServiceKind::MeshContext, None)
         .filter(|_| plan.level().pins_ports() && !plan.cluster.is_guessed);
     let ours = planned
         .map(Choice::word)
-        .filter(|word| differs(Selected::for_port(*port, word, None)))
+        .filter(|word| differs(IstioProtocol::for_port(*port, word, None)))
         .map(|word| (&plan.names.service, word));
-    let others =
-        plan.facts.services.iter().filter(|other| {
-            other.metadata.name != service.metadata.name && Maker::of(other) != Maker::Raymesh
-        });
+    let others = plan.facts.services.iter().filter(|other| {
+        other.metadata.name != service.metadata.name && ServiceOwner::of(other) != ServiceOwner::Raymesh
+    });
     let mut theirs =
         others.flat_map(|other| other.tcp_ports().map(move |written| (&other.metadata.name, written)));
     let theirs = theirs.find(|(_, written)| {
@@ -100,7 +105,7 @@ fn agrees(report: &mut Report, plan: &Plan, service: &Service, declaration: &Dec
     let message = format!(
         "Port {port} is `{word}` here and `{other_word}` in Service {other}. A sidecar follows the older Service, so its policies may not apply."
     );
-    report.note(&rules::SERVICES_DISAGREE, path, message);
+    report.add(&rules::SERVICES_DISAGREE, path, message);
     false
 }
 
@@ -113,13 +118,13 @@ fn between_nodes(
 ) {
     if !service.spec.publish_not_ready_addresses {
         let message = "Nodes are left out of DNS until they are ready, and Ray must be reached before it is.";
-        report.note(&rules::SERVICE_HIDES_UNREADY, "spec.publishNotReadyAddresses", message);
+        report.add(&rules::SERVICE_HIDES_UNREADY, "spec.publishNotReadyAddresses", message);
     }
     if service.metadata.annotation(istio::EXPORT_TO).is_none_or(|to| to.split(',').any(|to| to.trim() == "*"))
     {
         let message =
             "Every sidecar and gateway in the mesh gets config for each of this Service's ports and Pods.";
-        report.note(&rules::SERVICE_EXPORTED, &key("metadata.annotations", istio::EXPORT_TO), message);
+        report.add(&rules::SERVICE_EXPORTED, &key("metadata.annotations", istio::EXPORT_TO), message);
     }
     if plan.level().pins_ports() {
         return;
@@ -133,7 +138,7 @@ fn between_nodes(
         let message = format!(
             "Ray listens on ports {missing}, which are not declared. Calls to them are plaintext, which STRICT refuses."
         );
-        report.add(
+        report.add_with_fix(
             &rules::SERVICE_MISSES_PORTS,
             "spec.ports",
             message,
@@ -142,7 +147,8 @@ fn between_nodes(
     }
     let by_address = selection.iter().any(|(group, _)| group.node.address != Address::Name);
     let is_routed = |declared: &&Declaration| {
-        matches!(declared.selected, Selected::Http1 | Selected::Http2) && declared.role.is_dialled_by_nodes()
+        matches!(declared.selected, IstioProtocol::Http1 | IstioProtocol::Http2)
+            && declared.role.is_called_by_nodes()
     };
     if let Some(Declaration { port, word, path, .. }) =
         declarations.iter().find(is_routed).filter(|_| by_address)
@@ -150,27 +156,29 @@ fn between_nodes(
         let message = format!(
             "As `{word}`, port {port} is matched by host name, but these nodes advertise addresses. Their calls are plaintext, which STRICT refuses."
         );
-        report.note(&rules::ROUTED_BUT_DIALLED_BY_ADDRESS, path, message);
+        report.add(&rules::ROUTED_BUT_CALLED_BY_ADDRESS, path, message);
     }
 }
 
 /// The ports between nodes that no headless Service declares for a group, this one included.
 fn undeclared(plan: &Plan, service: &Service, group: &Group, ports: &GroupPorts) -> PortSet {
-    let others =
-        plan.facts.services_by(Maker::User).filter(|other| other.metadata.name != service.metadata.name);
+    let others = plan
+        .facts
+        .services_by(ServiceOwner::User)
+        .filter(|other| other.metadata.name != service.metadata.name);
     let headless =
         others.chain([service]).filter(|other| other.is_headless() && other.selects(&group.node.labels));
     let declared: PortSet =
         headless.flat_map(Service::tcp_ports).filter_map(|port| group.node.target_of(port)).collect();
     // The GCS and the dashboard are in KubeRay's head Service.
     let fixed = ports
-        .listeners
+        .ray_ports
         .fixed
         .iter()
-        .filter(|(role, _)| role.is_dialled_by_nodes() && !matches!(role, Role::Gcs | Role::Dashboard));
+        .filter(|(role, _)| role.is_called_by_nodes() && !matches!(role, Role::Gcs | Role::Dashboard));
     let needed: PortSet = fixed.map(|&(_, port)| port).collect();
     ports
-        .listeners
+        .ray_ports
         .workers
         .given()
         .map_or(needed.clone(), |workers| workers.union(&needed))
@@ -185,14 +193,14 @@ fn kuberays_labels(report: &mut Report, plan: &Plan, service: &Service) {
     let hides_multi_host = meta.label(labels::MULTI_HOST_SERVICE) == Some(cluster)
         && plan.cluster.groups().any(|group| group.hosts > 1);
     if passes_for_head {
-        report.note(
+        report.add(
             &rules::SERVICE_PASSES_FOR_KUBERAYS,
             "metadata.labels",
             "KubeRay will take this for the head Service, and stops when it finds two.",
         );
     } else if hides_multi_host {
         let message = "KubeRay will take this for its multi-host Service and make none, so those hosts get no DNS names.";
-        report.note(
+        report.add(
             &rules::SERVICE_PASSES_FOR_KUBERAYS,
             &key("metadata.labels", labels::MULTI_HOST_SERVICE),
             message,

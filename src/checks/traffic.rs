@@ -3,19 +3,20 @@
 use super::live::{Pods, Running, on_cluster};
 use super::rules;
 use crate::api::{Finding, Level};
-use crate::istio::Membership;
-use crate::plan::{Maker, Member};
-use crate::ray::{Group, PortSet, WorkerPorts};
+use crate::istio::DataPlane;
+use crate::k8s::PortSet;
+use crate::plan::{RayPod, ServiceOwner};
+use crate::ray::{Group, WorkerPorts};
 
 /// Without a peer chain, a sidecar encrypts a call to a Pod only on a port that a headless Service declares.
 pub fn undeclared_ports(running: &Running) -> Option<Finding> {
     let plan = running.plan;
-    if plan.membership != Membership::Sidecar {
+    if plan.data_plane != DataPlane::Sidecar {
         return None;
     }
     let declared_for = |group: &Group| -> PortSet {
         let others = plan.facts.services.iter().filter(|service| {
-            Maker::of(service) != Maker::Raymesh
+            ServiceOwner::of(service) != ServiceOwner::Raymesh
                 && service.is_headless()
                 && service.selects(&group.node.labels)
         });
@@ -24,29 +25,26 @@ pub fn undeclared_ports(running: &Running) -> Option<Finding> {
         others.collect::<PortSet>().union(running.mesh_service_ports)
     };
     let declared: Vec<_> = plan.cluster.groups().map(|group| (group, declared_for(group))).collect();
-    let missing = |member: &Member| -> Option<String> {
-        let (_, declared) = declared
-            .iter()
-            .find(|(group, _)| group.node.kind == member.kind && group.name == member.group)?;
-        let listeners = &member.listeners;
-        let WorkerPorts::Given(workers) = &listeners.workers else {
+    let missing = |pod: &RayPod| -> Option<String> {
+        let (_, declared) =
+            declared.iter().find(|(group, _)| group.node.kind == pod.kind && group.name == pod.group)?;
+        let ray_ports = &pod.ray_ports;
+        let WorkerPorts::Given(workers) = &ray_ports.workers else {
             return Some("ports that are not pinned".to_owned());
         };
-        if listeners.random.iter().any(|role| role.is_dialled_by_nodes()) {
+        if ray_ports.random.iter().any(|role| role.is_called_by_nodes()) {
             return Some("ports that are not pinned".to_owned());
         }
         let between_nodes =
-            listeners.fixed.iter().filter(|(role, _)| role.is_dialled_by_nodes()).map(|&(_, port)| port);
+            ray_ports.fixed.iter().filter(|(role, _)| role.is_called_by_nodes()).map(|&(_, port)| port);
         let missing = between_nodes.collect::<PortSet>().union(workers).without(declared);
         (!missing.is_empty()).then(|| format!("ports {missing}"))
     };
     // A Pod that raymesh did not admit has a finding of its own.
-    let is_judged = |member: &Member| member.level.is_some() || plan.level() == Level::Off;
-    let is_chained =
-        |member: &Member| plan.has_peer_chains() && !running.peers.left_out.contains(&member.name);
-    let pods = Pods::among(running.living, |member| {
-        is_judged(member) && !is_chained(member) && missing(member).is_some()
-    })?;
+    let is_judged = |pod: &RayPod| pod.level.is_some() || plan.level() == Level::Off;
+    let is_chained = |pod: &RayPod| plan.has_peer_chains() && !running.peers.left_out.contains(&pod.name);
+    let pods =
+        Pods::among(running.living, |pod| is_judged(pod) && !is_chained(pod) && missing(pod).is_some())?;
     let message = format!(
         "{pods} listen on {}, which no headless Service declares. Calls to them are plaintext, which STRICT refuses.",
         missing(pods.first()?)?

@@ -1,19 +1,19 @@
 //! What hangs, or costs too much, where peer chains are missing.
 
 use super::live::{Running, on_cluster};
-use super::node::Site;
+use super::node::NodeLocation;
 use super::report::Report;
 use super::rules;
 use crate::api::{Finding, Level, annotations};
-use crate::istio::Membership;
+use crate::istio::DataPlane;
 use crate::plan::{LISTENER_BUDGET, MAX_PEERS, NoEnvoyFilter, Plan, Reason};
 
 /// KubeRay's default for `maxReplicas`, which says nothing of the size that a cluster will reach.
 const NO_MAXIMUM: usize = i32::MAX as usize;
 
 /// `root` is the path of the cluster's spec.
-pub fn check(report: &mut Report, plan: &Plan, sites: &[Site], root: &str) {
-    if plan.membership != Membership::Sidecar {
+pub fn check(report: &mut Report, plan: &Plan, locations: &[NodeLocation], root: &str) {
+    if plan.data_plane != DataPlane::Sidecar {
         return;
     }
     let groups = format!("{root}.workerGroupSpecs");
@@ -21,7 +21,7 @@ pub fn check(report: &mut Report, plan: &Plan, sites: &[Site], root: &str) {
     if plan.has_peer_chains() {
         if (MAX_PEERS + 1..NO_MAXIMUM).contains(&plan.cluster.max_pods()) {
             let message = format!("It may grow past {MAX_PEERS} nodes. {}", beyond_the_limit(plan));
-            report.note(&rules::MAY_OUTGROW_CHAINS, &groups, message);
+            report.add(&rules::MAY_OUTGROW_CHAINS, &groups, message);
         }
         return;
     }
@@ -31,24 +31,29 @@ pub fn check(report: &mut Report, plan: &Plan, sites: &[Site], root: &str) {
         let message = format!(
             "With {variable}, Serve's replicas in {whose} listen on ports that no Service declares. Under STRICT, calls to them will hang."
         );
-        report.add(&rules::RANDOM_PORTS, path, message, format!("{remedy} Or turn the setting off."));
+        report.add_with_fix(
+            &rules::RANDOM_PORTS,
+            path,
+            message,
+            format!("{remedy} Or turn the setting off."),
+        );
     };
     if let Some(variable) = plan.facts.serve.random_ports_switch {
         serve("spec.serveConfigV2", variable, "an application".to_owned());
     }
-    for site in sites {
-        if let Some(variable) = site.node.random_ports_switch {
-            serve(&format!("{}.env", site.container_path()), variable, site.to_string());
+    for location in locations {
+        if let Some(variable) = location.node.random_ports_switch {
+            serve(&format!("{}.env", location.container_path()), variable, location.to_string());
         }
     }
     // Below these levels Ray itself is the user's to set up, and has findings of its own.
     let Some(cause) = plan.no_envoy_filter.filter(|_| plan.level().pins_ports()) else { return };
-    for site in sites.iter().filter(|site| site.node.has_accelerator) {
+    for location in locations.iter().filter(|location| location.node.has_accelerator) {
         let message = format!(
-            "Under STRICT, Ray Train, torch.distributed, NCCL and vLLM will hang between nodes of {site}. They listen on random ports, and {cause}."
+            "Under STRICT, Ray Train, torch.distributed, NCCL and vLLM will hang between nodes of {location}. They listen on random ports, and {cause}."
         );
-        let path = format!("{}.resources", site.container_path());
-        report.add(&rules::TRAINING_HANGS, &path, message, remedy);
+        let path = format!("{}.resources", location.container_path());
+        report.add_with_fix(&rules::TRAINING_HANGS, &path, message, remedy);
     }
 }
 
@@ -68,7 +73,7 @@ fn listeners(report: &mut Report, plan: &Plan, path: &str) {
     };
     let remedy = plan.no_envoy_filter.map(NoEnvoyFilter::remedy).unwrap_or_default();
     let fix = format!("{remedy} Or use l7, or lower maxReplicas or {}.", annotations::WORKER_PORTS);
-    report.add(&rules::TOO_MANY_LISTENERS, path, message, fix);
+    report.add_with_fix(&rules::TOO_MANY_LISTENERS, path, message, fix);
 }
 
 pub fn peers_left_out(&Running { plan, peers, .. }: &Running) -> Option<Finding> {

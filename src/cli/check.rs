@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::input::Input;
 use super::output::{self, Located};
 use super::settings::SettingFlags;
-use super::{Outcome, block_on};
+use super::{ExitStatus, block_on};
 use crate::admission::Webhook;
 
 const AFTER_HELP: &str = "Exits 0 when clean or only warned, 1 on errors, and 2 on input that it cannot read.
@@ -29,9 +29,9 @@ pub struct Options {
     settings: SettingFlags,
 }
 
-pub fn run(options: Options) -> anyhow::Result<Outcome> {
+pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
     let mut input = Input::read(&options.paths);
-    let webhook = Webhook::offline(input.world(), options.settings.into_settings())?;
+    let webhook = Webhook::offline(input.index(), options.settings.into_settings())?;
     let mut findings = Vec::new();
     block_on(async {
         for document in &input.documents {
@@ -41,7 +41,7 @@ pub fn run(options: Options) -> anyhow::Result<Outcome> {
                         .into_iter()
                         .map(|finding| Located { place: Some(document.place_of(&finding.path)), finding }),
                 ),
-                Err(trouble) => input.faults.push(document.fault_of(&trouble)),
+                Err(error) => input.faults.push(document.fault_of(&error)),
             }
         }
         Ok(())
@@ -50,5 +50,5 @@ pub fn run(options: Options) -> anyhow::Result<Outcome> {
         eprintln!("The input holds nothing that raymesh checks.");
     }
     let unreadable = output::faults(&input.faults);
-    Ok(unreadable.max(options.output.report(&findings, unreadable == Outcome::Fine)?))
+    Ok(unreadable.max(options.output.report(&findings, unreadable == ExitStatus::Clean)?))
 }

@@ -11,11 +11,11 @@ use serde_json::json;
 
 use super::output::{self, Located};
 use super::settings::SettingFlags;
-use super::{Outcome, block_on, connect};
+use super::{ExitStatus, block_on};
 use crate::api::Finding;
 use crate::api::annotations::{PROBE, PROBE_ANSWER};
 use crate::checks;
-use crate::cluster::{self, Kind, World};
+use crate::index::{self, Index, Kind};
 use crate::owned::{self, MeshService, Observed};
 use crate::plan::{Plan, Settings};
 use crate::ray::labels;
@@ -38,17 +38,17 @@ pub struct Options {
     settings: SettingFlags,
 }
 
-pub fn run(options: Options) -> anyhow::Result<Outcome> {
+pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
     let settings = options.settings.into_settings();
     let findings = block_on(async {
-        let client = connect::client(options.kubeconfig.as_deref()).await?;
-        let (world, forbidden) = cluster::survey(&client, options.namespace.as_deref())
+        let client = index::connect(options.kubeconfig.as_deref()).await?;
+        let (index, forbidden) = index::list_once(&client, options.namespace.as_deref())
             .await
             .context("cannot read the cluster")?;
         for kind in forbidden {
             unexamined(&format!("every namespace's {kind}s"));
         }
-        let clusters = world.keys(Kind::RayCluster);
+        let clusters = index.keys(Kind::RayCluster);
         let probed = options
             .namespace
             .as_deref()
@@ -56,7 +56,7 @@ pub fn run(options: Options) -> anyhow::Result<Outcome> {
             .unwrap_or("default");
         let mut findings: Vec<Finding> = webhook(&client, probed).await.into_iter().collect();
         findings.extend(istio(&client, &settings.istio_namespace).await);
-        findings.extend(ray_clusters(&world, &settings));
+        findings.extend(ray_clusters(&index, &settings));
         eprintln!("Examined the webhook, Istio, and {} RayClusters.", clusters.len());
         Ok(findings)
     })?;
@@ -111,19 +111,19 @@ async fn istio(client: &Client, namespace: &str) -> Option<Finding> {
 }
 
 /// What each cluster's status should say, worked out here because the controller may be down.
-fn ray_clusters(world: &World, settings: &Arc<Settings>) -> Vec<Finding> {
-    let keys = world.keys(Kind::RayCluster);
-    let clusters = keys.iter().filter_map(|key| world.cluster(&key.namespace, &key.name));
+fn ray_clusters(index: &Index, settings: &Arc<Settings>) -> Vec<Finding> {
+    let keys = index.keys(Kind::RayCluster);
+    let clusters = keys.iter().filter_map(|key| index.cluster(&key.namespace, &key.name));
     let plans =
-        clusters.map(|stored| Plan::new(Arc::clone(&stored.cluster), world.facts(&stored.cluster), settings));
+        clusters.map(|stored| Plan::new(Arc::clone(&stored.cluster), index.facts(&stored.cluster), settings));
     plans
         .filter(Plan::concerns_us)
         .flat_map(|plan| {
-            let members = world.members(&plan.cluster);
-            let mesh = world.mesh_around(&plan);
-            let service = MeshService::of(&plan, &mesh, &members);
+            let pods = index.pods(&plan.cluster);
+            let mesh = index.mesh_context(&plan);
+            let service = MeshService::of(&plan, &mesh, &pods);
             let observed = Observed {
-                members: &members,
+                pods: &pods,
                 mesh: &mesh,
                 service: service.as_ref(),
                 write_failure: None,

@@ -1,17 +1,13 @@
-//! The command line. Only this module wires the edges together.
+//! The command line.
 
-mod admin;
 mod check;
-mod connect;
 mod doctor;
 mod explain;
 mod input;
-mod logging;
 mod output;
 mod render;
 mod serve;
 mod settings;
-mod threads;
 mod uninstall;
 
 use std::io::{ErrorKind, Write};
@@ -53,8 +49,8 @@ enum Command {
 
 /// The exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Outcome {
-    Fine = 0,
+enum ExitStatus {
+    Clean = 0,
     FoundFaults = 1,
     CouldNotWork = 2,
 }
@@ -62,7 +58,7 @@ enum Outcome {
 /// Runs the `raymesh` program with this process's arguments.
 #[must_use]
 pub fn run() -> ExitCode {
-    let fine = |()| Outcome::Fine;
+    let fine = |()| ExitStatus::Clean;
     let outcome = match Command::parse() {
         Command::Serve(options) => serve::run(*options).map(fine),
         Command::Check(options) => check::run(options),
@@ -75,7 +71,7 @@ pub fn run() -> ExitCode {
     };
     let outcome = outcome.unwrap_or_else(|error| {
         eprintln!("raymesh: {error:#}");
-        Outcome::CouldNotWork
+        ExitStatus::CouldNotWork
     });
     ExitCode::from(outcome as u8)
 }

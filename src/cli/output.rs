@@ -6,7 +6,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use serde_json::{Value, json};
 
 use super::input::{Fault, Place};
-use super::{Outcome, print};
+use super::{ExitStatus, print};
 use crate::api::{Finding, Severity};
 use crate::checks::RULES;
 
@@ -43,7 +43,7 @@ pub struct Located {
 
 impl Options {
     /// `is_complete` is false if some input could not be read, and then nothing is called clean.
-    pub fn report(&self, findings: &[Located], is_complete: bool) -> anyhow::Result<Outcome> {
+    pub fn report(&self, findings: &[Located], is_complete: bool) -> anyhow::Result<ExitStatus> {
         print(&match self.output {
             Format::Text if findings.is_empty() && !is_complete => String::new(),
             Format::Text => text(findings),
@@ -55,12 +55,12 @@ impl Options {
         let fails = |located: &Located| {
             located.finding.severity == Severity::Error || self.fail_on == Threshold::Warning
         };
-        Ok(if findings.iter().any(fails) { Outcome::FoundFaults } else { Outcome::Fine })
+        Ok(if findings.iter().any(fails) { ExitStatus::FoundFaults } else { ExitStatus::Clean })
     }
 }
 
 /// Tells standard error what could not be read.
-pub fn faults(faults: &[Fault]) -> Outcome {
+pub fn faults(faults: &[Fault]) -> ExitStatus {
     let renderer = renderer(&std::io::stderr());
     for (index, fault) in faults.iter().enumerate() {
         // A malformed object is met once as a fact, and once more as it is checked.
@@ -69,7 +69,7 @@ pub fn faults(faults: &[Fault]) -> Outcome {
             eprintln!("{}\n", renderer.render(&[title.elements(fault.place.as_ref().map(snippet))]));
         }
     }
-    if faults.is_empty() { Outcome::Fine } else { Outcome::CouldNotWork }
+    if faults.is_empty() { ExitStatus::Clean } else { ExitStatus::CouldNotWork }
 }
 
 fn renderer(stream: &impl IsTerminal) -> Renderer {

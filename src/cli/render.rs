@@ -7,7 +7,7 @@ use similar::TextDiff;
 
 use super::input::{Document, Input};
 use super::settings::SettingFlags;
-use super::{Outcome, block_on, output, print};
+use super::{ExitStatus, block_on, output, print};
 use crate::admission::Webhook;
 use crate::owned::{self, IstioObject, MeshService};
 use crate::plan::Plan;
@@ -35,9 +35,9 @@ struct Change {
     after: Value,
 }
 
-pub fn run(options: Options) -> anyhow::Result<Outcome> {
+pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
     let mut input = Input::read(&options.paths);
-    let webhook = Webhook::offline(input.world(), options.settings.into_settings())?;
+    let webhook = Webhook::offline(input.index(), options.settings.into_settings())?;
     let mut parts = Vec::new();
     block_on(async {
         for document in &input.documents {
@@ -56,8 +56,8 @@ pub fn run(options: Options) -> anyhow::Result<Outcome> {
                         .collect()
                 }
                 Ok(None) => admitted(&webhook, document).await?.into_iter().collect(),
-                Err(trouble) => {
-                    input.faults.push(document.fault_of(&trouble));
+                Err(error) => {
+                    input.faults.push(document.fault_of(&error));
                     Vec::new()
                 }
             };
@@ -76,7 +76,7 @@ pub fn run(options: Options) -> anyhow::Result<Outcome> {
 }
 
 fn owned_objects(webhook: &Webhook, plan: &Plan) -> Vec<Value> {
-    let mesh = webhook.source.world().mesh_around(plan);
+    let mesh = webhook.reader.index().mesh_context(plan);
     let status = json!({"level": plan.level(), "levelReason": plan.decision.reason.to_string()});
     let mut objects: Vec<Value> =
         plan.concerns_us().then(|| owned::raymesh(&plan.cluster, &status)).into_iter().collect();

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::{Outcome, block_on, connect, print};
+use super::{ExitStatus, block_on, print};
 use crate::api::Level;
-use crate::cluster::{self, Kind};
 use crate::controller;
+use crate::index::{self, Kind};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -14,24 +14,24 @@ pub struct Options {
     kubeconfig: Option<PathBuf>,
 }
 
-pub fn run(options: &Options) -> anyhow::Result<Outcome> {
+pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
     block_on(async {
-        let client = connect::client(options.kubeconfig.as_deref()).await?;
-        let (world, _) = cluster::survey(&client, None).await?;
-        let mut outcome = Outcome::Fine;
+        let client = index::connect(options.kubeconfig.as_deref()).await?;
+        let (index, _) = index::list_once(&client, None).await?;
+        let mut outcome = ExitStatus::Clean;
         for stored in
-            world.keys(Kind::RayCluster).iter().filter_map(|key| world.cluster(&key.namespace, &key.name))
+            index.keys(Kind::RayCluster).iter().filter_map(|key| index.cluster(&key.namespace, &key.name))
         {
             let meta = &stored.cluster.meta;
-            let level = world.facts(&stored.cluster).census.held_level.unwrap_or(Level::Off);
+            let level = index.facts(&stored.cluster).pod_summary.held_level.unwrap_or(Level::Off);
             let warning = level.pins_ports().then(|| {
                 format!("RayCluster {}/{} runs at level {level}. Its Pods keep working, but under STRICT a new or replacement Pod will not.", meta.namespace, meta.name)
             });
             print(&warning.iter().map(|line| line.clone() + "\n").collect::<String>())?;
-            if stored.condition.is_some() || world.mesh(&meta.namespace, &meta.name).is_some() {
+            if stored.condition.is_some() || index.mesh(&meta.namespace, &meta.name).is_some() {
                 for failure in controller::withdraw(&client, &stored.cluster, warning).await {
                     eprintln!("{}/{}: {failure}", meta.namespace, meta.name);
-                    outcome = Outcome::CouldNotWork;
+                    outcome = ExitStatus::CouldNotWork;
                 }
             }
         }

@@ -6,9 +6,9 @@ use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{IntCounterVec, IntGauge, IntGaugeVec, Registry, opts};
 
-use super::reconcile::Outcome;
+use super::reconcile::PassResult;
 use crate::api::{Choice, Condition, Level};
-use crate::cluster::{Kind, Source};
+use crate::index::{Kind, Reader};
 
 pub struct Metrics {
     reconciles: IntCounterVec,
@@ -16,7 +16,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn register(registry: &Registry, source: Arc<Source>) -> prometheus::Result<Self> {
+    pub fn register(registry: &Registry, reader: Arc<Reader>) -> prometheus::Result<Self> {
         let reconciles = IntCounterVec::new(
             opts!("raymesh_reconciles_total", "Passes over a cluster, by how they ended."),
             &["outcome"],
@@ -31,15 +31,15 @@ impl Metrics {
             opts!("raymesh_clusters", "RayClusters in the mesh, by level and readiness."),
             &["level", "ready"],
         )?;
-        registry.register(Box::new(Clusters { gauge, source }))?;
+        registry.register(Box::new(Clusters { gauge, reader }))?;
         Ok(Self { reconciles, leader })
     }
 
-    pub(super) fn count(&self, outcome: &Outcome) {
+    pub(super) fn count(&self, outcome: &PassResult) {
         let label = match outcome {
-            Outcome { failed: true, .. } => "failed",
-            Outcome { writes: 0, .. } => "settled",
-            Outcome { .. } => "wrote",
+            PassResult { failed: true, .. } => "failed",
+            PassResult { writes: 0, .. } => "settled",
+            PassResult { .. } => "wrote",
         };
         self.reconciles.with_label_values(&[label]).inc();
     }
@@ -52,7 +52,7 @@ impl Metrics {
 /// Counts at each scrape, so that every replica reports the same.
 struct Clusters {
     gauge: IntGaugeVec,
-    source: Arc<Source>,
+    reader: Arc<Reader>,
 }
 
 impl Collector for Clusters {
@@ -61,9 +61,9 @@ impl Collector for Clusters {
     }
 
     fn collect(&self) -> Vec<MetricFamily> {
-        let world = self.source.world();
-        let keys = world.keys(Kind::RayMesh);
-        let statuses = keys.iter().filter_map(|key| world.mesh(&key.namespace, &key.name)?.status.as_ref());
+        let index = self.reader.index();
+        let keys = index.keys(Kind::RayMesh);
+        let statuses = keys.iter().filter_map(|key| index.mesh(&key.namespace, &key.name)?.status.as_ref());
         let states: Vec<_> = statuses
             .map(|status| (status.level, status.condition(Condition::READY).is_some_and(Condition::is_true)))
             .collect();

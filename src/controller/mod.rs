@@ -5,10 +5,10 @@
 mod lease;
 mod metrics;
 mod objects;
-mod pace;
 mod reconcile;
 mod snapshot;
 mod status;
+mod throttle;
 mod writes;
 
 use std::convert::Infallible;
@@ -27,8 +27,8 @@ pub use lease::lead;
 pub use metrics::Metrics;
 pub use writes::withdraw;
 
-use self::pace::Pace;
-use crate::cluster::{Key, Kind, Source};
+use self::throttle::Throttle;
+use crate::index::{Key, Kind, Reader};
 use crate::plan::Settings;
 
 /// Clusters reconciled at once. More would only queue at the API server, ahead of admission's reads.
@@ -36,27 +36,27 @@ const CONCURRENCY: u16 = 4;
 
 pub struct Controller {
     client: Client,
-    source: Arc<Source>,
+    reader: Arc<Reader>,
     settings: Arc<Settings>,
     metrics: Metrics,
     is_leader: watch::Receiver<bool>,
-    pace: Pace,
+    throttle: Throttle,
 }
 
 impl Controller {
     pub fn new(
         client: Client,
-        source: Arc<Source>,
+        reader: Arc<Reader>,
         settings: Arc<Settings>,
         metrics: Metrics,
         is_leader: watch::Receiver<bool>,
     ) -> Self {
-        Self { client, source, settings, metrics, is_leader, pace: Pace::default() }
+        Self { client, reader, settings, metrics, is_leader, throttle: Throttle::default() }
     }
 
     /// Runs for ever. `touched` names the RayClusters whose facts have changed.
     pub async fn run(self, touched: UnboundedReceiver<Key>) {
-        self.source.filled().await;
+        self.reader.filled().await;
         let controller = Arc::new(self);
 
         // kube-runtime schedules by a store of its own. Ours holds only names: the facts are in the source.
@@ -67,11 +67,11 @@ impl Controller {
         let queue = stream::select(touched, controller.all_on_taking_over()).map(|key| {
             let stand_in = DynamicObject::new(&key.name, &resource).within(&key.namespace);
             let reference = ObjectRef::from_obj_with(&stand_in, resource.clone());
-            if controller.source.world().cluster(&key.namespace, &key.name).is_some() {
+            if controller.reader.index().cluster(&key.namespace, &key.name).is_some() {
                 names.apply_watcher_event(&Event::Apply(stand_in));
             } else {
                 names.apply_watcher_event(&Event::Delete(stand_in));
-                controller.pace.forget(&key);
+                controller.throttle.forget(&key);
             }
             Ok::<_, Infallible>(reference)
         });
@@ -96,7 +96,7 @@ impl Controller {
             is_leader.changed().await.ok()?;
             let leads = *is_leader.borrow_and_update();
             self.metrics.set_leader(leads);
-            let clusters = if leads { self.source.world().keys(Kind::RayCluster) } else { Vec::new() };
+            let clusters = if leads { self.reader.index().keys(Kind::RayCluster) } else { Vec::new() };
             Some((stream::iter(clusters), is_leader))
         };
         stream::unfold(is_leader, next).flatten()
@@ -106,11 +106,11 @@ impl Controller {
         if !*self.is_leader.borrow() {
             return Action::await_change();
         }
-        if let Some(wait) = self.pace.wait(key) {
+        if let Some(wait) = self.throttle.wait(key) {
             return Action::requeue(wait);
         }
         let outcome = reconcile::reconcile(self, key).await;
         self.metrics.count(&outcome);
-        self.pace.note(key, &outcome).map_or(Action::await_change(), Action::requeue)
+        self.throttle.note(key, &outcome).map_or(Action::await_change(), Action::requeue)
     }
 }

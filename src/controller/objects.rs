@@ -6,11 +6,12 @@ use serde_json::json;
 use super::snapshot::Snapshot;
 use super::writes::{Write, replacement};
 use crate::api::Level;
-use crate::cluster::{Config, Kind};
+use crate::index::{IstioEntry, Kind};
+use crate::k8s::JsonPatch;
 use crate::owned::{IstioObject, MeshService};
-use crate::patch::{self, Ops};
-use crate::plan::Maker;
-use crate::ray::labels;
+use crate::patch;
+use crate::plan::ServiceOwner;
+use crate::ray::{self, labels};
 
 impl Snapshot {
     pub fn object_writes(&self, service: Option<&MeshService>) -> Vec<Write> {
@@ -29,7 +30,7 @@ impl Snapshot {
         let service = names
             .iter()
             .filter_map(|name| facts.service_named(name))
-            .find(|service| Maker::of(service) != Maker::User)?;
+            .find(|service| ServiceOwner::of(service) != ServiceOwner::User)?;
         let change =
             json!({"metadata": {"annotations": {"raymesh.dev/woken-at": Timestamp::now().to_string()}}});
         Some(Write::Merge { kind: Kind::Service, name: service.metadata.name.clone(), change })
@@ -37,18 +38,18 @@ impl Snapshot {
 
     fn istio_writes(&self, service: Option<&MeshService>) -> impl Iterator<Item = Write> {
         let wanted = service
-            .map(|service| IstioObject::all(&self.plan, &self.around, service, &self.members))
+            .map(|service| IstioObject::all(&self.plan, &self.around, service, &self.pods))
             .unwrap_or_default();
         self.configs.iter().filter_map(move |(istio_kind, name, current)| {
             let wanted = wanted.iter().find(|object| object.kind == *istio_kind && object.name == *name);
             let (kind, name) = (Kind::Istio(*istio_kind), name.clone());
             match (wanted, current) {
-                (Some(wanted), Some(Config::Ours(ours)))
+                (Some(wanted), Some(IstioEntry::Ours(ours)))
                     if ours.is(&self.plan.cluster.meta.uid, &wanted.spec) =>
                 {
                     None
                 }
-                (Some(wanted), Some(Config::Ours(ours))) => {
+                (Some(wanted), Some(IstioEntry::Ours(ours))) => {
                     let mut ops = replacement(&wanted.manifest(&self.plan), "spec");
                     ops.require(&["metadata", "uid"], ours.uid.as_str());
                     Some(Write::Patch { kind, name, ops })
@@ -57,7 +58,7 @@ impl Snapshot {
                 (Some(wanted), _) => {
                     Some(Write::Create { kind, name, manifest: wanted.manifest(&self.plan) })
                 }
-                (None, Some(Config::Ours(ours))) => {
+                (None, Some(IstioEntry::Ours(ours))) => {
                     Some(Write::Delete { kind, name, uid: Some(ours.uid.clone()) })
                 }
                 (None, _) => None,
@@ -71,7 +72,8 @@ impl Snapshot {
             (None, None) => None,
             (Some(wanted), None) => Some(Write::Create { kind, name, manifest: wanted.manifest() }),
             (_, Some(current))
-                if Maker::of(current) != Maker::Raymesh || current.metadata.is_terminating() =>
+                if ServiceOwner::of(current) != ServiceOwner::Raymesh
+                    || current.metadata.is_terminating() =>
             {
                 None
             }
@@ -89,10 +91,10 @@ impl Snapshot {
     fn kuberay_service_writes(&self) -> impl Iterator<Item = Write> {
         let cluster = self.plan.cluster.meta.name.as_str();
         let services =
-            self.plan.facts.services_by(Maker::KubeRay).filter(|_| self.plan.level() != Level::Off);
-        services.filter(move |service| service.selected_cluster() == Some(cluster)).filter_map(
+            self.plan.facts.services_by(ServiceOwner::KubeRay).filter(|_| self.plan.level() != Level::Off);
+        services.filter(move |service| ray::selected_cluster(service) == Some(cluster)).filter_map(
             move |service| {
-                let mut ops = Ops::default();
+                let mut ops = JsonPatch::default();
                 patch::set_protocols(&mut ops, &self.plan, service);
                 if ops.is_empty() {
                     return None;

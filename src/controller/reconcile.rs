@@ -3,11 +3,11 @@
 use super::Controller;
 use super::snapshot::Snapshot;
 use super::writes::{Failure, Write};
-use crate::cluster::Key;
+use crate::index::Key;
 use crate::owned::MeshService;
 
 #[derive(Default)]
-pub struct Outcome {
+pub struct PassResult {
     pub writes: u32,
     pub pods: usize,
     pub failed: bool,
@@ -15,13 +15,13 @@ pub struct Outcome {
     pub is_waiting: bool,
 }
 
-pub async fn reconcile(controller: &Controller, key: &Key) -> Outcome {
-    let mut outcome = Outcome::default();
+pub async fn reconcile(controller: &Controller, key: &Key) -> PassResult {
+    let mut outcome = PassResult::default();
     let Some(snapshot) = Snapshot::take(controller, key) else { return outcome };
-    outcome.pods = snapshot.members.len();
+    outcome.pods = snapshot.pods.len();
 
     // A first failure is most often a race with the cache, and not worth a word.
-    let is_repeat = controller.pace.failed_last_time(key);
+    let is_repeat = controller.throttle.failed_last_time(key);
     let mut send = async |writes: Vec<Write>| {
         let mut first_failure: Option<Failure> = None;
         for write in writes {
@@ -38,12 +38,12 @@ pub async fn reconcile(controller: &Controller, key: &Key) -> Outcome {
         })
     };
 
-    let service = MeshService::of(&snapshot.plan, &snapshot.around, &snapshot.members);
+    let service = MeshService::of(&snapshot.plan, &snapshot.around, &snapshot.pods);
     match send(snapshot.object_writes(service.as_ref())).await {
         Some(_) if !is_repeat => {}
         failure => _ = send(snapshot.status_writes(service.as_ref(), failure.as_ref())).await,
     }
-    if snapshot.is_waiting_for_us && controller.pace.may_wake(key) {
+    if snapshot.is_waiting_for_us && controller.throttle.may_wake(key) {
         send(snapshot.wake_kuberay().into_iter().collect()).await;
     }
     outcome.is_waiting = snapshot.is_waiting_for_us;

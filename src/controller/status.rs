@@ -5,7 +5,7 @@ use k8s_openapi::jiff::Timestamp;
 use super::snapshot::Snapshot;
 use super::writes::{Failure, Write, replacement};
 use crate::api::{Condition, Status};
-use crate::cluster::Kind;
+use crate::index::Kind;
 use crate::owned::{self, MeshService, Observed};
 
 impl Snapshot {
@@ -25,7 +25,7 @@ impl Snapshot {
             .filter(|mesh| mesh.owner_uid == cluster.meta.uid)
             .and_then(|mesh| mesh.status.as_ref());
         let observed = Observed {
-            members: &self.members,
+            pods: &self.pods,
             mesh: &self.around,
             service,
             write_failure: failure.map(ToString::to_string),

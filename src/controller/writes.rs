@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use crate::api::Condition;
 use crate::api::labels::MANAGER;
-use crate::cluster::Kind;
-use crate::patch::Ops;
+use crate::index::Kind;
+use crate::k8s::JsonPatch;
 use crate::ray::RayCluster;
 
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -29,7 +29,7 @@ pub enum Write {
     Patch {
         kind: Kind,
         name: String,
-        ops: Ops,
+        ops: JsonPatch,
     },
     Merge {
         kind: Kind,
@@ -163,8 +163,8 @@ async fn record(client: &Client, cluster: &RayCluster, condition: Condition) -> 
 }
 
 /// Replaces a whole field, so that nothing that somebody else put there lingers.
-pub fn replacement(manifest: &Value, field: &str) -> Ops {
-    let mut ops = Ops::default();
+pub fn replacement(manifest: &Value, field: &str) -> JsonPatch {
+    let mut ops = JsonPatch::default();
     ops.add(&[field], manifest.get(field).cloned());
     ops.add(&["metadata", "labels"], manifest.pointer("/metadata/labels").cloned());
     ops.add(&["metadata", "ownerReferences"], manifest.pointer("/metadata/ownerReferences").cloned());

@@ -7,14 +7,14 @@ use super::policy::{Identity, Map, Policies, Selector};
 /// A Sidecar resource, which limits the Services that a proxy knows of.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub struct Scope {
+pub struct SidecarResource {
     metadata: Identity,
-    spec: ScopeSpec,
+    spec: SidecarSpec,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct ScopeSpec {
+struct SidecarSpec {
     workload_selector: Selector,
     egress: Vec<Egress>,
 }
@@ -78,7 +78,7 @@ impl Policies {
     /// The Sidecar resource, if any, that keeps a Pod's proxy from knowing a Service.
     pub fn hides(&self, client: Peer, service_namespace: &str, fqdn: &str) -> Option<&Identity> {
         let find = |namespace: &str, by_selector: bool| {
-            self.scopes.iter().find(|scope| {
+            self.sidecars.iter().find(|scope| {
                 let selector = &scope.spec.workload_selector;
                 scope.metadata.namespace == namespace
                     && selector.is_empty() != by_selector

@@ -1,7 +1,7 @@
 //! The kinds of Istio's that raymesh reads or makes.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub enum IstioKind {
     PeerAuthentication,
     DestinationRule,
     VirtualService,
@@ -10,7 +10,7 @@ pub enum Kind {
     AuthorizationPolicy,
 }
 
-impl Kind {
+impl IstioKind {
     /// The group, the version that the most Istio releases serve, the kind and its plural.
     pub fn coordinates(self) -> [&'static str; 4] {
         match self {

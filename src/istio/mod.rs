@@ -2,27 +2,27 @@
 
 mod access;
 pub mod capture;
+mod data_plane;
 mod kind;
-mod membership;
 mod policy;
 mod protocol;
 pub mod sidecar;
 
-pub use access::{Authorization, Peer, Scope};
-pub use kind::Kind;
-pub use membership::{Membership, PROXY_CONTAINER, Workload, has_joined};
+pub use access::{Authorization, Peer, SidecarResource};
+pub use data_plane::{DataPlane, PROXY_CONTAINER, PodPlacement, has_joined};
+pub use kind::IstioKind;
 pub use policy::{HostRule, Identity, MtlsMode, PeerAuthentication, Policies};
-pub use protocol::Selected;
+pub use protocol::IstioProtocol;
 
 /// The ports that the sidecar and ztunnel keep for themselves, in every Pod.
 pub const RESERVED_PORTS: [u16; 10] = [15000, 15001, 15002, 15004, 15006, 15008, 15020, 15021, 15053, 15090];
 
 /// The ports that a Pod cannot use, by how it is in the mesh.
-pub fn reserved_ports(membership: Membership) -> &'static [u16] {
-    match membership {
-        Membership::Outside => &[],
-        Membership::Ambient => &[15001, 15006, 15008, 15053],
-        Membership::Sidecar => &RESERVED_PORTS,
+pub fn reserved_ports(data_plane: DataPlane) -> &'static [u16] {
+    match data_plane {
+        DataPlane::Outside => &[],
+        DataPlane::Ambient => &[15001, 15006, 15008, 15053],
+        DataPlane::Sidecar => &RESERVED_PORTS,
     }
 }
 

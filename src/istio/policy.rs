@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Authorization, Scope};
+use super::{Authorization, SidecarResource};
 
 pub(super) type Map = BTreeMap<String, String>;
 
@@ -134,7 +134,7 @@ pub struct Policies {
     pub peer_authentications: Vec<Arc<PeerAuthentication>>,
     pub destination_rules: Vec<Arc<HostRule>>,
     pub virtual_services: Vec<Arc<HostRule>>,
-    pub scopes: Vec<Arc<Scope>>,
+    pub sidecars: Vec<Arc<SidecarResource>>,
     pub authorizations: Vec<Arc<Authorization>>,
 }
 

@@ -5,7 +5,7 @@ const NEVER_SNIFFED: [u16; 4] = [25, 53, 3306, 27017];
 
 /// How a sidecar treats a port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Selected {
+pub enum IstioProtocol {
     /// Bytes are passed on: `tcp`, `tls`, `https` and the database protocols.
     Opaque,
     /// Requests are passed on as HTTP/1.1.
@@ -18,7 +18,7 @@ pub enum Selected {
     Udp,
 }
 
-impl Selected {
+impl IstioProtocol {
     /// An `appProtocol` replaces the name, even if Istio does not know it.
     pub fn for_port(number: u16, name: &str, app_protocol: Option<&str>) -> Self {
         match app_protocol {
@@ -41,7 +41,7 @@ impl Selected {
 
 #[cfg(test)]
 mod tests {
-    use super::Selected::{self, Http1, Http2, Opaque, Sniffed};
+    use super::IstioProtocol::{self, Http1, Http2, Opaque, Sniffed};
 
     #[test]
     fn app_protocol_outranks_the_name() {
@@ -55,8 +55,12 @@ mod tests {
             ("a", Some("kubernetes.io/h2c"), Http2),
             ("a", Some("kubernetes.io/H2C"), Sniffed),
         ] {
-            assert_eq!(Selected::for_port(8265, name, app_protocol), expected, "{name} {app_protocol:?}");
+            assert_eq!(
+                IstioProtocol::for_port(8265, name, app_protocol),
+                expected,
+                "{name} {app_protocol:?}"
+            );
         }
-        assert_eq!(Selected::for_port(3306, "db", None), Opaque);
+        assert_eq!(IstioProtocol::for_port(3306, "db", None), Opaque);
     }
 }

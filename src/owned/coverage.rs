@@ -3,16 +3,16 @@
 use super::status::{Observed, State};
 use crate::api::Finding;
 use crate::checks::Rule;
-use crate::istio::Membership;
+use crate::istio::DataPlane;
 use crate::plan::{NoEnvoyFilter, Plan};
 
 const HANGS: &str = "Under STRICT, Ray Train and whatever else listens on a random port will hang";
 
 pub fn state(plan: &Plan, observed: &Observed, findings: &[Finding]) -> State {
-    if plan.membership == Membership::Ambient {
+    if plan.data_plane == DataPlane::Ambient {
         return State::yes("Ambient", "Ambient mode encrypts every port.");
     }
-    if plan.membership == Membership::Outside {
+    if plan.data_plane == DataPlane::Outside {
         let message =
             format!("{HANGS}: no label puts the head in the mesh. Label its Namespace or its Pods.");
         return State::no("OutsideMesh", message);

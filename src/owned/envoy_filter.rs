@@ -8,17 +8,17 @@ use serde_json::{Value, json};
 use super::MeshService;
 use crate::api::{self, Level};
 use crate::istio::sidecar::RAY_WORKER_KEY;
-use crate::plan::{Member, Plan};
+use crate::plan::{Plan, RayPod};
 use crate::ray::{NodeKind, Role, labels};
 
-pub fn spec(plan: &Plan, service: &MeshService, members: &[Arc<Member>]) -> Option<Value> {
+pub fn spec(plan: &Plan, service: &MeshService, pods: &[Arc<RayPod>]) -> Option<Value> {
     if !plan.has_peer_chains() {
         return None;
     }
     let mut patches = Vec::from_iter((plan.level() == Level::L7).then(unlimited_streams));
     patches.extend(ports_free_on_workers(plan).flat_map(leave_to_the_chains));
-    if let Some(upstream) = upstream(plan, service, members) {
-        patches.extend(plan.peers(members).chains.iter().map(|addresses| peer_chain(addresses, &upstream)));
+    if let Some(upstream) = upstream(plan, service, pods) {
+        patches.extend(plan.peers(pods).chains.iter().map(|addresses| peer_chain(addresses, &upstream)));
     }
     Some(json!({
         "workloadSelector": {"labels": {labels::CLUSTER: plan.cluster.meta.name, api::labels::NODE: "true"}},
@@ -32,11 +32,11 @@ pub fn spec(plan: &Plan, service: &MeshService, members: &[Arc<Member>]) -> Opti
 /// asked for, over mTLS, and accepts only the identities of this cluster's Pods.
 ///
 /// A change of name would end every connection, so the running head's port comes before the plan's.
-fn upstream(plan: &Plan, service: &MeshService, members: &[Arc<Member>]) -> Option<String> {
-    let heads = members.iter().filter(|member| member.kind == NodeKind::Head).map(|head| &head.listeners);
+fn upstream(plan: &Plan, service: &MeshService, pods: &[Arc<RayPod>]) -> Option<String> {
+    let heads = pods.iter().filter(|pod| pod.kind == NodeKind::Head).map(|head| &head.ray_ports);
     let port = heads
-        .chain(plan.ports.groups.iter().map(|group| &group.listeners))
-        .filter_map(|listeners| listeners.port(Role::NodeManager).or(listeners.port(Role::AgentHttp)))
+        .chain(plan.ports.groups.iter().map(|group| &group.ray_ports))
+        .filter_map(|ray_ports| ray_ports.port(Role::NodeManager).or(ray_ports.port(Role::AgentHttp)))
         .find(|port| service.ports.contains_key(port))?;
     Some(format!("outbound|{port}||{}", plan.names.service_fqdn(&plan.names.service)))
 }

@@ -6,22 +6,22 @@ use serde_json::{Value, json};
 
 use super::{MeshService, envoy_filter};
 use crate::api::Protocol;
-use crate::istio::{Kind, OWN_NAMESPACE, Selected};
-use crate::plan::{Host, Member, Mesh, Plan, Venue};
+use crate::istio::{IstioKind, IstioProtocol, OWN_NAMESPACE};
+use crate::plan::{Host, MeshContext, Plan, RayPod, ServiceKind};
 use crate::ray::NodeKind;
 
 /// One of Istio's objects, as it should be.
 #[derive(Debug)]
 pub struct IstioObject {
-    pub kind: Kind,
+    pub kind: IstioKind,
     pub name: String,
     pub spec: Value,
 }
 
 impl IstioObject {
-    pub fn all(plan: &Plan, mesh: &Mesh, service: &MeshService, members: &[Arc<Member>]) -> Vec<Self> {
+    pub fn all(plan: &Plan, mesh: &MeshContext, service: &MeshService, pods: &[Arc<RayPod>]) -> Vec<Self> {
         let may_insist_on_mtls = plan.mtls_disabled_by(mesh).is_none();
-        let head = members.iter().find(|member| member.kind == NodeKind::Head && member.lives());
+        let head = pods.iter().find(|pod| pod.kind == NodeKind::Head && pod.is_living());
         let mut objects = Vec::new();
         for host in plan.hosts(mesh) {
             let mut add = |kind, spec| objects.push(Self { kind, name: host.rule_name.clone(), spec });
@@ -31,17 +31,17 @@ impl IstioObject {
                 && head.is_none_or(|head| head.has_sidecar)
                 && host.users_destination_rule.is_none()
             {
-                add(Kind::DestinationRule, destination_rule(plan, &host));
+                add(IstioKind::DestinationRule, destination_rule(plan, &host));
             }
-            let ports = routed_ports(plan, &host, service);
+            let ports = http_ports(plan, &host, service);
             if !ports.is_empty() && host.users_virtual_service.is_none() {
                 let address =
                     head.and_then(|head| head.ip()).filter(|_| plan.cluster.ray_service().is_some());
-                add(Kind::VirtualService, virtual_service(&host, &ports, address.as_deref()));
+                add(IstioKind::VirtualService, virtual_service(&host, &ports, address.as_deref()));
             }
         }
-        objects.extend(envoy_filter::spec(plan, service, members).map(|spec| Self {
-            kind: Kind::EnvoyFilter,
+        objects.extend(envoy_filter::spec(plan, service, pods).map(|spec| Self {
+            kind: IstioKind::EnvoyFilter,
             name: plan.names.service.clone(),
             spec,
         }));
@@ -77,7 +77,7 @@ fn destination_rule(plan: &Plan, host: &Host) -> Value {
 }
 
 /// The ports on which sidecars route requests, and by default retry them.
-fn routed_ports(plan: &Plan, host: &Host, service: &MeshService) -> Vec<u16> {
+fn http_ports(plan: &Plan, host: &Host, service: &MeshService) -> Vec<u16> {
     if host.service == plan.names.service {
         let routed =
             service.ports.iter().filter(|(_, protocol)| matches!(protocol, Protocol::Http | Protocol::Grpc));
@@ -85,14 +85,16 @@ fn routed_ports(plan: &Plan, host: &Host, service: &MeshService) -> Vec<u16> {
     }
     let Some(head_service) = plan.facts.service_named(&host.service) else {
         let is_routed = |&port: &u16| {
-            plan.protocol(port, Venue::Headless, None).is_some_and(|protocol| protocol != Protocol::Tcp)
+            plan.protocol(port, ServiceKind::Headless, None).is_some_and(|protocol| protocol != Protocol::Tcp)
         };
         return plan.headless_head_ports().unwrap_or_default().iter().filter(is_routed).collect();
     };
     let ports = head_service.spec.ports.iter();
-    let is_routed = |selected| matches!(selected, Selected::Http1 | Selected::Http2 | Selected::Sniffed);
-    let routed = ports
-        .filter(|port| is_routed(Selected::for_port(port.port, &port.name, port.app_protocol.as_deref())));
+    let is_routed =
+        |selected| matches!(selected, IstioProtocol::Http1 | IstioProtocol::Http2 | IstioProtocol::Sniffed);
+    let routed = ports.filter(|port| {
+        is_routed(IstioProtocol::for_port(port.port, &port.name, port.app_protocol.as_deref()))
+    });
     let mut routed: Vec<u16> = routed.map(|port| port.port).collect();
     routed.sort_unstable();
     routed

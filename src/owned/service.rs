@@ -8,10 +8,9 @@ use serde_json::{Value, json};
 use super::ports::Listing;
 use crate::api::{self, Choice, Level, Protocol};
 use crate::istio::{EXPORT_TO, OWN_NAMESPACE};
-use crate::patch::Ops;
-use crate::plan::{Member, Mesh, Plan};
-use crate::ray::manifest::{Map, Service, ServicePort};
-use crate::ray::{PortSet, labels};
+use crate::k8s::{JsonPatch, Map, PortSet, Service, ServicePort};
+use crate::plan::{MeshContext, Plan, RayPod};
+use crate::ray::{self, labels};
 
 #[derive(Debug)]
 pub struct MeshService<'a> {
@@ -23,9 +22,9 @@ pub struct MeshService<'a> {
 
 impl<'a> MeshService<'a> {
     /// `None` at `off`.
-    pub fn of(plan: &'a Plan, mesh: &Mesh, members: &[Arc<Member>]) -> Option<Self> {
+    pub fn of(plan: &'a Plan, mesh: &MeshContext, pods: &[Arc<RayPod>]) -> Option<Self> {
         let Listing { ports, shadowed } =
-            if plan.level().pins_ports() { Listing::of(plan, mesh, members) } else { Listing::default() };
+            if plan.level().pins_ports() { Listing::of(plan, mesh, pods) } else { Listing::default() };
         (plan.level() != Level::Off).then_some(Self { plan, ports, shadowed })
     }
 
@@ -47,14 +46,14 @@ impl<'a> MeshService<'a> {
     }
 
     /// What turns `current` into this. It leaves others' labels and annotations, and `clusterIP`.
-    pub fn repairs(&self, current: &Service) -> Ops {
+    pub fn repairs(&self, current: &Service) -> JsonPatch {
         let (cluster, meta) = (&self.plan.cluster, &current.metadata);
-        let mut ops = Ops::default();
+        let mut ops = JsonPatch::default();
         let ours = super::labels(cluster).map(|(key, value)| (key, Some(value)));
         let kuberays = labels::SERVICES_ARE_LISTED_BY.map(|key| (key, None));
         ops.update_map(&["metadata", "labels"], &meta.labels, &[&ours[..], &kuberays].concat());
         ops.update_map(&["metadata", "annotations"], &meta.annotations, &[(EXPORT_TO, Some(OWN_NAMESPACE))]);
-        if meta.ray_controller().is_none_or(|owner| owner.uid != cluster.meta.uid) {
+        if ray::controller_of(meta).is_none_or(|owner| owner.uid != cluster.meta.uid) {
             ops.add(&["metadata", "ownerReferences"], super::owner_references(cluster));
         }
         if !current.spec.publish_not_ready_addresses {

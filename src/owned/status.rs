@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{MeshService, coverage};
 use crate::api::{Condition, Finding, Head, Level, NameStyle, NodeCounts, Severity, Status};
 use crate::checks::{self, Rule, Running};
-use crate::plan::{Member, Mesh, Plan};
+use crate::plan::{MeshContext, Plan, RayPod};
 use crate::ray::NodeKind;
 
 /// More would bury the first, and make the object grow with the cluster.
@@ -17,8 +17,8 @@ const HEAD_NOT_READY: &str = "HeadNotReady";
 
 /// What the status depends on, besides the plan.
 pub struct Observed<'a> {
-    pub members: &'a [Arc<Member>],
-    pub mesh: &'a Mesh,
+    pub pods: &'a [Arc<RayPod>],
+    pub mesh: &'a MeshContext,
     pub service: Option<&'a MeshService<'a>>,
     /// Why an object that raymesh owns is not as it should be.
     pub write_failure: Option<String>,
@@ -30,15 +30,15 @@ pub struct Observed<'a> {
 }
 
 pub fn status(plan: &Plan, observed: &Observed) -> Status {
-    let living: Vec<&Member> =
-        observed.members.iter().map(AsRef::as_ref).filter(|member| member.lives()).collect();
-    let head = living.iter().copied().find(|member| member.kind == NodeKind::Head);
-    let count = |test: fn(&Member) -> bool| {
-        living.iter().filter(|member| test(member)).count().try_into().unwrap_or(u32::MAX)
+    let living: Vec<&RayPod> =
+        observed.pods.iter().map(AsRef::as_ref).filter(|pod| pod.is_living()).collect();
+    let head = living.iter().copied().find(|pod| pod.kind == NodeKind::Head);
+    let count = |test: fn(&RayPod) -> bool| {
+        living.iter().filter(|pod| test(pod)).count().try_into().unwrap_or(u32::MAX)
     };
 
     let ports = observed.service.iter().flat_map(|service| service.ports.keys().copied()).collect();
-    let peers = plan.peers(observed.members);
+    let peers = plan.peers(observed.pods);
     let all = checks::live(&Running {
         plan,
         mesh: observed.mesh,
@@ -78,16 +78,16 @@ pub fn status(plan: &Plan, observed: &Observed) -> Status {
         head: head_addresses(plan, head),
         nodes: NodeCounts {
             total: count(|_| true),
-            admitted: count(|member| member.level.is_some()),
-            ready: count(|member| member.is_ready),
+            admitted: count(|pod| pod.level.is_some()),
+            ready: count(|pod| pod.is_ready),
         },
         conditions,
         findings,
     }
 }
 
-fn head_addresses(plan: &Plan, head: Option<&Member>) -> Head {
-    let pod_ip = head.and_then(Member::ip);
+fn head_addresses(plan: &Plan, head: Option<&RayPod>) -> Head {
+    let pod_ip = head.and_then(RayPod::ip);
     let service_ip = plan.facts.service_named(&plan.cluster.head_service_name()).and_then(|service| {
         if service.is_headless() {
             pod_ip.clone()
@@ -97,7 +97,7 @@ fn head_addresses(plan: &Plan, head: Option<&Member>) -> Head {
     });
     let fqdn = head.filter(|head| head.level.is_some()).and_then(|head| match &head.hostname {
         Some(hostname) => plan.names.fqdn(hostname, &plan.names.service),
-        None if plan.wishes.names == NameStyle::DashedIp => plan.names.dashed_ip_fqdn(&head.ip()?),
+        None if plan.overrides.names == NameStyle::DashedIp => plan.names.dashed_ip_fqdn(&head.ip()?),
         None => None,
     });
     Head { pod_ip, service_ip, fqdn }
@@ -105,7 +105,7 @@ fn head_addresses(plan: &Plan, head: Option<&Member>) -> Head {
 
 fn ready(
     plan: &Plan,
-    head: Option<&Member>,
+    head: Option<&RayPod>,
     blocker: Option<(&'static str, &Finding)>,
     observed: &Observed,
 ) -> State {

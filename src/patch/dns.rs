@@ -5,8 +5,7 @@
 
 use serde_json::{Value, json};
 
-use super::Ops;
-use crate::ray::manifest::{Container, Pod};
+use crate::k8s::{Container, JsonPatch, Pod};
 
 const CONTAINER: &str = "raymesh-dns-wait";
 
@@ -17,19 +16,19 @@ const RECORD_DELAY_SECONDS: u32 = 2;
 const HEALTH_CHECK_MARGIN_SECONDS: u32 = 10;
 
 /// The head's variable, and its value, that make the first health check outlast a cached miss.
-pub fn patient_health_check(cache_seconds: u16) -> (&'static str, String) {
+pub fn delayed_health_check(cache_seconds: u16) -> (&'static str, String) {
     let seconds = u32::from(cache_seconds) + HEALTH_CHECK_MARGIN_SECONDS;
     ("RAY_health_check_initial_delay_ms", (seconds * 1000).to_string())
 }
 
 /// Has the Pod wait until no cache can hold its name's old address.
-pub fn outwait_caches(ops: &mut Ops, pod: &Pod, ray: &Container, cache_seconds: u16) {
+pub fn await_cache_expiry(ops: &mut JsonPatch, pod: &Pod, ray: &Container, cache_seconds: u16) {
     add_init_container(ops, pod, ray, &format!("sleep {cache_seconds}"), &json!([]));
 }
 
 /// Has the Pod wait until its own name resolves. Unlike a host name, a dashed IP is not in
 /// `/etc/hosts`, and Ray exits if it cannot look itself up.
-pub fn await_own_name(ops: &mut Ops, pod: &Pod, ray: &Container, cache_seconds: u16, name: &str) {
+pub fn await_own_name(ops: &mut JsonPatch, pod: &Pod, ray: &Container, cache_seconds: u16, name: &str) {
     let deadline = u32::from(cache_seconds) + HEALTH_CHECK_MARGIN_SECONDS;
     let script = format!(
         "sleep {RECORD_DELAY_SECONDS}; until getent hosts {name} || ((SECONDS > {deadline})); do sleep 1; done"
@@ -39,7 +38,7 @@ pub fn await_own_name(ops: &mut Ops, pod: &Pod, ray: &Container, cache_seconds: 
 
 /// It has Ray's image, user and resources, so it passes every policy and quota that Ray's container
 /// passes, and leaves the Pod's size and QoS class as they are.
-fn add_init_container(ops: &mut Ops, pod: &Pod, ray: &Container, script: &str, env: &Value) {
+fn add_init_container(ops: &mut JsonPatch, pod: &Pod, ray: &Container, script: &str, env: &Value) {
     if pod.spec.init_containers.iter().any(|container| container.name == CONTAINER) {
         return;
     }

@@ -2,17 +2,17 @@
 //!
 //! A classic sidecar never exits, so such a Job would hold its cluster up for five minutes.
 
-use super::{Ops, sidecar};
+use super::sidecar;
 use crate::api::labels;
-use crate::istio::{self, Membership};
+use crate::istio::{self, DataPlane};
+use crate::k8s::{Job, JsonPatch};
 use crate::plan::Plan;
-use crate::ray::manifest::Job;
 
-pub fn prepare_job(plan: &Plan, job: &Job) -> Ops {
-    let mut ops = Ops::default();
+pub fn prepare_job(plan: &Plan, job: &Job) -> JsonPatch {
+    let mut ops = JsonPatch::default();
     let template = &job.template();
     let meta = &template.metadata;
-    if plan.facts.template_membership(&plan.cluster, template) != Membership::Sidecar
+    if plan.facts.template_data_plane(&plan.cluster, template) != DataPlane::Sidecar
         || template.spec.containers.is_empty()
     {
         return ops;

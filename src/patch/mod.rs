@@ -5,13 +5,11 @@
 
 mod dns;
 mod job;
-mod ops;
 mod pod;
 mod service;
 mod sidecar;
 
 pub use job::prepare_job;
-pub use ops::Ops;
-pub use pod::{Arrival, Hostname};
+pub use pod::{Hostname, IncomingPod};
 pub use service::{keep_cluster_ip, set_protocols};
 pub use sidecar::finish_with_proxy;

@@ -2,19 +2,19 @@
 
 use serde_json::{Value, json};
 
+use super::dns;
 use super::sidecar::{self, Proxy};
-use super::{Ops, dns};
 use crate::api::{Choice, Level, Stamp, labels};
-use crate::istio::{self, Membership};
+use crate::istio::{self, DataPlane};
+use crate::k8s::{Container, JsonPatch, Pod};
 use crate::plan::{Naming, Plan};
-use crate::ray::manifest::{Container, Pod};
 use crate::ray::{Address, Flag, Flags, Launch, Node, NodeKind, NodeOf, StartCommand};
 
 const POD_IP: &str = "POD_IP";
 
 /// A Ray Pod on its way in, read as it was before any earlier pass of ours.
 #[derive(Debug)]
-pub struct Arrival<'a> {
+pub struct IncomingPod<'a> {
     pod: &'a Pod,
     pub place: NodeOf<'a>,
     pub node: Node,
@@ -37,7 +37,7 @@ pub enum Hostname {
     Stable(String),
 }
 
-impl<'a> Arrival<'a> {
+impl<'a> IncomingPod<'a> {
     /// `None` if no container is Ray's.
     pub fn read(pod: &'a Pod, place: NodeOf<'a>) -> Option<Self> {
         let (ray_index, ray) = Node::ray_container(pod)?;
@@ -63,8 +63,8 @@ impl<'a> Arrival<'a> {
     }
 
     /// `dns_may_lag` says whether a DNS cache may hold a wrong answer for the Pod's name.
-    pub fn patch(&self, plan: &Plan, hostname: &Hostname, dns_may_lag: bool) -> Ops {
-        let mut ops = Ops::default();
+    pub fn patch(&self, plan: &Plan, hostname: &Hostname, dns_may_lag: bool) -> JsonPatch {
+        let mut ops = JsonPatch::default();
         let (name, is_ours) = match hostname {
             Hostname::Unique(name) | Hostname::Stable(name) => {
                 ops.add(&["spec", "hostname"], name.as_str());
@@ -91,7 +91,7 @@ impl<'a> Arrival<'a> {
         let mut command = self.users_command.with(&self.launch, &stamp.flags);
 
         // In this order, because each of the later steps moves init containers.
-        let has_sidecar = plan.facts.membership(&plan.cluster, &self.node) == Membership::Sidecar;
+        let has_sidecar = plan.facts.data_plane(&plan.cluster, &self.node) == DataPlane::Sidecar;
         sidecar::configure(&mut ops, self.pod, self.place.kind);
         if has_sidecar || !matches!(Proxy::of(self.pod), Proxy::Absent) {
             sidecar::start_after_proxy(&mut ops, self.pod, plan.has_native_sidecars(), &mut command);
@@ -101,7 +101,7 @@ impl<'a> Arrival<'a> {
             Some(name) if *hostname == Hostname::DashedIp => {
                 dns::await_own_name(&mut ops, self.pod, self.ray, cache_seconds, &name);
             }
-            Some(_) => dns::outwait_caches(&mut ops, self.pod, self.ray, cache_seconds),
+            Some(_) => dns::await_cache_expiry(&mut ops, self.pod, self.ray, cache_seconds),
             None => {}
         }
         self.patch_container(&mut ops, plan, command);
@@ -150,7 +150,7 @@ impl<'a> Arrival<'a> {
         flags
     }
 
-    fn patch_container(&self, ops: &mut Ops, plan: &Plan, wanted: StartCommand) {
+    fn patch_container(&self, ops: &mut JsonPatch, plan: &Plan, wanted: StartCommand) {
         let index = self.ray_index.to_string();
         let field = |name| ["spec", "containers", &index, name];
         if wanted.command != self.ray.command {
@@ -171,7 +171,7 @@ impl<'a> Arrival<'a> {
         }
         let checks_names = self.place.kind == NodeKind::Head && plan.level() == Level::L7;
         if checks_names && plan.settings.dns_cache_seconds > 0 {
-            let (name, value) = dns::patient_health_check(plan.settings.dns_cache_seconds);
+            let (name, value) = dns::delayed_health_check(plan.settings.dns_cache_seconds);
             if self.ray.env_var(name).is_none() {
                 append(json!({"name": name, "value": value}));
             }

@@ -1,17 +1,16 @@
 //! The patch for one of KubeRay's Services.
 
-use super::Ops;
 use crate::api::{Choice, Protocol};
-use crate::istio::Selected;
-use crate::plan::{Plan, Venue};
-use crate::ray::manifest::{Service, ServicePort};
+use crate::istio::IstioProtocol;
+use crate::k8s::{JsonPatch, Service, ServicePort};
+use crate::plan::{Plan, ServiceKind};
 use crate::ray::{Role, labels};
 
 /// An `appProtocol` that Istio does not know, and so sniffs, for a port whose name it would read.
 const SNIFF: &str = "raymesh.dev/auto";
 
 /// Replaces KubeRay's blanket `tcp`. No port is renamed: KubeRay looks some up by name.
-pub fn set_protocols(ops: &mut Ops, plan: &Plan, service: &Service) {
+pub fn set_protocols(ops: &mut JsonPatch, plan: &Plan, service: &Service) {
     for (index, port) in service.spec.ports.iter().enumerate().filter(|(_, port)| port.is_tcp()) {
         let current = port.app_protocol.as_deref();
         let wanted = match users_protocol(plan, service, port) {
@@ -35,7 +34,7 @@ pub fn set_protocols(ops: &mut Ops, plan: &Plan, service: &Service) {
 
 /// KubeRay replaces a Service's whole spec when it switches clusters. Kubernetes before 1.21.5
 /// refuses that if it blanks the address. `new` gets it back too, as it decides what is headless.
-pub fn keep_cluster_ip(ops: &mut Ops, new: &mut Service, old: &Service) {
+pub fn keep_cluster_ip(ops: &mut JsonPatch, new: &mut Service, old: &Service) {
     if new.spec.type_ == "ExternalName" {
         return;
     }
@@ -60,7 +59,7 @@ fn users_protocol<'a>(plan: &'a Plan, service: &Service, port: &ServicePort) -> 
 
 fn planned_protocol(plan: &Plan, service: &Service, port: &ServicePort) -> Option<Protocol> {
     let target = plan.cluster.head.node.target_of(port)?;
-    let venue = if service.is_headless() { Venue::Headless } else { Venue::Virtual };
+    let service_kind = if service.is_headless() { ServiceKind::Headless } else { ServiceKind::Virtual };
     let by_name = || match port.name.as_str() {
         "dashboard" => Some(Role::Dashboard),
         "client" => Some(Role::Client),
@@ -68,12 +67,14 @@ fn planned_protocol(plan: &Plan, service: &Service, port: &ServicePort) -> Optio
         "serve-grpc" => Some(Role::ServeGrpc),
         _ => None,
     };
-    plan.protocol(target, venue, None).or_else(|| plan.protocol(target, venue, by_name()))
+    plan.protocol(target, service_kind, None).or_else(|| plan.protocol(target, service_kind, by_name()))
 }
 
 fn spelling(protocol: Protocol, port: &ServicePort) -> Option<&'static str> {
     match protocol {
-        Protocol::Auto if Selected::for_port(port.port, &port.name, None) == Selected::Sniffed => None,
+        Protocol::Auto if IstioProtocol::for_port(port.port, &port.name, None) == IstioProtocol::Sniffed => {
+            None
+        }
         Protocol::Auto => Some(SNIFF),
         declared => Some(declared.word()),
     }

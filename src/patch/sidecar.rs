@@ -5,9 +5,8 @@
 
 use serde_json::json;
 
-use super::Ops;
 use crate::istio::{PROXY_CONTAINER, sidecar};
-use crate::ray::manifest::{Container, Pod};
+use crate::k8s::{Container, JsonPatch, Pod};
 use crate::ray::{NodeKind, StartCommand};
 
 /// KubeRay's init container on workers, which loops until the GCS answers.
@@ -47,7 +46,7 @@ pub fn native_annotation(pod: &Pod, cluster_has_native: bool) -> Option<&str> {
 
 /// Ray holds connections that are silent for a whole epoch, and drains for longer than the five
 /// seconds that a classic sidecar lasts. The EnvoyFilter has to tell a worker from the head.
-pub fn configure(ops: &mut Ops, pod: &Pod, kind: NodeKind) {
+pub fn configure(ops: &mut JsonPatch, pod: &Pod, kind: NodeKind) {
     let (list, index, proxy, outlasts_ray) = match Proxy::of(pod) {
         Proxy::Absent => return,
         Proxy::Native(index, proxy) => ("initContainers", index, proxy, true),
@@ -79,7 +78,12 @@ pub fn configure(ops: &mut Ops, pod: &Pod, kind: NodeKind) {
 
 /// With a classic sidecar, moves the wait for the GCS into Ray's container, since an init container
 /// would speak plaintext and never be let in. The head waits for its proxy instead.
-pub fn start_after_proxy(ops: &mut Ops, pod: &Pod, cluster_has_native: bool, command: &mut StartCommand) {
+pub fn start_after_proxy(
+    ops: &mut JsonPatch,
+    pod: &Pod,
+    cluster_has_native: bool,
+    command: &mut StartCommand,
+) {
     let has_classic = match Proxy::of(pod) {
         Proxy::Native(..) => return,
         Proxy::Absent if native_annotation(pod, cluster_has_native) == Some("true") => return,
@@ -108,7 +112,7 @@ pub fn start_after_proxy(ops: &mut Ops, pod: &Pod, cluster_has_native: bool, com
 }
 
 /// With a classic sidecar, makes a Job's Pod wait for its proxy, and end it when its work is done.
-pub fn finish_with_proxy(ops: &mut Ops, pod: &Pod) {
+pub fn finish_with_proxy(ops: &mut JsonPatch, pod: &Pod) {
     let mut containers = pod.spec.containers.iter().enumerate();
     let (Proxy::Classic(..), Some((index, main))) =
         (Proxy::of(pod), containers.find(|(_, container)| container.name != PROXY_CONTAINER))

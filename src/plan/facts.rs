@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use super::mesh_service_name;
-use super::roster::Census;
+use super::pods::PodSummary;
 use crate::api::labels::{MANAGED_BY, MANAGER};
-use crate::istio::{Membership, Workload};
-use crate::ray::manifest::{Map, Meta, Pod, Service};
-use crate::ray::{self, Node, RayCluster, ServeSettings, Version};
+use crate::istio::{DataPlane, PodPlacement};
+use crate::k8s::{Map, Meta, Pod, Service, Version};
+use crate::ray::{self, Node, RayCluster, ServeSettings};
 
 /// The state of the Kubernetes cluster around one RayCluster. Any part may be absent.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts {
     pub namespace: Option<Arc<Meta>>,
-    pub census: Census,
+    pub pod_summary: PodSummary,
     /// The Services that may select the cluster's Pods, and any under the mesh Service's name.
     pub services: Vec<Arc<Service>>,
     pub serve: Arc<ServeSettings>,
@@ -24,45 +24,51 @@ pub struct Facts {
 }
 
 impl Facts {
-    pub fn membership(&self, cluster: &RayCluster, node: &Node) -> Membership {
-        self.membership_by(cluster, &node.labels, &node.annotations, node.host_network)
+    pub fn data_plane(&self, cluster: &RayCluster, node: &Node) -> DataPlane {
+        self.data_plane_by(cluster, &node.labels, &node.annotations, node.host_network)
     }
 
     /// For a Pod in the cluster's namespace that is not one of its nodes.
-    pub fn template_membership(&self, cluster: &RayCluster, pod: &Pod) -> Membership {
-        self.membership_by(cluster, &pod.metadata.labels, &pod.metadata.annotations, pod.spec.host_network)
+    pub fn template_data_plane(&self, cluster: &RayCluster, pod: &Pod) -> DataPlane {
+        self.data_plane_by(cluster, &pod.metadata.labels, &pod.metadata.annotations, pod.spec.host_network)
     }
 
-    fn membership_by(
+    fn data_plane_by(
         &self,
         cluster: &RayCluster,
         labels: &Map,
         annotations: &Map,
         host_network: bool,
-    ) -> Membership {
+    ) -> DataPlane {
         let namespace_labels = self.namespace.as_ref().map(|meta| &meta.labels);
-        Workload { namespace: &cluster.meta.namespace, namespace_labels, labels, annotations, host_network }
-            .membership()
+        PodPlacement {
+            namespace: &cluster.meta.namespace,
+            namespace_labels,
+            labels,
+            annotations,
+            host_network,
+        }
+        .data_plane()
     }
 
     pub fn service_named(&self, name: &str) -> Option<&Service> {
         self.services.iter().map(AsRef::as_ref).find(|service| service.metadata.name == name)
     }
 
-    pub fn services_by(&self, maker: Maker) -> impl Iterator<Item = &Service> {
-        self.services.iter().map(AsRef::as_ref).filter(move |service| Maker::of(service) == maker)
+    pub fn services_by(&self, owner: ServiceOwner) -> impl Iterator<Item = &Service> {
+        self.services.iter().map(AsRef::as_ref).filter(move |service| ServiceOwner::of(service) == owner)
     }
 }
 
 /// Who made a Service, and so whether raymesh may touch it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Maker {
+pub enum ServiceOwner {
     KubeRay,
     Raymesh,
     User,
 }
 
-impl Maker {
+impl ServiceOwner {
     /// The mesh Service is known by its label, or else by its owner and name, so that it can be
     /// restored after either is edited away.
     pub fn of(service: &Service) -> Self {
@@ -70,7 +76,7 @@ impl Maker {
         if meta.label(MANAGED_BY) == Some(MANAGER) {
             return Self::Raymesh;
         }
-        let Some(owner) = meta.ray_controller() else { return Self::User };
+        let Some(owner) = ray::controller_of(meta) else { return Self::User };
         let is_head_service = meta.label(ray::labels::NODE_TYPE).is_some();
         if owner.kind == "RayCluster" && meta.name == mesh_service_name(&owner.name) && !is_head_service {
             Self::Raymesh

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::{Facts, LISTENER_BUDGET, Maker, Names};
+use super::{Facts, LISTENER_BUDGET, Names, ServiceOwner};
 use crate::api::{Level, labels};
-use crate::istio::Membership;
+use crate::istio::DataPlane;
 use crate::ray::{Address, Autoscaler, Flag, Group, RayCluster};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,7 +50,7 @@ impl Decision {
         cluster: &RayCluster,
         facts: &Facts,
         asked: Option<Level>,
-        membership: Membership,
+        data_plane: DataPlane,
         names: &Names,
         is_mtls_too_costly: impl FnOnce() -> bool,
     ) -> Self {
@@ -61,7 +61,7 @@ impl Decision {
         let granted = asked.filter(|_| refusal.is_none());
         let (preferred, why_preferred) = match granted {
             Some(level) => (level, Reason::Asked),
-            None => match automatic(cluster, facts, membership, obstacle) {
+            None => match automatic(cluster, facts, data_plane, obstacle) {
                 (Level::Mtls, Reason::Obstacle(obstacle)) if is_mtls_too_costly() => {
                     (Level::Off, Reason::TooManyListeners(obstacle))
                 }
@@ -69,8 +69,8 @@ impl Decision {
             },
         };
         let waits_for_adoption =
-            facts.census.has_unadmitted_head && granted.is_none() && preferred != Level::Off;
-        let (level, reason) = match facts.census.held_level {
+            facts.pod_summary.has_unadmitted_head && granted.is_none() && preferred != Level::Off;
+        let (level, reason) = match facts.pod_summary.held_level {
             Some(held) if held != preferred => (held, Reason::Held),
             None if waits_for_adoption => (Level::Off, Reason::HeadPredates),
             _ => (preferred, why_preferred),
@@ -82,13 +82,13 @@ impl Decision {
 fn automatic(
     cluster: &RayCluster,
     facts: &Facts,
-    membership: Membership,
+    data_plane: DataPlane,
     obstacle: Option<Obstacle>,
 ) -> (Level, Reason) {
     if obstacle == Some(Obstacle::HostNetwork) {
         return (Level::Off, Reason::Obstacle(Obstacle::HostNetwork));
     }
-    if membership == Membership::Outside {
+    if data_plane == DataPlane::Outside {
         return (Level::Off, Reason::OutsideMesh);
     }
     if cluster.head.node.labels.get(labels::SKIP).is_some_and(|skip| skip == "true") {
@@ -97,8 +97,8 @@ fn automatic(
     if let Some(reason) = done_by_hand(cluster, facts) {
         return (Level::Off, reason);
     }
-    match (membership, obstacle) {
-        (Membership::Ambient, _) => (Level::Plain, Reason::Ambient),
+    match (data_plane, obstacle) {
+        (DataPlane::Ambient, _) => (Level::Plain, Reason::Ambient),
         (_, Some(obstacle)) => (obstacle.highest_level(), Reason::Obstacle(obstacle)),
         (_, None) => (Level::L7, Reason::Sidecars),
     }
@@ -112,7 +112,7 @@ fn done_by_hand(cluster: &RayCluster, facts: &Facts) -> Option<Reason> {
         .groups()
         .filter_map(|group| Some((&group.node, group.node.flags.port(Flag::NodeManagerPort)?)));
     pinned.find_map(|(node, node_manager)| {
-        let service = facts.services_by(Maker::User).find(|service| {
+        let service = facts.services_by(ServiceOwner::User).find(|service| {
             service.is_headless()
                 && service.selects(&node.labels)
                 && service.tcp_ports().any(|port| node.target_of(port) == Some(node_manager))

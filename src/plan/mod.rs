@@ -2,31 +2,30 @@
 //!
 //! Pod flags, Service protocols, findings and status all come from one [`Plan`], so they cannot drift.
 
-mod dns_label;
 mod facts;
 mod level;
 mod names;
 mod peers;
+mod pods;
 mod ports;
 mod protocols;
-mod roster;
 mod settings;
 mod traffic;
 
 use std::sync::Arc;
 
-pub use facts::{Facts, Maker};
+pub use facts::{Facts, ServiceOwner};
 pub use level::{Decision, Reason};
 pub use names::{Names, Naming, Sequence, mesh_service_name};
 pub use peers::{MAX_PEERS, NoEnvoyFilter, Peers};
+pub use pods::{PodSummary, RayPod};
 pub use ports::{GroupPorts, LISTENER_BUDGET, Ports};
-pub use protocols::Venue;
-pub use roster::{Census, Member, Roster};
+pub use protocols::ServiceKind;
 pub use settings::{ClusterDomain, NativeSidecars, Settings};
-pub use traffic::{Host, Mesh};
+pub use traffic::{Host, MeshContext};
 
-use crate::api::{Level, Wishes};
-use crate::istio::Membership;
+use crate::api::{Level, Overrides};
+use crate::istio::DataPlane;
 use crate::ray::{Node, RayCluster};
 
 #[derive(Debug)]
@@ -34,9 +33,9 @@ pub struct Plan {
     pub cluster: Arc<RayCluster>,
     pub facts: Facts,
     pub settings: Arc<Settings>,
-    pub wishes: Wishes,
+    pub overrides: Overrides,
     /// The head's, since a cluster whose head is outside the mesh gains nothing from raymesh.
-    pub membership: Membership,
+    pub data_plane: DataPlane,
     pub no_envoy_filter: Option<NoEnvoyFilter>,
     pub decision: Decision,
     pub ports: Ports,
@@ -45,22 +44,25 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(cluster: Arc<RayCluster>, facts: Facts, settings: &Arc<Settings>) -> Self {
-        let wishes =
-            Wishes::read(&cluster.meta.annotations, facts.namespace.as_ref().map(|meta| &meta.annotations));
-        let membership = facts.membership(&cluster, &cluster.head.node);
-        let names = Names::new(&cluster, wishes.names, &settings.cluster_domain);
+        let overrides = Overrides::read(
+            &cluster.meta.annotations,
+            facts.namespace.as_ref().map(|meta| &meta.annotations),
+        );
+        let data_plane = facts.data_plane(&cluster, &cluster.head.node);
+        let names = Names::new(&cluster, overrides.names, &settings.cluster_domain);
         let no_envoy_filter = NoEnvoyFilter::find(&cluster, &facts, settings);
-        let may_chain = membership == Membership::Sidecar && no_envoy_filter.is_none();
-        let ports_at = |level| Ports::plan(&cluster, &facts, &wishes, level, may_chain);
+        let may_chain = data_plane == DataPlane::Sidecar && no_envoy_filter.is_none();
+        let ports_at = |level| Ports::plan(&cluster, &facts, &overrides, level, may_chain);
         // A CRD that is missing may only be late, and a level should not hang on that.
         let is_mtls_too_costly = || {
             matches!(no_envoy_filter, Some(NoEnvoyFilter::TurnedOff | NoEnvoyFilter::RootNamespace))
                 && ports_at(Level::Mtls).listeners_for(cluster.max_pods()) > LISTENER_BUDGET
         };
-        let decision = Decision::make(&cluster, &facts, wishes.level, membership, &names, is_mtls_too_costly);
+        let decision =
+            Decision::make(&cluster, &facts, overrides.level, data_plane, &names, is_mtls_too_costly);
         let ports = ports_at(decision.level);
         let settings = Arc::clone(settings);
-        Self { cluster, facts, settings, wishes, membership, no_envoy_filter, decision, ports, names }
+        Self { cluster, facts, settings, overrides, data_plane, no_envoy_filter, decision, ports, names }
     }
 
     pub fn level(&self) -> Level {
@@ -70,8 +72,8 @@ impl Plan {
     /// Whether raymesh changes this node. One that opted out of its cluster's mesh is left alone:
     /// a single endpoint without a sidecar would turn mTLS off for the whole mesh Service.
     pub fn covers(&self, node: &Node) -> bool {
-        let opted_out = self.membership != Membership::Outside
-            && self.facts.membership(&self.cluster, node) == Membership::Outside;
+        let opted_out = self.data_plane != DataPlane::Outside
+            && self.facts.data_plane(&self.cluster, node) == DataPlane::Outside;
         self.level() != Level::Off && !opted_out
     }
 
@@ -83,11 +85,11 @@ impl Plan {
     pub fn is_wanted(&self) -> bool {
         let but_for_host_network = |node: &Node| {
             node.host_network
-                && self.facts.membership(&self.cluster, &Node { host_network: false, ..node.clone() })
-                    != Membership::Outside
+                && self.facts.data_plane(&self.cluster, &Node { host_network: false, ..node.clone() })
+                    != DataPlane::Outside
         };
         self.concerns_us()
-            || self.wishes.level.is_some_and(|level| level != Level::Off)
+            || self.overrides.level.is_some_and(|level| level != Level::Off)
             || but_for_host_network(&self.cluster.head.node)
     }
 
@@ -97,6 +99,6 @@ impl Plan {
             || self
                 .cluster
                 .groups()
-                .any(|group| self.facts.membership(&self.cluster, &group.node) != Membership::Outside)
+                .any(|group| self.facts.data_plane(&self.cluster, &group.node) != DataPlane::Outside)
     }
 }

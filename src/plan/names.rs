@@ -1,7 +1,8 @@
 //! The names of a cluster's nodes.
 
-use super::{ClusterDomain, Plan, dns_label};
+use super::{ClusterDomain, Plan};
 use crate::api::{Level, NameStyle};
+use crate::k8s::dns_label;
 use crate::ray::{Address, Group, Node, NodeKind, NodeOf, RayCluster, labels};
 
 /// Bash makes CoreDNS's label for an IPv4 or IPv6 address out of this.

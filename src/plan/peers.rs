@@ -7,7 +7,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::{Facts, Member, Plan, Settings};
+use super::{Facts, Plan, RayPod, Settings};
 use crate::ray::{NodeKind, RayCluster};
 
 /// So many dual-stack nodes, under the longest names, keep the EnvoyFilter within etcd's 1.5 MiB.
@@ -66,29 +66,26 @@ impl Plan {
     }
 
     /// A terminating Pod keeps its chain while it drains. A finished one's address is free for any Pod.
-    pub fn peers(&self, members: &[Arc<Member>]) -> Peers {
+    pub fn peers(&self, pods: &[Arc<RayPod>]) -> Peers {
         if !self.has_peer_chains() {
             return Peers::default();
         }
-        let is_peer = |member: &&Arc<Member>| {
-            member.level.is_some()
-                && member.has_sidecar
-                && !member.is_finished
-                && !member.addresses.is_empty()
+        let is_peer = |pod: &&Arc<RayPod>| {
+            pod.level.is_some() && pod.has_sidecar && !pod.is_finished && !pod.addresses.is_empty()
         };
-        let mut peers: Vec<&Member> = members.iter().filter(is_peer).map(AsRef::as_ref).collect();
+        let mut peers: Vec<&RayPod> = pods.iter().filter(is_peer).map(AsRef::as_ref).collect();
         // Oldest first, since losing a chain would end the connections that use it.
-        peers.sort_unstable_by_key(|member| (member.kind != NodeKind::Head, &member.created, &member.name));
+        peers.sort_unstable_by_key(|pod| (pod.kind != NodeKind::Head, &pod.created, &pod.name));
         let left_out = peers.split_off(peers.len().min(MAX_PEERS));
 
         // The cache can show an address on its last holder and its next one. The newer one has it.
         let mut claimed = BTreeSet::new();
-        let chains = peers.iter().rev().map(|member| {
-            Vec::from_iter(member.addresses.iter().copied().filter(|&address| claimed.insert(address)))
+        let chains = peers.iter().rev().map(|pod| {
+            Vec::from_iter(pod.addresses.iter().copied().filter(|&address| claimed.insert(address)))
         });
         Peers {
             chains: chains.filter(|addresses| !addresses.is_empty()).collect(),
-            left_out: left_out.into_iter().map(|member| member.name.clone()).collect(),
+            left_out: left_out.into_iter().map(|pod| pod.name.clone()).collect(),
         }
     }
 }

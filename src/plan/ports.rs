@@ -5,9 +5,10 @@
 use std::ops::RangeInclusive;
 
 use super::Facts;
-use crate::api::{Level, Wishes};
+use crate::api::{Level, Overrides};
 use crate::istio::RESERVED_PORTS;
-use crate::ray::{Flag, Flags, Group, Listeners, Node, PortSet, RayCluster, Role, Version, WorkerPorts};
+use crate::k8s::{PortSet, Version};
+use crate::ray::{Flag, Flags, Group, Node, RayCluster, RayPorts, Role, WorkerPorts};
 
 /// The numbers that Ray's Istio guide uses, and KubeRay's for metrics.
 const PREFERRED: [(Role, u16); 6] = [
@@ -73,14 +74,14 @@ pub struct Ports {
 #[derive(Debug)]
 pub struct GroupPorts {
     pub flags: Flags,
-    pub listeners: Listeners,
+    pub ray_ports: RayPorts,
     pub serve: Vec<(Role, u16)>,
 }
 
 impl GroupPorts {
     pub fn roles_of(&self, port: u16) -> impl Iterator<Item = Role> {
         let serve = self.serve.iter().filter(move |&&(_, number)| number == port).map(|&(role, _)| role);
-        self.listeners.roles_of(port).chain(serve)
+        self.ray_ports.roles_of(port).chain(serve)
     }
 
     pub fn has(&self, port: u16) -> bool {
@@ -92,7 +93,7 @@ impl Ports {
     pub(super) fn plan(
         cluster: &RayCluster,
         facts: &Facts,
-        wishes: &Wishes,
+        overrides: &Overrides,
         level: Level,
         may_chain: bool,
     ) -> Self {
@@ -100,26 +101,26 @@ impl Ports {
             .groups()
             .map(|Group { node, .. }| GroupPorts {
                 flags: node.flags.clone(),
-                listeners: Listeners::of(node, &node.flags),
+                ray_ports: RayPorts::of(node, &node.flags),
                 serve: facts.serve.ports_on(node),
             })
             .collect();
         let rays = groups
             .iter()
-            .flat_map(|group| group.listeners.fixed.iter().chain(&group.serve))
+            .flat_map(|group| group.ray_ports.fixed.iter().chain(&group.serve))
             .map(|&(_, port)| port);
-        let listed: PortSet = rays.chain(wishes.protocols.keys().copied()).collect();
+        let listed: PortSet = rays.chain(overrides.protocols.keys().copied()).collect();
         let declared = cluster.groups().flat_map(|group| &group.node.declared_ports).map(|port| port.number);
         let mut fixed: PortSet = declared.chain(RESERVED_PORTS).chain(listed.iter()).collect();
         let users_workers: PortSet = groups
             .iter()
-            .filter_map(|group| group.listeners.workers.given())
+            .filter_map(|group| group.ray_ports.workers.given())
             .flat_map(PortSet::runs)
             .collect();
 
         let mut pins = Vec::new();
         for (role, preferred) in PREFERRED {
-            if groups.iter().any(|group| group.listeners.random.contains(&role)) {
+            if groups.iter().any(|group| group.ray_ports.random.contains(&role)) {
                 let is_free = |port| !fixed.contains(port) || is_only_used_as(role, port, cluster, &groups);
                 let kept = Some(preferred).filter(|&port| is_free(port) && !users_workers.contains(port));
                 let port = kept.or_else(|| first_free(&fixed.union(&users_workers))).unwrap_or(preferred);
@@ -138,7 +139,7 @@ impl Ports {
             lists_workers: level == Level::L7 || (level == Level::Mtls && !may_chain),
             budget,
             groups: Vec::new(),
-            asked_workers: wishes.worker_ports.map(|count| count.get().into()),
+            asked_workers: overrides.worker_ports.map(|count| count.get().into()),
             most_workers: budget.saturating_sub(listed.len() + pins.len()).max(FEWEST_WORKERS),
             shared_workers: PortSet::default(),
             pins,
@@ -150,7 +151,7 @@ impl Ports {
             ports.place_workers(&ports.fixed, largest).map(PortSet::from).unwrap_or_default();
         for (planned, group) in groups.iter_mut().zip(cluster.groups()) {
             let flags = ports.flags_for(&group.node, group.node.cpus).then(&group.node.flags);
-            planned.listeners = Listeners::of(&group.node, &flags);
+            planned.ray_ports = RayPorts::of(&group.node, &flags);
             planned.flags = flags;
         }
         ports.groups = groups;
@@ -161,8 +162,8 @@ impl Ports {
     pub fn listed(&self) -> PortSet {
         let serve: PortSet =
             self.groups.iter().flat_map(|group| &group.serve).map(|&(_, port)| port).collect();
-        let ports = if self.lists_workers { Listeners::ports } else { Listeners::fixed_ports };
-        self.groups.iter().fold(serve, |all, group| all.union(&ports(&group.listeners)))
+        let ports = if self.lists_workers { RayPorts::ports } else { RayPorts::fixed_ports };
+        self.groups.iter().fold(serve, |all, group| all.union(&ports(&group.ray_ports)))
     }
 
     /// At `mtls`, every sidecar in the namespace has one for each listed port of each Pod.
@@ -177,7 +178,7 @@ impl Ports {
         if self.level == Level::Off {
             return flags;
         }
-        let own = Listeners::of(node, &node.flags);
+        let own = RayPorts::of(node, &node.flags);
         let declared = |by_ray| {
             node.declared_ports.iter().filter(move |port| port.is_rays == by_ray).map(|port| port.number)
         };
@@ -279,7 +280,7 @@ impl Ports {
 
 /// Whether all that uses `port` is `role` itself, as one group's flag or KubeRay's `metrics` port does.
 fn is_only_used_as(role: Role, port: u16, cluster: &RayCluster, groups: &[GroupPorts]) -> bool {
-    let mut rays = groups.iter().flat_map(|group| group.listeners.fixed.iter().chain(&group.serve));
+    let mut rays = groups.iter().flat_map(|group| group.ray_ports.fixed.iter().chain(&group.serve));
     let mut declared = cluster.groups().zip(groups).flat_map(|(group, ports)| {
         group
             .node
@@ -288,7 +289,7 @@ fn is_only_used_as(role: Role, port: u16, cluster: &RayCluster, groups: &[GroupP
             .filter(|declared| declared.number == port)
             .map(move |declared| (declared, ports))
     });
-    let is_flagged = |ports: &GroupPorts| ports.listeners.port(role) == Some(port);
+    let is_flagged = |ports: &GroupPorts| ports.ray_ports.port(role) == Some(port);
     rays.all(|&(of, number)| number != port || of == role)
         && declared.all(|(declared, ports)| declared.is_rays && (role == Role::Metrics || is_flagged(ports)))
 }

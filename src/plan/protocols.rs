@@ -2,15 +2,15 @@
 
 use super::Plan;
 use crate::api::{Level, Protocol};
-use crate::istio::Selected;
-use crate::ray::manifest::{Service, ServicePort};
-use crate::ray::{PortSet, Role, Wire};
+use crate::istio::IstioProtocol;
+use crate::k8s::{PortSet, Service, ServicePort};
+use crate::ray::{Role, Wire};
 
 /// The kind of Service that declares a port. Sidecars match a call to each kind differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Venue {
+pub enum ServiceKind {
     /// Ours.
-    Mesh,
+    MeshContext,
     /// One of KubeRay's without a cluster IP.
     Headless,
     /// One of KubeRay's with a cluster IP.
@@ -27,21 +27,21 @@ impl Plan {
     pub fn protocol(
         &self,
         port: u16,
-        venue: Venue,
+        service_kind: ServiceKind,
         also: impl IntoIterator<Item = Role>,
     ) -> Option<Protocol> {
-        if let Some(&asked) = self.wishes.protocols.get(&port) {
+        if let Some(&asked) = self.overrides.protocols.get(&port) {
             return Some(asked);
         }
-        let protocols = self.roles_of(port).chain(also).map(|role| self.protocol_of(role, venue));
+        let protocols = self.roles_of(port).chain(also).map(|role| self.protocol_of(role, service_kind));
         // Only TCP carries both of two protocols.
         let protocol = protocols.reduce(|one, other| if one == other { one } else { Protocol::Tcp })?;
-        if venue != Venue::Mesh || protocol == Protocol::Tcp {
+        if service_kind != ServiceKind::MeshContext || protocol == Protocol::Tcp {
             return Some(protocol);
         }
         if self
             .users_head_ports()
-            .any(|(target, written)| target == port && selected(written) == Selected::Opaque)
+            .any(|(target, written)| target == port && selected(written) == IstioProtocol::Opaque)
         {
             return Some(Protocol::Tcp);
         }
@@ -51,7 +51,7 @@ impl Plan {
         Some(if is_shared { Protocol::Auto } else { protocol })
     }
 
-    fn protocol_of(&self, role: Role, venue: Venue) -> Protocol {
+    fn protocol_of(&self, role: Role, service_kind: ServiceKind) -> Protocol {
         let spoken = match role.wire() {
             // Through an L7 proxy the GCS's token auth fails, and clients stay pinned to a dead head.
             Wire::Grpc if role == Role::Gcs => return Protocol::Tcp,
@@ -64,20 +64,20 @@ impl Plan {
             Wire::Grpc => Protocol::Grpc,
             Wire::Http1 => Protocol::Http,
         };
-        if self.level() == Level::Mtls && !role.is_front_door() {
+        if self.level() == Level::Mtls && !role.is_user_facing() {
             return Protocol::Tcp;
         }
         // A sidecar routes HTTP by host name, so a call to a Pod's address would leave in plaintext.
-        let is_dialled_by_address = match (venue, role) {
-            (Venue::Virtual, _) => false,
-            (Venue::Mesh, _) => self.level() < Level::L7,
+        let is_called_by_address = match (service_kind, role) {
+            (ServiceKind::Virtual, _) => false,
+            (ServiceKind::MeshContext, _) => self.level() < Level::L7,
             // Workers report to the address that the head advertises.
-            (Venue::Headless, Role::Dashboard) => self.level() < Level::L7,
+            (ServiceKind::Headless, Role::Dashboard) => self.level() < Level::L7,
             // KubeRay's operator checks a RayService's proxy so.
-            (Venue::Headless, Role::ServeHttp) => self.cluster.ray_service().is_some(),
-            (Venue::Headless, _) => false,
+            (ServiceKind::Headless, Role::ServeHttp) => self.cluster.ray_service().is_some(),
+            (ServiceKind::Headless, _) => false,
         };
-        if is_dialled_by_address { Protocol::Auto } else { spoken }
+        if is_called_by_address { Protocol::Auto } else { spoken }
     }
 
     /// The ports of the user's `headService` that have an `appProtocol`, each with its target.
@@ -98,6 +98,6 @@ impl Plan {
     }
 }
 
-fn selected(port: &ServicePort) -> Selected {
-    Selected::for_port(port.port, &port.name, port.app_protocol.as_deref())
+fn selected(port: &ServicePort) -> IstioProtocol {
+    IstioProtocol::for_port(port.port, &port.name, port.app_protocol.as_deref())
 }

@@ -2,8 +2,7 @@
 
 use std::str::FromStr;
 
-use super::dns_label;
-use crate::ray::Version;
+use crate::k8s::{Version, dns_label};
 
 #[derive(Clone, Debug)]
 pub struct Settings {

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use super::Plan;
-use crate::istio::{HostRule, Identity, Membership, MtlsMode, Policies};
-use crate::ray::{Operator, PortSet, Role};
+use crate::istio::{DataPlane, HostRule, Identity, MtlsMode, Policies};
+use crate::k8s::PortSet;
+use crate::ray::{Operator, Role};
 
 /// The facts that the controller and the checks need, and admission does not.
 #[derive(Clone, Debug, Default)]
-pub struct Mesh {
+pub struct MeshContext {
     pub policies: Policies,
     /// The Pods of KubeRay's operator, where they can be found.
     pub operators: Vec<Arc<Operator>>,
     /// The ports on which some Service makes the namespace's sidecars route HTTP, whatever the address.
-    pub routed_ports: PortSet,
+    pub http_ports: PortSet,
 }
 
 /// One of the cluster's headless Services, which sidecars reach by the address that was dialled.
@@ -30,11 +31,11 @@ pub struct Host<'a> {
 
 impl Plan {
     pub fn has_istio_objects(&self) -> bool {
-        self.membership == Membership::Sidecar && self.level().pins_ports()
+        self.data_plane == DataPlane::Sidecar && self.level().pins_ports()
     }
 
     /// The mesh Service, and the head Service if that is headless.
-    pub fn hosts<'a>(&self, mesh: &'a Mesh) -> Vec<Host<'a>> {
+    pub fn hosts<'a>(&self, mesh: &'a MeshContext) -> Vec<Host<'a>> {
         let namespace = &self.cluster.meta.namespace;
         let host = |service: String, rule_name: String| {
             let fqdn = self.names.service_fqdn(&service);
@@ -59,17 +60,17 @@ impl Plan {
     }
 
     /// Whether every node refuses plaintext, on the port that all nodes have.
-    pub fn is_strict(&self, mesh: &Mesh) -> bool {
+    pub fn is_strict(&self, mesh: &MeshContext) -> bool {
         self.cluster.groups().zip(&self.ports.groups).all(|(group, ports)| {
-            let port = ports.listeners.port(Role::NodeManager).unwrap_or_default();
+            let port = ports.ray_ports.port(Role::NodeManager).unwrap_or_default();
             mesh.policies.mtls(&self.cluster.meta.namespace, &group.node.labels, port).0 == MtlsMode::Strict
         })
     }
 
     /// The policy, if any, under which a node would not take mTLS on one of its ports.
-    pub fn mtls_disabled_by<'a>(&self, mesh: &'a Mesh) -> Option<&'a Identity> {
+    pub fn mtls_disabled_by<'a>(&self, mesh: &'a MeshContext) -> Option<&'a Identity> {
         self.cluster.groups().zip(&self.ports.groups).find_map(|(group, ports)| {
-            let mut ports = ports.listeners.fixed.iter().chain(&ports.serve);
+            let mut ports = ports.ray_ports.fixed.iter().chain(&ports.serve);
             ports.find_map(|&(_, port)| {
                 match mesh.policies.mtls(&self.cluster.meta.namespace, &group.node.labels, port) {
                     (MtlsMode::Disable, policy) => policy,

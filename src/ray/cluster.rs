@@ -2,9 +2,10 @@
 
 use std::fmt::Write;
 
-use super::manifest::{self, ClusterSpec, Container, EnvVar, GroupSpec, Meta, Pod, Scalar, Service};
+use super::manifest::{self, ClusterSpec, GroupSpec};
 use super::node::is_on;
-use super::{Flag, Node, NodeKind, NodeOf, PortSet, RayVersion, StartCommand, labels};
+use super::{Flag, Node, NodeKind, NodeOf, RayVersion, StartCommand, controller_of, labels};
+use crate::k8s::{Container, EnvVar, Meta, Pod, PortSet, Scalar, Service};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct RayCluster {
@@ -140,7 +141,7 @@ impl RayCluster {
 
     /// The name of the RayService that made this cluster.
     pub fn ray_service(&self) -> Option<&str> {
-        self.meta.ray_controller().filter(|owner| owner.kind == "RayService").map(|owner| owner.name.as_str())
+        controller_of(&self.meta).filter(|owner| owner.kind == "RayService").map(|owner| owner.name.as_str())
     }
 
     pub fn head_service_name(&self) -> String {

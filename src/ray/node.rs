@@ -1,8 +1,8 @@
 //! A Ray node, read from a Pod or from a group's template.
 
 use super::flags::variable_name;
-use super::manifest::{Container, EnvVar, Map, Pod, ServicePort};
-use super::{Flag, Flags, Form, Launch, RayVersion, Role, StartCommand, labels, serve};
+use super::{Flag, Flags, Form, Launch, RayVersion, Role, StartCommand, controller_of, labels, serve};
+use crate::k8s::{Container, EnvVar, Map, Pod, ServicePort};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeKind {
@@ -34,7 +34,7 @@ impl<'a> NodeOf<'a> {
     pub fn pod(pod: &'a Pod) -> Option<Self> {
         let node_type = pod.metadata.label(labels::NODE_TYPE)?;
         let kind = [NodeKind::Head, NodeKind::Worker].into_iter().find(|kind| kind.label() == node_type)?;
-        let owner = pod.metadata.ray_controller().filter(|owner| owner.kind == "RayCluster")?;
+        let owner = controller_of(&pod.metadata).filter(|owner| owner.kind == "RayCluster")?;
         let group = pod.metadata.label(labels::GROUP).unwrap_or(node_type);
         Some(Self { cluster: &owner.name, cluster_uid: &owner.uid, kind, group })
     }

@@ -1,6 +1,6 @@
 //! KubeRay's operator, which is itself a client of every RayJob's and RayService's head.
 
-use super::manifest::{Map, Pod};
+use crate::k8s::{Map, Pod};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Operator {

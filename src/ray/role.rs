@@ -94,7 +94,7 @@ impl Role {
     }
 
     /// Whether Ray needs its other nodes to reach this port.
-    pub fn is_dialled_by_nodes(self) -> bool {
+    pub fn is_called_by_nodes(self) -> bool {
         !matches!(
             self,
             Self::Metrics
@@ -107,7 +107,7 @@ impl Role {
     }
 
     /// Whether the port serves Ray's users, rather than its other nodes or a scraper.
-    pub fn is_front_door(self) -> bool {
+    pub fn is_user_facing(self) -> bool {
         matches!(self, Self::Dashboard | Self::Client | Self::ServeHttp | Self::ServeGrpc)
     }
 }

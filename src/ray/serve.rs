@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::manifest::{RayServiceSpec, Scalar, Service};
+use super::manifest::RayServiceSpec;
 use super::node::is_on;
 use super::{Node, Role};
+use crate::k8s::{Scalar, Service};
 
 const RANDOM_PORTS_SWITCHES: [&str; 4] = [
     "RAY_SERVE_THROUGHPUT_OPTIMIZED",

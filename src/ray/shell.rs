@@ -76,18 +76,18 @@ impl<'a> Word<'a> {
 
 /// The simple commands of a script, without comments, redirections and here-documents.
 pub fn commands(script: &str) -> impl Iterator<Item = Vec<Word<'_>>> {
-    let mut reader = Reader { script, position: 0, here_documents: Vec::new() };
-    std::iter::from_fn(move || reader.command())
+    let mut tokenizer = Tokenizer { script, position: 0, here_documents: Vec::new() };
+    std::iter::from_fn(move || tokenizer.command())
 }
 
-struct Reader<'a> {
+struct Tokenizer<'a> {
     script: &'a str,
     position: usize,
     /// The end markers of the here-documents that start on the next line.
     here_documents: Vec<Cow<'a, str>>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> Tokenizer<'a> {
     fn rest(&self) -> &'a [u8] {
         self.script.as_bytes().get(self.position..).unwrap_or_default()
     }

@@ -1,7 +1,7 @@
 //! The four resources in which a user can describe a Ray cluster.
 
-use super::manifest::{self, Meta, Owner, Pod};
-use super::{RayCluster, ServeSettings};
+use super::{RayCluster, ServeSettings, manifest};
+use crate::k8s::{Meta, Owner, Pod};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(clippy::enum_variant_names, reason = "these are KubeRay's names")]
@@ -56,8 +56,8 @@ impl Workload {
     /// Stands for the random end of a name that does not exist yet.
     const GENERATED: &str = "xxxxx";
 
-    pub fn read(kind: WorkloadKind, namespace: &str, manifest: manifest::Workload) -> Self {
-        let manifest::Workload { metadata: mut meta, spec } = manifest;
+    pub fn read(kind: WorkloadKind, namespace: &str, manifest: manifest::WorkloadManifest) -> Self {
+        let manifest::WorkloadManifest { metadata: mut meta, spec } = manifest;
         namespace.clone_into(&mut meta.namespace);
         let mut cluster_meta = meta.clone();
         if meta.name.is_empty() {

@@ -22,7 +22,7 @@ use time::OffsetDateTime;
 use super::Served;
 use super::authority::Authority;
 use crate::api::labels::MANAGER;
-use crate::patch::Ops;
+use crate::k8s::JsonPatch;
 
 const SECRET: &str = "raymesh-ca";
 const CERT: &str = "ca.crt";
@@ -163,7 +163,7 @@ async fn publish(
     authority: &Authority,
     now: OffsetDateTime,
 ) -> kube::Result<Vec<String>> {
-    let mut ops = Ops::default();
+    let mut ops = JsonPatch::default();
     let mut bundles = Vec::new();
     for (index, webhook) in
         configuration.data.get("webhooks").and_then(Value::as_array).into_iter().flatten().enumerate()

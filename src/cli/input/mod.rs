@@ -13,8 +13,8 @@ use walkdir::WalkDir;
 use self::file::File;
 pub use self::file::Place;
 use self::tree::Tree;
-use crate::admission::{Manifest, Trouble};
-use crate::cluster::{Key, Kind, World};
+use crate::admission::{ExamineError, Manifest};
+use crate::index::{Index, Key, Kind};
 use crate::ray::{Operator, WorkloadKind};
 
 /// Why something could not be read.
@@ -123,14 +123,14 @@ impl Input {
     }
 
     /// The documents as facts. One that does not fit its kind becomes a fault.
-    pub fn world(&mut self) -> World {
-        let mut world = World::default();
-        for (index, document) in self.documents.iter().enumerate() {
+    pub fn index(&mut self) -> Index {
+        let mut index = Index::default();
+        for (position, document) in self.documents.iter().enumerate() {
             // Under `generateName`, two objects may have the same prefix.
             let name = if document.tree.text_at("metadata.name").is_some() {
                 document.name.clone()
             } else {
-                format!("{}{index}", document.name)
+                format!("{}{position}", document.name)
             };
             let is_operator = document.kind == "Pod"
                 && document.tree.text_at(&format!("metadata.labels[{}]", Operator::LABEL.0)).is_some();
@@ -140,7 +140,7 @@ impl Input {
             {
                 match kind.decode(&document.with_namespace()) {
                     Ok(object) if document.is_a_fact(kind) => {
-                        _ = world.set(kind, &Key::new(&document.namespace, &name), object);
+                        _ = index.set(kind, &Key::new(&document.namespace, &name), object);
                     }
                     Ok(_) => {}
                     // Checking it will say at which field.
@@ -155,17 +155,17 @@ impl Input {
                 }
             }
         }
-        world
+        index
     }
 
     /// For a caller that cannot go on without every file.
-    pub fn complete_world(mut self) -> Result<World, Fault> {
-        let world = self.world();
+    pub fn complete_index(mut self) -> Result<Index, Fault> {
+        let index = self.index();
         let mut undecodable = self.documents.iter().filter_map(|document| {
             let error = Kind::of(&document.api_version, &document.kind)?.decode(document.json.get()).err()?;
             Some(document.file.fault(document.tree.locate("kind"), &cause(&error)))
         });
-        self.faults.into_iter().next().or(undecodable.next()).map_or(Ok(world), Err)
+        self.faults.into_iter().next().or(undecodable.next()).map_or(Ok(index), Err)
     }
 }
 
@@ -179,16 +179,16 @@ impl Document {
         self.file.place(self.tree.locate(path))
     }
 
-    pub fn fault_of(&self, trouble: &Trouble) -> Fault {
-        match trouble {
-            Trouble::OddShape(odd) => {
+    pub fn fault_of(&self, error: &ExamineError) -> Fault {
+        match error {
+            ExamineError::DecodeError(odd) => {
                 let path = odd.path.trim_start_matches('.');
                 self.file.fault(
                     self.tree.locate(path),
                     &format!("{path}: {}", odd.cause.as_ref().map(cause).unwrap_or_default()),
                 )
             }
-            Trouble::Unavailable(error) => self.file.fault(self.tree.span.clone(), &error.to_string()),
+            ExamineError::Unavailable(error) => self.file.fault(self.tree.span.clone(), &error.to_string()),
         }
     }
 

@@ -5,8 +5,8 @@ mod search;
 use std::cell::LazyCell;
 
 use self::search::{Invocation, Spot, Target};
-use super::manifest::Container;
 use super::{Flag, Flags};
+use crate::k8s::Container;
 
 /// The words and the one variable that together decide what Ray's container runs.
 #[derive(Clone, Debug, PartialEq)]

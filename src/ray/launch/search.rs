@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use super::StartCommand;
-use crate::ray::Flags;
 use crate::ray::flags::variable_name;
-use crate::ray::shell::{self, Word};
+use crate::ray::shell::Word;
+use crate::ray::{Flags, shell};
 
 /// Shells within shells are followed this far. Each level reads its text once more.
 const MAX_NESTING: usize = 4;

@@ -19,7 +19,7 @@ impl Threads {
         Ok(Self {
             admission: one_thread("admission").build()?,
             watches: one_thread("watches").build()?,
-            controller: one_thread("controller").on_thread_start(give_way).build()?,
+            controller: one_thread("controller").on_thread_start(lower_priority).build()?,
         })
     }
 }
@@ -31,7 +31,7 @@ fn one_thread(name: &str) -> Builder {
 }
 
 /// Only Linux gives each thread a priority of its own. Where that is refused, admission is a little slower.
-fn give_way() {
+fn lower_priority() {
     if cfg!(target_os = "linux") {
         _ = rustix::process::nice(CONTROLLER_NICENESS);
     }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use kube::api::{ApiResource, GroupVersionKind};
 use serde::Deserialize;
 
-use super::Config;
+use super::IstioEntry;
 use crate::api::{Condition, RayMesh, Status};
 use crate::istio;
-use crate::plan::Member;
-use crate::ray::manifest::{self, Meta, Service};
-use crate::ray::{Operator, RayCluster, ServeSettings, labels};
+use crate::k8s::{Meta, Service};
+use crate::plan::RayPod;
+use crate::ray::{self, Operator, RayCluster, ServeSettings, labels, manifest};
 
 /// An object's place. A Namespace's own `namespace` is empty.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,19 +35,19 @@ pub enum Kind {
     RayMesh,
     /// The Pods of KubeRay's operator.
     Operator,
-    Istio(istio::Kind),
+    Istio(istio::IstioKind),
 }
 
 #[derive(Debug)]
 pub enum Object {
     Namespace(Arc<Meta>),
-    Pod(Arc<Member>),
+    Pod(Arc<RayPod>),
     Service(Arc<Service>),
     RayCluster(StoredCluster),
     RayService(Arc<ServeSettings>),
     RayMesh(StoredMesh),
     Operator(Arc<Operator>),
-    Istio(istio::Kind, Config),
+    Istio(istio::IstioKind, IstioEntry),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -106,12 +106,12 @@ impl Kind {
         Self::RayService,
         Self::RayMesh,
         Self::Operator,
-        Self::Istio(istio::Kind::PeerAuthentication),
-        Self::Istio(istio::Kind::DestinationRule),
-        Self::Istio(istio::Kind::VirtualService),
-        Self::Istio(istio::Kind::EnvoyFilter),
-        Self::Istio(istio::Kind::Sidecar),
-        Self::Istio(istio::Kind::AuthorizationPolicy),
+        Self::Istio(istio::IstioKind::PeerAuthentication),
+        Self::Istio(istio::IstioKind::DestinationRule),
+        Self::Istio(istio::IstioKind::VirtualService),
+        Self::Istio(istio::IstioKind::EnvoyFilter),
+        Self::Istio(istio::IstioKind::Sidecar),
+        Self::Istio(istio::IstioKind::AuthorizationPolicy),
     ];
 
     pub fn resource(self) -> ApiResource {
@@ -152,9 +152,7 @@ impl Kind {
                 Object::Namespace(Arc::new(serde_json::from_str::<JustMeta>(json)?.metadata.trimmed()))
             }
             Self::Pod => {
-                return Ok(
-                    Member::read(&serde_json::from_str(json)?).map(|member| Object::Pod(Arc::new(member)))
-                );
+                return Ok(RayPod::read(&serde_json::from_str(json)?).map(|pod| Object::Pod(Arc::new(pod))));
             }
             Self::Service => {
                 let Service { metadata, mut spec } = serde_json::from_str(json)?;
@@ -180,11 +178,11 @@ impl Kind {
                 return Ok(Operator::read(&serde_json::from_str(json)?)
                     .map(|operator| Object::Operator(Arc::new(operator))));
             }
-            Self::Istio(kind) => Object::Istio(kind, Config::decode(kind, json)?),
+            Self::Istio(kind) => Object::Istio(kind, IstioEntry::decode(kind, json)?),
             Self::RayMesh => {
                 let meta = serde_json::from_str::<JustMeta>(json)?.metadata;
                 Object::RayMesh(StoredMesh {
-                    owner_uid: meta.ray_controller().map(|owner| owner.uid.clone()).unwrap_or_default(),
+                    owner_uid: ray::controller_of(&meta).map(|owner| owner.uid.clone()).unwrap_or_default(),
                     status: serde_json::from_str::<RayMesh>(json).unwrap_or_default().status,
                 })
             }

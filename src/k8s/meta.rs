@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::{nullable, short_list, short_map};
+use super::decode::{nullable, short_list, short_map};
 
 pub type Map = BTreeMap<String, String>;
 
@@ -54,10 +54,9 @@ impl Meta {
         self.deletion_timestamp.is_some()
     }
 
-    /// The controlling owner, if that is one of KubeRay's resources.
-    pub fn ray_controller(&self) -> Option<&Owner> {
-        let controller = self.owner_references.iter().find(|owner| owner.controller)?;
-        controller.api_version.starts_with("ray.io/").then_some(controller)
+    /// The owner that controls this object. Kubernetes allows at most one.
+    pub fn controller(&self) -> Option<&Owner> {
+        self.owner_references.iter().find(|owner| owner.controller)
     }
 
     /// Drops the annotations that raymesh never reads. kubectl keeps a whole copy of the object in one.

@@ -4,12 +4,12 @@ use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation, TestOperation};
 use serde_json::Value;
 
-use crate::ray::manifest::Map;
+use super::Map;
 
 #[derive(Debug, Default)]
-pub struct Ops(Vec<PatchOperation>);
+pub struct JsonPatch(Vec<PatchOperation>);
 
-impl Ops {
+impl JsonPatch {
     /// Sets a field whether or not it exists, or inserts into a list.
     pub fn add(&mut self, path: &[&str], value: impl Into<Value>) {
         self.0.push(PatchOperation::Add(AddOperation { path: pointer(path), value: value.into() }));

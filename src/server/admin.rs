@@ -11,12 +11,12 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use prometheus::{IntGauge, Registry, TEXT_FORMAT, TextEncoder, opts};
 
-use crate::cluster::Source;
+use crate::index::Reader;
 use crate::tls::Served;
 
 pub struct Admin {
     registry: Registry,
-    source: Arc<Source>,
+    reader: Arc<Reader>,
     certificate: Arc<Served>,
     is_stopping: AtomicBool,
 }
@@ -24,14 +24,14 @@ pub struct Admin {
 impl Admin {
     pub fn new(
         registry: Registry,
-        source: Arc<Source>,
+        reader: Arc<Reader>,
         certificate: Arc<Served>,
     ) -> prometheus::Result<Arc<Self>> {
         let info = opts!("raymesh_build_info", "Always 1. The label holds the version.");
         let info = IntGauge::with_opts(info.const_label("version", env!("CARGO_PKG_VERSION")))?;
         info.set(1);
         registry.register(Box::new(info))?;
-        Ok(Arc::new(Self { registry, source, certificate, is_stopping: false.into() }))
+        Ok(Arc::new(Self { registry, reader, certificate, is_stopping: false.into() }))
     }
 
     pub fn router(self: &Arc<Self>) -> Router {
@@ -64,7 +64,7 @@ async fn readiness(State(admin): State<Arc<Admin>>) -> (StatusCode, &'static str
             StatusCode::SERVICE_UNAVAILABLE,
             "the webhook configuration is missing, or does not trust this replica yet\n",
         )
-    } else if admin.source.is_filled() {
+    } else if admin.reader.is_filled() {
         (StatusCode::OK, "ok\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "the caches are not filled yet\n")

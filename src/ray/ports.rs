@@ -2,7 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Flag, Flags, Node, NodeKind, PortSet, Role};
+use super::{Flag, Flags, Node, NodeKind, Role};
+use crate::k8s::PortSet;
 
 const ON_EVERY_NODE: [Role; 6] = [
     Role::NodeManager,
@@ -16,7 +17,7 @@ const ON_THE_HEAD: [Role; 5] =
     [Role::Gcs, Role::Dashboard, Role::Client, Role::AutoscalerMetrics, Role::DashboardMetrics];
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Listeners {
+pub struct RayPorts {
     pub fixed: Vec<(Role, u16)>,
     /// The roles whose port is not known before Ray runs.
     pub random: Vec<Role>,
@@ -71,14 +72,14 @@ impl WorkerPorts {
     }
 }
 
-impl Listeners {
+impl RayPorts {
     /// `flags` are the node's own, or those with raymesh's before them.
     pub fn of(node: &Node, flags: &Flags) -> Self {
         let is_head = node.kind == NodeKind::Head;
         let has_grpc = is_head && (node.version.has_dashboard_grpc() || flags.has(Flag::DashboardGrpcPort));
         let heads =
             ON_THE_HEAD.into_iter().filter(|_| is_head).chain(has_grpc.then_some(Role::DashboardGrpc));
-        let mut listeners = Self { fixed: Vec::new(), random: Vec::new(), workers: WorkerPorts::of(flags) };
+        let mut ray_ports = Self { fixed: Vec::new(), random: Vec::new(), workers: WorkerPorts::of(flags) };
         for role in ON_EVERY_NODE.into_iter().chain(heads) {
             let from_env = || node.env_ports.iter().find(|(of, _)| *of == role).map(|&(_, port)| port);
             let port = match role.flag().filter(|&flag| flags.has(flag)) {
@@ -86,11 +87,11 @@ impl Listeners {
                 None => from_env().or(role.default_port()),
             };
             match port {
-                Some(port) => listeners.fixed.push((role, port)),
-                None => listeners.random.push(role),
+                Some(port) => ray_ports.fixed.push((role, port)),
+                None => ray_ports.random.push(role),
             }
         }
-        listeners
+        ray_ports
     }
 
     pub fn port(&self, role: Role) -> Option<u16> {

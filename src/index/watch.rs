@@ -1,4 +1,4 @@
-//! Keeps a [`Source`] current.
+//! Keeps a [`Reader`] current.
 
 use std::collections::HashSet;
 use std::pin::pin;
@@ -9,10 +9,10 @@ use futures::channel::mpsc::UnboundedSender;
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client};
 
-use super::Source;
+use super::Reader;
 use super::kind::{Key, Kind, Object};
 use super::live::Raw;
-use crate::ray::Version;
+use crate::k8s::Version;
 
 /// Small pages keep the memory at start-up near that of the trimmed cache.
 const PAGE_SIZE: u32 = 50;
@@ -25,26 +25,26 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 const VERSION_REFRESH: Duration = Duration::from_mins(10);
 
 /// Runs for ever. `touched` gets the RayClusters whose facts have changed.
-pub async fn watch(source: &Source, touched: UnboundedSender<Key>) {
-    let Some(client) = &source.client else { return };
+pub async fn watch(reader: &Reader, touched: UnboundedSender<Key>) {
+    let Some(client) = &reader.client else { return };
     // The port budget depends on the version, so it is read before anything counts as listed.
-    read_version(source, client).await;
+    read_version(reader, client).await;
     let refresh = async {
         loop {
             tokio::time::sleep(VERSION_REFRESH).await;
-            read_version(source, client).await;
+            read_version(reader, client).await;
         }
     };
-    let kinds = source.unlisted.borrow().clone();
-    let follow = |kind| Follower { source, kind, touched: &touched, listed: HashSet::new() }.run(client);
+    let kinds = reader.unlisted.borrow().clone();
+    let follow = |kind| KindWatch { reader, kind, touched: &touched, listed: HashSet::new() }.run(client);
     futures::future::join(futures::future::join_all(kinds.into_iter().map(follow)), refresh).await;
 }
 
-async fn read_version(source: &Source, client: &Client) {
+async fn read_version(reader: &Reader, client: &Client) {
     let mut pause = Pause::default();
     loop {
         match client.apiserver_version().await {
-            Ok(info) => return source.world.write().kubernetes = Version::parse(&info.git_version),
+            Ok(info) => return reader.index.write().kubernetes = Version::parse(&info.git_version),
             Err(error) if pause.is_first() => {
                 tracing::warn!(%error, "cannot reach the API server; trying on");
             }
@@ -54,15 +54,15 @@ async fn read_version(source: &Source, client: &Client) {
     }
 }
 
-struct Follower<'a> {
-    source: &'a Source,
+struct KindWatch<'a> {
+    reader: &'a Reader,
     kind: Kind,
     touched: &'a UnboundedSender<Key>,
     /// What the list in progress has shown so far.
     listed: HashSet<Key>,
 }
 
-impl Follower<'_> {
+impl KindWatch<'_> {
     async fn run(mut self, client: &Client) {
         let mut config = watcher::Config::default().page_size(PAGE_SIZE);
         config.label_selector = self.kind.label_selector();
@@ -117,7 +117,7 @@ impl Follower<'_> {
     fn change(&self, raw: &Raw, object: Option<Object>) {
         self.set(&raw.key(), object);
         if self.kind == Kind::Pod {
-            self.source.pods_seen.send_replace(raw.revision());
+            self.reader.pods_seen.send_replace(raw.revision());
         }
     }
 
@@ -129,34 +129,38 @@ impl Follower<'_> {
     /// Forgets what went away while the watch was broken.
     fn finish_list(&mut self, is_served: bool) {
         let listed = std::mem::take(&mut self.listed);
-        let known = self.source.world().keys(self.kind);
+        let known = self.reader.index().keys(self.kind);
         for key in known.iter().filter(|key| !listed.contains(key)) {
             self.set(key, None);
         }
-        let touched = self.source.world.write().set_served(self.kind, is_served);
+        let touched = self.reader.index.write().set_served(self.kind, is_served);
         self.announce(touched);
-        self.source.unlisted.send_if_modified(|kinds| kinds.remove(&self.kind));
+        self.reader.unlisted.send_if_modified(|kinds| kinds.remove(&self.kind));
     }
 
     fn set(&self, key: &Key, object: Option<Object>) {
         if self.kind == Kind::Pod && object.is_none() {
             self.record_release(key);
         }
-        let touched = self.source.world.write().set(self.kind, key, object);
+        let touched = self.reader.index.write().set(self.kind, key, object);
         self.announce(touched);
     }
 
     fn record_release(&self, pod: &Key) {
         let held =
-            self.source.world().pod(pod).and_then(|pod| Some((pod.cluster.clone(), pod.hostname.clone()?)));
+            self.reader.index().pod(pod).and_then(|pod| Some((pod.cluster.clone(), pod.hostname.clone()?)));
         if let Some((cluster, hostname)) = held {
-            self.source.releases.lock().record(Key::new(&pod.namespace, &cluster), hostname, Instant::now());
+            self.reader.released_hostnames.lock().record(
+                Key::new(&pod.namespace, &cluster),
+                hostname,
+                Instant::now(),
+            );
         }
     }
 
     fn announce(&self, touched: Vec<Key>) {
         // The controller starts with a look at every cluster, and until then nobody is listening.
-        if self.source.is_filled() {
+        if self.reader.is_filled() {
             for cluster in touched {
                 _ = self.touched.unbounded_send(cluster);
             }
@@ -173,15 +177,15 @@ impl Follower<'_> {
             return false;
         };
         let was_never_read =
-            self.source.unlisted.borrow().contains(&self.kind) || !self.source.world().serves(self.kind);
+            self.reader.unlisted.borrow().contains(&self.kind) || !self.reader.index().serves(self.kind);
         status.code == 404 || (status.code == 403 && matches!(self.kind, Kind::Istio(_)) && was_never_read)
     }
 
     fn set_following(&self, is_following: bool) {
         if self.kind == Kind::Pod {
-            self.source.releases.lock().set_following(is_following, Instant::now());
+            self.reader.released_hostnames.lock().set_following(is_following, Instant::now());
             if !is_following {
-                self.source.pods_seen.send_replace(None);
+                self.reader.pods_seen.send_replace(None);
             }
         }
     }

@@ -9,17 +9,17 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::watch;
 
 use super::kind::{Key, Kind, Object};
-use super::releases::Releases;
-use super::{World, live};
+use super::released_hostnames::ReleasedHostnames;
+use super::{Index, live};
 use crate::istio;
 use crate::plan::{Facts, Settings};
 use crate::ray::{RayCluster, ServeSettings};
 
 /// A request can arrive just before the caches are filled.
-const START_UP_PATIENCE: Duration = Duration::from_secs(2);
+const START_UP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The news of a Pod takes about a millisecond. If none comes, the last write was of something else.
-const CATCH_UP_PATIENCE: Duration = Duration::from_millis(10);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_millis(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unavailable {
@@ -31,24 +31,24 @@ pub enum Unavailable {
     Api(Box<kube::Error>),
 }
 
-pub struct Source {
-    pub(super) world: RwLock<World>,
+pub struct Reader {
+    pub(super) index: RwLock<Index>,
     /// `None` where the world is all there is.
     pub(super) client: Option<Client>,
     /// The kinds that have not been listed yet.
     pub(super) unlisted: watch::Sender<BTreeSet<Kind>>,
-    pub(super) releases: Mutex<Releases>,
+    pub(super) released_hostnames: Mutex<ReleasedHostnames>,
     /// The cache has every change to a Ray Pod up to this. `None` until the watch brings the next.
     pub(super) pods_seen: watch::Sender<Option<live::Revision>>,
 }
 
-impl Source {
-    pub fn fixed(world: World) -> Self {
+impl Reader {
+    pub fn fixed(index: Index) -> Self {
         Self {
-            world: world.into(),
+            index: index.into(),
             client: None,
             unlisted: watch::Sender::default(),
-            releases: Releases::new(Duration::ZERO).into(),
+            released_hostnames: ReleasedHostnames::new(Duration::ZERO).into(),
             pods_seen: watch::Sender::default(),
         }
     }
@@ -57,14 +57,15 @@ impl Source {
     pub fn live(client: Client, settings: &Settings) -> Self {
         // Without EnvoyFilters raymesh is given no right to them.
         let is_wanted =
-            |kind: &Kind| settings.envoy_filters || *kind != Kind::Istio(istio::Kind::EnvoyFilter);
+            |kind: &Kind| settings.envoy_filters || *kind != Kind::Istio(istio::IstioKind::EnvoyFilter);
         let unlisted = watch::Sender::new(Kind::ALL.into_iter().filter(is_wanted).collect());
-        let releases = Releases::new(Duration::from_secs(settings.dns_cache_seconds.into())).into();
+        let released_hostnames =
+            ReleasedHostnames::new(Duration::from_secs(settings.dns_cache_seconds.into())).into();
         Self {
-            world: RwLock::default(),
+            index: RwLock::default(),
             client: Some(client),
             unlisted,
-            releases,
+            released_hostnames,
             pods_seen: watch::Sender::default(),
         }
     }
@@ -86,25 +87,26 @@ impl Source {
         if self.is_filled() {
             return Ok(());
         }
-        tokio::time::timeout(START_UP_PATIENCE, self.filled()).await.map_err(|_| Unavailable::Starting)
+        tokio::time::timeout(START_UP_TIMEOUT, self.filled()).await.map_err(|_| Unavailable::Starting)
     }
 
-    pub fn world(&self) -> RwLockReadGuard<'_, World> {
-        self.world.read()
+    pub fn index(&self) -> RwLockReadGuard<'_, Index> {
+        self.index.read()
     }
 
     /// Whether the cache can be trusted to know of every Pod that is more than a moment old.
     pub fn follows_pods(&self) -> bool {
-        !self.is_live() || self.releases.lock().is_following()
+        !self.is_live() || self.released_hostnames.lock().is_following()
     }
 
     /// Whether a DNS cache may hold an earlier Pod's address for this name.
     pub fn was_held_lately(&self, cluster: &RayCluster, hostname: &str) -> bool {
         let key = Key::new(&cluster.meta.namespace, &cluster.meta.name);
         // The cache first: a release is recorded before the cache forgets the Pod.
-        let is_still_cached = self.world().roster(cluster).is_some_and(|roster| roster.holds(hostname));
+        let is_still_cached =
+            self.index().pod_index(cluster).is_some_and(|pod_index| pod_index.holds(hostname));
         self.is_live()
-            && (is_still_cached || self.releases.lock().may_include(&key, hostname, Instant::now()))
+            && (is_still_cached || self.released_hostnames.lock().may_include(&key, hostname, Instant::now()))
     }
 
     /// A RayCluster, from the cache if that has one that `will_do`. Pods arrive milliseconds after
@@ -116,7 +118,7 @@ impl Source {
     ) -> Result<Option<Arc<RayCluster>>, Unavailable> {
         self.await_filled().await?;
         let cached =
-            self.world().cluster(&key.namespace, &key.name).map(|stored| Arc::clone(&stored.cluster));
+            self.index().cluster(&key.namespace, &key.name).map(|stored| Arc::clone(&stored.cluster));
         let Some(client) = self.client.as_ref().filter(|_| !cached.as_deref().is_some_and(will_do)) else {
             return Ok(cached);
         };
@@ -139,12 +141,12 @@ impl Source {
         self.await_filled().await?;
         let namespace = &cluster.meta.namespace;
         let (mut facts, unseen_owner) = {
-            let world = self.world();
+            let index = self.index();
             (
-                world.facts(cluster),
+                index.facts(cluster),
                 cluster
                     .ray_service()
-                    .filter(|name| serve.is_none() && !world.has_ray_service(namespace, name)),
+                    .filter(|name| serve.is_none() && !index.has_ray_service(namespace, name)),
             )
         };
         if let Some(serve) = serve {
@@ -174,7 +176,7 @@ impl Source {
         let Some(client) = &self.client else { return Ok(true) };
         let Some(now) = live::pods_revision(client, &cluster.meta.namespace).await? else { return Ok(false) };
         let mut seen = self.pods_seen.subscribe();
-        Ok(tokio::time::timeout(CATCH_UP_PATIENCE, seen.wait_for(|&seen| seen >= Some(now))).await.is_ok())
+        Ok(tokio::time::timeout(CATCH_UP_TIMEOUT, seen.wait_for(|&seen| seen >= Some(now))).await.is_ok())
     }
 
     /// The host names that a cluster's Pods hold, by a consistent read. `among` narrows it to a few.
@@ -187,12 +189,7 @@ impl Source {
             Some(client) => {
                 live::hostnames(client, &Key::new(&cluster.meta.namespace, &cluster.meta.name), among).await
             }
-            None => Ok(self
-                .world()
-                .members(cluster)
-                .iter()
-                .filter_map(|member| member.hostname.clone())
-                .collect()),
+            None => Ok(self.index().pods(cluster).iter().filter_map(|pod| pod.hostname.clone()).collect()),
         }
     }
 }

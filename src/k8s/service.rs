@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use super::{Map, Meta, Scalar, nullable, short_map};
-use crate::ray::labels;
+use super::decode::{nullable, short_map};
+use super::{Map, Meta, Scalar};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
@@ -54,11 +54,6 @@ enum Transport {
 impl Service {
     pub fn is_headless(&self) -> bool {
         self.spec.cluster_ip == "None"
-    }
-
-    /// The RayCluster that the selector names. Every Service of KubeRay's names one.
-    pub fn selected_cluster(&self) -> Option<&str> {
-        self.spec.selector.get(labels::CLUSTER).map(String::as_str)
     }
 
     pub fn selects(&self, pod_labels: &Map) -> bool {

@@ -4,14 +4,14 @@ use kube::api::ListParams;
 use kube::{Api, Client};
 
 use super::live::Raw;
-use super::{Kind, World};
-use crate::ray::Version;
+use super::{Index, Kind};
+use crate::k8s::Version;
 
 /// Returns the kinds that the caller may not read, too. With a `namespace`, Ray's own objects are
 /// read from there alone.
-pub async fn survey(client: &Client, namespace: Option<&str>) -> kube::Result<(World, Vec<Kind>)> {
-    let mut world = World::default();
-    world.kubernetes = Version::parse(&client.apiserver_version().await?.git_version);
+pub async fn list_once(client: &Client, namespace: Option<&str>) -> kube::Result<(Index, Vec<Kind>)> {
+    let mut index = Index::default();
+    index.kubernetes = Version::parse(&client.apiserver_version().await?.git_version);
     let mut forbidden = Vec::new();
     for kind in Kind::ALL {
         let is_context = matches!(kind, Kind::Operator | Kind::Istio(_));
@@ -20,7 +20,7 @@ pub async fn survey(client: &Client, namespace: Option<&str>) -> kube::Result<(W
         let api: Api<Raw> = match namespace {
             Some(name) if kind == Kind::Namespace => {
                 let raw = Api::<Raw>::all_with(client.clone(), &kind.resource()).get(name).await?;
-                world.set(kind, &raw.key(), raw.decode(kind));
+                index.set(kind, &raw.key(), raw.decode(kind));
                 continue;
             }
             Some(name) if !is_context => Api::namespaced_with(client.clone(), name, &kind.resource()),
@@ -35,7 +35,7 @@ pub async fn survey(client: &Client, namespace: Option<&str>) -> kube::Result<(W
                 page => page?,
             };
             for raw in &page.items {
-                world.set(kind, &raw.key(), raw.decode(kind));
+                index.set(kind, &raw.key(), raw.decode(kind));
             }
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
@@ -43,5 +43,5 @@ pub async fn survey(client: &Client, namespace: Option<&str>) -> kube::Result<(W
             }
         }
     }
-    Ok((world, forbidden))
+    Ok((index, forbidden))
 }

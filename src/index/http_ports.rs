@@ -4,26 +4,25 @@
 
 use std::collections::BTreeMap;
 
-use crate::istio::{EXPORT_TO, OWN_NAMESPACE, Selected};
-use crate::ray::PortSet;
-use crate::ray::manifest::Service;
+use crate::istio::{EXPORT_TO, IstioProtocol, OWN_NAMESPACE};
+use crate::k8s::{PortSet, Service};
 
 /// No node draws a port below this.
 const FIRST_UNPRIVILEGED: u16 = 1024;
 
 /// What one Service adds.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Routes {
+pub struct ExportedHttpPorts {
     ports: PortSet,
     /// The namespaces that it is exported to. `None` is all.
     audience: Option<Vec<String>>,
 }
 
-impl Routes {
+impl ExportedHttpPorts {
     pub fn of(namespace: &str, service: &Service) -> Option<Self> {
         let routed = service.tcp_ports().filter(|port| {
-            let selected = Selected::for_port(port.port, &port.name, port.app_protocol.as_deref());
-            port.port >= FIRST_UNPRIVILEGED && matches!(selected, Selected::Http1 | Selected::Http2)
+            let selected = IstioProtocol::for_port(port.port, &port.name, port.app_protocol.as_deref());
+            port.port >= FIRST_UNPRIVILEGED && matches!(selected, IstioProtocol::Http1 | IstioProtocol::Http2)
         });
         let ports: PortSet = routed.map(|port| port.port).collect();
         let audience = service.metadata.annotation(EXPORT_TO).and_then(|list| {
@@ -44,11 +43,15 @@ impl Routes {
 
 /// How many Services add each. Most of a namespace's mesh Services add the same.
 #[derive(Debug, Default)]
-pub struct RoutedPorts(BTreeMap<Routes, usize>);
+pub struct HttpPortIndex(BTreeMap<ExportedHttpPorts, usize>);
 
-impl RoutedPorts {
+impl HttpPortIndex {
     /// Returns those of the two that came or went altogether.
-    pub fn replace(&mut self, old: Option<Routes>, new: Option<Routes>) -> Vec<Routes> {
+    pub fn replace(
+        &mut self,
+        old: Option<ExportedHttpPorts>,
+        new: Option<ExportedHttpPorts>,
+    ) -> Vec<ExportedHttpPorts> {
         let mut news = Vec::new();
         if let Some(new) = new {
             let count = self.0.entry(new.clone()).or_default();

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::reconcile::Outcome;
-use crate::cluster::Key;
+use super::reconcile::PassResult;
+use crate::index::Key;
 use crate::plan::MAX_PEERS;
 
 /// Also gives the cache time to show a write before it is compared again.
@@ -28,7 +28,7 @@ const BETWEEN_WAKES: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
-pub struct Pace {
+pub struct Throttle {
     records: Mutex<HashMap<Key, Record>>,
     woken: Mutex<HashMap<Key, Instant>>,
 }
@@ -38,7 +38,7 @@ struct Record {
     failures_in_a_row: u32,
 }
 
-impl Pace {
+impl Throttle {
     pub fn wait(&self, key: &Key) -> Option<Duration> {
         self.records.lock().get(key)?.rests_until.checked_duration_since(Instant::now())
     }
@@ -54,7 +54,7 @@ impl Pace {
     }
 
     /// Returns when to try again, if the pass left anything undone.
-    pub fn note(&self, key: &Key, outcome: &Outcome) -> Option<Duration> {
+    pub fn note(&self, key: &Key, outcome: &PassResult) -> Option<Duration> {
         let pods = u32::try_from(outcome.pods.min(MAX_PEERS)).ok().filter(|_| outcome.writes > 0);
         let rest = SHORTEST_REST.max(REST_PER_WRITE * outcome.writes).max(REST_PER_POD * pods.unwrap_or(0));
         let mut records = self.records.lock();

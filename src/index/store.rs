@@ -3,28 +3,28 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::Config;
+use super::http_ports::{ExportedHttpPorts, HttpPortIndex};
 use super::kind::{Key, Kind, Object, StoredCluster, StoredMesh};
-use super::routed::{RoutedPorts, Routes};
-use super::space::{ByName, Space, itself_if, put};
+use super::namespace::{ByName, NamespaceIndex, itself_if, put};
+use super::{IstioEntry, PodIndex};
 use crate::istio::{self, Policies};
-use crate::plan::{Facts, Member, Mesh, Plan, Roster, mesh_service_name};
-use crate::ray::manifest::Service;
-use crate::ray::{Operator, RayCluster, Version};
+use crate::k8s::{Service, Version};
+use crate::plan::{Facts, MeshContext, Plan, RayPod, mesh_service_name};
+use crate::ray::{Operator, RayCluster};
 
 #[derive(Debug, Default)]
-pub struct World {
-    namespaces: ByName<Space>,
+pub struct Index {
+    namespaces: ByName<NamespaceIndex>,
     operators: BTreeMap<Key, Arc<Operator>>,
     /// Apart from the namespaces, because a policy in one can reach another.
-    configs: BTreeMap<istio::Kind, BTreeMap<Key, Config>>,
-    routed: RoutedPorts,
+    configs: BTreeMap<istio::IstioKind, BTreeMap<Key, IstioEntry>>,
+    routed: HttpPortIndex,
     /// The kinds that the API server does not serve, or that raymesh may not read.
     unserved: BTreeSet<Kind>,
     pub kubernetes: Option<Version>,
 }
 
-impl World {
+impl Index {
     /// Stores an object, or with `None` forgets it. Returns the RayClusters that this may matter to.
     pub fn set(&mut self, kind: Kind, key: &Key, object: Option<Object>) -> Vec<Key> {
         match (kind, object) {
@@ -42,7 +42,7 @@ impl World {
     }
 
     fn set_routes(&mut self, key: &Key, object: Option<&Object>) -> Vec<Key> {
-        let routes = |service| Routes::of(&key.namespace, service);
+        let routes = |service| ExportedHttpPorts::of(&key.namespace, service);
         let old = self.service(&key.namespace, &key.name).and_then(routes);
         let new = if let Some(Object::Service(service)) = object { routes(service) } else { None };
         let news = self.routed.replace(old, new);
@@ -69,10 +69,10 @@ impl World {
         self.every_cluster_if(changed)
     }
 
-    fn set_config(&mut self, kind: istio::Kind, key: &Key, new: Option<Config>) -> Vec<Key> {
+    fn set_config(&mut self, kind: istio::IstioKind, key: &Key, new: Option<IstioEntry>) -> Vec<Key> {
         let configs = self.configs.entry(kind).or_default();
-        let owner = |config: &Config| match config {
-            Config::Ours(ours) => Some(Key::new(&key.namespace, &ours.cluster)),
+        let owner = |config: &IstioEntry| match config {
+            IstioEntry::Ours(ours) => Some(Key::new(&key.namespace, &ours.cluster)),
             _ => None,
         };
         let owners: Option<Vec<Key>> = configs.get(key).into_iter().chain(&new).map(owner).collect();
@@ -82,26 +82,26 @@ impl World {
 
     fn set_in_namespace(&mut self, kind: Kind, key: &Key, object: Option<Object>) -> Vec<Key> {
         let namespace = if kind == Kind::Namespace { &key.name } else { &key.namespace };
-        let space = self.namespaces.entry(namespace.clone()).or_default();
+        let entries = self.namespaces.entry(namespace.clone()).or_default();
         let name = key.name.as_str();
         let touched = match (kind, object) {
-            (_, Some(Object::Namespace(meta))) => space.set_meta(Some(meta)),
-            (Kind::Namespace, None) => space.set_meta(None),
-            (_, Some(Object::Pod(member))) => space.set_pod(name, Some(member)),
-            (Kind::Pod, None) => space.set_pod(name, None),
-            (_, Some(Object::Service(service))) => space.set_service(name, Some(service)),
-            (Kind::Service, None) => space.set_service(name, None),
+            (_, Some(Object::Namespace(meta))) => entries.set_meta(Some(meta)),
+            (Kind::Namespace, None) => entries.set_meta(None),
+            (_, Some(Object::Pod(pod))) => entries.set_pod(name, Some(pod)),
+            (Kind::Pod, None) => entries.set_pod(name, None),
+            (_, Some(Object::Service(service))) => entries.set_service(name, Some(service)),
+            (Kind::Service, None) => entries.set_service(name, None),
             (_, Some(Object::RayCluster(cluster))) => {
-                itself_if(put(&mut space.clusters, name, Some(cluster)), name)
+                itself_if(put(&mut entries.clusters, name, Some(cluster)), name)
             }
-            (Kind::RayCluster, None) => itself_if(put(&mut space.clusters, name, None), name),
-            (_, Some(Object::RayMesh(mesh))) => itself_if(put(&mut space.meshes, name, Some(mesh)), name),
-            (Kind::RayMesh, None) => itself_if(put(&mut space.meshes, name, None), name),
-            (_, Some(Object::RayService(serve))) => space.set_ray_service(name, Some(serve)),
-            (Kind::RayService, None) => space.set_ray_service(name, None),
+            (Kind::RayCluster, None) => itself_if(put(&mut entries.clusters, name, None), name),
+            (_, Some(Object::RayMesh(mesh))) => itself_if(put(&mut entries.meshes, name, Some(mesh)), name),
+            (Kind::RayMesh, None) => itself_if(put(&mut entries.meshes, name, None), name),
+            (_, Some(Object::RayService(serve))) => entries.set_ray_service(name, Some(serve)),
+            (Kind::RayService, None) => entries.set_ray_service(name, None),
             _ => Vec::new(),
         };
-        if space.is_empty() {
+        if entries.is_empty() {
             self.namespaces.remove(namespace);
         }
         touched.into_iter().map(|name| Key { namespace: namespace.clone(), name }).collect()
@@ -113,15 +113,15 @@ impl World {
             Kind::Istio(kind) => return self.configs_of(kind).map(|(key, _)| key.clone()).collect(),
             _ => Vec::new(),
         };
-        for (namespace, space) in &self.namespaces {
+        for (namespace, entries) in &self.namespaces {
             let key = |name: &String| Key::new(namespace, name);
             match kind {
-                Kind::Namespace => keys.extend(space.meta.as_ref().map(|_| Key::new("", namespace))),
-                Kind::Pod => keys.extend(space.pods.keys().map(key)),
-                Kind::Service => keys.extend(space.services.keys().map(key)),
-                Kind::RayCluster => keys.extend(space.clusters.keys().map(key)),
-                Kind::RayService => keys.extend(space.ray_services.keys().map(key)),
-                Kind::RayMesh => keys.extend(space.meshes.keys().map(key)),
+                Kind::Namespace => keys.extend(entries.meta.as_ref().map(|_| Key::new("", namespace))),
+                Kind::Pod => keys.extend(entries.pods.keys().map(key)),
+                Kind::Service => keys.extend(entries.services.keys().map(key)),
+                Kind::RayCluster => keys.extend(entries.clusters.keys().map(key)),
+                Kind::RayService => keys.extend(entries.ray_services.keys().map(key)),
+                Kind::RayMesh => keys.extend(entries.meshes.keys().map(key)),
                 Kind::Operator | Kind::Istio(_) => {}
             }
         }
@@ -136,20 +136,20 @@ impl World {
         self.namespaces.get(namespace)?.meshes.get(name)
     }
 
-    pub fn roster(&self, cluster: &RayCluster) -> Option<&Roster> {
-        self.namespaces.get(&cluster.meta.namespace)?.rosters.get(&cluster.meta.name)
+    pub fn pod_index(&self, cluster: &RayCluster) -> Option<&PodIndex> {
+        self.namespaces.get(&cluster.meta.namespace)?.pods_by_cluster.get(&cluster.meta.name)
     }
 
-    pub fn members(&self, cluster: &RayCluster) -> Vec<Arc<Member>> {
-        let members = self.roster(cluster).into_iter().flat_map(Roster::members);
-        members.filter(|member| member.belongs_to(&cluster.meta.uid)).cloned().collect()
+    pub fn pods(&self, cluster: &RayCluster) -> Vec<Arc<RayPod>> {
+        let pods = self.pod_index(cluster).into_iter().flat_map(PodIndex::pods);
+        pods.filter(|pod| pod.belongs_to(&cluster.meta.uid)).cloned().collect()
     }
 
     pub fn ray_pods_in(&self, namespace: &str) -> usize {
-        self.namespaces.get(namespace).map_or(0, |space| space.pods.len())
+        self.namespaces.get(namespace).map_or(0, |entries| entries.pods.len())
     }
 
-    pub fn pod(&self, key: &Key) -> Option<&Member> {
+    pub fn pod(&self, key: &Key) -> Option<&RayPod> {
         self.namespaces.get(&key.namespace)?.pods.get(&key.name).map(AsRef::as_ref)
     }
 
@@ -157,77 +157,78 @@ impl World {
         self.namespaces.get(namespace)?.services.get(name).map(AsRef::as_ref)
     }
 
-    pub fn config(&self, kind: istio::Kind, key: &Key) -> Option<&Config> {
+    pub fn config(&self, kind: istio::IstioKind, key: &Key) -> Option<&IstioEntry> {
         self.configs.get(&kind)?.get(key)
     }
 
-    fn configs_of(&self, kind: istio::Kind) -> impl Iterator<Item = (&Key, &Config)> {
+    fn configs_of(&self, kind: istio::IstioKind) -> impl Iterator<Item = (&Key, &IstioEntry)> {
         self.configs.get(&kind).into_iter().flatten()
     }
 
-    pub fn mesh_around(&self, plan: &Plan) -> Mesh {
+    pub fn mesh_context(&self, plan: &Plan) -> MeshContext {
         let root_namespace = plan.settings.istio_namespace.clone();
         let mut policies = Policies { root_namespace, ..Policies::default() };
         for (&kind, configs) in &self.configs {
             for config in configs.values().cloned() {
                 match config {
-                    Config::PeerAuthentication(policy) => policies.peer_authentications.push(policy),
-                    Config::HostRule(rule) if kind == istio::Kind::DestinationRule => {
+                    IstioEntry::PeerAuthentication(policy) => policies.peer_authentications.push(policy),
+                    IstioEntry::HostRule(rule) if kind == istio::IstioKind::DestinationRule => {
                         policies.destination_rules.push(rule);
                     }
-                    Config::HostRule(rule) => policies.virtual_services.push(rule),
-                    Config::Scope(scope) => policies.scopes.push(scope),
-                    Config::Authorization(policy) => policies.authorizations.push(policy),
-                    Config::Ours(_) | Config::Other => {}
+                    IstioEntry::HostRule(rule) => policies.virtual_services.push(rule),
+                    IstioEntry::SidecarResource(scope) => policies.sidecars.push(scope),
+                    IstioEntry::Authorization(policy) => policies.authorizations.push(policy),
+                    IstioEntry::Ours(_) | IstioEntry::Other => {}
                 }
             }
         }
-        Mesh {
+        MeshContext {
             policies,
             operators: self.operators.values().cloned().collect(),
-            routed_ports: self.routed.seen_from(&plan.cluster.meta.namespace),
+            http_ports: self.routed.seen_from(&plan.cluster.meta.namespace),
         }
     }
 
     pub fn clusters_affected_by(&self, service: &Service) -> Vec<Arc<RayCluster>> {
         self.namespaces
             .get(&service.metadata.namespace)
-            .map(|space| space.clusters_affected_by(service))
+            .map(|entries| entries.clusters_affected_by(service))
             .unwrap_or_default()
     }
 
     pub fn has_ray_service(&self, namespace: &str, name: &str) -> bool {
-        self.namespaces.get(namespace).is_some_and(|space| space.ray_services.contains_key(name))
+        self.namespaces.get(namespace).is_some_and(|entries| entries.ray_services.contains_key(name))
     }
 
     pub fn facts(&self, cluster: &RayCluster) -> Facts {
         let (kubernetes, lacks_envoy_filters) =
-            (self.kubernetes, !self.serves(Kind::Istio(istio::Kind::EnvoyFilter)));
-        let Some(space) = self.namespaces.get(&cluster.meta.namespace) else {
+            (self.kubernetes, !self.serves(Kind::Istio(istio::IstioKind::EnvoyFilter)));
+        let Some(entries) = self.namespaces.get(&cluster.meta.namespace) else {
             return Facts { kubernetes, lacks_envoy_filters, ..Facts::default() };
         };
         let name = cluster.meta.name.as_str();
-        let shelf = |cluster| space.services_by_cluster.get(cluster).into_iter().flat_map(BTreeMap::values);
+        let by_name =
+            |cluster| entries.services_by_cluster.get(cluster).into_iter().flat_map(BTreeMap::values);
         let by_other_labels =
-            shelf("").filter(|service| cluster.groups().any(|group| service.selects(&group.node.labels)));
-        let mut services: Vec<Arc<Service>> = shelf(name).chain(by_other_labels).cloned().collect();
-        let under_our_name = space.services.get(&mesh_service_name(name));
+            by_name("").filter(|service| cluster.groups().any(|group| service.selects(&group.node.labels)));
+        let mut services: Vec<Arc<Service>> = by_name(name).chain(by_other_labels).cloned().collect();
+        let under_our_name = entries.services.get(&mesh_service_name(name));
         if let Some(service) =
             under_our_name.filter(|service| !services.iter().any(|other| Arc::ptr_eq(other, service)))
         {
             services.push(Arc::clone(service));
         }
         Facts {
-            namespace: space.meta.clone(),
-            census: space
-                .rosters
+            namespace: entries.meta.clone(),
+            pod_summary: entries
+                .pods_by_cluster
                 .get(name)
-                .map(|roster| roster.census(&cluster.meta.uid))
+                .map(|pod_index| pod_index.pod_summary(&cluster.meta.uid))
                 .unwrap_or_default(),
             services,
             serve: cluster
                 .ray_service()
-                .and_then(|owner| space.ray_services.get(owner))
+                .and_then(|owner| entries.ray_services.get(owner))
                 .cloned()
                 .unwrap_or_default(),
             kubernetes,

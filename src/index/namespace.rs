@@ -3,28 +3,29 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::PodIndex;
 use super::kind::{StoredCluster, StoredMesh};
-use crate::plan::{Member, Roster, mesh_service_name};
-use crate::ray::manifest::{Meta, Service};
-use crate::ray::{RayCluster, ServeSettings};
+use crate::k8s::{Meta, Service};
+use crate::plan::{RayPod, mesh_service_name};
+use crate::ray::{self, RayCluster, ServeSettings};
 
 pub type ByName<T> = BTreeMap<String, T>;
 
 #[derive(Debug, Default)]
-pub struct Space {
+pub struct NamespaceIndex {
     pub meta: Option<Arc<Meta>>,
     pub clusters: ByName<StoredCluster>,
     pub meshes: ByName<StoredMesh>,
     pub ray_services: ByName<Arc<ServeSettings>>,
-    pub pods: ByName<Arc<Member>>,
+    pub pods: ByName<Arc<RayPod>>,
     /// The same Pods, by cluster.
-    pub rosters: ByName<Roster>,
+    pub pods_by_cluster: ByName<PodIndex>,
     pub services: ByName<Arc<Service>>,
     /// The same Services, by the cluster that their selector names, or else under "".
     pub services_by_cluster: ByName<ByName<Arc<Service>>>,
 }
 
-impl Space {
+impl NamespaceIndex {
     pub fn is_empty(&self) -> bool {
         self.meta.is_none()
             && self.clusters.is_empty()
@@ -46,7 +47,7 @@ impl Space {
     pub fn clusters_affected_by(&self, service: &Service) -> Vec<Arc<RayCluster>> {
         let name = &service.metadata.name;
         let all = self.clusters.values().map(|stored| &stored.cluster);
-        let mut affected: Vec<_> = match service.selected_cluster() {
+        let mut affected: Vec<_> = match ray::selected_cluster(service) {
             Some(selected) => self.clusters.get(selected).map(|stored| &stored.cluster).into_iter().collect(),
             None => all
                 .clone()
@@ -71,22 +72,22 @@ impl Space {
         self.clusters_where(|cluster| changed && cluster.ray_service() == Some(name))
     }
 
-    pub fn set_pod(&mut self, name: &str, new: Option<Arc<Member>>) -> Vec<String> {
+    pub fn set_pod(&mut self, name: &str, new: Option<Arc<RayPod>>) -> Vec<String> {
         let old = self.pods.get(name).cloned();
         if !put(&mut self.pods, name, new.clone()) {
             return Vec::new();
         }
-        let touched = old.iter().chain(&new).map(|member| member.cluster.clone()).collect();
+        let touched = old.iter().chain(&new).map(|pod| pod.cluster.clone()).collect();
         if let Some(old) = old
-            && let Some(roster) = self.rosters.get_mut(&old.cluster)
+            && let Some(pod_index) = self.pods_by_cluster.get_mut(&old.cluster)
         {
-            roster.remove(name);
-            if roster.is_empty() {
-                self.rosters.remove(&old.cluster);
+            pod_index.remove(name);
+            if pod_index.is_empty() {
+                self.pods_by_cluster.remove(&old.cluster);
             }
         }
         if let Some(new) = new {
-            self.rosters.entry(new.cluster.clone()).or_default().insert(new);
+            self.pods_by_cluster.entry(new.cluster.clone()).or_default().insert(new);
         }
         touched
     }
@@ -98,17 +99,17 @@ impl Space {
         }
         let affected = old.iter().chain(&new).flat_map(|service| self.clusters_affected_by(service));
         let touched = affected.map(|cluster| cluster.meta.name.clone()).collect();
-        let shelf_of = |service: &Service| service.selected_cluster().unwrap_or_default().to_owned();
-        if let Some(shelf) = old.as_deref().map(shelf_of)
-            && let Some(services) = self.services_by_cluster.get_mut(&shelf)
+        let cluster_of = |service: &Service| ray::selected_cluster(service).unwrap_or_default().to_owned();
+        if let Some(by_name) = old.as_deref().map(cluster_of)
+            && let Some(services) = self.services_by_cluster.get_mut(&by_name)
         {
             services.remove(name);
             if services.is_empty() {
-                self.services_by_cluster.remove(&shelf);
+                self.services_by_cluster.remove(&by_name);
             }
         }
         if let Some(new) = new {
-            self.services_by_cluster.entry(shelf_of(&new)).or_default().insert(name.to_owned(), new);
+            self.services_by_cluster.entry(cluster_of(&new)).or_default().insert(name.to_owned(), new);
         }
         touched
     }

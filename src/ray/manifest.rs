@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::{Meta, Pod, Scalar, Service, nullable, short_list, short_map};
+use crate::k8s::decode::{nullable, short_list, short_map};
+use crate::k8s::{Meta, Pod, Scalar, Service};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -113,7 +114,7 @@ struct RayCronJobSpec {
 
 /// What the four kinds have in common.
 #[derive(Debug)]
-pub struct Workload {
+pub struct WorkloadManifest {
     pub metadata: Meta,
     pub spec: WorkloadSpec,
 }
@@ -125,13 +126,13 @@ pub struct WorkloadSpec {
     pub serve: Option<RayServiceSpec>,
 }
 
-impl From<RayCluster> for Workload {
+impl From<RayCluster> for WorkloadManifest {
     fn from(RayCluster { metadata, spec }: RayCluster) -> Self {
         Self { metadata, spec: WorkloadSpec { cluster: Some(spec), ..WorkloadSpec::default() } }
     }
 }
 
-impl From<RayJob> for Workload {
+impl From<RayJob> for WorkloadManifest {
     fn from(RayJob { metadata, spec }: RayJob) -> Self {
         Self {
             metadata,
@@ -144,13 +145,13 @@ impl From<RayJob> for Workload {
     }
 }
 
-impl From<RayCronJob> for Workload {
+impl From<RayCronJob> for WorkloadManifest {
     fn from(RayCronJob { metadata, spec }: RayCronJob) -> Self {
         RayJob { metadata, spec: spec.job_template }.into()
     }
 }
 
-impl From<RayService> for Workload {
+impl From<RayService> for WorkloadManifest {
     fn from(RayService { metadata, mut spec }: RayService) -> Self {
         Self {
             metadata,

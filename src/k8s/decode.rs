@@ -1,4 +1,6 @@
-//! Readers for collections whose items take far more memory than their text, or are copied. `null` is an empty one.
+//! Deserializers for the fields of a manifest.
+//!
+//! Lists and maps are bounded, because their items take far more memory than their text.
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
@@ -11,7 +13,7 @@ const MAX_ITEMS: usize = 1000;
 
 const MAX_KEYS: usize = 10_000;
 
-pub(super) fn short_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+pub fn short_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
     struct Bounded<T>(PhantomData<T>);
@@ -35,7 +37,7 @@ pub(super) fn short_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer.deserialize_any(Bounded(PhantomData))
 }
 
-pub(super) fn short_map<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+pub fn short_map<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<BTreeMap<String, T>, D::Error> {
     struct Bounded<T>(PhantomData<T>);
@@ -62,4 +64,32 @@ pub(super) fn short_map<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
         }
     }
     deserializer.deserialize_any(Bounded(PhantomData))
+}
+
+/// Reads `null` as an absent field, as Kubernetes does.
+pub fn nullable<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+/// A field that may be written as a number or as a string, such as a quantity.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(untagged)]
+pub enum Scalar {
+    Text(String),
+    Number(serde_json::Number),
+    Switch(bool),
+}
+
+impl std::fmt::Display for Scalar {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Text(text) => text.fmt(f),
+            Self::Number(number) => number.fmt(f),
+            Self::Switch(switch) => switch.fmt(f),
+        }
+    }
 }

@@ -15,7 +15,7 @@ const SYSTEM_NAMESPACES: [&str; 4] = ["kube-system", "kube-public", "kube-node-l
 type Map = BTreeMap<String, String>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Membership {
+pub enum DataPlane {
     Outside,
     Ambient,
     Sidecar,
@@ -28,7 +28,7 @@ pub fn has_joined(containers: &[String], annotations: &Map) -> bool {
 }
 
 /// A Pod or Pod template, as far as membership depends on it.
-pub struct Workload<'a> {
+pub struct PodPlacement<'a> {
     pub namespace: &'a str,
     /// `None` where the Namespace is unknown, which is taken to have sidecars.
     pub namespace_labels: Option<&'a Map>,
@@ -37,16 +37,16 @@ pub struct Workload<'a> {
     pub host_network: bool,
 }
 
-impl Workload<'_> {
-    pub fn membership(&self) -> Membership {
+impl PodPlacement<'_> {
+    pub fn data_plane(&self) -> DataPlane {
         if self.host_network {
-            Membership::Outside
+            DataPlane::Outside
         } else if self.reaches_injector() && self.injector_agrees() {
-            Membership::Sidecar
+            DataPlane::Sidecar
         } else if self.label(DATAPLANE_MODE).or(self.namespace_label(DATAPLANE_MODE)) == Some("ambient") {
-            Membership::Ambient
+            DataPlane::Ambient
         } else {
-            Membership::Outside
+            DataPlane::Outside
         }
     }
 
@@ -82,7 +82,7 @@ impl Workload<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::Membership::{Ambient, Outside, Sidecar};
+    use super::DataPlane::{Ambient, Outside, Sidecar};
     use super::*;
 
     fn map(pairs: &str) -> Map {
@@ -111,14 +111,14 @@ mod tests {
             (ambient, "istio.io/dataplane-mode=none", "", Outside),
             ("", ambient, "", Ambient),
         ] {
-            let workload = Workload {
+            let workload = PodPlacement {
                 namespace: "ml",
                 namespace_labels: Some(&map(namespace)),
                 labels: &map(labels),
                 annotations: &map(annotations),
                 host_network: false,
             };
-            assert_eq!(workload.membership(), expected, "{namespace} | {labels} | {annotations}");
+            assert_eq!(workload.data_plane(), expected, "{namespace} | {labels} | {annotations}");
         }
     }
 }

@@ -6,7 +6,8 @@ use std::net::IpAddr;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Meta, Scalar, nullable, short_list, short_map};
+use super::decode::{nullable, short_list, short_map};
+use super::{Meta, Scalar};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]

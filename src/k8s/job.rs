@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 
+use super::decode::nullable;
 use super::pod::PodSpec;
-use super::{Meta, Pod, nullable};
+use super::{Container, Meta, Pod};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -35,14 +36,12 @@ impl Job {
         self.spec.template.metadata.is_some()
     }
 
+    pub fn first_container(&self) -> Option<&Container> {
+        self.spec.template.spec.containers.first()
+    }
+
     pub fn template(&self) -> Pod {
         let Template { metadata, spec } = self.spec.template.clone();
         Pod { metadata: metadata.unwrap_or_default(), spec, ..Pod::default() }
-    }
-
-    /// The head Service that a RayJob's submitter is told to call. Nothing else in it names its cluster.
-    pub fn dashboard_service(&self) -> Option<&str> {
-        let address = self.spec.template.spec.containers.first()?.env_literal("RAY_DASHBOARD_ADDRESS")?;
-        address.trim_start_matches("http://").split(['.', ':']).next()
     }
 }

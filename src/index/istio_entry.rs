@@ -7,17 +7,18 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::api::labels::{MANAGED_BY, MANAGER};
-use crate::istio::{Authorization, HostRule, Kind, PeerAuthentication, Scope};
+use crate::istio::{Authorization, HostRule, IstioKind, PeerAuthentication, SidecarResource};
+use crate::k8s::Meta;
 use crate::plan::mesh_service_name;
+use crate::ray;
 use crate::ray::labels::CLUSTER;
-use crate::ray::manifest::Meta;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Config {
+pub enum IstioEntry {
     Ours(Ours),
     PeerAuthentication(Arc<PeerAuthentication>),
     HostRule(Arc<HostRule>),
-    Scope(Arc<Scope>),
+    SidecarResource(Arc<SidecarResource>),
     Authorization(Arc<Authorization>),
     /// Somebody else's, of which only the name matters.
     Other,
@@ -39,12 +40,12 @@ struct Object<Spec> {
     spec: Option<Spec>,
 }
 
-impl Config {
-    pub fn decode(kind: Kind, json: &str) -> serde_json::Result<Self> {
+impl IstioEntry {
+    pub fn decode(kind: IstioKind, json: &str) -> serde_json::Result<Self> {
         let meta = serde_json::from_str::<Object<serde::de::IgnoredAny>>(json)?.metadata;
         let is_labelled = meta.label(MANAGED_BY) == Some(MANAGER);
         let owner =
-            meta.ray_controller().filter(|owner| meta.name.starts_with(&mesh_service_name(&owner.name)));
+            ray::controller_of(&meta).filter(|owner| meta.name.starts_with(&mesh_service_name(&owner.name)));
         let labelled_cluster = meta.label(CLUSTER).filter(|_| is_labelled);
         if let Some(cluster) = owner.map(|owner| owner.name.as_str()).or(labelled_cluster) {
             return Ok(Self::Ours(Ours {
@@ -55,11 +56,13 @@ impl Config {
             }));
         }
         Ok(match kind {
-            Kind::PeerAuthentication => Self::PeerAuthentication(serde_json::from_str(json)?),
-            Kind::DestinationRule | Kind::VirtualService => Self::HostRule(serde_json::from_str(json)?),
-            Kind::Sidecar => Self::Scope(serde_json::from_str(json)?),
-            Kind::AuthorizationPolicy => Self::Authorization(serde_json::from_str(json)?),
-            Kind::EnvoyFilter => Self::Other,
+            IstioKind::PeerAuthentication => Self::PeerAuthentication(serde_json::from_str(json)?),
+            IstioKind::DestinationRule | IstioKind::VirtualService => {
+                Self::HostRule(serde_json::from_str(json)?)
+            }
+            IstioKind::Sidecar => Self::SidecarResource(serde_json::from_str(json)?),
+            IstioKind::AuthorizationPolicy => Self::Authorization(serde_json::from_str(json)?),
+            IstioKind::EnvoyFilter => Self::Other,
         })
     }
 }

@@ -9,7 +9,7 @@ use super::Key;
 const MARGIN: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
-pub struct Releases {
+pub struct ReleasedHostnames {
     lately: Duration,
     /// Since when the watch on Pods has run without a break.
     unbroken_since: Option<Instant>,
@@ -17,7 +17,7 @@ pub struct Releases {
     recent: VecDeque<(Instant, Key, String)>,
 }
 
-impl Releases {
+impl ReleasedHostnames {
     pub fn new(dns_cache: Duration) -> Self {
         Self { lately: dns_cache + MARGIN, unbroken_since: None, recent: VecDeque::new() }
     }
@@ -52,20 +52,21 @@ mod tests {
         let start = Instant::now();
         let at = |seconds| start + Duration::from_secs(seconds);
         let (ours, other) = (Key::new("ml", "a"), Key::new("ml", "b"));
-        let mut releases = Releases::new(Duration::from_secs(30));
-        releases.set_following(true, at(0));
-        assert!(releases.may_include(&ours, "head", at(20)));
+        let mut released_hostnames = ReleasedHostnames::new(Duration::from_secs(30));
+        released_hostnames.set_following(true, at(0));
+        assert!(released_hostnames.may_include(&ours, "head", at(20)));
 
-        releases.set_following(true, at(50));
-        releases.record(ours.clone(), "cpu-0".to_owned(), at(50));
-        assert!(releases.may_include(&ours, "cpu-0", at(60)));
+        released_hostnames.set_following(true, at(50));
+        released_hostnames.record(ours.clone(), "cpu-0".to_owned(), at(50));
+        assert!(released_hostnames.may_include(&ours, "cpu-0", at(60)));
         assert!(
-            !releases.may_include(&ours, "cpu-1", at(60)) && !releases.may_include(&other, "cpu-0", at(60))
+            !released_hostnames.may_include(&ours, "cpu-1", at(60))
+                && !released_hostnames.may_include(&other, "cpu-0", at(60))
         );
-        assert!(!releases.may_include(&ours, "cpu-0", at(90)));
+        assert!(!released_hostnames.may_include(&ours, "cpu-0", at(90)));
 
-        releases.set_following(false, at(100));
-        releases.set_following(true, at(101));
-        assert!(releases.may_include(&ours, "cpu-1", at(110)));
+        released_hostnames.set_following(false, at(100));
+        released_hostnames.set_following(true, at(101));
+        assert!(released_hostnames.may_include(&ours, "cpu-1", at(110)));
     }
 }

@@ -1,0 +1,23 @@
+//! What raymesh knows of the Kubernetes cluster: watches that fill a trimmed index, and live reads.
+
+mod connect;
+mod http_ports;
+mod istio_entry;
+mod kind;
+mod list_once;
+mod live;
+mod namespace;
+mod pods;
+mod reader;
+mod released_hostnames;
+mod store;
+mod watch;
+
+pub use connect::connect;
+pub use istio_entry::IstioEntry;
+pub use kind::{Key, Kind, StoredMesh};
+pub use list_once::list_once;
+pub use pods::PodIndex;
+pub use reader::{Reader, Unavailable};
+pub use store::Index;
+pub use watch::watch;

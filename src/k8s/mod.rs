@@ -1,0 +1,23 @@
+//! What Kubernetes means: narrow views of its objects, DNS labels, ports, versions and JSON patches.
+//!
+//! A view names only the fields that raymesh reads, and is never serialised back. Patches are
+//! operations on the raw object, so fields that these types lack cannot be lost.
+
+pub mod decode;
+pub mod dns_label;
+mod job;
+mod json_patch;
+mod meta;
+mod pod;
+mod port_set;
+mod service;
+mod version;
+
+pub use decode::Scalar;
+pub use job::Job;
+pub use json_patch::JsonPatch;
+pub use meta::{Map, Meta, Owner};
+pub use pod::{Container, EnvVar, Pod};
+pub use port_set::PortSet;
+pub use service::{Service, ServicePort};
+pub use version::Version;

@@ -1,0 +1,8 @@
+//! The wiring of `raymesh serve`: its threads, its two ports and its logs.
+
+mod admin;
+mod logging;
+mod serve;
+mod threads;
+
+pub use serve::{Backend, ServerOptions, run};
