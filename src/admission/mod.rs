@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use prometheus::Registry;
 
-pub use offline::Manifest;
+pub use review::Manifest;
 pub use routes::router;
 pub use validate::ExamineError;
 

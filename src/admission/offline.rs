@@ -1,20 +1,12 @@
 //! The webhook's own work, on a manifest instead of a request. So the command line cannot disagree with it.
 
-use serde_json::value::RawValue;
-
 use super::Webhook;
 use super::mutate::mutate;
-use super::review::{ObjectVersion, Request, Subject};
+use super::review::{Manifest, ObjectVersion, Request, Subject};
 use super::validate::{ExamineError, examine, plan_for, read_workload};
 use super::verdict::Verdict;
 use crate::api::Finding;
 use crate::plan::Plan;
-
-pub struct Manifest<'a> {
-    pub api_version: &'a str,
-    pub kind: &'a str,
-    pub json: &'a RawValue,
-}
 
 impl Webhook {
     pub async fn findings(&self, manifest: &Manifest<'_>) -> Result<Vec<Finding>, ExamineError> {

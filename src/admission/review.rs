@@ -9,7 +9,6 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::Manifest;
 use super::body::has_too_many_values;
 use crate::k8s::Pod;
 use crate::ray::WorkloadKind;
@@ -39,6 +38,13 @@ pub struct DecodeError {
     pub path: String,
     /// May quote the value, so it is for the command line alone.
     pub cause: Option<serde_json::Error>,
+}
+
+/// An object from a file, which stands in for the object of a request.
+pub struct Manifest<'a> {
+    pub api_version: &'a str,
+    pub kind: &'a str,
+    pub json: &'a RawValue,
 }
 
 /// Which of a request's two objects.

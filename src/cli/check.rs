@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::input::Input;
 use super::output::{self, Located};
+use super::process::{ExitStatus, block_on};
 use super::settings::SettingFlags;
-use super::{ExitStatus, block_on};
 use crate::admission::Webhook;
 
 const AFTER_HELP: &str = "Exits 0 when clean or only warned, 1 on errors, and 2 on input that it cannot read.

@@ -10,8 +10,8 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
 use super::output::{self, Located};
+use super::process::{ExitStatus, block_on};
 use super::settings::SettingFlags;
-use super::{ExitStatus, block_on};
 use crate::api::Finding;
 use crate::api::annotations::{PROBE, PROBE_ANSWER};
 use crate::checks;

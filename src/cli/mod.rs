@@ -5,16 +5,17 @@ mod doctor;
 mod explain;
 mod input;
 mod output;
+mod process;
 mod render;
 mod serve;
 mod settings;
 mod uninstall;
 
-use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
+use self::process::{ExitStatus, print};
 use crate::api::RayMesh;
 
 const EXAMPLES: &str = "Examples:
@@ -47,14 +48,6 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// The exit status.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum ExitStatus {
-    Clean = 0,
-    FoundFaults = 1,
-    CouldNotWork = 2,
-}
-
 /// Runs the `raymesh` program with this process's arguments.
 #[must_use]
 pub fn run() -> ExitCode {
@@ -74,18 +67,6 @@ pub fn run() -> ExitCode {
         ExitStatus::CouldNotWork
     });
     ExitCode::from(outcome as u8)
-}
-
-/// A reader that has had enough, such as `head`, is no error.
-fn print(text: &str) -> anyhow::Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
-fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
 fn crd() -> anyhow::Result<String> {

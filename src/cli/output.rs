@@ -6,7 +6,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use serde_json::{Value, json};
 
 use super::input::{Fault, Place};
-use super::{ExitStatus, print};
+use super::process::{ExitStatus, print};
 use crate::api::{Finding, Severity};
 use crate::checks::RULES;
 

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 use similar::TextDiff;
 
 use super::input::{Document, Input};
+use super::output;
+use super::process::{ExitStatus, block_on, print};
 use super::settings::SettingFlags;
-use super::{ExitStatus, block_on, output, print};
 use crate::admission::Webhook;
 use crate::owned::{self, IstioObject, MeshService};
 use crate::plan::Plan;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{ExitStatus, block_on, print};
+use super::process::{ExitStatus, block_on, print};
 use crate::api::Level;
 use crate::controller;
 use crate::index::{self, Kind};

@@ -10,7 +10,6 @@ use kube::{Api, Client, Resource};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::Unavailable;
 use super::kind::{Key, Kind, Object};
 use crate::api::labels::HOSTNAME;
 use crate::ray::labels::CLUSTER;
@@ -20,6 +19,17 @@ const DEADLINE: Duration = Duration::from_secs(2);
 
 /// A `resourceVersion`. Those of one kind of object grow with each write.
 pub(super) type Revision = u64;
+
+/// Why a fact cannot be had right now.
+#[derive(Debug, thiserror::Error)]
+pub enum Unavailable {
+    #[error("raymesh has not yet read the cluster's state")]
+    Starting,
+    #[error("the API server did not answer in time")]
+    Slow,
+    #[error("the API server could not be read: {0}")]
+    Api(Box<kube::Error>),
+}
 
 /// An object of any kind, not yet decoded, so that one malformed object cannot end a list or a watch.
 #[derive(Clone, Debug)]

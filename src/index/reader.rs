@@ -8,9 +8,10 @@ use kube::Client;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::watch;
 
+use super::Index;
 use super::kind::{Key, Kind, Object};
+use super::live::{self, Unavailable};
 use super::released_hostnames::ReleasedHostnames;
-use super::{Index, live};
 use crate::istio;
 use crate::plan::{Facts, Settings};
 use crate::ray::{RayCluster, ServeSettings};
@@ -20,16 +21,6 @@ const START_UP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The news of a Pod takes about a millisecond. If none comes, the last write was of something else.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_millis(10);
-
-#[derive(Debug, thiserror::Error)]
-pub enum Unavailable {
-    #[error("raymesh has not yet read the cluster's state")]
-    Starting,
-    #[error("the API server did not answer in time")]
-    Slow,
-    #[error("the API server could not be read: {0}")]
-    Api(Box<kube::Error>),
-}
 
 pub struct Reader {
     pub(super) index: RwLock<Index>,
@@ -53,7 +44,7 @@ impl Reader {
         }
     }
 
-    /// Empty until [`super::watch`] runs.
+    /// Empty until the watches run.
     pub fn live(client: Client, settings: &Settings) -> Self {
         // Without EnvoyFilters raymesh is given no right to them.
         let is_wanted =

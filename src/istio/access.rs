@@ -1,8 +1,11 @@
 //! The two kinds of policy that can cut one Pod off from another.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
-use super::policy::{Identity, Map, Policies, Selector};
+use super::resource::{Identity, Selector};
+use crate::k8s::Map;
 
 /// A Sidecar resource, which limits the Services that a proxy knows of.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -74,53 +77,61 @@ struct Call<'a> {
     port: u16,
 }
 
-impl Policies {
-    /// The Sidecar resource, if any, that keeps a Pod's proxy from knowing a Service.
-    pub fn hides(&self, client: Peer, service_namespace: &str, fqdn: &str) -> Option<&Identity> {
-        let find = |namespace: &str, by_selector: bool| {
-            self.sidecars.iter().find(|scope| {
-                let selector = &scope.spec.workload_selector;
-                scope.metadata.namespace == namespace
-                    && selector.is_empty() != by_selector
-                    && selector.selects(client.labels)
-            })
-        };
-        let scope = find(client.namespace, true)
-            .or_else(|| find(client.namespace, false))
-            .or_else(|| find(&self.root_namespace, false))?;
-        let imports = |host: &String| {
-            host.split_once('/').is_some_and(|(namespace, name)| {
-                let namespace = if namespace == "." { client.namespace } else { namespace };
-                (namespace == "*" || namespace == service_namespace) && matches(name, fqdn)
-            })
-        };
-        let egress = &scope.spec.egress;
-        (!egress.is_empty() && !egress.iter().flat_map(|egress| &egress.hosts).any(imports))
-            .then_some(&scope.metadata)
-    }
+/// The Sidecar resource, if any, that keeps a Pod's proxy from knowing a Service.
+pub(super) fn hiding_sidecar<'a>(
+    sidecars: &'a [Arc<SidecarResource>],
+    root_namespace: &str,
+    client: Peer,
+    service_namespace: &str,
+    fqdn: &str,
+) -> Option<&'a Identity> {
+    let find = |namespace: &str, by_selector: bool| {
+        sidecars.iter().find(|sidecar| {
+            let selector = &sidecar.spec.workload_selector;
+            sidecar.metadata.namespace == namespace
+                && selector.is_empty() != by_selector
+                && selector.selects(client.labels)
+        })
+    };
+    let sidecar = find(client.namespace, true)
+        .or_else(|| find(client.namespace, false))
+        .or_else(|| find(root_namespace, false))?;
+    let imports = |host: &String| {
+        host.split_once('/').is_some_and(|(namespace, name)| {
+            let namespace = if namespace == "." { client.namespace } else { namespace };
+            (namespace == "*" || namespace == service_namespace) && matches(name, fqdn)
+        })
+    };
+    let egress = &sidecar.spec.egress;
+    (!egress.is_empty() && !egress.iter().flat_map(|egress| &egress.hosts).any(imports))
+        .then_some(&sidecar.metadata)
+}
 
-    /// An AuthorizationPolicy that surely refuses calls to a Pod's port from its own namespace.
-    pub fn denies(&self, server: Peer, port: u16) -> Option<&Identity> {
-        let call = Call { from_namespace: server.namespace, port };
-        let applying = |action: &'static str| {
-            self.authorizations.iter().filter(move |policy| {
-                let spec = &policy.spec;
-                [server.namespace, self.root_namespace.as_str()].contains(&policy.metadata.namespace.as_str())
-                    && spec.action.as_deref().unwrap_or("ALLOW") == action
-                    && (spec.target_ref.is_none()
-                        && spec.target_refs.is_empty()
-                        && spec.selector.selects(server.labels))
-            })
-        };
-        let has_rule = |policy: &Authorization, if_unsure| {
-            policy.spec.rules.iter().any(|rule| rule.covers(call, if_unsure))
-        };
-        let is_allowed = applying("ALLOW").any(|policy| has_rule(policy, true));
-        let culprit = applying("DENY")
-            .find(|policy| has_rule(policy, false))
-            .or(applying("ALLOW").next().filter(|_| !is_allowed))?;
-        Some(&culprit.metadata)
-    }
+/// An AuthorizationPolicy that surely refuses calls to a Pod's port from its own namespace.
+pub(super) fn denying_policy<'a>(
+    authorizations: &'a [Arc<Authorization>],
+    root_namespace: &str,
+    server: Peer,
+    port: u16,
+) -> Option<&'a Identity> {
+    let call = Call { from_namespace: server.namespace, port };
+    let applying = |action: &'static str| {
+        authorizations.iter().filter(move |policy| {
+            let spec = &policy.spec;
+            [server.namespace, root_namespace].contains(&policy.metadata.namespace.as_str())
+                && spec.action.as_deref().unwrap_or("ALLOW") == action
+                && (spec.target_ref.is_none()
+                    && spec.target_refs.is_empty()
+                    && spec.selector.selects(server.labels))
+        })
+    };
+    let has_rule =
+        |policy: &Authorization, if_unsure| policy.spec.rules.iter().any(|rule| rule.covers(call, if_unsure));
+    let is_allowed = applying("ALLOW").any(|policy| has_rule(policy, true));
+    let culprit = applying("DENY")
+        .find(|policy| has_rule(policy, false))
+        .or(applying("ALLOW").next().filter(|_| !is_allowed))?;
+    Some(&culprit.metadata)
 }
 
 impl AccessRule {

@@ -6,13 +6,15 @@ mod data_plane;
 mod kind;
 mod policy;
 mod protocol;
+mod resource;
 pub mod sidecar;
 
 pub use access::{Authorization, Peer, SidecarResource};
 pub use data_plane::{DataPlane, PROXY_CONTAINER, PodPlacement, has_joined};
 pub use kind::IstioKind;
-pub use policy::{HostRule, Identity, MtlsMode, PeerAuthentication, Policies};
+pub use policy::{HostRule, MtlsMode, PeerAuthentication, Policies};
 pub use protocol::IstioProtocol;
+pub use resource::Identity;
 
 /// The ports that the sidecar and ztunnel keep for themselves, in every Pod.
 pub const RESERVED_PORTS: [u16; 10] = [15000, 15001, 15002, 15004, 15006, 15008, 15020, 15021, 15053, 15090];

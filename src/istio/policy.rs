@@ -5,42 +5,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Authorization, SidecarResource};
-
-pub(super) type Map = BTreeMap<String, String>;
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Identity {
-    pub name: String,
-    pub namespace: String,
-    /// In RFC 3339, which sorts by time.
-    creation_timestamp: Option<String>,
-}
-
-impl std::fmt::Display for Identity {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Selector {
-    /// A Sidecar resource calls them `labels`.
-    #[serde(alias = "labels")]
-    match_labels: Map,
-}
-
-impl Selector {
-    pub(super) fn is_empty(&self) -> bool {
-        self.match_labels.is_empty()
-    }
-
-    pub(super) fn selects(&self, labels: &Map) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-    }
-}
+use super::access::{self, Authorization, Peer, SidecarResource};
+use super::resource::{Identity, Selector};
+use crate::k8s::Map;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -126,7 +93,7 @@ impl HostRule {
     }
 }
 
-/// The users' policies that can reach one namespace.
+/// The users' policies, from every namespace.
 #[derive(Clone, Debug, Default)]
 pub struct Policies {
     /// Where mesh-wide policies live.
@@ -182,6 +149,17 @@ impl Policies {
         in_namespace(namespace).or_else(|| in_namespace(&self.root_namespace)).map(AsRef::as_ref)
     }
 
+    /// The Sidecar resource, if any, that keeps a Pod's proxy from knowing a Service.
+    pub fn hides(&self, client: Peer, service_namespace: &str, fqdn: &str) -> Option<&Identity> {
+        access::hiding_sidecar(&self.sidecars, &self.root_namespace, client, service_namespace, fqdn)
+    }
+
+    /// An AuthorizationPolicy that surely refuses calls to a Pod's port from its own namespace.
+    pub fn denies(&self, server: Peer, port: u16) -> Option<&Identity> {
+        access::denying_policy(&self.authorizations, &self.root_namespace, server, port)
+    }
+
+    /// The VirtualService that the sidecars in a Service's own namespace would apply to it.
     pub fn virtual_service(&self, namespace: &str, service: &str, fqdn: &str) -> Option<&HostRule> {
         self.virtual_services.iter().map(AsRef::as_ref).find(|rule| rule.governs(namespace, service, fqdn))
     }

@@ -5,6 +5,7 @@
 
 use serde_json::{Value, json};
 
+use super::pod_ip::pod_ip_variable;
 use crate::k8s::{Container, JsonPatch, Pod};
 
 const CONTAINER: &str = "raymesh-dns-wait";
@@ -33,7 +34,7 @@ pub fn await_own_name(ops: &mut JsonPatch, pod: &Pod, ray: &Container, cache_sec
     let script = format!(
         "sleep {RECORD_DELAY_SECONDS}; until getent hosts {name} || ((SECONDS > {deadline})); do sleep 1; done"
     );
-    add_init_container(ops, pod, ray, &script, &json!([super::pod::pod_ip_variable()]));
+    add_init_container(ops, pod, ray, &script, &json!([pod_ip_variable()]));
 }
 
 /// It has Ray's image, user and resources, so it passes every policy and quota that Ray's container

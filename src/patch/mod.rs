@@ -6,6 +6,7 @@
 mod dns;
 mod job;
 mod pod;
+mod pod_ip;
 mod service;
 mod sidecar;
 

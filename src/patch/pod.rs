@@ -1,16 +1,15 @@
 //! The patch for a new Ray node.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::dns;
+use super::pod_ip::{POD_IP, pod_ip_variable};
 use super::sidecar::{self, Proxy};
 use crate::api::{Choice, Level, Stamp, labels};
 use crate::istio::{self, DataPlane};
 use crate::k8s::{Container, JsonPatch, Pod};
 use crate::plan::{Naming, Plan};
 use crate::ray::{Address, Flag, Flags, Launch, Node, NodeKind, NodeOf, StartCommand};
-
-const POD_IP: &str = "POD_IP";
 
 /// A Ray Pod on its way in, read as it was before any earlier pass of ours.
 #[derive(Debug)]
@@ -177,8 +176,4 @@ impl<'a> IncomingPod<'a> {
             }
         }
     }
-}
-
-pub(super) fn pod_ip_variable() -> Value {
-    json!({"name": POD_IP, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": "status.podIP"}}})
 }

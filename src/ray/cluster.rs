@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::manifest::{self, ClusterSpec, GroupSpec};
-use super::node::is_on;
+use super::switches::is_on;
 use super::{Flag, Node, NodeKind, NodeOf, RayVersion, StartCommand, controller_of, labels};
 use crate::k8s::{Container, EnvVar, Meta, Pod, PortSet, Scalar, Service};
 

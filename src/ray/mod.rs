@@ -12,6 +12,7 @@ mod relations;
 mod role;
 mod serve;
 mod shell;
+mod switches;
 mod version;
 mod workload;
 

@@ -1,7 +1,8 @@
 //! A Ray node, read from a Pod or from a group's template.
 
 use super::flags::variable_name;
-use super::{Flag, Flags, Form, Launch, RayVersion, Role, StartCommand, controller_of, labels, serve};
+use super::switches::{is_on, random_ports_switch};
+use super::{Flag, Flags, Form, Launch, RayVersion, Role, StartCommand, controller_of, labels};
 use crate::k8s::{Container, EnvVar, Map, Pod, ServicePort};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -143,7 +144,7 @@ impl Node {
                 .filter_map(|field| run_as(field, pod, ray))
                 .collect(),
             has_own_probes: ray.liveness_probe.is_some() && ray.readiness_probe.is_some(),
-            random_ports_switch: serve::random_ports_switch(|name| ray.env_literal(name)),
+            random_ports_switch: random_ports_switch(|name| ray.env_literal(name)),
         }
     }
 
@@ -158,11 +159,6 @@ impl Node {
 /// Whether a switch in the env is on, or comes from somewhere that we cannot read.
 fn may_be_on(variable: &EnvVar) -> bool {
     variable.value_from.is_some() || is_on(&variable.value)
-}
-
-/// As Ray reads a switch.
-pub(super) fn is_on(value: &str) -> bool {
-    value == "1" || value.eq_ignore_ascii_case("true")
 }
 
 fn has_accelerator(ray: &Container, flags: &Flags) -> bool {

@@ -5,21 +5,9 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::manifest::RayServiceSpec;
-use super::node::is_on;
+use super::switches::random_ports_switch;
 use super::{Node, Role};
 use crate::k8s::{Scalar, Service};
-
-const RANDOM_PORTS_SWITCHES: [&str; 4] = [
-    "RAY_SERVE_THROUGHPUT_OPTIMIZED",
-    "RAY_SERVE_USE_GRPC_BY_DEFAULT",
-    "RAY_SERVE_PROXY_USE_GRPC",
-    "RAY_SERVE_ENABLE_HA_PROXY",
-];
-
-/// A variable that is on, and makes Serve's replicas listen on random ports.
-pub(super) fn random_ports_switch<T: AsRef<str>>(env: impl Fn(&str) -> Option<T>) -> Option<&'static str> {
-    RANDOM_PORTS_SWITCHES.into_iter().find(|name| env(name).is_some_and(|value| is_on(value.as_ref())))
-}
 
 /// What a RayService says of Serve. Its RayClusters do not repeat it.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -4,12 +4,19 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
-use super::Fault;
-
 const MAX_BYTES: u64 = 64 << 20;
 
 /// How much of a line is shown on each side of a place. A JSON file can be one line.
 const CONTEXT: usize = 160;
+
+/// Why something could not be read.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {file}{}: {cause}", place.as_ref().map(|place| format!(", line {}", place.line)).unwrap_or_default())]
+pub struct Fault {
+    pub(super) file: String,
+    pub place: Option<Place>,
+    pub(super) cause: String,
+}
 
 pub struct File {
     name: String,

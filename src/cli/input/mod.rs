@@ -11,20 +11,11 @@ use serde_json::value::RawValue;
 use walkdir::WalkDir;
 
 use self::file::File;
-pub use self::file::Place;
+pub use self::file::{Fault, Place};
 use self::tree::Tree;
 use crate::admission::{ExamineError, Manifest};
 use crate::index::{Index, Key, Kind};
 use crate::ray::{Operator, WorkloadKind};
-
-/// Why something could not be read.
-#[derive(Debug, thiserror::Error)]
-#[error("cannot read {file}{}: {cause}", place.as_ref().map(|place| format!(", line {}", place.line)).unwrap_or_default())]
-pub struct Fault {
-    file: String,
-    pub place: Option<Place>,
-    cause: String,
-}
 
 /// One object of a kind that raymesh knows.
 pub struct Document {

@@ -46,10 +46,10 @@ const RAY_START: &str = "ray start";
 
 impl StartCommand {
     /// KubeRay gives this to Ray's container alone, in every form of command.
-    pub const VARIABLE: &str = "KUBERAY_GEN_RAY_START_CMD";
+    pub const VARIABLE: &str = search::GENERATED_COMMAND;
 
     /// How a script ends that goes on to run its own arguments.
-    pub const HAND_OVER: &str = r#"exec "$@""#;
+    pub const HAND_OVER: &str = search::HAND_OVER;
 
     pub fn of(container: &Container) -> Self {
         Self {

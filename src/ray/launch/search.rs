@@ -2,10 +2,15 @@
 
 use std::borrow::Cow;
 
-use super::StartCommand;
 use crate::ray::flags::variable_name;
 use crate::ray::shell::Word;
 use crate::ray::{Flags, shell};
+
+/// The variable that holds KubeRay's own `ray start`.
+pub(super) const GENERATED_COMMAND: &str = "KUBERAY_GEN_RAY_START_CMD";
+
+/// The last command of a script that goes on to run its own arguments.
+pub(super) const HAND_OVER: &str = r#"exec "$@""#;
 
 /// Shells within shells are followed this far. Each level reads its text once more.
 const MAX_NESTING: usize = 4;
@@ -187,7 +192,7 @@ fn program(words: &[Cow<str>]) -> Option<Program> {
         let name = word.rsplit('/').next().unwrap_or_default();
         match name {
             _ if is_assignment(word) || KEYWORDS.contains(&word.as_ref()) => {}
-            _ if variable_name(word) == Some(StartCommand::VARIABLE) => {
+            _ if variable_name(word) == Some(GENERATED_COMMAND) => {
                 return Some(Program::Variable { index });
             }
             "ray" => match subcommand(words, index) {
@@ -200,7 +205,7 @@ fn program(words: &[Cow<str>]) -> Option<Program> {
             "echo" | "printf" => return None,
             _ if SHELLS.contains(&name) => {
                 let script = script_argument(words, index + 1)?;
-                if !words.get(script)?.trim_end().ends_with(StartCommand::HAND_OVER) {
+                if !words.get(script)?.trim_end().ends_with(HAND_OVER) {
                     return Some(Program::Shell { script, is_bash: name == "bash" });
                 }
                 // The command follows the script and its `$0`.

@@ -1,0 +1,23 @@
+//! What every command needs of its process: an exit status, standard output and a runtime.
+
+use std::io::{ErrorKind, Write};
+
+/// The exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ExitStatus {
+    Clean = 0,
+    FoundFaults = 1,
+    CouldNotWork = 2,
+}
+
+/// Writes to standard output. A reader that closes the pipe early, such as `head`, is no error.
+pub fn print(text: &str) -> anyhow::Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+}
