@@ -1,8 +1,8 @@
 export RAYMESH_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/raymesh
 
-DEMO_TOOLS := kubernetes-1.34.3 kuberay-1.5.0
-TEST_TOOLS := $(DEMO_TOOLS) kuberay-1.4.0 istio-crds-20260827124520 helm-3.19.0
-FAULT_TOOLS := $(TEST_TOOLS) node-1.34.3 kubernetes-server-1.20.3 promtool-debian
+DEMO_TOOLS := kubernetes-1.34.3 kuberay-1.8.0
+TEST_TOOLS := $(DEMO_TOOLS) kuberay-1.5.0 istio-crds-20260827124520 helm-3.19.0
+FAULT_TOOLS := $(DEMO_TOOLS) istio-crds-20260827124520 helm-3.19.0 node-1.34.3 kubernetes-server-1.20.3 promtool-debian
 MESH_TOOLS := $(DEMO_TOOLS) node-1.34.3 istio-20260827124520 envoy-1.40.2 ray-2.61.0 ray-2.46.0 ray-torch-2.61.0 redis-7.4.7
 GO := go-1.26.3
 BENCH_TOOLS := $(DEMO_TOOLS) istio-crds-20260827124520 $(GO) opa-1.22.4

@@ -48,7 +48,7 @@ pub fn with_ballast(mut cluster: Value) -> Value {
 pub fn workers<const N: usize>(sandbox: &Sandbox, clusters: [Value; N]) -> [Capture; N] {
     let sandbox = sandbox.inner("capture");
     let plane = ControlPlane::start(&sandbox);
-    let _operator = KubeRay::V1_5_INDEXED.start(&plane);
+    let _operator = KubeRay::V1_8.start(&plane);
     Raymesh::install_crd(&plane);
     let raymesh = Raymesh::start(&plane, "raymesh", &[]);
     let (relay, api) = (Relay::install(&plane, &[&raymesh]), plane.mesh_namespace("ml"));

@@ -27,7 +27,7 @@ pub fn run(sandbox: &Sandbox) {
         Raymesh::standalone(std::slice::from_ref(&capture.cluster)).mutate(&pod_in(&capture.review)).object;
 
     let plane = ControlPlane::start(sandbox);
-    KubeRay::V1_5.install_crds(&plane);
+    KubeRay::V1_8.install_crds(&plane);
     Istio::install_crds(&plane);
     Raymesh::install_crd(&plane);
     let start =

@@ -32,7 +32,7 @@ struct Figures {
 pub fn run(sandbox: &Sandbox) {
     let [mut on, mut off]: [[Figures; 2]; 2] = Default::default();
     for round in 0..ROUNDS {
-        for (kuberay, figures) in [(KubeRay::V1_5_INDEXED, &mut on), (KubeRay::V1_5, &mut off)] {
+        for (kuberay, figures) in [(KubeRay::V1_8, &mut on), (KubeRay::V1_8_UNINDEXED, &mut off)] {
             for index in in_turn(2, round) {
                 let sandbox = sandbox.inner(&format!("{round}-{}-{index}", kuberay.index_labels));
                 let created =
@@ -63,7 +63,7 @@ pub fn run(sandbox: &Sandbox) {
 /// Here the Pods get addresses as they come, so that each is news for the EnvoyFilter and the status.
 fn write_rate(sandbox: &Sandbox) -> f64 {
     const WINDOW: f64 = 5.0;
-    let stage = Stage::start(sandbox, KubeRay::V1_5_INDEXED, true, &with_sidecars(cluster("big", 0)));
+    let stage = Stage::start(sandbox, KubeRay::V1_8, true, &with_sidecars(cluster("big", 0)));
     let mut addresses = (0..).map(|number| format!("10.245.{}.{}", number / 250, 1 + number % 250));
     let created = stage.scale_up(|api| {
         let pending =

@@ -13,8 +13,8 @@ fn main() {
             "Starting etcd, kube-apiserver and kube-controller-manager in a network namespace of their own"
         );
         let plane = ControlPlane::start(sandbox);
-        println!("Starting the KubeRay operator, {}, and raymesh", KubeRay::V1_5.version);
-        let _operator = KubeRay::V1_5.start(&plane);
+        println!("Starting the KubeRay operator, {}, and raymesh", KubeRay::V1_8.version);
+        let _operator = KubeRay::V1_8.start(&plane);
         Raymesh::install_crd(&plane);
         let raymesh = Raymesh::start(&plane, "raymesh", &[]);
         Relay::install(&plane, &[&raymesh]);

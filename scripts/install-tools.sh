@@ -2,7 +2,7 @@
 # Installs the programs that the tests run, at pinned versions, into a cache outside the checkout.
 # A tool whose folder is complete is left alone, so a folder can also be filled by hand.
 #
-#   scripts/install-tools.sh kubernetes-1.34.3 kuberay-1.5.0 …
+#   scripts/install-tools.sh kubernetes-1.34.3 kuberay-1.8.0 …
 set -euo pipefail
 
 readonly TOOLS=${RAYMESH_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/raymesh}

@@ -51,7 +51,7 @@ impl<'a> Scene<'a> {
     }
 
     pub fn start_kuberay(&mut self) {
-        self.operator = Some(KubeRay::V1_5.start(&self.node.plane));
+        self.operator = Some(KubeRay::V1_8.start(&self.node.plane));
     }
 
     pub fn operator_log(&self) -> String {

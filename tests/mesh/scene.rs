@@ -52,7 +52,7 @@ impl<'a> Scene<'a> {
         });
         node.plane.api.within("istio-system").create(Kind::PEER_AUTHENTICATION, &policy);
         let injection = if setup.operator_in_mesh { "enabled" } else { "disabled" };
-        KubeRay::V1_5.deploy(&node, &json!({"istio-injection": injection}));
+        KubeRay::V1_8.deploy(&node, &json!({"istio-injection": injection}));
         Raymesh::install_crd(&node.plane);
         let scene = Self { api: node.plane.mesh_namespace("ml"), node };
         scene.import_ray(NEWEST_RAY);
