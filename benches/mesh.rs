@@ -7,8 +7,7 @@ use rig::{Kind, Sandbox};
 use serde_json::{Value, json};
 
 use crate::figures::{Sample, heading, in_turn, row};
-use crate::scene::{Nodes, Scene, Setup, annotated, cluster, without_token};
-use crate::servers::USUAL_LOG;
+use crate::scene::{Nodes, Scene, Setup, annotated, cluster};
 
 const ROUNDS: usize = 7;
 
@@ -30,15 +29,14 @@ struct Contender {
 
 pub fn run(sandbox: &Sandbox) {
     let mut scene = Scene::start(sandbox, &Setup { istio: ISTIO, ..Setup::default() });
-    let _raymesh = scene.install_raymesh(&[USUAL_LOG]);
+    scene.install_raymesh(&["logLevel=info"]);
     let mut launch = |name: &str, namespace: &str, cluster: Value, beside: Option<(Kind, Value)>| {
         let injection = if namespace == OUTSIDE { "disabled" } else { "enabled" };
         scene.api = scene.node.plane.namespace(namespace, json!({"labels": {"istio-injection": injection}}));
         if let Some((kind, manifest)) = beside {
             scene.api.create(kind, &manifest);
         }
-        // Ray's guide declares the GCS as gRPC, which token auth does not survive.
-        let nodes = scene.launch(&without_token(cluster));
+        let nodes = scene.launch(&cluster);
         Contender { name: name.to_owned(), nodes, speeds: Default::default() }
     };
     let (by_hand, service) = by_rays_guide();

@@ -1,7 +1,7 @@
 //! Both ways in, and the way out.
 
 use rig::objects::condition;
-use rig::{Kind, Sandbox, until};
+use rig::{Chart, Kind, Sandbox, until};
 use serde_json::Value;
 
 use crate::scene::{HOME, Scene, path};
@@ -60,12 +60,10 @@ fn helm_shows_no_drift_and_leaves_nothing_stale() {
     Scene::run(|scene| {
         let ours = || condition(&scene.api.get(Kind::RAY_CLUSTER, "load"), "raymesh.dev/Ready").clone();
         until("the condition", ours, Value::is_object);
-        assert_no_drift(
-            scene,
-            &["-f", &scene.sandbox.write("release.yaml", scene.helm(&["get", "manifest", "raymesh"]))],
-        );
+        let release = Chart::helm(&scene.node, &["get", "manifest", "raymesh"]);
+        assert_no_drift(scene, &["-f", &scene.sandbox.write("release.yaml", release)]);
 
-        scene.helm(&["uninstall", "raymesh"]);
+        Chart::helm(&scene.node, &["uninstall", "raymesh"]);
         let log = scene.node.plane.kubectl(&["logs", "-n", HOME, "job/raymesh-uninstall"]);
         assert!(log.contains("RayCluster ml/load runs at level l7"), "{log}");
         let left = [ours(), scene.api.get(Kind::RAY_MESH, "load")];

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use rig::objects::{condition, name, text};
-use rig::{Kind, until};
+use rig::{Chart, Kind, until};
 use serde_json::{Value, json};
 
 use crate::scene::{HOME, Scene, admit, cluster};
@@ -83,10 +83,7 @@ fn the_other_replica_takes_over_from_a_killed_leader() {
 fn with_every_replica_down_only_meshed_ray_pods_wait() {
     Scene::run(|scene| {
         let (plane, api) = (&scene.node.plane, &scene.api);
-        let scale =
-            |replicas| plane.kubectl(&["scale", "deployment/raymesh", "-n", HOME, "--replicas", replicas]);
-        scale("0");
-        scene.node.ready_pods(&scene.home, "app.kubernetes.io/name=raymesh", 0);
+        Chart::scale(&scene.node, 0);
         assert!(admit(api).unwrap_err().contains("failed calling webhook"));
 
         api.create(Kind::POD, &json!({"metadata": {"name": "ordinary"}, "spec": {"containers": [{"name": "a", "image": "none"}]}}));
@@ -115,10 +112,10 @@ fn with_every_replica_down_only_meshed_ray_pods_wait() {
             );
             until("another failure", failures, |now| *now > before);
         }
-        scale("1");
+        Chart::scale(&scene.node, 1);
         let returned = Instant::now();
         scene.hostnames("load", 3);
-        println!("Pods were created {:?} after the replica was asked for", returned.elapsed());
+        println!("Pods were created {:?} after the replica was ready", returned.elapsed());
         assert!(
             api.get(Kind::SERVICE, "load-mesh")["metadata"]["annotations"]["raymesh.dev/woken-at"]
                 .is_string()

@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use rig::generated::repository_file;
 use rig::objects::{hostname, manifest, text};
-use rig::{Api, Dns, Image, Kind, KubeRay, Node, Process, Raymesh, Sandbox, eventually, tools, until};
+use rig::{Api, Chart, Dns, Kind, KubeRay, Node, Process, Sandbox, eventually, until};
 use serde_json::{Value, json};
 
-pub const HOME: &str = "raymesh-system";
+pub const HOME: &str = Chart::NAMESPACE;
 
 pub struct Scene<'a> {
     pub sandbox: &'a Sandbox,
@@ -29,18 +29,10 @@ impl<'a> Scene<'a> {
         });
     }
 
-    /// The image has the Dockerfile's entry point and user.
+    /// Starts a node that has raymesh's image, and runs neither raymesh nor KubeRay.
     pub fn bare(sandbox: &'a Sandbox) -> Self {
         let node = Node::start(sandbox, Dns::Uncached);
-        let dockerfile = std::fs::read_to_string(repository_file("Dockerfile")).unwrap();
-        let instruction = |name| dockerfile.lines().find_map(|line| line.strip_prefix(name)).unwrap();
-        node.import(&Image {
-            name: format!("raymesh:{}", env!("CARGO_PKG_VERSION")),
-            user: instruction("USER ").to_owned(),
-            entrypoint: serde_json::from_str(instruction("ENTRYPOINT ")).unwrap(),
-            files: vec![("raymesh", std::fs::read(Raymesh::binary()).unwrap())],
-            ..Image::default()
-        });
+        Chart::import_image(&node);
         Self {
             api: node.plane.mesh_namespace("ml"),
             home: node.plane.api.within(HOME),
@@ -58,24 +50,15 @@ impl<'a> Scene<'a> {
         self.operator.as_ref().unwrap().log()
     }
 
-    /// Into a namespace that enforces the restricted Pod Security profile.
+    /// Installs the chart with its default values.
     pub fn install(&self) {
-        self.node.plane.kubectl(&["apply", "-f", &path("deploy/namespace.yaml")]);
-        self.helm(&["install", "raymesh", &path("deploy")]);
+        Chart::install(&self.node, &[]);
         self.replicas();
     }
 
-    #[track_caller]
-    pub fn helm(&self, arguments: &[&str]) -> String {
-        tools::helm(
-            &[arguments, &["--namespace", HOME, "--kubeconfig", &self.node.plane.kubeconfig("admin")]]
-                .concat(),
-        )
-        .unwrap()
-    }
-
+    /// Waits until both replicas are ready, and returns their Pods.
     pub fn replicas(&self) -> Vec<Value> {
-        self.node.ready_pods(&self.home, "app.kubernetes.io/name=raymesh", 2)
+        Chart::replicas(&self.node, 2)
     }
 
     /// Creates the cluster `load`, and waits until its Pods are admitted.

@@ -1,27 +1,26 @@
 //! Each autoscaler, at the level that `auto` gives it.
 
 use rig::{Kind, until};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::scene::{NEWEST_RAY, OLDER_RAY, Scene, cluster, on_ray, with_workers};
+use crate::scene::{NEWEST_RAY, OLDER_RAY, Scene, cluster, on_ray, with_token, with_workers};
 
 #[test]
 fn v2_at_l7() {
-    Scene::run(|scene| up_and_down(scene, NEWEST_RAY, "l7"));
+    Scene::run(|scene| up_and_down(scene, NEWEST_RAY, with_token(cluster()), "l7"));
 }
 
 #[test]
 fn v1_at_mtls() {
-    Scene::run(|scene| up_and_down(scene, OLDER_RAY, "mtls"));
+    Scene::run(|scene| up_and_down(scene, OLDER_RAY, cluster(), "mtls"));
 }
 
-fn up_and_down(scene: &Scene, version: &str, level: &str) {
+fn up_and_down(scene: &Scene, version: &str, cluster: Value, level: &str) {
     scene.import_ray(version);
-    let mut cluster = with_workers(on_ray(version, cluster()), 0);
-    let env = cluster["spec"]["headGroupSpec"]["template"]["spec"]["containers"][0]["env"].clone();
+    let mut cluster = with_workers(on_ray(version, cluster), 0);
     cluster["spec"]["enableInTreeAutoscaling"] = true.into();
     cluster["spec"]["autoscalerOptions"] =
-        json!({"idleTimeoutSeconds": 15, "env": env, "resources": {"requests": {"cpu": "10m"}}});
+        json!({"idleTimeoutSeconds": 15, "resources": {"requests": {"cpu": "10m"}}});
     let head = scene.launch(&cluster).head;
     assert_eq!(scene.api.get(Kind::RAY_MESH, "demo")["status"]["level"], level);
 

@@ -4,6 +4,7 @@ kind: RayCluster
 metadata:
   name: demo
 spec:
+  rayVersion: 2.61.0
   headGroupSpec:
     # With no CPUs on the head, all work crosses a sidecar.
     rayStartParams: {num-cpus: "0", object-store-memory: "700000000"}
@@ -13,9 +14,6 @@ spec:
         containers:
           - name: ray
             image: rayproject/ray:2.61.0
-            env:
-              - {name: RAY_AUTH_MODE, value: token}
-              - {name: RAY_AUTH_TOKEN, value: a-token-for-tests}
             resources:
               requests: {cpu: 50m, memory: 1Gi}
               limits: {memory: 4Gi}

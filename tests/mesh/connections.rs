@@ -11,7 +11,7 @@ fn an_idle_connection_outlives_the_meshs_timeout() {
     Sandbox::node_test(|sandbox| {
         let istio = &["meshConfig.defaultConfig.proxyMetadata.ISTIO_META_IDLE_TIMEOUT=3s"];
         let scene = Scene::start(sandbox, &Setup { istio, ..Setup::default() });
-        let _raymesh = scene.install_raymesh(&[]);
+        scene.install_raymesh(&[]);
         let nodes = scene.launch(&annotated(cluster(), "protocols", "7000=tcp,7001=http"));
         let client = scene.client(&scene.api, "client", json!({}));
         let server = scene.start_check(&nodes.workers[0], &["net.serve_echo", "7000", "7001"]);
@@ -30,7 +30,7 @@ fn an_idle_connection_outlives_the_meshs_timeout() {
 fn without_the_envoy_filter_calls_stop_at_envoys_cap() {
     Sandbox::node_test(|sandbox| {
         let scene = Scene::start(sandbox, &Setup::default());
-        let _raymesh = scene.install_raymesh(&["--envoy-filters=false"]);
+        scene.install_raymesh(&["envoyFilters=false"]);
         let arrived = scene.check(&scene.launch(&cluster()).head, &["work.held_calls", "3000", "15"]);
         assert!(arrived.parse::<u32>().unwrap() <= 1024, "{arrived}");
     });

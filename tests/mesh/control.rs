@@ -30,7 +30,7 @@ fn a_broken_cluster_is_mended_by_the_command_in_its_status() {
             (was_given_up || resets.count() > 30).then_some(()).ok_or(worker["status"].to_string())
         });
 
-        let _raymesh = scene.install_raymesh(&[]);
+        scene.install_raymesh(&[]);
         let ready = scene.await_reason("demo", "NotAdopted");
         let (_, command) = text(&ready["message"]).split_once(": kubectl ").unwrap();
         scene.node.plane.kubectl(&command.split(' ').collect::<Vec<_>>());

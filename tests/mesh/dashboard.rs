@@ -4,7 +4,7 @@ use rig::objects::items;
 use rig::{Kind, until};
 use serde_json::json;
 
-use crate::scene::{Scene, annotated, cluster, with_workers, without_token};
+use crate::scene::{Scene, annotated, cluster, with_workers};
 
 const ISSUER: &str = "tests";
 /// In base64 in `dashboard.yaml`.
@@ -13,10 +13,10 @@ const SECRET: &str = "a-secret-of-thirty-two-bytes-...";
 #[test]
 fn host_routing_and_jwt_take_effect() {
     Scene::run(|scene| {
-        let mut stock = annotated(with_workers(without_token(cluster()), 0), "level", "off");
+        let mut stock = annotated(with_workers(cluster(), 0), "level", "off");
         stock["metadata"]["name"] = "stock".into();
         scene.api.create(Kind::RAY_CLUSTER, &stock);
-        scene.launch(&with_workers(without_token(cluster()), 0));
+        scene.launch(&with_workers(cluster(), 0));
         scene.nodes("stock", 0);
         let client = scene.client(&scene.api, "client", json!({}));
         for cluster in ["stock", "demo"] {

@@ -48,7 +48,7 @@ fn peer_chains_spare_an_mtls_sidecar_nine_listeners_in_ten() {
     const NODES: usize = 200;
     Sandbox::node_test(|sandbox| {
         let scene = Scene::start(sandbox, &Setup::default());
-        let _raymesh = scene.install_raymesh(&[]);
+        scene.install_raymesh(&[]);
         let mut wide = annotated(with_workers(cluster(), 0), "level", "mtls");
         keep_off_the_node(&mut wide["spec"]["workerGroupSpecs"][0]);
         let head = scene.launch(&wide).head;

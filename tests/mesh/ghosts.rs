@@ -13,12 +13,11 @@ pub fn keep_off_the_node(group: &mut Value) {
 pub struct Ghosts<'a> {
     scene: &'a Scene<'a>,
     next_address: u32,
-    next_marker: u32,
 }
 
 impl<'a> Ghosts<'a> {
     pub fn of(scene: &'a Scene<'a>) -> Self {
-        Self { scene, next_address: 1, next_marker: 1 }
+        Self { scene, next_address: 1 }
     }
 
     /// Waits for this many Ray Pods, gives each an address, and waits until these sidecars have heard.
@@ -35,25 +34,6 @@ impl<'a> Ghosts<'a> {
             slices.iter().map(|slice| items(&slice["endpoints"]).len()).sum::<usize>()
         };
         until("their endpoints", endpoints, |now| *now == count);
-
-        // istiod pushes in order, so a sidecar that knows a later Service knows all before it.
-        let marker = format!("marker-{}", self.next_marker);
-        self.next_marker += 1;
-        api.create(
-            Kind::SERVICE,
-            &json!({"metadata": {"name": marker}, "spec": {"ports": [{"name": "http", "port": 80}]}}),
-        );
-        for pod in sidecars {
-            until(
-                "a push",
-                || {
-                    self.scene
-                        .sidecar(pod)
-                        .admin("config_dump?resource=dynamic_route_configs")
-                        .contains(&marker)
-                },
-                |known| *known,
-            );
-        }
+        self.scene.await_push(sidecars);
     }
 }

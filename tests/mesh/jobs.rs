@@ -1,28 +1,36 @@
-//! A RayJob from start to clean-up, with each kind of sidecar and in each order of the webhooks.
+//! A RayJob with token auth, from start to clean-up, with each kind of sidecar and in each order of the webhooks.
 
-use rig::objects::{condition, named, text};
+use rig::objects::{condition, name, named, text};
 use rig::{Kind, Sandbox, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, Setup, cluster, without_token};
+use crate::scene::{Scene, Setup, cluster, with_token};
+use crate::token::assert_token_is_enforced;
 
-const BEFORE_ISTIO: &str = "00-raymesh";
-const AFTER_ISTIO: &str = "zz-raymesh";
+/// The job waits for this file on its head, so that its cluster stays until the scenario has examined it.
+const GO_AHEAD: &str = "/tmp/go-ahead";
+
+/// When the API server first calls raymesh for a Pod.
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    BeforeIstio,
+    AfterIstio,
+}
 
 #[test]
 fn native_sidecars_before_istio() {
-    run_job(BEFORE_ISTIO, &[], "auto", "initContainers");
+    run_job(Order::BeforeIstio, &[], "auto", "initContainers");
 }
 
 #[test]
 fn native_sidecars_after_istio() {
-    run_job(AFTER_ISTIO, &["values.pilot.env.ENABLE_NATIVE_SIDECARS=true"], "auto", "initContainers");
+    run_job(Order::AfterIstio, &["values.pilot.env.ENABLE_NATIVE_SIDECARS=true"], "auto", "initContainers");
 }
 
 #[test]
 fn classic_sidecars_before_istio() {
     run_job(
-        BEFORE_ISTIO,
+        Order::BeforeIstio,
         &["meshConfig.defaultConfig.holdApplicationUntilProxyStarts=true"],
         "never",
         "containers",
@@ -31,29 +39,45 @@ fn classic_sidecars_before_istio() {
 
 #[test]
 fn classic_sidecars_after_istio() {
-    run_job(AFTER_ISTIO, &[], "never", "containers");
+    run_job(Order::AfterIstio, &[], "never", "containers");
 }
 
 fn ray_job(redis: &str) -> Value {
-    let mut cluster = without_token(cluster())["spec"].take();
+    let mut cluster = with_token(cluster())["spec"].take();
     cluster["gcsFaultToleranceOptions"] = json!({"redisAddress": redis});
-    let env = &cluster["headGroupSpec"]["template"]["spec"]["containers"][0]["env"];
-    let submitter = json!({"name": "submitter", "image": "rayproject/ray:2.61.0", "env": env});
+    let submitter = json!({"name": "submitter", "image": "rayproject/ray:2.61.0"});
     json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "batch"}, "spec": {
-        "entrypoint": "python /scripts/checks.py work.tasks",
+        "entrypoint": format!("python /scripts/checks.py work.tasks_after {GO_AHEAD}"),
         "shutdownAfterJobFinishes": true,
         "rayClusterSpec": cluster,
         "submitterPodTemplate": {"spec": {"restartPolicy": "Never", "containers": [submitter]}},
     }})
 }
 
-fn run_job(configuration: &str, istio: &'static [&'static str], native_sidecars: &str, proxy_is_among: &str) {
+/// Renames Istio's webhook configurations to sort before the chart's, since the API server calls them by name.
+fn call_istio_first(scene: &Scene) {
+    let injectors = scene.api.list(Kind::MUTATING_WEBHOOKS, "app=sidecar-injector");
+    assert!(!injectors.is_empty());
+    for injector in &injectors {
+        let metadata =
+            json!({"name": format!("0-{}", name(injector)), "labels": injector["metadata"]["labels"]});
+        let renamed = json!({"metadata": metadata, "webhooks": injector["webhooks"]});
+        scene.api.create(Kind::MUTATING_WEBHOOKS, &renamed);
+        scene.api.delete(Kind::MUTATING_WEBHOOKS, name(injector));
+    }
+}
+
+fn run_job(order: Order, istio: &'static [&'static str], native_sidecars: &str, proxy_is_among: &str) {
     Sandbox::node_test(|sandbox| {
         let scene = Scene::start(sandbox, &Setup { istio, ..Setup::default() });
-        let _raymesh = scene.install_raymesh_as(
-            configuration,
-            &["--dns-cache-seconds=0", "--native-sidecars", native_sidecars],
-        );
+        if order == Order::AfterIstio {
+            call_istio_first(&scene);
+        }
+        scene.install_raymesh(&[&format!("nativeSidecars={native_sidecars}")]);
+        let configurations = scene.api.list(Kind::MUTATING_WEBHOOKS, "");
+        let first = configurations.iter().map(name).min().unwrap();
+        assert_eq!(first.contains("raymesh"), order == Order::BeforeIstio, "{first} is called first");
+
         let api = &scene.api;
         api.create(Kind::RAY_JOB, &ray_job(scene.start_redis()));
         let status = || api.get(Kind::RAY_JOB, "batch")["status"].take();
@@ -61,9 +85,12 @@ fn run_job(configuration: &str, istio: &'static [&'static str], native_sidecars:
             &until("its cluster", status, |status| status["rayClusterName"].is_string())["rayClusterName"],
         )
         .to_owned();
-        for pod in scene.nodes(&cluster, 1).all() {
+        let nodes = scene.nodes(&cluster, 1);
+        for pod in nodes.all() {
             assert!(named(&pod["spec"][proxy_is_among], "istio-proxy").is_object(), "{pod}");
         }
+        assert_token_is_enforced(&scene, &nodes.workers[0], &nodes.head, &format!("{cluster}-head-svc"));
+        scene.node.exec(&nodes.head, "ray", &["touch", GO_AHEAD]).unwrap();
 
         // Had KubeRay given up on the submitter after five minutes, it would give that as the reason.
         let ended = until("the job to end", status, |status| status["endTime"].is_string());
@@ -91,7 +118,7 @@ fn run_job(configuration: &str, istio: &'static [&'static str], native_sidecars:
 fn an_operator_outside_the_mesh_is_named_in_the_status() {
     Sandbox::node_test(|sandbox| {
         let scene = Scene::start(sandbox, &Setup { operator_in_mesh: false, ..Setup::default() });
-        let _raymesh = scene.install_raymesh(&[]);
+        scene.install_raymesh(&[]);
         scene.api.create(Kind::RAY_JOB, &ray_job(scene.start_redis()));
         let status = || scene.api.get(Kind::RAY_JOB, "batch")["status"].take();
         let cluster =

@@ -14,5 +14,6 @@ mod replacement;
 mod rollout;
 mod scene;
 mod serving;
+mod token;
 mod training;
 mod workloads;

@@ -1,15 +1,12 @@
 //! Peer chains, on plain sockets, while nodes and their addresses come and go.
 
 use rig::objects::{hostname, name};
-use rig::{Kind, Raymesh, Relay, Sandbox, pretend_running_on, until};
+use rig::{Chart, Kind, Sandbox, pretend_running_on, until};
 use serde_json::{Value, json};
 
 use crate::encryption::assert_all_mtls;
 use crate::ghosts::keep_off_the_node;
-use crate::scene::{Background, Nodes, Scene, Setup, annotated, cluster, ip, named, with_workers};
-
-/// A connection whose chain or listener changes is closed after this, in place of 45 s.
-const SHORT_DRAIN: &str = "meshConfig.defaultConfig.drainDuration=2s";
+use crate::scene::{Nodes, SHORT_DRAIN, Scene, Setup, annotated, cluster, ip, named, with_workers};
 
 #[test]
 fn any_port_is_reached_and_stays_so_at_l7() {
@@ -34,13 +31,13 @@ fn an_address_changes_hands_at_mtls() {
 fn any_port_is_reached_and_stays_so(level: &str) {
     Sandbox::node_test(|sandbox| {
         let scene = Scene::start(sandbox, &Setup { istio: &[SHORT_DRAIN], ..Setup::default() });
-        let raymesh = scene.install_raymesh(&[]);
+        scene.install_raymesh(&[]);
         let nodes = scene.launch(&annotated(cluster(), "level", level));
         let worker = &nodes.workers[0];
         // The kernel may pick the last two as well: the head's metrics port, and another Service's.
-        let (server, random_port) = serve(&scene, worker, &["0", "44217", "50051"]);
-        assert_eq!(greeting(&scene, &nodes.head, worker, &random_port), "greeted");
-        assert_eq!(greeting(&scene, &nodes.head, worker, "44217"), "greeted");
+        let (server, random_port) = scene.serve_banner(worker, &["0", "44217", "50051"]);
+        assert_eq!(scene.greeting(&nodes.head, worker, &random_port), "greeted");
+        assert_eq!(scene.greeting(&nodes.head, worker, "44217"), "greeted");
 
         let stranger =
             scene.client(&scene.api, "stranger", json!({"labels": {"sidecar.istio.io/inject": "false"}}));
@@ -49,26 +46,14 @@ fn any_port_is_reached_and_stays_so(level: &str) {
 
         let talk = scene.start_check(&nodes.head, &["net.converse", ip(worker), &random_port]);
         a_third_node_joins_and_leaves(&scene, &nodes);
-        let _raymesh = restart(&scene, raymesh);
+        restart_raymesh(&scene);
         a_third_node_joins_and_leaves(&scene, &nodes);
         a_service_takes_the_port(&scene, &nodes, "50051");
-        // Longer than a drain, which would have begun by now.
-        scene.node.exec(&nodes.head, "ray", &["sleep", "5"]).unwrap();
+        scene.await_drains(&nodes);
         talk.stop();
         server.stop();
         assert_all_mtls(&scene, &nodes);
     });
-}
-
-/// Returns the server, and the first port that it got.
-fn serve(scene: &Scene, pod: &Value, ports: &[&str]) -> (Background, String) {
-    let mut server = scene.start_check(pod, &[&["net.serve_banner"], ports].concat());
-    let port = server.next_line().split(' ').next().unwrap().to_owned();
-    (server, port)
-}
-
-fn greeting(scene: &Scene, from: &Value, to: &Value, port: &str) -> String {
-    scene.check(from, &["net.greeting", ip(to), port])
 }
 
 #[track_caller]
@@ -92,13 +77,10 @@ fn a_third_node_joins_and_leaves(scene: &Scene, nodes: &Nodes) {
     await_chains(scene, &nodes.head, nodes.all().map(ip));
 }
 
-fn restart(scene: &Scene, raymesh: Raymesh) -> Raymesh {
-    drop(raymesh);
-    scene.api.delete(Kind::MUTATING_WEBHOOKS, "00-raymesh");
-    scene.api.delete(Kind::VALIDATING_WEBHOOKS, "00-raymesh");
-    let restarted = Raymesh::start(&scene.node.plane, "restarted", &["--dns-cache-seconds=0"]);
-    Relay::install(&scene.node.plane, &[&restarted]);
-    restarted
+fn restart_raymesh(scene: &Scene) {
+    Chart::scale(&scene.node, 0);
+    Chart::scale(&scene.node, 1);
+    scene.await_webhooks();
 }
 
 /// Every sidecar gets a listener for it, which comes before the chains, and waits for a request.
@@ -113,7 +95,7 @@ fn a_service_takes_the_port(scene: &Scene, nodes: &Nodes, port: &str) {
         || scene.sidecar(&nodes.head).listeners(),
         |now| wanted.iter().all(|name| now.contains(name)),
     );
-    assert_eq!(greeting(scene, &nodes.head, worker, port), "greeted");
+    assert_eq!(scene.greeting(&nodes.head, worker, port), "greeted");
 }
 
 fn an_address_changes_hands(level: &str) {
@@ -134,8 +116,8 @@ fn an_address_changes_hands(level: &str) {
             for pod in [&head, &workers[0]] {
                 await_chains(scene, pod, [ip(&head), address]);
             }
-            let (server, port) = serve(scene, &workers[0], &["0"]);
-            assert_eq!(greeting(scene, &head, &workers[0], &port), "greeted");
+            let (server, port) = scene.serve_banner(&workers[0], &["0"]);
+            assert_eq!(scene.greeting(&head, &workers[0], &port), "greeted");
             server.stop();
         };
         take_over("demo", "demo");

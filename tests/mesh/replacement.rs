@@ -9,7 +9,7 @@ use crate::scene::{Scene, Setup, annotated, cluster, ip};
 fn with_caching_dns(scenario: impl FnOnce(&Scene)) {
     Sandbox::node_test(|sandbox| {
         let scene = Scene::start(sandbox, &Setup { dns: Dns::Cached, ..Setup::default() });
-        let _raymesh = scene.install_raymesh_as("00-raymesh", &[]);
+        scene.install_raymesh(&[]);
         scenario(&scene);
     });
 }

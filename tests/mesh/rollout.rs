@@ -1,6 +1,6 @@
 //! raymesh comes and goes beside a cluster that works without it.
 
-use rig::{Kind, Sandbox};
+use rig::{Chart, Kind, Sandbox};
 use serde_json::json;
 
 use crate::scene::{Scene, Setup, cluster};
@@ -12,7 +12,7 @@ fn a_permissive_cluster_loses_no_task() {
         let head = scene.launch(&cluster()).head;
         let tasks = scene.start_check(&head, &["work.steady_tasks"]);
 
-        let raymesh = scene.install_raymesh(&[]);
+        scene.install_raymesh(&[]);
         scene.await_reason("demo", "NotAdopted");
         scene.api.patch(
             Kind::RAY_CLUSTER,
@@ -21,8 +21,7 @@ fn a_permissive_cluster_loses_no_task() {
         );
         scene.nodes("demo", 2);
 
-        scene.api.delete(Kind::MUTATING_WEBHOOKS, "00-raymesh");
-        drop(raymesh);
+        Chart::helm(&scene.node, &["uninstall", "raymesh"]);
         scene.node.plane.kubectl(&["delete", "crd", "raymeshes.raymesh.dev"]);
         scene.check(&head, &["work.tasks"]);
         assert_eq!(tasks.stop(), "2", "the new worker ran nothing");

@@ -3,13 +3,16 @@
 use std::io::{BufRead, BufReader, Lines};
 use std::process::{Child, ChildStdout, Stdio};
 
-use rig::objects::{condition, label, manifest, text};
-use rig::{Api, Dns, Image, Istio, Kind, KubeRay, Node, Raymesh, Relay, Sandbox, Sidecar, tools, until};
+use rig::objects::{condition, items, label, manifest, ray_container, text};
+use rig::{Api, Chart, Dns, Image, Istio, Kind, KubeRay, Node, Sandbox, Sidecar, eventually, tools, until};
 use serde_json::{Value, json};
 
 pub const NEWEST_RAY: &str = "2.61.0";
 pub const OLDER_RAY: &str = "2.46.0";
 pub const RAY_WITH_TORCH: &str = "2.61.0-torch";
+
+/// An Istio setting that closes a connection 2 s after its chain or listener changes, in place of 45 s.
+pub const SHORT_DRAIN: &str = "meshConfig.defaultConfig.drainDuration=2s";
 
 pub struct Setup {
     pub dns: Dns,
@@ -30,6 +33,7 @@ pub struct Scene<'a> {
     pub node: Node<'a>,
     /// In `ml`, a namespace with sidecars.
     pub api: Api,
+    dns: Dns,
 }
 
 impl<'a> Scene<'a> {
@@ -37,7 +41,7 @@ impl<'a> Scene<'a> {
     pub fn run(scenario: impl FnOnce(&Scene)) {
         Sandbox::node_test(|sandbox| {
             let scene = Scene::start(sandbox, &Setup::default());
-            let _raymesh = scene.install_raymesh(&[]);
+            scene.install_raymesh(&[]);
             scenario(&scene);
         });
     }
@@ -53,21 +57,44 @@ impl<'a> Scene<'a> {
         node.plane.api.within("istio-system").create(Kind::PEER_AUTHENTICATION, &policy);
         let injection = if setup.operator_in_mesh { "enabled" } else { "disabled" };
         KubeRay::V1_8.deploy(&node, &json!({"istio-injection": injection}));
-        Raymesh::install_crd(&node.plane);
-        let scene = Self { api: node.plane.mesh_namespace("ml"), node };
+        let scene = Self { api: node.plane.mesh_namespace("ml"), node, dns: setup.dns };
         scene.import_ray(NEWEST_RAY);
         scene
     }
 
-    /// With uncached DNS no Pod needs to wait for it.
-    pub fn install_raymesh(&self, flags: &[&str]) -> Raymesh {
-        self.install_raymesh_as("00-raymesh", &[flags, &["--dns-cache-seconds=0"]].concat())
+    /// Installs the chart with these arguments of `helm --set`, and waits until its webhooks answer.
+    ///
+    /// One replica spares the CPU. With uncached DNS no Pod needs to wait for a cache.
+    pub fn install_raymesh(&self, values: &[&str]) {
+        let mut usual = vec!["replicas=1", "logLevel=debug"];
+        if self.dns == Dns::Uncached {
+            usual.push("dnsCacheSeconds=0");
+        }
+        Chart::import_image(&self.node);
+        Chart::install(&self.node, &[&usual, values].concat());
+        Chart::replicas(&self.node, 1);
+        self.await_webhooks();
     }
 
-    pub fn install_raymesh_as(&self, configuration: &str, flags: &[&str]) -> Raymesh {
-        let raymesh = Raymesh::start(&self.node.plane, "raymesh", flags);
-        Relay::install_as(configuration, &self.node.plane, &[&raymesh]);
-        raymesh
+    /// Waits until the API server reaches raymesh through both webhook configurations.
+    ///
+    /// A ready replica is not enough: its endpoint and its CA bundle arrive later, and most webhooks fail open.
+    pub fn await_webhooks(&self) {
+        let mut on_envoys_port = named("probe", cluster());
+        on_envoys_port["spec"]["headGroupSpec"]["rayStartParams"]["node-manager-port"] = "15001".into();
+        eventually("the validating webhook", || {
+            match self.api.call("POST", Kind::RAY_CLUSTER, "?dryRun=All", &on_envoys_port) {
+                Err(denial) if denial.contains("RM001") => Ok(()),
+                answer => Err(format!("{answer:?}")),
+            }
+        });
+
+        // The webhook for a Pod with this label fails closed, so the Pod is admitted only if raymesh answered.
+        let pod = json!({
+            "metadata": {"name": "probe", "labels": {"ray.io/node-type": "worker"}},
+            "spec": {"containers": [{"name": "probe", "image": "none"}]},
+        });
+        eventually("the mutating webhook", || self.api.call("POST", Kind::POD, "?dryRun=All", &pod));
     }
 
     /// Under the official image's name, and with its user.
@@ -109,14 +136,25 @@ impl<'a> Scene<'a> {
         Nodes { head: heads.remove(0), workers }
     }
 
-    /// An idle Pod with Ray's image and token, from which to call the cluster.
+    /// Starts an idle Pod that can run the functions of `ray/net.py`.
     pub fn client(&self, api: &Api, name: &str, metadata: Value) -> Value {
-        self.client_on(NEWEST_RAY, api, name, metadata)
+        self.idle_pod(api, name, metadata, &format!("rayproject/ray:{NEWEST_RAY}"), &[])
     }
 
-    pub fn client_on(&self, version: &str, api: &Api, name: &str, mut metadata: Value) -> Value {
-        let mut spec = on_ray(version, cluster())["spec"]["headGroupSpec"]["template"]["spec"].take();
-        spec["containers"][0]["command"] = json!(["sleep", "infinity"]);
+    /// Starts an idle Pod with a head's image and token, from which Ray's own clients can call it.
+    pub fn ray_client(&self, head: &Value) -> Value {
+        let ray = ray_container(head);
+        let mut auth = items(&ray["env"]).to_vec();
+        auth.retain(|variable| text(&variable["name"]).starts_with("RAY_AUTH_"));
+        self.idle_pod(&self.api, "client", json!({}), text(&ray["image"]), &auth)
+    }
+
+    fn idle_pod(&self, api: &Api, name: &str, mut metadata: Value, image: &str, env: &[Value]) -> Value {
+        let mut spec = cluster()["spec"]["headGroupSpec"]["template"]["spec"].take();
+        let container = &mut spec["containers"][0];
+        container["image"] = image.into();
+        container["env"] = env.into();
+        container["command"] = json!(["sleep", "infinity"]);
         metadata["name"] = name.into();
         metadata["labels"]["app"] = name.into();
         metadata["annotations"]["sidecar.istio.io/nativeSidecar"] = "true".into();
@@ -146,7 +184,19 @@ impl<'a> Scene<'a> {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
         assert!(lines.any(|line| line.unwrap() == "started"), "{function_and_arguments:?} did not start");
-        Background { child, lines }
+        Background { call: function_and_arguments.join(" "), child, lines }
+    }
+
+    /// Starts a server that speaks first, on these ports. Returns it, and the first port that it got.
+    pub fn serve_banner(&self, pod: &Value, ports: &[&str]) -> (Background, String) {
+        let mut server = self.start_check(pod, &[&["net.serve_banner"], ports].concat());
+        let port = server.next_line().split(' ').next().unwrap().to_owned();
+        (server, port)
+    }
+
+    /// Opens a new connection to such a server, and returns `greeted`, `refused` or `ignored`.
+    pub fn greeting(&self, from: &Value, to: &Value, port: &str) -> String {
+        self.check(from, &["net.greeting", ip(to), port])
     }
 
     /// A Redis in the mesh, for GCS fault tolerance. Returns its address.
@@ -179,12 +229,40 @@ impl<'a> Scene<'a> {
         self.api.patch(Kind::RAY_CLUSTER, cluster, &json!(patch));
     }
 
+    /// Waits until these Pods' sidecars have all the config that istiod had before the call.
+    ///
+    /// istiod pushes in order, so a sidecar that knows a later Service knows all before it.
+    pub fn await_push(&self, pods: &[&Value]) {
+        let marker = json!({
+            "metadata": {"generateName": "marker-"},
+            "spec": {"ports": [{"name": "http", "port": 80}]},
+        });
+        let marker = self.api.within("default").create(Kind::SERVICE, &marker);
+        let marker = text(&marker["metadata"]["name"]);
+        for pod in pods {
+            eventually("a push", || {
+                let routes = self.sidecar(pod).admin("config_dump?resource=dynamic_route_configs");
+                if routes.contains(marker) { Ok(()) } else { Err(format!("no route to {marker}")) }
+            });
+        }
+    }
+
+    /// Waits until every change so far has reached the nodes' sidecars, and has closed what it will close.
+    pub fn await_drains(&self, nodes: &Nodes) {
+        self.await_push(&Vec::from_iter(nodes.all()));
+        for pod in nodes.all() {
+            until("the drains to end", || self.sidecar(pod).listeners_in_transition(), |count| *count == 0);
+        }
+    }
+
     pub fn sidecar<'b>(&'b self, pod: &'b Value) -> Sidecar<'b> {
         Sidecar { node: &self.node, pod }
     }
 }
 
 pub struct Background {
+    /// The function and its arguments.
+    call: String,
     child: Child,
     lines: Lines<BufReader<ChildStdout>>,
 }
@@ -195,12 +273,20 @@ impl Background {
         self.lines.next().unwrap().unwrap()
     }
 
+    /// Fails if the function has ended, which it does before it is stopped only on an error.
+    #[track_caller]
+    pub fn assert_running(&mut self) {
+        if let Some(status) = self.child.try_wait().unwrap() {
+            panic!("{} ended with {status}", self.call);
+        }
+    }
+
     /// Fails if the function did. Returns its last line.
     #[track_caller]
     pub fn stop(mut self) -> String {
         drop(self.child.stdin.take());
         let last = self.lines.map_while(Result::ok).last().unwrap_or_default();
-        assert!(self.child.wait().unwrap().success(), "the background check failed: {last}");
+        assert!(self.child.wait().unwrap().success(), "{} failed: {last}", self.call);
         last
     }
 }
@@ -234,9 +320,10 @@ pub fn with_containers(mut cluster: Value, edit: impl Fn(&mut Value)) -> Value {
     cluster
 }
 
-/// KubeRay 1.5.0 sends no token, so it can drive only a Ray that wants none.
-pub fn without_token(cluster: Value) -> Value {
-    with_containers(cluster, |ray| ray["env"] = json!([{"name": "RAY_AUTH_MODE", "value": "disabled"}]))
+/// Asks KubeRay for token auth. It makes the token, and otherwise switches Ray's auth off.
+pub fn with_token(mut cluster: Value) -> Value {
+    cluster["spec"]["authOptions"] = json!({"mode": "token"});
+    cluster
 }
 
 pub fn with_workers(mut cluster: Value, count: u32) -> Value {
@@ -249,7 +336,9 @@ pub fn named(name: &str, mut cluster: Value) -> Value {
     cluster
 }
 
-pub fn on_ray(version: &str, cluster: Value) -> Value {
+/// Sets the image, and the `rayVersion` by which KubeRay picks its probes.
+pub fn on_ray(version: &str, mut cluster: Value) -> Value {
+    cluster["spec"]["rayVersion"] = version.split('-').next().into();
     with_containers(cluster, |ray| ray["image"] = format!("rayproject/ray:{version}").into())
 }
 

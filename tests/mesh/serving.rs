@@ -1,10 +1,11 @@
-//! A RayService, through an upgrade to a new cluster.
+//! A RayService with token auth, through an upgrade to a new cluster.
 
 use rig::objects::{condition, protocols, text};
 use rig::{Kind, until};
 use serde_json::json;
 
-use crate::scene::{Scene, cluster, without_token};
+use crate::scene::{Scene, cluster, with_token};
+use crate::token::assert_token_is_enforced;
 
 #[test]
 fn an_upgrade_fails_no_request() {
@@ -12,7 +13,7 @@ fn an_upgrade_fails_no_request() {
         let api = &scene.api;
         let spec = json!({
             "serveConfigV2": "applications: [{name: shop, import_path: 'shop:app'}]",
-            "rayClusterConfig": without_token(cluster())["spec"],
+            "rayClusterConfig": with_token(cluster())["spec"],
             "rayClusterDeletionDelaySeconds": 10,
         });
         api.create(Kind::RAY_SERVICE, &json!({"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": {"name": "shop"}, "spec": spec}));
@@ -23,13 +24,14 @@ fn an_upgrade_fails_no_request() {
             || scene.check(&client, &["net.get", "http://shop-serve-svc:8000/"]),
             |answer| answer.starts_with("200"),
         );
+        assert_token_is_enforced(scene, &client, &scene.nodes(&old, 1).head, "shop-head-svc");
         let requests = scene.start_check(&client, &["net.steady_requests", "http://shop-serve-svc:8000/"]);
 
-        let path = "/spec/rayClusterConfig/headGroupSpec/template/spec/containers/0/env/-";
+        let path = "/spec/rayClusterConfig/headGroupSpec/template/spec/containers/0/env";
         api.patch(
             Kind::RAY_SERVICE,
             "shop",
-            &json!([{"op": "add", "path": path, "value": {"name": "EDITION", "value": "2"}}]),
+            &json!([{"op": "add", "path": path, "value": [{"name": "EDITION", "value": "2"}]}]),
         );
         let new = serving_cluster(scene, &old);
         until(
@@ -37,6 +39,7 @@ fn an_upgrade_fails_no_request() {
             || api.list(Kind::POD, &format!("ray.io/cluster={old}")).len(),
             |count| *count == 0,
         );
+        assert_token_is_enforced(scene, &client, &scene.nodes(&new, 1).head, "shop-head-svc");
 
         let mut expected = [old, new].map(|cluster| format!("cpu-0.{cluster}-mesh.ml.svc.cluster.local"));
         expected.sort();

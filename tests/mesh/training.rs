@@ -1,20 +1,24 @@
 //! Training and serving on ports that nobody can pin, with peer chains and without.
 
-use rig::Sandbox;
+use rig::{Kind, Sandbox};
+use serde_json::Value;
 
 use crate::encryption::assert_all_mtls;
-use crate::scene::{Nodes, RAY_WITH_TORCH, Scene, Setup, annotated, cluster, on_ray, with_workers};
+use crate::scene::{
+    Nodes, RAY_WITH_TORCH, Scene, Setup, annotated, cluster, on_ray, with_token, with_workers,
+};
 
 const JOBS: [&str; 3] = ["train.gloo", "train.ray_train", "train.serve_over_grpc"];
 
+/// The RayCluster has no annotation of raymesh's, so `auto` picks its level.
 #[test]
-fn works_at_l7() {
-    works("l7");
+fn an_unedited_cluster_works_at_l7() {
+    works(cluster(), "l7");
 }
 
 #[test]
 fn works_at_mtls() {
-    works("mtls");
+    works(annotated(cluster(), "level", "mtls"), "mtls");
 }
 
 #[test]
@@ -27,8 +31,9 @@ fn fails_without_envoy_filters_at_mtls() {
     fails_without_envoy_filters("mtls");
 }
 
-fn works(level: &str) {
-    on_two_workers(level, &[], |scene, nodes| {
+fn works(cluster: Value, level: &str) {
+    on_two_workers(cluster, &[], |scene, nodes| {
+        assert_eq!(scene.api.get(Kind::RAY_MESH, "demo")["status"]["level"], level);
         scene.await_condition("demo", "UnpinnedPortsCovered", "PeerChains");
         for job in JOBS {
             scene.check(&nodes.head, &[job, "120"]);
@@ -39,7 +44,7 @@ fn works(level: &str) {
 }
 
 fn fails_without_envoy_filters(level: &str) {
-    on_two_workers(level, &["--envoy-filters=false"], |scene, nodes| {
+    on_two_workers(annotated(cluster(), "level", level), &["envoyFilters=false"], |scene, nodes| {
         scene.await_condition("demo", "UnpinnedPortsCovered", "EnvoyFiltersOff");
         let in_plaintext =
             || nodes.all().map(|pod| scene.sidecar(pod).passthrough_connections()).sum::<u64>();
@@ -51,13 +56,12 @@ fn fails_without_envoy_filters(level: &str) {
     });
 }
 
-fn on_two_workers(level: &str, flags: &[&str], scenario: impl FnOnce(&Scene, &Nodes)) {
+fn on_two_workers(cluster: Value, values: &[&str], scenario: impl FnOnce(&Scene, &Nodes)) {
     Sandbox::node_test(|sandbox| {
         let scene = Scene::start(sandbox, &Setup::default());
-        let _raymesh = scene.install_raymesh(flags);
+        scene.install_raymesh(values);
         scene.import_ray(RAY_WITH_TORCH);
-        let nodes =
-            scene.launch(&on_ray(RAY_WITH_TORCH, annotated(with_workers(cluster(), 2), "level", level)));
+        let nodes = scene.launch(&on_ray(RAY_WITH_TORCH, with_token(with_workers(cluster, 2))));
         scene.await_reason("demo", "InPlace");
         scenario(&scene, &nodes);
     });

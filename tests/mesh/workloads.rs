@@ -1,17 +1,16 @@
 //! What people do with Ray, at both levels and on two versions. The newer one has token auth on.
 
 use rig::{Kind, until};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::encryption::{assert_all_mtls, assert_methods_are_named, assert_plaintext_is_refused};
-use crate::scene::{NEWEST_RAY, Nodes, OLDER_RAY, Scene, annotated, cluster, ip, on_ray};
-
-const TOKEN: &str = "Authorization: Bearer a-token-for-tests";
+use crate::scene::{NEWEST_RAY, Nodes, OLDER_RAY, Scene, annotated, cluster, ip, on_ray, with_token};
+use crate::token::{assert_token_is_enforced, authorization};
 
 #[test]
 fn newest_ray_at_l7() {
     Scene::run(|scene| {
-        let (nodes, client) = everything(scene, NEWEST_RAY, cluster());
+        let (nodes, client) = everything(scene, NEWEST_RAY, with_token(cluster()));
         assert_methods_are_named(scene, &nodes);
         assert_plaintext_is_refused(scene, &nodes);
 
@@ -24,7 +23,8 @@ fn newest_ray_at_l7() {
 #[test]
 fn newest_ray_at_mtls() {
     Scene::run(|scene| {
-        let (nodes, client) = everything(scene, NEWEST_RAY, annotated(cluster(), "level", "mtls"));
+        let cluster = annotated(with_token(cluster()), "level", "mtls");
+        let (nodes, client) = everything(scene, NEWEST_RAY, cluster);
         assert_plaintext_is_refused(scene, &nodes);
         assert_metrics(|| scrape(scene, &client, ip(&nodes.workers[0])));
         a_scraper_with_certificates_reaches_every_port(scene, &nodes);
@@ -48,14 +48,11 @@ fn everything(scene: &Scene, version: &str, cluster: Value) -> (Nodes, Value) {
     scene.await_reason("demo", "InPlace");
     scene.check(&nodes.head, &["work.everything"]);
 
-    let client = scene.client_on(version, &scene.api, "client", json!({}));
+    let client = scene.ray_client(&nodes.head);
     scene.check(&client, &["work.submit_job", "http://demo-head-svc:8265"]);
     scene.check(&client, &["work.through_ray_client", "ray://demo-head-svc:10001"]);
     if version == NEWEST_RAY {
-        assert!(
-            scene.check(&client, &["net.get", "http://demo-head-svc:8265/api/jobs/"]).starts_with("401"),
-            "token auth is off"
-        );
+        assert_token_is_enforced(scene, &client, &nodes.head, "demo-head-svc");
     }
     assert_all_mtls(scene, &nodes);
     assert_eq!(scene.sidecar(&client).passthrough_connections(), 0);
@@ -63,7 +60,7 @@ fn everything(scene: &Scene, version: &str, cluster: Value) -> (Nodes, Value) {
 }
 
 fn scrape(scene: &Scene, from: &Value, host: &str) -> String {
-    scene.check(from, &["net.get", &format!("http://{host}:8080/metrics"), TOKEN])
+    scene.check(from, &["net.get", &format!("http://{host}:8080/metrics"), &authorization(scene, from)])
 }
 
 #[track_caller]
@@ -76,12 +73,13 @@ fn a_scraper_with_certificates_reaches_every_port(scene: &Scene, nodes: &Nodes) 
     let monitoring = scene.node.plane.mesh_namespace("monitoring");
     monitoring.create(Kind::POD, &rig::objects::yaml(include_str!("scraper.yaml")));
     let scraper = scene.node.ready_pods(&monitoring, "app=scraper", 1).remove(0);
+    let token = authorization(scene, &nodes.head);
     for (pod, port) in
         [(&nodes.workers[0], 8080), (&nodes.head, 8080), (&nodes.head, 44217), (&nodes.head, 44227)]
     {
         let url = format!("https://{}:{port}/metrics", ip(pod));
         assert_metrics(|| {
-            scene.check(&scraper, &["net.get_with_certificate", "/etc/istio-certs", &url, TOKEN])
+            scene.check(&scraper, &["net.get_with_certificate", "/etc/istio-certs", &url, &token])
         });
     }
 }

@@ -54,6 +54,13 @@ def tasks(timeout=TIMEOUT):
     return " ".join(node["NodeManagerAddress"] for node in ray.nodes() if node["NodeID"] in ran_on)
 
 
+def tasks_after(signal):
+    """Runs the tasks once the file `signal` exists."""
+    while not pathlib.Path(signal).exists():
+        time.sleep(0.2)
+    return tasks()
+
+
 def large_objects():
     connect()
     assert get(ray.remote(len_of).remote(ray.put(bytes(LARGE)))) == LARGE

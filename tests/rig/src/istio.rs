@@ -133,6 +133,17 @@ impl Sidecar<'_> {
         self.counter("^listener_manager.lds.update_rejected")
     }
 
+    /// Counts the listeners and filter chains that are warming or draining. A drain closes their connections.
+    pub fn listeners_in_transition(&self) -> u64 {
+        let stats = self.admin("stats?filter=^listener_manager.total_");
+        let gauge = |name: &str| -> u64 {
+            let prefix = format!("listener_manager.total_{name}: ");
+            let value = stats.lines().find_map(|line| line.strip_prefix(&prefix));
+            value.unwrap_or_else(|| panic!("{name} is not among {stats}")).parse().unwrap()
+        };
+        gauge("listeners_warming") + gauge("listeners_draining") + gauge("filter_chains_draining")
+    }
+
     pub fn listeners(&self) -> Vec<String> {
         let listeners: Value = serde_json::from_str(&self.admin("listeners?format=json")).unwrap();
         items(&listeners["listener_statuses"])

@@ -5,6 +5,7 @@
 
 mod api;
 mod cgroups;
+mod chart;
 mod control_plane;
 mod http;
 mod image;
@@ -25,6 +26,7 @@ pub mod tools;
 pub mod verdicts;
 
 pub use api::{Api, Kind};
+pub use chart::Chart;
 pub use control_plane::{ControlPlane, Request};
 pub use http::Http;
 pub use image::Image;
