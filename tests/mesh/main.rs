@@ -9,6 +9,7 @@ mod footprint;
 mod ghosts;
 mod jobs;
 mod judges;
+mod migration;
 mod peers;
 mod replacement;
 mod rollout;
