@@ -1,5 +1,6 @@
 //! An API server that restarts, and kinds that come late.
 
+use rig::objects::condition;
 use rig::{Istio, Kind, Sandbox, eventually, until};
 use serde_json::{Value, json};
 
@@ -19,11 +20,17 @@ fn raymesh_recovers_with_no_restart() {
             Value::is_object,
         );
 
-        // Legal for the CRD, and no port.
+        // The CRD accepts this number, though it is too large for a port.
         let mut malformed = cluster("malformed", 0);
         malformed["spec"]["suspend"] = true.into();
         malformed["spec"]["headGroupSpec"]["headService"] = json!({"spec": {"ports": [{"port": 70000}]}});
         scene.api.create(Kind::RAY_CLUSTER, &malformed);
+        let ready = until(
+            "the malformed cluster's status",
+            || condition(&scene.api.get(Kind::RAY_MESH, "malformed"), "Ready").clone(),
+            |ready| ready["reason"] == "Unreadable",
+        );
+        assert_eq!(ready["status"], "False");
 
         // A new API server has no history, so every watch that resumes from before it has expired.
         let lists = |scene: &Scene| {

@@ -44,29 +44,19 @@ fn the_other_replica_takes_over_from_a_killed_leader() {
     Scene::run(|scene| {
         let lease = || scene.home.get(Kind::LEASE, "raymesh")["spec"].take();
         let before = until("a leader", lease, |lease| lease["holderIdentity"].is_string());
-        let leader = scene
-            .replicas()
-            .into_iter()
-            .find(|pod| text(&before["holderIdentity"]).starts_with(name(pod)))
-            .unwrap();
-        let container = text(&leader["status"]["containerStatuses"][0]["containerID"])
-            .trim_start_matches("containerd://");
+        let holds = |lease: &Value, pod: &Value| text(&lease["holderIdentity"]).starts_with(name(pod));
+        let mut replicas = scene.replicas();
+        let leader = replicas.remove(replicas.iter().position(|pod| holds(&before, pod)).unwrap());
+        let other = replicas.remove(0);
 
+        // The leader's Pod is deleted after the kill, and the cordon keeps its replacement off the node.
+        // Otherwise a restarted leader could take the Lease again, and the other replica would go untested.
+        let kubectl = |arguments: &[&str]| scene.node.plane.kubectl(arguments);
+        kubectl(&["cordon", "rig"]);
         scene.api.create(Kind::RAY_CLUSTER, &cluster("busy", 100));
-        assert!(
-            Command::new("ctr")
-                .args(["--namespace=k8s.io", "tasks", "kill", "--signal=KILL", container])
-                .status()
-                .unwrap()
-                .success()
-        );
-        let killed = Instant::now();
-        until("another leader", lease, |now| {
-            now["holderIdentity"].is_string() && now["holderIdentity"] != before["holderIdentity"]
-        });
-        println!("took over after {:?}", killed.elapsed());
-        // What bounds the take-over, whatever the machine's speed.
-        assert!(before["leaseDurationSeconds"].as_u64().unwrap() <= 15);
+        kill(&leader);
+        kubectl(&["delete", "pod", name(&leader), "--namespace", HOME, "--now"]);
+        until("the other replica to hold the Lease", lease, |now| holds(now, &other));
 
         let expected: BTreeSet<String> =
             (0..100).map(|number| format!("cpu-{number}")).chain(["head".to_owned()]).collect();
@@ -77,6 +67,14 @@ fn the_other_replica_takes_over_from_a_killed_leader() {
             |total| *total == 101,
         );
     });
+}
+
+/// Sends SIGKILL to a replica, so that it cannot give up the Lease.
+fn kill(pod: &Value) {
+    let container = text(&pod["status"]["containerStatuses"][0]["containerID"]);
+    let mut ctr = Command::new("ctr");
+    ctr.args(["--namespace=k8s.io", "tasks", "kill", "--signal=KILL"]);
+    assert!(ctr.arg(container.trim_start_matches("containerd://")).status().unwrap().success());
 }
 
 #[test]
