@@ -1,17 +1,29 @@
 export RAYMESH_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/raymesh
 
-DEMO_TOOLS := kubernetes-1.34.3 kuberay-1.8.0
-TEST_TOOLS := $(DEMO_TOOLS) kuberay-1.5.0 istio-crds-20260827124520 helm-3.19.0
-FAULT_TOOLS := $(DEMO_TOOLS) istio-crds-20260827124520 helm-3.19.0 node-1.34.3 kubernetes-server-1.20.3 promtool-debian
-MESH_TOOLS := $(DEMO_TOOLS) node-1.34.3 istio-20260827124520 envoy-1.40.2 ray-2.61.0 ray-2.46.0 ray-torch-2.61.0 redis-7.4.7
+KUBERNETES := kubernetes-1.34.3
+KUBERAY := kuberay-1.8.0
+OLDER_KUBERAY := kuberay-1.5.0
+ISTIO := istio-20260827124520
+ISTIO_CRDS := istio-crds-20260827124520
+HELM := helm-3.19.0
+NODE := node-1.34.3
+
+DEMO_TOOLS := $(KUBERNETES) $(KUBERAY)
+TEST_TOOLS := $(DEMO_TOOLS) $(OLDER_KUBERAY) $(ISTIO_CRDS) $(HELM)
+FAULT_TOOLS := $(DEMO_TOOLS) $(ISTIO_CRDS) $(HELM) $(NODE) kubernetes-server-1.20.3 promtool-debian
+MESH_TOOLS := $(DEMO_TOOLS) $(HELM) $(NODE) $(ISTIO) envoy-1.40.2 ray-2.61.0 ray-torch-2.61.0
+# Only the mesh scenarios that .ci/run leaves out need these.
+EXTRA_MESH_TOOLS := ray-2.46.0 redis-7.4.7
+# These are built from source, which takes minutes each. They are in the order in which .ci/run needs them.
+GO_TOOLS := $(KUBERAY) $(OLDER_KUBERAY) $(ISTIO)
 GO := go-1.26.3
-BENCH_TOOLS := $(DEMO_TOOLS) istio-crds-20260827124520 $(GO) opa-1.22.4
+BENCH_TOOLS := $(DEMO_TOOLS) $(ISTIO_CRDS) $(GO) opa-1.22.4
 SHELLCHECK := shellcheck-0.11.0
 DENY := cargo-deny-0.19.0
 RUFF := ruff-0.16.9
 IN_GO_PEER := env -u GOROOT CGO_ENABLED=0 GOTOOLCHAIN=local $(RAYMESH_TOOLS)/$(GO)/bin/go -C benches/peers/controller-runtime
 
-.PHONY: demo test test-mesh test-faults bench bench-mesh lint generate
+.PHONY: demo test test-mesh test-faults bench bench-mesh lint generate go-tools ci-downloads
 
 # Shows what raymesh does to an unedited RayCluster, on a real API server and the real operator.
 demo:
@@ -27,7 +39,7 @@ test:
 # Real Ray, Istio and Envoy on a real node. It needs root. One scenario fills two cores.
 test-mesh:
 	scripts/install-node-packages.sh
-	scripts/install-tools.sh $(MESH_TOOLS)
+	scripts/install-tools.sh $(MESH_TOOLS) $(EXTRA_MESH_TOOLS)
 	cargo test --locked --test mesh -- --test-threads 1 $(ONLY)
 
 # raymesh on a real node, installed by its chart, while things go wrong. It needs root.
@@ -63,3 +75,12 @@ lint:
 generate:
 	scripts/install-tools.sh $(TEST_TOOLS)
 	RAYMESH_REGENERATE=1 cargo test --locked -- is_current
+
+# Builds the tools that are slow to install.
+go-tools:
+	scripts/install-tools.sh $(GO_TOOLS)
+
+# Installs the other tools that .ci/run needs, which it does while those build.
+ci-downloads:
+	scripts/install-node-packages.sh
+	scripts/install-tools.sh $(filter-out $(GO_TOOLS),$(TEST_TOOLS) $(FAULT_TOOLS) $(MESH_TOOLS))

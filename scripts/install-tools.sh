@@ -11,6 +11,17 @@ readonly ISTIO=istio.io/istio
 # Istio's releases are not Go modules, so its version is the time of this commit.
 readonly ISTIO_COMMIT=eed52ebb66ad
 
+# locked NAME COMMAND…
+# Runs a command while no other run of this script holds the lock NAME. Without flock, as on macOS, it just runs.
+locked() {
+  (
+    if command -v flock >/dev/null; then
+      flock 9
+    fi
+    "${@:2}"
+  ) 9>"$TOOLS/.$1.lock"
+}
+
 # from_conda_forge FOLDER PACKAGE…
 from_conda_forge() {
   local installer folder=$1
@@ -19,7 +30,8 @@ from_conda_forge() {
     echo "micromamba, mamba or conda is needed, and none is on the PATH" >&2
     exit 1
   }
-  "$installer" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@"
+  # Every environment is unpacked through one package cache.
+  locked conda "$installer" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@"
 }
 
 # pip_install FOLDER REQUIREMENT…
@@ -102,7 +114,7 @@ install_tool() {
   esac
 }
 
-install_once() {
+install_if_missing() {
   local folder=$TOOLS/$1 started=$SECONDS
   [[ -e $folder/.complete ]] && return
   echo "Installing $1 into $folder"
@@ -110,6 +122,11 @@ install_once() {
   install_tool "$1" "$folder"
   touch "$folder/.complete"
   echo "Installed $1 in $((SECONDS - started)) s"
+}
+
+# Two runs may want one tool at the same time. The second waits, and then finds it complete.
+install_once() {
+  [[ -e $TOOLS/$1/.complete ]] || locked "$1" install_if_missing "$1"
 }
 
 mkdir -p "$TOOLS"
