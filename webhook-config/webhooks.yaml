@@ -103,19 +103,76 @@ webhooks:
     timeoutSeconds: 5
     sideEffects: None
     admissionReviewVersions: [v1]
-  # Everything else fails open. Nodes elsewhere may have asked for a level by annotation.
+  - name: nodes-by-ambient-label.raymesh.dev
+    rules: [{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}]
+    failurePolicy: Fail
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "raymesh-system"]}
+        - {key: istio.io/dataplane-mode, operator: NotIn, values: [ambient]}
+    objectSelector:
+      matchExpressions:
+        - {key: raymesh.dev/skip, operator: NotIn, values: ["true"]}
+        - {key: ray.io/node-type, operator: In, values: [head, worker]}
+        - {key: istio.io/dataplane-mode, operator: In, values: [ambient]}
+    clientConfig:
+      service: {name: raymesh, namespace: "raymesh-system", path: /mutate}
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 5
+    sideEffects: None
+    admissionReviewVersions: [v1]
+  # Everything else fails open. A node without a sidecar may have asked for a level by annotation, so
+  # these three select every node that the first four do not.
+  - name: nodes-opted-out.raymesh.dev
+    rules: [{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}]
+    failurePolicy: Ignore
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "raymesh-system"]}
+    objectSelector:
+      matchExpressions:
+        - {key: raymesh.dev/skip, operator: NotIn, values: ["true"]}
+        - {key: ray.io/node-type, operator: In, values: [head, worker]}
+        - {key: sidecar.istio.io/inject, operator: In, values: ['false']}
+    clientConfig:
+      service: {name: raymesh, namespace: "raymesh-system", path: /mutate}
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 3
+    sideEffects: None
+    admissionReviewVersions: [v1]
+  - name: nodes-with-injection-disabled.raymesh.dev
+    rules: [{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}]
+    failurePolicy: Ignore
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "raymesh-system"]}
+        - {key: istio-injection, operator: Exists}
+        - {key: istio-injection, operator: NotIn, values: [enabled]}
+    objectSelector:
+      matchExpressions:
+        - {key: raymesh.dev/skip, operator: NotIn, values: ["true"]}
+        - {key: ray.io/node-type, operator: In, values: [head, worker]}
+        - {key: sidecar.istio.io/inject, operator: NotIn, values: ['false']}
+    clientConfig:
+      service: {name: raymesh, namespace: "raymesh-system", path: /mutate}
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 3
+    sideEffects: None
+    admissionReviewVersions: [v1]
   - name: nodes-elsewhere.raymesh.dev
     rules: [{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}]
     failurePolicy: Ignore
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "raymesh-system"]}
-        - {key: istio-injection, operator: NotIn, values: [enabled]}
+        - {key: istio-injection, operator: DoesNotExist}
         - {key: istio.io/rev, operator: DoesNotExist}
     objectSelector:
       matchExpressions:
         - {key: raymesh.dev/skip, operator: NotIn, values: ["true"]}
         - {key: ray.io/node-type, operator: In, values: [head, worker]}
+        - {key: istio.io/rev, operator: DoesNotExist}
+        - {key: sidecar.istio.io/inject, operator: NotIn, values: ['true', 'false']}
     clientConfig:
       service: {name: raymesh, namespace: "raymesh-system", path: /mutate}
     reinvocationPolicy: IfNeeded

@@ -13,6 +13,7 @@ rules:
   - {apiGroups: [ray.io], resources: [rayclusters, rayservices], verbs: [list]}
   - {apiGroups: [ray.io], resources: [rayclusters/status], verbs: [patch]}
   - {apiGroups: [raymesh.dev], resources: [raymeshes], verbs: [list, delete]}
+  - {apiGroups: [networking.istio.io], resources: [virtualservices], verbs: [get, list, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

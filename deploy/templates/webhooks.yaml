@@ -25,8 +25,12 @@ webhooks:
   {{- include "raymesh.webhook" (merge (dict "name" "nodes-by-label" "namespaces" (list $noInjection $noRevision) "objects" (list $node $noRevision "{key: sidecar.istio.io/inject, operator: In, values: ['true']}")) $meshed) }}
   {{- include "raymesh.webhook" (merge (dict "name" "nodes-by-revision" "namespaces" (list $noInjection $noRevision) "objects" (list $node $revision $notOptedOut)) $meshed) }}
   {{- include "raymesh.webhook" (merge (dict "name" "nodes-in-ambient" "namespaces" (list "{key: istio.io/dataplane-mode, operator: In, values: [ambient]}") "objects" (list $node "{key: istio.io/dataplane-mode, operator: NotIn, values: [none]}")) $meshed) }}
-  # Everything else fails open. Nodes elsewhere may have asked for a level by annotation.
-  {{- include "raymesh.webhook" (merge (dict "name" "nodes-elsewhere" "rule" $pods "namespaces" (list "{key: istio-injection, operator: NotIn, values: [enabled]}" $noRevision) "objects" (list $node)) $mutate) }}
+  {{- include "raymesh.webhook" (merge (dict "name" "nodes-by-ambient-label" "namespaces" (list "{key: istio.io/dataplane-mode, operator: NotIn, values: [ambient]}") "objects" (list $node "{key: istio.io/dataplane-mode, operator: In, values: [ambient]}")) $meshed) }}
+  # Everything else fails open. A node without a sidecar may have asked for a level by annotation, so
+  # these three select every node that the first four do not.
+  {{- include "raymesh.webhook" (merge (dict "name" "nodes-opted-out" "rule" $pods "objects" (list $node "{key: sidecar.istio.io/inject, operator: In, values: ['false']}")) $mutate) }}
+  {{- include "raymesh.webhook" (merge (dict "name" "nodes-with-injection-disabled" "rule" $pods "namespaces" (list "{key: istio-injection, operator: Exists}" "{key: istio-injection, operator: NotIn, values: [enabled]}") "objects" (list $node $notOptedOut)) $mutate) }}
+  {{- include "raymesh.webhook" (merge (dict "name" "nodes-elsewhere" "rule" $pods "namespaces" (list $noInjection $noRevision) "objects" (list $node $noRevision "{key: sidecar.istio.io/inject, operator: NotIn, values: ['true', 'false']}")) $mutate) }}
   {{- include "raymesh.webhook" (merge (dict "name" "helpers" "rule" $pods "objects" (list "{key: raymesh.dev/helper, operator: Exists}")) $mutate) }}
   # No one label is on all of KubeRay's Jobs, or on all of its Services.
   {{- include "raymesh.webhook" (merge (dict "name" "submitter-jobs" "rule" $jobs "objects" (list "{key: ray.io/originated-from-crd, operator: Exists}")) $mutate) }}

@@ -4,7 +4,7 @@ use rig::objects::{condition, flags, hostname, label, name, protocols, text};
 use rig::{Api, Kind, KubeRay, Sandbox, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, cluster, existing, pods, scale};
+use crate::scene::{Scene, await_finding, cluster, existing, pods, scale};
 
 fn assert_untouched(api: &Api, cluster: &str, count: usize) {
     for pod in pods(api, cluster, count) {
@@ -19,7 +19,7 @@ fn assert_untouched(api: &Api, cluster: &str, count: usize) {
 #[test]
 fn a_namespace_outside_the_mesh() {
     Sandbox::test(|sandbox| {
-        let scene = Scene::start(sandbox, KubeRay::V1_5);
+        let scene = Scene::start(sandbox, KubeRay::V1_8);
         let outside = scene.plane.namespace("outside", json!({}));
         outside.create(Kind::RAY_CLUSTER, &cluster("example", 2));
         pods(&outside, "example", 3);
@@ -35,40 +35,47 @@ fn a_namespace_outside_the_mesh() {
 }
 
 #[test]
-fn a_cluster_from_before_the_install() {
-    Sandbox::test(|sandbox| {
-        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_5);
-        let api = scene.api.clone();
-        for name in ["replaced", "annotated"] {
-            api.create(Kind::RAY_CLUSTER, &cluster(name, 1));
-            pods(&api, name, 2);
-        }
-        scene.install_raymesh();
+fn a_cluster_from_before_the_install_on_kuberay_1_5() {
+    Sandbox::test(|sandbox| a_cluster_from_before_the_install(sandbox, KubeRay::V1_5));
+}
 
-        let mesh = existing(&api, Kind::RAY_MESH, "replaced");
-        assert_eq!(mesh["status"]["level"], "off");
-        assert_eq!(condition(&mesh, "Ready")["reason"], "NotAdopted");
-        assert!(
-            text(&condition(&mesh, "Ready")["message"])
-                .ends_with("kubectl -n ml delete pods -l ray.io/cluster=replaced")
-        );
-        scale(&api, "replaced", 2);
-        assert_untouched(&api, "replaced", 3);
+#[test]
+fn a_cluster_from_before_the_install_on_kuberay_1_8() {
+    Sandbox::test(|sandbox| a_cluster_from_before_the_install(sandbox, KubeRay::V1_8));
+}
 
-        let old = pods(&api, "replaced", 3);
-        api.delete(Kind::POD, name(old.iter().find(|pod| label(pod, "ray.io/node-type") == "head").unwrap()));
-        assert_adopted(&api, "replaced");
-        let head = &api.list(Kind::POD, "ray.io/cluster=replaced,ray.io/node-type=head")[0];
-        assert_eq!(flags(head)["node-ip-address"], "head.replaced-mesh.ml.svc.cluster.local");
+fn a_cluster_from_before_the_install(sandbox: &Sandbox, kuberay: KubeRay) {
+    let mut scene = Scene::without_raymesh(sandbox, kuberay);
+    let api = scene.api.clone();
+    for name in ["replaced", "annotated"] {
+        api.create(Kind::RAY_CLUSTER, &cluster(name, 1));
+        pods(&api, name, 2);
+    }
+    scene.install_raymesh();
 
-        assert_untouched(&api, "annotated", 2);
-        api.patch(
-            Kind::RAY_CLUSTER,
-            "annotated",
-            &json!({"metadata": {"annotations": {"raymesh.dev/level": "l7"}}}),
-        );
-        assert_adopted(&api, "annotated");
-    });
+    let mesh = existing(&api, Kind::RAY_MESH, "replaced");
+    assert_eq!(mesh["status"]["level"], "off");
+    assert_eq!(condition(&mesh, "Ready")["reason"], "NotAdopted");
+    assert!(
+        text(&condition(&mesh, "Ready")["message"])
+            .ends_with("kubectl -n ml delete pods -l ray.io/cluster=replaced")
+    );
+    scale(&api, "replaced", 2);
+    assert_untouched(&api, "replaced", 3);
+
+    let old = pods(&api, "replaced", 3);
+    api.delete(Kind::POD, name(old.iter().find(|pod| label(pod, "ray.io/node-type") == "head").unwrap()));
+    assert_adopted(&api, "replaced");
+    let head = &api.list(Kind::POD, "ray.io/cluster=replaced,ray.io/node-type=head")[0];
+    assert_eq!(flags(head)["node-ip-address"], "head.replaced-mesh.ml.svc.cluster.local");
+
+    assert_untouched(&api, "annotated", 2);
+    api.patch(
+        Kind::RAY_CLUSTER,
+        "annotated",
+        &json!({"metadata": {"annotations": {"raymesh.dev/level": "l7"}}}),
+    );
+    assert_adopted(&api, "annotated");
 }
 
 /// Its old Pods are reported, and the Service from before raymesh gets its protocols.
@@ -78,6 +85,5 @@ fn assert_adopted(api: &Api, cluster: &str) {
     until("the old Service's protocols", head_service, |ports| {
         ports[&8265] == "http" && ports[&10001] == "grpc"
     });
-    let findings = || api.get(Kind::RAY_MESH, cluster)["status"]["findings"].to_string();
-    until("the old Pods to be reported", findings, |findings| findings.contains("RM061"));
+    await_finding(api, cluster, "RM061");
 }

@@ -1,15 +1,15 @@
 //! What the controller owns and reports.
 
-use rig::objects::{condition, items, protocols, text};
-use rig::{Api, Kind, KubeRay, Sandbox, pretend_running, until};
+use rig::objects::{condition, protocols, text};
+use rig::{Kind, KubeRay, Sandbox, pretend_running, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, cluster, existing, pod_called, pods};
+use crate::scene::{Scene, await_reason, cluster, existing, finding_codes, pod_called, pods};
 
 #[test]
 fn the_mesh_service_is_restored() {
     Sandbox::test(|sandbox| {
-        let mut scene = Scene::start(sandbox, KubeRay::V1_5);
+        let mut scene = Scene::start(sandbox, KubeRay::V1_8);
         let api = scene.api.clone();
         api.create(Kind::RAY_CLUSTER, &cluster("example", 1));
         pods(&api, "example", 2);
@@ -63,7 +63,7 @@ fn the_mesh_service_is_restored() {
 #[test]
 fn the_status_follows_the_head_and_then_rests() {
     Sandbox::test(|sandbox| {
-        let scene = Scene::start(sandbox, KubeRay::V1_5);
+        let scene = Scene::start(sandbox, KubeRay::V1_8);
         let api = scene.plane.namespace("asked", json!({"annotations": {"raymesh.dev/level": "l7"}}));
         let mut manifest = cluster("example", 2);
         manifest["spec"]["headGroupSpec"]["serviceType"] = "NodePort".into();
@@ -71,13 +71,15 @@ fn the_status_follows_the_head_and_then_rests() {
         let all = pods(&api, "example", 3);
         let service_ip = existing(&api, Kind::SERVICE, "example-head-svc")["spec"]["clusterIP"].take();
         let fqdn = "head.example-mesh.asked.svc.cluster.local";
+        await_reason(&api, "example", "HeadNotReady");
         assert_eq!(
-            with_reason(&api, "HeadNotReady")["status"]["head"],
+            api.get(Kind::RAY_MESH, "example")["status"]["head"],
             json!({"serviceIP": service_ip, "fqdn": fqdn})
         );
 
         pretend_running(&api, &pod_called(&all, "head"), "10.244.0.10");
-        let status = with_reason(&api, "InPlace")["status"].take();
+        await_reason(&api, "example", "InPlace");
+        let status = api.get(Kind::RAY_MESH, "example")["status"].take();
         assert_eq!(status["head"], json!({"podIP": "10.244.0.10", "serviceIP": service_ip, "fqdn": fqdn}));
         assert_eq!(status["nodes"], json!({"total": 3, "admitted": 3, "ready": 1}));
         let table = scene.plane.kubectl(&["get", "-n", "asked", "raymesh"]);
@@ -134,7 +136,7 @@ fn the_status_follows_the_head_and_then_rests() {
 #[test]
 fn somebody_elses_service_is_left_alone() {
     Sandbox::test(|sandbox| {
-        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_5);
+        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_8);
         scene.install_raymesh_with(&["--enforcement=warn"]);
         let api = &scene.api;
         let theirs = api.create(
@@ -142,15 +144,11 @@ fn somebody_elses_service_is_left_alone() {
             &json!({"metadata": {"name": "example-mesh"}, "spec": {"ports": [{"port": 80}]}}),
         );
         api.create(Kind::RAY_CLUSTER, &cluster("example", 0));
-        let mesh = with_reason(api, "ServiceNameTaken");
-        assert_eq!(items(&mesh["status"]["findings"])[0]["code"], "RM022");
+        await_reason(api, "example", "ServiceNameTaken");
+        assert_eq!(finding_codes(api, "example")[0], "RM022");
         assert_eq!(api.get(Kind::SERVICE, "example-mesh"), theirs);
 
         api.delete(Kind::SERVICE, "example-mesh");
         assert!(protocols(&existing(api, Kind::SERVICE, "example-mesh")).contains_key(&6380));
     });
-}
-
-fn with_reason(api: &Api, reason: &str) -> Value {
-    until(reason, || api.get(Kind::RAY_MESH, "example"), |mesh| condition(mesh, "Ready")["reason"] == reason)
 }

@@ -7,13 +7,13 @@ use rig::{Kind, KubeRay, Sandbox};
 use crate::scene::{Scene, pods};
 
 #[test]
-fn the_capture_of_kuberay_1_4_is_current() {
-    Sandbox::test(|sandbox| capture(sandbox, KubeRay::V1_4));
+fn the_capture_of_kuberay_1_5_is_current() {
+    Sandbox::test(|sandbox| capture(sandbox, KubeRay::V1_5));
 }
 
 #[test]
-fn the_capture_of_kuberay_1_5_is_current() {
-    Sandbox::test(|sandbox| capture(sandbox, KubeRay::V1_5));
+fn the_capture_of_kuberay_1_8_is_current() {
+    Sandbox::test(|sandbox| capture(sandbox, KubeRay::V1_8));
 }
 
 fn capture(sandbox: &Sandbox, kuberay: KubeRay) {

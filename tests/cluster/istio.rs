@@ -1,30 +1,18 @@
 //! The Istio objects, and the status that depends on Istio's. Its CRDs are real; no istiod runs.
 
-use rig::objects::{condition, items, name, text};
-use rig::{Api, Istio, Kind, KubeRay, Sandbox, pretend_running, until};
+use rig::objects::{items, name, text};
+use rig::{Istio, Kind, KubeRay, Sandbox, pretend_running, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, cluster, existing, peer_authentication, pods, with_sidecars};
-
-fn names(api: &Api, kind: Kind) -> Vec<String> {
-    api.list(kind, "").iter().map(|object| name(object).to_owned()).collect()
-}
-
-#[track_caller]
-fn await_reason(api: &Api, cluster: &str, reason: &str) -> String {
-    let ready = until(
-        reason,
-        || condition(&api.get(Kind::RAY_MESH, cluster), "Ready").clone(),
-        |ready| ready["reason"] == reason,
-    );
-    assert_eq!(ready["status"] == "True", reason == "InPlace");
-    text(&ready["message"]).to_owned()
-}
+use crate::scene::{
+    Scene, await_finding, await_pass, await_reason, cluster, existing, names, peer_authentication, pods,
+    with_sidecars, written_since,
+};
 
 #[test]
 fn the_objects_are_kept_and_yield_to_the_users() {
     Sandbox::test(|sandbox| {
-        let scene = Scene::start(sandbox, KubeRay::V1_5);
+        let scene = Scene::start(sandbox, KubeRay::V1_8);
         let api = &scene.api;
         api.create(Kind::RAY_CLUSTER, &with_sidecars(cluster("example", 0)));
         pretend_running(api, &pods(api, "example", 1)[0], "10.244.0.10");
@@ -47,24 +35,18 @@ fn the_objects_are_kept_and_yield_to_the_users() {
                 && items(&routes).iter().all(|route| route["retries"]["attempts"] == 0)
         );
 
+        // Whole passes over the settled cluster write nothing but the status that `await_pass` spoils.
+        await_pass(api, "example");
         let before = scene.plane.raymesh_requests().len();
         api.patch(Kind::NAMESPACE, "ml", &json!({"metadata": {"labels": {"unrelated": "change"}}}));
-        scene.let_time_pass();
-        let requests = scene.plane.raymesh_requests().split_off(before);
-        assert!(
-            requests.iter().all(|request| !request.is_write() || request.resource == "leases"),
-            "{requests:?}"
-        );
+        await_pass(api, "example");
+        assert_eq!(written_since(&scene.plane, before), ["raymeshes"]);
 
         let root = scene.plane.namespace("istio-system", json!({}));
         let rule = json!({"apiVersion": "networking.istio.io/v1", "kind": "DestinationRule", "metadata": {"name": "all"}, "spec": {"host": "*.local"}});
         root.create(Kind::DESTINATION_RULE, &rule);
         until("ours to go", || names(api, Kind::DESTINATION_RULE), Vec::is_empty);
-        until(
-            "a finding",
-            || api.get(Kind::RAY_MESH, "example")["status"]["findings"][0]["code"].clone(),
-            |code| code == "RM067",
-        );
+        await_finding(api, "example", "RM067");
         root.patch(
             Kind::DESTINATION_RULE,
             "all",
@@ -94,7 +76,7 @@ fn the_objects_are_kept_and_yield_to_the_users() {
 #[test]
 fn ready_is_false_with_the_reason_and_the_remedy() {
     Sandbox::test(|sandbox| {
-        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_5);
+        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_8);
         let api = scene.api.clone();
         Istio::install_crds(&scene.plane);
         api.create(Kind::RAY_CLUSTER, &with_sidecars(cluster("old", 1)));

@@ -1,13 +1,23 @@
 //! raymesh on a real API server, with the real KubeRay operator. No containers run.
 
 mod adoption;
+mod conditions;
 mod controller;
+mod doctor;
 mod golden;
+mod hosts;
 mod istio;
+mod membership;
+mod metrics;
 mod names;
+mod neighbours;
+mod ownership;
 mod peers;
 mod ports;
 mod scene;
+mod selectors;
 mod services;
 mod shutdown;
+mod unreadable;
+mod upgrade;
 mod validation;

@@ -9,18 +9,18 @@ use serde_json::{Value, json};
 use crate::scene::{Scene, cluster, existing, pod_called, pods, scale};
 
 #[test]
-fn kuberay_1_4() {
-    Sandbox::test(|sandbox| names_are_stable(&Scene::start(sandbox, KubeRay::V1_4)));
-}
-
-#[test]
 fn kuberay_1_5() {
     Sandbox::test(|sandbox| names_are_stable(&Scene::start(sandbox, KubeRay::V1_5)));
 }
 
 #[test]
-fn kuberay_1_5_with_index_labels() {
-    Sandbox::test(|sandbox| names_are_stable(&Scene::start(sandbox, KubeRay::V1_5_INDEXED)));
+fn kuberay_1_8_without_index_labels() {
+    Sandbox::test(|sandbox| names_are_stable(&Scene::start(sandbox, KubeRay::V1_8_UNINDEXED)));
+}
+
+#[test]
+fn kuberay_1_8() {
+    Sandbox::test(|sandbox| names_are_stable(&Scene::start(sandbox, KubeRay::V1_8)));
 }
 
 fn names_are_stable(scene: &Scene) {
@@ -76,7 +76,7 @@ fn multi_host_pods_are_named_by_replica_and_host(api: &Api) {
 #[test]
 fn a_large_cluster_has_no_gap() {
     Sandbox::test(|sandbox| {
-        let scene = Scene::start(sandbox, KubeRay::V1_5);
+        let scene = Scene::start(sandbox, KubeRay::V1_8_UNINDEXED);
         scene.api.create(Kind::RAY_CLUSTER, &cluster("large", 100));
         let before = pods(&scene.api, "large", 101);
         assert_eq!(hostnames(&before), head_and_workers(100));
@@ -89,12 +89,12 @@ fn a_large_cluster_has_no_gap() {
 
 #[test]
 fn only_a_pod_without_an_index_costs_a_read() {
-    reads_of_a_scale_up(KubeRay::V1_5, |reads| assert_eq!(reads, ["list pods"; 5]));
+    reads_of_a_scale_up(KubeRay::V1_8_UNINDEXED, |reads| assert_eq!(reads, ["list pods"; 5]));
 }
 
 #[test]
 fn an_indexed_pod_costs_no_read() {
-    reads_of_a_scale_up(KubeRay::V1_5_INDEXED, |reads| assert_eq!(reads, [""; 0]));
+    reads_of_a_scale_up(KubeRay::V1_8, |reads| assert_eq!(reads, [""; 0]));
 }
 
 /// Adds five workers to a cluster that the caches know, and judges what raymesh read meanwhile.
@@ -139,7 +139,7 @@ fn head_and_workers(count: u32) -> BTreeSet<String> {
 #[test]
 fn only_a_name_that_may_be_cached_waits() {
     Sandbox::test(|sandbox| {
-        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_5);
+        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_8_UNINDEXED);
         scene.install_raymesh_with(&["--dns-cache-seconds=1"]);
         let api = &scene.api;
         let waits = |pod: &Value| named(&pod["spec"]["initContainers"], "raymesh-dns-wait").is_object();

@@ -4,50 +4,30 @@ use rig::objects::{condition, flags, items, name, text};
 use rig::{
     Api, ControlPlane, Istio, Kind, KubeRay, Raymesh, Sandbox, pretend_running, pretend_running_on, until,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::scene::{Scene, cluster, existing, peer_authentication, pod_called, pods, scale, with_sidecars};
-
-fn at_mtls(workers: u32) -> Value {
-    let mut cluster = with_sidecars(cluster("example", workers));
-    cluster["metadata"]["annotations"] = json!({"raymesh.dev/level": "mtls"});
-    cluster
-}
-
-fn chains(api: &Api) -> Vec<String> {
-    let filter = api.get(Kind::ENVOY_FILTER, "example-mesh");
-    let ranges = items(&filter["spec"]["configPatches"])
-        .iter()
-        .flat_map(|patch| items(&patch["patch"]["value"]["filter_chain_match"]["prefix_ranges"]));
-    ranges.map(|range| format!("{}/{}", text(&range["address_prefix"]), range["prefix_len"])).collect()
-}
+use crate::scene::{
+    Scene, at_level, await_coverage, chains, cluster, existing, peer_authentication, pod_called, pods, scale,
+};
 
 fn listed_ports(api: &Api) -> Vec<u64> {
     let service = api.get(Kind::SERVICE, "example-mesh");
     items(&service["spec"]["ports"]).iter().filter_map(|port| port["port"].as_u64()).collect()
 }
 
-#[track_caller]
-fn await_coverage(api: &Api, reason: &str) -> String {
-    let read = || condition(&api.get(Kind::RAY_MESH, "example"), "UnpinnedPortsCovered").clone();
-    let covered = until(reason, read, |covered| covered["reason"] == reason);
-    assert_eq!(covered["status"] == "True", reason == "PeerChains");
-    text(&covered["message"]).to_owned()
-}
-
 #[test]
 fn chains_follow_the_pods_and_the_service_the_other_services() {
     Sandbox::test(|sandbox| {
-        let scene = Scene::start(sandbox, KubeRay::V1_5);
+        let scene = Scene::start(sandbox, KubeRay::V1_8);
         let api = &scene.api;
-        api.create(Kind::RAY_CLUSTER, &at_mtls(0));
-        await_coverage(api, "EnvoyFiltersUnavailable");
+        api.create(Kind::RAY_CLUSTER, &at_level("mtls", 0));
+        await_coverage(api, "example", "EnvoyFiltersUnavailable");
         assert!(listed_ports(api).contains(&10101));
         pods(api, "example", 1);
 
         // A running Pod's ports stay listed, since dropping one would end its connections.
         Istio::install_crds(&scene.plane);
-        await_coverage(api, "PeerChains");
+        await_coverage(api, "example", "PeerChains");
         assert!(listed_ports(api).contains(&10101));
         // The other replica can take a few seconds longer to notice the CRD.
         let replace_a_narrow_head = || {
@@ -67,14 +47,18 @@ fn chains_follow_the_pods_and_the_service_the_other_services() {
         pretend_running(api, &pod_called(&pods, "head"), "10.0.0.1");
         pretend_running_on(api, &pod_called(&pods, "cpu-0"), &["10.0.0.2", "fd00::2"]);
         pretend_running(api, &pod_called(&pods, "cpu-1"), "10.0.0.1");
-        until("the chains", || chains(api), |now| *now == ["10.0.0.1/32", "10.0.0.2/32", "fd00::2/128"]);
+        until(
+            "the chains",
+            || chains(api, "example"),
+            |now| *now == ["10.0.0.1/32", "10.0.0.2/32", "fd00::2/128"],
+        );
 
         // The finalizer keeps KubeRay from removing it, so only its phase can take the chain away.
         let worker = pod_called(&pods, "cpu-0");
         api.patch(Kind::POD, name(&worker), &json!({"metadata": {"finalizers": ["example.com/keep"]}}));
         let finished = json!({"status": {"phase": "Succeeded"}});
         api.patch(Kind::POD, &format!("{}/status", name(&worker)), &finished);
-        until("its chain to go", || chains(api), |now| *now == ["10.0.0.1/32"]);
+        until("its chain to go", || chains(api, "example"), |now| *now == ["10.0.0.1/32"]);
 
         let routed = |name: &str, port: u16, export_to: &str| {
             let metadata = json!({"name": name, "annotations": {"networking.istio.io/exportTo": export_to}});
@@ -84,10 +68,10 @@ fn chains_follow_the_pods_and_the_service_the_other_services() {
         routed("unseen", 16000, ".");
         routed("below", 9090, "*");
         routed("tracing", 16686, "*");
-        assert!(await_coverage(api, "PortsShadowed").contains("ports 16686,"));
+        assert!(await_coverage(api, "example", "PortsShadowed").contains("ports 16686,"));
         assert_eq!(listed_ports(api), fixed);
         api.create(Kind::PEER_AUTHENTICATION, &peer_authentication("STRICT"));
-        await_coverage(api, "PeerChains");
+        await_coverage(api, "example", "PeerChains");
         assert_eq!(
             Vec::from_iter(listed_ports(api).into_iter().filter(|port| !fixed.contains(port))),
             [16686]
@@ -98,15 +82,15 @@ fn chains_follow_the_pods_and_the_service_the_other_services() {
 #[test]
 fn without_envoy_filters_raymesh_never_asks_for_one() {
     Sandbox::test(|sandbox| {
-        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_5);
+        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_8);
         Istio::install_crds(&scene.plane);
         scene.install_raymesh_with(&["--envoy-filters=false"]);
         let api = &scene.api;
-        let mut unpinned = at_mtls(1);
+        let mut unpinned = at_level("mtls", 1);
         unpinned["spec"]["workerGroupSpecs"][0]["rayStartParams"] =
             json!({"node-manager-port": "$(pick-a-port)"});
         api.create(Kind::RAY_CLUSTER, &unpinned);
-        assert!(await_coverage(api, "EnvoyFiltersOff").contains("Ray Train"));
+        assert!(await_coverage(api, "example", "EnvoyFiltersOff").contains("Ray Train"));
         let ready = || condition(&api.get(Kind::RAY_MESH, "example"), "Ready").clone();
         until("PortUndeclared", ready, |ready| text(&ready["message"]).contains("a plain number"));
         assert!(listed_ports(api).contains(&10101));
@@ -120,7 +104,7 @@ fn without_envoy_filters_raymesh_never_asks_for_one() {
 fn the_largest_cluster_fits_in_etcd_and_the_newest_pods_are_left_out() {
     Sandbox::test(|sandbox| {
         let plane = ControlPlane::start(sandbox);
-        KubeRay::V1_5.install_crds(&plane);
+        KubeRay::V1_8.install_crds(&plane);
         Istio::install_crds(&plane);
         Raymesh::install_crd(&plane);
         let (api, long) = (plane.mesh_namespace(&"n".repeat(63)), "c".repeat(58));

@@ -20,13 +20,13 @@ const SPOKEN: [(&str, &str); 7] = [
 ];
 
 #[test]
-fn kuberay_1_4() {
-    Sandbox::test(|sandbox| ports_agree(&Scene::start(sandbox, KubeRay::V1_4)));
+fn kuberay_1_5() {
+    Sandbox::test(|sandbox| ports_agree(&Scene::start(sandbox, KubeRay::V1_5)));
 }
 
 #[test]
-fn kuberay_1_5() {
-    Sandbox::test(|sandbox| ports_agree(&Scene::start(sandbox, KubeRay::V1_5_INDEXED)));
+fn kuberay_1_8() {
+    Sandbox::test(|sandbox| ports_agree(&Scene::start(sandbox, KubeRay::V1_8)));
 }
 
 fn ports_agree(scene: &Scene) {

@@ -1,8 +1,17 @@
 //! What every scenario here starts from.
 
-use rig::objects::{hostname, manifest, name};
-use rig::{Api, ControlPlane, Kind, KubeRay, Process, Raymesh, Relay, Sandbox, until};
+use std::collections::{BTreeMap, BTreeSet};
+
+use rig::objects::{condition, hostname, items, manifest, name, text};
+use rig::{
+    Api, ControlPlane, Istio, Kind, KubeRay, Process, Raymesh, Relay, Sandbox, pretend_running, until,
+};
 use serde_json::{Value, json};
+
+pub const ISTIO_KINDS: [Kind; 3] = [Kind::DESTINATION_RULE, Kind::VIRTUAL_SERVICE, Kind::ENVOY_FILTER];
+
+/// One part of a scenario: the name of its namespace, and what it does there.
+pub type Part<'a> = (&'a str, &'a (dyn Fn(&Api) + Sync));
 
 /// A control plane, the operator, and two raymesh replicas that admit in turn.
 pub struct Scene<'a> {
@@ -18,6 +27,14 @@ impl<'a> Scene<'a> {
     pub fn start(sandbox: &'a Sandbox, kuberay: KubeRay) -> Self {
         let mut scene = Self::without_raymesh(sandbox, kuberay);
         scene.install_raymesh();
+        scene
+    }
+
+    /// With the newest KubeRay, and with Istio's CRDs in place before raymesh starts with these flags.
+    pub fn with_istio(sandbox: &'a Sandbox, flags: &[&str]) -> Self {
+        let mut scene = Self::without_raymesh(sandbox, KubeRay::V1_8);
+        Istio::install_crds(&scene.plane);
+        scene.install_raymesh_with(flags);
         scene
     }
 
@@ -37,6 +54,17 @@ impl<'a> Scene<'a> {
         self.replicas =
             ["raymesh-a", "raymesh-b"].map(|name| Raymesh::start(&self.plane, name, flags)).into();
         self.relay = Some(Relay::install(&self.plane, &self.replicas.iter().collect::<Vec<_>>()));
+    }
+
+    /// Runs the parts at once, each in a new namespace with sidecars. They share the cost of the
+    /// control plane, and one that fails does not hide another's failure.
+    pub fn side_by_side(&self, parts: &[Part]) {
+        std::thread::scope(|scope| {
+            for &(name, part) in parts {
+                let thread = std::thread::Builder::new().name(name.to_owned());
+                thread.spawn_scoped(scope, move || part(&self.plane.mesh_namespace(name))).unwrap();
+            }
+        });
     }
 
     /// Waits for two renewals of the Lease: time in which a restless controller would show itself.
@@ -98,4 +126,160 @@ pub fn with_sidecars(mut cluster: Value) -> Value {
 
 pub fn peer_authentication(mode: &str) -> Value {
     json!({"apiVersion": "security.istio.io/v1", "kind": "PeerAuthentication", "metadata": {"name": "default"}, "spec": {"mtls": {"mode": mode}}})
+}
+
+/// The cluster `example`, with sidecars and with this level in its annotation.
+pub fn at_level(level: &str, workers: u32) -> Value {
+    let mut cluster = with_sidecars(cluster("example", workers));
+    cluster["metadata"]["annotations"] = json!({"raymesh.dev/level": level});
+    cluster
+}
+
+/// Hands a cluster to another controller, so that KubeRay makes nothing for it.
+pub fn ignored_by_kuberay(mut cluster: Value) -> Value {
+    cluster["spec"]["managedBy"] = "kueue.x-k8s.io/multikueue".into();
+    cluster
+}
+
+/// A RayService whose cluster has sidecars.
+pub fn ray_service(name: &str, workers: u32) -> Value {
+    let config = with_sidecars(cluster("", workers))["spec"].take();
+    json!({
+        "apiVersion": "ray.io/v1",
+        "kind": "RayService",
+        "metadata": {"name": name},
+        "spec": {"serveConfigV2": "applications: []", "rayClusterConfig": config},
+    })
+}
+
+/// A Pod with a sidecar and the label of KubeRay's operator.
+pub fn operator_pod() -> Value {
+    json!({
+        "metadata": {"name": "operator", "labels": {"app.kubernetes.io/component": "kuberay-operator"}},
+        "spec": {"containers": [{"name": "operator", "image": "none"}, {"name": "istio-proxy", "image": "none"}]},
+    })
+}
+
+/// The owner reference of an object that this stored RayCluster controls.
+pub fn controlled_by(cluster: &Value) -> Value {
+    json!({
+        "apiVersion": "ray.io/v1",
+        "kind": "RayCluster",
+        "name": name(cluster),
+        "uid": cluster["metadata"]["uid"],
+        "controller": true,
+    })
+}
+
+/// The name of the RayCluster that KubeRay generates for a RayJob or RayService.
+#[track_caller]
+pub fn made_by(api: &Api, owner: &str) -> String {
+    let selector = format!("ray.io/originated-from-cr-name={owner}");
+    let found = until("its RayCluster", || api.list(Kind::RAY_CLUSTER, &selector), |found| !found.is_empty());
+    name(&found[0]).to_owned()
+}
+
+/// Waits until a cluster has this many Pods, and marks them running from 10.0.0.1 up, the head first.
+#[track_caller]
+pub fn run_pods(api: &Api, cluster: &str, count: usize) -> Vec<Value> {
+    let mut pods = pods(api, cluster, count);
+    pods.sort_by_key(|pod| pod["metadata"]["labels"]["ray.io/node-type"] != "head");
+    for (index, pod) in pods.iter().enumerate() {
+        pretend_running(api, pod, &format!("10.0.0.{}", index + 1));
+    }
+    pods
+}
+
+/// Whether raymesh has patched this Pod.
+pub fn is_stamped(pod: &Value) -> bool {
+    pod["metadata"]["annotations"]["raymesh.dev/stamp"].is_string()
+}
+
+pub fn names(api: &Api, kind: Kind) -> Vec<String> {
+    api.list(kind, "").iter().map(|object| name(object).to_owned()).collect()
+}
+
+/// The resource version of every Service and Istio object in the namespace. Any write changes it.
+pub fn versions(api: &Api) -> BTreeMap<String, String> {
+    let mut versions = BTreeMap::new();
+    for kind in ISTIO_KINDS.into_iter().chain([Kind::SERVICE]) {
+        for object in api.list(kind, "") {
+            // The items of a list of Services do not repeat their kind.
+            let key = format!("{}/{}", object["kind"].as_str().unwrap_or("Service"), name(&object));
+            versions.insert(key, text(&object["metadata"]["resourceVersion"]).to_owned());
+        }
+    }
+    versions
+}
+
+/// The resources that raymesh has written since it had made this many requests, but for its Lease.
+pub fn written_since(plane: &ControlPlane, requests: usize) -> Vec<String> {
+    let requests = plane.raymesh_requests().split_off(requests);
+    let writes = requests.into_iter().filter(|request| request.is_write() && request.resource != "leases");
+    let resources: BTreeSet<String> = writes.map(|write| write.resource).collect();
+    resources.into_iter().collect()
+}
+
+/// The addresses that have a peer chain in a cluster's EnvoyFilter.
+pub fn chains(api: &Api, cluster: &str) -> Vec<String> {
+    let filter = api.get(Kind::ENVOY_FILTER, &format!("{cluster}-mesh"));
+    let ranges = items(&filter["spec"]["configPatches"])
+        .iter()
+        .flat_map(|patch| items(&patch["patch"]["value"]["filter_chain_match"]["prefix_ranges"]));
+    ranges.map(|range| format!("{}/{}", text(&range["address_prefix"]), range["prefix_len"])).collect()
+}
+
+/// The codes of the findings in a cluster's RayMesh, in their order there.
+pub fn finding_codes(api: &Api, cluster: &str) -> Vec<String> {
+    let mesh = api.get(Kind::RAY_MESH, cluster);
+    items(&mesh["status"]["findings"]).iter().map(|finding| text(&finding["code"]).to_owned()).collect()
+}
+
+#[track_caller]
+pub fn await_finding(api: &Api, cluster: &str, code: &str) {
+    until(code, || finding_codes(api, cluster), |codes| codes.iter().any(|found| found == code));
+}
+
+/// Waits until `Ready` has this reason and the status that goes with it, and returns its message.
+#[track_caller]
+pub fn await_reason(api: &Api, cluster: &str, reason: &str) -> String {
+    await_condition(api, cluster, "Ready", reason, ["InPlace", "Unmanaged"].contains(&reason))
+}
+
+/// The same for `UnpinnedPortsCovered`.
+#[track_caller]
+pub fn await_coverage(api: &Api, cluster: &str, reason: &str) -> String {
+    await_condition(api, cluster, "UnpinnedPortsCovered", reason, ["PeerChains", "Ambient"].contains(&reason))
+}
+
+#[track_caller]
+fn await_condition(api: &Api, cluster: &str, type_: &str, reason: &str, is_true: bool) -> String {
+    let read = || condition(&api.get(Kind::RAY_MESH, cluster), type_).clone();
+    let found = until(&format!("{type_} to say {reason}"), read, |found| found["reason"] == reason);
+    assert_eq!(found["status"], if is_true { "True" } else { "False" }, "{found}");
+    text(&found["message"]).to_owned()
+}
+
+/// Waits until the controller has made a whole pass over a cluster, so that a test can assert what
+/// it did not do. It spoils the status and waits for the repair twice, since only the second repair
+/// proves that the pass of the first has ended.
+#[track_caller]
+pub fn await_pass(api: &Api, cluster: &str) {
+    const SPOILT: &str = "Spoilt by the test.";
+
+    existing(api, Kind::RAY_MESH, cluster);
+    let spoil = json!([{"op": "replace", "path": "/status/conditions/0/message", "value": SPOILT}]);
+    let message = || api.get(Kind::RAY_MESH, cluster)["status"]["conditions"][0]["message"].clone();
+    for _ in 0..2 {
+        api.patch(Kind::RAY_MESH, cluster, &spoil);
+        until("a pass of the controller", message, |message| message != SPOILT);
+    }
+}
+
+/// Renders the chart for the namespace `raymesh-system`, with further arguments for helm.
+pub fn chart(arguments: &[&str]) -> Vec<Value> {
+    let chart = rig::generated::repository_file("deploy");
+    let command = ["template", "raymesh", chart.to_str().unwrap(), "--namespace=raymesh-system"];
+    let rendered = rig::tools::helm(&[&command, arguments].concat()).unwrap();
+    rendered.split("\n---\n").map(rig::objects::yaml).collect()
 }

@@ -1,16 +1,16 @@
 //! What `kubectl apply` and `raymesh doctor` print.
 
-use rig::objects::{condition, text};
+use rig::objects::text;
 use rig::verdicts::{self, codes};
 use rig::{Istio, Kind, KubeRay, Raymesh, Sandbox, until};
 use serde_json::json;
 
-use crate::scene::{Scene, cluster, pods, scale};
+use crate::scene::{Scene, await_reason, cluster, pods, scale};
 
 #[test]
 fn kubectl_prints_what_check_finds() {
     Sandbox::test(|sandbox| {
-        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_5);
+        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_8);
         let mut old = cluster("old", 0);
         old["spec"]["workerGroupSpecs"][0]["rayStartParams"] = json!({"node-manager-port": "15001"});
         old["metadata"]["annotations"] = json!({"raymesh.dev/level": "l7"});
@@ -41,8 +41,7 @@ fn kubectl_prints_what_check_finds() {
         }
 
         // It was there first, so it is reported, and can still be scaled and removed.
-        let reason = || condition(&scene.api.get(Kind::RAY_MESH, "old"), "Ready")["reason"].clone();
-        until("the error in its status", reason, |reason| reason == "Invalid");
+        await_reason(&scene.api, "old", "Invalid");
         scale(&scene.api, "old", 1);
         pods(&scene.api, "old", 2);
         scene.api.patch(Kind::RAY_CLUSTER, "old", &json!({"spec": {"suspend": true}}));
@@ -53,7 +52,7 @@ fn kubectl_prints_what_check_finds() {
 #[test]
 fn doctor_finds_each_fault() {
     Sandbox::test(|sandbox| {
-        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_5);
+        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_8);
         Istio::install_crds(&scene.plane);
         let kubeconfig = scene.plane.kubeconfig("admin");
         let doctor = |flags: &[&str]| {

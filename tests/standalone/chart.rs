@@ -1,8 +1,8 @@
-//! The chart, what is generated from it, and what watches raymesh.
+//! The chart, and what is generated from it.
 
 use rig::generated::{assert_current, repository_file};
-use rig::objects::{items, manifest, text, yaml};
-use rig::{Raymesh, tools};
+use rig::objects::yaml;
+use rig::tools;
 
 fn template(arguments: &[&str]) -> Result<String, String> {
     let chart = repository_file("deploy");
@@ -45,26 +45,4 @@ fn options_render_and_a_misspelt_one_is_refused() {
             && !rendered.contains("secrets")
     );
     assert!(template(&["--set=enforcment=warn"]).unwrap_err().contains("enforcment"));
-}
-
-/// The controller's metrics need a cluster, so the names are looked for where they are registered.
-#[test]
-fn every_query_names_a_metric_that_exists() {
-    let read = |path| std::fs::read_to_string(repository_file(path)).unwrap();
-    let raymesh = Raymesh::standalone(&[]);
-    raymesh.post("/mutate", b"");
-    let known =
-        raymesh.admin("/metrics").1 + &read("src/controller/metrics.rs") + &read("src/admission/metrics.rs");
-    let (dashboard, alerts) = (manifest("deploy/files/dashboard.json"), manifest("deploy/files/alerts.yaml"));
-    let queries = items(&dashboard["panels"])
-        .iter()
-        .map(|panel| &panel["targets"][0])
-        .chain(items(&alerts["groups"][0]["rules"]));
-    for query in queries.map(|holder| text(&holder["expr"])) {
-        let name = query
-            .split(|c: char| !c.is_ascii_lowercase() && c != '_')
-            .find(|word| word.starts_with("raymesh_"))
-            .unwrap();
-        assert!(["{", " ", "\""].iter().any(|end| known.contains(&format!("{name}{end}"))), "{query}");
-    }
 }

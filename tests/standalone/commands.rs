@@ -59,7 +59,7 @@ fn with_command(words: &[&str]) -> Value {
 #[test]
 fn every_form_from_the_real_operator() {
     let raymesh = Raymesh::standalone(&[golden::cluster()]);
-    for version in ["1.4.0", "1.5.0"] {
+    for version in ["1.5.0", "1.8.0"] {
         let pods: Vec<Value> =
             golden::captured(version).into_iter().filter(|object| object["kind"] == "Pod").collect();
         assert_eq!(pods.len(), 8);

@@ -11,11 +11,11 @@ pub fn captured(version: &str) -> Vec<Value> {
 }
 
 pub fn pod(group: &str) -> Value {
-    captured("1.5.0").into_iter().find(|object| label(object, "ray.io/group") == group).unwrap()
+    captured("1.8.0").into_iter().find(|object| label(object, "ray.io/group") == group).unwrap()
 }
 
 pub fn head_service() -> Value {
-    captured("1.5.0").into_iter().find(|object| object["kind"] == "Service").unwrap()
+    captured("1.8.0").into_iter().find(|object| object["kind"] == "Service").unwrap()
 }
 
 /// The RayCluster that they came from.

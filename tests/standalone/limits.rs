@@ -1,6 +1,4 @@
-//! Large bodies, idle callers, and certificates that change.
-
-use std::net::TcpStream;
+//! Large bodies, and certificates that change.
 
 use rig::{Pki, Raymesh, until};
 use serde_json::{Value, json};
@@ -34,16 +32,6 @@ fn no_body_takes_much_memory() {
     let groups = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "spec": {"workerGroupSpecs": vec![json!({}); 90_000]}});
     assert_eq!(raymesh.review("/validate", "RayCluster", &groups, &Value::Null).response["allowed"], true);
     assert!(raymesh.process.memory_mib("VmHWM") < 96.0, "{} MiB", raymesh.process.memory_mib("VmHWM"));
-}
-
-#[test]
-fn idle_connections_starve_nobody() {
-    let raymesh = Raymesh::standalone(&[]);
-    let idle: Vec<_> = (0..300)
-        .map(|_| TcpStream::connect(raymesh.webhook_url.trim_start_matches("https://")).unwrap())
-        .collect();
-    assert!(raymesh.mutate(&golden::pod("generated")).response.get("patch").is_some());
-    drop(idle);
 }
 
 #[test]

@@ -11,6 +11,8 @@ mod levels;
 mod limits;
 mod pods;
 mod program;
+mod released;
 mod services;
 mod sidecars;
+mod slow_callers;
 mod unpinned;

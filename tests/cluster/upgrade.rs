@@ -1,0 +1,208 @@
+//! This build takes over what the first release stored, with no write that would end a connection.
+
+use std::collections::HashMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, KeyPair, KeyUsagePurpose};
+use rig::generated::repository_file;
+use rig::objects::{flags, items, label, name, text};
+use rig::{Api, ControlPlane, Http, Istio, Kind, KubeRay, Process, Raymesh, Relay, Sandbox};
+use rig::{eventually, pretend_running, until};
+use serde_json::{Value, json};
+use time::{Duration, OffsetDateTime};
+
+use crate::scene::{
+    await_coverage, await_finding, await_pass, await_reason, chains, chart, operator_pod,
+    peer_authentication, pods, scale, versions, written_since,
+};
+
+fn kind_of(object: &Value) -> Kind {
+    match text(&object["kind"]) {
+        "RayService" => Kind::RAY_SERVICE,
+        "RayCluster" => Kind::RAY_CLUSTER,
+        "Pod" => Kind::POD,
+        "Service" => Kind::SERVICE,
+        "DestinationRule" => Kind::DESTINATION_RULE,
+        "VirtualService" => Kind::VIRTUAL_SERVICE,
+        "EnvoyFilter" => Kind::ENVOY_FILTER,
+        "RayMesh" => Kind::RAY_MESH,
+        other => panic!("a fixture has the unknown kind {other}"),
+    }
+}
+
+/// Stores the objects of one fixture, and returns the name of its RayCluster. The API server gives
+/// each object a new uid, so the owner references are pointed at those.
+fn load(api: &Api, fixture: &str) -> String {
+    let path = repository_file(&format!("tests/released/v1/{fixture}.jsonl"));
+    let mut uids: HashMap<String, Value> = HashMap::new();
+    let mut cluster = None;
+    for line in std::fs::read_to_string(path).unwrap().lines() {
+        let mut object: Value = serde_json::from_str(line).unwrap();
+        let old_uid = object["metadata"]["uid"].take();
+        if let Some(uid) = object.pointer_mut("/metadata/ownerReferences/0/uid") {
+            *uid = uids[text(uid)].clone();
+        }
+        let is_ours = label(&object, "app.kubernetes.io/managed-by") == "raymesh";
+        let query = if is_ours { "?fieldManager=raymesh" } else { "" };
+        let stored = api.call("POST", kind_of(&object), query, &object).unwrap();
+        uids.insert(text(&old_uid).to_owned(), stored["metadata"]["uid"].clone());
+
+        // A kind with a status subresource drops the status that it is created with.
+        if stored["status"] != object["status"] {
+            let status = json!({"status": object["status"]});
+            api.patch(kind_of(&object), &format!("{}/status", name(&object)), &status);
+        }
+        if object["kind"] == "RayCluster" {
+            cluster = Some(name(&object).to_owned());
+        }
+    }
+    cluster.unwrap()
+}
+
+#[test]
+fn running_clusters_of_the_first_release_are_taken_over() {
+    Sandbox::test(|sandbox| {
+        let plane = ControlPlane::start(sandbox);
+        KubeRay::V1_8.install_crds(&plane);
+        Istio::install_crds(&plane);
+        Raymesh::install_crd(&plane);
+        let api = &plane.mesh_namespace("ml");
+        api.create(Kind::PEER_AUTHENTICATION, &peer_authentication("STRICT"));
+        plane.mesh_namespace("ray-system").create(Kind::POD, &operator_pod());
+        let clusters = ["l7", "mtls", "rayservice"].map(|fixture| load(api, fixture));
+        let head_route = format!("{}-mesh-head", clusters[2]);
+        let mut expected_route = api.get(Kind::VIRTUAL_SERVICE, &head_route)["spec"].take();
+        expected_route["exportTo"] = json!([".", "ray-system"]);
+        let (stored_versions, stored_pods) = (versions(api), api.list(Kind::POD, ""));
+
+        let raymesh = Raymesh::start(&plane, "raymesh", &[]);
+        let _relay = Relay::install(&plane, &[&raymesh]);
+        for (cluster, level) in clusters.iter().zip(["l7", "mtls", "l7"]) {
+            await_pass(api, cluster);
+            await_reason(api, cluster, "InPlace");
+            await_coverage(api, cluster, "PeerChains");
+            let status = api.get(Kind::RAY_MESH, cluster)["status"].take();
+            assert_eq!(status["level"], level);
+            assert_eq!(items(&status["findings"]), &[] as &[Value]);
+        }
+        assert_eq!(api.get(Kind::VIRTUAL_SERVICE, &head_route)["spec"], expected_route);
+        let taken_over = versions(api);
+        let mut changed = Vec::new();
+        for (object, version) in &taken_over {
+            if stored_versions.get(object) != Some(version) {
+                changed.push(object.clone());
+            }
+        }
+        assert_eq!(changed, [format!("VirtualService/{head_route}")]);
+        assert!(taken_over.keys().eq(stored_versions.keys()), "{taken_over:?}");
+
+        // Every Pod still has a stamp of the first release, and those hold the objects too.
+        set_injection(api, &Value::Null);
+        for cluster in &clusters {
+            await_reason(api, cluster, "NextPodLacksSidecar");
+            await_pass(api, cluster);
+        }
+        assert_eq!(versions(api), taken_over);
+        set_injection(api, &json!("enabled"));
+
+        let written = written_since(&plane, 0);
+        for resource in ["pods", "services", "destinationrules", "envoyfilters"] {
+            assert!(!written.contains(&resource.to_owned()), "{written:?}");
+        }
+        assert_eq!(api.list(Kind::POD, ""), stored_pods);
+
+        let _operator = start_operator(sandbox, &plane);
+        a_worker_joins_at_the_held_level(api, "l7", "mtls");
+        a_worker_joins_at_the_held_level(api, "mtls", "l7");
+
+        plane.api.delete(Kind::MUTATING_WEBHOOKS, "00-raymesh");
+        plane.api.delete(Kind::VALIDATING_WEBHOOKS, "00-raymesh");
+        the_ca_is_kept(sandbox, &plane);
+    });
+}
+
+fn set_injection(api: &Api, value: &Value) {
+    api.patch(Kind::NAMESPACE, "ml", &json!({"metadata": {"labels": {"istio-injection": value}}}));
+}
+
+/// Starts the operator on CRDs that are already there. Had it run while the fixtures were loaded, it
+/// would have made Pods and Services of its own.
+fn start_operator(sandbox: &Sandbox, plane: &ControlPlane) -> Process {
+    let tool = format!("kuberay-{}", KubeRay::V1_8.version);
+    let mut operator = rig::clean(rig::tools::program(&tool, "ray-operator"));
+    operator.env("KUBECONFIG", plane.kubeconfig("kuberay"));
+    operator.args(["--enable-leader-election=false", "--metrics-addr=0", "--health-probe-bind-address=0"]);
+    Process::start(sandbox.folder(), "kuberay", &mut operator)
+}
+
+/// Each fixture's cluster is named after its level. It now asks for another, so that only the old
+/// Pods can give the new worker theirs.
+fn a_worker_joins_at_the_held_level(api: &Api, cluster: &str, asked: &str) {
+    let is_worker = |pod: &&Value| label(pod, "ray.io/node-type") == "worker";
+    let before = pods(api, cluster, 2);
+    let old = before.iter().find(is_worker).unwrap();
+    let annotation = json!({"metadata": {"annotations": {"raymesh.dev/level": asked}}});
+    api.patch(Kind::RAY_CLUSTER, cluster, &annotation);
+    await_finding(api, cluster, "RM063");
+
+    scale(api, cluster, 2);
+    let after = pods(api, cluster, 3);
+    let new = after.iter().filter(is_worker).find(|pod| name(pod) != name(old)).unwrap();
+    assert_eq!(label(new, "raymesh.dev/level"), cluster);
+    let mut expected = flags(old);
+    for value in expected.values_mut() {
+        *value = value.replace("cpu-0", "cpu-1");
+    }
+    assert_eq!(flags(new), expected);
+
+    pretend_running(api, new, "10.0.9.1");
+    until("its chain", || chains(api, cluster), |now| now.len() == 3 && now[2] == "10.0.9.1/32");
+}
+
+/// A certificate and key in the format of the first release, made a month ago.
+fn released_ca() -> (String, String) {
+    let made = OffsetDateTime::now_utc() - Duration::days(30);
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, format!("raymesh-{}", made.unix_timestamp_nanos()));
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    params.not_before = made - Duration::hours(1);
+    params.not_after = made + Duration::days(365);
+    let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap();
+    (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
+}
+
+/// With a new CA, the API server would stop trusting the old replicas in the middle of the roll-out.
+fn the_ca_is_kept(sandbox: &Sandbox, plane: &ControlPlane) {
+    let (cert, key) = released_ca();
+    let secret = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": "raymesh-ca"},
+        "stringData": {"ca.crt": cert, "ca.key": key},
+    });
+    plane.apply("default", &secret.to_string());
+    let kinds = [Kind::MUTATING_WEBHOOKS, Kind::VALIDATING_WEBHOOKS];
+    for (kind, configuration) in kinds.into_iter().zip(chart(&["--show-only=templates/webhooks.yaml"])) {
+        plane.api.create(kind, &configuration);
+    }
+
+    let before = plane.raymesh_requests().len();
+    let mut serve = Raymesh::command(&["serve", "--listen=127.0.0.1:8443", "--admin-listen=127.0.0.1:8080"]);
+    serve.args(["--kubeconfig", &plane.kubeconfig("raymesh")]);
+    let mut replica = Process::start(sandbox.folder(), "raymesh-with-its-own-ca", &mut serve);
+    eventually("it to be ready", || {
+        replica.assert_running();
+        match Http::new(None).send("GET", "http://127.0.0.1:8080/readyz", &[], b"")? {
+            (200, _) => Ok(()),
+            (_, why) => Err(why),
+        }
+    });
+    for kind in kinds {
+        for webhook in items(&plane.api.get(kind, "00-raymesh")["webhooks"]) {
+            assert_eq!(webhook["clientConfig"]["caBundle"], STANDARD.encode(&cert));
+        }
+    }
+    assert!(!written_since(plane, before).contains(&"secrets".to_owned()));
+}

@@ -1,0 +1,166 @@
+//! Callers that are idle or slow, and the budget for the bodies of requests.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+
+use rig::{Http, Pki, Process, Raymesh, eventually};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+use serde_json::{Value, json};
+
+use crate::golden;
+
+const MIB: usize = 1 << 20;
+
+/// A connection that sends a request one step at a time.
+struct Caller(BufReader<StreamOwned<ClientConnection, TcpStream>>);
+
+impl Caller {
+    /// Returns once the TLS handshake is done.
+    fn connect(url: &str, pki: &Pki) -> Self {
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_file(&pki.ca).unwrap()).unwrap();
+        #[expect(deprecated, reason = "the provider that raymesh uses")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let config = builder.unwrap().with_root_certificates(roots).with_no_client_auth();
+        let mut tls = ClientConnection::new(Arc::new(config), "127.0.0.1".try_into().unwrap()).unwrap();
+        let mut socket = TcpStream::connect(url.trim_start_matches("https://")).unwrap();
+        socket.set_nodelay(true).unwrap();
+        tls.complete_io(&mut socket).unwrap();
+        Self(BufReader::new(StreamOwned::new(tls, socket)))
+    }
+
+    /// Declares a body of this length. The server answers 100 once the body has its share of the budget.
+    fn announce(&mut self, length: usize) {
+        let head = format!(
+            "POST /mutate HTTP/1.1\r\nHost: raymesh\r\nExpect: 100-continue\r\nContent-Length: {length}\r\n\r\n"
+        );
+        self.send(head.as_bytes());
+    }
+
+    /// A server that has given up closes the connection. Its status then tells, so errors pass here.
+    fn send(&mut self, bytes: &[u8]) {
+        let stream = self.0.get_mut();
+        _ = stream.write_all(bytes).and_then(|()| stream.flush());
+    }
+
+    /// Reads the head of the next answer, and fails unless it has this status.
+    fn expect(&mut self, status: u16) -> Result<(), String> {
+        let lines = (&mut self.0).lines().map_while(Result::ok);
+        let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+        match head.first() {
+            Some(line) if line.starts_with(&format!("HTTP/1.1 {status} ")) => Ok(()),
+            _ => Err(format!("expected {status}, and got {head:?}")),
+        }
+    }
+}
+
+/// The review of an object's creation.
+fn review(object: &Value) -> Vec<u8> {
+    let request = json!({
+        "uid": "the-uid",
+        "kind": {"group": "", "version": "v1", "kind": object["kind"]},
+        "namespace": "ml",
+        "operation": "CREATE",
+        "object": object,
+    });
+    let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+    review.to_string().into_bytes()
+}
+
+/// The review of a Pod, filled with spaces to this length.
+fn padded_review(length: usize) -> Vec<u8> {
+    let mut body = review(&golden::pod("generated"));
+    body.resize(length, b' ');
+    body
+}
+
+#[test]
+fn idle_and_stalled_callers_starve_nobody() {
+    let folder = tempfile::tempdir().unwrap();
+    let pki = Pki::new(folder.path(), &["127.0.0.1"]);
+    let raymesh = Raymesh::standalone_with(&[], &["--tls-cert", &pki.cert, "--tls-key", &pki.key]);
+    let connect = || Caller::connect(&raymesh.webhook_url, &pki);
+    let mut idle: Vec<Caller> = (0..300).map(|_| connect()).collect();
+    for caller in &mut idle {
+        caller.send(b"POST /mutate HTTP/1.1\r\n");
+    }
+
+    // The two bodies take the whole budget for large ones. Had the Pod waited for either, the first
+    // would have timed out. A busy machine can time it out too, which only costs another attempt.
+    let body = padded_review(MIB);
+    eventually("a Pod to overtake stalled bodies", || {
+        let (mut first, mut second) = (connect(), connect());
+        first.announce(body.len());
+        first.expect(100)?;
+        second.announce(7 * MIB);
+        second.expect(100)?;
+        assert!(raymesh.mutate(&golden::pod("generated")).response.get("patch").is_some());
+        first.send(&body);
+        first.expect(200)?;
+        second.expect(408)
+    });
+    assert!(raymesh.metric(&["raymesh_admissions_total", "outcome=\"over_limit\""]) >= 1.0);
+}
+
+/// The API server here is a socket that never answers, so raymesh never fills its caches.
+#[test]
+fn without_facts_a_pod_is_postponed_and_a_body_that_finds_no_room_gets_503() {
+    let folder = tempfile::tempdir().unwrap();
+    let pki = Pki::new(folder.path(), &["127.0.0.1"]);
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let kubeconfig = folder.path().join("kubeconfig");
+    let cluster = json!({
+        "server": format!("https://{}", silent.local_addr().unwrap()),
+        "certificate-authority": pki.ca,
+    });
+    let config = json!({
+        "current-context": "silent",
+        "contexts": [{"name": "silent", "context": {"cluster": "silent", "user": "nobody"}}],
+        "clusters": [{"name": "silent", "cluster": cluster}],
+        "users": [{"name": "nobody", "user": {}}],
+    });
+    std::fs::write(&kubeconfig, config.to_string()).unwrap();
+    let mut serve = Raymesh::command(&["serve", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"]);
+    serve.args(["--tls-cert", &pki.cert, "--tls-key", &pki.key]).arg("--kubeconfig").arg(&kubeconfig);
+    let mut replica = Process::start(folder.path(), "raymesh", &mut serve);
+    let url = webhook_url(&mut replica);
+
+    let answer = |object: &Value| {
+        let (status, text) =
+            Http::new(Some(&pki)).send("POST", &format!("{url}/mutate"), &[], &review(object)).unwrap();
+        assert_eq!(status, 200, "{text}");
+        serde_json::from_str::<Value>(&text).unwrap()["response"].take()
+    };
+    let pod = answer(&golden::pod("generated"));
+    assert!(pod["allowed"] == false && pod["status"]["code"] == 503, "{pod}");
+    // The controller can set a Service's protocols later, so that need not wait.
+    let service = answer(&golden::head_service());
+    assert!(service["allowed"] == true && service.get("patch").is_none(), "{service}");
+
+    // A review keeps its share while it waits for facts, which is longer than the next may wait for room.
+    let body = padded_review(MIB + MIB / 4);
+    eventually("a caller to be turned away", || {
+        let (mut holder, mut next) = (Caller::connect(&url, &pki), Caller::connect(&url, &pki));
+        holder.announce(body.len());
+        holder.expect(100)?;
+        next.announce(7 * MIB);
+        holder.send(&body);
+        next.expect(503)?;
+        holder.expect(200)
+    });
+}
+
+/// The rig's own start waits for readiness, which this replica never reaches.
+fn webhook_url(replica: &mut Process) -> String {
+    let serving = eventually("raymesh to listen", || {
+        replica.assert_running();
+        let log = replica.log();
+        let mut lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        lines.find(|line| line["message"] == "serving").ok_or(log.clone())
+    });
+    format!("https://{}", serving["listen"].as_str().unwrap())
+}
