@@ -6,13 +6,21 @@ readonly ADDRESS=$1
 hostname rig
 
 # The sandbox's cgroups, as if they were the machine's.
+cgroup_filesystem=$(stat --file-system --format=%T /sys/fs/cgroup)
 mount -t sysfs sysfs /sys
-mount -t tmpfs tmpfs /sys/fs/cgroup
-while IFS=: read -r _ controllers _; do
-  [[ -z $controllers ]] && continue
-  mkdir "/sys/fs/cgroup/${controllers#name=}"
-  mount -t cgroup -o "${controllers/#name=/none,name=}" cgroup "/sys/fs/cgroup/${controllers#name=}"
-done </proc/self/cgroup
+if [[ $cgroup_filesystem == cgroup2fs ]]; then
+  mount -t cgroup2 cgroup2 /sys/fs/cgroup
+  # Every controller is handed down at once, because systemd may take back any that is not.
+  read -ra available </sys/fs/cgroup/cgroup.controllers
+  echo "${available[@]/#/+}" >/sys/fs/cgroup/cgroup.subtree_control
+else
+  mount -t tmpfs tmpfs /sys/fs/cgroup
+  while IFS=: read -r _ controllers _; do
+    [[ -z $controllers ]] && continue
+    mkdir "/sys/fs/cgroup/${controllers#name=}"
+    mount -t cgroup -o "${controllers/#name=/none,name=}" cgroup "/sys/fs/cgroup/${controllers#name=}"
+  done </proc/self/cgroup
+fi
 
 mkdir var-lib var-log
 mount -t tmpfs tmpfs /run

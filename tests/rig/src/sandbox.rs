@@ -77,7 +77,7 @@ impl Sandbox {
         let mut command =
             cgroups.as_ref().map_or_else(|| Command::new(&unshare), |cgroups| cgroups.command(&unshare));
         if cgroups.is_some() {
-            command.args(["--uts", "--ipc", "--cgroup"]);
+            command.args(["--uts", "--ipc"]);
         } else if !is_root() {
             command.args(["--user", "--map-root-user"]);
         }
