@@ -29,6 +29,7 @@ mod owned;
 mod patch;
 
 // Where facts come from.
+mod backoff;
 mod index;
 
 // The edges.
@@ -39,6 +40,9 @@ mod tls;
 mod server;
 
 mod cli;
+
+#[cfg(test)]
+mod scenario;
 
 #[cfg(fuzzing)]
 pub use admission::fuzz;

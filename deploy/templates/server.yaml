@@ -36,6 +36,7 @@ spec:
             - --dns-cache-seconds={{ .Values.dnsCacheSeconds }}
             - --native-sidecars={{ .Values.nativeSidecars }}
             - --envoy-filters={{ .Values.envoyFilters }}
+            - --excluded-namespaces=kube-system,{{ .Release.Namespace }}
             - --log-level={{ .Values.logLevel }}
             {{- if .Values.tls.secretName }}
             - --tls-cert=/tls/tls.crt

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use super::review::{DecodeError, ObjectVersion, Operation, Request, Subject};
 use super::verdict::Verdict;
-use super::{Webhook, naming};
+use super::{Webhook, naming, unreadable};
 use crate::api::{Level, annotations, labels};
+use crate::checks;
 use crate::index::{Key, Unavailable};
 use crate::k8s::{Job, JsonPatch, Service};
 use crate::patch::{self, Hostname, IncomingPod};
 use crate::plan::{Plan, ServiceOwner};
-use crate::ray::{self, NodeKind, NodeOf, RayCluster, StartCommand};
+use crate::ray::{self, NodeKind, NodeOf, RayCluster, StartCommand, WorkloadKind};
 
 #[derive(Debug, thiserror::Error)]
 enum MutateError {
@@ -18,7 +19,7 @@ enum MutateError {
     DecodeError(#[from] DecodeError),
     #[error("no container has the variable {}", StartCommand::VARIABLE)]
     NoRayContainer,
-    #[error("its RayCluster is gone, or cannot be read")]
+    #[error("its RayCluster is gone")]
     NoCluster,
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
@@ -29,55 +30,64 @@ pub async fn mutate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
     let outcome = match (subject, request.operation) {
         // KubeRay sends whole Pods as updates, and a Pod's spec cannot change.
         (Subject::Pod, Operation::Create) => pod(webhook, request).await,
-        (Subject::Service, Operation::Create | Operation::Update) => service(webhook, request).await,
-        (Subject::Job, Operation::Create) => job(webhook, request).await,
+        (Subject::Service, Operation::Create | Operation::Update) => {
+            service(webhook, request).await.map(Verdict::of)
+        }
+        (Subject::Job, Operation::Create) => job(webhook, request).await.map(Verdict::of),
         _ => return Verdict::Unchanged,
     };
-    outcome.map_or_else(
-        |error| {
-            tracing::warn!(kind = subject.label(), %error, "could not plan for an object");
-            match error {
-                // A Pod without its patch stays broken for life. The controller mends a Service later.
-                MutateError::Unavailable(_) if subject == Subject::Pod => {
-                    Verdict::Postponed(error.to_string())
-                }
-                _ => Verdict::PassedOver(error.to_string()),
-            }
-        },
-        Verdict::of,
-    )
+    outcome.unwrap_or_else(|error| {
+        tracing::warn!(kind = subject.label(), %error, "could not plan for an object");
+        match error {
+            // A Pod without its patch stays broken for life. The controller repairs a Service later.
+            MutateError::Unavailable(_) if subject == Subject::Pod => Verdict::Postponed(error.to_string()),
+            _ => Verdict::PassedOver(error.to_string()),
+        }
+    })
 }
 
-async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<JsonPatch, MutateError> {
-    let pod = request.pod()?;
-    let mut ops = JsonPatch::default();
-    if pod.metadata.label(labels::SKIP) == Some("true") {
-        return Ok(ops);
+async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Verdict, MutateError> {
+    let pod = match request.pod() {
+        Ok(pod) => pod,
+        Err(error) => return unreadable::refuse_pod(webhook, request, &error).await?.ok_or(error.into()),
+    };
+    if labels::is_skipped(&pod.metadata.labels) {
+        return Ok(Verdict::Unchanged);
     }
     let Some(place) = NodeOf::pod(&pod) else {
+        let mut ops = JsonPatch::default();
         if pod.metadata.label(labels::HELPER).is_some() {
             patch::finish_with_proxy(&mut ops, &pod);
         }
-        return Ok(ops);
+        return Ok(Verdict::of(ops));
     };
     let incoming = IncomingPod::read(&pod, place).ok_or(MutateError::NoRayContainer)?;
 
     let key = Key::new(request.namespace_or(&pod.metadata.namespace), place.cluster);
     let knows_the_pod = |cluster: &RayCluster| {
-        cluster.meta.uid == place.cluster_uid && cluster.group(place.kind, place.group).is_some()
+        cluster.meta.uid == place.cluster_uid
+            && cluster.unreadable_field.is_none()
+            && cluster.group(place.kind, place.group).is_some()
     };
-    let cluster = match webhook.reader.cluster(&key, knows_the_pod).await? {
-        Some(cluster) => cluster,
+    let guess = || RayCluster::around(&key.namespace, place, &pod, &incoming.node);
+    let (cluster, unreadable_field) = match webhook.reader.cluster(&key, knows_the_pod).await? {
+        Some(known) if known.unreadable_field.is_none() => (known, None),
+        // The Pod stands in for the spec, to tell whether raymesh would have patched it.
+        Some(known) => (Arc::new(guess().with_meta(known.meta.clone())), known.unreadable_field.clone()),
         None if webhook.reader.is_live() => return Err(MutateError::NoCluster),
-        None => Arc::new(RayCluster::around(&key.namespace, place, &pod, &incoming.node)),
+        None => (Arc::new(guess()), None),
     };
     let mut facts = webhook.reader.facts(&cluster).await?;
     // A new head replaces the one that kept the cluster from being adopted.
     facts.pod_summary.has_unadmitted_head &= place.kind != NodeKind::Head;
 
     let plan = webhook.last_plan.or_new(cluster, facts, &webhook.settings);
-    if !plan.covers(&incoming.node) {
-        return Ok(ops);
+    if !plan.manages(incoming.data_plane(&plan)) {
+        return Ok(Verdict::Unchanged);
+    }
+    if let Some(field) = unreadable_field {
+        let kind = WorkloadKind::RayCluster.name();
+        return Ok(Verdict::refusing(checks::unreadable(kind, &plan.cluster.meta, &field)));
     }
     let hostname = naming::choose(&webhook.reader, &plan.cluster, incoming.naming(&plan), &request.uid).await;
     tracing::debug!(key.namespace, cluster = key.name, ?hostname, level = %plan.level(), "admitting a node");
@@ -85,7 +95,7 @@ async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<JsonPatch, Muta
         Some(name) => webhook.reader.was_held_lately(&plan.cluster, name),
         None => hostname == Hostname::DashedIp && webhook.reader.is_live(),
     };
-    Ok(incoming.patch(&plan, &hostname, dns_may_lag))
+    Ok(Verdict::of(incoming.patch(&plan, &hostname, dns_may_lag)))
 }
 
 async fn job(webhook: &Webhook, request: &Request<'_>) -> Result<JsonPatch, MutateError> {
@@ -115,24 +125,22 @@ async fn service(webhook: &Webhook, request: &Request<'_>) -> Result<JsonPatch, 
     if service.metadata.annotation(annotations::PROBE) == Some("") {
         ops.add(&["metadata", "annotations", annotations::PROBE], annotations::PROBE_ANSWER);
     }
-    let Some(name) =
-        ray::selected_cluster(&service).filter(|_| ServiceOwner::of(&service) == ServiceOwner::KubeRay)
+    let (Some(name), Some(owner)) = (ray::selected_cluster(&service), ray::controller_of(&service.metadata))
     else {
         return Ok(ops);
     };
 
     let key = Key::new(request.namespace_or(&service.metadata.namespace), name);
-    let owner = ray::controller_of(&service.metadata).filter(|owner| owner.kind == "RayCluster");
-    let cluster = match webhook
-        .reader
-        .cluster(&key, |cluster| owner.is_none_or(|owner| owner.uid == cluster.meta.uid))
-        .await?
-    {
+    let is_current = |cluster: &RayCluster| owner.kind != "RayCluster" || owner.uid == cluster.meta.uid;
+    let cluster = match webhook.reader.cluster(&key, is_current).await? {
         Some(cluster) => cluster,
         // A Service outlives its RayJob's cluster, and is updated as it is deleted.
         None if webhook.reader.is_live() => return Ok(ops),
         None => Arc::new(RayCluster::behind(&key.namespace, name, &service)),
     };
+    if cluster.unreadable_field.is_some() || ServiceOwner::of(&service, &cluster) != ServiceOwner::KubeRay {
+        return Ok(ops);
+    }
     let facts = webhook.reader.facts(&cluster).await?;
     let plan = Plan::new(cluster, facts, &webhook.settings);
     if plan.level() == Level::Off {

@@ -3,10 +3,10 @@
 use super::Webhook;
 use super::mutate::mutate;
 use super::review::{Manifest, ObjectVersion, Request, Subject};
-use super::validate::{ExamineError, examine, plan_for, read_workload};
+use super::validate::{ExamineError, examine, read_workload, state_of};
 use super::verdict::Verdict;
 use crate::api::Finding;
-use crate::plan::Plan;
+use crate::plan::ClusterState;
 
 impl Webhook {
     pub async fn findings(&self, manifest: &Manifest<'_>) -> Result<Vec<Finding>, ExamineError> {
@@ -14,11 +14,14 @@ impl Webhook {
     }
 
     /// `None` for anything but a Ray resource that describes a cluster.
-    pub async fn plan(&self, manifest: &Manifest<'_>) -> Result<Option<Plan>, ExamineError> {
+    pub async fn state(&self, manifest: &Manifest<'_>) -> Result<Option<ClusterState>, ExamineError> {
         let request = Request::creating(manifest);
         let Subject::Workload(kind) = request.subject() else { return Ok(None) };
         let workload = read_workload(&request, kind, ObjectVersion::New)?;
-        Ok(Some(plan_for(self, &workload).await?).filter(|_| workload.cluster.is_some()))
+        if workload.cluster.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(state_of(self, &workload).await?))
     }
 
     /// `None` for a kind that raymesh never patches.

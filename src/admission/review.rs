@@ -155,7 +155,10 @@ impl<'a> Request<'a> {
 
     /// `None` for any other review, and for one with a fault, which the slower way then names.
     fn of_a_pod(text: &'a str) -> Option<Self> {
-        let request = Request::<Pod>::read(Some(text).filter(|text| !has_too_many_values(text))?).ok()?;
+        if has_too_many_values(text) {
+            return None;
+        }
+        let request = Request::<Pod>::read(text).ok()?;
         let is_a_pod = request.subject() == Subject::Pod && !request.object.spec.containers.is_empty();
         let Request { uid, kind, sub_resource, namespace, operation, object, old_object, .. } = request;
         is_a_pod.then_some(Self {

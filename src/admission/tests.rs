@@ -15,8 +15,7 @@ use super::review::Request;
 use super::verdict::Verdict;
 use crate::index::{Index, Key, Kind};
 use crate::istio::RESERVED_PORTS;
-use crate::owned::MeshService;
-use crate::plan::Plan;
+use crate::plan::{MeshPlan, Settings};
 
 const UNKNOWN: &str = "fromTheFuture";
 
@@ -228,8 +227,8 @@ proptest! {
     fn ports_never_overlap_and_the_service_has_them(cluster in cluster()) {
         let index = cluster.index(&[]);
         let view = Arc::clone(&index.cluster("ml", &cluster.name).unwrap().cluster);
-        let plan = Plan::new(Arc::clone(&view), index.facts(&view), &Arc::default());
-        let declared = MeshService::of(&plan, &index.mesh_context(&plan), &[]).unwrap().ports;
+        let settings: Arc<Settings> = Arc::default();
+        let declared = MeshPlan::new(index.state(&view, &settings), &settings).listing.ports;
         prop_assert!(declared.len() <= 1024);
         for (group, _, pod) in cluster.admit_all() {
             let ports = flag_ports(&pod);

@@ -9,7 +9,7 @@ use crate::api::{Finding, Severity, labels};
 use crate::checks;
 use crate::index::{Key, Unavailable};
 use crate::k8s::{Meta, Pod, Service};
-use crate::plan::{Plan, PodSummary, ServiceOwner};
+use crate::plan::{ClusterState, MeshPlan, Origin, Ownership, Plan, PodSummary, ServiceOwner};
 use crate::ray::{self, Node, NodeOf, RayCluster, StartCommand, Workload, WorkloadKind, manifest};
 
 #[derive(Debug, thiserror::Error)]
@@ -43,6 +43,13 @@ pub async fn validate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
     let Examination { mut own, neighbours, is_beyond_refusal, inherited } =
         match examine(webhook, request, ObjectVersion::New).await {
             Ok(examination) => examination,
+            Err(error @ ExamineError::DecodeError(_))
+                if webhook.reader.is_live() && matches!(request.subject(), Subject::Workload(_)) =>
+            {
+                return Verdict::PassedOver(format!(
+                    "{error}. In the mesh, its new Pods will be refused (RM076)."
+                ));
+            }
             Err(error) => return Verdict::PassedOver(error.to_string()),
         };
     webhook.metrics.count_findings(&own);
@@ -96,22 +103,23 @@ pub fn read_workload(
     Ok(Workload::read(kind, &namespace, manifest))
 }
 
-/// The plan that a resource's cluster would get if it had no Pods yet. So a verdict does not depend
+/// The state that a resource's cluster would have if it had no Pods yet. So a verdict does not depend
 /// on what happens to be running.
-pub async fn plan_for(webhook: &Webhook, workload: &Workload) -> Result<Plan, Unavailable> {
+pub async fn state_of(webhook: &Webhook, workload: &Workload) -> Result<ClusterState, Unavailable> {
     let meta = &workload.meta;
     let cluster = workload.cluster.clone().unwrap_or_else(|| RayCluster::stock(&meta.namespace, &meta.name));
     let mut facts = webhook.reader.facts_of_manifest(&cluster, workload.serve.clone()).await?;
     facts.pod_summary = PodSummary::default();
-    Ok(Plan::new(Arc::new(cluster), facts, &webhook.settings))
+    let mesh = webhook.reader.index().mesh_context(&meta.namespace, &webhook.settings);
+    Ok(ClusterState { cluster: Arc::new(cluster), facts, pods: Vec::new(), mesh, origin: Origin::Manifest })
 }
 
 async fn workload(webhook: &Webhook, workload: &Workload) -> Result<Examination, ExamineError> {
-    let plan = plan_for(webhook, workload).await?;
-    let mesh = webhook.reader.index().mesh_context(&plan);
+    let mesh_plan = MeshPlan::new(state_of(webhook, workload).await?, &webhook.settings);
+    let plan = &mesh_plan.plan;
     Ok(Examination {
-        own: without_ignored(checks::workload(workload, &plan, &mesh), &plan, &workload.meta),
-        neighbours: without_ignored(checks::services_around(&plan), &plan, &workload.meta),
+        own: without_ignored(checks::workload(workload, &mesh_plan), plan, &workload.meta),
+        neighbours: without_ignored(checks::services_around(plan), plan, &workload.meta),
         is_beyond_refusal: ray::controller_of(&workload.meta).is_some() || workload.meta.is_terminating(),
         inherited: Vec::new(),
     })
@@ -123,20 +131,29 @@ async fn service(
     mut service: Service,
 ) -> Result<Examination, ExamineError> {
     service.metadata.namespace = request.namespace_or(&service.metadata.namespace).to_owned();
-    let mut examination =
-        Examination { is_beyond_refusal: service.metadata.is_terminating(), ..Examination::default() };
-    if ServiceOwner::of(&service) != ServiceOwner::User {
-        return Ok(examination);
-    }
+    // The cache may not yet have the owner of a Service that KubeRay or raymesh has just made.
+    let has_ray_owner = ray::controller_of(&service.metadata).is_some();
+    let is_beyond_refusal = has_ray_owner || service.metadata.is_terminating();
+    let mut examination = Examination { is_beyond_refusal, ..Examination::default() };
     let mut clusters = webhook.reader.index().clusters_affected_by(&service);
     // Ray's guide has the Service applied before its cluster.
-    if clusters.is_empty() && service.spec.selector.keys().any(|key| key.starts_with(ray::labels::DOMAIN)) {
+    let selects_ray = service.spec.selector.keys().any(|key| key.starts_with(ray::labels::DOMAIN));
+    if clusters.is_empty() && selects_ray && !has_ray_owner {
         clusters.push(Arc::new(RayCluster::behind(
             &service.metadata.namespace,
             ray::selected_cluster(&service).unwrap_or("ray"),
             &service,
         )));
     }
+    if let Some(stored) = webhook.reader.index().service(&service.metadata.namespace, &service.metadata.name)
+    {
+        service.metadata.remember_controller(&stored.metadata);
+    }
+    clusters.retain(|cluster| {
+        cluster.unreadable_field.is_none()
+            && Ownership::of(&service.metadata, &cluster.meta) != Ownership::Predecessor
+            && ServiceOwner::of(&service, cluster) == ServiceOwner::User
+    });
     for cluster in clusters {
         let mut facts = webhook.reader.facts(&cluster).await?;
         facts.services.retain(|other| other.metadata.name != service.metadata.name);
@@ -154,7 +171,7 @@ async fn service(
 async fn pod(webhook: &Webhook, request: &Request<'_>, pod: &Pod) -> Result<Examination, ExamineError> {
     let meta =
         Meta { namespace: request.namespace_or(&pod.metadata.namespace).to_owned(), ..pod.metadata.clone() };
-    let is_skipped = pod.metadata.label(labels::SKIP) == Some("true");
+    let is_skipped = labels::is_skipped(&pod.metadata.labels);
     let (Some(place), Some((ray_index, ray)), false) =
         (NodeOf::pod(pod), Node::ray_container(pod), is_skipped)
     else {
@@ -168,17 +185,10 @@ async fn pod(webhook: &Webhook, request: &Request<'_>, pod: &Pod) -> Result<Exam
     let plan = webhook.last_plan.or_new(cluster, facts, &webhook.settings);
 
     let own = without_ignored(checks::pod(&plan, &meta, &node, ray_index), &plan, &meta);
-    let mut inherited = Vec::new();
-    if own.iter().any(|finding| finding.severity == Severity::Error) {
-        let of_cluster = checks::workload(
-            &Workload::of_cluster(&plan.cluster),
-            &plan,
-            &crate::plan::MeshContext::default(),
-        );
-        inherited.extend(of_cluster.into_iter().map(|finding| finding.code));
-    }
+    let has_error = own.iter().any(|finding| finding.severity == Severity::Error);
+    let inherited = if has_error { checks::codes_of_templates(&plan) } else { Vec::new() };
     // Installing raymesh must not stop a cluster that it leaves alone from replacing a Pod.
-    let is_beyond_refusal = plan.cluster.is_guessed || !plan.covers(&node);
+    let is_beyond_refusal = plan.cluster.is_guessed || !plan.manages(plan.next_data_plane(&node));
     Ok(Examination { own, neighbours: Vec::new(), is_beyond_refusal, inherited })
 }
 

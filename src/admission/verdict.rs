@@ -8,7 +8,8 @@ use super::review::{API_VERSION, KIND};
 use crate::api::Finding;
 use crate::k8s::JsonPatch;
 
-/// The API server cuts every warning short once they come to more than 4,096 characters.
+/// The most characters in all warnings. The API server cuts every warning short once they come to more
+/// than 4,096.
 const WARNINGS_BUDGET: usize = 4000;
 
 /// An answer must stay small whatever the object holds.
@@ -61,6 +62,10 @@ struct Refusal {
 impl Verdict {
     pub fn of(ops: JsonPatch) -> Self {
         if ops.is_empty() { Self::Unchanged } else { Self::Patched(ops) }
+    }
+
+    pub fn refusing(error: Finding) -> Self {
+        Self::Judged { errors: vec![error], warnings: Vec::new() }
     }
 
     pub fn label(&self) -> &'static str {

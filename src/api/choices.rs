@@ -1,4 +1,4 @@
-//! The closed sets of values that users choose from.
+//! The closed sets of words that users write and clusters store.
 
 use std::fmt;
 
@@ -95,6 +95,32 @@ impl Choice for Protocol {
             Self::Http => "http",
             Self::Grpc => "grpc",
             Self::Auto => "auto",
+        }
+    }
+}
+
+/// A cluster's transport, as a Pod's stamp records it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TransportName {
+    OutsideMesh,
+    Ambient,
+    /// Sidecars, with no commitment to peer chains or against them.
+    Sidecars,
+    ListedPorts,
+    PeerChains,
+}
+
+impl Choice for TransportName {
+    const ALL: &[Self] =
+        &[Self::OutsideMesh, Self::Ambient, Self::Sidecars, Self::ListedPorts, Self::PeerChains];
+
+    fn word(self) -> &'static str {
+        match self {
+            Self::OutsideMesh => "outside-mesh",
+            Self::Ambient => "ambient",
+            Self::Sidecars => "sidecars",
+            Self::ListedPorts => "listed-ports",
+            Self::PeerChains => "peer-chains",
         }
     }
 }

@@ -135,7 +135,9 @@ impl RayMesh {
             .with_transform(StructuralSchemaRewriter)
             .with_transform(OptionalEnum)
             // Nothing needs them, and Kubernetes 1.20 refuses a default that is an empty string.
-            .with_transform(RecursiveTransform(|schema: &mut Schema| _ = schema.remove("default")))
+            .with_transform(RecursiveTransform(|schema: &mut Schema| {
+                schema.remove("default");
+            }))
             .into_generator()
             .into_root_schema_for::<Self>()
             .to_value()

@@ -16,6 +16,10 @@ pub struct Stamp {
     /// The host name, if raymesh chose it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hostname: Option<String>,
+    /// The word of the transport at admission. It is text, so that a word of a later release does not
+    /// make the rest unreadable. The first release wrote none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transport: Option<String>,
 }
 
 impl Stamp {

@@ -1,7 +1,7 @@
 //! raymesh's own annotations.
 
 use super::report::{Report, key};
-use super::{Rule, rules};
+use super::rules;
 use crate::api::annotations::{IGNORE, LEVEL, NAMES, PROTOCOLS, WORKER_PORTS};
 use crate::api::{Choice, Level, NameStyle, Protocol, annotations};
 use crate::plan::Plan;
@@ -69,7 +69,7 @@ fn fault(name: &str, value: &str) -> Option<(String, String)> {
         IGNORE => {
             // A later release may know more codes than this one.
             let is_a_code = |entry: &str| {
-                Rule::coded(entry).is_some()
+                rules::rule_coded(entry).is_some()
                     || (entry.len() == 5
                         && entry.strip_prefix("RM").is_some_and(|number| number.parse::<u16>().is_ok()))
             };

@@ -1,12 +1,12 @@
 //! A cluster as a whole.
 
-use super::node::NodeLocation;
+use super::location::NodeLocation;
 use super::report::{Report, key};
 use super::rules;
 use crate::api::{Level, annotations};
 use crate::istio::DataPlane;
 use crate::k8s::PortSet;
-use crate::plan::{Plan, ServiceOwner};
+use crate::plan::{Plan, WorkerRoute};
 use crate::ray::{Address, Autoscaler, Flag, Role, WorkerPorts, Workload, WorkloadKind};
 
 pub fn check(report: &mut Report, workload: &Workload, plan: &Plan, locations: &[NodeLocation]) {
@@ -21,7 +21,7 @@ pub fn check(report: &mut Report, workload: &Workload, plan: &Plan, locations: &
         group(report, plan, location);
         assumed_ports(report, plan, location);
     }
-    if plan.data_plane != DataPlane::Sidecar {
+    if plan.data_plane() != DataPlane::Sidecar {
         return;
     }
     if let Some(head) = locations.first() {
@@ -60,11 +60,7 @@ fn level(report: &mut Report, plan: &Plan) {
 
 fn service_name(report: &mut Report, plan: &Plan) {
     let name = &plan.names.service;
-    let is_taken = plan
-        .facts
-        .service_named(name)
-        .is_some_and(|service| ServiceOwner::of(service) != ServiceOwner::Raymesh);
-    if plan.level() != Level::Off && (is_taken || plan.cluster.head_service_name() == *name) {
+    if plan.level() != Level::Off && plan.is_mesh_name_taken() {
         report.add(
             &rules::SERVICE_NAME_TAKEN,
             "metadata.name",
@@ -74,7 +70,7 @@ fn service_name(report: &mut Report, plan: &Plan) {
 }
 
 fn budget(report: &mut Report, plan: &Plan, locations: &[NodeLocation]) {
-    if !plan.ports.lists_workers {
+    if plan.ports.worker_route != WorkerRoute::Listed {
         return;
     }
     let (budget, listed) = (plan.ports.budget, plan.ports.listed());
@@ -104,7 +100,7 @@ fn budget(report: &mut Report, plan: &Plan, locations: &[NodeLocation]) {
 
 fn group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
     let Some((group, path)) = &location.group else { return };
-    let data_plane = plan.facts.data_plane(&plan.cluster, location.node);
+    let data_plane = plan.next_data_plane(location.node);
     for name in &group.unquoted_params {
         report.add(
             &rules::PARAM_NOT_A_STRING,
@@ -112,21 +108,7 @@ fn group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
             format!("The {name} of {location} is not a string, so the API server will refuse it."),
         );
     }
-    if location.node.host_network {
-        report.add(&rules::HOST_NETWORK, &location.pod_path("spec.hostNetwork"), format!("Istio leaves {location} out of the mesh, because it uses hostNetwork. raymesh leaves the whole cluster alone."));
-    } else if (data_plane == DataPlane::Outside) != (plan.data_plane == DataPlane::Outside)
-        && !plan.cluster.head.node.host_network
-    {
-        let (here, there) =
-            if data_plane == DataPlane::Outside { ("outside", "in") } else { ("in", "outside") };
-        report.add(
-            &rules::MIXED_MEMBERSHIP,
-            &location.pod_path("metadata"),
-            format!(
-                "The head is {there} the mesh and {location} is {here} it, so STRICT will keep them apart."
-            ),
-        );
-    }
+    membership(report, plan, location);
     if group.shares_a_hostname() {
         report.add(
             &rules::SHARED_HOSTNAME,
@@ -166,6 +148,29 @@ fn group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
     }
 }
 
+fn membership(report: &mut Report, plan: &Plan, location: &NodeLocation) {
+    if location.node.host_network {
+        let message = format!(
+            "Istio leaves {location} out of the mesh, because it uses hostNetwork. raymesh leaves the whole cluster alone."
+        );
+        return report.add(&rules::HOST_NETWORK, &location.pod_path("spec.hostNetwork"), message);
+    }
+    let head = &plan.cluster.head.node;
+    // Where running Pods hold a data plane that the labels no longer give, other findings say so.
+    if head.host_network || plan.next_data_plane(head) != plan.data_plane() {
+        return;
+    }
+    let (heads, groups) = match (plan.data_plane(), plan.next_data_plane(location.node)) {
+        (DataPlane::Outside, DataPlane::Ambient | DataPlane::Sidecar) => ("outside", "in"),
+        (DataPlane::Ambient | DataPlane::Sidecar, DataPlane::Outside) => ("in", "outside"),
+        _ => return,
+    };
+    let message = format!(
+        "The head is {heads} the mesh and {location} is {groups} it, so STRICT will keep them apart."
+    );
+    report.add(&rules::MIXED_MEMBERSHIP, &location.pod_path("metadata"), message);
+}
+
 fn assumed_ports(report: &mut Report, plan: &Plan, location: &NodeLocation) {
     let probed = (!location.node.has_own_probes).then_some("KubeRay's probes before 1.6");
     let assumed = [
@@ -174,12 +179,8 @@ fn assumed_ports(report: &mut Report, plan: &Plan, location: &NodeLocation) {
         (Role::Gcs, plan.cluster.autoscaler.map(|_| "the autoscaler")),
     ];
     for (role, by) in assumed {
-        if let Some(((port, usual), by)) = location
-            .ray_ports
-            .port(role)
-            .zip(role.default_port())
-            .filter(|(port, usual)| port != usual)
-            .zip(by)
+        if let (Some(port), Some(usual), Some(by)) = (location.ray_ports.port(role), role.default_port(), by)
+            && port != usual
         {
             report.add(
                 &rules::ASSUMED_PORT_MOVED,

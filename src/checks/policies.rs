@@ -2,23 +2,24 @@
 
 use super::report::Report;
 use super::rules;
-use crate::istio::{self, DataPlane, MtlsMode, Peer};
+use crate::istio::{self, DataPlane, ExportTo, MtlsMode, Peer};
 use crate::k8s::PortSet;
-use crate::plan::{MeshContext, Plan};
+use crate::plan::{MeshContext, MeshPlan, Plan};
 use crate::ray::{self, Operator, Role};
 
 /// `path` is that of the cluster's spec.
-pub fn check(report: &mut Report, plan: &Plan, mesh: &MeshContext, path: &str) {
-    if plan.data_plane == DataPlane::Outside {
+pub fn check(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
+    let plan = &mesh_plan.plan;
+    if plan.data_plane() == DataPlane::Outside {
         return;
     }
-    mtls_turned_off(report, plan, mesh, path);
-    nodes_cut_off(report, plan, mesh, path);
-    operator(report, plan, mesh, path);
-    users_rules(report, plan, mesh, path);
+    mtls_turned_off(report, mesh_plan, path);
+    nodes_cut_off(report, mesh_plan, path);
+    operator(report, plan, &mesh_plan.mesh, path);
+    users_rules(report, mesh_plan, path);
     // The operator checks Serve's proxy on the head by its address, and sees no headless Service but the head's.
     if plan.cluster.ray_service().is_some()
-        && plan.has_istio_objects()
+        && plan.transport.needs_istio_rules()
         && plan.headless_head_ports().is_none()
     {
         let message = "The head Service has a cluster IP, so under STRICT KubeRay cannot check Serve on the head, and sends requests to workers only.";
@@ -26,48 +27,53 @@ pub fn check(report: &mut Report, plan: &Plan, mesh: &MeshContext, path: &str) {
     }
 }
 
-fn mtls_turned_off(report: &mut Report, plan: &Plan, mesh: &MeshContext, path: &str) {
-    let by_policy = plan
-        .mtls_disabled_by(mesh)
-        .filter(|_| plan.has_istio_objects())
-        .map(|policy| format!("PeerAuthentication {policy}"));
-    let mut rules = plan.hosts(mesh).into_iter().filter_map(|host| host.users_destination_rule);
-    if let Some(culprit) = by_policy
-        .or_else(|| Some(format!("DestinationRule {}", rules.find(|rule| rule.turns_mtls_off())?.metadata)))
-    {
-        report.add(
-            &rules::MTLS_TURNED_OFF,
-            path,
-            format!("{culprit} turns Istio's mTLS off for Ray's ports, so raymesh makes no DestinationRule."),
-        );
+fn mtls_turned_off(report: &mut Report, MeshPlan { plan, mesh, hosts, .. }: &MeshPlan, path: &str) {
+    if plan.data_plane() != DataPlane::Sidecar {
+        return;
     }
+    let mut users_rules = hosts.iter().filter_map(|host| host.users_destination_rule.as_ref());
+    let culprit = if let Some(policy) = plan.mtls_disabled_by(&mesh.policies) {
+        format!("PeerAuthentication {policy}")
+    } else if let Some(rule) = users_rules.find(|rule| rule.turns_mtls_off()) {
+        format!("DestinationRule {}", rule.metadata)
+    } else {
+        return;
+    };
+    let message =
+        format!("{culprit} turns Istio's mTLS off for Ray's ports, so raymesh makes no DestinationRule.");
+    report.add(&rules::MTLS_TURNED_OFF, path, message);
 }
 
-fn users_rules(report: &mut Report, plan: &Plan, mesh: &MeshContext, path: &str) {
-    let applying = plan.hosts(mesh).into_iter().find_map(|host| {
-        let destination = host
-            .users_destination_rule
-            .map(|rule| ("DestinationRule", rule, "tls.mode: ISTIO_MUTUAL, or Istio may send plaintext"));
-        let route = host
-            .users_virtual_service
-            .map(|rule| ("VirtualService", rule, "retries.attempts: 0, or Istio may run a call twice"));
-        Some((destination.or(route)?, host.service))
-    });
-    if let Some(((kind, rule, advice), service)) = applying {
+fn users_rules(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
+    for host in &mesh_plan.hosts {
+        let (kind, rule, advice) = match (&host.users_destination_rule, &host.users_virtual_service) {
+            (Some(rule), _) => {
+                ("DestinationRule", rule, "tls.mode: ISTIO_MUTUAL, or Istio may send plaintext")
+            }
+            (None, Some(rule)) => {
+                ("VirtualService", rule, "retries.attempts: 0, or Istio may run a call twice")
+            }
+            (None, None) => continue,
+        };
         let message =
-            format!("{kind} {} applies to Service {service}, so raymesh makes none.", rule.metadata);
+            format!("{kind} {} applies to Service {}, so raymesh makes none.", rule.metadata, host.service);
         report.add_with_fix(&rules::USERS_RULE_APPLIES, path, message, format!("See that it has {advice}."));
+        return;
     }
 }
 
-fn nodes_cut_off(report: &mut Report, plan: &Plan, mesh: &MeshContext, path: &str) {
+fn nodes_cut_off(report: &mut Report, MeshPlan { plan, mesh, hosts, .. }: &MeshPlan, path: &str) {
     let namespace = &plan.cluster.meta.namespace;
     let peers = || plan.cluster.groups().map(|group| Peer { namespace, labels: &group.node.labels });
-    let hidden = plan.hosts(mesh).into_iter().find_map(|host| {
-        Some((peers().find_map(|peer| mesh.policies.hides(peer, namespace, &host.fqdn))?, host.service))
+    let hidden = hosts.iter().find_map(|host| {
+        let sidecar = peers().find_map(|peer| mesh.policies.hides(peer, namespace, host.fqdn.as_str()))?;
+        Some((sidecar, &host.service))
     });
-    if let Some((scope, service)) = hidden {
-        report.add(&rules::SIDECAR_HIDES_NODES, path, format!("Sidecar {scope} does not import Service {service}, so calls between nodes are plaintext, which STRICT refuses."));
+    if let Some((sidecar, service)) = hidden {
+        let message = format!(
+            "Sidecar {sidecar} does not import Service {service}, so calls between nodes are plaintext, which STRICT refuses."
+        );
+        report.add(&rules::SIDECAR_HIDES_NODES, path, message);
     }
 
     let mut denials = peers().zip(&plan.ports.groups).flat_map(|(peer, ports)| {
@@ -141,16 +147,12 @@ fn has_identity(operator: &Operator) -> bool {
 }
 
 fn what_hides_the_head(plan: &Plan, mesh: &MeshContext, operator: &Operator) -> Option<String> {
-    let (namespace, name) = (&plan.cluster.meta.namespace, plan.cluster.head_service_name());
-    let service = plan.facts.service_named(&name).or(plan.cluster.head_service.as_ref());
-    let reaches = |to: &str| {
-        to == "*"
-            || to == operator.namespace
-            || (to == istio::OWN_NAMESPACE && *namespace == operator.namespace)
-    };
-    if service
-        .and_then(|service| service.metadata.annotation(istio::EXPORT_TO))
-        .is_some_and(|list| !list.split(',').map(str::trim).any(reaches))
+    let namespace = &plan.cluster.meta.namespace;
+    let stored = plan.head_service();
+    let name =
+        stored.map_or_else(|| plan.cluster.head_service_name(), |service| service.metadata.name.clone());
+    if let Some(service) = stored.or(plan.cluster.head_service.as_ref())
+        && !ExportTo::of_service(namespace, service).includes(&operator.namespace)
     {
         return Some(format!("its annotation {}", istio::EXPORT_TO));
     }

@@ -1,20 +1,20 @@
 //! One node's port flags. The errors are those at which `ray start` aborts, or that Istio cannot carry.
 
-use super::node::NodeLocation;
+use super::location::NodeLocation;
 use super::report::Report;
 use super::rules;
 use crate::api::{Level, annotations};
 use crate::istio::{self, DataPlane};
 use crate::k8s::{PortSet, Version};
-use crate::plan::{Plan, Ports};
+use crate::plan::{Plan, Ports, Transport};
 use crate::ray::{Flag, NodeKind, RayVersion, Role, WorkerPorts};
 
 /// Ray refuses a worker port below this.
 const LOWEST_WORKER_PORT: u16 = 1024;
 
 pub fn check(report: &mut Report, plan: &Plan, location: &NodeLocation) {
-    let data_plane = plan.facts.data_plane(&plan.cluster, location.node);
-    values(report, location, data_plane == DataPlane::Sidecar && !plan.has_peer_chains());
+    let data_plane = plan.next_data_plane(location.node);
+    values(report, location, data_plane == DataPlane::Sidecar && plan.transport != Transport::PeerChains);
     missing_from_ray(report, location);
     backwards(report, location);
     overlaps(report, location);
@@ -155,7 +155,7 @@ fn reserved(report: &mut Report, location: &NodeLocation, data_plane: DataPlane)
         location.ray_ports.workers.given().map(|workers| reserved.intersection(workers)).unwrap_or_default();
     if !covered.is_empty() {
         let message = format!(
-            "The worker ports of {location} cover Istio's own {covered}. A task or actor that draws one will hang."
+            "The worker ports of {location} cover Istio's own {covered}. A task or actor that binds one will hang."
         );
         report.add(&rules::RANGE_COVERS_RESERVED, &location.range_path(), message);
     }

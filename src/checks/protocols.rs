@@ -25,12 +25,8 @@ impl<'a> Declaration<'a> {
             .app_protocol
             .as_deref()
             .map_or((written.name.as_str(), "name"), |word| (word, "appProtocol"));
-        Self { port, role, selected: selected(written), word, path: format!("{path}.{field}") }
+        Self { port, role, selected: IstioProtocol::of(written), word, path: format!("{path}.{field}") }
     }
-}
-
-pub fn selected(port: &ServicePort) -> IstioProtocol {
-    IstioProtocol::for_port(port.port, &port.name, port.app_protocol.as_deref())
 }
 
 /// The protocols in a Ray resource: in our annotation, `headService` and `serveService`.
@@ -69,8 +65,8 @@ pub fn check_cluster(report: &mut Report, plan: &Plan, root: &str) {
 pub fn judge(report: &mut Report, plan: &Plan, declaration: &Declaration) -> bool {
     let &Declaration { port, role, selected, word, ref path } = declaration;
     let sent = match selected {
-        IstioProtocol::Http1 if plan.data_plane == DataPlane::Sidecar => Wire::Http1,
-        IstioProtocol::Http2 if plan.data_plane == DataPlane::Sidecar => Wire::Grpc,
+        IstioProtocol::Http1 if plan.data_plane() == DataPlane::Sidecar => Wire::Http1,
+        IstioProtocol::Http2 if plan.data_plane() == DataPlane::Sidecar => Wire::Grpc,
         _ => return true,
     };
     let is_encrypted =

@@ -1,24 +1,25 @@
 //! Gathers the findings for one object.
 
-use super::Rule;
+use super::rule::Rule;
 use crate::api::{Finding, Severity, annotations};
 use crate::k8s::Meta;
-use crate::plan::Plan;
+use crate::plan::{Involvement, Plan};
 
-/// Findings quote manifests, which may hold anything, and end up in headers, logs and terminals.
+/// The longest text in a finding. Findings quote manifests, which may hold anything,
+/// and end up in headers, logs and terminals.
 const MAX_TEXT: usize = 700;
 
 pub struct Report<'a> {
     kind: &'static str,
     meta: &'a Meta,
-    /// Outside the mesh nothing is refused.
+    /// Whether an error stays one. Outside the mesh nothing is refused.
     may_refuse: bool,
     findings: Vec<Finding>,
 }
 
 impl<'a> Report<'a> {
     pub fn new(kind: &'static str, meta: &'a Meta, plan: &Plan) -> Self {
-        Self { kind, meta, may_refuse: plan.is_wanted(), findings: Vec::new() }
+        Self { kind, meta, may_refuse: plan.involvement != Involvement::Unrelated, findings: Vec::new() }
     }
 
     pub fn add_with_fix(&mut self, rule: &Rule, path: &str, message: impl AsRef<str>, fix: impl AsRef<str>) {
@@ -29,7 +30,7 @@ impl<'a> Report<'a> {
         self.findings.push(finding);
     }
 
-    /// With the rule's own fix.
+    /// Adds a finding with the rule's general fix.
     pub fn add(&mut self, rule: &Rule, path: &str, message: impl AsRef<str>) {
         self.add_with_fix(rule, path, message, rule.fix);
     }

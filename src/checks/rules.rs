@@ -2,40 +2,18 @@
 //!
 //! `docs/findings.md` is made from this list, and a test runs each example manifest.
 
-use crate::api::Severity;
+use super::rule::Effect::{Advice, Broken, Invalid, NotReady, Uncovered};
+use super::rule::Example::{Cluster, Manifest, Seen, Unchained};
+use super::rule::Rule;
 use crate::api::Severity::{Error, Warning};
 
-#[derive(Debug)]
-pub struct Rule {
-    pub code: &'static str,
-    pub severity: Severity,
-    /// The reason of the `Ready` condition, if this makes it false.
-    pub unready: Option<&'static str>,
-    pub title: &'static str,
-    pub example: Example,
-    /// In general. A finding's own fix names the values.
-    pub fix: &'static str,
-}
-
-#[derive(Debug)]
-pub enum Example {
-    /// What follows a RayCluster's name. Further documents may come after it.
-    Cluster(&'static str),
-    /// The same, for `--envoy-filters=false`.
-    Unchained(&'static str),
-    Manifest(&'static str),
-    /// For what only a running cluster shows.
-    Seen(&'static str),
-}
-
-use Example::{Cluster, Manifest, Seen, Unchained};
-
+/// Declares each rule as a constant, and lists them all. No column is optional.
 macro_rules! rules {
-    ($($name:ident: $code:literal $severity:ident $(unready $unready:literal)?, $title:literal, $example:expr, $fix:literal;)*) => {
+    ($($name:ident: $code:literal $severity:ident, $effect:expr, $title:literal, $example:expr, $fix:literal;)*) => {
         $(pub const $name: Rule = Rule {
             code: $code,
             severity: $severity,
-            unready: rules!(@option $($unready)?),
+            effect: $effect,
             title: $title,
             example: $example,
             fix: $fix,
@@ -43,252 +21,310 @@ macro_rules! rules {
 
         pub const ALL: &[Rule] = &[$($name),*];
     };
-    (@option) => { None };
-    (@option $value:literal) => { Some($value) };
 }
 
-impl Rule {
-    pub fn coded(code: &str) -> Option<&'static Self> {
-        ALL.iter().find(|rule| rule.code.eq_ignore_ascii_case(code))
-    }
-
-    /// The reason of the `UnpinnedPortsCovered` condition, if this keeps peer chains from their work.
-    pub fn uncovers(&self) -> Option<&'static str> {
-        let causes = [
-            SERVICE_NAME_TAKEN,
-            POD_NOT_ADMITTED,
-            NO_SIDECAR,
-            MTLS_TURNED_OFF,
-            SIDECAR_HIDES_NODES,
-            POLICY_DENIES_NODES,
-        ];
-        let is_a_cause = causes.iter().any(|cause| cause.code == self.code);
-        self.unready.filter(|_| is_a_cause).or((self.code == TOO_MANY_NODES.code).then_some("TooManyNodes"))
-    }
+pub fn rule_coded(code: &str) -> Option<&'static Rule> {
+    ALL.iter().find(|rule| rule.code.eq_ignore_ascii_case(code))
 }
 
 rules! {
-    RESERVED_PORT: "RM001" Error, "A port of Ray's is one that Istio reserves",
+    RESERVED_PORT: "RM001" Error, NotReady("Invalid"),
+    "A port of Ray's is one that Istio reserves",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: \"15001\"}"),
     "Use a port outside 15000-15090.";
 
-    RANGE_COVERS_RESERVED: "RM002" Error, "The worker range covers a port that Istio reserves",
+    RANGE_COVERS_RESERVED: "RM002" Error, Invalid,
+    "The worker range covers a port that Istio reserves",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {min-worker-port: \"14950\", max-worker-port: \"15050\"}"),
     "Remove the range, or keep it outside 15000-15090.";
 
-    PORT_USED_TWICE: "RM003" Error, "A port is used twice",
+    PORT_USED_TWICE: "RM003" Error, Invalid,
+    "A port is used twice",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {object-manager-port: \"8265\"}"),
     "Give each role a port of its own.";
 
-    PORT_INSIDE_RANGE: "RM004" Error, "A port lies inside the worker range",
+    PORT_INSIDE_RANGE: "RM004" Error, Invalid,
+    "A port lies inside the worker range",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {object-manager-port: \"10040\", min-worker-port: \"10002\", max-worker-port: \"10101\"}"),
     "Move the port, or remove the range: raymesh's own steps around it.";
 
-    NOT_A_PORT: "RM005" Error, "A port is out of range, or is not a number",
+    NOT_A_PORT: "RM005" Error, Invalid,
+    "A port is out of range, or is not a number",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: \"70000\"}"),
     "Give a number up to 65535. Worker ports start at 1024.";
 
-    RANGE_BACKWARDS: "RM006" Error, "The worker range is backwards",
+    RANGE_BACKWARDS: "RM006" Error, Invalid,
+    "The worker range is backwards",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {min-worker-port: \"10100\", max-worker-port: \"10002\"}"),
     "Make the maximum higher than the minimum.";
 
-    OVER_BUDGET: "RM007" Error, "There are more ports than the mesh Service may list",
+    OVER_BUDGET: "RM007" Error, Invalid,
+    "There are more ports than the mesh Service may list",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {min-worker-port: \"10002\", max-worker-port: \"14000\"}"),
     "Narrow the worker range, or remove it.";
 
-    FLAG_NOT_IN_RAY: "RM008" Error, "This Ray, or this kind of node, does not take the flag",
+    FLAG_NOT_IN_RAY: "RM008" Error, Invalid,
+    "This Ray, or this kind of node, does not take the flag",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {dashboard-grpc-port: \"6384\"}\n    template: {spec: {containers: [{image: \"rayproject/ray:2.52.0\"}]}}"),
     "Remove the flag.";
 
-    PARAM_NOT_A_STRING: "RM009" Error, "A value in rayStartParams is not a string",
+    PARAM_NOT_A_STRING: "RM009" Error, Invalid,
+    "A value in rayStartParams is not a string",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: 6380}"),
     "Put it in quotes.";
 
-    GCS_GRPC_UNDER_TOKEN: "RM010" Error, "The GCS is declared as gRPC under token auth",
+    GCS_GRPC_UNDER_TOKEN: "RM010" Error, Invalid,
+    "The GCS is declared as gRPC under token auth",
     Cluster("  annotations: {raymesh.dev/protocols: 6379=grpc}\nspec:\n  authOptions: {mode: token}"),
     "Declare it as `tcp`.";
 
-    PROTOCOL_BREAKS: "RM011" Error, "A port is declared with a protocol that breaks the cluster",
+    PROTOCOL_BREAKS: "RM011" Error, Invalid,
+    "A port is declared with a protocol that breaks the cluster",
     Manifest("apiVersion: v1\nkind: Service\nmetadata: {name: dashboard}\nspec:\n  selector: {ray.io/cluster: example}\n  ports: [{name: http-dashboard, port: 8265, appProtocol: grpc}]"),
     "Declare what the port speaks, or `tcp`. An `appProtocol` outranks the port's name.";
 
-    PROXY_IDENTITY: "RM012" Error, "Ray runs with the proxy's user or group id",
+    PROXY_IDENTITY: "RM012" Error, Broken("SidecarBypassed"),
+    "Ray runs with the proxy's user or group id",
     Cluster("spec:\n  headGroupSpec:\n    template: {spec: {securityContext: {runAsGroup: 1337}}}"),
     "Use any id but 1337.";
 
-    LEVEL_CANNOT_WORK: "RM020" Error unready "LevelCannotWork", "The level that was asked for cannot work",
+    LEVEL_CANNOT_WORK: "RM020" Error, NotReady("LevelCannotWork"),
+    "The level that was asked for cannot work",
     Cluster("  annotations: {raymesh.dev/level: l7}\nspec:\n  rayVersion: 2.46.0\n  enableInTreeAutoscaling: true"),
     "Remove the annotation, or the obstacle that the finding names.";
 
-    BAD_ANNOTATION: "RM021" Error, "One of raymesh's annotations has a value that it does not know",
+    BAD_ANNOTATION: "RM021" Error, Invalid,
+    "One of raymesh's annotations has a value that it does not know",
     Cluster("  annotations: {raymesh.dev/level: mlts}"),
     "Use the value that the finding suggests.";
 
-    SERVICE_NAME_TAKEN: "RM022" Error unready "ServiceNameTaken", "Somebody else's Service has the mesh Service's name",
+    SERVICE_NAME_TAKEN: "RM022" Error, Broken("ServiceNameTaken"),
+    "Somebody else's Service has the mesh Service's name",
     Cluster("---\napiVersion: v1\nkind: Service\nmetadata: {name: example-mesh}"),
-    "Rename that Service, or the cluster.";
+    "Rename that Service, or the cluster. If it is a copy of raymesh's, delete it.";
 
-    ANNOTATION_UNUSED: "RM023" Warning, "An annotation under raymesh.dev has no effect",
+    ANNOTATION_UNUSED: "RM023" Warning, Advice,
+    "An annotation under raymesh.dev has no effect",
     Cluster("  annotations: {raymesh.dev/levle: mtls}"),
     "Correct its name. KubeRay does not pass a RayCronJob's annotations on, so put those on the Namespace.";
 
-    RAY_START_NOT_FOUND: "RM030" Warning, "The command has no `ray start`",
+    RAY_START_NOT_FOUND: "RM030" Warning, Advice,
+    "The command has no `ray start`",
     Cluster("  annotations: {ray.io/overwrite-container-cmd: \"true\"}\nspec:\n  headGroupSpec:\n    template: {spec: {containers: [{command: [/start.sh]}]}}"),
     "Have the script run `$KUBERAY_GEN_RAY_START_CMD`.";
 
-    RANGE_TIGHT: "RM031" Warning, "The worker range is tight for the node's CPUs",
+    RANGE_TIGHT: "RM031" Warning, Advice,
+    "The worker range is tight for the node's CPUs",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {min-worker-port: \"10002\", max-worker-port: \"10006\"}"),
     "Allow at least 4 × CPUs + 32 ports, or remove the range.";
 
-    PORT_UNPINNED: "RM032" Warning, "A port is not known before Ray runs",
+    PORT_UNPINNED: "RM032" Warning, NotReady("PortUndeclared"),
+    "A port is not known before Ray runs",
     Unchained("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: \"0\"}"),
     "Give the flag a plain number, or leave it to raymesh.";
 
-    SHARED_HOSTNAME: "RM033" Warning, "Several Pods have one fixed hostname",
+    SHARED_HOSTNAME: "RM033" Warning, Advice,
+    "Several Pods have one fixed hostname",
     Cluster("spec:\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 2, template: {spec: {hostname: worker}}}"),
     "Remove `hostname`.";
 
-    MIXED_MEMBERSHIP: "RM034" Warning, "Only a part of the cluster is in the mesh",
+    MIXED_MEMBERSHIP: "RM034" Warning, Broken("MixedMembership"),
+    "Only a part of the cluster is in the mesh",
     Cluster("spec:\n  workerGroupSpecs:\n    - {groupName: cpu, template: {metadata: {labels: {sidecar.istio.io/inject: \"false\"}}}}"),
     "Put every group, and a RayJob's submitter, in the mesh.";
 
-    PORT_BYPASSES_MESH: "RM035" Warning, "A setting takes Ray's ports out of the mesh",
+    PORT_BYPASSES_MESH: "RM035" Warning, Broken("SidecarBypassed"),
+    "A setting takes Ray's ports out of the mesh",
     Cluster("spec:\n  headGroupSpec:\n    template: {metadata: {annotations: {traffic.sidecar.istio.io/excludeInboundPorts: \"6379\"}}}"),
     "Remove the setting, or take Ray's ports out of it.";
 
-    TOO_MANY_LISTENERS: "RM036" Warning, "Pods × ports is dangerous at `mtls`",
+    TOO_MANY_LISTENERS: "RM036" Warning, Advice,
+    "Pods × ports is dangerous at `mtls`",
     Unchained("  annotations: {raymesh.dev/level: mtls}\nspec:\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 200}"),
     "Allow EnvoyFilters, or use `l7`, or fewer worker ports.";
 
-    NAME_NOT_ITS_OWN: "RM037" Warning, "A Pod advertises a name that is not its own",
+    NAME_NOT_ITS_OWN: "RM037" Warning, Advice,
+    "A Pod advertises a name that is not its own",
     Seen("Another webhook changes a Pod's `hostname` after raymesh's last pass."),
     "Have that webhook leave `hostname` and `subdomain` alone, or use level `mtls`.";
 
-    HOST_NETWORK: "RM038" Warning, "A group uses the host's network",
+    HOST_NETWORK: "RM038" Warning, Broken("MixedMembership"),
+    "A group uses the host's network",
     Cluster("spec:\n  headGroupSpec:\n    template: {spec: {hostNetwork: true}}"),
     "Remove `hostNetwork`, or accept that the cluster is outside the mesh.";
 
-    PORT_CLASH: "RM039" Warning, "Something else in the Pod wants one of Ray's ports",
+    PORT_CLASH: "RM039" Warning, Advice,
+    "Something else in the Pod wants one of Ray's ports",
     Cluster("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{name: ray}, {name: web, ports: [{containerPort: 8080}]}]}}"),
     "Move one of them.";
 
-    ASSUMED_PORT_MOVED: "RM040" Warning, "A port is moved that KubeRay's probes or the autoscaler assume",
+    ASSUMED_PORT_MOVED: "RM040" Warning, Advice,
+    "A port is moved that KubeRay's probes or the autoscaler assume",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {dashboard-agent-listen-port: \"52000\"}"),
     "Leave the port where it is. From KubeRay 1.6 the probes follow it.";
 
-    HEAD_PORT_DROPPED: "RM041" Warning, "The head declares ports, and so loses KubeRay's default ones",
+    HEAD_PORT_DROPPED: "RM041" Warning, Advice,
+    "The head declares ports, and so loses KubeRay's default ones",
     Cluster("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{ports: [{containerPort: 8000}]}]}}"),
     "Declare the GCS, dashboard and client ports too.";
 
-    PROXY_COMES_FIRST: "RM042" Warning, "A classic sidecar will be the Pod's first container",
+    PROXY_COMES_FIRST: "RM042" Warning, Advice,
+    "A classic sidecar will be the Pod's first container",
     Cluster("spec:\n  headGroupSpec:\n    template:\n      metadata:\n        annotations:\n          sidecar.istio.io/nativeSidecar: \"false\"\n          proxy.istio.io/config: \"holdApplicationUntilProxyStarts: true\""),
     "Remove `holdApplicationUntilProxyStarts`. raymesh already makes Ray wait for the proxy.";
 
-    EGRESS_DENIED: "RM043" Warning, "KubeRay's NetworkPolicy would cut the sidecar off",
+    EGRESS_DENIED: "RM043" Warning, Advice,
+    "KubeRay's NetworkPolicy would cut the sidecar off",
     Cluster("spec:\n  networkPolicy: {mode: DenyAll}"),
     "Allow egress to DNS, and to istiod on port 15012.";
 
-    RANDOM_PORTS: "RM044" Warning, "A setting makes Ray use ports that cannot be pinned",
+    RANDOM_PORTS: "RM044" Warning, Broken("RandomPorts"),
+    "A setting makes Ray use ports that cannot be pinned",
     Unchained("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{env: [{name: RAY_SERVE_THROUGHPUT_OPTIMIZED, value: \"1\"}]}]}}"),
     "Allow EnvoyFilters and use level `mtls` or `l7`, or turn the setting off.";
 
-    NAMES_WITH_AUTOSCALER_V1: "RM045" Warning, "Nodes advertise names under autoscaler v1",
+    NAMES_WITH_AUTOSCALER_V1: "RM045" Warning, Advice,
+    "Nodes advertise names under autoscaler v1",
     Cluster("spec:\n  enableInTreeAutoscaling: true\n  headGroupSpec:\n    rayStartParams: {node-ip-address: $(hostname --fqdn)}"),
     "Use autoscaler v2, or remove `node-ip-address`.";
 
-    TRAINING_HANGS: "RM046" Warning, "A GPU or TPU group has no peer chains",
+    TRAINING_HANGS: "RM046" Warning, Uncovered("RandomPorts"),
+    "A GPU or TPU group has no peer chains",
     Unchained("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{resources: {limits: {nvidia.com/gpu: 8}}}]}}"),
     "Allow EnvoyFilters. Work that stays on one node needs none.";
 
-    MAY_OUTGROW_CHAINS: "RM047" Warning, "A cluster may have more nodes than get peer chains",
+    MAY_OUTGROW_CHAINS: "RM047" Warning, Advice,
+    "A cluster may have more nodes than get peer chains",
     Cluster("spec:\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 3000}"),
     "Keep a cluster to 2,048 nodes, or use `l7` for work that needs no random port.";
 
-    SERVICE_MISSES_PORTS: "RM050" Warning, "A hand-written Service misses some of Ray's ports",
+    SERVICE_MISSES_PORTS: "RM050" Warning, NotReady("PortUndeclared"),
+    "A hand-written Service misses some of Ray's ports",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: \"6380\", min-worker-port: \"10002\", max-worker-port: \"10101\"}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: by-hand}\nspec: {clusterIP: None, selector: {ray.io/cluster: example}, ports: [{port: 6380}]}"),
     "Add the ports that the finding lists, or remove your set-up and let raymesh do it.";
 
-    SERVICE_HIDES_UNREADY: "RM051" Warning, "A hand-written Service lacks `publishNotReadyAddresses`",
+    SERVICE_HIDES_UNREADY: "RM051" Warning, Advice,
+    "A hand-written Service lacks `publishNotReadyAddresses`",
     Manifest("apiVersion: v1\nkind: Service\nmetadata: {name: by-hand}\nspec: {clusterIP: None, selector: {ray.io/cluster: example}, ports: [{port: 6380}]}"),
     "Set `publishNotReadyAddresses: true`.";
 
-    SERVICE_EXPORTED: "RM052" Warning, "A hand-written Service is exported to the whole mesh",
+    SERVICE_EXPORTED: "RM052" Warning, Advice,
+    "A hand-written Service is exported to the whole mesh",
     Manifest("apiVersion: v1\nkind: Service\nmetadata: {name: by-hand}\nspec: {clusterIP: None, selector: {ray.io/cluster: example}, ports: [{port: 6380}]}"),
     "Annotate it with `networking.istio.io/exportTo: \".\"`.";
 
-    PROTOCOL_WRONG: "RM053" Warning, "A port is declared with a protocol that breaks one feature",
+    PROTOCOL_WRONG: "RM053" Warning, Advice,
+    "A port is declared with a protocol that breaks one feature",
     Manifest("apiVersion: v1\nkind: Service\nmetadata: {name: agents}\nspec: {selector: {ray.io/cluster: example}, ports: [{port: 6382, appProtocol: grpc}]}"),
     "Declare what the port speaks. The runtime env agent speaks HTTP, whatever Ray's guide says.";
 
-    SERVICES_DISAGREE: "RM054" Warning, "Two Services give one port different protocols",
+    SERVICES_DISAGREE: "RM054" Warning, Advice,
+    "Two Services give one port different protocols",
     Cluster("---\napiVersion: v1\nkind: Service\nmetadata: {name: dashboard}\nspec: {selector: {ray.io/cluster: example}, ports: [{port: 8265, appProtocol: tcp}]}"),
     "Give the port one protocol everywhere. `raymesh.dev/protocols` changes raymesh's choice.";
 
-    SERVICE_PASSES_FOR_KUBERAYS: "RM055" Warning, "A hand-written Service has labels that KubeRay finds its own by",
+    SERVICE_PASSES_FOR_KUBERAYS: "RM055" Warning, Advice,
+    "A hand-written Service has labels that KubeRay finds its own by",
     Manifest("apiVersion: v1\nkind: Service\nmetadata:\n  name: dashboard\n  labels: {ray.io/cluster: example, ray.io/node-type: head, ray.io/identifier: example-head}\nspec: {selector: {ray.io/cluster: example}}"),
     "Remove those labels.";
 
-    ROUTED_BUT_CALLED_BY_ADDRESS: "RM056" Warning, "A port is routed by host name, but nodes dial it by address",
+    ROUTED_BUT_CALLED_BY_ADDRESS: "RM056" Warning, NotReady("PortUndeclared"),
+    "A port is routed by host name, but nodes call it by address",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: \"6380\"}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: by-hand}\nspec: {clusterIP: None, selector: {ray.io/cluster: example}, ports: [{port: 6380, appProtocol: grpc}]}"),
     "Declare it as `tcp`, or have the nodes advertise names.";
 
-    NOT_ADOPTED: "RM060" Warning unready "NotAdopted", "The cluster's head is from before raymesh",
+    EPHEMERAL_PORTS_SHADOWED: "RM057" Warning, Uncovered("PortsShadowed"),
+    "Another Service routes HTTP on ports that a node may bind",
+    Cluster("spec:\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 2000}\n  headGroupSpec:\n    rayStartParams: {node-ip-address: $POD_IP}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: search, namespace: other}\nspec: {ports: [{name: grpc, port: 50051}]}"),
+    "Export that Service to fewer namespaces, with `networking.istio.io/exportTo`.";
+
+    WORKER_PORTS_SHADOWED: "RM058" Warning, Broken("PortsShadowed"),
+    "Another Service routes HTTP on some of Ray's worker ports",
+    Cluster("spec:\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 2000}\n  headGroupSpec:\n    rayStartParams: {node-ip-address: $POD_IP}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: tracing, namespace: other}\nspec: {ports: [{name: http, port: 16686}]}"),
+    "Export that Service to fewer namespaces, with `networking.istio.io/exportTo`, or give Ray a worker range that avoids its ports.";
+
+    NOT_ADOPTED: "RM060" Warning, NotReady("NotAdopted"),
+    "The cluster's head is from before raymesh",
     Seen("raymesh is installed beside a running cluster."),
     "Restart the cluster's Pods with the command in the finding.";
 
-    POD_NOT_ADMITTED: "RM061" Warning unready "PodNotAdmitted", "A Pod started without raymesh",
+    POD_NOT_ADMITTED: "RM061" Warning, Broken("PodNotAdmitted"),
+    "A Pod started without raymesh",
     Seen("A cluster is adopted while its old workers run."),
     "Delete the Pod, and KubeRay replaces it.";
 
-    NO_SIDECAR: "RM062" Warning unready "NoSidecar", "A node has no sidecar",
+    NO_SIDECAR: "RM062" Warning, Broken("NoSidecar"),
+    "A node has no sidecar",
     Seen("The Namespace is labelled for a revision of Istio that does not exist."),
-    "Mend the injection, then delete the Pod.";
+    "Repair the injection, then delete the Pod.";
 
-    LEVEL_HELD: "RM063" Warning, "Running Pods hold the cluster at another level",
+    LEVEL_HELD: "RM063" Warning, Advice,
+    "Running Pods hold the cluster at another level",
     Seen("`raymesh.dev/level` is changed on a running cluster."),
     "Suspend the cluster, and resume it once its Pods are gone.";
 
-    PORT_UNDECLARED: "RM064" Warning unready "PortUndeclared", "A node listens on a port that no headless Service declares",
+    PORT_UNDECLARED: "RM064" Warning, NotReady("PortUndeclared"),
+    "A node listens on a port that no headless Service declares",
     Seen("A cluster with sidecars runs at level `off` or `plain`."),
     "Use level `mtls` or `l7`, and give any port flag of your own a plain number.";
 
-    OPERATOR_OUTSIDE_MESH: "RM065" Warning unready "OperatorOutsideMesh", "KubeRay's operator is outside a STRICT mesh",
+    OPERATOR_OUTSIDE_MESH: "RM065" Warning, NotReady("OperatorOutsideMesh"),
+    "KubeRay's operator is outside a STRICT mesh",
     Seen("The operator's Namespace is not labelled for injection."),
     "Give the operator a sidecar, and do not use `--use-kubernetes-proxy`.";
 
-    MTLS_TURNED_OFF: "RM066" Warning unready "MtlsTurnedOff", "A policy of yours turns mTLS off for Ray",
+    MTLS_TURNED_OFF: "RM066" Warning, Broken("MtlsTurnedOff"),
+    "A policy of yours turns mTLS off for Ray",
     Cluster("---\napiVersion: security.istio.io/v1\nkind: PeerAuthentication\nmetadata: {name: default}\nspec: {mtls: {mode: DISABLE}}"),
     "Leave the cluster out of that policy.";
 
-    USERS_RULE_APPLIES: "RM067" Warning, "A rule of yours stands in for raymesh's",
+    USERS_RULE_APPLIES: "RM067" Warning, Advice,
+    "A rule of yours stands in for raymesh's",
     Cluster("---\napiVersion: networking.istio.io/v1\nkind: DestinationRule\nmetadata: {name: all}\nspec: {host: \"*.local\"}"),
     "Give a DestinationRule `tls.mode: ISTIO_MUTUAL`, and a VirtualService `retries.attempts: 0`.";
 
-    HEAD_PROXY_UNREACHABLE: "RM068" Warning, "KubeRay cannot check Serve on a RayService's head",
+    HEAD_PROXY_UNREACHABLE: "RM068" Warning, Advice,
+    "KubeRay cannot check Serve on a RayService's head",
     Manifest("apiVersion: ray.io/v1\nkind: RayService\nmetadata: {name: example}\nspec: {rayClusterConfig: {headGroupSpec: {serviceType: NodePort}}}"),
     "Leave the head Service headless, or always have a worker.";
 
-    TOO_MANY_NODES: "RM069" Warning, "Some nodes have no peer chain",
+    TOO_MANY_NODES: "RM069" Warning, Uncovered("TooManyNodes"),
+    "Some nodes have no peer chain",
     Seen("A cluster grows past 2,048 nodes."),
     "Scale the cluster down, or split it.";
 
-    WEBHOOK_SILENT: "RM070" Error, "The webhook does not answer",
+    WEBHOOK_SILENT: "RM070" Error, Advice,
+    "The webhook does not answer",
     Seen("raymesh is down, or its webhook configuration is missing or does not trust its certificate."),
     "Look at raymesh's Pods and their logs, and at the configuration `00-raymesh`.";
 
-    ISTIO_BREAKS_GRPC: "RM071" Error, "This Istio breaks Ray's gRPC",
+    ISTIO_BREAKS_GRPC: "RM071" Error, Advice,
+    "This Istio breaks Ray's gRPC",
     Seen("Istio 1.21.0, whose Envoy strips the `te` header."),
     "Upgrade, or set `envoy.reloadable_features.sanitize_te: \"false\"` in `meshConfig.defaultConfig.runtimeValues`.";
 
-    SIDECAR_HIDES_NODES: "RM072" Warning unready "SidecarHidesNodes", "A Sidecar resource hides the nodes from each other",
+    SIDECAR_HIDES_NODES: "RM072" Warning, Broken("SidecarHidesNodes"),
+    "A Sidecar resource hides the nodes from each other",
     Cluster("---\napiVersion: networking.istio.io/v1\nkind: Sidecar\nmetadata: {name: default}\nspec: {egress: [{hosts: [istio-system/*]}]}"),
     "Add `./*` to its egress hosts.";
 
-    POLICY_DENIES_NODES: "RM073" Warning unready "PolicyDeniesNodes", "An AuthorizationPolicy keeps the nodes from each other",
+    POLICY_DENIES_NODES: "RM073" Warning, Broken("PolicyDeniesNodes"),
+    "An AuthorizationPolicy keeps the nodes from each other",
     Cluster("---\napiVersion: security.istio.io/v1\nkind: AuthorizationPolicy\nmetadata: {name: allow-nothing}\nspec: {}"),
     "Allow the cluster's own namespace on every port.";
 
-    OPERATOR_CANNOT_SEE_HEAD: "RM074" Warning unready "OperatorCannotSeeHead", "KubeRay's operator cannot see the head Service",
+    OPERATOR_CANNOT_SEE_HEAD: "RM074" Warning, NotReady("OperatorCannotSeeHead"),
+    "KubeRay's operator cannot see the head Service",
     Seen("A mesh-wide Sidecar resource limits each namespace to itself."),
     "Let the operator's namespace import the cluster's, and export the head Service to it.";
+
+    NEXT_POD_LACKS_SIDECAR: "RM075" Warning, NotReady("NextPodLacksSidecar"),
+    "The running Pods have sidecars, and a new one would get none",
+    Seen("The Namespace loses `istio-injection=enabled`, or swaps it for ambient mode, under a running cluster."),
+    "Restore the injection label. Or finish the move: suspend the cluster, and resume it once its Pods are gone.";
+
+    UNREADABLE: "RM076" Error, Broken("Unreadable"),
+    "raymesh cannot decode a RayCluster, and so refuses its Pods",
+    Seen("A port in `headService` is above 65535, or a list has more than 1,000 items."),
+    "Correct the field that the finding names. `raymesh check` says what is wrong with it.";
 }

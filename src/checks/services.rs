@@ -4,9 +4,9 @@ use super::protocols::{self, Declaration};
 use super::report::{Report, key};
 use super::rules;
 use crate::api::{Choice, Finding, Level};
-use crate::istio::{self, DataPlane, IstioProtocol};
+use crate::istio::{self, DataPlane, ExportTo, IstioProtocol};
 use crate::k8s::{PortSet, Service};
-use crate::plan::{GroupPorts, Plan, ServiceKind, ServiceOwner};
+use crate::plan::{GroupPorts, Involvement, Plan, ServiceKind, ServiceOwner};
 use crate::ray::{Address, Group, Role, labels};
 
 type Selection<'a> = [(&'a Group, &'a GroupPorts)];
@@ -31,9 +31,9 @@ pub fn service(plan: &Plan, service: &Service) -> Vec<Finding> {
         .zip(&plan.ports.groups)
         .filter(|(group, _)| plan.cluster.is_selected(group, service))
         .collect();
-    if plan.is_wanted() && !selection.is_empty() {
+    if plan.involvement != Involvement::Unrelated && !selection.is_empty() {
         kuberays_labels(&mut report, plan, service);
-        if plan.data_plane == DataPlane::Sidecar {
+        if plan.data_plane() == DataPlane::Sidecar {
             let declarations = declarations(service, &selection);
             ports(&mut report, plan, service, &declarations);
             // Only a Service that is meant to carry the traffic between nodes.
@@ -69,9 +69,12 @@ fn declarations<'a>(service: &'a Service, selection: &Selection) -> Vec<Declarat
 fn ports(report: &mut Report, plan: &Plan, service: &Service, declarations: &[Declaration]) {
     let mut reported: Vec<Role> = Vec::new();
     for declaration in declarations {
-        let needs_no_word = reported.contains(&declaration.role)
-            || (protocols::judge(report, plan, declaration) && agrees(report, plan, service, declaration));
-        if !needs_no_word {
+        if reported.contains(&declaration.role) {
+            continue;
+        }
+        let is_sound =
+            protocols::judge(report, plan, declaration) && agrees(report, plan, service, declaration);
+        if !is_sound {
             reported.push(declaration.role);
         }
     }
@@ -83,19 +86,17 @@ fn agrees(report: &mut Report, plan: &Plan, service: &Service, declaration: &Dec
     let differs =
         |other: IstioProtocol| other != *selected && ![other, *selected].contains(&IstioProtocol::Sniffed);
     let planned = plan
-        .protocol(*port, ServiceKind::MeshContext, None)
+        .protocol(*port, ServiceKind::Mesh, None)
         .filter(|_| plan.level().pins_ports() && !plan.cluster.is_guessed);
     let ours = planned
         .map(Choice::word)
         .filter(|word| differs(IstioProtocol::for_port(*port, word, None)))
         .map(|word| (&plan.names.service, word));
-    let others = plan.facts.services.iter().filter(|other| {
-        other.metadata.name != service.metadata.name && ServiceOwner::of(other) != ServiceOwner::Raymesh
-    });
+    let others = plan.other_services().filter(|other| other.metadata.name != service.metadata.name);
     let mut theirs =
         others.flat_map(|other| other.tcp_ports().map(move |written| (&other.metadata.name, written)));
     let theirs = theirs.find(|(_, written)| {
-        plan.cluster.head.node.target_of(written) == Some(*port) && differs(protocols::selected(written))
+        plan.cluster.head.node.target_of(written) == Some(*port) && differs(IstioProtocol::of(written))
     });
     let Some((other, other_word)) = ours
         .or(theirs.map(|(name, written)| (name, written.app_protocol.as_deref().unwrap_or(&written.name))))
@@ -120,8 +121,7 @@ fn between_nodes(
         let message = "Nodes are left out of DNS until they are ready, and Ray must be reached before it is.";
         report.add(&rules::SERVICE_HIDES_UNREADY, "spec.publishNotReadyAddresses", message);
     }
-    if service.metadata.annotation(istio::EXPORT_TO).is_none_or(|to| to.split(',').any(|to| to.trim() == "*"))
-    {
+    if ExportTo::of_service(&service.metadata.namespace, service) == ExportTo::Everywhere {
         let message =
             "Every sidecar and gateway in the mesh gets config for each of this Service's ports and Pods.";
         report.add(&rules::SERVICE_EXPORTED, &key("metadata.annotations", istio::EXPORT_TO), message);
@@ -146,10 +146,8 @@ fn between_nodes(
         );
     }
     let by_address = selection.iter().any(|(group, _)| group.node.address != Address::Name);
-    let is_routed = |declared: &&Declaration| {
-        matches!(declared.selected, IstioProtocol::Http1 | IstioProtocol::Http2)
-            && declared.role.is_called_by_nodes()
-    };
+    let is_routed =
+        |declared: &&Declaration| declared.selected.is_http() && declared.role.is_called_by_nodes();
     if let Some(Declaration { port, word, path, .. }) =
         declarations.iter().find(is_routed).filter(|_| by_address)
     {
@@ -162,10 +160,8 @@ fn between_nodes(
 
 /// The ports between nodes that no headless Service declares for a group, this one included.
 fn undeclared(plan: &Plan, service: &Service, group: &Group, ports: &GroupPorts) -> PortSet {
-    let others = plan
-        .facts
-        .services_by(ServiceOwner::User)
-        .filter(|other| other.metadata.name != service.metadata.name);
+    let others =
+        plan.services_by(ServiceOwner::User).filter(|other| other.metadata.name != service.metadata.name);
     let headless =
         others.chain([service]).filter(|other| other.is_headless() && other.selects(&group.node.labels));
     let declared: PortSet =

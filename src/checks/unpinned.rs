@@ -1,24 +1,27 @@
-//! What hangs, or costs too much, where peer chains are missing.
+//! What hangs, or costs too much, where peer chains are missing or do not get the call.
 
-use super::live::{Running, on_cluster};
-use super::node::NodeLocation;
+use super::location::NodeLocation;
 use super::report::Report;
 use super::rules;
-use crate::api::{Finding, Level, annotations};
+use crate::api::{Level, annotations};
 use crate::istio::DataPlane;
-use crate::plan::{LISTENER_BUDGET, MAX_PEERS, NoEnvoyFilter, Plan, Reason};
+use crate::plan::{
+    LISTENER_BUDGET, MAX_PEERS, MeshPlan, NoEnvoyFilter, Plan, Reason, Transport, WorkerRoute,
+};
 
 /// KubeRay's default for `maxReplicas`, which says nothing of the size that a cluster will reach.
 const NO_MAXIMUM: usize = i32::MAX as usize;
 
 /// `root` is the path of the cluster's spec.
-pub fn check(report: &mut Report, plan: &Plan, locations: &[NodeLocation], root: &str) {
-    if plan.data_plane != DataPlane::Sidecar {
+pub fn check(report: &mut Report, mesh_plan: &MeshPlan, locations: &[NodeLocation], root: &str) {
+    let plan = &mesh_plan.plan;
+    if plan.data_plane() != DataPlane::Sidecar {
         return;
     }
     let groups = format!("{root}.workerGroupSpecs");
     listeners(report, plan, &groups);
-    if plan.has_peer_chains() {
+    if plan.transport == Transport::PeerChains {
+        shadowed(report, mesh_plan, root);
         if (MAX_PEERS + 1..NO_MAXIMUM).contains(&plan.cluster.max_pods()) {
             let message = format!("It may grow past {MAX_PEERS} nodes. {}", beyond_the_limit(plan));
             report.add(&rules::MAY_OUTGROW_CHAINS, &groups, message);
@@ -26,7 +29,7 @@ pub fn check(report: &mut Report, plan: &Plan, locations: &[NodeLocation], root:
         return;
     }
 
-    let remedy = plan.no_envoy_filter.map_or("Let raymesh use level mtls or l7.", NoEnvoyFilter::remedy);
+    let remedy = plan.no_envoy_filter().map_or("Let raymesh use level mtls or l7.", NoEnvoyFilter::remedy);
     let mut serve = |path: &str, variable: &str, whose: String| {
         let message = format!(
             "With {variable}, Serve's replicas in {whose} listen on ports that no Service declares. Under STRICT, calls to them will hang."
@@ -47,7 +50,7 @@ pub fn check(report: &mut Report, plan: &Plan, locations: &[NodeLocation], root:
         }
     }
     // Below these levels Ray itself is the user's to set up, and has findings of its own.
-    let Some(cause) = plan.no_envoy_filter.filter(|_| plan.level().pins_ports()) else { return };
+    let Transport::ListedPorts(cause) = plan.transport else { return };
     for location in locations.iter().filter(|location| location.node.has_accelerator) {
         let message = format!(
             "Under STRICT, Ray Train, torch.distributed, NCCL and vLLM will hang between nodes of {location}. They listen on random ports, and {cause}."
@@ -59,7 +62,7 @@ pub fn check(report: &mut Report, plan: &Plan, locations: &[NodeLocation], root:
 
 fn listeners(report: &mut Report, plan: &Plan, path: &str) {
     let is_over = plan.level() == Level::Mtls
-        && plan.ports.lists_workers
+        && plan.ports.worker_route == WorkerRoute::Listed
         && plan.ports.listeners_for(plan.cluster.max_pods()) > LISTENER_BUDGET;
     let message = match plan.decision.reason {
         Reason::TooManyListeners(_) => format!(
@@ -71,19 +74,33 @@ fn listeners(report: &mut Report, plan: &Plan, path: &str) {
         ),
         _ => return,
     };
-    let remedy = plan.no_envoy_filter.map(NoEnvoyFilter::remedy).unwrap_or_default();
+    let remedy = plan.no_envoy_filter().map(NoEnvoyFilter::remedy).unwrap_or_default();
     let fix = format!("{remedy} Or use l7, or lower maxReplicas or {}.", annotations::WORKER_PORTS);
     report.add_with_fix(&rules::TOO_MANY_LISTENERS, path, message, fix);
 }
 
-pub fn peers_left_out(&Running { plan, peers, .. }: &Running) -> Option<Finding> {
-    let rule = &rules::TOO_MANY_NODES;
-    let message = || format!("It has more than {MAX_PEERS} nodes. {}", beyond_the_limit(plan));
-    (!peers.left_out.is_empty()).then(|| on_cluster(rule, plan, &message(), rule.fix))
+fn shadowed(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
+    let MeshPlan { plan, mesh, listing, pods, .. } = mesh_plan;
+    let why_not_listed = if pods.is_empty() || plan.is_strict(&mesh.policies) {
+        "The mesh Service has no room for them, within its budgets for ports and listeners"
+    } else {
+        "The mesh Service takes up such ports under running Pods only if they are STRICT, and within its budgets"
+    };
+    for (rule, ports, victim) in [
+        (&rules::WORKER_PORTS_SHADOWED, &listing.shadowed_workers, "a task or actor"),
+        (&rules::EPHEMERAL_PORTS_SHADOWED, &listing.shadowed_ephemeral, "a server"),
+    ] {
+        if !ports.is_empty() {
+            let message = format!(
+                "Other Services route HTTP on ports that nodes may bind, so calls to {victim} on one are plaintext. {why_not_listed}: {ports}."
+            );
+            report.add(rule, path, message);
+        }
+    }
 }
 
-fn beyond_the_limit(plan: &Plan) -> &'static str {
-    if plan.ports.lists_workers {
+pub fn beyond_the_limit(plan: &Plan) -> &'static str {
+    if plan.ports.worker_route == WorkerRoute::Listed {
         "The newest get no peer chain, so under STRICT calls to their random ports hang."
     } else {
         "The newest get no peer chain, so under STRICT calls to their tasks and actors hang."

@@ -16,8 +16,8 @@ use crate::api::Finding;
 use crate::api::annotations::{PROBE, PROBE_ANSWER};
 use crate::checks;
 use crate::index::{self, Index, Kind};
-use crate::owned::{self, MeshService, Observed};
-use crate::plan::{Plan, Settings};
+use crate::owned;
+use crate::plan::Settings;
 use crate::ray::labels;
 
 #[derive(clap::Args)]
@@ -114,24 +114,8 @@ async fn istio(client: &Client, namespace: &str) -> Option<Finding> {
 fn ray_clusters(index: &Index, settings: &Arc<Settings>) -> Vec<Finding> {
     let keys = index.keys(Kind::RayCluster);
     let clusters = keys.iter().filter_map(|key| index.cluster(&key.namespace, &key.name));
-    let plans =
-        clusters.map(|stored| Plan::new(Arc::clone(&stored.cluster), index.facts(&stored.cluster), settings));
-    plans
-        .filter(Plan::concerns_us)
-        .flat_map(|plan| {
-            let pods = index.pods(&plan.cluster);
-            let mesh = index.mesh_context(&plan);
-            let service = MeshService::of(&plan, &mesh, &pods);
-            let observed = Observed {
-                pods: &pods,
-                mesh: &mesh,
-                service: service.as_ref(),
-                write_failure: None,
-                previous: None,
-                previous_on_cluster: None,
-                now: "",
-            };
-            owned::status(&plan, &observed).findings
-        })
+    clusters
+        .filter_map(|stored| owned::desired(index.state(&stored.cluster, settings), settings).status)
+        .flat_map(|status| status.findings)
         .collect()
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 
-use crate::checks::{Example, RULES, Rule};
+use crate::checks::{Effect, Example, RULES, Rule, rule_coded};
 
 const INTRODUCTION: &str = "# Findings
 
@@ -14,7 +14,7 @@ where findings appear, and how to ignore one. The examples leave out all that do
 
 pub fn text(code: Option<&str>) -> anyhow::Result<String> {
     match code {
-        Some(code) => Ok(section(Rule::coded(code).with_context(|| format!("there is no finding {code}"))?)),
+        Some(code) => Ok(section(rule_coded(code).with_context(|| format!("there is no finding {code}"))?)),
         None => Ok(RULES.iter().fold(INTRODUCTION.to_owned(), |page, rule| page + "\n" + &section(rule))),
     }
 }
@@ -29,5 +29,15 @@ fn section(rule: &Rule) -> String {
         Example::Manifest(yaml) => format!("```yaml\n{yaml}\n```"),
         Example::Seen(story) => format!("Example: {story}"),
     };
-    format!("## {}\n\n{:?}: {}.\n\n{example}\n\nFix: {}\n", rule.code, rule.severity, rule.title, rule.fix)
+    let effect = match rule.effect {
+        Effect::Advice => String::new(),
+        Effect::Invalid => " Unless it is ignored, `Ready` is false: `Invalid`.".to_owned(),
+        Effect::NotReady(reason) => format!(" `Ready` is false: `{reason}`."),
+        Effect::Uncovered(reason) => format!(" `UnpinnedPortsCovered` is false: `{reason}`."),
+        Effect::Broken(reason) => format!(" Both conditions are false: `{reason}`."),
+    };
+    format!(
+        "## {}\n\n{:?}: {}.{effect}\n\n{example}\n\nFix: {}\n",
+        rule.code, rule.severity, rule.title, rule.fix
+    )
 }

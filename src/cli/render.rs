@@ -1,6 +1,7 @@
 //! `raymesh render`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use similar::TextDiff;
@@ -10,8 +11,8 @@ use super::output;
 use super::process::{ExitStatus, block_on, print};
 use super::settings::SettingFlags;
 use crate::admission::Webhook;
-use crate::owned::{self, IstioObject, MeshService};
-use crate::plan::Plan;
+use crate::owned::{self, Desired, OwnedObject};
+use crate::ray::RayCluster;
 
 #[derive(clap::Args)]
 #[command(
@@ -38,23 +39,23 @@ struct Change {
 
 pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
     let mut input = Input::read(&options.paths);
-    let webhook = Webhook::offline(input.index(), options.settings.into_settings())?;
+    let settings = options.settings.into_settings();
+    let webhook = Webhook::offline(input.index(), Arc::clone(&settings))?;
     let mut parts = Vec::new();
     block_on(async {
         for document in &input.documents {
-            let changes = match webhook.plan(&document.manifest()).await {
-                Ok(Some(plan)) => {
+            let changes = match webhook.state(&document.manifest()).await {
+                Ok(Some(state)) => {
+                    let cluster = Arc::clone(&state.cluster);
+                    let desired = owned::desired(state, &settings);
                     parts.push(format!(
                         "# {} {}: level {}, because {}.\n",
                         document.kind,
                         document.name.escape_debug(),
-                        plan.level(),
-                        plan.decision.reason
+                        desired.decision.level,
+                        desired.decision.reason
                     ));
-                    owned_objects(&webhook, &plan)
-                        .into_iter()
-                        .map(|after| Change { before: Value::Null, after })
-                        .collect()
+                    created(&cluster, desired)
                 }
                 Ok(None) => admitted(&webhook, document).await?.into_iter().collect(),
                 Err(error) => {
@@ -76,17 +77,13 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
     Ok(output::faults(&input.faults))
 }
 
-fn owned_objects(webhook: &Webhook, plan: &Plan) -> Vec<Value> {
-    let mesh = webhook.reader.index().mesh_context(plan);
-    let status = json!({"level": plan.level(), "levelReason": plan.decision.reason.to_string()});
-    let mut objects: Vec<Value> =
-        plan.concerns_us().then(|| owned::raymesh(&plan.cluster, &status)).into_iter().collect();
-    if let Some(service) = MeshService::of(plan, &mesh, &[]) {
-        objects.push(service.manifest());
-        objects
-            .extend(IstioObject::all(plan, &mesh, &service, &[]).iter().map(|object| object.manifest(plan)));
-    }
-    objects
+/// Of the status only the level is shown, since the rest is about Pods that do not exist yet.
+fn created(cluster: &RayCluster, desired: Desired) -> Vec<Change> {
+    let raymesh = desired.status.map(|status| {
+        OwnedObject::raymesh(cluster, json!({"level": status.level, "levelReason": status.level_reason}))
+    });
+    let objects = raymesh.into_iter().chain(desired.objects.unwrap_or_default());
+    objects.map(|object| Change { before: Value::Null, after: object.manifest() }).collect()
 }
 
 async fn admitted(webhook: &Webhook, document: &Document) -> anyhow::Result<Option<Change>> {

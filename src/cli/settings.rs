@@ -28,18 +28,21 @@ pub struct SettingFlags {
     /// Whether raymesh may make EnvoyFilters
     #[arg(long, env = "RAYMESH_ENVOY_FILTERS", value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
     envoy_filters: bool,
+
+    /// The namespaces that the webhook configurations leave out. A cluster there gets level off
+    #[arg(long, env = "RAYMESH_EXCLUDED_NAMESPACES", value_name = "NAME,…", value_delimiter = ',', default_values_t = Settings::default().excluded_namespaces)]
+    excluded_namespaces: Vec<String>,
 }
 
 impl SettingFlags {
     pub fn into_settings(self) -> Arc<Settings> {
-        let Self { cluster_domain, istio_namespace, dns_cache_seconds, native_sidecars, envoy_filters } =
-            self;
         Arc::new(Settings {
-            cluster_domain,
-            istio_namespace,
-            dns_cache_seconds,
-            native_sidecars,
-            envoy_filters,
+            cluster_domain: self.cluster_domain,
+            istio_namespace: self.istio_namespace,
+            dns_cache_seconds: self.dns_cache_seconds,
+            native_sidecars: self.native_sidecars,
+            envoy_filters: self.envoy_filters,
+            excluded_namespaces: self.excluded_namespaces,
         })
     }
 }

@@ -27,12 +27,12 @@ pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
             let warning = level.pins_ports().then(|| {
                 format!("RayCluster {}/{} runs at level {level}. Its Pods keep working, but under STRICT a new or replacement Pod will not.", meta.namespace, meta.name)
             });
-            print(&warning.iter().map(|line| line.clone() + "\n").collect::<String>())?;
-            if stored.condition.is_some() || index.mesh(&meta.namespace, &meta.name).is_some() {
-                for failure in controller::withdraw(&client, &stored.cluster, warning).await {
-                    eprintln!("{}/{}: {failure}", meta.namespace, meta.name);
-                    outcome = ExitStatus::CouldNotWork;
-                }
+            if let Some(warning) = &warning {
+                print(&format!("{warning}\n"))?;
+            }
+            for failure in controller::withdraw(&client, &index, stored, warning).await {
+                eprintln!("{}/{}: {failure}", meta.namespace, meta.name);
+                outcome = ExitStatus::CouldNotWork;
             }
         }
         Ok(outcome)

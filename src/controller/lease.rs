@@ -8,13 +8,15 @@ use kube_lease_manager::{LeaseCreateMode, LeaseManagerBuilder};
 use tokio::sync::watch;
 
 use crate::api::labels::MANAGER;
+use crate::backoff::Backoff;
 
 /// How long after its last renewal a dead leader is replaced.
 const DURATION_SECONDS: u64 = 15;
 /// How long before its end the Lease is renewed.
 const GRACE_SECONDS: u64 = 8;
 
-const RETRY: Duration = Duration::from_secs(2);
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(4);
 
 /// Keeps `is_leader` true while this process holds the Lease in the client's namespace. Once `stop`
 /// resolves it gives the Lease up.
@@ -46,7 +48,7 @@ async fn manager(client: &Client) -> kube_lease_manager::LeaseManager {
     // Two processes can share a host name, and a restarted container also keeps its process id.
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| MANAGER.to_owned());
     let identity = format!("{host}-{:016x}", RandomState::new().hash_one(std::process::id()));
-    let mut has_warned = false;
+    let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
     loop {
         let builder = LeaseManagerBuilder::new(client.clone(), MANAGER)
             .with_namespace(client.default_namespace())
@@ -54,14 +56,15 @@ async fn manager(client: &Client) -> kube_lease_manager::LeaseManager {
             .with_duration(DURATION_SECONDS)
             .with_grace(GRACE_SECONDS)
             .with_create_mode(LeaseCreateMode::AutoCreate);
-        match builder.build().await {
+        // Replicas that start together race to create it, and the losers find it on their next try.
+        let error = match builder.build().await {
             Ok(manager) => return manager,
-            // Replicas that start together race to create it, and the losers find it on their next try.
-            Err(error) if std::mem::replace(&mut has_warned, true) => {
-                tracing::warn!(%error, "cannot set up the Lease; trying on");
-            }
-            Err(_) => {}
+            Err(error) => error,
+        };
+        let retry = backoff.record_failure();
+        if retry.should_log {
+            tracing::warn!(%error, "cannot set up the Lease; retrying");
         }
-        tokio::time::sleep(RETRY).await;
+        tokio::time::sleep(retry.delay).await;
     }
 }

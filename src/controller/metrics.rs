@@ -6,7 +6,7 @@ use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{IntCounterVec, IntGauge, IntGaugeVec, Registry, opts};
 
-use super::reconcile::PassResult;
+use super::pass::PassResult;
 use crate::api::{Choice, Condition, Level};
 use crate::index::{Kind, Reader};
 
@@ -37,7 +37,7 @@ impl Metrics {
 
     pub(super) fn count(&self, outcome: &PassResult) {
         let label = match outcome {
-            PassResult { failed: true, .. } => "failed",
+            PassResult { failure: Some(_), .. } => "failed",
             PassResult { writes: 0, .. } => "settled",
             PassResult { .. } => "wrote",
         };

@@ -1,116 +1,19 @@
-//! The controller: keeps each cluster's owned objects and status as the plan has them.
+//! The controller: keeps each cluster's owned objects and status as they are desired.
 //!
 //! Every replica follows the cluster, and only the one that holds the Lease writes.
 
+mod diff;
 mod lease;
 mod metrics;
-mod objects;
-mod reconcile;
+mod pass;
+mod queue;
 mod snapshot;
 mod status;
 mod throttle;
+mod withdrawal;
 mod writes;
-
-use std::convert::Infallible;
-use std::sync::Arc;
-
-use futures::channel::mpsc::UnboundedReceiver;
-use futures::{FutureExt, StreamExt, stream};
-use kube::Client;
-use kube::api::DynamicObject;
-use kube::runtime::controller::{self, Action, applier};
-use kube::runtime::reflector::{ObjectRef, store::Writer};
-use kube::runtime::watcher::Event;
-use tokio::sync::watch;
 
 pub use lease::lead;
 pub use metrics::Metrics;
-pub use writes::withdraw;
-
-use self::throttle::Throttle;
-use crate::index::{Key, Kind, Reader};
-use crate::plan::Settings;
-
-/// Clusters reconciled at once. More would only queue at the API server, ahead of admission's reads.
-const CONCURRENCY: u16 = 4;
-
-pub struct Controller {
-    client: Client,
-    reader: Arc<Reader>,
-    settings: Arc<Settings>,
-    metrics: Metrics,
-    is_leader: watch::Receiver<bool>,
-    throttle: Throttle,
-}
-
-impl Controller {
-    pub fn new(
-        client: Client,
-        reader: Arc<Reader>,
-        settings: Arc<Settings>,
-        metrics: Metrics,
-        is_leader: watch::Receiver<bool>,
-    ) -> Self {
-        Self { client, reader, settings, metrics, is_leader, throttle: Throttle::default() }
-    }
-
-    /// Runs for ever. `touched` names the RayClusters whose facts have changed.
-    pub async fn run(self, touched: UnboundedReceiver<Key>) {
-        self.reader.filled().await;
-        let controller = Arc::new(self);
-
-        // kube-runtime schedules by a store of its own. Ours holds only names: the facts are in the source.
-        let resource = Kind::RayCluster.resource();
-        let mut names = Writer::<DynamicObject>::new(resource.clone());
-        names.apply_watcher_event(&Event::InitDone);
-        let store = names.as_reader();
-        let queue = stream::select(touched, controller.all_on_taking_over()).map(|key| {
-            let stand_in = DynamicObject::new(&key.name, &resource).within(&key.namespace);
-            let reference = ObjectRef::from_obj_with(&stand_in, resource.clone());
-            if controller.reader.index().cluster(&key.namespace, &key.name).is_some() {
-                names.apply_watcher_event(&Event::Apply(stand_in));
-            } else {
-                names.apply_watcher_event(&Event::Delete(stand_in));
-                controller.throttle.forget(&key);
-            }
-            Ok::<_, Infallible>(reference)
-        });
-
-        let reconcile = |cluster: Arc<DynamicObject>, controller: Arc<Self>| {
-            let text = |field: &Option<String>| field.clone().unwrap_or_default();
-            let key =
-                Key { namespace: text(&cluster.metadata.namespace), name: text(&cluster.metadata.name) };
-            async move { Ok::<_, Infallible>(controller.visit(&key).await) }.boxed()
-        };
-        let config = controller::Config::default().concurrency(CONCURRENCY);
-        // The only errors are for clusters that were deleted while they waited.
-        applier(reconcile, |_, never, _| match *never {}, Arc::clone(&controller), store, queue, config)
-            .count()
-            .await;
-    }
-
-    fn all_on_taking_over(&self) -> impl stream::Stream<Item = Key> {
-        let mut is_leader = self.is_leader.clone();
-        is_leader.mark_changed();
-        let next = move |mut is_leader: watch::Receiver<bool>| async move {
-            is_leader.changed().await.ok()?;
-            let leads = *is_leader.borrow_and_update();
-            self.metrics.set_leader(leads);
-            let clusters = if leads { self.reader.index().keys(Kind::RayCluster) } else { Vec::new() };
-            Some((stream::iter(clusters), is_leader))
-        };
-        stream::unfold(is_leader, next).flatten()
-    }
-
-    async fn visit(&self, key: &Key) -> Action {
-        if !*self.is_leader.borrow() {
-            return Action::await_change();
-        }
-        if let Some(wait) = self.throttle.wait(key) {
-            return Action::requeue(wait);
-        }
-        let outcome = reconcile::reconcile(self, key).await;
-        self.metrics.count(&outcome);
-        self.throttle.note(key, &outcome).map_or(Action::await_change(), Action::requeue)
-    }
-}
+pub use queue::Controller;
+pub use withdrawal::withdraw;

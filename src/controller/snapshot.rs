@@ -1,55 +1,42 @@
-//! The state that one pass works from, copied out so that no lock is held while writing.
+//! What one pass works from. It is copied out, so that no lock is held while planning or writing.
 
-use std::sync::Arc;
-
-use super::Controller;
-use crate::api::Condition;
-use crate::index::{IstioEntry, Key, Kind, StoredMesh};
-use crate::istio;
-use crate::plan::{MeshContext, Plan, RayPod};
+use crate::api::Status;
+use crate::index::{Index, Key, StoredCluster};
+use crate::owned::{Slot, StoredObject};
+use crate::plan::{ClusterState, Ownership, Settings};
 
 /// One cluster as the cache had it at one moment.
 pub struct Snapshot {
-    pub plan: Plan,
-    pub pods: Vec<Arc<RayPod>>,
-    pub around: MeshContext,
-    /// What stands under each name that one of our Istio objects can have, for the kinds that are served.
-    pub configs: Vec<(istio::IstioKind, String, Option<IstioEntry>)>,
-    pub mesh: Option<StoredMesh>,
-    pub condition: Option<Condition>,
-    pub is_waiting_for_us: bool,
+    pub stored: StoredCluster,
+    pub state: ClusterState,
+    /// What stands in each of the cluster's slots, for the kinds that are served.
+    pub slots: Vec<(Slot, Option<StoredObject>)>,
+    pub raymesh: Option<StoredObject>,
+    /// The status in that `RayMesh`, unless it is an earlier cluster's.
+    pub previous_status: Option<Status>,
 }
 
 impl Snapshot {
-    /// `None` where there is nothing to do: the garbage collector removes what a deleted cluster owned.
-    pub fn take(controller: &Controller, key: &Key) -> Option<Self> {
-        let index = controller.reader.index();
+    /// `None` where there is nothing to do. The garbage collector removes what a deleted cluster owned,
+    /// and a Namespace that the cache lacks queues its clusters again when it arrives.
+    pub fn take(index: &Index, key: &Key, settings: &Settings) -> Option<Self> {
         let stored = index.cluster(&key.namespace, &key.name)?.clone();
-        let (facts, pods) = (index.facts(&stored.cluster), index.pods(&stored.cluster));
-        let mesh = index.mesh(&key.namespace, &key.name).cloned();
-
-        // A Namespace that the cache lacks brings this cluster back when it arrives.
-        let is_going = stored.cluster.meta.is_terminating() || facts.namespace.as_ref()?.is_terminating();
-        let plan = Plan::new(stored.cluster, facts, &controller.settings);
-        let around = index.mesh_context(&plan);
-        let [for_mesh, for_head] = plan.names.rule_names();
-        let rules = [istio::IstioKind::DestinationRule, istio::IstioKind::VirtualService]
-            .map(|kind| [(kind, for_mesh.clone()), (kind, for_head.clone())]);
-        let places = rules.into_iter().flatten().chain([(istio::IstioKind::EnvoyFilter, for_mesh)]);
-        let configs = places
-            .filter(|&(kind, _)| index.serves(Kind::Istio(kind)))
-            .map(|(kind, name)| {
-                (kind, name.clone(), index.config(kind, &Key::new(&key.namespace, &name)).cloned())
-            })
-            .collect();
-        (!is_going).then_some(Self {
-            plan,
-            pods,
-            around,
-            configs,
-            mesh,
-            condition: stored.condition,
-            is_waiting_for_us: stored.is_waiting_for_us,
-        })
+        let state = index.state(&stored.cluster, settings);
+        if stored.cluster.meta.is_terminating() || state.facts.namespace.as_ref()?.is_terminating() {
+            return None;
+        }
+        let mut slots = Vec::new();
+        for slot in Slot::all_of(&key.name) {
+            if index.serves(slot.kind.into()) {
+                let current = index.stored(&key.namespace, &slot);
+                slots.push((slot, current));
+            }
+        }
+        let previous_status = index
+            .mesh(&key.namespace, &key.name)
+            .filter(|mesh| Ownership::of(&mesh.object.meta, &stored.cluster.meta) == Ownership::Owned)
+            .and_then(|mesh| mesh.status.clone());
+        let raymesh = index.stored(&key.namespace, &Slot::of_status(&key.name));
+        Some(Self { stored, state, slots, raymesh, previous_status })
     }
 }

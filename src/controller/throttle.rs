@@ -8,65 +8,93 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::reconcile::PassResult;
+use super::pass::PassResult;
+use crate::backoff::Backoff;
 use crate::index::Key;
 use crate::plan::MAX_PEERS;
 
-/// Also gives the cache time to show a write before it is compared again.
-const REST_PER_WRITE: Duration = Duration::from_millis(600);
+/// The pause after a pass, for each write. It also lets the cache show a write before the next comparison.
+const PAUSE_PER_WRITE: Duration = Duration::from_millis(600);
 
-/// Each edit of the EnvoyFilter has etcd store, and istiod push, a chain for every Pod. This comes to
-/// 4 s for the largest cluster, well inside the 17 s that Ray gives a node.
-const REST_PER_POD: Duration = Duration::from_millis(2);
+/// The pause after a pass that wrote, for each Pod. Each edit of the EnvoyFilter has etcd store, and
+/// istiod push, a chain for every Pod. This comes to 4 s for the largest cluster, well inside the 17 s
+/// that Ray gives a node.
+const PAUSE_PER_POD: Duration = Duration::from_millis(2);
 
-/// A pass reads every Pod of the cluster, so even one that writes nothing is not free.
-const SHORTEST_REST: Duration = Duration::from_millis(100);
+/// The pause after a pass that wrote nothing. It still read every Pod of the cluster.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 
-/// One call may come too early, before the API server has the address of a replica that is back.
+/// How often KubeRay is woken while it waits. Once is not enough, since the API server may not yet have
+/// the address of a replica that is back.
 const BETWEEN_WAKES: Duration = Duration::from_secs(5);
 
+const FIRST_RETRY: Duration = PAUSE_PER_WRITE;
 const LONGEST_RETRY: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct Throttle {
     records: Mutex<HashMap<Key, Record>>,
-    woken: Mutex<HashMap<Key, Instant>>,
 }
 
 struct Record {
-    rests_until: Instant,
-    failures_in_a_row: u32,
+    paused_until: Option<Instant>,
+    last_wake: Option<Instant>,
+    backoff: Backoff,
+}
+
+impl Default for Record {
+    fn default() -> Self {
+        Self { paused_until: None, last_wake: None, backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY) }
+    }
 }
 
 impl Throttle {
+    /// How long the next pass still has to wait.
     pub fn wait(&self, key: &Key) -> Option<Duration> {
-        self.records.lock().get(key)?.rests_until.checked_duration_since(Instant::now())
+        self.records.lock().get(key)?.paused_until?.checked_duration_since(Instant::now())
     }
 
-    pub fn failed_last_time(&self, key: &Key) -> bool {
-        self.records.lock().get(key).is_some_and(|record| record.failures_in_a_row > 0)
+    pub fn is_failing(&self, key: &Key) -> bool {
+        self.records.lock().get(key).is_some_and(|record| record.backoff.is_failing())
     }
 
+    /// Whether KubeRay may be woken now. If so, the caller is taken to do it.
     pub fn may_wake(&self, key: &Key) -> bool {
-        let mut woken = self.woken.lock();
-        woken.retain(|_, when| when.elapsed() < BETWEEN_WAKES);
-        !woken.contains_key(key) && woken.insert(key.clone(), Instant::now()).is_none()
+        let mut records = self.records.lock();
+        let record = records.entry(key.clone()).or_default();
+        let is_due = record.last_wake.is_none_or(|last| last.elapsed() >= BETWEEN_WAKES);
+        if is_due {
+            record.last_wake = Some(Instant::now());
+        }
+        is_due
     }
 
-    /// Returns when to try again, if the pass left anything undone.
-    pub fn note(&self, key: &Key, outcome: &PassResult) -> Option<Duration> {
-        let pods = u32::try_from(outcome.pods.min(MAX_PEERS)).ok().filter(|_| outcome.writes > 0);
-        let rest = SHORTEST_REST.max(REST_PER_WRITE * outcome.writes).max(REST_PER_POD * pods.unwrap_or(0));
+    /// Records a pass, and returns when to try again if it left anything undone.
+    pub fn record(&self, key: &Key, result: &PassResult) -> Option<Duration> {
         let mut records = self.records.lock();
-        let before = records.get(key).map_or(0, |record| record.failures_in_a_row);
-        let failures_in_a_row = if outcome.failed { before.saturating_add(1) } else { 0 };
-        records.insert(key.clone(), Record { rests_until: Instant::now() + rest, failures_in_a_row });
-        let retry =
-            outcome.failed.then(|| LONGEST_RETRY.min(rest.saturating_mul(2_u32.saturating_pow(before))));
-        retry.into_iter().chain(outcome.is_waiting.then_some(BETWEEN_WAKES)).min()
+        let record = records.entry(key.clone()).or_default();
+        record.paused_until = Some(Instant::now() + pause_after(result));
+        let wake = result.is_waiting.then_some(BETWEEN_WAKES);
+        let Some(failure) = &result.failure else {
+            record.backoff.record_success();
+            return wake;
+        };
+        let retry = record.backoff.record_failure();
+        if retry.should_log {
+            tracing::warn!(key.namespace, cluster = key.name, %failure, "a write keeps failing; retrying");
+        }
+        Some(wake.map_or(retry.delay, |wake| wake.min(retry.delay)))
     }
 
     pub fn forget(&self, key: &Key) {
         self.records.lock().remove(key);
     }
+}
+
+fn pause_after(result: &PassResult) -> Duration {
+    if result.writes == 0 {
+        return SHORTEST_PAUSE;
+    }
+    let pods = u32::try_from(result.pods.min(MAX_PEERS)).unwrap_or(u32::MAX);
+    (PAUSE_PER_WRITE * result.writes).max(PAUSE_PER_POD * pods)
 }

@@ -16,7 +16,7 @@ use crate::ray::RayCluster;
 
 const DEADLINE: Duration = Duration::from_secs(15);
 
-/// The API server refuses a longer note on an Event.
+/// The longest note on an Event, in bytes. The API server refuses a longer one.
 const MAX_NOTE: usize = 1024;
 
 #[derive(Debug)]
@@ -40,7 +40,7 @@ pub enum Write {
     Delete {
         kind: Kind,
         name: String,
-        uid: Option<String>,
+        uid: String,
     },
     /// Sets our condition on the RayCluster, or takes it off.
     Condition(Option<Condition>),
@@ -102,8 +102,8 @@ impl Write {
                 api(kind).patch_metadata(&name, &params, &Patch::Merge(change)).await?;
             }
             Self::Delete { kind, name, uid } => {
-                let params =
-                    DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
+                let params = DeleteParams::default()
+                    .preconditions(Preconditions { uid: Some(uid), resource_version: None });
                 api(kind).delete_opt(&name, &params).await?;
             }
             // Server-side apply merges conditions by type. A merge patch would wipe KubeRay's.
@@ -118,26 +118,6 @@ impl Write {
         }
         Ok(())
     }
-}
-
-/// Takes a cluster's status away, and leaves `warning` behind as an Event.
-pub async fn withdraw(client: &Client, cluster: &RayCluster, warning: Option<String>) -> Vec<Failure> {
-    let farewell = warning.map(|message| Condition {
-        type_: Condition::READY.to_owned(),
-        status: "False".to_owned(),
-        reason: "Uninstalled".to_owned(),
-        message,
-        last_transition_time: String::new(),
-    });
-    let writes = [
-        Write::Condition(None),
-        Write::Delete { kind: Kind::RayMesh, name: cluster.meta.name.clone(), uid: None },
-    ];
-    let mut failures = Vec::new();
-    for write in writes.into_iter().chain(farewell.map(Write::Event)) {
-        failures.extend(write.send(client, cluster).await.err());
-    }
-    failures
 }
 
 async fn record(client: &Client, cluster: &RayCluster, condition: Condition) -> kube::Result<()> {
@@ -160,13 +140,4 @@ async fn record(client: &Client, cluster: &RayCluster, condition: Condition) -> 
         secondary: None,
     };
     Recorder::new(client.clone(), MANAGER.into()).publish(&event, &subject).await
-}
-
-/// Replaces a whole field, so that nothing that somebody else put there lingers.
-pub fn replacement(manifest: &Value, field: &str) -> JsonPatch {
-    let mut ops = JsonPatch::default();
-    ops.add(&[field], manifest.get(field).cloned());
-    ops.add(&["metadata", "labels"], manifest.pointer("/metadata/labels").cloned());
-    ops.add(&["metadata", "ownerReferences"], manifest.pointer("/metadata/ownerReferences").cloned());
-    ops
 }

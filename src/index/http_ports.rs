@@ -4,40 +4,31 @@
 
 use std::collections::BTreeMap;
 
-use crate::istio::{EXPORT_TO, IstioProtocol, OWN_NAMESPACE};
+use crate::istio::{ExportTo, IstioProtocol};
 use crate::k8s::{PortSet, Service};
 
-/// No node draws a port below this.
+/// The lowest port that a node may bind without being told to.
 const FIRST_UNPRIVILEGED: u16 = 1024;
 
 /// What one Service adds.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ExportedHttpPorts {
     ports: PortSet,
-    /// The namespaces that it is exported to. `None` is all.
-    audience: Option<Vec<String>>,
+    export_to: ExportTo,
 }
 
 impl ExportedHttpPorts {
     pub fn of(namespace: &str, service: &Service) -> Option<Self> {
-        let routed = service.tcp_ports().filter(|port| {
-            let selected = IstioProtocol::for_port(port.port, &port.name, port.app_protocol.as_deref());
-            port.port >= FIRST_UNPRIVILEGED && matches!(selected, IstioProtocol::Http1 | IstioProtocol::Http2)
-        });
-        let ports: PortSet = routed.map(|port| port.port).collect();
-        let audience = service.metadata.annotation(EXPORT_TO).and_then(|list| {
-            let named = |to| match to {
-                "*" | "" => None,
-                OWN_NAMESPACE => Some(namespace.to_owned()),
-                other => Some(other.to_owned()),
-            };
-            list.split(',').map(str::trim).map(named).collect()
-        });
-        (!ports.is_empty()).then_some(Self { ports, audience })
+        let ports: PortSet = service
+            .tcp_ports()
+            .filter(|port| port.port >= FIRST_UNPRIVILEGED && IstioProtocol::of(port).is_http())
+            .map(|port| port.port)
+            .collect();
+        (!ports.is_empty()).then(|| Self { ports, export_to: ExportTo::of_service(namespace, service) })
     }
 
     pub fn reach(&self, namespace: &str) -> bool {
-        self.audience.as_ref().is_none_or(|audience| audience.iter().any(|to| to == namespace))
+        self.export_to.includes(namespace)
     }
 }
 

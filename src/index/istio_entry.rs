@@ -1,81 +1,71 @@
 //! What is kept of one of Istio's objects.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_json::Value;
 
-use crate::api::labels::{MANAGED_BY, MANAGER};
 use crate::istio::{Authorization, HostRule, IstioKind, PeerAuthentication, SidecarResource};
-use crate::k8s::Meta;
-use crate::plan::mesh_service_name;
+use crate::k8s::{Meta, Owner};
+use crate::owned::{OwnedKind, Slot, StoredObject};
 use crate::ray;
-use crate::ray::labels::CLUSTER;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum IstioEntry {
-    Ours(Ours),
-    PeerAuthentication(Arc<PeerAuthentication>),
-    HostRule(Arc<HostRule>),
-    SidecarResource(Arc<SidecarResource>),
-    Authorization(Arc<Authorization>),
-    /// Somebody else's, of which only the name matters.
-    Other,
+pub struct IstioEntry {
+    /// What it means for a cluster, if it is not ours.
+    pub policy: Option<Policy>,
+    /// Set if it has a kind and a name that one of ours could have.
+    pub stored: Option<Box<StoredObject>>,
+    /// The RayCluster that controls it, or did until an edit, if it is in one of that cluster's slots.
+    pub cluster: Option<Owner>,
 }
 
-/// Enough to tell whether one of our objects is as it should be.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Ours {
-    pub cluster: String,
-    pub uid: String,
-    /// `None` if the owner or a label of ours is gone.
-    owner_uid: Option<String>,
-    spec: u64,
+pub enum Policy {
+    PeerAuthentication(Arc<PeerAuthentication>),
+    DestinationRule(Arc<HostRule>),
+    VirtualService(Arc<HostRule>),
+    Sidecar(Arc<SidecarResource>),
+    Authorization(Arc<Authorization>),
 }
 
 #[derive(Deserialize)]
-struct Object<Spec> {
+struct WithMetadata {
     metadata: Meta,
-    spec: Option<Spec>,
 }
 
 impl IstioEntry {
     pub fn decode(kind: IstioKind, json: &str) -> serde_json::Result<Self> {
-        let meta = serde_json::from_str::<Object<serde::de::IgnoredAny>>(json)?.metadata;
-        let is_labelled = meta.label(MANAGED_BY) == Some(MANAGER);
-        let owner =
-            ray::controller_of(&meta).filter(|owner| meta.name.starts_with(&mesh_service_name(&owner.name)));
-        let labelled_cluster = meta.label(CLUSTER).filter(|_| is_labelled);
-        if let Some(cluster) = owner.map(|owner| owner.name.as_str()).or(labelled_cluster) {
-            return Ok(Self::Ours(Ours {
-                cluster: cluster.to_owned(),
-                uid: meta.uid.clone(),
-                owner_uid: owner.filter(|_| labelled_cluster.is_some()).map(|owner| owner.uid.clone()),
-                spec: fingerprint(&serde_json::from_str::<Object<Value>>(json)?.spec.unwrap_or_default()),
-            }));
-        }
-        Ok(match kind {
-            IstioKind::PeerAuthentication => Self::PeerAuthentication(serde_json::from_str(json)?),
-            IstioKind::DestinationRule | IstioKind::VirtualService => {
-                Self::HostRule(serde_json::from_str(json)?)
+        let policy = match kind {
+            IstioKind::PeerAuthentication => Some(Policy::PeerAuthentication(serde_json::from_str(json)?)),
+            IstioKind::DestinationRule => Some(Policy::DestinationRule(serde_json::from_str(json)?)),
+            IstioKind::VirtualService => Some(Policy::VirtualService(serde_json::from_str(json)?)),
+            IstioKind::Sidecar => Some(Policy::Sidecar(serde_json::from_str(json)?)),
+            IstioKind::AuthorizationPolicy => Some(Policy::Authorization(serde_json::from_str(json)?)),
+            IstioKind::EnvoyFilter => None,
+        };
+        let meta = serde_json::from_str::<WithMetadata>(json)?.metadata.trimmed();
+        let Some(kind) = OwnedKind::of_istio(kind).filter(|_| Slot::may_have_name(&meta.name)) else {
+            return Ok(Self { policy, stored: None, cluster: None });
+        };
+        let slot = Slot { kind, name: meta.name.clone() };
+        let cluster = ray::controller_of(&meta)
+            .filter(|owner| owner.kind == "RayCluster" && Slot::all_of(&owner.name).contains(&slot))
+            .cloned();
+        let stored = StoredObject::new(kind, meta, &serde_json::from_str(json)?);
+        Ok(Self { policy, stored: Some(Box::new(stored)), cluster })
+    }
+
+    /// Keeps the owner of an `earlier` version, if an edit has taken the reference off.
+    pub fn remember_controller(&mut self, earlier: &Self) {
+        if let (Some(stored), Some(earlier_stored)) = (&mut self.stored, &earlier.stored) {
+            stored.meta.remember_controller(&earlier_stored.meta);
+            if stored.meta.removed_controller.is_some() {
+                self.cluster.clone_from(&earlier.cluster);
             }
-            IstioKind::Sidecar => Self::SidecarResource(serde_json::from_str(json)?),
-            IstioKind::AuthorizationPolicy => Self::Authorization(serde_json::from_str(json)?),
-            IstioKind::EnvoyFilter => Self::Other,
-        })
+        }
     }
-}
 
-impl Ours {
-    pub fn is(&self, owner_uid: &str, spec: &Value) -> bool {
-        self.owner_uid.as_deref() == Some(owner_uid) && self.spec == fingerprint(spec)
+    pub fn has_lost_its_controller(&self) -> bool {
+        self.stored.as_ref().is_some_and(|stored| stored.meta.removed_controller.is_some())
     }
-}
-
-/// A spec can be a thousand routes long, and is only ever compared.
-fn fingerprint(spec: &Value) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    spec.hash(&mut hasher);
-    hasher.finish()
 }

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use kube::api::{ApiResource, GroupVersionKind};
 use serde::Deserialize;
 
-use super::IstioEntry;
-use crate::api::{Condition, RayMesh, Status};
-use crate::istio;
+use super::istio_entry::IstioEntry;
+use super::stored_cluster::StoredCluster;
+use crate::api::{RayMesh, Status};
+use crate::istio::IstioKind;
 use crate::k8s::{Meta, Service};
+use crate::owned::{OwnedKind, Slot, StoredObject};
 use crate::plan::RayPod;
-use crate::ray::{self, Operator, RayCluster, ServeSettings, labels, manifest};
+use crate::ray::{Operator, ServeSettings, labels, manifest};
 
 /// An object's place. A Namespace's own `namespace` is empty.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,7 +37,7 @@ pub enum Kind {
     RayMesh,
     /// The Pods of KubeRay's operator.
     Operator,
-    Istio(istio::IstioKind),
+    Istio(IstioKind),
 }
 
 #[derive(Debug)]
@@ -45,34 +47,26 @@ pub enum Object {
     Service(Arc<Service>),
     RayCluster(StoredCluster),
     RayService(Arc<ServeSettings>),
-    RayMesh(StoredMesh),
+    RayMesh(Box<StoredMesh>),
     Operator(Arc<Operator>),
-    Istio(istio::IstioKind, IstioEntry),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct StoredCluster {
-    pub cluster: Arc<RayCluster>,
-    /// Our condition in its status.
-    pub condition: Option<Condition>,
-    /// Whether KubeRay reports that it could not create a Pod because our webhook was away.
-    pub is_waiting_for_us: bool,
+    Istio(IstioKind, IstioEntry),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredMesh {
-    pub owner_uid: String,
+    pub object: StoredObject,
     /// `None` if it is absent or cannot be read. Either way it is written anew.
     pub status: Option<Status>,
 }
 
-fn is_about_our_absence(condition: &Condition) -> bool {
-    let Condition { type_, message, .. } = condition;
-    // A denial gives a finding's code, and trying again would not help.
-    type_ == "ReplicaFailure"
-        && condition.is_true()
-        && message.contains(RayMesh::GROUP)
-        && !message.contains(": RM0")
+impl From<OwnedKind> for Kind {
+    fn from(kind: OwnedKind) -> Self {
+        match kind.istio_kind() {
+            Some(kind) => Self::Istio(kind),
+            None if kind == OwnedKind::Service => Self::Service,
+            None => Self::RayMesh,
+        }
+    }
 }
 
 impl std::fmt::Display for Kind {
@@ -87,16 +81,6 @@ struct JustMeta {
     metadata: Meta,
 }
 
-#[derive(Default, Deserialize)]
-struct JustStatus {
-    status: JustConditions,
-}
-
-#[derive(Default, Deserialize)]
-struct JustConditions {
-    conditions: Vec<Condition>,
-}
-
 impl Kind {
     pub const ALL: [Self; 13] = [
         Self::Namespace,
@@ -106,12 +90,12 @@ impl Kind {
         Self::RayService,
         Self::RayMesh,
         Self::Operator,
-        Self::Istio(istio::IstioKind::PeerAuthentication),
-        Self::Istio(istio::IstioKind::DestinationRule),
-        Self::Istio(istio::IstioKind::VirtualService),
-        Self::Istio(istio::IstioKind::EnvoyFilter),
-        Self::Istio(istio::IstioKind::Sidecar),
-        Self::Istio(istio::IstioKind::AuthorizationPolicy),
+        Self::Istio(IstioKind::PeerAuthentication),
+        Self::Istio(IstioKind::DestinationRule),
+        Self::Istio(IstioKind::VirtualService),
+        Self::Istio(IstioKind::EnvoyFilter),
+        Self::Istio(IstioKind::Sidecar),
+        Self::Istio(IstioKind::AuthorizationPolicy),
     ];
 
     pub fn resource(self) -> ApiResource {
@@ -147,45 +131,31 @@ impl Kind {
 
     /// `None` for an object that is of no interest, such as a Pod that is no Ray node.
     pub fn decode(self, json: &str) -> Result<Option<Object>, serde_json::Error> {
-        Ok(Some(match self {
-            Self::Namespace => {
-                Object::Namespace(Arc::new(serde_json::from_str::<JustMeta>(json)?.metadata.trimmed()))
-            }
-            Self::Pod => {
-                return Ok(RayPod::read(&serde_json::from_str(json)?).map(|pod| Object::Pod(Arc::new(pod))));
-            }
-            Self::Service => {
-                let Service { metadata, mut spec } = serde_json::from_str(json)?;
-                spec.ports.shrink_to_fit();
-                Object::Service(Arc::new(Service { metadata: metadata.trimmed(), spec }))
-            }
-            Self::RayCluster => {
-                let conditions =
-                    serde_json::from_str::<JustStatus>(json).unwrap_or_default().status.conditions;
-                Object::RayCluster(StoredCluster {
-                    cluster: Arc::new(RayCluster::read(serde_json::from_str(json)?)),
-                    is_waiting_for_us: conditions.iter().any(is_about_our_absence),
-                    condition: conditions
-                        .into_iter()
-                        .find(|condition| condition.type_ == Condition::READY_ON_RAYCLUSTER),
-                })
-            }
+        let meta = || serde_json::from_str::<JustMeta>(json).map(|object| object.metadata.trimmed());
+        Ok(match self {
+            Self::Namespace => Some(Object::Namespace(Arc::new(meta()?))),
+            Self::Pod => RayPod::read(&serde_json::from_str(json)?).map(Arc::new).map(Object::Pod),
+            Self::Service => Some(Object::Service(Arc::new(trimmed(serde_json::from_str(json)?)))),
+            Self::RayCluster => Some(Object::RayCluster(StoredCluster::decode(json)?)),
             Self::RayService => {
                 let service: manifest::RayService = serde_json::from_str(json)?;
-                Object::RayService(Arc::new(ServeSettings::of(&service.spec)))
+                Some(Object::RayService(Arc::new(ServeSettings::of(&service.spec))))
             }
             Self::Operator => {
-                return Ok(Operator::read(&serde_json::from_str(json)?)
-                    .map(|operator| Object::Operator(Arc::new(operator))));
+                Operator::read(&serde_json::from_str(json)?).map(Arc::new).map(Object::Operator)
             }
-            Self::Istio(kind) => Object::Istio(kind, IstioEntry::decode(kind, json)?),
-            Self::RayMesh => {
-                let meta = serde_json::from_str::<JustMeta>(json)?.metadata;
-                Object::RayMesh(StoredMesh {
-                    owner_uid: ray::controller_of(&meta).map(|owner| owner.uid.clone()).unwrap_or_default(),
-                    status: serde_json::from_str::<RayMesh>(json).unwrap_or_default().status,
-                })
-            }
-        }))
+            Self::Istio(kind) => Some(Object::Istio(kind, IstioEntry::decode(kind, json)?)),
+            Self::RayMesh => Some(Object::RayMesh(Box::new(StoredMesh {
+                object: StoredObject::new(OwnedKind::RayMesh, meta()?, &serde_json::from_str(json)?),
+                status: serde_json::from_str::<RayMesh>(json).unwrap_or_default().status,
+            }))),
+        })
     }
+}
+
+/// A Service that may be ours keeps every annotation, so that an update can leave other people's alone.
+fn trimmed(Service { metadata, mut spec }: Service) -> Service {
+    spec.ports.shrink_to_fit();
+    let metadata = if Slot::may_have_name(&metadata.name) { metadata } else { metadata.trimmed() };
+    Service { metadata, spec }
 }

@@ -3,9 +3,12 @@
 use kube::api::ListParams;
 use kube::{Api, Client};
 
+use super::kind::Kind;
 use super::live::Raw;
-use super::{Index, Kind};
+use super::store::Index;
 use crate::k8s::Version;
+
+const PAGE_SIZE: u32 = 250;
 
 /// Returns the kinds that the caller may not read, too. With a `namespace`, Ray's own objects are
 /// read from there alone.
@@ -15,33 +18,43 @@ pub async fn list_once(client: &Client, namespace: Option<&str>) -> kube::Result
     let mut forbidden = Vec::new();
     for kind in Kind::ALL {
         let is_context = matches!(kind, Kind::Operator | Kind::Istio(_));
-        let mut params =
-            ListParams { label_selector: kind.label_selector(), limit: Some(250), ..ListParams::default() };
-        let api: Api<Raw> = match namespace {
+        let everywhere = Api::<Raw>::all_with(client.clone(), &kind.resource());
+        let api = match namespace {
             Some(name) if kind == Kind::Namespace => {
-                let raw = Api::<Raw>::all_with(client.clone(), &kind.resource()).get(name).await?;
-                index.set(kind, &raw.key(), raw.decode(kind));
+                store(&mut index, kind, &everywhere.get(name).await?);
                 continue;
             }
             Some(name) if !is_context => Api::namespaced_with(client.clone(), name, &kind.resource()),
-            _ => Api::all_with(client.clone(), &kind.resource()),
+            _ => everywhere,
         };
-        loop {
-            let page = match api.list(&params).await {
-                Err(kube::Error::Api(status)) if status.code == 404 => break,
-                Err(kube::Error::Api(status)) if status.code == 403 && is_context => {
-                    break forbidden.push(kind);
-                }
-                page => page?,
-            };
-            for raw in &page.items {
-                index.set(kind, &raw.key(), raw.decode(kind));
+        match list(&mut index, kind, &api).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => {
+                index.set_served(kind, false);
             }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                break;
-            }
+            Err(kube::Error::Api(status)) if status.code == 403 && is_context => forbidden.push(kind),
+            result => result?,
         }
     }
     Ok((index, forbidden))
+}
+
+async fn list(index: &mut Index, kind: Kind, api: &Api<Raw>) -> kube::Result<()> {
+    let mut params =
+        ListParams { label_selector: kind.label_selector(), limit: Some(PAGE_SIZE), ..ListParams::default() };
+    loop {
+        let page = api.list(&params).await?;
+        for raw in &page.items {
+            store(index, kind, raw);
+        }
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+fn store(index: &mut Index, kind: Kind, raw: &Raw) {
+    if let Ok(object) = raw.decode(kind) {
+        index.set(kind, &raw.key(), object);
+    }
 }

@@ -11,10 +11,11 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::kind::{Key, Kind, Object};
+use super::stored_cluster::StoredCluster;
 use crate::api::labels::HOSTNAME;
 use crate::ray::labels::CLUSTER;
 
-/// KubeRay creates Pods one at a time, so a slow answer holds up every cluster.
+/// How long a read may take. KubeRay creates Pods one at a time, so a slow answer holds up every cluster.
 const DEADLINE: Duration = Duration::from_secs(2);
 
 /// A `resourceVersion`. Those of one kind of object grow with each write.
@@ -29,6 +30,8 @@ pub enum Unavailable {
     Slow,
     #[error("the API server could not be read: {0}")]
     Api(Box<kube::Error>),
+    #[error("a {0} has an unexpected shape")]
+    Undecodable(Kind),
 }
 
 /// An object of any kind, not yet decoded, so that one malformed object cannot end a list or a watch.
@@ -48,19 +51,17 @@ impl Raw {
         self.metadata.resource_version.as_ref()?.parse().ok()
     }
 
-    pub(super) fn decode(&self, kind: Kind) -> Option<Object> {
-        // serde's own message may quote a value, and values can be passwords.
-        let log = |error: &serde_json::Error| {
+    /// `None` for an object that is of no interest. A RayCluster that cannot be decoded has a stand-in.
+    pub(super) fn decode(&self, kind: Kind) -> Result<Option<Object>, Unavailable> {
+        kind.decode(self.json.get()).or_else(|error| {
             let Key { namespace, name } = self.key();
-            tracing::warn!(
-                %kind,
-                namespace,
-                name,
-                column = error.column(),
-                "passing over an object of an unexpected shape"
-            );
-        };
-        kind.decode(self.json.get()).inspect_err(log).ok().flatten()
+            // Only the column is logged. serde's message may quote a value, and values can be passwords.
+            tracing::warn!(%kind, namespace, name, column = error.column(), "an object has an unexpected shape");
+            match kind {
+                Kind::RayCluster => Ok(Some(Object::RayCluster(StoredCluster::unreadable(self.json.get())))),
+                _ => Err(Unavailable::Undecodable(kind)),
+            }
+        })
     }
 }
 
@@ -115,7 +116,7 @@ impl Resource for Raw {
     }
 }
 
-/// `None` if the object does not exist, or cannot be decoded.
+/// `None` if the object does not exist.
 pub(super) async fn get(client: &Client, kind: Kind, key: &Key) -> Result<Option<Object>, Unavailable> {
     // The key comes from a request, and goes into a URL.
     if !is_a_name(&key.name) || !(kind == Kind::Namespace || is_a_name(&key.namespace)) {
@@ -125,7 +126,7 @@ pub(super) async fn get(client: &Client, kind: Kind, key: &Key) -> Result<Option
         Kind::Namespace => Api::all_with(client.clone(), &kind.resource()),
         _ => Api::namespaced_with(client.clone(), &key.namespace, &kind.resource()),
     };
-    Ok(in_time(api.get_opt(&key.name)).await?.and_then(|raw| raw.decode(kind)))
+    in_time(api.get_opt(&key.name)).await?.map_or(Ok(None), |raw| raw.decode(kind))
 }
 
 /// The host names that a cluster's Pods hold now, or those of them that are `among` some.

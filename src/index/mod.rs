@@ -11,14 +11,17 @@ mod pods;
 mod reader;
 mod released_hostnames;
 mod store;
+mod stored_cluster;
 mod watch;
 
 pub use connect::connect;
-pub use istio_entry::IstioEntry;
-pub use kind::{Key, Kind, StoredMesh};
+#[cfg(test)]
+pub use kind::Object;
+pub use kind::{Key, Kind};
 pub use list_once::list_once;
 pub use live::Unavailable;
 pub use pods::PodIndex;
 pub use reader::Reader;
 pub use store::Index;
+pub use stored_cluster::StoredCluster;
 pub use watch::watch;

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::PodIndex;
-use super::kind::{StoredCluster, StoredMesh};
+use super::kind::StoredMesh;
+use super::pods::PodIndex;
+use super::stored_cluster::StoredCluster;
 use crate::k8s::{Meta, Service};
-use crate::plan::{RayPod, mesh_service_name};
+use crate::owned::Slot;
+use crate::plan::{Ownership, RayPod, mesh_service_name};
 use crate::ray::{self, RayCluster, ServeSettings};
 
 pub type ByName<T> = BTreeMap<String, T>;
@@ -15,7 +17,7 @@ pub type ByName<T> = BTreeMap<String, T>;
 pub struct NamespaceIndex {
     pub meta: Option<Arc<Meta>>,
     pub clusters: ByName<StoredCluster>,
-    pub meshes: ByName<StoredMesh>,
+    pub meshes: ByName<Box<StoredMesh>>,
     pub ray_services: ByName<Arc<ServeSettings>>,
     pub pods: ByName<Arc<RayPod>>,
     /// The same Pods, by cluster.
@@ -43,22 +45,38 @@ impl NamespaceIndex {
             .collect()
     }
 
-    /// The clusters whose Pods a Service selects, or whose mesh Service's name it has.
+    /// The clusters whose Pods a Service selects, or whose mesh Service's or head Service's name it has.
     pub fn clusters_affected_by(&self, service: &Service) -> Vec<Arc<RayCluster>> {
         let name = &service.metadata.name;
-        let all = self.clusters.values().map(|stored| &stored.cluster);
-        let mut affected: Vec<_> = match ray::selected_cluster(service) {
-            Some(selected) => self.clusters.get(selected).map(|stored| &stored.cluster).into_iter().collect(),
-            None => all
-                .clone()
-                .filter(|cluster| cluster.groups().any(|group| service.selects(&group.node.labels)))
-                .collect(),
+        let selected = ray::selected_cluster(service);
+        let is_selected = |cluster: &RayCluster| match selected {
+            Some(selected) => cluster.meta.name == selected,
+            None => cluster.groups().any(|group| service.selects(&group.node.labels)),
         };
-        let is_named_for = |cluster: &&Arc<RayCluster>| mesh_service_name(&cluster.meta.name) == *name;
-        if name.ends_with("-mesh") && !affected.iter().any(is_named_for) {
-            affected.extend(all.filter(is_named_for));
+        let is_named_for = |cluster: &RayCluster| {
+            cluster.has_head_service_name(name)
+                || (Slot::may_have_name(name) && mesh_service_name(&cluster.meta.name) == *name)
+        };
+        let clusters = self.clusters.values().map(|stored| &stored.cluster);
+        clusters.filter(|cluster| is_selected(cluster) || is_named_for(cluster)).cloned().collect()
+    }
+
+    /// The Services that may select a cluster's Pods or have the name of one of its own. Those of an
+    /// earlier cluster of the same name are as good as gone.
+    pub fn services_around(&self, cluster: &RayCluster) -> Vec<Arc<Service>> {
+        let selecting =
+            |cluster| self.services_by_cluster.get(cluster).into_iter().flat_map(BTreeMap::values);
+        let by_other_labels =
+            selecting("").filter(|service| cluster.groups().any(|group| service.selects(&group.node.labels)));
+        let mut services: Vec<Arc<Service>> =
+            selecting(&cluster.meta.name).chain(by_other_labels).cloned().collect();
+        for name in [mesh_service_name(&cluster.meta.name), cluster.head_service_name()] {
+            if services.iter().all(|service| service.metadata.name != name) {
+                services.extend(self.services.get(&name).cloned());
+            }
         }
-        affected.into_iter().cloned().collect()
+        services.retain(|service| Ownership::of(&service.metadata, &cluster.meta) != Ownership::Predecessor);
+        services
     }
 
     pub fn set_meta(&mut self, meta: Option<Arc<Meta>>) -> Vec<String> {
@@ -92,8 +110,11 @@ impl NamespaceIndex {
         touched
     }
 
-    pub fn set_service(&mut self, name: &str, new: Option<Arc<Service>>) -> Vec<String> {
+    pub fn set_service(&mut self, name: &str, mut new: Option<Arc<Service>>) -> Vec<String> {
         let old = self.services.get(name).cloned();
+        if let (Some(old), Some(new)) = (&old, &mut new) {
+            Arc::make_mut(new).metadata.remember_controller(&old.metadata);
+        }
         if !put(&mut self.services, name, new.clone()) {
             return Vec::new();
         }

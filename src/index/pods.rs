@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::plan::{PodSummary, RayPod};
+use crate::plan::{PodSummary, PodTraits, RayPod};
 use crate::ray::NodeKind;
 
-/// The members under one cluster name, indexed so that admission need not scan them.
+/// The Pods under one cluster name, with counts that spare admission a scan of them.
 #[derive(Debug, Default)]
 pub struct PodIndex {
     heads: BTreeMap<String, Arc<RayPod>>,
     workers: BTreeMap<String, Arc<RayPod>>,
-    /// How many members hold each host name.
+    /// How many Pods have each host name.
     hostnames: BTreeMap<String, usize>,
-    holding_a_level: usize,
+    /// How many living Pods have the same traits and the same RayCluster's uid.
+    traits: BTreeMap<(PodTraits, String), usize>,
 }
 
 impl PodIndex {
@@ -22,18 +23,20 @@ impl PodIndex {
         if let Some(hostname) = &pod.hostname {
             *self.hostnames.entry(hostname.clone()).or_default() += 1;
         }
-        self.holding_a_level += usize::from(pod.holds_a_level());
+        if let Some(traits) = pod.traits() {
+            *self.traits.entry((traits, pod.cluster_uid.clone())).or_default() += 1;
+        }
         let by_name = if pod.kind == NodeKind::Head { &mut self.heads } else { &mut self.workers };
         by_name.insert(pod.name.clone(), pod);
     }
 
     pub fn remove(&mut self, name: &str) {
         let Some(pod) = self.heads.remove(name).or_else(|| self.workers.remove(name)) else { return };
-        self.holding_a_level -= usize::from(pod.holds_a_level());
-        let Some(hostname) = &pod.hostname else { return };
-        match self.hostnames.get_mut(hostname) {
-            Some(holders) if *holders > 1 => *holders -= 1,
-            _ => _ = self.hostnames.remove(hostname),
+        if let Some(hostname) = &pod.hostname {
+            decrement(&mut self.hostnames, hostname);
+        }
+        if let Some(traits) = pod.traits() {
+            decrement(&mut self.traits, &(traits, pod.cluster_uid.clone()));
         }
     }
 
@@ -55,13 +58,18 @@ impl PodIndex {
         self.hostnames.contains_key(hostname)
     }
 
-    /// Terminating Pods don't count, or a cluster whose Pods are all replaced could never change level.
-    pub fn pod_summary(&self, cluster_uid: &str) -> PodSummary {
-        let counts = |pod: &&Arc<RayPod>| pod.is_living() && pod.belongs_to(cluster_uid);
-        let held_level = || self.pods().filter(counts).find_map(|pod| pod.level);
-        PodSummary {
-            held_level: (self.holding_a_level > 0).then(held_level).flatten(),
-            has_unadmitted_head: self.heads.values().filter(counts).any(|head| head.level.is_none()),
+    /// Leaves out the Pods of an earlier RayCluster of the same name. A manifest has no uid.
+    pub fn summary(&self, cluster_uid: &str) -> PodSummary {
+        let own = self.traits.keys().filter(|(_, uid)| cluster_uid.is_empty() || uid == cluster_uid);
+        PodSummary::of(&own.map(|&(traits, _)| traits).collect::<Vec<_>>())
+    }
+}
+
+fn decrement<K: Ord>(counts: &mut BTreeMap<K, usize>, key: &K) {
+    match counts.get_mut(key) {
+        Some(count) if *count > 1 => *count -= 1,
+        _ => {
+            counts.remove(key);
         }
     }
 }

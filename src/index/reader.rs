@@ -8,23 +8,24 @@ use kube::Client;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::watch;
 
-use super::Index;
 use super::kind::{Key, Kind, Object};
 use super::live::{self, Unavailable};
 use super::released_hostnames::ReleasedHostnames;
-use crate::istio;
+use super::store::Index;
+use crate::istio::IstioKind;
 use crate::plan::{Facts, Settings};
 use crate::ray::{RayCluster, ServeSettings};
 
-/// A request can arrive just before the caches are filled.
+/// How long a request waits for the first lists. It can arrive just before the caches are filled.
 const START_UP_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The news of a Pod takes about a millisecond. If none comes, the last write was of something else.
+/// How long to wait for a watch to bring the last write, which takes about a millisecond. If nothing
+/// comes, that write was not of a Ray Pod.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_millis(10);
 
 pub struct Reader {
     pub(super) index: RwLock<Index>,
-    /// `None` where the world is all there is.
+    /// `None` where there is no API server, and the index is all there is.
     pub(super) client: Option<Client>,
     /// The kinds that have not been listed yet.
     pub(super) unlisted: watch::Sender<BTreeSet<Kind>>,
@@ -47,8 +48,7 @@ impl Reader {
     /// Empty until the watches run.
     pub fn live(client: Client, settings: &Settings) -> Self {
         // Without EnvoyFilters raymesh is given no right to them.
-        let is_wanted =
-            |kind: &Kind| settings.envoy_filters || *kind != Kind::Istio(istio::IstioKind::EnvoyFilter);
+        let is_wanted = |kind: &Kind| settings.envoy_filters || *kind != Kind::Istio(IstioKind::EnvoyFilter);
         let unlisted = watch::Sender::new(Kind::ALL.into_iter().filter(is_wanted).collect());
         let released_hostnames =
             ReleasedHostnames::new(Duration::from_secs(settings.dns_cache_seconds.into())).into();
@@ -110,8 +110,9 @@ impl Reader {
         self.await_filled().await?;
         let cached =
             self.index().cluster(&key.namespace, &key.name).map(|stored| Arc::clone(&stored.cluster));
-        let Some(client) = self.client.as_ref().filter(|_| !cached.as_deref().is_some_and(will_do)) else {
-            return Ok(cached);
+        let client = match &self.client {
+            Some(client) if !cached.as_deref().is_some_and(will_do) => client,
+            _ => return Ok(cached),
         };
         Ok(match live::get(client, Kind::RayCluster, key).await? {
             Some(Object::RayCluster(stored)) => Some(stored.cluster),

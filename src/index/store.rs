@@ -1,24 +1,30 @@
-//! All that raymesh knows, as plain state. Watches fill it, or files do.
+//! The cache: every object that raymesh follows, trimmed and indexed, as plain state.
+//!
+//! Watches fill it, or files do. Each change returns the RayClusters that it may matter to, and
+//! [`Index::state`] gathers one cluster's input for planning.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::http_ports::{ExportedHttpPorts, HttpPortIndex};
-use super::kind::{Key, Kind, Object, StoredCluster, StoredMesh};
+use super::istio_entry::{IstioEntry, Policy};
+use super::kind::{Key, Kind, Object, StoredMesh};
 use super::namespace::{ByName, NamespaceIndex, itself_if, put};
-use super::{IstioEntry, PodIndex};
-use crate::istio::{self, Policies};
+use super::pods::PodIndex;
+use super::stored_cluster::StoredCluster;
+use crate::istio::{HostRule, IstioKind, Policies};
 use crate::k8s::{Service, Version};
-use crate::plan::{Facts, MeshContext, Plan, RayPod, mesh_service_name};
+use crate::owned::{Slot, StoredObject};
+use crate::plan::{ClusterState, Facts, Hold, MeshContext, Origin, Ownership, RayPod, Settings};
 use crate::ray::{Operator, RayCluster};
 
 #[derive(Debug, Default)]
 pub struct Index {
     namespaces: ByName<NamespaceIndex>,
     operators: BTreeMap<Key, Arc<Operator>>,
-    /// Apart from the namespaces, because a policy in one can reach another.
-    configs: BTreeMap<istio::IstioKind, BTreeMap<Key, IstioEntry>>,
-    routed: HttpPortIndex,
+    /// Istio's objects. They are kept apart from the namespaces, because a policy in one can reach another.
+    istio: BTreeMap<IstioKind, BTreeMap<Key, IstioEntry>>,
+    http_ports: HttpPortIndex,
     /// The kinds that the API server does not serve, or that raymesh may not read.
     unserved: BTreeSet<Kind>,
     pub kubernetes: Option<Version>,
@@ -30,10 +36,10 @@ impl Index {
         match (kind, object) {
             (_, Some(Object::Operator(operator))) => self.set_operator(key, Some(operator)),
             (Kind::Operator, None) => self.set_operator(key, None),
-            (_, Some(Object::Istio(kind, config))) => self.set_config(kind, key, Some(config)),
-            (Kind::Istio(kind), None) => self.set_config(kind, key, None),
+            (_, Some(Object::Istio(kind, entry))) => self.set_istio(kind, key, Some(entry)),
+            (Kind::Istio(kind), None) => self.set_istio(kind, key, None),
             (Kind::Service, object) => {
-                let mut touched = self.set_routes(key, object.as_ref());
+                let mut touched = self.set_http_ports(key, object.as_ref());
                 touched.extend(self.set_in_namespace(kind, key, object));
                 touched
             }
@@ -41,11 +47,11 @@ impl Index {
         }
     }
 
-    fn set_routes(&mut self, key: &Key, object: Option<&Object>) -> Vec<Key> {
+    fn set_http_ports(&mut self, key: &Key, object: Option<&Object>) -> Vec<Key> {
         let routes = |service| ExportedHttpPorts::of(&key.namespace, service);
         let old = self.service(&key.namespace, &key.name).and_then(routes);
         let new = if let Some(Object::Service(service)) = object { routes(service) } else { None };
-        let news = self.routed.replace(old, new);
+        let news = self.http_ports.replace(old, new);
         let mut touched = self.every_cluster_if(!news.is_empty());
         touched.retain(|cluster| news.iter().any(|routes| routes.reach(&cluster.namespace)));
         touched
@@ -69,15 +75,19 @@ impl Index {
         self.every_cluster_if(changed)
     }
 
-    fn set_config(&mut self, kind: istio::IstioKind, key: &Key, new: Option<IstioEntry>) -> Vec<Key> {
-        let configs = self.configs.entry(kind).or_default();
-        let owner = |config: &IstioEntry| match config {
-            IstioEntry::Ours(ours) => Some(Key::new(&key.namespace, &ours.cluster)),
-            _ => None,
-        };
-        let owners: Option<Vec<Key>> = configs.get(key).into_iter().chain(&new).map(owner).collect();
-        let changed = put(configs, key, new);
-        owners.filter(|_| changed).unwrap_or_else(|| self.every_cluster_if(changed))
+    fn set_istio(&mut self, kind: IstioKind, key: &Key, mut new: Option<IstioEntry>) -> Vec<Key> {
+        let entries = self.istio.entry(kind).or_default();
+        let old = entries.get(key);
+        if let (Some(old), Some(new)) = (old, &mut new) {
+            new.remember_controller(old);
+        }
+        // One of ours matters to its own cluster alone, and anybody else's may matter to all.
+        let cluster_of = |entry: &IstioEntry| Some(Key::new(&key.namespace, &entry.cluster.as_ref()?.name));
+        let owners: Option<Vec<Key>> = old.into_iter().chain(&new).map(cluster_of).collect();
+        if !put(entries, key, new) {
+            return Vec::new();
+        }
+        owners.unwrap_or_else(|| self.keys(Kind::RayCluster))
     }
 
     fn set_in_namespace(&mut self, kind: Kind, key: &Key, object: Option<Object>) -> Vec<Key> {
@@ -110,7 +120,9 @@ impl Index {
     pub fn keys(&self, kind: Kind) -> Vec<Key> {
         let mut keys = match kind {
             Kind::Operator => return self.operators.keys().cloned().collect(),
-            Kind::Istio(kind) => return self.configs_of(kind).map(|(key, _)| key.clone()).collect(),
+            Kind::Istio(kind) => {
+                return self.istio.get(&kind).into_iter().flat_map(BTreeMap::keys).cloned().collect();
+            }
             _ => Vec::new(),
         };
         for (namespace, entries) in &self.namespaces {
@@ -133,7 +145,7 @@ impl Index {
     }
 
     pub fn mesh(&self, namespace: &str, name: &str) -> Option<&StoredMesh> {
-        self.namespaces.get(namespace)?.meshes.get(name)
+        self.namespaces.get(namespace)?.meshes.get(name).map(AsRef::as_ref)
     }
 
     pub fn pod_index(&self, cluster: &RayCluster) -> Option<&PodIndex> {
@@ -157,35 +169,73 @@ impl Index {
         self.namespaces.get(namespace)?.services.get(name).map(AsRef::as_ref)
     }
 
-    pub fn config(&self, kind: istio::IstioKind, key: &Key) -> Option<&IstioEntry> {
-        self.configs.get(&kind)?.get(key)
+    fn istio_entry(&self, namespace: &str, slot: &Slot) -> Option<&IstioEntry> {
+        self.istio.get(&slot.kind.istio_kind()?)?.get(&Key::new(namespace, &slot.name))
     }
 
-    fn configs_of(&self, kind: istio::IstioKind) -> impl Iterator<Item = (&Key, &IstioEntry)> {
-        self.configs.get(&kind).into_iter().flatten()
+    /// What stands in a slot now, whoever owns it.
+    pub fn stored(&self, namespace: &str, slot: &Slot) -> Option<StoredObject> {
+        match Kind::from(slot.kind) {
+            Kind::Service => self.service(namespace, &slot.name).map(StoredObject::of_service),
+            Kind::RayMesh => self.mesh(namespace, &slot.name).map(|mesh| mesh.object.clone()),
+            _ => self.istio_entry(namespace, slot)?.stored.as_deref().cloned(),
+        }
     }
 
-    pub fn mesh_context(&self, plan: &Plan) -> MeshContext {
-        let root_namespace = plan.settings.istio_namespace.clone();
-        let mut policies = Policies { root_namespace, ..Policies::default() };
-        for (&kind, configs) in &self.configs {
-            for config in configs.values().cloned() {
-                match config {
-                    IstioEntry::PeerAuthentication(policy) => policies.peer_authentications.push(policy),
-                    IstioEntry::HostRule(rule) if kind == istio::IstioKind::DestinationRule => {
-                        policies.destination_rules.push(rule);
-                    }
-                    IstioEntry::HostRule(rule) => policies.virtual_services.push(rule),
-                    IstioEntry::SidecarResource(scope) => policies.sidecars.push(scope),
-                    IstioEntry::Authorization(policy) => policies.authorizations.push(policy),
-                    IstioEntry::Ours(_) | IstioEntry::Other => {}
-                }
+    /// The VirtualServices that a cluster owns.
+    pub fn virtual_services_of(&self, cluster: &RayCluster) -> Vec<(&StoredObject, &HostRule)> {
+        let routes =
+            self.istio_entries_of(cluster).filter_map(|entry| match (&entry.stored, &entry.policy) {
+                (Some(stored), Some(Policy::VirtualService(rule))) => Some((stored.as_ref(), rule.as_ref())),
+                _ => None,
+            });
+        routes.collect()
+    }
+
+    fn istio_entries_of(&self, cluster: &RayCluster) -> impl Iterator<Item = &IstioEntry> {
+        let is_owned = |stored: &StoredObject| Ownership::of(&stored.meta, &cluster.meta) == Ownership::Owned;
+        Slot::all_of(&cluster.meta.name)
+            .into_iter()
+            .filter_map(|slot| self.istio_entry(&cluster.meta.namespace, &slot))
+            .filter(move |entry| entry.stored.as_deref().is_some_and(is_owned))
+    }
+
+    /// Whether an object is some cluster's, and so is restored by its controller or removed with it.
+    fn is_raymeshs(&self, key: &Key, entry: &IstioEntry) -> bool {
+        let Some(owner) = &entry.cluster else { return false };
+        !entry.has_lost_its_controller()
+            || self
+                .cluster(&key.namespace, &owner.name)
+                .is_some_and(|stored| stored.cluster.meta.uid == owner.uid)
+    }
+
+    pub fn state(&self, cluster: &Arc<RayCluster>, settings: &Settings) -> ClusterState {
+        ClusterState {
+            cluster: Arc::clone(cluster),
+            facts: self.facts(cluster),
+            pods: self.pods(cluster),
+            mesh: self.mesh_context(&cluster.meta.namespace, settings),
+            origin: Origin::Stored,
+        }
+    }
+
+    pub fn mesh_context(&self, namespace: &str, settings: &Settings) -> MeshContext {
+        let mut policies =
+            Policies { root_namespace: settings.istio_namespace.clone(), ..Policies::default() };
+        let users = self.istio.values().flatten().filter(|(key, entry)| !self.is_raymeshs(key, entry));
+        for policy in users.filter_map(|(_, entry)| entry.policy.clone()) {
+            match policy {
+                Policy::PeerAuthentication(policy) => policies.peer_authentications.push(policy),
+                Policy::DestinationRule(rule) => policies.destination_rules.push(rule),
+                Policy::VirtualService(rule) => policies.virtual_services.push(rule),
+                Policy::Sidecar(sidecar) => policies.sidecars.push(sidecar),
+                Policy::Authorization(policy) => policies.authorizations.push(policy),
             }
         }
         MeshContext {
             policies,
             operators: self.operators.values().cloned().collect(),
-            http_ports: self.routed.seen_from(&plan.cluster.meta.namespace),
+            http_ports: self.http_ports.seen_from(namespace),
         }
     }
 
@@ -201,38 +251,25 @@ impl Index {
     }
 
     pub fn facts(&self, cluster: &RayCluster) -> Facts {
-        let (kubernetes, lacks_envoy_filters) =
-            (self.kubernetes, !self.serves(Kind::Istio(istio::IstioKind::EnvoyFilter)));
-        let Some(entries) = self.namespaces.get(&cluster.meta.namespace) else {
-            return Facts { kubernetes, lacks_envoy_filters, ..Facts::default() };
+        let mut facts = Facts {
+            kubernetes: self.kubernetes,
+            lacks_envoy_filters: !self.serves(Kind::Istio(IstioKind::EnvoyFilter)),
+            ..Facts::default()
         };
-        let name = cluster.meta.name.as_str();
-        let by_name =
-            |cluster| entries.services_by_cluster.get(cluster).into_iter().flat_map(BTreeMap::values);
-        let by_other_labels =
-            by_name("").filter(|service| cluster.groups().any(|group| service.selects(&group.node.labels)));
-        let mut services: Vec<Arc<Service>> = by_name(name).chain(by_other_labels).cloned().collect();
-        let under_our_name = entries.services.get(&mesh_service_name(name));
-        if let Some(service) =
-            under_our_name.filter(|service| !services.iter().any(|other| Arc::ptr_eq(other, service)))
+        let Some(entries) = self.namespaces.get(&cluster.meta.namespace) else { return facts };
+        facts.namespace.clone_from(&entries.meta);
+        facts.services = entries.services_around(cluster);
+        if let Some(serve) = cluster.ray_service().and_then(|owner| entries.ray_services.get(owner)) {
+            facts.serve = Arc::clone(serve);
+        }
+        if let Some(pods) = self.pod_index(cluster) {
+            facts.pod_summary = pods.summary(&cluster.meta.uid);
+        }
+        if facts.pod_summary.hold == Some(Hold::UnrecordedSidecars)
+            && self.istio_entries_of(cluster).next().is_some()
         {
-            services.push(Arc::clone(service));
+            facts.pod_summary.confirm_sidecars();
         }
-        Facts {
-            namespace: entries.meta.clone(),
-            pod_summary: entries
-                .pods_by_cluster
-                .get(name)
-                .map(|pod_index| pod_index.pod_summary(&cluster.meta.uid))
-                .unwrap_or_default(),
-            services,
-            serve: cluster
-                .ray_service()
-                .and_then(|owner| entries.ray_services.get(owner))
-                .cloned()
-                .unwrap_or_default(),
-            kubernetes,
-            lacks_envoy_filters,
-        }
+        facts
     }
 }

@@ -4,24 +4,25 @@ use std::collections::HashSet;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use futures::StreamExt;
 use futures::channel::mpsc::UnboundedSender;
+use futures::{Stream, StreamExt};
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client};
 
-use super::Reader;
 use super::kind::{Key, Kind, Object};
 use super::live::Raw;
+use super::reader::Reader;
+use crate::backoff::Backoff;
 use crate::k8s::Version;
 
-/// Small pages keep the memory at start-up near that of the trimmed cache.
+/// The objects in one page of a list. Small pages keep the memory at start-up near that of the trimmed cache.
 const PAGE_SIZE: u32 = 50;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-/// Also how soon a CRD is noticed that is installed after raymesh.
-const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+/// This is also how soon a CRD is noticed that is installed after raymesh.
+const LONGEST_RETRY: Duration = Duration::from_secs(8);
 
-/// Control planes are upgraded under running Pods.
+/// How often the version is read again, since control planes are upgraded under running Pods.
 const VERSION_REFRESH: Duration = Duration::from_mins(10);
 
 /// Runs for ever. `touched` gets the RayClusters whose facts have changed.
@@ -41,16 +42,21 @@ pub async fn watch(reader: &Reader, touched: UnboundedSender<Key>) {
 }
 
 async fn read_version(reader: &Reader, client: &Client) {
-    let mut pause = Pause::default();
+    let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
     loop {
         match client.apiserver_version().await {
-            Ok(info) => return reader.index.write().kubernetes = Version::parse(&info.git_version),
-            Err(error) if pause.is_first() => {
-                tracing::warn!(%error, "cannot reach the API server; trying on");
+            Ok(info) => {
+                reader.index.write().kubernetes = Version::parse(&info.git_version);
+                return;
             }
-            Err(_) => {}
+            Err(error) => {
+                let retry = backoff.record_failure();
+                if retry.should_log {
+                    tracing::warn!(%error, "cannot reach the API server; retrying");
+                }
+                tokio::time::sleep(retry.delay).await;
+            }
         }
-        pause.wait().await;
     }
 }
 
@@ -66,56 +72,80 @@ impl KindWatch<'_> {
     async fn run(mut self, client: &Client) {
         let mut config = watcher::Config::default().page_size(PAGE_SIZE);
         config.label_selector = self.kind.label_selector();
-        let mut pause = Pause::default();
+        let api = Api::<Raw>::all_with(client.clone(), &self.kind.resource());
+        let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
         loop {
-            let mut events =
-                pin!(watcher(Api::<Raw>::all_with(client.clone(), &self.kind.resource()), config.clone()));
-            while let Some(event) = events.next().await {
-                match event {
-                    Ok(Event::Init) => self.start_list(),
-                    Ok(event) => {
-                        self.take(event);
-                        pause = Pause::default();
-                    }
-                    Err(error) => {
-                        self.set_following(false);
-                        if self.is_not_served(&error) {
-                            break;
-                        }
-                        if pause.is_first() && !is_expiry(&error) {
-                            tracing::warn!(kind = %self.kind, %error, "a watch broke; trying on");
-                        }
-                        pause.wait().await;
-                    }
-                }
-            }
-            if pause.is_first() {
+            self.follow(watcher(api.clone(), config.clone()), &mut backoff).await;
+            if self.reader.index().serves(self.kind) {
                 tracing::info!(kind = %self.kind, "this kind is not installed, or may not be read; waiting for it");
             }
             self.start_list();
             self.finish_list(false);
-            pause.wait().await;
+            tokio::time::sleep(backoff.record_failure().delay).await;
+        }
+    }
+
+    /// Returns once the kind turns out not to be served.
+    async fn follow(
+        &mut self,
+        events: impl Stream<Item = watcher::Result<Event<Raw>>>,
+        backoff: &mut Backoff,
+    ) {
+        let mut events = pin!(events);
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(event) => {
+                    // Every attempt starts with `Init`, before it has asked for anything.
+                    if !matches!(event, Event::Init) {
+                        backoff.record_success();
+                    }
+                    self.take(event);
+                }
+                Err(error) => {
+                    self.set_following(false);
+                    if self.is_not_served(&error) {
+                        return;
+                    }
+                    let retry = backoff.record_failure();
+                    if retry.should_log && !is_expiry(&error) {
+                        tracing::warn!(kind = %self.kind, %error, "a watch broke; retrying");
+                    }
+                    tokio::time::sleep(retry.delay).await;
+                }
+            }
         }
     }
 
     fn take(&mut self, event: Event<Raw>) {
         match event {
-            Event::Init => self.start_list(),
+            Event::Init => return self.start_list(),
             Event::InitApply(raw) => {
-                self.set(&raw.key(), raw.decode(self.kind));
+                self.apply(&raw);
                 self.listed.insert(raw.key());
                 return;
             }
             Event::InitDone => self.finish_list(true),
-            Event::Apply(raw) => self.change(&raw, raw.decode(self.kind)),
-            Event::Delete(raw) => self.change(&raw, None),
+            Event::Apply(raw) => {
+                self.apply(&raw);
+                self.record_revision(&raw);
+            }
+            Event::Delete(raw) => {
+                self.set(&raw.key(), None);
+                self.record_revision(&raw);
+            }
         }
         self.set_following(true);
     }
 
+    /// An object that cannot be decoded keeps its last readable version, since it has not gone.
+    fn apply(&self, raw: &Raw) {
+        if let Ok(object) = raw.decode(self.kind) {
+            self.set(&raw.key(), object);
+        }
+    }
+
     /// Unlike a list's items, a watch's come in the order in which they were written.
-    fn change(&self, raw: &Raw, object: Option<Object>) {
-        self.set(&raw.key(), object);
+    fn record_revision(&self, raw: &Raw) {
         if self.kind == Kind::Pod {
             self.reader.pods_seen.send_replace(raw.revision());
         }
@@ -194,24 +224,4 @@ impl KindWatch<'_> {
 /// The API server forgets old versions as a matter of course, and the watcher then lists again.
 fn is_expiry(error: &watcher::Error) -> bool {
     matches!(error, watcher::Error::WatchError(status) if status.code == 410)
-}
-
-/// A wait that doubles with each failure in a row.
-struct Pause(Duration);
-
-impl Default for Pause {
-    fn default() -> Self {
-        Self(FIRST_PAUSE)
-    }
-}
-
-impl Pause {
-    fn is_first(&self) -> bool {
-        self.0 == FIRST_PAUSE
-    }
-
-    async fn wait(&mut self) {
-        tokio::time::sleep(self.0).await;
-        self.0 = LONGEST_PAUSE.min(self.0 * 2);
-    }
 }

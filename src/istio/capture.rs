@@ -1,35 +1,114 @@
 //! The Pod settings that keep traffic away from the sidecar.
 
-/// Which of a Pod's ports a setting affects.
-#[derive(Debug, PartialEq)]
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use crate::k8s::PortSet;
+
+/// The pilot-agent's status port. Istio's injector itself excludes it, on every Pod.
+const STATUS_PORT: u16 = 15020;
+
+/// The traffic that one annotation or label lets skip the sidecar.
+#[derive(Clone, Debug, PartialEq)]
 pub enum Bypass {
     Everything,
-    Ports(Vec<u16>),
-    AllBut(Vec<u16>),
+    /// Calls to these ports of the Pod.
+    Inbound(PortSet),
+    /// The Pod's calls to these ports.
+    Outbound(PortSet),
+    /// The Pod's calls to addresses in these ranges.
+    OutboundTo(Vec<IpNet>),
+    /// The Pod's calls to addresses outside these ranges.
+    OutboundExceptTo(Vec<IpNet>),
 }
 
 impl Bypass {
-    /// `name` is an annotation's or a label's.
+    /// `name` is an annotation's or a label's. `None` if the setting lets nothing skip the sidecar.
     pub fn of(name: &str, value: &str) -> Option<Self> {
         let entries = || value.split(',').map(str::trim);
-        let ports = || entries().filter_map(|port| port.parse().ok()).collect();
-        let is_all = value.trim() == "*";
-        let is_off = match name.strip_prefix("traffic.sidecar.istio.io/").unwrap_or(name) {
-            "excludeInboundPorts" | "excludeOutboundPorts" => return Some(Self::Ports(ports())),
-            "includeInboundPorts" if !is_all => return Some(Self::AllBut(ports())),
-            // We don't know the Pods' addresses, so these two are judged by what could hold them all.
-            "includeOutboundIPRanges" => !is_all && !entries().any(is_wide),
-            "excludeOutboundIPRanges" => entries().any(is_wide),
-            "excludeInterfaces" => entries().any(|interface| interface == "eth0"),
-            "sidecar.istio.io/interceptionMode" => value == "NONE",
-            "security.istio.io/tlsMode" => value != "istio",
-            _ => false,
+        let ports = || -> PortSet { entries().filter_map(|port| port.parse::<u16>().ok()).collect() };
+        let excluded = || {
+            let ports = ports().without(&(STATUS_PORT..=STATUS_PORT).into());
+            (!ports.is_empty()).then_some(ports)
         };
-        is_off.then_some(Self::Everything)
+        let ranges = || entries().filter_map(|range| range.parse().ok()).collect();
+        let is_all = value.trim() == "*";
+        match name.strip_prefix("traffic.sidecar.istio.io/").unwrap_or(name) {
+            "excludeInboundPorts" => excluded().map(Self::Inbound),
+            "excludeOutboundPorts" => excluded().map(Self::Outbound),
+            "includeInboundPorts" if !is_all => Some(Self::Inbound(PortSet::all().without(&ports()))),
+            "includeOutboundIPRanges" if !is_all => Some(Self::OutboundExceptTo(ranges())),
+            "excludeOutboundIPRanges" => Some(Self::OutboundTo(ranges())),
+            "excludeInterfaces" if entries().any(|interface| interface == "eth0") => Some(Self::Everything),
+            "sidecar.istio.io/interceptionMode" if value == "NONE" => Some(Self::Everything),
+            "security.istio.io/tlsMode" if value != "istio" => Some(Self::Everything),
+            _ => None,
+        }
+    }
+
+    /// Which of the ports that a Pod listens on (`own`), or calls on its `peers`, skip the sidecar.
+    ///
+    /// Where no peer's address is known, a range is taken to hold them all if it is wide enough.
+    pub fn ports_among(&self, own: &PortSet, called: &PortSet, peers: &[IpAddr]) -> PortSet {
+        let holds = |ranges: &[IpNet], peer: &IpAddr| ranges.iter().any(|range| range.contains(peer));
+        let skips_every_port = match self {
+            Self::Inbound(ports) => return own.intersection(ports),
+            Self::Outbound(ports) => return called.intersection(ports),
+            Self::Everything => true,
+            Self::OutboundTo(ranges) if peers.is_empty() => ranges.iter().any(may_hold_the_pods),
+            Self::OutboundTo(ranges) => peers.iter().any(|peer| holds(ranges, peer)),
+            Self::OutboundExceptTo(ranges) if peers.is_empty() => !ranges.iter().any(may_hold_the_pods),
+            Self::OutboundExceptTo(ranges) => !peers.iter().all(|peer| holds(ranges, peer)),
+        };
+        if skips_every_port { own.union(called) } else { PortSet::default() }
     }
 }
 
-fn is_wide(range: &str) -> bool {
-    let prefix = range.split_once('/').and_then(|(_, prefix)| prefix.parse::<u8>().ok());
-    !range.starts_with("169.254.") && prefix.is_some_and(|prefix| prefix <= 16)
+fn may_hold_the_pods(range: &IpNet) -> bool {
+    let is_link_local = matches!(range.addr(), IpAddr::V4(address) if address.is_link_local());
+    range.prefix_len() <= 16 && !is_link_local
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_setting_affects_the_ports_of_its_direction_and_addresses() {
+        let (own, called) = (PortSet::from(6380..=6381), PortSet::from(6379..=6380));
+        for (name, value, peer, expected) in [
+            ("excludeInboundPorts", "6379, 6381", "", "6381"),
+            ("excludeOutboundPorts", "6379,6381", "", "6379"),
+            ("includeInboundPorts", "6380", "", "6381"),
+            ("includeInboundPorts", "", "", "6380-6381"),
+            ("includeInboundPorts", "*", "", ""),
+            ("excludeOutboundIPRanges", "169.254.0.0/16", "", ""),
+            ("excludeOutboundIPRanges", "172.20.0.0/16", "", "6379-6381"),
+            ("excludeOutboundIPRanges", "172.20.0.0/16", "10.0.0.1", ""),
+            ("excludeOutboundIPRanges", "10.0.0.0/24", "10.0.0.1", "6379-6381"),
+            ("includeOutboundIPRanges", "10.96.0.0/12", "", ""),
+            ("includeOutboundIPRanges", "10.96.0.0/12", "10.244.0.1", "6379-6381"),
+            ("includeOutboundIPRanges", "10.244.0.0/24", "10.244.0.1", ""),
+            ("excludeInterfaces", "net1", "", ""),
+            ("excludeInterfaces", "net1,eth0", "", "6379-6381"),
+        ] {
+            let peers: Vec<IpAddr> = peer.parse().into_iter().collect();
+            let bypass = Bypass::of(&format!("traffic.sidecar.istio.io/{name}"), value);
+            let ports = bypass.map(|bypass| bypass.ports_among(&own, &called, &peers)).unwrap_or_default();
+            assert_eq!(ports.to_string(), expected, "{name}: {value}, with peer {peer}");
+        }
+    }
+
+    #[test]
+    fn what_the_injector_adds_is_no_bypass() {
+        for (name, value) in [
+            ("traffic.sidecar.istio.io/excludeInboundPorts", "15020"),
+            ("traffic.sidecar.istio.io/includeOutboundIPRanges", "*"),
+            ("sidecar.istio.io/interceptionMode", "REDIRECT"),
+            ("security.istio.io/tlsMode", "istio"),
+        ] {
+            assert_eq!(Bypass::of(name, value), None, "{name}");
+        }
+    }
 }

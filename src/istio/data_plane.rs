@@ -39,15 +39,17 @@ pub struct PodPlacement<'a> {
 
 impl PodPlacement<'_> {
     pub fn data_plane(&self) -> DataPlane {
-        if self.host_network {
-            DataPlane::Outside
-        } else if self.reaches_injector() && self.injector_agrees() {
+        if !self.host_network && self.reaches_injector() && self.injector_agrees() {
             DataPlane::Sidecar
-        } else if self.label(DATAPLANE_MODE).or(self.namespace_label(DATAPLANE_MODE)) == Some("ambient") {
-            DataPlane::Ambient
         } else {
-            DataPlane::Outside
+            self.data_plane_without_sidecar()
         }
+    }
+
+    /// For a Pod that runs without a sidecar. Unlike injection, ambient mode follows the labels at once.
+    pub fn data_plane_without_sidecar(&self) -> DataPlane {
+        let mode = self.label(DATAPLANE_MODE).or(self.namespace_label(DATAPLANE_MODE));
+        if mode == Some("ambient") && !self.host_network { DataPlane::Ambient } else { DataPlane::Outside }
     }
 
     /// The selectors of the injector's webhook configuration.

@@ -28,14 +28,4 @@ impl IstioKind {
             }
         }
     }
-
-    pub fn api_version(self) -> String {
-        let [group, version, ..] = self.coordinates();
-        format!("{group}/{version}")
-    }
-
-    pub fn name(self) -> &'static str {
-        let [_, _, name, _] = self.coordinates();
-        name
-    }
 }

@@ -1,8 +1,9 @@
 //! What Istio means: who is in the mesh, and how it reads a port.
 
 mod access;
-pub mod capture;
+mod capture;
 mod data_plane;
+mod export_to;
 mod kind;
 mod policy;
 mod protocol;
@@ -10,7 +11,9 @@ mod resource;
 pub mod sidecar;
 
 pub use access::{Authorization, Peer, SidecarResource};
+pub use capture::Bypass;
 pub use data_plane::{DataPlane, PROXY_CONTAINER, PodPlacement, has_joined};
+pub use export_to::{EXPORT_TO, ExportTo, OWN_NAMESPACE};
 pub use kind::IstioKind;
 pub use policy::{HostRule, MtlsMode, PeerAuthentication, Policies};
 pub use protocol::IstioProtocol;
@@ -30,9 +33,3 @@ pub fn reserved_ports(data_plane: DataPlane) -> &'static [u16] {
 
 /// The proxy's user and group. Whatever has either id is taken for the proxy, and not captured.
 pub const PROXY_ID: i64 = 1337;
-
-/// The Service annotation that limits which namespaces' proxies learn of it.
-pub const EXPORT_TO: &str = "networking.istio.io/exportTo";
-
-/// The value of [`EXPORT_TO`] that means the Service's own namespace.
-pub const OWN_NAMESPACE: &str = ".";

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::access::{self, Authorization, Peer, SidecarResource};
+use super::export_to::ExportTo;
 use super::resource::{Identity, Selector};
 use crate::k8s::Map;
 
@@ -77,14 +78,20 @@ impl HostRule {
     /// Whether the sidecars in a Service's own namespace would apply this to it.
     fn governs(&self, namespace: &str, service: &str, fqdn: &str) -> bool {
         let (spec, is_local) = (&self.spec, self.metadata.namespace == namespace);
-        let is_exported = |to: &String| to == "*" || to == namespace || (to == "." && is_local);
+        let export_to =
+            || ExportTo::read(&self.metadata.namespace, spec.export_to.iter().map(String::as_str));
         let names_it = |host: &String| match host.strip_prefix('*') {
             Some(suffix) => fqdn.ends_with(suffix),
             None => host == fqdn || (is_local && host == service),
         };
-        (spec.export_to.is_empty() || spec.export_to.iter().any(is_exported))
+        spec.host.iter().chain(&spec.hosts).any(names_it)
             && (spec.gateways.is_empty() || spec.gateways.iter().any(|gateway| gateway == "mesh"))
-            && spec.host.iter().chain(&spec.hosts).any(names_it)
+            && export_to().includes(namespace)
+    }
+
+    /// A VirtualService's hosts.
+    pub fn hosts(&self) -> &[String] {
+        &self.spec.hosts
     }
 
     /// Whether a DestinationRule makes clients send anything but Istio's mTLS. An unset mode is `DISABLE`.
@@ -127,6 +134,16 @@ impl Policies {
         narrowest_first
             .find(|(mode, _)| *mode != MtlsMode::Unset)
             .map_or((MtlsMode::Permissive, None), |(mode, policy)| (mode, Some(&policy.metadata)))
+    }
+
+    /// The ports for which some policy that selects a Pod has a mode of its own.
+    pub fn ports_with_own_mode(&self, namespace: &str, labels: &Map) -> impl Iterator<Item = u16> {
+        self.peer_authentications
+            .iter()
+            .filter(move |policy| {
+                policy.metadata.namespace == namespace && policy.spec.selector.selects(labels)
+            })
+            .flat_map(|policy| policy.spec.port_level_mtls.keys().copied())
     }
 
     /// The rule that a Pod with these labels would use to call a Service of its own namespace.

@@ -1,5 +1,7 @@
 //! Istio's protocol selection for a Service port.
 
+use crate::k8s::ServicePort;
+
 /// Ports where the server speaks first, so Istio never sniffs them.
 const NEVER_SNIFFED: [u16; 4] = [25, 53, 3306, 27017];
 
@@ -19,6 +21,15 @@ pub enum IstioProtocol {
 }
 
 impl IstioProtocol {
+    pub fn of(port: &ServicePort) -> Self {
+        Self::for_port(port.port, &port.name, port.app_protocol.as_deref())
+    }
+
+    /// Whether every call is taken for HTTP, and so is routed by its host name.
+    pub fn is_http(self) -> bool {
+        matches!(self, Self::Http1 | Self::Http2)
+    }
+
     /// An `appProtocol` replaces the name, even if Istio does not know it.
     pub fn for_port(number: u16, name: &str, app_protocol: Option<&str>) -> Self {
         match app_protocol {

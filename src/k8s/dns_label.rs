@@ -17,7 +17,8 @@ pub fn is_valid(label: &str) -> bool {
 
 /// `<stem>-<suffix>` if that is valid, and else [`hashed`].
 pub fn join(stem: &str, suffix: &str) -> String {
-    Some(format!("{stem}-{suffix}")).filter(|label| is_valid(label)).unwrap_or_else(|| hashed(stem, suffix))
+    let label = format!("{stem}-{suffix}");
+    if is_valid(&label) { label } else { hashed(stem, suffix) }
 }
 
 /// `<stem>-<hash>-<suffix>`, with the stem cleaned and cut. The hash keeps stems apart that now

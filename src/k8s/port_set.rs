@@ -10,6 +10,15 @@ pub struct PortSet {
 }
 
 impl PortSet {
+    /// The range from which Linux gives a port to a server that binds port 0.
+    pub fn ephemeral() -> Self {
+        (32768..=60999).into()
+    }
+
+    pub fn all() -> Self {
+        (1..=u16::MAX).into()
+    }
+
     pub fn runs(&self) -> impl Iterator<Item = RangeInclusive<u16>> {
         self.runs.iter().map(|&(first, last)| first..=last)
     }

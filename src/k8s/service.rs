@@ -38,12 +38,12 @@ pub struct ServicePort {
     pub port: u16,
     pub target_port: Option<Scalar>,
     pub app_protocol: Option<String>,
-    protocol: Transport,
+    protocol: IpProtocol,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
-enum Transport {
+enum IpProtocol {
     Udp,
     Sctp,
     #[default]
@@ -68,7 +68,7 @@ impl Service {
 
 impl ServicePort {
     pub fn is_tcp(&self) -> bool {
-        self.protocol == Transport::Tcp
+        self.protocol == IpProtocol::Tcp
     }
 
     /// The Pod's port that this one leads to. `named` looks a container port up by name.

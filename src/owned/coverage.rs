@@ -1,47 +1,62 @@
-//! Whether the ports that nobody can pin are mTLS between a cluster's nodes.
+//! `UnpinnedPortsCovered`: whether the ports that nobody can pin are mTLS between a cluster's nodes.
 
-use super::status::{Observed, State};
+use super::condition::ConditionState;
 use crate::api::Finding;
-use crate::checks::Rule;
-use crate::istio::DataPlane;
-use crate::plan::{NoEnvoyFilter, Plan};
+use crate::checks;
+use crate::k8s::PortSet;
+use crate::plan::{MeshPlan, NoEnvoyFilter, Transport};
 
 const HANGS: &str = "Under STRICT, Ray Train and whatever else listens on a random port will hang";
 
-pub fn state(plan: &Plan, observed: &Observed, findings: &[Finding]) -> State {
-    if plan.data_plane == DataPlane::Ambient {
-        return State::yes("Ambient", "Ambient mode encrypts every port.");
-    }
-    if plan.data_plane == DataPlane::Outside {
-        let message =
-            format!("{HANGS}: no label puts the head in the mesh. Label its Namespace or its Pods.");
-        return State::no("OutsideMesh", message);
-    }
-    if !plan.level().pins_ports() {
-        return State::no("LevelTooLow", format!("{HANGS} at level {}. Use mtls or l7.", plan.level()));
-    }
-    if let Some(cause) = plan.no_envoy_filter {
-        let reason = match cause {
-            NoEnvoyFilter::TurnedOff => "EnvoyFiltersOff",
-            NoEnvoyFilter::RootNamespace => "RootNamespace",
-            NoEnvoyFilter::NotServed => "EnvoyFiltersUnavailable",
-        };
-        return State::no(reason, format!("{HANGS}, because {cause}. {}", cause.remedy()));
-    }
-    if let Some(failure) = &observed.write_failure {
-        return State::no("WriteFailed", failure);
-    }
-    let gap = |finding: &Finding| Rule::coded(&finding.code)?.uncovers();
-    if let Some((reason, finding)) = findings.iter().find_map(|finding| Some((gap(finding)?, finding))) {
-        return State::of_finding(reason, finding);
-    }
-    match observed.service.map(|service| &service.shadowed).filter(|ports| !ports.is_empty()) {
-        Some(ports) => State::no(
-            "PortsShadowed",
-            format!(
-                "Other Services route HTTP on ports {ports}, so calls to a node that draws one are plaintext. Make the cluster STRICT, or export those Services to fewer namespaces."
-            ),
+/// `findings` includes those that the user ignores.
+pub fn state(mesh_plan: &MeshPlan, findings: &[Finding]) -> ConditionState {
+    let plan = &mesh_plan.plan;
+    let gap = findings.iter().find_map(|finding| {
+        let reason = checks::rule_coded(&finding.code)?.effect.on_coverage()?;
+        Some(ConditionState::of_finding(reason, finding))
+    });
+    match (plan.transport, gap) {
+        // The transport of a cluster that cannot be read is only a guess.
+        (_, Some(gap)) if plan.cluster.unreadable_field.is_some() => gap,
+        (Transport::OutsideMesh, _) => ConditionState::no(
+            "OutsideMesh",
+            format!("{HANGS}: the head is not in the mesh. Label its Namespace or its Pods."),
         ),
-        None => State::yes("PeerChains", "Every port between two nodes is mTLS."),
+        (Transport::UnmanagedSidecars, _) => {
+            ConditionState::no("LevelTooLow", format!("{HANGS} at level {}. Use mtls or l7.", plan.level()))
+        }
+        (Transport::ListedPorts(cause), _) => {
+            ConditionState::no(reason_for(cause), format!("{HANGS}, because {cause}. {}", cause.remedy()))
+        }
+        (Transport::Ambient | Transport::PeerChains, Some(gap)) => gap,
+        (Transport::Ambient, None) => ConditionState::yes("Ambient", "Ambient mode encrypts every port."),
+        (Transport::PeerChains, None) => with_peer_chains(&mesh_plan.excluded_ports()),
+    }
+}
+
+fn reason_for(cause: NoEnvoyFilter) -> &'static str {
+    match cause {
+        NoEnvoyFilter::TurnedOff => "EnvoyFiltersOff",
+        NoEnvoyFilter::RootNamespace => "RootNamespace",
+        NoEnvoyFilter::Held => "TransportHeld",
+        NoEnvoyFilter::NotServed => "EnvoyFiltersUnavailable",
+    }
+}
+
+/// None of the `excluded` ports is Ray's, or a finding would have said so.
+fn with_peer_chains(excluded: &PortSet) -> ConditionState {
+    let ephemeral = excluded.intersection(&PortSet::ephemeral());
+    if !ephemeral.is_empty() {
+        let message = format!(
+            "The Pods exclude ports {ephemeral} from their sidecars. A server that asks for any port may bind one, and calls to it are plaintext."
+        );
+        ConditionState::no("SidecarBypassed", message)
+    } else if excluded.is_empty() {
+        ConditionState::yes("PeerChains", "Every port between two nodes is mTLS.")
+    } else {
+        let message = format!(
+            "Ray's ports and the ephemeral ones are mTLS between nodes. The Pods exclude ports {excluded} from their sidecars."
+        );
+        ConditionState::yes("PeerChains", message)
     }
 }

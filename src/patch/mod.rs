@@ -9,6 +9,8 @@ mod pod;
 mod pod_ip;
 mod service;
 mod sidecar;
+#[cfg(test)]
+mod tests;
 
 pub use job::prepare_job;
 pub use pod::{Hostname, IncomingPod};

@@ -48,6 +48,14 @@ impl<'a> IncomingPod<'a> {
         Some(Self { pod, place, node, ray_index, ray, stamp, users_command, launch })
     }
 
+    /// How the Pod joins the mesh. A proxy that is already in it outranks what the labels say.
+    pub fn data_plane(&self, plan: &Plan) -> DataPlane {
+        match Proxy::of(self.pod) {
+            Proxy::Absent => plan.next_data_plane(&self.node),
+            Proxy::Native(..) | Proxy::Classic(..) => DataPlane::Sidecar,
+        }
+    }
+
     pub fn naming(&self, plan: &Plan) -> Naming {
         plan.naming(self.place, &self.node, self.launch.expands)
     }
@@ -86,13 +94,14 @@ impl<'a> IncomingPod<'a> {
         let stamp = Stamp {
             flags: self.flags(plan, address.as_deref()),
             hostname: name.filter(|_| is_ours).cloned(),
+            transport: Some(plan.transport.name().word().to_owned()),
         };
         let mut command = self.users_command.with(&self.launch, &stamp.flags);
 
         // In this order, because each of the later steps moves init containers.
-        let has_sidecar = plan.facts.data_plane(&plan.cluster, &self.node) == DataPlane::Sidecar;
+        let has_sidecar = self.data_plane(plan) == DataPlane::Sidecar;
         sidecar::configure(&mut ops, self.pod, self.place.kind);
-        if has_sidecar || !matches!(Proxy::of(self.pod), Proxy::Absent) {
+        if has_sidecar {
             sidecar::start_after_proxy(&mut ops, self.pod, plan.has_native_sidecars(), &mut command);
         }
         let cache_seconds = plan.settings.dns_cache_seconds;

@@ -2,7 +2,11 @@
 
 use std::fmt;
 
-use super::{Facts, LISTENER_BUDGET, Names, ServiceOwner};
+use super::facts::Facts;
+use super::names::Names;
+use super::ownership::ServiceOwner;
+use super::ports::LISTENER_BUDGET;
+use super::settings::Settings;
 use crate::api::{Level, labels};
 use crate::istio::DataPlane;
 use crate::ray::{Address, Autoscaler, Flag, Group, RayCluster};
@@ -22,6 +26,7 @@ pub enum Reason {
     Asked,
     Held,
     HeadPredates,
+    ExcludedNamespace,
     OutsideMesh,
     HeadSkipped,
     Ambient,
@@ -45,62 +50,63 @@ pub enum Obstacle {
     MultiHostTpu,
 }
 
-impl Decision {
-    pub(super) fn make(
-        cluster: &RayCluster,
-        facts: &Facts,
-        asked: Option<Level>,
-        data_plane: DataPlane,
-        names: &Names,
-        is_mtls_too_costly: impl FnOnce() -> bool,
-    ) -> Self {
-        let obstacle = Obstacle::find(cluster, names);
+/// What the choice of a level depends on.
+pub(super) struct LevelInputs<'a> {
+    pub cluster: &'a RayCluster,
+    pub facts: &'a Facts,
+    pub settings: &'a Settings,
+    pub names: &'a Names,
+}
+
+impl LevelInputs<'_> {
+    pub fn decide(&self, asked: Option<Level>, is_mtls_too_costly: impl FnOnce() -> bool) -> Decision {
+        let obstacle = Obstacle::find(self.cluster, self.names);
         // Scaling up can bring a shared hostname about, and scaling is never refused.
         let binding = obstacle.filter(|&obstacle| obstacle != Obstacle::SharedHostname);
         let refusal = binding.filter(|obstacle| asked.is_some_and(|level| level > obstacle.highest_level()));
         let granted = asked.filter(|_| refusal.is_none());
+        let is_excluded = self.settings.excluded_namespaces.contains(&self.cluster.meta.namespace);
         let (preferred, why_preferred) = match granted {
+            _ if is_excluded => (Level::Off, Reason::ExcludedNamespace),
             Some(level) => (level, Reason::Asked),
-            None => match automatic(cluster, facts, data_plane, obstacle) {
+            None => match self.automatic(obstacle) {
                 (Level::Mtls, Reason::Obstacle(obstacle)) if is_mtls_too_costly() => {
                     (Level::Off, Reason::TooManyListeners(obstacle))
                 }
                 choice => choice,
             },
         };
-        let waits_for_adoption =
-            facts.pod_summary.has_unadmitted_head && granted.is_none() && preferred != Level::Off;
-        let (level, reason) = match facts.pod_summary.held_level {
+        let pods = &self.facts.pod_summary;
+        let waits_for_adoption = pods.has_unadmitted_head && granted.is_none() && preferred != Level::Off;
+        let (level, reason) = match pods.held_level {
             Some(held) if held != preferred => (held, Reason::Held),
             None if waits_for_adoption => (Level::Off, Reason::HeadPredates),
             _ => (preferred, why_preferred),
         };
-        Self { level, reason, preferred, refusal }
+        Decision { level, reason, preferred, refusal }
     }
-}
 
-fn automatic(
-    cluster: &RayCluster,
-    facts: &Facts,
-    data_plane: DataPlane,
-    obstacle: Option<Obstacle>,
-) -> (Level, Reason) {
-    if obstacle == Some(Obstacle::HostNetwork) {
-        return (Level::Off, Reason::Obstacle(Obstacle::HostNetwork));
-    }
-    if data_plane == DataPlane::Outside {
-        return (Level::Off, Reason::OutsideMesh);
-    }
-    if cluster.head.node.labels.get(labels::SKIP).is_some_and(|skip| skip == "true") {
-        return (Level::Off, Reason::HeadSkipped);
-    }
-    if let Some(reason) = done_by_hand(cluster, facts) {
-        return (Level::Off, reason);
-    }
-    match (data_plane, obstacle) {
-        (DataPlane::Ambient, _) => (Level::Plain, Reason::Ambient),
-        (_, Some(obstacle)) => (obstacle.highest_level(), Reason::Obstacle(obstacle)),
-        (_, None) => (Level::L7, Reason::Sidecars),
+    /// The level that `auto` gives a new cluster, by today's labels.
+    fn automatic(&self, obstacle: Option<Obstacle>) -> (Level, Reason) {
+        let head = &self.cluster.head.node;
+        let data_plane = self.facts.data_plane(self.cluster, head);
+        if obstacle == Some(Obstacle::HostNetwork) {
+            return (Level::Off, Reason::Obstacle(Obstacle::HostNetwork));
+        }
+        if data_plane == DataPlane::Outside {
+            return (Level::Off, Reason::OutsideMesh);
+        }
+        if labels::is_skipped(&head.labels) {
+            return (Level::Off, Reason::HeadSkipped);
+        }
+        if let Some(reason) = done_by_hand(self.cluster, self.facts) {
+            return (Level::Off, reason);
+        }
+        match (data_plane, obstacle) {
+            (DataPlane::Ambient, _) => (Level::Plain, Reason::Ambient),
+            (_, Some(obstacle)) => (obstacle.highest_level(), Reason::Obstacle(obstacle)),
+            (_, None) => (Level::L7, Reason::Sidecars),
+        }
     }
 }
 
@@ -112,7 +118,7 @@ fn done_by_hand(cluster: &RayCluster, facts: &Facts) -> Option<Reason> {
         .groups()
         .filter_map(|group| Some((&group.node, group.node.flags.port(Flag::NodeManagerPort)?)));
     pinned.find_map(|(node, node_manager)| {
-        let service = facts.services_by(ServiceOwner::User).find(|service| {
+        let service = facts.services_by(ServiceOwner::User, cluster).find(|service| {
             service.is_headless()
                 && service.selects(&node.labels)
                 && service.tcp_ports().any(|port| node.target_of(port) == Some(node_manager))
@@ -171,6 +177,7 @@ impl fmt::Display for Reason {
             Self::Asked => f.write_str("an annotation asks for it"),
             Self::Held => f.write_str("running Pods were admitted at this level"),
             Self::HeadPredates => f.write_str("the head was started without raymesh"),
+            Self::ExcludedNamespace => f.write_str("raymesh's webhooks leave its namespace out"),
             Self::OutsideMesh => f.write_str("the head is not in the mesh"),
             Self::HeadSkipped => write!(f, "the head has the label {}", labels::SKIP),
             Self::Ambient => f.write_str("ambient mode encrypts every port without help"),

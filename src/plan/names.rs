@@ -1,11 +1,11 @@
-//! The names of a cluster's nodes.
+//! The DNS names of a cluster's Services and nodes.
 
-use super::{ClusterDomain, Plan};
-use crate::api::{Level, NameStyle};
+use super::settings::ClusterDomain;
+use crate::api::NameStyle;
 use crate::k8s::dns_label;
-use crate::ray::{Address, Group, Node, NodeKind, NodeOf, RayCluster, labels};
+use crate::ray::{Node, RayCluster};
 
-/// Bash makes CoreDNS's label for an IPv4 or IPv6 address out of this.
+/// A bash expression for the label that CoreDNS gives the Pod's IPv4 or IPv6 address.
 const DASHED_POD_IP: &str = "${POD_IP//[.:]/-}";
 
 pub fn mesh_service_name(cluster: &str) -> String {
@@ -16,9 +16,16 @@ pub fn mesh_service_name(cluster: &str) -> String {
     }
 }
 
+/// The names of a cluster's Istio rules: for its mesh Service, and for its head Service.
+pub fn rule_names(cluster: &str) -> [String; 2] {
+    let mesh = mesh_service_name(cluster);
+    let head = format!("{mesh}-head");
+    [mesh, head]
+}
+
 #[derive(Debug)]
 pub struct Names {
-    style: NameStyle,
+    pub(super) style: NameStyle,
     /// The mesh Service's name, and so every node's subdomain.
     pub service: String,
     namespace: String,
@@ -29,11 +36,6 @@ impl Names {
     pub(super) fn new(cluster: &RayCluster, style: NameStyle, domain: &ClusterDomain) -> Self {
         let service = mesh_service_name(&cluster.meta.name);
         Self { style, service, namespace: cluster.meta.namespace.clone(), domain: domain.clone() }
-    }
-
-    /// The names of our Istio rules: for the mesh Service, and for the head Service.
-    pub fn rule_names(&self) -> [String; 2] {
-        [self.service.clone(), format!("{}-head", self.service)]
     }
 
     pub fn service_fqdn(&self, service: &str) -> String {
@@ -59,93 +61,4 @@ impl Names {
     pub fn is_foreign_subdomain(&self, node: &Node) -> bool {
         node.subdomain.as_ref().is_some_and(|subdomain| *subdomain != self.service)
     }
-}
-
-/// How one new Pod is to be named. Which names are free is for the caller to find out.
-#[derive(Debug, PartialEq)]
-pub enum Naming {
-    /// It has a host name, or a subdomain that is not ours to name things in.
-    Keep,
-    /// No host name: DNS names it after its address.
-    DashedIp,
-    Unique(Sequence),
-    /// KubeRay numbered it. It gets this name if that is free.
-    Indexed(Sequence, String),
-    LowestFree(Sequence),
-}
-
-/// The names that one group's Pods can have.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Sequence {
-    /// `None` for the head.
-    group: Option<String>,
-    hosts: u32,
-    /// Whether another group's names could spell the same.
-    is_ambiguous: bool,
-}
-
-impl Sequence {
-    fn name(&self, suffix: &str) -> String {
-        let stem = self.group.as_deref().unwrap_or("head");
-        if self.is_ambiguous { dns_label::hashed(stem, suffix) } else { dns_label::join(stem, suffix) }
-    }
-
-    fn numbered(&self, replica: u32, host: Option<u32>) -> String {
-        self.name(&host.map_or(replica.to_string(), |host| format!("{replica}-{host}")))
-    }
-
-    /// The stable names, lowest first. KubeRay creates a multi-host replica's Pods one after another.
-    pub fn stable(&self) -> impl Iterator<Item = String> {
-        let count = if self.group.is_some() { u32::MAX } else { 1 };
-        (0..count).map(|slot| match (&self.group, self.hosts) {
-            (None, _) => "head".to_owned(),
-            (Some(_), 0 | 1) => self.numbered(slot, None),
-            (Some(_), hosts) => self.numbered(slot / hosts, Some(slot % hosts)),
-        })
-    }
-
-    /// Names that are not used twice, drawn from `seed`.
-    pub fn unique(&self, seed: &str) -> impl Iterator<Item = String> {
-        (0..u32::MAX).map(move |attempt| self.name(&dns_label::letters(&format!("{attempt}{seed}"), 5)))
-    }
-}
-
-impl Plan {
-    /// `expands` says whether bash reads the node's `ray start`.
-    pub fn naming(&self, place: NodeOf, node: &Node, expands: bool) -> Naming {
-        if node.hostname.is_some() || self.names.is_foreign_subdomain(node) {
-            return Naming::Keep;
-        }
-        let group = self.cluster.group(place.kind, place.group);
-        let sequence = Sequence {
-            group: (place.kind == NodeKind::Worker).then(|| place.group.to_owned()),
-            hosts: group.map_or(1, |group| group.hosts),
-            is_ambiguous: place.kind == NodeKind::Worker
-                && self.cluster.workers.iter().any(|other| spells(other, place.group)),
-        };
-        let advertises_a_name = self.level() == Level::L7 && node.address == Address::Unset;
-        match self.names.style {
-            NameStyle::DashedIp if expands || !advertises_a_name => Naming::DashedIp,
-            NameStyle::DashedIp | NameStyle::Unique => Naming::Unique(sequence),
-            NameStyle::Stable => {
-                let index = |label| node.labels.get(label)?.parse::<u32>().ok();
-                // A label in the template is the same on every replica.
-                let is_kuberays =
-                    group.is_none_or(|group| !group.node.labels.contains_key(labels::REPLICA_INDEX));
-                match index(labels::REPLICA_INDEX).filter(|_| is_kuberays && place.kind == NodeKind::Worker) {
-                    Some(replica) => {
-                        let name = sequence.numbered(replica, index(labels::HOST_INDEX));
-                        Naming::Indexed(sequence, name)
-                    }
-                    None => Naming::LowestFree(sequence),
-                }
-            }
-        }
-    }
-}
-
-/// Whether a replica of `group` is called `name`: multi-host `a` and plain `a-1` both make `a-1-0`.
-fn spells(group: &Group, name: &str) -> bool {
-    let replica = name.strip_prefix(&group.name).and_then(|rest| rest.strip_prefix('-'));
-    group.hosts > 1 && replica.is_some_and(|replica| replica.parse::<u32>().is_ok())
 }

@@ -1,9 +1,10 @@
-//! The Pods that one RayCluster has now.
+//! The Pods that one RayCluster has now, and what they hold in place while they live.
 
 use std::net::IpAddr;
 
-use crate::api::{Choice, Level, labels};
-use crate::istio::PROXY_CONTAINER;
+use super::names::mesh_service_name;
+use crate::api::{Choice, Level, Stamp, TransportName, labels};
+use crate::istio::{Bypass, PROXY_CONTAINER, PROXY_ID};
 use crate::k8s::Pod;
 use crate::ray::{Node, NodeKind, NodeOf, RayPorts, StartCommand};
 
@@ -19,7 +20,13 @@ pub struct RayPod {
     pub hostname: Option<String>,
     /// `None` if raymesh did not admit it.
     pub level: Option<Level>,
+    /// `None` if its stamp names none that this release knows.
+    pub transport: Option<TransportName>,
     pub ray_ports: RayPorts,
+    /// The annotations and labels that let its traffic skip the sidecar, by name.
+    pub bypasses: Vec<(String, Bypass)>,
+    /// Whether Ray has the proxy's user or group id.
+    pub runs_as_proxy: bool,
     /// The primary one first.
     pub addresses: Vec<IpAddr>,
     /// In RFC 3339, which sorts by time.
@@ -35,7 +42,11 @@ impl RayPod {
         let place = NodeOf::pod(pod)?;
         let (_, ray) = Node::ray_container(pod)?;
         let node = Node::read(place.kind, pod, ray, &StartCommand::of(ray).read(), "");
-        let is_under_our_service = pod.spec.subdomain == super::mesh_service_name(place.cluster);
+        let is_under_our_service = pod.spec.subdomain == mesh_service_name(place.cluster);
+        let stamp = Stamp::read(&pod.metadata.annotations).unwrap_or_default();
+        let settings = node.annotations.iter().chain(&node.labels);
+        let bypasses =
+            settings.filter_map(|(name, value)| Bypass::of(name, value).map(|bypass| (name.clone(), bypass)));
         Some(Self {
             name: pod.metadata.name.clone(),
             cluster: place.cluster.to_owned(),
@@ -43,7 +54,10 @@ impl RayPod {
             kind: place.kind,
             group: place.group.to_owned(),
             level: pod.metadata.label(labels::LEVEL).and_then(Level::from_word),
+            transport: stamp.transport.as_deref().and_then(TransportName::from_word),
             ray_ports: RayPorts::of(&node, &node.flags),
+            bypasses: bypasses.collect(),
+            runs_as_proxy: node.run_as.iter().any(|id| id.value == PROXY_ID),
             hostname: node.hostname.filter(|_| is_under_our_service),
             addresses: pod.addresses(),
             created: pod.metadata.creation_timestamp.clone(),
@@ -68,15 +82,72 @@ impl RayPod {
         cluster_uid.is_empty() || self.cluster_uid == cluster_uid
     }
 
-    pub fn holds_a_level(&self) -> bool {
-        self.is_living() && self.level.is_some()
+    /// `None` unless it is living. If terminating Pods counted, a cluster whose Pods are all being
+    /// replaced could never change its level.
+    pub fn traits(&self) -> Option<PodTraits> {
+        self.is_living().then(|| PodTraits { kind: self.kind, level: self.level, hold: self.hold() })
+    }
+
+    /// The stamp says what raymesh expected, and the containers say what Istio did.
+    fn hold(&self) -> Option<Hold> {
+        use TransportName::{Ambient, ListedPorts, OutsideMesh, PeerChains, Sidecars};
+        match (self.has_sidecar, self.transport) {
+            (true, Some(Sidecars | PeerChains)) => Some(Hold::Sidecars),
+            (true, Some(ListedPorts)) => Some(Hold::ListedPorts),
+            (true, Some(OutsideMesh | Ambient) | None) => Some(Hold::UnrecordedSidecars),
+            (false, Some(OutsideMesh | Ambient)) => Some(Hold::NoSidecars),
+            (false, Some(Sidecars | ListedPorts | PeerChains) | None) => None,
+        }
     }
 }
 
-/// What the live Pods mean for the level.
+/// What a living Pod needs its cluster's transport to remain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hold {
+    /// Sidecars, with peer chains wherever those can be had.
+    Sidecars,
+    /// Sidecars without an EnvoyFilter, whose arrival would drain their listeners.
+    ListedPorts,
+    /// No Istio objects, since those insist on an mTLS that it cannot speak.
+    NoSidecars,
+    /// It has a sidecar that its stamp does not speak of, as with every stamp of the first release.
+    UnrecordedSidecars,
+}
+
+/// All that a [`PodSummary`] needs of one living Pod. Most of a cluster's Pods have the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodTraits {
+    /// First, so that heads sort before workers.
+    kind: NodeKind,
+    level: Option<Level>,
+    hold: Option<Hold>,
+}
+
+/// What the living Pods mean for the level and the transport.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct PodSummary {
-    /// The level at which living Pods were admitted.
+    /// The level at which they were admitted.
     pub held_level: Option<Level>,
+    pub hold: Option<Hold>,
     pub has_unadmitted_head: bool,
+}
+
+impl PodSummary {
+    /// Where Pods disagree the earliest in `pods` decides, so heads should come first.
+    pub fn of(pods: &[PodTraits]) -> Self {
+        let holds = || pods.iter().filter_map(|pod| pod.hold);
+        let recorded = holds().find(|&hold| hold != Hold::UnrecordedSidecars);
+        Self {
+            held_level: pods.iter().find_map(|pod| pod.level),
+            hold: recorded.or_else(|| holds().next()),
+            has_unadmitted_head: pods.iter().any(|pod| pod.kind == NodeKind::Head && pod.level.is_none()),
+        }
+    }
+
+    /// Says that the cluster owns Istio objects. Those are then the record that the stamps lack.
+    pub fn confirm_sidecars(&mut self) {
+        if self.hold == Some(Hold::UnrecordedSidecars) {
+            self.hold = Some(Hold::Sidecars);
+        }
+    }
 }

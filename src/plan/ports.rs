@@ -4,7 +4,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::Facts;
+use super::facts::Facts;
+use super::transport::Transport;
 use crate::api::{Level, Overrides};
 use crate::istio::RESERVED_PORTS;
 use crate::k8s::{PortSet, Version};
@@ -23,41 +24,44 @@ const PREFERRED: [(Role, u16); 6] = [
 /// Where a port goes whose preferred number is taken. Starting past the others keeps them in place.
 const SPARE: RangeInclusive<u16> = 6385..=22999;
 
-/// Just below the ports of Ray Client's servers.
+/// The highest worker port, which lies just below the ports of Ray Client's servers.
 const LAST_WORKER: u16 = 22999;
 
 /// Where a range starts that peer chains carry: past Istio's ports, and so past the worker ports of
 /// any `l7` cluster in the namespace, whose listeners would take the calls from the chains.
 const FIRST_CHAINED_WORKER: u16 = 15091;
 
-/// For a range of which the user gave one end, where no Service lists it. Ray's own is twice that.
+/// The size of a worker range whose minimum the user gave, where peer chains carry it. It is half of
+/// Ray's default range.
 const AMPLE_WORKERS: usize = 5000;
 
-/// Ray wants a range's maximum above its minimum.
+/// The smallest worker range. Ray wants a range's maximum above its minimum.
 const FEWEST_WORKERS: usize = 2;
 
-/// Actors that take no CPU need ports too, so even a small node gets this many.
+/// The least size of a listed worker range. Actors that take no CPU need ports too, even on a small node.
 const USUAL_WORKERS: usize = 100;
 
-/// Every sidecar in the namespace holds config for each port of the mesh Service.
+/// The most ports in a mesh Service. Every sidecar in the namespace holds config for each of them.
 const BUDGET: usize = 1024;
 
-/// A sidecar with half as many takes 180 MiB, and seven seconds of CPU to start.
+/// The most Envoy listeners that one cluster should cost a sidecar, which has one for each TCP port of
+/// each Pod. With 5,000 listeners a sidecar takes 180 MiB, and seven seconds of CPU to start.
 pub const LISTENER_BUDGET: usize = 10_000;
 
-/// Before this, a Service with more than [`OLD_BUDGET`] ports gets no EndpointSlice and no DNS.
+/// The Kubernetes release before which a Service with more than [`OLD_BUDGET`] ports gets no EndpointSlice and no DNS.
 const MANY_PORTS_SINCE: Version = Version::new(1, 21);
 const OLD_BUDGET: usize = 100;
 
 #[derive(Debug)]
 pub struct Ports {
     level: Level,
-    /// Whether the mesh Service lists the worker ports. At `mtls`, peer chains spare it that.
-    pub lists_workers: bool,
+    pub worker_route: WorkerRoute,
     /// The most ports that the mesh Service may list.
     pub budget: usize,
     /// One entry for each of [`RayCluster::groups`].
     pub groups: Vec<GroupPorts>,
+    /// The ports of any group that the other nodes call.
+    pub between_nodes: PortSet,
     pins: Vec<(Role, u16)>,
     /// What no worker range of ours may cover: single ports in use anywhere in the cluster.
     fixed: PortSet,
@@ -68,6 +72,27 @@ pub struct Ports {
     pub most_workers: usize,
     /// The largest group's range. Smaller groups use its start, so that the Service lists it once.
     shared_workers: PortSet,
+}
+
+/// How a sidecar learns that a call to a worker port is for the mesh.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WorkerRoute {
+    /// It does not, since the level pins no port.
+    Undeclared,
+    /// The mesh Service lists each port.
+    Listed,
+    /// The peer chains take every port, so the range costs nothing.
+    Chained,
+}
+
+impl WorkerRoute {
+    fn of(level: Level, transport: Transport) -> Self {
+        match level {
+            Level::Off | Level::Plain => Self::Undeclared,
+            Level::Mtls if transport == Transport::PeerChains => Self::Chained,
+            Level::Mtls | Level::L7 => Self::Listed,
+        }
+    }
 }
 
 /// What a group's Pods will listen on once they are admitted.
@@ -95,7 +120,7 @@ impl Ports {
         facts: &Facts,
         overrides: &Overrides,
         level: Level,
-        may_chain: bool,
+        transport: Transport,
     ) -> Self {
         let mut groups: Vec<GroupPorts> = cluster
             .groups()
@@ -122,8 +147,11 @@ impl Ports {
         for (role, preferred) in PREFERRED {
             if groups.iter().any(|group| group.ray_ports.random.contains(&role)) {
                 let is_free = |port| !fixed.contains(port) || is_only_used_as(role, port, cluster, &groups);
-                let kept = Some(preferred).filter(|&port| is_free(port) && !users_workers.contains(port));
-                let port = kept.or_else(|| first_free(&fixed.union(&users_workers))).unwrap_or(preferred);
+                let port = if is_free(preferred) && !users_workers.contains(preferred) {
+                    preferred
+                } else {
+                    first_free(&fixed.union(&users_workers)).unwrap_or(preferred)
+                };
                 fixed.extend([port]);
                 pins.push((role, port));
             }
@@ -136,7 +164,8 @@ impl Ports {
         };
         let mut ports = Self {
             level,
-            lists_workers: level == Level::L7 || (level == Level::Mtls && !may_chain),
+            worker_route: WorkerRoute::of(level, transport),
+            between_nodes: PortSet::default(),
             budget,
             groups: Vec::new(),
             asked_workers: overrides.worker_ports.map(|count| count.get().into()),
@@ -154,6 +183,11 @@ impl Ports {
             planned.ray_ports = RayPorts::of(&group.node, &flags);
             planned.flags = flags;
         }
+        let called = groups
+            .iter()
+            .map(|group| &group.ray_ports)
+            .map(|ray_ports| ray_ports.fixed_between_nodes().union(&ray_ports.workers.possible()));
+        ports.between_nodes = called.flat_map(|ports| ports.runs().collect::<Vec<_>>()).collect();
         ports.groups = groups;
         ports
     }
@@ -162,11 +196,12 @@ impl Ports {
     pub fn listed(&self) -> PortSet {
         let serve: PortSet =
             self.groups.iter().flat_map(|group| &group.serve).map(|&(_, port)| port).collect();
-        let ports = if self.lists_workers { RayPorts::ports } else { RayPorts::fixed_ports };
+        let ports =
+            if self.worker_route == WorkerRoute::Listed { RayPorts::ports } else { RayPorts::fixed_ports };
         self.groups.iter().fold(serve, |all, group| all.union(&ports(&group.ray_ports)))
     }
 
-    /// At `mtls`, every sidecar in the namespace has one for each listed port of each Pod.
+    /// How many listeners so many Pods cost at `mtls`, where a sidecar has one for each listed port of each.
     pub fn listeners_for(&self, pods: usize) -> usize {
         pods.saturating_mul(self.listed().len().min(self.budget))
     }
@@ -224,7 +259,7 @@ impl Ports {
 
     /// `None` is as many as there is room for, which costs nothing where no Service lists them.
     fn worker_count(&self, cpus: u32) -> Option<usize> {
-        if !self.lists_workers {
+        if self.worker_route != WorkerRoute::Listed {
             return self.asked_workers;
         }
         Some(
@@ -253,7 +288,8 @@ impl Ports {
             }
             (false, true) => {
                 let max = given.port(Flag::MaxWorkerPort)?;
-                let lowest = Some(*WorkerPorts::DEFAULT.start()).filter(|&min| min < max).unwrap_or(1024);
+                let default_min = *WorkerPorts::DEFAULT.start();
+                let lowest = if default_min < max { default_min } else { 1024 };
                 let gap = taken.gaps(lowest..=max - 1).last()?;
                 max.saturating_sub(span(count)).max(*gap.start())..=max
             }
@@ -269,7 +305,7 @@ impl Ports {
 
     /// The first place with room for `count` ports, or else the widest within Ray's own range.
     fn place_workers(&self, taken: &PortSet, count: Option<usize>) -> Option<RangeInclusive<u16>> {
-        let is_chained = self.level == Level::Mtls && !self.lists_workers;
+        let is_chained = self.worker_route == WorkerRoute::Chained;
         let first = if is_chained { FIRST_CHAINED_WORKER } else { *WorkerPorts::DEFAULT.start() };
         let fits = |gap: &RangeInclusive<u16>| count.is_some_and(|count| gap.len() >= count);
         let widest = || taken.gaps(first..=*WorkerPorts::DEFAULT.end()).max_by_key(ExactSizeIterator::len);

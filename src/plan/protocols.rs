@@ -1,16 +1,18 @@
 //! The protocol that each port is declared with, in each of a cluster's Services.
 
-use super::Plan;
+use std::collections::BTreeSet;
+
+use super::cluster_plan::Plan;
 use crate::api::{Level, Protocol};
 use crate::istio::IstioProtocol;
-use crate::k8s::{PortSet, Service, ServicePort};
+use crate::k8s::{Service, ServicePort};
 use crate::ray::{Role, Wire};
 
 /// The kind of Service that declares a port. Sidecars match a call to each kind differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ServiceKind {
     /// Ours.
-    MeshContext,
+    Mesh,
     /// One of KubeRay's without a cluster IP.
     Headless,
     /// One of KubeRay's with a cluster IP.
@@ -33,15 +35,17 @@ impl Plan {
         if let Some(&asked) = self.overrides.protocols.get(&port) {
             return Some(asked);
         }
-        let protocols = self.roles_of(port).chain(also).map(|role| self.protocol_of(role, service_kind));
+        // Many groups give a port the same role, and each is judged once.
+        let roles: BTreeSet<Role> = self.roles_of(port).chain(also).collect();
+        let protocols = roles.into_iter().map(|role| self.protocol_of(role, service_kind));
         // Only TCP carries both of two protocols.
         let protocol = protocols.reduce(|one, other| if one == other { one } else { Protocol::Tcp })?;
-        if service_kind != ServiceKind::MeshContext || protocol == Protocol::Tcp {
+        if service_kind != ServiceKind::Mesh || protocol == Protocol::Tcp {
             return Some(protocol);
         }
         if self
             .users_head_ports()
-            .any(|(target, written)| target == port && selected(written) == IstioProtocol::Opaque)
+            .any(|(target, written)| target == port && IstioProtocol::of(written) == IstioProtocol::Opaque)
         {
             return Some(Protocol::Tcp);
         }
@@ -70,10 +74,10 @@ impl Plan {
         // A sidecar routes HTTP by host name, so a call to a Pod's address would leave in plaintext.
         let is_called_by_address = match (service_kind, role) {
             (ServiceKind::Virtual, _) => false,
-            (ServiceKind::MeshContext, _) => self.level() < Level::L7,
+            (ServiceKind::Mesh, _) => self.level() < Level::L7,
             // Workers report to the address that the head advertises.
             (ServiceKind::Headless, Role::Dashboard) => self.level() < Level::L7,
-            // KubeRay's operator checks a RayService's proxy so.
+            // KubeRay's operator checks the health of a RayService's proxy at the head Pod's address.
             (ServiceKind::Headless, Role::ServeHttp) => self.cluster.ray_service().is_some(),
             (ServiceKind::Headless, _) => false,
         };
@@ -87,17 +91,4 @@ impl Plan {
             .filter(|port| port.app_protocol.is_some())
             .filter_map(|port| Some((self.cluster.head.node.target_of(port)?, port)))
     }
-
-    /// The head's ports that KubeRay's head Service already lets sidecars reach by address.
-    pub fn headless_head_ports(&self) -> Option<PortSet> {
-        let Some(service) = self.facts.service_named(&self.cluster.head_service_name()) else {
-            return self.cluster.expected_headless_ports();
-        };
-        let targets = service.tcp_ports().filter_map(|port| self.cluster.head.node.target_of(port));
-        service.is_headless().then(|| targets.collect())
-    }
-}
-
-fn selected(port: &ServicePort) -> IstioProtocol {
-    IstioProtocol::for_port(port.port, &port.name, port.app_protocol.as_deref())
 }

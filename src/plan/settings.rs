@@ -13,6 +13,8 @@ pub struct Settings {
     pub dns_cache_seconds: u16,
     pub native_sidecars: NativeSidecars,
     pub envoy_filters: bool,
+    /// The namespaces that the webhook configurations leave out, so that no Pod there can be patched.
+    pub excluded_namespaces: Vec<String>,
 }
 
 impl Default for Settings {
@@ -23,6 +25,7 @@ impl Default for Settings {
             dns_cache_seconds: 30,
             native_sidecars: NativeSidecars::Auto,
             envoy_filters: true,
+            excluded_namespaces: vec!["kube-system".to_owned()],
         }
     }
 }

@@ -19,6 +19,8 @@ pub struct RayCluster {
     pub denies_egress: bool,
     /// Whether this stands in for a RayCluster that was not seen.
     pub is_guessed: bool,
+    /// The path of the field that could not be decoded, if one could not. Then only `meta` is real.
+    pub unreadable_field: Option<String>,
     /// The user's `headService`.
     pub head_service: Option<Service>,
     /// Whether KubeRay, with its default settings, makes the head Service headless.
@@ -64,6 +66,7 @@ impl RayCluster {
             ),
             denies_egress: spec.network_policy.is_some_and(|policy| policy.mode != "DenyAllIngress"),
             is_guessed: false,
+            unreadable_field: None,
             head,
             workers,
             is_suspended: spec.suspend,
@@ -109,6 +112,15 @@ impl RayCluster {
         }
     }
 
+    /// A stand-in for a cluster whose spec cannot be decoded.
+    pub fn unreadable(meta: Meta, field: String) -> Self {
+        Self { unreadable_field: Some(field), ..Self::stock(&meta.namespace, &meta.name) }.with_meta(meta)
+    }
+
+    pub fn with_meta(self, meta: Meta) -> Self {
+        Self { meta: meta.trimmed(), ..self }
+    }
+
     /// The head's group, then the workers'.
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
         std::iter::once(&self.head).chain(&self.workers)
@@ -148,6 +160,14 @@ impl RayCluster {
         let chosen =
             self.head_service.as_ref().map(|service| &service.metadata.name).filter(|name| !name.is_empty());
         chosen.cloned().unwrap_or_else(|| format!("{}-head-svc", self.meta.name))
+    }
+
+    /// The same as a comparison with [`Self::head_service_name`], without its allocation.
+    pub fn has_head_service_name(&self, name: &str) -> bool {
+        match self.head_service.as_ref().filter(|service| !service.metadata.name.is_empty()) {
+            Some(service) => service.metadata.name == name,
+            None => name.strip_suffix("-head-svc") == Some(&self.meta.name),
+        }
     }
 
     /// The ports of the head Service that KubeRay will make, if that will be headless.

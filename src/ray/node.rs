@@ -5,7 +5,7 @@ use super::switches::{is_on, random_ports_switch};
 use super::{Flag, Flags, Form, Launch, RayVersion, Role, StartCommand, controller_of, labels};
 use crate::k8s::{Container, EnvVar, Map, Pod, ServicePort};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NodeKind {
     Head,
     Worker,

@@ -108,6 +108,11 @@ impl RayPorts {
         self.fixed.iter().map(|&(_, port)| port).collect()
     }
 
+    /// The single ports that the other nodes call.
+    pub fn fixed_between_nodes(&self) -> PortSet {
+        self.fixed.iter().filter(|(role, _)| role.is_called_by_nodes()).map(|&(_, port)| port).collect()
+    }
+
     /// Every port that is known to be taken.
     pub fn ports(&self) -> PortSet {
         let mut ports = self.workers.given().cloned().unwrap_or_default();

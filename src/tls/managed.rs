@@ -22,6 +22,7 @@ use time::OffsetDateTime;
 use super::Served;
 use super::authority::Authority;
 use crate::api::labels::MANAGER;
+use crate::backoff::Backoff;
 use crate::k8s::JsonPatch;
 
 const SECRET: &str = "raymesh-ca";
@@ -32,7 +33,8 @@ const CONFIGURATION: &str = "00-raymesh";
 /// How long every API server gets to learn of a new bundle, before a working leaf is replaced.
 const SETTLING: Duration = Duration::from_secs(10);
 
-const RETRY: Duration = Duration::from_secs(1);
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(5);
 const RECHECK: Duration = Duration::from_mins(5);
 
 pub struct Managed {
@@ -61,26 +63,25 @@ impl Managed {
             .map(|api| watcher(api, named(CONFIGURATION)).default_backoff().map(drop).boxed());
         let mut changes =
             pin!(stream::select_all(configurations.into_iter().chain([secret])).ready_chunks(16));
-        let mut failures = 0_u32;
+        let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
         loop {
             let pause = match self.step().await {
                 Ok(pause) => {
-                    failures = 0;
+                    backoff.record_success();
                     pause
                 }
                 Err(error) => {
-                    // Losing a race with another replica is no news.
-                    failures = failures.saturating_add(1);
-                    if failures == 3 {
-                        tracing::warn!(
-                            error = format!("{error:#}"),
-                            "cannot keep the certificate; trying on"
-                        );
+                    let retry = backoff.record_failure();
+                    if retry.should_log {
+                        tracing::warn!(error = format!("{error:#}"), "cannot keep the certificate; retrying");
                     }
-                    RETRY * failures.min(5)
+                    retry.delay
                 }
             };
-            _ = tokio::time::timeout(pause, changes.next()).await;
+            tokio::select! {
+                () = tokio::time::sleep(pause) => {}
+                _ = changes.next() => {}
+            }
         }
     }
 
@@ -131,7 +132,7 @@ impl Managed {
     }
 
     async fn authority(&self, now: OffsetDateTime) -> anyhow::Result<Authority> {
-        // The install makes it empty, because a right to create a Secret cannot be limited to one name.
+        // The install makes the Secret, empty, because a right to create a Secret cannot be limited to one name.
         let secrets = Api::<Secret>::default_namespaced(self.client.clone());
         let mut secret = secrets.get(SECRET).await.with_context(|| format!("cannot read Secret {SECRET}"))?;
         let data = secret.data.get_or_insert_default();

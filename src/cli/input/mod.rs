@@ -131,7 +131,7 @@ impl Input {
             {
                 match kind.decode(&document.with_namespace()) {
                     Ok(object) if document.is_a_fact(kind) => {
-                        _ = index.set(kind, &Key::new(&document.namespace, &name), object);
+                        index.set(kind, &Key::new(&document.namespace, &name), object);
                     }
                     Ok(_) => {}
                     // Checking it will say at which field.

@@ -1,0 +1,53 @@
+//! A Ray Pod that cannot be decoded. It cannot be patched, so where it would have been it is refused.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::Webhook;
+use super::review::{DecodeError, ObjectVersion, Request};
+use super::verdict::Verdict;
+use crate::api::labels;
+use crate::checks;
+use crate::index::{Key, Unavailable};
+use crate::k8s::{Meta, Pod};
+use crate::plan::Plan;
+use crate::ray::{NodeOf, RayCluster};
+
+#[derive(Deserialize)]
+struct WithMetadata {
+    metadata: Meta,
+}
+
+/// `None` for a Pod that raymesh would have left alone, and wherever there is no cluster to ask.
+pub async fn refuse_pod(
+    webhook: &Webhook,
+    request: &Request<'_>,
+    error: &DecodeError,
+) -> Result<Option<Verdict>, Unavailable> {
+    if !webhook.reader.is_live() {
+        return Ok(None);
+    }
+    let metadata = request.view(ObjectVersion::New).ok().map(|WithMetadata { metadata }| metadata);
+    let has_metadata = metadata.is_some();
+    let pod = Pod { metadata: metadata.unwrap_or_default(), ..Pod::default() };
+    let namespace = request.namespace_or(&pod.metadata.namespace);
+    let known = match NodeOf::pod(&pod) {
+        _ if labels::is_skipped(&pod.metadata.labels) => return Ok(None),
+        Some(place) => {
+            let key = Key::new(namespace, place.cluster);
+            webhook.reader.cluster(&key, |cluster| cluster.meta.uid == place.cluster_uid).await?
+        }
+        None if has_metadata => return Ok(None),
+        // The webhook's selectors picked it as one of KubeRay's, and its Namespace has to decide.
+        None => None,
+    };
+    let cluster = known.unwrap_or_else(|| Arc::new(RayCluster::stock(namespace, "")));
+    let facts = webhook.reader.facts(&cluster).await?;
+    let plan = Plan::new(cluster, facts, &webhook.settings);
+    if !plan.manages(plan.facts.template_data_plane(&plan.cluster, &pod)) {
+        return Ok(None);
+    }
+    let field = error.path.strip_prefix('.').unwrap_or("spec");
+    Ok(Some(Verdict::refusing(checks::unreadable("Pod", &pod.metadata, field))))
+}

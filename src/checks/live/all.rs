@@ -1,0 +1,45 @@
+//! Every finding for a stored cluster, in the order in which its status gives them.
+
+use super::{membership, traffic};
+use crate::api::{Finding, Severity};
+use crate::checks::report::Report;
+use crate::checks::{manifest, rules};
+use crate::k8s::Meta;
+use crate::plan::{MeshPlan, Reason};
+use crate::ray::{Workload, WorkloadKind};
+
+/// Causes come before their effects, since the first finding gives a condition its reason.
+pub fn live(mesh_plan: &MeshPlan) -> Vec<Finding> {
+    let plan = &mesh_plan.plan;
+    if let Some(field) = &plan.cluster.unreadable_field {
+        return vec![unreadable(WorkloadKind::RayCluster.name(), &plan.cluster.meta, field)];
+    }
+    let mut seen = Report::new(WorkloadKind::RayCluster.name(), &plan.cluster.meta, plan);
+    // Its manifest would be judged at level off, which says nothing of what adoption will bring.
+    if plan.decision.reason == Reason::HeadPredates {
+        membership::not_adopted(&mut seen, plan);
+        return seen.finish();
+    }
+    let mut written = manifest::workload(&Workload::of_cluster(&plan.cluster), mesh_plan);
+    written.extend(manifest::services_around(plan));
+
+    membership::no_sidecar(&mut seen, mesh_plan);
+    membership::not_admitted(&mut seen, mesh_plan);
+    membership::next_pod_lacks_sidecar(&mut seen, plan);
+    traffic::bypassing_pods(&mut seen, mesh_plan, &written);
+    traffic::peers_left_out(&mut seen, mesh_plan);
+    traffic::undeclared_ports(&mut seen, mesh_plan);
+    membership::level_held(&mut seen, plan);
+
+    let (errors, warnings): (Vec<_>, Vec<_>) =
+        written.into_iter().partition(|finding| finding.severity == Severity::Error);
+    [errors, seen.finish(), warnings].concat()
+}
+
+/// For a RayCluster or a Pod in which `field` cannot be decoded.
+pub fn unreadable(kind: &str, object: &Meta, field: &str) -> Finding {
+    let message = format!(
+        "raymesh cannot decode {field} of this {kind}. It refuses the cluster's new Pods, since it cannot patch them, and leaves what the running ones use as it is."
+    );
+    rules::UNREADABLE.at(kind, object, field, &message, rules::UNREADABLE.fix)
+}

@@ -1,0 +1,76 @@
+//! Whether the running Pods, and the next ones, are in the mesh and at the cluster's level.
+
+use super::pods::{Pods, WHOLE_CLUSTER, restart_command};
+use crate::api::{Level, labels};
+use crate::checks::report::Report;
+use crate::checks::rules;
+use crate::istio::DataPlane;
+use crate::plan::{MeshPlan, Plan, Reason};
+
+pub fn not_adopted(report: &mut Report, plan: &Plan) {
+    let message = "The head was started without raymesh, so the cluster is left as it is.";
+    let fix = format!("Adopt it by restarting its Pods, which ends running work: {}", restart_command(plan));
+    report.add_with_fix(&rules::NOT_ADOPTED, WHOLE_CLUSTER, message, fix);
+}
+
+pub fn level_held(report: &mut Report, plan: &Plan) {
+    if plan.decision.reason == Reason::Held {
+        let message = format!(
+            "The cluster stays at {} while Pods of that level live, though it would now get {}.",
+            plan.level(),
+            plan.decision.preferred
+        );
+        report.add(&rules::LEVEL_HELD, WHOLE_CLUSTER, message);
+    }
+}
+
+pub fn not_admitted(report: &mut Report, mesh_plan: &MeshPlan) {
+    let plan = &mesh_plan.plan;
+    let Some(pods) = Pods::living(mesh_plan, |pod| plan.level() != Level::Off && pod.level.is_none()) else {
+        return;
+    };
+    let message = format!("{pods} started without raymesh, and so on ports that no Service declares.");
+    // Where raymesh would leave the replacements alone too, deleting the Pods is not enough.
+    let template = plan.cluster.group(pods.first.kind, &pods.first.group).map(|group| &group.node);
+    let advice = match template {
+        Some(node) if labels::is_skipped(&node.labels) => {
+            format!("Take the label {} off their group, then have", labels::SKIP)
+        }
+        Some(node) if !plan.manages(plan.next_data_plane(node)) => {
+            "Put their group in the mesh as the head is, then have".to_owned()
+        }
+        _ => "Have".to_owned(),
+    };
+    let fix = format!("{advice} KubeRay replace them: {}", pods.delete_command(plan));
+    report.add_with_fix(&rules::POD_NOT_ADMITTED, WHOLE_CLUSTER, message, fix);
+}
+
+pub fn no_sidecar(report: &mut Report, mesh_plan: &MeshPlan) {
+    let plan = &mesh_plan.plan;
+    let should_have_one =
+        [plan.data_plane(), plan.next_data_plane(&plan.cluster.head.node)].contains(&DataPlane::Sidecar);
+    let Some(pods) = Pods::living(mesh_plan, |pod| should_have_one && !pod.has_sidecar) else { return };
+    let message = format!(
+        "{pods} started without an Istio sidecar, so their traffic is plaintext, which STRICT refuses."
+    );
+    let fix = format!(
+        "See that Istio injects every group, then have KubeRay replace them: {}",
+        pods.delete_command(plan)
+    );
+    report.add_with_fix(&rules::NO_SIDECAR, WHOLE_CLUSTER, message, fix);
+}
+
+pub fn next_pod_lacks_sidecar(report: &mut Report, plan: &Plan) {
+    let instead = match (plan.data_plane(), plan.next_data_plane(&plan.cluster.head.node)) {
+        (DataPlane::Sidecar, DataPlane::Outside) => "be outside the mesh",
+        (DataPlane::Sidecar, DataPlane::Ambient) => "be in ambient mode",
+        _ => return,
+    };
+    let lacking =
+        plan.cluster.groups().filter(|group| plan.next_data_plane(&group.node) != DataPlane::Sidecar);
+    let which = if lacking.count() > plan.cluster.workers.len() { "Pod" } else { "head" };
+    let message = format!(
+        "The running Pods keep their sidecars and their mTLS. By today's labels a new {which} would get no sidecar and {instead}, so it would not work with them."
+    );
+    report.add(&rules::NEXT_POD_LACKS_SIDECAR, WHOLE_CLUSTER, message);
+}

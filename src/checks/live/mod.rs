@@ -1,0 +1,8 @@
+//! What is wrong with a cluster as it runs now.
+
+mod all;
+mod membership;
+mod pods;
+mod traffic;
+
+pub use all::{live, unreadable};

@@ -1,0 +1,52 @@
+//! Some of a cluster's Pods, as a finding names them.
+
+use std::fmt;
+
+use crate::plan::{MeshPlan, Plan, RayPod};
+use crate::ray::{NodeKind, labels};
+
+/// The path of a finding that is about the running cluster, and no field of it.
+pub const WHOLE_CLUSTER: &str = "spec";
+
+/// One finding speaks for them all, however many they are.
+pub struct Pods<'a> {
+    pub first: &'a RayPod,
+    all: Vec<&'a RayPod>,
+}
+
+impl<'a> Pods<'a> {
+    const NAMED: usize = 5;
+
+    /// The living Pods that pass the test. `None` if none does.
+    pub fn living(mesh_plan: &'a MeshPlan, mut test: impl FnMut(&RayPod) -> bool) -> Option<Self> {
+        let all: Vec<&RayPod> = mesh_plan.living().filter(|pod| test(pod)).collect();
+        Some(Self { first: all.first()?, all })
+    }
+
+    fn names(&self) -> Vec<&str> {
+        self.all.iter().take(Self::NAMED).map(|pod| pod.name.as_str()).collect()
+    }
+
+    /// The command that has KubeRay replace them. Workers cannot outlive their head, so with it all go.
+    pub fn delete_command(&self, plan: &Plan) -> String {
+        if self.all.len() > Self::NAMED || self.all.iter().any(|pod| pod.kind == NodeKind::Head) {
+            return restart_command(plan);
+        }
+        format!("kubectl -n {} delete pods {}", plan.cluster.meta.namespace, self.names().join(" "))
+    }
+}
+
+impl fmt::Display for Pods<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Pods {}", self.names().join(", "))?;
+        match self.all.len().saturating_sub(Self::NAMED) {
+            0 => Ok(()),
+            more => write!(f, " and {more} more"),
+        }
+    }
+}
+
+pub fn restart_command(plan: &Plan) -> String {
+    let meta = &plan.cluster.meta;
+    format!("kubectl -n {} delete pods -l {}={}", meta.namespace, labels::CLUSTER, meta.name)
+}

@@ -1,0 +1,61 @@
+//! What declares a kind of finding.
+
+use crate::api::Severity;
+
+#[derive(Debug)]
+pub struct Rule {
+    pub code: &'static str,
+    pub severity: Severity,
+    pub effect: Effect,
+    pub title: &'static str,
+    pub example: Example,
+    /// In general. A finding's own fix names the values.
+    pub fix: &'static str,
+}
+
+/// What a finding does to a cluster's conditions. The text is the reason that the condition gets.
+///
+/// Only [`Effect::Invalid`] can be ignored. The others describe the traffic, which no annotation changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Both conditions stay as they are.
+    Advice,
+    /// `Ready` is false, unless the user ignores the finding.
+    Invalid,
+    /// `Ready` is false.
+    NotReady(&'static str),
+    /// `UnpinnedPortsCovered` is false.
+    Uncovered(&'static str),
+    /// Both conditions are false.
+    Broken(&'static str),
+}
+
+impl Effect {
+    /// The reason of `Ready`, if this makes it false.
+    pub fn on_ready(self, is_ignored: bool) -> Option<&'static str> {
+        match self {
+            Self::Invalid if !is_ignored => Some("Invalid"),
+            Self::NotReady(reason) | Self::Broken(reason) => Some(reason),
+            Self::Advice | Self::Invalid | Self::Uncovered(_) => None,
+        }
+    }
+
+    /// The reason of `UnpinnedPortsCovered`, if this makes it false.
+    pub fn on_coverage(self) -> Option<&'static str> {
+        match self {
+            Self::Uncovered(reason) | Self::Broken(reason) => Some(reason),
+            Self::Advice | Self::Invalid | Self::NotReady(_) => None,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub enum Example {
+    /// What follows a RayCluster's name. Further documents may come after it.
+    Cluster(&'static str),
+    /// The same, for `--envoy-filters=false`.
+    Unchained(&'static str),
+    Manifest(&'static str),
+    /// For what only a running cluster shows.
+    Seen(&'static str),
+}

@@ -1,0 +1,200 @@
+//! The one comparison of a desired object with a stored one, for every kind. It is pure.
+
+use serde_json::{Value, json};
+
+use super::writes::Write;
+use crate::k8s::{JsonPatch, Map, Meta};
+use crate::owned::{OwnedKind, OwnedObject, Slot, StoredObject};
+use crate::plan::Ownership;
+
+/// The write, if any, that brings one of a cluster's slots closer to what is `wanted` there.
+pub fn diff(
+    cluster: &Meta,
+    slot: &Slot,
+    wanted: Option<&OwnedObject>,
+    stored: Option<&StoredObject>,
+) -> Option<Write> {
+    let (kind, name) = (slot.kind.into(), slot.name.clone());
+    // Nobody else has a use for a RayMesh, so the one under the cluster's name is taken over.
+    let is_ours = |stored: &&StoredObject| {
+        slot.kind == OwnedKind::RayMesh || Ownership::of(&stored.meta, cluster) == Ownership::Owned
+    };
+    let Some(stored) = stored.filter(is_ours) else {
+        // If somebody else's object is in the way this fails, and the status says so.
+        return wanted.map(|wanted| Write::Create { kind, name, manifest: wanted.manifest() });
+    };
+    if stored.meta.is_terminating() {
+        return None;
+    }
+    let uid = stored.meta.uid.clone();
+    let can_become = |wanted: &&OwnedObject| {
+        !slot.kind.immutable_fields().iter().any(|path| stored.differs_at(path, wanted))
+    };
+    // One that no update can repair is deleted, and the next pass makes a new one.
+    let Some(wanted) = wanted.filter(can_become) else { return Some(Write::Delete { kind, name, uid }) };
+
+    let mut ops = update(cluster, wanted, stored);
+    if ops.is_empty() {
+        return None;
+    }
+    ops.require(&["metadata", "uid"], uid);
+    Some(Write::Patch { kind, name, ops })
+}
+
+/// Leaves alone the labels, annotations and owners that others have added.
+fn update(cluster: &Meta, wanted: &OwnedObject, stored: &StoredObject) -> JsonPatch {
+    let (kind, meta) = (wanted.slot.kind, &stored.meta);
+    let mut ops = JsonPatch::default();
+    for path in kind.managed_fields().iter().filter(|path| stored.differs_at(path, wanted)) {
+        ops.add(path, wanted.field(path).clone());
+    }
+    update_keys(&mut ops, "labels", &meta.labels, wanted.metadata.labels.as_ref(), kind.forbidden_labels());
+    update_keys(&mut ops, "annotations", &meta.annotations, wanted.metadata.annotations.as_ref(), &[]);
+    if meta.controller().is_none_or(|controller| controller.uid != cluster.uid) {
+        for owner in wanted.metadata.owner_references.iter().flatten() {
+            set_controller(&mut ops, meta, json!(owner));
+        }
+    }
+    ops
+}
+
+fn update_keys(ops: &mut JsonPatch, field: &str, stored: &Map, ours: Option<&Map>, forbidden: &[&str]) {
+    let Some(ours) = ours else { return };
+    let path = ["metadata", field];
+    let set = ours.iter().map(|(key, value)| (key.as_str(), Some(value.as_str())));
+    let unset = forbidden.iter().map(|&key| (key, None));
+    ops.update_map(&path, stored, &set.chain(unset).collect::<Vec<_>>());
+    // An absent map is written whole, which must not wipe a key that the cache has yet to see.
+    if stored.is_empty() {
+        ops.require(&path, Value::Null);
+    }
+}
+
+fn set_controller(ops: &mut JsonPatch, stored: &Meta, controller: Value) {
+    const OWNERS: [&str; 2] = ["metadata", "ownerReferences"];
+    let at = |position| [OWNERS[0], OWNERS[1], position];
+    match stored.owner_references.iter().enumerate().find(|(_, owner)| owner.controller) {
+        Some((position, former)) => {
+            let position = position.to_string();
+            ops.replace(&at(&position), controller);
+            ops.require(&[&at(&position)[..], &["uid"]].concat(), former.uid.as_str());
+        }
+        None if stored.owner_references.is_empty() => {
+            ops.add(&OWNERS, vec![controller]);
+            ops.require(&OWNERS, Value::Null);
+        }
+        None => ops.add(&at("-"), controller),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scenario::{OWNED, Scenario, yaml};
+
+    /// One desired object of each kind.
+    fn every_kind(scenario: &Scenario) -> Vec<OwnedObject> {
+        let mut objects = scenario.desired().objects.unwrap();
+        objects.push(OwnedObject::raymesh(&scenario.state().cluster, scenario.status()));
+        objects
+    }
+
+    /// Stores an object in a new cache, so that nothing is remembered of its owner, and compares it.
+    fn compare(slot: &Slot, wanted: Option<&OwnedObject>, stored: &Value) -> Option<Write> {
+        let mut scenario = Scenario::new("");
+        let stored = scenario.store(stored).index.stored("ml", slot);
+        diff(&scenario.state().cluster.meta, slot, wanted, stored.as_ref())
+    }
+
+    fn edited(wanted: &OwnedObject, merge_patch: &str) -> Value {
+        let mut object = wanted.manifest();
+        object["metadata"]["uid"] = "its-uid".into();
+        json_patch::merge(&mut object, &yaml(merge_patch));
+        object
+    }
+
+    fn verb(write: Option<Write>) -> &'static str {
+        match write {
+            None => "nothing",
+            Some(Write::Create { .. }) => "create",
+            Some(Write::Patch { .. }) => "patch",
+            Some(Write::Delete { uid, .. }) if uid == "its-uid" => "delete",
+            Some(other) => panic!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn only_an_object_that_the_cluster_controls_is_changed_or_deleted() {
+        let predecessor =
+            format!("metadata: {{ownerReferences: {}}}", OWNED.replace("uid-ray", "uid-earlier"));
+        let others_additions =
+            "metadata: {labels: {cost-center: ml}, annotations: {example.com/seen: 'yes'}}";
+        // What is done where the object is wanted and where it is not: for a RayMesh, and for the rest.
+        for (edit, to_raymesh, to_others) in [
+            ("{}", ["nothing", "delete"], ["nothing", "delete"]),
+            (others_additions, ["nothing", "delete"], ["nothing", "delete"]),
+            ("metadata: {labels: {ray.io/cluster: null}}", ["patch", "delete"], ["patch", "delete"]),
+            ("metadata: {labels: null, deletionTimestamp: now}", ["nothing"; 2], ["nothing"; 2]),
+            ("metadata: {ownerReferences: null}", ["patch", "delete"], ["create", "nothing"]),
+            (&predecessor, ["patch", "delete"], ["create", "nothing"]),
+        ] {
+            for object in every_kind(Scenario::new("").start()) {
+                let stored = edited(&object, edit);
+                let verbs = [Some(&object), None].map(|wanted| verb(compare(&object.slot, wanted, &stored)));
+                let expected = if object.slot.kind == OwnedKind::RayMesh { to_raymesh } else { to_others };
+                assert_eq!(verbs, expected, "{:?} after {edit}", object.slot);
+            }
+        }
+    }
+
+    #[test]
+    fn an_update_restores_what_is_ours_and_keeps_what_is_not() {
+        let second_owner = "{apiVersion: v1, kind: ConfigMap, name: extra, uid: uid-extra}";
+        let owners = OWNED.replacen('[', &format!("[{second_owner}, "), 1);
+        let additions = format!(
+            "metadata: {{labels: {{cost-center: ml}}, annotations: {{example.com/seen: 'yes'}}, ownerReferences: {owners}}}"
+        );
+        let our_keys_removed =
+            "metadata: {labels: {ray.io/cluster: null}, annotations: {networking.istio.io/exportTo: null}}";
+        for object in every_kind(Scenario::new("").start()) {
+            let right = edited(&object, &additions);
+            let mut stored = right.clone();
+            json_patch::merge(&mut stored, &yaml(our_keys_removed));
+            let damage = match object.slot.kind {
+                OwnedKind::Service => {
+                    "{spec: {ports: [{port: 1}]}, metadata: {labels: {ray.io/identifier: x}}}"
+                }
+                OwnedKind::RayMesh => "status: {level: plain}",
+                _ => "spec: {lingering: true}",
+            };
+            json_patch::merge(&mut stored, &yaml(damage));
+
+            let Some(Write::Patch { ops, .. }) = compare(&object.slot, Some(&object), &stored) else {
+                panic!("{:?} is not patched", object.slot);
+            };
+            let patch = ops.into_patch();
+            let mut successor = stored.clone();
+            successor["metadata"]["uid"] = "another-uid".into();
+            assert!(json_patch::patch(&mut successor, &patch).is_err());
+            json_patch::patch(&mut stored, &patch).unwrap();
+            assert_eq!(stored, right);
+        }
+    }
+
+    #[test]
+    fn a_service_is_replaced_only_where_no_update_makes_it_headless() {
+        let service = every_kind(&Scenario::new("")).remove(0);
+        for (edit, expected) in [
+            ("spec: {type: ClusterIP, clusterIPs: [None], ipFamilies: [IPv4]}", "nothing"),
+            ("spec: {publishNotReadyAddresses: null}", "patch"),
+            ("spec: {selector: {extra: x}}", "patch"),
+            ("spec: {clusterIP: 10.96.0.1}", "delete"),
+        ] {
+            assert_eq!(
+                verb(compare(&service.slot, Some(&service), &edited(&service, edit))),
+                expected,
+                "{edit}"
+            );
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! One pass over one cluster: compare what is with what should be, and write only the difference.
+
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::Client;
+use serde_json::json;
+
+use super::diff::diff;
+use super::snapshot::Snapshot;
+use super::status::{self, StoredStatus};
+use super::writes::{Failure, Write};
+use crate::index::Kind;
+use crate::owned::{self, OwnedObject, ServicePatch, Slot, StoredObject};
+use crate::plan::{ClusterState, Ownership, Settings, mesh_service_name};
+use crate::ray::RayCluster;
+
+pub struct Pass<'a> {
+    pub client: &'a Client,
+    pub settings: &'a Arc<Settings>,
+    /// Whether the last pass over this cluster failed.
+    pub is_retry: bool,
+    pub may_wake: bool,
+}
+
+#[derive(Default)]
+pub struct PassResult {
+    pub writes: u32,
+    pub pods: usize,
+    /// The first write that failed.
+    pub failure: Option<Failure>,
+    /// Whether KubeRay has yet to notice that the webhook is back.
+    pub is_waiting: bool,
+}
+
+impl Pass<'_> {
+    pub async fn run(&self, snapshot: Snapshot) -> PassResult {
+        let Snapshot { stored, state, slots, raymesh, previous_status } = snapshot;
+        let cluster = &stored.cluster;
+        let mut result = PassResult {
+            pods: state.pods.len(),
+            is_waiting: stored.is_waiting_for_us,
+            ..PassResult::default()
+        };
+        let wake = if self.may_wake { wake_kuberay(&state) } else { None };
+        let mut desired = owned::desired(state, self.settings);
+
+        let mut writes =
+            desired.objects.map(|objects| object_writes(cluster, &objects, &slots)).unwrap_or_default();
+        for ServicePatch { name, ops } in desired.service_patches {
+            writes.push(Write::Patch { kind: Kind::Service, name, ops });
+        }
+        self.send(writes, cluster, &mut result).await;
+
+        // A first failure is most often a race with the cache, so only a repeated one reaches the status.
+        if result.failure.is_none() || self.is_retry {
+            if let (Some(status), Some(failure)) = (&mut desired.status, &result.failure) {
+                status.record_write_failure(&failure.to_string());
+            }
+            let current = StoredStatus {
+                raymesh: raymesh.as_ref(),
+                status: previous_status.as_ref(),
+                condition: stored.condition.as_ref(),
+            };
+            let now = Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+            self.send(status::writes(cluster, desired.status, &current, &now), cluster, &mut result).await;
+        }
+        self.send(wake, cluster, &mut result).await;
+        result
+    }
+
+    async fn send(
+        &self,
+        writes: impl IntoIterator<Item = Write>,
+        cluster: &RayCluster,
+        result: &mut PassResult,
+    ) {
+        for write in writes {
+            result.writes += 1;
+            if let Err(failure) = write.send(self.client, cluster).await {
+                result.failure.get_or_insert(failure);
+            }
+        }
+    }
+}
+
+fn object_writes(
+    cluster: &RayCluster,
+    wanted: &[OwnedObject],
+    slots: &[(Slot, Option<StoredObject>)],
+) -> Vec<Write> {
+    let write_for = |(slot, current): &(Slot, Option<StoredObject>)| {
+        let wanted = wanted.iter().find(|object| object.slot == *slot);
+        diff(&cluster.meta, slot, wanted, current.as_ref())
+    };
+    slots.iter().filter_map(write_for).collect()
+}
+
+/// Makes KubeRay try again at once, by a write to a Service that its RayCluster controls. After failed
+/// creations it would otherwise back off for up to 17 minutes.
+fn wake_kuberay(ClusterState { cluster, facts, .. }: &ClusterState) -> Option<Write> {
+    let service = [mesh_service_name(&cluster.meta.name), cluster.head_service_name()]
+        .iter()
+        .filter_map(|name| facts.service_named(name))
+        .find(|service| Ownership::of(&service.metadata, &cluster.meta) == Ownership::Owned)?;
+    let annotations = json!({"raymesh.dev/woken-at": Timestamp::now().to_string()});
+    let change = json!({"metadata": {"annotations": annotations}});
+    Some(Write::Merge { kind: Kind::Service, name: service.metadata.name.clone(), change })
+}

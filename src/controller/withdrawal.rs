@@ -1,0 +1,63 @@
+//! What `raymesh uninstall` takes away: all that would go stale once no controller keeps it current.
+
+use std::net::IpAddr;
+
+use kube::Client;
+
+use super::diff::diff;
+use super::writes::{Failure, Write};
+use crate::api::Condition;
+use crate::index::{Index, Kind, StoredCluster};
+use crate::istio::{HostRule, IstioKind};
+use crate::k8s::JsonPatch;
+use crate::owned::{Slot, StoredObject};
+
+/// Removes a cluster's status and its head's address, and leaves `warning` behind as an Event.
+pub async fn withdraw(
+    client: &Client,
+    index: &Index,
+    stored: &StoredCluster,
+    warning: Option<String>,
+) -> Vec<Failure> {
+    let meta = &stored.cluster.meta;
+    let slot = Slot::of_status(&meta.name);
+    let mut writes = Vec::new();
+    if stored.condition.is_some() {
+        writes.push(Write::Condition(None));
+    }
+    writes.extend(diff(meta, &slot, None, index.stored(&meta.namespace, &slot).as_ref()));
+    // A second run finds no status, and so does not repeat the Event.
+    if !writes.is_empty() {
+        writes.extend(warning.map(farewell));
+    }
+    let routes = index.virtual_services_of(&stored.cluster);
+    writes.extend(routes.into_iter().filter_map(|(object, rule)| remove_address(object, rule)));
+
+    let mut failures = Vec::new();
+    for write in writes {
+        failures.extend(write.send(client, &stored.cluster).await.err());
+    }
+    failures
+}
+
+fn farewell(message: String) -> Write {
+    Write::Event(Condition {
+        type_: Condition::READY.to_owned(),
+        status: "False".to_owned(),
+        reason: "Uninstalled".to_owned(),
+        message,
+        last_transition_time: String::new(),
+    })
+}
+
+/// Takes a Pod's address out of a VirtualService's hosts, since it will pass to somebody else's Pod.
+fn remove_address(object: &StoredObject, rule: &HostRule) -> Option<Write> {
+    let (position, address) =
+        rule.hosts().iter().enumerate().find(|(_, host)| host.parse::<IpAddr>().is_ok())?;
+    let path = ["spec", "hosts", &position.to_string()];
+    let mut ops = JsonPatch::default();
+    ops.remove(&path);
+    ops.require(&path, address.as_str());
+    ops.require(&["metadata", "uid"], object.meta.uid.as_str());
+    Some(Write::Patch { kind: Kind::Istio(IstioKind::VirtualService), name: object.meta.name.clone(), ops })
+}

@@ -1,0 +1,78 @@
+//! From a cluster's state to all that raymesh wants to be true of it.
+
+use std::sync::Arc;
+
+use super::object::OwnedObject;
+use super::status::DesiredStatus;
+use super::{envoy_filter, istio, service};
+use crate::api::Level;
+use crate::k8s::{JsonPatch, Service};
+use crate::patch;
+use crate::plan::{ClusterState, Decision, Involvement, MeshPlan, Plan, ServiceOwner, Settings, Transport};
+use crate::ray::{self, labels};
+
+#[derive(Debug)]
+pub struct Desired {
+    pub decision: Decision,
+    /// Every object that the cluster should have, so any other of ours is to be deleted. `None` if the
+    /// cluster cannot be read, and then its objects stay as they are.
+    pub objects: Option<Vec<OwnedObject>>,
+    pub service_patches: Vec<ServicePatch>,
+    /// `None` for a cluster that is to have no status.
+    pub status: Option<DesiredStatus>,
+}
+
+/// The protocols that one of KubeRay's Services lacks, since it was made before the cluster was
+/// adopted or while the webhook was down.
+#[derive(Debug)]
+pub struct ServicePatch {
+    pub name: String,
+    pub ops: JsonPatch,
+}
+
+pub fn desired(state: ClusterState, settings: &Arc<Settings>) -> Desired {
+    let mesh_plan = MeshPlan::new(state, settings);
+    let plan = &mesh_plan.plan;
+    let status = (plan.involvement == Involvement::Reported).then(|| DesiredStatus::of(&mesh_plan));
+    let (objects, service_patches) = if plan.cluster.unreadable_field.is_some() {
+        (None, Vec::new())
+    } else if plan.level() == Level::Off {
+        (Some(Vec::new()), Vec::new())
+    } else {
+        let kuberays = plan.services_by(ServiceOwner::KubeRay);
+        (Some(objects(&mesh_plan)), kuberays.filter_map(|service| service_patch(plan, service)).collect())
+    };
+    Desired { decision: plan.decision.clone(), objects, service_patches, status }
+}
+
+fn objects(mesh_plan: &MeshPlan) -> Vec<OwnedObject> {
+    let plan = &mesh_plan.plan;
+    let mut objects = Vec::new();
+    if !plan.is_mesh_name_taken() {
+        objects.push(service::mesh_service(plan, &mesh_plan.listing));
+    }
+    objects.extend(mesh_plan.hosts.iter().flat_map(|host| istio::rules(&plan.cluster, host)));
+    if plan.transport == Transport::PeerChains {
+        objects.push(envoy_filter::envoy_filter(mesh_plan));
+    }
+    objects
+}
+
+fn service_patch(plan: &Plan, service: &Service) -> Option<ServicePatch> {
+    let cluster = plan.cluster.meta.name.as_str();
+    if ray::selected_cluster(service) != Some(cluster) {
+        return None;
+    }
+    let mut ops = JsonPatch::default();
+    patch::set_protocols(&mut ops, plan, service);
+    if ops.is_empty() {
+        return None;
+    }
+    // KubeRay may since have pointed it at another cluster, with its ports in another order.
+    ops.require(&["metadata", "uid"], service.metadata.uid.as_str());
+    ops.require(&["spec", "selector", labels::CLUSTER], cluster);
+    for (index, port) in service.spec.ports.iter().enumerate() {
+        ops.require(&["spec", "ports", &index.to_string(), "port"], port.port);
+    }
+    Some(ServicePatch { name: service.metadata.name.clone(), ops })
+}

@@ -1,0 +1,138 @@
+//! The decisions that a Pod's admission needs.
+
+use std::sync::Arc;
+
+use super::facts::Facts;
+use super::level::{Decision, LevelInputs};
+use super::names::Names;
+use super::ownership::ServiceOwner;
+use super::ports::{LISTENER_BUDGET, Ports};
+use super::settings::Settings;
+use super::transport::{NoEnvoyFilter, Transport};
+use crate::api::{Level, Overrides};
+use crate::istio::{DataPlane, PodPlacement};
+use crate::k8s::Service;
+use crate::ray::{Node, RayCluster};
+
+/// One cluster's level, transport, ports and names, with the inputs that they came from.
+#[derive(Debug)]
+pub struct Plan {
+    pub cluster: Arc<RayCluster>,
+    pub facts: Facts,
+    pub settings: Arc<Settings>,
+    pub overrides: Overrides,
+    pub decision: Decision,
+    pub transport: Transport,
+    pub involvement: Involvement,
+    pub ports: Ports,
+    pub names: Names,
+}
+
+/// How much raymesh has to say of a cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Involvement {
+    /// It is outside the mesh and asks for nothing.
+    Unrelated,
+    /// It is meant for the mesh and cannot join it. Its manifest is checked, and it has no status.
+    Checked,
+    /// It has a level, or some part of it is in the mesh. It is checked, and has a status.
+    Reported,
+}
+
+impl Plan {
+    pub fn new(cluster: Arc<RayCluster>, facts: Facts, settings: &Arc<Settings>) -> Self {
+        let namespace_annotations = facts.namespace.as_ref().map(|meta| &meta.annotations);
+        let overrides = Overrides::read(&cluster.meta.annotations, namespace_annotations);
+        let names = Names::new(&cluster, overrides.names, &settings.cluster_domain);
+        let plan_at = |level| {
+            let transport = Transport::choose(&cluster, &facts, settings, level);
+            (transport, Ports::plan(&cluster, &facts, &overrides, level, transport))
+        };
+        // Only the causes that last count here, since a CRD that is missing may only be late.
+        let is_mtls_too_costly = || {
+            let cause = NoEnvoyFilter::find(&cluster, &facts, settings);
+            matches!(cause, Some(NoEnvoyFilter::TurnedOff | NoEnvoyFilter::RootNamespace))
+                && plan_at(Level::Mtls).1.listeners_for(cluster.max_pods()) > LISTENER_BUDGET
+        };
+        let inputs = LevelInputs { cluster: &cluster, facts: &facts, settings, names: &names };
+        let decision = inputs.decide(overrides.level, is_mtls_too_costly);
+        let (transport, ports) = plan_at(decision.level);
+        let involvement = Involvement::of(&cluster, &facts, overrides.level, decision.level);
+        let settings = Arc::clone(settings);
+        Self { cluster, facts, settings, overrides, decision, transport, involvement, ports, names }
+    }
+
+    pub fn level(&self) -> Level {
+        self.decision.level
+    }
+
+    /// How the cluster is in the mesh now.
+    pub fn data_plane(&self) -> DataPlane {
+        self.transport.data_plane()
+    }
+
+    /// How a new Pod of this node would join the mesh, by today's labels.
+    pub fn next_data_plane(&self, node: &Node) -> DataPlane {
+        self.facts.data_plane(&self.cluster, node)
+    }
+
+    /// Whether raymesh patches a Pod that joins the mesh in this way. One that would lack the cluster's
+    /// sidecar is left alone, because a single such endpoint turns mTLS off for the whole mesh Service.
+    pub fn manages(&self, pod: DataPlane) -> bool {
+        let fits = match self.transport {
+            Transport::OutsideMesh => true,
+            Transport::Ambient | Transport::UnmanagedSidecars => pod != DataPlane::Outside,
+            Transport::ListedPorts(_) | Transport::PeerChains => pod == DataPlane::Sidecar,
+        };
+        fits && self.level() != Level::Off
+    }
+
+    /// Why the cluster would have no EnvoyFilter, at any level.
+    pub fn no_envoy_filter(&self) -> Option<NoEnvoyFilter> {
+        NoEnvoyFilter::find(&self.cluster, &self.facts, &self.settings)
+    }
+
+    pub fn has_native_sidecars(&self) -> bool {
+        self.settings.native_sidecars.are_available(self.facts.kubernetes)
+    }
+
+    pub fn owner_of(&self, service: &Service) -> ServiceOwner {
+        ServiceOwner::of(service, &self.cluster)
+    }
+
+    pub fn services_by(&self, owner: ServiceOwner) -> impl Iterator<Item = &Service> {
+        self.facts.services_by(owner, &self.cluster)
+    }
+
+    /// The Services around the cluster, other than its mesh Service.
+    pub fn other_services(&self) -> impl Iterator<Item = &Service> {
+        let services = self.facts.services.iter().map(AsRef::as_ref);
+        services.filter(|service| self.owner_of(service) != ServiceOwner::Raymesh)
+    }
+
+    /// Whether the mesh Service's name is, or will be, somebody else's.
+    pub fn is_mesh_name_taken(&self) -> bool {
+        match self.facts.service_named(&self.names.service) {
+            Some(service) => self.owner_of(service) != ServiceOwner::Raymesh,
+            None => self.cluster.has_head_service_name(&self.names.service),
+        }
+    }
+}
+
+impl Involvement {
+    fn of(cluster: &RayCluster, facts: &Facts, asked: Option<Level>, level: Level) -> Self {
+        let is_in_mesh = |placement: PodPlacement| placement.data_plane() != DataPlane::Outside;
+        let head = facts.placement(cluster, &cluster.head.node);
+        if level != Level::Off
+            || cluster.groups().any(|group| is_in_mesh(facts.placement(cluster, &group.node)))
+        {
+            Self::Reported
+        } else if asked.is_some_and(|asked| asked != Level::Off)
+            || is_in_mesh(PodPlacement { host_network: false, ..head })
+        {
+            Self::Checked
+        } else {
+            Self::Unrelated
+        }
+    }
+}

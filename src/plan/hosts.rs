@@ -1,0 +1,166 @@
+//! The hosts that get Istio rules, and which rules each gets.
+//!
+//! A rule binds every caller of its host, so a host is always a Service of this cluster's own.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use super::cluster_plan::Plan;
+use super::head_service::HeadService;
+use super::listing::Listing;
+use super::names::rule_names;
+use super::pods::RayPod;
+use super::protocols::ServiceKind;
+use super::state::{MeshContext, Origin};
+use crate::api::Protocol;
+use crate::istio::{HostRule, IstioProtocol};
+use crate::k8s::dns_label;
+use crate::ray::NodeKind;
+
+/// The FQDN of one of the cluster's own Services. Only this module can make one, and it holds no wildcard.
+#[derive(Debug)]
+pub struct OwnHostname(String);
+
+impl OwnHostname {
+    fn new(plan: &Plan, service: &str) -> Option<Self> {
+        let is_valid = dns_label::is_valid(service) && dns_label::is_valid(&plan.cluster.meta.namespace);
+        is_valid.then(|| Self(plan.names.service_fqdn(service)))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HostKind {
+    MeshService,
+    HeadService,
+}
+
+/// One of the cluster's headless Services, which sidecars reach at the address that was called.
+#[derive(Debug)]
+pub struct Host {
+    pub kind: HostKind,
+    pub service: String,
+    pub fqdn: OwnHostname,
+    /// The name of our rules for it.
+    pub rule_name: String,
+    /// The user's rules for it. Istio takes only the most specific rule, so ours would hide these.
+    pub users_destination_rule: Option<HostRule>,
+    pub users_virtual_service: Option<HostRule>,
+    /// Whether it gets our DestinationRule.
+    pub requires_mtls: bool,
+    /// The contents of our VirtualService, if it gets one.
+    pub routes: Option<Routes>,
+}
+
+#[derive(Debug)]
+pub struct Routes {
+    /// The ports on which sidecars route requests, and by default retry them.
+    pub ports: Vec<u16>,
+    /// The address of a RayService's head, as a second host.
+    ///
+    /// The operator connects to it before its own sidecar has heard of it. If any HTTP Service has the
+    /// same port, that connection lands on a listener that routes by host, and the operator keeps it
+    /// for ever. Naming the address as a host repairs even that connection.
+    pub head_address: Option<IpAddr>,
+    /// The namespaces, other than the cluster's, that get the routes. They are as few as can be, since
+    /// the address can pass to another Pod while the controller is down.
+    pub operator_namespaces: BTreeSet<String>,
+}
+
+/// What the choice of hosts depends on.
+pub(super) struct HostInputs<'a> {
+    pub plan: &'a Plan,
+    pub listing: &'a Listing,
+    pub mesh: &'a MeshContext,
+    pub pods: &'a [Arc<RayPod>],
+    pub origin: Origin,
+}
+
+impl HostInputs<'_> {
+    pub fn hosts(&self) -> Vec<Host> {
+        if !self.plan.transport.needs_istio_rules() {
+            return Vec::new();
+        }
+        self.mesh_host().into_iter().chain(self.head_host()).collect()
+    }
+
+    fn mesh_host(&self) -> Option<Host> {
+        if self.plan.is_mesh_name_taken() {
+            return None;
+        }
+        self.host(HostKind::MeshService, self.plan.names.service.clone(), self.listing.http_ports().collect())
+    }
+
+    fn head_host(&self) -> Option<Host> {
+        let (service, ports) = self.headless_head_service()?;
+        let mut host = self.host(HostKind::HeadService, service, ports)?;
+        let Some(head) = self.pods.iter().find(|pod| pod.kind == NodeKind::Head && pod.is_living()) else {
+            return Some(host);
+        };
+        // A head from before its namespace joined the mesh can be reached only in plaintext.
+        host.requires_mtls &= head.has_sidecar;
+        if let Some(routes) = &mut host.routes
+            && let Some(&address) = head.addresses.first()
+            && self.plan.cluster.ray_service().is_some()
+        {
+            routes.head_address = Some(address);
+            let namespaces = self.mesh.operators.iter().map(|operator| &operator.namespace);
+            let is_elsewhere = |namespace: &&String| **namespace != self.plan.cluster.meta.namespace;
+            routes.operator_namespaces = namespaces.filter(is_elsewhere).cloned().collect();
+        }
+        Some(host)
+    }
+
+    /// The name of the cluster's own head Service if that is headless, and the ports that may carry HTTP.
+    fn headless_head_service(&self) -> Option<(String, Vec<u16>)> {
+        let plan = self.plan;
+        match plan.find_head_service() {
+            HeadService::Own(service) if service.is_headless() => {
+                let may_be_http =
+                    |protocol: IstioProtocol| protocol.is_http() || protocol == IstioProtocol::Sniffed;
+                let routed = service.spec.ports.iter().filter(|port| may_be_http(IstioProtocol::of(port)));
+                let ports: BTreeSet<u16> = routed.map(|port| port.port).collect();
+                Some((service.metadata.name.clone(), ports.into_iter().collect()))
+            }
+            HeadService::Missing if self.origin == Origin::Manifest => {
+                let may_be_http = |&port: &u16| {
+                    let protocol = plan.protocol(port, ServiceKind::Headless, None);
+                    protocol.is_some_and(|protocol| protocol != Protocol::Tcp)
+                };
+                let ports = plan.cluster.expected_headless_ports()?.iter().filter(may_be_http).collect();
+                Some((plan.cluster.head_service_name(), ports))
+            }
+            HeadService::Own(_) | HeadService::Foreign(_) | HeadService::Missing => None,
+        }
+    }
+
+    fn host(&self, kind: HostKind, service: String, http_ports: Vec<u16>) -> Option<Host> {
+        let (cluster, policies) = (&self.plan.cluster, &self.mesh.policies);
+        let namespace = &cluster.meta.namespace;
+        let fqdn = OwnHostname::new(self.plan, &service)?;
+        let users_destination_rule = cluster
+            .groups()
+            .find_map(|group| {
+                policies.destination_rule(namespace, &service, fqdn.as_str(), &group.node.labels)
+            })
+            .cloned();
+        let users_virtual_service = policies.virtual_service(namespace, &service, fqdn.as_str()).cloned();
+        let needs_routes = users_virtual_service.is_none() && !http_ports.is_empty();
+        let routes = Routes { ports: http_ports, head_address: None, operator_namespaces: BTreeSet::new() };
+        let [for_mesh, for_head] = rule_names(&cluster.meta.name);
+        Some(Host {
+            kind,
+            service,
+            fqdn,
+            rule_name: if kind == HostKind::MeshService { for_mesh } else { for_head },
+            requires_mtls: users_destination_rule.is_none() && self.plan.mtls_disabled_by(policies).is_none(),
+            routes: needs_routes.then_some(routes),
+            users_destination_rule,
+            users_virtual_service,
+        })
+    }
+}

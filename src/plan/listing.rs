@@ -1,0 +1,207 @@
+//! The ports that the mesh Service lists.
+//!
+//! Besides Ray's own, it lists those that it has to take back from other Services. A Service with an
+//! HTTP port gives every sidecar a listener for that port on any address, which takes a call before a
+//! peer chain can. Listing the port as TCP gives each Pod a listener of its own, which comes before both.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::cluster_plan::Plan;
+use super::ownership::ServiceOwner;
+use super::pods::RayPod;
+use super::ports::{LISTENER_BUDGET, WorkerRoute};
+use super::protocols::ServiceKind;
+use super::state::MeshContext;
+use super::transport::Transport;
+use crate::api::{Choice, Level, Protocol, TransportName};
+use crate::k8s::PortSet;
+use crate::ray::RayPorts;
+
+/// The size that an autoscaled cluster is budgeted for at first, so that its first Pods change nothing.
+const SMALLEST_BUDGETED_CLUSTER: usize = 16;
+
+/// How many ports that are already listed stay so, even in a cluster that its own ports have brought to
+/// the listener budget. A few are normal in any mesh, and dropping one ends its connections.
+const ALWAYS_KEPT: usize = 8;
+
+#[derive(Debug, Default)]
+pub struct Listing {
+    pub ports: BTreeMap<u16, Protocol>,
+    /// The worker ports on which another Service's listener still comes before the peer chains.
+    pub shadowed_workers: PortSet,
+    /// The same for the ephemeral ports.
+    pub shadowed_ephemeral: PortSet,
+}
+
+impl Listing {
+    /// Lists every planned port, and every port of a Pod that was admitted under an earlier plan.
+    pub(super) fn plan(plan: &Plan, mesh: &MeshContext, pods: &[Arc<RayPod>]) -> Self {
+        if !plan.level().pins_ports() {
+            return Self::default();
+        }
+        let running: Vec<&RayPod> =
+            pods.iter().map(AsRef::as_ref).filter(|pod| pod.level.is_some() && !pod.is_finished).collect();
+        let own = OwnPorts::of(plan, &running);
+        let mut ports = own.with_protocols(plan);
+
+        let unlisted = own.chained.union(&PortSet::ephemeral()).without(&own.fixed.union(&own.listed));
+        let contested = contested(plan, mesh, &unlisted);
+        let already_listed =
+            if running.is_empty() { PortSet::default() } else { listed_as_tcp(plan).intersection(&unlisted) };
+        let relied_on = already_listed.intersection(&listed_ranges(plan, &running));
+        add(&mut ports, relied_on.iter(), plan.ports.budget);
+
+        // Dropping a port would end its connections, so those that are listed come before new ones.
+        let room = room_for_tcp_ports(plan, &ports, running.len());
+        let kept = by_urgency(&already_listed.without(&relied_on), &contested, &own.chained);
+        let kept_count = kept.len().min(room.max(ALWAYS_KEPT));
+        add(&mut ports, kept.into_iter().take(kept_count), plan.ports.budget);
+
+        // Adding a port ends all of a sidecar's inbound connections, unless the sidecar is STRICT.
+        if running.is_empty() || plan.is_strict(&mesh.policies) {
+            let new = by_urgency(&contested.without(&already_listed), &contested, &own.chained);
+            add(&mut ports, new.into_iter().take(room.saturating_sub(kept_count)), plan.ports.budget);
+        }
+
+        let shadowed = contested.without(&ports.keys().copied().collect());
+        Self {
+            shadowed_workers: shadowed.intersection(&own.chained),
+            shadowed_ephemeral: shadowed.without(&own.chained),
+            ports,
+        }
+    }
+
+    /// The ports on which sidecars route each request.
+    pub fn http_ports(&self) -> impl Iterator<Item = u16> {
+        self.ports.iter().filter(|&(_, &protocol)| is_http(protocol)).map(|(&port, _)| port)
+    }
+}
+
+/// The ports that Ray listens on, by the plan or in a running Pod.
+struct OwnPorts<'a> {
+    /// The distinct ports of the running Pods.
+    running: Vec<&'a RayPorts>,
+    fixed: PortSet,
+    /// The worker ports that the mesh Service lists.
+    listed: PortSet,
+    /// The worker ports that are left to the peer chains.
+    chained: PortSet,
+}
+
+impl<'a> OwnPorts<'a> {
+    fn of(plan: &Plan, pods: &[&'a RayPod]) -> Self {
+        let mut running: Vec<&RayPorts> = Vec::new();
+        for pod in pods {
+            if !running.contains(&&pod.ray_ports) {
+                running.push(&pod.ray_ports);
+            }
+        }
+        let planned = || plan.ports.groups.iter().map(|group| &group.ray_ports);
+        let serve = plan.ports.groups.iter().flat_map(|group| &group.serve);
+        let single = planned().chain(running.iter().copied()).flat_map(|ports| &ports.fixed).chain(serve);
+        let fixed: PortSet =
+            single.map(|&(_, port)| port).chain(plan.overrides.protocols.keys().copied()).collect();
+
+        // A running Pod's range that was meant for peer chains is too wide to list.
+        let is_listed = plan.ports.worker_route == WorkerRoute::Listed;
+        let running_ranges = running
+            .iter()
+            .filter_map(|ports| ports.workers.given())
+            .filter(|range| !is_listed || range.len() <= plan.ports.budget);
+        let ranges = planned().filter_map(|ports| ports.workers.given()).chain(running_ranges);
+        let workers = ranges.flat_map(PortSet::runs).collect::<PortSet>().without(&fixed);
+        let (listed, chained) =
+            if is_listed { (workers, PortSet::default()) } else { (PortSet::default(), workers) };
+        Self { running, fixed, listed, chained }
+    }
+
+    /// Takes the fixed ports first, so that a range beyond the budget loses only its own tail.
+    fn with_protocols(&self, plan: &Plan) -> BTreeMap<u16, Protocol> {
+        let left_to_the_head = left_to_the_head_service(plan);
+        let with_protocol = |port| {
+            let running_roles = self.running.iter().flat_map(move |ports| ports.roles_of(port));
+            Some((port, plan.protocol(port, ServiceKind::Mesh, running_roles)?))
+        };
+        self.fixed
+            .iter()
+            .chain(self.listed.iter())
+            .filter_map(with_protocol)
+            .filter(|&(port, protocol)| !(protocol == Protocol::Tcp && left_to_the_head.contains(port)))
+            .take(plan.ports.budget)
+            .collect()
+    }
+}
+
+/// The ports of the head alone that its own Service declares. At `l7` they are left out, since one TCP
+/// port would cost every sidecar a listener for every Pod, and a push whenever one comes or goes.
+fn left_to_the_head_service(plan: &Plan) -> PortSet {
+    if plan.level() != Level::L7 {
+        return PortSet::default();
+    }
+    let is_on_a_worker = |port| plan.ports.groups.iter().skip(1).any(|group| group.has(port));
+    let declared = plan.headless_head_ports().unwrap_or_default();
+    declared.iter().filter(|&port| plan.roles_of(port).next().is_some() && !is_on_a_worker(port)).collect()
+}
+
+/// Those of the `unlisted` ports that a node may bind, and on which another Service routes HTTP.
+fn contested(plan: &Plan, mesh: &MeshContext, unlisted: &PortSet) -> PortSet {
+    if plan.transport != Transport::PeerChains {
+        return PortSet::default();
+    }
+    // These are held by a server of the user's, whose protocol is theirs to declare.
+    let targets = plan
+        .other_services()
+        .flat_map(|service| service.tcp_ports())
+        .flat_map(|port| plan.cluster.groups().filter_map(|group| group.node.target_of(port)));
+    let declared = plan.cluster.groups().flat_map(|group| &group.node.declared_ports).map(|port| port.number);
+    unlisted.intersection(&mesh.http_ports).without(&targets.chain(declared).collect())
+}
+
+/// The ports that the stored mesh Service lists as TCP.
+fn listed_as_tcp(plan: &Plan) -> PortSet {
+    plan.services_by(ServiceOwner::Raymesh)
+        .flat_map(|service| service.tcp_ports())
+        .filter(|port| port.app_protocol.as_deref() == Some(Protocol::Tcp.word()))
+        .map(|port| port.port)
+        .collect()
+}
+
+/// The worker ranges of the Pods that started without peer chains, whose calls use the listed ports.
+fn listed_ranges(plan: &Plan, pods: &[&RayPod]) -> PortSet {
+    pods.iter()
+        .filter(|pod| pod.transport != Some(TransportName::PeerChains))
+        .filter_map(|pod| pod.ray_ports.workers.given())
+        .filter(|range| range.len() <= plan.ports.budget)
+        .flat_map(PortSet::runs)
+        .collect()
+}
+
+/// How many more TCP ports fit in the listener budget.
+fn room_for_tcp_ports(plan: &Plan, ports: &BTreeMap<u16, Protocol>, running: usize) -> usize {
+    let most = plan.cluster.max_pods();
+    // An autoscaler's maximum is seldom reached. Doubling keeps the Service still while Pods come and go.
+    let expected = match plan.cluster.autoscaler {
+        Some(_) => running.next_power_of_two().max(SMALLEST_BUDGETED_CLUSTER).min(most),
+        None => most,
+    };
+    let used = ports.values().filter(|&&protocol| !is_http(protocol)).count();
+    (LISTENER_BUDGET / expected.max(running).max(1)).saturating_sub(used)
+}
+
+/// Orders ports by what leaving one out costs. Ray will surely use a worker port, a server may bind an
+/// ephemeral one, and one that is no longer contested has at most old connections.
+fn by_urgency(ports: &PortSet, contested: &PortSet, workers: &PortSet) -> Vec<u16> {
+    let mut ordered: Vec<u16> = ports.iter().collect();
+    ordered.sort_by_key(|&port| (!contested.contains(port), !workers.contains(port)));
+    ordered
+}
+
+fn add(ports: &mut BTreeMap<u16, Protocol>, more: impl Iterator<Item = u16>, budget: usize) {
+    let room = budget.saturating_sub(ports.len());
+    ports.extend(more.take(room).map(|port| (port, Protocol::Tcp)));
+}
+
+fn is_http(protocol: Protocol) -> bool {
+    matches!(protocol, Protocol::Http | Protocol::Grpc)
+}

@@ -1,0 +1,30 @@
+//! What the users' PeerAuthentications make a cluster's nodes accept.
+
+use super::cluster_plan::Plan;
+use crate::istio::{Identity, MtlsMode, Policies};
+use crate::ray::Role;
+
+impl Plan {
+    /// Whether every node refuses plaintext, judged on the port that all nodes have.
+    pub fn is_strict(&self, policies: &Policies) -> bool {
+        self.cluster.groups().zip(&self.ports.groups).all(|(group, ports)| {
+            let port = ports.ray_ports.port(Role::NodeManager).unwrap_or_default();
+            let (mode, _) = policies.mtls(&self.cluster.meta.namespace, &group.node.labels, port);
+            mode == MtlsMode::Strict
+        })
+    }
+
+    /// The policy, if any, under which a node would not take mTLS on one of its ports.
+    pub fn mtls_disabled_by<'a>(&self, policies: &'a Policies) -> Option<&'a Identity> {
+        let namespace = &self.cluster.meta.namespace;
+        self.cluster.groups().zip(&self.ports.groups).find_map(|(group, ports)| {
+            let labels = &group.node.labels;
+            let single = ports.ray_ports.fixed.iter().chain(&ports.serve).map(|&(_, port)| port);
+            let of_workers = policies.ports_with_own_mode(namespace, labels).filter(|&port| ports.has(port));
+            single.chain(of_workers).find_map(|port| match policies.mtls(namespace, labels, port) {
+                (MtlsMode::Disable, policy) => policy,
+                _ => None,
+            })
+        })
+    }
+}

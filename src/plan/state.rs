@@ -1,0 +1,39 @@
+//! The one input from which a cluster's desired objects and status are worked out.
+
+use std::sync::Arc;
+
+use super::facts::Facts;
+use super::pods::RayPod;
+use crate::istio::Policies;
+use crate::k8s::PortSet;
+use crate::ray::{Operator, RayCluster};
+
+/// One RayCluster and all that bears on it, at one moment.
+#[derive(Clone, Debug)]
+pub struct ClusterState {
+    pub cluster: Arc<RayCluster>,
+    /// The part that is cheap enough to gather for each Pod's admission.
+    pub facts: Facts,
+    /// Heads first.
+    pub pods: Vec<Arc<RayPod>>,
+    pub mesh: MeshContext,
+    pub origin: Origin,
+}
+
+/// What the rest of the mesh means for a cluster.
+#[derive(Clone, Debug, Default)]
+pub struct MeshContext {
+    pub policies: Policies,
+    /// The Pods of KubeRay's operator, where they can be found.
+    pub operators: Vec<Arc<Operator>>,
+    /// The ports on which some Service makes the namespace's sidecars route HTTP, whatever the address.
+    pub http_ports: PortSet,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The cluster exists, and so what the state lacks does not.
+    Stored,
+    /// The cluster is only described, and so what KubeRay would make for it is assumed.
+    Manifest,
+}

@@ -1,0 +1,121 @@
+//! How the calls between a cluster's nodes are carried.
+//!
+//! Labels decide only what the next Pod gets: Istio never takes a sidecar from a running one. So
+//! living Pods hold the transport, as they hold the level.
+
+use std::fmt;
+
+use super::facts::Facts;
+use super::pods::Hold;
+use super::settings::Settings;
+use crate::api::{Level, TransportName};
+use crate::istio::DataPlane;
+use crate::ray::RayCluster;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    /// No proxy sees the calls.
+    OutsideMesh,
+    /// ztunnel encrypts every port.
+    Ambient,
+    /// Sidecars at level `off` or `plain`, which encrypt only what somebody else's Service declares.
+    UnmanagedSidecars,
+    /// Sidecars, which encrypt the ports that the mesh Service lists.
+    ListedPorts(NoEnvoyFilter),
+    /// Sidecars, which encrypt every port, since each has a filter chain for every other node.
+    PeerChains,
+}
+
+impl Transport {
+    pub(super) fn choose(cluster: &RayCluster, facts: &Facts, settings: &Settings, level: Level) -> Self {
+        // A cluster whose head is outside the mesh gains nothing from it, so the head decides.
+        let head = facts.placement(cluster, &cluster.head.node);
+        let data_plane = match (facts.pod_summary.hold, head.data_plane()) {
+            (Some(Hold::Sidecars | Hold::ListedPorts), _) => DataPlane::Sidecar,
+            // ztunnel leaves out a Pod that has a sidecar.
+            (Some(Hold::UnrecordedSidecars), DataPlane::Ambient) => DataPlane::Sidecar,
+            (Some(Hold::NoSidecars), _) => head.data_plane_without_sidecar(),
+            (Some(Hold::UnrecordedSidecars) | None, by_labels) => by_labels,
+        };
+        match data_plane {
+            DataPlane::Outside => Self::OutsideMesh,
+            DataPlane::Ambient => Self::Ambient,
+            DataPlane::Sidecar if !level.pins_ports() => Self::UnmanagedSidecars,
+            DataPlane::Sidecar => {
+                NoEnvoyFilter::find(cluster, facts, settings).map_or(Self::PeerChains, Self::ListedPorts)
+            }
+        }
+    }
+
+    pub fn data_plane(self) -> DataPlane {
+        match self {
+            Self::OutsideMesh => DataPlane::Outside,
+            Self::Ambient => DataPlane::Ambient,
+            Self::UnmanagedSidecars | Self::ListedPorts(_) | Self::PeerChains => DataPlane::Sidecar,
+        }
+    }
+
+    /// Whether raymesh configures the sidecars, with DestinationRules and VirtualServices.
+    pub fn needs_istio_rules(self) -> bool {
+        matches!(self, Self::ListedPorts(_) | Self::PeerChains)
+    }
+
+    /// What a new Pod's stamp records.
+    pub fn name(self) -> TransportName {
+        match self {
+            Self::OutsideMesh => TransportName::OutsideMesh,
+            Self::Ambient => TransportName::Ambient,
+            // A missing CRD may only be late, so a Pod does not keep the chains away on its account.
+            Self::UnmanagedSidecars | Self::ListedPorts(NoEnvoyFilter::NotServed) => TransportName::Sidecars,
+            Self::ListedPorts(_) => TransportName::ListedPorts,
+            Self::PeerChains => TransportName::PeerChains,
+        }
+    }
+}
+
+/// Why a cluster can have no EnvoyFilter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoEnvoyFilter {
+    TurnedOff,
+    /// The cluster is in Istio's root namespace, where a filter would reach the Pods of every namespace.
+    RootNamespace,
+    /// Living Pods were admitted while one of the causes above applied.
+    Held,
+    NotServed,
+}
+
+impl NoEnvoyFilter {
+    pub(super) fn find(cluster: &RayCluster, facts: &Facts, settings: &Settings) -> Option<Self> {
+        if !settings.envoy_filters {
+            Some(Self::TurnedOff)
+        } else if cluster.meta.namespace == settings.istio_namespace {
+            Some(Self::RootNamespace)
+        } else if facts.pod_summary.hold == Some(Hold::ListedPorts) {
+            Some(Self::Held)
+        } else if facts.lacks_envoy_filters {
+            Some(Self::NotServed)
+        } else {
+            None
+        }
+    }
+
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Self::TurnedOff => "Run raymesh with --envoy-filters=true.",
+            Self::RootNamespace => "Move the cluster to another namespace.",
+            Self::Held => "Suspend the cluster, and resume it once its Pods are gone.",
+            Self::NotServed => "Install Istio's CRDs, and give raymesh the right to EnvoyFilters.",
+        }
+    }
+}
+
+impl fmt::Display for NoEnvoyFilter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::TurnedOff => "raymesh runs with --envoy-filters=false",
+            Self::RootNamespace => "raymesh makes no EnvoyFilter in Istio's root namespace",
+            Self::Held => "running Pods were admitted without an EnvoyFilter",
+            Self::NotServed => "raymesh cannot read EnvoyFilters",
+        })
+    }
+}

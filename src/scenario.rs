@@ -1,0 +1,218 @@
+//! One RayCluster and its surroundings, in memory, for the table tests of the core.
+//!
+//! Objects go through the real decoding and index, and Pods through the real patch. Only KubeRay and
+//! Istio's injector are imitated.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::api::Status;
+use crate::index::{Index, Key, Kind};
+use crate::istio::DataPlane;
+use crate::k8s::Pod;
+use crate::owned::{self, Desired, History};
+use crate::patch::{Hostname, IncomingPod};
+use crate::plan::{ClusterState, MeshPlan, Plan, Settings};
+use crate::ray::NodeOf;
+
+pub const INJECTED: &str = "{istio-injection: enabled}";
+pub const AMBIENT: &str = "{istio.io/dataplane-mode: ambient}";
+pub const UNLABELLED: &str = "{}";
+
+pub const AT_MTLS: &str = "metadata: {annotations: {raymesh.dev/level: mtls}}";
+pub const STRICT: &str = "{apiVersion: security.istio.io/v1, kind: PeerAuthentication, metadata: {name: strict}, spec: {mtls: {mode: STRICT}}}";
+
+/// The `ownerReferences` of an object that the scenario's cluster controls.
+pub const OWNED: &str =
+    "[{apiVersion: ray.io/v1, kind: RayCluster, name: ray, uid: uid-ray, controller: true}]";
+
+const CLUSTER: &str = "
+apiVersion: ray.io/v1
+kind: RayCluster
+metadata: {name: ray, namespace: ml, uid: uid-ray}
+spec:
+  headGroupSpec: {template: {spec: {containers: [{name: ray}]}}}
+  workerGroupSpecs: [{groupName: cpu, replicas: 2, template: {spec: {containers: [{name: ray}]}}}]
+";
+
+pub fn yaml(text: &str) -> Value {
+    serde_saphyr::from_str(text).unwrap_or_else(|error| panic!("{error}: {text}"))
+}
+
+/// The RayCluster `ray`, in the injected Namespace `ml`.
+pub struct Scenario {
+    pub index: Index,
+    pub settings: Settings,
+    cluster: Value,
+    pod_count: u32,
+}
+
+impl Scenario {
+    /// `edit` is a merge patch for a stock cluster, in YAML.
+    pub fn new(edit: &str) -> Self {
+        let mut scenario = Self {
+            index: Index::default(),
+            settings: Settings::default(),
+            cluster: yaml(CLUSTER),
+            pod_count: 0,
+        };
+        scenario.label_namespace(INJECTED).edit(edit);
+        scenario
+    }
+
+    pub fn edit(&mut self, merge_patch: &str) -> &mut Self {
+        if !merge_patch.is_empty() {
+            json_patch::merge(&mut self.cluster, &yaml(merge_patch));
+        }
+        self.store(&self.cluster.clone())
+    }
+
+    pub fn label_namespace(&mut self, labels: &str) -> &mut Self {
+        let metadata = json!({"name": "ml", "labels": yaml(labels)});
+        self.store(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
+    }
+
+    pub fn apply(&mut self, object: &str) -> &mut Self {
+        self.store(&yaml(object))
+    }
+
+    /// An object goes into `ml`, and has a uid made from its name, unless it says otherwise.
+    pub fn store(&mut self, object: &Value) -> &mut Self {
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        let name = text(&object["metadata"]["name"]);
+        let mut stored = json!({"metadata": {"namespace": "ml", "uid": format!("uid-{name}")}});
+        json_patch::merge(&mut stored, object);
+        let kind = match Kind::of(&text(&stored["apiVersion"]), &text(&stored["kind"])).unwrap() {
+            Kind::Pod if stored["metadata"]["ownerReferences"].is_null() => Kind::Operator,
+            kind => kind,
+        };
+        let key = Key::new(&text(&stored["metadata"]["namespace"]), &name);
+        self.index.set(kind, &key, kind.decode(&stored.to_string()).unwrap());
+        self
+    }
+
+    /// Starts the head Service, a head and a worker, and stores what raymesh then wants.
+    pub fn start(&mut self) -> &mut Self {
+        let labels = "{ray.io/cluster: ray, ray.io/node-type: head}";
+        self.apply(&format!(
+            "{{apiVersion: v1, kind: Service, metadata: {{name: ray-head-svc, labels: {labels}, ownerReferences: {OWNED}}},
+              spec: {{clusterIP: None, selector: {labels}, ports: [{{port: 6379, appProtocol: tcp}}, {{port: 8265, appProtocol: http}}]}}}}"
+        ));
+        self.settle().run_pod("head", |_| {}).run_pod("worker", |_| {}).settle()
+    }
+
+    /// Stores every desired object, as the controller would.
+    pub fn settle(&mut self) -> &mut Self {
+        for object in self.desired().objects.unwrap_or_default() {
+            self.store(&object.manifest());
+        }
+        self
+    }
+
+    /// The Pod that KubeRay would send for the head, or for a worker of the first group.
+    pub fn new_pod(&self, node_type: &str) -> Value {
+        let spec = &self.cluster["spec"];
+        let group = if node_type == "head" { &spec["headGroupSpec"] } else { &spec["workerGroupSpecs"][0] };
+        let mut command = "ray start --metrics-export-port=8080".to_owned();
+        for (name, value) in group["rayStartParams"].as_object().into_iter().flatten() {
+            write!(command, " --{name}={}", value.as_str().unwrap()).unwrap();
+        }
+        let group_name = group["groupName"].as_str().unwrap_or("headgroup");
+        let mut pod = group["template"].clone();
+        let added = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {
+            "name": format!("{node_type}-{}", self.pod_count),
+            "labels": {"ray.io/cluster": "ray", "ray.io/node-type": node_type, "ray.io/group": group_name},
+            "ownerReferences": yaml(OWNED),
+        }});
+        json_patch::merge(&mut pod, &added);
+        let ray = &mut pod["spec"]["containers"][0];
+        ray["command"] = json!(["/bin/bash", "-c", "--"]);
+        ray["args"] = json!([command]);
+        ray["env"] = json!([{"name": "KUBERAY_GEN_RAY_START_CMD", "value": command}]);
+        pod
+    }
+
+    /// The Pod after one pass of the mutating webhook.
+    pub fn admit(&self, pod: &Value) -> Value {
+        let (plan, view) = (self.plan(), serde_json::from_value::<Pod>(pod.clone()).unwrap());
+        let incoming = IncomingPod::read(&view, NodeOf::pod(&view).unwrap()).unwrap();
+        let mut admitted = pod.clone();
+        if plan.manages(incoming.data_plane(&plan)) {
+            let hostname = match incoming.node.hostname {
+                Some(_) => Hostname::Unchanged,
+                None => Hostname::Stable(view.metadata.name.clone()),
+            };
+            json_patch::patch(&mut admitted, &incoming.patch(&plan, &hostname, false).into_patch()).unwrap();
+        }
+        admitted
+    }
+
+    /// Admits a Pod, injects it if the labels say so, and stores it as ready after one `last_edit`.
+    pub fn run_pod(&mut self, node_type: &str, last_edit: impl FnOnce(&mut Value)) -> &mut Self {
+        let mut pod = self.admit(&self.new_pod(node_type));
+        let plan = self.plan();
+        let view: Pod = serde_json::from_value(pod.clone()).unwrap();
+        if plan.facts.template_data_plane(&plan.cluster, &view) == DataPlane::Sidecar {
+            pod["spec"]["initContainers"] = json!([{"name": "istio-proxy"}]);
+        }
+        self.pod_count += 1;
+        let address = std::net::Ipv4Addr::from_bits(0x0a00_0000 + self.pod_count);
+        pod["status"] = json!({"podIP": address, "conditions": [{"type": "Ready", "status": "True"}]});
+        last_edit(&mut pod);
+        self.store(&pod)
+    }
+
+    pub fn delete_pods(&mut self) -> &mut Self {
+        for key in self.index.keys(Kind::Pod) {
+            self.index.set(Kind::Pod, &key, None);
+        }
+        self
+    }
+
+    pub fn state(&self) -> ClusterState {
+        self.index.state(&self.index.cluster("ml", "ray").unwrap().cluster, &self.settings)
+    }
+
+    pub fn mesh_plan(&self) -> MeshPlan {
+        MeshPlan::new(self.state(), &Arc::new(self.settings.clone()))
+    }
+
+    pub fn plan(&self) -> Plan {
+        let ClusterState { cluster, facts, .. } = self.state();
+        Plan::new(cluster, facts, &Arc::new(self.settings.clone()))
+    }
+
+    pub fn desired(&self) -> Desired {
+        owned::desired(self.state(), &Arc::new(self.settings.clone()))
+    }
+
+    pub fn manifests(&self) -> Vec<Value> {
+        self.desired().objects.unwrap().iter().map(owned::OwnedObject::manifest).collect()
+    }
+
+    pub fn status(&self) -> Status {
+        self.desired().status.unwrap().into_status(&History::default())
+    }
+
+    /// The two conditions, as in `True InPlace, False LevelTooLow`.
+    pub fn conditions(&self) -> String {
+        let status = self.status();
+        let each =
+            status.conditions.iter().map(|condition| format!("{} {}", condition.status, condition.reason));
+        each.collect::<Vec<_>>().join(", ")
+    }
+
+    /// The codes of the findings in the status, with spaces between.
+    pub fn codes(&self) -> String {
+        self.status().findings.into_iter().map(|finding| finding.code).collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// A Service in another namespace, with a gRPC port for each number.
+pub fn neighbour(name: &str, ports: std::ops::RangeInclusive<u16>) -> Value {
+    let ports: Vec<Value> = ports.map(|port| json!({"name": format!("grpc-{port}"), "port": port})).collect();
+    let metadata = json!({"name": name, "namespace": "other"});
+    json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": ports}})
+}
