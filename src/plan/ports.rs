@@ -48,7 +48,8 @@ const BUDGET: usize = 1024;
 /// each Pod. With 5,000 listeners a sidecar takes 180 MiB, and seven seconds of CPU to start.
 pub const LISTENER_BUDGET: usize = 10_000;
 
-/// The Kubernetes release before which a Service with more than [`OLD_BUDGET`] ports gets no EndpointSlice and no DNS.
+/// The Kubernetes release before which a Service with more than [`OLD_BUDGET`] ports gets no
+/// EndpointSlice and no DNS.
 const MANY_PORTS_SINCE: Version = Version::new(1, 21);
 const OLD_BUDGET: usize = 100;
 

@@ -110,7 +110,9 @@ impl<'a> Tokenizer<'a> {
                 [] => return (!words.is_empty()).then_some(words),
                 [b' ' | b'\t', ..] => self.advance(1),
                 [b'\\', b'\n', ..] => self.advance(2),
-                [b'#', ..] => _ = self.skip_while(|byte| byte != b'\n'),
+                [b'#', ..] => {
+                    self.skip_while(|byte| byte != b'\n');
+                }
                 [b'<' | b'>', ..] | [b'&', b'>', ..] => self.redirection()?,
                 [separator @ (b'\n' | b';' | b'&' | b'|' | b'(' | b')'), ..] => {
                     self.advance(1);
@@ -175,11 +177,15 @@ impl<'a> Tokenizer<'a> {
             match (closer, self.rest()) {
                 (_, []) => break,
                 (None, [byte, ..]) if b" \t\n;&|()<>".contains(byte) => break,
-                (Some(b'\'' | END_OF_ANSI_C), [b'\'', ..]) => _ = closers.pop(),
+                (Some(b'\'' | END_OF_ANSI_C), [b'\'', ..]) => {
+                    closers.pop();
+                }
                 (Some(b'\''), _) => {}
                 (_, [b'\\', ..]) => length = 2,
                 (Some(END_OF_ANSI_C), _) => {}
-                (Some(closer), [byte, ..]) if closer == *byte => _ = closers.pop(),
+                (Some(closer), [byte, ..]) if closer == *byte => {
+                    closers.pop();
+                }
                 (Some(b'`'), _) => {}
                 (_, [b'$', open @ (b'(' | b'{'), ..]) => {
                     closers.push(if *open == b'(' { b')' } else { b'}' });

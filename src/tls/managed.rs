@@ -132,7 +132,7 @@ impl Managed {
     }
 
     async fn authority(&self, now: OffsetDateTime) -> anyhow::Result<Authority> {
-        // The install makes the Secret, empty, because a right to create a Secret cannot be limited to one name.
+        // The install makes the Secret, empty, because a right to create one cannot be limited to a name.
         let secrets = Api::<Secret>::default_namespaced(self.client.clone());
         let mut secret = secrets.get(SECRET).await.with_context(|| format!("cannot read Secret {SECRET}"))?;
         let data = secret.data.get_or_insert_default();

@@ -169,7 +169,10 @@ fn entries(children: &[Rc<Tree>]) -> Result<Entries, String> {
                     }
                 }
             }
-            Shape::Scalar(name) => _ = entries.insert(name.as_str().map_or(name.to_string(), str::to_owned), (key.span.clone(), Rc::clone(value))),
+            Shape::Scalar(name) => {
+                let name = name.as_str().map_or(name.to_string(), str::to_owned);
+                entries.insert(name, (key.span.clone(), Rc::clone(value)));
+            }
             _ => return Err("a key here is a list or a map; if this is a Helm template, check what `helm template` makes of it".to_owned()),
         }
     }

@@ -117,7 +117,9 @@ impl StartCommand {
         let text = spaced(words);
         self.edited(
             launch,
-            |list, index| _ = list.splice(index..index, words.iter().cloned()),
+            |list, index| {
+                list.splice(index..index, words.iter().cloned());
+            },
             |tail| [&text, tail].concat(),
         )
     }
