@@ -130,6 +130,7 @@ spec:
             - --dns-cache-seconds=30
             - --native-sidecars=auto
             - --envoy-filters=true
+            - --excluded-namespaces=kube-system,raymesh-system
             - --log-level=info
           ports:
             - {name: webhook, containerPort: 10250}

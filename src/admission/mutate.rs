@@ -36,6 +36,9 @@ pub async fn mutate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
         (Subject::Job, Operation::Create) => job(webhook, request).await.map(Verdict::of),
         _ => return Verdict::Unchanged,
     };
+    if let Ok(Verdict::Judged { errors, .. }) = &outcome {
+        webhook.metrics.count_findings(errors);
+    }
     outcome.unwrap_or_else(|error| {
         tracing::warn!(kind = subject.label(), %error, "could not plan for an object");
         match error {

@@ -8,7 +8,8 @@ use anyhow::Context;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::Served;
+use super::crypto::read_certificates;
+use super::served::Served;
 
 /// Polled, because a Secret's volume changes by swapping a link, which a file watch misses.
 const INTERVAL: Duration = Duration::from_secs(2);
@@ -21,7 +22,7 @@ pub struct Files {
 impl Files {
     pub fn load(&self, served: &Served) -> anyhow::Result<()> {
         let (cert, key) = (self.cert.display(), self.key.display());
-        let chain = super::read_certificates(&self.cert)?;
+        let chain = read_certificates(&self.cert)?;
         let private = PrivateKeyDer::from_pem_file(&self.key)
             .with_context(|| format!("cannot read a key from {key}"))?;
         served.set(chain, private).with_context(|| format!("cannot serve with {cert} and {key}"))

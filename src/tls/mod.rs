@@ -1,55 +1,13 @@
 //! The webhook's certificate: from files, from a CA that the replicas share, or made up.
 
 mod authority;
+mod config;
+mod crypto;
 mod files;
 mod managed;
 mod served;
 
-use std::path::Path;
-use std::sync::Arc;
-
-use anyhow::Context;
-use rustls::crypto::CryptoProvider;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::server::WebPkiClientVerifier;
-use rustls::{RootCertStore, ServerConfig};
-
+pub use config::{self_sign, server_config};
 pub use files::Files;
 pub use managed::Managed;
 pub use served::Served;
-
-/// With `client_ca`, only a caller with a certificate from that CA is let in.
-pub fn server_config(served: Arc<Served>, client_ca: Option<&Path>) -> anyhow::Result<Arc<ServerConfig>> {
-    let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-    let builder = match client_ca {
-        Some(path) => {
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(read_certificates(path)?);
-            builder.with_client_cert_verifier(
-                WebPkiClientVerifier::builder_with_provider(roots.into(), provider()).build()?,
-            )
-        }
-        None => builder.with_no_client_auth(),
-    };
-    let mut config = builder.with_cert_resolver(served);
-    // The API server speaks nothing else to a Service.
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
-    Ok(Arc::new(config))
-}
-
-/// A certificate that nothing trusts, for trying raymesh out.
-pub fn self_sign(served: &Served) -> anyhow::Result<()> {
-    let made = rcgen::generate_simple_self_signed(["localhost", "127.0.0.1", "::1"].map(str::to_owned))?;
-    served.set(vec![made.cert.into()], made.signing_key.into())
-}
-
-fn read_certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let certificates = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
-    certificates.with_context(|| format!("cannot read a certificate from {}", path.display()))
-}
-
-#[expect(deprecated, reason = "kube and rcgen use ring too, and the other provider is a large C build")]
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
-}

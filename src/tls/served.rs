@@ -36,7 +36,8 @@ impl Served {
         let (_, leaf) =
             x509_parser::parse_x509_certificate(chain.first().context("there is no certificate")?)?;
         let expiry = leaf.validity().not_after.timestamp();
-        *self.current.write() = Some(Arc::new(CertifiedKey::from_der(chain, key, &super::provider())?));
+        *self.current.write() =
+            Some(Arc::new(CertifiedKey::from_der(chain, key, &super::crypto::provider())?));
         self.expiry.set(expiry);
         Ok(())
     }
