@@ -66,7 +66,7 @@ fn a_service_switches_clusters_and_nodes_get_dns() {
     });
 }
 
-/// This API server refuses the empty defaults in the schemas of KubeRay 1.4 and 1.5.
+/// This API server refuses the empty defaults in KubeRay's schemas.
 fn install_schemaless_crds(sandbox: &Sandbox, plane: &ControlPlane) {
     let crds = ["RayCluster", "RayService"].map(|kind| {
         let plural = format!("{}s", kind.to_lowercase());

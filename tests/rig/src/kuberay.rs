@@ -13,9 +13,8 @@ pub struct KubeRay {
 }
 
 impl KubeRay {
-    pub const V1_4: Self = Self { version: "1.4.0", index_labels: false };
+    /// The older release, as it comes.
     pub const V1_5: Self = Self { version: "1.5.0", index_labels: false };
-    pub const V1_5_INDEXED: Self = Self { version: "1.5.0", index_labels: true };
     /// As it comes. KubeRay numbers its workers by default from 1.6 on.
     pub const V1_8: Self = Self { version: "1.8.0", index_labels: true };
     pub const V1_8_UNINDEXED: Self = Self { version: "1.8.0", index_labels: false };
@@ -60,12 +59,8 @@ impl KubeRay {
     fn arguments(self) -> Vec<&'static str> {
         let mut arguments =
             vec!["--enable-leader-election=false", "--metrics-addr=0", "--health-probe-bind-address=0"];
-        // The gate is named only where it differs from the default, since KubeRay 1.4 does not know it.
-        let indexes_by_default = self.version == Self::V1_8.version;
-        match (indexes_by_default, self.index_labels) {
-            (false, true) => arguments.push("--feature-gates=RayMultiHostIndexing=true"),
-            (true, false) => arguments.push("--feature-gates=RayMultiHostIndexing=false"),
-            _ => {}
+        if !self.index_labels {
+            arguments.push("--feature-gates=RayMultiHostIndexing=false");
         }
         arguments
     }

@@ -15,6 +15,8 @@ use crate::http::Http;
 use crate::objects::text;
 use crate::{ControlPlane, Kind, Raymesh, eventually};
 
+/// The name that the chart gives both webhook configurations.
+const CONFIGURATION: &str = "00-raymesh";
 const PROBE: &str = "relay-probe";
 
 pub struct Relay {
@@ -24,15 +26,10 @@ pub struct Relay {
 impl Relay {
     /// Registers the webhooks for every Pod, Job and Service, so that raymesh alone decides what it leaves alone.
     pub fn install(plane: &ControlPlane, replicas: &[&Raymesh]) -> Self {
-        Self::install_as("00-raymesh", plane, replicas)
-    }
-
-    /// The API server calls webhook configurations in the order of their names.
-    pub fn install_as(name: &str, plane: &ControlPlane, replicas: &[&Raymesh]) -> Self {
         let relay = Self { requests: Arc::default() };
         let url = relay.listen(plane, replicas.iter().map(|replica| replica.webhook_url.clone()).collect());
         let rule = |resource, operations| json!({"apiGroups": ["", "batch"], "apiVersions": ["v1"], "resources": [resource], "operations": operations});
-        let configuration = json!({"metadata": {"name": name}, "webhooks": [{
+        let configuration = json!({"metadata": {"name": CONFIGURATION}, "webhooks": [{
             "name": "all.raymesh.dev", "admissionReviewVersions": ["v1"], "sideEffects": "None",
             "failurePolicy": "Fail", "reinvocationPolicy": "IfNeeded",
             "clientConfig": {"url": format!("{url}/mutate"), "caBundle": plane.pki.ca_bundle()},
@@ -42,7 +39,7 @@ impl Relay {
             "apiGroups": ["", "ray.io"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"],
             "resources": ["pods", "services", "rayclusters", "rayjobs", "rayservices"],
         });
-        let validating = json!({"metadata": {"name": name}, "webhooks": [{
+        let validating = json!({"metadata": {"name": CONFIGURATION}, "webhooks": [{
             "name": "all.raymesh.dev", "admissionReviewVersions": ["v1"], "sideEffects": "None", "failurePolicy": "Ignore",
             "clientConfig": {"url": format!("{url}/validate"), "caBundle": plane.pki.ca_bundle()}, "rules": [everything],
         }]});
