@@ -55,7 +55,8 @@ from_go() {
   shift
   install_once "$GO"
   # Go names each package as it compiles it. A dot for every twenty shows that it is at work.
-  GOBIN=$folder/bin go install -v "$@" 2>&1 |
+  # Without debug information the programs link sooner.
+  GOBIN=$folder/bin go install -v -ldflags=-w "$@" 2>&1 |
     awk '/^go: downloading |^[^ ]+$/ { if (++seen % 20 == 0) { printf "."; fflush() }; next } { print } END { print "" }'
 }
 
