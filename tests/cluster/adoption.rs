@@ -34,6 +34,24 @@ fn a_namespace_outside_the_mesh() {
     });
 }
 
+/// The shipped webhooks never see a Pod in `kube-system`, so a level there could never be reached.
+#[test]
+fn an_excluded_namespace_whatever_it_asks_for() {
+    Sandbox::test(|sandbox| {
+        let scene = Scene::start(sandbox, KubeRay::V1_8);
+        let excluded = scene.api.within("kube-system");
+        let mut asking = cluster("example", 1);
+        asking["metadata"]["annotations"] = json!({"raymesh.dev/level": "mtls"});
+        excluded.create(Kind::RAY_CLUSTER, &asking);
+        pods(&excluded, "example", 2);
+
+        // Once a later cluster has its Service, the controller has had its chance with this one.
+        scene.api.create(Kind::RAY_CLUSTER, &asking);
+        existing(&scene.api, Kind::SERVICE, "example-mesh");
+        assert_untouched(&excluded, "example", 2);
+    });
+}
+
 #[test]
 fn a_cluster_from_before_the_install_on_kuberay_1_5() {
     Sandbox::test(|sandbox| a_cluster_from_before_the_install(sandbox, KubeRay::V1_5));

@@ -109,37 +109,55 @@ fn render_prints_no_rule_for_a_host_of_somebody_else() {
     assert_eq!(rendered_hosts(&[with_head_service("*")]), ["example-mesh"]);
 }
 
-/// Once nothing keeps the address current, it can pass to another tenant's Pod.
+/// Starts the RayService `shop` beside an operator in `ray-system`. Returns the name of its head's
+/// VirtualService, once that claims the head's address.
+fn start_a_ray_service(scene: &Scene) -> String {
+    let api = &scene.api;
+    scene.plane.mesh_namespace("ray-system").create(Kind::POD, &operator_pod());
+    api.create(Kind::RAY_SERVICE, &ray_service("shop", 0));
+    let generated = made_by(api, "shop");
+    run_pods(api, &generated, 1);
+    let route = format!("{generated}-mesh-head");
+    let hosts = || api.get(Kind::VIRTUAL_SERVICE, &route)["spec"]["hosts"].take();
+    let expected = json!([format!("{generated}-head-svc.ml.svc.cluster.local"), "10.0.0.1"]);
+    until("the head's address", hosts, |hosts| *hosts == expected);
+    await_pass(api, &generated);
+    route
+}
+
 #[test]
-fn a_ray_services_head_address_is_exported_narrowly_and_goes_with_raymesh() {
+fn a_ray_services_head_address_is_exported_only_to_the_operators() {
     Sandbox::test(|sandbox| {
-        let mut scene = Scene::with_istio(sandbox, &[]);
-        let api = &scene.api.clone();
-        scene.plane.mesh_namespace("ray-system").create(Kind::POD, &operator_pod());
-        api.create(Kind::RAY_SERVICE, &ray_service("shop", 0));
-        let generated = made_by(api, "shop");
-        run_pods(api, &generated, 1);
-        let route_name = format!("{generated}-mesh-head");
-        let route = || api.get(Kind::VIRTUAL_SERVICE, &route_name)["spec"].take();
-        let fqdn = format!("{generated}-head-svc.ml.svc.cluster.local");
-        until("the head's address", route, |spec| spec["hosts"] == json!([fqdn, "10.0.0.1"]));
-        assert_eq!(route()["exportTo"], json!([".", "ray-system"]));
+        let scene = Scene::with_istio(sandbox, &[]);
+        let route = start_a_ray_service(&scene);
+        let exported_to = || scene.api.get(Kind::VIRTUAL_SERVICE, &route)["spec"]["exportTo"].take();
+        assert_eq!(exported_to(), json!([".", "ray-system"]));
 
         scene.plane.mesh_namespace("operators").create(Kind::POD, &operator_pod());
-        until("a second operator", route, |spec| spec["exportTo"] == json!([".", "operators", "ray-system"]));
-        await_pass(api, &generated);
+        until("a second operator", exported_to, |now| *now == json!([".", "operators", "ray-system"]));
+    });
+}
 
+/// Once nothing keeps the address current, it can pass to another tenant's Pod.
+#[test]
+fn uninstall_takes_the_head_address_away_and_nothing_else() {
+    Sandbox::test(|sandbox| {
+        let mut scene = Scene::with_istio(sandbox, &[]);
+        let route = start_a_ray_service(&scene);
         scene.replicas.clear();
-        let (mut expected, mut before) = (route(), versions(api));
+        let spec = || scene.api.get(Kind::VIRTUAL_SERVICE, &route)["spec"].take();
+        let others = || {
+            let mut versions = versions(&scene.api);
+            versions.remove(&format!("VirtualService/{route}")).unwrap();
+            versions
+        };
+        let (mut expected, before) = (spec(), others());
+        expected["hosts"].as_array_mut().unwrap().retain(|host| host != "10.0.0.1");
+
         let uninstalled = Raymesh::run(&["uninstall", "--kubeconfig", &as_the_hook(sandbox, &scene)], b"");
         assert_eq!(uninstalled.status, 0, "{uninstalled:?}");
-        expected["hosts"] = json!([fqdn]);
-        assert_eq!(route(), expected);
-        let mut after = versions(api);
-        for versions in [&mut before, &mut after] {
-            versions.remove(&format!("VirtualService/{route_name}"));
-        }
-        assert_eq!(after, before);
+        assert_eq!(others(), before);
+        assert_eq!(spec(), expected);
     });
 }
 

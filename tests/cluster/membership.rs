@@ -57,7 +57,7 @@ fn outlive(api: &Api, manifest: &Value, end_injection: fn(&Api)) {
     end_injection(api);
     await_pass(api, "example");
     assert_eq!(versions(api), before);
-    await_reason(api, "example", "NextPodLacksSidecar");
+    assert!(await_reason(api, "example", "NextPodLacksSidecar").contains("sidecar"));
     await_coverage(api, "example", "PeerChains");
     await_finding(api, "example", "RM075");
     if manifest["metadata"]["annotations"].is_null() {

@@ -1,10 +1,11 @@
 //! Another tenant's Service cannot push a cluster's sidecars past their listener budget.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use rig::objects::protocols;
 use rig::verdicts::codes;
-use rig::{Api, Kind, Raymesh, Sandbox};
+use rig::{Api, Kind, Raymesh, Sandbox, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
@@ -30,6 +31,12 @@ fn grpc_service(name: &str, ports: RangeInclusive<u16>) -> Value {
     })
 }
 
+/// The ports of the mesh Service that are there only because of the neighbour.
+fn listed_for_the_neighbour(api: &Api) -> BTreeSet<u16> {
+    let ports = protocols(&api.get(Kind::SERVICE, "example-mesh")).into_keys();
+    ports.filter(|port| EPHEMERAL.contains(port) || OF_WORKERS.contains(port)).collect()
+}
+
 /// Every sidecar has a listener for each TCP port of the mesh Service on each Pod.
 #[track_caller]
 fn assert_within_budget(api: &Api, pod_count: usize) {
@@ -41,7 +48,7 @@ fn assert_within_budget(api: &Api, pod_count: usize) {
 }
 
 #[test]
-fn a_service_with_900_ports_is_reported_and_not_listed() {
+fn a_service_with_900_ports_is_listed_only_within_the_budget() {
     Sandbox::test(|sandbox| {
         let scene = Scene::with_istio(sandbox, &[]);
         let api = &scene.api;
@@ -53,12 +60,15 @@ fn a_service_with_900_ports_is_reported_and_not_listed() {
 
         let neighbour = scene.plane.mesh_namespace("neighbour");
         neighbour.create(Kind::SERVICE, &grpc_service("wide", EPHEMERAL));
+        until("some of its ports to be listed", || listed_for_the_neighbour(api), |ports| !ports.is_empty());
         assert_within_budget(api, 20);
         await_finding(api, "example", "RM057");
         await_coverage(api, "example", "PortsShadowed");
+        await_reason(api, "example", "InPlace");
 
         scale(api, "example", 44);
         assert_within_budget(api, 45);
+        let listed = listed_for_the_neighbour(api);
 
         neighbour.create(Kind::SERVICE, &grpc_service("in-the-range", OF_WORKERS));
         await_finding(api, "example", "RM058");
@@ -70,6 +80,12 @@ fn a_service_with_900_ports_is_reported_and_not_listed() {
         neighbour.delete(Kind::SERVICE, "in-the-range");
         await_reason(api, "example", "InPlace");
         await_coverage(api, "example", "PeerChains");
+        // A listed port stays while Pods live, since dropping it would end its connections.
+        assert_within_budget(api, 45);
+        assert!(!listed.is_empty() && listed.is_subset(&listed_for_the_neighbour(api)), "{listed:?}");
+
+        api.patch(Kind::RAY_CLUSTER, "example", &json!({"spec": {"suspend": true}}));
+        until("the ports to go with the Pods", || listed_for_the_neighbour(api), BTreeSet::is_empty);
     });
 }
 

@@ -15,6 +15,9 @@ fn its_pods_are_refused_in_the_mesh_and_admitted_outside() {
         let scene = Scene::with_istio(sandbox, &[]);
         outside_the_mesh(&scene.plane.namespace("outside", json!({})));
         scene.side_by_side(&[("edited", &a_running_cluster_is_edited), ("new", &a_new_cluster_is_too_large)]);
+        for replica in &scene.replicas {
+            assert!(replica.log().contains("unexpected shape"));
+        }
     });
 }
 

@@ -60,24 +60,36 @@ fn load(api: &Api, fixture: &str) -> String {
     cluster.unwrap()
 }
 
+/// Starts a control plane that holds every fixture in the namespace `ml`, as the first release left them.
+/// Returns it with the names of the clusters.
+fn as_released(sandbox: &Sandbox) -> (ControlPlane<'_>, [String; 3]) {
+    let plane = ControlPlane::start(sandbox);
+    KubeRay::V1_8.install_crds(&plane);
+    Istio::install_crds(&plane);
+    Raymesh::install_crd(&plane);
+    let api = plane.mesh_namespace("ml");
+    api.create(Kind::PEER_AUTHENTICATION, &peer_authentication("STRICT"));
+    plane.mesh_namespace("ray-system").create(Kind::POD, &operator_pod());
+    let clusters = ["l7", "mtls", "rayservice"].map(|fixture| load(&api, fixture));
+    (plane, clusters)
+}
+
 #[test]
-fn running_clusters_of_the_first_release_are_taken_over() {
+fn the_only_write_narrows_the_export_of_a_ray_services_head_route() {
     Sandbox::test(|sandbox| {
-        let plane = ControlPlane::start(sandbox);
-        KubeRay::V1_8.install_crds(&plane);
-        Istio::install_crds(&plane);
-        Raymesh::install_crd(&plane);
-        let api = &plane.mesh_namespace("ml");
-        api.create(Kind::PEER_AUTHENTICATION, &peer_authentication("STRICT"));
-        plane.mesh_namespace("ray-system").create(Kind::POD, &operator_pod());
-        let clusters = ["l7", "mtls", "rayservice"].map(|fixture| load(api, fixture));
+        let (plane, clusters) = as_released(sandbox);
+        let api = &plane.api.within("ml");
         let head_route = format!("{}-mesh-head", clusters[2]);
         let mut expected_route = api.get(Kind::VIRTUAL_SERVICE, &head_route)["spec"].take();
         expected_route["exportTo"] = json!([".", "ray-system"]);
-        let (stored_versions, stored_pods) = (versions(api), api.list(Kind::POD, ""));
+        let others = || {
+            let mut versions = versions(api);
+            versions.remove(&format!("VirtualService/{head_route}")).unwrap();
+            versions
+        };
+        let before = others();
 
-        let raymesh = Raymesh::start(&plane, "raymesh", &[]);
-        let _relay = Relay::install(&plane, &[&raymesh]);
+        let _raymesh = Raymesh::start(&plane, "raymesh", &[]);
         for (cluster, level) in clusters.iter().zip(["l7", "mtls", "l7"]) {
             await_pass(api, cluster);
             await_reason(api, cluster, "InPlace");
@@ -86,44 +98,52 @@ fn running_clusters_of_the_first_release_are_taken_over() {
             assert_eq!(status["level"], level);
             assert_eq!(items(&status["findings"]), &[] as &[Value]);
         }
-        assert_eq!(api.get(Kind::VIRTUAL_SERVICE, &head_route)["spec"], expected_route);
-        let taken_over = versions(api);
-        let mut changed = Vec::new();
-        for (object, version) in &taken_over {
-            if stored_versions.get(object) != Some(version) {
-                changed.push(object.clone());
-            }
-        }
-        assert_eq!(changed, [format!("VirtualService/{head_route}")]);
-        assert!(taken_over.keys().eq(stored_versions.keys()), "{taken_over:?}");
-
-        // Every Pod still has a stamp of the first release, and those hold the objects too.
-        set_injection(api, &Value::Null);
-        for cluster in &clusters {
-            await_reason(api, cluster, "NextPodLacksSidecar");
-            await_pass(api, cluster);
-        }
-        assert_eq!(versions(api), taken_over);
-        set_injection(api, &json!("enabled"));
-
+        assert_eq!(others(), before);
+        // The audit log also shows a write that changed nothing, or that was refused.
         let written = written_since(&plane, 0);
         for resource in ["pods", "services", "destinationrules", "envoyfilters"] {
             assert!(!written.contains(&resource.to_owned()), "{written:?}");
         }
-        assert_eq!(api.list(Kind::POD, ""), stored_pods);
-
-        let _operator = start_operator(sandbox, &plane);
-        a_worker_joins_at_the_held_level(api, "l7", "mtls");
-        a_worker_joins_at_the_held_level(api, "mtls", "l7");
-
-        plane.api.delete(Kind::MUTATING_WEBHOOKS, "00-raymesh");
-        plane.api.delete(Kind::VALIDATING_WEBHOOKS, "00-raymesh");
-        the_ca_is_kept(sandbox, &plane);
+        assert_eq!(api.get(Kind::VIRTUAL_SERVICE, &head_route)["spec"], expected_route);
     });
 }
 
-fn set_injection(api: &Api, value: &Value) {
-    api.patch(Kind::NAMESPACE, "ml", &json!({"metadata": {"labels": {"istio-injection": value}}}));
+/// The first release's stamps do not name a transport, and its Pods hold theirs all the same.
+#[test]
+fn pods_of_the_first_release_keep_their_objects_when_injection_ends() {
+    Sandbox::test(|sandbox| {
+        let (plane, clusters) = as_released(sandbox);
+        let api = &plane.api.within("ml");
+        let _raymesh = Raymesh::start(&plane, "raymesh", &[]);
+        for cluster in &clusters {
+            await_pass(api, cluster);
+        }
+        let before = versions(api);
+
+        api.patch(Kind::NAMESPACE, "ml", &json!({"metadata": {"labels": {"istio-injection": null}}}));
+        for cluster in &clusters {
+            await_pass(api, cluster);
+        }
+        assert_eq!(versions(api), before);
+        for cluster in &clusters {
+            await_reason(api, cluster, "NextPodLacksSidecar");
+            await_coverage(api, cluster, "PeerChains");
+        }
+        assert_eq!(versions(api), before);
+    });
+}
+
+#[test]
+fn a_new_worker_matches_the_pods_of_the_first_release() {
+    Sandbox::test(|sandbox| {
+        let (plane, _) = as_released(sandbox);
+        let api = &plane.api.within("ml");
+        let raymesh = Raymesh::start(&plane, "raymesh", &[]);
+        let _relay = Relay::install(&plane, &[&raymesh]);
+        let _operator = start_operator(sandbox, &plane);
+        a_worker_joins_at_the_held_level(api, "l7", "mtls");
+        a_worker_joins_at_the_held_level(api, "mtls", "l7");
+    });
 }
 
 /// Starts the operator on CRDs that are already there. Had it run while the fixtures were loaded, it
@@ -174,7 +194,14 @@ fn released_ca() -> (String, String) {
 }
 
 /// With a new CA, the API server would stop trusting the old replicas in the middle of the roll-out.
+#[test]
+fn the_ca_of_the_first_release_is_kept() {
+    Sandbox::test(|sandbox| the_ca_is_kept(sandbox, &ControlPlane::start(sandbox)));
+}
+
 fn the_ca_is_kept(sandbox: &Sandbox, plane: &ControlPlane) {
+    KubeRay::V1_8.install_crds(plane);
+    Raymesh::install_crd(plane);
     let (cert, key) = released_ca();
     let secret = json!({
         "apiVersion": "v1",
@@ -188,7 +215,6 @@ fn the_ca_is_kept(sandbox: &Sandbox, plane: &ControlPlane) {
         plane.api.create(kind, &configuration);
     }
 
-    let before = plane.raymesh_requests().len();
     let mut serve = Raymesh::command(&["serve", "--listen=127.0.0.1:8443", "--admin-listen=127.0.0.1:8080"]);
     serve.args(["--kubeconfig", &plane.kubeconfig("raymesh")]);
     let mut replica = Process::start(sandbox.folder(), "raymesh-with-its-own-ca", &mut serve);
@@ -204,5 +230,5 @@ fn the_ca_is_kept(sandbox: &Sandbox, plane: &ControlPlane) {
             assert_eq!(webhook["clientConfig"]["caBundle"], STANDARD.encode(&cert));
         }
     }
-    assert!(!written_since(plane, before).contains(&"secrets".to_owned()));
+    assert!(!written_since(plane, 0).contains(&"secrets".to_owned()));
 }

@@ -18,10 +18,11 @@ pub fn head_service() -> Value {
     captured("1.8.0").into_iter().find(|object| object["kind"] == "Service").unwrap()
 }
 
-/// The RayCluster that they came from.
+/// The RayCluster that they came from, with the uid that their owner references have.
 pub fn cluster() -> Value {
     let mut cluster = manifest("tests/golden/command-forms.yaml");
     cluster["metadata"]["namespace"] = "ml".into();
+    cluster["metadata"]["uid"] = "cluster-uid".into();
     cluster
 }
 

@@ -72,14 +72,17 @@ fn a_later_pass_mends_what_another_webhook_changed() {
 
 #[test]
 fn a_name_that_is_held_is_not_given_again() {
+    const INDEX: &str = "ray.io/worker-group-replica-index";
+
     let mut holder = Raymesh::standalone(&[golden::cluster()]).mutate(&golden::pod("generated")).object;
     holder["metadata"]["name"] = "old".into();
     holder["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
     let raymesh = Raymesh::standalone(&[golden::cluster(), holder]);
-    assert_eq!(hostname(&raymesh.mutate(&golden::pod("generated")).object), "generated-1");
+    let mut unindexed = golden::pod("generated");
+    unindexed["metadata"]["labels"].as_object_mut().unwrap().remove(INDEX).unwrap();
+    assert_eq!(hostname(&raymesh.mutate(&unindexed).object), "generated-1");
 
-    let indexed =
-        |index| with("generated", "/metadata/labels", "ray.io/worker-group-replica-index", json!(index));
+    let indexed = |index| with("generated", "/metadata/labels", INDEX, json!(index));
     assert_eq!(hostname(&raymesh.mutate(&indexed("5")).object), "generated-5");
     assert_eq!(hostname(&raymesh.mutate(&indexed("0")).object).len(), "generated-".len() + 5);
 }
