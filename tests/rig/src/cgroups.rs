@@ -8,8 +8,9 @@ use crate::eventually;
 
 const MOUNT: &str = "/sys/fs/cgroup";
 
-/// What a Pod cannot start without under cgroup v2. The kubelet does without the other controllers.
-const CONTROLLERS: [&str; 3] = ["cpu", "memory", "pids"];
+/// These are the controllers that the kubelet needs under cgroup v2. They include `cpuset` although
+/// no Pod is pinned to a core, because the kubelet writes `cpuset.cpus` with the node's other limits.
+const CONTROLLERS: [&str; 4] = ["cpu", "cpuset", "memory", "pids"];
 
 /// A script that joins the cgroups before `--` and then becomes the command after it.
 const JOIN: &str = r#"while [ "$1" != -- ]; do echo $$ > "$1/cgroup.procs"; shift; done; shift; exec "$@""#;
