@@ -68,7 +68,7 @@ fn chains_follow_the_pods_and_the_service_the_other_services() {
         routed("unseen", 16000, ".");
         routed("below", 9090, "*");
         routed("tracing", 16686, "*");
-        assert!(await_coverage(api, "example", "PortsShadowed").contains("ports 16686,"));
+        assert!(await_coverage(api, "example", "PortsShadowed").contains(": 16686."));
         assert_eq!(listed_ports(api), fixed);
         api.create(Kind::PEER_AUTHENTICATION, &peer_authentication("STRICT"));
         await_coverage(api, "example", "PeerChains");
