@@ -57,7 +57,7 @@ fn a_running_pod_is_judged_by_what_it_has_and_not_by_its_template() {
         (
             |pod| {
                 pod["metadata"]["annotations"]["traffic.sidecar.istio.io/excludeOutboundPorts"] =
-                    "6379".into()
+                    "6379".into();
             },
             "RM035",
         ),

@@ -15,7 +15,7 @@ use super::protocols::ServiceKind;
 use super::state::MeshContext;
 use super::transport::Transport;
 use crate::api::{Choice, Level, Protocol, TransportName};
-use crate::k8s::PortSet;
+use crate::k8s::{PortSet, Service};
 use crate::ray::RayPorts;
 
 /// The size that an autoscaled cluster is budgeted for at first, so that its first Pods change nothing.
@@ -152,7 +152,7 @@ fn contested(plan: &Plan, mesh: &MeshContext, unlisted: &PortSet) -> PortSet {
     // These are held by a server of the user's, whose protocol is theirs to declare.
     let targets = plan
         .other_services()
-        .flat_map(|service| service.tcp_ports())
+        .flat_map(Service::tcp_ports)
         .flat_map(|port| plan.cluster.groups().filter_map(|group| group.node.target_of(port)));
     let declared = plan.cluster.groups().flat_map(|group| &group.node.declared_ports).map(|port| port.number);
     unlisted.intersection(&mesh.http_ports).without(&targets.chain(declared).collect())
@@ -161,7 +161,7 @@ fn contested(plan: &Plan, mesh: &MeshContext, unlisted: &PortSet) -> PortSet {
 /// The ports that the stored mesh Service lists as TCP.
 fn listed_as_tcp(plan: &Plan) -> PortSet {
     plan.services_by(ServiceOwner::Raymesh)
-        .flat_map(|service| service.tcp_ports())
+        .flat_map(Service::tcp_ports)
         .filter(|port| port.app_protocol.as_deref() == Some(Protocol::Tcp.word()))
         .map(|port| port.port)
         .collect()

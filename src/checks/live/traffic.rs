@@ -7,7 +7,7 @@ use crate::checks::report::Report;
 use crate::checks::rule::Rule;
 use crate::checks::{rules, unpinned};
 use crate::istio::{DataPlane, PROXY_ID};
-use crate::k8s::PortSet;
+use crate::k8s::{PortSet, Service};
 use crate::plan::{MAX_PEERS, MeshPlan, Plan, RayPod, Transport};
 use crate::ray::{Group, WorkerPorts};
 
@@ -98,7 +98,7 @@ fn is_in(pod: &RayPod, group: &Group) -> bool {
 fn declared_by_others(plan: &Plan, group: &Group) -> PortSet {
     plan.other_services()
         .filter(|service| service.is_headless() && service.selects(&group.node.labels))
-        .flat_map(|service| service.tcp_ports())
+        .flat_map(Service::tcp_ports)
         .filter_map(|port| group.node.target_of(port))
         .collect()
 }
