@@ -7,7 +7,7 @@ use crate::encryption::{assert_all_mtls, assert_methods_are_named, assert_plaint
 use crate::scene::{Scene, Setup, cluster, with_workers};
 
 #[test]
-fn a_broken_cluster_is_mended_by_the_command_in_its_status() {
+fn a_broken_cluster_is_fixed_by_the_command_in_its_status() {
     Sandbox::node_test(|sandbox| {
         // With native sidecars the worker gets as far as joining, which is the harder case to diagnose.
         let scene = Scene::start(

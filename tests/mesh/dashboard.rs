@@ -37,8 +37,9 @@ fn host_routing_and_jwt_take_effect() {
 
         // Its rules were applied first, so they have arrived too.
         assert!(answer("stock", &blue("stock")).starts_with("200"));
-        // The forged token reaches Ray, which has no token auth here.
-        assert!(answer("stock", &forged).starts_with("200"));
+        // The forged token passes the sidecar. Ray refuses it, as it does any token while its auth is off.
+        let refusal = answer("stock", &forged);
+        assert!(refusal.starts_with("401") && !refusal.contains("Jwt"), "{refusal}");
 
         let findings = scene.api.get(Kind::RAY_MESH, "demo")["status"]["findings"].take();
         assert_eq!(items(&findings)[0]["code"], "RM067", "the user's VirtualService is not reported");
