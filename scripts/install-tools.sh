@@ -55,8 +55,8 @@ from_go() {
   shift
   install_once "$GO"
   # Go names each package as it compiles it. A dot for every twenty shows that it is at work.
-  # Without debug information the programs link sooner.
-  GOBIN=$folder/bin go install -v -ldflags=-w "$@" 2>&1 |
+  # Leaving out debug information and collecting garbage less often save about a third of the compiler's time.
+  GOBIN=$folder/bin GOGC=400 GOMEMLIMIT=2GiB go install -v -gcflags=all=-dwarf=false -ldflags=-w "$@" 2>&1 |
     awk '/^go: downloading |^[^ ]+$/ { if (++seen % 20 == 0) { printf "."; fflush() }; next } { print } END { print "" }'
 }
 
