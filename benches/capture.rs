@@ -48,6 +48,7 @@ pub fn with_ballast(mut cluster: Value) -> Value {
 pub fn workers<const N: usize>(sandbox: &Sandbox, clusters: [Value; N]) -> [Capture; N] {
     let sandbox = sandbox.inner("capture");
     let plane = ControlPlane::start(&sandbox);
+    KubeRay::V1_8.install_crds(&plane);
     let _operator = KubeRay::V1_8.start(&plane);
     Raymesh::install_crd(&plane);
     let raymesh = Raymesh::start(&plane, "raymesh", &[]);

@@ -98,6 +98,7 @@ struct Stage<'a> {
 impl<'a> Stage<'a> {
     fn start(sandbox: &'a Sandbox, kuberay: KubeRay, has_raymesh: bool, cluster: &Value) -> Self {
         let plane = ControlPlane::start(sandbox);
+        kuberay.install_crds(&plane);
         let operator = kuberay.start_with(&plane, &UNTHROTTLED);
         Istio::install_crds(&plane);
         Raymesh::install_crd(&plane);

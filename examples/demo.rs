@@ -14,6 +14,7 @@ fn main() {
         );
         let plane = ControlPlane::start(sandbox);
         println!("Starting the KubeRay operator, {}, and raymesh", KubeRay::V1_8.version);
+        KubeRay::V1_8.install_crds(&plane);
         let _operator = KubeRay::V1_8.start(&plane);
         Raymesh::install_crd(&plane);
         let raymesh = Raymesh::start(&plane, "raymesh", &[]);

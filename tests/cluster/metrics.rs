@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rig::objects::{items, manifest, text};
-use rig::{ControlPlane, Kind, KubeRay, Raymesh, Sandbox};
+use rig::{Kind, KubeRay, Raymesh, Sandbox};
 use serde_json::{Value, json};
 
 use crate::scene::{cluster, controlled_by, existing};
@@ -22,8 +22,7 @@ fn series(scrape: &str) -> BTreeMap<&str, BTreeSet<&str>> {
 #[test]
 fn released_metrics_remain_and_every_query_names_one_that_is_exported() {
     Sandbox::test(|sandbox| {
-        let plane = ControlPlane::start(sandbox);
-        KubeRay::V1_8.install_crds(&plane);
+        let plane = KubeRay::V1_8.control_plane(sandbox);
         Raymesh::install_crd(&plane);
         let api = plane.mesh_namespace("ml");
         let raymesh = Raymesh::start(&plane, "raymesh", &[]);

@@ -1,9 +1,7 @@
 //! The peer chains in a cluster's EnvoyFilter, and the condition that speaks for them. No istiod runs.
 
 use rig::objects::{condition, flags, items, name, text};
-use rig::{
-    Api, ControlPlane, Istio, Kind, KubeRay, Raymesh, Sandbox, pretend_running, pretend_running_on, until,
-};
+use rig::{Api, Istio, Kind, KubeRay, Raymesh, Sandbox, pretend_running, pretend_running_on, until};
 use serde_json::json;
 
 use crate::scene::{
@@ -103,8 +101,7 @@ fn without_envoy_filters_raymesh_never_asks_for_one() {
 #[test]
 fn the_largest_cluster_fits_in_etcd_and_the_newest_pods_are_left_out() {
     Sandbox::test(|sandbox| {
-        let plane = ControlPlane::start(sandbox);
-        KubeRay::V1_8.install_crds(&plane);
+        let plane = KubeRay::V1_8.control_plane(sandbox);
         Istio::install_crds(&plane);
         Raymesh::install_crd(&plane);
         let (api, long) = (plane.mesh_namespace(&"n".repeat(63)), "c".repeat(58));

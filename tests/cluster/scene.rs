@@ -39,7 +39,7 @@ impl<'a> Scene<'a> {
     }
 
     pub fn without_raymesh(sandbox: &'a Sandbox, kuberay: KubeRay) -> Self {
-        let plane = ControlPlane::start(sandbox);
+        let plane = kuberay.control_plane(sandbox);
         let operator = kuberay.start(&plane);
         let api = plane.mesh_namespace("ml");
         Self { plane, api, replicas: Vec::new(), relay: None, _operator: operator }

@@ -63,8 +63,7 @@ fn load(api: &Api, fixture: &str) -> String {
 /// Starts a control plane that holds every fixture in the namespace `ml`, as the first release left them.
 /// Returns it with the names of the clusters.
 fn as_released(sandbox: &Sandbox) -> (ControlPlane<'_>, [String; 3]) {
-    let plane = ControlPlane::start(sandbox);
-    KubeRay::V1_8.install_crds(&plane);
+    let plane = KubeRay::V1_8.control_plane(sandbox);
     Istio::install_crds(&plane);
     Raymesh::install_crd(&plane);
     let api = plane.mesh_namespace("ml");
@@ -140,20 +139,11 @@ fn a_new_worker_matches_the_pods_of_the_first_release() {
         let api = &plane.api.within("ml");
         let raymesh = Raymesh::start(&plane, "raymesh", &[]);
         let _relay = Relay::install(&plane, &[&raymesh]);
-        let _operator = start_operator(sandbox, &plane);
+        // Had it run while the fixtures were loaded, it would have made Pods and Services of its own.
+        let _operator = KubeRay::V1_8.start(&plane);
         a_worker_joins_at_the_held_level(api, "l7", "mtls");
         a_worker_joins_at_the_held_level(api, "mtls", "l7");
     });
-}
-
-/// Starts the operator on CRDs that are already there. Had it run while the fixtures were loaded, it
-/// would have made Pods and Services of its own.
-fn start_operator(sandbox: &Sandbox, plane: &ControlPlane) -> Process {
-    let tool = format!("kuberay-{}", KubeRay::V1_8.version);
-    let mut operator = rig::clean(rig::tools::program(&tool, "ray-operator"));
-    operator.env("KUBECONFIG", plane.kubeconfig("kuberay"));
-    operator.args(["--enable-leader-election=false", "--metrics-addr=0", "--health-probe-bind-address=0"]);
-    Process::start(sandbox.folder(), "kuberay", &mut operator)
 }
 
 /// Each fixture's cluster is named after its level. It now asks for another, so that only the old

@@ -43,6 +43,7 @@ impl<'a> Scene<'a> {
     }
 
     pub fn start_kuberay(&mut self) {
+        KubeRay::V1_8.install_crds(&self.node.plane);
         self.operator = Some(KubeRay::V1_8.start(&self.node.plane));
     }
 

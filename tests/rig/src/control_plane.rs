@@ -1,5 +1,6 @@
 //! Real etcd, kube-apiserver and kube-controller-manager.
 
+use std::path::Path;
 use std::process::Command;
 
 use jiff::Timestamp;
@@ -61,6 +62,22 @@ impl<'a> ControlPlane<'a> {
         let apiserver = plane.start_apiserver();
         plane.programs = vec![plane.start_controller_manager(), apiserver, etcd];
         plane
+    }
+
+    /// Starts with the objects that [`Self::save_snapshot`] wrote to this file.
+    pub(crate) fn from_snapshot(sandbox: &'a Sandbox, snapshot: &Path) -> Self {
+        let data = sandbox.folder().join("etcd");
+        process::output(etcdctl().args(["snapshot", "restore"]).arg(snapshot).arg("--data-dir").arg(data))
+            .unwrap();
+        Self::start(sandbox)
+    }
+
+    /// The file appears whole or not at all, since scenarios that run at once may each write it.
+    pub(crate) fn save_snapshot(&self, snapshot: &Path) {
+        let folder = tempfile::tempdir_in(snapshot.parent().unwrap()).unwrap();
+        let unfinished = folder.path().join("snapshot");
+        process::output(etcdctl().args(["snapshot", "save"]).arg(&unfinished)).unwrap();
+        std::fs::rename(unfinished, snapshot).unwrap();
     }
 
     pub fn restart_apiserver(&mut self) {
@@ -241,4 +258,8 @@ impl<'a> ControlPlane<'a> {
             })
             .collect()
     }
+}
+
+fn etcdctl() -> Command {
+    process::clean(tools::program(KUBERNETES, "etcdctl"))
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::process::{self, Process};
-use crate::{ControlPlane, Image, Kind, Node, tools};
+use crate::{ControlPlane, Image, Kind, Node, Sandbox, tools};
 
 #[derive(Clone, Copy, Debug)]
 pub struct KubeRay {
@@ -28,7 +28,22 @@ impl KubeRay {
         plane.install_crds(crds.to_str().unwrap(), &[Kind::RAY_CLUSTER, Kind::RAY_JOB, Kind::RAY_SERVICE]);
     }
 
-    /// It runs until the result is dropped.
+    /// Starts a control plane that has this release's CRDs.
+    ///
+    /// Creating them costs the API server more CPU than most scenarios do. So the first scenario saves
+    /// a snapshot of etcd beside the operator, and every scenario restores it.
+    pub fn control_plane(self, sandbox: &Sandbox) -> ControlPlane<'_> {
+        let snapshot = tools::root().join(self.tool()).join(format!("crds-on-{}.db", tools::KUBERNETES));
+        if !snapshot.exists() {
+            let scratch = sandbox.inner("snapshot");
+            let plane = ControlPlane::start(&scratch);
+            self.install_crds(&plane);
+            plane.save_snapshot(&snapshot);
+        }
+        ControlPlane::from_snapshot(sandbox, &snapshot)
+    }
+
+    /// Starts the operator, which needs its CRDs. It runs until the result is dropped.
     #[must_use]
     pub fn start(self, plane: &ControlPlane) -> Process {
         self.start_with(plane, &[])
@@ -36,7 +51,6 @@ impl KubeRay {
 
     #[must_use]
     pub fn start_with(self, plane: &ControlPlane, flags: &[&str]) -> Process {
-        self.install_crds(plane);
         let mut operator = process::clean(tools::program(&self.tool(), "ray-operator"));
         operator.env("KUBECONFIG", plane.kubeconfig("kuberay")).args(self.arguments()).args(flags);
         Process::start(plane.sandbox.folder(), "kuberay", &mut operator)
