@@ -38,6 +38,8 @@ impl KubeRay {
             let scratch = sandbox.inner("snapshot");
             let plane = ControlPlane::start(&scratch);
             self.install_crds(&plane);
+            // A CRD is served a moment before it is established, and a restored API server never finishes that.
+            plane.kubectl(&["wait", "--for=condition=Established", "--timeout=5m", "crd", "--all"]);
             plane.save_snapshot(&snapshot);
         }
         ControlPlane::from_snapshot(sandbox, &snapshot)
