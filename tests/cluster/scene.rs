@@ -40,7 +40,7 @@ impl<'a> Scene<'a> {
 
     pub fn without_raymesh(sandbox: &'a Sandbox, kuberay: KubeRay) -> Self {
         let plane = kuberay.control_plane(sandbox);
-        let operator = kuberay.start(&plane);
+        let operator = kuberay.start_with_short_resync(&plane);
         let api = plane.mesh_namespace("ml");
         Self { plane, api, replicas: Vec::new(), relay: None, _operator: operator }
     }

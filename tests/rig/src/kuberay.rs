@@ -1,5 +1,7 @@
 //! The real, unmodified KubeRay operator.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::process::{self, Process};
@@ -53,9 +55,24 @@ impl KubeRay {
 
     #[must_use]
     pub fn start_with(self, plane: &ControlPlane, flags: &[&str]) -> Process {
-        let mut operator = process::clean(tools::program(&self.tool(), "ray-operator"));
-        operator.env("KUBECONFIG", plane.kubeconfig("kuberay")).args(self.arguments()).args(flags);
+        Process::start(plane.sandbox.folder(), "kuberay", self.command(plane).args(flags))
+    }
+
+    /// Starts an operator that reconciles every minute, in place of every five.
+    ///
+    /// KubeRay misses the deletion of a Pod that it has yet to see in its cache, and replaces that Pod
+    /// only at this interval. Five minutes are longer than a scenario waits.
+    #[must_use]
+    pub fn start_with_short_resync(self, plane: &ControlPlane) -> Process {
+        let mut operator = self.command(plane);
+        operator.env("RAYCLUSTER_DEFAULT_REQUEUE_SECONDS_ENV", "60");
         Process::start(plane.sandbox.folder(), "kuberay", &mut operator)
+    }
+
+    fn command(self, plane: &ControlPlane) -> Command {
+        let mut operator = process::clean(tools::program(&self.tool(), "ray-operator"));
+        operator.env("KUBECONFIG", plane.kubeconfig("kuberay")).args(self.arguments());
+        operator
     }
 
     /// As a Pod in a namespace of its own, which has these labels.
