@@ -150,6 +150,8 @@ fn only_a_name_that_may_be_cached_waits() {
         scale(api, "quiet", 1);
         let before = pods(api, "quiet", 2);
         assert!(!waits(&pod_called(&before, "cpu-0")));
+        // KubeRay replaces a Pod at once only if it has seen it, and a late replacement need not wait.
+        scene.let_time_pass();
         api.delete(Kind::POD, name(&pod_called(&before, "cpu-0")));
         assert!(waits(&newcomer(api, "quiet", &before, "cpu-0")));
     });
