@@ -17,6 +17,8 @@ priorityClassName: ""
 
 # These become the flags of the same names. See `raymesh serve --help`.
 enforcement: deny
+# The highest level that a cluster gets without an annotation: l7, mtls, plain or "off", in quotes.
+defaultLevel: l7
 clusterDomain: cluster.local
 istioNamespace: istio-system
 dnsCacheSeconds: 30

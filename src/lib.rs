@@ -3,13 +3,15 @@
 //! raymesh is a program, so the crate exports only its entry point.
 //! `docs/architecture.md` explains the modules, which import only from those above them.
 
-// Nothing that a request or a file holds may cause a panic.
+// Nothing that a request or a file holds may cause a panic, and nor may a closed output stream.
 #![cfg_attr(
     not(test),
     warn(
         clippy::expect_used,
         clippy::indexing_slicing,
         clippy::panic,
+        clippy::print_stderr,
+        clippy::print_stdout,
         clippy::string_slice,
         clippy::unwrap_used
     )

@@ -14,8 +14,8 @@ use crate::istio::DataPlane;
 use crate::k8s::Pod;
 use crate::owned::{self, Desired, History};
 use crate::patch::{Hostname, IncomingPod};
-use crate::plan::{ClusterState, MeshPlan, Plan, Settings};
-use crate::ray::NodeOf;
+use crate::plan::{ClusterState, MeshPlan, Naming, Plan, Settings};
+use crate::ray::{NodeOf, OperatorLabel};
 
 pub const INJECTED: &str = "{istio-injection: enabled}";
 pub const AMBIENT: &str = "{istio.io/dataplane-mode: ambient}";
@@ -33,8 +33,10 @@ apiVersion: ray.io/v1
 kind: RayCluster
 metadata: {name: ray, namespace: ml, uid: uid-ray}
 spec:
-  headGroupSpec: {template: {spec: {containers: [{name: ray}]}}}
-  workerGroupSpecs: [{groupName: cpu, replicas: 2, template: {spec: {containers: [{name: ray}]}}}]
+  rayVersion: 2.52.0
+  headGroupSpec: {template: {spec: {containers: [{name: ray, resources: {limits: {cpu: 1}}}]}}}
+  workerGroupSpecs:
+    - {groupName: cpu, replicas: 2, template: {spec: {containers: [{name: ray, resources: {limits: {cpu: 1}}}]}}}
 ";
 
 pub fn yaml(text: &str) -> Value {
@@ -84,10 +86,9 @@ impl Scenario {
         let name = text(&object["metadata"]["name"]);
         let mut stored = json!({"metadata": {"namespace": "ml", "uid": format!("uid-{name}")}});
         json_patch::merge(&mut stored, object);
-        let kind = match Kind::of(&text(&stored["apiVersion"]), &text(&stored["kind"])).unwrap() {
-            Kind::Pod if stored["metadata"]["ownerReferences"].is_null() => Kind::Operator,
-            kind => kind,
-        };
+        let operator =
+            OperatorLabel::of(|key| stored["metadata"]["labels"][key].as_str()).map(Kind::Operator);
+        let kind = operator.or(Kind::of(&text(&stored["apiVersion"]), &text(&stored["kind"]))).unwrap();
         let key = Key::new(&text(&stored["metadata"]["namespace"]), &name);
         self.index.set(kind, &key, kind.decode(&stored.to_string()).unwrap());
         self
@@ -130,19 +131,23 @@ impl Scenario {
         let ray = &mut pod["spec"]["containers"][0];
         ray["command"] = json!(["/bin/bash", "-c", "--"]);
         ray["args"] = json!([command]);
-        ray["env"] = json!([{"name": "KUBERAY_GEN_RAY_START_CMD", "value": command}]);
+        set_env(&mut pod, "KUBERAY_GEN_RAY_START_CMD", &command);
         pod
     }
 
     /// The Pod after one pass of the mutating webhook.
     pub fn admit(&self, pod: &Value) -> Value {
-        let (plan, view) = (self.plan(), serde_json::from_value::<Pod>(pod.clone()).unwrap());
+        let view = serde_json::from_value::<Pod>(pod.clone()).unwrap();
         let incoming = IncomingPod::read(&view, NodeOf::pod(&view).unwrap()).unwrap();
+        let ClusterState { cluster, mut facts, .. } = self.state();
+        facts.believe(&cluster, incoming.as_new_pod());
+        let plan = Plan::new(cluster, facts, &Arc::new(self.settings.clone()));
         let mut admitted = pod.clone();
         if plan.manages(incoming.data_plane(&plan)) {
-            let hostname = match incoming.node.hostname {
-                Some(_) => Hostname::Unchanged,
-                None => Hostname::Stable(view.metadata.name.clone()),
+            let hostname = match incoming.naming(&plan) {
+                Naming::Keep => Hostname::Unchanged,
+                Naming::DashedIp => Hostname::DashedIp,
+                _ => Hostname::Stable(view.metadata.name.clone()),
             };
             json_patch::patch(&mut admitted, &incoming.patch(&plan, &hostname, false).into_patch()).unwrap();
         }
@@ -151,7 +156,18 @@ impl Scenario {
 
     /// Admits a Pod, injects it if the labels say so, and stores it as ready after one `last_edit`.
     pub fn run_pod(&mut self, node_type: &str, last_edit: impl FnOnce(&mut Value)) -> &mut Self {
-        let mut pod = self.admit(&self.new_pod(node_type));
+        self.run(&self.new_pod(node_type), last_edit)
+    }
+
+    /// The same for a Pod to which KubeRay's operator, or an earlier webhook, has made a `first_edit`.
+    pub fn run_edited_pod(&mut self, node_type: &str, first_edit: impl FnOnce(&mut Value)) -> &mut Self {
+        let mut pod = self.new_pod(node_type);
+        first_edit(&mut pod);
+        self.run(&pod, |_| {})
+    }
+
+    fn run(&mut self, pod: &Value, last_edit: impl FnOnce(&mut Value)) -> &mut Self {
+        let mut pod = self.admit(pod);
         let plan = self.plan();
         let view: Pod = serde_json::from_value(pod.clone()).unwrap();
         if plan.facts.template_data_plane(&plan.cluster, &view) == DataPlane::Sidecar {
@@ -208,6 +224,20 @@ impl Scenario {
     pub fn codes(&self) -> String {
         self.status().findings.into_iter().map(|finding| finding.code).collect::<Vec<_>>().join(" ")
     }
+}
+
+/// Adds a variable to a Pod's first container.
+pub fn set_env(pod: &mut Value, name: &str, value: &str) {
+    let env = &mut pod["spec"]["containers"][0]["env"];
+    let others = env.as_array().into_iter().flatten().cloned();
+    *env = others.chain([json!({"name": name, "value": value})]).collect();
+}
+
+/// An edit that gives the head's container these fields, beside its name and its CPU limit.
+pub fn head_with(fields: &str) -> String {
+    let mut container = yaml("{name: ray, resources: {limits: {cpu: 1}}}");
+    json_patch::merge(&mut container, &yaml(fields));
+    format!("spec: {{headGroupSpec: {{template: {{spec: {{containers: [{container}]}}}}}}}}")
 }
 
 /// A Service in another namespace, with a gRPC port for each number.

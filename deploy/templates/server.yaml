@@ -31,6 +31,7 @@ spec:
             # A private GKE control plane reaches Pods only on 443 and this port.
             - --listen=0.0.0.0:10250
             - --enforcement={{ .Values.enforcement }}
+            - --default-level={{ .Values.defaultLevel | default "l7" }}
             - --cluster-domain={{ .Values.clusterDomain }}
             - --istio-namespace={{ .Values.istioNamespace }}
             - --dns-cache-seconds={{ .Values.dnsCacheSeconds }}

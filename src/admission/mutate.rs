@@ -11,7 +11,7 @@ use crate::index::{Key, Unavailable};
 use crate::k8s::{Job, JsonPatch, Service};
 use crate::patch::{self, Hostname, IncomingPod};
 use crate::plan::{Plan, ServiceOwner};
-use crate::ray::{self, NodeKind, NodeOf, RayCluster, StartCommand, WorkloadKind};
+use crate::ray::{self, NodeOf, RayCluster, StartCommand, WorkloadKind};
 
 #[derive(Debug, thiserror::Error)]
 enum MutateError {
@@ -80,11 +80,7 @@ async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Verdict, Mutate
         None if webhook.reader.is_live() => return Err(MutateError::NoCluster),
         None => (Arc::new(guess()), None),
     };
-    let mut facts = webhook.reader.facts(&cluster).await?;
-    // A new head replaces the one that kept the cluster from being adopted.
-    facts.pod_summary.has_unadmitted_head &= place.kind != NodeKind::Head;
-
-    let plan = webhook.last_plan.or_new(cluster, facts, &webhook.settings);
+    let plan = webhook.plan_for(cluster, &incoming).await?;
     if !plan.manages(incoming.data_plane(&plan)) {
         return Ok(Verdict::Unchanged);
     }

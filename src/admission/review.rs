@@ -44,6 +44,8 @@ pub struct DecodeError {
 pub struct Manifest<'a> {
     pub api_version: &'a str,
     pub kind: &'a str,
+    /// The one that it would be applied in.
+    pub namespace: &'a str,
     pub json: &'a RawValue,
 }
 
@@ -199,7 +201,13 @@ impl<'a> Request<'a> {
     pub fn creating(manifest: &Manifest<'a>) -> Self {
         let group = manifest.api_version.rsplit_once('/').map_or("", |(group, _)| group);
         let kind = GroupKind { group: group.into(), kind: manifest.kind.into() };
-        Self { kind, operation: Operation::Create, object: Some(manifest.json), ..Self::default() }
+        Self {
+            kind,
+            namespace: manifest.namespace.into(),
+            operation: Operation::Create,
+            object: Some(manifest.json),
+            ..Self::default()
+        }
     }
 }
 

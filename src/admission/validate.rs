@@ -9,8 +9,9 @@ use crate::api::{Finding, Severity, labels};
 use crate::checks;
 use crate::index::{Key, Unavailable};
 use crate::k8s::{Meta, Pod, Service};
-use crate::plan::{ClusterState, MeshPlan, Origin, Ownership, Plan, PodSummary, ServiceOwner};
-use crate::ray::{self, Node, NodeOf, RayCluster, StartCommand, Workload, WorkloadKind, manifest};
+use crate::patch::IncomingPod;
+use crate::plan::{ClusterState, MeshPlan, NewPod, Origin, Ownership, Plan, PodSummary, ServiceOwner};
+use crate::ray::{self, NodeOf, RayCluster, Workload, WorkloadKind};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ExamineError {
@@ -28,8 +29,10 @@ pub struct Examination {
     neighbours: Vec<Finding>,
     /// Whether KubeRay made it, or it is being deleted.
     is_beyond_refusal: bool,
-    /// The codes of the errors that it got from its RayCluster.
+    /// The codes of the errors that it got from its RayCluster, or from raymesh's own patch.
     inherited: Vec<String>,
+    /// What could not be examined, for the command line.
+    pub notes: Vec<String>,
 }
 
 pub async fn validate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
@@ -40,7 +43,7 @@ pub async fn validate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
     if !is_judged {
         return Verdict::Unchanged;
     }
-    let Examination { mut own, neighbours, is_beyond_refusal, inherited } =
+    let Examination { mut own, neighbours, is_beyond_refusal, inherited, .. } =
         match examine(webhook, request, ObjectVersion::New).await {
             Ok(examination) => examination,
             Err(error @ ExamineError::DecodeError(_))
@@ -93,14 +96,18 @@ pub fn read_workload(
     kind: WorkloadKind,
     version: ObjectVersion,
 ) -> Result<Workload, DecodeError> {
-    let manifest: manifest::WorkloadManifest = match kind {
-        WorkloadKind::RayCluster => request.view::<manifest::RayCluster>(version)?.into(),
-        WorkloadKind::RayJob => request.view::<manifest::RayJob>(version)?.into(),
-        WorkloadKind::RayService => request.view::<manifest::RayService>(version)?.into(),
-        WorkloadKind::RayCronJob => request.view::<manifest::RayCronJob>(version)?.into(),
+    let mut workload = match kind {
+        WorkloadKind::RayCluster => Workload::of_ray_cluster(request.view(version)?),
+        WorkloadKind::RayJob => Workload::of_ray_job(request.view(version)?),
+        WorkloadKind::RayService => Workload::of_ray_service(request.view(version)?),
+        WorkloadKind::RayCronJob => match Workload::of_ray_cron_job(request.view(version)?) {
+            Some(workload) => workload,
+            None => Workload::of_older_ray_cron_job(request.view(version)?),
+        },
     };
-    let namespace = request.namespace_or(&manifest.metadata.namespace).to_owned();
-    Ok(Workload::read(kind, &namespace, manifest))
+    let namespace = request.namespace_or(&workload.meta.namespace).to_owned();
+    workload.set_namespace(&namespace);
+    Ok(workload)
 }
 
 /// The state that a resource's cluster would have if it had no Pods yet. So a verdict does not depend
@@ -108,21 +115,40 @@ pub fn read_workload(
 pub async fn state_of(webhook: &Webhook, workload: &Workload) -> Result<ClusterState, Unavailable> {
     let meta = &workload.meta;
     let cluster = workload.cluster.clone().unwrap_or_else(|| RayCluster::stock(&meta.namespace, &meta.name));
-    let mut facts = webhook.reader.facts_of_manifest(&cluster, workload.serve.clone()).await?;
+    let mut facts = webhook.reader.facts_of_manifest(&cluster, workload.owner.clone()).await?;
     facts.pod_summary = PodSummary::default();
     let mesh = webhook.reader.index().mesh_context(&meta.namespace, &webhook.settings);
     Ok(ClusterState { cluster: Arc::new(cluster), facts, pods: Vec::new(), mesh, origin: Origin::Manifest })
 }
 
+/// The state of somebody else's cluster, on which a RayJob is to run.
+async fn state_of_selected(webhook: &Webhook, key: &Key) -> Result<ClusterState, Unavailable> {
+    let known = webhook.reader.cluster(key, |_| true).await?;
+    let cluster = known.unwrap_or_else(|| Arc::new(RayCluster::stock(&key.namespace, &key.name)));
+    let facts = webhook.reader.facts(&cluster).await?;
+    Ok(ClusterState { facts, ..webhook.reader.index().state(&cluster, &webhook.settings) })
+}
+
 async fn workload(webhook: &Webhook, workload: &Workload) -> Result<Examination, ExamineError> {
-    let mesh_plan = MeshPlan::new(state_of(webhook, workload).await?, &webhook.settings);
+    let state = match &workload.selected_cluster {
+        Some(name) => state_of_selected(webhook, &Key::new(&workload.meta.namespace, name)).await?,
+        None => state_of(webhook, workload).await?,
+    };
+    Ok(examine_workload(webhook, workload, state))
+}
+
+pub fn examine_workload(webhook: &Webhook, workload: &Workload, state: ClusterState) -> Examination {
+    let mesh_plan = MeshPlan::new(state, &webhook.settings);
     let plan = &mesh_plan.plan;
-    Ok(Examination {
+    let neighbours =
+        if workload.selected_cluster.is_some() { Vec::new() } else { checks::services_around(plan) };
+    Examination {
         own: without_ignored(checks::workload(workload, &mesh_plan), plan, &workload.meta),
-        neighbours: without_ignored(checks::services_around(plan), plan, &workload.meta),
+        neighbours: without_ignored(neighbours, plan, &workload.meta),
+        notes: checks::notes(workload, &mesh_plan),
         is_beyond_refusal: ray::controller_of(&workload.meta).is_some() || workload.meta.is_terminating(),
         inherited: Vec::new(),
-    })
+    }
 }
 
 async fn service(
@@ -171,25 +197,30 @@ async fn service(
 async fn pod(webhook: &Webhook, request: &Request<'_>, pod: &Pod) -> Result<Examination, ExamineError> {
     let meta =
         Meta { namespace: request.namespace_or(&pod.metadata.namespace).to_owned(), ..pod.metadata.clone() };
-    let is_skipped = labels::is_skipped(&pod.metadata.labels);
-    let (Some(place), Some((ray_index, ray)), false) =
-        (NodeOf::pod(pod), Node::ray_container(pod), is_skipped)
-    else {
+    let place = NodeOf::pod(pod).filter(|_| !labels::is_skipped(&pod.metadata.labels));
+    let Some(incoming) = place.and_then(|place| IncomingPod::read(pod, place)) else {
         return Ok(Examination::default());
     };
-    let node = Node::read(place.kind, pod, ray, &StartCommand::of(ray).read(), "");
+    let (place, unpatched) = (incoming.place, incoming.as_new_pod());
     let key = Key::new(&meta.namespace, place.cluster);
     let known = webhook.reader.cluster(&key, |cluster| cluster.meta.uid == place.cluster_uid).await?;
-    let cluster = known.unwrap_or_else(|| Arc::new(RayCluster::around(&key.namespace, place, pod, &node)));
-    let facts = webhook.reader.facts(&cluster).await?;
-    let plan = webhook.last_plan.or_new(cluster, facts, &webhook.settings);
+    let guess = || Arc::new(RayCluster::around(&key.namespace, place, pod, unpatched.node));
+    let plan = webhook.plan_for(known.unwrap_or_else(guess), &incoming).await?;
 
-    let own = without_ignored(checks::pod(&plan, &meta, &node, ray_index), &plan, &meta);
-    let has_error = own.iter().any(|finding| finding.severity == Severity::Error);
-    let inherited = if has_error { checks::codes_of_templates(&plan) } else { Vec::new() };
+    let mesh = || webhook.reader.index().mesh_context(&key.namespace, &webhook.settings);
+    let findings_for = |pod| checks::pod(&plan, &meta, pod, incoming.ray_index, mesh);
+    let node = incoming.node_as_patched();
+    let own = without_ignored(findings_for(NewPod { node: &node, ..unpatched }), &plan, &meta);
+    let mut inherited = Vec::new();
+    if own.iter().any(|finding| finding.severity == Severity::Error) {
+        let without_our_flags = findings_for(unpatched);
+        let is_ours = |finding: &&Finding| without_our_flags.iter().all(|other| other.code != finding.code);
+        inherited = checks::codes_of_templates(&plan);
+        inherited.extend(own.iter().filter(is_ours).map(|finding| finding.code.clone()));
+    }
     // Installing raymesh must not stop a cluster that it leaves alone from replacing a Pod.
-    let is_beyond_refusal = plan.cluster.is_guessed || !plan.manages(plan.next_data_plane(&node));
-    Ok(Examination { own, neighbours: Vec::new(), is_beyond_refusal, inherited })
+    let is_beyond_refusal = plan.cluster.is_guessed || !plan.manages(incoming.data_plane(&plan));
+    Ok(Examination { own, is_beyond_refusal, inherited, ..Examination::default() })
 }
 
 fn without_ignored(findings: Vec<Finding>, plan: &Plan, object: &Meta) -> Vec<Finding> {

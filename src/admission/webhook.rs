@@ -6,15 +6,17 @@ use prometheus::Registry;
 
 use super::last_plan::LastPlan;
 use super::metrics::Metrics;
-use crate::index::{Index, Reader};
-use crate::plan::Settings;
+use crate::index::{Index, Reader, Unavailable};
+use crate::patch::IncomingPod;
+use crate::plan::{Plan, Settings};
+use crate::ray::{NodeKind, RayCluster};
 
 pub struct Webhook {
     pub reader: Arc<Reader>,
     pub(super) settings: Arc<Settings>,
     pub(super) enforcement: Enforcement,
     pub(super) metrics: Metrics,
-    pub(super) last_plan: LastPlan,
+    last_plan: LastPlan,
 }
 
 /// What becomes of an object with an error.
@@ -40,6 +42,22 @@ impl Webhook {
             metrics: Metrics::register(registry)?,
             last_plan: LastPlan::default(),
         })
+    }
+
+    /// The cluster's plan, with what this Pod shows.
+    pub(super) async fn plan_for(
+        &self,
+        cluster: Arc<RayCluster>,
+        pod: &IncomingPod<'_>,
+    ) -> Result<Arc<Plan>, Unavailable> {
+        let mut facts = match pod.place.kind {
+            NodeKind::Head => self.reader.facts(&cluster).await?,
+            NodeKind::Worker => self.reader.facts_with_head(&cluster).await?,
+        };
+        // A new head replaces the one that kept the cluster from being adopted.
+        facts.pod_summary.has_unadmitted_head &= pod.place.kind != NodeKind::Head;
+        facts.believe(&cluster, pod.as_new_pod());
+        Ok(self.last_plan.or_new(cluster, facts, &self.settings))
     }
 
     /// With no cluster behind it, and metrics that nobody reads.

@@ -124,3 +124,26 @@ impl Choice for TransportName {
         }
     }
 }
+
+/// What puts a cluster's Pods in the mesh, where neither their template nor their Namespace shows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ImplicitMembership {
+    /// KubeRay's operator or a webhook gives them a label that asks for a sidecar.
+    SidecarLabel,
+    /// The same, for ambient mode.
+    AmbientLabel,
+    /// Istio injects them without any label.
+    Injector,
+}
+
+impl Choice for ImplicitMembership {
+    const ALL: &[Self] = &[Self::SidecarLabel, Self::AmbientLabel, Self::Injector];
+
+    fn word(self) -> &'static str {
+        match self {
+            Self::SidecarLabel => "sidecar-label",
+            Self::AmbientLabel => "ambient-label",
+            Self::Injector => "injector",
+        }
+    }
+}

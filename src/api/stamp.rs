@@ -20,6 +20,9 @@ pub struct Stamp {
     /// make the rest unreadable. The first release wrote none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub transport: Option<String>,
+    /// The word for what put the Pod in the mesh, if its template and its Namespace did not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub membership: Option<String>,
 }
 
 impl Stamp {

@@ -2,30 +2,23 @@
 
 use super::report::{Report, key};
 use super::rules;
+use super::spelling::nearest;
 use crate::api::annotations::{IGNORE, LEVEL, NAMES, PROTOCOLS, WORKER_PORTS};
 use crate::api::{Choice, Level, NameStyle, Protocol, annotations};
+use crate::k8s::Map;
 use crate::plan::Plan;
-use crate::ray::{Workload, WorkloadKind};
+use crate::ray::{Paths, Workload, WorkloadKind};
 
 const KNOWN: [&str; 5] = [LEVEL, NAMES, WORKER_PORTS, PROTOCOLS, IGNORE];
 
 pub fn check(report: &mut Report, workload: &Workload, plan: &Plan) {
-    let own = &workload.meta.annotations;
-    for (name, value) in own.iter().filter(|(name, _)| name.starts_with("raymesh.dev/")) {
-        let path = key("metadata.annotations", name);
-        if !KNOWN.contains(&name.as_str()) {
-            let fix = format!("Did you mean {}?", nearest(name, KNOWN));
-            report.add_with_fix(
-                &rules::ANNOTATION_UNUSED,
-                &path,
-                format!("raymesh has no annotation {name}."),
-                fix,
-            );
-        } else if let Some((fault, fix)) = fault(name, value.trim()) {
-            report.add_with_fix(&rules::BAD_ANNOTATION, &path, format!("In {name}, {fault}."), fix);
-        } else if workload.kind == WorkloadKind::RayCronJob && name != IGNORE {
-            let message = format!("KubeRay does not pass {name} on to a RayCronJob's clusters.");
-            report.add_with_fix(&rules::ANNOTATION_UNUSED, &path, message, "Put it on the Namespace.");
+    let mut own = &workload.meta.annotations;
+    check_values(report, own, Paths::RAY_CLUSTER.annotations);
+    if workload.kind == WorkloadKind::RayCronJob {
+        not_passed_on(report, workload);
+        own = workload.cluster.as_ref().map_or(own, |cluster| &cluster.meta.annotations);
+        if workload.cluster.is_some() {
+            check_values(report, own, workload.paths.annotations);
         }
     }
     // Whoever applies this resource may have no say over its Namespace, so there it is only a warning.
@@ -42,6 +35,40 @@ pub fn check(report: &mut Report, workload: &Workload, plan: &Plan) {
             "metadata.namespace",
             format!("In the Namespace's {name}, {fault}."),
             fix,
+        );
+    }
+}
+
+fn check_values(report: &mut Report, annotations: &Map, parent: &str) {
+    for (name, value) in annotations.iter().filter(|(name, _)| name.starts_with("raymesh.dev/")) {
+        let path = key(parent, name);
+        if !KNOWN.contains(&name.as_str()) {
+            let fix = format!("Did you mean {}?", nearest(name, KNOWN));
+            report.add_with_fix(
+                &rules::ANNOTATION_UNUSED,
+                &path,
+                format!("raymesh has no annotation {name}."),
+                fix,
+            );
+        } else if let Some((fault, fix)) = fault(name, value.trim()) {
+            report.add_with_fix(&rules::BAD_ANNOTATION, &path, format!("In {name}, {fault}."), fix);
+        }
+    }
+}
+
+fn not_passed_on(report: &mut Report, cron_job: &Workload) {
+    let fix = if cron_job.paths == Paths::OLDER_RAY_CRON_JOB {
+        "Put it on the Namespace.".to_owned()
+    } else {
+        format!("Move it to {}.", cron_job.paths.annotations)
+    };
+    for name in KNOWN.into_iter().filter(|&name| name != IGNORE && cron_job.meta.annotation(name).is_some()) {
+        let message = format!("KubeRay does not pass {name} on to a RayCronJob's clusters.");
+        report.add_with_fix(
+            &rules::ANNOTATION_UNUSED,
+            &key(Paths::RAY_CLUSTER.annotations, name),
+            message,
+            &fix,
         );
     }
 }
@@ -92,11 +119,4 @@ fn not_among(
     let is_right = right.clone().any(|word| word == value);
     (!is_right)
         .then(|| (format!("`{value}` is not {what}"), format!("Did you mean `{}`?", nearest(value, right))))
-}
-
-fn nearest(wrong: &str, right: impl IntoIterator<Item = &'static str>) -> &'static str {
-    // The distance takes time in proportion to the length, which is the user's to choose.
-    let wrong: String = wrong.to_lowercase().chars().take(64).collect();
-    let likeness = |word: &str| strsim::normalized_damerau_levenshtein(&wrong, &word.to_lowercase());
-    right.into_iter().max_by(|one, other| likeness(one).total_cmp(&likeness(other))).unwrap_or_default()
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::report::key;
 use crate::plan::Plan;
 use crate::ray::{Flag, Flags, Form, Group, Node, NodeKind, RayPorts, Role};
 
@@ -61,6 +62,16 @@ impl<'a> NodeLocation<'a> {
                 format!("{path}.rayStartParams.{}", flag.name())
             }
             Some((_, path)) if self.node.form == Form::Generated => format!("{path}.rayStartParams"),
+            _ => self.container_path(),
+        }
+    }
+
+    /// For a flag that Ray does not know.
+    pub fn unknown_flag_path(&self, name: &str) -> String {
+        match &self.group {
+            Some((_, path)) if self.node.form != Form::Written => {
+                key(&format!("{path}.rayStartParams"), name)
+            }
             _ => self.container_path(),
         }
     }

@@ -2,30 +2,108 @@
 
 use super::location::NodeLocation;
 use super::report::Report;
-use super::{annotations, cluster, node, policies, ports, protocols, services, unpinned};
+use super::{
+    annotations, callers, cluster, names, network_policy, node, operator, policies, ports, probes, protocols,
+    services, software, unpinned, worker_ports,
+};
 use crate::api::Finding;
+use crate::istio::DataPlane;
 use crate::k8s::Meta;
-use crate::plan::{Involvement, MeshPlan, Plan, ServiceOwner};
-use crate::ray::{Node, Workload, WorkloadKind};
+use crate::plan::{Involvement, MeshContext, MeshPlan, NewPod, Plan, Reason, ServiceOwner};
+use crate::ray::{self, OwnerSettings, Paths, Workload, WorkloadKind};
 
-/// `mesh_plan` is for the cluster that the resource describes.
+/// `mesh_plan` is for the cluster that the resource describes or selects.
 pub fn workload(workload: &Workload, mesh_plan: &MeshPlan) -> Vec<Finding> {
     let plan = &mesh_plan.plan;
     let mut report = Report::new(workload.kind.name(), &workload.meta, plan);
     annotations::check(&mut report, workload, plan);
     if plan.involvement != Involvement::Unrelated && workload.cluster.is_some() {
-        let root = workload.kind.cluster_path();
-        let locations: Vec<NodeLocation> = NodeLocation::of_groups(plan, root).collect();
-        for location in &locations {
-            ports::check(&mut report, plan, location);
-            node::check(&mut report, plan, location, &mesh_plan.addresses);
-        }
-        cluster::check(&mut report, workload, plan, &locations);
-        unpinned::check(&mut report, mesh_plan, &locations, root);
-        protocols::check_cluster(&mut report, plan, root);
-        policies::check(&mut report, mesh_plan, root);
+        own_cluster(&mut report, workload, mesh_plan);
+    } else if plan.data_plane() != DataPlane::Outside && workload.selected_cluster.is_some() {
+        selected_cluster(&mut report, workload, mesh_plan);
     }
     report.finish()
+}
+
+fn own_cluster(report: &mut Report, workload: &Workload, mesh_plan: &MeshPlan) {
+    let (plan, paths) = (&mesh_plan.plan, workload.paths);
+    let locations: Vec<NodeLocation> = NodeLocation::of_groups(plan, paths.cluster).collect();
+    for location in &locations {
+        ports::check(report, plan, location);
+        worker_ports::check_node(report, plan, location);
+        node::check(report, plan, location, &mesh_plan.addresses);
+        probes::check_group(report, mesh_plan, location);
+    }
+    cluster::check(report, workload, plan, &locations);
+    worker_ports::check_budget(report, plan, &locations, paths);
+    software::check_cluster(report, plan, &locations, paths);
+    unpinned::check(report, mesh_plan, &locations, paths.cluster);
+    protocols::check_cluster(report, plan, paths);
+    if plan.data_plane() == DataPlane::Outside {
+        return;
+    }
+
+    if let Some(head) = locations.first().filter(|_| plan.data_plane() == DataPlane::Sidecar) {
+        callers::check_head_service(report, plan, head);
+    }
+    callers::check_submitter(report, mesh_plan, &plan.facts.job, paths);
+    network_policy::check(report, plan, &locations, paths.cluster);
+    policies::check(report, mesh_plan, paths.cluster);
+    if let Some(polled) = polled_resource(workload) {
+        operator::check_calls_to_head(report, mesh_plan, &polled, paths.cluster);
+    }
+    operator::check_webhooks(report, mesh_plan, paths.cluster);
+    callers::check_serve(report, mesh_plan, paths);
+    let of_workers = mesh_plan.living().filter_map(|pod| pod.kuberays_domain.as_deref());
+    let mut domains = of_workers.chain(operator::other_domain(mesh_plan));
+    if let Some(domain) = domains.find(|domain| !plan.settings.cluster_domain.is(domain)) {
+        names::check_domain(report, plan, domain, paths.cluster);
+    }
+}
+
+fn selected_cluster(report: &mut Report, workload: &Workload, mesh_plan: &MeshPlan) {
+    let (Some(OwnerSettings::Job(job)), Some(polled)) = (&workload.owner, polled_resource(workload)) else {
+        return;
+    };
+    let paths = workload.paths;
+    software::check_job(report, &mesh_plan.plan, &job.mentions, paths);
+    callers::check_submitter(report, mesh_plan, job, paths);
+    operator::check_calls_to_head(report, mesh_plan, &polled, &format!("{}.clusterSelector", paths.owner));
+}
+
+/// The kind and name of the resource for whose sake KubeRay's operator calls the head.
+fn polled_resource(workload: &Workload) -> Option<String> {
+    match workload.kind {
+        WorkloadKind::RayCluster => {
+            ray::controller_of(&workload.meta).map(|owner| format!("{} {}", owner.kind, owner.name))
+        }
+        kind => Some(format!("{} {}", kind.name(), workload.meta.name_or_prefix())),
+    }
+}
+
+/// Says what was not checked, since a silence would pass for a clean result.
+pub fn notes(workload: &Workload, mesh_plan: &MeshPlan) -> Vec<String> {
+    let (plan, meta) = (&mesh_plan.plan, &workload.meta);
+    if plan.involvement != Involvement::Unrelated {
+        return polled_resource(workload)
+            .and_then(|_| operator::unread_config(mesh_plan))
+            .into_iter()
+            .collect();
+    }
+    let stock = ray::RayCluster::stock(&meta.namespace, "");
+    let is_namespace_outside = plan.next_data_plane(&stock.head.node) == DataPlane::Outside;
+    let why = match plan.decision.reason {
+        Reason::OutsideMesh if is_namespace_outside => {
+            format!("its Namespace, {}, has no label here that puts it in the mesh", meta.namespace)
+        }
+        ref reason => reason.to_string(),
+    };
+    vec![format!(
+        "{} {}/{} was passed over, because {why}.",
+        workload.kind.name(),
+        meta.namespace,
+        meta.name_or_prefix()
+    )]
 }
 
 /// What is wrong with the hand-written Services around a cluster.
@@ -34,13 +112,21 @@ pub fn services_around(plan: &Plan) -> Vec<Finding> {
 }
 
 /// What is wrong with a Ray Pod after every webhook. `ray_index` is that of Ray's container.
-pub fn pod(plan: &Plan, meta: &Meta, node: &Node, ray_index: usize) -> Vec<Finding> {
+pub fn pod(
+    plan: &Plan,
+    meta: &Meta,
+    pod: NewPod,
+    ray_index: usize,
+    mesh: impl FnOnce() -> MeshContext,
+) -> Vec<Finding> {
     let mut report = Report::new("Pod", meta, plan);
     if plan.involvement != Involvement::Unrelated {
-        let location = NodeLocation::of_pod(node, ray_index);
+        let location = NodeLocation::of_pod(pod.node, ray_index);
         ports::check(&mut report, plan, &location);
+        worker_ports::check_node(&mut report, plan, &location);
         node::check(&mut report, plan, &location, &[]);
-        node::check_advertised_name(&mut report, plan, &location);
+        names::check_pod(&mut report, plan, &location, pod);
+        probes::check_pod(&mut report, plan, &location, pod.has_sidecar, mesh);
     }
     report.finish()
 }
@@ -49,7 +135,7 @@ pub fn pod(plan: &Plan, meta: &Meta, node: &Node, ray_index: usize) -> Vec<Findi
 pub fn codes_of_templates(plan: &Plan) -> Vec<String> {
     let kind = WorkloadKind::RayCluster;
     let mut report = Report::new(kind.name(), &plan.cluster.meta, plan);
-    for location in NodeLocation::of_groups(plan, kind.cluster_path()) {
+    for location in NodeLocation::of_groups(plan, Paths::RAY_CLUSTER.cluster) {
         ports::check(&mut report, plan, &location);
         node::check(&mut report, plan, &location, &[]);
     }

@@ -1,27 +1,36 @@
 //! Turns a plan into findings. The webhook, `check`, `doctor` and the status all use these.
 
 mod annotations;
+mod callers;
 mod cluster;
+mod flags;
 mod install;
 mod live;
 mod location;
 mod manifest;
+mod names;
+mod network_policy;
 mod node;
+mod operator;
 mod policies;
 mod ports;
+mod probes;
 mod protocols;
 mod report;
 mod rule;
 mod rules;
 mod services;
+mod software;
+mod spelling;
 #[cfg(test)]
 mod tests;
 mod unpinned;
+mod worker_ports;
 
 pub use install::{istio_version, webhook_silent};
 pub use live::{live, unreadable};
-pub use manifest::{codes_of_templates, pod, services_around, workload};
+pub use manifest::{codes_of_templates, notes, pod, services_around, workload};
 pub use report::without_ignored;
 pub use rule::{Effect, Example, Rule};
-pub use rules::{ALL as RULES, rule_coded};
+pub use rules::{ALL as RULES, effect_of, rule_coded};
 pub use services::service;

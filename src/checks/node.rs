@@ -8,22 +8,35 @@ use super::rules;
 use crate::istio::{self, Bypass, DataPlane, sidecar};
 use crate::k8s::PortSet;
 use crate::plan::Plan;
-use crate::ray::{Address, Flag, Form, RayPorts, Role};
+use crate::ray::{Form, Node, RayPorts, Role};
 
 /// `peers` holds the addresses of the cluster's Pods, where those are known.
 pub fn check(report: &mut Report, plan: &Plan, location: &NodeLocation, peers: &[IpAddr]) {
     let data_plane = plan.next_data_plane(location.node);
-    if location.node.form == Form::NotFound && plan.manages(data_plane) {
-        let message = format!(
-            "The command of {location} has no `ray start`, so Ray may not get its ports and its name."
-        );
-        report.add(&rules::RAY_START_NOT_FOUND, &location.container_path(), message);
+    if plan.manages(data_plane) {
+        ray_start(report, location);
     }
     if data_plane == DataPlane::Sidecar {
         proxy_identity(report, location);
         bypasses(report, plan, location, peers);
-        proxy_comes_first(report, plan, location);
+        if has_classic_sidecar(plan, location.node) {
+            proxy_comes_first(report, location);
+            init_before_proxy(report, location);
+        }
     }
+}
+
+fn ray_start(report: &mut Report, location: &NodeLocation) {
+    let (lack, fix) = match location.node.form {
+        Form::NotFound => ("has no `ray start`", rules::RAY_START_NOT_FOUND.fix),
+        Form::NotEditable => (
+            "has a `ray start` that raymesh cannot edit",
+            "Run it as a command of its own, or run `$KUBERAY_GEN_RAY_START_CMD` in its place.",
+        ),
+        Form::Generated | Form::ThroughVariable | Form::Written => return,
+    };
+    let message = format!("The command of {location} {lack}, so Ray may not get its ports and its name.");
+    report.add_with_fix(&rules::RAY_START_NOT_FOUND, &location.container_path(), message, fix);
 }
 
 fn proxy_identity(report: &mut Report, location: &NodeLocation) {
@@ -67,11 +80,38 @@ pub fn bypassed_ports(
     bypass.ports_among(&own, &own.union(&plan.ports.between_nodes), peers)
 }
 
-fn proxy_comes_first(report: &mut Report, plan: &Plan, location: &NodeLocation) {
-    let annotation = |name| location.node.annotations.get(name).map(String::as_str);
-    let is_native =
-        annotation(sidecar::NATIVE).map_or(plan.has_native_sidecars(), |native| native != "false");
-    if !is_native && annotation(sidecar::PROXY_CONFIG).is_some_and(sidecar::holds_the_application) {
+fn has_classic_sidecar(plan: &Plan, node: &Node) -> bool {
+    node.annotations.get(sidecar::NATIVE).map_or(!plan.has_native_sidecars(), |native| native == "false")
+}
+
+fn init_before_proxy(report: &mut Report, location: &NodeLocation) {
+    let Some(init) = location.group.as_ref().and_then(|(group, _)| group.network_init.as_ref()) else {
+        return;
+    };
+    let mut bypasses = location.node.annotations.iter().filter_map(|(name, value)| Bypass::of(name, value));
+    let outcome = if init.calls_the_head {
+        "STRICT will never let it reach the head"
+    } else if bypasses.any(|bypass| !matches!(bypass, Bypass::Inbound(_))) {
+        // That is one of Istio's own remedies.
+        return;
+    } else {
+        "it can reach nothing that is STRICT, and under Istio's CNI plugin nothing at all"
+    };
+    let message = format!(
+        "Init container {} of {location} runs before a classic sidecar starts, so {outcome}.",
+        init.name
+    );
+    let path = location.pod_path(&format!("spec.initContainers[{}]", init.index));
+    report.add(&rules::INIT_BEFORE_PROXY, &path, message);
+}
+
+fn proxy_comes_first(report: &mut Report, location: &NodeLocation) {
+    if location
+        .node
+        .annotations
+        .get(sidecar::PROXY_CONFIG)
+        .is_some_and(|config| sidecar::holds_the_application(config))
+    {
         let message = format!(
             "KubeRay takes the first container of {location} for Ray's, and so will not notice when Ray dies."
         );
@@ -80,32 +120,5 @@ fn proxy_comes_first(report: &mut Report, plan: &Plan, location: &NodeLocation) 
             &key(&location.pod_path("metadata.annotations"), sidecar::PROXY_CONFIG),
             message,
         );
-    }
-}
-
-/// For a Pod. A name that only the running container can spell is taken on trust.
-pub fn check_advertised_name(report: &mut Report, plan: &Plan, location: &NodeLocation) {
-    let node = location.node;
-    let Some(advertised) = node
-        .flags
-        .get(Flag::NodeIpAddress)
-        .filter(|name| node.address == Address::Name && !name.contains(['$', '`']))
-    else {
-        return;
-    };
-    let own = node
-        .hostname
-        .as_ref()
-        .zip(node.subdomain.as_ref())
-        .and_then(|(hostname, subdomain)| plan.names.fqdn(hostname, subdomain));
-    let is_own = own
-        .as_ref()
-        .is_some_and(|own| format!("{own}.").starts_with(&format!("{}.", advertised.trim_end_matches('.'))));
-    if !is_own {
-        let own = own.unwrap_or_else(|| "none".to_owned());
-        let message = format!(
-            "This Pod advertises {advertised}, but its own name is {own}. The head will declare it dead."
-        );
-        report.add(&rules::NAME_NOT_ITS_OWN, "spec.hostname", message);
     }
 }

@@ -1,30 +1,16 @@
-//! The user's Istio policies, and KubeRay's operator, as they bear on one cluster.
+//! The user's Istio policies, as they bear on one cluster.
 
 use super::report::Report;
 use super::rules;
-use crate::istio::{self, DataPlane, ExportTo, MtlsMode, Peer};
+use crate::istio::{DataPlane, Peer};
 use crate::k8s::PortSet;
-use crate::plan::{MeshContext, MeshPlan, Plan};
-use crate::ray::{self, Operator, Role};
+use crate::plan::MeshPlan;
 
 /// `path` is that of the cluster's spec.
 pub fn check(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
-    let plan = &mesh_plan.plan;
-    if plan.data_plane() == DataPlane::Outside {
-        return;
-    }
     mtls_turned_off(report, mesh_plan, path);
     nodes_cut_off(report, mesh_plan, path);
-    operator(report, plan, &mesh_plan.mesh, path);
     users_rules(report, mesh_plan, path);
-    // The operator checks Serve's proxy on the head by its address, and sees no headless Service but the head's.
-    if plan.cluster.ray_service().is_some()
-        && plan.transport.needs_istio_rules()
-        && plan.headless_head_ports().is_none()
-    {
-        let message = "The head Service has a cluster IP, so under STRICT KubeRay cannot check Serve on the head, and sends requests to workers only.";
-        report.add(&rules::HEAD_PROXY_UNREACHABLE, &format!("{path}.headGroupSpec"), message);
-    }
 }
 
 fn mtls_turned_off(report: &mut Report, MeshPlan { plan, mesh, hosts, .. }: &MeshPlan, path: &str) {
@@ -100,62 +86,4 @@ fn nodes_cut_off(report: &mut Report, MeshPlan { plan, mesh, hosts, .. }: &MeshP
             format!("Allow namespace {namespace} to reach Ray's Pods on every port."),
         );
     }
-}
-
-/// The operator calls the dashboard of a RayJob's or RayService's head, and of no other.
-fn operator(report: &mut Report, plan: &Plan, mesh: &MeshContext, path: &str) {
-    let cluster = &plan.cluster;
-    let dashboard = plan.ports.groups.first().and_then(|head| head.ray_ports.port(Role::Dashboard));
-    let is_strict = dashboard.is_some_and(|port| {
-        mesh.policies.mtls(&cluster.meta.namespace, &cluster.head.node.labels, port).0 == MtlsMode::Strict
-    });
-    let (Some(owner), Some(first), true) =
-        (ray::controller_of(&cluster.meta), mesh.operators.first(), is_strict)
-    else {
-        return;
-    };
-
-    // With several operators we cannot tell which one serves this cluster, so one that works is enough.
-    let inside: Vec<&Operator> =
-        mesh.operators.iter().map(AsRef::as_ref).filter(|operator| has_identity(operator)).collect();
-    let (who, stuck) = (
-        format!("KubeRay's operator, Pod {}/{},", first.namespace, first.name),
-        format!("{} {} will never progress.", owner.kind, owner.name),
-    );
-    if inside.is_empty() {
-        let fix = "Give the operator a sidecar and restart it, without --use-kubernetes-proxy.";
-        return report.add_with_fix(
-            &rules::OPERATOR_OUTSIDE_MESH,
-            path,
-            format!("{who} calls the head from outside the mesh, and STRICT refuses that. {stuck}"),
-            fix,
-        );
-    }
-    let obstructions: Option<Vec<String>> =
-        inside.iter().map(|operator| what_hides_the_head(plan, mesh, operator)).collect();
-    if let Some(obstruction) = obstructions.and_then(|obstructions| obstructions.into_iter().next()) {
-        report.add(
-            &rules::OPERATOR_CANNOT_SEE_HEAD,
-            path,
-            format!("{who} is kept from the head Service by {obstruction}, so it sends plaintext. {stuck}"),
-        );
-    }
-}
-
-fn has_identity(operator: &Operator) -> bool {
-    !operator.uses_api_server_proxy && istio::has_joined(&operator.containers, &operator.annotations)
-}
-
-fn what_hides_the_head(plan: &Plan, mesh: &MeshContext, operator: &Operator) -> Option<String> {
-    let namespace = &plan.cluster.meta.namespace;
-    let stored = plan.head_service();
-    let name =
-        stored.map_or_else(|| plan.cluster.head_service_name(), |service| service.metadata.name.clone());
-    if let Some(service) = stored.or(plan.cluster.head_service.as_ref())
-        && !ExportTo::of_service(namespace, service).includes(&operator.namespace)
-    {
-        return Some(format!("its annotation {}", istio::EXPORT_TO));
-    }
-    let client = Peer { namespace: &operator.namespace, labels: &operator.labels };
-    Some(format!("Sidecar {}", mesh.policies.hides(client, namespace, &plan.names.service_fqdn(&name))?))
 }

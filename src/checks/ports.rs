@@ -1,96 +1,24 @@
-//! One node's port flags. The errors are those at which `ray start` aborts, or that Istio cannot carry.
+//! How one node's ports fit together. The errors are those at which `ray start` aborts, or that Istio cannot carry.
 
 use super::location::NodeLocation;
 use super::report::Report;
-use super::rules;
-use crate::api::{Level, annotations};
+use super::{flags, rules};
 use crate::istio::{self, DataPlane};
-use crate::k8s::{PortSet, Version};
-use crate::plan::{Plan, Ports, Transport};
-use crate::ray::{Flag, NodeKind, RayVersion, Role, WorkerPorts};
-
-/// Ray refuses a worker port below this.
-const LOWEST_WORKER_PORT: u16 = 1024;
+use crate::k8s::PortSet;
+use crate::plan::{Plan, Transport};
+use crate::ray::{Flag, NodeKind, Role, WorkerPorts};
 
 pub fn check(report: &mut Report, plan: &Plan, location: &NodeLocation) {
     let data_plane = plan.next_data_plane(location.node);
-    values(report, location, data_plane == DataPlane::Sidecar && plan.transport != Transport::PeerChains);
-    missing_from_ray(report, location);
+    flags::check(
+        report,
+        location,
+        data_plane == DataPlane::Sidecar && plan.transport != Transport::PeerChains,
+    );
     backwards(report, location);
     overlaps(report, location);
     reserved(report, location, data_plane);
-    tight(report, plan, location);
     neighbours(report, location);
-}
-
-fn values(report: &mut Report, location: &NodeLocation, must_be_declared: bool) {
-    for (flag, value) in location.node.flags.iter().filter(|(flag, _)| flag.is_about_ports()) {
-        let (name, path) = (flag.name(), location.flag_path(flag));
-        let is_list = flag == Flag::WorkerPortList;
-        if value.contains(['$', '`']) || (value.trim() == "0" && !is_list) {
-            if must_be_declared {
-                let message = format!(
-                    "The {name} of {location} is not known before Ray runs, so no Service can declare it, and STRICT will refuse calls to it."
-                );
-                report.add(&rules::PORT_UNPINNED, &path, message);
-            }
-            continue;
-        }
-        let lowest = if is_list || matches!(flag, Flag::MinWorkerPort | Flag::MaxWorkerPort) {
-            LOWEST_WORKER_PORT
-        } else {
-            1
-        };
-        let entries: Vec<&str> = if is_list { value.split(',').collect() } else { vec![value] };
-        if let Some(bad) =
-            entries.iter().find(|entry| !entry.trim().parse::<u16>().is_ok_and(|port| port >= lowest))
-        {
-            let form = if is_list { "numbers with commas between, each" } else { "a number" };
-            let message =
-                format!("The {name} of {location} has `{bad}`, which is not a port, so Ray will not start.");
-            report.add_with_fix(
-                &rules::NOT_A_PORT,
-                &path,
-                message,
-                format!("Give {form} from {lowest} to 65535."),
-            );
-        } else if is_list
-            && location.ray_ports.workers.given().is_some_and(|ports| ports.len() < entries.len())
-        {
-            report.add_with_fix(
-                &rules::PORT_USED_TWICE,
-                &path,
-                format!("The {name} of {location} names a port twice, so `ray start` will abort."),
-                "Remove the repeat.",
-            );
-        }
-    }
-}
-
-fn missing_from_ray(report: &mut Report, location: &NodeLocation) {
-    for (flag, _) in location.node.flags.iter() {
-        let (name, version) = (flag.name(), location.node.version);
-        let message = match (flag, version) {
-            (Flag::Port, _) if location.node.kind == NodeKind::Worker => {
-                format!("Only a head takes --{name}")
-            }
-            (Flag::DashboardGrpcPort, RayVersion::Certain(ray)) if ray >= Version::new(2, 48) => {
-                format!("Ray {ray} has no --{name}")
-            }
-            (Flag::GcsServerPort, RayVersion::Certain(ray)) if ray >= Version::new(2, 61) => {
-                format!("Ray {ray} has no --{name}")
-            }
-            (Flag::RuntimeEnvAgentPort, RayVersion::Certain(ray)) if ray < Version::new(2, 7) => {
-                format!("Ray {ray} has no --{name}")
-            }
-            _ => continue,
-        };
-        report.add(
-            &rules::FLAG_NOT_IN_RAY,
-            &location.flag_path(flag),
-            format!("{message}, so `ray start` will abort in {location}."),
-        );
-    }
 }
 
 fn backwards(report: &mut Report, location: &NodeLocation) {
@@ -161,22 +89,6 @@ fn reserved(report: &mut Report, location: &NodeLocation, data_plane: DataPlane)
     }
 }
 
-fn tight(report: &mut Report, plan: &Plan, location: &NodeLocation) {
-    let (cpus, needed) = (location.node.cpus, Ports::needed_workers(location.node.cpus));
-    if let Some(count) = location.ray_ports.workers.given().map(PortSet::len).filter(|&count| count < needed)
-    {
-        let message = format!(
-            "With {cpus} CPUs, {location} has only {count} worker ports. Each task and actor takes one, and hangs if none is left."
-        );
-        let fix = if plan.level() == Level::Off || location.has_own_range() {
-            format!("Widen the range to {needed} ports or more.")
-        } else {
-            format!("Raise {} towards {needed}.", annotations::WORKER_PORTS)
-        };
-        report.add_with_fix(&rules::RANGE_TIGHT, &location.range_path(), message, fix);
-    }
-}
-
 fn neighbours(report: &mut Report, location: &NodeLocation) {
     for &(role, port) in &location.ray_ports.fixed {
         let is_declared_beside =
@@ -188,5 +100,15 @@ fn neighbours(report: &mut Report, location: &NodeLocation) {
             );
             report.add(&rules::PORT_CLASH, &location.role_path(role), message);
         }
+    }
+}
+
+/// Reports a role that is not on its usual port, where somebody will look for it.
+pub fn assumed_port(report: &mut Report, location: &NodeLocation, role: Role, by: &str) {
+    if let Some((port, usual)) =
+        location.ray_ports.port(role).zip(role.default_port()).filter(|(port, usual)| port != usual)
+    {
+        let message = format!("In {location} the {role} is on {port}, but {by} will look for it on {usual}.");
+        report.add(&rules::ASSUMED_PORT_MOVED, &location.role_path(role), message);
     }
 }

@@ -6,7 +6,7 @@ use crate::api::{Choice, Level, annotations};
 use crate::istio::{DataPlane, IstioProtocol};
 use crate::k8s::{Service, ServicePort};
 use crate::plan::Plan;
-use crate::ray::{Role, Wire};
+use crate::ray::{Paths, Role, TokenAuth, Wire};
 
 /// One port, as somebody declared it.
 pub struct Declaration<'a> {
@@ -30,10 +30,10 @@ impl<'a> Declaration<'a> {
 }
 
 /// The protocols in a Ray resource: in our annotation, `headService` and `serveService`.
-pub fn check_cluster(report: &mut Report, plan: &Plan, root: &str) {
+pub fn check_cluster(report: &mut Report, plan: &Plan, paths: Paths) {
     for (&port, protocol) in plan.overrides.protocols.iter().filter(|_| plan.level() != Level::Off) {
         if let Some(role) = plan.roles_of(port).next() {
-            let (word, path) = (protocol.word(), key("metadata.annotations", annotations::PROTOCOLS));
+            let (word, path) = (protocol.word(), key(paths.annotations, annotations::PROTOCOLS));
             judge(
                 report,
                 plan,
@@ -42,7 +42,7 @@ pub fn check_cluster(report: &mut Report, plan: &Plan, root: &str) {
         }
     }
     let templates: [(&Option<Service>, String); 2] = [
-        (&plan.cluster.head_service, format!("{root}.headGroupSpec.headService")),
+        (&plan.cluster.head_service, format!("{}.headGroupSpec.headService", paths.cluster)),
         (&plan.facts.serve.service, "spec.serveService".to_owned()),
     ];
     for (service, path) in templates {
@@ -69,15 +69,18 @@ pub fn judge(report: &mut Report, plan: &Plan, declaration: &Declaration) -> boo
         IstioProtocol::Http2 if plan.data_plane() == DataPlane::Sidecar => Wire::Grpc,
         _ => return true,
     };
-    let is_encrypted =
-        role.wire() == Wire::Grpc && role != Role::ServeGrpc && plan.cluster.head.node.uses_ray_tls;
+    let is_encrypted = role.wire() == Wire::Grpc && role != Role::ServeGrpc && plan.uses_ray_tls();
     if sent == role.wire() && !is_encrypted {
-        let breaks_auth = role == Role::Gcs && plan.cluster.uses_token_auth;
+        let breaks_auth = role == Role::Gcs && plan.cluster.token_auth != TokenAuth::Off;
         if breaks_auth {
+            let is_certain = plan.cluster.token_auth == TokenAuth::On;
+            let when =
+                if is_certain { "" } else { " Before KubeRay 1.8, this Ray has token auth on by default." };
             let message = format!(
-                "Port {port}, the GCS, is declared as `{word}`. Through an L7 proxy Ray's token auth fails, and no task is ever scheduled."
+                "Port {port}, the GCS, is declared as `{word}`. Through an L7 proxy Ray's token auth fails, and no task is ever scheduled.{when}"
             );
-            report.add(&rules::GCS_GRPC_UNDER_TOKEN, path, message);
+            let rule = &rules::GCS_GRPC_UNDER_TOKEN;
+            report.add_if_certain_or_warn(is_certain, rule, path, &message, rule.fix);
         }
         return !breaks_auth;
     }

@@ -30,6 +30,21 @@ impl<'a> Report<'a> {
         self.findings.push(finding);
     }
 
+    /// Adds the finding as a warning unless it `is_certain`, since an error is refused.
+    pub fn add_if_certain_or_warn(
+        &mut self,
+        is_certain: bool,
+        rule: &Rule,
+        path: &str,
+        message: &str,
+        fix: &str,
+    ) {
+        self.add_with_fix(rule, path, message, fix);
+        if let Some(finding) = self.findings.last_mut().filter(|_| !is_certain) {
+            finding.severity = Severity::Warning;
+        }
+    }
+
     /// Adds a finding with the rule's general fix.
     pub fn add(&mut self, rule: &Rule, path: &str, message: impl AsRef<str>) {
         self.add_with_fix(rule, path, message, rule.fix);

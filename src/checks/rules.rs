@@ -4,7 +4,8 @@
 
 use super::rule::Effect::{Advice, Broken, Invalid, NotReady, Uncovered};
 use super::rule::Example::{Cluster, Manifest, Seen, Unchained};
-use super::rule::Rule;
+use super::rule::{Effect, Rule};
+use crate::api::Finding;
 use crate::api::Severity::{Error, Warning};
 
 /// Declares each rule as a constant, and lists them all. No column is optional.
@@ -25,6 +26,13 @@ macro_rules! rules {
 
 pub fn rule_coded(code: &str) -> Option<&'static Rule> {
     ALL.iter().find(|rule| rule.code.eq_ignore_ascii_case(code))
+}
+
+/// An error that raymesh is not sure of is reported as a warning, and then it is only advice.
+pub fn effect_of(finding: &Finding) -> Effect {
+    rule_coded(&finding.code)
+        .filter(|rule| rule.severity == finding.severity)
+        .map_or(Advice, |rule| rule.effect)
 }
 
 rules! {
@@ -49,7 +57,7 @@ rules! {
     "Move the port, or remove the range: raymesh's own steps around it.";
 
     NOT_A_PORT: "RM005" Error, Invalid,
-    "A port is out of range, or is not a number",
+    "A port is out of range, is not a number, or is split by the shell",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: \"70000\"}"),
     "Give a number up to 65535. Worker ports start at 1024.";
 
@@ -60,13 +68,13 @@ rules! {
 
     OVER_BUDGET: "RM007" Error, Invalid,
     "There are more ports than the mesh Service may list",
-    Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {min-worker-port: \"10002\", max-worker-port: \"14000\"}"),
-    "Narrow the worker range, or remove it.";
+    Cluster("  annotations: {raymesh.dev/level: l7}\nspec:\n  headGroupSpec:\n    rayStartParams: {min-worker-port: \"10002\", max-worker-port: \"14000\"}"),
+    "Narrow the worker range, or remove it and set `raymesh.dev/worker-ports`. Or use level `mtls`, where peer chains carry any range.";
 
     FLAG_NOT_IN_RAY: "RM008" Error, Invalid,
-    "This Ray, or this kind of node, does not take the flag",
+    "This Ray, or this kind of node, does not take the flag. It is a warning unless an official image shows the version",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {dashboard-grpc-port: \"6384\"}\n    template: {spec: {containers: [{image: \"rayproject/ray:2.52.0\"}]}}"),
-    "Remove the flag.";
+    "Remove the flag, or correct its name.";
 
     PARAM_NOT_A_STRING: "RM009" Error, Invalid,
     "A value in rayStartParams is not a string",
@@ -74,7 +82,7 @@ rules! {
     "Put it in quotes.";
 
     GCS_GRPC_UNDER_TOKEN: "RM010" Error, Invalid,
-    "The GCS is declared as gRPC under token auth",
+    "The GCS is declared as gRPC under token auth. It is a warning where only Ray's default would turn that on",
     Cluster("  annotations: {raymesh.dev/protocols: 6379=grpc}\nspec:\n  authOptions: {mode: token}"),
     "Declare it as `tcp`.";
 
@@ -87,6 +95,11 @@ rules! {
     "Ray runs with the proxy's user or group id",
     Cluster("spec:\n  headGroupSpec:\n    template: {spec: {securityContext: {runAsGroup: 1337}}}"),
     "Use any id but 1337.";
+
+    RAY_TOO_OLD: "RM013" Warning, Advice,
+    "This Ray is older than 2.7.1, the oldest that raymesh supports",
+    Cluster("spec:\n  rayVersion: 2.6.3\n  headGroupSpec:\n    template: {spec: {containers: [{image: \"rayproject/ray:2.6.3\"}]}}"),
+    "Upgrade Ray. If `rayVersion` is stale, correct it.";
 
     LEVEL_CANNOT_WORK: "RM020" Error, NotReady("LevelCannotWork"),
     "The level that was asked for cannot work",
@@ -106,17 +119,42 @@ rules! {
     ANNOTATION_UNUSED: "RM023" Warning, Advice,
     "An annotation under raymesh.dev has no effect",
     Cluster("  annotations: {raymesh.dev/levle: mtls}"),
-    "Correct its name. KubeRay does not pass a RayCronJob's annotations on, so put those on the Namespace.";
+    "Correct its name. A RayCronJob's belong in `spec.jobTemplate.metadata`, or before KubeRay 1.8 on the Namespace.";
+
+    SOFTWARE_NEEDS_AN_IP: "RM024" Warning, Advice,
+    "Software that takes a node's address for an IP is to run at `l7`",
+    Cluster("  annotations: {raymesh.dev/level: l7}\nspec:\n  headGroupSpec:\n    template: {spec: {containers: [{image: vllm/vllm-openai, resources: {limits: {cpu: 8}}}]}}"),
+    "Use level `mtls`, where Ray advertises its Pod IP.";
+
+    NCCL_COMM_ID_SET: "RM025" Warning, Advice,
+    "`NCCL_COMM_ID` is set, and hangs behind a sidecar if rank 0 is late",
+    Cluster("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{env: [{name: NCCL_COMM_ID, value: \"head:29400\"}]}]}}\n  workerGroupSpecs:\n    - {groupName: gpu, replicas: 2}"),
+    "Remove it, so that rank 0 listens before the others learn its address.";
+
+    INIT_BEFORE_PROXY: "RM026" Warning, Advice,
+    "An init container needs the network before a classic sidecar starts",
+    Cluster("spec:\n  headGroupSpec:\n    template:\n      metadata: {annotations: {sidecar.istio.io/nativeSidecar: \"false\"}}\n      spec: {initContainers: [{name: fetch, command: [git, clone, repository]}]}"),
+    "Use a native sidecar, which starts first, or move that work into Ray's own command.";
+
+    PROBE_REFUSED: "RM027" Warning, NotReady("ProbesRefused"),
+    "Istio does not rewrite an HTTP or gRPC probe, so STRICT refuses the kubelet",
+    Cluster("spec:\n  rayVersion: 2.61.0\n  headGroupSpec:\n    template: {metadata: {annotations: {sidecar.istio.io/rewriteAppHTTPProbers: \"false\"}}}\n---\napiVersion: security.istio.io/v1\nkind: PeerAuthentication\nmetadata: {name: default}\nspec: {mtls: {mode: STRICT}}"),
+    "Annotate the template with `sidecar.istio.io/rewriteAppHTTPProbers: \"true\"`, or give Ray `exec` probes.";
+
+    DOMAIN_DISAGREES: "RM028" Warning, NotReady("DomainDisagrees"),
+    "KubeRay and raymesh have different cluster domains",
+    Seen("KubeRay's operator has `CLUSTER_DOMAIN=corp.example`, and raymesh has the default `--cluster-domain`."),
+    "Give both the cluster's real domain, and restart the cluster's Pods.";
 
     RAY_START_NOT_FOUND: "RM030" Warning, Advice,
-    "The command has no `ray start`",
+    "The command has no `ray start` that raymesh can edit",
     Cluster("  annotations: {ray.io/overwrite-container-cmd: \"true\"}\nspec:\n  headGroupSpec:\n    template: {spec: {containers: [{command: [/start.sh]}]}}"),
     "Have the script run `$KUBERAY_GEN_RAY_START_CMD`.";
 
     RANGE_TIGHT: "RM031" Warning, Advice,
-    "The worker range is tight for the node's CPUs",
+    "A node may run out of worker ports",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {min-worker-port: \"10002\", max-worker-port: \"10006\"}"),
-    "Allow at least 4 × CPUs + 32 ports, or remove the range.";
+    "Allow at least 4 × CPUs + 32 ports, by the range or by `raymesh.dev/worker-ports`. Or remove both and use level `mtls`, which gives thousands.";
 
     PORT_UNPINNED: "RM032" Warning, NotReady("PortUndeclared"),
     "A port is not known before Ray runs",
@@ -159,14 +197,14 @@ rules! {
     "Move one of them.";
 
     ASSUMED_PORT_MOVED: "RM040" Warning, Advice,
-    "A port is moved that KubeRay's probes or the autoscaler assume",
-    Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {dashboard-agent-listen-port: \"52000\"}"),
-    "Leave the port where it is. From KubeRay 1.6 the probes follow it.";
+    "A port is moved that the autoscaler assumes, or the probes of a KubeRay before 1.6",
+    Cluster("spec:\n  enableInTreeAutoscaling: true\n  headGroupSpec:\n    rayStartParams: {port: \"6390\"}"),
+    "Leave the port where it is.";
 
     HEAD_PORT_DROPPED: "RM041" Warning, Advice,
-    "The head declares ports, and so loses KubeRay's default ones",
+    "KubeRay's head Service lacks a port that callers need",
     Cluster("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{ports: [{containerPort: 8000}]}]}}"),
-    "Declare the GCS, dashboard and client ports too.";
+    "Declare the head's ports in its container. KubeRay takes its defaults only if none is declared, and never reads the flags.";
 
     PROXY_COMES_FIRST: "RM042" Warning, Advice,
     "A classic sidecar will be the Pod's first container",
@@ -185,7 +223,7 @@ rules! {
 
     NAMES_WITH_AUTOSCALER_V1: "RM045" Warning, Advice,
     "Nodes advertise names under autoscaler v1",
-    Cluster("spec:\n  enableInTreeAutoscaling: true\n  headGroupSpec:\n    rayStartParams: {node-ip-address: $(hostname --fqdn)}"),
+    Cluster("spec:\n  rayVersion: 2.46.0\n  enableInTreeAutoscaling: true\n  headGroupSpec:\n    rayStartParams: {node-ip-address: $(hostname --fqdn)}"),
     "Use autoscaler v2, or remove `node-ip-address`.";
 
     TRAINING_HANGS: "RM046" Warning, Uncovered("RandomPorts"),
@@ -197,6 +235,16 @@ rules! {
     "A cluster may have more nodes than get peer chains",
     Cluster("spec:\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 3000}"),
     "Keep a cluster to 2,048 nodes, or use `l7` for work that needs no random port.";
+
+    HBONE_DENIED: "RM048" Warning, Advice,
+    "KubeRay's NetworkPolicy would refuse callers in ambient mode",
+    Manifest("apiVersion: v1\nkind: Namespace\nmetadata: {name: default, labels: {istio.io/dataplane-mode: ambient}}\n---\napiVersion: ray.io/v1\nkind: RayJob\nmetadata: {name: example}\nspec: {rayClusterSpec: {networkPolicy: {mode: DenyAllIngress}}}"),
+    "Allow TCP port 15008 in `ingressRules`, and leave the choice of callers to an AuthorizationPolicy.";
+
+    GATEWAY_OUTSIDE_MESH: "RM049" Warning, Advice,
+    "An incremental upgrade sends requests through a Gateway that is not Istio's",
+    Manifest("apiVersion: ray.io/v1\nkind: RayService\nmetadata: {name: example}\nspec:\n  rayClusterConfig: {}\n  upgradeStrategy:\n    type: NewClusterWithIncrementalUpgrade\n    clusterUpgradeOptions: {gatewayClassName: gke-l7-rilb}"),
+    "Use the class `istio`, or give the Gateway's Pods sidecars.";
 
     SERVICE_MISSES_PORTS: "RM050" Warning, NotReady("PortUndeclared"),
     "A hand-written Service misses some of Ray's ports",
@@ -271,7 +319,7 @@ rules! {
     OPERATOR_OUTSIDE_MESH: "RM065" Warning, NotReady("OperatorOutsideMesh"),
     "KubeRay's operator is outside a STRICT mesh",
     Seen("The operator's Namespace is not labelled for injection."),
-    "Give the operator a sidecar, and do not use `--use-kubernetes-proxy`.";
+    "Give the operator a sidecar and restart it, without `--use-kubernetes-proxy`. If it serves webhooks, annotate it with `traffic.sidecar.istio.io/excludeInboundPorts: \"9443\"`.";
 
     MTLS_TURNED_OFF: "RM066" Warning, Broken("MtlsTurnedOff"),
     "A policy of yours turns mTLS off for Ray",
@@ -285,7 +333,7 @@ rules! {
 
     HEAD_PROXY_UNREACHABLE: "RM068" Warning, Advice,
     "KubeRay cannot check Serve on a RayService's head",
-    Manifest("apiVersion: ray.io/v1\nkind: RayService\nmetadata: {name: example}\nspec: {rayClusterConfig: {headGroupSpec: {serviceType: NodePort}}}"),
+    Manifest("apiVersion: ray.io/v1\nkind: RayService\nmetadata: {name: example}\nspec: {rayClusterConfig: {headGroupSpec: {serviceType: NodePort}, workerGroupSpecs: [{groupName: cpu}]}}"),
     "Leave the head Service headless, or always have a worker.";
 
     TOO_MANY_NODES: "RM069" Warning, Uncovered("TooManyNodes"),
@@ -327,4 +375,19 @@ rules! {
     "raymesh cannot decode a RayCluster, and so refuses its Pods",
     Seen("A port in `headService` is above 65535, or a list has more than 1,000 items."),
     "Correct the field that the finding names. `raymesh check` says what is wrong with it.";
+
+    L7_DESPITE_OBSTACLE: "RM077" Warning, NotReady("LevelCannotWork"),
+    "A Pod has joined a cluster at `l7` with a setting that rules `l7` out",
+    Seen("KubeRay's `defaultContainerEnvs` turn Ray's own TLS on, under a running cluster."),
+    "Remove the setting. Or annotate the cluster with `raymesh.dev/level: mtls`, suspend it, and resume it once its Pods are gone.";
+
+    SERVE_HAS_NO_ENDPOINT: "RM078" Error, NotReady("ServeHasNoEndpoint"),
+    "Only the head runs Serve's proxy, and KubeRay cannot check it",
+    Manifest("apiVersion: ray.io/v1\nkind: RayService\nmetadata: {name: example}\nspec: {rayClusterConfig: {headGroupSpec: {serviceType: NodePort}}}"),
+    "Leave the head Service headless, and expose Serve through `serveService`. Or run a proxy on the workers.";
+
+    OPERATOR_WEBHOOKS_REFUSED: "RM079" Warning, Advice,
+    "STRICT keeps the API server from KubeRay's own webhooks",
+    Seen("The operator has a sidecar and `ENABLE_WEBHOOKS=true`."),
+    "Annotate the operator's Pods with `traffic.sidecar.istio.io/excludeInboundPorts: \"9443\"`, or make that port PERMISSIVE.";
 }

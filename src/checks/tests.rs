@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Effect, Example, RULES};
 use crate::api::Severity;
-use crate::scenario::{AMBIENT, AT_MTLS, OWNED, Scenario, UNLABELLED};
+use crate::scenario::{AMBIENT, AT_MTLS, OWNED, STRICT, Scenario, UNLABELLED};
 
 #[test]
 fn codes_are_unique_and_only_an_error_is_invalid() {
@@ -124,5 +124,60 @@ fn a_policy_is_judged_whatever_marks_of_ours_it_has() {
             "{{apiVersion: {group}.istio.io/v1, kind: {kind}, metadata: {{name: {name}, {marks}}}, spec: {spec}}}"
         );
         assert_eq!(Scenario::new("").start().apply(&policy).codes(), expected, "{policy}");
+    }
+}
+
+#[test]
+fn a_running_pods_probe_is_reported_if_nothing_rewrote_it_and_strict_applies() {
+    for (policy, probe, expected) in [
+        (Some(STRICT), json!({"httpGet": {"port": 52365}}), "RM027"),
+        (Some(STRICT), json!({"grpc": {"port": 6380}}), "RM027"),
+        (Some(STRICT), json!({"httpGet": {"port": 15020}}), ""),
+        (Some(STRICT), json!({"exec": {"command": ["true"]}}), ""),
+        (None, json!({"httpGet": {"port": 52365}}), ""),
+    ] {
+        let mut scenario = Scenario::new("");
+        if let Some(policy) = policy {
+            scenario.apply(policy);
+        }
+        scenario
+            .start()
+            .run_pod("worker", |pod| pod["spec"]["containers"][0]["livenessProbe"] = probe.clone());
+        assert_eq!(scenario.codes(), expected, "{probe}");
+    }
+}
+
+#[test]
+fn an_error_that_is_only_suspected_leaves_the_cluster_ready() {
+    let mut scenario =
+        Scenario::new("spec: {headGroupSpec: {rayStartParams: {dashboard-grpc-port: '7004'}}}");
+    assert_eq!(scenario.start().codes(), "RM008");
+    assert_eq!(scenario.conditions(), "True InPlace, True PeerChains");
+}
+
+#[test]
+fn serve_is_denied_an_endpoint_only_under_strict() {
+    let owner = OWNED.replace("RayCluster", "RayService");
+    let mut scenario = Scenario::new("spec: {workerGroupSpecs: [], headGroupSpec: {serviceType: NodePort}}");
+    assert_eq!(scenario.edit(&format!("metadata: {{ownerReferences: {owner}}}")).codes(), "");
+    assert_eq!(scenario.apply(STRICT).codes(), "RM078");
+}
+
+#[test]
+fn the_operators_default_labels_do_not_reach_a_submitter() {
+    let owner = OWNED.replace("RayCluster", "RayJob");
+    let mut scenario = Scenario::new(&format!("metadata: {{ownerReferences: {owner}}}"));
+    scenario.label_namespace(UNLABELLED).apply(STRICT);
+    scenario
+        .run_edited_pod("head", |pod| pod["metadata"]["labels"]["sidecar.istio.io/inject"] = "true".into());
+    for (spec, expected) in [
+        ("{}", "RM034"),
+        ("{submissionMode: SidecarMode}", ""),
+        ("{submitterPodTemplate: {metadata: {labels: {sidecar.istio.io/inject: 'true'}}}}", ""),
+    ] {
+        scenario.apply(&format!(
+            "{{apiVersion: ray.io/v1, kind: RayJob, metadata: {{name: ray}}, spec: {spec}}}"
+        ));
+        assert_eq!(scenario.codes(), expected, "{spec}");
     }
 }

@@ -41,11 +41,11 @@ pub fn check(report: &mut Report, mesh_plan: &MeshPlan, locations: &[NodeLocatio
             format!("{remedy} Or turn the setting off."),
         );
     };
-    if let Some(variable) = plan.facts.serve.random_ports_switch {
+    if let Some(variable) = plan.facts.serve.switches.random_ports {
         serve("spec.serveConfigV2", variable, "an application".to_owned());
     }
     for location in locations {
-        if let Some(variable) = location.node.random_ports_switch {
+        if let Some(variable) = location.node.serve_switches.random_ports {
             serve(&format!("{}.env", location.container_path()), variable, location.to_string());
         }
     }

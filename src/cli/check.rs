@@ -1,26 +1,27 @@
 //! `raymesh check`.
 
-use std::path::PathBuf;
+use std::collections::HashSet;
 
-use super::input::Input;
+use super::input::{self, DEFAULT_NAMESPACE, Input};
 use super::output::{self, Located};
-use super::process::{ExitStatus, block_on};
+use super::process::{ExitStatus, block_on, tell};
 use super::settings::SettingFlags;
 use crate::admission::Webhook;
+use crate::api::Finding;
 
 const AFTER_HELP: &str = "Exits 0 when clean or only warned, 1 on errors, and 2 on input that it cannot read.
 
 Examples:
   raymesh check raycluster.yaml manifests/
   kustomize build overlays/prod | raymesh check --fail-on warning -
+  raymesh check --namespace research --exclude 'archive/' .
   raymesh check --output sarif . > raymesh.sarif";
 
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Options {
-    /// Files, folders, or - for standard input
-    #[arg(required = true, value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    input: input::Options,
 
     #[command(flatten)]
     output: output::Options,
@@ -30,25 +31,37 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
-    let mut input = Input::read(&options.paths);
+    let mut input = Input::read(&options.input)?;
     let webhook = Webhook::offline(input.index(), options.settings.into_settings())?;
-    let mut findings = Vec::new();
+    let (mut findings, mut notes, mut faults) = (Vec::new(), Vec::new(), Vec::new());
+    let pods = input.pods();
+    let may_be_misplaced = options.input.namespace.is_none() && input.has_namespaces_or_policies();
     block_on(async {
         for document in &input.documents {
-            match webhook.findings(&document.manifest()).await {
-                Ok(found) => findings.extend(
-                    found
-                        .into_iter()
-                        .map(|finding| Located { place: Some(document.place_of(&finding.path)), finding }),
-                ),
-                Err(error) => input.faults.push(document.fault_of(&error)),
+            match webhook.examine(&document.manifest(), &pods).await {
+                Ok(examination) => {
+                    if may_be_misplaced && !document.has("metadata.namespace") && !examination.own.is_empty()
+                    {
+                        notes.push(format!(
+                            "Objects that name no namespace were taken to be in {DEFAULT_NAMESPACE}. --namespace changes that."
+                        ));
+                    }
+                    notes.extend(examination.notes);
+                    let located =
+                        |finding: Finding| Located { place: Some(document.place_of(&finding.path)), finding };
+                    findings.extend(examination.own.into_iter().map(located));
+                }
+                Err(error) => faults.push(document.fault_of(&error)),
             }
         }
         Ok(())
     })?;
-    if input.documents.is_empty() && input.faults.is_empty() {
-        eprintln!("The input holds nothing that raymesh checks.");
+    let mut told = HashSet::new();
+    notes.iter().filter(|&note| told.insert(note)).for_each(|note| tell(note));
+    let is_empty = input.documents.is_empty();
+    let reading = output::unread(input, faults);
+    if is_empty && reading == ExitStatus::Clean {
+        tell("The input holds nothing that raymesh checks.");
     }
-    let unreadable = output::faults(&input.faults);
-    Ok(unreadable.max(options.output.report(&findings, unreadable == ExitStatus::Clean)?))
+    Ok(reading.max(options.output.report(&findings, reading == ExitStatus::Clean)?))
 }

@@ -1,6 +1,7 @@
 //! `raymesh doctor`. It changes nothing: its one write is a dry run.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -10,15 +11,15 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
 use super::output::{self, Located};
-use super::process::{ExitStatus, block_on};
+use super::process::{ExitStatus, block_on, tell};
 use super::settings::SettingFlags;
 use crate::api::Finding;
 use crate::api::annotations::{PROBE, PROBE_ANSWER};
 use crate::checks;
-use crate::index::{self, Index, Kind};
+use crate::index::{self, Index, Key, Kind};
 use crate::owned;
 use crate::plan::Settings;
-use crate::ray::labels;
+use crate::ray::{self, Operator, labels};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  raymesh doctor\n  raymesh doctor --namespace ml --output json")]
@@ -42,11 +43,16 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
     let settings = options.settings.into_settings();
     let findings = block_on(async {
         let client = index::connect(options.kubeconfig.as_deref()).await?;
-        let (index, forbidden) = index::list_once(&client, options.namespace.as_deref())
+        let (mut index, forbidden) = index::list_once(&client, options.namespace.as_deref())
             .await
             .context("cannot read the cluster")?;
+        let may_list_operators = !forbidden.iter().any(|kind| matches!(kind, Kind::Operator(_)));
+        let forbidden: BTreeSet<String> = forbidden.iter().map(Kind::to_string).collect();
         for kind in forbidden {
             unexamined(&format!("every namespace's {kind}s"));
+        }
+        if may_list_operators {
+            read_operators(&client, &mut index).await;
         }
         let clusters = index.keys(Kind::RayCluster);
         let probed = options
@@ -57,7 +63,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
         let mut findings: Vec<Finding> = webhook(&client, probed).await.into_iter().collect();
         findings.extend(istio(&client, &settings.istio_namespace).await);
         findings.extend(ray_clusters(&index, &settings));
-        eprintln!("Examined the webhook, Istio, and {} RayClusters.", clusters.len());
+        tell(&format!("Examined the webhook, Istio, and {} RayClusters.", clusters.len()));
         Ok(findings)
     })?;
     options.output.report(
@@ -67,7 +73,47 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
 }
 
 fn unexamined(what: &str) {
-    eprintln!("Not examined, for lack of rights: {what}.");
+    tell(&format!("Not examined, for lack of rights: {what}."));
+}
+
+/// Completes each operator that has a `--config` with that file, which the server has no right to read.
+async fn read_operators(client: &Client, index: &mut Index) {
+    let is_polled = |key: &Key| {
+        index
+            .cluster(&key.namespace, &key.name)
+            .is_some_and(|stored| ray::controller_of(&stored.cluster.meta).is_some())
+    };
+    let operators = index.operators();
+    if operators.is_empty() && index.keys(Kind::RayCluster).iter().any(is_polled) {
+        tell("Not examined: KubeRay's operator, since no Pod has its labels.");
+    }
+    for operator in operators {
+        let Some(path) = &operator.unread_config else { continue };
+        match mounted_file(client, &operator, Path::new(path))
+            .await
+            .and_then(|text| operator.with_config(&text))
+        {
+            Some(read) => {
+                index.set_operator(read.label, &Key::new(&read.namespace, &read.name), Some(Arc::new(read)));
+            }
+            None => tell(&format!(
+                "Not examined: the --config of {operator} which is in no ConfigMap that can be read."
+            )),
+        }
+    }
+}
+
+/// The text of a file that the operator's Pod has from a ConfigMap.
+async fn mounted_file(client: &Client, operator: &Operator, path: &Path) -> Option<String> {
+    let spec =
+        Api::<Pod>::namespaced(client.clone(), &operator.namespace).get(&operator.name).await.ok()?.spec?;
+    let mut mounts = spec.containers.iter().flat_map(|container| container.volume_mounts.iter().flatten());
+    let mount = mounts.find(|mount| path.starts_with(&mount.mount_path))?;
+    let source =
+        spec.volumes.iter().flatten().find(|volume| volume.name == mount.name)?.config_map.as_ref()?;
+    let config =
+        Api::<ConfigMap>::namespaced(client.clone(), &operator.namespace).get(&source.name).await.ok()?;
+    config.data?.remove(mount.sub_path.as_deref().or(path.file_name()?.to_str())?)
 }
 
 /// Goes through the API server, so it also tries the configuration, the network and the certificate.

@@ -9,13 +9,14 @@ mod process;
 mod render;
 mod serve;
 mod settings;
+mod terminal;
 mod uninstall;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use self::process::{ExitStatus, print};
+use self::process::{ExitStatus, print, tell};
 use crate::api::RayMesh;
 
 const EXAMPLES: &str = "Examples:
@@ -63,7 +64,7 @@ pub fn run() -> ExitCode {
         Command::Completions { shell } => print(&completions(shell)).map(fine),
     };
     let outcome = outcome.unwrap_or_else(|error| {
-        eprintln!("raymesh: {error:#}");
+        tell(&format!("raymesh: {error:#}"));
         ExitStatus::CouldNotWork
     });
     ExitCode::from(outcome as u8)

@@ -5,8 +5,9 @@ use std::io::IsTerminal;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use serde_json::{Value, json};
 
-use super::input::{Fault, Place};
-use super::process::{ExitStatus, print};
+use super::input::{Fault, Input, Place};
+use super::process::{ExitStatus, print, print_to_stderr, tell};
+use super::terminal;
 use crate::api::{Finding, Severity};
 use crate::checks::RULES;
 
@@ -48,9 +49,9 @@ impl Options {
             Format::Text if findings.is_empty() && !is_complete => String::new(),
             Format::Text => text(findings),
             Format::Json => {
-                format!("{:#}\n", json!({"findings": findings.iter().map(Located::json).collect::<Vec<_>>()}))
+                terminal::json(&json!({"findings": findings.iter().map(Located::json).collect::<Vec<_>>()}))
             }
-            Format::Sarif => format!("{:#}\n", sarif(findings)),
+            Format::Sarif => terminal::json(&sarif(findings)),
         })?;
         let fails = |located: &Located| {
             located.finding.severity == Severity::Error || self.fail_on == Threshold::Warning
@@ -59,14 +60,20 @@ impl Options {
     }
 }
 
-/// Tells standard error what could not be read.
-pub fn faults(faults: &[Fault]) -> ExitStatus {
+/// Tells standard error what was passed over, and what could not be read. `more` were met after reading.
+pub fn unread(input: Input, more: Vec<Fault>) -> ExitStatus {
+    let (faults, passed_over) = input.finish(more);
+    if let Some(summary) = passed_over {
+        tell(&summary);
+    }
     let renderer = renderer(&std::io::stderr());
     for (index, fault) in faults.iter().enumerate() {
         // A malformed object is met once as a fact, and once more as it is checked.
         if !faults.iter().take(index).any(|earlier| earlier.place.is_some() && earlier.place == fault.place) {
-            let title = Group::with_title(Level::ERROR.primary_title(fault.to_string()));
-            eprintln!("{}\n", renderer.render(&[title.elements(fault.place.as_ref().map(snippet))]));
+            let title = Group::with_title(Level::ERROR.primary_title(terminal::line(&fault.to_string())));
+            print_to_stderr(
+                &(renderer.render(&[title.elements(fault.place.as_ref().map(snippet))]) + "\n\n"),
+            );
         }
     }
     if faults.is_empty() { ExitStatus::Clean } else { ExitStatus::CouldNotWork }
@@ -78,8 +85,14 @@ fn renderer(stream: &impl IsTerminal) -> Renderer {
 }
 
 fn snippet(place: &Place) -> Snippet<'_, annotate_snippets::Annotation<'_>> {
-    let annotation = AnnotationKind::Primary.span(place.columns.clone());
-    Snippet::source(&place.excerpt).path(&place.file).line_start(place.line).annotation(annotation)
+    // A replaced character may have another length, so the columns are counted again.
+    let length_up_to = |end| terminal::line(place.excerpt.get(..end).unwrap_or_default()).len();
+    let annotation =
+        AnnotationKind::Primary.span(length_up_to(place.columns.start)..length_up_to(place.columns.end));
+    Snippet::source(terminal::line(&place.excerpt))
+        .path(terminal::line(&place.file))
+        .line_start(place.line)
+        .annotation(annotation)
 }
 
 fn text(findings: &[Located]) -> String {
@@ -90,10 +103,11 @@ fn text(findings: &[Located]) -> String {
         let slash = if finding.namespace.is_empty() { "" } else { "/" };
         let object =
             format!("{} {}{slash}{}, {}", finding.kind, finding.namespace, finding.name, finding.path);
-        let group = Group::with_title(level.primary_title(&finding.message).id(&finding.code))
-            .elements(place.as_ref().map(snippet))
-            .element(Level::NOTE.with_name("in").message(object))
-            .element(Level::HELP.with_name("fix").message(&finding.fix));
+        let group =
+            Group::with_title(level.primary_title(terminal::line(&finding.message)).id(&finding.code))
+                .elements(place.as_ref().map(snippet))
+                .element(Level::NOTE.with_name("in").message(terminal::line(&object)))
+                .element(Level::HELP.with_name("fix").message(terminal::line(&finding.fix)));
         text += &renderer.render(&[group]);
         text += "\n\n";
     }

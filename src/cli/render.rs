@@ -1,17 +1,18 @@
 //! `raymesh render`.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 use similar::TextDiff;
 
-use super::input::{Document, Input};
+use super::input::{self, Document, Input};
 use super::output;
 use super::process::{ExitStatus, block_on, print};
 use super::settings::SettingFlags;
+use super::terminal;
 use crate::admission::Webhook;
 use crate::owned::{self, Desired, OwnedObject};
+use crate::plan::Decision;
 use crate::ray::RayCluster;
 
 #[derive(clap::Args)]
@@ -19,9 +20,8 @@ use crate::ray::RayCluster;
     after_help = "Examples:\n  raymesh render raycluster.yaml\n  raymesh render --diff raycluster.yaml pod.yaml"
 )]
 pub struct Options {
-    /// Files, folders, or - for standard input
-    #[arg(required = true, value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    input: input::Options,
 
     /// Show only what changes, as a unified diff
     #[arg(long, env = "RAYMESH_DIFF")]
@@ -38,28 +38,26 @@ struct Change {
 }
 
 pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
-    let mut input = Input::read(&options.paths);
+    let mut input = Input::read(&options.input)?;
     let settings = options.settings.into_settings();
     let webhook = Webhook::offline(input.index(), Arc::clone(&settings))?;
-    let mut parts = Vec::new();
+    let pods = input.pods();
+    let (mut parts, mut faults) = (Vec::new(), Vec::new());
     block_on(async {
         for document in &input.documents {
-            let changes = match webhook.state(&document.manifest()).await {
+            let changes = match webhook.state(&document.manifest(), &pods).await {
                 Ok(Some(state)) => {
                     let cluster = Arc::clone(&state.cluster);
                     let desired = owned::desired(state, &settings);
-                    parts.push(format!(
-                        "# {} {}: level {}, because {}.\n",
-                        document.kind,
-                        document.name.escape_debug(),
-                        desired.decision.level,
-                        desired.decision.reason
-                    ));
+                    let Decision { level, reason, .. } = &desired.decision;
+                    let comment =
+                        format!("# {} {}: level {level}, because {reason}.", document.kind, document.name);
+                    parts.push(terminal::line(&comment) + "\n");
                     created(&cluster, desired)
                 }
                 Ok(None) => admitted(&webhook, document).await?.into_iter().collect(),
                 Err(error) => {
-                    input.faults.push(document.fault_of(&error));
+                    faults.push(document.fault_of(&error));
                     Vec::new()
                 }
             };
@@ -73,8 +71,8 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
         }
         Ok(())
     })?;
-    print(&parts.concat())?;
-    Ok(output::faults(&input.faults))
+    print(&terminal::lines(&parts.concat()))?;
+    Ok(output::unread(input, faults))
 }
 
 /// Of the status only the level is shown, since the rest is about Pods that do not exist yet.
@@ -98,7 +96,7 @@ impl Change {
     fn diff(&self) -> anyhow::Result<String> {
         let text = |pointer| self.after.pointer(pointer).and_then(Value::as_str);
         let name = text("/metadata/name").or(text("/metadata/generateName")).unwrap_or_default();
-        let title = format!("{}/{name}", text("/kind").unwrap_or_default());
+        let title = terminal::line(&format!("{}/{name}", text("/kind").unwrap_or_default()));
         let (before, after) = (yaml(&self.before)?, yaml(&self.after)?);
         let from = if self.before.is_null() { "/dev/null" } else { &title };
         Ok(TextDiff::from_lines(&before, &after).unified_diff().header(from, &title).to_string())

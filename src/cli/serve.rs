@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tracing::level_filters::LevelFilter;
 
-use super::input::Input;
+use super::input::{self, Input};
 use super::settings::SettingFlags;
 use crate::admission::Enforcement;
 use crate::server::{self, Backend, ServerOptions};
@@ -59,8 +59,10 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> anyhow::Result<()> {
-    let backend = match &options.standalone {
-        Some(files) => Backend::Standalone(Box::new(Input::read(files).complete_index()?)),
+    let backend = match options.standalone {
+        Some(files) => {
+            Backend::Standalone(Box::new(Input::read(&input::Options::of_paths(files))?.complete_index()?))
+        }
         None => Backend::Cluster { kubeconfig: options.kubeconfig },
     };
     server::run(ServerOptions {

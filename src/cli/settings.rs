@@ -4,11 +4,16 @@ use std::sync::Arc;
 
 use clap::ArgAction;
 
+use crate::api::{Choice, Level};
 use crate::plan::{ClusterDomain, NativeSidecars, Settings};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The cluster and its mesh")]
 pub struct SettingFlags {
+    /// The highest level that a cluster gets without an annotation: l7, mtls, plain or off
+    #[arg(long, env = "RAYMESH_DEFAULT_LEVEL", value_name = "LEVEL", value_parser = level, default_value_t = Settings::default().default_level)]
+    default_level: Level,
+
     /// The cluster's DNS suffix, as istiod and KubeRay know it
     #[arg(long, env = "RAYMESH_CLUSTER_DOMAIN", value_name = "DOMAIN", default_value_t)]
     cluster_domain: ClusterDomain,
@@ -37,6 +42,7 @@ pub struct SettingFlags {
 impl SettingFlags {
     pub fn into_settings(self) -> Arc<Settings> {
         Arc::new(Settings {
+            default_level: self.default_level,
             cluster_domain: self.cluster_domain,
             istio_namespace: self.istio_namespace,
             dns_cache_seconds: self.dns_cache_seconds,
@@ -45,4 +51,8 @@ impl SettingFlags {
             excluded_namespaces: self.excluded_namespaces,
         })
     }
+}
+
+fn level(word: &str) -> Result<Level, &'static str> {
+    Level::from_word(word).ok_or("expected l7, mtls, plain or off")
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::process::{ExitStatus, block_on, print};
+use super::process::{ExitStatus, block_on, print, tell};
 use crate::api::Level;
 use crate::controller;
 use crate::index::{self, Kind};
@@ -31,7 +31,7 @@ pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
                 print(&format!("{warning}\n"))?;
             }
             for failure in controller::withdraw(&client, &index, stored, warning).await {
-                eprintln!("{}/{}: {failure}", meta.namespace, meta.name);
+                tell(&format!("{}/{}: {failure}", meta.namespace, meta.name));
                 outcome = ExitStatus::CouldNotWork;
             }
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use kube::api::{ApiResource, GroupVersionKind};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::istio_entry::IstioEntry;
 use super::stored_cluster::StoredCluster;
@@ -12,7 +13,7 @@ use crate::istio::IstioKind;
 use crate::k8s::{Meta, Service};
 use crate::owned::{OwnedKind, Slot, StoredObject};
 use crate::plan::RayPod;
-use crate::ray::{Operator, ServeSettings, labels, manifest};
+use crate::ray::{JobSettings, Operator, OperatorLabel, ServeSettings, labels, manifest};
 
 /// An object's place. A Namespace's own `namespace` is empty.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -33,10 +34,11 @@ pub enum Kind {
     Pod,
     Service,
     RayCluster,
+    RayJob,
     RayService,
     RayMesh,
-    /// The Pods of KubeRay's operator.
-    Operator,
+    /// The Pods of KubeRay's operator. A watch cannot select by one label or another, so each has its own.
+    Operator(OperatorLabel),
     Istio(IstioKind),
 }
 
@@ -46,6 +48,7 @@ pub enum Object {
     Pod(Arc<RayPod>),
     Service(Arc<Service>),
     RayCluster(StoredCluster),
+    RayJob(Arc<JobSettings>),
     RayService(Arc<ServeSettings>),
     RayMesh(Box<StoredMesh>),
     Operator(Arc<Operator>),
@@ -82,14 +85,16 @@ struct JustMeta {
 }
 
 impl Kind {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 15] = [
         Self::Namespace,
         Self::Pod,
         Self::Service,
         Self::RayCluster,
+        Self::RayJob,
         Self::RayService,
         Self::RayMesh,
-        Self::Operator,
+        Self::Operator(OperatorLabel::Component),
+        Self::Operator(OperatorLabel::Name),
         Self::Istio(IstioKind::PeerAuthentication),
         Self::Istio(IstioKind::DestinationRule),
         Self::Istio(IstioKind::VirtualService),
@@ -101,9 +106,10 @@ impl Kind {
     pub fn resource(self) -> ApiResource {
         let (group, version, kind, plural) = match self {
             Self::Namespace => ("", "v1", "Namespace", "namespaces"),
-            Self::Pod | Self::Operator => ("", "v1", "Pod", "pods"),
+            Self::Pod | Self::Operator(_) => ("", "v1", "Pod", "pods"),
             Self::Service => ("", "v1", "Service", "services"),
             Self::RayCluster => ("ray.io", "v1", "RayCluster", "rayclusters"),
+            Self::RayJob => ("ray.io", "v1", "RayJob", "rayjobs"),
             Self::RayService => ("ray.io", "v1", "RayService", "rayservices"),
             Self::RayMesh => (RayMesh::GROUP, RayMesh::VERSION, RayMesh::KIND, RayMesh::PLURAL),
             Self::Istio(kind) => kind.coordinates().into(),
@@ -115,9 +121,14 @@ impl Kind {
     pub fn label_selector(self) -> Option<String> {
         match self {
             Self::Pod => Some(format!("{} in (head,worker)", labels::NODE_TYPE)),
-            Self::Operator => Some(format!("{}={}", Operator::LABEL.0, Operator::LABEL.1)),
+            Self::Operator(label) => Some(label.selector()),
             _ => None,
         }
+    }
+
+    /// Whether raymesh can admit Pods without the right to read it. The first release had none to RayJobs.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::RayJob | Self::Istio(_))
     }
 
     /// The kind of a manifest, in any version of its group.
@@ -137,11 +148,15 @@ impl Kind {
             Self::Pod => RayPod::read(&serde_json::from_str(json)?).map(Arc::new).map(Object::Pod),
             Self::Service => Some(Object::Service(Arc::new(trimmed(serde_json::from_str(json)?)))),
             Self::RayCluster => Some(Object::RayCluster(StoredCluster::decode(json)?)),
+            Self::RayJob => {
+                let job: manifest::RayJob<IgnoredAny> = serde_json::from_str(json)?;
+                Some(Object::RayJob(Arc::new(JobSettings::of(&job.spec.unwrap_or_default()))))
+            }
             Self::RayService => {
                 let service: manifest::RayService = serde_json::from_str(json)?;
                 Some(Object::RayService(Arc::new(ServeSettings::of(&service.spec))))
             }
-            Self::Operator => {
+            Self::Operator(_) => {
                 Operator::read(&serde_json::from_str(json)?).map(Arc::new).map(Object::Operator)
             }
             Self::Istio(kind) => Some(Object::Istio(kind, IstioEntry::decode(kind, json)?)),

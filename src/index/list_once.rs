@@ -17,7 +17,7 @@ pub async fn list_once(client: &Client, namespace: Option<&str>) -> kube::Result
     index.kubernetes = Version::parse(&client.apiserver_version().await?.git_version);
     let mut forbidden = Vec::new();
     for kind in Kind::ALL {
-        let is_context = matches!(kind, Kind::Operator | Kind::Istio(_));
+        let is_context = matches!(kind, Kind::Operator(_) | Kind::Istio(_));
         let everywhere = Api::<Raw>::all_with(client.clone(), &kind.resource());
         let api = match namespace {
             Some(name) if kind == Kind::Namespace => {
@@ -31,7 +31,9 @@ pub async fn list_once(client: &Client, namespace: Option<&str>) -> kube::Result
             Err(kube::Error::Api(status)) if status.code == 404 => {
                 index.set_served(kind, false);
             }
-            Err(kube::Error::Api(status)) if status.code == 403 && is_context => forbidden.push(kind),
+            Err(kube::Error::Api(status)) if status.code == 403 && (is_context || kind.is_optional()) => {
+                forbidden.push(kind)
+            }
             result => result?,
         }
     }

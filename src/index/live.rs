@@ -13,7 +13,9 @@ use serde_json::value::RawValue;
 use super::kind::{Key, Kind, Object};
 use super::stored_cluster::StoredCluster;
 use crate::api::labels::HOSTNAME;
-use crate::ray::labels::CLUSTER;
+use crate::plan::PodTraits;
+use crate::ray::RayCluster;
+use crate::ray::labels::{CLUSTER, NODE_TYPE};
 
 /// How long a read may take. KubeRay creates Pods one at a time, so a slow answer holds up every cluster.
 const DEADLINE: Duration = Duration::from_secs(2);
@@ -127,6 +129,17 @@ pub(super) async fn get(client: &Client, kind: Kind, key: &Key) -> Result<Option
         _ => Api::namespaced_with(client.clone(), &key.namespace, &kind.resource()),
     };
     in_time(api.get_opt(&key.name)).await?.map_or(Ok(None), |raw| raw.decode(kind))
+}
+
+/// The cluster's living head, by a consistent read.
+pub(super) async fn head(client: &Client, cluster: &RayCluster) -> Result<Option<PodTraits>, Unavailable> {
+    let meta = &cluster.meta;
+    let params = ListParams::default().labels(&format!("{CLUSTER}={},{NODE_TYPE}=head", meta.name));
+    let api: Api<Raw> = Api::namespaced_with(client.clone(), &meta.namespace, &Kind::Pod.resource());
+    Ok(in_time(api.list(&params)).await?.iter().find_map(|raw| match raw.decode(Kind::Pod) {
+        Ok(Some(Object::Pod(head))) if head.belongs_to(&meta.uid) => head.traits(),
+        _ => None,
+    }))
 }
 
 /// The host names that a cluster's Pods hold now, or those of them that are `among` some.

@@ -15,9 +15,7 @@ mod stored_cluster;
 mod watch;
 
 pub use connect::connect;
-#[cfg(test)]
-pub use kind::Object;
-pub use kind::{Key, Kind};
+pub use kind::{Key, Kind, Object};
 pub use list_once::list_once;
 pub use live::Unavailable;
 pub use pods::PodIndex;

@@ -9,7 +9,7 @@ use super::stored_cluster::StoredCluster;
 use crate::k8s::{Meta, Service};
 use crate::owned::Slot;
 use crate::plan::{Ownership, RayPod, mesh_service_name};
-use crate::ray::{self, RayCluster, ServeSettings};
+use crate::ray::{self, JobSettings, RayCluster, ServeSettings};
 
 pub type ByName<T> = BTreeMap<String, T>;
 
@@ -18,6 +18,7 @@ pub struct NamespaceIndex {
     pub meta: Option<Arc<Meta>>,
     pub clusters: ByName<StoredCluster>,
     pub meshes: ByName<Box<StoredMesh>>,
+    pub ray_jobs: ByName<Arc<JobSettings>>,
     pub ray_services: ByName<Arc<ServeSettings>>,
     pub pods: ByName<Arc<RayPod>>,
     /// The same Pods, by cluster.
@@ -32,6 +33,7 @@ impl NamespaceIndex {
         self.meta.is_none()
             && self.clusters.is_empty()
             && self.meshes.is_empty()
+            && self.ray_jobs.is_empty()
             && self.ray_services.is_empty()
             && self.pods.is_empty()
             && self.services.is_empty()
@@ -83,6 +85,11 @@ impl NamespaceIndex {
         let changed = self.meta != meta;
         self.meta = meta;
         self.clusters_where(|_| changed)
+    }
+
+    pub fn set_ray_job(&mut self, name: &str, job: Option<Arc<JobSettings>>) -> Vec<String> {
+        let changed = put(&mut self.ray_jobs, name, job);
+        self.clusters_where(|cluster| changed && cluster.ray_job() == Some(name))
     }
 
     pub fn set_ray_service(&mut self, name: &str, serve: Option<Arc<ServeSettings>>) -> Vec<String> {

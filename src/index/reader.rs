@@ -14,7 +14,7 @@ use super::released_hostnames::ReleasedHostnames;
 use super::store::Index;
 use crate::istio::IstioKind;
 use crate::plan::{Facts, Settings};
-use crate::ray::{RayCluster, ServeSettings};
+use crate::ray::{OwnerSettings, RayCluster};
 
 /// How long a request waits for the first lists. It can arrive just before the caches are filled.
 const START_UP_TIMEOUT: Duration = Duration::from_secs(2);
@@ -124,25 +124,22 @@ impl Reader {
         self.facts_of_manifest(cluster, None).await
     }
 
-    /// With `serve`, the cluster's RayService is the one at hand, and is not looked up.
+    /// With `owner`, the cluster's RayJob or RayService is the one at hand, and is not looked up.
     pub async fn facts_of_manifest(
         &self,
         cluster: &RayCluster,
-        serve: Option<ServeSettings>,
+        owner: Option<OwnerSettings>,
     ) -> Result<Facts, Unavailable> {
         self.await_filled().await?;
         let namespace = &cluster.meta.namespace;
-        let (mut facts, unseen_owner) = {
+        let (mut facts, missing_owner) = {
             let index = self.index();
-            (
-                index.facts(cluster),
-                cluster
-                    .ray_service()
-                    .filter(|name| serve.is_none() && !index.has_ray_service(namespace, name)),
-            )
+            (index.facts(cluster), index.missing_owner(cluster).filter(|_| owner.is_none()))
         };
-        if let Some(serve) = serve {
-            facts.serve = Arc::new(serve);
+        match owner {
+            Some(OwnerSettings::Job(job)) => facts.job = Arc::new(job),
+            Some(OwnerSettings::Serve(serve)) => facts.serve = Arc::new(serve),
+            None => {}
         }
         let Some(client) = &self.client else { return Ok(facts) };
         if facts.namespace.is_none() {
@@ -153,11 +150,32 @@ impl Reader {
                     _ => Arc::default(),
                 });
         }
-        if let Some(name) = unseen_owner
-            && let Ok(Some(Object::RayService(serve))) =
-                live::get(client, Kind::RayService, &Key::new(namespace, name)).await
-        {
-            facts.serve = serve;
+        if let Some((kind, key)) = missing_owner {
+            match live::get(client, kind, &key).await {
+                Ok(Some(Object::RayJob(job))) => facts.job = job,
+                Ok(Some(Object::RayService(serve))) => facts.serve = serve,
+                // Asking again would not help with these, and the owner may decide the level, so any other error counts.
+                Ok(_) | Err(Unavailable::Undecodable(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(facts)
+    }
+
+    /// The facts for a worker. Its head may have chosen the level by what only a Pod shows, and KubeRay
+    /// sends the first worker so soon that the cache can still lack the head.
+    pub async fn facts_with_head(&self, cluster: &RayCluster) -> Result<Facts, Unavailable> {
+        let mut facts = self.facts(cluster).await?;
+        let Some(client) = self.client.as_ref().filter(|_| !facts.pod_summary.has_head) else {
+            return Ok(facts);
+        };
+        match live::head(client, cluster).await {
+            Ok(Some(head)) => facts.pod_summary = facts.pod_summary.with_head(head),
+            Ok(None) => {}
+            // A worker nearly always shows what its head did, so this is not worth holding it up for.
+            Err(error) => {
+                tracing::warn!(cluster.meta.namespace, cluster = cluster.meta.name, %error, "cannot read the head")
+            }
         }
         Ok(facts)
     }

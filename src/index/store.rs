@@ -16,26 +16,27 @@ use crate::istio::{HostRule, IstioKind, Policies};
 use crate::k8s::{Service, Version};
 use crate::owned::{Slot, StoredObject};
 use crate::plan::{ClusterState, Facts, Hold, MeshContext, Origin, Ownership, RayPod, Settings};
-use crate::ray::{Operator, RayCluster};
+use crate::ray::{Operator, OperatorLabel, RayCluster};
 
 #[derive(Debug, Default)]
 pub struct Index {
     namespaces: ByName<NamespaceIndex>,
-    operators: BTreeMap<Key, Arc<Operator>>,
+    operators: BTreeMap<(OperatorLabel, Key), Arc<Operator>>,
     /// Istio's objects. They are kept apart from the namespaces, because a policy in one can reach another.
     istio: BTreeMap<IstioKind, BTreeMap<Key, IstioEntry>>,
     http_ports: HttpPortIndex,
     /// The kinds that the API server does not serve, or that raymesh may not read.
     unserved: BTreeSet<Kind>,
     pub kubernetes: Option<Version>,
+    pub is_from_files: bool,
 }
 
 impl Index {
     /// Stores an object, or with `None` forgets it. Returns the RayClusters that this may matter to.
     pub fn set(&mut self, kind: Kind, key: &Key, object: Option<Object>) -> Vec<Key> {
         match (kind, object) {
-            (_, Some(Object::Operator(operator))) => self.set_operator(key, Some(operator)),
-            (Kind::Operator, None) => self.set_operator(key, None),
+            (_, Some(Object::Operator(operator))) => self.set_operator(operator.label, key, Some(operator)),
+            (Kind::Operator(label), None) => self.set_operator(label, key, None),
             (_, Some(Object::Istio(kind, entry))) => self.set_istio(kind, key, Some(entry)),
             (Kind::Istio(kind), None) => self.set_istio(kind, key, None),
             (Kind::Service, object) => {
@@ -70,8 +71,13 @@ impl Index {
         if changed { self.keys(Kind::RayCluster) } else { Vec::new() }
     }
 
-    fn set_operator(&mut self, key: &Key, operator: Option<Arc<Operator>>) -> Vec<Key> {
-        let changed = put(&mut self.operators, key, operator);
+    pub fn set_operator(
+        &mut self,
+        label: OperatorLabel,
+        key: &Key,
+        operator: Option<Arc<Operator>>,
+    ) -> Vec<Key> {
+        let changed = put(&mut self.operators, &(label, key.clone()), operator);
         self.every_cluster_if(changed)
     }
 
@@ -107,6 +113,8 @@ impl Index {
             (Kind::RayCluster, None) => itself_if(put(&mut entries.clusters, name, None), name),
             (_, Some(Object::RayMesh(mesh))) => itself_if(put(&mut entries.meshes, name, Some(mesh)), name),
             (Kind::RayMesh, None) => itself_if(put(&mut entries.meshes, name, None), name),
+            (_, Some(Object::RayJob(job))) => entries.set_ray_job(name, Some(job)),
+            (Kind::RayJob, None) => entries.set_ray_job(name, None),
             (_, Some(Object::RayService(serve))) => entries.set_ray_service(name, Some(serve)),
             (Kind::RayService, None) => entries.set_ray_service(name, None),
             _ => Vec::new(),
@@ -119,7 +127,14 @@ impl Index {
 
     pub fn keys(&self, kind: Kind) -> Vec<Key> {
         let mut keys = match kind {
-            Kind::Operator => return self.operators.keys().cloned().collect(),
+            Kind::Operator(label) => {
+                return self
+                    .operators
+                    .keys()
+                    .filter(|(by, _)| *by == label)
+                    .map(|(_, key)| key.clone())
+                    .collect();
+            }
             Kind::Istio(kind) => {
                 return self.istio.get(&kind).into_iter().flat_map(BTreeMap::keys).cloned().collect();
             }
@@ -132,9 +147,10 @@ impl Index {
                 Kind::Pod => keys.extend(entries.pods.keys().map(key)),
                 Kind::Service => keys.extend(entries.services.keys().map(key)),
                 Kind::RayCluster => keys.extend(entries.clusters.keys().map(key)),
+                Kind::RayJob => keys.extend(entries.ray_jobs.keys().map(key)),
                 Kind::RayService => keys.extend(entries.ray_services.keys().map(key)),
                 Kind::RayMesh => keys.extend(entries.meshes.keys().map(key)),
-                Kind::Operator | Kind::Istio(_) => {}
+                Kind::Operator(_) | Kind::Istio(_) => {}
             }
         }
         keys
@@ -234,9 +250,14 @@ impl Index {
         }
         MeshContext {
             policies,
-            operators: self.operators.values().cloned().collect(),
+            operators: self.operators(),
             http_ports: self.http_ports.seen_from(namespace),
+            is_from_files: self.is_from_files,
         }
+    }
+
+    pub fn operators(&self) -> Vec<Arc<Operator>> {
+        self.operators.values().cloned().collect()
     }
 
     pub fn clusters_affected_by(&self, service: &Service) -> Vec<Arc<RayCluster>> {
@@ -246,8 +267,17 @@ impl Index {
             .unwrap_or_default()
     }
 
-    pub fn has_ray_service(&self, namespace: &str, name: &str) -> bool {
-        self.namespaces.get(namespace).is_some_and(|entries| entries.ray_services.contains_key(name))
+    /// The RayJob or RayService that made a cluster, if it is not here.
+    pub fn missing_owner(&self, cluster: &RayCluster) -> Option<(Kind, Key)> {
+        let namespace = &cluster.meta.namespace;
+        let entries = self.namespaces.get(namespace);
+        let (kind, name, is_here) = if let Some(name) = cluster.ray_job() {
+            (Kind::RayJob, name, entries.is_some_and(|entries| entries.ray_jobs.contains_key(name)))
+        } else {
+            let name = cluster.ray_service()?;
+            (Kind::RayService, name, entries.is_some_and(|entries| entries.ray_services.contains_key(name)))
+        };
+        (!is_here && self.serves(kind)).then(|| (kind, Key::new(namespace, name)))
     }
 
     pub fn facts(&self, cluster: &RayCluster) -> Facts {
@@ -261,6 +291,9 @@ impl Index {
         facts.services = entries.services_around(cluster);
         if let Some(serve) = cluster.ray_service().and_then(|owner| entries.ray_services.get(owner)) {
             facts.serve = Arc::clone(serve);
+        }
+        if let Some(job) = cluster.ray_job().and_then(|owner| entries.ray_jobs.get(owner)) {
+            facts.job = Arc::clone(job);
         }
         if let Some(pods) = self.pod_index(cluster) {
             facts.pod_summary = pods.summary(&cluster.meta.uid);

@@ -197,8 +197,8 @@ impl KindWatch<'_> {
         }
     }
 
-    /// raymesh can admit Pods without Istio's kinds, so a missing right to them does not keep it unready.
-    /// But an API server that is starting refuses everybody, and that must not erase what we know.
+    /// A missing right to an optional kind does not keep raymesh unready. But an API server that is
+    /// starting refuses everybody, and that must not erase what we know.
     fn is_not_served(&self, error: &watcher::Error) -> bool {
         use watcher::Error::{InitialListFailed, WatchStartFailed};
         let (InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status))) =
@@ -208,7 +208,7 @@ impl KindWatch<'_> {
         };
         let was_never_read =
             self.reader.unlisted.borrow().contains(&self.kind) || !self.reader.index().serves(self.kind);
-        status.code == 404 || (status.code == 403 && matches!(self.kind, Kind::Istio(_)) && was_never_read)
+        status.code == 404 || (status.code == 403 && self.kind.is_optional() && was_never_read)
     }
 
     fn set_following(&self, is_following: bool) {

@@ -4,10 +4,8 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::sidecar::STATUS_PORT;
 use crate::k8s::PortSet;
-
-/// The pilot-agent's status port. Istio's injector itself excludes it, on every Pod.
-const STATUS_PORT: u16 = 15020;
 
 /// The traffic that one annotation or label lets skip the sidecar.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +26,7 @@ impl Bypass {
     pub fn of(name: &str, value: &str) -> Option<Self> {
         let entries = || value.split(',').map(str::trim);
         let ports = || -> PortSet { entries().filter_map(|port| port.parse::<u16>().ok()).collect() };
+        // Istio's injector itself excludes the status port, on every Pod.
         let excluded = || {
             let ports = ports().without(&(STATUS_PORT..=STATUS_PORT).into());
             (!ports.is_empty()).then_some(ports)
@@ -44,6 +43,15 @@ impl Bypass {
             "sidecar.istio.io/interceptionMode" if value == "NONE" => Some(Self::Everything),
             "security.istio.io/tlsMode" if value != "istio" => Some(Self::Everything),
             _ => None,
+        }
+    }
+
+    /// Whether calls to this port of the Pod skip the sidecar.
+    pub fn covers_inbound(&self, port: u16) -> bool {
+        match self {
+            Self::Everything => true,
+            Self::Inbound(ports) => ports.contains(port),
+            Self::Outbound(_) | Self::OutboundTo(_) | Self::OutboundExceptTo(_) => false,
         }
     }
 

@@ -1,6 +1,9 @@
 //! Whether a Pod is in the mesh, by the rules of Istio's injector and CNI plugin.
 
 use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::api::ImplicitMembership;
 
 pub const PROXY_CONTAINER: &str = "istio-proxy";
 
@@ -27,6 +30,43 @@ pub fn has_joined(containers: &[String], annotations: &Map) -> bool {
         || annotations.get("ambient.istio.io/redirection").is_some_and(|value| value == "enabled")
 }
 
+/// A setting of a Pod's own that keeps it out of the mesh.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OptOut {
+    InjectLabel,
+    InjectAnnotation,
+    DataPlaneLabel,
+}
+
+impl OptOut {
+    pub fn all_of(labels: &Map, annotations: &Map) -> Vec<Self> {
+        let is = |setting: Option<&String>, value| setting.is_some_and(|setting| setting == value);
+        let settings = [
+            (Self::InjectLabel, is(labels.get(INJECT), "false")),
+            (Self::InjectAnnotation, !labels.contains_key(INJECT) && is(annotations.get(INJECT), "false")),
+            (Self::DataPlaneLabel, is(labels.get(DATAPLANE_MODE), "none")),
+        ];
+        settings.into_iter().filter_map(|(setting, is_set)| is_set.then_some(setting)).collect()
+    }
+
+    pub fn data_plane(self) -> DataPlane {
+        match self {
+            Self::InjectLabel | Self::InjectAnnotation => DataPlane::Sidecar,
+            Self::DataPlaneLabel => DataPlane::Ambient,
+        }
+    }
+}
+
+impl fmt::Display for OptOut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::InjectLabel => write!(f, "the label {INJECT}: false"),
+            Self::InjectAnnotation => write!(f, "the annotation {INJECT}: false"),
+            Self::DataPlaneLabel => write!(f, "the label {DATAPLANE_MODE}: none"),
+        }
+    }
+}
+
 /// A Pod or Pod template, as far as membership depends on it.
 pub struct PodPlacement<'a> {
     pub namespace: &'a str,
@@ -35,11 +75,15 @@ pub struct PodPlacement<'a> {
     pub labels: &'a Map,
     pub annotations: &'a Map,
     pub host_network: bool,
+    /// What other Pods like it have shown. A label that opts out still outranks this.
+    pub implicit: Option<ImplicitMembership>,
 }
 
 impl PodPlacement<'_> {
     pub fn data_plane(&self) -> DataPlane {
-        if !self.host_network && self.reaches_injector() && self.injector_agrees() {
+        let was_injected_before =
+            matches!(self.implicit, Some(ImplicitMembership::SidecarLabel | ImplicitMembership::Injector));
+        if !self.host_network && (was_injected_before || self.reaches_injector()) && self.injector_agrees() {
             DataPlane::Sidecar
         } else {
             self.data_plane_without_sidecar()
@@ -48,7 +92,8 @@ impl PodPlacement<'_> {
 
     /// For a Pod that runs without a sidecar. Unlike injection, ambient mode follows the labels at once.
     pub fn data_plane_without_sidecar(&self) -> DataPlane {
-        let mode = self.label(DATAPLANE_MODE).or(self.namespace_label(DATAPLANE_MODE));
+        let implicit = (self.implicit == Some(ImplicitMembership::AmbientLabel)).then_some("ambient");
+        let mode = self.label(DATAPLANE_MODE).or(implicit).or(self.namespace_label(DATAPLANE_MODE));
         if mode == Some("ambient") && !self.host_network { DataPlane::Ambient } else { DataPlane::Outside }
     }
 
@@ -119,6 +164,7 @@ mod tests {
                 labels: &map(labels),
                 annotations: &map(annotations),
                 host_network: false,
+                implicit: None,
             };
             assert_eq!(workload.data_plane(), expected, "{namespace} | {labels} | {annotations}");
         }

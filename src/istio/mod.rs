@@ -12,7 +12,7 @@ pub mod sidecar;
 
 pub use access::{Authorization, Peer, SidecarResource};
 pub use capture::Bypass;
-pub use data_plane::{DataPlane, PROXY_CONTAINER, PodPlacement, has_joined};
+pub use data_plane::{DataPlane, OptOut, PROXY_CONTAINER, PodPlacement, has_joined};
 pub use export_to::{EXPORT_TO, ExportTo, OWN_NAMESPACE};
 pub use kind::IstioKind;
 pub use policy::{HostRule, MtlsMode, PeerAuthentication, Policies};

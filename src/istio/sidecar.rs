@@ -12,6 +12,17 @@ pub fn holds_the_application(config: &str) -> bool {
     setting.is_some_and(|(_, value)| value.trim_start_matches(['"', ':', ' ']).starts_with("true"))
 }
 
+/// The pilot-agent's port, on which it answers the probes that the injector has rewritten.
+pub const STATUS_PORT: u16 = 15020;
+
+/// The Pod annotation that says whether the injector points the kubelet's probes at [`STATUS_PORT`].
+pub const REWRITE_PROBES: &str = "sidecar.istio.io/rewriteAppHTTPProbers";
+
+/// Whether Go's `strconv.ParseBool`, with which Istio and KubeRay read a switch, takes this for false.
+pub fn is_false(value: &str) -> bool {
+    ["0", "f", "F", "false", "False", "FALSE"].contains(&value)
+}
+
 /// The proxy's variable for when it closes a silent connection. The default is one hour.
 pub const IDLE_TIMEOUT: &str = "ISTIO_META_IDLE_TIMEOUT";
 

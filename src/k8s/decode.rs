@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
-use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{Error, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
 
 /// Also bounds the time for a plan, in which each group's ports step around all the others'.
@@ -73,6 +73,25 @@ where
     T: Deserialize<'de> + Default,
 {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+/// Reads a count. A placeholder in its place, such as `$WORKERS`, is taken for a count that is not given.
+pub fn count_or_placeholder<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<i64>, D::Error> {
+    match Option::deserialize(deserializer)? {
+        None => Ok(None),
+        Some(Scalar::Text(text)) if is_placeholder(&text) => Ok(None),
+        Some(Scalar::Number(number)) if number.is_i64() => Ok(number.as_i64()),
+        Some(other) => Err(Error::invalid_type(
+            Unexpected::Other(&format!("`{other}`")),
+            &"a whole number without quotes",
+        )),
+    }
+}
+
+/// Whether this is text for envsubst, a template engine, sed or a reader to replace.
+fn is_placeholder(text: &str) -> bool {
+    let is_in_capitals = text.contains(char::is_uppercase) && !text.contains(char::is_lowercase);
+    is_in_capitals || text.contains(['$', '{', '<', '%', '@', '#']) || text.starts_with("__")
 }
 
 /// A field that may be written as a number or as a string, such as a quantity.

@@ -5,9 +5,11 @@
 
 pub mod decode;
 pub mod dns_label;
+pub mod image;
 mod job;
 mod json_patch;
 mod meta;
+mod network_policy;
 mod pod;
 mod port_set;
 mod service;
@@ -17,6 +19,7 @@ pub use decode::Scalar;
 pub use job::Job;
 pub use json_patch::JsonPatch;
 pub use meta::{Map, Meta, Owner};
+pub use network_policy::NetworkPolicyRule;
 pub use pod::{Container, EnvVar, Pod};
 pub use port_set::PortSet;
 pub use service::{Service, ServicePort};

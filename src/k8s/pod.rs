@@ -34,6 +34,9 @@ pub struct PodSpec {
     #[serde(deserialize_with = "nullable")]
     pub host_network: bool,
     pub restart_policy: String,
+    /// Those of the Pod as a whole, from Kubernetes 1.32.
+    #[serde(deserialize_with = "nullable")]
+    pub resources: Resources,
     pub security_context: Option<serde_json::Value>,
 }
 
@@ -53,9 +56,25 @@ pub struct Container {
     pub ports: Vec<ContainerPort>,
     #[serde(deserialize_with = "nullable")]
     pub resources: Resources,
-    pub liveness_probe: Option<IgnoredAny>,
-    pub readiness_probe: Option<IgnoredAny>,
+    pub liveness_probe: Option<Probe>,
+    pub readiness_probe: Option<Probe>,
+    pub startup_probe: Option<Probe>,
+    /// `Always` makes an init container a sidecar.
+    pub restart_policy: Option<String>,
     pub security_context: Option<serde_json::Value>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Probe {
+    http_get: Option<ProbeTarget>,
+    grpc: Option<ProbeTarget>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct ProbeTarget {
+    port: Option<Scalar>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -71,6 +90,13 @@ pub struct EnvVar {
 #[serde(default, rename_all = "camelCase")]
 pub struct EnvSource {
     pub field_ref: Option<FieldRef>,
+    pub resource_field_ref: Option<ResourceFieldRef>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ResourceFieldRef {
+    pub resource: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -94,6 +120,9 @@ pub struct Resources {
     pub limits: BTreeMap<String, Scalar>,
     #[serde(deserialize_with = "short_map")]
     pub requests: BTreeMap<String, Scalar>,
+    /// The devices that it gets by dynamic resource allocation.
+    #[serde(deserialize_with = "nullable")]
+    pub claims: Vec<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -165,6 +194,24 @@ impl Container {
 
     pub fn limit_or_request(&self, resource: &str) -> Option<&Scalar> {
         self.resources.limits.get(resource).or(self.resources.requests.get(resource))
+    }
+
+    /// The command, and then the args.
+    pub fn words(&self) -> impl Iterator<Item = &str> + Clone {
+        self.command.iter().chain(&self.args).map(String::as_str)
+    }
+
+    /// The ports to which the kubelet sends an HTTP or gRPC request.
+    pub fn probed_ports(&self) -> impl Iterator<Item = u16> {
+        let probes = [&self.liveness_probe, &self.readiness_probe, &self.startup_probe].into_iter().flatten();
+        probes.filter_map(|probe| {
+            let number = match probe.http_get.as_ref().or(probe.grpc.as_ref())?.port.as_ref()? {
+                Scalar::Text(name) => self.ports.iter().find(|port| port.name == *name)?.container_port,
+                Scalar::Number(number) => number.as_i64()?,
+                Scalar::Switch(_) => return None,
+            };
+            number.try_into().ok()
+        })
     }
 }
 

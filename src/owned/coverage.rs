@@ -12,7 +12,7 @@ const HANGS: &str = "Under STRICT, Ray Train and whatever else listens on a rand
 pub fn state(mesh_plan: &MeshPlan, findings: &[Finding]) -> ConditionState {
     let plan = &mesh_plan.plan;
     let gap = findings.iter().find_map(|finding| {
-        let reason = checks::rule_coded(&finding.code)?.effect.on_coverage()?;
+        let reason = checks::effect_of(finding).on_coverage()?;
         Some(ConditionState::of_finding(reason, finding))
     });
     match (plan.transport, gap) {

@@ -53,7 +53,7 @@ impl DesiredStatus {
         let heeded: BTreeSet<&str> = findings.iter().map(|finding| finding.code.as_str()).collect();
         let blocker = all.iter().find_map(|finding| {
             let is_ignored = !heeded.contains(finding.code.as_str());
-            let reason = checks::rule_coded(&finding.code)?.effect.on_ready(is_ignored)?;
+            let reason = checks::effect_of(finding).on_ready(is_ignored)?;
             Some(ConditionState::of_finding(reason, finding))
         });
         findings.truncate(MAX_FINDINGS);

@@ -64,7 +64,7 @@ fn no_change_of_membership_alters_an_object_under_living_pods() {
 fn no_condition_claims_mtls_beside_plaintext_whatever_is_ignored() {
     let bypassed = "False SidecarBypassed, False SidecarBypassed";
     let traffic = |name, value| annotated(&format!("traffic.sidecar.istio.io/{name}"), value);
-    let worker_opted_out = "spec: {workerGroupSpecs: [{groupName: cpu, template: {metadata: {labels: {sidecar.istio.io/inject: 'false'}}}}]}";
+    let worker_opted_out = "spec: {workerGroupSpecs: [{groupName: cpu, rayStartParams: {num-cpus: '1'}, labels: {sidecar.istio.io/inject: 'false'}}]}";
     for (edit, code, expected) in [
         (traffic("excludeInboundPorts", "6379"), "RM035", bypassed),
         (traffic("excludeOutboundIPRanges", "10.0.0.0/24"), "RM035", bypassed),
@@ -179,10 +179,29 @@ fn a_ray_services_head_address_reaches_only_the_operators_namespaces() {
     let mut scenario = Scenario::new(&format!("metadata: {{ownerReferences: {owner}}}"));
     for namespace in ["ray-system", "ml", "another"] {
         let labels = "{app.kubernetes.io/component: kuberay-operator}";
-        scenario.apply(&format!("{{apiVersion: v1, kind: Pod, metadata: {{name: operator, namespace: {namespace}, labels: {labels}}}}}"));
+        scenario.apply(&format!("{{apiVersion: v1, kind: Pod, metadata: {{name: operator, namespace: {namespace}, labels: {labels}}}, spec: {{containers: [{{name: operator}}]}}}}"));
     }
     let objects = scenario.start().desired().objects.unwrap();
     let route = objects.iter().rfind(|object| object.slot.kind == OwnedKind::VirtualService).unwrap();
     assert_eq!(route.field(&["spec", "hosts"]), &json!(["ray-head-svc.ml.svc.cluster.local", "10.0.0.1"]));
     assert_eq!(route.field(&["spec", "exportTo"]), &json!([".", "another", "ray-system"]));
+}
+
+#[test]
+fn a_cluster_that_kuberay_suspends_for_being_idle_is_suspended() {
+    for (edit, expected) in [("", "False NoHead"), ("spec: {idleSuspend: true}", "False Suspended")] {
+        assert!(Scenario::new(edit).conditions().starts_with(expected), "{edit}");
+    }
+}
+
+#[test]
+fn a_cluster_that_runs_elsewhere_gets_nothing() {
+    for (manager, is_ours) in [("kueue.x-k8s.io/multikueue", false), ("ray.io/kuberay-operator", true)] {
+        let desired = Scenario::new(AT_MTLS).edit(&format!("spec: {{managedBy: {manager}}}")).desired();
+        assert_eq!(
+            [desired.status.is_some(), !desired.objects.unwrap().is_empty()],
+            [is_ours; 2],
+            "{manager}"
+        );
+    }
 }

@@ -8,7 +8,7 @@ use super::sidecar::{self, Proxy};
 use crate::api::{Choice, Level, Stamp, labels};
 use crate::istio::{self, DataPlane};
 use crate::k8s::{Container, JsonPatch, Pod};
-use crate::plan::{Naming, Plan};
+use crate::plan::{Naming, NewPod, Plan};
 use crate::ray::{Address, Flag, Flags, Launch, Node, NodeKind, NodeOf, StartCommand};
 
 /// A Ray Pod on its way in, read as it was before any earlier pass of ours.
@@ -17,7 +17,7 @@ pub struct IncomingPod<'a> {
     pod: &'a Pod,
     pub place: NodeOf<'a>,
     pub node: Node,
-    ray_index: usize,
+    pub ray_index: usize,
     ray: &'a Container,
     stamp: Stamp,
     /// The command without our flags, and what it does.
@@ -48,12 +48,24 @@ impl<'a> IncomingPod<'a> {
         Some(Self { pod, place, node, ray_index, ray, stamp, users_command, launch })
     }
 
-    /// How the Pod joins the mesh. A proxy that is already in it outranks what the labels say.
-    pub fn data_plane(&self, plan: &Plan) -> DataPlane {
-        match Proxy::of(self.pod) {
-            Proxy::Absent => plan.next_data_plane(&self.node),
-            Proxy::Native(..) | Proxy::Classic(..) => DataPlane::Sidecar,
+    pub fn as_new_pod(&self) -> NewPod<'_> {
+        NewPod {
+            place: self.place,
+            node: &self.node,
+            has_sidecar: !matches!(Proxy::of(self.pod), Proxy::Absent),
         }
+    }
+
+    /// The node as it will start, with whatever flags an earlier pass of ours has inserted.
+    pub fn node_as_patched(&self) -> Node {
+        if self.stamp.flags.is_empty() {
+            return self.node.clone();
+        }
+        Node::read(self.place.kind, self.pod, self.ray, &StartCommand::of(self.ray).read(), "")
+    }
+
+    pub fn data_plane(&self, plan: &Plan) -> DataPlane {
+        plan.facts.data_plane_of(&plan.cluster, self.as_new_pod())
     }
 
     pub fn naming(&self, plan: &Plan) -> Naming {
@@ -86,20 +98,29 @@ impl<'a> IncomingPod<'a> {
             ops.add(&["spec", "subdomain"], subdomain.as_str());
         }
 
-        let address = match (hostname, name) {
-            (Hostname::DashedIp, _) => plan.names.dashed_ip_expression(),
-            (_, name) => name.and_then(|name| plan.names.fqdn(name, subdomain)),
+        let held_name = name.filter(|_| *subdomain == plan.names.service);
+        let names = plan.names.of_pod(&self.node);
+        let address = match hostname {
+            Hostname::DashedIp => names.dashed_ip_expression(),
+            _ => held_name.and_then(|name| names.fqdn(name, subdomain)),
         };
         let address = address.filter(|_| plan.level() == Level::L7 && self.node.address == Address::Unset);
+        let data_plane = self.data_plane(plan);
+        // A Pod that differs from the living ones must not change what those hold.
+        let membership = plan
+            .facts
+            .implicit_membership(&plan.cluster, self.as_new_pod())
+            .filter(|_| data_plane == plan.data_plane());
         let stamp = Stamp {
             flags: self.flags(plan, address.as_deref()),
             hostname: name.filter(|_| is_ours).cloned(),
             transport: Some(plan.transport.name().word().to_owned()),
+            membership: membership.map(|cause| cause.word().to_owned()),
         };
         let mut command = self.users_command.with(&self.launch, &stamp.flags);
 
         // In this order, because each of the later steps moves init containers.
-        let has_sidecar = self.data_plane(plan) == DataPlane::Sidecar;
+        let has_sidecar = data_plane == DataPlane::Sidecar;
         sidecar::configure(&mut ops, self.pod, self.place.kind);
         if has_sidecar {
             sidecar::start_after_proxy(&mut ops, self.pod, plan.has_native_sidecars(), &mut command);
@@ -114,7 +135,6 @@ impl<'a> IncomingPod<'a> {
         }
         self.patch_container(&mut ops, plan, command);
 
-        let held_name = name.filter(|_| *subdomain == plan.names.service);
         let wanted_labels = [
             (labels::NODE, Some("true")),
             (labels::LEVEL, Some(plan.level().word())),
@@ -132,10 +152,9 @@ impl<'a> IncomingPod<'a> {
 
     /// The words to insert. Each is a number or a checked name, so none needs quotes.
     fn flags(&self, plan: &Plan, address: Option<&str>) -> Vec<String> {
-        // The template's CPUs, because the mesh Service was planned before a LimitRange touched the Pod.
-        let group = plan.cluster.group(self.place.kind, self.place.group);
-        let cpus = group.map_or(self.node.cpus, |group| group.node.cpus);
-        let mut flags = plan.ports.flags_for(&self.node, cpus).then(&self.ports_of_one_branch(plan));
+        let template =
+            plan.cluster.group(self.place.kind, self.place.group).map_or(&self.node, |group| &group.node);
+        let mut flags = plan.ports.flags_for(&self.node, template).then(&self.ports_of_one_branch(plan));
         if let Some(address) = address {
             flags.set(Flag::NodeIpAddress, address);
         }

@@ -7,10 +7,7 @@ use serde_json::json;
 
 use crate::istio::{PROXY_CONTAINER, sidecar};
 use crate::k8s::{Container, JsonPatch, Pod};
-use crate::ray::{NodeKind, StartCommand};
-
-/// KubeRay's init container on workers, which loops until the GCS answers.
-const GCS_WAIT: &str = "wait-gcs-ready";
+use crate::ray::{GCS_WAIT, NodeKind, StartCommand};
 
 /// The `$0` of a script that raymesh put around a command.
 const WRAPPER: &str = "raymesh";

@@ -6,13 +6,13 @@ use super::facts::Facts;
 use super::level::{Decision, LevelInputs};
 use super::names::Names;
 use super::ownership::ServiceOwner;
-use super::ports::{LISTENER_BUDGET, Ports};
+use super::ports::Ports;
 use super::settings::Settings;
 use super::transport::{NoEnvoyFilter, Transport};
 use crate::api::{Level, Overrides};
 use crate::istio::{DataPlane, PodPlacement};
 use crate::k8s::Service;
-use crate::ray::{Node, RayCluster};
+use crate::ray::{Node, RayCluster, Role};
 
 /// One cluster's level, transport, ports and names, with the inputs that they came from.
 #[derive(Debug)]
@@ -31,7 +31,7 @@ pub struct Plan {
 /// How much raymesh has to say of a cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Involvement {
-    /// It is outside the mesh and asks for nothing.
+    /// It is outside the mesh and asks for nothing, or it runs in another Kubernetes cluster.
     Unrelated,
     /// It is meant for the mesh and cannot join it. Its manifest is checked, and it has no status.
     Checked,
@@ -48,14 +48,9 @@ impl Plan {
             let transport = Transport::choose(&cluster, &facts, settings, level);
             (transport, Ports::plan(&cluster, &facts, &overrides, level, transport))
         };
-        // Only the causes that last count here, since a CRD that is missing may only be late.
-        let is_mtls_too_costly = || {
-            let cause = NoEnvoyFilter::find(&cluster, &facts, settings);
-            matches!(cause, Some(NoEnvoyFilter::TurnedOff | NoEnvoyFilter::RootNamespace))
-                && plan_at(Level::Mtls).1.listeners_for(cluster.max_pods()) > LISTENER_BUDGET
-        };
-        let inputs = LevelInputs { cluster: &cluster, facts: &facts, settings, names: &names };
-        let decision = inputs.decide(overrides.level, is_mtls_too_costly);
+        let inputs =
+            LevelInputs { cluster: &cluster, facts: &facts, settings, overrides: &overrides, names: &names };
+        let decision = inputs.decide(|| plan_at(Level::Mtls).1.listeners_for(cluster.max_pods()));
         let (transport, ports) = plan_at(decision.level);
         let involvement = Involvement::of(&cluster, &facts, overrides.level, decision.level);
         let settings = Arc::clone(settings);
@@ -92,6 +87,17 @@ impl Plan {
         NoEnvoyFilter::find(&self.cluster, &self.facts, &self.settings)
     }
 
+    /// The port on which the head will listen for a role, if that is known.
+    pub fn head_port(&self, role: Role) -> Option<u16> {
+        let head = self.ports.groups.first()?;
+        head.ray_ports.fixed.iter().chain(&head.serve).find(|(of, _)| *of == role).map(|&(_, port)| port)
+    }
+
+    pub fn uses_ray_tls(&self) -> bool {
+        self.facts.pod_summary.evidence.uses_ray_tls
+            || self.cluster.groups().any(|group| group.node.uses_ray_tls)
+    }
+
     pub fn has_native_sidecars(&self) -> bool {
         self.settings.native_sidecars.are_available(self.facts.kubernetes)
     }
@@ -123,7 +129,9 @@ impl Involvement {
     fn of(cluster: &RayCluster, facts: &Facts, asked: Option<Level>, level: Level) -> Self {
         let is_in_mesh = |placement: PodPlacement| placement.data_plane() != DataPlane::Outside;
         let head = facts.placement(cluster, &cluster.head.node);
-        if level != Level::Off
+        if cluster.is_managed_elsewhere {
+            Self::Unrelated
+        } else if level != Level::Off
             || cluster.groups().any(|group| is_in_mesh(facts.placement(cluster, &group.node)))
         {
             Self::Reported

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use super::evidence::Evidence;
+use super::names::mesh_service_name;
 use super::ownership::ServiceOwner;
 use super::pods::PodSummary;
+use crate::api::ImplicitMembership;
 use crate::istio::{DataPlane, PodPlacement};
-use crate::k8s::{Meta, Pod, Service, Version};
-use crate::ray::{Node, RayCluster, ServeSettings};
+use crate::k8s::{Map, Meta, Pod, Service, Version};
+use crate::ray::{JobSettings, Node, NodeOf, RayCluster, ServeSettings};
 
 /// The state of the Kubernetes cluster around one RayCluster. Any part may be absent.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,10 +19,20 @@ pub struct Facts {
     /// The Services that may select the cluster's Pods, and any that has the name of one of its own.
     pub services: Vec<Arc<Service>>,
     pub serve: Arc<ServeSettings>,
+    pub job: Arc<JobSettings>,
     /// `None` is a current one.
     pub kubernetes: Option<Version>,
     /// Whether the API server does not serve them, or raymesh may not read them.
     pub lacks_envoy_filters: bool,
+}
+
+/// A node's Pod on its way in.
+#[derive(Clone, Copy, Debug)]
+pub struct NewPod<'a> {
+    pub place: NodeOf<'a>,
+    pub node: &'a Node,
+    /// Whether Istio's injector has been there already.
+    pub has_sidecar: bool,
 }
 
 impl Facts {
@@ -30,6 +43,7 @@ impl Facts {
             labels: &node.labels,
             annotations: &node.annotations,
             host_network: node.host_network,
+            implicit: self.pod_summary.evidence.membership,
         }
     }
 
@@ -40,13 +54,57 @@ impl Facts {
 
     /// The same for a Pod in the cluster's namespace that is not one of its nodes.
     pub fn template_data_plane(&self, cluster: &RayCluster, pod: &Pod) -> DataPlane {
-        PodPlacement {
-            labels: &pod.metadata.labels,
-            annotations: &pod.metadata.annotations,
-            host_network: pod.spec.host_network,
-            ..self.placement(cluster, &cluster.head.node)
+        self.helper_data_plane(
+            cluster,
+            &pod.metadata.labels,
+            &pod.metadata.annotations,
+            pod.spec.host_network,
+        )
+    }
+
+    /// The same, from the parts of such a Pod. KubeRay gives its default labels to nodes alone.
+    pub fn helper_data_plane(
+        &self,
+        cluster: &RayCluster,
+        labels: &Map,
+        annotations: &Map,
+        host_network: bool,
+    ) -> DataPlane {
+        let head = self.placement(cluster, &cluster.head.node);
+        let implicit = head.implicit.filter(|&cause| cause == ImplicitMembership::Injector);
+        PodPlacement { labels, annotations, host_network, implicit, ..head }.data_plane()
+    }
+
+    /// How a Pod joins the mesh, by nothing but itself and its Namespace.
+    pub fn data_plane_of(&self, cluster: &RayCluster, pod: NewPod) -> DataPlane {
+        if pod.has_sidecar { DataPlane::Sidecar } else { self.by_labels_alone(cluster, pod.node) }
+    }
+
+    fn by_labels_alone(&self, cluster: &RayCluster, node: &Node) -> DataPlane {
+        PodPlacement { implicit: None, ..self.placement(cluster, node) }.data_plane()
+    }
+
+    /// What puts a Pod in the mesh, if its template would not.
+    pub fn implicit_membership(&self, cluster: &RayCluster, pod: NewPod) -> Option<ImplicitMembership> {
+        let template = cluster.group(pod.place.kind, pod.place.group).unwrap_or(&cluster.head);
+        match (self.by_labels_alone(cluster, &template.node), self.by_labels_alone(cluster, pod.node)) {
+            (DataPlane::Sidecar, _) => None,
+            (_, DataPlane::Sidecar) => Some(ImplicitMembership::SidecarLabel),
+            _ if pod.has_sidecar => Some(ImplicitMembership::Injector),
+            (DataPlane::Outside, DataPlane::Ambient) => Some(ImplicitMembership::AmbientLabel),
+            _ => None,
         }
-        .data_plane()
+    }
+
+    pub fn evidence_of(&self, cluster: &RayCluster, pod: NewPod) -> Evidence {
+        Evidence::of(pod.node, &mesh_service_name(&cluster.meta.name), self.implicit_membership(cluster, pod))
+    }
+
+    /// Adds what a Pod shows, unless living Pods already hold the level and the transport.
+    pub fn believe(&mut self, cluster: &RayCluster, pod: NewPod) {
+        if self.pod_summary.held_level.is_none() {
+            self.pod_summary.evidence = self.evidence_of(cluster, pod).or(self.pod_summary.evidence);
+        }
     }
 
     pub fn service_named(&self, name: &str) -> Option<&Service> {

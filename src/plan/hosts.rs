@@ -108,7 +108,10 @@ impl HostInputs<'_> {
             && self.plan.cluster.ray_service().is_some()
         {
             routes.head_address = Some(address);
-            let namespaces = self.mesh.operators.iter().map(|operator| &operator.namespace);
+            let namespaces = self
+                .mesh
+                .operators_for(&self.plan.cluster.meta.namespace)
+                .map(|operator| &operator.namespace);
             let is_elsewhere = |namespace: &&String| **namespace != self.plan.cluster.meta.namespace;
             routes.operator_namespaces = namespaces.filter(is_elsewhere).cloned().collect();
         }

@@ -3,13 +3,16 @@
 use std::fmt;
 
 use super::facts::Facts;
+use super::hint::Hint;
 use super::names::Names;
+use super::obstacle::Obstacle;
 use super::ownership::ServiceOwner;
 use super::ports::LISTENER_BUDGET;
 use super::settings::Settings;
-use crate::api::{Level, labels};
+use super::transport::NoEnvoyFilter;
+use crate::api::{Level, Overrides, labels};
 use crate::istio::DataPlane;
-use crate::ray::{Address, Autoscaler, Flag, Group, RayCluster};
+use crate::ray::{Address, Flag, RayCluster};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decision {
@@ -27,6 +30,7 @@ pub enum Reason {
     Held,
     HeadPredates,
     ExcludedNamespace,
+    ManagedElsewhere,
     OutsideMesh,
     HeadSkipped,
     Ambient,
@@ -35,19 +39,11 @@ pub enum Reason {
     Obstacle(Obstacle),
     /// The obstacle rules out `l7`, and the listener budget `mtls`.
     TooManyListeners(Obstacle),
+    Hint(Hint),
+    /// The listener budget outweighs the hint.
+    HintOutweighed(Hint),
+    DefaultLevel,
     Sidecars,
-}
-
-/// What keeps a cluster from a higher level.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Obstacle {
-    HostNetwork,
-    AutoscalerV1,
-    RayTls,
-    PodIpAddress,
-    OwnSubdomain,
-    SharedHostname,
-    MultiHostTpu,
 }
 
 /// What the choice of a level depends on.
@@ -55,12 +51,15 @@ pub(super) struct LevelInputs<'a> {
     pub cluster: &'a RayCluster,
     pub facts: &'a Facts,
     pub settings: &'a Settings,
+    pub overrides: &'a Overrides,
     pub names: &'a Names,
 }
 
 impl LevelInputs<'_> {
-    pub fn decide(&self, asked: Option<Level>, is_mtls_too_costly: impl FnOnce() -> bool) -> Decision {
-        let obstacle = Obstacle::find(self.cluster, self.names);
+    /// `listeners_at_mtls` counts those that the cluster would cost each sidecar.
+    pub fn decide(&self, listeners_at_mtls: impl FnOnce() -> usize) -> Decision {
+        let (asked, pods) = (self.overrides.level, &self.facts.pod_summary);
+        let obstacle = Obstacle::find(self.cluster, self.names, pods.evidence);
         // Scaling up can bring a shared hostname about, and scaling is never refused.
         let binding = obstacle.filter(|&obstacle| obstacle != Obstacle::SharedHostname);
         let refusal = binding.filter(|obstacle| asked.is_some_and(|level| level > obstacle.highest_level()));
@@ -68,15 +67,10 @@ impl LevelInputs<'_> {
         let is_excluded = self.settings.excluded_namespaces.contains(&self.cluster.meta.namespace);
         let (preferred, why_preferred) = match granted {
             _ if is_excluded => (Level::Off, Reason::ExcludedNamespace),
+            _ if self.cluster.is_managed_elsewhere => (Level::Off, Reason::ManagedElsewhere),
             Some(level) => (level, Reason::Asked),
-            None => match self.automatic(obstacle) {
-                (Level::Mtls, Reason::Obstacle(obstacle)) if is_mtls_too_costly() => {
-                    (Level::Off, Reason::TooManyListeners(obstacle))
-                }
-                choice => choice,
-            },
+            None => self.automatic(obstacle, listeners_at_mtls),
         };
-        let pods = &self.facts.pod_summary;
         let waits_for_adoption = pods.has_unadmitted_head && granted.is_none() && preferred != Level::Off;
         let (level, reason) = match pods.held_level {
             Some(held) if held != preferred => (held, Reason::Held),
@@ -86,8 +80,35 @@ impl LevelInputs<'_> {
         Decision { level, reason, preferred, refusal }
     }
 
-    /// The level that `auto` gives a new cluster, by today's labels.
-    fn automatic(&self, obstacle: Option<Obstacle>) -> (Level, Reason) {
+    /// The level that `auto` gives a new cluster: the highest that is safe, within the fleet's default and
+    /// the listener budget.
+    fn automatic(
+        &self,
+        obstacle: Option<Obstacle>,
+        listeners_at_mtls: impl FnOnce() -> usize,
+    ) -> (Level, Reason) {
+        let default = self.settings.default_level;
+        let is_mtls_too_costly =
+            || default.pins_ports() && self.never_has_peer_chains() && listeners_at_mtls() > LISTENER_BUDGET;
+        let (level, reason) = match self.highest_safe_level(obstacle) {
+            (Level::Mtls, reason) if is_mtls_too_costly() => match reason {
+                Reason::Obstacle(obstacle) => (Level::Off, Reason::TooManyListeners(obstacle)),
+                // At `off` it would surely hang under STRICT, and at `l7` it only may.
+                Reason::Hint(hint) => (Level::L7, Reason::HintOutweighed(hint)),
+                other => (Level::Mtls, other),
+            },
+            choice => choice,
+        };
+        if level > default { (default, Reason::DefaultLevel) } else { (level, reason) }
+    }
+
+    /// Only the causes that last count here, since a CRD that is missing may only be late.
+    fn never_has_peer_chains(&self) -> bool {
+        let cause = NoEnvoyFilter::find(self.cluster, self.facts, self.settings);
+        matches!(cause, Some(NoEnvoyFilter::TurnedOff | NoEnvoyFilter::RootNamespace))
+    }
+
+    fn highest_safe_level(&self, obstacle: Option<Obstacle>) -> (Level, Reason) {
         let head = &self.cluster.head.node;
         let data_plane = self.facts.data_plane(self.cluster, head);
         if obstacle == Some(Obstacle::HostNetwork) {
@@ -105,7 +126,12 @@ impl LevelInputs<'_> {
         match (data_plane, obstacle) {
             (DataPlane::Ambient, _) => (Level::Plain, Reason::Ambient),
             (_, Some(obstacle)) => (obstacle.highest_level(), Reason::Obstacle(obstacle)),
-            (_, None) => (Level::L7, Reason::Sidecars),
+            (_, None) => {
+                // Without peer chains `mtls` lists the worker ports too.
+                let needs_cpus = self.overrides.worker_ports.is_none() && !self.never_has_peer_chains();
+                let hint = Hint::find(self.cluster, self.facts, needs_cpus);
+                hint.map_or((Level::L7, Reason::Sidecars), |hint| (Level::Mtls, Reason::Hint(hint)))
+            }
         }
     }
 }
@@ -127,47 +153,9 @@ fn done_by_hand(cluster: &RayCluster, facts: &Facts) -> Option<Reason> {
     })
 }
 
-impl Obstacle {
-    /// The gravest one.
-    fn find(cluster: &RayCluster, names: &Names) -> Option<Self> {
-        let any = |test: &dyn Fn(&Group) -> bool| cluster.groups().any(test);
-        [
-            (Self::HostNetwork, any(&|group| group.node.host_network)),
-            (Self::AutoscalerV1, cluster.autoscaler == Some(Autoscaler::V1)),
-            (Self::RayTls, any(&|group| group.node.uses_ray_tls)),
-            (Self::PodIpAddress, any(&|group| group.node.address == Address::Ip)),
-            (Self::OwnSubdomain, any(&|group| names.is_foreign_subdomain(&group.node))),
-            (Self::MultiHostTpu, any(&|group| group.node.has_tpu && group.hosts > 1)),
-            (Self::SharedHostname, any(&Group::shares_a_hostname)),
-        ]
-        .into_iter()
-        .find_map(|(obstacle, applies)| applies.then_some(obstacle))
-    }
-
-    pub fn highest_level(self) -> Level {
-        if self == Self::HostNetwork { Level::Off } else { Level::Mtls }
-    }
-}
-
 impl Reason {
     pub fn is_by_hand(&self) -> bool {
         matches!(self, Self::OwnAddress | Self::OwnService(_))
-    }
-}
-
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::HostNetwork => "a group uses hostNetwork, and Istio leaves such Pods out of the mesh",
-            Self::AutoscalerV1 => {
-                "autoscaler v1 knows nodes by Pod IP, and would never scale down named ones"
-            }
-            Self::RayTls => "Ray's own TLS is on, and its certificates do not cover node names",
-            Self::PodIpAddress => "node-ip-address is set to an IP address",
-            Self::OwnSubdomain => "a group has a subdomain of its own",
-            Self::SharedHostname => "several Pods of a group have one fixed hostname",
-            Self::MultiHostTpu => "the TPU webhook names the Pods of a multi-host group",
-        })
     }
 }
 
@@ -178,6 +166,7 @@ impl fmt::Display for Reason {
             Self::Held => f.write_str("running Pods were admitted at this level"),
             Self::HeadPredates => f.write_str("the head was started without raymesh"),
             Self::ExcludedNamespace => f.write_str("raymesh's webhooks leave its namespace out"),
+            Self::ManagedElsewhere => f.write_str("its managedBy has it run in another Kubernetes cluster"),
             Self::OutsideMesh => f.write_str("the head is not in the mesh"),
             Self::HeadSkipped => write!(f, "the head has the label {}", labels::SKIP),
             Self::Ambient => f.write_str("ambient mode encrypts every port without help"),
@@ -188,6 +177,12 @@ impl fmt::Display for Reason {
                 f,
                 "{obstacle}, and without an EnvoyFilter mtls would give each sidecar over {LISTENER_BUDGET} listeners"
             ),
+            Self::Hint(hint) => hint.fmt(f),
+            Self::HintOutweighed(hint) => write!(
+                f,
+                "{hint}, but without an EnvoyFilter mtls would give each sidecar over {LISTENER_BUDGET} listeners"
+            ),
+            Self::DefaultLevel => f.write_str("it is the fleet's --default-level"),
             Self::Sidecars => f.write_str("the Pods get Istio sidecars"),
         }
     }

@@ -85,7 +85,7 @@ struct OwnPorts<'a> {
     fixed: PortSet,
     /// The worker ports that the mesh Service lists.
     listed: PortSet,
-    /// The worker ports that are left to the peer chains.
+    /// The ports of workers and of Serve's replicas that are left to the peer chains.
     chained: PortSet,
 }
 
@@ -113,6 +113,10 @@ impl<'a> OwnPorts<'a> {
         let workers = ranges.flat_map(PortSet::runs).collect::<PortSet>().without(&fixed);
         let (listed, chained) =
             if is_listed { (workers, PortSet::default()) } else { (PortSet::default(), workers) };
+        let switches =
+            plan.cluster.groups().map(|group| &group.node.serve_switches).chain([&plan.facts.serve.switches]);
+        let ingress: PortSet = switches.flat_map(|switches| switches.ingress_ports.runs()).collect();
+        let chained = chained.union(&ingress.without(&fixed.union(&listed)));
         Self { running, fixed, listed, chained }
     }
 

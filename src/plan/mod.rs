@@ -5,14 +5,17 @@
 //! that get Istio rules, and the peers. Patches, findings and owned objects only spell these out.
 
 mod cluster_plan;
+mod evidence;
 mod facts;
 mod head_service;
+mod hint;
 mod hosts;
 mod level;
 mod listing;
 mod mesh_plan;
 mod names;
 mod naming;
+mod obstacle;
 mod ownership;
 mod peers;
 mod pods;
@@ -26,13 +29,14 @@ mod tests;
 mod transport;
 
 pub use cluster_plan::{Involvement, Plan};
-pub use facts::Facts;
+pub use facts::{Facts, NewPod};
 pub use hosts::{Host, HostKind, Routes};
 pub use level::{Decision, Reason};
 pub use listing::Listing;
 pub use mesh_plan::MeshPlan;
 pub use names::{mesh_service_name, rule_names};
 pub use naming::{Naming, Sequence};
+pub use obstacle::Obstacle;
 pub use ownership::{Ownership, ServiceOwner};
 pub use peers::MAX_PEERS;
 pub use pods::{Hold, PodSummary, PodTraits, RayPod};

@@ -1,5 +1,7 @@
 //! The DNS names of a cluster's Services and nodes.
 
+use std::borrow::Cow;
+
 use super::settings::ClusterDomain;
 use crate::api::NameStyle;
 use crate::k8s::dns_label;
@@ -23,7 +25,7 @@ pub fn rule_names(cluster: &str) -> [String; 2] {
     [mesh, head]
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Names {
     pub(super) style: NameStyle,
     /// The mesh Service's name, and so every node's subdomain.
@@ -36,6 +38,15 @@ impl Names {
     pub(super) fn new(cluster: &RayCluster, style: NameStyle, domain: &ClusterDomain) -> Self {
         let service = mesh_service_name(&cluster.meta.name);
         Self { style, service, namespace: cluster.meta.namespace.clone(), domain: domain.clone() }
+    }
+
+    /// The names as one Pod is to spell them. The domain that KubeRay wrote into it outranks our default.
+    pub fn of_pod(&self, node: &Node) -> Cow<'_, Self> {
+        let differs = |domain: &&str| self.domain.is_default() && !self.domain.is(domain);
+        match node.kuberays_domain.as_deref().filter(differs).and_then(|domain| domain.parse().ok()) {
+            Some(domain) => Cow::Owned(Self { domain, ..self.clone() }),
+            None => Cow::Borrowed(self),
+        }
     }
 
     pub fn service_fqdn(&self, service: &str) -> String {

@@ -10,7 +10,7 @@ use crate::ray::{Address, Group, Node, NodeKind, NodeOf, labels};
 pub enum Naming {
     /// It has a host name, or a subdomain that is not ours to name things in.
     Keep,
-    /// No host name: DNS names it after its address.
+    /// DNS names it after its address, as it does any Pod without a host name under the mesh Service.
     DashedIp,
     Unique(Sequence),
     /// KubeRay numbered it. It gets this name if that is free.
@@ -57,7 +57,12 @@ impl Sequence {
 impl Plan {
     /// `expands` says whether bash reads the node's `ray start`.
     pub fn naming(&self, place: NodeOf, node: &Node, expands: bool) -> Naming {
-        if node.hostname.is_some() || self.names.is_foreign_subdomain(node) {
+        let advertises_a_name = self.level() == Level::L7 && node.address == Address::Unset;
+        if self.names.is_foreign_subdomain(node) {
+            // It has joined a cluster that is held at `l7`, where only names under the mesh Service are routed.
+            return if advertises_a_name && expands { Naming::DashedIp } else { Naming::Keep };
+        }
+        if node.hostname.is_some() {
             return Naming::Keep;
         }
         let group = self.cluster.group(place.kind, place.group);
@@ -67,7 +72,6 @@ impl Plan {
             is_ambiguous: place.kind == NodeKind::Worker
                 && self.cluster.workers.iter().any(|other| spells(other, place.group)),
         };
-        let advertises_a_name = self.level() == Level::L7 && node.address == Address::Unset;
         match self.names.style {
             NameStyle::DashedIp if expands || !advertises_a_name => Naming::DashedIp,
             NameStyle::DashedIp | NameStyle::Unique => Naming::Unique(sequence),

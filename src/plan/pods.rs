@@ -2,10 +2,11 @@
 
 use std::net::IpAddr;
 
+use super::evidence::Evidence;
 use super::names::mesh_service_name;
-use crate::api::{Choice, Level, Stamp, TransportName, labels};
-use crate::istio::{Bypass, PROXY_CONTAINER, PROXY_ID};
-use crate::k8s::Pod;
+use crate::api::{Choice, ImplicitMembership, Level, Stamp, TransportName, labels};
+use crate::istio::{Bypass, OptOut, PROXY_CONTAINER, PROXY_ID};
+use crate::k8s::{Pod, PortSet};
 use crate::ray::{Node, NodeKind, NodeOf, RayPorts, StartCommand};
 
 /// The little that is kept of a live Ray Pod.
@@ -27,6 +28,11 @@ pub struct RayPod {
     pub bypasses: Vec<(String, Bypass)>,
     /// Whether Ray has the proxy's user or group id.
     pub runs_as_proxy: bool,
+    pub evidence: Evidence,
+    pub opt_outs: Vec<OptOut>,
+    /// The ports on which the kubelet's requests meet its sidecar.
+    pub probed_ports: PortSet,
+    pub kuberays_domain: Option<String>,
     /// The primary one first.
     pub addresses: Vec<IpAddr>,
     /// In RFC 3339, which sorts by time.
@@ -42,26 +48,37 @@ impl RayPod {
         let place = NodeOf::pod(pod)?;
         let (_, ray) = Node::ray_container(pod)?;
         let node = Node::read(place.kind, pod, ray, &StartCommand::of(ray).read(), "");
-        let is_under_our_service = pod.spec.subdomain == mesh_service_name(place.cluster);
+        let mesh_service = mesh_service_name(place.cluster);
         let stamp = Stamp::read(&pod.metadata.annotations).unwrap_or_default();
         let settings = node.annotations.iter().chain(&node.labels);
         let bypasses =
             settings.filter_map(|(name, value)| Bypass::of(name, value).map(|bypass| (name.clone(), bypass)));
+        let level = pod.metadata.label(labels::LEVEL).and_then(Level::from_word);
+        let has_sidecar = pod.all_containers().any(|container| container.name == PROXY_CONTAINER);
+        let membership = match level {
+            Some(_) => stamp.membership.as_deref().and_then(ImplicitMembership::from_word),
+            // A head with a sidecar is in the mesh, whatever today's labels say.
+            None => (has_sidecar && place.kind == NodeKind::Head).then_some(ImplicitMembership::SidecarLabel),
+        };
         Some(Self {
             name: pod.metadata.name.clone(),
             cluster: place.cluster.to_owned(),
             cluster_uid: place.cluster_uid.to_owned(),
             kind: place.kind,
             group: place.group.to_owned(),
-            level: pod.metadata.label(labels::LEVEL).and_then(Level::from_word),
+            level,
             transport: stamp.transport.as_deref().and_then(TransportName::from_word),
             ray_ports: RayPorts::of(&node, &node.flags),
             bypasses: bypasses.collect(),
             runs_as_proxy: node.run_as.iter().any(|id| id.value == PROXY_ID),
-            hostname: node.hostname.filter(|_| is_under_our_service),
+            evidence: Evidence::of(&node, &mesh_service, membership),
+            opt_outs: OptOut::all_of(&node.labels, &node.annotations),
+            probed_ports: if has_sidecar { node.probed_through_sidecar(None) } else { PortSet::default() },
+            kuberays_domain: node.kuberays_domain,
+            hostname: node.hostname.filter(|_| pod.spec.subdomain == mesh_service),
             addresses: pod.addresses(),
             created: pod.metadata.creation_timestamp.clone(),
-            has_sidecar: pod.all_containers().any(|container| container.name == PROXY_CONTAINER),
+            has_sidecar,
             is_ready: pod.is_ready(),
             is_terminating: pod.metadata.is_terminating(),
             is_finished: pod.is_finished(),
@@ -85,7 +102,12 @@ impl RayPod {
     /// `None` unless it is living. If terminating Pods counted, a cluster whose Pods are all being
     /// replaced could never change its level.
     pub fn traits(&self) -> Option<PodTraits> {
-        self.is_living().then(|| PodTraits { kind: self.kind, level: self.level, hold: self.hold() })
+        self.is_living().then(|| PodTraits {
+            kind: self.kind,
+            level: self.level,
+            hold: self.hold(),
+            evidence: self.evidence,
+        })
     }
 
     /// The stamp says what raymesh expected, and the containers say what Istio did.
@@ -121,6 +143,7 @@ pub struct PodTraits {
     kind: NodeKind,
     level: Option<Level>,
     hold: Option<Hold>,
+    evidence: Evidence,
 }
 
 /// What the living Pods mean for the level and the transport.
@@ -129,7 +152,9 @@ pub struct PodSummary {
     /// The level at which they were admitted.
     pub held_level: Option<Level>,
     pub hold: Option<Hold>,
+    pub has_head: bool,
     pub has_unadmitted_head: bool,
+    pub evidence: Evidence,
 }
 
 impl PodSummary {
@@ -140,7 +165,20 @@ impl PodSummary {
         Self {
             held_level: pods.iter().find_map(|pod| pod.level),
             hold: recorded.or_else(|| holds().next()),
+            has_head: pods.iter().any(|pod| pod.kind == NodeKind::Head),
+            evidence: pods.iter().map(|pod| pod.evidence).fold(Evidence::default(), Evidence::or),
             has_unadmitted_head: pods.iter().any(|pod| pod.kind == NodeKind::Head && pod.level.is_none()),
+        }
+    }
+
+    /// The summary with a head that it lacked.
+    pub fn with_head(self, head: PodTraits) -> Self {
+        let head = Self::of(&[head]);
+        Self {
+            held_level: head.held_level.or(self.held_level),
+            hold: self.hold.or(head.hold),
+            evidence: head.evidence.or(self.evidence),
+            ..head
         }
     }
 

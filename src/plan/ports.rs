@@ -9,7 +9,7 @@ use super::transport::Transport;
 use crate::api::{Level, Overrides};
 use crate::istio::RESERVED_PORTS;
 use crate::k8s::{PortSet, Version};
-use crate::ray::{Flag, Flags, Group, Node, RayCluster, RayPorts, Role, WorkerPorts};
+use crate::ray::{Flag, Flags, Group, Node, RayCluster, RayPorts, RayVersion, Role, WorkerPorts};
 
 /// The numbers that Ray's Istio guide uses, and KubeRay's for metrics.
 const PREFERRED: [(Role, u16); 6] = [
@@ -56,6 +56,7 @@ const OLD_BUDGET: usize = 100;
 #[derive(Debug)]
 pub struct Ports {
     level: Level,
+    has_peer_chains: bool,
     pub worker_route: WorkerRoute,
     /// The most ports that the mesh Service may list.
     pub budget: usize,
@@ -165,6 +166,7 @@ impl Ports {
         };
         let mut ports = Self {
             level,
+            has_peer_chains: transport == Transport::PeerChains,
             worker_route: WorkerRoute::of(level, transport),
             between_nodes: PortSet::default(),
             budget,
@@ -176,11 +178,11 @@ impl Ports {
             fixed,
             users_workers,
         };
-        let largest = cluster.groups().filter_map(|group| ports.worker_count(group.node.cpus)).max();
+        let largest = cluster.groups().filter_map(|group| ports.worker_count(group.node.cpus.count())).max();
         ports.shared_workers =
             ports.place_workers(&ports.fixed, largest).map(PortSet::from).unwrap_or_default();
         for (planned, group) in groups.iter_mut().zip(cluster.groups()) {
-            let flags = ports.flags_for(&group.node, group.node.cpus).then(&group.node.flags);
+            let flags = ports.flags_for(&group.node, &group.node).then(&group.node.flags);
             planned.ray_ports = RayPorts::of(&group.node, &flags);
             planned.flags = flags;
         }
@@ -209,7 +211,9 @@ impl Ports {
 
     /// The port flags that `node` lacks. A Pod may have containers that its template has not, and
     /// then its ports step around theirs.
-    pub fn flags_for(&self, node: &Node, cpus: u32) -> Flags {
+    ///
+    /// The CPUs are the template's, because the mesh Service was planned before a LimitRange touched the Pod.
+    pub fn flags_for(&self, node: &Node, template: &Node) -> Flags {
         let mut flags = Flags::default();
         if self.level == Level::Off {
             return flags;
@@ -223,9 +227,9 @@ impl Ports {
         taken.extend(own.fixed.iter().map(|&(_, port)| port).chain(declared(false)).chain(declared(true)));
 
         let unpinned = own.random.iter().filter(|_| self.level.pins_ports());
-        for (role, flag) in
-            unpinned.filter_map(|&role| Some((role, role.flag().filter(|&flag| !node.flags.has(flag))?)))
-        {
+        let is_wanted =
+            |&flag: &Flag| !node.flags.has(flag) && self.may_insert(flag, node.version.or(template.version));
+        for (role, flag) in unpinned.filter_map(|&role| Some((role, role.flag().filter(is_wanted)?))) {
             let pin = self.pins.iter().find(|(of, _)| *of == role).map(|&(_, port)| port);
             let elsewhere =
                 || first_free(&taken.union(&busy).union(&self.users_workers).union(&self.shared_workers));
@@ -242,7 +246,8 @@ impl Ports {
             }
         }
 
-        if let Some(range) = self.worker_range(&node.flags, self.worker_count(cpus), &taken) {
+        if let Some(range) = self.worker_range(&node.flags, self.worker_count(template.cpus.count()), &taken)
+        {
             for (flag, port) in [(Flag::MinWorkerPort, range.start()), (Flag::MaxWorkerPort, range.end())] {
                 if !node.flags.has(flag) {
                     flags.set(flag, port.to_string());
@@ -250,6 +255,15 @@ impl Ports {
             }
         }
         flags
+    }
+
+    /// A flag that Ray lacks aborts it. Of the flags that we insert, only the runtime env agent's is young
+    /// enough for an unknown Ray to lack, and peer chains carry that port without it.
+    fn may_insert(&self, flag: Flag, version: RayVersion) -> bool {
+        match version.best_guess() {
+            Some(ray) => flag.is_in(ray),
+            None => flag != Flag::RuntimeEnvAgentPort || !self.has_peer_chains,
+        }
     }
 
     /// How many ports a node needs for its drivers, tasks and actors. Idle, blocked and I/O workers
@@ -292,6 +306,9 @@ impl Ports {
                 let default_min = *WorkerPorts::DEFAULT.start();
                 let lowest = if default_min < max { default_min } else { 1024 };
                 let gap = taken.gaps(lowest..=max - 1).last()?;
+                // To Ray a lone maximum means all the ports from its own minimum on, so it gets those if they fit.
+                let fits = (default_min < max) && (default_min..=max).len() <= self.most_workers;
+                let count = if fits { self.asked_workers } else { count };
                 max.saturating_sub(span(count)).max(*gap.start())..=max
             }
             (false, false) => {

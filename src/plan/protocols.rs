@@ -60,11 +60,7 @@ impl Plan {
             // Through an L7 proxy the GCS's token auth fails, and clients stay pinned to a dead head.
             Wire::Grpc if role == Role::Gcs => return Protocol::Tcp,
             // Serve's gRPC proxy is the one gRPC server that Ray's TLS leaves alone.
-            Wire::Grpc
-                if role != Role::ServeGrpc && self.cluster.groups().any(|group| group.node.uses_ray_tls) =>
-            {
-                return Protocol::Tcp;
-            }
+            Wire::Grpc if role != Role::ServeGrpc && self.uses_ray_tls() => return Protocol::Tcp,
             Wire::Grpc => Protocol::Grpc,
             Wire::Http1 => Protocol::Http,
         };

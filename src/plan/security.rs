@@ -1,6 +1,7 @@
 //! What the users' PeerAuthentications make a cluster's nodes accept.
 
 use super::cluster_plan::Plan;
+use super::state::MeshContext;
 use crate::istio::{Identity, MtlsMode, Policies};
 use crate::ray::Role;
 
@@ -12,6 +13,12 @@ impl Plan {
             let (mode, _) = policies.mtls(&self.cluster.meta.namespace, &group.node.labels, port);
             mode == MtlsMode::Strict
         })
+    }
+
+    /// Whether the head refuses a call to this role from outside the mesh.
+    pub fn head_refuses_plaintext(&self, mesh: &MeshContext, role: Role) -> bool {
+        let (namespace, labels) = (&self.cluster.meta.namespace, &self.cluster.head.node.labels);
+        self.head_port(role).is_some_and(|port| mesh.refuses_plaintext(namespace, labels, port))
     }
 
     /// The policy, if any, under which a node would not take mTLS on one of its ports.

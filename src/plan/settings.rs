@@ -2,10 +2,13 @@
 
 use std::str::FromStr;
 
+use crate::api::Level;
 use crate::k8s::{Version, dns_label};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
+    /// The highest level that `auto` gives.
+    pub default_level: Level,
     pub cluster_domain: ClusterDomain,
     /// Istio's root namespace, where a policy applies to the whole mesh.
     pub istio_namespace: String,
@@ -20,6 +23,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            default_level: Level::L7,
             cluster_domain: ClusterDomain::default(),
             istio_namespace: "istio-system".to_owned(),
             dns_cache_seconds: 30,
@@ -68,9 +72,21 @@ impl FromStr for NativeSidecars {
 #[derive(Clone, Debug)]
 pub struct ClusterDomain(String);
 
+impl ClusterDomain {
+    const DEFAULT: &str = "cluster.local";
+
+    pub fn is(&self, domain: &str) -> bool {
+        self.0.eq_ignore_ascii_case(domain)
+    }
+
+    pub(super) fn is_default(&self) -> bool {
+        self.is(Self::DEFAULT)
+    }
+}
+
 impl Default for ClusterDomain {
     fn default() -> Self {
-        Self("cluster.local".to_owned())
+        Self(Self::DEFAULT.to_owned())
     }
 }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::facts::Facts;
 use super::pods::RayPod;
-use crate::istio::Policies;
-use crate::k8s::PortSet;
+use crate::istio::{MtlsMode, Policies};
+use crate::k8s::{Map, PortSet};
 use crate::ray::{Operator, RayCluster};
 
 /// One RayCluster and all that bears on it, at one moment.
@@ -28,6 +28,21 @@ pub struct MeshContext {
     pub operators: Vec<Arc<Operator>>,
     /// The ports on which some Service makes the namespace's sidecars route HTTP, whatever the address.
     pub http_ports: PortSet,
+    /// Whether it comes from files, which seldom hold the mesh's own policies.
+    pub is_from_files: bool,
+}
+
+impl MeshContext {
+    /// Whether a Pod's port is STRICT. Files that say nothing of it are taken to be meant for such a mesh.
+    pub fn refuses_plaintext(&self, namespace: &str, labels: &Map, port: u16) -> bool {
+        let (mode, policy) = self.policies.mtls(namespace, labels, port);
+        mode == MtlsMode::Strict || (self.is_from_files && policy.is_none())
+    }
+
+    /// The operators that may reconcile a namespace's resources.
+    pub fn operators_for(&self, namespace: &str) -> impl Iterator<Item = &Operator> {
+        self.operators.iter().map(AsRef::as_ref).filter(move |operator| operator.watches(namespace))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,11 +1,12 @@
-//! A RayCluster, with each group read as the Pod that KubeRay will make of it.
+//! A RayCluster.
 
-use std::fmt::Write;
+use super::manifest::{self, ClusterSpec};
+use super::software::{Mentions, Software};
+use super::{Group, Node, NodeKind, NodeOf, controller_of, labels};
+use crate::k8s::{Meta, Pod, PortSet, Service};
 
-use super::manifest::{self, ClusterSpec, GroupSpec};
-use super::switches::is_on;
-use super::{Flag, Node, NodeKind, NodeOf, RayVersion, StartCommand, controller_of, labels};
-use crate::k8s::{Container, EnvVar, Meta, Pod, PortSet, Scalar, Service};
+/// The value of `managedBy` that leaves a resource to KubeRay.
+const KUBERAY: &str = "ray.io/kuberay-operator";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct RayCluster {
@@ -14,9 +15,11 @@ pub struct RayCluster {
     pub workers: Vec<Group>,
     pub autoscaler: Option<Autoscaler>,
     pub is_suspended: bool,
-    pub uses_token_auth: bool,
-    /// Whether KubeRay makes a NetworkPolicy that denies egress.
-    pub denies_egress: bool,
+    /// Whether KubeRay leaves it to another controller, as to Kueue's for running it in another cluster.
+    pub is_managed_elsewhere: bool,
+    pub token_auth: TokenAuth,
+    /// What it names outside its templates. The fields count from its spec.
+    pub mentions: Mentions,
     /// Whether this stands in for a RayCluster that was not seen.
     pub is_guessed: bool,
     /// The path of the field that could not be decoded, if one could not. Then only `meta` is real.
@@ -27,26 +30,22 @@ pub struct RayCluster {
     asks_for_headless: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Group {
-    pub name: String,
-    /// The most replicas that the group may have without an edit by the user.
-    pub max_replicas: u32,
-    /// Pods in each replica.
-    pub hosts: u32,
-    /// The flags that `rayStartParams` sets.
-    pub params: Vec<Flag>,
-    /// The keys there whose values are not strings.
-    pub unquoted_params: Vec<String>,
-    pub node: Node,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Autoscaler {
     /// Knows nodes by their Pod's address.
     V1,
     /// Knows nodes by their Pod's name.
     V2,
+    /// The default of the Ray that `rayVersion` claims is v2, but the image may hold an older Ray.
+    ProbablyV2,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TokenAuth {
+    On,
+    Off,
+    /// This Ray turns it on by default, and KubeRay turns that off from 1.8.
+    OnBeforeKubeRay18,
 }
 
 impl RayCluster {
@@ -55,21 +54,18 @@ impl RayCluster {
         let group = |kind, group| Group::read(kind, group, &metadata, &spec);
         let head = group(NodeKind::Head, &spec.head_group_spec);
         let workers = spec.worker_group_specs.iter().map(|spec| group(NodeKind::Worker, spec)).collect();
-        let head_container = spec.head_group_spec.template.spec.containers.first();
         Self {
-            autoscaler: spec.enable_in_tree_autoscaling.then(|| {
-                Autoscaler::chosen(&spec.autoscaler_options.version, head_container, head.node.version)
-            }),
-            uses_token_auth: spec.auth_options.map_or_else(
-                || head.node.token_auth.unwrap_or(head.node.version.surely_defaults_to_token_auth()),
-                |options| options.mode != "disabled",
-            ),
-            denies_egress: spec.network_policy.is_some_and(|policy| policy.mode != "DenyAllIngress"),
+            autoscaler: spec
+                .enable_in_tree_autoscaling
+                .then(|| Autoscaler::chosen(&spec.autoscaler_options.version, &head.node)),
+            token_auth: TokenAuth::chosen(&spec.auth_options.mode, &head.node),
+            is_managed_elsewhere: spec.managed_by.as_ref().is_some_and(|manager| manager != KUBERAY),
+            mentions: mentions(&spec),
             is_guessed: false,
             unreadable_field: None,
             head,
             workers,
-            is_suspended: spec.suspend,
+            is_suspended: spec.suspend || spec.idle_suspend,
             asks_for_headless: match &spec.head_group_spec.head_service {
                 Some(service) => service.is_headless(),
                 None => matches!(spec.head_group_spec.service_type.as_str(), "" | "ClusterIP"),
@@ -87,8 +83,7 @@ impl RayCluster {
         if place.kind == NodeKind::Worker {
             cluster.workers.push(group);
         } else if pod.spec.containers.iter().any(|container| container.name == "autoscaler") {
-            let ray = Node::ray_container(pod).map(|(_, container)| container);
-            cluster.autoscaler = Some(Autoscaler::chosen("", ray, node.version));
+            cluster.autoscaler = Some(Autoscaler::chosen("", node));
         }
         cluster
     }
@@ -151,9 +146,23 @@ impl RayCluster {
         by.selects(&group.node.labels)
     }
 
+    /// The software in the name that the user gave. KubeRay ends a generated name with random letters.
+    pub fn software_in_name(&self) -> Option<Software> {
+        Software::named_in(controller_of(&self.meta).map_or(&self.meta.name, |owner| &owner.name))
+    }
+
     /// The name of the RayService that made this cluster.
     pub fn ray_service(&self) -> Option<&str> {
-        controller_of(&self.meta).filter(|owner| owner.kind == "RayService").map(|owner| owner.name.as_str())
+        self.owner_of_kind("RayService")
+    }
+
+    /// The name of the RayJob that made this cluster.
+    pub fn ray_job(&self) -> Option<&str> {
+        self.owner_of_kind("RayJob")
+    }
+
+    fn owner_of_kind(&self, kind: &str) -> Option<&str> {
+        controller_of(&self.meta).filter(|owner| owner.kind == kind).map(|owner| owner.name.as_str())
     }
 
     pub fn head_service_name(&self) -> String {
@@ -170,119 +179,50 @@ impl RayCluster {
         }
     }
 
-    /// The ports of the head Service that KubeRay will make, if that will be headless.
-    pub fn expected_headless_ports(&self) -> Option<PortSet> {
+    /// The ports that KubeRay itself puts in the head Service. It does not look at the head's flags.
+    pub fn kuberays_head_ports(&self) -> PortSet {
         const WHEN_NONE_IS_DECLARED: [u16; 5] = [6379, 8000, 8080, 8265, 10001];
         let declared = self.head.node.declared_ports.iter().filter(|port| port.is_rays);
         let declared: PortSet = declared.map(|port| port.number).collect();
-        let ports = if declared.is_empty() { WHEN_NONE_IS_DECLARED.into_iter().collect() } else { declared };
-        self.asks_for_headless.then_some(ports)
+        if declared.is_empty() { WHEN_NONE_IS_DECLARED.into_iter().collect() } else { declared }
     }
+
+    /// The same, if the head Service will be headless.
+    pub fn expected_headless_ports(&self) -> Option<PortSet> {
+        self.asks_for_headless.then(|| self.kuberays_head_ports())
+    }
+}
+
+fn mentions(spec: &ClusterSpec) -> Mentions {
+    let mut mentions = Mentions::default();
+    if spec.history_server_options.collector_options.is_some() {
+        mentions.software = Some((Software::HistoryCollector, "historyServerOptions".to_owned()));
+    }
+    for (index, group) in spec.worker_group_specs.iter().enumerate() {
+        mentions.scan(&group.group_name, || format!("workerGroupSpecs[{index}].groupName"));
+    }
+    mentions
 }
 
 impl Autoscaler {
-    fn chosen(by_field: &str, head: Option<&Container>, ray: RayVersion) -> Self {
-        let by_env = head.and_then(|head| head.env_literal("RAY_enable_autoscaler_v2"));
-        let is_v2 = match by_field {
-            "" => by_env.map_or(ray.defaults_to_autoscaler_v2(), is_on),
-            version => version == "v2",
-        };
-        if is_v2 { Self::V2 } else { Self::V1 }
-    }
-}
-
-impl Group {
-    pub fn max_pods(&self) -> u32 {
-        self.max_replicas.saturating_mul(self.hosts)
-    }
-
-    pub fn shares_a_hostname(&self) -> bool {
-        self.node.hostname.is_some() && self.max_pods() > 1
-    }
-
-    fn read(kind: NodeKind, group: &GroupSpec, cluster: &Meta, spec: &ClusterSpec) -> Self {
-        let count = |count: Option<i64>| count.map(|count| u32::try_from(count.max(0)).unwrap_or(u32::MAX));
-        let (name, max_replicas) = match kind {
-            NodeKind::Head => (labels::HEAD_GROUP, 1),
-            NodeKind::Worker if spec.enable_in_tree_autoscaling => {
-                (group.group_name.as_str(), count(group.max_replicas).unwrap_or(u32::MAX))
-            }
-            NodeKind::Worker => {
-                (group.group_name.as_str(), count(group.replicas.max(group.min_replicas)).unwrap_or(0))
-            }
-        };
-
-        let mut pod = group.template.clone();
-        add_labels(&mut pod, kind, name, &cluster.name);
-        let overwrites = [cluster, &pod.metadata].iter().any(|meta| {
-            meta.annotation(labels::OVERWRITE_COMMAND).is_some_and(|value| value.eq_ignore_ascii_case("true"))
-        });
-        let mut ray = pod.spec.containers.first().cloned().unwrap_or_default();
-        add_start_command(&mut ray, generated_command(group), overwrites);
-        let launch = StartCommand::of(&ray).read();
-        let mut node =
-            Node::read(kind, &pod, pod.spec.containers.first().unwrap_or(&ray), &launch, &spec.ray_version);
-        node.uses_ray_tls |= spec.tls_options.enabled;
-        Self {
-            name: name.to_owned(),
-            max_replicas,
-            hosts: count(group.num_of_hosts).unwrap_or(1).max(1),
-            params: group.ray_start_params.keys().filter_map(|name| Flag::named(name)).collect(),
-            unquoted_params: group
-                .ray_start_params
-                .iter()
-                .filter(|(_, value)| !matches!(value, Scalar::Text(_)))
-                .map(|(name, _)| name.clone())
-                .collect(),
-            node,
+    fn chosen(by_field: &str, head: &Node) -> Self {
+        let asks_for_v2 = if by_field.is_empty() { head.autoscaler_v2 } else { Some(by_field == "v2") };
+        match asks_for_v2 {
+            Some(true) => Self::V2,
+            None if head.version.defaults_to_autoscaler_v2() && head.version.is_certain() => Self::V2,
+            None if head.version.defaults_to_autoscaler_v2() => Self::ProbablyV2,
+            Some(false) | None => Self::V1,
         }
     }
 }
 
-/// The labels that KubeRay adds, so that selectors can be tried on a template.
-fn add_labels(pod: &mut Pod, kind: NodeKind, group: &str, cluster: &str) {
-    let identifier = format!("{cluster}-{}", kind.label());
-    let overridable = [
-        ("ray.io/is-ray-node", "yes"),
-        (labels::IDENTIFIER, &identifier),
-        ("app.kubernetes.io/name", "kuberay"),
-        ("app.kubernetes.io/created-by", "kuberay-operator"),
-    ];
-    for (key, value) in overridable {
-        pod.metadata.labels.entry(key.to_owned()).or_insert_with(|| value.to_owned());
-    }
-    for (key, value) in
-        [(labels::CLUSTER, cluster), (labels::NODE_TYPE, kind.label()), (labels::GROUP, group)]
-    {
-        pod.metadata.labels.insert(key.to_owned(), value.to_owned());
-    }
-}
-
-/// KubeRay's `ray start`, as far as the flags that we read. Like KubeRay, it quotes nothing.
-fn generated_command(group: &GroupSpec) -> String {
-    let mut command = "ray start --metrics-export-port=8080".to_owned();
-    let counts =
-        group.resources.iter().filter_map(|(name, count)| match name.to_ascii_lowercase().as_str() {
-            "cpu" => Some((Flag::NumCpus.name(), count)),
-            "gpu" => Some((Flag::NumGpus.name(), count)),
-            _ => None,
-        });
-    let params = group.ray_start_params.iter().map(|(name, value)| (name.as_str(), value));
-    for (name, value) in params.chain(counts) {
-        let value = value.to_string();
-        if Flag::named(name).is_some() && !value.eq_ignore_ascii_case("false") {
-            _ = write!(command, " --{name}={value}");
+impl TokenAuth {
+    /// KubeRay never overrides a `RAY_AUTH_MODE` of the user's.
+    fn chosen(by_field: &str, head: &Node) -> Self {
+        match head.token_auth.or((!by_field.is_empty()).then(|| by_field == "token")) {
+            Some(true) => Self::On,
+            None if head.version.defaults_to_token_auth() => Self::OnBeforeKubeRay18,
+            Some(false) | None => Self::Off,
         }
     }
-    command
-}
-
-fn add_start_command(ray: &mut Container, generated: String, overwrites: bool) {
-    let users: String = ray.command.iter().chain(&ray.args).flat_map(|word| [" ", word, " "]).collect();
-    if !overwrites && !users.contains("ray start") {
-        let joint = if users.is_empty() { "" } else { " && " };
-        ray.command = ["/bin/bash", "-c", "--"].map(str::to_owned).into();
-        ray.args = vec![format!("{users}{joint}ulimit -n 65536; {generated}")];
-    }
-    ray.env.push(EnvVar { name: StartCommand::VARIABLE.to_owned(), value: generated, value_from: None });
 }

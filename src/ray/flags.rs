@@ -2,7 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::k8s::Container;
+use crate::k8s::{Container, Version};
+
+/// The flags that are not a [`Flag`], and yet are spelt like one of the port flags.
+const OTHER_REAL_FLAGS: [&str; 2] = ["dashboard-host", "redis-shard-ports"];
+
+/// Bounds on what is kept of misspelt flags. One of them already aborts `ray start`.
+const MAX_MISSPELT: usize = 4;
+const LONGEST_NAME: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Flag {
@@ -88,14 +95,63 @@ impl Flag {
         )
     }
 
+    /// The release that brought it, if that is Ray 1.0 or later. 2.0 stands for "some time in 1.x".
+    pub fn added_in(self) -> Option<Version> {
+        match self {
+            Self::RuntimeEnvAgentPort => Some(Version::new(2, 7).with_patch(1)),
+            Self::DashboardAgentGrpcPort | Self::DashboardGrpcPort => Some(Version::new(2, 0)),
+            _ => None,
+        }
+    }
+
+    /// The first release that is known to refuse it.
+    pub fn removed_in(self) -> Option<Version> {
+        match self {
+            Self::DashboardGrpcPort => Some(Version::new(2, 48)),
+            Self::GcsServerPort => Some(Version::new(2, 61)),
+            _ => None,
+        }
+    }
+
+    pub fn is_in(self, ray: Version) -> bool {
+        self.added_in().is_none_or(|added| added <= ray)
+            && self.removed_in().is_none_or(|removed| ray < removed)
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|flag| flag.name() == name)
+    }
+
+    pub fn about_ports() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(|flag| flag.is_about_ports())
+    }
+
+    /// Whether a name that Ray does not know was meant as a port flag.
+    pub fn is_misspelt(name: &str) -> bool {
+        if name.len() > LONGEST_NAME || Self::named(name).is_some() || OTHER_REAL_FLAGS.contains(&name) {
+            return false;
+        }
+        let is_port =
+            |part: &str| ["port", "ports", "prot"].iter().any(|port| part.eq_ignore_ascii_case(port));
+        // The first test is cheap, and rules out all of Ray's other flags.
+        let is_near = |real: &str| {
+            real.len().abs_diff(name.len()) <= 2
+                && real.get(..3) == name.get(..3)
+                && strsim::osa_distance(real, name) <= 2
+        };
+        name.split(['-', '_']).any(is_port)
+            || name.ends_with("Port")
+            || Self::about_ports().any(|flag| is_near(flag.name()))
     }
 }
 
 /// The flags of one node, each with the value that counts.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Flags(BTreeMap<Flag, String>);
+pub struct Flags {
+    values: BTreeMap<Flag, String>,
+    /// The names that were meant as port flags, and that Ray does not know.
+    pub misspelt: Vec<String>,
+}
 
 impl Flags {
     /// Reads `--flag=value` and `--flag value`. As in Ray, the last of a kind wins.
@@ -108,17 +164,25 @@ impl Flags {
                 option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)));
             if let Some(flag) = Flag::named(name) {
                 flags.set(flag, value.or_else(|| words.next()).unwrap_or_default());
+            } else if Flag::is_misspelt(name) {
+                flags.add_misspelt(name);
             }
         }
         flags
     }
 
+    fn add_misspelt(&mut self, name: &str) {
+        if self.misspelt.len() < MAX_MISSPELT && self.misspelt.iter().all(|known| known != name) {
+            self.misspelt.push(name.to_owned());
+        }
+    }
+
     pub fn get(&self, flag: Flag) -> Option<&str> {
-        self.0.get(&flag).map(String::as_str)
+        self.values.get(&flag).map(String::as_str)
     }
 
     pub fn has(&self, flag: Flag) -> bool {
-        self.0.contains_key(&flag)
+        self.values.contains_key(&flag)
     }
 
     /// `None` also for 0, which asks Ray for a random port.
@@ -127,22 +191,25 @@ impl Flags {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Flag, &str)> {
-        self.0.iter().map(|(&flag, value)| (flag, value.as_str()))
+        self.values.iter().map(|(&flag, value)| (flag, value.as_str()))
     }
 
     pub fn set(&mut self, flag: Flag, value: impl Into<String>) {
-        self.0.insert(flag, value.into());
+        self.values.insert(flag, value.into());
     }
 
     /// These flags, followed on the command line by `later`.
     pub fn then(mut self, later: &Self) -> Self {
-        self.0.extend(later.0.iter().map(|(&flag, value)| (flag, value.clone())));
+        self.values.extend(later.values.iter().map(|(&flag, value)| (flag, value.clone())));
+        for name in &later.misspelt {
+            self.add_misspelt(name);
+        }
         self
     }
 
     /// Replaces each value that is just a variable with what the container's env gives it.
     pub fn resolved_in(mut self, container: &Container) -> Self {
-        for value in self.0.values_mut() {
+        for value in self.values.values_mut() {
             if let Some(literal) = variable_name(value).and_then(|name| container.env_literal(name)) {
                 *value = literal.to_owned();
             }
@@ -157,4 +224,23 @@ pub(super) fn variable_name(text: &str) -> Option<&str> {
     let bracketed = |open, close| rest.strip_prefix(open)?.strip_suffix(close);
     let name = bracketed('{', '}').or(bracketed('(', ')')).unwrap_or(rest);
     name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_').then_some(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_was_meant_as_a_port_flag_is_misspelt() {
+        let misspelt = "metrics-agent-port node_manager_port node-manger-port nodeManagerPort min-worker-prot \
+            object-manager-por worker-ports --port Port redis-port";
+        for name in misspelt.split_whitespace() {
+            assert!(Flag::is_misspelt(name), "{name}");
+        }
+        let real = "port dashboard-host redis-shard-ports object-store-memory include-dashboard node-name head \
+            plasma-directory proxy-server-url export-events";
+        for name in real.split_whitespace() {
+            assert!(!Flag::is_misspelt(name), "{name}");
+        }
+    }
 }

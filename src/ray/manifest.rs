@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use crate::k8s::decode::{nullable, short_list, short_map};
-use crate::k8s::{Meta, Pod, Scalar, Service};
+use super::network_policy::NetworkPolicyConfig;
+use crate::k8s::decode::{count_or_placeholder, nullable, short_list, short_map};
+use crate::k8s::{Map, Meta, Pod, Scalar, Service};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -20,11 +22,14 @@ pub struct RayCluster {
 pub struct ClusterSpec {
     pub ray_version: String,
     pub suspend: bool,
+    pub idle_suspend: bool,
+    pub managed_by: Option<String>,
+    pub history_server_options: HistoryServerOptions,
     pub enable_in_tree_autoscaling: bool,
     pub autoscaler_options: AutoscalerOptions,
     pub tls_options: TlsOptions,
-    pub auth_options: Option<Mode>,
-    pub network_policy: Option<Mode>,
+    pub auth_options: AuthOptions,
+    pub network_policy: Option<NetworkPolicyConfig>,
     pub head_group_spec: GroupSpec,
     #[serde(deserialize_with = "short_list")]
     pub worker_group_specs: Vec<GroupSpec>,
@@ -42,11 +47,16 @@ pub struct TlsOptions {
     pub enabled: bool,
 }
 
-/// Options of which only the mode matters.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Mode {
+pub struct AuthOptions {
     pub mode: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct HistoryServerOptions {
+    pub collector_options: Option<IgnoredAny>,
 }
 
 /// The head's group or a worker group.
@@ -54,14 +64,20 @@ pub struct Mode {
 #[serde(default, rename_all = "camelCase")]
 pub struct GroupSpec {
     pub group_name: String,
+    #[serde(deserialize_with = "count_or_placeholder")]
     pub replicas: Option<i64>,
+    #[serde(deserialize_with = "count_or_placeholder")]
     pub min_replicas: Option<i64>,
+    #[serde(deserialize_with = "count_or_placeholder")]
     pub max_replicas: Option<i64>,
+    #[serde(deserialize_with = "count_or_placeholder")]
     pub num_of_hosts: Option<i64>,
     #[serde(deserialize_with = "short_map")]
     pub ray_start_params: BTreeMap<String, Scalar>,
     #[serde(deserialize_with = "short_map")]
     pub resources: BTreeMap<String, Scalar>,
+    #[serde(deserialize_with = "short_map")]
+    pub labels: Map,
     pub service_type: String,
     pub head_service: Option<Service>,
     pub template: Pod,
@@ -80,86 +96,58 @@ pub struct RayService {
 pub struct RayServiceSpec {
     pub serve_config_v2: String,
     pub serve_service: Option<Service>,
-    ray_cluster_config: Option<ClusterSpec>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct RayJob {
-    metadata: Meta,
-    #[serde(deserialize_with = "nullable")]
-    spec: RayJobSpec,
+    pub exclude_head_pod_from_serve_svc: bool,
+    pub upgrade_strategy: UpgradeStrategy,
+    pub managed_by: Option<String>,
+    pub ray_cluster_config: Option<ClusterSpec>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct RayJobSpec {
-    ray_cluster_spec: Option<ClusterSpec>,
-    submitter_pod_template: Option<Pod>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct RayCronJob {
-    metadata: Meta,
-    #[serde(deserialize_with = "nullable")]
-    spec: RayCronJobSpec,
+pub struct UpgradeStrategy {
+    #[serde(rename = "type")]
+    pub type_: String,
+    pub cluster_upgrade_options: ClusterUpgradeOptions,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct RayCronJobSpec {
-    job_template: RayJobSpec,
+pub struct ClusterUpgradeOptions {
+    pub gateway_class_name: String,
 }
 
-/// What the four kinds have in common.
-#[derive(Debug)]
-pub struct WorkloadManifest {
+/// The cache needs no RayJob's cluster, and so reads it as [`IgnoredAny`].
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct RayJob<Cluster: Default = ClusterSpec> {
     pub metadata: Meta,
-    pub spec: WorkloadSpec,
+    pub spec: Option<RayJobSpec<Cluster>>,
 }
 
-#[derive(Debug, Default)]
-pub struct WorkloadSpec {
-    pub cluster: Option<ClusterSpec>,
-    pub submitter: Option<Pod>,
-    pub serve: Option<RayServiceSpec>,
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RayJobSpec<Cluster: Default = ClusterSpec> {
+    pub entrypoint: String,
+    #[serde(rename = "runtimeEnvYAML")]
+    pub runtime_env_yaml: String,
+    pub submission_mode: String,
+    pub submitter_pod_template: Option<Pod>,
+    #[serde(deserialize_with = "short_map")]
+    pub cluster_selector: Map,
+    pub managed_by: Option<String>,
+    pub ray_cluster_spec: Option<Cluster>,
 }
 
-impl From<RayCluster> for WorkloadManifest {
-    fn from(RayCluster { metadata, spec }: RayCluster) -> Self {
-        Self { metadata, spec: WorkloadSpec { cluster: Some(spec), ..WorkloadSpec::default() } }
-    }
+/// `jobTemplate` is a [`RayJob`] from KubeRay 1.8, and a [`RayJobSpec`] before.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct RayCronJob<Template: Default> {
+    pub metadata: Meta,
+    pub spec: Option<RayCronJobSpec<Template>>,
 }
 
-impl From<RayJob> for WorkloadManifest {
-    fn from(RayJob { metadata, spec }: RayJob) -> Self {
-        Self {
-            metadata,
-            spec: WorkloadSpec {
-                cluster: spec.ray_cluster_spec,
-                submitter: spec.submitter_pod_template,
-                serve: None,
-            },
-        }
-    }
-}
-
-impl From<RayCronJob> for WorkloadManifest {
-    fn from(RayCronJob { metadata, spec }: RayCronJob) -> Self {
-        RayJob { metadata, spec: spec.job_template }.into()
-    }
-}
-
-impl From<RayService> for WorkloadManifest {
-    fn from(RayService { metadata, mut spec }: RayService) -> Self {
-        Self {
-            metadata,
-            spec: WorkloadSpec {
-                cluster: spec.ray_cluster_config.take(),
-                submitter: None,
-                serve: Some(spec),
-            },
-        }
-    }
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RayCronJobSpec<Template: Default> {
+    pub job_template: Template,
 }

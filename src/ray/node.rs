@@ -1,9 +1,12 @@
 //! A Ray node, read from a Pod or from a group's template.
 
 use super::flags::variable_name;
-use super::switches::{is_on, random_ports_switch};
+use super::hardware::{Cpus, has_accelerator};
+use super::software::Mentions;
+use super::switches::{ServeSwitches, is_on};
 use super::{Flag, Flags, Form, Launch, RayVersion, Role, StartCommand, controller_of, labels};
-use crate::k8s::{Container, EnvVar, Map, Pod, ServicePort};
+use crate::istio::{Bypass, sidecar};
+use crate::k8s::{Container, EnvVar, Map, Pod, PortSet, ServicePort};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NodeKind {
@@ -66,9 +69,6 @@ pub struct RunAs {
     pub is_containers: bool,
 }
 
-/// Parts of the names under which device plugins offer GPUs and their like.
-const ACCELERATORS: [&str; 6] = ["gpu", "nvidia.com/mig-", "/tpu", "/neuron", "/gaudi", "/Ascend"];
-
 /// All that planning needs to know of a node. It keeps no command line, and no env value but those
 /// that are flags or ports.
 #[derive(Clone, Debug, PartialEq)]
@@ -86,17 +86,24 @@ pub struct Node {
     /// The two ports that are set by env, not by flag.
     pub env_ports: Vec<(Role, u16)>,
     pub version: RayVersion,
-    pub cpus: u32,
+    pub cpus: Cpus,
     pub has_tpu: bool,
     /// A GPU, a TPU or the like: a sign that it will train or serve across nodes.
     pub has_accelerator: bool,
     pub uses_ray_tls: bool,
     /// What `RAY_AUTH_MODE` says, if it is set.
     pub token_auth: Option<bool>,
+    /// What `RAY_enable_autoscaler_v2` says, if it is set.
+    pub autoscaler_v2: Option<bool>,
     pub run_as: Vec<RunAs>,
     pub has_own_probes: bool,
-    /// A variable that is on, and makes Serve's replicas listen on random ports.
-    pub random_ports_switch: Option<&'static str>,
+    /// The ports to which the kubelet sends a request.
+    pub probed_ports: PortSet,
+    pub serve_switches: ServeSwitches,
+    /// Its fields count from the Pod.
+    pub mentions: Mentions,
+    /// The cluster's DNS suffix, as KubeRay wrote it into a worker.
+    pub kuberays_domain: Option<String>,
 }
 
 impl Node {
@@ -110,10 +117,6 @@ impl Node {
     pub fn read(kind: NodeKind, pod: &Pod, ray: &Container, launch: &Launch, claimed_version: &str) -> Self {
         let flags = launch.flags().resolved_in(ray);
         let given = |text: &String| (!text.is_empty()).then(|| text.clone());
-        let cpus = flags
-            .get(Flag::NumCpus)
-            .map(str::to_owned)
-            .or(ray.limit_or_request("cpu").map(ToString::to_string));
         let env_port = |role, name| Some((role, ray.env_literal(name)?.parse().ok()?));
         Self {
             kind,
@@ -124,7 +127,8 @@ impl Node {
             subdomain: given(&pod.spec.subdomain),
             form: launch.form,
             address: flags.get(Flag::NodeIpAddress).map_or(Address::Unset, |value| address(value, ray)),
-            has_accelerator: has_accelerator(ray, &flags),
+            has_accelerator: has_accelerator(pod, &flags),
+            cpus: Cpus::of(pod, ray, &flags, launch.form),
             flags,
             declared_ports: declared_ports(pod, ray),
             env_ports: [
@@ -135,17 +139,29 @@ impl Node {
             .flatten()
             .collect(),
             version: RayVersion::of(&ray.image, claimed_version),
-            cpus: cpus.as_deref().and_then(whole_cpus).unwrap_or(1),
             has_tpu: ray.limit_or_request("google.com/tpu").is_some_and(|count| count.to_string() != "0"),
             uses_ray_tls: ray.env_var("RAY_USE_TLS").is_some_and(may_be_on),
             token_auth: ray.env_literal("RAY_AUTH_MODE").map(|mode| mode.eq_ignore_ascii_case("token")),
+            autoscaler_v2: ray.env_literal("RAY_enable_autoscaler_v2").map(is_on),
             run_as: ["runAsUser", "runAsGroup"]
                 .into_iter()
                 .filter_map(|field| run_as(field, pod, ray))
                 .collect(),
             has_own_probes: ray.liveness_probe.is_some() && ray.readiness_probe.is_some(),
-            random_ports_switch: random_ports_switch(|name| ray.env_literal(name)),
+            probed_ports: ray.probed_ports().collect(),
+            serve_switches: ServeSwitches::read(|name| ray.env_literal(name)),
+            mentions: Mentions::of_pod(pod),
+            kuberays_domain: ray.env_literal("FQ_RAY_IP").and_then(domain_of),
         }
+    }
+
+    /// The probed ports, and one more, whose calls a sidecar would capture. It answers a rewritten probe itself.
+    pub fn probed_through_sidecar(&self, also: Option<u16>) -> PortSet {
+        let bypasses = || self.annotations.iter().filter_map(|(name, value)| Bypass::of(name, value));
+        let is_captured = |&port: &u16| {
+            port != sidecar::STATUS_PORT && !bypasses().any(|bypass| bypass.covers_inbound(port))
+        };
+        self.probed_ports.iter().chain(also).filter(is_captured).collect()
     }
 
     /// The port of this node that a Service's port leads to.
@@ -161,12 +177,10 @@ fn may_be_on(variable: &EnvVar) -> bool {
     variable.value_from.is_some() || is_on(&variable.value)
 }
 
-fn has_accelerator(ray: &Container, flags: &Flags) -> bool {
-    let mut resources = ray.resources.limits.iter().chain(&ray.resources.requests);
-    flags.get(Flag::NumGpus).is_some_and(|count| count != "0")
-        || resources.any(|(name, count)| {
-            ACCELERATORS.iter().any(|part| name.contains(part)) && count.to_string() != "0"
-        })
+/// The suffix of `service.namespace.svc.suffix`.
+fn domain_of(service_fqdn: &str) -> Option<String> {
+    let suffix = service_fqdn.splitn(3, '.').nth(2)?.strip_prefix("svc.")?;
+    Some(suffix.trim_end_matches('.').to_owned())
 }
 
 fn run_as(field: &'static str, pod: &Pod, ray: &Container) -> Option<RunAs> {
@@ -186,14 +200,6 @@ fn declared_ports(pod: &Pod, ray: &Container) -> Vec<DeclaredPort> {
             Some(DeclaredPort { number, name: port.name.clone(), is_rays: std::ptr::eq(container, ray) })
         })
         .collect()
-}
-
-/// A quantity such as `2`, `1.5` or `500m`, rounded up.
-fn whole_cpus(quantity: &str) -> Option<u32> {
-    let (number, per_cpu) = quantity.strip_suffix('m').map_or((quantity, 1.0), |millis| (millis, 1000.0));
-    let cpus = number.trim().parse::<f64>().ok()? / per_cpu;
-    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the cast saturates")]
-    Some(cpus.ceil() as u32)
 }
 
 /// A value that only the running container knows is taken for an address unless it shows a sign
@@ -229,13 +235,5 @@ mod tests {
         ] {
             assert_eq!(address(value, &Container::default()), expected, "{value}");
         }
-    }
-
-    #[test]
-    fn cpus_round_up() {
-        assert_eq!(
-            ["500m", "1.5", "64", "-1", "many"].map(whole_cpus),
-            [Some(1), Some(2), Some(64), Some(0), None]
-        );
     }
 }

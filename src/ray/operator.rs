@@ -1,41 +1,131 @@
 //! KubeRay's operator, which is itself a client of every RayJob's and RayService's head.
 
-use crate::k8s::{Map, Pod};
+use serde::Deserialize;
+
+use crate::istio::{PROXY_CONTAINER, sidecar};
+use crate::k8s::{Container, Map, Pod, Version, image};
+
+const COMPONENT: &str = "app.kubernetes.io/component";
+const NAME: &str = "app.kubernetes.io/name";
+const KUBERAY_OPERATOR: &str = "kuberay-operator";
+
+/// The label by which an operator's Pod is found. The Helm chart sets both, and lets users override either.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OperatorLabel {
+    Component,
+    /// Only where the other has been overridden, so that no Pod is found twice.
+    Name,
+}
+
+impl OperatorLabel {
+    /// `value_of` looks up one of a Pod's labels.
+    pub fn of<'a>(value_of: impl Fn(&str) -> Option<&'a str>) -> Option<Self> {
+        let labels = [(Self::Component, COMPONENT), (Self::Name, NAME)];
+        labels.into_iter().find_map(|(label, key)| (value_of(key) == Some(KUBERAY_OPERATOR)).then_some(label))
+    }
+
+    pub fn selector(self) -> String {
+        match self {
+            Self::Component => format!("{COMPONENT}={KUBERAY_OPERATOR}"),
+            Self::Name => format!("{NAME}={KUBERAY_OPERATOR},{COMPONENT}!={KUBERAY_OPERATOR}"),
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Operator {
+    pub label: OperatorLabel,
     pub namespace: String,
     pub name: String,
     pub containers: Vec<String>,
     pub labels: Map,
     pub annotations: Map,
+    /// From the tag of the official image.
+    pub version: Option<Version>,
+    pub options: OperatorOptions,
+    /// The path of a `--config` that has not been read. That file replaces every flag, so `options` is a guess.
+    pub unread_config: Option<String>,
+    pub serves_webhooks: bool,
+    /// The DNS suffix that it writes into workers, if its env gives one.
+    pub cluster_domain: Option<String>,
+}
+
+/// The settings that come from flags, or from the file of `--config`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OperatorOptions {
     /// Whether it calls heads through the API server, which has no identity in the mesh.
-    pub uses_api_server_proxy: bool,
+    pub use_kubernetes_proxy: bool,
+    /// Names with commas between. Empty means every namespace.
+    watch_namespace: String,
 }
 
 impl Operator {
-    /// Both the Helm chart and the kustomize base give the operator's Pods this label.
-    pub const LABEL: (&str, &str) = ("app.kubernetes.io/component", "kuberay-operator");
+    /// Where it serves its own admission webhooks.
+    pub const WEBHOOK_PORT: u16 = 9443;
 
     /// `None` for any other Pod, and for one that is gone or going.
     pub fn read(pod: &Pod) -> Option<Self> {
-        let (key, value) = Self::LABEL;
-        let mut words =
-            pod.spec.containers.iter().flat_map(|container| container.command.iter().chain(&container.args));
-        (pod.metadata.label(key) == Some(value) && !pod.metadata.is_terminating() && !pod.is_finished()).then(
-            || Self {
-                namespace: pod.metadata.namespace.clone(),
-                name: pod.metadata.name.clone(),
-                containers: pod.all_containers().map(|container| container.name.clone()).collect(),
-                labels: pod.metadata.labels.clone(),
-                annotations: pod.metadata.clone().trimmed().annotations,
-                uses_api_server_proxy: words.any(|word| {
-                    matches!(
-                        word.trim_start_matches('-'),
-                        "use-kubernetes-proxy" | "use-kubernetes-proxy=true"
-                    )
-                }),
-            },
-        )
+        let label = OperatorLabel::of(|key| pod.metadata.label(key))
+            .filter(|_| !pod.metadata.is_terminating() && !pod.is_finished())?;
+        let manager = pod.spec.containers.iter().find(|container| container.name != PROXY_CONTAINER)?;
+        let unread_config = flag(manager, "config").filter(|path| !path.is_empty());
+        let by_flags = || OperatorOptions {
+            use_kubernetes_proxy: switch(manager, "use-kubernetes-proxy"),
+            // Kubernetes expands `$(NAME)`, to namespaces that we do not know.
+            watch_namespace: flag(manager, "watch-namespace")
+                .filter(|list| !list.contains('$'))
+                .unwrap_or_default(),
+        };
+        Some(Self {
+            label,
+            namespace: pod.metadata.namespace.clone(),
+            name: pod.metadata.name.clone(),
+            containers: pod.all_containers().map(|container| container.name.clone()).collect(),
+            labels: pod.metadata.labels.clone(),
+            annotations: pod.metadata.read_annotations(),
+            version: image::tag_in(&manager.image, &["kuberay/operator"]).and_then(Version::parse),
+            options: if unread_config.is_some() { OperatorOptions::default() } else { by_flags() },
+            unread_config,
+            serves_webhooks: manager
+                .env_literal("ENABLE_WEBHOOKS")
+                .is_some_and(|value| value.eq_ignore_ascii_case("true")),
+            cluster_domain: manager
+                .env_literal("CLUSTER_DOMAIN")
+                .map(|domain| domain.trim_matches('.').to_owned()),
+        })
     }
+
+    /// The operator as the text of its `--config` makes it. `None` if that cannot be decoded.
+    pub fn with_config(&self, text: &str) -> Option<Self> {
+        Some(Self { options: serde_saphyr::from_str(text).ok()?, unread_config: None, ..self.clone() })
+    }
+
+    pub fn watches(&self, namespace: &str) -> bool {
+        let list = &self.options.watch_namespace;
+        list.is_empty() || list.split(',').any(|watched| watched == namespace)
+    }
+}
+
+impl std::fmt::Display for Operator {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "KubeRay's operator, Pod {}/{},", self.namespace, self.name)
+    }
+}
+
+/// Each use of a flag of Go's, which has one dash or two: the value after its `=`, and the next word.
+fn uses<'a>(container: &'a Container, name: &'a str) -> impl Iterator<Item = (Option<&'a str>, &'a str)> {
+    let next_words = container.words().skip(1).chain([""]);
+    container.words().zip(next_words).filter_map(move |(word, next)| {
+        let rest = word.strip_prefix('-')?.trim_start_matches('-').strip_prefix(name)?;
+        if rest.is_empty() { Some((None, next)) } else { Some((Some(rest.strip_prefix('=')?), next)) }
+    })
+}
+
+fn flag(container: &Container, name: &str) -> Option<String> {
+    uses(container, name).last().map(|(value, next)| value.unwrap_or(next).to_owned())
+}
+
+fn switch(container: &Container, name: &str) -> bool {
+    uses(container, name).last().is_some_and(|(value, _)| !value.is_some_and(sidecar::is_false))
 }

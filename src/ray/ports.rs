@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::{Flag, Flags, Node, NodeKind, Role};
-use crate::k8s::PortSet;
+use crate::k8s::{PortSet, Version};
 
 const ON_EVERY_NODE: [Role; 6] = [
     Role::NodeManager,
@@ -80,7 +80,11 @@ impl RayPorts {
         let heads =
             ON_THE_HEAD.into_iter().filter(|_| is_head).chain(has_grpc.then_some(Role::DashboardGrpc));
         let mut ray_ports = Self { fixed: Vec::new(), random: Vec::new(), workers: WorkerPorts::of(flags) };
-        for role in ON_EVERY_NODE.into_iter().chain(heads) {
+        // Before Ray 2.7 the runtime env agent was a part of the dashboard agent.
+        let is_old = node.version.best_guess().is_some_and(|ray| ray < Version::new(2, 7));
+        let on_every_node =
+            ON_EVERY_NODE.into_iter().filter(|&role| !(is_old && role == Role::RuntimeEnvAgent));
+        for role in on_every_node.chain(heads) {
             let from_env = || node.env_ports.iter().find(|(of, _)| *of == role).map(|&(_, port)| port);
             let port = match role.flag().filter(|&flag| flags.has(flag)) {
                 Some(flag) => flags.port(flag),

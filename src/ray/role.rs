@@ -18,6 +18,7 @@ pub enum Role {
     Client,
     ServeHttp,
     ServeGrpc,
+    HaproxyMetrics,
     Worker,
 }
 
@@ -44,6 +45,7 @@ impl Role {
             | Self::Metrics
             | Self::AutoscalerMetrics
             | Self::DashboardMetrics
+            | Self::HaproxyMetrics
             | Self::Dashboard
             | Self::ServeHttp => Wire::Http1,
         }
@@ -66,6 +68,7 @@ impl Role {
             | Self::DashboardMetrics
             | Self::ServeHttp
             | Self::ServeGrpc
+            | Self::HaproxyMetrics
             | Self::Worker => {
                 return None;
             }
@@ -89,6 +92,7 @@ impl Role {
             | Self::AgentGrpc
             | Self::Metrics
             | Self::DashboardGrpc
+            | Self::HaproxyMetrics
             | Self::Worker => return None,
         })
     }
@@ -100,6 +104,7 @@ impl Role {
             Self::Metrics
                 | Self::AutoscalerMetrics
                 | Self::DashboardMetrics
+                | Self::HaproxyMetrics
                 | Self::Client
                 | Self::ServeHttp
                 | Self::ServeGrpc
@@ -129,6 +134,7 @@ impl std::fmt::Display for Role {
             Self::Client => "Ray Client server",
             Self::ServeHttp => "Serve HTTP proxy",
             Self::ServeGrpc => "Serve gRPC proxy",
+            Self::HaproxyMetrics => "metrics exporter of Serve's HAProxy",
             Self::Worker => "port of a worker",
         })
     }

@@ -1,21 +1,29 @@
-//! Ray Serve's ports, which no flag names.
+//! What a RayService says of Serve, and Serve's ports, which no flag names.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
 use super::manifest::RayServiceSpec;
-use super::switches::random_ports_switch;
+use super::software::Mentions;
+use super::switches::ServeSwitches;
 use super::{Node, Role};
 use crate::k8s::{Scalar, Service};
 
-/// What a RayService says of Serve. Its RayClusters do not repeat it.
+/// A RayService's clusters do not repeat these.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ServeSettings {
     http_port: Option<u16>,
     grpc_port: Option<u16>,
-    /// From an application's `runtime_env`.
-    pub random_ports_switch: Option<&'static str>,
+    /// From the applications' `runtime_env`.
+    pub switches: ServeSwitches,
+    /// Its fields count from the RayService's spec.
+    pub mentions: Mentions,
+    pub has_proxy_on_head_only: bool,
+    /// Whether the user keeps requests away from the head.
+    pub excludes_head: bool,
+    /// The class of the Gateway that KubeRay makes for an incremental upgrade.
+    pub gateway_class: Option<String>,
     /// The user's `serveService`.
     pub service: Option<Service>,
 }
@@ -23,6 +31,7 @@ pub struct ServeSettings {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ServeConfig {
+    proxy_location: Option<String>,
     http_options: Option<ProxyOptions>,
     grpc_options: Option<ProxyOptions>,
 }
@@ -56,16 +65,32 @@ impl ServeSettings {
         let config: ServeConfig = serde_saphyr::from_str(&spec.serve_config_v2).unwrap_or_default();
         // Read apart, so that an application of an odd shape does not hide the ports.
         let Applications { applications } = serde_saphyr::from_str(&spec.serve_config_v2).unwrap_or_default();
+        let variable = |name: &str| {
+            let mut environments = applications.iter().map(|application| &application.runtime_env.env_vars);
+            environments.find_map(|variables| variables.get(name).map(Scalar::to_string))
+        };
+        let mut mentions = Mentions::default();
+        mentions.scan(&spec.serve_config_v2, || "serveConfigV2".to_owned());
+        let upgrade = &spec.upgrade_strategy;
+        let gateway_class = &upgrade.cluster_upgrade_options.gateway_class_name;
         Self {
-            random_ports_switch: applications.iter().find_map(|application| {
-                random_ports_switch(|name| application.runtime_env.env_vars.get(name).map(Scalar::to_string))
-            }),
+            switches: ServeSwitches::read(variable),
+            mentions,
+            has_proxy_on_head_only: config.proxy_location.as_deref() == Some("HeadOnly"),
+            excludes_head: spec.exclude_head_pod_from_serve_svc,
+            gateway_class: (upgrade.type_.ends_with("IncrementalUpgrade") && !gateway_class.is_empty())
+                .then(|| gateway_class.clone()),
             http_port: config.http_options.and_then(|options| options.port),
             grpc_port: config
                 .grpc_options
                 .and_then(|options| options.port.or(Role::ServeGrpc.default_port())),
             service: spec.serve_service.clone(),
         }
+    }
+
+    /// The HTTP proxy's port, if the config gives one.
+    pub fn http_port(&self) -> Option<u16> {
+        self.http_port
     }
 
     /// The ports on which Serve may listen on `node`: by its config, then by name, then by number.
@@ -86,7 +111,8 @@ impl ServeSettings {
         }));
         let http = http.filter(|&port| self.grpc_port != Some(port));
         let grpc = grpc.filter(|&port| http != Some(port));
-        [(Role::ServeHttp, http), (Role::ServeGrpc, grpc)]
+        let metrics = node.serve_switches.haproxy_metrics_port.or(self.switches.haproxy_metrics_port);
+        [(Role::ServeHttp, http), (Role::ServeGrpc, grpc), (Role::HaproxyMetrics, metrics)]
             .into_iter()
             .filter_map(|(role, port)| Some((role, port?)))
             .collect()

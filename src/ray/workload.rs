@@ -1,7 +1,8 @@
 //! The four resources in which a user can describe a Ray cluster.
 
-use super::{RayCluster, ServeSettings, manifest};
-use crate::k8s::{Meta, Owner, Pod};
+use super::manifest::{self, ClusterSpec, RayJobSpec};
+use super::{JobSettings, RayCluster, ServeSettings, labels};
+use crate::k8s::{Map, Meta, Owner};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(clippy::enum_variant_names, reason = "these are KubeRay's names")]
@@ -27,71 +28,139 @@ impl WorkloadKind {
             Self::RayCronJob => "RayCronJob",
         }
     }
+}
 
-    pub fn cluster_path(self) -> &'static str {
-        match self {
-            Self::RayCluster => "spec",
-            Self::RayJob => "spec.rayClusterSpec",
-            Self::RayService => "spec.rayClusterConfig",
-            Self::RayCronJob => "spec.jobTemplate.rayClusterSpec",
-        }
-    }
+/// Where the parts of a resource are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Paths {
+    /// The annotations that reach its cluster.
+    pub annotations: &'static str,
+    pub cluster: &'static str,
+    /// A RayJob's or a RayService's spec.
+    pub owner: &'static str,
+}
 
-    pub fn job_path(self) -> &'static str {
-        if self == Self::RayCronJob { "spec.jobTemplate" } else { "spec" }
-    }
+impl Paths {
+    pub const RAY_CLUSTER: Self =
+        Self { annotations: "metadata.annotations", cluster: "spec", owner: "spec" };
+    const RAY_JOB: Self = Self { cluster: "spec.rayClusterSpec", ..Self::RAY_CLUSTER };
+    const RAY_SERVICE: Self = Self { cluster: "spec.rayClusterConfig", ..Self::RAY_CLUSTER };
+    const RAY_CRON_JOB: Self = Self {
+        annotations: "spec.jobTemplate.metadata.annotations",
+        cluster: "spec.jobTemplate.spec.rayClusterSpec",
+        owner: "spec.jobTemplate.spec",
+    };
+    /// Before KubeRay 1.8, where no annotation reaches the cluster.
+    pub const OLDER_RAY_CRON_JOB: Self =
+        Self { cluster: "spec.jobTemplate.rayClusterSpec", owner: "spec.jobTemplate", ..Self::RAY_CLUSTER };
 }
 
 #[derive(Clone, Debug)]
 pub struct Workload {
     pub kind: WorkloadKind,
+    pub paths: Paths,
     pub meta: Meta,
-    /// The RayCluster that it is, or will make. A RayJob may use somebody else's instead.
+    /// The RayCluster that it is, or will make.
     pub cluster: Option<RayCluster>,
-    pub serve: Option<ServeSettings>,
-    pub submitter: Option<Pod>,
+    /// The name of somebody else's RayCluster, which a RayJob uses instead.
+    pub selected_cluster: Option<String>,
+    pub owner: Option<OwnerSettings>,
+}
+
+/// What the resource that makes a RayCluster says, and the RayCluster does not repeat.
+#[derive(Clone, Debug)]
+pub enum OwnerSettings {
+    Job(JobSettings),
+    Serve(ServeSettings),
 }
 
 impl Workload {
     /// Stands for the random end of a name that does not exist yet.
     const GENERATED: &str = "xxxxx";
 
-    pub fn read(kind: WorkloadKind, namespace: &str, manifest: manifest::WorkloadManifest) -> Self {
-        let manifest::WorkloadManifest { metadata: mut meta, spec } = manifest;
-        namespace.clone_into(&mut meta.namespace);
-        let mut cluster_meta = meta.clone();
-        if meta.name.is_empty() {
-            cluster_meta.name = format!("{}{}", meta.generate_name, Self::GENERATED);
-        }
-        if kind != WorkloadKind::RayCluster {
-            let owner = Owner {
-                api_version: "ray.io/v1".to_owned(),
-                kind: kind.name().to_owned(),
-                name: cluster_meta.name.clone(),
-                uid: String::new(),
-                controller: true,
-            };
-            cluster_meta = Meta {
-                name: format!("{}-{}", owner.name, Self::GENERATED),
-                uid: String::new(),
-                owner_references: vec![owner],
-                ..cluster_meta
-            };
-        }
-        let manifest::WorkloadSpec { cluster, submitter, serve } = spec;
-        let cluster =
-            cluster.map(|spec| RayCluster::read(manifest::RayCluster { metadata: cluster_meta, spec }));
-        Self { kind, meta, cluster, serve: serve.as_ref().map(ServeSettings::of), submitter }
+    /// A RayCluster as the cache keeps it.
+    pub fn of_cluster(cluster: RayCluster) -> Self {
+        let workload =
+            Self::without_cluster(WorkloadKind::RayCluster, Paths::RAY_CLUSTER, cluster.meta.clone());
+        Self { cluster: Some(cluster), ..workload }
     }
 
-    /// A RayCluster as the cache keeps it.
-    pub fn of_cluster(cluster: &RayCluster) -> Self {
-        Self {
-            kind: WorkloadKind::RayCluster,
-            meta: cluster.meta.clone(),
-            cluster: Some(cluster.clone()),
-            serve: None,
-            submitter: None,
+    pub fn of_ray_cluster(manifest::RayCluster { metadata, spec }: manifest::RayCluster) -> Self {
+        let name = Self::name_of(&metadata);
+        let cluster =
+            RayCluster::read(manifest::RayCluster { metadata: Meta { name, ..metadata.clone() }, spec });
+        Self { meta: metadata, ..Self::of_cluster(cluster) }
+    }
+
+    pub fn of_ray_service(manifest::RayService { metadata, spec }: manifest::RayService) -> Self {
+        let annotations = metadata.annotations.clone();
+        let mut workload = Self::without_cluster(WorkloadKind::RayService, Paths::RAY_SERVICE, metadata);
+        workload.owner = Some(OwnerSettings::Serve(ServeSettings::of(&spec)));
+        workload.with_cluster(spec.ray_cluster_config, annotations, spec.managed_by)
+    }
+
+    pub fn of_ray_job(manifest::RayJob { metadata, spec }: manifest::RayJob) -> Self {
+        let annotations = metadata.annotations.clone();
+        Self::without_cluster(WorkloadKind::RayJob, Paths::RAY_JOB, metadata)
+            .with_job(spec.unwrap_or_default(), annotations)
+    }
+
+    /// `None` if its template has the shape from before KubeRay 1.8.
+    pub fn of_ray_cron_job(cron_job: manifest::RayCronJob<manifest::RayJob>) -> Option<Self> {
+        let job = cron_job.spec?.job_template;
+        let workload =
+            Self::without_cluster(WorkloadKind::RayCronJob, Paths::RAY_CRON_JOB, cron_job.metadata);
+        Some(workload.with_job(job.spec?, job.metadata.annotations))
+    }
+
+    pub fn of_older_ray_cron_job(cron_job: manifest::RayCronJob<RayJobSpec>) -> Self {
+        Self::without_cluster(WorkloadKind::RayCronJob, Paths::OLDER_RAY_CRON_JOB, cron_job.metadata)
+            .with_job(cron_job.spec.unwrap_or_default().job_template, Map::new())
+    }
+
+    pub fn set_namespace(&mut self, namespace: &str) {
+        let metas =
+            [&mut self.meta].into_iter().chain(self.cluster.as_mut().map(|cluster| &mut cluster.meta));
+        metas.for_each(|meta| namespace.clone_into(&mut meta.namespace));
+    }
+
+    fn without_cluster(kind: WorkloadKind, paths: Paths, meta: Meta) -> Self {
+        Self { kind, paths, meta, cluster: None, selected_cluster: None, owner: None }
+    }
+
+    fn with_job(mut self, mut spec: RayJobSpec, annotations: Map) -> Self {
+        self.owner = Some(OwnerSettings::Job(JobSettings::of(&spec)));
+        // KubeRay makes no cluster for a job that selects one, even if it has a spec too.
+        self.selected_cluster = spec.cluster_selector.remove(labels::CLUSTER);
+        let cluster = spec.ray_cluster_spec.filter(|_| self.selected_cluster.is_none());
+        self.with_cluster(cluster, annotations, spec.managed_by)
+    }
+
+    /// Adds the RayCluster that KubeRay will make of `spec`.
+    fn with_cluster(self, spec: Option<ClusterSpec>, annotations: Map, managed_by: Option<String>) -> Self {
+        let owner = Owner {
+            api_version: "ray.io/v1".to_owned(),
+            kind: self.kind.name().to_owned(),
+            name: Self::name_of(&self.meta),
+            uid: String::new(),
+            controller: true,
+        };
+        let metadata = Meta {
+            name: format!("{}-{}", owner.name, Self::GENERATED),
+            uid: String::new(),
+            annotations,
+            owner_references: vec![owner],
+            ..self.meta.clone()
+        };
+        let spec = spec.map(|spec| ClusterSpec { managed_by: managed_by.or(spec.managed_by), ..spec });
+        Self { cluster: spec.map(|spec| RayCluster::read(manifest::RayCluster { metadata, spec })), ..self }
+    }
+
+    fn name_of(meta: &Meta) -> String {
+        if meta.name.is_empty() {
+            format!("{}{}", meta.generate_name, Self::GENERATED)
+        } else {
+            meta.name.clone()
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Every finding for a stored cluster, in the order in which its status gives them.
 
-use super::{membership, traffic};
+use super::{additions, membership, traffic};
 use crate::api::{Finding, Severity};
 use crate::checks::report::Report;
 use crate::checks::{manifest, rules};
 use crate::k8s::Meta;
 use crate::plan::{MeshPlan, Reason};
-use crate::ray::{Workload, WorkloadKind};
+use crate::ray::{RayCluster, Workload, WorkloadKind};
 
 /// Causes come before their effects, since the first finding gives a condition its reason.
 pub fn live(mesh_plan: &MeshPlan) -> Vec<Finding> {
@@ -17,16 +17,18 @@ pub fn live(mesh_plan: &MeshPlan) -> Vec<Finding> {
     let mut seen = Report::new(WorkloadKind::RayCluster.name(), &plan.cluster.meta, plan);
     // Its manifest would be judged at level off, which says nothing of what adoption will bring.
     if plan.decision.reason == Reason::HeadPredates {
-        membership::not_adopted(&mut seen, plan);
+        membership::not_adopted(&mut seen, mesh_plan);
         return seen.finish();
     }
-    let mut written = manifest::workload(&Workload::of_cluster(&plan.cluster), mesh_plan);
+    let mut written = manifest::workload(&Workload::of_cluster(RayCluster::clone(&plan.cluster)), mesh_plan);
     written.extend(manifest::services_around(plan));
 
     membership::no_sidecar(&mut seen, mesh_plan);
     membership::not_admitted(&mut seen, mesh_plan);
     membership::next_pod_lacks_sidecar(&mut seen, plan);
     traffic::bypassing_pods(&mut seen, mesh_plan, &written);
+    additions::obstacles(&mut seen, mesh_plan);
+    additions::refused_probes(&mut seen, mesh_plan, &written);
     traffic::peers_left_out(&mut seen, mesh_plan);
     traffic::undeclared_ports(&mut seen, mesh_plan);
     membership::level_held(&mut seen, plan);

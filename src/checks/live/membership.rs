@@ -4,13 +4,38 @@ use super::pods::{Pods, WHOLE_CLUSTER, restart_command};
 use crate::api::{Level, labels};
 use crate::checks::report::Report;
 use crate::checks::rules;
-use crate::istio::DataPlane;
-use crate::plan::{MeshPlan, Plan, Reason};
+use crate::istio::{DataPlane, OptOut};
+use crate::plan::{MeshPlan, Plan, RayPod, Reason};
+use crate::ray::NodeKind;
 
-pub fn not_adopted(report: &mut Report, plan: &Plan) {
+pub fn not_adopted(report: &mut Report, mesh_plan: &MeshPlan) {
+    let plan = &mesh_plan.plan;
+    if let Some(head) = Pods::living(mesh_plan, |pod| pod.kind == NodeKind::Head)
+        && let Some(setting) = added_opt_out(plan, head.first)
+    {
+        return opted_out(report, plan, &head, setting);
+    }
     let message = "The head was started without raymesh, so the cluster is left as it is.";
     let fix = format!("Adopt it by restarting its Pods, which ends running work: {}", restart_command(plan));
     report.add_with_fix(&rules::NOT_ADOPTED, WHOLE_CLUSTER, message, fix);
+}
+
+/// A setting that keeps a Pod out of the mesh, though its template would be in it.
+fn added_opt_out(plan: &Plan, pod: &RayPod) -> Option<OptOut> {
+    let expected = plan.next_data_plane(&plan.cluster.group(pod.kind, &pod.group)?.node);
+    pod.opt_outs.iter().copied().find(|setting| !pod.has_sidecar && setting.data_plane() == expected)
+}
+
+/// Replacing such Pods changes nothing while their successors get the setting too.
+fn opted_out(report: &mut Report, plan: &Plan, pods: &Pods, setting: OptOut) {
+    let message = format!(
+        "{pods} have {setting}, which their template has not. They are outside the mesh, so their traffic is plaintext, which STRICT refuses."
+    );
+    let fix = format!(
+        "See that KubeRay's defaultPodLabels and defaultPodAnnotations, and other webhooks, do not add it. Then have KubeRay replace them: {}",
+        pods.delete_command(plan)
+    );
+    report.add_with_fix(&rules::NO_SIDECAR, WHOLE_CLUSTER, message, fix);
 }
 
 pub fn level_held(report: &mut Report, plan: &Plan) {
@@ -50,6 +75,9 @@ pub fn no_sidecar(report: &mut Report, mesh_plan: &MeshPlan) {
     let should_have_one =
         [plan.data_plane(), plan.next_data_plane(&plan.cluster.head.node)].contains(&DataPlane::Sidecar);
     let Some(pods) = Pods::living(mesh_plan, |pod| should_have_one && !pod.has_sidecar) else { return };
+    if let Some(setting) = added_opt_out(plan, pods.first) {
+        return opted_out(report, plan, &pods, setting);
+    }
     let message = format!(
         "{pods} started without an Istio sidecar, so their traffic is plaintext, which STRICT refuses."
     );

@@ -1,5 +1,6 @@
 //! What is wrong with a cluster as it runs now.
 
+mod additions;
 mod all;
 mod membership;
 mod pods;

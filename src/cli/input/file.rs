@@ -16,10 +16,26 @@ pub struct Fault {
     pub(super) file: String,
     pub place: Option<Place>,
     pub(super) cause: String,
+    /// Whether its file is passed over for it, in place of failing the run.
+    pub(super) is_tolerated: bool,
+}
+
+impl Fault {
+    pub(super) fn of_whole(file: String, cause: &impl std::fmt::Display) -> Self {
+        Self { file, place: None, cause: cause.to_string(), is_tolerated: false }
+    }
+}
+
+/// A file as it was read, which may not be a manifest at all.
+pub struct Contents {
+    name: String,
+    pub text: String,
+    is_cut_short: bool,
 }
 
 pub struct File {
     name: String,
+    are_faults_tolerated: bool,
     pub text: String,
     line_starts: Vec<usize>,
 }
@@ -34,11 +50,10 @@ pub struct Place {
     pub columns: Range<usize>,
 }
 
-impl File {
+impl Contents {
     /// `-` is standard input.
     pub fn read(path: &Path) -> Result<Self, Fault> {
         let name = if path == "-" { "<stdin>".to_owned() } else { path.display().to_string() };
-        let fault = |cause: String| Fault { file: name.clone(), place: None, cause };
         let mut bytes = Vec::new();
         let mut read = |source: &mut dyn Read| source.take(MAX_BYTES + 1).read_to_end(&mut bytes);
         let length = if path == "-" {
@@ -46,16 +61,25 @@ impl File {
         } else {
             std::fs::File::open(path).and_then(|mut file| read(&mut file))
         };
-        if length.map_err(|error| fault(error.to_string()))? as u64 > MAX_BYTES {
-            return Err(fault(format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20)));
-        }
+        let length = length.map_err(|error| Fault::of_whole(name.clone(), &error))?;
+        Ok(Self { name, text: decode(&bytes), is_cut_short: length as u64 > MAX_BYTES })
+    }
+}
 
+impl File {
+    pub fn new(
+        Contents { name, text, is_cut_short }: Contents,
+        are_faults_tolerated: bool,
+    ) -> Result<Self, Fault> {
+        if is_cut_short {
+            let cause = format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20);
+            return Err(Fault { is_tolerated: are_faults_tolerated, ..Fault::of_whole(name, &cause) });
+        }
         // Files that were joined may each bring a byte order mark, and DOS ends one with Ctrl-Z.
-        let text =
-            decode(&bytes).replace("\r\n", "\n").replace('\r', "\n").replace(['\u{feff}', '\u{1a}'], "");
+        let text = text.replace("\r\n", "\n").replace('\r', "\n").replace(['\u{feff}', '\u{1a}'], "");
         let line_starts =
             [0].into_iter().chain(text.match_indices('\n').map(|(index, _)| index + 1)).collect();
-        let file = Self { name, text, line_starts };
+        let file = Self { name, are_faults_tolerated, text, line_starts };
         match file.text.find('\0') {
             Some(index) => Err(file.fault(index..index, "it has a NUL byte, so it is not text")),
             None => Ok(file),
@@ -80,7 +104,12 @@ impl File {
     }
 
     pub fn fault(&self, span: Range<usize>, cause: &str) -> Fault {
-        Fault { file: self.name.clone(), place: Some(self.place(span)), cause: cause.to_owned() }
+        Fault {
+            file: self.name.clone(),
+            place: Some(self.place(span)),
+            cause: cause.to_owned(),
+            is_tolerated: self.are_faults_tolerated,
+        }
     }
 }
 

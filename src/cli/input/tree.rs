@@ -11,6 +11,9 @@ use serde_json::Value;
 
 const MAX_DEPTH: usize = 100;
 
+/// The fields in which a placeholder does not keep the rest from being checked.
+const COUNTS: [&str; 4] = ["replicas", "minReplicas", "maxReplicas", "numOfHosts"];
+
 /// How much a file may grow as its aliases are expanded, in about the bytes that it would take.
 const MAX_EXPANSION: usize = 32 << 20;
 
@@ -99,7 +102,8 @@ impl Builder {
             Event::SequenceEnd | Event::MappingEnd => {
                 let open = self.open.pop().ok_or("something ends that did not begin")?;
                 let anchor = open.anchor;
-                (open.close()?, anchor)
+                let placeholder = self.is_at_a_count().then(|| open.as_placeholder()).flatten();
+                (placeholder.map_or_else(|| open.close(), Ok)?, anchor)
             }
             Event::Scalar(text, style, anchor, tag) => {
                 let is_key = self.open.last().is_some_and(|open| open.is_map && open.children.len() % 2 == 0);
@@ -137,6 +141,12 @@ impl Builder {
         Ok(())
     }
 
+    /// Whether the next value is one of a group's counts.
+    fn is_at_a_count(&self) -> bool {
+        let parent = self.open.last().filter(|open| open.is_map && open.children.len() % 2 == 1);
+        parent.and_then(|parent| parent.children.last()?.text_at("")).is_some_and(|key| COUNTS.contains(&key))
+    }
+
     fn check_depth(&self, below: usize) -> Result<(), String> {
         if self.open.len() + below > MAX_DEPTH {
             Err(format!("it is nested deeper than the limit of {MAX_DEPTH}"))
@@ -147,6 +157,13 @@ impl Builder {
 }
 
 impl Open {
+    /// To YAML, a template's `{{ workers }}` is a map whose key is a map.
+    fn as_placeholder(&self) -> Option<Rc<Tree>> {
+        let is_one = self.is_map && matches!(self.children.first()?.shape, Shape::Map(_));
+        let shape = Shape::Scalar("{{ }}".into());
+        is_one.then(|| Rc::new(Tree { span: self.span.clone(), shape, depth: 0, weight: 32 }))
+    }
+
     fn close(self) -> Result<Rc<Tree>, String> {
         let depth = 1 + self.children.iter().map(|child| child.depth).max().unwrap_or_default();
         let weight = self.children.iter().map(|child| child.weight).fold(32, usize::saturating_add);
@@ -173,7 +190,7 @@ fn entries(children: &[Rc<Tree>]) -> Result<Entries, String> {
                 let name = name.as_str().map_or(name.to_string(), str::to_owned);
                 entries.insert(name, (key.span.clone(), Rc::clone(value)));
             }
-            _ => return Err("a key here is a list or a map; if this is a Helm template, check what `helm template` makes of it".to_owned()),
+            _ => return Err("a key here is a list or a map; if this is a template, check what Helm or its own tool makes of it, and leave it out with --exclude".to_owned()),
         }
     }
     Ok(entries)

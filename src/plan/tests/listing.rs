@@ -1,7 +1,7 @@
 use crate::index::{Key, Kind};
 use crate::k8s::PortSet;
 use crate::plan::LISTENER_BUDGET;
-use crate::scenario::{AT_MTLS, STRICT, Scenario, neighbour};
+use crate::scenario::{AT_MTLS, STRICT, Scenario, head_with, neighbour};
 
 fn listed(scenario: &Scenario) -> PortSet {
     scenario.mesh_plan().listing.ports.into_keys().collect()
@@ -78,4 +78,22 @@ fn a_running_pods_ports_stay_listed_after_its_template_changes() {
     scenario.start().edit("spec: {headGroupSpec: {rayStartParams: {node-manager-port: '7001'}}}");
     assert_eq!(listed(&scenario).intersection(&(7000..=7001).into()).len(), 2);
     assert!(!listed(scenario.delete_pods()).contains(7000));
+}
+
+#[test]
+fn the_ports_of_serves_direct_ingress_and_haproxy_are_taken_back_where_those_are_on() {
+    let moved = "{name: RAY_SERVE_DIRECT_INGRESS_MIN_HTTP_PORT, value: '29000'}";
+    let on = |name| format!("{{name: RAY_SERVE_{name}, value: '1'}}");
+    for (env, expected) in [
+        (on("USE_GRPC_BY_DEFAULT"), ""),
+        (on("ENABLE_DIRECT_INGRESS"), "30000, 32500"),
+        (format!("{}, {moved}", on("THROUGHPUT_OPTIMIZED")), "29500, 30000, 32500"),
+        (on("ENABLE_HA_PROXY"), "8500, 9101, 9500, 30000, 32500"),
+    ] {
+        let mut scenario = Scenario::new(&head_with(&format!("{{env: [{env}]}}")));
+        for port in [8500, 9500, 29500, 30000, 32500] {
+            scenario.store(&neighbour(&format!("on-{port}"), port..=port));
+        }
+        assert_eq!(listed(&scenario).without(&listed(&Scenario::new(""))).to_string(), expected, "{env}");
+    }
 }

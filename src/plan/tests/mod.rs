@@ -1,5 +1,7 @@
 //! The decisions, as tables.
 
+mod evidence;
+mod hints;
 mod hosts;
 mod level;
 mod listing;

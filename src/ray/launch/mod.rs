@@ -28,6 +28,8 @@ pub enum Form {
     Written,
     /// It is not in the manifest. A script in the image may run the variable.
     NotFound,
+    /// The command has the words `ray start`, but not as a command that raymesh can edit.
+    NotEditable,
 }
 
 /// What reading a [`StartCommand`] showed.
@@ -81,10 +83,13 @@ impl StartCommand {
         let form = match spots.first() {
             Some(&first) if Some(first) == generated_spot => Form::Generated,
             Some(_) => Form::Written,
-            None if invocations.is_empty() => Form::NotFound,
-            None => Form::ThroughVariable,
+            None if !invocations.is_empty() || words.iter().any(|word| word.contains(Self::VARIABLE)) => {
+                Form::ThroughVariable
+            }
+            None if words.join(" ").contains(RAY_START) => Form::NotEditable,
+            None => Form::NotFound,
         };
-        let expands = form != Form::NotFound && invocations.iter().all(|found| found.expands);
+        let expands = !invocations.is_empty() && invocations.iter().all(|found| found.expands);
         let mut branches: Vec<Flags> = invocations
             .into_iter()
             .map(|found| match found.target {

@@ -18,6 +18,9 @@ const MAX_NESTING: usize = 4;
 /// More than any real script has. It keeps the time and the patch linear in the script's size.
 const MAX_INVOCATIONS: usize = 8;
 
+/// Each word of a script is compared with each of these.
+const MAX_WRAPPING_FUNCTIONS: usize = 16;
+
 const SHELLS: [&str; 6] = ["bash", "sh", "dash", "ash", "ksh", "zsh"];
 
 /// Words that may stand before a command's name.
@@ -105,7 +108,7 @@ pub fn in_container(words: &[&str], image_entrypoint: bool) -> Vec<Invocation> {
         [only] if only.contains(' ') => Some(Program::Shell { script: 0, is_bash: false }),
         _ => Some(Program::Shell { script: script_argument(&texts, 0)?, is_bash: false }),
     };
-    match program(&texts).or_else(|| image_entrypoint.then(unseen_shell)?) {
+    match program(&texts, &[]).or_else(|| image_entrypoint.then(unseen_shell)?) {
         Some(Program::RayStart { start }) => {
             vec![invocation(Target::At(Spot { word: start, offset: None }), &texts, start, false)]
         }
@@ -125,9 +128,11 @@ pub fn flags_of(script: &str) -> Flags {
 }
 
 fn in_script(script: &str, nesting: usize) -> Vec<Invocation<usize>> {
+    let mut functions = Functions::default();
     let in_command = |words: Vec<Word>| {
         let texts: Vec<Cow<str>> = words.iter().map(Word::text).collect();
-        let found = match program(&texts)? {
+        functions.follow(&texts, script.get(words.last()?.end()..)?);
+        let found = match program(&texts, &functions.wrappers)? {
             Program::RayStart { start } => {
                 vec![invocation(Target::At(words.get(start)?.end()), &texts, start, true)]
             }
@@ -138,6 +143,35 @@ fn in_script(script: &str, nesting: usize) -> Vec<Invocation<usize>> {
         Some(found)
     };
     shell::commands(script).filter_map(in_command).flatten().take(MAX_INVOCATIONS).collect()
+}
+
+/// The functions that a script has defined so far.
+#[derive(Default)]
+struct Functions {
+    latest: Option<String>,
+    /// Those that run their arguments, as a function for retries does.
+    wrappers: Vec<String>,
+}
+
+impl Functions {
+    /// Takes in the script's next command. `rest` is the text after it.
+    fn follow(&mut self, words: &[Cow<str>], rest: &str) {
+        let has_parentheses = || rest.trim_start_matches(' ').starts_with("()");
+        match words {
+            [keyword, name, ..] if keyword == "function" => self.latest = Some(name.to_string()),
+            [name] if has_parentheses() => self.latest = Some(name.to_string()),
+            _ => {}
+        }
+        let is_arguments = |word: &Cow<str>| ["$@", "${@}", "$*", "${*}"].contains(&word.as_ref());
+        let runs_arguments = words.iter().position(is_arguments).is_some_and(|index| {
+            let before = || words.iter().take(index).map(AsRef::as_ref);
+            before().next_back().is_none_or(|word| KEYWORDS.contains(&word) || word == "eval")
+                || before().any(|word| WRAPPERS.contains(&word))
+        });
+        if runs_arguments && self.wrappers.len() < MAX_WRAPPING_FUNCTIONS {
+            self.wrappers.extend(self.latest.take());
+        }
+    }
 }
 
 /// Searches the script that `words` spell once their quotes are gone.
@@ -185,14 +219,15 @@ enum Program {
     Eval { first: usize },
 }
 
-fn program(words: &[Cow<str>]) -> Option<Program> {
+/// `functions` names the script's own wrappers.
+fn program(words: &[Cow<str>], functions: &[String]) -> Option<Program> {
     let mut wrapped = false;
     let mut rest = words.iter().enumerate();
     while let Some((index, word)) = rest.next() {
         let name = word.rsplit('/').next().unwrap_or_default();
         match name {
             _ if is_assignment(word) || KEYWORDS.contains(&word.as_ref()) => {}
-            _ if variable_name(word) == Some(GENERATED_COMMAND) => {
+            _ if expands_generated_command(word) => {
                 return Some(Program::Variable { index });
             }
             "ray" => match subcommand(words, index) {
@@ -211,12 +246,21 @@ fn program(words: &[Cow<str>]) -> Option<Program> {
                 // The command follows the script and its `$0`.
                 rest.find(|&(index, _)| index > script);
             }
-            _ if WRAPPERS.contains(&name) => wrapped = true,
+            _ if WRAPPERS.contains(&name) || functions.iter().any(|function| function == word) => {
+                wrapped = true
+            }
             _ if wrapped => {}
             _ => return None,
         }
     }
     None
+}
+
+/// Whether the word is KubeRay's variable, perhaps with an edit such as `${…/--block/}`.
+fn expands_generated_command(word: &str) -> bool {
+    let edit = word.strip_prefix("${").and_then(|rest| rest.strip_prefix(GENERATED_COMMAND));
+    variable_name(word) == Some(GENERATED_COMMAND)
+        || edit.is_some_and(|edit| edit.starts_with(['/', '%', '#', ':']))
 }
 
 fn is_assignment(word: &str) -> bool {

@@ -1,0 +1,121 @@
+//! Whether those who call a head from outside its cluster can reach it: the submitter, clients and gateways.
+
+use super::location::NodeLocation;
+use super::report::Report;
+use super::rules;
+use crate::api::Level;
+use crate::istio::DataPlane;
+use crate::k8s::{PortSet, Service};
+use crate::plan::{MeshPlan, Plan};
+use crate::ray::{self, JobSettings, Paths, Role};
+
+/// Parts of the names of the gateway classes that Istio serves, in its own and in its vendors' builds.
+const ISTIO_GATEWAY_CLASSES: [&str; 3] = ["istio", "asm", "openshift"];
+
+pub fn check_submitter(
+    report: &mut Report,
+    MeshPlan { plan, mesh, .. }: &MeshPlan,
+    job: &JobSettings,
+    paths: Paths,
+) {
+    let Some(pod) = &job.submitter else { return };
+    let data_plane =
+        plan.facts.helper_data_plane(&plan.cluster, &pod.labels, &pod.annotations, pod.host_network);
+    // Where running Pods hold a data plane that the labels no longer give, other findings say so.
+    let is_head_inside = plan.next_data_plane(&plan.cluster.head.node) != DataPlane::Outside;
+    if is_head_inside
+        && data_plane == DataPlane::Outside
+        && plan.head_refuses_plaintext(mesh, Role::Dashboard)
+    {
+        let message =
+            "The submitter is outside the mesh and the head is in it, so STRICT will refuse the job.";
+        let fix = "Put the submitter in the mesh, by a label in submitterPodTemplate or on the Namespace.";
+        report.add_with_fix(
+            &rules::MIXED_MEMBERSHIP,
+            &format!("{}.submitterPodTemplate", paths.owner),
+            message,
+            fix,
+        );
+    }
+}
+
+pub fn check_head_service(report: &mut Report, plan: &Plan, head: &NodeLocation) {
+    let cluster = &plan.cluster;
+    let own_services = cluster.head_service.iter().chain(&plan.facts.serve.service);
+    let mut in_service = cluster.kuberays_head_ports();
+    in_service.extend(
+        own_services
+            .flat_map(Service::tcp_ports)
+            .flat_map(|port| [Some(port.port), head.node.target_of(port)])
+            .flatten(),
+    );
+    let is_needed = |role: &Role| match role {
+        // Workers reach the GCS of a headless Service by address, and the mesh Service declares it there.
+        Role::Gcs => {
+            !cluster.workers.is_empty()
+                && (plan.headless_head_ports().is_none() || !plan.level().pins_ports())
+        }
+        // A RayJob and a RayService are not for Ray Client.
+        Role::Client => ray::controller_of(&cluster.meta).is_none(),
+        Role::ServeHttp => plan.facts.serve.http_port().is_some(),
+        _ => true,
+    };
+    let needed = [Role::Gcs, Role::Dashboard, Role::Client, Role::ServeHttp].into_iter().filter(is_needed);
+    let missing = needed.filter_map(|role| plan.head_port(role)).collect::<PortSet>().without(&in_service);
+    if missing.is_empty() {
+        return;
+    }
+    let (cause, fix) = if head.node.declared_ports.iter().any(|port| port.is_rays) {
+        ("The head declares ports, so KubeRay leaves", format!("Declare {missing} too."))
+    } else {
+        (
+            "The head declares no ports, so KubeRay takes its defaults and leaves",
+            format!("Declare all of the head's ports, with {missing}."),
+        )
+    };
+    let message =
+        format!("{cause} {missing} out of the head Service. Under STRICT they cannot be reached through it.");
+    report.add_with_fix(&rules::HEAD_PORT_DROPPED, &format!("{}.ports", head.container_path()), message, fix);
+}
+
+pub fn check_serve(report: &mut Report, mesh_plan: &MeshPlan, paths: Paths) {
+    let MeshPlan { plan, mesh, .. } = mesh_plan;
+    if plan.cluster.ray_service().is_none() || !plan.head_refuses_plaintext(mesh, Role::ServeHttp) {
+        return;
+    }
+    let serve = &plan.facts.serve;
+    if let Some(class) = serve
+        .gateway_class
+        .as_ref()
+        .filter(|class| !ISTIO_GATEWAY_CLASSES.iter().any(|name| class.contains(name)))
+    {
+        let message = format!(
+            "KubeRay sends every request through a Gateway of class {class}. Unless that is in the mesh, STRICT refuses them all."
+        );
+        let path = format!("{}.upgradeStrategy.clusterUpgradeOptions.gatewayClassName", paths.owner);
+        report.add(&rules::GATEWAY_OUTSIDE_MESH, &path, message);
+    }
+    if serve.excludes_head || can_check_head_proxy(mesh_plan) {
+        return;
+    }
+    let cause = "The head Service has a cluster IP, so under STRICT KubeRay cannot check Serve on the head, and sends requests to workers only.";
+    let path = format!("{}.headGroupSpec", paths.cluster);
+    if serve.has_proxy_on_head_only || plan.cluster.workers.is_empty() {
+        report.add(
+            &rules::SERVE_HAS_NO_ENDPOINT,
+            &path,
+            format!("{cause} No worker runs a proxy, so Serve will have no endpoint."),
+        );
+    } else {
+        report.add(&rules::HEAD_PROXY_UNREACHABLE, &path, cause);
+    }
+}
+
+/// The operator calls Serve's proxy at the head's address, which takes a headless Service that it can see.
+fn can_check_head_proxy(MeshPlan { plan, mesh, .. }: &MeshPlan) -> bool {
+    let namespace = &plan.cluster.meta.namespace;
+    let sees_mesh_service = mesh.operators_for(namespace).any(|operator| operator.namespace == *namespace);
+    !plan.transport.needs_istio_rules()
+        || plan.headless_head_ports().is_some()
+        || (sees_mesh_service && plan.level() == Level::Mtls)
+}

@@ -1,0 +1,66 @@
+//! Whether the name that a node advertises is one that the others can call.
+
+use super::location::NodeLocation;
+use super::report::Report;
+use super::rules;
+use crate::api::Level;
+use crate::plan::{NewPod, Obstacle, Plan};
+use crate::ray::{Address, Flag};
+
+pub fn check_pod(report: &mut Report, plan: &Plan, location: &NodeLocation, pod: NewPod) {
+    advertised_name(report, plan, location);
+    if let Some(domain) = &pod.node.kuberays_domain {
+        check_domain(report, plan, domain, &format!("{}.env", location.container_path()));
+    }
+    let shown = || Obstacle::shown_by(plan.facts.evidence_of(&plan.cluster, pod), &plan.cluster);
+    if let Some(obstacle) = (plan.level() == Level::L7).then(shown).flatten() {
+        report.add(&rules::L7_DESPITE_OBSTACLE, "spec", despite_obstacle("This Pod", obstacle));
+    }
+}
+
+pub fn despite_obstacle(pods: &str, obstacle: Obstacle) -> String {
+    format!("{pods} came too late to keep the cluster from level l7, which cannot work: {obstacle}.")
+}
+
+/// A head does not show KubeRay's domain, so it always gets a name in ours, as Istio's rules do.
+pub fn check_domain(report: &mut Report, plan: &Plan, kuberays: &str, path: &str) {
+    let ours = &plan.settings.cluster_domain;
+    if ours.is(kuberays) || !(plan.level() == Level::L7 || plan.transport.needs_istio_rules()) {
+        return;
+    }
+    let wrong = if plan.level() == Level::L7 { "The head's name and Istio's rules" } else { "Istio's rules" };
+    let message = format!(
+        "KubeRay has the cluster domain {kuberays}, and raymesh has {ours}. {wrong} are in raymesh's."
+    );
+    let fix = format!(
+        "Run raymesh with --cluster-domain={kuberays}, or correct the operator's CLUSTER_DOMAIN. Then restart the cluster's Pods."
+    );
+    report.add_with_fix(&rules::DOMAIN_DISAGREES, path, message, fix);
+}
+
+/// A name that only the running container can spell is taken on trust.
+fn advertised_name(report: &mut Report, plan: &Plan, location: &NodeLocation) {
+    let node = location.node;
+    let Some(advertised) = node
+        .flags
+        .get(Flag::NodeIpAddress)
+        .filter(|name| node.address == Address::Name && !name.contains(['$', '`']))
+    else {
+        return;
+    };
+    let own = node
+        .hostname
+        .as_ref()
+        .zip(node.subdomain.as_ref())
+        .and_then(|(hostname, subdomain)| plan.names.of_pod(node).fqdn(hostname, subdomain));
+    let is_own = own
+        .as_ref()
+        .is_some_and(|own| format!("{own}.").starts_with(&format!("{}.", advertised.trim_end_matches('.'))));
+    if !is_own {
+        let own = own.unwrap_or_else(|| "none".to_owned());
+        let message = format!(
+            "This Pod advertises {advertised}, but its own name is {own}. The head will declare it dead."
+        );
+        report.add(&rules::NAME_NOT_ITS_OWN, "spec.hostname", message);
+    }
+}

@@ -1,0 +1,68 @@
+//! Whether the kubelet's probes work. It has no identity in the mesh, so the injector has to rewrite them.
+
+use super::location::NodeLocation;
+use super::report::{Report, key};
+use super::{operator, ports, rules};
+use crate::istio::{DataPlane, sidecar};
+use crate::k8s::{Map, PortSet};
+use crate::plan::{MeshContext, MeshPlan, Plan};
+use crate::ray::{Node, Role};
+
+pub fn check_group(report: &mut Report, mesh_plan: &MeshPlan, location: &NodeLocation) {
+    let (plan, node) = (&mesh_plan.plan, location.node);
+    let has_older_probes = operator::has_older_probes(mesh_plan);
+    if has_older_probes && !node.has_own_probes {
+        for role in [Role::AgentHttp, Role::Dashboard] {
+            ports::assumed_port(report, location, role, "KubeRay's probes before 1.6");
+        }
+    }
+    if forbids_rewriting(node) && plan.next_data_plane(node) == DataPlane::Sidecar {
+        let kuberays =
+            location.group.as_ref().and_then(|(group, _)| group.kuberays_probe).filter(|_| !has_older_probes);
+        refused(report, plan, &mesh_plan.mesh, location, &node.probed_through_sidecar(kuberays));
+    }
+}
+
+/// A Pod that has its sidecar also shows a rewrite that is off for the whole mesh.
+pub fn check_pod(
+    report: &mut Report,
+    plan: &Plan,
+    location: &NodeLocation,
+    has_sidecar: bool,
+    mesh: impl FnOnce() -> MeshContext,
+) {
+    let node = location.node;
+    if has_sidecar || (forbids_rewriting(node) && plan.next_data_plane(node) == DataPlane::Sidecar) {
+        let probed = node.probed_through_sidecar(None);
+        // Gathering the mesh's policies costs more than the rest of a Pod's checks.
+        if !probed.is_empty() {
+            refused(report, plan, &mesh(), location, &probed);
+        }
+    }
+}
+
+fn forbids_rewriting(node: &Node) -> bool {
+    node.annotations.get(sidecar::REWRITE_PROBES).is_some_and(|value| sidecar::is_false(value))
+}
+
+fn refused(report: &mut Report, plan: &Plan, mesh: &MeshContext, location: &NodeLocation, probed: &PortSet) {
+    if let Some(message) = refusal(plan, mesh, &location.node.labels, probed, &location.to_string()) {
+        let path = key(&location.pod_path("metadata.annotations"), sidecar::REWRITE_PROBES);
+        report.add(&rules::PROBE_REFUSED, &path, message);
+    }
+}
+
+/// The finding's message, if STRICT applies to one of the `probed` ports of a Pod with these labels.
+pub fn refusal(
+    plan: &Plan,
+    mesh: &MeshContext,
+    labels: &Map,
+    probed: &PortSet,
+    whose: &str,
+) -> Option<String> {
+    let port =
+        probed.iter().find(|&port| mesh.refuses_plaintext(&plan.cluster.meta.namespace, labels, port))?;
+    Some(format!(
+        "Istio does not rewrite the probes of {whose}, so STRICT refuses the kubelet on port {port}, and Ray never counts as healthy."
+    ))
+}

@@ -1,0 +1,93 @@
+//! The Ray, and the other software, that a resource names.
+
+use super::location::NodeLocation;
+use super::report::Report;
+use super::rules;
+use crate::api::Level;
+use crate::istio::DataPlane;
+use crate::plan::{Plan, Reason};
+use crate::ray::{Mentions, NCCL_COMM_ID, Paths, RayVersion, Software};
+
+/// The mentions of one part of a resource, and that part's path.
+type Part<'a> = (&'a Mentions, String);
+
+pub fn check_cluster(report: &mut Report, plan: &Plan, locations: &[NodeLocation], paths: Paths) {
+    too_old(report, plan, locations, paths);
+    let mut parts: Vec<Part> = vec![
+        (&plan.facts.job.mentions, format!("{}.", paths.owner)),
+        (&plan.facts.serve.mentions, format!("{}.", paths.owner)),
+        (&plan.cluster.mentions, format!("{}.", paths.cluster)),
+    ];
+    parts.extend(locations.iter().map(|location| (&location.node.mentions, location.pod_path(""))));
+    let in_name = plan.cluster.software_in_name().map(|software| (software, "metadata.name".to_owned()));
+    let in_pods =
+        plan.facts.pod_summary.evidence.software.map(|software| (software, paths.cluster.to_owned()));
+    if let Some((software, path)) = first_software(&parts).or(in_name).or(in_pods) {
+        needs_an_ip(report, plan, software, &path);
+    }
+    nccl_comm_id(report, plan, &parts);
+}
+
+/// For a RayJob that runs on somebody else's cluster, whose level it has no say in.
+pub fn check_job(report: &mut Report, plan: &Plan, job: &Mentions, paths: Paths) {
+    let parts = [(job, format!("{}.", paths.owner))];
+    if let Some((software, path)) = first_software(&parts).filter(|_| !plan.cluster.is_guessed) {
+        needs_an_ip(report, plan, software, &path);
+    }
+    nccl_comm_id(report, plan, &parts);
+}
+
+fn first_software(parts: &[Part]) -> Option<(Software, String)> {
+    parts.iter().find_map(|(mentions, parent)| {
+        mentions.software.as_ref().map(|(software, field)| (*software, format!("{parent}{field}")))
+    })
+}
+
+fn needs_an_ip(report: &mut Report, plan: &Plan, software: Software, path: &str) {
+    if plan.level() != Level::L7 {
+        return;
+    }
+    let message = format!(
+        "At level l7 Ray advertises a name. {software} takes that for an IP, so {}.",
+        software.failure()
+    );
+    let fix = match (&plan.decision.reason, plan.no_envoy_filter()) {
+        (Reason::HintOutweighed(_), Some(cause)) => format!("{} Then it gets level mtls.", cause.remedy()),
+        _ => "Annotate the cluster with raymesh.dev/level: mtls, which takes effect once its Pods are gone."
+            .to_owned(),
+    };
+    report.add_with_fix(&rules::SOFTWARE_NEEDS_AN_IP, path, message, fix);
+}
+
+fn nccl_comm_id(report: &mut Report, plan: &Plan, parts: &[Part]) {
+    let has_peers = plan.data_plane() == DataPlane::Sidecar && !plan.cluster.workers.is_empty();
+    let path = parts
+        .iter()
+        .find_map(|(mentions, parent)| Some(format!("{parent}{}", mentions.nccl_comm_id.as_ref()?)));
+    if let Some(path) = path.filter(|_| has_peers) {
+        let message = format!(
+            "With {NCCL_COMM_ID}, a rank may call rank 0 before it listens. Its sidecar accepts the call and loses the message, so every rank hangs."
+        );
+        report.add(&rules::NCCL_COMM_ID_SET, &path, message);
+    }
+}
+
+fn too_old(report: &mut Report, plan: &Plan, locations: &[NodeLocation], paths: Paths) {
+    let oldest = RayVersion::OLDEST_SUPPORTED;
+    let old = locations.iter().find_map(|location| match location.node.version {
+        RayVersion::Certain(ray) if ray < oldest => Some((
+            format!("The image of {location} holds Ray {ray}"),
+            format!("{}.image", location.container_path()),
+        )),
+        RayVersion::Claimed(ray) if ray < oldest => {
+            Some((format!("rayVersion says {ray}"), format!("{}.rayVersion", paths.cluster)))
+        }
+        _ => None,
+    });
+    if let Some((sign, path)) = old.filter(|_| plan.level().pins_ports()) {
+        let message = format!(
+            "{sign}, and raymesh supports Ray from {oldest}. It leaves out the flags that this Ray lacks, and is untested with it."
+        );
+        report.add(&rules::RAY_TOO_OLD, &path, message);
+    }
+}

@@ -1,0 +1,87 @@
+//! Finds the files in a folder that may be manifests.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::{DirEntry, WalkBuilder};
+use parking_lot::Mutex;
+
+/// The patterns of `--exclude`.
+#[derive(Clone)]
+pub struct Exclusions(Gitignore);
+
+impl Exclusions {
+    pub fn new(patterns: &[String]) -> Result<Self, ignore::Error> {
+        let mut builder = GitignoreBuilder::new(".");
+        for pattern in patterns {
+            builder.add_line(
+                None,
+                pattern.strip_prefix("./").map_or(pattern.clone(), |rest| format!("/{rest}")).as_str(),
+            )?;
+        }
+        builder.build().map(Self)
+    }
+
+    /// A pattern with a slash may count from the folder, or from where its path does.
+    fn contain(&self, entry: &DirEntry, folder: &Path) -> bool {
+        let paths = [entry.path()].into_iter().chain(entry.path().strip_prefix(folder));
+        paths.map(|path| self.0.matched(path, is_folder(entry))).any(|verdict| verdict.is_ignore())
+    }
+}
+
+/// In the order of their names, and each once however many links lead to it.
+pub fn manifests(
+    folder: &Path,
+    exclusions: &Exclusions,
+) -> impl Iterator<Item = Result<PathBuf, ignore::Error>> {
+    let real_folder = folder.canonicalize().unwrap_or_default();
+    let is_in_a_repository = real_folder.ancestors().any(|ancestor| ancestor.join(".git").exists());
+    let (root, exclusions, seen) = (folder.to_owned(), exclusions.clone(), Mutex::new(HashSet::new()));
+    let is_wanted = move |entry: &DirEntry| {
+        (is_folder(entry) || has_a_manifests_name(entry.path()))
+            && !exclusions.contain(entry, &root)
+            && entry.path().canonicalize().map_or(true, |real| seen.lock().insert(real))
+    };
+    // Only the repository's own `.gitignore` files count, so that every machine checks the same files.
+    let walk = WalkBuilder::new(folder)
+        .standard_filters(false)
+        .hidden(true)
+        .git_ignore(true)
+        .require_git(is_in_a_repository)
+        .parents(is_in_a_repository)
+        .follow_links(true)
+        .sort_by_file_name(Ord::cmp)
+        .filter_entry(is_wanted)
+        .build();
+    walk.filter_map(|entry| match entry {
+        Ok(entry) => entry.file_type()?.is_file().then(|| Ok(entry.into_path())),
+        Err(error) => is_a_failure_to_read(&error).then_some(Err(error)),
+    })
+}
+
+fn is_folder(entry: &DirEntry) -> bool {
+    entry.file_type().is_some_and(|kind| kind.is_dir())
+}
+
+fn has_a_manifests_name(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| {
+        ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+    })
+}
+
+/// False for a link that leads nowhere or in a circle, and for a pattern that git would pass over too.
+fn is_a_failure_to_read(error: &ignore::Error) -> bool {
+    error.io_error().is_some_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+}
+
+/// Whether Helm reads this file, so that it is no manifest as it stands.
+pub fn is_helms(path: &Path, text: &str) -> bool {
+    let is_in_a_chart = |path: &Path| path.with_file_name("Chart.yaml").is_file();
+    let has_values_name = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"values"));
+    let is_among_templates = || {
+        let path = path.canonicalize().unwrap_or_default();
+        path.ancestors().any(|folder| folder.ends_with("templates") && is_in_a_chart(folder))
+    };
+    (has_values_name && is_in_a_chart(path)) || (text.contains("{{") && is_among_templates())
+}

@@ -1,0 +1,53 @@
+//! What Pods show that their templates may not.
+//!
+//! KubeRay's operator and other webhooks add labels, variables, containers and subdomains, so a Pod is
+//! better evidence than its template.
+
+use crate::api::ImplicitMembership;
+use crate::ray::{Address, Flag, Node, NodeKind, Software};
+
+/// It holds no text, so that most of a cluster's Pods have the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Evidence {
+    pub membership: Option<ImplicitMembership>,
+    pub uses_ray_tls: bool,
+    pub asks_for_autoscaler_v1: bool,
+    pub advertises_an_ip: bool,
+    /// Whether it has somebody else's subdomain, and advertises no name under the mesh Service.
+    pub has_foreign_subdomain: bool,
+    pub has_accelerator: bool,
+    pub software: Option<Software>,
+}
+
+impl Evidence {
+    pub(super) fn of(node: &Node, mesh_service: &str, membership: Option<ImplicitMembership>) -> Self {
+        let advertises_our_name = || {
+            node.flags
+                .get(Flag::NodeIpAddress)
+                .is_some_and(|name| name.contains(&format!(".{mesh_service}.")))
+        };
+        Self {
+            membership,
+            uses_ray_tls: node.uses_ray_tls,
+            asks_for_autoscaler_v1: node.kind == NodeKind::Head && node.autoscaler_v2 == Some(false),
+            advertises_an_ip: node.address == Address::Ip,
+            has_foreign_subdomain: node.subdomain.as_ref().is_some_and(|subdomain| subdomain != mesh_service)
+                && !advertises_our_name(),
+            has_accelerator: node.has_accelerator,
+            software: node.mentions.software.as_ref().map(|(software, _)| *software),
+        }
+    }
+
+    /// What either shows. Where they differ, this one counts.
+    pub(super) fn or(self, other: Self) -> Self {
+        Self {
+            membership: self.membership.or(other.membership),
+            uses_ray_tls: self.uses_ray_tls || other.uses_ray_tls,
+            asks_for_autoscaler_v1: self.asks_for_autoscaler_v1 || other.asks_for_autoscaler_v1,
+            advertises_an_ip: self.advertises_an_ip || other.advertises_an_ip,
+            has_foreign_subdomain: self.has_foreign_subdomain || other.has_foreign_subdomain,
+            has_accelerator: self.has_accelerator || other.has_accelerator,
+            software: self.software.or(other.software),
+        }
+    }
+}

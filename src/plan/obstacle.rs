@@ -1,0 +1,70 @@
+//! What rules a level out, whoever asks for it.
+
+use std::fmt;
+
+use super::evidence::Evidence;
+use super::names::Names;
+use crate::api::Level;
+use crate::ray::{Address, Autoscaler, Group, RayCluster};
+
+/// The gravest comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Obstacle {
+    HostNetwork,
+    AutoscalerV1,
+    RayTls,
+    PodIpAddress,
+    OwnSubdomain,
+    MultiHostTpu,
+    SharedHostname,
+}
+
+impl Obstacle {
+    /// The gravest one that the templates or the Pods show.
+    pub(super) fn find(cluster: &RayCluster, names: &Names, pods: Evidence) -> Option<Self> {
+        let any = |test: &dyn Fn(&Group) -> bool| cluster.groups().any(test);
+        let in_templates = first_that_applies([
+            (Self::HostNetwork, any(&|group| group.node.host_network)),
+            (Self::AutoscalerV1, cluster.autoscaler == Some(Autoscaler::V1)),
+            (Self::RayTls, any(&|group| group.node.uses_ray_tls)),
+            (Self::PodIpAddress, any(&|group| group.node.address == Address::Ip)),
+            (Self::OwnSubdomain, any(&|group| names.is_foreign_subdomain(&group.node))),
+            (Self::MultiHostTpu, any(&|group| group.node.has_tpu && group.hosts > 1)),
+            (Self::SharedHostname, any(&Group::shares_a_hostname)),
+        ]);
+        in_templates.into_iter().chain(Self::shown_by(pods, cluster)).min()
+    }
+
+    pub fn shown_by(pods: Evidence, cluster: &RayCluster) -> Option<Self> {
+        first_that_applies([
+            (Self::AutoscalerV1, pods.asks_for_autoscaler_v1 && cluster.autoscaler.is_some()),
+            (Self::RayTls, pods.uses_ray_tls),
+            (Self::PodIpAddress, pods.advertises_an_ip),
+            (Self::OwnSubdomain, pods.has_foreign_subdomain),
+        ])
+    }
+
+    pub fn highest_level(self) -> Level {
+        if self == Self::HostNetwork { Level::Off } else { Level::Mtls }
+    }
+}
+
+fn first_that_applies(obstacles: impl IntoIterator<Item = (Obstacle, bool)>) -> Option<Obstacle> {
+    obstacles.into_iter().find_map(|(obstacle, applies)| applies.then_some(obstacle))
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::HostNetwork => "a group uses hostNetwork, and Istio leaves such Pods out of the mesh",
+            Self::AutoscalerV1 => {
+                "autoscaler v1 knows nodes by Pod IP, and would never scale down named ones"
+            }
+            Self::RayTls => "Ray's own TLS is on, and its certificates do not cover node names",
+            Self::PodIpAddress => "node-ip-address is set to an IP address",
+            Self::OwnSubdomain => "a group has a subdomain of its own",
+            Self::SharedHostname => "several Pods of a group have one fixed hostname",
+            Self::MultiHostTpu => "the TPU webhook names the Pods of a multi-host group",
+        })
+    }
+}

@@ -1,0 +1,43 @@
+//! What a RayJob says that its RayCluster does not repeat.
+
+use super::manifest::RayJobSpec;
+use super::software::Mentions;
+use crate::k8s::Map;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct JobSettings {
+    /// Its fields count from the RayJob's spec.
+    pub mentions: Mentions,
+    /// `None` unless a Pod of its own submits the job.
+    pub submitter: Option<Submitter>,
+}
+
+/// A submitter's template, as far as its membership of the mesh depends on it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Submitter {
+    pub labels: Map,
+    pub annotations: Map,
+    pub host_network: bool,
+}
+
+impl JobSettings {
+    pub fn of<Cluster: Default>(spec: &RayJobSpec<Cluster>) -> Self {
+        let mut mentions = Mentions::default();
+        mentions.scan(&spec.entrypoint, || "entrypoint".to_owned());
+        mentions.scan(&spec.runtime_env_yaml, || "runtimeEnvYAML".to_owned());
+        let template = spec.submitter_pod_template.as_ref();
+        // A submitter's own command replaces the entry point.
+        for word in
+            template.iter().flat_map(|pod| &pod.spec.containers).flat_map(|container| container.words())
+        {
+            mentions.scan(word, || "submitterPodTemplate".to_owned());
+        }
+        let submitter = template.map(|pod| Submitter {
+            labels: pod.metadata.labels.clone(),
+            annotations: pod.metadata.read_annotations(),
+            host_network: pod.spec.host_network,
+        });
+        let has_submitter = matches!(spec.submission_mode.as_str(), "" | "K8sJobMode");
+        Self { mentions, submitter: has_submitter.then(|| submitter.unwrap_or_default()) }
+    }
+}
