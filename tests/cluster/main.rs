@@ -3,10 +3,12 @@
 mod adoption;
 mod conditions;
 mod controller;
+mod defaults;
 mod doctor;
 mod golden;
 mod hosts;
 mod istio;
+mod kuberay;
 mod membership;
 mod metrics;
 mod names;

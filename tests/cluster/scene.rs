@@ -32,7 +32,11 @@ impl<'a> Scene<'a> {
 
     /// With the newest KubeRay, and with Istio's CRDs in place before raymesh starts with these flags.
     pub fn with_istio(sandbox: &'a Sandbox, flags: &[&str]) -> Self {
-        let mut scene = Self::without_raymesh(sandbox, KubeRay::V1_8);
+        Self::with_istio_and(sandbox, KubeRay::V1_8, flags)
+    }
+
+    pub fn with_istio_and(sandbox: &'a Sandbox, kuberay: KubeRay, flags: &[&str]) -> Self {
+        let mut scene = Self::without_raymesh(sandbox, kuberay);
         Istio::install_crds(&scene.plane);
         scene.install_raymesh_with(flags);
         scene
@@ -135,9 +139,9 @@ pub fn at_level(level: &str, workers: u32) -> Value {
     cluster
 }
 
-/// Hands a cluster to another controller, so that KubeRay makes nothing for it.
+/// Gives a cluster a value that KubeRay refuses and raymesh does not mind, so that KubeRay makes nothing for it.
 pub fn ignored_by_kuberay(mut cluster: Value) -> Value {
-    cluster["spec"]["managedBy"] = "kueue.x-k8s.io/multikueue".into();
+    cluster["spec"]["workerGroupSpecs"][0]["minReplicas"] = (-1).into();
     cluster
 }
 

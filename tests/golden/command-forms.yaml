@@ -21,7 +21,7 @@ spec:
       template:
         spec:
           containers:
-            - {name: ray, image: "rayproject/ray:2.52.0", resources: {limits: {cpu: "2"}}}
+            - {name: ray, image: "rayproject/ray:2.52.0", resources: &resources {limits: {cpu: "2"}}}
     - groupName: after-a-command
       replicas: 1
       minReplicas: 1
@@ -30,7 +30,7 @@ spec:
       template:
         spec:
           containers:
-            - {name: ray, image: "rayproject/ray:2.52.0", command: [echo 123], args: ["456"]}
+            - {name: ray, image: "rayproject/ray:2.52.0", resources: *resources, command: [echo 123], args: ["456"]}
     - groupName: variable
       replicas: 1
       minReplicas: 1
@@ -43,6 +43,7 @@ spec:
           containers:
             - name: ray
               image: rayproject/ray:2.52.0
+              resources: *resources
               command: [/bin/bash, -c, --]
               args: ["echo ready; $KUBERAY_GEN_RAY_START_CMD"]
     - groupName: evaluated
@@ -57,6 +58,7 @@ spec:
           containers:
             - name: ray
               image: rayproject/ray:2.52.0
+              resources: *resources
               command: [/bin/bash, -c]
               args: ['eval "$KUBERAY_GEN_RAY_START_CMD --object-manager-port=7001" & wait']
     - groupName: written
@@ -69,6 +71,7 @@ spec:
           containers:
             - name: ray
               image: rayproject/ray:2.52.0
+              resources: *resources
               command: [/bin/bash, -c]
               args:
                 - |
@@ -86,7 +89,7 @@ spec:
           annotations: {ray.io/overwrite-container-cmd: "true"}
         spec:
           containers:
-            - {name: ray, image: "rayproject/ray:2.52.0", command: [ray], args: [start, --block]}
+            - {name: ray, image: "rayproject/ray:2.52.0", resources: *resources, command: [ray], args: [start, --block]}
     # KubeRay does not see this `ray start`, and adds its own after it.
     - groupName: exec-form-unannotated
       replicas: 1
@@ -96,4 +99,4 @@ spec:
       template:
         spec:
           containers:
-            - {name: ray, image: "rayproject/ray:2.52.0", command: [ray, start, --block]}
+            - {name: ray, image: "rayproject/ray:2.52.0", resources: *resources, command: [ray, start, --block]}

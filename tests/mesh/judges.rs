@@ -58,6 +58,7 @@ fn ray_refuses_what_check_calls_an_error() {
             ("worker-port-list=11000-11005", "RM005", "comma-separated"),
             ("port=6379", "RM008", "--port"),
             ("dashboard-grpc-port=6384", "RM008", "No such option"),
+            ("metrics-agent-port=52400", "RM008", "No such option"),
             ("object-manager-port=10102 min-worker-port=10002 max-worker-port=10101", "", ""),
             ("object-manager-port=12345 worker-port-list=11000,11002", "", ""),
         ] {

@@ -1,5 +1,6 @@
 //! Real Ray under STRICT mTLS: a real node, istiod, Envoy sidecars and the KubeRay operator.
 
+mod additions;
 mod autoscaler;
 mod connections;
 mod control;
@@ -15,6 +16,7 @@ mod replacement;
 mod rollout;
 mod scene;
 mod serving;
+mod software;
 mod token;
 mod training;
 mod workloads;

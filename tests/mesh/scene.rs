@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 pub const NEWEST_RAY: &str = "2.61.0";
 pub const OLDER_RAY: &str = "2.46.0";
 pub const RAY_WITH_TORCH: &str = "2.61.0-torch";
+/// The tag does not name the library, so that it is no hint for the level.
+pub const RAY_WITH_LIGHTGBM: &str = "2.61.0-boosting";
 
 /// An Istio setting that closes a connection 2 s after its chain or listener changes, in place of 45 s.
 pub const SHORT_DRAIN: &str = "meshConfig.defaultConfig.drainDuration=2s";
@@ -19,13 +21,20 @@ pub struct Setup {
     /// Arguments of `istioctl --set`.
     pub istio: &'static [&'static str],
     pub mtls_mode: &'static str,
+    pub kuberay: KubeRay,
     pub operator_in_mesh: bool,
 }
 
 impl Default for Setup {
     /// Istio's own default is the classic sidecar, so a native one is raymesh's doing.
     fn default() -> Self {
-        Self { dns: Dns::Uncached, istio: &[], mtls_mode: "STRICT", operator_in_mesh: true }
+        Self {
+            dns: Dns::Uncached,
+            istio: &[],
+            mtls_mode: "STRICT",
+            kuberay: KubeRay::V1_8,
+            operator_in_mesh: true,
+        }
     }
 }
 
@@ -56,7 +65,7 @@ impl<'a> Scene<'a> {
         });
         node.plane.api.within("istio-system").create(Kind::PEER_AUTHENTICATION, &policy);
         let injection = if setup.operator_in_mesh { "enabled" } else { "disabled" };
-        KubeRay::V1_8.deploy(&node, &json!({"istio-injection": injection}));
+        setup.kuberay.deploy(&node, &json!({"istio-injection": injection}));
         let scene = Self { api: node.plane.mesh_namespace("ml"), node, dns: setup.dns };
         scene.import_ray(NEWEST_RAY);
         scene

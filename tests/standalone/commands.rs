@@ -95,6 +95,9 @@ fn scripts_that_users_write() {
         "${KUBERAY_GEN_RAY_START_CMD} --object-manager-port=7001",
         "bash -c \"$KUBERAY_GEN_RAY_START_CMD\"",
         "$(KUBERAY_GEN_RAY_START_CMD)",
+        "${KUBERAY_GEN_RAY_START_CMD/--block/} --object-manager-port=7001 && echo after",
+        "again() { \"$@\" || \"$@\"; }\nagain ray start --head --block",
+        "function retry {\n  shift\n  until \"$@\"; do sleep 1; done\n}\nretry 3 ray start",
         "run=\"$KUBERAY_GEN_RAY_START_CMD\"; $run",
     ] {
         assert_gets_flags(&raymesh, &with_command(&["bash", "-c", script]));
@@ -111,6 +114,7 @@ fn words_that_only_mention_ray_start_keep_their_bytes() {
         "# ray start",
         "grep -q 'ray start' log",
         "sudo echo ray start",
+        "log() { echo \"$@\"; }; log ray start failed",
         "bash -c ray\\ start",
     ] {
         let pod = with_command(&["bash", "-c", script]);

@@ -64,6 +64,11 @@ fn every_kind_and_version_is_checked_at_its_own_path() {
         ("RayJob", json!({"rayClusterSpec": spec}), "spec.rayClusterSpec"),
         ("RayService", json!({"rayClusterConfig": spec}), "spec.rayClusterConfig"),
         ("RayCronJob", json!({"jobTemplate": {"rayClusterSpec": spec}}), "spec.jobTemplate.rayClusterSpec"),
+        (
+            "RayCronJob",
+            json!({"jobTemplate": {"spec": {"rayClusterSpec": spec}}}),
+            "spec.jobTemplate.spec.rayClusterSpec",
+        ),
     ] {
         for version in ["ray.io/v1", "ray.io/v1alpha1"] {
             let resource = json!({"apiVersion": version, "kind": kind, "metadata": {"generateName": "a-"}, "spec": spec});
@@ -187,6 +192,25 @@ fn a_pod_is_judged_as_the_last_webhook_left_it() {
         true,
         "it is inherited"
     );
+}
+
+#[test]
+fn a_pod_is_never_denied_for_a_flag_that_raymesh_inserted() {
+    let raymesh = Raymesh::standalone(&[golden::cluster()]);
+    let with_old_ray = |mut pod: Value| {
+        pod["spec"]["containers"][0]["image"] = "rayproject/ray:2.6.3".into();
+        pod
+    };
+    let patched_for_old_ray = raymesh.mutate(&with_old_ray(golden::pod("generated"))).object;
+    assert_eq!(
+        validate(&raymesh, &patched_for_old_ray, &Value::Null),
+        json!({"uid": "the-uid", "allowed": true})
+    );
+
+    // A webhook that runs after raymesh's last pass swaps the image.
+    let swapped = with_old_ray(raymesh.mutate(&golden::pod("generated")).object);
+    let response = validate(&raymesh, &swapped, &Value::Null);
+    assert!(response["allowed"] == true && text(&response["warnings"][0]).starts_with("RM008"), "{response}");
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn auto_steps_down_where_a_name_cannot_work() {
     for (edits, expected) in [
         (vec![autoscaling.clone()], "l7"),
         (vec![autoscaling.clone(), image("rayproject/ray:2.47.1")], "mtls"),
-        (vec![autoscaling.clone(), image("acme/ray:7")], "l7"),
+        (vec![autoscaling.clone(), image("acme/ray:7")], "mtls"),
         (vec![autoscaling.clone(), image("acme/ray:7"), ("/spec", "rayVersion", json!(""))], "mtls"),
         (vec![autoscaling.clone(), ("/spec", "autoscalerOptions", json!({"version": "v1"}))], "mtls"),
         (vec![autoscaling, image("rayproject/ray:2.46.0"), env("RAY_enable_autoscaler_v2")], "l7"),
@@ -65,8 +65,15 @@ fn auto_steps_down_where_a_name_cannot_work() {
         (vec![(&pod, "subdomain", json!("mine"))], "mtls"),
         (vec![(&pod, "hostname", json!("mine"))], "l7"),
         (vec![(&pod, "hostname", json!("mine")), (WORKERS, "replicas", json!(2))], "mtls"),
-        (vec![tpu.clone()], "l7"),
-        (vec![tpu, (WORKERS, "numOfHosts", json!(4))], "mtls"),
+        (vec![tpu.clone()], "mtls"),
+        (
+            vec![
+                tpu,
+                ("/metadata", "annotations", json!({"raymesh.dev/level": "l7"})),
+                (WORKERS, "numOfHosts", json!(4)),
+            ],
+            "mtls",
+        ),
         (vec![(&pod, "hostNetwork", json!(true))], "off"),
         (vec![address("$(hostname --fqdn)")], "off"),
         (vec![env("RAY_USE_TLS"), ("/metadata", "annotations", json!({"raymesh.dev/level": "l7"}))], "mtls"),
@@ -112,4 +119,11 @@ fn each_level_adds_its_own_flags() {
     assert!(l7.remove("node-ip-address").is_some());
     assert_eq!(Vec::from_iter(mtls.keys()), Vec::from_iter(l7.keys()));
     assert_eq!(mtls["node-manager-port"], "6380");
+}
+
+#[test]
+fn the_default_level_comes_from_its_flag() {
+    let raymesh = Raymesh::standalone_with(&[golden::cluster()], &["--default-level=mtls"]);
+    assert_eq!(label(&raymesh.mutate(&golden::pod("headgroup")).object, "raymesh.dev/level"), "mtls");
+    assert!(Raymesh::run(&["check", "--default-level=auto", "-"], b"").stderr.contains("expected l7, mtls"));
 }

@@ -63,7 +63,8 @@ fn what_will_hang_without_chains_gets_a_warning() {
     let container = |field: &'static str, value: Value| {
         example(|group| group["template"]["spec"]["containers"][0][field] = value)
     };
-    let limit = |resource: &str, count: u32| container("resources", json!({"limits": {resource: count}}));
+    let limit =
+        |resource: &str, count: u32| container("resources", json!({"limits": {"cpu": 2, resource: count}}));
     let config = "applications: [{runtime_env: {env_vars: {RAY_SERVE_USE_GRPC_BY_DEFAULT: '1'}}}]";
     let spec = json!({"serveConfigV2": config, "rayClusterConfig": example(|_| {})["spec"]});
     let service =
@@ -77,6 +78,11 @@ fn what_will_hang_without_chains_gets_a_warning() {
             container("env", json!([{"name": "RAY_SERVE_PROXY_USE_GRPC", "value": "1"}])),
             "RM044",
             "Serve's replicas",
+        ),
+        (
+            container("env", json!([{"name": "RAY_SERVE_ENABLE_DIRECT_INGRESS", "value": "1"}])),
+            "RM044",
+            "DIRECT_INGRESS",
         ),
         (service, "RM044", "RAY_SERVE_USE_GRPC_BY_DEFAULT"),
     ] {

@@ -61,6 +61,18 @@ def tasks_after(signal):
     return tasks()
 
 
+def place_on(address, patience):
+    """Asks for a bundle on one node as vLLM does, and says whether it came to run a task."""
+    from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+    connect()
+    group = ray.util.placement_group([{"CPU": 1, f"node:{address}": 0.001}])
+    if not group.wait(float(patience)):
+        return "pending"
+    get(node_id.options(scheduling_strategy=PlacementGroupSchedulingStrategy(group)).remote())
+    return "scheduled"
+
+
 def large_objects():
     connect()
     assert get(ray.remote(len_of).remote(ray.put(bytes(LARGE)))) == LARGE

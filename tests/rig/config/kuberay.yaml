@@ -17,4 +17,8 @@ spec:
     spec:
       terminationGracePeriodSeconds: 1
       containers:
-        - {name: operator, image: "kuberay/operator:rig", args: ARGUMENTS}
+        - name: operator
+          image: kuberay/operator:rig
+          args: ARGUMENTS
+          volumeMounts: [{name: config, mountPath: /etc/kuberay}]
+      volumes: [{name: config, configMap: {name: config, optional: true}}]

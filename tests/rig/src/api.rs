@@ -16,6 +16,7 @@ impl Kind {
     pub const POD: Self = Self::namespaced("v1", "pods");
     pub const SERVICE: Self = Self::namespaced("v1", "services");
     pub const SERVICE_ACCOUNT: Self = Self::namespaced("v1", "serviceaccounts");
+    pub const CONFIG_MAP: Self = Self::namespaced("v1", "configmaps");
     pub const EVENT: Self = Self::namespaced("v1", "events");
     pub const NODE: Self = Self::global("v1", "nodes");
     pub const ENDPOINT_SLICE: Self = Self::namespaced("discovery.k8s.io/v1", "endpointslices");
@@ -32,6 +33,7 @@ impl Kind {
         Self::global("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations");
     pub const RAY_CLUSTER: Self = Self::namespaced("ray.io/v1", "rayclusters");
     pub const RAY_JOB: Self = Self::namespaced("ray.io/v1", "rayjobs");
+    pub const RAY_CRON_JOB: Self = Self::namespaced("ray.io/v1", "raycronjobs");
     pub const RAY_SERVICE: Self = Self::namespaced("ray.io/v1", "rayservices");
     pub const RAY_MESH: Self = Self::namespaced("raymesh.dev/v1alpha1", "raymeshes");
 

@@ -12,14 +12,27 @@ pub struct KubeRay {
     pub version: &'static str,
     /// Whether the operator numbers its workers.
     pub index_labels: bool,
+    /// The fields of its `--config`, in YAML, as the Helm chart's `configuration` gives them.
+    pub config: Option<&'static str>,
 }
 
 impl KubeRay {
     /// The older release, as it comes.
-    pub const V1_5: Self = Self { version: "1.5.0", index_labels: false };
+    pub const V1_5: Self = Self { version: "1.5.0", index_labels: false, config: None };
     /// As it comes. KubeRay numbers its workers by default from 1.6 on.
-    pub const V1_8: Self = Self { version: "1.8.0", index_labels: true };
-    pub const V1_8_UNINDEXED: Self = Self { version: "1.8.0", index_labels: false };
+    pub const V1_8: Self = Self { version: "1.8.0", index_labels: true, config: None };
+    pub const V1_8_UNINDEXED: Self = Self { version: "1.8.0", index_labels: false, config: None };
+
+    pub const fn with_config(self, config: &'static str) -> Self {
+        Self { config: Some(config), ..self }
+    }
+
+    /// That file replaces every flag, so it repeats them.
+    fn config_file(self) -> Option<String> {
+        let header = "apiVersion: config.ray.io/v1alpha1\nkind: Configuration";
+        let flags = "enableLeaderElection: false\nmetricsAddr: '0'\nprobeAddr: '0'";
+        self.config.map(|fields| format!("{header}\n{flags}\n{fields}\n"))
+    }
 
     fn tool(self) -> String {
         format!("kuberay-{}", self.version)
@@ -72,6 +85,9 @@ impl KubeRay {
     fn command(self, plane: &ControlPlane) -> Command {
         let mut operator = process::clean(tools::program(&self.tool(), "ray-operator"));
         operator.env("KUBECONFIG", plane.kubeconfig("kuberay")).args(self.arguments());
+        if let Some(text) = self.config_file() {
+            operator.arg("--config").arg(plane.sandbox.write("kuberay-config.yaml", &text));
+        }
         operator
     }
 
@@ -83,8 +99,16 @@ impl KubeRay {
             &tools::program(&self.tool(), "ray-operator"),
         ));
         let api = node.plane.namespace("ray-system", json!({"labels": namespace_labels}));
+        let mut arguments = self.arguments();
+        if let Some(text) = self.config_file() {
+            api.create(
+                Kind::CONFIG_MAP,
+                &json!({"metadata": {"name": "config"}, "data": {"config.yaml": text}}),
+            );
+            arguments.extend(["--config", "/etc/kuberay/config.yaml"]);
+        }
         let manifests =
-            include_str!("../config/kuberay.yaml").replace("ARGUMENTS", &json!(self.arguments()).to_string());
+            include_str!("../config/kuberay.yaml").replace("ARGUMENTS", &json!(arguments).to_string());
         node.plane.apply("ray-system", &manifests);
         node.ready_pods(&api, "app.kubernetes.io/component=kuberay-operator", 1);
     }

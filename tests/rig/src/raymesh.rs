@@ -50,6 +50,17 @@ pub struct Ran {
     pub stderr: String,
 }
 
+impl From<std::process::Output> for Ran {
+    fn from(output: std::process::Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            status: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+}
+
 impl Ran {
     #[track_caller]
     pub fn findings(&self) -> Vec<Value> {
@@ -62,13 +73,7 @@ impl Raymesh {
     pub fn run(arguments: &[&str], input: &[u8]) -> Ran {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(file.path(), input).unwrap();
-        let output = Self::command(arguments).stdin(file.reopen().unwrap()).output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Ran {
-            status: output.status.code().unwrap(),
-            stdout: text(output.stdout),
-            stderr: text(output.stderr),
-        }
+        Self::command(arguments).stdin(file.reopen().unwrap()).output().unwrap().into()
     }
 
     pub fn check(manifests: &[Value]) -> Ran {
