@@ -16,7 +16,7 @@ rules:
   - {apiGroups: [""], resources: [namespaces, pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
-  - {apiGroups: [ray.io], resources: [rayclusters, rayservices], verbs: [get, list, watch]}
+  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: [get, list, watch]}
   - {apiGroups: [ray.io], resources: [rayclusters/status], verbs: [patch]}
   - {apiGroups: [raymesh.dev], resources: [raymeshes], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [security.istio.io], resources: [peerauthentications, authorizationpolicies], verbs: [list, watch]}
@@ -125,6 +125,7 @@ spec:
             # A private GKE control plane reaches Pods only on 443 and this port.
             - --listen=0.0.0.0:10250
             - --enforcement=deny
+            - --default-level=l7
             - --cluster-domain=cluster.local
             - --istio-namespace=istio-system
             - --dns-cache-seconds=30

@@ -72,7 +72,7 @@ pub fn unread(input: Input, more: Vec<Fault>) -> ExitStatus {
         if !faults.iter().take(index).any(|earlier| earlier.place.is_some() && earlier.place == fault.place) {
             let title = Group::with_title(Level::ERROR.primary_title(terminal::line(&fault.to_string())));
             print_to_stderr(
-                &(renderer.render(&[title.elements(fault.place.as_ref().map(snippet))]) + "\n\n"),
+                &(renderer.render(&[title.elements(fault.place.as_deref().map(snippet))]) + "\n\n"),
             );
         }
     }

@@ -32,7 +32,7 @@ pub async fn list_once(client: &Client, namespace: Option<&str>) -> kube::Result
                 index.set_served(kind, false);
             }
             Err(kube::Error::Api(status)) if status.code == 403 && (is_context || kind.is_optional()) => {
-                forbidden.push(kind)
+                forbidden.push(kind);
             }
             result => result?,
         }

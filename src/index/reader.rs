@@ -137,8 +137,8 @@ impl Reader {
             (index.facts(cluster), index.missing_owner(cluster).filter(|_| owner.is_none()))
         };
         match owner {
-            Some(OwnerSettings::Job(job)) => facts.job = Arc::new(job),
-            Some(OwnerSettings::Serve(serve)) => facts.serve = Arc::new(serve),
+            Some(OwnerSettings::Job(job)) => facts.job = job,
+            Some(OwnerSettings::Serve(serve)) => facts.serve = serve,
             None => {}
         }
         let Some(client) = &self.client else { return Ok(facts) };
@@ -174,7 +174,7 @@ impl Reader {
             Ok(None) => {}
             // A worker nearly always shows what its head did, so this is not worth holding it up for.
             Err(error) => {
-                tracing::warn!(cluster.meta.namespace, cluster = cluster.meta.name, %error, "cannot read the head")
+                tracing::warn!(cluster.meta.namespace, cluster = cluster.meta.name, %error, "cannot read the head");
             }
         }
         Ok(facts)

@@ -2,7 +2,7 @@
 
 use super::manifest::{self, ClusterSpec};
 use super::software::{Mentions, Software};
-use super::{Group, Node, NodeKind, NodeOf, controller_of, labels};
+use super::{Group, Node, NodeKind, NodeOf, RayVersion, controller_of, labels};
 use crate::k8s::{Meta, Pod, PortSet, Service};
 
 /// The value of `managedBy` that leaves a resource to KubeRay.
@@ -98,13 +98,12 @@ impl RayCluster {
         cluster
     }
 
-    /// A cluster of which only the name is known.
+    /// A cluster of which only the name is known. It is taken to run a Ray that has all of our flags.
     pub fn stock(namespace: &str, name: &str) -> Self {
         let metadata = Meta { name: name.to_owned(), namespace: namespace.to_owned(), ..Meta::default() };
-        Self {
-            is_guessed: true,
-            ..Self::read(manifest::RayCluster { metadata, spec: ClusterSpec::default() })
-        }
+        let spec =
+            ClusterSpec { ray_version: RayVersion::OLDEST_SUPPORTED.to_string(), ..ClusterSpec::default() };
+        Self { is_guessed: true, ..Self::read(manifest::RayCluster { metadata, spec }) }
     }
 
     /// A stand-in for a cluster whose spec cannot be decoded.

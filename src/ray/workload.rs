@@ -1,5 +1,7 @@
 //! The four resources in which a user can describe a Ray cluster.
 
+use std::sync::Arc;
+
 use super::manifest::{self, ClusterSpec, RayJobSpec};
 use super::{JobSettings, RayCluster, ServeSettings, labels};
 use crate::k8s::{Map, Meta, Owner};
@@ -70,8 +72,8 @@ pub struct Workload {
 /// What the resource that makes a RayCluster says, and the RayCluster does not repeat.
 #[derive(Clone, Debug)]
 pub enum OwnerSettings {
-    Job(JobSettings),
-    Serve(ServeSettings),
+    Job(Arc<JobSettings>),
+    Serve(Arc<ServeSettings>),
 }
 
 impl Workload {
@@ -95,7 +97,7 @@ impl Workload {
     pub fn of_ray_service(manifest::RayService { metadata, spec }: manifest::RayService) -> Self {
         let annotations = metadata.annotations.clone();
         let mut workload = Self::without_cluster(WorkloadKind::RayService, Paths::RAY_SERVICE, metadata);
-        workload.owner = Some(OwnerSettings::Serve(ServeSettings::of(&spec)));
+        workload.owner = Some(OwnerSettings::Serve(Arc::new(ServeSettings::of(&spec))));
         workload.with_cluster(spec.ray_cluster_config, annotations, spec.managed_by)
     }
 
@@ -129,7 +131,7 @@ impl Workload {
     }
 
     fn with_job(mut self, mut spec: RayJobSpec, annotations: Map) -> Self {
-        self.owner = Some(OwnerSettings::Job(JobSettings::of(&spec)));
+        self.owner = Some(OwnerSettings::Job(Arc::new(JobSettings::of(&spec))));
         // KubeRay makes no cluster for a job that selects one, even if it has a spec too.
         self.selected_cluster = spec.cluster_selector.remove(labels::CLUSTER);
         let cluster = spec.ray_cluster_spec.filter(|_| self.selected_cluster.is_none());

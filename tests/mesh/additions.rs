@@ -68,10 +68,11 @@ fn probes_that_the_mesh_does_not_rewrite_are_named_in_the_status() {
 
         // What the status foretells: Ray answers inside its Pod, and the kubelet is still refused.
         let head = || scene.api.list(Kind::POD, "ray.io/node-type=head").remove(0);
-        let health = || scene.try_check(&head(), &["net.get", "http://127.0.0.1:52365/api/healthz"]);
-        until("Ray to be healthy", health, |answer| {
-            answer.as_ref().is_ok_and(|answer| answer.starts_with("200"))
-        });
+        let health = || {
+            let answer = scene.try_check(&head(), &["net.get", "http://127.0.0.1:52365/api/healthz"]);
+            answer.unwrap_or_else(|failure| failure)
+        };
+        until("Ray to be healthy", health, |answer| answer.starts_with("200"));
         std::thread::sleep(3 * READINESS_PERIOD);
         assert_eq!(condition(&head(), "Ready")["status"], "False");
         let is_a_failed_probe =

@@ -14,7 +14,7 @@ const CONTEXT: usize = 160;
 #[error("cannot read {file}{}: {cause}", place.as_ref().map(|place| format!(", line {}", place.line)).unwrap_or_default())]
 pub struct Fault {
     pub(super) file: String,
-    pub place: Option<Place>,
+    pub place: Option<Box<Place>>,
     pub(super) cause: String,
     /// Whether its file is passed over for it, in place of failing the run.
     pub(super) is_tolerated: bool,
@@ -106,7 +106,7 @@ impl File {
     pub fn fault(&self, span: Range<usize>, cause: &str) -> Fault {
         Fault {
             file: self.name.clone(),
-            place: Some(self.place(span)),
+            place: Some(Box::new(self.place(span))),
             cause: cause.to_owned(),
             is_tolerated: self.are_faults_tolerated,
         }

@@ -76,7 +76,7 @@ fn a_head_with_a_sidecar_that_raymesh_missed_is_reported_whatever_the_labels() {
 fn a_setting_that_keeps_the_pods_out_is_named() {
     let mut scenario = Scenario::new("");
     scenario.run_edited_pod("head", |pod| {
-        pod["metadata"]["annotations"]["sidecar.istio.io/inject"] = "false".into()
+        pod["metadata"]["annotations"]["sidecar.istio.io/inject"] = "false".into();
     });
     let ready = scenario.status().conditions.remove(0);
     assert_eq!(ready.reason, "NoSidecar");
@@ -96,7 +96,7 @@ fn what_only_the_first_pod_shows_decides_the_level() {
                 pod["spec"]["containers"]
                     .as_array_mut()
                     .unwrap()
-                    .push(json!({"name": "ray-history-collector"}))
+                    .push(json!({"name": "ray-history-collector"}));
             },
             "collector",
         ),

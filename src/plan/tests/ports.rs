@@ -71,7 +71,7 @@ fn the_worker_range_is_sized_from_whatever_tells_the_cpus() {
         (head_with("{resources: {limits: {cpu: 64}}}"), by_variable, false),
         (
             head_with(own_command),
-            "metadata: {annotations: {ray.io/overwrite-container-cmd: 'true'}}".to_owned(),
+            group("{template: {metadata: {annotations: {ray.io/overwrite-container-cmd: 'true'}}}}"),
             false,
         ),
     ] {

@@ -247,7 +247,7 @@ fn program(words: &[Cow<str>], functions: &[String]) -> Option<Program> {
                 rest.find(|&(index, _)| index > script);
             }
             _ if WRAPPERS.contains(&name) || functions.iter().any(|function| function == word) => {
-                wrapped = true
+                wrapped = true;
             }
             _ if wrapped => {}
             _ => return None,
