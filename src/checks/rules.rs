@@ -268,7 +268,7 @@ rules! {
 
     SERVICES_DISAGREE: "RM054" Warning, Advice,
     "Two Services give one port different protocols",
-    Cluster("---\napiVersion: v1\nkind: Service\nmetadata: {name: dashboard}\nspec: {selector: {ray.io/cluster: example}, ports: [{port: 8265, appProtocol: tcp}]}"),
+    Cluster("  annotations: {raymesh.dev/level: l7}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: dashboard}\nspec: {selector: {ray.io/cluster: example}, ports: [{port: 8265, appProtocol: tcp}]}"),
     "Give the port one protocol everywhere. `raymesh.dev/protocols` changes raymesh's choice.";
 
     SERVICE_PASSES_FOR_KUBERAYS: "RM055" Warning, Advice,

@@ -11,6 +11,7 @@ use crate::scene::{Scene, await_reason, cluster, pods, scale};
 fn kubectl_prints_what_check_finds() {
     Sandbox::test(|sandbox| {
         let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_8);
+        Istio::install_crds(&scene.plane);
         let mut old = cluster("old", 0);
         old["spec"]["workerGroupSpecs"][0]["rayStartParams"] = json!({"node-manager-port": "15001"});
         old["metadata"]["annotations"] = json!({"raymesh.dev/level": "l7"});
@@ -68,11 +69,19 @@ fn doctor_finds_each_fault() {
         let well = doctor(&["--namespace=istio-system"]);
         assert_eq!((well.status, well.findings().len()), (0, 0));
 
-        let pod = |name: &str, labels, image: &str| json!({"metadata": {"name": name, "labels": labels}, "spec": {"containers": [{"name": name, "image": image}]}});
-        root.create(Kind::POD, &pod("istiod", json!({"app": "istiod"}), "istio/pilot:1.21.0-distroless"));
+        let pod = |name: &str, labels, images: &[(&str, &str)]| {
+            let containers: Vec<_> =
+                images.iter().map(|(name, image)| json!({"name": name, "image": image})).collect();
+            json!({"metadata": {"name": name, "labels": labels}, "spec": {"containers": containers}})
+        };
         root.create(
             Kind::POD,
-            &pod("istio-proxy", json!({"app.kubernetes.io/component": "kuberay-operator"}), "operator"),
+            &pod("istiod", json!({"app": "istiod"}), &[("discovery", "istio/pilot:1.21.0-distroless")]),
+        );
+        let labels = json!({"app.kubernetes.io/component": "kuberay-operator"});
+        root.create(
+            Kind::POD,
+            &pod("operator", labels, &[("manager", "operator"), ("istio-proxy", "proxy")]),
         );
         scene.plane.apply("istio-system", include_str!("narrow-policies.yaml"));
         let spec = json!({"entrypoint": "true", "rayClusterSpec": cluster("", 0)["spec"]});

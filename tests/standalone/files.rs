@@ -85,6 +85,7 @@ fn what_cannot_be_read_is_named_with_its_line_and_cause() {
         ),
         (BROKEN.replace("example", "{{ .Release.Name }}"), "line 5", "Helm"),
         (BROKEN.replace("apiVersion: ray.io/v1\n", ""), "line 2", "no apiVersion"),
+        (BROKEN.replace("kind: RayCluster\n", ""), "line 2", "no kind"),
         (BROKEN.replace("RayCluster", "raycluster"), "line 3", "did you mean RayCluster"),
         (BROKEN.replace("ray.io/v1", "Ray.io/v1."), "line 2", "did you mean ray.io/v1"),
         ("just some words".to_owned(), "line 1", "plain text"),

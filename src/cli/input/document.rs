@@ -131,6 +131,9 @@ fn mistyped(api_version: &str, kind: &str) -> Option<(&'static str, String)> {
         {
             Some(("apiVersion", format!("there is no apiVersion `{api_version}`; did you mean ray.io/v1?")))
         }
+        None if is_rays && kind.is_empty() => {
+            Some(("apiVersion", "this Ray resource has no kind".to_owned()))
+        }
         None if is_rays && !kind.is_ascii() => {
             Some(("kind", format!("the kind `{kind}` has letters that are not ASCII")))
         }

@@ -37,7 +37,7 @@ impl Relay {
         }]});
         let everything = json!({
             "apiGroups": ["", "ray.io"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"],
-            "resources": ["pods", "services", "rayclusters", "rayjobs", "rayservices"],
+            "resources": ["pods", "services", "rayclusters", "rayjobs", "rayservices", "raycronjobs"],
         });
         let validating = json!({"metadata": {"name": CONFIGURATION}, "webhooks": [{
             "name": "all.raymesh.dev", "admissionReviewVersions": ["v1"], "sideEffects": "None", "failurePolicy": "Ignore",
