@@ -9,6 +9,7 @@ pub const LEVEL: &str = "raymesh.dev/level";
 pub const NAMES: &str = "raymesh.dev/names";
 pub const WORKER_PORTS: &str = "raymesh.dev/worker-ports";
 pub const PROTOCOLS: &str = "raymesh.dev/protocols";
+pub const RETRY_CONNECT: &str = "raymesh.dev/retry-connect";
 pub const IGNORE: &str = "raymesh.dev/ignore";
 
 /// On a Service, asks the webhook to show that it is there. `raymesh doctor` sends one as a dry run.
@@ -25,6 +26,7 @@ pub struct Overrides {
     pub names: NameStyle,
     pub worker_ports: Option<NonZeroU16>,
     pub protocols: BTreeMap<u16, Protocol>,
+    pub retry_connect: Option<bool>,
 }
 
 impl Overrides {
@@ -39,6 +41,7 @@ impl Overrides {
             names: value(NAMES).and_then(NameStyle::from_word).unwrap_or_default(),
             worker_ports: value(WORKER_PORTS).and_then(worker_count),
             protocols: entries(value(PROTOCOLS).unwrap_or_default()).filter_map(port_protocol).collect(),
+            retry_connect: value(RETRY_CONNECT).and_then(|word| word.parse().ok()),
         }
     }
 }

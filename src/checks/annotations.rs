@@ -3,13 +3,13 @@
 use super::report::{Report, key};
 use super::rules;
 use super::spelling::nearest;
-use crate::api::annotations::{IGNORE, LEVEL, NAMES, PROTOCOLS, WORKER_PORTS};
+use crate::api::annotations::{IGNORE, LEVEL, NAMES, PROTOCOLS, RETRY_CONNECT, WORKER_PORTS};
 use crate::api::{Choice, Level, NameStyle, Protocol, annotations};
 use crate::k8s::Map;
 use crate::plan::Plan;
 use crate::ray::{Paths, Workload, WorkloadKind};
 
-const KNOWN: [&str; 5] = [LEVEL, NAMES, WORKER_PORTS, PROTOCOLS, IGNORE];
+const KNOWN: [&str; 6] = [LEVEL, NAMES, WORKER_PORTS, PROTOCOLS, RETRY_CONNECT, IGNORE];
 
 pub fn check(report: &mut Report, workload: &Workload, plan: &Plan) {
     let mut own = &workload.meta.annotations;
@@ -93,6 +93,7 @@ fn fault(name: &str, value: &str) -> Option<(String, String)> {
                 "Write it as 9100=http,7000=tcp.".to_owned(),
             )))
         }
+        RETRY_CONNECT => not_among(value, "true or false", ["true", "false"].into_iter()),
         IGNORE => {
             // A later release may know more codes than this one.
             let is_a_code = |entry: &str| {

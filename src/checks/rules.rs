@@ -126,10 +126,10 @@ rules! {
     Cluster("  annotations: {raymesh.dev/level: l7}\nspec:\n  headGroupSpec:\n    template: {spec: {containers: [{image: vllm/vllm-openai, resources: {limits: {cpu: 8}}}]}}"),
     "Use level `mtls`, where Ray advertises its Pod IP.";
 
-    NCCL_COMM_ID_SET: "RM025" Warning, Advice,
-    "`NCCL_COMM_ID` is set, and hangs behind a sidecar if rank 0 is late",
+    CONNECTS_BEFORE_LISTEN: "RM025" Warning, Advice,
+    "Software may connect before its peer listens, and then hangs behind a sidecar",
     Cluster("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{env: [{name: NCCL_COMM_ID, value: \"head:29400\"}]}]}}\n  workerGroupSpecs:\n    - {groupName: gpu, replicas: 2}"),
-    "Remove it, so that rank 0 listens before the others learn its address.";
+    "Annotate the cluster with `raymesh.dev/retry-connect: \"true\"`, which takes effect on new Pods.";
 
     INIT_BEFORE_PROXY: "RM026" Warning, Advice,
     "An init container needs the network before a classic sidecar starts",

@@ -5,7 +5,7 @@ use super::report::Report;
 use super::rules;
 use crate::api::Level;
 use crate::istio::DataPlane;
-use crate::plan::{Plan, Reason};
+use crate::plan::{Plan, Reason, Transport};
 use crate::ray::{Mentions, NCCL_COMM_ID, Paths, RayVersion, Software};
 
 /// The mentions of one part of a resource, and that part's path.
@@ -19,13 +19,14 @@ pub fn check_cluster(report: &mut Report, plan: &Plan, locations: &[NodeLocation
         (&plan.cluster.mentions, format!("{}.", paths.cluster)),
     ];
     parts.extend(locations.iter().map(|location| (&location.node.mentions, location.pod_path(""))));
-    let in_name = plan.cluster.software_in_name().map(|software| (software, "metadata.name".to_owned()));
+    let in_name =
+        plan.cluster.software_in_name().next().map(|software| (software, "metadata.name".to_owned()));
     let in_pods =
         plan.facts.pod_summary.evidence.software.map(|software| (software, paths.cluster.to_owned()));
     if let Some((software, path)) = first_software(&parts).or(in_name).or(in_pods) {
         needs_an_ip(report, plan, software, &path);
     }
-    nccl_comm_id(report, plan, &parts);
+    connects_before_listen(report, plan, &parts);
 }
 
 /// For a RayJob that runs on somebody else's cluster, whose level it has no say in.
@@ -34,7 +35,7 @@ pub fn check_job(report: &mut Report, plan: &Plan, job: &Mentions, paths: Paths)
     if let Some((software, path)) = first_software(&parts).filter(|_| !plan.cluster.is_guessed) {
         needs_an_ip(report, plan, software, &path);
     }
-    nccl_comm_id(report, plan, &parts);
+    connects_before_listen(report, plan, &parts);
 }
 
 fn first_software(parts: &[Part]) -> Option<(Software, String)> {
@@ -59,16 +60,26 @@ fn needs_an_ip(report: &mut Report, plan: &Plan, software: Software, path: &str)
     report.add_with_fix(&rules::SOFTWARE_NEEDS_AN_IP, path, message, fix);
 }
 
-fn nccl_comm_id(report: &mut Report, plan: &Plan, parts: &[Part]) {
+fn connects_before_listen(report: &mut Report, plan: &Plan, parts: &[Part]) {
     let has_peers = plan.data_plane() == DataPlane::Sidecar && !plan.cluster.workers.is_empty();
-    let path = parts
-        .iter()
-        .find_map(|(mentions, parent)| Some(format!("{parent}{}", mentions.nccl_comm_id.as_ref()?)));
-    if let Some(path) = path.filter(|_| has_peers) {
+    if !has_peers || plan.retries_connects {
+        return;
+    }
+    let first_path = |field: fn(&Mentions) -> Option<&String>| {
+        parts.iter().find_map(|(mentions, parent)| Some(format!("{parent}{}", field(mentions)?)))
+    };
+    if let Some(path) = first_path(|mentions| mentions.nccl_comm_id.as_ref()) {
         let message = format!(
             "With {NCCL_COMM_ID}, a rank may call rank 0 before it listens. Its sidecar accepts the call and loses the message, so every rank hangs."
         );
-        report.add(&rules::NCCL_COMM_ID_SET, &path, message);
+        let fix = "Remove it, so that rank 0 listens before the others learn its address.";
+        report.add_with_fix(&rules::CONNECTS_BEFORE_LISTEN, &path, message, fix);
+    }
+    // Elsewhere LightGBM fails before it connects, or has no chain to connect through.
+    let lightgbm_connects = plan.level() == Level::Mtls && plan.transport == Transport::PeerChains;
+    if let Some(path) = first_path(|mentions| mentions.lightgbm.as_ref()).filter(|_| lightgbm_connects) {
+        let message = "A rank of LightGBM may call another before that listens. Its sidecar accepts the call, so it never retries, and both hang.";
+        report.add(&rules::CONNECTS_BEFORE_LISTEN, &path, message);
     }
 }
 

@@ -33,6 +33,11 @@ pub const EXIT_WHEN_UNUSED: &str = "EXIT_ON_ZERO_ACTIVE_CONNECTIONS";
 pub const RAY_WORKER: &str = "ISTIO_META_RAYMESH_WORKER";
 pub const RAY_WORKER_KEY: &str = "RAYMESH_WORKER";
 
+/// The proxy's variable that makes it retry a connection which its own Pod refuses, and the key under
+/// which a patch matches that.
+pub const RETRY_CONNECT: &str = "ISTIO_META_RAYMESH_RETRY_CONNECT";
+pub const RETRY_CONNECT_KEY: &str = "RAYMESH_RETRY_CONNECT";
+
 /// Bash that waits until the proxy is ready, for two minutes at most. An image may lack curl.
 pub const AWAIT_READY: &str = r"until ((SECONDS > 120)) || (exec 3<>/dev/tcp/127.0.0.1/15021 &&
   printf 'GET /healthz/ready HTTP/1.1\r\nHost: localhost\r\n\r\n' >&3 &&

@@ -8,13 +8,19 @@ use super::object::OwnedObject;
 use super::service::admitted_nodes;
 use super::slot::OwnedKind;
 use crate::api::Level;
-use crate::istio::sidecar::RAY_WORKER_KEY;
+use crate::istio::sidecar::{RAY_WORKER_KEY, RETRY_CONNECT_KEY};
 use crate::plan::MeshPlan;
+
+const TCP_PROXY: &str = "envoy.filters.network.tcp_proxy";
+const TCP_PROXY_TYPE: &str = "type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy";
 
 pub fn envoy_filter(MeshPlan { plan, peers, .. }: &MeshPlan) -> OwnedObject {
     let mut patches = Vec::new();
     if plan.level() == Level::L7 {
         patches.push(unlimited_streams());
+    }
+    if peers.has_connect_retries {
+        patches.push(connect_retries());
     }
     patches.extend(peers.released_ports.iter().copied().flat_map(leave_to_the_chains));
     if let Some(port) = peers.upstream_port {
@@ -48,9 +54,9 @@ fn peer_chain(addresses: &[IpAddr], upstream: &str) -> Value {
             "value": {
                 "filter_chain_match": {"prefix_ranges": Vec::from_iter(addresses.iter().map(range))},
                 "filters": [{
-                    "name": "envoy.filters.network.tcp_proxy",
+                    "name": TCP_PROXY,
                     "typed_config": {
-                        "@type": "type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy",
+                        "@type": TCP_PROXY_TYPE,
                         "stat_prefix": "ray-peers",
                         "cluster": upstream,
                         "idle_timeout": "0s",
@@ -80,6 +86,31 @@ fn leave_to_the_chains(port: u16) -> [Value; 2] {
             "patch": {"operation": "REMOVE"},
         }),
     ]
+}
+
+/// Makes a sidecar retry a connection to a port of its own Pod that no Service declares, until a server
+/// listens there. It matches only sidecars that were marked at admission, so it changes no running one.
+fn connect_retries() -> Value {
+    json!({
+        "applyTo": "NETWORK_FILTER",
+        "match": {
+            "context": "SIDECAR_INBOUND",
+            "proxy": {"metadata": {RETRY_CONNECT_KEY: "true"}},
+            "listener": {"filterChain": {"name": "virtualInbound", "filter": {"name": TCP_PROXY}}},
+        },
+        "patch": {
+            "operation": "MERGE",
+            "value": {
+                "name": TCP_PROXY,
+                "typed_config": {
+                    "@type": TCP_PROXY_TYPE,
+                    // Envoy's jitter halves the mean interval, so this lasts two minutes, as LightGBM's own retries do.
+                    "max_connect_attempts": 250,
+                    "backoff_options": {"base_interval": "0.25s", "max_interval": "1s"},
+                },
+            },
+        },
+    })
 }
 
 /// Lifts Envoy's limit of 1,024 streams a connection. Ray holds a call open for each pending task of an

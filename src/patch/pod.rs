@@ -121,7 +121,7 @@ impl<'a> IncomingPod<'a> {
 
         // In this order, because each of the later steps moves init containers.
         let has_sidecar = data_plane == DataPlane::Sidecar;
-        sidecar::configure(&mut ops, self.pod, self.place.kind);
+        sidecar::configure(&mut ops, self.pod, self.place.kind, plan.retries_connects);
         if has_sidecar {
             sidecar::start_after_proxy(&mut ops, self.pod, plan.has_native_sidecars(), &mut command);
         }

@@ -7,6 +7,7 @@ use super::level::{Decision, LevelInputs};
 use super::names::Names;
 use super::ownership::ServiceOwner;
 use super::ports::Ports;
+use super::retries;
 use super::settings::Settings;
 use super::transport::{NoEnvoyFilter, Transport};
 use crate::api::{Level, Overrides};
@@ -26,6 +27,8 @@ pub struct Plan {
     pub involvement: Involvement,
     pub ports: Ports,
     pub names: Names,
+    /// Whether a new Pod's sidecar retries the connections that its Pod refuses.
+    pub retries_connects: bool,
 }
 
 /// How much raymesh has to say of a cluster.
@@ -53,8 +56,20 @@ impl Plan {
         let decision = inputs.decide(|| plan_at(Level::Mtls).1.listeners_for(cluster.max_pods()));
         let (transport, ports) = plan_at(decision.level);
         let involvement = Involvement::of(&cluster, &facts, overrides.level, decision.level);
+        let retries_connects = retries::are_wanted(&cluster, &facts, &overrides, transport);
         let settings = Arc::clone(settings);
-        Self { cluster, facts, settings, overrides, decision, transport, involvement, ports, names }
+        Self {
+            cluster,
+            facts,
+            settings,
+            overrides,
+            decision,
+            transport,
+            involvement,
+            ports,
+            names,
+            retries_connects,
+        }
     }
 
     pub fn level(&self) -> Level {

@@ -9,7 +9,7 @@ use super::pods::PodSummary;
 use crate::api::ImplicitMembership;
 use crate::istio::{DataPlane, PodPlacement};
 use crate::k8s::{Map, Meta, Pod, Service, Version};
-use crate::ray::{JobSettings, Node, NodeOf, RayCluster, ServeSettings};
+use crate::ray::{JobSettings, Mentions, Node, NodeOf, RayCluster, ServeSettings};
 
 /// The state of the Kubernetes cluster around one RayCluster. Any part may be absent.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -105,6 +105,12 @@ impl Facts {
         if self.pod_summary.held_level.is_none() {
             self.pod_summary.evidence = self.evidence_of(cluster, pod).or(self.pod_summary.evidence);
         }
+    }
+
+    /// What each part of the cluster and of its owner names.
+    pub(super) fn mentions<'a>(&'a self, cluster: &'a RayCluster) -> impl Iterator<Item = &'a Mentions> {
+        let of_groups = cluster.groups().map(|group| &group.node.mentions);
+        [&self.job.mentions, &self.serve.mentions, &cluster.mentions].into_iter().chain(of_groups)
     }
 
     pub fn service_named(&self, name: &str) -> Option<&Service> {

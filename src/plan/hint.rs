@@ -17,12 +17,8 @@ impl Hint {
     /// The most telling one. `needs_cpus` says whether not knowing them would cost anything that `mtls` can spare.
     pub(super) fn find(cluster: &RayCluster, facts: &Facts, needs_cpus: bool) -> Option<Self> {
         let pods = facts.pod_summary.evidence;
-        let of_groups = cluster.groups().map(|group| &group.node.mentions);
-        let mentions =
-            [&facts.job.mentions, &facts.serve.mentions, &cluster.mentions].into_iter().chain(of_groups);
-        let mut named =
-            mentions.filter_map(|mentions| mentions.software.as_ref().map(|(software, _)| *software));
-        if let Some(software) = named.next().or(pods.software).or_else(|| cluster.software_in_name()) {
+        let in_fields = facts.mentions(cluster).find_map(|mentions| Some(mentions.software.as_ref()?.0));
+        if let Some(software) = in_fields.or(pods.software).or_else(|| cluster.software_in_name().next()) {
             Some(Self::Software(software))
         } else if pods.has_accelerator || cluster.groups().any(|group| group.node.has_accelerator) {
             Some(Self::Accelerator)

@@ -21,6 +21,7 @@ mod peers;
 mod pods;
 mod ports;
 mod protocols;
+mod retries;
 mod security;
 mod settings;
 mod state;

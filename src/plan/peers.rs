@@ -25,6 +25,9 @@ pub struct Peers {
     pub upstream_port: Option<u16>,
     /// The declared ports whose listeners are removed, so that the chains take their calls.
     pub released_ports: Vec<u16>,
+    /// Whether the next Pod has connect retries, or a present one does. Taking them away from a sidecar
+    /// would end its inbound connections.
+    pub has_connect_retries: bool,
 }
 
 impl Peers {
@@ -53,6 +56,7 @@ impl Peers {
             left_out: left_out.into_iter().map(|pod| pod.name.clone()).collect(),
             upstream_port: upstream_port(plan, listing, pods),
             released_ports: ports_free_on_workers(plan).collect(),
+            has_connect_retries: plan.retries_connects || pods.iter().any(|pod| pod.retries_connects),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::evidence::Evidence;
 use super::names::mesh_service_name;
 use crate::api::{Choice, ImplicitMembership, Level, Stamp, TransportName, labels};
-use crate::istio::{Bypass, OptOut, PROXY_CONTAINER, PROXY_ID};
+use crate::istio::{Bypass, OptOut, PROXY_CONTAINER, PROXY_ID, sidecar};
 use crate::k8s::{Pod, PortSet};
 use crate::ray::{Node, NodeKind, NodeOf, RayPorts, StartCommand};
 
@@ -38,6 +38,8 @@ pub struct RayPod {
     /// In RFC 3339, which sorts by time.
     pub created: Option<String>,
     pub has_sidecar: bool,
+    /// Whether its sidecar was told to retry the connections that the Pod refuses.
+    pub retries_connects: bool,
     pub is_ready: bool,
     pub is_terminating: bool,
     pub is_finished: bool,
@@ -54,7 +56,8 @@ impl RayPod {
         let bypasses =
             settings.filter_map(|(name, value)| Bypass::of(name, value).map(|bypass| (name.clone(), bypass)));
         let level = pod.metadata.label(labels::LEVEL).and_then(Level::from_word);
-        let has_sidecar = pod.all_containers().any(|container| container.name == PROXY_CONTAINER);
+        let proxy = pod.all_containers().find(|container| container.name == PROXY_CONTAINER);
+        let has_sidecar = proxy.is_some();
         let membership = match level {
             Some(_) => stamp.membership.as_deref().and_then(ImplicitMembership::from_word),
             // A head with a sidecar is in the mesh, whatever today's labels say.
@@ -79,6 +82,8 @@ impl RayPod {
             addresses: pod.addresses(),
             created: pod.metadata.creation_timestamp.clone(),
             has_sidecar,
+            retries_connects: proxy.and_then(|proxy| proxy.env_literal(sidecar::RETRY_CONNECT))
+                == Some("true"),
             is_ready: pod.is_ready(),
             is_terminating: pod.metadata.is_terminating(),
             is_finished: pod.is_finished(),

@@ -146,7 +146,7 @@ impl RayCluster {
     }
 
     /// The software in the name that the user gave. KubeRay ends a generated name with random letters.
-    pub fn software_in_name(&self) -> Option<Software> {
+    pub fn software_in_name(&self) -> impl Iterator<Item = Software> {
         Software::named_in(controller_of(&self.meta).map_or(&self.meta.name, |owner| &owner.name))
     }
 

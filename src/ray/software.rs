@@ -29,9 +29,9 @@ const NAMES: [(&str, Software); 9] = [
 ];
 
 impl Software {
-    pub(super) fn named_in(text: &str) -> Option<Self> {
+    pub(super) fn named_in(text: &str) -> impl Iterator<Item = Self> {
         let text = text.to_ascii_lowercase();
-        NAMES.into_iter().find_map(|(name, software)| text.contains(name).then_some(software))
+        NAMES.into_iter().filter_map(move |(name, software)| text.contains(name).then_some(software))
     }
 
     /// What happens to it where nodes advertise names.
@@ -58,14 +58,19 @@ impl fmt::Display for Software {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Mentions {
     pub software: Option<(Software, String)>,
+    /// Kept apart, since LightGBM needs connect retries whatever else is named before it.
+    pub lightgbm: Option<String>,
     pub nccl_comm_id: Option<String>,
 }
 
 impl Mentions {
     /// `field` is called only if the text names something.
     pub fn scan(&mut self, text: &str, field: impl Fn() -> String) {
-        if self.software.is_none() {
-            self.software = Software::named_in(text).map(|software| (software, field()));
+        for software in Software::named_in(text) {
+            self.software.get_or_insert_with(|| (software, field()));
+            if software == Software::LightGbm {
+                self.lightgbm.get_or_insert_with(&field);
+            }
         }
         if self.nccl_comm_id.is_none() && text.contains(NCCL_COMM_ID) {
             self.nccl_comm_id = Some(field());

@@ -13,6 +13,7 @@ mod judges;
 mod migration;
 mod peers;
 mod replacement;
+mod retries;
 mod rollout;
 mod scene;
 mod serving;

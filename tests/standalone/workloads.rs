@@ -160,6 +160,7 @@ fn nccl_comm_id_is_reported_wherever_it_is_set_behind_a_sidecar() {
     let in_runtime_env =
         owner("RayJob", &cluster("{}"), "{runtimeEnvYAML: 'env_vars: {NCCL_COMM_ID: head}'}");
     assert_verdict(&[in_runtime_env], "RM025", "spec.runtimeEnvYAML");
+    assert_verdict(&[annotated(in_env.clone(), "{raymesh.dev/retry-connect: 'true'}")], "", "");
     assert_verdict(&[in_env, namespace("{istio.io/dataplane-mode: ambient}")], "", "");
     assert_verdict(&[head("{}", "{env: [{name: NCCL_DEBUG, value: INFO}]}")], "", "");
 }
@@ -174,7 +175,10 @@ fn a_job_is_warned_where_it_names_software_that_l7_breaks() {
     let borrower =
         json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "a"}, "spec": spec});
     assert_verdict(&[borrower.clone(), cluster("{}")], "RM024", "LightGBM");
-    assert_verdict(&[borrower.clone(), annotated(cluster("{}"), "{raymesh.dev/level: mtls}")], "", "");
+    let at_mtls = annotated(cluster("{}"), "{raymesh.dev/level: mtls}");
+    assert_verdict(&[borrower.clone(), at_mtls], "RM025", "raymesh.dev/retry-connect");
+    let retrying = annotated(cluster("{}"), "{raymesh.dev/level: mtls, raymesh.dev/retry-connect: 'true'}");
+    assert_verdict(&[borrower.clone(), retrying], "", "");
     assert_verdict(&[borrower], "", "");
 }
 

@@ -7,4 +7,5 @@ mod level;
 mod listing;
 mod ownership;
 mod ports;
+mod retries;
 mod transport;

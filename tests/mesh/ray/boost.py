@@ -1,6 +1,7 @@
 """Ray's LightGBMTrainer across two Pods. Each worker has two CPUs, and each rank takes both."""
 
 import socket
+import time
 
 import lightgbm
 import numpy
@@ -12,6 +13,8 @@ from work import connect
 
 PEERS = 2
 ROWS = 500
+# Rank 0 connects to rank 1, which listens this much later. That is past every connect timeout of Istio's.
+LATE_SECONDS = 20
 
 
 def fit():
@@ -20,6 +23,7 @@ def fit():
     inputs = numpy.random.default_rng(rank).uniform(0, 1, ROWS)
     labels = inputs + 10 * rank
     parameters = {"objective": "regression", "tree_learner": "data", "pre_partition": True, "num_threads": 1}
+    time.sleep(rank * LATE_SECONDS)
     model = lightgbm.train(
         parameters | get_network_params(), lightgbm.Dataset(inputs[:, None], labels), num_boost_round=20
     )

@@ -131,6 +131,17 @@ def greeting(host, port):
         return "ignored"
 
 
+def connect_early(host, port):
+    """Connects at once, and when it is stopped returns whether it has been `greeted` or `refused` since."""
+    connection = socket.create_connection((host, int(port)), timeout=20)
+    for _ in until_stopped(pause=1):
+        pass
+    try:
+        return "greeted" if connection.recv(99) == BANNER else "refused"
+    except ConnectionError:
+        return "refused"
+
+
 def converse(host, port):
     """Talks on one connection until it is stopped. A break ends it."""
     stream = socket.create_connection((host, int(port)), timeout=30).makefile("rwb", buffering=0)

@@ -1,6 +1,7 @@
 """Work for Ray. The head has no CPUs, so whatever asks for one runs on a worker, across the sidecars."""
 
 import asyncio
+import contextlib
 import os
 import pathlib
 import socket
@@ -71,6 +72,32 @@ def place_on(address, patience):
         return "pending"
     get(node_id.options(scheduling_strategy=PlacementGroupSchedulingStrategy(group)).remote())
     return "scheduled"
+
+
+def crashes():
+    """Ray notices that a process has died, though a sidecar may go on trying to connect to its port."""
+
+    @ray.remote(num_cpus=1)
+    class Owner:
+        def lend(self):
+            return [ray.put(bytes(1_000_000))]
+
+        def crash(self):
+            os._exit(1)
+
+    def assert_fails(call, error):
+        with contextlib.suppress(error):
+            get(call)
+            raise AssertionError(f"no {error.__name__}")
+
+    connect()
+    assert_fails(ray.remote(max_retries=1)(lambda: os._exit(1)).remote(), ray.exceptions.WorkerCrashedError)
+    owner = Owner.remote()
+    (borrowed,) = get(owner.lend.remote())
+    assert_fails(owner.crash.remote(), ray.exceptions.RayActorError)
+    assert_fails(owner.lend.remote(), ray.exceptions.RayActorError)
+    assert_fails(borrowed, ray.exceptions.OwnerDiedError)
+    return tasks()
 
 
 def large_objects():

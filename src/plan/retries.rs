@@ -1,0 +1,26 @@
+//! Connect retries, for software that connects to a peer before that peer listens.
+//!
+//! Such software retries a `connect()` that fails. Behind a sidecar none fails, so the peer's sidecar has
+//! to retry in its place. That also makes every call to a closed port slow to fail, so it is no default.
+
+use super::facts::Facts;
+use super::transport::Transport;
+use crate::api::Overrides;
+use crate::ray::{RayCluster, Software};
+
+/// Whether a new Pod gets them. They are part of the EnvoyFilter, so no other transport has them.
+pub(super) fn are_wanted(
+    cluster: &RayCluster,
+    facts: &Facts,
+    overrides: &Overrides,
+    transport: Transport,
+) -> bool {
+    transport == Transport::PeerChains
+        && overrides.retry_connect.unwrap_or_else(|| names_lightgbm(cluster, facts))
+}
+
+fn names_lightgbm(cluster: &RayCluster, facts: &Facts) -> bool {
+    let mut elsewhere = cluster.software_in_name().chain(facts.pod_summary.evidence.software);
+    facts.mentions(cluster).any(|mentions| mentions.lightgbm.is_some())
+        || elsewhere.any(|software| software == Software::LightGbm)
+}
