@@ -13,7 +13,7 @@ TEST_TOOLS := $(DEMO_TOOLS) $(OLDER_KUBERAY) $(ISTIO_CRDS) $(HELM)
 FAULT_TOOLS := $(DEMO_TOOLS) $(ISTIO_CRDS) $(HELM) $(NODE) kubernetes-server-1.20.3 promtool-debian
 MESH_TOOLS := $(DEMO_TOOLS) $(HELM) $(NODE) $(ISTIO) envoy-1.40.2 ray-2.61.0 ray-torch-2.61.0
 # Only the mesh scenarios that .ci/run leaves out need these.
-EXTRA_MESH_TOOLS := ray-2.46.0 ray-boosting-2.61.0 redis-7.4.7
+EXTRA_MESH_TOOLS := ray-2.46.0 ray-boosting-2.61.0 redis-7.4.7 raymesh-3883d2d
 # These are built from source, which takes minutes each. They are in the order in which .ci/run needs them.
 GO_TOOLS := $(KUBERAY) $(OLDER_KUBERAY) $(ISTIO)
 GO := go-1.26.3
@@ -48,17 +48,17 @@ test-faults:
 	scripts/install-tools.sh $(FAULT_TOOLS)
 	cargo test --locked --test faults -- --test-threads 1 $(ONLY)
 
-# raymesh beside its peers. ONLY=admission, scale-up or fleet runs one part.
+# raymesh beside its peers. ONLY=admission, size, scale-up or fleet runs one part.
 bench:
 	scripts/install-tools.sh $(BENCH_TOOLS)
 	$(IN_GO_PEER) build -o $(RAYMESH_TOOLS)/controller-runtime-peer/bin/peer
-	cargo bench --locked --bench bench -- $(or $(ONLY),admission scale-up fleet)
+	cargo bench --locked --bench bench -- $(or $(ONLY),admission size scale-up fleet)
 
-# What the mesh costs Ray. It needs root.
+# What the mesh costs Ray and istiod. It needs root. ONLY=mesh or push runs one part.
 bench-mesh:
 	scripts/install-node-packages.sh
 	scripts/install-tools.sh $(MESH_TOOLS)
-	cargo bench --locked --bench bench -- mesh
+	cargo bench --locked --bench bench -- $(or $(ONLY),mesh push)
 
 lint:
 	scripts/install-tools.sh $(SHELLCHECK) $(RUFF) $(DENY) $(GO)

@@ -26,6 +26,10 @@ nativeSidecars: auto
 logLevel: info
 # If false, raymesh also gets no right to EnvoyFilters.
 envoyFilters: true
+# The ranges of Pod addresses, such as [10.244.0.0/16], only if every Pod is in the mesh.
+podNetworks: []
+# text, json or "off", in quotes.
+peerAccessLog: text
 
 tls:
   # A kubernetes.io/tls Secret of yours. If empty, raymesh manages its own certificate.

@@ -7,7 +7,7 @@ use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 /// How long failures go on before they are logged. A short run is most often a race that was lost.
 const QUIET_START: Duration = Duration::from_secs(2);
 
-const BETWEEN_LOG_LINES: Duration = Duration::from_mins(1);
+pub const BETWEEN_LOG_LINES: Duration = Duration::from_mins(1);
 
 /// The state of one run of failures.
 pub struct Backoff {

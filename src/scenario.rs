@@ -24,6 +24,9 @@ pub const UNLABELLED: &str = "{}";
 pub const AT_MTLS: &str = "metadata: {annotations: {raymesh.dev/level: mtls}}";
 pub const STRICT: &str = "{apiVersion: security.istio.io/v1, kind: PeerAuthentication, metadata: {name: strict}, spec: {mtls: {mode: STRICT}}}";
 
+/// An EnvoyFilter of the user's that a matcher would hide.
+pub const USERS_CHAIN: &str = "{apiVersion: networking.istio.io/v1alpha3, kind: EnvoyFilter, metadata: {name: egress}, spec: {configPatches: [{applyTo: FILTER_CHAIN, patch: {operation: ADD}}]}}";
+
 /// The `ownerReferences` of an object that the scenario's cluster controls.
 pub const OWNED: &str =
     "[{apiVersion: ray.io/v1, kind: RayCluster, name: ray, uid: uid-ray, controller: true}]";
@@ -47,6 +50,8 @@ pub fn yaml(text: &str) -> Value {
 pub struct Scenario {
     pub index: Index,
     pub settings: Settings,
+    /// Whether the last object that was stored would have the controller look at the cluster.
+    pub was_affected: bool,
     cluster: Value,
     pod_count: u32,
 }
@@ -58,6 +63,7 @@ impl Scenario {
             index: Index::default(),
             settings: Settings::default(),
             cluster: yaml(CLUSTER),
+            was_affected: false,
             pod_count: 0,
         };
         scenario.label_namespace(INJECTED).edit(edit);
@@ -90,7 +96,9 @@ impl Scenario {
             OperatorLabel::of(|key| stored["metadata"]["labels"][key].as_str()).map(Kind::Operator);
         let kind = operator.or(Kind::of(&text(&stored["apiVersion"]), &text(&stored["kind"]))).unwrap();
         let key = Key::new(&text(&stored["metadata"]["namespace"]), &name);
-        self.index.set(kind, &key, kind.decode(&stored.to_string()).unwrap());
+        let change = self.index.set(kind, &key, kind.decode(&stored.to_string()).unwrap());
+        let affected = change.map(|change| self.index.affected_by(&key, &change, &self.settings));
+        self.was_affected = affected.is_some_and(|clusters| clusters.contains(&Key::new("ml", "ray")));
         self
     }
 
@@ -238,6 +246,13 @@ pub fn head_with(fields: &str) -> String {
     let mut container = yaml("{name: ray, resources: {limits: {cpu: 1}}}");
     json_patch::merge(&mut container, &yaml(fields));
     format!("spec: {{headGroupSpec: {{template: {{spec: {{containers: [{container}]}}}}}}}}")
+}
+
+/// An edit that gives the first group these fields, beside its name and its template.
+pub fn group_with(fields: &str) -> String {
+    let mut group = yaml(CLUSTER)["spec"]["workerGroupSpecs"][0].take();
+    json_patch::merge(&mut group, &yaml(fields));
+    format!("spec: {{workerGroupSpecs: [{group}]}}")
 }
 
 /// A Service in another namespace, with a gRPC port for each number.

@@ -21,6 +21,11 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "The API server keeps refusing raymesh's writes."}
+      - alert: RaymeshCacheStale
+        expr: max by (resource) (raymesh_cache_stale_seconds) > 60
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "A raymesh replica cannot watch {{ $labels.resource }}, so new Ray nodes may be unreachable."}
       - alert: RaymeshCertificateExpiring
         expr: min(raymesh_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
         for: 15m

@@ -37,6 +37,10 @@ spec:
             - --dns-cache-seconds={{ .Values.dnsCacheSeconds }}
             - --native-sidecars={{ .Values.nativeSidecars }}
             - --envoy-filters={{ .Values.envoyFilters }}
+            {{- with .Values.podNetworks }}
+            - --pod-networks={{ join "," . }}
+            {{- end }}
+            - --peer-access-log={{ .Values.peerAccessLog | default "text" }}
             - --excluded-namespaces=kube-system,{{ .Release.Namespace }}
             - --log-level={{ .Values.logLevel }}
             {{- if .Values.tls.secretName }}

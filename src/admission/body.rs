@@ -11,7 +11,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 const MAX_BYTES: usize = 7 << 20;
 
 /// Nearly every review is smaller than this, and never waits behind one that is larger.
-const SMALL: usize = 128 << 10;
+pub const SMALL: usize = 128 << 10;
 const SMALL_BODIES_KIB: usize = 8 << 10;
 const LARGE_BODIES_KIB: usize = 8 << 10;
 
@@ -19,7 +19,7 @@ const LARGE_BODIES_KIB: usize = 8 << 10;
 const DEADLINE: Duration = Duration::from_millis(1500);
 
 /// Each value becomes a structure far larger than its text, which can be as short as `{},`.
-const MAX_VALUES: usize = 100_000;
+pub const MAX_VALUES: usize = 100_000;
 
 type Refusal = (StatusCode, &'static str);
 

@@ -3,13 +3,14 @@
 mod body;
 #[cfg(fuzzing)]
 pub mod fuzz;
-mod last_plan;
+mod lanes;
 mod metrics;
 mod mutate;
 mod naming;
 mod offline;
 mod review;
 mod routes;
+mod too_large;
 mod unreadable;
 mod validate;
 mod verdict;
@@ -18,6 +19,7 @@ mod webhook;
 #[cfg(test)]
 mod tests;
 
+pub use offline::PodsByCluster;
 pub use review::Manifest;
 pub use routes::router;
 pub use validate::ExamineError;

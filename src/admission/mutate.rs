@@ -36,8 +36,8 @@ pub async fn mutate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
         (Subject::Job, Operation::Create) => job(webhook, request).await.map(Verdict::of),
         _ => return Verdict::Unchanged,
     };
-    if let Ok(Verdict::Judged { errors, .. }) = &outcome {
-        webhook.metrics.count_findings(errors);
+    if let Ok(verdict) = &outcome {
+        webhook.metrics.count_findings(verdict.errors());
     }
     outcome.unwrap_or_else(|error| {
         tracing::warn!(kind = subject.label(), %error, "could not plan for an object");

@@ -1,18 +1,40 @@
 //! The webhook's own work, on a manifest instead of a request. So the command line cannot disagree with it.
 
+use std::collections::BTreeMap;
+
 use super::Webhook;
 use super::mutate::mutate;
 use super::review::{Manifest, ObjectVersion, Request, Subject};
 use super::validate::{Examination, ExamineError, examine, examine_workload, read_workload, state_of};
 use super::verdict::Verdict;
+use crate::index::Key;
 use crate::k8s::Pod;
 use crate::patch::IncomingPod;
 use crate::plan::ClusterState;
 use crate::ray::{NodeOf, Workload};
 
+/// The Ray Pods among some manifests.
+pub struct PodsByCluster(BTreeMap<Key, Vec<Pod>>);
+
+impl FromIterator<Pod> for PodsByCluster {
+    fn from_iter<I: IntoIterator<Item = Pod>>(pods: I) -> Self {
+        let mut by_cluster: BTreeMap<Key, Vec<Pod>> = BTreeMap::new();
+        for pod in pods {
+            if let Some(place) = NodeOf::pod(&pod) {
+                by_cluster.entry(Key::new(&pod.metadata.namespace, place.cluster)).or_default().push(pod);
+            }
+        }
+        Self(by_cluster)
+    }
+}
+
 impl Webhook {
     /// Those of the `pods` that belong to the manifest's cluster are believed, as they would be on their way in.
-    pub async fn examine(&self, manifest: &Manifest<'_>, pods: &[Pod]) -> Result<Examination, ExamineError> {
+    pub async fn examine(
+        &self,
+        manifest: &Manifest<'_>,
+        pods: &PodsByCluster,
+    ) -> Result<Examination, ExamineError> {
         match self.workload(manifest, pods).await? {
             Some((workload, state)) => Ok(examine_workload(self, &workload, state)),
             None => examine(self, &Request::creating(manifest), ObjectVersion::New).await,
@@ -23,7 +45,7 @@ impl Webhook {
     pub async fn state(
         &self,
         manifest: &Manifest<'_>,
-        pods: &[Pod],
+        pods: &PodsByCluster,
     ) -> Result<Option<ClusterState>, ExamineError> {
         Ok(self.workload(manifest, pods).await?.map(|(_, state)| state))
     }
@@ -31,7 +53,7 @@ impl Webhook {
     async fn workload(
         &self,
         manifest: &Manifest<'_>,
-        pods: &[Pod],
+        pods: &PodsByCluster,
     ) -> Result<Option<(Workload, ClusterState)>, ExamineError> {
         let request = Request::creating(manifest);
         let Subject::Workload(kind) = request.subject() else { return Ok(None) };
@@ -41,9 +63,8 @@ impl Webhook {
         }
         let mut state = state_of(self, &workload).await?;
         let meta = &state.cluster.meta;
-        for pod in pods.iter().filter(|pod| pod.metadata.namespace == meta.namespace) {
-            let place = NodeOf::pod(pod).filter(|place| place.cluster == meta.name);
-            if let Some(incoming) = place.and_then(|place| IncomingPod::read(pod, place)) {
+        for pod in pods.0.get(&Key::new(&meta.namespace, &meta.name)).into_iter().flatten() {
+            if let Some(incoming) = NodeOf::pod(pod).and_then(|place| IncomingPod::read(pod, place)) {
                 state.facts.believe(&state.cluster, incoming.as_new_pod());
             }
         }

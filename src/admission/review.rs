@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::body::has_too_many_values;
-use crate::k8s::Pod;
+use super::body::{MAX_VALUES, has_too_many_values};
+use crate::k8s::{Meta, Pod, decode};
 use crate::ray::WorkloadKind;
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
@@ -38,6 +38,8 @@ pub struct DecodeError {
     pub path: String,
     /// May quote the value, so it is for the command line alone.
     pub cause: Option<serde_json::Error>,
+    /// The limit that the object is over, if that is what is wrong with it.
+    pub limit: Option<String>,
 }
 
 /// An object from a file, which stands in for the object of a request.
@@ -76,6 +78,8 @@ pub struct Request<'a, Object: Default = Option<&'a RawValue>> {
     kind: GroupKind<'a>,
     #[serde(borrow)]
     sub_resource: Cow<'a, str>,
+    #[serde(borrow)]
+    name: Cow<'a, str>,
     #[serde(borrow)]
     namespace: Cow<'a, str>,
     pub operation: Operation,
@@ -150,23 +154,27 @@ impl<'a, Object: Default + Deserialize<'a>> Request<'a, Object> {
 }
 
 impl<'a> Request<'a> {
+    /// For a body that is too small to hold too many values.
     pub fn parse(body: &'a [u8]) -> Result<Self, NotAReview> {
         let text = std::str::from_utf8(body)?;
         Self::of_a_pod(text).map_or_else(|| Self::read(text), Ok)
     }
 
+    /// The same, but it decodes no object, so its time and memory are small whatever that holds.
+    pub fn parse_envelope(body: &'a [u8]) -> Result<Self, NotAReview> {
+        Self::read(std::str::from_utf8(body)?)
+    }
+
     /// `None` for any other review, and for one with a fault, which the slower way then names.
     fn of_a_pod(text: &'a str) -> Option<Self> {
-        if has_too_many_values(text) {
-            return None;
-        }
         let request = Request::<Pod>::read(text).ok()?;
         let is_a_pod = request.subject() == Subject::Pod && !request.object.spec.containers.is_empty();
-        let Request { uid, kind, sub_resource, namespace, operation, object, old_object, .. } = request;
+        let Request { uid, kind, sub_resource, name, namespace, operation, object, old_object, .. } = request;
         is_a_pod.then_some(Self {
             uid,
             kind,
             sub_resource,
+            name,
             namespace,
             operation,
             object: None,
@@ -180,6 +188,30 @@ impl<'a> Request<'a> {
         self.pod
             .as_ref()
             .map_or_else(|| self.view(ObjectVersion::New).map(Cow::Owned), |pod| Ok(Cow::Borrowed(pod)))
+    }
+
+    /// The Pod, if it was read with the request.
+    pub fn decoded_pod(&self) -> Option<&Pod> {
+        self.pod.as_ref()
+    }
+
+    /// The object's name, or the prefix of a Pod's that is yet to be generated.
+    pub fn name(&self) -> &str {
+        self.pod.as_ref().map_or(&self.name, |pod| pod.metadata.name_or_prefix())
+    }
+
+    /// The metadata of an object, even of one that has too many values to be decoded whole.
+    pub fn metadata(&self, version: ObjectVersion) -> Option<Meta> {
+        #[derive(Deserialize)]
+        struct WithMetadata {
+            metadata: Meta,
+        }
+
+        let raw = match version {
+            ObjectVersion::New => self.object,
+            ObjectVersion::Old => self.old_object,
+        };
+        serde_json::from_str(raw?.get()).ok().map(|WithMetadata { metadata }| metadata)
     }
 
     /// The object's own namespace is empty in a manifest, and before Kubernetes 1.24 in a request.
@@ -214,10 +246,11 @@ impl<'a> Request<'a> {
 fn view<T: DeserializeOwned>(name: &'static str, raw: Option<&RawValue>) -> Result<T, DecodeError> {
     const LONGEST_PATH: usize = 120;
 
-    let json = raw
-        .map(RawValue::get)
-        .filter(|json| json.starts_with('{') && !has_too_many_values(json))
-        .ok_or_else(|| DecodeError { name, path: String::new(), cause: None })?;
+    let as_a_whole = |limit| DecodeError { name, path: String::new(), cause: None, limit };
+    let json = raw.map(RawValue::get).filter(|json| json.starts_with('{')).ok_or_else(|| as_a_whole(None))?;
+    if has_too_many_values(json) {
+        return Err(as_a_whole(Some(format!("at most {MAX_VALUES} values"))));
+    }
     // Tracking the path costs time, so it is done only once something is known to be wrong.
     serde_json::from_str(json).or_else(|_| {
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
@@ -228,6 +261,7 @@ fn view<T: DeserializeOwned>(name: &'static str, raw: Option<&RawValue>) -> Resu
                     .filter(|c| !c.is_control())
                     .take(LONGEST_PATH)
                     .collect(),
+                limit: decode::exceeded_limit(error.inner()),
                 cause: Some(error.into_inner()),
             }
         })

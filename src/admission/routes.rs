@@ -10,33 +10,60 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
+use tracing::Instrument;
 
 use super::Webhook;
-use super::body::Budget;
+use super::body::{Budget, SMALL};
+use super::lanes::{Lane, Lanes};
 use super::mutate::mutate;
 use super::review::{Request, Subject};
 use super::validate::validate;
+use super::verdict::Verdict;
+use crate::ray::NodeOf;
+
+struct Shared {
+    webhook: Webhook,
+    budget: Budget,
+    lanes: Lanes,
+}
 
 pub fn router(webhook: Webhook) -> Router {
     Router::new()
-        .route("/mutate", post(|webhook, body| answer(Route::Mutate, webhook, body)))
-        .route("/validate", post(|webhook, body| answer(Route::Validate, webhook, body)))
-        .with_state(Arc::new((webhook, Budget::default())))
+        .route("/mutate", post(|shared, body| answer(Route::Mutate, shared, body)))
+        .route("/validate", post(|shared, body| answer(Route::Validate, shared, body)))
+        .with_state(Arc::new(Shared { webhook, budget: Budget::default(), lanes: Lanes::default() }))
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Route {
     Mutate,
     Validate,
 }
 
-async fn answer(route: Route, State(shared): State<Arc<(Webhook, Budget)>>, body: Body) -> Response {
-    let (webhook, budget) = &*shared;
+impl Route {
+    fn label(self) -> &'static str {
+        match self {
+            Self::Mutate => "mutate",
+            Self::Validate => "validate",
+        }
+    }
+
+    async fn judge(self, webhook: &Webhook, request: &Request<'_>) -> Verdict {
+        let verdict = match self {
+            Self::Mutate => mutate(webhook, request).await,
+            Self::Validate => Box::pin(validate(webhook, request)).await,
+        };
+        verdict.log_if_denied();
+        verdict
+    }
+}
+
+async fn answer(route: Route, State(shared): State<Arc<Shared>>, body: Body) -> Response {
+    let Shared { webhook, budget, lanes } = &*shared;
     let body = budget.read(body).await;
     let started = Instant::now();
-    let name = if route == Route::Mutate { "mutate" } else { "validate" };
     let record = |subject: Subject, outcome| {
-        webhook.metrics.record(name, subject.label(), outcome, started.elapsed());
+        webhook.metrics.record(route.label(), subject.label(), outcome, started.elapsed());
     };
     let (body, _share) = match body {
         Ok(read) => read,
@@ -45,22 +72,47 @@ async fn answer(route: Route, State(shared): State<Arc<(Webhook, Budget)>>, body
             return refusal.into_response();
         }
     };
-    let request = match Request::parse(&body) {
+    let is_large = body.len() > SMALL;
+    let parsed = if is_large {
+        lanes.large_bodies.run(async { Request::parse_envelope(&body) }).await
+    } else {
+        Request::parse(&body)
+    };
+    let request = match parsed {
         Ok(request) => request,
         Err(cause) => {
             record(Subject::Other, "bad_request");
             return (StatusCode::BAD_REQUEST, format!("{cause}\n")).into_response();
         }
     };
-    let verdict = match route {
-        Route::Mutate => mutate(webhook, &request).await,
-        Route::Validate => validate(webhook, &request).await,
+    let (kind, namespace, name) = (request.subject().label(), request.namespace_or(""), request.name());
+    let span = tracing::info_span!("admission", route = route.label(), kind, namespace, name);
+    let verdict = match shared.lane_for(&request, is_large) {
+        Some(lane) => Box::pin(lane.run(route.judge(webhook, &request).instrument(span))).await,
+        None => route.judge(webhook, &request).instrument(span).await,
     };
     let outcome = verdict.label();
-    let review = verdict.into_review(&request.uid, request.subject().label());
+    let review = verdict.into_review(&request.uid, kind);
     record(request.subject(), outcome);
     match review {
         Ok(json) => ([(CONTENT_TYPE, "application/json")], json).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}
+
+impl Shared {
+    /// `None` for an ordinary Pod.
+    fn lane_for(&self, request: &Request, is_large: bool) -> Option<&Lane> {
+        if request.subject() != Subject::Pod {
+            return Some(&self.lanes.others);
+        }
+        let has_costly_cluster = || {
+            let pod = request.decoded_pod()?;
+            let index = self.webhook.reader.index();
+            let stored =
+                index.cluster(request.namespace_or(&pod.metadata.namespace), NodeOf::pod(pod)?.cluster)?;
+            Some(stored.is_costly)
+        };
+        (is_large || has_costly_cluster() == Some(true)).then_some(&self.lanes.costly_pods)
     }
 }

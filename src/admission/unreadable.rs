@@ -2,22 +2,15 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
-
 use super::Webhook;
 use super::review::{DecodeError, ObjectVersion, Request};
 use super::verdict::Verdict;
 use crate::api::labels;
 use crate::checks;
 use crate::index::{Key, Unavailable};
-use crate::k8s::{Meta, Pod};
+use crate::k8s::Pod;
 use crate::plan::Plan;
 use crate::ray::{NodeOf, RayCluster};
-
-#[derive(Deserialize)]
-struct WithMetadata {
-    metadata: Meta,
-}
 
 /// `None` for a Pod that raymesh would have left alone, and wherever there is no cluster to ask.
 pub async fn refuse_pod(
@@ -28,7 +21,7 @@ pub async fn refuse_pod(
     if !webhook.reader.is_live() {
         return Ok(None);
     }
-    let metadata = request.view(ObjectVersion::New).ok().map(|WithMetadata { metadata }| metadata);
+    let metadata = request.metadata(ObjectVersion::New);
     let has_metadata = metadata.is_some();
     let pod = Pod { metadata: metadata.unwrap_or_default(), ..Pod::default() };
     let namespace = request.namespace_or(&pod.metadata.namespace);

@@ -1,10 +1,11 @@
 //! `POST /validate`: gathers the facts for an object, and has the core check it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::review::{DecodeError, ObjectVersion, Operation, Request, Subject};
 use super::verdict::Verdict;
-use super::{Enforcement, Webhook};
+use super::{Enforcement, Webhook, too_large};
 use crate::api::{Finding, Severity, labels};
 use crate::checks;
 use crate::index::{Key, Unavailable};
@@ -30,7 +31,7 @@ pub struct Examination {
     /// Whether KubeRay made it, or it is being deleted.
     is_beyond_refusal: bool,
     /// The codes of the errors that it got from its RayCluster, or from raymesh's own patch.
-    inherited: Vec<String>,
+    inherited: HashSet<String>,
     /// What could not be examined, for the command line.
     pub notes: Vec<String>,
 }
@@ -46,13 +47,7 @@ pub async fn validate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
     let Examination { mut own, neighbours, is_beyond_refusal, inherited, .. } =
         match examine(webhook, request, ObjectVersion::New).await {
             Ok(examination) => examination,
-            Err(error @ ExamineError::DecodeError(_))
-                if webhook.reader.is_live() && matches!(request.subject(), Subject::Workload(_)) =>
-            {
-                return Verdict::PassedOver(format!(
-                    "{error}. In the mesh, its new Pods will be refused (RM076)."
-                ));
-            }
+            Err(ExamineError::DecodeError(error)) => return undecodable(webhook, request, &error).await,
             Err(error) => return Verdict::PassedOver(error.to_string()),
         };
     webhook.metrics.count_findings(&own);
@@ -69,13 +64,26 @@ pub async fn validate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
         }
     }
     // Messages name groups, never their places or sizes, so reordering and scaling leave them the same.
+    let before: HashSet<_> = before.iter().map(|old| (&old.code, &old.message)).collect();
     let is_added = |finding: &Finding| {
-        !inherited.contains(&finding.code)
-            && !before.iter().any(|old| old.code == finding.code && old.message == finding.message)
+        !inherited.contains(&finding.code) && !before.contains(&(&finding.code, &finding.message))
     };
     let errors = own.extract_if(.., |finding| may_refuse && is_error(finding) && is_added(finding)).collect();
     own.extend(neighbours);
     Verdict::Judged { errors, warnings: own }
+}
+
+async fn undecodable(webhook: &Webhook, request: &Request<'_>, error: &DecodeError) -> Verdict {
+    let Subject::Workload(kind) = request.subject() else { return Verdict::PassedOver(error.to_string()) };
+    let was_within_limits = || read_workload(request, kind, ObjectVersion::Old).is_ok();
+    if let Some(refusal) = too_large::refuse(webhook, request, error, was_within_limits).await {
+        webhook.metrics.count_findings(refusal.errors());
+        refusal
+    } else if webhook.reader.is_live() {
+        Verdict::PassedOver(format!("{error}. In the mesh, its new Pods will be refused (RM076)."))
+    } else {
+        Verdict::PassedOver(error.to_string())
+    }
 }
 
 pub async fn examine(
@@ -147,7 +155,7 @@ pub fn examine_workload(webhook: &Webhook, workload: &Workload, state: ClusterSt
         neighbours: without_ignored(neighbours, plan, &workload.meta),
         notes: checks::notes(workload, &mesh_plan),
         is_beyond_refusal: ray::controller_of(&workload.meta).is_some() || workload.meta.is_terminating(),
-        inherited: Vec::new(),
+        inherited: HashSet::new(),
     }
 }
 
@@ -211,11 +219,11 @@ async fn pod(webhook: &Webhook, request: &Request<'_>, pod: &Pod) -> Result<Exam
     let findings_for = |pod| checks::pod(&plan, &meta, pod, incoming.ray_index, mesh);
     let node = incoming.node_as_patched();
     let own = without_ignored(findings_for(NewPod { node: &node, ..unpatched }), &plan, &meta);
-    let mut inherited = Vec::new();
+    let mut inherited = HashSet::new();
     if own.iter().any(|finding| finding.severity == Severity::Error) {
         let without_our_flags = findings_for(unpatched);
         let is_ours = |finding: &&Finding| without_our_flags.iter().all(|other| other.code != finding.code);
-        inherited = checks::codes_of_templates(&plan);
+        inherited.extend(checks::codes_of_templates(&plan));
         inherited.extend(own.iter().filter(is_ours).map(|finding| finding.code.clone()));
     }
     // Installing raymesh must not stop a cluster that it leaves alone from replacing a Pod.

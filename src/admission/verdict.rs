@@ -1,5 +1,7 @@
 //! The webhook's answer.
 
+use std::collections::BTreeSet;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
@@ -66,6 +68,18 @@ impl Verdict {
 
     pub fn refusing(error: Finding) -> Self {
         Self::Judged { errors: vec![error], warnings: Vec::new() }
+    }
+
+    pub fn errors(&self) -> &[Finding] {
+        if let Self::Judged { errors, .. } = self { errors } else { &[] }
+    }
+
+    /// A finding's message can quote a manifest, so only its code and its place are logged.
+    pub fn log_if_denied(&self) {
+        if let Some(Finding { name, path, .. }) = self.errors().first() {
+            let codes: BTreeSet<&str> = self.errors().iter().map(|error| error.code.as_str()).collect();
+            tracing::info!(object = name, codes = Vec::from_iter(codes).join(","), field = path, "denied");
+        }
     }
 
     pub fn label(&self) -> &'static str {

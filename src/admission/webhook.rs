@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use prometheus::Registry;
 
-use super::last_plan::LastPlan;
 use super::metrics::Metrics;
 use crate::index::{Index, Reader, Unavailable};
 use crate::patch::IncomingPod;
@@ -16,7 +15,6 @@ pub struct Webhook {
     pub(super) settings: Arc<Settings>,
     pub(super) enforcement: Enforcement,
     pub(super) metrics: Metrics,
-    last_plan: LastPlan,
 }
 
 /// What becomes of an object with an error.
@@ -35,13 +33,7 @@ impl Webhook {
         enforcement: Enforcement,
         registry: &Registry,
     ) -> prometheus::Result<Self> {
-        Ok(Self {
-            reader,
-            settings,
-            enforcement,
-            metrics: Metrics::register(registry)?,
-            last_plan: LastPlan::default(),
-        })
+        Ok(Self { reader, settings, enforcement, metrics: Metrics::register(registry)? })
     }
 
     /// The cluster's plan, with what this Pod shows.
@@ -57,11 +49,16 @@ impl Webhook {
         // A new head replaces the one that kept the cluster from being adopted.
         facts.pod_summary.has_unadmitted_head &= pod.place.kind != NodeKind::Head;
         facts.believe(&cluster, pod.as_new_pod());
-        Ok(self.last_plan.or_new(cluster, facts, &self.settings))
+        Ok(self.reader.plan(cluster, facts))
     }
 
     /// With no cluster behind it, and metrics that nobody reads.
     pub fn offline(index: Index, settings: Arc<Settings>) -> prometheus::Result<Self> {
-        Self::new(Arc::new(Reader::fixed(index)), settings, Enforcement::Deny, &Registry::new())
+        Self::new(
+            Arc::new(Reader::fixed(index, Arc::clone(&settings))),
+            settings,
+            Enforcement::Deny,
+            &Registry::new(),
+        )
     }
 }

@@ -108,11 +108,27 @@ pub enum TransportName {
     Sidecars,
     ListedPorts,
     PeerChains,
+    PeerMatcher,
+    PeerMatcherOnly,
+}
+
+impl TransportName {
+    /// Whether the Pod started with an EnvoyFilter that carries its calls to any port.
+    pub fn has_peers(self) -> bool {
+        matches!(self, Self::PeerChains | Self::PeerMatcher | Self::PeerMatcherOnly)
+    }
 }
 
 impl Choice for TransportName {
-    const ALL: &[Self] =
-        &[Self::OutsideMesh, Self::Ambient, Self::Sidecars, Self::ListedPorts, Self::PeerChains];
+    const ALL: &[Self] = &[
+        Self::OutsideMesh,
+        Self::Ambient,
+        Self::Sidecars,
+        Self::ListedPorts,
+        Self::PeerChains,
+        Self::PeerMatcher,
+        Self::PeerMatcherOnly,
+    ];
 
     fn word(self) -> &'static str {
         match self {
@@ -121,6 +137,28 @@ impl Choice for TransportName {
             Self::Sidecars => "sidecars",
             Self::ListedPorts => "listed-ports",
             Self::PeerChains => "peer-chains",
+            Self::PeerMatcher => "peer-matcher",
+            Self::PeerMatcherOnly => "peer-matcher-only",
+        }
+    }
+}
+
+/// How a sidecar logs its connections to other nodes. Both forms have the fields of Istio's default log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AccessLog {
+    Off,
+    Text,
+    Json,
+}
+
+impl Choice for AccessLog {
+    const ALL: &[Self] = &[Self::Off, Self::Text, Self::Json];
+
+    fn word(self) -> &'static str {
+        match self {
+            Self::Off => "off",
+            Self::Text => "text",
+            Self::Json => "json",
         }
     }
 }

@@ -8,7 +8,7 @@ mod raymesh;
 mod stamp;
 
 pub use annotations::Overrides;
-pub use choices::{Choice, ImplicitMembership, Level, NameStyle, Protocol, TransportName};
+pub use choices::{AccessLog, Choice, ImplicitMembership, Level, NameStyle, Protocol, TransportName};
 pub use finding::{Finding, Severity};
 pub use raymesh::{Condition, Head, NodeCounts, RayMesh, Status};
 pub use stamp::Stamp;

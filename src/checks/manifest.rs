@@ -4,7 +4,7 @@ use super::location::NodeLocation;
 use super::report::Report;
 use super::{
     annotations, callers, cluster, names, network_policy, node, operator, policies, ports, probes, protocols,
-    services, software, unpinned, worker_ports,
+    rules, services, software, unpinned, worker_ports,
 };
 use crate::api::Finding;
 use crate::istio::DataPlane;
@@ -54,7 +54,7 @@ fn own_cluster(report: &mut Report, workload: &Workload, mesh_plan: &MeshPlan) {
     }
     operator::check_webhooks(report, mesh_plan, paths.cluster);
     callers::check_serve(report, mesh_plan, paths);
-    let of_workers = mesh_plan.living().filter_map(|pod| pod.kuberays_domain.as_deref());
+    let of_workers = mesh_plan.living().filter_map(|pod| pod.setup.kuberays_domain.as_deref());
     let mut domains = of_workers.chain(operator::other_domain(mesh_plan));
     if let Some(domain) = domains.find(|domain| !plan.settings.cluster_domain.is(domain)) {
         names::check_domain(report, plan, domain, paths.cluster);
@@ -129,6 +129,12 @@ pub fn pod(
         probes::check_pod(&mut report, plan, &location, pod.has_sidecar, mesh);
     }
     report.finish()
+}
+
+/// For a resource whose `field` has more than raymesh reads.
+pub fn too_large(kind: &str, object: &Meta, field: &str, limit: &str) -> Finding {
+    let message = format!("This {kind} is too large for raymesh, which reads {limit} here.");
+    rules::TOO_LARGE.at(kind, object, field, &message, rules::TOO_LARGE.fix)
 }
 
 /// The codes of the findings that a cluster's Pods inherit from its templates.

@@ -12,6 +12,7 @@ mod names;
 mod network_policy;
 mod node;
 mod operator;
+mod peers;
 mod policies;
 mod ports;
 mod probes;
@@ -29,7 +30,7 @@ mod worker_ports;
 
 pub use install::{istio_version, webhook_silent};
 pub use live::{live, unreadable};
-pub use manifest::{codes_of_templates, notes, pod, services_around, workload};
+pub use manifest::{codes_of_templates, notes, pod, services_around, too_large, workload};
 pub use report::without_ignored;
 pub use rule::{Effect, Example, Rule};
 pub use rules::{ALL as RULES, effect_of, rule_coded};

@@ -77,7 +77,7 @@ pub fn bypassed_ports(
 ) -> PortSet {
     let mut own = ray_ports.fixed_ports().union(&ray_ports.workers.possible());
     own.extend(serve.iter().map(|&(_, port)| port));
-    bypass.ports_among(&own, &own.union(&plan.ports.between_nodes), peers)
+    bypass.ports_among(&own, plan.ports.between_nodes(), peers)
 }
 
 fn has_classic_sidecar(plan: &Plan, node: &Node) -> bool {

@@ -5,16 +5,12 @@ use super::report::Report;
 use super::{flags, rules};
 use crate::istio::{self, DataPlane};
 use crate::k8s::PortSet;
-use crate::plan::{Plan, Transport};
+use crate::plan::Plan;
 use crate::ray::{Flag, NodeKind, Role, WorkerPorts};
 
 pub fn check(report: &mut Report, plan: &Plan, location: &NodeLocation) {
     let data_plane = plan.next_data_plane(location.node);
-    flags::check(
-        report,
-        location,
-        data_plane == DataPlane::Sidecar && plan.transport != Transport::PeerChains,
-    );
+    flags::check(report, location, data_plane == DataPlane::Sidecar && !plan.transport.has_peers());
     backwards(report, location);
     overlaps(report, location);
     reserved(report, location, data_plane);

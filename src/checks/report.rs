@@ -1,5 +1,7 @@
 //! Gathers the findings for one object.
 
+use std::collections::BTreeSet;
+
 use super::rule::Rule;
 use crate::api::{Finding, Severity, annotations};
 use crate::k8s::Meta;
@@ -81,11 +83,10 @@ pub fn without_ignored<'a>(
     mut findings: Vec<Finding>,
     objects: impl IntoIterator<Item = &'a Meta>,
 ) -> Vec<Finding> {
-    for list in objects.into_iter().filter_map(|meta| meta.annotation(annotations::IGNORE)) {
-        findings.retain(|finding| {
-            !annotations::entries(list).any(|code| code.eq_ignore_ascii_case(&finding.code))
-        });
-    }
+    let lists = objects.into_iter().filter_map(|meta| meta.annotation(annotations::IGNORE));
+    let ignored: BTreeSet<String> =
+        lists.flat_map(annotations::entries).map(str::to_ascii_uppercase).collect();
+    findings.retain(|finding| !ignored.contains(&finding.code));
     findings
 }
 

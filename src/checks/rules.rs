@@ -232,9 +232,9 @@ rules! {
     "Allow EnvoyFilters. Work that stays on one node needs none.";
 
     MAY_OUTGROW_CHAINS: "RM047" Warning, Advice,
-    "A cluster may have more nodes than get peer chains",
-    Cluster("spec:\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 3000}"),
-    "Keep a cluster to 2,048 nodes, or use `l7` for work that needs no random port.";
+    "A cluster may have more nodes than fit in its EnvoyFilter",
+    Cluster("spec:\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 11000}"),
+    "Split the cluster, or run raymesh with `--pod-networks`.";
 
     HBONE_DENIED: "RM048" Warning, Advice,
     "KubeRay's NetworkPolicy would refuse callers in ambient mode",
@@ -288,7 +288,7 @@ rules! {
 
     WORKER_PORTS_SHADOWED: "RM058" Warning, Broken("PortsShadowed"),
     "Another Service routes HTTP on some of Ray's worker ports",
-    Cluster("spec:\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 2000}\n  headGroupSpec:\n    rayStartParams: {node-ip-address: $POD_IP}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: tracing, namespace: other}\nspec: {ports: [{name: http, port: 16686}]}"),
+    Cluster("spec:\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 2000}\n  headGroupSpec:\n    rayStartParams: {node-ip-address: $POD_IP, min-worker-port: \"20000\"}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: tracing, namespace: other}\nspec: {ports: [{name: http, port: 20686}]}"),
     "Export that Service to fewer namespaces, with `networking.istio.io/exportTo`, or give Ray a worker range that avoids its ports.";
 
     NOT_ADOPTED: "RM060" Warning, NotReady("NotAdopted"),
@@ -337,8 +337,8 @@ rules! {
     "Leave the head Service headless, or always have a worker.";
 
     TOO_MANY_NODES: "RM069" Warning, Uncovered("TooManyNodes"),
-    "Some nodes have no peer chain",
-    Seen("A cluster grows past 2,048 nodes."),
+    "Some nodes are left out of the EnvoyFilter",
+    Seen("A cluster grows past 10,240 nodes, or past 2,048 with a chain for each."),
     "Scale the cluster down, or split it.";
 
     WEBHOOK_SILENT: "RM070" Error, Advice,
@@ -390,4 +390,24 @@ rules! {
     "STRICT keeps the API server from KubeRay's own webhooks",
     Seen("The operator has a sidecar and `ENABLE_WEBHOOKS=true`."),
     "Annotate the operator's Pods with `traffic.sidecar.istio.io/excludeInboundPorts: \"9443\"`, or make that port PERMISSIVE.";
+
+    COSTLY_FORM: "RM080" Warning, Advice,
+    "A large cluster runs in a form that costs istiod more with each Pod",
+    Seen("A running cluster is scaled past 64 Pods, and its `maxReplicas` was lower when it started."),
+    "Suspend the cluster, and resume it once its Pods are gone.";
+
+    MATCHER_HIDES_CHAINS: "RM081" Warning, Advice,
+    "The peer matcher hides a filter chain of yours",
+    Seen("An EnvoyFilter adds a chain to `virtualOutbound` under a running cluster."),
+    "Suspend the cluster, and resume it once its Pods are gone. It then gets a chain for each peer, which hides nothing.";
+
+    ROUTES_LOST: "RM082" Warning, Advice,
+    "The nodes of a large cluster have no routes to a Service that shares a port with Ray",
+    Cluster("  annotations: {raymesh.dev/level: mtls}\nspec:\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 100, rayStartParams: {node-manager-port: \"9090\"}}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: prometheus, namespace: other}\nspec: {ports: [{name: http, port: 9090}]}"),
+    "If the nodes call that Service, give it or Ray another port.";
+
+    TOO_LARGE: "RM083" Error, Invalid,
+    "A Ray resource is over one of raymesh's limits",
+    Seen("A RayCluster has more than 1,000 worker groups, or more than 100,000 values."),
+    "Split it into smaller clusters, or annotate it with `raymesh.dev/level: \"off\"`.";
 }

@@ -5,7 +5,7 @@ use super::report::Report;
 use super::rules;
 use crate::api::Level;
 use crate::istio::DataPlane;
-use crate::plan::{Plan, Reason, Transport};
+use crate::plan::{Plan, Reason};
 use crate::ray::{Mentions, NCCL_COMM_ID, Paths, RayVersion, Software};
 
 /// The mentions of one part of a resource, and that part's path.
@@ -76,7 +76,7 @@ fn connects_before_listen(report: &mut Report, plan: &Plan, parts: &[Part]) {
         report.add_with_fix(&rules::CONNECTS_BEFORE_LISTEN, &path, message, fix);
     }
     // Elsewhere LightGBM fails before it connects, or has no chain to connect through.
-    let lightgbm_connects = plan.level() == Level::Mtls && plan.transport == Transport::PeerChains;
+    let lightgbm_connects = plan.level() == Level::Mtls && plan.transport.has_peers();
     if let Some(path) = first_path(|mentions| mentions.lightgbm.as_ref()).filter(|_| lightgbm_connects) {
         let message = "A rank of LightGBM may call another before that listens. Its sidecar accepts the call, so it never retries, and both hang.";
         report.add(&rules::CONNECTS_BEFORE_LISTEN, &path, message);

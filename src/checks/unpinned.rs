@@ -2,15 +2,11 @@
 
 use super::location::NodeLocation;
 use super::report::Report;
-use super::rules;
-use crate::api::{Level, annotations};
+use super::{peers, rules};
+use crate::api::Level;
+use crate::api::annotations::{self, PROTOCOLS};
 use crate::istio::DataPlane;
-use crate::plan::{
-    LISTENER_BUDGET, MAX_PEERS, MeshPlan, NoEnvoyFilter, Plan, Reason, Transport, WorkerRoute,
-};
-
-/// KubeRay's default for `maxReplicas`, which says nothing of the size that a cluster will reach.
-const NO_MAXIMUM: usize = i32::MAX as usize;
+use crate::plan::{LISTENER_BUDGET, MeshPlan, NoEnvoyFilter, Plan, Reason, Transport, WorkerRoute};
 
 /// `root` is the path of the cluster's spec.
 pub fn check(report: &mut Report, mesh_plan: &MeshPlan, locations: &[NodeLocation], root: &str) {
@@ -20,13 +16,9 @@ pub fn check(report: &mut Report, mesh_plan: &MeshPlan, locations: &[NodeLocatio
     }
     let groups = format!("{root}.workerGroupSpecs");
     listeners(report, plan, &groups);
-    if plan.transport == Transport::PeerChains {
+    if let Some(form) = plan.transport.peer_form() {
         shadowed(report, mesh_plan, root);
-        if (MAX_PEERS + 1..NO_MAXIMUM).contains(&plan.cluster.max_pods()) {
-            let message = format!("It may grow past {MAX_PEERS} nodes. {}", beyond_the_limit(plan));
-            report.add(&rules::MAY_OUTGROW_CHAINS, &groups, message);
-        }
-        return;
+        return peers::check(report, mesh_plan, form, root);
     }
 
     let remedy = plan.no_envoy_filter().map_or("Let raymesh use level mtls or l7.", NoEnvoyFilter::remedy);
@@ -81,7 +73,9 @@ fn listeners(report: &mut Report, plan: &Plan, path: &str) {
 
 fn shadowed(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
     let MeshPlan { plan, mesh, listing, pods, .. } = mesh_plan;
-    let why_not_listed = if pods.is_empty() || plan.is_strict(&mesh.policies) {
+    let why_not_listed = if plan.transport.is_matcher_only() {
+        "The mesh Service of a large cluster takes up no such port"
+    } else if pods.is_empty() || plan.is_strict(&mesh.policies) {
         "The mesh Service has no room for them, within its budgets for ports and listeners"
     } else {
         "The mesh Service takes up such ports under running Pods only if they are STRICT, and within its budgets"
@@ -94,15 +88,11 @@ fn shadowed(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
             let message = format!(
                 "Other Services route HTTP on ports that nodes may bind, so calls to {victim} on one are plaintext. {why_not_listed}: {ports}."
             );
-            report.add(rule, path, message);
+            let fix = format!(
+                "{} Or name a port as tcp in {PROTOCOLS}, which costs each sidecar a listener for every Pod.",
+                rule.fix
+            );
+            report.add_with_fix(rule, path, message, fix);
         }
-    }
-}
-
-pub fn beyond_the_limit(plan: &Plan) -> &'static str {
-    if plan.ports.worker_route == WorkerRoute::Listed {
-        "The newest get no peer chain, so under STRICT calls to their random ports hang."
-    } else {
-        "The newest get no peer chain, so under STRICT calls to their tasks and actors hang."
     }
 }

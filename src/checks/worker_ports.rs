@@ -85,8 +85,8 @@ pub fn check_budget(report: &mut Report, plan: &Plan, locations: &[NodeLocation]
 /// The way out that needs no sizing.
 fn at_mtls(plan: &Plan) -> &'static str {
     match (plan.level(), plan.transport) {
-        (Level::Mtls, Transport::PeerChains) => "Without either, a node has thousands at its level, mtls.",
-        (_, Transport::PeerChains) => "Or use level mtls, where a node has thousands.",
+        (Level::Mtls, Transport::Peers(_)) => "Without either, a node has thousands at its level, mtls.",
+        (_, Transport::Peers(_)) => "Or use level mtls, where a node has thousands.",
         _ => "At level mtls, with sidecars and EnvoyFilters, a node has thousands.",
     }
 }

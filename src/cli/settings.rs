@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use clap::ArgAction;
+use ipnet::IpNet;
 
-use crate::api::{Choice, Level};
+use crate::api::{AccessLog, Choice, Level};
 use crate::plan::{ClusterDomain, NativeSidecars, Settings};
 
 #[derive(clap::Args)]
@@ -34,6 +35,14 @@ pub struct SettingFlags {
     #[arg(long, env = "RAYMESH_ENVOY_FILTERS", value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
     envoy_filters: bool,
 
+    /// The ranges of Pod addresses, if every Pod is in the mesh. Scaling then edits no Istio object
+    #[arg(long, env = "RAYMESH_POD_NETWORKS", value_name = "CIDR,…", value_delimiter = ',', value_parser = pod_network)]
+    pod_networks: Vec<IpNet>,
+
+    /// How the sidecars of new Pods log their connections to other nodes: text, json or off
+    #[arg(long, env = "RAYMESH_PEER_ACCESS_LOG", value_name = "FORMAT", value_parser = access_log, default_value = "text")]
+    peer_access_log: AccessLog,
+
     /// The namespaces that the webhook configurations leave out. A cluster there gets level off
     #[arg(long, env = "RAYMESH_EXCLUDED_NAMESPACES", value_name = "NAME,…", value_delimiter = ',', default_values_t = Settings::default().excluded_namespaces)]
     excluded_namespaces: Vec<String>,
@@ -48,6 +57,8 @@ impl SettingFlags {
             dns_cache_seconds: self.dns_cache_seconds,
             native_sidecars: self.native_sidecars,
             envoy_filters: self.envoy_filters,
+            pod_networks: self.pod_networks,
+            peer_access_log: self.peer_access_log,
             excluded_namespaces: self.excluded_namespaces,
         })
     }
@@ -55,4 +66,19 @@ impl SettingFlags {
 
 fn level(word: &str) -> Result<Level, &'static str> {
     Level::from_word(word).ok_or("expected l7, mtls, plain or off")
+}
+
+fn access_log(word: &str) -> Result<AccessLog, &'static str> {
+    AccessLog::from_word(word).ok_or("expected text, json or off")
+}
+
+fn pod_network(text: &str) -> Result<IpNet, String> {
+    let network: IpNet = text.trim().parse().map_err(|_| "expected a range such as 10.244.0.0/16")?;
+    if network.prefix_len() == 0 {
+        Err("that range holds every address, so nodes could call nothing outside the mesh".to_owned())
+    } else if network != network.trunc() {
+        Err(format!("the address is not the start of its range; that would be {}", network.trunc()))
+    } else {
+        Ok(network)
+    }
 }

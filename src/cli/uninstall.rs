@@ -23,7 +23,8 @@ pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
             index.keys(Kind::RayCluster).iter().filter_map(|key| index.cluster(&key.namespace, &key.name))
         {
             let meta = &stored.cluster.meta;
-            let level = index.facts(&stored.cluster).pod_summary.held_level.unwrap_or(Level::Off);
+            let summary = index.pod_index(&stored.cluster).map(|pods| pods.summary(&stored.cluster.meta.uid));
+            let level = summary.and_then(|summary| summary.held_level).unwrap_or(Level::Off);
             let warning = level.pins_ports().then(|| {
                 format!("RayCluster {}/{} runs at level {level}. Its Pods keep working, but under STRICT a new or replacement Pod will not.", meta.namespace, meta.name)
             });

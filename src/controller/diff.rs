@@ -26,18 +26,22 @@ pub fn diff(
     if stored.meta.is_terminating() {
         return None;
     }
-    let uid = stored.meta.uid.clone();
+    let Meta { uid, resource_version, .. } = stored.meta.clone();
     let can_become = |wanted: &&OwnedObject| {
         !slot.kind.immutable_fields().iter().any(|path| stored.differs_at(path, wanted))
     };
     // One that no update can repair is deleted, and the next pass makes a new one.
-    let Some(wanted) = wanted.filter(can_become) else { return Some(Write::Delete { kind, name, uid }) };
+    let Some(wanted) = wanted.filter(can_become) else {
+        return Some(Write::Delete { kind, name, uid, resource_version });
+    };
 
     let mut ops = update(cluster, wanted, stored);
     if ops.is_empty() {
         return None;
     }
     ops.require(&["metadata", "uid"], uid);
+    // The API server then refuses the patch if anybody has written since, such as a later leader.
+    ops.add(&["metadata", "resourceVersion"], resource_version);
     Some(Write::Patch { kind, name, ops })
 }
 
@@ -109,6 +113,7 @@ mod tests {
     fn edited(wanted: &OwnedObject, merge_patch: &str) -> Value {
         let mut object = wanted.manifest();
         object["metadata"]["uid"] = "its-uid".into();
+        object["metadata"]["resourceVersion"] = "7".into();
         json_patch::merge(&mut object, &yaml(merge_patch));
         object
     }
@@ -176,6 +181,8 @@ mod tests {
             let mut successor = stored.clone();
             successor["metadata"]["uid"] = "another-uid".into();
             assert!(json_patch::patch(&mut successor, &patch).is_err());
+            // The version that the patch leaves is the one that the API server insists on.
+            stored["metadata"]["resourceVersion"] = "8".into();
             json_patch::patch(&mut stored, &patch).unwrap();
             assert_eq!(stored, right);
         }

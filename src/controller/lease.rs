@@ -1,10 +1,13 @@
-//! Leader election. Two leaders for a moment do no harm: both would write the same.
+//! Leader election, and the check that keeps a former leader from writing.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use kube::Client;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kube::{Api, Client};
 use kube_lease_manager::{LeaseCreateMode, LeaseManagerBuilder};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::api::labels::MANAGER;
@@ -18,12 +21,75 @@ const GRACE_SECONDS: u64 = 8;
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(4);
 
+/// How long before the Lease's end its holder stops writing. It allows for clocks that differ, and for a
+/// write on its way.
+const MARGIN: SignedDuration = SignedDuration::from_secs(3);
+const READ_DEADLINE: Duration = Duration::from_secs(5);
+
+/// This process's name in the Lease.
+#[derive(Clone)]
+pub struct Identity(String);
+
+impl Identity {
+    pub fn unique() -> Self {
+        // Two processes can share a host name, and a restarted container also keeps its process id.
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| MANAGER.to_owned());
+        Self(format!("{host}-{:016x}", RandomState::new().hash_one(std::process::id())))
+    }
+}
+
+/// Whether this process may write.
+///
+/// The election says that it leads until it hears otherwise. After a pause, or while it is cut off, that is
+/// long after another replica has taken over, and its cache is older than that replica's writes.
+pub struct Leadership {
+    leases: Api<Lease>,
+    identity: Identity,
+    pub(super) is_elected: watch::Receiver<bool>,
+    /// Until when nobody else can have the Lease, by the last read of it.
+    held_until: Mutex<Timestamp>,
+}
+
+impl Leadership {
+    pub fn new(client: Client, identity: Identity, is_elected: watch::Receiver<bool>) -> Self {
+        Self {
+            leases: Api::default_namespaced(client),
+            identity,
+            is_elected,
+            held_until: Timestamp::MIN.into(),
+        }
+    }
+
+    /// It reads the Lease only once what it last read has run out.
+    pub(super) async fn may_write(&self) -> bool {
+        let is_held = || *self.is_elected.borrow() && Timestamp::now() < *self.held_until.lock();
+        if !is_held()
+            && let Ok(Ok(lease)) = tokio::time::timeout(READ_DEADLINE, self.leases.get(MANAGER)).await
+        {
+            *self.held_until.lock() = self.end_of(lease).unwrap_or(Timestamp::MIN);
+        }
+        is_held()
+    }
+
+    /// `None` if the Lease is somebody else's.
+    fn end_of(&self, lease: Lease) -> Option<Timestamp> {
+        let spec = lease.spec.filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity.0))?;
+        let duration = SignedDuration::from_secs(spec.lease_duration_seconds?.into());
+        spec.renew_time?.0.checked_add(duration - MARGIN).ok()
+    }
+}
+
 /// Keeps `is_leader` true while this process holds the Lease in the client's namespace. Once `stop`
 /// resolves it gives the Lease up.
-pub async fn lead(client: Client, is_leader: watch::Sender<bool>, stop: impl Future<Output = ()>) {
+pub async fn lead(
+    client: Client,
+    identity: Identity,
+    is_leader: watch::Sender<bool>,
+    stop: impl Future<Output = ()>,
+) {
     let mut stop = std::pin::pin!(stop);
     let (mut holds, task) = tokio::select! {
-        manager = manager(&client) => manager.watch().await,
+        manager = manager(&client, &identity) => manager.watch().await,
         () = &mut stop => return,
     };
     let relay = async {
@@ -44,15 +110,12 @@ pub async fn lead(client: Client, is_leader: watch::Sender<bool>, stop: impl Fut
     _ = task.await;
 }
 
-async fn manager(client: &Client) -> kube_lease_manager::LeaseManager {
-    // Two processes can share a host name, and a restarted container also keeps its process id.
-    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| MANAGER.to_owned());
-    let identity = format!("{host}-{:016x}", RandomState::new().hash_one(std::process::id()));
+async fn manager(client: &Client, Identity(identity): &Identity) -> kube_lease_manager::LeaseManager {
     let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
     loop {
         let builder = LeaseManagerBuilder::new(client.clone(), MANAGER)
             .with_namespace(client.default_namespace())
-            .with_identity(&identity)
+            .with_identity(identity)
             .with_duration(DURATION_SECONDS)
             .with_grace(GRACE_SECONDS)
             .with_create_mode(LeaseCreateMode::AutoCreate);

@@ -37,7 +37,7 @@ impl Metrics {
 
     pub(super) fn count(&self, outcome: &PassResult) {
         let label = match outcome {
-            PassResult { failure: Some(_), .. } => "failed",
+            PassResult { failure: Some(_), .. } | PassResult { is_interrupted: true, .. } => "failed",
             PassResult { writes: 0, .. } => "settled",
             PassResult { .. } => "wrote",
         };

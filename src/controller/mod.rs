@@ -13,7 +13,7 @@ mod throttle;
 mod withdrawal;
 mod writes;
 
-pub use lease::lead;
+pub use lease::{Identity, Leadership, lead};
 pub use metrics::Metrics;
 pub use queue::Controller;
 pub use withdrawal::withdraw;

@@ -7,17 +7,20 @@ use kube::Client;
 use serde_json::json;
 
 use super::diff::diff;
+use super::lease::Leadership;
 use super::snapshot::Snapshot;
 use super::status::{self, StoredStatus};
 use super::writes::{Failure, Write};
-use crate::index::Kind;
+use crate::index::{Kind, StaleKinds};
 use crate::owned::{self, OwnedObject, ServicePatch, Slot, StoredObject};
 use crate::plan::{ClusterState, Ownership, Settings, mesh_service_name};
 use crate::ray::RayCluster;
 
 pub struct Pass<'a> {
     pub client: &'a Client,
+    pub leadership: &'a Leadership,
     pub settings: &'a Arc<Settings>,
+    pub stale: StaleKinds,
     /// Whether the last pass over this cluster failed.
     pub is_retry: bool,
     pub may_wake: bool,
@@ -31,6 +34,8 @@ pub struct PassResult {
     pub failure: Option<Failure>,
     /// Whether KubeRay has yet to notice that the webhook is back.
     pub is_waiting: bool,
+    /// Whether writes were left out, because the Lease may be another replica's.
+    pub is_interrupted: bool,
 }
 
 impl Pass<'_> {
@@ -47,6 +52,10 @@ impl Pass<'_> {
 
         let mut writes =
             desired.objects.map(|objects| object_writes(cluster, &objects, &slots)).unwrap_or_default();
+        // What an object holds may have come from a replica that knew of later Pods.
+        if self.stale.contains(Kind::Pod) {
+            writes.retain(|write| matches!(write, Write::Create { .. }));
+        }
         for ServicePatch { name, ops } in desired.service_patches {
             writes.push(Write::Patch { kind: Kind::Service, name, ops });
         }
@@ -56,6 +65,9 @@ impl Pass<'_> {
         if result.failure.is_none() || self.is_retry {
             if let (Some(status), Some(failure)) = (&mut desired.status, &result.failure) {
                 status.record_write_failure(&failure.to_string());
+            }
+            if let Some(status) = desired.status.as_mut().filter(|_| !self.stale.is_empty()) {
+                status.record_stale_cache(&self.stale.to_string());
             }
             let current = StoredStatus {
                 raymesh: raymesh.as_ref(),
@@ -76,6 +88,10 @@ impl Pass<'_> {
         result: &mut PassResult,
     ) {
         for write in writes {
+            if result.is_interrupted || !self.leadership.may_write().await {
+                result.is_interrupted = true;
+                return;
+            }
             result.writes += 1;
             if let Err(failure) = write.send(self.client, cluster).await {
                 result.failure.get_or_insert(failure);

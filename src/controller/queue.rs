@@ -11,7 +11,9 @@ use kube::runtime::controller::{self, Action, applier};
 use kube::runtime::reflector::{ObjectRef, store::Writer};
 use kube::runtime::watcher::Event;
 use tokio::sync::watch;
+use tracing::Instrument;
 
+use super::lease::Leadership;
 use super::metrics::Metrics;
 use super::pass::{Pass, PassResult};
 use super::snapshot::Snapshot;
@@ -27,7 +29,7 @@ pub struct Controller {
     reader: Arc<Reader>,
     settings: Arc<Settings>,
     metrics: Metrics,
-    is_leader: watch::Receiver<bool>,
+    leadership: Leadership,
     throttle: Throttle,
 }
 
@@ -37,9 +39,9 @@ impl Controller {
         reader: Arc<Reader>,
         settings: Arc<Settings>,
         metrics: Metrics,
-        is_leader: watch::Receiver<bool>,
+        leadership: Leadership,
     ) -> Self {
-        Self { client, reader, settings, metrics, is_leader, throttle: Throttle::default() }
+        Self { client, reader, settings, metrics, leadership, throttle: Throttle::default() }
     }
 
     /// Runs for ever. `touched` names the RayClusters whose facts have changed.
@@ -68,7 +70,8 @@ impl Controller {
             let text = |field: &Option<String>| field.clone().unwrap_or_default();
             let key =
                 Key { namespace: text(&cluster.metadata.namespace), name: text(&cluster.metadata.name) };
-            async move { Ok::<_, Infallible>(controller.visit(&key).await) }.boxed()
+            let span = tracing::info_span!("pass", namespace = key.namespace, cluster = key.name);
+            async move { Ok::<_, Infallible>(controller.visit(&key).await) }.instrument(span).boxed()
         };
         let config = controller::Config::default().concurrency(CONCURRENCY);
         // The only errors are for clusters that were deleted while they waited.
@@ -78,7 +81,7 @@ impl Controller {
     }
 
     fn all_on_taking_over(&self) -> impl stream::Stream<Item = Key> {
-        let mut is_leader = self.is_leader.clone();
+        let mut is_leader = self.leadership.is_elected.clone();
         is_leader.mark_changed();
         let next = move |mut is_leader: watch::Receiver<bool>| async move {
             is_leader.changed().await.ok()?;
@@ -91,7 +94,7 @@ impl Controller {
     }
 
     async fn visit(&self, key: &Key) -> Action {
-        if !*self.is_leader.borrow() {
+        if !*self.leadership.is_elected.borrow() {
             return Action::await_change();
         }
         if let Some(wait) = self.throttle.wait(key) {
@@ -103,7 +106,9 @@ impl Controller {
             Some(snapshot) => {
                 let pass = Pass {
                     client: &self.client,
+                    leadership: &self.leadership,
                     settings: &self.settings,
+                    stale: self.reader.stale_kinds(),
                     is_retry: self.throttle.is_failing(key),
                     may_wake: snapshot.stored.is_waiting_for_us && self.throttle.may_wake(key),
                 };

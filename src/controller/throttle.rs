@@ -11,25 +11,31 @@ use parking_lot::Mutex;
 use super::pass::PassResult;
 use crate::backoff::Backoff;
 use crate::index::Key;
-use crate::plan::MAX_PEERS;
 
 /// The pause after a pass, for each write. It also lets the cache show a write before the next comparison.
 const PAUSE_PER_WRITE: Duration = Duration::from_millis(600);
 
-/// The pause after a pass that wrote, for each Pod. Each edit of the EnvoyFilter has etcd store, and
-/// istiod push, a chain for every Pod. This comes to 4 s for the largest cluster, well inside the 17 s
-/// that Ray gives a node.
+/// The pause after a pass that wrote, for each Pod. Each edit of the EnvoyFilter has istiod push to every node.
 const PAUSE_PER_POD: Duration = Duration::from_millis(2);
+
+/// The most that a cluster's size adds to a pause. It is well inside the 17 s that Ray gives a new node.
+const LONGEST_PAUSE_FOR_PODS: Duration = Duration::from_secs(4);
 
 /// The pause after a pass that wrote nothing. It still read every Pod of the cluster.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 
-/// How often KubeRay is woken while it waits. Once is not enough, since the API server may not yet have
+/// The first pause between two wakes of KubeRay. Once is not enough, since the API server may not yet have
 /// the address of a replica that is back.
-const BETWEEN_WAKES: Duration = Duration::from_secs(5);
+const FIRST_WAKE_PAUSE: Duration = Duration::from_secs(5);
+
+/// Where the API server cannot reach any replica, waking helps nothing and defeats KubeRay's own back-off.
+const LONGEST_WAKE_PAUSE: Duration = Duration::from_mins(5);
 
 const FIRST_RETRY: Duration = PAUSE_PER_WRITE;
 const LONGEST_RETRY: Duration = Duration::from_mins(1);
+
+/// The pause after a pass that could not confirm the Lease.
+const BETWEEN_LEASE_READS: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Throttle {
@@ -38,13 +44,19 @@ pub struct Throttle {
 
 struct Record {
     paused_until: Option<Instant>,
-    last_wake: Option<Instant>,
     backoff: Backoff,
+    next_wake: Option<Instant>,
+    wakes: Backoff,
 }
 
 impl Default for Record {
     fn default() -> Self {
-        Self { paused_until: None, last_wake: None, backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY) }
+        Self {
+            paused_until: None,
+            backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),
+            next_wake: None,
+            wakes: Backoff::new(FIRST_WAKE_PAUSE, LONGEST_WAKE_PAUSE),
+        }
     }
 }
 
@@ -62,9 +74,10 @@ impl Throttle {
     pub fn may_wake(&self, key: &Key) -> bool {
         let mut records = self.records.lock();
         let record = records.entry(key.clone()).or_default();
-        let is_due = record.last_wake.is_none_or(|last| last.elapsed() >= BETWEEN_WAKES);
+        let now = Instant::now();
+        let is_due = record.next_wake.is_none_or(|next| now >= next);
         if is_due {
-            record.last_wake = Some(Instant::now());
+            record.next_wake = Some(now + record.wakes.record_failure().delay);
         }
         is_due
     }
@@ -74,7 +87,14 @@ impl Throttle {
         let mut records = self.records.lock();
         let record = records.entry(key.clone()).or_default();
         record.paused_until = Some(Instant::now() + pause_after(result));
-        let wake = result.is_waiting.then_some(BETWEEN_WAKES);
+        if result.is_interrupted {
+            return Some(BETWEEN_LEASE_READS);
+        }
+        if !result.is_waiting {
+            record.next_wake = None;
+            record.wakes.record_success();
+        }
+        let wake = record.next_wake.map(|next| next.saturating_duration_since(Instant::now()));
         let Some(failure) = &result.failure else {
             record.backoff.record_success();
             return wake;
@@ -95,6 +115,6 @@ fn pause_after(result: &PassResult) -> Duration {
     if result.writes == 0 {
         return SHORTEST_PAUSE;
     }
-    let pods = u32::try_from(result.pods.min(MAX_PEERS)).unwrap_or(u32::MAX);
-    (PAUSE_PER_WRITE * result.writes).max(PAUSE_PER_POD * pods)
+    let pods = u32::try_from(result.pods).unwrap_or(u32::MAX);
+    (PAUSE_PER_WRITE * result.writes).max(PAUSE_PER_POD.saturating_mul(pods).min(LONGEST_PAUSE_FOR_PODS))
 }

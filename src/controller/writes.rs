@@ -36,11 +36,12 @@ pub enum Write {
         name: String,
         change: Value,
     },
-    /// `uid` keeps a successor under the same name safe.
+    /// It is refused if the object has been replaced or edited since it was read.
     Delete {
         kind: Kind,
         name: String,
         uid: String,
+        resource_version: String,
     },
     /// Sets our condition on the RayCluster, or takes it off.
     Condition(Option<Condition>),
@@ -101,9 +102,11 @@ impl Write {
                     PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
                 api(kind).patch_metadata(&name, &params, &Patch::Merge(change)).await?;
             }
-            Self::Delete { kind, name, uid } => {
-                let params = DeleteParams::default()
-                    .preconditions(Preconditions { uid: Some(uid), resource_version: None });
+            Self::Delete { kind, name, uid, resource_version } => {
+                let params = DeleteParams::default().preconditions(Preconditions {
+                    uid: Some(uid),
+                    resource_version: Some(resource_version),
+                });
                 api(kind).delete_opt(&name, &params).await?;
             }
             // Server-side apply merges conditions by type. A merge patch would wipe KubeRay's.

@@ -4,8 +4,10 @@
 
 use std::collections::BTreeMap;
 
+use crate::api::labels;
 use crate::istio::{ExportTo, IstioProtocol};
 use crate::k8s::{PortSet, Service};
+use crate::plan::HttpPorts;
 
 /// The lowest port that a node may bind without being told to.
 const FIRST_UNPRIVILEGED: u16 = 1024;
@@ -13,8 +15,9 @@ const FIRST_UNPRIVILEGED: u16 = 1024;
 /// What one Service adds.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ExportedHttpPorts {
-    ports: PortSet,
+    pub ports: PortSet,
     export_to: ExportTo,
+    is_mesh_service: bool,
 }
 
 impl ExportedHttpPorts {
@@ -24,7 +27,11 @@ impl ExportedHttpPorts {
             .filter(|port| port.port >= FIRST_UNPRIVILEGED && IstioProtocol::of(port).is_http())
             .map(|port| port.port)
             .collect();
-        (!ports.is_empty()).then(|| Self { ports, export_to: ExportTo::of_service(namespace, service) })
+        (!ports.is_empty()).then(|| Self {
+            ports,
+            export_to: ExportTo::of_service(namespace, service),
+            is_mesh_service: service.spec.selector.contains_key(labels::NODE),
+        })
     }
 
     pub fn reach(&self, namespace: &str) -> bool {
@@ -58,11 +65,11 @@ impl HttpPortIndex {
         news
     }
 
-    pub fn seen_from(&self, namespace: &str) -> PortSet {
-        self.0
-            .keys()
-            .filter(|routes| routes.reach(namespace))
-            .flat_map(|routes| routes.ports.runs())
-            .collect()
+    pub fn seen_from(&self, namespace: &str) -> HttpPorts {
+        let seen = || self.0.keys().filter(|routes| routes.reach(namespace));
+        HttpPorts {
+            all: seen().map(|routes| &routes.ports).sum(),
+            unrelated: seen().filter(|routes| !routes.is_mesh_service).map(|routes| &routes.ports).sum(),
+        }
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::istio::{Authorization, HostRule, IstioKind, PeerAuthentication, SidecarResource};
-use crate::k8s::{Meta, Owner};
+use crate::istio::{Authorization, HostRule, IstioKind, OutboundFilter, PeerAuthentication, SidecarResource};
+use crate::k8s::{Map, Meta, Owner};
 use crate::owned::{OwnedKind, Slot, StoredObject};
 use crate::ray;
 
@@ -26,6 +26,20 @@ pub enum Policy {
     VirtualService(Arc<HostRule>),
     Sidecar(Arc<SidecarResource>),
     Authorization(Arc<Authorization>),
+    OutboundFilter(Arc<OutboundFilter>),
+}
+
+impl Policy {
+    /// Whether it may apply to a Pod with these labels, in a namespace that it reaches.
+    pub fn selects(&self, labels: &Map) -> bool {
+        match self {
+            Self::PeerAuthentication(policy) => policy.selects(labels),
+            Self::Sidecar(sidecar) => sidecar.selects(labels),
+            Self::Authorization(policy) => policy.selects(labels),
+            Self::OutboundFilter(filter) => filter.selects(labels),
+            Self::DestinationRule(_) | Self::VirtualService(_) => true,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -41,9 +55,9 @@ impl IstioEntry {
             IstioKind::VirtualService => Some(Policy::VirtualService(serde_json::from_str(json)?)),
             IstioKind::Sidecar => Some(Policy::Sidecar(serde_json::from_str(json)?)),
             IstioKind::AuthorizationPolicy => Some(Policy::Authorization(serde_json::from_str(json)?)),
-            IstioKind::EnvoyFilter => None,
+            IstioKind::EnvoyFilter => OutboundFilter::read(json).map(Arc::new).map(Policy::OutboundFilter),
         };
-        let meta = serde_json::from_str::<WithMetadata>(json)?.metadata.trimmed();
+        let meta = serde_json::from_str::<WithMetadata>(json)?.metadata.without_unread_annotations();
         let Some(kind) = OwnedKind::of_istio(kind).filter(|_| Slot::may_have_name(&meta.name)) else {
             return Ok(Self { policy, stored: None, cluster: None });
         };

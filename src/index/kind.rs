@@ -45,7 +45,7 @@ pub enum Kind {
 #[derive(Debug)]
 pub enum Object {
     Namespace(Arc<Meta>),
-    Pod(Arc<RayPod>),
+    Pod(RayPod),
     Service(Arc<Service>),
     RayCluster(StoredCluster),
     RayJob(Arc<JobSettings>),
@@ -142,10 +142,10 @@ impl Kind {
 
     /// `None` for an object that is of no interest, such as a Pod that is no Ray node.
     pub fn decode(self, json: &str) -> Result<Option<Object>, serde_json::Error> {
-        let meta = || serde_json::from_str::<JustMeta>(json).map(|object| object.metadata.trimmed());
+        let meta = || serde_json::from_str::<JustMeta>(json).map(|object| object.metadata);
         Ok(match self {
-            Self::Namespace => Some(Object::Namespace(Arc::new(meta()?))),
-            Self::Pod => RayPod::read(&serde_json::from_str(json)?).map(Arc::new).map(Object::Pod),
+            Self::Namespace => Some(Object::Namespace(Arc::new(meta()?.trimmed()))),
+            Self::Pod => RayPod::read(&serde_json::from_str(json)?).map(Object::Pod),
             Self::Service => Some(Object::Service(Arc::new(trimmed(serde_json::from_str(json)?)))),
             Self::RayCluster => Some(Object::RayCluster(StoredCluster::decode(json)?)),
             Self::RayJob => {
@@ -161,7 +161,11 @@ impl Kind {
             }
             Self::Istio(kind) => Some(Object::Istio(kind, IstioEntry::decode(kind, json)?)),
             Self::RayMesh => Some(Object::RayMesh(Box::new(StoredMesh {
-                object: StoredObject::new(OwnedKind::RayMesh, meta()?, &serde_json::from_str(json)?),
+                object: StoredObject::new(
+                    OwnedKind::RayMesh,
+                    meta()?.without_unread_annotations(),
+                    &serde_json::from_str(json)?,
+                ),
                 status: serde_json::from_str::<RayMesh>(json).unwrap_or_default().status,
             }))),
         })

@@ -1,11 +1,18 @@
 //! What raymesh knows of the Kubernetes cluster: watches that fill a trimmed index, and live reads.
 
+mod affected;
 mod connect;
+mod freshness;
+mod gather;
 mod http_ports;
 mod istio_entry;
 mod kind;
+mod labels;
+mod last_plan;
 mod list_once;
 mod live;
+mod metrics;
+mod monitor;
 mod namespace;
 mod pods;
 mod reader;
@@ -15,9 +22,11 @@ mod stored_cluster;
 mod watch;
 
 pub use connect::connect;
+pub use freshness::StaleKinds;
 pub use kind::{Key, Kind, Object};
 pub use list_once::list_once;
 pub use live::Unavailable;
+pub use metrics::register_metrics;
 pub use pods::PodIndex;
 pub use reader::Reader;
 pub use store::Index;

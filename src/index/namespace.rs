@@ -1,31 +1,42 @@
-//! The contents of one namespace, and their indices. Each change names the clusters that it touches.
+//! The contents of one namespace, and their indices.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
 
 use super::kind::StoredMesh;
+use super::labels::{Label, LabelIndex};
 use super::pods::PodIndex;
 use super::stored_cluster::StoredCluster;
+use crate::istio::OutboundFilter;
 use crate::k8s::{Meta, Service};
-use crate::owned::Slot;
-use crate::plan::{Ownership, RayPod, mesh_service_name};
-use crate::ray::{self, JobSettings, RayCluster, ServeSettings};
+use crate::plan::{HttpPorts, Ownership, RayPod, mesh_service_name};
+use crate::ray::{self, JobSettings, RayCluster, ServeSettings, labels};
 
 pub type ByName<T> = BTreeMap<String, T>;
+
+/// No label has this key. Under it a cluster is indexed by the names of its own Services.
+const SERVICE_NAME: &str = "";
 
 #[derive(Debug, Default)]
 pub struct NamespaceIndex {
     pub meta: Option<Arc<Meta>>,
     pub clusters: ByName<StoredCluster>,
+    /// The same clusters, by each label of their Pods.
+    clusters_by_label: LabelIndex,
     pub meshes: ByName<Box<StoredMesh>>,
     pub ray_jobs: ByName<Arc<JobSettings>>,
     pub ray_services: ByName<Arc<ServeSettings>>,
-    pub pods: ByName<Arc<RayPod>>,
+    pub pods: BTreeMap<Arc<str>, Arc<RayPod>>,
     /// The same Pods, by cluster.
     pub pods_by_cluster: ByName<PodIndex>,
     pub services: ByName<Arc<Service>>,
-    /// The same Services, by the cluster that their selector names, or else under "".
-    pub services_by_cluster: ByName<ByName<Arc<Service>>>,
+    /// The Services whose selector names a cluster, by that label.
+    services_by_cluster: LabelIndex,
+    /// The other Services, by the first label of their selector.
+    services_by_label: LabelIndex,
+    pub outbound_filters: ByName<Arc<OutboundFilter>>,
+    /// Worked out when it is first asked for, and forgotten when a Service changes it.
+    pub http_ports: OnceLock<Arc<HttpPorts>>,
 }
 
 impl NamespaceIndex {
@@ -37,42 +48,37 @@ impl NamespaceIndex {
             && self.ray_services.is_empty()
             && self.pods.is_empty()
             && self.services.is_empty()
-    }
-
-    fn clusters_where(&self, test: impl Fn(&RayCluster) -> bool) -> Vec<String> {
-        self.clusters
-            .iter()
-            .filter(|(_, stored)| test(&stored.cluster))
-            .map(|(name, _)| name.clone())
-            .collect()
+            && self.outbound_filters.is_empty()
     }
 
     /// The clusters whose Pods a Service selects, or whose mesh Service's or head Service's name it has.
     pub fn clusters_affected_by(&self, service: &Service) -> Vec<Arc<RayCluster>> {
         let name = &service.metadata.name;
-        let selected = ray::selected_cluster(service);
-        let is_selected = |cluster: &RayCluster| match selected {
+        let is_selected = |cluster: &RayCluster| match ray::selected_cluster(service) {
             Some(selected) => cluster.meta.name == selected,
             None => cluster.groups().any(|group| service.selects(&group.node.labels)),
         };
-        let is_named_for = |cluster: &RayCluster| {
-            cluster.has_head_service_name(name)
-                || (Slot::may_have_name(name) && mesh_service_name(&cluster.meta.name) == *name)
-        };
-        let clusters = self.clusters.values().map(|stored| &stored.cluster);
+        let is_named_for = |cluster: &RayCluster| own_service_names(cluster).contains(name);
+        let labels = indexed_label(service).into_iter().chain([(SERVICE_NAME, name.as_str())]);
+        let candidates: BTreeSet<&str> =
+            labels.flat_map(|label| self.clusters_by_label.names_with(label)).collect();
+        let clusters = candidates.into_iter().filter_map(|name| Some(&self.clusters.get(name)?.cluster));
         clusters.filter(|cluster| is_selected(cluster) || is_named_for(cluster)).cloned().collect()
     }
 
     /// The Services that may select a cluster's Pods or have the name of one of its own. Those of an
     /// earlier cluster of the same name are as good as gone.
     pub fn services_around(&self, cluster: &RayCluster) -> Vec<Arc<Service>> {
-        let selecting =
-            |cluster| self.services_by_cluster.get(cluster).into_iter().flat_map(BTreeMap::values);
-        let by_other_labels =
-            selecting("").filter(|service| cluster.groups().any(|group| service.selects(&group.node.labels)));
+        if self.services.is_empty() {
+            return Vec::new();
+        }
+        let name = cluster.meta.name.as_str();
+        let by_name = self.services_by_cluster.names_with((labels::CLUSTER, name));
+        let by_name = by_name.filter_map(|service| self.services.get(service));
+        let by_name = by_name.filter(|service| ray::selected_cluster(service) == Some(name));
         let mut services: Vec<Arc<Service>> =
-            selecting(&cluster.meta.name).chain(by_other_labels).cloned().collect();
-        for name in [mesh_service_name(&cluster.meta.name), cluster.head_service_name()] {
+            by_name.chain(self.selecting_by_labels(cluster)).cloned().collect();
+        for name in own_service_names(cluster) {
             if services.iter().all(|service| service.metadata.name != name) {
                 services.extend(self.services.get(&name).cloned());
             }
@@ -81,84 +87,116 @@ impl NamespaceIndex {
         services
     }
 
-    pub fn set_meta(&mut self, meta: Option<Arc<Meta>>) -> Vec<String> {
-        let changed = self.meta != meta;
-        self.meta = meta;
-        self.clusters_where(|_| changed)
+    /// The Services that select some of a cluster's Pods, without naming the cluster.
+    fn selecting_by_labels(&self, cluster: &RayCluster) -> impl Iterator<Item = &Arc<Service>> {
+        let mut selecting = BTreeMap::new();
+        for group in cluster.groups().take_while(|_| !self.services_by_label.is_empty()) {
+            let labels = group.node.labels.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+            for name in labels.flat_map(|label| self.services_by_label.names_with(label)) {
+                let service = self.services.get(name).filter(|service| service.selects(&group.node.labels));
+                selecting.extend(service.map(|service| (name, service)));
+            }
+        }
+        selecting.into_values()
     }
 
-    pub fn set_ray_job(&mut self, name: &str, job: Option<Arc<JobSettings>>) -> Vec<String> {
-        let changed = put(&mut self.ray_jobs, name, job);
-        self.clusters_where(|cluster| changed && cluster.ray_job() == Some(name))
+    /// Returns whether anything changed.
+    pub fn set_cluster(&mut self, name: &str, new: Option<StoredCluster>) -> bool {
+        let Some([old, new]) = put(&mut self.clusters, name, new) else { return false };
+        if let Some(old) = old {
+            for_each_label(&old.cluster, |label| self.clusters_by_label.remove(label, name));
+        }
+        if let Some(new) = new {
+            for_each_label(&new.cluster, |label| self.clusters_by_label.insert(label, name));
+        }
+        true
     }
 
-    pub fn set_ray_service(&mut self, name: &str, serve: Option<Arc<ServeSettings>>) -> Vec<String> {
-        let changed = put(&mut self.ray_services, name, serve);
-        self.clusters_where(|cluster| changed && cluster.ray_service() == Some(name))
-    }
-
-    pub fn set_pod(&mut self, name: &str, new: Option<Arc<RayPod>>) -> Vec<String> {
-        let old = self.pods.get(name).cloned();
-        if !put(&mut self.pods, name, new.clone()) {
+    /// Returns the names of the clusters that it was or is in, if anything changed.
+    pub fn set_pod(&mut self, name: &str, mut new: Option<RayPod>) -> Vec<String> {
+        if self.pods.get(name).map(AsRef::as_ref) == new.as_ref() {
             return Vec::new();
         }
-        let touched = old.iter().chain(&new).map(|pod| pod.cluster.clone()).collect();
+        if let Some(new) = &mut new {
+            self.pods_by_cluster.entry(new.setup.cluster.clone()).or_default().share_setup(new);
+        }
+        let (old, new) = (self.pods.remove(name), new.map(Arc::new));
+        let clusters = old.iter().chain(&new).map(|pod| pod.setup.cluster.clone()).collect();
         if let Some(old) = old
-            && let Some(pod_index) = self.pods_by_cluster.get_mut(&old.cluster)
+            && let Some(pod_index) = self.pods_by_cluster.get_mut(&old.setup.cluster)
         {
-            pod_index.remove(name);
+            pod_index.remove(&old.name);
             if pod_index.is_empty() {
-                self.pods_by_cluster.remove(&old.cluster);
+                self.pods_by_cluster.remove(&old.setup.cluster);
             }
         }
         if let Some(new) = new {
-            self.pods_by_cluster.entry(new.cluster.clone()).or_default().insert(new);
+            // In a file, a Pod under `generateName` has no name of its own.
+            let key = if *new.name == *name { Arc::clone(&new.name) } else { name.into() };
+            self.pods.insert(key, Arc::clone(&new));
+            self.pods_by_cluster.entry(new.setup.cluster.clone()).or_default().insert(new);
         }
-        touched
+        clusters
     }
 
-    pub fn set_service(&mut self, name: &str, mut new: Option<Arc<Service>>) -> Vec<String> {
-        let old = self.services.get(name).cloned();
-        if let (Some(old), Some(new)) = (&old, &mut new) {
+    pub fn set_service(
+        &mut self,
+        name: &str,
+        mut new: Option<Arc<Service>>,
+    ) -> Option<Versions<Arc<Service>>> {
+        if let (Some(old), Some(new)) = (self.services.get(name), &mut new) {
             Arc::make_mut(new).metadata.remember_controller(&old.metadata);
         }
-        if !put(&mut self.services, name, new.clone()) {
-            return Vec::new();
+        let [old, new] = put(&mut self.services, name, new)?;
+        if let Some(label) = old.as_deref().and_then(indexed_label) {
+            self.service_index(label).remove(label, name);
         }
-        let affected = old.iter().chain(&new).flat_map(|service| self.clusters_affected_by(service));
-        let touched = affected.map(|cluster| cluster.meta.name.clone()).collect();
-        let cluster_of = |service: &Service| ray::selected_cluster(service).unwrap_or_default().to_owned();
-        if let Some(by_name) = old.as_deref().map(cluster_of)
-            && let Some(services) = self.services_by_cluster.get_mut(&by_name)
-        {
-            services.remove(name);
-            if services.is_empty() {
-                self.services_by_cluster.remove(&by_name);
-            }
+        if let Some(label) = new.as_deref().and_then(indexed_label) {
+            self.service_index(label).insert(label, name);
         }
-        if let Some(new) = new {
-            self.services_by_cluster.entry(cluster_of(&new)).or_default().insert(name.to_owned(), new);
-        }
-        touched
+        Some([old, new])
+    }
+
+    fn service_index(&mut self, (key, _): Label) -> &mut LabelIndex {
+        if key == labels::CLUSTER { &mut self.services_by_cluster } else { &mut self.services_by_label }
     }
 }
 
-/// Returns whether anything changed. Most events change nothing that raymesh keeps.
-pub fn put<K, T>(map: &mut BTreeMap<K::Owned, T>, name: &K, value: Option<T>) -> bool
+/// One label that every Pod has which a Service selects.
+fn indexed_label(service: &Service) -> Option<Label<'_>> {
+    let selector = &service.spec.selector;
+    let (key, value) = selector.get_key_value(labels::CLUSTER).or(selector.first_key_value())?;
+    Some((key, value))
+}
+
+fn own_service_names(cluster: &RayCluster) -> [String; 2] {
+    [mesh_service_name(&cluster.meta.name), cluster.head_service_name()]
+}
+
+fn for_each_label(cluster: &RayCluster, mut visit: impl FnMut(Label)) {
+    for (key, value) in cluster.groups().flat_map(|group| &group.node.labels) {
+        visit((key, value));
+    }
+    for name in own_service_names(cluster) {
+        visit((SERVICE_NAME, &name));
+    }
+}
+
+/// An object before a change and after it.
+pub type Versions<T> = [Option<T>; 2];
+
+/// `None` if nothing changed. Most events change nothing that raymesh keeps.
+pub fn put<K, T>(map: &mut BTreeMap<K::Owned, T>, name: &K, new: Option<T>) -> Option<Versions<T>>
 where
     K: ToOwned<Owned: Ord> + Ord + ?Sized,
-    T: PartialEq,
+    T: Clone + PartialEq,
 {
-    if map.get(name) == value.as_ref() {
-        return false;
+    if map.get(name) == new.as_ref() {
+        return None;
     }
-    match value {
-        Some(value) => map.insert(name.to_owned(), value),
+    let old = match new.clone() {
+        Some(new) => map.insert(name.to_owned(), new),
         None => map.remove(name),
     };
-    true
-}
-
-pub fn itself_if(changed: bool, name: &str) -> Vec<String> {
-    changed.then(|| name.to_owned()).into_iter().collect()
+    Some([old, new])
 }

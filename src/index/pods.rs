@@ -1,32 +1,45 @@
 //! The Ray Pods of one cluster, indexed for admission.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;
 
-use crate::plan::{PodSummary, PodTraits, RayPod};
+use crate::plan::{PodSetup, PodSummary, PodTraits, RayPod};
 use crate::ray::NodeKind;
 
 /// The Pods under one cluster name, with counts that spare admission a scan of them.
 #[derive(Debug, Default)]
 pub struct PodIndex {
-    heads: BTreeMap<String, Arc<RayPod>>,
-    workers: BTreeMap<String, Arc<RayPod>>,
+    heads: BTreeMap<Arc<str>, Arc<RayPod>>,
+    workers: BTreeMap<Arc<str>, Arc<RayPod>>,
     /// How many Pods have each host name.
-    hostnames: BTreeMap<String, usize>,
+    hostnames: BTreeMap<Arc<str>, usize>,
     /// How many living Pods have the same traits and the same RayCluster's uid.
     traits: BTreeMap<(PodTraits, String), usize>,
 }
 
 impl PodIndex {
+    /// Makes a Pod share the setup of one that is here, if they are equal. KubeRay starts a Pod's name with
+    /// its group's, so only the neighbours by name are tried.
+    pub fn share_setup(&self, pod: &mut RayPod) {
+        let name = &*pod.name;
+        let before = self.workers.range::<str, _>((Unbounded, Excluded(name))).next_back();
+        let after = self.workers.range::<str, _>((Included(name), Unbounded)).next();
+        if let Some((_, other)) = before.into_iter().chain(after).find(|(_, other)| other.setup == pod.setup)
+        {
+            pod.setup = Arc::clone(&other.setup);
+        }
+    }
+
     pub fn insert(&mut self, pod: Arc<RayPod>) {
         self.remove(&pod.name);
         if let Some(hostname) = &pod.hostname {
             *self.hostnames.entry(hostname.clone()).or_default() += 1;
         }
         if let Some(traits) = pod.traits() {
-            *self.traits.entry((traits, pod.cluster_uid.clone())).or_default() += 1;
+            *self.traits.entry((traits, pod.setup.cluster_uid.clone())).or_default() += 1;
         }
-        let by_name = if pod.kind == NodeKind::Head { &mut self.heads } else { &mut self.workers };
+        let by_name = if pod.setup.kind == NodeKind::Head { &mut self.heads } else { &mut self.workers };
         by_name.insert(pod.name.clone(), pod);
     }
 
@@ -36,13 +49,22 @@ impl PodIndex {
             decrement(&mut self.hostnames, hostname);
         }
         if let Some(traits) = pod.traits() {
-            decrement(&mut self.traits, &(traits, pod.cluster_uid.clone()));
+            decrement(&mut self.traits, &(traits, pod.setup.cluster_uid.clone()));
         }
     }
 
     /// Heads first.
     pub fn pods(&self) -> impl Iterator<Item = &Arc<RayPod>> {
         self.heads.values().chain(self.workers.values())
+    }
+
+    /// Each setup at least once, and a shared one seldom more.
+    pub fn setups(&self) -> impl Iterator<Item = &PodSetup> {
+        let mut last = None;
+        let setups = self.pods().map(|pod| &pod.setup);
+        setups
+            .filter(move |&setup| last.replace(setup).is_none_or(|last| !Arc::ptr_eq(last, setup)))
+            .map(AsRef::as_ref)
     }
 
     pub fn len(&self) -> usize {

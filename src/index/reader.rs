@@ -8,12 +8,13 @@ use kube::Client;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::watch;
 
+use super::freshness::{Freshness, StaleKinds};
 use super::kind::{Key, Kind, Object};
 use super::live::{self, Unavailable};
 use super::released_hostnames::ReleasedHostnames;
 use super::store::Index;
 use crate::istio::IstioKind;
-use crate::plan::{Facts, Settings};
+use crate::plan::{Facts, Plan, Settings};
 use crate::ray::{OwnerSettings, RayCluster};
 
 /// How long a request waits for the first lists. It can arrive just before the caches are filled.
@@ -32,33 +33,47 @@ pub struct Reader {
     pub(super) released_hostnames: Mutex<ReleasedHostnames>,
     /// The cache has every change to a Ray Pod up to this. `None` until the watch brings the next.
     pub(super) pods_seen: watch::Sender<Option<live::Revision>>,
+    pub(super) freshness: Mutex<Freshness>,
+    pub(super) settings: Arc<Settings>,
 }
 
 impl Reader {
-    pub fn fixed(index: Index) -> Self {
+    pub fn fixed(index: Index, settings: Arc<Settings>) -> Self {
         Self {
             index: index.into(),
             client: None,
             unlisted: watch::Sender::default(),
-            released_hostnames: ReleasedHostnames::new(Duration::ZERO).into(),
+            released_hostnames: ReleasedHostnames::new(Duration::from_secs(
+                settings.dns_cache_seconds.into(),
+            ))
+            .into(),
             pods_seen: watch::Sender::default(),
+            freshness: Mutex::default(),
+            settings,
         }
     }
 
     /// Empty until the watches run.
-    pub fn live(client: Client, settings: &Settings) -> Self {
+    pub fn live(client: Client, settings: Arc<Settings>) -> Self {
         // Without EnvoyFilters raymesh is given no right to them.
         let is_wanted = |kind: &Kind| settings.envoy_filters || *kind != Kind::Istio(IstioKind::EnvoyFilter);
         let unlisted = watch::Sender::new(Kind::ALL.into_iter().filter(is_wanted).collect());
-        let released_hostnames =
-            ReleasedHostnames::new(Duration::from_secs(settings.dns_cache_seconds.into())).into();
-        Self {
-            index: RwLock::default(),
-            client: Some(client),
-            unlisted,
-            released_hostnames,
-            pods_seen: watch::Sender::default(),
-        }
+        Self { client: Some(client), unlisted, ..Self::fixed(Index::default(), settings) }
+    }
+
+    /// The kinds whose watches have been failing for a while, though the API server answers.
+    pub fn stale_kinds(&self) -> StaleKinds {
+        self.freshness.lock().announced.clone()
+    }
+
+    /// A cluster's plan. No lock is held while it is made.
+    pub fn plan(&self, cluster: Arc<RayCluster>, facts: Facts) -> Arc<Plan> {
+        let last_plan = self
+            .index()
+            .cluster(&cluster.meta.namespace, &cluster.meta.name)
+            .filter(|stored| Arc::ptr_eq(&stored.cluster, &cluster))
+            .map(|stored| stored.last_plan.clone());
+        last_plan.unwrap_or_default().or_new(cluster, facts, &self.settings)
     }
 
     pub fn is_live(&self) -> bool {
@@ -134,7 +149,7 @@ impl Reader {
         let namespace = &cluster.meta.namespace;
         let (mut facts, missing_owner) = {
             let index = self.index();
-            (index.facts(cluster), index.missing_owner(cluster).filter(|_| owner.is_none()))
+            (index.facts(cluster, &self.settings), index.missing_owner(cluster).filter(|_| owner.is_none()))
         };
         match owner {
             Some(OwnerSettings::Job(job)) => facts.job = job,
@@ -199,7 +214,12 @@ impl Reader {
             Some(client) => {
                 live::hostnames(client, &Key::new(&cluster.meta.namespace, &cluster.meta.name), among).await
             }
-            None => Ok(self.index().pods(cluster).iter().filter_map(|pod| pod.hostname.clone()).collect()),
+            None => Ok(self
+                .index()
+                .pods(cluster)
+                .iter()
+                .filter_map(|pod| pod.hostname.as_deref().map(str::to_owned))
+                .collect()),
         }
     }
 }

@@ -1,7 +1,6 @@
 //! The cache: every object that raymesh follows, trimmed and indexed, as plain state.
 //!
-//! Watches fill it, or files do. Each change returns the RayClusters that it may matter to, and
-//! [`Index::state`] gathers one cluster's input for planning.
+//! Watches fill it, or files do.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,66 +8,88 @@ use std::sync::Arc;
 use super::http_ports::{ExportedHttpPorts, HttpPortIndex};
 use super::istio_entry::{IstioEntry, Policy};
 use super::kind::{Key, Kind, Object, StoredMesh};
-use super::namespace::{ByName, NamespaceIndex, itself_if, put};
+use super::namespace::{ByName, NamespaceIndex, Versions, put};
 use super::pods::PodIndex;
 use super::stored_cluster::StoredCluster;
-use crate::istio::{HostRule, IstioKind, Policies};
+use crate::istio::{HostRule, IstioKind};
 use crate::k8s::{Service, Version};
 use crate::owned::{Slot, StoredObject};
-use crate::plan::{ClusterState, Facts, Hold, MeshContext, Origin, Ownership, RayPod, Settings};
+use crate::plan::{Ownership, RayPod};
 use crate::ray::{Operator, OperatorLabel, RayCluster};
 
 #[derive(Debug, Default)]
 pub struct Index {
-    namespaces: ByName<NamespaceIndex>,
-    operators: BTreeMap<(OperatorLabel, Key), Arc<Operator>>,
+    pub(super) namespaces: ByName<NamespaceIndex>,
+    pub(super) operators: BTreeMap<(OperatorLabel, Key), Arc<Operator>>,
     /// Istio's objects. They are kept apart from the namespaces, because a policy in one can reach another.
-    istio: BTreeMap<IstioKind, BTreeMap<Key, IstioEntry>>,
-    http_ports: HttpPortIndex,
+    pub(super) istio: BTreeMap<IstioKind, BTreeMap<Key, IstioEntry>>,
+    pub(super) http_ports: HttpPortIndex,
     /// The kinds that the API server does not serve, or that raymesh may not read.
     unserved: BTreeSet<Kind>,
     pub kubernetes: Option<Version>,
     pub is_from_files: bool,
 }
 
+/// What a write to the cache changed. Which clusters that affects is worked out later, without the write lock.
+#[derive(Debug)]
+pub enum Change {
+    /// These clusters of the object's namespace, their Pods or their status.
+    Clusters(Vec<String>),
+    Namespace,
+    /// A RayJob or a RayService.
+    Owner,
+    Operator(Versions<Arc<Operator>>),
+    /// With the HTTP ports that no other Service had, or has.
+    Service(Versions<Arc<Service>>, Vec<ExportedHttpPorts>),
+    Istio(Box<Versions<IstioEntry>>),
+}
+
 impl Index {
-    /// Stores an object, or with `None` forgets it. Returns the RayClusters that this may matter to.
-    pub fn set(&mut self, kind: Kind, key: &Key, object: Option<Object>) -> Vec<Key> {
+    /// Stores an object, or with `None` forgets it.
+    pub fn set(&mut self, kind: Kind, key: &Key, object: Option<Object>) -> Option<Change> {
         match (kind, object) {
             (_, Some(Object::Operator(operator))) => self.set_operator(operator.label, key, Some(operator)),
             (Kind::Operator(label), None) => self.set_operator(label, key, None),
             (_, Some(Object::Istio(kind, entry))) => self.set_istio(kind, key, Some(entry)),
             (Kind::Istio(kind), None) => self.set_istio(kind, key, None),
-            (Kind::Service, object) => {
-                let mut touched = self.set_http_ports(key, object.as_ref());
-                touched.extend(self.set_in_namespace(kind, key, object));
-                touched
+            (_, Some(Object::Service(service))) => self.set_service(key, Some(service)),
+            (Kind::Service, None) => self.set_service(key, None),
+            (Kind::Namespace, object) => {
+                self.edit(&key.name, |entries| set_in(entries, kind, &key.name, object))
             }
-            (_, object) => self.set_in_namespace(kind, key, object),
+            (_, object) => self.edit(&key.namespace, |entries| set_in(entries, kind, &key.name, object)),
         }
     }
 
-    fn set_http_ports(&mut self, key: &Key, object: Option<&Object>) -> Vec<Key> {
-        let routes = |service| ExportedHttpPorts::of(&key.namespace, service);
-        let old = self.service(&key.namespace, &key.name).and_then(routes);
-        let new = if let Some(Object::Service(service)) = object { routes(service) } else { None };
-        let news = self.http_ports.replace(old, new);
-        let mut touched = self.every_cluster_if(!news.is_empty());
-        touched.retain(|cluster| news.iter().any(|routes| routes.reach(&cluster.namespace)));
-        touched
+    fn edit<T>(&mut self, namespace: &str, edit: impl FnOnce(&mut NamespaceIndex) -> T) -> T {
+        let entries = self.namespaces.entry(namespace.to_owned()).or_default();
+        let result = edit(entries);
+        if entries.is_empty() {
+            self.namespaces.remove(namespace);
+        }
+        result
     }
 
-    pub fn set_served(&mut self, kind: Kind, is_served: bool) -> Vec<Key> {
-        let changed = if is_served { self.unserved.remove(&kind) } else { self.unserved.insert(kind) };
-        self.every_cluster_if(changed)
+    fn set_service(&mut self, key: &Key, new: Option<Arc<Service>>) -> Option<Change> {
+        let versions = self.edit(&key.namespace, |entries| entries.set_service(&key.name, new))?;
+        let [old, new] =
+            versions.each_ref().map(|service| ExportedHttpPorts::of(&key.namespace, service.as_ref()?));
+        let news = self.http_ports.replace(old, new);
+        for routes in &news {
+            for (_, entries) in self.namespaces.iter_mut().filter(|(namespace, _)| routes.reach(namespace)) {
+                entries.http_ports.take();
+            }
+        }
+        Some(Change::Service(versions, news))
+    }
+
+    /// Returns whether that is news.
+    pub fn set_served(&mut self, kind: Kind, is_served: bool) -> bool {
+        if is_served { self.unserved.remove(&kind) } else { self.unserved.insert(kind) }
     }
 
     pub fn serves(&self, kind: Kind) -> bool {
         !self.unserved.contains(&kind)
-    }
-
-    fn every_cluster_if(&self, changed: bool) -> Vec<Key> {
-        if changed { self.keys(Kind::RayCluster) } else { Vec::new() }
     }
 
     pub fn set_operator(
@@ -76,53 +97,25 @@ impl Index {
         label: OperatorLabel,
         key: &Key,
         operator: Option<Arc<Operator>>,
-    ) -> Vec<Key> {
-        let changed = put(&mut self.operators, &(label, key.clone()), operator);
-        self.every_cluster_if(changed)
+    ) -> Option<Change> {
+        put(&mut self.operators, &(label, key.clone()), operator).map(Change::Operator)
     }
 
-    fn set_istio(&mut self, kind: IstioKind, key: &Key, mut new: Option<IstioEntry>) -> Vec<Key> {
+    fn set_istio(&mut self, kind: IstioKind, key: &Key, mut new: Option<IstioEntry>) -> Option<Change> {
         let entries = self.istio.entry(kind).or_default();
-        let old = entries.get(key);
-        if let (Some(old), Some(new)) = (old, &mut new) {
+        if let (Some(old), Some(new)) = (entries.get(key), &mut new) {
             new.remember_controller(old);
         }
-        // One of ours matters to its own cluster alone, and anybody else's may matter to all.
-        let cluster_of = |entry: &IstioEntry| Some(Key::new(&key.namespace, &entry.cluster.as_ref()?.name));
-        let owners: Option<Vec<Key>> = old.into_iter().chain(&new).map(cluster_of).collect();
-        if !put(entries, key, new) {
-            return Vec::new();
+        let [old, new] = put(entries, key, new)?;
+        if kind == IstioKind::EnvoyFilter {
+            let users = new.as_ref().filter(|entry| entry.cluster.is_none());
+            let filter = match users.and_then(|entry| entry.policy.clone()) {
+                Some(Policy::OutboundFilter(filter)) => Some(filter),
+                _ => None,
+            };
+            self.edit(&key.namespace, |entries| put(&mut entries.outbound_filters, &key.name, filter));
         }
-        owners.unwrap_or_else(|| self.keys(Kind::RayCluster))
-    }
-
-    fn set_in_namespace(&mut self, kind: Kind, key: &Key, object: Option<Object>) -> Vec<Key> {
-        let namespace = if kind == Kind::Namespace { &key.name } else { &key.namespace };
-        let entries = self.namespaces.entry(namespace.clone()).or_default();
-        let name = key.name.as_str();
-        let touched = match (kind, object) {
-            (_, Some(Object::Namespace(meta))) => entries.set_meta(Some(meta)),
-            (Kind::Namespace, None) => entries.set_meta(None),
-            (_, Some(Object::Pod(pod))) => entries.set_pod(name, Some(pod)),
-            (Kind::Pod, None) => entries.set_pod(name, None),
-            (_, Some(Object::Service(service))) => entries.set_service(name, Some(service)),
-            (Kind::Service, None) => entries.set_service(name, None),
-            (_, Some(Object::RayCluster(cluster))) => {
-                itself_if(put(&mut entries.clusters, name, Some(cluster)), name)
-            }
-            (Kind::RayCluster, None) => itself_if(put(&mut entries.clusters, name, None), name),
-            (_, Some(Object::RayMesh(mesh))) => itself_if(put(&mut entries.meshes, name, Some(mesh)), name),
-            (Kind::RayMesh, None) => itself_if(put(&mut entries.meshes, name, None), name),
-            (_, Some(Object::RayJob(job))) => entries.set_ray_job(name, Some(job)),
-            (Kind::RayJob, None) => entries.set_ray_job(name, None),
-            (_, Some(Object::RayService(serve))) => entries.set_ray_service(name, Some(serve)),
-            (Kind::RayService, None) => entries.set_ray_service(name, None),
-            _ => Vec::new(),
-        };
-        if entries.is_empty() {
-            self.namespaces.remove(namespace);
-        }
-        touched.into_iter().map(|name| Key { namespace: namespace.clone(), name }).collect()
+        Some(Change::Istio(Box::new([old, new])))
     }
 
     pub fn keys(&self, kind: Kind) -> Vec<Key> {
@@ -144,7 +137,7 @@ impl Index {
             let key = |name: &String| Key::new(namespace, name);
             match kind {
                 Kind::Namespace => keys.extend(entries.meta.as_ref().map(|_| Key::new("", namespace))),
-                Kind::Pod => keys.extend(entries.pods.keys().map(key)),
+                Kind::Pod => keys.extend(entries.pods.keys().map(|name| Key::new(namespace, name))),
                 Kind::Service => keys.extend(entries.services.keys().map(key)),
                 Kind::RayCluster => keys.extend(entries.clusters.keys().map(key)),
                 Kind::RayJob => keys.extend(entries.ray_jobs.keys().map(key)),
@@ -178,7 +171,7 @@ impl Index {
     }
 
     pub fn pod(&self, key: &Key) -> Option<&RayPod> {
-        self.namespaces.get(&key.namespace)?.pods.get(&key.name).map(AsRef::as_ref)
+        self.namespaces.get(&key.namespace)?.pods.get(key.name.as_str()).map(AsRef::as_ref)
     }
 
     pub fn service(&self, namespace: &str, name: &str) -> Option<&Service> {
@@ -208,52 +201,12 @@ impl Index {
         routes.collect()
     }
 
-    fn istio_entries_of(&self, cluster: &RayCluster) -> impl Iterator<Item = &IstioEntry> {
+    pub(super) fn istio_entries_of(&self, cluster: &RayCluster) -> impl Iterator<Item = &IstioEntry> {
         let is_owned = |stored: &StoredObject| Ownership::of(&stored.meta, &cluster.meta) == Ownership::Owned;
         Slot::all_of(&cluster.meta.name)
             .into_iter()
             .filter_map(|slot| self.istio_entry(&cluster.meta.namespace, &slot))
             .filter(move |entry| entry.stored.as_deref().is_some_and(is_owned))
-    }
-
-    /// Whether an object is some cluster's, and so is restored by its controller or removed with it.
-    fn is_raymeshs(&self, key: &Key, entry: &IstioEntry) -> bool {
-        let Some(owner) = &entry.cluster else { return false };
-        !entry.has_lost_its_controller()
-            || self
-                .cluster(&key.namespace, &owner.name)
-                .is_some_and(|stored| stored.cluster.meta.uid == owner.uid)
-    }
-
-    pub fn state(&self, cluster: &Arc<RayCluster>, settings: &Settings) -> ClusterState {
-        ClusterState {
-            cluster: Arc::clone(cluster),
-            facts: self.facts(cluster),
-            pods: self.pods(cluster),
-            mesh: self.mesh_context(&cluster.meta.namespace, settings),
-            origin: Origin::Stored,
-        }
-    }
-
-    pub fn mesh_context(&self, namespace: &str, settings: &Settings) -> MeshContext {
-        let mut policies =
-            Policies { root_namespace: settings.istio_namespace.clone(), ..Policies::default() };
-        let users = self.istio.values().flatten().filter(|(key, entry)| !self.is_raymeshs(key, entry));
-        for policy in users.filter_map(|(_, entry)| entry.policy.clone()) {
-            match policy {
-                Policy::PeerAuthentication(policy) => policies.peer_authentications.push(policy),
-                Policy::DestinationRule(rule) => policies.destination_rules.push(rule),
-                Policy::VirtualService(rule) => policies.virtual_services.push(rule),
-                Policy::Sidecar(sidecar) => policies.sidecars.push(sidecar),
-                Policy::Authorization(policy) => policies.authorizations.push(policy),
-            }
-        }
-        MeshContext {
-            policies,
-            operators: self.operators(),
-            http_ports: self.http_ports.seen_from(namespace),
-            is_from_files: self.is_from_files,
-        }
     }
 
     pub fn operators(&self) -> Vec<Arc<Operator>> {
@@ -279,30 +232,29 @@ impl Index {
         };
         (!is_here && self.serves(kind)).then(|| (kind, Key::new(namespace, name)))
     }
+}
 
-    pub fn facts(&self, cluster: &RayCluster) -> Facts {
-        let mut facts = Facts {
-            kubernetes: self.kubernetes,
-            lacks_envoy_filters: !self.serves(Kind::Istio(IstioKind::EnvoyFilter)),
-            ..Facts::default()
-        };
-        let Some(entries) = self.namespaces.get(&cluster.meta.namespace) else { return facts };
-        facts.namespace.clone_from(&entries.meta);
-        facts.services = entries.services_around(cluster);
-        if let Some(serve) = cluster.ray_service().and_then(|owner| entries.ray_services.get(owner)) {
-            facts.serve = Arc::clone(serve);
+fn set_in(entries: &mut NamespaceIndex, kind: Kind, name: &str, object: Option<Object>) -> Option<Change> {
+    let itself = || Change::Clusters(vec![name.to_owned()]);
+    let mut set_meta = |meta| {
+        let old = std::mem::replace(&mut entries.meta, meta);
+        (old != entries.meta).then_some(Change::Namespace)
+    };
+    match (kind, object) {
+        (_, Some(Object::Namespace(meta))) => set_meta(Some(meta)),
+        (Kind::Namespace, None) => set_meta(None),
+        (_, Some(Object::Pod(pod))) => Some(Change::Clusters(entries.set_pod(name, Some(pod)))),
+        (Kind::Pod, None) => Some(Change::Clusters(entries.set_pod(name, None))),
+        (_, Some(Object::RayCluster(cluster))) => entries.set_cluster(name, Some(cluster)).then(itself),
+        (Kind::RayCluster, None) => entries.set_cluster(name, None).then(itself),
+        (_, Some(Object::RayMesh(mesh))) => put(&mut entries.meshes, name, Some(mesh)).map(|_| itself()),
+        (Kind::RayMesh, None) => put(&mut entries.meshes, name, None).map(|_| itself()),
+        (_, Some(Object::RayJob(job))) => put(&mut entries.ray_jobs, name, Some(job)).map(|_| Change::Owner),
+        (Kind::RayJob, None) => put(&mut entries.ray_jobs, name, None).map(|_| Change::Owner),
+        (_, Some(Object::RayService(serve))) => {
+            put(&mut entries.ray_services, name, Some(serve)).map(|_| Change::Owner)
         }
-        if let Some(job) = cluster.ray_job().and_then(|owner| entries.ray_jobs.get(owner)) {
-            facts.job = Arc::clone(job);
-        }
-        if let Some(pods) = self.pod_index(cluster) {
-            facts.pod_summary = pods.summary(&cluster.meta.uid);
-        }
-        if facts.pod_summary.hold == Some(Hold::UnrecordedSidecars)
-            && self.istio_entries_of(cluster).next().is_some()
-        {
-            facts.pod_summary.confirm_sidecars();
-        }
-        facts
+        (Kind::RayService, None) => put(&mut entries.ray_services, name, None).map(|_| Change::Owner),
+        _ => None,
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::last_plan::LastPlan;
 use crate::api::{Condition, RayMesh};
 use crate::k8s::Meta;
 use crate::ray::{RayCluster, manifest};
@@ -15,6 +16,9 @@ pub struct StoredCluster {
     pub condition: Option<Condition>,
     /// Whether KubeRay reports that it could not create a Pod because our webhook was away.
     pub is_waiting_for_us: bool,
+    /// Whether its plan takes many times as long as a stock cluster's.
+    pub is_costly: bool,
+    pub(super) last_plan: LastPlan,
 }
 
 #[derive(Default, Deserialize)]
@@ -65,7 +69,9 @@ impl StoredCluster {
     fn with_status(cluster: RayCluster, json: &str) -> Self {
         let conditions = serde_json::from_str::<WithStatus>(json).unwrap_or_default().status.conditions;
         Self {
+            is_costly: is_costly(&cluster),
             cluster: Arc::new(cluster),
+            last_plan: LastPlan::default(),
             is_waiting_for_us: conditions.iter().any(is_about_our_absence),
             condition: conditions
                 .into_iter()
@@ -74,11 +80,54 @@ impl StoredCluster {
     }
 }
 
+/// About a millisecond of planning counts as costly.
+fn is_costly(cluster: &RayCluster) -> bool {
+    const MANY_GROUPS: usize = 32;
+    const MUCH_TEXT: usize = 8 << 10;
+    const MANY_PORTS: usize = 1000;
+
+    let nodes = || cluster.groups().map(|group| &group.node);
+    let flags = nodes().flat_map(|node| node.flags.iter()).map(|(_, value)| value.len());
+    cluster.workers.len() > MANY_GROUPS
+        || flags.chain(cluster.meta.annotations.values().map(String::len)).sum::<usize>() > MUCH_TEXT
+        || nodes().map(|node| node.declared_ports.len() + node.labels.len()).sum::<usize>() > MANY_PORTS
+}
+
 fn is_about_our_absence(condition: &Condition) -> bool {
-    let Condition { type_, message, .. } = condition;
-    // A denial gives a finding's code, and trying again would not help.
-    type_ == "ReplicaFailure"
-        && condition.is_true()
-        && message.contains(RayMesh::GROUP)
-        && !message.contains(": RM0")
+    condition.type_ == "ReplicaFailure" && condition.is_true() && blames_our_absence(&condition.message)
+}
+
+/// Whether the API server's message says that a webhook of ours could not be called, or put the Pod off.
+/// Somebody else's refusal may quote one of our labels, and trying again would not help there.
+fn blames_our_absence(message: &str) -> bool {
+    let after_our_name = |opening: &str| {
+        let (name, rest) = message.split_once(opening)?.1.split_once('"')?;
+        name.ends_with(RayMesh::GROUP).then_some(rest)
+    };
+    // A denial starts with a finding's code.
+    after_our_name("failed calling webhook \"").is_some()
+        || after_our_name("admission webhook \"")
+            .is_some_and(|rest| !rest.starts_with(" denied the request: RM"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_failure_that_may_have_passed_is_blamed_on_our_absence() {
+        for (message, expected) in [
+            (r#"Internal error occurred: failed calling webhook "nodes.raymesh.dev": no endpoints"#, true),
+            (
+                r#"admission webhook "nodes.raymesh.dev" denied the request: the API server did not answer"#,
+                true,
+            ),
+            (r#"admission webhook "nodes.raymesh.dev" denied the request: RM100 spec: wrong"#, false),
+            (r#"failed calling webhook "policy.example.com": label raymesh.dev/level"#, false),
+            (r#"admission webhook "policy.example.com" denied the request: "raymesh.dev""#, false),
+            ("ValidatingAdmissionPolicy 'labels' denied request: raymesh.dev/level is not allowed", false),
+        ] {
+            assert_eq!(blames_our_absence(message), expected, "{message}");
+        }
+    }
 }

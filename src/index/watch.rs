@@ -11,9 +11,9 @@ use kube::{Api, Client};
 
 use super::kind::{Key, Kind, Object};
 use super::live::Raw;
+use super::monitor::{monitor, read_version};
 use super::reader::Reader;
 use crate::backoff::Backoff;
-use crate::k8s::Version;
 
 /// The objects in one page of a list. Small pages keep the memory at start-up near that of the trimmed cache.
 const PAGE_SIZE: u32 = 50;
@@ -22,41 +22,45 @@ const FIRST_RETRY: Duration = Duration::from_millis(250);
 /// This is also how soon a CRD is noticed that is installed after raymesh.
 const LONGEST_RETRY: Duration = Duration::from_secs(8);
 
-/// How often the version is read again, since control planes are upgraded under running Pods.
-const VERSION_REFRESH: Duration = Duration::from_mins(10);
+/// How long the API server keeps one watch open. A connection that died in silence is noticed then.
+const WATCH_SECONDS: u32 = 90;
+
+/// A watch that is started again says nothing until an object changes. So long without an error, it works.
+const QUIET_SUCCESS: Duration = Duration::from_secs(3);
 
 /// Runs for ever. `touched` gets the RayClusters whose facts have changed.
 pub async fn watch(reader: &Reader, touched: UnboundedSender<Key>) {
     let Some(client) = &reader.client else { return };
     // The port budget depends on the version, so it is read before anything counts as listed.
-    read_version(reader, client).await;
-    let refresh = async {
-        loop {
-            tokio::time::sleep(VERSION_REFRESH).await;
-            read_version(reader, client).await;
-        }
-    };
+    await_version(reader, client).await;
     let kinds = reader.unlisted.borrow().clone();
-    let follow = |kind| KindWatch { reader, kind, touched: &touched, listed: HashSet::new() }.run(client);
-    futures::future::join(futures::future::join_all(kinds.into_iter().map(follow)), refresh).await;
+    let follow = |kind| KindWatch { reader, kind, touched: &touched, listed: None }.run(client);
+    let monitor = monitor(reader, client, || announce_all(reader, &touched));
+    futures::future::join(futures::future::join_all(kinds.into_iter().map(follow)), monitor).await;
 }
 
-async fn read_version(reader: &Reader, client: &Client) {
+async fn await_version(reader: &Reader, client: &Client) {
     let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
-    loop {
-        match client.apiserver_version().await {
-            Ok(info) => {
-                reader.index.write().kubernetes = Version::parse(&info.git_version);
-                return;
-            }
-            Err(error) => {
-                let retry = backoff.record_failure();
-                if retry.should_log {
-                    tracing::warn!(%error, "cannot reach the API server; retrying");
-                }
-                tokio::time::sleep(retry.delay).await;
-            }
+    while let Err(error) = read_version(reader, client).await {
+        let retry = backoff.record_failure();
+        if retry.should_log {
+            tracing::warn!(%error, "cannot reach the API server; retrying");
         }
+        tokio::time::sleep(retry.delay).await;
+    }
+}
+
+fn announce_all(reader: &Reader, touched: &UnboundedSender<Key>) {
+    // The controller starts with a look at every cluster, and until then nobody is listening.
+    if reader.is_filled() {
+        let clusters = reader.index().keys(Kind::RayCluster);
+        announce(touched, clusters);
+    }
+}
+
+fn announce(touched: &UnboundedSender<Key>, clusters: Vec<Key>) {
+    for cluster in clusters {
+        _ = touched.unbounded_send(cluster);
     }
 }
 
@@ -64,13 +68,13 @@ struct KindWatch<'a> {
     reader: &'a Reader,
     kind: Kind,
     touched: &'a UnboundedSender<Key>,
-    /// What the list in progress has shown so far.
-    listed: HashSet<Key>,
+    /// What the list in progress, if there is one, has shown so far.
+    listed: Option<HashSet<Key>>,
 }
 
 impl KindWatch<'_> {
     async fn run(mut self, client: &Client) {
-        let mut config = watcher::Config::default().page_size(PAGE_SIZE);
+        let mut config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
         config.label_selector = self.kind.label_selector();
         let api = Api::<Raw>::all_with(client.clone(), &self.kind.resource());
         let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
@@ -92,7 +96,7 @@ impl KindWatch<'_> {
         backoff: &mut Backoff,
     ) {
         let mut events = pin!(events);
-        while let Some(event) = events.next().await {
+        while let Some(event) = self.next(&mut events, backoff).await {
             match event {
                 Ok(event) => {
                     // Every attempt starts with `Init`, before it has asked for anything.
@@ -116,12 +120,22 @@ impl KindWatch<'_> {
         }
     }
 
+    async fn next<S: Stream + Unpin>(&self, events: &mut S, backoff: &Backoff) -> Option<S::Item> {
+        if backoff.is_failing() && self.listed.is_none() {
+            if let Ok(event) = tokio::time::timeout(QUIET_SUCCESS, events.next()).await {
+                return event;
+            }
+            self.set_broken(false);
+        }
+        events.next().await
+    }
+
     fn take(&mut self, event: Event<Raw>) {
         match event {
             Event::Init => return self.start_list(),
             Event::InitApply(raw) => {
                 self.apply(&raw);
-                self.listed.insert(raw.key());
+                self.listed.get_or_insert_default().insert(raw.key());
                 return;
             }
             Event::InitDone => self.finish_list(true),
@@ -153,18 +167,21 @@ impl KindWatch<'_> {
 
     fn start_list(&mut self) {
         self.set_following(false);
-        self.listed.clear();
+        self.listed = Some(HashSet::new());
     }
 
     /// Forgets what went away while the watch was broken.
     fn finish_list(&mut self, is_served: bool) {
-        let listed = std::mem::take(&mut self.listed);
+        let listed = self.listed.take().unwrap_or_default();
         let known = self.reader.index().keys(self.kind);
         for key in known.iter().filter(|key| !listed.contains(key)) {
             self.set(key, None);
         }
-        let touched = self.reader.index.write().set_served(self.kind, is_served);
-        self.announce(touched);
+        let is_news = self.reader.index.write().set_served(self.kind, is_served);
+        if is_news {
+            announce_all(self.reader, self.touched);
+        }
+        self.set_broken(false);
         self.reader.unlisted.send_if_modified(|kinds| kinds.remove(&self.kind));
     }
 
@@ -172,28 +189,25 @@ impl KindWatch<'_> {
         if self.kind == Kind::Pod && object.is_none() {
             self.record_release(key);
         }
-        let touched = self.reader.index.write().set(self.kind, key, object);
-        self.announce(touched);
+        let change = self.reader.index.write().set(self.kind, key, object);
+        if let Some(change) = change.filter(|_| self.reader.is_filled()) {
+            let affected = self.reader.index().affected_by(key, &change, &self.reader.settings);
+            announce(self.touched, affected);
+        }
     }
 
     fn record_release(&self, pod: &Key) {
-        let held =
-            self.reader.index().pod(pod).and_then(|pod| Some((pod.cluster.clone(), pod.hostname.clone()?)));
+        let held = self
+            .reader
+            .index()
+            .pod(pod)
+            .and_then(|pod| Some((pod.setup.cluster.clone(), pod.hostname.as_deref()?.to_owned())));
         if let Some((cluster, hostname)) = held {
             self.reader.released_hostnames.lock().record(
                 Key::new(&pod.namespace, &cluster),
                 hostname,
                 Instant::now(),
             );
-        }
-    }
-
-    fn announce(&self, touched: Vec<Key>) {
-        // The controller starts with a look at every cluster, and until then nobody is listening.
-        if self.reader.is_filled() {
-            for cluster in touched {
-                _ = self.touched.unbounded_send(cluster);
-            }
         }
     }
 
@@ -211,7 +225,12 @@ impl KindWatch<'_> {
         status.code == 404 || (status.code == 403 && self.kind.is_optional() && was_never_read)
     }
 
+    fn set_broken(&self, is_broken: bool) {
+        self.reader.freshness.lock().set_broken(self.kind, is_broken, Instant::now());
+    }
+
     fn set_following(&self, is_following: bool) {
+        self.set_broken(!is_following);
         if self.kind == Kind::Pod {
             self.reader.released_hostnames.lock().set_following(is_following, Instant::now());
             if !is_following {

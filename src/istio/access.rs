@@ -63,6 +63,18 @@ struct Clause {
     conditions: Conditions,
 }
 
+impl SidecarResource {
+    pub fn selects(&self, labels: &Map) -> bool {
+        self.spec.workload_selector.selects(labels)
+    }
+}
+
+impl Authorization {
+    pub fn selects(&self, labels: &Map) -> bool {
+        self.spec.selector.selects(labels)
+    }
+}
+
 /// A Pod, as policies see it.
 #[derive(Clone, Copy)]
 pub struct Peer<'a> {

@@ -55,14 +55,15 @@ impl Bypass {
         }
     }
 
-    /// Which of the ports that a Pod listens on (`own`), or calls on its `peers`, skip the sidecar.
+    /// Which of the ports that a Pod listens on (`own`), or calls on its `peers`, skip the sidecar. It
+    /// calls its own ports on them too.
     ///
     /// Where no peer's address is known, a range is taken to hold them all if it is wide enough.
     pub fn ports_among(&self, own: &PortSet, called: &PortSet, peers: &[IpAddr]) -> PortSet {
         let holds = |ranges: &[IpNet], peer: &IpAddr| ranges.iter().any(|range| range.contains(peer));
         let skips_every_port = match self {
             Self::Inbound(ports) => return own.intersection(ports),
-            Self::Outbound(ports) => return called.intersection(ports),
+            Self::Outbound(ports) => return own.intersection(ports).union(&called.intersection(ports)),
             Self::Everything => true,
             Self::OutboundTo(ranges) if peers.is_empty() => ranges.iter().any(may_hold_the_pods),
             Self::OutboundTo(ranges) => peers.iter().any(|peer| holds(ranges, peer)),
@@ -87,7 +88,7 @@ mod tests {
         let (own, called) = (PortSet::from(6380..=6381), PortSet::from(6379..=6380));
         for (name, value, peer, expected) in [
             ("excludeInboundPorts", "6379, 6381", "", "6381"),
-            ("excludeOutboundPorts", "6379,6381", "", "6379"),
+            ("excludeOutboundPorts", "6379,6382", "", "6379"),
             ("includeInboundPorts", "6380", "", "6381"),
             ("includeInboundPorts", "", "", "6380-6381"),
             ("includeInboundPorts", "*", "", ""),

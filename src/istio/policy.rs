@@ -74,19 +74,38 @@ struct ClientTls {
     mode: Option<String>,
 }
 
+impl PeerAuthentication {
+    pub fn selects(&self, labels: &Map) -> bool {
+        self.spec.selector.selects(labels)
+    }
+}
+
 impl HostRule {
     /// Whether the sidecars in a Service's own namespace would apply this to it.
-    fn governs(&self, namespace: &str, service: &str, fqdn: &str) -> bool {
-        let (spec, is_local) = (&self.spec, self.metadata.namespace == namespace);
-        let export_to =
-            || ExportTo::read(&self.metadata.namespace, spec.export_to.iter().map(String::as_str));
+    pub fn governs(&self, namespace: &str, service: &str, fqdn: &str) -> bool {
         let names_it = |host: &String| match host.strip_prefix('*') {
             Some(suffix) => fqdn.ends_with(suffix),
-            None => host == fqdn || (is_local && host == service),
+            None => host == fqdn || (self.metadata.namespace == namespace && host == service),
         };
-        spec.host.iter().chain(&spec.hosts).any(names_it)
-            && (spec.gateways.is_empty() || spec.gateways.iter().any(|gateway| gateway == "mesh"))
-            && export_to().includes(namespace)
+        self.all_hosts().any(names_it) && self.reaches_sidecars_in(namespace)
+    }
+
+    /// False where it can govern no Service of this namespace.
+    pub fn may_govern_in(&self, namespace: &str) -> bool {
+        let may_be_there = |host: &String| host.starts_with('*') || host.split('.').nth(1) == Some(namespace);
+        (self.metadata.namespace == namespace || self.all_hosts().any(may_be_there))
+            && self.reaches_sidecars_in(namespace)
+    }
+
+    fn all_hosts(&self) -> impl Iterator<Item = &String> {
+        self.spec.host.iter().chain(&self.spec.hosts)
+    }
+
+    fn reaches_sidecars_in(&self, namespace: &str) -> bool {
+        let HostRuleSpec { gateways, export_to, .. } = &self.spec;
+        (gateways.is_empty() || gateways.iter().any(|gateway| gateway == "mesh"))
+            && ExportTo::read(&self.metadata.namespace, export_to.iter().map(String::as_str))
+                .includes(namespace)
     }
 
     /// A VirtualService's hosts.
@@ -100,7 +119,7 @@ impl HostRule {
     }
 }
 
-/// The users' policies, from every namespace.
+/// The users' policies that may bear on one namespace.
 #[derive(Clone, Debug, Default)]
 pub struct Policies {
     /// Where mesh-wide policies live.

@@ -38,6 +38,11 @@ pub const RAY_WORKER_KEY: &str = "RAYMESH_WORKER";
 pub const RETRY_CONNECT: &str = "ISTIO_META_RAYMESH_RETRY_CONNECT";
 pub const RETRY_CONNECT_KEY: &str = "RAYMESH_RETRY_CONNECT";
 
+/// The proxy's variable that names the form of its log of calls to peers, and the key under which a
+/// patch matches that.
+pub const ACCESS_LOG: &str = "ISTIO_META_RAYMESH_ACCESS_LOG";
+pub const ACCESS_LOG_KEY: &str = "RAYMESH_ACCESS_LOG";
+
 /// Bash that waits until the proxy is ready, for two minutes at most. An image may lack curl.
 pub const AWAIT_READY: &str = r"until ((SECONDS > 120)) || (exec 3<>/dev/tcp/127.0.0.1/15021 &&
   printf 'GET /healthz/ready HTTP/1.1\r\nHost: localhost\r\n\r\n' >&3 &&

@@ -8,7 +8,6 @@ use std::marker::PhantomData;
 use serde::de::{Error, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
 
-/// Also bounds the time for a plan, in which each group's ports step around all the others'.
 const MAX_ITEMS: usize = 1000;
 
 const MAX_KEYS: usize = 10_000;
@@ -64,6 +63,13 @@ pub fn short_map<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
         }
     }
     deserializer.deserialize_any(Bounded(PhantomData))
+}
+
+/// The bound on a list or a map that this error is about, if it is. serde's errors have no kinds.
+pub fn exceeded_limit(error: &serde_json::Error) -> Option<String> {
+    let message = error.to_string();
+    let limits = [format!("at most {MAX_ITEMS} items"), format!("at most {MAX_KEYS} keys")];
+    limits.into_iter().find(|limit| message.starts_with("invalid length") && message.contains(limit))
 }
 
 /// Reads `null` as an absent field, as Kubernetes does.

@@ -16,6 +16,7 @@ pub struct Meta {
     pub generate_name: String,
     pub namespace: String,
     pub uid: String,
+    pub resource_version: String,
     pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
     #[serde(deserialize_with = "short_map")]
@@ -70,9 +71,19 @@ impl Meta {
         }
     }
 
-    /// Drops the annotations that raymesh never reads. kubectl keeps a whole copy of the object in one.
-    pub fn trimmed(mut self) -> Self {
+    /// Drops what raymesh never reads of an object that it does not write. So an edit to the rest is no change.
+    pub fn trimmed(self) -> Self {
+        Self { resource_version: String::new(), ..self.without_unread_annotations() }
+    }
+
+    /// kubectl keeps a whole copy of the object in one.
+    pub fn without_unread_annotations(mut self) -> Self {
         self.annotations.retain(|key, _| is_read(key));
+        // A map that has been emptied keeps its memory.
+        if self.annotations.is_empty() {
+            self.annotations = Map::new();
+        }
+        self.owner_references.shrink_to_fit();
         self
     }
 

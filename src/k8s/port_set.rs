@@ -1,6 +1,8 @@
 //! Sets of port numbers. Ray's ranges run to thousands of ports, so they are kept as runs.
 
+use std::borrow::Borrow;
 use std::fmt;
+use std::iter::Sum;
 use std::ops::RangeInclusive;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,8 +46,14 @@ impl PortSet {
         self.runs().chain(other.runs()).collect()
     }
 
+    /// It walks the smaller set, so one node's few ports cost little against a whole cluster's.
     pub fn intersection(&self, other: &Self) -> Self {
-        self.without(&self.without(other))
+        let (few, many) = if self.runs.len() <= other.runs.len() { (self, other) } else { (other, self) };
+        few.runs().flat_map(|run| many.runs_within(run)).collect()
+    }
+
+    pub fn intersects(&self, other: &Self) -> bool {
+        !self.intersection(other).is_empty()
     }
 
     pub fn without(&self, other: &Self) -> Self {
@@ -53,15 +61,32 @@ impl PortSet {
     }
 
     /// The runs within `bounds` that hold none of these ports, lowest first.
-    pub fn gaps(&self, bounds: RangeInclusive<u16>) -> impl Iterator<Item = RangeInclusive<u16>> {
-        let after_each_run = self.runs.iter().map(|&(_, last)| last.checked_add(1));
-        let before_each_run = self.runs.iter().map(|&(first, _)| first.checked_sub(1));
-        let firsts = [Some(0)].into_iter().chain(after_each_run);
-        let lasts = before_each_run.chain([Some(u16::MAX)]);
-        firsts
-            .zip(lasts)
-            .filter_map(move |(first, last)| Some(first?.max(*bounds.start())..=last?.min(*bounds.end())))
-            .filter(|gap| !gap.is_empty())
+    pub fn gaps(&self, bounds: RangeInclusive<u16>) -> impl DoubleEndedIterator<Item = RangeInclusive<u16>> {
+        let runs = self.touching(&bounds);
+        let gap_before = move |index: usize| {
+            let first = match index.checked_sub(1).and_then(|previous| runs.get(previous)) {
+                Some(&(_, last)) => last.checked_add(1)?,
+                None => *bounds.start(),
+            };
+            let last = match runs.get(index) {
+                Some(&(first, _)) => first.checked_sub(1)?,
+                None => *bounds.end(),
+            };
+            (first <= last).then_some(first..=last)
+        };
+        (0..=runs.len()).filter_map(gap_before)
+    }
+
+    fn runs_within(&self, bounds: RangeInclusive<u16>) -> impl Iterator<Item = RangeInclusive<u16>> {
+        let runs = self.touching(&bounds).iter();
+        runs.map(move |&(first, last)| first.max(*bounds.start())..=last.min(*bounds.end()))
+    }
+
+    /// The runs that have a port within `bounds`, found by binary search.
+    fn touching(&self, bounds: &RangeInclusive<u16>) -> &[(u16, u16)] {
+        let from = self.runs.partition_point(|(_, last)| last < bounds.start());
+        let to = self.runs.partition_point(|(first, _)| first <= bounds.end());
+        self.runs.get(from..to).unwrap_or_default()
     }
 
     fn merge_runs(&mut self) {
@@ -82,6 +107,18 @@ impl FromIterator<RangeInclusive<u16>> for PortSet {
         let mut set = Self { runs: ranges.map(RangeInclusive::into_inner).collect() };
         set.merge_runs();
         set
+    }
+}
+
+/// The union of many sets, with one sort for them all.
+impl<Set: Borrow<Self>> Sum<Set> for PortSet {
+    fn sum<I: Iterator<Item = Set>>(sets: I) -> Self {
+        let mut union = Self::default();
+        for set in sets {
+            union.runs.extend(&set.borrow().runs);
+        }
+        union.merge_runs();
+        union
     }
 }
 
@@ -120,6 +157,8 @@ impl fmt::Display for PortSet {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
 
     #[test]
@@ -130,5 +169,21 @@ mod tests {
         assert!(set.contains(9) && !set.contains(10));
         assert_eq!(set.gaps(0..=65535).collect::<Vec<_>>(), [1..=2, 10..=65534]);
         assert_eq!(set.gaps(5..=12).collect::<Vec<_>>(), [10..=12]);
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn every_operation_agrees_with_a_plain_set(one in ports(), other in ports(), first in 0..40u16, last in 0..40u16) {
+            let set = |ports: &BTreeSet<u16>| ports.iter().copied().collect::<PortSet>();
+            assert_eq!(set(&one).intersection(&set(&other)), set(&(&one & &other)));
+            assert_eq!(set(&one).without(&set(&other)), set(&(&one - &other)));
+            assert_eq!([set(&one), set(&other)].iter().sum::<PortSet>(), set(&(&one | &other)));
+            let free: PortSet = (first..=last).filter(|port| !one.contains(port)).collect();
+            assert!(set(&one).gaps(first..=last).eq(free.runs()));
+        }
+    }
+
+    fn ports() -> impl proptest::strategy::Strategy<Value = BTreeSet<u16>> {
+        proptest::collection::btree_set(0..40u16, 0..30)
     }
 }

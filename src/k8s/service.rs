@@ -71,10 +71,20 @@ impl ServicePort {
         self.protocol == IpProtocol::Tcp
     }
 
+    /// The name of the container port that this one leads to, unless it gives a number.
+    pub fn target_name(&self) -> Option<&str> {
+        match &self.target_port {
+            Some(Scalar::Text(name)) if !name.is_empty() => Some(name),
+            _ => None,
+        }
+    }
+
     /// The Pod's port that this one leads to. `named` looks a container port up by name.
     pub fn target(&self, named: impl FnOnce(&str) -> Option<u16>) -> Option<u16> {
+        if let Some(name) = self.target_name() {
+            return named(name);
+        }
         match &self.target_port {
-            Some(Scalar::Text(name)) if !name.is_empty() => named(name),
             // Go writes an unset target as 0.
             Some(Scalar::Number(number)) if number.as_u64() != Some(0) => number.as_u64()?.try_into().ok(),
             _ => Some(self.port),

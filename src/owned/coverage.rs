@@ -28,9 +28,9 @@ pub fn state(mesh_plan: &MeshPlan, findings: &[Finding]) -> ConditionState {
         (Transport::ListedPorts(cause), _) => {
             ConditionState::no(reason_for(cause), format!("{HANGS}, because {cause}. {}", cause.remedy()))
         }
-        (Transport::Ambient | Transport::PeerChains, Some(gap)) => gap,
+        (Transport::Ambient | Transport::Peers(_), Some(gap)) => gap,
         (Transport::Ambient, None) => ConditionState::yes("Ambient", "Ambient mode encrypts every port."),
-        (Transport::PeerChains, None) => with_peer_chains(&mesh_plan.excluded_ports()),
+        (Transport::Peers(_), None) => with_peer_chains(&mesh_plan.excluded_ports()),
     }
 }
 

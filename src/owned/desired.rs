@@ -8,7 +8,7 @@ use super::{envoy_filter, istio, service};
 use crate::api::Level;
 use crate::k8s::{JsonPatch, Service};
 use crate::patch;
-use crate::plan::{ClusterState, Decision, Involvement, MeshPlan, Plan, ServiceOwner, Settings, Transport};
+use crate::plan::{ClusterState, Decision, Involvement, MeshPlan, Plan, ServiceOwner, Settings};
 use crate::ray::{self, labels};
 
 #[derive(Debug)]
@@ -52,9 +52,7 @@ fn objects(mesh_plan: &MeshPlan) -> Vec<OwnedObject> {
         objects.push(service::mesh_service(plan, &mesh_plan.listing));
     }
     objects.extend(mesh_plan.hosts.iter().flat_map(|host| istio::rules(&plan.cluster, host)));
-    if plan.transport == Transport::PeerChains {
-        objects.push(envoy_filter::envoy_filter(mesh_plan));
-    }
+    objects.extend(plan.transport.peer_form().map(|form| envoy_filter::envoy_filter(mesh_plan, form)));
     objects
 }
 

@@ -42,7 +42,7 @@ pub struct History<'a> {
 impl DesiredStatus {
     pub(super) fn of(mesh_plan: &MeshPlan) -> Self {
         let plan = &mesh_plan.plan;
-        let head = mesh_plan.living().find(|pod| pod.kind == NodeKind::Head);
+        let head = mesh_plan.living().find(|pod| pod.setup.kind == NodeKind::Head);
         let count = |test: fn(&RayPod) -> bool| {
             mesh_plan.living().filter(|pod| test(pod)).count().try_into().unwrap_or(u32::MAX)
         };
@@ -65,7 +65,7 @@ impl DesiredStatus {
             head: head_addresses(plan, head),
             nodes: NodeCounts {
                 total: count(|_| true),
-                admitted: count(|pod| pod.level.is_some()),
+                admitted: count(|pod| pod.setup.level.is_some()),
                 ready: count(|pod| pod.is_ready),
             },
             ready: blocker.unwrap_or_else(|| readiness(plan, head)),
@@ -76,9 +76,18 @@ impl DesiredStatus {
     /// Withdraws what the conditions promise, since an object is not as it should be.
     pub fn record_write_failure(&mut self, failure: &str) {
         self.ready = ConditionState::no("WriteFailed", failure);
-        if self.transport == Transport::PeerChains {
+        if self.transport.has_peers() {
             self.coverage = self.ready.clone();
         }
+    }
+
+    /// Withdraws both conditions, since raymesh has not heard of these resources lately.
+    pub fn record_stale_cache(&mut self, resources: &str) {
+        let message = format!(
+            "raymesh cannot watch {resources}, so this status may be out of date and new nodes may be unreachable. Its log says why."
+        );
+        self.ready = ConditionState::no("CacheStale", message);
+        self.coverage = self.ready.clone();
     }
 
     pub fn into_status(self, history: &History) -> Status {
@@ -105,7 +114,7 @@ fn head_addresses(plan: &Plan, head: Option<&RayPod>) -> Head {
         Some(service) if !service.spec.cluster_ip.is_empty() => Some(service.spec.cluster_ip.clone()),
         _ => None,
     };
-    let fqdn = head.filter(|head| head.level.is_some()).and_then(|head| match &head.hostname {
+    let fqdn = head.filter(|head| head.setup.level.is_some()).and_then(|head| match &head.hostname {
         Some(hostname) => plan.names.fqdn(hostname, &plan.names.service),
         None if plan.overrides.names == NameStyle::DashedIp => plan.names.dashed_ip_fqdn(&head.ip()?),
         None => None,

@@ -13,14 +13,8 @@ const CONTAINER: &str = "raymesh-dns-wait";
 /// A record appears up to a second after its Pod's first container starts.
 const RECORD_DELAY_SECONDS: u32 = 2;
 
-/// Ray's own delay before a node's first health check, and then some.
-const HEALTH_CHECK_MARGIN_SECONDS: u32 = 10;
-
-/// The head's variable, and its value, that make the first health check outlast a cached miss.
-pub fn delayed_health_check(cache_seconds: u16) -> (&'static str, String) {
-    let seconds = u32::from(cache_seconds) + HEALTH_CHECK_MARGIN_SECONDS;
-    ("RAY_health_check_initial_delay_ms", (seconds * 1000).to_string())
-}
+/// How much longer than a cached miss a Pod waits for its name.
+const MARGIN_SECONDS: u32 = 10;
 
 /// Has the Pod wait until no cache can hold its name's old address.
 pub fn await_cache_expiry(ops: &mut JsonPatch, pod: &Pod, ray: &Container, cache_seconds: u16) {
@@ -30,7 +24,7 @@ pub fn await_cache_expiry(ops: &mut JsonPatch, pod: &Pod, ray: &Container, cache
 /// Has the Pod wait until its own name resolves. Unlike a host name, a dashed IP is not in
 /// `/etc/hosts`, and Ray exits if it cannot look itself up.
 pub fn await_own_name(ops: &mut JsonPatch, pod: &Pod, ray: &Container, cache_seconds: u16, name: &str) {
-    let deadline = u32::from(cache_seconds) + HEALTH_CHECK_MARGIN_SECONDS;
+    let deadline = u32::from(cache_seconds) + MARGIN_SECONDS;
     let script = format!(
         "sleep {RECORD_DELAY_SECONDS}; until getent hosts {name} || ((SECONDS > {deadline})); do sleep 1; done"
     );

@@ -11,6 +11,9 @@ use crate::k8s::{Container, JsonPatch, Pod};
 use crate::plan::{Naming, NewPod, Plan};
 use crate::ray::{Address, Flag, Flags, Launch, Node, NodeKind, NodeOf, StartCommand};
 
+/// The head's variable for how long after a node registers it is first checked.
+const FIRST_HEALTH_CHECK: &str = "RAY_health_check_initial_delay_ms";
+
 /// A Ray Pod on its way in, read as it was before any earlier pass of ours.
 #[derive(Debug)]
 pub struct IncomingPod<'a> {
@@ -121,7 +124,7 @@ impl<'a> IncomingPod<'a> {
 
         // In this order, because each of the later steps moves init containers.
         let has_sidecar = data_plane == DataPlane::Sidecar;
-        sidecar::configure(&mut ops, self.pod, self.place.kind, plan.retries_connects);
+        sidecar::configure(&mut ops, self.pod, self.place.kind, plan);
         if has_sidecar {
             sidecar::start_after_proxy(&mut ops, self.pod, plan.has_native_sidecars(), &mut command);
         }
@@ -196,12 +199,11 @@ impl<'a> IncomingPod<'a> {
         if self.ray.env_var(POD_IP).is_none() {
             append(pod_ip_variable());
         }
-        let checks_names = self.place.kind == NodeKind::Head && plan.level() == Level::L7;
-        if checks_names && plan.settings.dns_cache_seconds > 0 {
-            let (name, value) = dns::delayed_health_check(plan.settings.dns_cache_seconds);
-            if self.ray.env_var(name).is_none() {
-                append(json!({"name": name, "value": value}));
-            }
+        if self.place.kind == NodeKind::Head
+            && let Some(seconds) = plan.first_health_check_seconds()
+            && self.ray.env_var(FIRST_HEALTH_CHECK).is_none()
+        {
+            append(json!({"name": FIRST_HEALTH_CHECK, "value": (seconds * 1000).to_string()}));
         }
     }
 }

@@ -5,8 +5,10 @@
 
 use serde_json::json;
 
+use crate::api::Choice;
 use crate::istio::{PROXY_CONTAINER, sidecar};
 use crate::k8s::{Container, JsonPatch, Pod};
+use crate::plan::Plan;
 use crate::ray::{GCS_WAIT, NodeKind, StartCommand};
 
 /// The `$0` of a script that raymesh put around a command.
@@ -43,8 +45,8 @@ pub fn native_annotation(pod: &Pod, cluster_has_native: bool) -> Option<&str> {
 
 /// Ray holds connections that are silent for a whole epoch, and drains for longer than the five
 /// seconds that a classic sidecar lasts. The EnvoyFilter has to tell a worker from the head, and which
-/// sidecars retry connects.
-pub fn configure(ops: &mut JsonPatch, pod: &Pod, kind: NodeKind, retries_connects: bool) {
+/// sidecars retry connects and log them.
+pub fn configure(ops: &mut JsonPatch, pod: &Pod, kind: NodeKind, plan: &Plan) {
     let (list, index, proxy, outlasts_ray) = match Proxy::of(pod) {
         Proxy::Absent => return,
         Proxy::Native(index, proxy) => ("initContainers", index, proxy, true),
@@ -54,7 +56,8 @@ pub fn configure(ops: &mut JsonPatch, pod: &Pod, kind: NodeKind, retries_connect
         Some((sidecar::IDLE_TIMEOUT, "0s")),
         (!outlasts_ray).then_some((sidecar::EXIT_WHEN_UNUSED, "true")),
         (kind == NodeKind::Worker).then_some((sidecar::RAY_WORKER, "true")),
-        retries_connects.then_some((sidecar::RETRY_CONNECT, "true")),
+        plan.retries_connects.then_some((sidecar::RETRY_CONNECT, "true")),
+        plan.peer_access_log().map(|form| (sidecar::ACCESS_LOG, form.word())),
     ];
     // What the Pod itself says is the user's. Any other value is a default for the whole mesh.
     let own_settings = pod.metadata.annotation(sidecar::PROXY_CONFIG).unwrap_or_default();

@@ -23,8 +23,8 @@ fn a_pod_gets_the_flags_of_its_level_once() {
     let address = "--node-ip-address=worker-0.ray-mesh.ml.svc.cluster.local";
     // The stamp's transport, a flag that the Pod gets, and one that it does not.
     for (namespace, edit, transport, has, lacks) in [
-        (INJECTED, "", "peer-chains", address, "--min-worker-port=15091"),
-        (INJECTED, AT_MTLS, "peer-chains", "--min-worker-port=15091", "--node-ip-address"),
+        (INJECTED, "", "peer-matcher", address, "--min-worker-port=15091"),
+        (INJECTED, AT_MTLS, "peer-matcher", "--min-worker-port=15091", "--node-ip-address"),
         (UNLABELLED, AT_MTLS, "outside-mesh", "--max-worker-port=10101", "--node-ip-address"),
         (AMBIENT, "", "ambient", "--min-worker-port=", "--node-manager-port"),
     ] {
@@ -52,7 +52,7 @@ fn once_injection_has_ended_only_a_pod_with_a_proxy_is_patched() {
     let mut pod = scenario.start().label_namespace(AMBIENT).new_pod("worker");
     assert_eq!(scenario.admit(&pod), pod);
     pod["spec"]["initContainers"] = json!([{"name": "istio-proxy"}]);
-    assert_eq!(stamp(&scenario.admit(&pod)).transport.as_deref(), Some("peer-chains"));
+    assert_eq!(stamp(&scenario.admit(&pod)).transport.as_deref(), Some("peer-matcher"));
 }
 
 #[test]

@@ -1,18 +1,21 @@
 //! The decisions that a Pod's admission needs.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
 
 use super::facts::Facts;
 use super::level::{Decision, LevelInputs};
 use super::names::Names;
 use super::ownership::ServiceOwner;
+use super::peer_form::PeerForm;
 use super::ports::Ports;
+use super::protocols::ProtocolExceptions;
 use super::retries;
 use super::settings::Settings;
 use super::transport::{NoEnvoyFilter, Transport};
-use crate::api::{Level, Overrides};
+use crate::api::{AccessLog, Level, Overrides};
 use crate::istio::{DataPlane, PodPlacement};
-use crate::k8s::Service;
+use crate::k8s::{PortSet, Service, ServicePort};
 use crate::ray::{Node, RayCluster, Role};
 
 /// One cluster's level, transport, ports and names, with the inputs that they came from.
@@ -29,6 +32,8 @@ pub struct Plan {
     pub names: Names,
     /// Whether a new Pod's sidecar retries the connections that its Pod refuses.
     pub retries_connects: bool,
+    /// It is made when it is first needed, which a Pod's patch never does.
+    pub(super) protocol_exceptions: OnceLock<ProtocolExceptions>,
 }
 
 /// How much raymesh has to say of a cluster.
@@ -69,6 +74,7 @@ impl Plan {
             ports,
             names,
             retries_connects,
+            protocol_exceptions: OnceLock::new(),
         }
     }
 
@@ -92,7 +98,7 @@ impl Plan {
         let fits = match self.transport {
             Transport::OutsideMesh => true,
             Transport::Ambient | Transport::UnmanagedSidecars => pod != DataPlane::Outside,
-            Transport::ListedPorts(_) | Transport::PeerChains => pod == DataPlane::Sidecar,
+            Transport::ListedPorts(_) | Transport::Peers(_) => pod == DataPlane::Sidecar,
         };
         fits && self.level() != Level::Off
     }
@@ -106,6 +112,12 @@ impl Plan {
     pub fn head_port(&self, role: Role) -> Option<u16> {
         let head = self.ports.groups.first()?;
         head.ray_ports.fixed.iter().chain(&head.serve).find(|(of, _)| *of == role).map(|&(_, port)| port)
+    }
+
+    /// The log that a new Pod's sidecar keeps of its calls to peers, if any. Only the matcher's chain has one.
+    pub fn peer_access_log(&self) -> Option<AccessLog> {
+        let has_matcher = self.transport.peer_form().is_some_and(PeerForm::has_matcher);
+        Some(self.settings.peer_access_log).filter(|&form| has_matcher && form != AccessLog::Off)
     }
 
     pub fn uses_ray_tls(&self) -> bool {
@@ -129,6 +141,20 @@ impl Plan {
     pub fn other_services(&self) -> impl Iterator<Item = &Service> {
         let services = self.facts.services.iter().map(AsRef::as_ref);
         services.filter(|service| self.owner_of(service) != ServiceOwner::Raymesh)
+    }
+
+    /// The ports of any group's Pods that these ports of Services lead to.
+    pub(super) fn targets_of<'a>(&self, ports: impl Iterator<Item = &'a ServicePort>) -> PortSet {
+        let mut names = BTreeSet::new();
+        let numbered: PortSet = ports
+            .filter_map(|port| {
+                names.extend(port.target_name());
+                port.target(|_| None)
+            })
+            .collect();
+        let declared = self.cluster.groups().flat_map(|group| &group.node.declared_ports);
+        let named = declared.filter(|declared| names.contains(declared.name.as_str()));
+        numbered.union(&named.map(|declared| declared.number).collect())
     }
 
     /// Whether the mesh Service's name is, or will be, somebody else's.

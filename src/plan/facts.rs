@@ -7,8 +7,8 @@ use super::names::mesh_service_name;
 use super::ownership::ServiceOwner;
 use super::pods::PodSummary;
 use crate::api::ImplicitMembership;
-use crate::istio::{DataPlane, PodPlacement};
-use crate::k8s::{Map, Meta, Pod, Service, Version};
+use crate::istio::{DataPlane, OutboundFilter, PodPlacement};
+use crate::k8s::{Map, Meta, Pod, PortSet, Service, Version};
 use crate::ray::{JobSettings, Mentions, Node, NodeOf, RayCluster, ServeSettings};
 
 /// The state of the Kubernetes cluster around one RayCluster. Any part may be absent.
@@ -24,6 +24,10 @@ pub struct Facts {
     pub kubernetes: Option<Version>,
     /// Whether the API server does not serve them, or raymesh may not read them.
     pub lacks_envoy_filters: bool,
+    /// A user's EnvoyFilter that gives the nodes' outbound listener something which a matcher would hide.
+    pub outbound_filter: Option<Arc<OutboundFilter>>,
+    /// Those of the ports that raymesh chooses from on which an unrelated Service routes HTTP.
+    pub routed_ports: PortSet,
 }
 
 /// A node's Pod on its way in.

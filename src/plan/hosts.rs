@@ -98,11 +98,12 @@ impl HostInputs<'_> {
     fn head_host(&self) -> Option<Host> {
         let (service, ports) = self.headless_head_service()?;
         let mut host = self.host(HostKind::HeadService, service, ports)?;
-        let Some(head) = self.pods.iter().find(|pod| pod.kind == NodeKind::Head && pod.is_living()) else {
+        let Some(head) = self.pods.iter().find(|pod| pod.setup.kind == NodeKind::Head && pod.is_living())
+        else {
             return Some(host);
         };
         // A head from before its namespace joined the mesh can be reached only in plaintext.
-        host.requires_mtls &= head.has_sidecar;
+        host.requires_mtls &= head.setup.has_sidecar;
         if let Some(routes) = &mut host.routes
             && let Some(&address) = head.addresses.first()
             && self.plan.cluster.ray_service().is_some()

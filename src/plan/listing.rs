@@ -3,20 +3,21 @@
 //! Besides Ray's own, it lists those that it has to take back from other Services. A Service with an
 //! HTTP port gives every sidecar a listener for that port on any address, which takes a call before a
 //! peer chain can. Listing the port as TCP gives each Pod a listener of its own, which comes before both.
+//! A large cluster cannot afford those listeners, so its nodes drop the other one where they have no use for it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::cluster_plan::Plan;
 use super::ownership::ServiceOwner;
 use super::pods::RayPod;
-use super::ports::{LISTENER_BUDGET, WorkerRoute};
+use super::port_roles::PortRoles;
+use super::ports::{LISTENER_BUDGET, WorkerRoute, chosen_ports};
 use super::protocols::ServiceKind;
 use super::state::MeshContext;
-use super::transport::Transport;
 use crate::api::{Choice, Level, Protocol, TransportName};
 use crate::k8s::{PortSet, Service};
-use crate::ray::RayPorts;
+use crate::ray::{RayCluster, RayPorts, Role, ServeSettings, WorkerPorts};
 
 /// The size that an autoscaled cluster is budgeted for at first, so that its first Pods change nothing.
 const SMALLEST_BUDGETED_CLUSTER: usize = 16;
@@ -25,6 +26,13 @@ const SMALLEST_BUDGETED_CLUSTER: usize = 16;
 /// the listener budget. A few are normal in any mesh, and dropping one ends its connections.
 const ALWAYS_KEPT: usize = 8;
 
+/// The most listeners that the EnvoyFilter removes. Each takes a patch, and the filter must fit in etcd.
+const MOST_UNROUTED: usize = 256;
+
+/// The port of the discard protocol, on which nothing listens. Listing it makes istiod build an Envoy
+/// cluster that no flag or annotation can take away.
+pub(super) const PLACEHOLDER_PORT: u16 = 9;
+
 #[derive(Debug, Default)]
 pub struct Listing {
     pub ports: BTreeMap<u16, Protocol>,
@@ -32,6 +40,8 @@ pub struct Listing {
     pub shadowed_workers: PortSet,
     /// The same for the ephemeral ports.
     pub shadowed_ephemeral: PortSet,
+    /// The ports on which the nodes have no listener for any address, so that the matcher gets their calls.
+    pub unrouted: PortSet,
 }
 
 impl Listing {
@@ -40,13 +50,19 @@ impl Listing {
         if !plan.level().pins_ports() {
             return Self::default();
         }
-        let running: Vec<&RayPod> =
-            pods.iter().map(AsRef::as_ref).filter(|pod| pod.level.is_some() && !pod.is_finished).collect();
+        let running: Vec<&RayPod> = pods
+            .iter()
+            .map(AsRef::as_ref)
+            .filter(|pod| pod.setup.level.is_some() && !pod.is_finished)
+            .collect();
         let own = OwnPorts::of(plan, &running);
         let mut ports = own.with_protocols(plan);
 
         let unlisted = own.chained.union(&PortSet::ephemeral()).without(&own.fixed.union(&own.listed));
         let contested = contested(plan, mesh, &unlisted);
+        if plan.transport.is_matcher_only() {
+            return own.without_tcp_ports(ports, &contested, mesh);
+        }
         let already_listed =
             if running.is_empty() { PortSet::default() } else { listed_as_tcp(plan).intersection(&unlisted) };
         let relied_on = already_listed.intersection(&listed_ranges(plan, &running));
@@ -68,8 +84,14 @@ impl Listing {
         Self {
             shadowed_workers: shadowed.intersection(&own.chained),
             shadowed_ephemeral: shadowed.without(&own.chained),
+            unrouted: PortSet::default(),
             ports,
         }
+    }
+
+    /// How many listeners each Pod adds to every sidecar in the namespace.
+    pub fn listeners_per_pod(&self) -> usize {
+        self.ports.len() - self.http_ports().count()
     }
 
     /// The ports on which sidecars route each request.
@@ -79,9 +101,10 @@ impl Listing {
 }
 
 /// The ports that Ray listens on, by the plan or in a running Pod.
-struct OwnPorts<'a> {
-    /// The distinct ports of the running Pods.
-    running: Vec<&'a RayPorts>,
+struct OwnPorts {
+    running: PortRoles,
+    /// The single ports that only nodes call.
+    internal: PortSet,
     fixed: PortSet,
     /// The worker ports that the mesh Service lists.
     listed: PortSet,
@@ -89,14 +112,9 @@ struct OwnPorts<'a> {
     chained: PortSet,
 }
 
-impl<'a> OwnPorts<'a> {
-    fn of(plan: &Plan, pods: &[&'a RayPod]) -> Self {
-        let mut running: Vec<&RayPorts> = Vec::new();
-        for pod in pods {
-            if !running.contains(&&pod.ray_ports) {
-                running.push(&pod.ray_ports);
-            }
-        }
+impl OwnPorts {
+    fn of(plan: &Plan, pods: &[&RayPod]) -> Self {
+        let running: BTreeSet<&RayPorts> = pods.iter().map(|pod| &pod.setup.ray_ports).collect();
         let planned = || plan.ports.groups.iter().map(|group| &group.ray_ports);
         let serve = plan.ports.groups.iter().flat_map(|group| &group.serve);
         let single = planned().chain(running.iter().copied()).flat_map(|ports| &ports.fixed).chain(serve);
@@ -117,21 +135,50 @@ impl<'a> OwnPorts<'a> {
             plan.cluster.groups().map(|group| &group.node.serve_switches).chain([&plan.facts.serve.switches]);
         let ingress: PortSet = switches.flat_map(|switches| switches.ingress_ports.runs()).collect();
         let chained = chained.union(&ingress.without(&fixed.union(&listed)));
-        Self { running, fixed, listed, chained }
+        let running = PortRoles::of(running, []);
+        let is_internal = |role: Role| role.is_internal() && role != Role::Worker;
+        let internal = running.ports_where(is_internal).union(&plan.ports.roles().ports_where(is_internal));
+        Self { running, internal, fixed, listed, chained }
+    }
+
+    /// The listing of a large cluster, which takes no port back by listing it.
+    fn without_tcp_ports(
+        &self,
+        mut ports: BTreeMap<u16, Protocol>,
+        contested: &PortSet,
+        mesh: &MeshContext,
+    ) -> Listing {
+        ports.entry(PLACEHOLDER_PORT).or_insert(Protocol::Http);
+        // The internal ports do not wait for a Service to contest them, since Ray would not survive the gap.
+        let internal = self.internal.without(&ports.keys().copied().collect());
+        let of_other_clusters = contested.intersection(&self.chained).without(&mesh.http_ports.unrelated);
+        let unrouted = internal.iter().chain(of_other_clusters.iter()).take(MOST_UNROUTED).collect();
+        let shadowed = contested.without(&unrouted);
+        Listing {
+            shadowed_workers: shadowed.intersection(&self.chained),
+            shadowed_ephemeral: shadowed.without(&self.chained),
+            unrouted,
+            ports,
+        }
     }
 
     /// Takes the fixed ports first, so that a range beyond the budget loses only its own tail.
     fn with_protocols(&self, plan: &Plan) -> BTreeMap<u16, Protocol> {
         let left_to_the_head = left_to_the_head_service(plan);
-        let with_protocol = |port| {
-            let running_roles = self.running.iter().flat_map(move |ports| ports.roles_of(port));
-            Some((port, plan.protocol(port, ServiceKind::Mesh, running_roles)?))
+        let with_protocol =
+            |port| Some((port, plan.protocol(port, ServiceKind::Mesh, self.running.of_port(port))?));
+        let is_listed = |&(port, protocol): &(u16, Protocol)| {
+            if plan.transport.is_matcher_only() {
+                is_http(protocol) || plan.overrides.protocols.contains_key(&port)
+            } else {
+                protocol != Protocol::Tcp || !left_to_the_head.contains(port)
+            }
         };
         self.fixed
             .iter()
             .chain(self.listed.iter())
             .filter_map(with_protocol)
-            .filter(|&(port, protocol)| !(protocol == Protocol::Tcp && left_to_the_head.contains(port)))
+            .filter(is_listed)
             .take(plan.ports.budget)
             .collect()
     }
@@ -143,23 +190,44 @@ fn left_to_the_head_service(plan: &Plan) -> PortSet {
     if plan.level() != Level::L7 {
         return PortSet::default();
     }
-    let is_on_a_worker = |port| plan.ports.groups.iter().skip(1).any(|group| group.has(port));
+    let workers = || plan.ports.groups.iter().skip(1);
+    let on_workers =
+        PortRoles::of(workers().map(|group| &group.ray_ports), workers().flat_map(|group| &group.serve));
+    let is_on_a_worker = |port| on_workers.of_port(port).next().is_some();
     let declared = plan.headless_head_ports().unwrap_or_default();
     declared.iter().filter(|&port| plan.roles_of(port).next().is_some() && !is_on_a_worker(port)).collect()
 }
 
 /// Those of the `unlisted` ports that a node may bind, and on which another Service routes HTTP.
 fn contested(plan: &Plan, mesh: &MeshContext, unlisted: &PortSet) -> PortSet {
-    if plan.transport != Transport::PeerChains {
+    if !plan.transport.has_peers() {
         return PortSet::default();
     }
     // These are held by a server of the user's, whose protocol is theirs to declare.
-    let targets = plan
-        .other_services()
-        .flat_map(Service::tcp_ports)
-        .flat_map(|port| plan.cluster.groups().filter_map(|group| group.node.target_of(port)));
+    let targets = plan.targets_of(plan.other_services().flat_map(Service::tcp_ports));
     let declared = plan.cluster.groups().flat_map(|group| &group.node.declared_ports).map(|port| port.number);
-    unlisted.intersection(&mesh.http_ports).without(&targets.chain(declared).collect())
+    unlisted.intersection(&mesh.http_ports.all).without(&targets).without(&declared.collect())
+}
+
+/// Whether a Service that routes HTTP on these ports can change what is planned or reported for a cluster.
+/// `running` holds its Pods' ports, and `serve` its RayService's settings.
+pub fn may_be_contested<'a>(
+    routed: &PortSet,
+    cluster: &RayCluster,
+    running: impl IntoIterator<Item = &'a RayPorts>,
+    serve: Option<&ServeSettings>,
+) -> bool {
+    let is_among = |ray_ports: &RayPorts| {
+        ray_ports.fixed.iter().any(|&(role, port)| role.is_internal() && routed.contains(port))
+            || ray_ports.workers != WorkerPorts::Default && routed.intersects(&ray_ports.workers.possible())
+    };
+    routed.intersects(&PortSet::ephemeral().union(&chosen_ports()))
+        || serve.is_some_and(|serve| routed.intersects(&serve.switches.ingress_ports))
+        || cluster.groups().map(|group| &group.node).any(|node| {
+            routed.intersects(&node.serve_switches.ingress_ports)
+                || is_among(&RayPorts::of(node, &node.flags))
+        })
+        || running.into_iter().any(is_among)
 }
 
 /// The ports that the stored mesh Service lists as TCP.
@@ -174,8 +242,8 @@ fn listed_as_tcp(plan: &Plan) -> PortSet {
 /// The worker ranges of the Pods that started without peer chains, whose calls use the listed ports.
 fn listed_ranges(plan: &Plan, pods: &[&RayPod]) -> PortSet {
     pods.iter()
-        .filter(|pod| pod.transport != Some(TransportName::PeerChains))
-        .filter_map(|pod| pod.ray_ports.workers.given())
+        .filter(|pod| !pod.setup.transport.is_some_and(TransportName::has_peers))
+        .filter_map(|pod| pod.setup.ray_ports.workers.given())
         .filter(|range| range.len() <= plan.ports.budget)
         .flat_map(PortSet::runs)
         .collect()

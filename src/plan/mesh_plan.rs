@@ -10,7 +10,6 @@ use super::peers::Peers;
 use super::pods::RayPod;
 use super::settings::Settings;
 use super::state::{ClusterState, MeshContext};
-use super::transport::Transport;
 use crate::istio::{Bypass, RESERVED_PORTS};
 use crate::k8s::PortSet;
 
@@ -22,7 +21,7 @@ pub struct MeshPlan {
     pub mesh: MeshContext,
     pub listing: Listing,
     pub hosts: Vec<Host>,
-    /// Empty unless the transport is peer chains.
+    /// Empty unless the cluster has an EnvoyFilter.
     pub peers: Peers,
     /// The addresses of the living Pods.
     pub addresses: Vec<IpAddr>,
@@ -34,10 +33,11 @@ impl MeshPlan {
         let plan = Plan::new(cluster, facts, settings);
         let listing = Listing::plan(&plan, &mesh, &pods);
         let hosts = HostInputs { plan: &plan, listing: &listing, mesh: &mesh, pods: &pods, origin }.hosts();
-        let peers = match plan.transport {
-            Transport::PeerChains => Peers::plan(&plan, &listing, &pods),
-            _ => Peers::default(),
-        };
+        let peers = plan
+            .transport
+            .peer_form()
+            .map(|form| Peers::plan(&plan, form, &listing, &pods))
+            .unwrap_or_default();
         let living = pods.iter().filter(|pod| pod.is_living());
         let addresses = living.flat_map(|pod| &pod.addresses).copied().collect();
         Self { plan, pods, mesh, listing, hosts, peers, addresses }
@@ -53,13 +53,11 @@ impl MeshPlan {
         let nodes = self.plan.cluster.groups().map(|group| &group.node);
         let in_templates =
             nodes.flat_map(|node| &node.annotations).filter_map(|(name, value)| Bypass::of(name, value));
-        let in_pods = self.living().flat_map(|pod| &pod.bypasses).map(|(_, bypass)| bypass.clone());
-        let mut excluded = PortSet::default();
-        for bypass in in_templates.chain(in_pods) {
-            if let Bypass::Inbound(ports) | Bypass::Outbound(ports) = bypass {
-                excluded = excluded.union(&ports);
-            }
-        }
-        excluded.without(&RESERVED_PORTS.into_iter().collect())
+        let in_pods = self.living().flat_map(|pod| &pod.setup.bypasses).map(|(_, bypass)| bypass.clone());
+        let excluded = in_templates.chain(in_pods).filter_map(|bypass| match bypass {
+            Bypass::Inbound(ports) | Bypass::Outbound(ports) => Some(ports),
+            _ => None,
+        });
+        excluded.sum::<PortSet>().without(&RESERVED_PORTS.into_iter().collect())
     }
 }

@@ -50,7 +50,7 @@ impl Names {
     }
 
     pub fn service_fqdn(&self, service: &str) -> String {
-        format!("{service}.{}.svc.{}", self.namespace, self.domain)
+        self.domain.service_fqdn(service, &self.namespace)
     }
 
     /// `None` unless every part is a DNS label, which is what makes the name safe in a shell.

@@ -1,70 +1,101 @@
-//! Peer chains: how a call between two nodes is mTLS on a port that no Service declares.
-//!
-//! Each node's sidecar gets one filter chain for each peer, which matches its address on any port.
+//! The peers of a node: the addresses that its sidecar calls over mTLS on ports that no Service declares.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use super::cluster_plan::Plan;
-use super::listing::Listing;
-use super::pods::RayPod;
-use crate::ray::{NodeKind, Role};
+use ipnet::IpNet;
 
-/// The most nodes that get a chain. So many dual-stack nodes, under the longest names, keep the
-/// EnvoyFilter within etcd's 1.5 MiB.
-pub const MAX_PEERS: usize = 2048;
+use super::cluster_plan::Plan;
+use super::listing::{Listing, PLACEHOLDER_PORT};
+use super::peer_form::PeerForm;
+use super::pods::RayPod;
+use crate::api::Level;
+use crate::ray::{NodeKind, Role};
 
 #[derive(Debug, Default)]
 pub struct Peers {
-    /// The addresses that each chain matches, in order. None is in two: Envoy would reject the listener.
-    pub chains: BTreeSet<Vec<IpAddr>>,
-    /// The names of the Pods beyond [`MAX_PEERS`].
-    pub left_out: BTreeSet<String>,
-    /// The port of the mesh Service whose Envoy cluster the chains connect through.
+    /// The addresses of each node, in order. None is in two: Envoy would reject a second chain for it.
+    pub nodes: BTreeSet<Vec<IpAddr>>,
+    /// The names of the Pods beyond [`PeerForm::max_nodes`].
+    pub left_out: BTreeSet<Arc<str>>,
+    /// The port of the mesh Service whose Envoy cluster the calls go through.
     pub upstream_port: Option<u16>,
-    /// The declared ports whose listeners are removed, so that the chains take their calls.
+    /// The declared ports whose listeners are removed, so that the peers' chain takes their calls.
     pub released_ports: Vec<u16>,
+    /// Where the nodes call the dashboard, if a listener that routes by host may take those calls.
+    pub dashboard: Option<SocketAddr>,
     /// Whether the next Pod has connect retries, or a present one does. Taking them away from a sidecar
     /// would end its inbound connections.
     pub has_connect_retries: bool,
 }
 
 impl Peers {
-    /// A terminating Pod keeps its chain while it drains. A finished one's address is free for any Pod.
-    pub(super) fn plan(plan: &Plan, listing: &Listing, pods: &[Arc<RayPod>]) -> Self {
-        let is_peer = |pod: &&RayPod| {
-            pod.level.is_some() && pod.has_sidecar && !pod.is_finished && !pod.addresses.is_empty()
+    /// A terminating Pod stays a peer while it drains. A finished one's address is free for any Pod.
+    pub(super) fn plan(plan: &Plan, form: PeerForm, listing: &Listing, pods: &[Arc<RayPod>]) -> Self {
+        let is_in_pod_networks = |pod: &RayPod| {
+            let holds = |address| plan.settings.pod_networks.iter().any(|network| network.contains(address));
+            form.has_matcher() && pod.addresses.iter().all(holds)
         };
-        let mut peers: Vec<&RayPod> = pods.iter().map(AsRef::as_ref).filter(is_peer).collect();
-        // The oldest come first, since losing a chain would end the connections that use it.
-        peers.sort_unstable_by_key(|pod| (pod.kind, &pod.created, &pod.name));
-        let left_out = peers.split_off(peers.len().min(MAX_PEERS));
+        let is_peer = |pod: &&RayPod| {
+            pod.setup.level.is_some()
+                && pod.setup.has_sidecar
+                && !pod.is_finished
+                && !pod.addresses.is_empty()
+        };
+        let peers = pods.iter().map(AsRef::as_ref).filter(is_peer);
+        let mut peers: Vec<&RayPod> = peers.filter(|pod| !is_in_pod_networks(pod)).collect();
+        // The oldest come first, since they are the ones with work to lose.
+        peers.sort_unstable_by_key(|pod| (pod.setup.kind, &pod.created, &pod.name));
+        let left_out = peers.split_off(peers.len().min(form.max_nodes()));
 
         // The cache can show an address on its last holder and its next one. The newer one has it.
         let mut claimed = BTreeSet::new();
-        let mut chains = BTreeSet::new();
+        let mut nodes = BTreeSet::new();
         for pod in peers.iter().rev() {
             let addresses: Vec<IpAddr> =
                 pod.addresses.iter().copied().filter(|&address| claimed.insert(address)).collect();
             if !addresses.is_empty() {
-                chains.insert(addresses);
+                nodes.insert(addresses);
             }
         }
         Self {
-            chains,
+            nodes,
             left_out: left_out.into_iter().map(|pod| pod.name.clone()).collect(),
-            upstream_port: upstream_port(plan, listing, pods),
+            upstream_port: match form {
+                PeerForm::MatcherOnly => Some(PLACEHOLDER_PORT),
+                PeerForm::Chains | PeerForm::Matcher => upstream_port(plan, listing, pods),
+            },
             released_ports: ports_free_on_workers(plan).collect(),
-            has_connect_retries: plan.retries_connects || pods.iter().any(|pod| pod.retries_connects),
+            dashboard: dashboard(plan, pods),
+            has_connect_retries: plan.retries_connects || pods.iter().any(|pod| pod.setup.retries_connects),
         }
     }
+
+    /// The fewest ranges that hold the Pod networks and the nodes' addresses, and no other address.
+    pub fn ranges(&self, pod_networks: &[IpNet]) -> Vec<IpNet> {
+        let single = self.nodes.iter().flatten().map(|&address| IpNet::from(address));
+        IpNet::aggregate(&single.chain(pod_networks.iter().copied()).collect())
+    }
+}
+
+/// At `mtls` the nodes call the dashboard by address. A RayService's headless head Service has a route
+/// for that address already, and Envoy would reject a second one.
+fn dashboard(plan: &Plan, pods: &[Arc<RayPod>]) -> Option<SocketAddr> {
+    let has_route = plan.cluster.ray_service().is_some() && plan.headless_head_ports().is_some();
+    if plan.level() != Level::Mtls || !plan.transport.is_matcher_only() || has_route {
+        return None;
+    }
+    let head = pods
+        .iter()
+        .find(|pod| pod.setup.kind == NodeKind::Head && pod.is_living() && pod.setup.has_sidecar)?;
+    Some(SocketAddr::new(*head.addresses.first()?, head.setup.ray_ports.port(Role::Dashboard)?))
 }
 
 /// Any listed port would do, since its Envoy cluster connects to whatever address and port were asked
 /// for. A change would end every connection, so the running head's port comes before the plan's.
 fn upstream_port(plan: &Plan, listing: &Listing, pods: &[Arc<RayPod>]) -> Option<u16> {
-    let heads = pods.iter().filter(|pod| pod.kind == NodeKind::Head).map(|head| &head.ray_ports);
+    let heads = pods.iter().filter(|pod| pod.setup.kind == NodeKind::Head).map(|head| &head.setup.ray_ports);
     heads
         .chain(plan.ports.groups.iter().map(|group| &group.ray_ports))
         .filter_map(|ray_ports| ray_ports.port(Role::NodeManager).or(ray_ports.port(Role::AgentHttp)))

@@ -1,6 +1,7 @@
 //! The Pods that one RayCluster has now, and what they hold in place while they live.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use super::evidence::Evidence;
 use super::names::mesh_service_name;
@@ -12,13 +13,26 @@ use crate::ray::{Node, NodeKind, NodeOf, RayPorts, StartCommand};
 /// The little that is kept of a live Ray Pod.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RayPod {
-    pub name: String,
+    pub name: Arc<str>,
+    /// Its name under the mesh Service.
+    pub hostname: Option<Arc<str>>,
+    /// The primary one first.
+    pub addresses: Box<[IpAddr]>,
+    /// In RFC 3339, which sorts by time.
+    pub created: Option<Box<str>>,
+    pub is_ready: bool,
+    pub is_terminating: bool,
+    pub is_finished: bool,
+    pub setup: Arc<PodSetup>,
+}
+
+/// What a Pod started with. Most of a group's Pods have the same, and the cache keeps one copy for them.
+#[derive(Debug, PartialEq)]
+pub struct PodSetup {
     pub cluster: String,
     pub cluster_uid: String,
     pub kind: NodeKind,
     pub group: String,
-    /// Its name under the mesh Service.
-    pub hostname: Option<String>,
     /// `None` if raymesh did not admit it.
     pub level: Option<Level>,
     /// `None` if its stamp names none that this release knows.
@@ -33,16 +47,9 @@ pub struct RayPod {
     /// The ports on which the kubelet's requests meet its sidecar.
     pub probed_ports: PortSet,
     pub kuberays_domain: Option<String>,
-    /// The primary one first.
-    pub addresses: Vec<IpAddr>,
-    /// In RFC 3339, which sorts by time.
-    pub created: Option<String>,
     pub has_sidecar: bool,
     /// Whether its sidecar was told to retry the connections that the Pod refuses.
     pub retries_connects: bool,
-    pub is_ready: bool,
-    pub is_terminating: bool,
-    pub is_finished: bool,
 }
 
 impl RayPod {
@@ -63,8 +70,7 @@ impl RayPod {
             // A head with a sidecar is in the mesh, whatever today's labels say.
             None => (has_sidecar && place.kind == NodeKind::Head).then_some(ImplicitMembership::SidecarLabel),
         };
-        Some(Self {
-            name: pod.metadata.name.clone(),
+        let setup = PodSetup {
             cluster: place.cluster.to_owned(),
             cluster_uid: place.cluster_uid.to_owned(),
             kind: place.kind,
@@ -78,15 +84,19 @@ impl RayPod {
             opt_outs: OptOut::all_of(&node.labels, &node.annotations),
             probed_ports: if has_sidecar { node.probed_through_sidecar(None) } else { PortSet::default() },
             kuberays_domain: node.kuberays_domain,
-            hostname: node.hostname.filter(|_| pod.spec.subdomain == mesh_service),
-            addresses: pod.addresses(),
-            created: pod.metadata.creation_timestamp.clone(),
             has_sidecar,
             retries_connects: proxy.and_then(|proxy| proxy.env_literal(sidecar::RETRY_CONNECT))
                 == Some("true"),
+        };
+        Some(Self {
+            name: pod.metadata.name.as_str().into(),
+            hostname: node.hostname.filter(|_| pod.spec.subdomain == mesh_service).map(Arc::from),
+            addresses: pod.addresses().into(),
+            created: pod.metadata.creation_timestamp.as_deref().map(Box::from),
             is_ready: pod.is_ready(),
             is_terminating: pod.metadata.is_terminating(),
             is_finished: pod.is_finished(),
+            setup: Arc::new(setup),
         })
     }
 
@@ -101,29 +111,33 @@ impl RayPod {
 
     /// False for a leftover of an earlier RayCluster of the same name. Manifests have no uid.
     pub fn belongs_to(&self, cluster_uid: &str) -> bool {
-        cluster_uid.is_empty() || self.cluster_uid == cluster_uid
+        cluster_uid.is_empty() || self.setup.cluster_uid == cluster_uid
     }
 
     /// `None` unless it is living. If terminating Pods counted, a cluster whose Pods are all being
     /// replaced could never change its level.
     pub fn traits(&self) -> Option<PodTraits> {
         self.is_living().then(|| PodTraits {
-            kind: self.kind,
-            level: self.level,
+            kind: self.setup.kind,
+            level: self.setup.level,
             hold: self.hold(),
-            evidence: self.evidence,
+            evidence: self.setup.evidence,
         })
     }
 
     /// The stamp says what raymesh expected, and the containers say what Istio did.
     fn hold(&self) -> Option<Hold> {
-        use TransportName::{Ambient, ListedPorts, OutsideMesh, PeerChains, Sidecars};
-        match (self.has_sidecar, self.transport) {
+        use TransportName::{
+            Ambient, ListedPorts, OutsideMesh, PeerChains, PeerMatcher, PeerMatcherOnly, Sidecars,
+        };
+        match (self.setup.has_sidecar, self.setup.transport) {
             (true, Some(Sidecars | PeerChains)) => Some(Hold::Sidecars),
+            (true, Some(PeerMatcher)) => Some(Hold::Matcher),
+            (true, Some(PeerMatcherOnly)) => Some(Hold::MatcherOnly),
             (true, Some(ListedPorts)) => Some(Hold::ListedPorts),
             (true, Some(OutsideMesh | Ambient) | None) => Some(Hold::UnrecordedSidecars),
             (false, Some(OutsideMesh | Ambient)) => Some(Hold::NoSidecars),
-            (false, Some(Sidecars | ListedPorts | PeerChains) | None) => None,
+            (false, Some(Sidecars | ListedPorts | PeerChains | PeerMatcher | PeerMatcherOnly) | None) => None,
         }
     }
 }
@@ -131,8 +145,12 @@ impl RayPod {
 /// What a living Pod needs its cluster's transport to remain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hold {
-    /// Sidecars, with peer chains wherever those can be had.
+    /// Sidecars, with a chain for each peer wherever an EnvoyFilter can be had.
     Sidecars,
+    /// Sidecars with the matcher, and with listeners for the TCP ports of the mesh Service.
+    Matcher,
+    /// Sidecars with the matcher alone.
+    MatcherOnly,
     /// Sidecars without an EnvoyFilter, whose arrival would drain their listeners.
     ListedPorts,
     /// No Istio objects, since those insist on an mTLS that it cannot speak.

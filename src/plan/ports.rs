@@ -3,9 +3,12 @@
 //! The numbers are chosen once for the whole cluster, so that each has one role in all its groups.
 
 use std::ops::RangeInclusive;
+use std::sync::OnceLock;
 
 use super::facts::Facts;
+use super::port_roles::PortRoles;
 use super::transport::Transport;
+use super::worker_range::{FEWEST_WORKERS, FIRST_CHAINED_WORKER, Taken, span, start_of};
 use crate::api::{Level, Overrides};
 use crate::istio::RESERVED_PORTS;
 use crate::k8s::{PortSet, Version};
@@ -24,19 +27,16 @@ const PREFERRED: [(Role, u16); 6] = [
 /// Where a port goes whose preferred number is taken. Starting past the others keeps them in place.
 const SPARE: RangeInclusive<u16> = 6385..=22999;
 
-/// The highest worker port, which lies just below the ports of Ray Client's servers.
-const LAST_WORKER: u16 = 22999;
+/// The pins and the first spare ports, among which a pin steps around other Services' HTTP ports.
+const USUAL_PINS: RangeInclusive<u16> = 6380..=6399;
 
-/// Where a range starts that peer chains carry: past Istio's ports, and so past the worker ports of
-/// any `l7` cluster in the namespace, whose listeners would take the calls from the chains.
-const FIRST_CHAINED_WORKER: u16 = 15091;
+/// The smallest range that is worth having for the sake of stepping around other Services' HTTP ports.
+/// Another tenant must not be able to leave a node short of worker ports.
+const FEWEST_AFTER_STEPPING: usize = 1000;
 
 /// The size of a worker range whose minimum the user gave, where peer chains carry it. It is half of
 /// Ray's default range.
 const AMPLE_WORKERS: usize = 5000;
-
-/// The smallest worker range. Ray wants a range's maximum above its minimum.
-const FEWEST_WORKERS: usize = 2;
 
 /// The least size of a listed worker range. Actors that take no CPU need ports too, even on a small node.
 const USUAL_WORKERS: usize = 100;
@@ -62,8 +62,9 @@ pub struct Ports {
     pub budget: usize,
     /// One entry for each of [`RayCluster::groups`].
     pub groups: Vec<GroupPorts>,
-    /// The ports of any group that the other nodes call.
-    pub between_nodes: PortSet,
+    /// These two are made when they are first needed, which a Pod's patch never does.
+    roles: OnceLock<PortRoles>,
+    between_nodes: OnceLock<PortSet>,
     pins: Vec<(Role, u16)>,
     /// What no worker range of ours may cover: single ports in use anywhere in the cluster.
     fixed: PortSet,
@@ -91,7 +92,7 @@ impl WorkerRoute {
     fn of(level: Level, transport: Transport) -> Self {
         match level {
             Level::Off | Level::Plain => Self::Undeclared,
-            Level::Mtls if transport == Transport::PeerChains => Self::Chained,
+            Level::Mtls if transport.has_peers() => Self::Chained,
             Level::Mtls | Level::L7 => Self::Listed,
         }
     }
@@ -145,14 +146,21 @@ impl Ports {
             .flat_map(PortSet::runs)
             .collect();
 
+        // With no listener of a node's own before it, another Service's listener would take the calls.
+        let has_no_listeners = level == Level::Mtls && transport.is_matcher_only();
+        let routed = if has_no_listeners { facts.routed_ports.clone() } else { PortSet::default() };
+
         let mut pins = Vec::new();
         for (role, preferred) in PREFERRED {
             if groups.iter().any(|group| group.ray_ports.random.contains(&role)) {
                 let is_free = |port| !fixed.contains(port) || is_only_used_as(role, port, cluster, &groups);
-                let port = if is_free(preferred) && !users_workers.contains(preferred) {
+                let port = if is_free(preferred)
+                    && !users_workers.contains(preferred)
+                    && !routed.contains(preferred)
+                {
                     preferred
                 } else {
-                    first_free(&fixed.union(&users_workers)).unwrap_or(preferred)
+                    first_free(&Taken::new(&fixed), &[&users_workers, &routed]).unwrap_or(preferred)
                 };
                 fixed.extend([port]);
                 pins.push((role, port));
@@ -166,9 +174,10 @@ impl Ports {
         };
         let mut ports = Self {
             level,
-            has_peer_chains: transport == Transport::PeerChains,
+            has_peer_chains: transport.has_peers(),
             worker_route: WorkerRoute::of(level, transport),
-            between_nodes: PortSet::default(),
+            roles: OnceLock::new(),
+            between_nodes: OnceLock::new(),
             budget,
             groups: Vec::new(),
             asked_workers: overrides.worker_ports.map(|count| count.get().into()),
@@ -180,28 +189,34 @@ impl Ports {
         };
         let largest = cluster.groups().filter_map(|group| ports.worker_count(group.node.cpus.count())).max();
         ports.shared_workers =
-            ports.place_workers(&ports.fixed, largest).map(PortSet::from).unwrap_or_default();
+            ports.place_shared_workers(largest, &routed).map(PortSet::from).unwrap_or_default();
         for (planned, group) in groups.iter_mut().zip(cluster.groups()) {
             let flags = ports.flags_for(&group.node, &group.node).then(&group.node.flags);
             planned.ray_ports = RayPorts::of(&group.node, &flags);
             planned.flags = flags;
         }
-        let called = groups
-            .iter()
-            .map(|group| &group.ray_ports)
-            .map(|ray_ports| ray_ports.fixed_between_nodes().union(&ray_ports.workers.possible()));
-        ports.between_nodes = called.flat_map(|ports| ports.runs().collect::<Vec<_>>()).collect();
         ports.groups = groups;
         ports
     }
 
+    pub(super) fn roles(&self) -> &PortRoles {
+        let groups = || self.groups.iter();
+        self.roles.get_or_init(|| {
+            PortRoles::of(groups().map(|group| &group.ray_ports), groups().flat_map(|group| &group.serve))
+        })
+    }
+
+    /// The ports of any group that the other nodes call.
+    pub fn between_nodes(&self) -> &PortSet {
+        let nodes = self.groups.iter().map(|group| &group.ray_ports);
+        self.between_nodes.get_or_init(|| {
+            nodes.flat_map(|node| [node.fixed_between_nodes(), node.workers.possible()]).sum()
+        })
+    }
+
     /// The ports of Ray's that the mesh Service has to list, from any group.
     pub fn listed(&self) -> PortSet {
-        let serve: PortSet =
-            self.groups.iter().flat_map(|group| &group.serve).map(|&(_, port)| port).collect();
-        let ports =
-            if self.worker_route == WorkerRoute::Listed { RayPorts::ports } else { RayPorts::fixed_ports };
-        self.groups.iter().fold(serve, |all, group| all.union(&ports(&group.ray_ports)))
+        self.roles().ports_where(|role| role != Role::Worker || self.worker_route == WorkerRoute::Listed)
     }
 
     /// How many listeners so many Pods cost at `mtls`, where a sidecar has one for each listed port of each.
@@ -222,17 +237,18 @@ impl Ports {
         let declared = |by_ray| {
             node.declared_ports.iter().filter(move |port| port.is_rays == by_ray).map(|port| port.number)
         };
-        let (mut busy, mut taken) = (own.ports(), self.fixed.clone());
+        let (mut busy, mut taken) = (own.ports(), Taken::new(&self.fixed));
         busy.extend(declared(false));
-        taken.extend(own.fixed.iter().map(|&(_, port)| port).chain(declared(false)).chain(declared(true)));
+        taken
+            .on_node
+            .extend(own.fixed.iter().map(|&(_, port)| port).chain(declared(false)).chain(declared(true)));
 
         let unpinned = own.random.iter().filter(|_| self.level.pins_ports());
         let is_wanted =
             |&flag: &Flag| !node.flags.has(flag) && self.may_insert(flag, node.version.or(template.version));
         for (role, flag) in unpinned.filter_map(|&role| Some((role, role.flag().filter(is_wanted)?))) {
             let pin = self.pins.iter().find(|(of, _)| *of == role).map(|&(_, port)| port);
-            let elsewhere =
-                || first_free(&taken.union(&busy).union(&self.users_workers).union(&self.shared_workers));
+            let elsewhere = || first_free(&taken, &[&busy, &self.users_workers, &self.shared_workers]);
             let preferred = || {
                 PREFERRED
                     .iter()
@@ -241,7 +257,7 @@ impl Ports {
             };
             if let Some(port) = pin.or_else(preferred).filter(|&port| !busy.contains(port)).or_else(elsewhere)
             {
-                taken.extend([port]);
+                taken.on_node.extend([port]);
                 flags.set(flag, port.to_string());
             }
         }
@@ -289,7 +305,7 @@ impl Ports {
         &self,
         given: &Flags,
         count: Option<usize>,
-        taken: &PortSet,
+        taken: &Taken,
     ) -> Option<RangeInclusive<u16>> {
         if given.has(Flag::WorkerPortList) {
             return None;
@@ -305,7 +321,7 @@ impl Ports {
                 let max = given.port(Flag::MaxWorkerPort)?;
                 let default_min = *WorkerPorts::DEFAULT.start();
                 let lowest = if default_min < max { default_min } else { 1024 };
-                let gap = taken.gaps(lowest..=max - 1).last()?;
+                let gap = taken.gaps(lowest..=max - 1).next_back()?;
                 // To Ray a lone maximum means all the ports from its own minimum on, so it gets those if they fit.
                 let fits = (default_min < max) && (default_min..=max).len() <= self.most_workers;
                 let count = if fits { self.asked_workers } else { count };
@@ -321,15 +337,26 @@ impl Ports {
         Some(range)
     }
 
-    /// The first place with room for `count` ports, or else the widest within Ray's own range.
-    fn place_workers(&self, taken: &PortSet, count: Option<usize>) -> Option<RangeInclusive<u16>> {
+    fn place_workers(&self, taken: &Taken, count: Option<usize>) -> Option<RangeInclusive<u16>> {
         let is_chained = self.worker_route == WorkerRoute::Chained;
-        let first = if is_chained { FIRST_CHAINED_WORKER } else { *WorkerPorts::DEFAULT.start() };
-        let fits = |gap: &RangeInclusive<u16>| count.is_some_and(|count| gap.len() >= count);
-        let widest = || taken.gaps(first..=*WorkerPorts::DEFAULT.end()).max_by_key(ExactSizeIterator::len);
-        let gap = taken.gaps(first..=LAST_WORKER).find(fits).or_else(widest)?;
-        (gap.len() >= FEWEST_WORKERS).then(|| start_of(&gap, count))
+        taken.place_workers(
+            if is_chained { FIRST_CHAINED_WORKER } else { *WorkerPorts::DEFAULT.start() },
+            count,
+        )
     }
+
+    /// The range for the largest group, clear of the `routed` ports if that leaves it wide enough.
+    fn place_shared_workers(&self, count: Option<usize>, routed: &PortSet) -> Option<RangeInclusive<u16>> {
+        let clear = Taken { in_cluster: &self.fixed, on_node: routed.clone() };
+        let is_wide = |range: &RangeInclusive<u16>| range.len() >= count.unwrap_or(FEWEST_AFTER_STEPPING);
+        let stepped = self.place_workers(&clear, count).filter(is_wide);
+        stepped.or_else(|| self.place_workers(&Taken::new(&self.fixed), count))
+    }
+}
+
+/// The ports from which raymesh chooses for a cluster whose mesh Service lists none of them.
+pub fn chosen_ports() -> PortSet {
+    [USUAL_PINS, FIRST_CHAINED_WORKER..=*WorkerPorts::DEFAULT.end()].into_iter().collect()
 }
 
 /// Whether all that uses `port` is `role` itself, as one group's flag or KubeRay's `metrics` port does.
@@ -348,15 +375,7 @@ fn is_only_used_as(role: Role, port: u16, cluster: &RayCluster, groups: &[GroupP
         && declared.all(|(declared, ports)| declared.is_rays && (role == Role::Metrics || is_flagged(ports)))
 }
 
-fn first_free(taken: &PortSet) -> Option<u16> {
-    taken.gaps(SPARE).next().map(|gap| *gap.start())
-}
-
-fn start_of(range: &RangeInclusive<u16>, count: Option<usize>) -> RangeInclusive<u16> {
-    *range.start()..=range.start().saturating_add(span(count)).min(*range.end())
-}
-
-/// The distance from the first port of a range to its last.
-fn span(count: Option<usize>) -> u16 {
-    count.and_then(|count| u16::try_from(count.saturating_sub(1)).ok()).unwrap_or(u16::MAX)
+/// The lowest spare port that is neither `taken` nor in any of the `others`.
+fn first_free(taken: &Taken, others: &[&PortSet]) -> Option<u16> {
+    taken.gaps(SPARE).flatten().find(|&port| others.iter().all(|other| !other.contains(port)))
 }

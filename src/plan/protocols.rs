@@ -1,11 +1,9 @@
 //! The protocol that each port is declared with, in each of a cluster's Services.
 
-use std::collections::BTreeSet;
-
 use super::cluster_plan::Plan;
 use crate::api::{Level, Protocol};
 use crate::istio::IstioProtocol;
-use crate::k8s::{Service, ServicePort};
+use crate::k8s::{PortSet, Service, ServicePort};
 use crate::ray::{Role, Wire};
 
 /// The kind of Service that declares a port. Sidecars match a call to each kind differently.
@@ -19,10 +17,32 @@ pub enum ServiceKind {
     Virtual,
 }
 
+/// The ports that the mesh Service cannot declare as what Ray speaks on them.
+#[derive(Debug)]
+pub(super) struct ProtocolExceptions {
+    /// The user's `headService` declares them as TCP.
+    opaque: PortSet,
+    /// Another container has them. The mesh Service selects every group, and we don't know what that speaks.
+    shared: PortSet,
+}
+
+impl ProtocolExceptions {
+    fn of(plan: &Plan) -> Self {
+        let opaque = plan
+            .users_head_ports()
+            .filter(|(_, written)| IstioProtocol::of(written) == IstioProtocol::Opaque);
+        let declared = plan.cluster.groups().flat_map(|group| &group.node.declared_ports);
+        Self {
+            opaque: opaque.map(|(target, _)| target).collect(),
+            shared: declared.filter(|declared| !declared.is_rays).map(|declared| declared.number).collect(),
+        }
+    }
+}
+
 impl Plan {
     /// The roles that the plan gives a port, in any group.
     pub fn roles_of(&self, port: u16) -> impl Iterator<Item = Role> {
-        self.ports.groups.iter().flat_map(move |group| group.roles_of(port))
+        self.ports.roles().of_port(port)
     }
 
     /// `also` holds roles that the plan does not know of. `None` if the port is not Ray's.
@@ -35,24 +55,17 @@ impl Plan {
         if let Some(&asked) = self.overrides.protocols.get(&port) {
             return Some(asked);
         }
-        // Many groups give a port the same role, and each is judged once.
-        let roles: BTreeSet<Role> = self.roles_of(port).chain(also).collect();
-        let protocols = roles.into_iter().map(|role| self.protocol_of(role, service_kind));
+        let protocols = self.roles_of(port).chain(also).map(|role| self.protocol_of(role, service_kind));
         // Only TCP carries both of two protocols.
         let protocol = protocols.reduce(|one, other| if one == other { one } else { Protocol::Tcp })?;
         if service_kind != ServiceKind::Mesh || protocol == Protocol::Tcp {
             return Some(protocol);
         }
-        if self
-            .users_head_ports()
-            .any(|(target, written)| target == port && IstioProtocol::of(written) == IstioProtocol::Opaque)
-        {
+        let exceptions = self.protocol_exceptions.get_or_init(|| ProtocolExceptions::of(self));
+        if exceptions.opaque.contains(port) {
             return Some(Protocol::Tcp);
         }
-        // The mesh Service selects every group, and we don't know what another container speaks.
-        let mut declared = self.cluster.groups().flat_map(|group| &group.node.declared_ports);
-        let is_shared = declared.any(|declared| declared.number == port && !declared.is_rays);
-        Some(if is_shared { Protocol::Auto } else { protocol })
+        Some(if exceptions.shared.contains(port) { Protocol::Auto } else { protocol })
     }
 
     fn protocol_of(&self, role: Role, service_kind: ServiceKind) -> Protocol {
@@ -64,6 +77,10 @@ impl Plan {
             Wire::Grpc => Protocol::Grpc,
             Wire::Http1 => Protocol::Http,
         };
+        // A sniffed or TCP port costs a listener for each Pod, so here callers have to use a node's name.
+        if service_kind == ServiceKind::Mesh && self.transport.is_matcher_only() && is_called_by_name(role) {
+            return spoken;
+        }
         if self.level() == Level::Mtls && !role.is_user_facing() {
             return Protocol::Tcp;
         }
@@ -87,4 +104,9 @@ impl Plan {
             .filter(|port| port.app_protocol.is_some())
             .filter_map(|port| Some((self.cluster.head.node.target_of(port)?, port)))
     }
+}
+
+/// Whether callers other than nodes have a use for the port under a node's name.
+fn is_called_by_name(role: Role) -> bool {
+    role.is_user_facing() || matches!(role, Role::Metrics | Role::HaproxyMetrics)
 }

@@ -15,8 +15,7 @@ pub(super) fn are_wanted(
     overrides: &Overrides,
     transport: Transport,
 ) -> bool {
-    transport == Transport::PeerChains
-        && overrides.retry_connect.unwrap_or_else(|| names_lightgbm(cluster, facts))
+    transport.has_peers() && overrides.retry_connect.unwrap_or_else(|| names_lightgbm(cluster, facts))
 }
 
 fn names_lightgbm(cluster: &RayCluster, facts: &Facts) -> bool {

@@ -2,7 +2,9 @@
 
 use std::str::FromStr;
 
-use crate::api::Level;
+use ipnet::IpNet;
+
+use crate::api::{AccessLog, Level};
 use crate::k8s::{Version, dns_label};
 
 #[derive(Clone, Debug)]
@@ -16,6 +18,10 @@ pub struct Settings {
     pub dns_cache_seconds: u16,
     pub native_sidecars: NativeSidecars,
     pub envoy_filters: bool,
+    /// The ranges of Pod addresses, where every Pod in them is in the mesh.
+    pub pod_networks: Vec<IpNet>,
+    /// The log that new Pods get.
+    pub peer_access_log: AccessLog,
     /// The namespaces that the webhook configurations leave out, so that no Pod there can be patched.
     pub excluded_namespaces: Vec<String>,
 }
@@ -29,6 +35,8 @@ impl Default for Settings {
             dns_cache_seconds: 30,
             native_sidecars: NativeSidecars::Auto,
             envoy_filters: true,
+            pod_networks: Vec::new(),
+            peer_access_log: AccessLog::Text,
             excluded_namespaces: vec!["kube-system".to_owned()],
         }
     }
@@ -77,6 +85,10 @@ impl ClusterDomain {
 
     pub fn is(&self, domain: &str) -> bool {
         self.0.eq_ignore_ascii_case(domain)
+    }
+
+    pub fn service_fqdn(&self, service: &str, namespace: &str) -> String {
+        [service, ".", namespace, ".svc.", &self.0].concat()
     }
 
     pub(super) fn is_default(&self) -> bool {

@@ -26,10 +26,17 @@ pub struct MeshContext {
     pub policies: Policies,
     /// The Pods of KubeRay's operator, where they can be found.
     pub operators: Vec<Arc<Operator>>,
-    /// The ports on which some Service makes the namespace's sidecars route HTTP, whatever the address.
-    pub http_ports: PortSet,
+    pub http_ports: Arc<HttpPorts>,
     /// Whether it comes from files, which seldom hold the mesh's own policies.
     pub is_from_files: bool,
+}
+
+/// The ports on which some Service makes a namespace's sidecars route HTTP, whatever the address.
+#[derive(Clone, Debug, Default)]
+pub struct HttpPorts {
+    pub all: PortSet,
+    /// Those of Services other than mesh Services.
+    pub unrelated: PortSet,
 }
 
 impl MeshContext {

@@ -6,6 +6,7 @@
 use std::fmt;
 
 use super::facts::Facts;
+use super::peer_form::PeerForm;
 use super::pods::Hold;
 use super::settings::Settings;
 use crate::api::{Level, TransportName};
@@ -22,8 +23,8 @@ pub enum Transport {
     UnmanagedSidecars,
     /// Sidecars, which encrypt the ports that the mesh Service lists.
     ListedPorts(NoEnvoyFilter),
-    /// Sidecars, which encrypt every port, since each has a filter chain for every other node.
-    PeerChains,
+    /// Sidecars, which encrypt every port, since an EnvoyFilter tells each of the other nodes.
+    Peers(PeerForm),
 }
 
 impl Transport {
@@ -31,7 +32,9 @@ impl Transport {
         // A cluster whose head is outside the mesh gains nothing from it, so the head decides.
         let head = facts.placement(cluster, &cluster.head.node);
         let data_plane = match (facts.pod_summary.hold, head.data_plane()) {
-            (Some(Hold::Sidecars | Hold::ListedPorts), _) => DataPlane::Sidecar,
+            (Some(Hold::Sidecars | Hold::Matcher | Hold::MatcherOnly | Hold::ListedPorts), _) => {
+                DataPlane::Sidecar
+            }
             // ztunnel leaves out a Pod that has a sidecar.
             (Some(Hold::UnrecordedSidecars), DataPlane::Ambient) => DataPlane::Sidecar,
             (Some(Hold::NoSidecars), _) => head.data_plane_without_sidecar(),
@@ -41,9 +44,10 @@ impl Transport {
             DataPlane::Outside => Self::OutsideMesh,
             DataPlane::Ambient => Self::Ambient,
             DataPlane::Sidecar if !level.pins_ports() => Self::UnmanagedSidecars,
-            DataPlane::Sidecar => {
-                NoEnvoyFilter::find(cluster, facts, settings).map_or(Self::PeerChains, Self::ListedPorts)
-            }
+            DataPlane::Sidecar => match NoEnvoyFilter::find(cluster, facts, settings) {
+                Some(cause) => Self::ListedPorts(cause),
+                None => Self::Peers(PeerForm::choose(cluster, facts, settings)),
+            },
         }
     }
 
@@ -51,13 +55,27 @@ impl Transport {
         match self {
             Self::OutsideMesh => DataPlane::Outside,
             Self::Ambient => DataPlane::Ambient,
-            Self::UnmanagedSidecars | Self::ListedPorts(_) | Self::PeerChains => DataPlane::Sidecar,
+            Self::UnmanagedSidecars | Self::ListedPorts(_) | Self::Peers(_) => DataPlane::Sidecar,
         }
     }
 
     /// Whether raymesh configures the sidecars, with DestinationRules and VirtualServices.
     pub fn needs_istio_rules(self) -> bool {
-        matches!(self, Self::ListedPorts(_) | Self::PeerChains)
+        matches!(self, Self::ListedPorts(_) | Self::Peers(_))
+    }
+
+    pub fn peer_form(self) -> Option<PeerForm> {
+        if let Self::Peers(form) = self { Some(form) } else { None }
+    }
+
+    /// Whether the cluster has an EnvoyFilter, which carries calls to any port.
+    pub fn has_peers(self) -> bool {
+        self.peer_form().is_some()
+    }
+
+    /// Whether the mesh Service leaves every TCP port to the matcher.
+    pub fn is_matcher_only(self) -> bool {
+        self == Self::Peers(PeerForm::MatcherOnly)
     }
 
     /// What a new Pod's stamp records.
@@ -68,7 +86,7 @@ impl Transport {
             // A missing CRD may only be late, so a Pod does not keep the chains away on its account.
             Self::UnmanagedSidecars | Self::ListedPorts(NoEnvoyFilter::NotServed) => TransportName::Sidecars,
             Self::ListedPorts(_) => TransportName::ListedPorts,
-            Self::PeerChains => TransportName::PeerChains,
+            Self::Peers(form) => form.name(),
         }
     }
 }

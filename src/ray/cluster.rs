@@ -122,7 +122,16 @@ impl RayCluster {
 
     /// The most Pods that it may have without an edit by the user.
     pub fn max_pods(&self) -> usize {
-        let counts = self.groups().map(|group| usize::try_from(group.max_pods()).unwrap_or(usize::MAX));
+        self.total(Group::max_pods)
+    }
+
+    /// Its Pods, once every group is at its `maxReplicas`.
+    pub fn pods_at_most_replicas(&self) -> usize {
+        self.total(|group| group.intended_replicas.saturating_mul(group.hosts))
+    }
+
+    fn total(&self, count: impl Fn(&Group) -> u32) -> usize {
+        let counts = self.groups().map(|group| usize::try_from(count(group)).unwrap_or(usize::MAX));
         counts.fold(0, usize::saturating_add)
     }
 

@@ -12,11 +12,16 @@ use crate::k8s::{Container, EnvVar, Meta, Pod, Scalar, Version};
 /// From this `rayVersion` on, KubeRay 1.6 and later probe by HTTP request and not by command.
 const HTTP_PROBES_SINCE: Version = Version::new(2, 53);
 
+/// KubeRay's default for `maxReplicas`, which says nothing of the size that a group will reach.
+pub const NO_MAXIMUM: u32 = i32::MAX.unsigned_abs();
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Group {
     pub name: String,
     /// The most replicas that the group may have without an edit by the user.
     pub max_replicas: u32,
+    /// The same, or its `maxReplicas` if that is more. Without an autoscaler that says how far the user will scale it.
+    pub intended_replicas: u32,
     /// Pods in each replica.
     pub hosts: u32,
     /// The flags that `rayStartParams` sets.
@@ -61,12 +66,14 @@ impl Group {
                 (group.group_name.as_str(), count(group.replicas.max(group.min_replicas)).unwrap_or(0))
             }
         };
+        let stated_maximum = count(group.max_replicas).filter(|&maximum| maximum < NO_MAXIMUM);
         let node = read_node(kind, name, group, cluster, spec);
         let has_http_probes = Version::parse(&spec.ray_version).is_some_and(|ray| ray >= HTTP_PROBES_SINCE);
         let params = || group.ray_start_params.iter();
         Self {
             name: name.to_owned(),
             max_replicas,
+            intended_replicas: stated_maximum.unwrap_or(0).max(max_replicas),
             hosts: count(group.num_of_hosts).unwrap_or(1).max(1),
             params: params().filter_map(|(name, _)| Flag::named(name)).collect(),
             unquoted_params: params()

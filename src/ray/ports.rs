@@ -16,7 +16,7 @@ const ON_EVERY_NODE: [Role; 6] = [
 const ON_THE_HEAD: [Role; 5] =
     [Role::Gcs, Role::Dashboard, Role::Client, Role::AutoscalerMetrics, Role::DashboardMetrics];
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RayPorts {
     pub fixed: Vec<(Role, u16)>,
     /// The roles whose port is not known before Ray runs.
@@ -25,7 +25,7 @@ pub struct RayPorts {
 }
 
 /// The ports from which a node's drivers, tasks and actors each take one.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WorkerPorts {
     /// No flag is given, so Ray takes [`Self::DEFAULT`].
     Default,

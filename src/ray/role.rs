@@ -111,6 +111,11 @@ impl Role {
         )
     }
 
+    /// Whether only the cluster's own nodes call this port.
+    pub fn is_internal(self) -> bool {
+        self.is_called_by_nodes() && !matches!(self, Self::Gcs | Self::Dashboard)
+    }
+
     /// Whether the port serves Ray's users, rather than its other nodes or a scraper.
     pub fn is_user_facing(self) -> bool {
         matches!(self, Self::Dashboard | Self::Client | Self::ServeHttp | Self::ServeGrpc)

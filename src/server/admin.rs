@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
@@ -10,14 +11,20 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use prometheus::{IntGauge, Registry, TEXT_FORMAT, TextEncoder, opts};
+use tokio::runtime::Handle;
 
 use crate::index::Reader;
 use crate::tls::Served;
+
+/// Within the chart's timeout for the probe, so that the kubelet's Event has the reason.
+const LIVENESS_DEADLINE: Duration = Duration::from_secs(4);
 
 pub struct Admin {
     registry: Registry,
     reader: Arc<Reader>,
     certificate: Arc<Served>,
+    /// The runtime that answers admissions.
+    admission: Handle,
     is_stopping: AtomicBool,
 }
 
@@ -26,17 +33,18 @@ impl Admin {
         registry: Registry,
         reader: Arc<Reader>,
         certificate: Arc<Served>,
+        admission: Handle,
     ) -> prometheus::Result<Arc<Self>> {
         let info = opts!("raymesh_build_info", "Always 1. The label holds the version.");
         let info = IntGauge::with_opts(info.const_label("version", env!("CARGO_PKG_VERSION")))?;
         info.set(1);
         registry.register(Box::new(info))?;
-        Ok(Arc::new(Self { registry, reader, certificate, is_stopping: false.into() }))
+        Ok(Arc::new(Self { registry, reader, certificate, admission, is_stopping: false.into() }))
     }
 
     pub fn router(self: &Arc<Self>) -> Router {
         Router::new()
-            .route("/healthz", get(async || "ok\n"))
+            .route("/healthz", get(liveness))
             .route("/readyz", get(readiness))
             .route("/metrics", get(metrics))
             .with_state(Arc::clone(self))
@@ -54,6 +62,18 @@ pub async fn close_when_stopping(State(admin): State<Arc<Admin>>, mut response: 
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
     response
+}
+
+async fn liveness(State(admin): State<Arc<Admin>>) -> (StatusCode, &'static str) {
+    if runs_tasks(&admin.admission, LIVENESS_DEADLINE).await {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "the thread that answers admissions is stuck\n")
+    }
+}
+
+async fn runs_tasks(runtime: &Handle, deadline: Duration) -> bool {
+    matches!(tokio::time::timeout(deadline, runtime.spawn(async {})).await, Ok(Ok(())))
 }
 
 async fn readiness(State(admin): State<Arc<Admin>>) -> (StatusCode, &'static str) {
@@ -75,5 +95,27 @@ async fn metrics(State(admin): State<Arc<Admin>>) -> Response {
     match TextEncoder::new().encode_to_string(&admin.registry.gather()) {
         Ok(text) => ([(CONTENT_TYPE, TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::index::Index;
+    use crate::server::threads::Threads;
+
+    #[test]
+    fn a_replica_is_not_live_while_its_admission_thread_is_stuck() {
+        let (threads, registry) = (Threads::start().unwrap(), Registry::new());
+        let reader = Arc::new(Reader::fixed(Index::default(), Arc::default()));
+        let certificate = Served::register(&registry).unwrap();
+        let admin = Admin::new(registry, reader, certificate, threads.admission.handle().clone()).unwrap();
+        let probe = || threads.watches.block_on(liveness(State(Arc::clone(&admin)))).0;
+
+        let (release, released) = std::sync::mpsc::channel::<()>();
+        threads.admission.spawn(async move { released.recv() });
+        assert_eq!(probe(), StatusCode::SERVICE_UNAVAILABLE);
+        drop(release);
+        assert_eq!(probe(), StatusCode::OK);
     }
 }

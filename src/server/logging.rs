@@ -10,6 +10,10 @@ pub fn start(level: LevelFilter) {
     let targets = Targets::new()
         .with_target("raymesh", level)
         .with_target("kube_lease_manager", level.min(LevelFilter::WARN));
-    let format = tracing_subscriber::fmt::layer().json().flatten_event(true).with_writer(std::io::stderr);
+    let format = tracing_subscriber::fmt::layer()
+        .json()
+        .flatten_event(true)
+        .with_span_list(false)
+        .with_writer(std::io::stderr);
     tracing_subscriber::registry().with(format).with(targets).init();
 }

@@ -6,36 +6,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use axum::Router;
 use axum::middleware::map_response_with_state;
-use axum_server::Handle;
-use axum_server::accept::NoDelayAcceptor;
-use axum_server::tls_rustls::RustlsConfig;
-use hyper_util::rt::TokioTimer;
+use futures::future::{self, OptionFuture};
 use prometheus::Registry;
-use rustls::ServerConfig;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use tracing::level_filters::LevelFilter;
 
 use super::admin::{self, Admin};
-use super::logging;
+use super::listener::Listener;
 use super::threads::Threads;
+use super::{limits, logging};
 use crate::admission::{self, Enforcement, Webhook};
-use crate::controller::{self, Controller};
+use crate::controller::{self, Controller, Identity, Leadership};
 use crate::index::{self, Index, Reader};
 use crate::plan::Settings;
 use crate::tls;
 
 /// How long requests in flight get to finish, and the Lease to be given up.
 const DRAIN: Duration = Duration::from_secs(5);
-
-/// Longer than the API server keeps an idle connection, so that it never picks one that we are closing.
-const IDLE: Duration = Duration::from_mins(2);
-
-/// What one connection may hold outside the budget for bodies.
-const READ_BUFFER: usize = 32 << 10;
 
 pub struct ServerOptions {
     pub listen: SocketAddr,
@@ -83,10 +73,11 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
     let (stop_leading, stopped_leading) = oneshot::channel::<()>();
     let mut lease = None;
     let reader = match options.backend {
-        Backend::Standalone(fixed) => Arc::new(Reader::fixed(*fixed)),
+        Backend::Standalone(fixed) => Arc::new(Reader::fixed(*fixed, Arc::clone(&settings))),
         Backend::Cluster { kubeconfig } => {
             let client = index::connect(kubeconfig.as_deref()).await?;
-            let reader = Arc::new(Reader::live(client.clone(), &settings));
+            let reader = Arc::new(Reader::live(client.clone(), Arc::clone(&settings)));
+            index::register_metrics(&registry, Arc::clone(&reader))?;
             if !has_files {
                 tasks.spawn(tls::Managed::new(client.clone(), Arc::clone(&certificate)).run());
             }
@@ -95,30 +86,43 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
             let metrics = controller::Metrics::register(&registry, Arc::clone(&reader))?;
             // A connection is served by the thread that opened it, so the controller must not borrow admission's.
             let writer = index::connect(kubeconfig.as_deref()).await?;
+            let identity = Identity::unique();
+            let leadership = Leadership::new(writer.clone(), identity.clone(), is_leader);
             let controller =
-                Controller::new(writer, Arc::clone(&reader), Arc::clone(&settings), metrics, is_leader);
+                Controller::new(writer, Arc::clone(&reader), Arc::clone(&settings), metrics, leadership);
             let watched = Arc::clone(&reader);
             tasks.spawn(async move { index::watch(&watched, touch).await });
             tasks.spawn_on(controller.run(touched), threads.controller.handle());
-            lease =
-                Some(tokio::spawn(controller::lead(client, set_leader, async { _ = stopped_leading.await })));
+            lease = Some(tokio::spawn(controller::lead(client, identity, set_leader, async {
+                _ = stopped_leading.await
+            })));
             reader
         }
     };
 
     let webhook = Webhook::new(Arc::clone(&reader), settings, options.enforcement, &registry)?;
     let is_live = reader.is_live();
-    let admin = Admin::new(registry, reader, certificate)?;
+    let admin = Admin::new(registry, reader, certificate, threads.admission.handle().clone())?;
     let (listener, admin_listener) = (bind(options.listen)?, bind(options.admin_listen)?);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     tracing::info!(listen = %listener.local_addr()?, admin_listen = %admin_listener.local_addr()?, "serving");
 
-    let handle = Handle::new();
+    let (stop_serving, stopped_serving) = oneshot::channel::<()>();
     let farewell = map_response_with_state(Arc::clone(&admin), admin::close_when_stopping);
-    let routes = admission::router(webhook).layer(farewell);
-    let mut https = threads.admission.spawn(serve_https(listener, tls, routes, handle.clone()));
-    let http = axum_server::from_tcp(admin_listener)?.serve(admin.router().into_make_service());
-    tasks.spawn(async { _ = http.await });
+    let https = Listener {
+        socket: listener,
+        tls: Some(tls.into()),
+        routes: admission::router(webhook).layer(farewell),
+        max_connections: limits::webhook_connections(),
+    };
+    let mut https = threads.admission.spawn(https.serve(async { _ = stopped_serving.await }));
+    let http = Listener {
+        socket: admin_listener,
+        tls: None,
+        routes: admin.router(),
+        max_connections: limits::ADMIN_CONNECTIONS,
+    };
+    tasks.spawn(async { _ = http.serve(future::pending()).await });
 
     let delay = tokio::select! {
         _ = terminate.recv() => if is_live { options.shutdown_delay } else { Duration::ZERO },
@@ -126,38 +130,17 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
         // A replica that has lost a part is better restarted than left half alive.
         ended = tasks.join_next() => bail!("a task ended: {ended:?}"),
         ended = &mut https => bail!("the webhook's server ended: {ended:?}"),
+        Some(ended) = OptionFuture::from(lease.as_mut()) => bail!("the leader election ended: {ended:?}"),
     };
     tracing::info!("shutting down");
     admin.start_stopping();
     drop(stop_leading);
     tokio::time::sleep(delay).await;
-    handle.graceful_shutdown(Some(DRAIN));
-    _ = tokio::time::timeout(DRAIN, futures::future::join(https, futures::future::OptionFuture::from(lease)))
-        .await;
+    drop(stop_serving);
+    _ = tokio::time::timeout(DRAIN, future::join(https, OptionFuture::from(lease))).await;
     Ok(())
 }
 
-async fn serve_https(
-    listener: TcpListener,
-    tls: Arc<ServerConfig>,
-    routes: Router,
-    handle: Handle<SocketAddr>,
-) -> std::io::Result<()> {
-    let mut server = axum_server::from_tcp_rustls(listener, RustlsConfig::from_config(tls))?
-        .map(|acceptor| acceptor.acceptor(NoDelayAcceptor::new()))
-        .http1_only()
-        .handle(handle);
-    server
-        .http_builder()
-        .http1()
-        .timer(TokioTimer::new())
-        .header_read_timeout(IDLE)
-        .max_buf_size(READ_BUFFER);
-    server.serve(routes.into_make_service()).await
-}
-
 fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
-    let listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
-    listener.set_nonblocking(true)?;
-    Ok(listener)
+    TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))
 }

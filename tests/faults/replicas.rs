@@ -1,7 +1,6 @@
 //! Replicas that restart, die and stay away.
 
 use std::collections::BTreeSet;
-use std::process::Command;
 use std::time::Instant;
 
 use rig::objects::{condition, name, text};
@@ -54,7 +53,7 @@ fn the_other_replica_takes_over_from_a_killed_leader() {
         let kubectl = |arguments: &[&str]| scene.node.plane.kubectl(arguments);
         kubectl(&["cordon", "rig"]);
         scene.api.create(Kind::RAY_CLUSTER, &cluster("busy", 100));
-        kill(&leader);
+        Chart::kill(&leader);
         kubectl(&["delete", "pod", name(&leader), "--namespace", HOME, "--now"]);
         until("the other replica to hold the Lease", lease, |now| holds(now, &other));
 
@@ -67,14 +66,6 @@ fn the_other_replica_takes_over_from_a_killed_leader() {
             |total| *total == 101,
         );
     });
-}
-
-/// Sends SIGKILL to a replica, so that it cannot give up the Lease.
-fn kill(pod: &Value) {
-    let container = text(&pod["status"]["containerStatuses"][0]["containerID"]);
-    let mut ctr = Command::new("ctr");
-    ctr.args(["--namespace=k8s.io", "tasks", "kill", "--signal=KILL"]);
-    assert!(ctr.arg(container.trim_start_matches("containerd://")).status().unwrap().success());
 }
 
 #[test]

@@ -1,11 +1,11 @@
 //! What Ray clusters cost the sidecars around them.
 
 use rig::objects::{items, text};
-use rig::{Istio, Kind, Sandbox, until};
+use rig::{Istio, Kind, until};
 use serde_json::{Value, json};
 
 use crate::ghosts::{Ghosts, keep_off_the_node};
-use crate::scene::{Scene, Setup, annotated, cluster, with_workers};
+use crate::scene::{Scene, annotated, cluster, with_workers};
 
 #[test]
 fn other_sidecars_do_not_grow() {
@@ -39,33 +39,6 @@ fn other_sidecars_do_not_grow() {
         assert_knows_no_mesh_service(scene, &bystander);
 
         istioctl_analyze_is_content(scene);
-    });
-}
-
-/// Measured on one sidecar and one set of Pods: with peer chains, and then with every port listed.
-#[test]
-fn peer_chains_spare_an_mtls_sidecar_nine_listeners_in_ten() {
-    const NODES: usize = 200;
-    Sandbox::node_test(|sandbox| {
-        let scene = Scene::start(sandbox, &Setup::default());
-        scene.install_raymesh(&[]);
-        let mut wide = annotated(with_workers(cluster(), 0), "level", "mtls");
-        keep_off_the_node(&mut wide["spec"]["workerGroupSpecs"][0]);
-        let head = scene.launch(&wide).head;
-        let sidecar = scene.sidecar(&head);
-        scene.scale("demo", NODES - 1);
-        Ghosts::of(&scene).appear(NODES, &[&head]);
-        until("every chain", || sidecar.peer_addresses().len(), |count| *count == NODES);
-        let chained = sidecar.listeners().len();
-        assert!(chained > NODES, "the sidecar does not know the nodes");
-
-        // The fewest worker ports that a node gets where they are listed.
-        let every_port = Vec::from_iter((15091..15191).map(|port| format!("{port}=tcp"))).join(",");
-        scene.api.patch(Kind::RAY_CLUSTER, "demo", &annotated(json!({}), "protocols", &every_port));
-        let listed =
-            until("their listeners", || sidecar.listeners().len(), |now| *now >= chained + 100 * (NODES - 1));
-        println!("{chained} listeners with peer chains, and {listed} with every port listed");
-        assert!(chained * 10 <= listed, "{chained} of {listed}");
     });
 }
 

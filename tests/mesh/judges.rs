@@ -126,11 +126,7 @@ fn istiod_selects_the_same_protocols() {
         for index in 0..ports.len() {
             node.plane.api.create(Kind::SERVICE, &service(index, 8265));
         }
-        let istiod = node.plane.api.within("istio-system").list(Kind::POD, "app=istiod").remove(0);
-        let registry = || {
-            node.exec(&istiod, "discovery", &["wget", "-qO-", "http://127.0.0.1:15014/debug/registryz"])
-                .unwrap()
-        };
+        let registry = || Istio::monitoring(&node, "debug/registryz");
         let registry: Value = serde_json::from_str(&until("istiod to know them", registry, |known| {
             known.contains(&format!("row-{}.", ports.len() - 1))
         }))

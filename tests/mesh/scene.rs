@@ -71,7 +71,7 @@ impl<'a> Scene<'a> {
         scene
     }
 
-    /// Installs the chart with these arguments of `helm --set`, and waits until its webhooks answer.
+    /// Installs or upgrades the chart with these arguments of `helm --set`, and waits until its webhooks answer.
     ///
     /// One replica spares the CPU. With uncached DNS no Pod needs to wait for a cache.
     pub fn install_raymesh(&self, values: &[&str]) {
@@ -81,6 +81,13 @@ impl<'a> Scene<'a> {
         }
         Chart::import_image(&self.node);
         Chart::install(&self.node, &[&usual, values].concat());
+        self.node.plane.kubectl(&[
+            "rollout",
+            "status",
+            "deployment/raymesh",
+            "--namespace",
+            Chart::NAMESPACE,
+        ]);
         Chart::replicas(&self.node, 1);
         self.await_webhooks();
     }
@@ -338,6 +345,34 @@ pub fn with_token(mut cluster: Value) -> Value {
 pub fn with_workers(mut cluster: Value, count: u32) -> Value {
     cluster["spec"]["workerGroupSpecs"][0]["replicas"] = count.into();
     cluster
+}
+
+/// Lets the workers grow to a number at which the mesh Service lists no TCP port.
+pub fn large(mut cluster: Value) -> Value {
+    cluster["spec"]["workerGroupSpecs"][0]["maxReplicas"] = 500.into();
+    cluster
+}
+
+/// An EnvoyFilter of a user's, which adds a chain that drops the calls to this port.
+pub fn users_chain(port: u16) -> Value {
+    let proxy = json!({
+        "@type": "type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy",
+        "stat_prefix": "users-chain",
+        "cluster": "BlackHoleCluster",
+    });
+    let chain = json!({
+        "filter_chain_match": {"destination_port": port},
+        "filters": [{"name": "envoy.filters.network.tcp_proxy", "typed_config": proxy}],
+    });
+    let patch = json!({
+        "applyTo": "FILTER_CHAIN",
+        "match": {"context": "SIDECAR_OUTBOUND", "listener": {"name": "virtualOutbound"}},
+        "patch": {"operation": "ADD", "value": chain},
+    });
+    json!({
+        "apiVersion": "networking.istio.io/v1alpha3", "kind": "EnvoyFilter",
+        "metadata": {"name": "users-chain"}, "spec": {"configPatches": [patch]},
+    })
 }
 
 pub fn named(name: &str, mut cluster: Value) -> Value {

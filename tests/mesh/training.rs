@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::encryption::assert_all_mtls;
 use crate::scene::{
-    Nodes, RAY_WITH_TORCH, Scene, Setup, annotated, cluster, on_ray, with_token, with_workers,
+    Nodes, RAY_WITH_TORCH, Scene, Setup, annotated, cluster, large, on_ray, with_token, with_workers,
 };
 
 const JOBS: [&str; 3] = ["train.gloo", "train.ray_train", "train.serve_over_grpc"];
@@ -19,6 +19,11 @@ fn an_unedited_cluster_works_at_l7() {
 #[test]
 fn works_at_mtls() {
     works(annotated(cluster(), "level", "mtls"), "mtls");
+}
+
+#[test]
+fn works_in_a_large_cluster_at_mtls() {
+    works(annotated(large(cluster()), "level", "mtls"), "mtls");
 }
 
 #[test]

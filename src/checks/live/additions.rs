@@ -8,7 +8,8 @@ use crate::plan::{MeshPlan, Obstacle, RayPod};
 
 pub fn obstacles(report: &mut Report, mesh_plan: &MeshPlan) {
     let obstacle_of = |pod: &RayPod| {
-        Obstacle::shown_by(pod.evidence, &mesh_plan.plan.cluster).filter(|_| pod.level == Some(Level::L7))
+        Obstacle::shown_by(pod.setup.evidence, &mesh_plan.plan.cluster)
+            .filter(|_| pod.setup.level == Some(Level::L7))
     };
     if let Some(pods) = Pods::living(mesh_plan, |pod| obstacle_of(pod).is_some())
         && let Some(obstacle) = obstacle_of(pods.first)
@@ -25,12 +26,12 @@ pub fn obstacles(report: &mut Report, mesh_plan: &MeshPlan) {
 pub fn refused_probes(report: &mut Report, mesh_plan: &MeshPlan, written: &[Finding]) {
     let MeshPlan { plan, mesh, .. } = mesh_plan;
     let refusal = |pod: &RayPod, whose: &str| {
-        let group = plan.cluster.group(pod.kind, &pod.group)?;
-        probes::refusal(plan, mesh, &group.node.labels, &pod.probed_ports, whose)
+        let group = plan.cluster.group(pod.setup.kind, &pod.setup.group)?;
+        probes::refusal(plan, mesh, &group.node.labels, &pod.setup.probed_ports, whose)
     };
     if written.iter().all(|finding| finding.code != rules::PROBE_REFUSED.code)
         && let Some(pods) =
-            Pods::living(mesh_plan, |pod| !pod.probed_ports.is_empty() && refusal(pod, "").is_some())
+            Pods::living(mesh_plan, |pod| !pod.setup.probed_ports.is_empty() && refusal(pod, "").is_some())
         && let Some(message) = refusal(pods.first, &pods.to_string())
     {
         report.add(&rules::PROBE_REFUSED, WHOLE_CLUSTER, message);

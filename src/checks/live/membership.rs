@@ -10,7 +10,7 @@ use crate::ray::NodeKind;
 
 pub fn not_adopted(report: &mut Report, mesh_plan: &MeshPlan) {
     let plan = &mesh_plan.plan;
-    if let Some(head) = Pods::living(mesh_plan, |pod| pod.kind == NodeKind::Head)
+    if let Some(head) = Pods::living(mesh_plan, |pod| pod.setup.kind == NodeKind::Head)
         && let Some(setting) = added_opt_out(plan, head.first)
     {
         return opted_out(report, plan, &head, setting);
@@ -22,8 +22,12 @@ pub fn not_adopted(report: &mut Report, mesh_plan: &MeshPlan) {
 
 /// A setting that keeps a Pod out of the mesh, though its template would be in it.
 fn added_opt_out(plan: &Plan, pod: &RayPod) -> Option<OptOut> {
-    let expected = plan.next_data_plane(&plan.cluster.group(pod.kind, &pod.group)?.node);
-    pod.opt_outs.iter().copied().find(|setting| !pod.has_sidecar && setting.data_plane() == expected)
+    let expected = plan.next_data_plane(&plan.cluster.group(pod.setup.kind, &pod.setup.group)?.node);
+    pod.setup
+        .opt_outs
+        .iter()
+        .copied()
+        .find(|setting| !pod.setup.has_sidecar && setting.data_plane() == expected)
 }
 
 /// Replacing such Pods changes nothing while their successors get the setting too.
@@ -51,12 +55,14 @@ pub fn level_held(report: &mut Report, plan: &Plan) {
 
 pub fn not_admitted(report: &mut Report, mesh_plan: &MeshPlan) {
     let plan = &mesh_plan.plan;
-    let Some(pods) = Pods::living(mesh_plan, |pod| plan.level() != Level::Off && pod.level.is_none()) else {
+    let Some(pods) = Pods::living(mesh_plan, |pod| plan.level() != Level::Off && pod.setup.level.is_none())
+    else {
         return;
     };
     let message = format!("{pods} started without raymesh, and so on ports that no Service declares.");
     // Where raymesh would leave the replacements alone too, deleting the Pods is not enough.
-    let template = plan.cluster.group(pods.first.kind, &pods.first.group).map(|group| &group.node);
+    let template =
+        plan.cluster.group(pods.first.setup.kind, &pods.first.setup.group).map(|group| &group.node);
     let advice = match template {
         Some(node) if labels::is_skipped(&node.labels) => {
             format!("Take the label {} off their group, then have", labels::SKIP)
@@ -74,7 +80,7 @@ pub fn no_sidecar(report: &mut Report, mesh_plan: &MeshPlan) {
     let plan = &mesh_plan.plan;
     let should_have_one =
         [plan.data_plane(), plan.next_data_plane(&plan.cluster.head.node)].contains(&DataPlane::Sidecar);
-    let Some(pods) = Pods::living(mesh_plan, |pod| should_have_one && !pod.has_sidecar) else { return };
+    let Some(pods) = Pods::living(mesh_plan, |pod| should_have_one && !pod.setup.has_sidecar) else { return };
     if let Some(setting) = added_opt_out(plan, pods.first) {
         return opted_out(report, plan, &pods, setting);
     }

@@ -24,12 +24,12 @@ impl<'a> Pods<'a> {
     }
 
     fn names(&self) -> Vec<&str> {
-        self.all.iter().take(Self::NAMED).map(|pod| pod.name.as_str()).collect()
+        self.all.iter().take(Self::NAMED).map(|pod| &*pod.name).collect()
     }
 
     /// The command that has KubeRay replace them. Workers cannot outlive their head, so with it all go.
     pub fn delete_command(&self, plan: &Plan) -> String {
-        if self.all.len() > Self::NAMED || self.all.iter().any(|pod| pod.kind == NodeKind::Head) {
+        if self.all.len() > Self::NAMED || self.all.iter().any(|pod| pod.setup.kind == NodeKind::Head) {
             return restart_command(plan);
         }
         format!("kubectl -n {} delete pods {}", plan.cluster.meta.namespace, self.names().join(" "))

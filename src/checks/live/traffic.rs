@@ -1,14 +1,16 @@
 //! Whether the sidecars encrypt the ports that a cluster's Pods really have.
 
+use std::collections::BTreeMap;
+
 use super::pods::{Pods, WHOLE_CLUSTER};
 use crate::api::{Finding, Level};
 use crate::checks::node::bypassed_ports;
 use crate::checks::report::Report;
 use crate::checks::rule::Rule;
-use crate::checks::{rules, unpinned};
+use crate::checks::{peers, rules};
 use crate::istio::{DataPlane, PROXY_ID};
 use crate::k8s::{PortSet, Service};
-use crate::plan::{MAX_PEERS, MeshPlan, Plan, RayPod, Transport};
+use crate::plan::{MeshPlan, Plan, RayPod};
 use crate::ray::{Group, WorkerPorts};
 
 /// A Pod keeps the settings that it started with, and another webhook may have added some. What the
@@ -21,7 +23,7 @@ pub fn bypassing_pods(report: &mut Report, mesh_plan: &MeshPlan, written: &[Find
     };
 
     if is_news(&rules::PROXY_IDENTITY)
-        && let Some(pods) = Pods::living(mesh_plan, |pod| pod.has_sidecar && pod.runs_as_proxy)
+        && let Some(pods) = Pods::living(mesh_plan, |pod| pod.setup.has_sidecar && pod.setup.runs_as_proxy)
     {
         let message =
             format!("{pods} run Ray with the proxy's id {PROXY_ID}, so its calls skip the sidecar.");
@@ -29,15 +31,15 @@ pub fn bypassing_pods(report: &mut Report, mesh_plan: &MeshPlan, written: &[Find
     }
 
     let setting_of = |pod: &RayPod| {
-        pod.bypasses.iter().find_map(|(name, bypass)| {
+        pod.setup.bypasses.iter().find_map(|(name, bypass)| {
             let group = plan.cluster.groups().zip(&plan.ports.groups).find(|(group, _)| is_in(pod, group));
             let serve = group.map(|(_, ports)| ports.serve.as_slice()).unwrap_or_default();
-            let ports = bypassed_ports(plan, bypass, &pod.ray_ports, serve, &mesh_plan.addresses);
+            let ports = bypassed_ports(plan, bypass, &pod.setup.ray_ports, serve, &mesh_plan.addresses);
             (!ports.is_empty()).then(|| (name.clone(), ports))
         })
     };
     if is_news(&rules::PORT_BYPASSES_MESH)
-        && let Some(pods) = Pods::living(mesh_plan, |pod| pod.has_sidecar && setting_of(pod).is_some())
+        && let Some(pods) = Pods::living(mesh_plan, |pod| pod.setup.has_sidecar && setting_of(pod).is_some())
         && let Some((name, ports)) = setting_of(pods.first)
     {
         let message = format!("{pods} have {name}, which takes ports {ports} out of the mesh.");
@@ -46,9 +48,10 @@ pub fn bypassing_pods(report: &mut Report, mesh_plan: &MeshPlan, written: &[Find
 }
 
 pub fn peers_left_out(report: &mut Report, mesh_plan: &MeshPlan) {
-    if !mesh_plan.peers.left_out.is_empty() {
-        let consequence = unpinned::beyond_the_limit(&mesh_plan.plan);
-        let message = format!("It has more than {MAX_PEERS} nodes. {consequence}");
+    if let Some(form) = mesh_plan.plan.transport.peer_form().filter(|_| !mesh_plan.peers.left_out.is_empty())
+    {
+        let consequence = peers::beyond_the_limit(&mesh_plan.plan);
+        let message = format!("It has more than {} nodes. {consequence}", form.max_nodes());
         report.add(&rules::TOO_MANY_NODES, WHOLE_CLUSTER, message);
     }
 }
@@ -60,16 +63,18 @@ pub fn undeclared_ports(report: &mut Report, mesh_plan: &MeshPlan) {
         return;
     }
     let listed: PortSet = listing.ports.keys().copied().collect();
-    let declared: Vec<_> =
-        plan.cluster.groups().map(|group| (group, declared_by_others(plan, group).union(&listed))).collect();
-    let undeclared_of = |pod: &RayPod| {
-        let (_, declared) = declared.iter().find(|(group, _)| is_in(pod, group))?;
-        undeclared(pod, declared)
+    let mut declared = BTreeMap::new();
+    let mut undeclared_of = |pod: &RayPod| {
+        let of_its_group = declared.entry((pod.setup.kind, pod.setup.group.clone())).or_insert_with(|| {
+            plan.cluster
+                .group(pod.setup.kind, &pod.setup.group)
+                .map(|group| declared_by_others(plan, group).union(&listed))
+        });
+        undeclared(pod, of_its_group.as_ref()?)
     };
     // A Pod that raymesh did not admit has a finding of its own.
-    let is_judged = |pod: &RayPod| pod.level.is_some() || plan.level() == Level::Off;
-    let is_chained =
-        |pod: &RayPod| plan.transport == Transport::PeerChains && !peers.left_out.contains(&pod.name);
+    let is_judged = |pod: &RayPod| pod.setup.level.is_some() || plan.level() == Level::Off;
+    let is_chained = |pod: &RayPod| plan.transport.has_peers() && !peers.left_out.contains(&pod.name);
     let is_at_fault = |pod: &RayPod| is_judged(pod) && !is_chained(pod) && undeclared_of(pod).is_some();
     let Some(pods) = Pods::living(mesh_plan, is_at_fault) else { return };
 
@@ -91,7 +96,7 @@ pub fn undeclared_ports(report: &mut Report, mesh_plan: &MeshPlan) {
 }
 
 fn is_in(pod: &RayPod, group: &Group) -> bool {
-    group.node.kind == pod.kind && group.name == pod.group
+    group.node.kind == pod.setup.kind && group.name == pod.setup.group
 }
 
 /// The ports of a group that headless Services other than the mesh Service declare.
@@ -105,7 +110,7 @@ fn declared_by_others(plan: &Plan, group: &Group) -> PortSet {
 
 /// In words, the ports that other nodes call on this Pod and that are not among the `declared`.
 fn undeclared(pod: &RayPod, declared: &PortSet) -> Option<String> {
-    let ray_ports = &pod.ray_ports;
+    let ray_ports = &pod.setup.ray_ports;
     let has_random_port = ray_ports.random.iter().any(|role| role.is_called_by_nodes());
     match &ray_ports.workers {
         WorkerPorts::Given(workers) if !has_random_port => {

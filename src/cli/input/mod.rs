@@ -19,8 +19,8 @@ use self::folder::Exclusions;
 use self::passed_over::PassedOver;
 use self::relevance::Relevance;
 use self::tree::Tree;
+use crate::admission::PodsByCluster;
 use crate::index::{Index, Key, Kind};
-use crate::k8s::Pod;
 
 pub const DEFAULT_NAMESPACE: &str = "default";
 
@@ -112,7 +112,7 @@ impl Input {
         Ok(())
     }
 
-    pub fn pods(&self) -> Vec<Pod> {
+    pub fn pods(&self) -> PodsByCluster {
         self.documents.iter().filter_map(Document::pod).collect()
     }
 

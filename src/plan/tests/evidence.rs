@@ -2,6 +2,7 @@ use serde_json::{Value, json};
 
 use crate::api::Level::{L7, Mtls, Off, Plain};
 use crate::api::Protocol;
+use crate::plan::PeerForm;
 use crate::plan::{ServiceKind, Transport};
 use crate::scenario::{AMBIENT, AT_MTLS, Scenario, UNLABELLED, set_env};
 
@@ -20,10 +21,10 @@ fn command(pod: &Value) -> &str {
 #[test]
 fn a_pod_puts_its_cluster_in_the_mesh_where_no_template_does() {
     for (namespace, edit, first_edit, level, transport) in [
-        (UNLABELLED, "", INJECT_LABEL, L7, Transport::PeerChains),
-        (AMBIENT, "", INJECT_LABEL, L7, Transport::PeerChains),
-        (UNLABELLED, "", INJECTED_BY_DEFAULT, L7, Transport::PeerChains),
-        (UNLABELLED, AT_MTLS, INJECTED_BY_DEFAULT, Mtls, Transport::PeerChains),
+        (UNLABELLED, "", INJECT_LABEL, L7, Transport::Peers(PeerForm::Matcher)),
+        (AMBIENT, "", INJECT_LABEL, L7, Transport::Peers(PeerForm::Matcher)),
+        (UNLABELLED, "", INJECTED_BY_DEFAULT, L7, Transport::Peers(PeerForm::Matcher)),
+        (UNLABELLED, AT_MTLS, INJECTED_BY_DEFAULT, Mtls, Transport::Peers(PeerForm::Matcher)),
         (UNLABELLED, "", AMBIENT_LABEL, Plain, Transport::Ambient),
     ] {
         let mut scenario = Scenario::new(edit);

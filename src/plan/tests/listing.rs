@@ -1,14 +1,16 @@
 use crate::index::{Key, Kind};
 use crate::k8s::PortSet;
 use crate::plan::LISTENER_BUDGET;
-use crate::scenario::{AT_MTLS, STRICT, Scenario, head_with, neighbour};
+use crate::scenario::{AT_MTLS, STRICT, Scenario, USERS_CHAIN, head_with, neighbour};
 
 fn listed(scenario: &Scenario) -> PortSet {
     scenario.mesh_plan().listing.ports.into_keys().collect()
 }
 
+/// With a chain for each peer, since only that form lists TCP ports at any size.
 fn at_mtls_with(workers: u32) -> Scenario {
     let mut scenario = Scenario::new(AT_MTLS);
+    scenario.apply(USERS_CHAIN);
     let template = "{spec: {containers: [{name: ray}]}}";
     scenario.edit(&format!(
         "spec: {{workerGroupSpecs: [{{groupName: cpu, replicas: {workers}, template: {template}}}]}}"
@@ -42,6 +44,7 @@ fn an_autoscaled_cluster_is_budgeted_for_the_pods_that_it_has() {
     scenario
         .edit("spec: {enableInTreeAutoscaling: true}")
         .apply(STRICT)
+        .apply(USERS_CHAIN)
         .store(&neighbour("wide", 40000..=40999));
     scenario.start();
     for (pods, budgeted) in [(2, 16), (16, 16), (17, 32), (33, 64)] {

@@ -6,6 +6,7 @@ mod hosts;
 mod level;
 mod listing;
 mod ownership;
+mod peers;
 mod ports;
 mod retries;
 mod transport;

@@ -3,31 +3,28 @@ use serde_json::Value;
 use crate::index::Kind;
 use crate::istio::{DataPlane, IstioKind};
 use crate::plan::NoEnvoyFilter::{Held, NotServed, RootNamespace, TurnedOff};
-use crate::plan::Transport::{Ambient, ListedPorts, OutsideMesh, PeerChains, UnmanagedSidecars};
+use crate::plan::Transport::{Ambient, ListedPorts, OutsideMesh, Peers, UnmanagedSidecars};
+use crate::plan::{PeerForm, Transport};
 use crate::scenario::{AMBIENT, AT_MTLS, INJECTED, Scenario, UNLABELLED};
 
 const AT_PLAIN: &str = "metadata: {annotations: {raymesh.dev/level: plain}}";
+const MATCHER: Transport = Peers(PeerForm::Matcher);
+const CHAINS: Transport = Peers(PeerForm::Chains);
 const ENVOY_FILTER: Kind = Kind::Istio(IstioKind::EnvoyFilter);
 
 #[test]
 fn living_pods_hold_the_transport_through_any_change_of_labels() {
     // The level, the labels at the start and later, and the transport with those Pods and without them.
     for (level, before, after, held, then) in [
-        ("", INJECTED, UNLABELLED, PeerChains, OutsideMesh),
-        ("", INJECTED, AMBIENT, PeerChains, Ambient),
-        (AT_MTLS, INJECTED, UNLABELLED, PeerChains, OutsideMesh),
-        (AT_MTLS, INJECTED, AMBIENT, PeerChains, Ambient),
+        ("", INJECTED, UNLABELLED, MATCHER, OutsideMesh),
+        ("", INJECTED, AMBIENT, MATCHER, Ambient),
+        (AT_MTLS, INJECTED, UNLABELLED, MATCHER, OutsideMesh),
+        (AT_MTLS, INJECTED, AMBIENT, MATCHER, Ambient),
         (AT_PLAIN, INJECTED, AMBIENT, UnmanagedSidecars, Ambient),
-        (AT_MTLS, UNLABELLED, INJECTED, OutsideMesh, PeerChains),
-        (
-            AT_MTLS,
-            AMBIENT,
-            "{istio-injection: enabled, istio.io/dataplane-mode: ambient}",
-            Ambient,
-            PeerChains,
-        ),
+        (AT_MTLS, UNLABELLED, INJECTED, OutsideMesh, MATCHER),
+        (AT_MTLS, AMBIENT, "{istio-injection: enabled, istio.io/dataplane-mode: ambient}", Ambient, MATCHER),
         // Ambient mode takes up and drops running Pods at once.
-        (AT_MTLS, AMBIENT, INJECTED, OutsideMesh, PeerChains),
+        (AT_MTLS, AMBIENT, INJECTED, OutsideMesh, MATCHER),
         (AT_MTLS, UNLABELLED, AMBIENT, Ambient, Ambient),
     ] {
         let mut scenario = Scenario::new(level);
@@ -48,8 +45,8 @@ fn a_pod_that_istio_failed_to_inject_holds_no_sidecars() {
 fn a_stamp_without_a_known_transport_holds_sidecars_where_istio_objects_exist() {
     for stamp in ["{}", r#"{"transport": "from-a-later-release"}"#] {
         for (has_objects, labels, expected) in [
-            (true, UNLABELLED, PeerChains),
-            (false, AMBIENT, PeerChains),
+            (true, UNLABELLED, CHAINS),
+            (false, AMBIENT, CHAINS),
             // Such a Pod ran on listed ports, in a mesh that injects without a label.
             (false, UNLABELLED, OutsideMesh),
         ] {
@@ -70,14 +67,14 @@ fn an_envoy_filter_comes_under_running_pods_only_if_its_crd_was_late() {
     late.index.set_served(ENVOY_FILTER, false);
     assert_eq!(late.start().plan().transport, ListedPorts(NotServed));
     late.index.set_served(ENVOY_FILTER, true);
-    assert_eq!(late.plan().transport, PeerChains);
+    assert_eq!(late.plan().transport, CHAINS);
 
     let mut turned_on = Scenario::new("");
     turned_on.settings.envoy_filters = false;
     assert_eq!(turned_on.start().plan().transport, ListedPorts(TurnedOff));
     turned_on.settings.envoy_filters = true;
     assert_eq!(turned_on.plan().transport, ListedPorts(Held));
-    assert_eq!(turned_on.delete_pods().plan().transport, PeerChains);
+    assert_eq!(turned_on.delete_pods().plan().transport, MATCHER);
 
     turned_on.settings.istio_namespace = "ml".to_owned();
     assert_eq!(turned_on.plan().transport, ListedPorts(RootNamespace));

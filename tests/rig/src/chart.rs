@@ -1,6 +1,7 @@
 //! raymesh as users install it: Pods from its Helm chart, under its own RBAC and webhook configurations.
 
 use std::fs;
+use std::path::Path;
 
 use serde_json::Value;
 
@@ -17,13 +18,18 @@ impl Chart {
 
     /// Gives the node the image that the chart names, with the Dockerfile's entry point and user.
     pub fn import_image(node: &Node) {
+        Self::import_binary(node, text(&manifest("deploy/Chart.yaml")["appVersion"]), &Raymesh::binary());
+    }
+
+    /// The same for another build, under this tag.
+    pub fn import_binary(node: &Node, tag: &str, binary: &Path) {
         let dockerfile = fs::read_to_string(repository_file("Dockerfile")).unwrap();
         let instruction = |name| dockerfile.lines().find_map(|line| line.strip_prefix(name)).unwrap();
         node.import(&Image {
-            name: format!("raymesh:{}", text(&manifest("deploy/Chart.yaml")["appVersion"])),
+            name: format!("raymesh:{tag}"),
             user: instruction("USER ").to_owned(),
             entrypoint: serde_json::from_str(instruction("ENTRYPOINT ")).unwrap(),
-            files: vec![("raymesh", stripped_binary())],
+            files: vec![("raymesh", stripped(binary))],
             ..Image::default()
         });
     }
@@ -32,11 +38,15 @@ impl Chart {
     ///
     /// `values` are arguments of `helm --set`. Of two for one key, the later wins.
     pub fn install(node: &Node, values: &[&str]) {
+        Self::install_from(node, &repository_file("deploy"), values);
+    }
+
+    /// The same for the chart in this folder. It upgrades a release that is there.
+    pub fn install_from(node: &Node, chart: &Path, values: &[&str]) {
         let namespace = repository_file("deploy/namespace.yaml");
         node.plane.kubectl(&["apply", "--filename", namespace.to_str().unwrap()]);
 
-        let chart = repository_file("deploy");
-        let mut arguments = vec!["install", "raymesh", chart.to_str().unwrap()];
+        let mut arguments = vec!["upgrade", "--install", "raymesh", chart.to_str().unwrap()];
         for value in values {
             arguments.extend(["--set", value]);
         }
@@ -58,6 +68,14 @@ impl Chart {
         node.ready_pods(&api, "app.kubernetes.io/name=raymesh", count)
     }
 
+    /// Sends SIGKILL to a replica, so that it cannot give up the Lease.
+    pub fn kill(replica: &Value) {
+        let container = text(&replica["status"]["containerStatuses"][0]["containerID"]);
+        let mut ctr = clean("ctr");
+        ctr.args(["--namespace=k8s.io", "tasks", "kill", "--signal=KILL"]);
+        process::output(ctr.arg(container.trim_start_matches("containerd://"))).unwrap();
+    }
+
     /// Sets the Deployment's number of replicas, and waits until it has them.
     #[track_caller]
     pub fn scale(node: &Node, count: usize) {
@@ -68,11 +86,11 @@ impl Chart {
 }
 
 /// Returns the binary without its debug information, which every scenario would otherwise pack and unpack.
-fn stripped_binary() -> Vec<u8> {
+fn stripped(binary: &Path) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let stripped = folder.path().join("raymesh");
     let mut strip = clean("strip");
-    strip.args(["--strip-debug", "-o"]).arg(&stripped).arg(Raymesh::binary());
+    strip.args(["--strip-debug", "-o"]).arg(&stripped).arg(binary);
     process::output(&mut strip).unwrap();
     fs::read(stripped).unwrap()
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::objects::{items, text};
 use crate::process::{self, clean};
-use crate::{ControlPlane, Image, Kind, Node, eventually, tools};
+use crate::{ControlPlane, Image, Kind, Node, envoy, eventually, tools};
 
 const ISTIO: &str = "istio-20260827124520";
 const CRDS: &str = "istio-crds-20260827124520";
@@ -60,6 +60,12 @@ impl Istio {
         ]);
         generate.arg(format!("--set=meshConfig.defaultConfig.binaryPath={}", envoy.display()));
         process::output(generate.args(settings.iter().map(|setting| format!("--set={setting}")))).unwrap()
+    }
+
+    /// A page of istiod's monitoring port, such as `metrics`.
+    pub fn monitoring(node: &Node, path: &str) -> String {
+        let istiod = node.plane.api.within("istio-system").list(Kind::POD, "app=istiod").remove(0);
+        node.exec(&istiod, "discovery", &["wget", "-qO-", &format!("http://127.0.0.1:15014/{path}")]).unwrap()
     }
 
     pub fn istioctl(plane: &ControlPlane) -> Command {
@@ -116,17 +122,14 @@ impl Sidecar<'_> {
         self.counter("^tcp.ray-peers.downstream_cx_total")
     }
 
-    /// The addresses that have a filter chain of their own, as often as they have one.
+    /// The listener `virtualOutbound`, as it is in force.
+    pub fn outbound_listener(&self) -> Value {
+        let dump = self.admin("config_dump?resource=dynamic_listeners&name_regex=virtualOutbound");
+        serde_json::from_str::<Value>(&dump).unwrap()["configs"][0]["active_state"]["listener"].take()
+    }
+
     pub fn peer_addresses(&self) -> Vec<String> {
-        let dump: Value = serde_json::from_str(
-            &self.admin("config_dump?resource=dynamic_listeners&name_regex=virtualOutbound"),
-        )
-        .unwrap();
-        let chains = items(&dump["configs"][0]["active_state"]["listener"]["filter_chains"]);
-        let ranges = chains.iter().flat_map(|chain| items(&chain["filter_chain_match"]["prefix_ranges"]));
-        let mut addresses: Vec<_> = ranges.map(|range| text(&range["address_prefix"]).to_owned()).collect();
-        addresses.sort();
-        addresses
+        envoy::peer_addresses(&self.outbound_listener())
     }
 
     pub fn rejected_listener_updates(&self) -> u64 {

@@ -20,6 +20,7 @@ mod relay;
 mod sandbox;
 mod wait;
 
+pub mod envoy;
 pub mod generated;
 pub mod objects;
 pub mod tools;

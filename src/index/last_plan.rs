@@ -1,4 +1,4 @@
-//! KubeRay creates one cluster's Pods one after another, so the last Pod's plan is mostly the next one's too.
+//! The plan for a cluster's last Pod, which is mostly the next one's too.
 
 use std::sync::Arc;
 
@@ -7,15 +7,27 @@ use parking_lot::Mutex;
 use crate::plan::{Facts, Plan, Settings};
 use crate::ray::RayCluster;
 
-#[derive(Default)]
-pub struct LastPlan(Mutex<Option<Arc<Plan>>>);
+/// It is stored with one version of a cluster, and is dropped with it.
+#[derive(Clone, Debug, Default)]
+pub struct LastPlan(Arc<Mutex<Option<Arc<Plan>>>>);
 
 impl LastPlan {
     /// Planning is pure, and the cache replaces an object rather than change it, so this is never stale.
+    /// The lock is not held while a plan is made.
     pub fn or_new(&self, cluster: Arc<RayCluster>, facts: Facts, settings: &Arc<Settings>) -> Arc<Plan> {
-        let mut last = self.0.lock();
-        last.take_if(|plan| !Arc::ptr_eq(&plan.cluster, &cluster) || plan.facts != facts);
-        Arc::clone(last.get_or_insert_with(|| Arc::new(Plan::new(cluster, facts, settings))))
+        let last = self.0.lock().clone();
+        last.filter(|plan| Arc::ptr_eq(&plan.cluster, &cluster) && plan.facts == facts).unwrap_or_else(|| {
+            let plan = Arc::new(Plan::new(cluster, facts, settings));
+            *self.0.lock() = Some(Arc::clone(&plan));
+            plan
+        })
+    }
+}
+
+/// What has been worked out from a cluster is no part of it.
+impl PartialEq for LastPlan {
+    fn eq(&self, _: &Self) -> bool {
+        true
     }
 }
 

@@ -1,20 +1,18 @@
-//! A cluster's EnvoyFilter. It selects only the cluster's own Pods.
+//! The filter as a whole, and the patches that every form has.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use serde_json::{Value, json};
 
-use super::object::OwnedObject;
-use super::service::admitted_nodes;
-use super::slot::OwnedKind;
+use super::{chains, matcher, tcp_proxy};
 use crate::api::Level;
 use crate::istio::sidecar::{RAY_WORKER_KEY, RETRY_CONNECT_KEY};
-use crate::plan::MeshPlan;
+use crate::owned::object::OwnedObject;
+use crate::owned::service::admitted_nodes;
+use crate::owned::slot::OwnedKind;
+use crate::plan::{MeshPlan, PeerForm};
 
-const TCP_PROXY: &str = "envoy.filters.network.tcp_proxy";
-const TCP_PROXY_TYPE: &str = "type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy";
-
-pub fn envoy_filter(MeshPlan { plan, peers, .. }: &MeshPlan) -> OwnedObject {
+pub fn envoy_filter(MeshPlan { plan, peers, listing, .. }: &MeshPlan, form: PeerForm) -> OwnedObject {
     let mut patches = Vec::new();
     if plan.level() == Level::L7 {
         patches.push(unlimited_streams());
@@ -23,11 +21,17 @@ pub fn envoy_filter(MeshPlan { plan, peers, .. }: &MeshPlan) -> OwnedObject {
         patches.push(connect_retries());
     }
     patches.extend(peers.released_ports.iter().copied().flat_map(leave_to_the_chains));
+    patches.extend(listing.unrouted.iter().flat_map(remove_wildcard_listener));
     if let Some(port) = peers.upstream_port {
         // This is Envoy's cluster for one port of the mesh Service. It connects over mTLS to whatever
         // address and port were asked for, and accepts only the identities of this cluster's Pods.
         let upstream = format!("outbound|{port}||{}", plan.names.service_fqdn(&plan.names.service));
-        patches.extend(peers.chains.iter().map(|addresses| peer_chain(addresses, &upstream)));
+        patches.extend(peers.dashboard.map(|dashboard| route_by_address(dashboard, &upstream)));
+        if form.has_matcher() {
+            patches.extend(matcher::patches(&peers.ranges(&plan.settings.pod_networks), &upstream));
+        } else {
+            patches.extend(peers.nodes.iter().map(|addresses| chains::patch(addresses, &upstream)));
+        }
     }
     let spec = json!({
         "workloadSelector": {"labels": admitted_nodes(&plan.cluster)},
@@ -39,29 +43,33 @@ pub fn envoy_filter(MeshPlan { plan, peers, .. }: &MeshPlan) -> OwnedObject {
     OwnedObject::with_spec(&plan.cluster, OwnedKind::EnvoyFilter, &plan.names.service, spec)
 }
 
-/// One Pod's filter chain. It holds nothing of any other Pod, because Envoy ends the connections of a
-/// chain that changes.
-fn peer_chain(addresses: &[IpAddr], upstream: &str) -> Value {
-    let range = |address: &IpAddr| {
-        let bits = if address.is_ipv4() { 32 } else { 128 };
-        json!({"address_prefix": address, "prefix_len": bits})
+/// Removes the listener that takes this port's calls to any address, and leaves those for one address.
+/// Istio names it after the wildcard of the Pod's first address family.
+fn remove_wildcard_listener(port: u16) -> [Value; 2] {
+    ["0.0.0.0", "::"].map(|wildcard| {
+        json!({
+            "applyTo": "LISTENER",
+            "match": {"context": "SIDECAR_OUTBOUND", "listener": {"name": format!("{wildcard}_{port}")}},
+            "patch": {"operation": "REMOVE"},
+        })
+    })
+}
+
+/// Makes the port's wildcard listener route requests for this address, which it would pass through in plaintext.
+fn route_by_address(server: SocketAddr, upstream: &str) -> Value {
+    let host = match server.ip() {
+        IpAddr::V4(address) => address.to_string(),
+        IpAddr::V6(address) => format!("[{address}]"),
     };
     json!({
-        "applyTo": "FILTER_CHAIN",
-        "match": {"context": "SIDECAR_OUTBOUND", "listener": {"name": "virtualOutbound"}},
+        "applyTo": "VIRTUAL_HOST",
+        "match": {"context": "SIDECAR_OUTBOUND", "routeConfiguration": {"name": server.port().to_string()}},
         "patch": {
             "operation": "ADD",
             "value": {
-                "filter_chain_match": {"prefix_ranges": Vec::from_iter(addresses.iter().map(range))},
-                "filters": [{
-                    "name": TCP_PROXY,
-                    "typed_config": {
-                        "@type": TCP_PROXY_TYPE,
-                        "stat_prefix": "ray-peers",
-                        "cluster": upstream,
-                        "idle_timeout": "0s",
-                    },
-                }],
+                "name": "ray-head",
+                "domains": [host],
+                "routes": [{"match": {"prefix": "/"}, "route": {"cluster": upstream, "timeout": "0s"}}],
             },
         },
     })
@@ -96,19 +104,15 @@ fn connect_retries() -> Value {
         "match": {
             "context": "SIDECAR_INBOUND",
             "proxy": {"metadata": {RETRY_CONNECT_KEY: "true"}},
-            "listener": {"filterChain": {"name": "virtualInbound", "filter": {"name": TCP_PROXY}}},
+            "listener": {"filterChain": {"name": "virtualInbound", "filter": {"name": tcp_proxy::NAME}}},
         },
         "patch": {
             "operation": "MERGE",
-            "value": {
-                "name": TCP_PROXY,
-                "typed_config": {
-                    "@type": TCP_PROXY_TYPE,
-                    // Envoy's jitter halves the mean interval, so this lasts two minutes, as LightGBM's own retries do.
-                    "max_connect_attempts": 250,
-                    "backoff_options": {"base_interval": "0.25s", "max_interval": "1s"},
-                },
-            },
+            "value": tcp_proxy::with(json!({
+                // Envoy's jitter halves the mean interval, so this lasts two minutes, as LightGBM's own retries do.
+                "max_connect_attempts": 250,
+                "backoff_options": {"base_interval": "0.25s", "max_interval": "1s"},
+            })),
         },
     })
 }

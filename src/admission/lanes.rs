@@ -1,0 +1,70 @@
+//! Keeps costly work off the thread that admits Pods.
+//!
+//! An ordinary Pod takes microseconds, and is answered where it arrives. Anything whose cost a tenant can
+//! raise runs on another thread, and waits only for work of its own lane.
+
+use std::future::poll_fn;
+use std::pin::pin;
+
+use tokio::sync::Semaphore;
+use tokio::task::block_in_place;
+
+/// The work in progress in one lane. It bounds the threads, and the memory for decoded objects.
+const WIDTH: usize = 2;
+
+pub struct Lane(Semaphore);
+
+#[derive(Default)]
+pub struct Lanes {
+    /// The first read of a large body, which tells what it is.
+    pub large_bodies: Lane,
+    /// Large Pods, and those of clusters with very many groups or ports.
+    pub costly_pods: Lane,
+    /// Everything that is no Pod. If it takes too long, the API server goes on without an answer.
+    pub others: Lane,
+}
+
+impl Default for Lane {
+    fn default() -> Self {
+        Self(Semaphore::new(WIDTH))
+    }
+}
+
+impl Lane {
+    /// Whenever `work` runs, the runtime moves its other tasks to another thread.
+    pub async fn run<T>(&self, work: impl Future<Output = T>) -> T {
+        // Nothing closes the semaphore.
+        let _turn = self.0.acquire().await;
+        let mut work = pin!(work);
+        poll_fn(|context| block_in_place(|| work.as_mut().poll(context))).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, mpsc};
+    use std::time::Duration;
+
+    use super::*;
+
+    /// The work in the lanes ends only after a later task has run on the runtime's one worker.
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn work_in_a_full_lane_holds_up_neither_the_runtime_nor_another_lane() {
+        let lanes = Arc::new(Lanes::default());
+        let (mut releases, mut tasks) = (Vec::new(), Vec::new());
+        for _ in 0..=WIDTH {
+            let ((release, released), lanes) = (mpsc::channel::<()>(), Arc::clone(&lanes));
+            releases.push(release);
+            let work = async move { released.recv_timeout(Duration::from_mins(1)) };
+            tasks.push(tokio::spawn(async move { lanes.others.run(work).await }));
+        }
+        while lanes.others.0.available_permits() > 0 {
+            tokio::task::yield_now().await;
+        }
+        let release_all = async move { releases.iter().for_each(|release| _ = release.send(())) };
+        tokio::spawn(async move { lanes.costly_pods.run(release_all).await });
+        for task in tasks {
+            assert_eq!(task.await.unwrap(), Ok(()));
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Finds objects by a label, so that matching selectors against a namespace's objects is no scan.
+
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, RandomState};
+
+pub type Label<'a> = (&'a str, &'a str);
+
+/// It keeps a label's hash in place of its text. So a look-up can return too much, and callers check.
+#[derive(Debug, Default)]
+pub struct LabelIndex {
+    hasher: RandomState,
+    names: BTreeSet<(u64, Box<str>)>,
+}
+
+impl LabelIndex {
+    pub fn insert(&mut self, label: Label, name: &str) {
+        self.names.insert((self.hasher.hash_one(label), name.into()));
+    }
+
+    pub fn remove(&mut self, label: Label, name: &str) {
+        self.names.remove(&(self.hasher.hash_one(label), name.into()));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty()
+    }
+
+    pub fn names_with(&self, label: Label) -> impl Iterator<Item = &str> + use<'_> {
+        let hash = self.hasher.hash_one(label);
+        let from_the_first = self.names.range((hash, Box::default())..);
+        from_the_first.take_while(move |(other, _)| *other == hash).map(|(_, name)| name.as_ref())
+    }
+}

@@ -1,0 +1,52 @@
+//! Asks the API server whether it is there, and makes a stale cache known.
+
+use std::time::{Duration, Instant};
+
+use kube::Client;
+
+use super::reader::Reader;
+use crate::backoff::BETWEEN_LOG_LINES;
+use crate::k8s::Version;
+
+const BETWEEN_CHECKS: Duration = Duration::from_secs(5);
+const DEADLINE: Duration = Duration::from_secs(10);
+
+/// Runs for ever. `on_change` is called when the statuses have something new to say.
+pub async fn monitor(reader: &Reader, client: &Client, on_change: impl Fn()) {
+    let mut last_log_line: Option<Instant> = None;
+    loop {
+        tokio::time::sleep(BETWEEN_CHECKS).await;
+        let failure = read_version(reader, client).await.err();
+        let now = Instant::now();
+        let (stale, has_changed) = {
+            let mut freshness = reader.freshness.lock();
+            let announced = freshness.stale_while_reachable(now);
+            let has_changed = std::mem::replace(&mut freshness.announced, announced) != freshness.announced;
+            (freshness.stale(now), has_changed)
+        };
+        if has_changed {
+            on_change();
+        }
+        if stale.is_empty() {
+            if last_log_line.take().is_some() {
+                tracing::info!("the cache is current again");
+            }
+        } else if last_log_line.is_none_or(|last| now - last >= BETWEEN_LOG_LINES) {
+            last_log_line = Some(now);
+            tracing::warn!(resources = %stale, error = failure, "the cache is stale");
+        }
+    }
+}
+
+/// The version is the cheapest thing to ask for, and control planes are upgraded under running Pods.
+pub async fn read_version(reader: &Reader, client: &Client) -> Result<(), String> {
+    let asked = Instant::now();
+    let answer = match tokio::time::timeout(DEADLINE, client.apiserver_version()).await {
+        Ok(answer) => answer.map_err(|error| error.to_string()),
+        Err(elapsed) => Err(elapsed.to_string()),
+    };
+    let info = answer.inspect_err(|_| reader.freshness.lock().record_silence(asked))?;
+    reader.freshness.lock().record_answer(Instant::now());
+    reader.index.write().kubernetes = Version::parse(&info.git_version);
+    Ok(())
+}

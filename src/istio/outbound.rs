@@ -1,0 +1,155 @@
+//! The listener on which a sidecar takes the calls that match no Service, and users' patches to it.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::resource::{Identity, Selector};
+use crate::k8s::Map;
+
+pub const LISTENER: &str = "virtualOutbound";
+pub const PORT: u16 = 15001;
+
+/// Drops a call to [`PORT`] itself, which would otherwise loop.
+pub const BLACKHOLE_CHAIN: &str = "virtualOutbound-blackhole";
+
+/// Passes any other call through, or blocks it, as the outbound traffic policy says.
+pub const CATCH_ALL_CHAIN: &str = "virtualOutbound-catchall-tcp";
+
+/// Takes plaintext HTTP, from Istio 1.31 and only under `ALLOW_ANY_DYNAMIC_DNS`. Only then does the
+/// listener look for these protocols.
+pub const DYNAMIC_DNS_CHAIN: &str = "virtualOutbound-catchall-tcp-http";
+pub const DYNAMIC_DNS_PROTOCOLS: [&str; 2] = ["http/1.1", "h2c"];
+
+/// An EnvoyFilter that has a say in which of the listener's chains takes a call.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct OutboundFilter {
+    pub metadata: Identity,
+    spec: Spec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    workload_selector: Selector,
+    target_refs: Vec<IgnoredAny>,
+    config_patches: Vec<ConfigPatch>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ConfigPatch {
+    apply_to: String,
+    #[serde(rename = "match")]
+    match_: Match,
+    patch: Patch,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Match {
+    context: String,
+    listener: ListenerMatch,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ListenerMatch {
+    name: String,
+    port_number: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Patch {
+    operation: String,
+    value: PatchValue,
+}
+
+/// Istio reads Envoy's fields in either spelling.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct PatchValue {
+    name: String,
+    #[serde(alias = "filterChains")]
+    filter_chains: Option<IgnoredAny>,
+    #[serde(alias = "filterChainMatcher")]
+    filter_chain_matcher: Option<IgnoredAny>,
+    #[serde(alias = "listenerFilters")]
+    listener_filters: Option<IgnoredAny>,
+}
+
+impl OutboundFilter {
+    /// `None` for any other EnvoyFilter, and for one whose values fit none of Envoy's types.
+    pub fn read(json: &str) -> Option<Self> {
+        let mut filter: Self = serde_json::from_str(json).ok()?;
+        let patches = std::mem::take(&mut filter.spec.config_patches);
+        (filter.spec.target_refs.is_empty() && patches.iter().any(ConfigPatch::bears_on_the_choice))
+            .then_some(filter)
+    }
+
+    pub fn selects(&self, labels: &Map) -> bool {
+        self.spec.workload_selector.selects(labels)
+    }
+}
+
+impl ConfigPatch {
+    fn bears_on_the_choice(&self) -> bool {
+        let (Match { context, listener }, Patch { operation, value }) = (&self.match_, &self.patch);
+        let reaches_the_listener = ["", "ANY", "SIDECAR_OUTBOUND"].contains(&context.as_str())
+            && ["", LISTENER].contains(&listener.name.as_str());
+        // Only a patch to a whole listener is held to its port number.
+        let changes_it = match self.apply_to.as_str() {
+            "FILTER_CHAIN" => operation == "ADD",
+            "LISTENER_FILTER" => operation != "REMOVE" && value.name.contains("inspector"),
+            "LISTENER" => {
+                operation.starts_with("MERGE")
+                    && [0, PORT.into()].contains(&listener.port_number)
+                    && value.filter_chains.or(value.filter_chain_matcher).or(value.listener_filters).is_some()
+            }
+            _ => false,
+        };
+        reaches_the_listener && changes_it
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::scenario::yaml;
+
+    #[test]
+    fn only_a_patch_that_bears_on_the_choice_of_a_chain_counts() {
+        for (apply_to, to, patch, expected) in [
+            ("FILTER_CHAIN", "{context: SIDECAR_OUTBOUND}", "{operation: ADD}", true),
+            ("FILTER_CHAIN", "{listener: {name: virtualOutbound}}", "{operation: ADD}", true),
+            ("FILTER_CHAIN", "{listener: {portNumber: 5432}}", "{operation: ADD}", true),
+            ("FILTER_CHAIN", "{listener: {name: 0.0.0.0_80}}", "{operation: ADD}", false),
+            ("FILTER_CHAIN", "{context: GATEWAY}", "{operation: ADD}", false),
+            ("FILTER_CHAIN", "{}", "{operation: MERGE}", false),
+            ("LISTENER", "{}", "{operation: MERGE, value: {filterChains: [{}]}}", true),
+            ("LISTENER", "{}", "{operation: MERGE, value: {filter_chain_matcher: {}}}", true),
+            (
+                "LISTENER",
+                "{listener: {portNumber: 80}}",
+                "{operation: MERGE, value: {filter_chains: []}}",
+                false,
+            ),
+            ("LISTENER", "{}", "{operation: MERGE, value: {per_connection_buffer_limit_bytes: 1}}", false),
+            ("LISTENER", "{}", "{operation: ADD, value: {filter_chains: [{}]}}", false),
+            (
+                "LISTENER_FILTER",
+                "{}",
+                "{operation: ADD, value: {name: envoy.filters.listener.tls_inspector}}",
+                true,
+            ),
+            ("NETWORK_FILTER", "{}", "{operation: INSERT_FIRST}", false),
+        ] {
+            let patches = [json!({"applyTo": apply_to, "match": yaml(to), "patch": yaml(patch)})];
+            let filter = json!({"spec": {"configPatches": patches}}).to_string();
+            assert_eq!(OutboundFilter::read(&filter).is_some(), expected, "{filter}");
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! The form with one filter chain for all peers, which a matcher picks by the address that was called.
+//!
+//! Only the matcher holds addresses, and Envoy swaps a matcher without ending any connection.
+
+use ipnet::IpNet;
+use serde_json::{Map, Value, json};
+
+use super::access_log;
+use super::tcp_proxy::{self, PEERS, cidr_range};
+use crate::api::{AccessLog, Choice};
+use crate::istio::outbound::{
+    self, BLACKHOLE_CHAIN, CATCH_ALL_CHAIN, DYNAMIC_DNS_CHAIN, DYNAMIC_DNS_PROTOCOLS,
+};
+use crate::istio::sidecar::ACCESS_LOG_KEY;
+
+const BLACKHOLE_CLUSTER: &str = "BlackHoleCluster";
+
+pub fn patches(ranges: &[IpNet], upstream: &str) -> Vec<Value> {
+    let mut patches = Vec::from(peers_chain(upstream));
+    patches.extend(AccessLog::ALL.iter().copied().filter_map(log_connections));
+    patches.push(json!({
+        "applyTo": "LISTENER",
+        "match": on_the_listener(),
+        "patch": {"operation": "MERGE", "value": {"filter_chain_matcher": by_port(by_address(ranges))}},
+    }));
+    patches
+}
+
+/// Makes Istio's blackhole chain the peers', and adds a new blackhole.
+///
+/// A patch cannot copy a chain, and one that it adds gets neither Istio's telemetry filters nor the
+/// patches of other EnvoyFilters. The blackhole has both, and no real traffic to lose.
+fn peers_chain(upstream: &str) -> [Value; 3] {
+    // Beside a matcher this is not used, but it still has to differ from every other chain's.
+    let renamed = json!({"name": PEERS, "filter_chain_match": {"destination_port": 1}});
+    let blackhole = json!({
+        "name": BLACKHOLE_CHAIN,
+        "filter_chain_match": {"destination_port": outbound::PORT},
+        "filters": [tcp_proxy::with(json!({"stat_prefix": BLACKHOLE_CLUSTER, "cluster": BLACKHOLE_CLUSTER}))],
+    });
+    [
+        json!({
+            "applyTo": "FILTER_CHAIN",
+            "match": on_the_chain(&json!({"name": BLACKHOLE_CHAIN})),
+            "patch": {"operation": "MERGE", "value": renamed},
+        }),
+        json!({
+            "applyTo": "NETWORK_FILTER",
+            "match": on_the_peers_proxy(),
+            "patch": {"operation": "MERGE", "value": tcp_proxy::to_peers(upstream)},
+        }),
+        json!({
+            "applyTo": "FILTER_CHAIN",
+            "match": on_the_listener(),
+            "patch": {"operation": "ADD", "value": blackhole},
+        }),
+    ]
+}
+
+/// It matches only sidecars that were marked for this form at admission, so a new setting changes no
+/// running one.
+fn log_connections(form: AccessLog) -> Option<Value> {
+    let logger = access_log::logger(form)?;
+    let mut marked = on_the_peers_proxy();
+    json_patch::merge(&mut marked, &json!({"proxy": {"metadata": {ACCESS_LOG_KEY: form.word()}}}));
+    Some(json!({
+        "applyTo": "NETWORK_FILTER",
+        "match": marked,
+        "patch": {"operation": "MERGE", "value": tcp_proxy::with(json!({"access_log": [logger]}))},
+    }))
+}
+
+fn on_the_listener() -> Value {
+    json!({"context": "SIDECAR_OUTBOUND", "listener": {"name": outbound::LISTENER}})
+}
+
+fn on_the_chain(chain: &Value) -> Value {
+    json!({"context": "SIDECAR_OUTBOUND", "listener": {"name": outbound::LISTENER, "filterChain": chain}})
+}
+
+fn on_the_peers_proxy() -> Value {
+    on_the_chain(&json!({"name": PEERS, "filter": {"name": tcp_proxy::NAME}}))
+}
+
+/// A matcher takes the place of every chain's own conditions, so this and [`by_protocol`] repeat Istio's.
+fn by_port(otherwise: Value) -> Value {
+    let map = json!({outbound::PORT.to_string(): chain(BLACKHOLE_CHAIN)});
+    tree(json!({"input": input("DestinationPortInput"), "exact_match_map": {"map": map}}), nested(otherwise))
+}
+
+fn by_address(ranges: &[IpNet]) -> Value {
+    // Envoy refuses an empty list of ranges.
+    if ranges.is_empty() {
+        return by_protocol();
+    }
+    let ranges = Vec::from_iter(ranges.iter().copied().map(cidr_range));
+    let ip_matcher = json!({
+        "name": "ip",
+        "typed_config": {
+            "@type": "type.googleapis.com/xds.type.matcher.v3.IPMatcher",
+            "range_matchers": [{"ranges": ranges, "on_match": chain(PEERS)}],
+        },
+    });
+    tree(json!({"input": input("DestinationIPInput"), "custom_match": ip_matcher}), nested(by_protocol()))
+}
+
+fn by_protocol() -> Value {
+    // This input puts each protocol in quotes.
+    let map = Map::from_iter(
+        DYNAMIC_DNS_PROTOCOLS.map(|protocol| (format!("'{protocol}'"), chain(DYNAMIC_DNS_CHAIN))),
+    );
+    tree(
+        json!({"input": input("ApplicationProtocolInput"), "exact_match_map": {"map": map}}),
+        chain(CATCH_ALL_CHAIN),
+    )
+}
+
+fn tree(matcher_tree: Value, on_no_match: Value) -> Value {
+    Value::from_iter([("matcher_tree", matcher_tree), ("on_no_match", on_no_match)])
+}
+
+fn nested(matcher: Value) -> Value {
+    Value::from_iter([("matcher", matcher)])
+}
+
+fn input(name: &str) -> Value {
+    let type_url = format!("type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.{name}");
+    json!({"name": name, "typed_config": {"@type": type_url}})
+}
+
+fn chain(name: &str) -> Value {
+    let value = json!({"@type": "type.googleapis.com/google.protobuf.StringValue", "value": name});
+    json!({"action": {"name": name, "typed_config": value}})
+}

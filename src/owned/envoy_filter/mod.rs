@@ -1,0 +1,9 @@
+//! A cluster's EnvoyFilter. It selects only the cluster's own Pods.
+
+mod access_log;
+mod chains;
+mod filter;
+mod matcher;
+mod tcp_proxy;
+
+pub use filter::envoy_filter;

@@ -1,0 +1,54 @@
+//! Where a node's worker ports go.
+
+use std::ops::RangeInclusive;
+
+use crate::k8s::PortSet;
+use crate::ray::WorkerPorts;
+
+/// The highest worker port, which lies just below the ports of Ray Client's servers.
+const LAST_WORKER: u16 = 22999;
+
+/// Where a range starts that the EnvoyFilter carries: past Istio's ports, and so past the worker ports of
+/// any `l7` cluster in the namespace, whose listeners would take its calls.
+pub const FIRST_CHAINED_WORKER: u16 = 15091;
+
+/// The smallest worker range. Ray wants a range's maximum above its minimum.
+pub const FEWEST_WORKERS: usize = 2;
+
+/// The ports that one node may not use. The cluster's are not copied, since they can be tens of thousands.
+pub struct Taken<'a> {
+    pub in_cluster: &'a PortSet,
+    pub on_node: PortSet,
+}
+
+impl<'a> Taken<'a> {
+    pub fn new(in_cluster: &'a PortSet) -> Self {
+        Self { in_cluster, on_node: PortSet::default() }
+    }
+
+    pub fn contains(&self, port: u16) -> bool {
+        self.in_cluster.contains(port) || self.on_node.contains(port)
+    }
+
+    pub fn gaps(&self, bounds: RangeInclusive<u16>) -> impl DoubleEndedIterator<Item = RangeInclusive<u16>> {
+        self.in_cluster.gaps(bounds).flat_map(|gap| self.on_node.gaps(gap))
+    }
+
+    /// The first place from `first` on with room for `count` ports, or else the widest within Ray's own range.
+    pub fn place_workers(&self, first: u16, count: Option<usize>) -> Option<RangeInclusive<u16>> {
+        let fitting = count.and_then(|count| self.gaps(first..=LAST_WORKER).find(|gap| gap.len() >= count));
+        let widest = || self.gaps(first..=*WorkerPorts::DEFAULT.end()).max_by_key(ExactSizeIterator::len);
+        let gap = fitting.or_else(widest)?;
+        (gap.len() >= FEWEST_WORKERS).then(|| start_of(&gap, count))
+    }
+}
+
+/// The first `count` ports of a range, or all of them.
+pub fn start_of(range: &RangeInclusive<u16>, count: Option<usize>) -> RangeInclusive<u16> {
+    *range.start()..=range.start().saturating_add(span(count)).min(*range.end())
+}
+
+/// The distance from the first port of a range to its last.
+pub fn span(count: Option<usize>) -> u16 {
+    count.and_then(|count| u16::try_from(count.saturating_sub(1)).ok()).unwrap_or(u16::MAX)
+}

@@ -1,0 +1,32 @@
+//! How many connections each port may have.
+
+use rustix::process::{Resource, getrlimit};
+
+/// Each can hold 54 KiB of unfinished headers, so these stay within a quarter of the chart's memory limit.
+const MOST_FOR_THE_WEBHOOK: usize = 1024;
+
+pub const ADMIN_CONNECTIONS: usize = 32;
+
+/// For the watches, the controller's writes, certificate files and the runtimes.
+const OTHER_FILES: usize = 96;
+
+/// With fewer, one API server's requests would close each other's connections.
+const FEWEST: usize = 8;
+
+pub fn webhook_connections() -> usize {
+    let files = getrlimit(Resource::Nofile).current.and_then(|files| usize::try_from(files).ok());
+    within(files.unwrap_or(usize::MAX))
+}
+
+/// Each request may open a second connection, to the API server.
+fn within(files: usize) -> usize {
+    (files.saturating_sub(ADMIN_CONNECTIONS + OTHER_FILES) / 2).clamp(FEWEST, MOST_FOR_THE_WEBHOOK)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_cap_is_below_both_the_file_limit_and_the_memory_limit() {
+        assert_eq!([64, 256, 1024, 1 << 20].map(super::within), [8, 64, 448, 1024]);
+    }
+}

@@ -1,0 +1,144 @@
+//! Serves HTTP on one port, with a cap on its connections.
+//!
+//! At the cap, the connection that has been idle longest makes room for a new one. Refusing the new one
+//! would let idle callers lock the API server and the kubelet out.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{AbortHandle, Id, JoinSet};
+use tokio_rustls::TlsAcceptor;
+
+const HANDSHAKE: Duration = Duration::from_secs(10);
+
+/// Longer than the API server keeps an idle connection, so that it never picks one that we are closing.
+const IDLE: Duration = Duration::from_mins(2);
+
+/// What one connection may hold outside the budget for bodies.
+const READ_BUFFER: usize = 32 << 10;
+
+/// The pause after `accept` fails, which it goes on doing while the process is out of files.
+const AFTER_FAILURE: Duration = Duration::from_millis(50);
+
+const BETWEEN_WARNINGS: Duration = Duration::from_mins(1);
+
+pub struct Listener {
+    pub socket: std::net::TcpListener,
+    pub tls: Option<TlsAcceptor>,
+    pub routes: Router,
+    pub max_connections: usize,
+}
+
+/// The order is that in which connections are closed: idle ones first, and of those the oldest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Activity {
+    IdleSince(Instant),
+    BusySince(Instant),
+}
+
+#[derive(Default)]
+struct Connections {
+    tasks: JoinSet<()>,
+    open: HashMap<Id, (AbortHandle, Arc<Mutex<Activity>>)>,
+    last_warning: Option<Instant>,
+}
+
+impl Listener {
+    /// Once `stop` resolves, it answers the requests in progress and returns.
+    pub async fn serve(self, stop: impl Future<Output = ()>) -> std::io::Result<()> {
+        self.socket.set_nonblocking(true)?;
+        let socket = TcpListener::from_std(self.socket)?;
+        let (mut connections, shutdown) = (Connections::default(), GracefulShutdown::new());
+        let mut stop = std::pin::pin!(stop);
+        loop {
+            let accepted = tokio::select! {
+                accepted = socket.accept() => accepted,
+                Some(()) = connections.reap() => continue,
+                () = &mut stop => break,
+            };
+            let Ok((stream, _)) = accepted else {
+                tokio::time::sleep(AFTER_FAILURE).await;
+                continue;
+            };
+            if connections.open.len() >= self.max_connections {
+                connections.make_room().await;
+            }
+            let activity = Arc::new(Mutex::new(Activity::IdleSince(Instant::now())));
+            let connection = Connection {
+                routes: self.routes.clone(),
+                activity: Arc::clone(&activity),
+                shutdown: shutdown.watcher(),
+            };
+            let task = connections.tasks.spawn(connection.serve(stream, self.tls.clone()));
+            connections.open.insert(task.id(), (task, activity));
+        }
+        drop(socket);
+        shutdown.shutdown().await;
+        Ok(())
+    }
+}
+
+impl Connections {
+    /// Waits for one to end. `None` if none is open.
+    async fn reap(&mut self) -> Option<()> {
+        let id = self.tasks.join_next_with_id().await?.map_or_else(|error| error.id(), |(id, ())| id);
+        self.open.remove(&id);
+        Some(())
+    }
+
+    /// Returns once a socket has really been closed.
+    async fn make_room(&mut self) {
+        if self.last_warning.is_none_or(|last| last.elapsed() >= BETWEEN_WARNINGS) {
+            self.last_warning = Some(Instant::now());
+            tracing::warn!(limit = self.open.len(), "too many connections; closing those idle longest");
+        }
+        if let Some((task, _)) = self.open.values().min_by_key(|(_, activity)| *activity.lock()) {
+            task.abort();
+        }
+        self.reap().await;
+    }
+}
+
+struct Connection {
+    routes: Router,
+    activity: Arc<Mutex<Activity>>,
+    shutdown: Watcher,
+}
+
+impl Connection {
+    /// A connection's errors are its caller's, and nothing is to be done about them.
+    async fn serve(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
+        _ = stream.set_nodelay(true);
+        let Some(tls) = tls else { return self.serve_http(stream).await };
+        if let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE, tls.accept(stream)).await {
+            self.serve_http(stream).await;
+        }
+    }
+
+    async fn serve_http(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let Self { routes, activity, shutdown } = self;
+        let routes = TowerToHyperService::new(routes);
+        let service = service_fn(move |request| {
+            *activity.lock() = Activity::BusySince(Instant::now());
+            let (response, activity) = (routes.call(request), Arc::clone(&activity));
+            async move {
+                let response = response.await;
+                *activity.lock() = Activity::IdleSince(Instant::now());
+                response
+            }
+        });
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(READ_BUFFER);
+        _ = shutdown.watch(http.serve_connection(TokioIo::new(stream), service)).await;
+    }
+}
