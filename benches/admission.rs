@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use rig::objects::name;
 use rig::{Pki, Sandbox};
-use serde_json::json;
+use serde_json::Value;
 
-use crate::capture::{self, cluster, with_ballast};
+use crate::capture::{self, Capture, cluster, with_ballast};
 use crate::chart;
 use crate::figures::{Sample, goals, heading, in_turn, kept, row};
 use crate::load::{Load, for_the_next};
@@ -15,6 +15,9 @@ use crate::servers::Server;
 const ROUNDS: usize = 5;
 const SPELL: Duration = Duration::from_secs(2);
 const CONNECTIONS: usize = 8;
+
+/// The Pods of so many clusters are sent in turn, so that no Pod follows one of its own cluster.
+const CLUSTERS: usize = 100;
 
 #[derive(Default)]
 struct Figures {
@@ -25,9 +28,10 @@ struct Figures {
 }
 
 pub fn run(sandbox: &Sandbox) {
-    let captures = capture::workers(sandbox, [cluster("stock", 1), with_ballast(cluster("large", 1))]);
+    let captures = capture::workers(sandbox, [cluster("stock-0", 1), with_ballast(cluster("large-0", 1))]);
     let facts = kept("clusters.json");
-    std::fs::write(&facts, json!([captures[0].cluster, captures[1].cluster]).to_string()).unwrap();
+    let clusters = captures.iter().flat_map(|capture| copies(capture, &at_l7(&capture.cluster).to_string()));
+    std::fs::write(&facts, format!("[{}]", Vec::from_iter(clusters).join(","))).unwrap();
     let (folder, pki) = (sandbox.folder(), Pki::new(sandbox.folder(), &["127.0.0.1"]));
     let servers = [
         Server::raymesh(folder, &pki, &facts),
@@ -40,8 +44,9 @@ pub fn run(sandbox: &Sandbox) {
     for (title, capture) in ["The stock Pod", "The large Pod"].into_iter().zip(&captures) {
         // For a profiler.
         std::fs::write(kept(&format!("{}.json", name(&capture.cluster))), &capture.review).unwrap();
-        assert_same_change(&servers, &pki, &capture.review);
-        let figures = measure(&servers, &pki, &capture.review);
+        let reviews = copies(capture, &capture.review);
+        assert_same_change(&servers, &pki, &reviews);
+        let figures = measure(&servers, &pki, &reviews);
         let title = format!("{title}, in a review of {:.0} KiB", capture.review.len() as f64 / 1024.0);
         heading(&[&title, "CPU, µs", "Top rate, /s", "p50, µs", "p99, µs"]);
         for (server, Figures { cpu, top_rate, p50, p99 }) in servers.iter().zip(&figures) {
@@ -57,19 +62,53 @@ pub fn run(sandbox: &Sandbox) {
         let bars = servers.iter().zip(&figures).map(|(server, figures)| (server.name, figures.cpu.median()));
         panels.push((title, bars.collect()));
     }
+    with_a_new_plan(&servers, &pki, &captures[0]);
     println!("\nThe chart is in {}", chart::save("Server CPU for one admission, in µs", &panels).display());
 }
 
-fn assert_same_change([ours, floor, peers @ ..]: &[Server; 4], pki: &Pki, review: &str) {
-    let admitted = |server: &Server| Load::new(server.url(), pki, review, 1).admitted();
+/// Text about the captured cluster, once for each of the clusters.
+fn copies(capture: &Capture, text: &str) -> Vec<String> {
+    let first = name(&capture.cluster);
+    (0..CLUSTERS).map(|number| text.replace(first, &first.replace("-0", &format!("-{number}")))).collect()
+}
+
+/// The annotation keeps a GPU from changing the patch.
+fn at_l7(cluster: &Value) -> Value {
+    let mut cluster = cluster.clone();
+    cluster["metadata"]["annotations"]["raymesh.dev/level"] = "l7".into();
+    cluster
+}
+
+/// raymesh keeps each cluster's last plan. Here every other Pod of a cluster has a GPU, so none can use it.
+fn with_a_new_plan([ours, floor, ..]: &[Server; 4], pki: &Pki, capture: &Capture) {
+    let with_gpu = capture.review.replace(r#""limits":{"#, r#""limits":{"nvidia.com/gpu":"1","#);
+    assert_ne!(with_gpu, capture.review);
+    let reviews = [copies(capture, &capture.review), copies(capture, &with_gpu)].concat();
+    let mut cpu: [Sample; 2] = Default::default();
+    for index in (0..ROUNDS).flat_map(|round| in_turn(2, round)) {
+        cpu[index].add(serial_cpu([ours, floor][index], pki, &reviews));
+    }
+    heading(&["The stock Pod, with a new plan", "CPU, µs", "The floor's", "Ratio"]);
+    row("raymesh", &[&cpu[0], &cpu[1], &cpu[0].over(&cpu[1])]);
+}
+
+/// In microseconds, with one review at a time, as KubeRay creates Pods.
+fn serial_cpu(server: &Server, pki: &Pki, reviews: &[String]) -> f64 {
+    let (serial, before) = (Load::new(server.url(), pki, reviews, 1), server.process.cpu_seconds());
+    let count = serial.flat_out(SPELL);
+    (server.process.cpu_seconds() - before) * 1e6 / count
+}
+
+fn assert_same_change([ours, floor, peers @ ..]: &[Server; 4], pki: &Pki, reviews: &[String]) {
+    let admitted = |server: &Server| Load::new(server.url(), pki, reviews, 1).admitted();
     assert_ne!(admitted(ours), admitted(floor), "raymesh changes nothing");
     for peer in peers {
         assert_eq!(admitted(peer), admitted(ours), "{} makes another change", peer.name);
     }
 }
 
-fn measure(servers: &[Server; 4], pki: &Pki, review: &str) -> [Figures; 4] {
-    let load = |server: &Server, connections| Load::new(server.url(), pki, review, connections);
+fn measure(servers: &[Server; 4], pki: &Pki, reviews: &[String]) -> [Figures; 4] {
+    let load = |server: &Server, connections| Load::new(server.url(), pki, reviews, connections);
     // A warm-up, in which Go's heaps reach their size.
     for server in servers {
         load(server, CONNECTIONS).flat_out(SPELL / 2);
@@ -79,10 +118,7 @@ fn measure(servers: &[Server; 4], pki: &Pki, review: &str) -> [Figures; 4] {
     for round in 0..ROUNDS {
         for index in in_turn(servers.len(), round) {
             let (server, figures) = (&servers[index], &mut figures[index]);
-            // One at a time, as KubeRay creates them.
-            let (serial, before) = (load(server, 1), server.process.cpu_seconds());
-            let count = serial.flat_out(SPELL);
-            figures.cpu.add((server.process.cpu_seconds() - before) * 1e6 / count);
+            figures.cpu.add(serial_cpu(server, pki, reviews));
             figures.top_rate.add(load(server, CONNECTIONS).flat_out(SPELL) / SPELL.as_secs_f64());
         }
     }

@@ -35,11 +35,11 @@ pub fn run(sandbox: &Sandbox) {
     let idle = settled(&start()).process.memory_mib("VmRSS");
     let uid = populate(&plane, &template, &worker);
     let review = capture.review.replace(text(&capture.cluster["metadata"]["uid"]), &uid);
-    let review = review.replace(r#"replica-index":"0""#, r#"replica-index":"99""#);
+    let reviews = [review.replace(r#"replica-index":"0""#, r#"replica-index":"99""#)];
 
     keep_off_the_control_planes_core();
     let raymesh = start();
-    let load = Load::new(format!("{}/mutate", raymesh.webhook_url), &plane.pki, &review, 4);
+    let load = Load::new(format!("{}/mutate", raymesh.webhook_url), &plane.pki, &reviews, 4);
     assert_eq!(load.admitted()["spec"]["hostname"], "cpu-99");
     let is_busy = AtomicBool::new(true);
     let busy = std::thread::scope(|scope| {
@@ -63,8 +63,8 @@ pub fn run(sandbox: &Sandbox) {
     }
     goals(&[
         ("resident MiB, idle", one(idle), 20.0),
-        ("peak MiB, from the start until every object is made", one(first_peak), 64.0),
-        ("peak MiB, from a restart until every object is checked", one(restart_peak), 64.0),
+        ("peak MiB, from the start until every object is made", one(first_peak), 40.0),
+        ("peak MiB, from a restart until every object is checked", one(restart_peak), 40.0),
         ("p99 while reconciling, over the quiet p99", one(busy.quantile(0.99) / quiet.quantile(0.99)), 2.0),
     ]);
 }

@@ -1,42 +1,40 @@
 //! The floor: raymesh's server stack, which takes in a review and allows it without reading the object.
 
-use std::net::SocketAddr;
+#[path = "../src/server/listener.rs"]
+mod listener;
+
+use std::net::TcpListener;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::http::header::CONTENT_TYPE;
-use axum_server::accept::NoDelayAcceptor;
-use axum_server::tls_rustls::RustlsConfig;
-use hyper_util::rt::TokioTimer;
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 pub const COMMAND: &str = "floor";
-
-// As in `src/cli/serve.rs`.
-const IDLE: Duration = Duration::from_mins(2);
-const READ_BUFFER: usize = 32 << 10;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 pub fn serve(address: &str, cert: &str, key: &str) {
-    let routes = axum::Router::new()
-        .fallback(async |body: Bytes| ([(CONTENT_TYPE, "application/json")], allow(&body)));
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-    let mut tls =
-        Arc::unwrap_or_clone(runtime.block_on(RustlsConfig::from_pem_file(cert, key)).unwrap().get_inner());
+    let chain = CertificateDer::pem_file_iter(cert).unwrap().map(Result::unwrap).collect();
+    let key = PrivateKeyDer::from_pem_file(key).unwrap();
+    #[expect(deprecated, reason = "the provider that raymesh uses")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let builder =
+        ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+    let mut tls = builder.with_no_client_auth().with_single_cert(chain, key).unwrap();
     tls.alpn_protocols = vec![b"http/1.1".to_vec()];
-    let tls = RustlsConfig::from_config(Arc::new(tls));
-    let mut server = axum_server::bind_rustls(address.parse::<SocketAddr>().unwrap(), tls)
-        .map(|acceptor| acceptor.acceptor(NoDelayAcceptor::new()))
-        .http1_only();
-    server
-        .http_builder()
-        .http1()
-        .timer(TokioTimer::new())
-        .header_read_timeout(IDLE)
-        .max_buf_size(READ_BUFFER);
-    runtime.block_on(runtime.spawn(server.serve(routes.into_make_service()))).unwrap().unwrap();
+    let server = listener::Listener {
+        socket: TcpListener::bind(address).unwrap(),
+        tls: Some(Arc::new(tls).into()),
+        routes: axum::Router::new()
+            .fallback(async |body: Bytes| ([(CONTENT_TYPE, "application/json")], allow(&body))),
+        max_connections: 1024,
+    };
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    runtime.block_on(runtime.spawn(server.serve(std::future::pending()))).unwrap().unwrap();
 }
 
 /// The API server writes the request's uid within the first hundred bytes or so.

@@ -1,6 +1,6 @@
 //! Sends reviews as the API server does: HTTPS, HTTP/1.1, on connections that stay open.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rig::{Admitted, Http, Pki};
@@ -10,30 +10,36 @@ use crate::figures::Sample;
 
 pub struct Load<'a> {
     url: String,
-    review: &'a str,
+    /// They are sent in turn.
+    reviews: &'a [String],
+    sent: AtomicUsize,
     connections: Vec<Http>,
 }
 
 impl<'a> Load<'a> {
-    pub fn new(url: String, pki: &Pki, review: &'a str, connections: usize) -> Self {
-        let load =
-            Self { url, review, connections: (0..connections).map(|_| Http::new(Some(pki))).collect() };
+    pub fn new(url: String, pki: &Pki, reviews: &'a [String], connections: usize) -> Self {
+        let connections = (0..connections).map(|_| Http::new(Some(pki))).collect();
+        let load = Self { url, reviews, sent: AtomicUsize::new(0), connections };
         load.connections.iter().for_each(|http| _ = load.send(http));
         load
     }
 
     fn send(&self, http: &Http) -> String {
+        self.send_one(http, &self.reviews[self.sent.fetch_add(1, Relaxed) % self.reviews.len()])
+    }
+
+    fn send_one(&self, http: &Http, review: &str) -> String {
         let headers = [("Content-Type", "application/json")];
-        let (status, answer) = http.send("POST", &self.url, &headers, self.review.as_bytes()).unwrap();
+        let (status, answer) = http.send("POST", &self.url, &headers, review.as_bytes()).unwrap();
         assert!(status == 200 && answer.contains(r#""allowed":true"#), "{}: {status} {answer}", self.url);
         answer
     }
 
-    /// The review's object, as the answer leaves it.
+    /// The first review's object, as the answer leaves it.
     pub fn admitted(&self) -> Value {
         let parse = |json: &str| serde_json::from_str::<Value>(json).unwrap();
-        let response = parse(&self.send(&self.connections[0]))["response"].take();
-        Admitted::of(&parse(self.review)["request"]["object"], response).object
+        let response = parse(&self.send_one(&self.connections[0], &self.reviews[0]))["response"].take();
+        Admitted::of(&parse(&self.reviews[0])["request"]["object"], response).object
     }
 
     /// Each connection sends as soon as it has its answer. Returns how many were answered.

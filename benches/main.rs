@@ -12,11 +12,13 @@ mod fleet;
 mod floor;
 mod load;
 mod mesh;
+mod push;
 mod scale_up;
 #[expect(dead_code, reason = "the scenarios use more of it")]
 #[path = "../tests/mesh/scene.rs"]
 mod scene;
 mod servers;
+mod size;
 
 use rig::Sandbox;
 
@@ -29,10 +31,12 @@ fn main() {
     for part in &arguments {
         match part.as_str() {
             "admission" => Sandbox::part(part, false, admission::run),
+            "size" => Sandbox::part(part, false, size::run),
+            "push" => Sandbox::part(part, true, push::run),
             "scale-up" => Sandbox::part(part, false, scale_up::run),
             "fleet" => Sandbox::part(part, false, fleet::run),
             "mesh" => Sandbox::part(part, true, mesh::run),
-            _ => panic!("there is no part {part}; try admission, scale-up, fleet or mesh"),
+            _ => panic!("there is no part {part}; try admission, size, scale-up, fleet, mesh or push"),
         }
     }
 }

@@ -131,6 +131,7 @@ spec:
             - --dns-cache-seconds=30
             - --native-sidecars=auto
             - --envoy-filters=true
+            - --peer-access-log=text
             - --excluded-namespaces=kube-system,raymesh-system
             - --log-level=info
           ports:

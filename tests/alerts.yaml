@@ -46,3 +46,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "raymesh's certificate expires within a week."}
+  - interval: 1m
+    input_series: [{series: 'raymesh_cache_stale_seconds{resource="pods"}', values: 0x10 60+60x40}]
+    alert_rule_test:
+      - {eval_time: 10m, alertname: RaymeshCacheStale, exp_alerts: []}
+      - eval_time: 40m
+        alertname: RaymeshCacheStale
+        exp_alerts:
+          - exp_labels: {severity: warning, resource: pods}
+            exp_annotations: {summary: "A raymesh replica cannot watch pods, so new Ray nodes may be unreachable."}

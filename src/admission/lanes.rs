@@ -61,10 +61,10 @@ mod tests {
         while lanes.others.0.available_permits() > 0 {
             tokio::task::yield_now().await;
         }
-        let release_all = async move { releases.iter().for_each(|release| _ = release.send(())) };
+        let release_all = async move { drop(releases) };
         tokio::spawn(async move { lanes.costly_pods.run(release_all).await });
         for task in tasks {
-            assert_eq!(task.await.unwrap(), Ok(()));
+            assert_eq!(task.await.unwrap(), Err(mpsc::RecvTimeoutError::Disconnected));
         }
     }
 }

@@ -85,8 +85,8 @@ async fn answer(route: Route, State(shared): State<Arc<Shared>>, body: Body) -> 
             return (StatusCode::BAD_REQUEST, format!("{cause}\n")).into_response();
         }
     };
-    let (kind, namespace, name) = (request.subject().label(), request.namespace_or(""), request.name());
-    let span = tracing::info_span!("admission", route = route.label(), kind, namespace, name);
+    let (kind, namespace, object) = (request.subject().label(), request.namespace_or(""), request.name());
+    let span = tracing::info_span!("admission", route = route.label(), kind, namespace, object);
     let verdict = match shared.lane_for(&request, is_large) {
         Some(lane) => Box::pin(lane.run(route.judge(webhook, &request).instrument(span))).await,
         None => route.judge(webhook, &request).instrument(span).await,

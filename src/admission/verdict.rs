@@ -78,7 +78,7 @@ impl Verdict {
     pub fn log_if_denied(&self) {
         if let Some(Finding { name, path, .. }) = self.errors().first() {
             let codes: BTreeSet<&str> = self.errors().iter().map(|error| error.code.as_str()).collect();
-            tracing::info!(object = name, codes = Vec::from_iter(codes).join(","), field = path, "denied");
+            tracing::info!(name, codes = Vec::from_iter(codes).join(","), field = path, "denied");
         }
     }
 

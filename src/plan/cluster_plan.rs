@@ -9,7 +9,7 @@ use super::names::Names;
 use super::ownership::ServiceOwner;
 use super::peer_form::PeerForm;
 use super::ports::Ports;
-use super::protocols::ProtocolExceptions;
+use super::protocol_exceptions::ProtocolExceptions;
 use super::retries;
 use super::settings::Settings;
 use super::transport::{NoEnvoyFilter, Transport};

@@ -23,6 +23,7 @@ mod peers;
 mod pods;
 mod port_roles;
 mod ports;
+mod protocol_exceptions;
 mod protocols;
 mod retries;
 mod security;

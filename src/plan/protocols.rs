@@ -1,9 +1,8 @@
 //! The protocol that each port is declared with, in each of a cluster's Services.
 
 use super::cluster_plan::Plan;
+use super::protocol_exceptions::ProtocolExceptions;
 use crate::api::{Level, Protocol};
-use crate::istio::IstioProtocol;
-use crate::k8s::{PortSet, Service, ServicePort};
 use crate::ray::{Role, Wire};
 
 /// The kind of Service that declares a port. Sidecars match a call to each kind differently.
@@ -15,28 +14,6 @@ pub enum ServiceKind {
     Headless,
     /// One of KubeRay's with a cluster IP.
     Virtual,
-}
-
-/// The ports that the mesh Service cannot declare as what Ray speaks on them.
-#[derive(Debug)]
-pub(super) struct ProtocolExceptions {
-    /// The user's `headService` declares them as TCP.
-    opaque: PortSet,
-    /// Another container has them. The mesh Service selects every group, and we don't know what that speaks.
-    shared: PortSet,
-}
-
-impl ProtocolExceptions {
-    fn of(plan: &Plan) -> Self {
-        let opaque = plan
-            .users_head_ports()
-            .filter(|(_, written)| IstioProtocol::of(written) == IstioProtocol::Opaque);
-        let declared = plan.cluster.groups().flat_map(|group| &group.node.declared_ports);
-        Self {
-            opaque: opaque.map(|(target, _)| target).collect(),
-            shared: declared.filter(|declared| !declared.is_rays).map(|declared| declared.number).collect(),
-        }
-    }
 }
 
 impl Plan {
@@ -61,7 +38,7 @@ impl Plan {
         if service_kind != ServiceKind::Mesh || protocol == Protocol::Tcp {
             return Some(protocol);
         }
-        let exceptions = self.protocol_exceptions.get_or_init(|| ProtocolExceptions::of(self));
+        let exceptions = self.protocol_exceptions.get_or_init(|| ProtocolExceptions::of(&self.cluster));
         if exceptions.opaque.contains(port) {
             return Some(Protocol::Tcp);
         }
@@ -95,14 +72,6 @@ impl Plan {
             (ServiceKind::Headless, _) => false,
         };
         if is_called_by_address { Protocol::Auto } else { spoken }
-    }
-
-    /// The ports of the user's `headService` that have an `appProtocol`, each with its target.
-    pub fn users_head_ports(&self) -> impl Iterator<Item = (u16, &ServicePort)> {
-        let ports = self.cluster.head_service.iter().flat_map(Service::tcp_ports);
-        ports
-            .filter(|port| port.app_protocol.is_some())
-            .filter_map(|port| Some((self.cluster.head.node.target_of(port)?, port)))
     }
 }
 

@@ -94,7 +94,7 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
             tasks.spawn(async move { index::watch(&watched, touch).await });
             tasks.spawn_on(controller.run(touched), threads.controller.handle());
             lease = Some(tokio::spawn(controller::lead(client, identity, set_leader, async {
-                _ = stopped_leading.await
+                _ = stopped_leading.await;
             })));
             reader
         }

@@ -4,7 +4,7 @@ use rig::objects::{flags, label, protocols, text};
 use rig::{Api, Kind, KubeRay, Sandbox, until};
 use serde_json::json;
 
-use crate::scene::{Scene, await_reason, chains, cluster, existing, is_stamped, run_pods, with_sidecars};
+use crate::scene::{Scene, await_reason, cluster, existing, is_stamped, peers, run_pods, with_sidecars};
 
 fn unlabel(api: &Api) {
     api.patch(Kind::NAMESPACE, &api.namespace, &json!({"metadata": {"labels": {"istio-injection": null}}}));
@@ -24,7 +24,7 @@ fn default_labels_and_variables_decide_membership_and_the_level() {
         }
         await_reason(api, "example", "InPlace");
         assert!(text(&api.get(Kind::RAY_MESH, "example")["status"]["levelReason"]).contains("Ray's own TLS"));
-        until("a chain for each Pod", || chains(api, "example"), |chains| chains.len() == 3);
+        until("the address of each Pod", || peers(api, "example"), |peers| peers.len() == 3);
         assert_eq!(protocols(&existing(api, Kind::SERVICE, "example-mesh"))[&10001], "tcp");
     });
 }

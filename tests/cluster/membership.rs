@@ -5,8 +5,8 @@ use rig::{Api, Kind, Sandbox, pretend_running, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
-    ISTIO_KINDS, Scene, at_level, await_coverage, await_finding, await_pass, await_reason, chains, cluster,
-    existing, is_stamped, names, peer_authentication, pod_called, pods, scale, versions, with_sidecars,
+    ISTIO_KINDS, Scene, at_level, await_coverage, await_finding, await_pass, await_reason, cluster, existing,
+    is_stamped, names, peer_authentication, peers, pod_called, pods, scale, versions, with_sidecars,
 };
 
 #[test]
@@ -49,7 +49,7 @@ fn outlive(api: &Api, manifest: &Value, end_injection: fn(&Api)) {
     let living = pods(api, "example", 3);
     pretend_running(api, &pod_called(&living, "head"), "10.0.0.1");
     pretend_running(api, &pod_called(&living, "cpu-0"), "10.0.0.2");
-    until("two chains", || chains(api, "example"), |chains| chains.len() == 2);
+    until("two addresses", || peers(api, "example"), |peers| peers.len() == 2);
     existing(api, Kind::VIRTUAL_SERVICE, "example-mesh-head");
     await_reason(api, "example", "InPlace");
     let before = versions(api);
@@ -65,7 +65,7 @@ fn outlive(api: &Api, manifest: &Value, end_injection: fn(&Api)) {
     }
 
     pretend_running(api, &pod_called(&living, "cpu-1"), "10.0.0.3");
-    until("a third chain", || chains(api, "example"), |chains| chains.len() == 3);
+    until("a third address", || peers(api, "example"), |peers| peers.len() == 3);
     a_pod_without_a_sidecar_is_left_alone(api, &living);
     await_pass(api, "example");
     let mut now = versions(api);
@@ -73,7 +73,7 @@ fn outlive(api: &Api, manifest: &Value, end_injection: fn(&Api)) {
     let filter = "EnvoyFilter/example-mesh";
     now.insert(filter.to_owned(), before[filter].clone());
     assert_eq!(now, before);
-    assert_eq!(chains(api, "example"), ["10.0.0.1/32", "10.0.0.2/32", "10.0.0.3/32"]);
+    assert_eq!(peers(api, "example"), ["10.0.0.1", "10.0.0.2", "10.0.0.3"]);
 
     api.patch(Kind::RAY_CLUSTER, "example", &json!({"spec": {"suspend": true}}));
     pods(api, "example", 0);

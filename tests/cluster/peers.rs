@@ -1,11 +1,12 @@
-//! The peer chains in a cluster's EnvoyFilter, and the condition that speaks for them. No istiod runs.
+//! The peers in a cluster's EnvoyFilter, and the condition that speaks for them. No istiod runs.
 
 use rig::objects::{condition, flags, items, name, text};
 use rig::{Api, Istio, Kind, KubeRay, Raymesh, Sandbox, pretend_running, pretend_running_on, until};
 use serde_json::json;
 
 use crate::scene::{
-    Scene, at_level, await_coverage, chains, cluster, existing, peer_authentication, pod_called, pods, scale,
+    Scene, at_level, await_coverage, cluster, controlled_by, existing, peer_authentication, peers,
+    pod_called, pods, scale,
 };
 
 fn listed_ports(api: &Api) -> Vec<u64> {
@@ -14,7 +15,7 @@ fn listed_ports(api: &Api) -> Vec<u64> {
 }
 
 #[test]
-fn chains_follow_the_pods_and_the_service_the_other_services() {
+fn the_peers_follow_the_pods_and_the_service_the_other_services() {
     Sandbox::test(|sandbox| {
         let scene = Scene::start(sandbox, KubeRay::V1_8);
         let api = &scene.api;
@@ -45,18 +46,14 @@ fn chains_follow_the_pods_and_the_service_the_other_services() {
         pretend_running(api, &pod_called(&pods, "head"), "10.0.0.1");
         pretend_running_on(api, &pod_called(&pods, "cpu-0"), &["10.0.0.2", "fd00::2"]);
         pretend_running(api, &pod_called(&pods, "cpu-1"), "10.0.0.1");
-        until(
-            "the chains",
-            || chains(api, "example"),
-            |now| *now == ["10.0.0.1/32", "10.0.0.2/32", "fd00::2/128"],
-        );
+        until("the addresses", || peers(api, "example"), |now| *now == ["10.0.0.1", "10.0.0.2", "fd00::2"]);
 
-        // The finalizer keeps KubeRay from removing it, so only its phase can take the chain away.
+        // The finalizer keeps KubeRay from removing it, so only its phase can take its address away.
         let worker = pod_called(&pods, "cpu-0");
         api.patch(Kind::POD, name(&worker), &json!({"metadata": {"finalizers": ["example.com/keep"]}}));
         let finished = json!({"status": {"phase": "Succeeded"}});
         api.patch(Kind::POD, &format!("{}/status", name(&worker)), &finished);
-        until("its chain to go", || chains(api, "example"), |now| *now == ["10.0.0.1/32"]);
+        until("its address to go", || peers(api, "example"), |now| *now == ["10.0.0.1"]);
 
         let routed = |name: &str, port: u16, export_to: &str| {
             let metadata = json!({"name": name, "annotations": {"networking.istio.io/exportTo": export_to}});
@@ -96,40 +93,61 @@ fn without_envoy_filters_raymesh_never_asks_for_one() {
     });
 }
 
-/// With the longest names that Kubernetes allows and two addresses a Pod. The Pods are made here,
-/// since KubeRay would take minutes.
 #[test]
 fn the_largest_cluster_fits_in_etcd_and_the_newest_pods_are_left_out() {
+    fits_in_etcd("peer-matcher-only", 10_240);
+}
+
+#[test]
+fn so_does_the_largest_with_a_chain_for_each_peer() {
+    fits_in_etcd("peer-chains", 2048);
+}
+
+/// With the longest names that Kubernetes allows, and two of the longest addresses a Pod, of which no two
+/// are adjacent. The Pods are made here, since KubeRay would take minutes.
+fn fits_in_etcd(transport: &str, most: usize) {
+    const THREADS: usize = 4;
+
     Sandbox::test(|sandbox| {
         let plane = KubeRay::V1_8.control_plane(sandbox);
         Istio::install_crds(&plane);
         Raymesh::install_crd(&plane);
         let (api, long) = (plane.mesh_namespace(&"n".repeat(63)), "c".repeat(58));
-        let owner = api.create(Kind::RAY_CLUSTER, &cluster(&long, 0))["metadata"]["uid"].take();
+        let owner = controlled_by(&api.create(Kind::RAY_CLUSTER, &cluster(&long, 0)));
         let container = json!({"name": "ray", "image": "none", "env": [{"name": "KUBERAY_GEN_RAY_START_CMD", "value": "ray start"}]});
-        for number in 0..2050 {
+        let v6 = |number| format!("fd00:1111:2222:3333:4444:5555:6666:{:x}", 0x1000 + 2 * number);
+        let add_pod = |number: usize| {
             let pod = api.create(Kind::POD, &json!({
                 "metadata": {
-                    "name": format!("pod-{number:04}"),
+                    "name": format!("pod-{number:05}"),
                     "labels": {"ray.io/node-type": "worker", "ray.io/group": "cpu", "raymesh.dev/level": "mtls"},
-                    "ownerReferences": [{"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": long, "uid": owner, "controller": true}],
+                    "annotations": {"raymesh.dev/stamp": json!({"transport": transport}).to_string()},
+                    "ownerReferences": [owner],
                 },
                 "spec": {"containers": [container, {"name": "istio-proxy", "image": "none"}]},
             }));
-            let v4 = format!("100.100.{}.{}", 100 + number / 100, 100 + number % 100);
-            pretend_running_on(
-                &api,
-                &pod,
-                &[&v4, &format!("fd00:1111:2222:3333:4444:5555:6666:{}", 1000 + number)],
-            );
-        }
+            let v4 = format!("100.100.{}.{}", 100 + number / 70, 100 + 2 * (number % 70));
+            pretend_running_on(&api, &pod, &[&v4, &v6(number)]);
+        };
+        std::thread::scope(|scope| {
+            for first in 0..THREADS {
+                scope.spawn(move || (first..most).step_by(THREADS).for_each(add_pod));
+            }
+        });
+        (most..most + 2).for_each(add_pod);
 
         let _raymesh = Raymesh::start(&plane, "raymesh", &[]);
-        let filter = existing(&api, Kind::ENVOY_FILTER, &format!("{long}-mesh")).to_string();
-        assert_eq!(filter.matches("ray-peers").count(), 2048);
-        assert!(filter.contains("6666:3047") && !filter.contains("6666:3048"));
+        existing(&api, Kind::ENVOY_FILTER, &format!("{long}-mesh"));
+        let addresses = peers(&api, &long);
+        assert_eq!(addresses.len(), 2 * most);
+        assert!(addresses.contains(&v6(most - 1)) && !addresses.contains(&v6(most)));
         let status = existing(&api, Kind::RAY_MESH, &long);
         assert_eq!(condition(&status, "UnpinnedPortsCovered")["reason"], "TooManyNodes");
-        assert!(text(&condition(&status, "Ready")["message"]).starts_with("RM064: Pods pod-2048, pod-2049 "));
+        let left_out = format!("RM064: Pods pod-{most:05}, pod-{:05} ", most + 1);
+        assert!(text(&condition(&status, "Ready")["message"]).starts_with(&left_out));
+
+        // An edit has to fit too.
+        api.delete(Kind::POD, "pod-00000");
+        until("the next Pod to take its place", || peers(&api, &long).contains(&v6(most)), |has| *has);
     });
 }

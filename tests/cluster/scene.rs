@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 
 pub const ISTIO_KINDS: [Kind; 3] = [Kind::DESTINATION_RULE, Kind::VIRTUAL_SERVICE, Kind::ENVOY_FILTER];
 
+const MOST_IN_A_SMALL_CLUSTER: u32 = 63;
+
 /// One part of a scenario: the name of its namespace, and what it does there.
 pub type Part<'a> = (&'a str, &'a (dyn Fn(&Api) + Sync));
 
@@ -81,11 +83,15 @@ impl<'a> Scene<'a> {
     }
 }
 
-/// The example RayCluster, under this name and with this many workers in its group `cpu`.
+/// The example RayCluster, under this name and with this many workers in its group `cpu`. It is a small
+/// one, unless it starts with more workers than that allows.
 pub fn cluster(name: &str, workers: u32) -> Value {
     let mut cluster = manifest("examples/raycluster.yaml");
     cluster["metadata"]["name"] = name.into();
     cluster["spec"]["workerGroupSpecs"][0]["replicas"] = workers.into();
+    if workers <= MOST_IN_A_SMALL_CLUSTER {
+        cluster["spec"]["workerGroupSpecs"][0]["maxReplicas"] = MOST_IN_A_SMALL_CLUSTER.into();
+    }
     cluster
 }
 
@@ -224,13 +230,9 @@ pub fn written_since(plane: &ControlPlane, requests: usize) -> Vec<String> {
     resources.into_iter().collect()
 }
 
-/// The addresses that have a peer chain in a cluster's EnvoyFilter.
-pub fn chains(api: &Api, cluster: &str) -> Vec<String> {
-    let filter = api.get(Kind::ENVOY_FILTER, &format!("{cluster}-mesh"));
-    let ranges = items(&filter["spec"]["configPatches"])
-        .iter()
-        .flat_map(|patch| items(&patch["patch"]["value"]["filter_chain_match"]["prefix_ranges"]));
-    ranges.map(|range| format!("{}/{}", text(&range["address_prefix"]), range["prefix_len"])).collect()
+/// The addresses that a cluster's EnvoyFilter holds.
+pub fn peers(api: &Api, cluster: &str) -> Vec<String> {
+    rig::envoy::peer_addresses(&api.get(Kind::ENVOY_FILTER, &format!("{cluster}-mesh"))["spec"])
 }
 
 /// The codes of the findings in a cluster's RayMesh, in their order there.

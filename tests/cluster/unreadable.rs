@@ -5,7 +5,7 @@ use rig::{Api, Kind, Sandbox, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
-    Scene, await_coverage, await_pass, await_reason, chains, cluster, existing, is_stamped, pods, run_pods,
+    Scene, await_coverage, await_pass, await_reason, cluster, existing, is_stamped, peers, pods, run_pods,
     scale, versions, with_sidecars,
 };
 
@@ -63,7 +63,7 @@ fn await_a_refusal(api: &Api) {
 
 fn await_health(api: &Api, pod_count: usize) {
     assert!(run_pods(api, "example", pod_count).iter().all(is_stamped));
-    until("a chain for each Pod", || chains(api, "example"), |chains| chains.len() == pod_count);
+    until("the address of each Pod", || peers(api, "example"), |peers| peers.len() == pod_count);
     await_reason(api, "example", "InPlace");
     await_coverage(api, "example", "PeerChains");
 }

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use time::{Duration, OffsetDateTime};
 
 use crate::scene::{
-    await_coverage, await_finding, await_pass, await_reason, chains, chart, operator_pod,
-    peer_authentication, pods, scale, versions, written_since,
+    await_coverage, await_finding, await_pass, await_reason, chart, operator_pod, peer_authentication, peers,
+    pods, scale, versions, written_since,
 };
 
 fn kind_of(object: &Value) -> Kind {
@@ -167,7 +167,7 @@ fn a_worker_joins_at_the_held_level(api: &Api, cluster: &str, asked: &str) {
     assert_eq!(flags(new), expected);
 
     pretend_running(api, new, "10.0.9.1");
-    until("its chain", || chains(api, cluster), |now| now.len() == 3 && now[2] == "10.0.9.1/32");
+    until("its chain", || peers(api, cluster), |now| now.len() == 3 && now[2] == "10.0.9.1");
 }
 
 /// A certificate and key in the format of the first release, made a month ago.

@@ -6,3 +6,4 @@ mod install;
 mod old_kubernetes;
 mod replicas;
 mod scene;
+mod stale;

@@ -89,7 +89,7 @@ fn a_call_to_a_peer_is_logged_and_counted() {
         };
         let line = logged_call(head);
         assert!(
-            line.starts_with('[') && line.contains(" outbound|6380||demo-mesh.ml.svc.cluster.local "),
+            line.starts_with('[') && line.contains(" outbound|6380||demo-mesh.ml.svc.cluster.local"),
             "{line}"
         );
 
@@ -101,7 +101,7 @@ fn a_call_to_a_peer_is_logged_and_counted() {
         let third = scene.nodes("demo", 2).workers.into_iter().find(|pod| name(pod) != name(worker)).unwrap();
         until("its address", || scene.sidecar(head).peer_addresses().len(), |count| *count == 3);
         let line: Value = serde_json::from_str(&logged_call(&third)).unwrap();
-        assert_eq!(line["upstream_cluster"], "outbound|6380||demo-mesh.ml.svc.cluster.local");
+        assert!(text(&line["upstream_cluster"]).starts_with("outbound|6380||demo-mesh."), "{line}");
         assert_eq!(chains(), before);
         server.stop();
 

@@ -30,7 +30,7 @@ fn no_body_takes_much_memory() {
         assert_eq!(raymesh.review(route, "Pod", &labelled, &Value::Null).response["allowed"], true);
     }
     let groups = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "spec": {"workerGroupSpecs": vec![json!({}); 90_000]}});
-    assert_eq!(raymesh.review("/validate", "RayCluster", &groups, &Value::Null).response["allowed"], true);
+    assert_eq!(raymesh.review("/validate", "RayCluster", &groups, &Value::Null).response["allowed"], false);
     assert!(raymesh.process.memory_mib("VmHWM") < 96.0, "{} MiB", raymesh.process.memory_mib("VmHWM"));
 }
 

@@ -11,6 +11,7 @@ mod golden;
 mod levels;
 mod limits;
 mod manifests;
+mod neighbours;
 mod operators;
 mod pods;
 mod program;

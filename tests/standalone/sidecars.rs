@@ -74,7 +74,8 @@ fn the_pods_own_idle_timeout_wins_and_the_meshs_does_not() {
     };
     let mut pod = golden::pod("generated");
     let marked = json!({"name": "ISTIO_META_RAYMESH_WORKER", "value": "true"});
-    assert_eq!(timeout(&pod), json!([{"name": "ISTIO_META_IDLE_TIMEOUT", "value": "0s"}, marked]));
+    let logged = json!({"name": "ISTIO_META_RAYMESH_ACCESS_LOG", "value": "text"});
+    assert_eq!(timeout(&pod), json!([{"name": "ISTIO_META_IDLE_TIMEOUT", "value": "0s"}, marked, logged]));
     pod["metadata"]["annotations"] =
         json!({"proxy.istio.io/config": "proxyMetadata: {ISTIO_META_IDLE_TIMEOUT: 5m}"});
     assert_eq!(timeout(&pod)[0]["value"], "5m");

@@ -3,8 +3,10 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
+use std::time::Duration;
 
 use rig::{Http, Pki, Process, Raymesh, eventually};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
@@ -29,6 +31,7 @@ impl Caller {
         let mut tls = ClientConnection::new(Arc::new(config), "127.0.0.1".try_into().unwrap()).unwrap();
         let mut socket = TcpStream::connect(url.trim_start_matches("https://")).unwrap();
         socket.set_nodelay(true).unwrap();
+        socket.set_read_timeout(Some(Duration::from_mins(1))).unwrap();
         tls.complete_io(&mut socket).unwrap();
         Self(BufReader::new(StreamOwned::new(tls, socket)))
     }
@@ -106,6 +109,36 @@ fn idle_and_stalled_callers_starve_nobody() {
     assert!(raymesh.metric(&["raymesh_admissions_total", "outcome=\"over_limit\""]) >= 1.0);
 }
 
+#[test]
+fn more_idle_callers_than_there_are_files_lock_nobody_out() {
+    const CALLERS: usize = 1100;
+
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let pki = Pki::new(folder.path(), &["127.0.0.1"]);
+    let raymesh =
+        Raymesh::standalone_with_file_limit(1024, &["--tls-cert", &pki.cert, "--tls-key", &pki.key]);
+    let admin = raymesh.admin_url.trim_start_matches("http://");
+    let _idle = Vec::from_iter(
+        (0..CALLERS)
+            .map(|_| (Caller::connect(&raymesh.webhook_url, &pki), TcpStream::connect(admin).unwrap())),
+    );
+
+    // Each of these opens a connection of its own.
+    let send =
+        |method, url: String, body: &[u8]| Http::new(Some(&pki)).send(method, &url, &[], body).unwrap();
+    let (status, answer) =
+        send("POST", format!("{}/mutate", raymesh.webhook_url), &review(&golden::pod("generated")));
+    assert!(status == 200 && answer.contains("patch"), "{answer}");
+    for probe in ["healthz", "readyz"] {
+        assert_eq!(send("GET", format!("{}/{probe}", raymesh.admin_url), b"").0, 200);
+    }
+    let open = std::fs::read_dir(format!("/proc/{}/fd", raymesh.process.id())).unwrap().count();
+    assert!(open < 600, "{open} files are open");
+    assert_eq!(raymesh.log().matches("too many connections").count(), 2, "one for each port");
+}
+
 /// The API server here is a socket that never answers, so raymesh never fills its caches.
 #[test]
 fn without_facts_a_pod_is_postponed_and_a_body_that_finds_no_room_gets_503() {
@@ -158,9 +191,7 @@ fn without_facts_a_pod_is_postponed_and_a_body_that_finds_no_room_gets_503() {
 fn webhook_url(replica: &mut Process) -> String {
     let serving = eventually("raymesh to listen", || {
         replica.assert_running();
-        let log = replica.log();
-        let mut lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        lines.find(|line| line["message"] == "serving").ok_or(log.clone())
+        replica.log_lines().into_iter().find(|line| line["message"] == "serving").ok_or_else(|| replica.log())
     });
     format!("https://{}", serving["listen"].as_str().unwrap())
 }

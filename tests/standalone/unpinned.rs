@@ -44,8 +44,9 @@ fn without_chains_auto_stays_off_above_the_listener_budget() {
         (88, &[WITHOUT][..], "mtls", &[][..]),
         (89, &[WITHOUT], "off", &["RM036"]),
         (89, &["--istio-namespace=default"], "off", &["RM036"]),
-        (2047, &[], "mtls", &[]),
-        (2048, &[], "mtls", &["RM047"]),
+        (10_239, &[], "mtls", &[]),
+        (10_240, &[], "mtls", &["RM047"]),
+        (10_240, &["--pod-networks=10.0.0.0/8"], "mtls", &[]),
     ] {
         let cluster = example(|group| {
             group["replicas"] = workers.into();
@@ -95,4 +96,16 @@ fn what_will_hang_without_chains_gets_a_warning() {
         );
     }
     assert_eq!(codes(&findings(&limit("nvidia.com/gpu", 0), &[WITHOUT])), [""; 0]);
+}
+
+#[test]
+fn a_pod_network_that_is_surely_a_mistake_is_refused() {
+    for (network, cause) in [
+        ("10.244.0.0", "expected a range"),
+        ("10.244.0.0/16,0.0.0.0/0", "every address"),
+        ("10.244.3.0/16", "that would be 10.244.0.0/16"),
+    ] {
+        let ran = Raymesh::run(&["check", "-", "--pod-networks", network], b"");
+        assert!(ran.status == 2 && ran.stderr.contains(cause), "{ran:?}");
+    }
 }

@@ -23,6 +23,7 @@ mod wait;
 pub mod envoy;
 pub mod generated;
 pub mod objects;
+pub mod shapes;
 pub mod tools;
 pub mod verdicts;
 

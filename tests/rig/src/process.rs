@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use serde_json::Value;
+
 pub struct Process {
     child: Child,
     log: PathBuf,
@@ -24,6 +26,16 @@ impl Process {
 
     pub fn id(&self) -> u32 {
         self.child.id()
+    }
+
+    /// Sends a signal, such as `STOP`.
+    pub fn signal(&self, name: &str) {
+        output(clean("bash").args(["-c", &format!("kill -{name} {}", self.id())])).unwrap();
+    }
+
+    /// The lines of its log that are JSON.
+    pub fn log_lines(&self) -> Vec<Value> {
+        self.log().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
     /// A field of `/proc/<pid>/status`, such as `VmRSS`.

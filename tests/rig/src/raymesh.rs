@@ -18,7 +18,7 @@ pub struct Raymesh {
     pub process: Process,
     http: Http,
     pub webhook_url: String,
-    admin_url: String,
+    pub admin_url: String,
     _folder: Option<TempDir>,
 }
 
@@ -99,11 +99,23 @@ impl Raymesh {
     }
 
     pub fn standalone_with(manifests: &[Value], flags: &[&str]) -> Self {
+        Self::standalone_by(Self::command(&[]), manifests, flags)
+    }
+
+    /// The same, where the process may have only this many open files.
+    pub fn standalone_with_file_limit(files: usize, flags: &[&str]) -> Self {
+        let mut bash = process::clean("bash");
+        bash.args(["-c", &format!("ulimit -n {files} && exec \"$@\""), "bash"]).arg(Self::binary());
+        Self::standalone_by(bash, &[], flags)
+    }
+
+    fn standalone_by(launcher: Command, manifests: &[Value], flags: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
         let facts = folder.path().join("facts.json");
         std::fs::write(&facts, json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string())
             .unwrap();
         let replica = Self::serve(
+            launcher,
             folder.path(),
             "raymesh",
             &[flags, &["--standalone", facts.to_str().unwrap()]].concat(),
@@ -120,19 +132,27 @@ impl Raymesh {
     pub fn start(plane: &ControlPlane, name: &str, flags: &[&str]) -> Self {
         let (pki, kubeconfig) = (&plane.pki, plane.kubeconfig("raymesh"));
         let arguments = ["--kubeconfig", &kubeconfig, "--tls-cert", &pki.cert, "--tls-key", &pki.key];
-        Self::serve(plane.sandbox.folder(), name, &[&arguments, flags].concat(), Http::new(Some(pki)))
+        Self::serve(
+            Self::command(&[]),
+            plane.sandbox.folder(),
+            name,
+            &[&arguments, flags].concat(),
+            Http::new(Some(pki)),
+        )
     }
 
-    fn serve(folder: &Path, name: &str, arguments: &[&str], http: Http) -> Self {
-        let mut command = Self::command(&["serve", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"]);
+    fn serve(mut command: Command, folder: &Path, name: &str, arguments: &[&str], http: Http) -> Self {
+        command.args(["serve", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"]);
         // A flag outranks the variable.
         command.env("RAYMESH_LOG_LEVEL", "debug");
         let mut process = Process::start(folder, name, command.args(arguments));
         let serving = eventually("raymesh to listen", || {
             process.assert_running();
-            let log = process.log();
-            let mut lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-            lines.find(|line| line["message"] == "serving").ok_or(log.clone())
+            process
+                .log_lines()
+                .into_iter()
+                .find(|line| line["message"] == "serving")
+                .ok_or_else(|| process.log())
         });
         let webhook_url = format!("https://{}", serving["listen"].as_str().unwrap());
         let admin_url = format!("http://{}", serving["admin_listen"].as_str().unwrap());
@@ -147,8 +167,7 @@ impl Raymesh {
 
     /// Sends SIGTERM, as the kubelet does.
     pub fn ask_to_stop(&self) {
-        process::output(process::clean("bash").args(["-c", &format!("kill -TERM {}", self.process.id())]))
-            .unwrap();
+        self.process.signal("TERM");
     }
 
     /// Whether an answer lets the caller keep its connection.
@@ -199,6 +218,7 @@ impl Raymesh {
             .map_or("", |(group, _)| group);
         let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
             "uid": "the-uid", "kind": {"group": group, "version": "v1", "kind": kind},
+            "name": object["metadata"]["name"].as_str().unwrap_or_default(),
             "namespace": object["metadata"]["namespace"].as_str().unwrap_or("default"),
             "operation": if old.is_null() { "CREATE" } else { "UPDATE" }, "object": object, "oldObject": old,
         }});

@@ -1,0 +1,25 @@
+//! The ports that the mesh Service cannot declare as what Ray speaks on them.
+
+use crate::istio::IstioProtocol;
+use crate::k8s::{PortSet, Service};
+use crate::ray::RayCluster;
+
+#[derive(Debug)]
+pub struct ProtocolExceptions {
+    /// The user's `headService` declares them as TCP.
+    pub opaque: PortSet,
+    /// Another container has them. The mesh Service selects every group, and we don't know what that speaks.
+    pub shared: PortSet,
+}
+
+impl ProtocolExceptions {
+    pub fn of(cluster: &RayCluster) -> Self {
+        let written = cluster.head_service.iter().flat_map(Service::tcp_ports);
+        let opaque = written.filter(|port| port.app_protocol.is_some() && IstioProtocol::of(port) == IstioProtocol::Opaque);
+        let declared = cluster.groups().flat_map(|group| &group.node.declared_ports);
+        Self {
+            opaque: opaque.filter_map(|port| cluster.head.node.target_of(port)).collect(),
+            shared: declared.filter(|declared| !declared.is_rays).map(|declared| declared.number).collect(),
+        }
+    }
+}
