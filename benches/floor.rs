@@ -32,6 +32,7 @@ pub fn serve(address: &str, cert: &str, key: &str) {
         routes: axum::Router::new()
             .fallback(async |body: Bytes| ([(CONTENT_TYPE, "application/json")], allow(&body))),
         max_connections: 1024,
+        is_stopping: Arc::default(),
     };
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
     runtime.block_on(runtime.spawn(server.serve(std::future::pending()))).unwrap().unwrap();

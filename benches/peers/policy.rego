@@ -33,7 +33,7 @@ start_variable := [add(sprintf("/spec/containers/0/env/%d/value", [index]), repl
 ]
 
 annotations := object.union(object.get(pod.metadata, "annotations", {}), {
-	"raymesh.dev/stamp": json.marshal({"flags": flags, "hostname": hostname}),
+	"raymesh.dev/stamp": json.marshal({"flags": flags, "hostname": hostname, "transport": "peer-matcher-only"}),
 	"sidecar.istio.io/nativeSidecar": "true",
 })
 

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 
 use super::review::{API_VERSION, KIND};
@@ -45,10 +44,6 @@ struct Answer<'a> {
 struct Response<'a> {
     uid: &'a str,
     allowed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch_type: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     status: Option<Refusal>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -94,14 +89,11 @@ impl Verdict {
         }
     }
 
-    pub fn into_review(self, uid: &str, kind: &str) -> serde_json::Result<Vec<u8>> {
+    pub fn into_review(self, uid: &str, kind: &str) -> serde_json::Result<String> {
         let mut response = Response { uid, allowed: true, ..Response::default() };
         match self {
             Self::Unchanged => {}
-            Self::Patched(ops) => {
-                response.patch_type = Some("JSONPatch");
-                response.patch = Some(STANDARD.encode(to_json(&ops.into_patch())?));
-            }
+            Self::Patched(ops) => return review_with_patch(uid, ops),
             Self::PassedOver(why) => response.warnings.push(format!("raymesh passed this over: {why}")),
             Self::Judged { errors, warnings } => {
                 response.warnings = warning_lines(&warnings, kind);
@@ -116,17 +108,37 @@ impl Verdict {
                 response.status = Some(Refusal { code: 503, message });
             }
         }
-        to_json(&Answer { api_version: API_VERSION, kind: KIND, response })
+        serde_json::to_string(&Answer { api_version: API_VERSION, kind: KIND, response })
     }
 }
 
-fn to_json(value: &impl Serialize) -> serde_json::Result<Vec<u8>> {
-    /// Room for a node's patch, so that the buffer need not grow five times.
+/// This is the answer for nearly every Pod. Base64 needs no escapes, so it goes straight into the text,
+/// which spares serde's search for them.
+fn review_with_patch(uid: &str, ops: JsonPatch) -> serde_json::Result<String> {
+    /// Room for a node's patch and for its answer, so that neither buffer has to grow.
     const USUAL_BYTES: usize = 4096;
 
-    let mut json = Vec::with_capacity(USUAL_BYTES);
-    serde_json::to_writer(&mut json, value)?;
-    Ok(json)
+    let mut patch = Vec::with_capacity(USUAL_BYTES);
+    serde_json::to_writer(&mut patch, &ops.into_patch())?;
+    let mut review = String::with_capacity(USUAL_BYTES);
+    review.extend([r#"{"apiVersion":""#, API_VERSION, r#"","kind":""#, KIND, r#"","response":{"uid":"#]);
+    review.extend([&serde_json::to_string(uid)?, r#","allowed":true,"patchType":"JSONPatch","patch":""#]);
+    base64_engine().encode_string(patch, &mut review);
+    review.push_str(r#""}}"#);
+    Ok(review)
+}
+
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+fn base64_engine() -> &'static impl Engine {
+    use base64::engine::{Simd, general_purpose::PAD};
+
+    static ENGINE: std::sync::LazyLock<Simd> = std::sync::LazyLock::new(|| Simd::standard(PAD));
+    &*ENGINE
+}
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+fn base64_engine() -> &'static impl Engine {
+    &base64::engine::general_purpose::STANDARD
 }
 
 fn sentence(finding: &Finding) -> String {

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 
+use litemap::LiteMap;
+
 use super::{Choice, Level, NameStyle, Protocol};
 
 pub const LEVEL: &str = "raymesh.dev/level";
@@ -16,7 +18,7 @@ pub const IGNORE: &str = "raymesh.dev/ignore";
 pub const PROBE: &str = "raymesh.dev/probe";
 pub const PROBE_ANSWER: &str = "answered";
 
-type Annotations = BTreeMap<String, String>;
+type Annotations = LiteMap<String, String>;
 
 /// What the user asked for. A value that cannot be read counts as not given.
 #[derive(Clone, Debug, Default, PartialEq)]

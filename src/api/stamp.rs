@@ -1,7 +1,6 @@
 //! The record that raymesh leaves on a Pod.
 
-use std::collections::BTreeMap;
-
+use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
 
 /// What raymesh put into a Pod, so that a later pass can tell its own values from the user's.
@@ -28,7 +27,7 @@ pub struct Stamp {
 impl Stamp {
     pub const ANNOTATION: &str = "raymesh.dev/stamp";
 
-    pub fn read(annotations: &BTreeMap<String, String>) -> Option<Self> {
+    pub fn read(annotations: &LiteMap<String, String>) -> Option<Self> {
         serde_json::from_str(annotations.get(Self::ANNOTATION)?).ok()
     }
 

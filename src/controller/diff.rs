@@ -1,5 +1,7 @@
 //! The one comparison of a desired object with a stored one, for every kind. It is pure.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::writes::Write;
@@ -62,7 +64,13 @@ fn update(cluster: &Meta, wanted: &OwnedObject, stored: &StoredObject) -> JsonPa
     ops
 }
 
-fn update_keys(ops: &mut JsonPatch, field: &str, stored: &Map, ours: Option<&Map>, forbidden: &[&str]) {
+fn update_keys(
+    ops: &mut JsonPatch,
+    field: &str,
+    stored: &Map,
+    ours: Option<&BTreeMap<String, String>>,
+    forbidden: &[&str],
+) {
     let Some(ours) = ours else { return };
     let path = ["metadata", field];
     let set = ours.iter().map(|(key, value)| (key.as_str(), Some(value.as_str())));

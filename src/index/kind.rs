@@ -173,8 +173,7 @@ impl Kind {
 }
 
 /// A Service that may be ours keeps every annotation, so that an update can leave other people's alone.
-fn trimmed(Service { metadata, mut spec }: Service) -> Service {
-    spec.ports.shrink_to_fit();
+fn trimmed(Service { metadata, spec }: Service) -> Service {
     let metadata = if Slot::may_have_name(&metadata.name) { metadata } else { metadata.trimmed() };
     Service { metadata, spec }
 }

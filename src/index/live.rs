@@ -164,9 +164,10 @@ pub(super) async fn pods_revision(client: &Client, namespace: &str) -> Result<Op
     Ok(list.metadata.resource_version.and_then(|version| version.parse().ok()))
 }
 
-async fn in_time<T>(read: impl Future<Output = kube::Result<T>>) -> Result<T, Unavailable> {
-    let answer = tokio::time::timeout(DEADLINE, read).await.map_err(|_| Unavailable::Slow)?;
-    answer.map_err(|error| Unavailable::Api(Box::new(error)))
+/// The read is boxed, since its state is large, and every request would otherwise carry room for it.
+fn in_time<T>(read: impl Future<Output = kube::Result<T>>) -> impl Future<Output = Result<T, Unavailable>> {
+    let read = Box::pin(tokio::time::timeout(DEADLINE, read));
+    async { read.await.map_err(|_| Unavailable::Slow)?.map_err(|error| Unavailable::Api(Box::new(error))) }
 }
 
 fn is_a_name(text: &str) -> bool {

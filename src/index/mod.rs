@@ -15,6 +15,7 @@ mod metrics;
 mod monitor;
 mod namespace;
 mod pods;
+mod port_lists;
 mod reader;
 mod released_hostnames;
 mod store;

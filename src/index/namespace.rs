@@ -165,8 +165,8 @@ impl NamespaceIndex {
 /// One label that every Pod has which a Service selects.
 fn indexed_label(service: &Service) -> Option<Label<'_>> {
     let selector = &service.spec.selector;
-    let (key, value) = selector.get_key_value(labels::CLUSTER).or(selector.first_key_value())?;
-    Some((key, value))
+    let first = selector.first().map(|(key, value)| (key.as_str(), value.as_str()));
+    ray::selected_cluster(service).map(|cluster| (labels::CLUSTER, cluster)).or(first)
 }
 
 fn own_service_names(cluster: &RayCluster) -> [String; 2] {

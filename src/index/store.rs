@@ -10,6 +10,7 @@ use super::istio_entry::{IstioEntry, Policy};
 use super::kind::{Key, Kind, Object, StoredMesh};
 use super::namespace::{ByName, NamespaceIndex, Versions, put};
 use super::pods::PodIndex;
+use super::port_lists::PortLists;
 use super::stored_cluster::StoredCluster;
 use crate::istio::{HostRule, IstioKind};
 use crate::k8s::{Service, Version};
@@ -24,6 +25,7 @@ pub struct Index {
     /// Istio's objects. They are kept apart from the namespaces, because a policy in one can reach another.
     pub(super) istio: BTreeMap<IstioKind, BTreeMap<Key, IstioEntry>>,
     pub(super) http_ports: HttpPortIndex,
+    port_lists: PortLists,
     /// The kinds that the API server does not serve, or that raymesh may not read.
     unserved: BTreeSet<Kind>,
     pub kubernetes: Option<Version>,
@@ -70,7 +72,10 @@ impl Index {
         result
     }
 
-    fn set_service(&mut self, key: &Key, new: Option<Arc<Service>>) -> Option<Change> {
+    fn set_service(&mut self, key: &Key, mut new: Option<Arc<Service>>) -> Option<Change> {
+        if let Some(new) = &mut new {
+            self.port_lists.share(&mut Arc::make_mut(new).spec.ports);
+        }
         let versions = self.edit(&key.namespace, |entries| entries.set_service(&key.name, new))?;
         let [old, new] =
             versions.each_ref().map(|service| ExportedHttpPorts::of(&key.namespace, service.as_ref()?));

@@ -8,6 +8,7 @@ use futures::channel::mpsc::UnboundedSender;
 use futures::{Stream, StreamExt};
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client};
+use tokio::sync::Semaphore;
 
 use super::kind::{Key, Kind, Object};
 use super::live::Raw;
@@ -17,6 +18,9 @@ use crate::backoff::Backoff;
 
 /// The objects in one page of a list. Small pages keep the memory at start-up near that of the trimmed cache.
 const PAGE_SIZE: u32 = 50;
+
+/// The pages that are fetched at once at start-up. With one for every kind, they would be a fifth of the peak memory.
+const FIRST_LISTS_AT_ONCE: usize = 2;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 /// This is also how soon a CRD is noticed that is installed after raymesh.
@@ -34,7 +38,10 @@ pub async fn watch(reader: &Reader, touched: UnboundedSender<Key>) {
     // The port budget depends on the version, so it is read before anything counts as listed.
     await_version(reader, client).await;
     let kinds = reader.unlisted.borrow().clone();
-    let follow = |kind| KindWatch { reader, kind, touched: &touched, listed: None }.run(client);
+    let first_lists = Semaphore::new(FIRST_LISTS_AT_ONCE);
+    let follow = |kind| {
+        KindWatch { reader, kind, touched: &touched, first_lists: &first_lists, listed: None }.run(client)
+    };
     let monitor = monitor(reader, client, || announce_all(reader, &touched));
     futures::future::join(futures::future::join_all(kinds.into_iter().map(follow)), monitor).await;
 }
@@ -68,6 +75,7 @@ struct KindWatch<'a> {
     reader: &'a Reader,
     kind: Kind,
     touched: &'a UnboundedSender<Key>,
+    first_lists: &'a Semaphore,
     /// What the list in progress, if there is one, has shown so far.
     listed: Option<HashSet<Key>>,
 }
@@ -121,6 +129,11 @@ impl KindWatch<'_> {
     }
 
     async fn next<S: Stream + Unpin>(&self, events: &mut S, backoff: &Backoff) -> Option<S::Item> {
+        if self.listed.is_some() && self.reader.unlisted.borrow().contains(&self.kind) {
+            // Nothing closes the semaphore.
+            let _turn = self.first_lists.acquire().await;
+            return events.next().await;
+        }
         if backoff.is_failing() && self.listed.is_none() {
             if let Ok(event) = tokio::time::timeout(QUIET_SUCCESS, events.next()).await {
                 return event;

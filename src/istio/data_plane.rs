@@ -1,9 +1,9 @@
 //! Whether a Pod is in the mesh, by the rules of Istio's injector and CNI plugin.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::api::ImplicitMembership;
+use crate::k8s::Map;
 
 pub const PROXY_CONTAINER: &str = "istio-proxy";
 
@@ -14,8 +14,6 @@ const DATAPLANE_MODE: &str = "istio.io/dataplane-mode";
 
 /// istiod injects nothing here, whatever the labels say.
 const SYSTEM_NAMESPACES: [&str; 4] = ["kube-system", "kube-public", "kube-node-lease", "local-path-storage"];
-
-type Map = BTreeMap<String, String>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DataPlane {

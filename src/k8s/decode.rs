@@ -2,9 +2,9 @@
 //!
 //! Lists and maps are bounded, because their items take far more memory than their text.
 
-use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
+use litemap::LiteMap;
 use serde::de::{Error, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
 
@@ -38,27 +38,27 @@ pub fn short_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 
 pub fn short_map<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
-) -> Result<BTreeMap<String, T>, D::Error> {
+) -> Result<LiteMap<String, T>, D::Error> {
     struct Bounded<T>(PhantomData<T>);
     impl<'de, T: Deserialize<'de>> Visitor<'de> for Bounded<T> {
-        type Value = BTreeMap<String, T>;
+        type Value = LiteMap<String, T>;
 
         fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
             write!(f, "a map of at most {MAX_KEYS} keys")
         }
 
         fn visit_unit<E>(self) -> Result<Self::Value, E> {
-            Ok(BTreeMap::new())
+            Ok(LiteMap::new())
         }
 
         fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
-            let mut map = BTreeMap::new();
-            while let Some((key, value)) = entries.next_entry()? {
-                map.insert(key, value);
-                if map.len() > MAX_KEYS {
-                    return Err(Error::invalid_length(map.len(), &self));
-                }
+            let entries = std::iter::from_fn(|| entries.next_entry().transpose());
+            let entries: Vec<(String, T)> = entries.take(MAX_KEYS + 1).collect::<Result<_, _>>()?;
+            if entries.len() > MAX_KEYS {
+                return Err(Error::invalid_length(entries.len(), &self));
             }
+            let mut map = LiteMap::with_capacity(entries.len());
+            map.extend(entries);
             Ok(map)
         }
     }

@@ -1,12 +1,12 @@
 //! Object metadata.
 
-use std::collections::BTreeMap;
-
+use litemap::LiteMap;
 use serde::Deserialize;
 
 use super::decode::{nullable, short_list, short_map};
 
-pub type Map = BTreeMap<String, String>;
+/// A sorted list. Most have a few keys, for which a B-tree takes several times the memory.
+pub type Map = LiteMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -1,8 +1,8 @@
 //! Pods and Pod templates.
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use litemap::LiteMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -117,9 +117,9 @@ pub struct ContainerPort {
 #[serde(default)]
 pub struct Resources {
     #[serde(deserialize_with = "short_map")]
-    pub limits: BTreeMap<String, Scalar>,
+    pub limits: LiteMap<String, Scalar>,
     #[serde(deserialize_with = "short_map")]
-    pub requests: BTreeMap<String, Scalar>,
+    pub requests: LiteMap<String, Scalar>,
     /// The devices that it gets by dynamic resource allocation.
     #[serde(deserialize_with = "nullable")]
     pub claims: Vec<IgnoredAny>,

@@ -1,5 +1,7 @@
 //! Services, KubeRay's and anybody else's.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use super::decode::{nullable, short_map};
@@ -26,7 +28,7 @@ pub struct ServiceSpec {
     #[serde(deserialize_with = "short_map")]
     pub selector: Map,
     #[serde(deserialize_with = "nullable")]
-    pub ports: Vec<ServicePort>,
+    pub ports: Arc<[ServicePort]>,
     #[serde(deserialize_with = "nullable")]
     pub publish_not_ready_addresses: bool,
 }

@@ -1,12 +1,13 @@
 //! One object that raymesh owns, as it should be.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::slot::{OwnedKind, Slot};
 use crate::api::labels::{MANAGED_BY, MANAGER};
-use crate::k8s::Map;
 use crate::ray::{RayCluster, labels};
 
 #[derive(Debug)]
@@ -66,6 +67,6 @@ pub(super) fn field<'a>(object: &'a Value, path: &[&str]) -> &'a Value {
     path.iter().try_fold(object, |parent, key| parent.get(key)).unwrap_or(&Value::Null)
 }
 
-pub(super) fn map<const N: usize>(pairs: [(&str, &str); N]) -> Map {
+pub(super) fn map<const N: usize>(pairs: [(&str, &str); N]) -> BTreeMap<String, String> {
     pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).into()
 }

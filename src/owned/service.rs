@@ -1,5 +1,7 @@
 //! The mesh Service: it gives nodes their DNS names, and tells sidecars of their ports.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::{ServicePort, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
@@ -7,7 +9,6 @@ use super::object::{OwnedObject, map};
 use super::slot::OwnedKind;
 use crate::api::{self, Choice, Protocol};
 use crate::istio::{EXPORT_TO, OWN_NAMESPACE};
-use crate::k8s::Map;
 use crate::plan::{Listing, Plan};
 use crate::ray::{RayCluster, labels};
 
@@ -26,7 +27,7 @@ pub fn mesh_service(plan: &Plan, listing: &Listing) -> OwnedObject {
 }
 
 /// The labels that select the nodes of one cluster that raymesh admitted.
-pub fn admitted_nodes(cluster: &RayCluster) -> Map {
+pub fn admitted_nodes(cluster: &RayCluster) -> BTreeMap<String, String> {
     map([(labels::CLUSTER, &cluster.meta.name), (api::labels::NODE, "true")])
 }
 

@@ -3,6 +3,7 @@
 //! The head checks a node by its name. If a cache still holds the address of the name's last holder,
 //! or a miss from just before the name appeared, the checks fail and the node is declared dead.
 
+use litemap::LiteMap;
 use serde_json::{Value, json};
 
 use super::pod_ip::pod_ip_variable;
@@ -37,7 +38,7 @@ fn add_init_container(ops: &mut JsonPatch, pod: &Pod, ray: &Container, script: &
     if pod.spec.init_containers.iter().any(|container| container.name == CONTAINER) {
         return;
     }
-    let plain = |quantities: &std::collections::BTreeMap<String, _>| -> serde_json::Map<String, Value> {
+    let plain = |quantities: &LiteMap<String, _>| -> serde_json::Map<String, Value> {
         let kept = quantities
             .iter()
             .filter(|(name, _)| ["cpu", "memory", "ephemeral-storage"].contains(&name.as_str()));

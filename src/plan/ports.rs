@@ -328,10 +328,11 @@ impl Ports {
                 max.saturating_sub(span(count)).max(*gap.start())..=max
             }
             (false, false) => {
-                let shared = self.shared_workers.runs().next().map(|shared| start_of(&shared, count));
+                // Where the cluster has no room, no node has.
+                let shared = start_of(&self.shared_workers.runs().next()?, count);
                 let is_free =
                     |range: &RangeInclusive<u16>| taken.gaps(range.clone()).next().as_ref() == Some(range);
-                shared.filter(is_free).or_else(|| self.place_workers(taken, count))?
+                Some(shared).filter(is_free).or_else(|| self.place_workers(taken, count))?
             }
         };
         Some(range)

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::header::{CONNECTION, CONTENT_TYPE};
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use prometheus::{IntGauge, Registry, TEXT_FORMAT, TextEncoder, opts};
@@ -25,7 +25,7 @@ pub struct Admin {
     certificate: Arc<Served>,
     /// The runtime that answers admissions.
     admission: Handle,
-    is_stopping: AtomicBool,
+    pub is_stopping: Arc<AtomicBool>,
 }
 
 impl Admin {
@@ -39,7 +39,7 @@ impl Admin {
         let info = IntGauge::with_opts(info.const_label("version", env!("CARGO_PKG_VERSION")))?;
         info.set(1);
         registry.register(Box::new(info))?;
-        Ok(Arc::new(Self { registry, reader, certificate, admission, is_stopping: false.into() }))
+        Ok(Arc::new(Self { registry, reader, certificate, admission, is_stopping: Arc::default() }))
     }
 
     pub fn router(self: &Arc<Self>) -> Router {
@@ -53,15 +53,6 @@ impl Admin {
     pub fn start_stopping(&self) {
         self.is_stopping.store(true, Ordering::Relaxed);
     }
-}
-
-/// Has the API server give up each connection once we are stopping. If we closed one ourselves, the
-/// next review could already be on its way, and the API server does not send it again.
-pub async fn close_when_stopping(State(admin): State<Arc<Admin>>, mut response: Response) -> Response {
-    if admin.is_stopping.load(Ordering::Relaxed) {
-        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-    }
-    response
 }
 
 async fn liveness(State(admin): State<Arc<Admin>>) -> (StatusCode, &'static str) {

@@ -4,10 +4,13 @@
 //! would let idle callers lock the API server and the kubelet out.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use axum::Router;
+use hyper::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -37,6 +40,9 @@ pub struct Listener {
     pub tls: Option<TlsAcceptor>,
     pub routes: Router,
     pub max_connections: usize,
+    /// While this is set, each answer has the caller give its connection up. If we closed one ourselves, the
+    /// next review could already be on its way, and the API server does not send it again.
+    pub is_stopping: Arc<AtomicBool>,
 }
 
 /// The order is that in which connections are closed: idle ones first, and of those the oldest.
@@ -77,6 +83,7 @@ impl Listener {
             let connection = Connection {
                 routes: self.routes.clone(),
                 activity: Arc::clone(&activity),
+                is_stopping: Arc::clone(&self.is_stopping),
                 shutdown: shutdown.watcher(),
             };
             let task = connections.tasks.spawn(connection.serve(stream, self.tls.clone()));
@@ -112,6 +119,7 @@ impl Connections {
 struct Connection {
     routes: Router,
     activity: Arc<Mutex<Activity>>,
+    is_stopping: Arc<AtomicBool>,
     shutdown: Watcher,
 }
 
@@ -126,15 +134,18 @@ impl Connection {
     }
 
     async fn serve_http(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let Self { routes, activity, shutdown } = self;
-        let routes = TowerToHyperService::new(routes);
+        let Self { routes, activity, is_stopping, shutdown } = self;
+        let (routes, activity, is_stopping) = (&TowerToHyperService::new(routes), &activity, &is_stopping);
         let service = service_fn(move |request| {
             *activity.lock() = Activity::BusySince(Instant::now());
-            let (response, activity) = (routes.call(request), Arc::clone(&activity));
+            let response = routes.call(request);
             async move {
-                let response = response.await;
+                let mut response = response.await?;
                 *activity.lock() = Activity::IdleSince(Instant::now());
-                response
+                if is_stopping.load(Ordering::Relaxed) {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                Ok::<_, Infallible>(response)
             }
         });
         let mut http = http1::Builder::new();

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use axum::middleware::map_response_with_state;
 use futures::future::{self, OptionFuture};
 use prometheus::Registry;
 use tokio::signal::unix::{SignalKind, signal};
@@ -14,7 +13,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use tracing::level_filters::LevelFilter;
 
-use super::admin::{self, Admin};
+use super::admin::Admin;
 use super::listener::Listener;
 use super::threads::Threads;
 use super::{limits, logging};
@@ -108,12 +107,12 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
     tracing::info!(listen = %listener.local_addr()?, admin_listen = %admin_listener.local_addr()?, "serving");
 
     let (stop_serving, stopped_serving) = oneshot::channel::<()>();
-    let farewell = map_response_with_state(Arc::clone(&admin), admin::close_when_stopping);
     let https = Listener {
         socket: listener,
         tls: Some(tls.into()),
-        routes: admission::router(webhook).layer(farewell),
+        routes: admission::router(webhook),
         max_connections: limits::webhook_connections(),
+        is_stopping: Arc::clone(&admin.is_stopping),
     };
     let mut https = threads.admission.spawn(https.serve(async { _ = stopped_serving.await }));
     let http = Listener {
@@ -121,6 +120,7 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
         tls: None,
         routes: admin.router(),
         max_connections: limits::ADMIN_CONNECTIONS,
+        is_stopping: Arc::clone(&admin.is_stopping),
     };
     tasks.spawn(async { _ = http.serve(future::pending()).await });
 

@@ -88,7 +88,18 @@ fn a_running_cluster_is_edited(api: &Api) {
 }
 
 fn a_new_cluster_is_too_large(api: &Api) {
-    api.create(Kind::RAY_CLUSTER, &with_sidecars(with_a_huge_group("example")));
+    let mut huge = with_sidecars(with_a_huge_group("example"));
+    assert!(api.call("POST", Kind::RAY_CLUSTER, "", &huge).unwrap_err().contains("RM083"));
+
+    // It can still come to be in the mesh, as it does when validation fails open.
+    huge["metadata"]["annotations"] = json!({"raymesh.dev/level": "off"});
+    huge["spec"]["suspend"] = true.into();
+    api.create(Kind::RAY_CLUSTER, &huge);
+    api.patch(
+        Kind::RAY_CLUSTER,
+        "example",
+        &json!({"metadata": {"annotations": null}, "spec": {"suspend": false}}),
+    );
     await_a_refusal(api);
     await_unreadable(api);
     assert_eq!(api.list(Kind::POD, "").len(), 0);

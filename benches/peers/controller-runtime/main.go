@@ -31,8 +31,9 @@ var portFlags = []string{
 }
 
 type stamp struct {
-	Flags    []string `json:"flags"`
-	Hostname string   `json:"hostname"`
+	Flags     []string `json:"flags"`
+	Hostname  string   `json:"hostname"`
+	Transport string   `json:"transport"`
 }
 
 type defaulter struct{}
@@ -42,7 +43,7 @@ func (defaulter) Default(_ context.Context, pod *corev1.Pod) error {
 	subdomain := pod.Labels["ray.io/cluster"] + "-mesh"
 	address := fmt.Sprintf("--node-ip-address=%s.%s.%s.svc.cluster.local", hostname, subdomain, pod.Namespace)
 	flags := append([]string{address}, portFlags...)
-	record, err := json.Marshal(stamp{Flags: flags, Hostname: hostname})
+	record, err := json.Marshal(stamp{Flags: flags, Hostname: hostname, Transport: "peer-matcher-only"})
 	if err != nil {
 		return err
 	}
