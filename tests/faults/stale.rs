@@ -39,7 +39,8 @@ fn a_stale_cache_shows_in_the_status_the_metrics_and_the_log() {
         assert_eq!(admin(&replica, "readyz").0, 200);
 
         set_resources(scene, &["namespaces", "pods"]);
-        until("the status to recover", || condition("Ready"), |ready| ready["reason"] == "HeadNotReady");
+        // No Istio runs here, so this is what the status says of a current cache.
+        until("the status to recover", || condition("Ready"), |ready| ready["reason"] == "NoSidecar");
         until("the metric to recover", || stale_seconds(&replica, "pods"), |seconds| *seconds == 0.0);
     });
 }
