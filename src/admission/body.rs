@@ -20,6 +20,7 @@ const DEADLINE: Duration = Duration::from_millis(1500);
 
 /// Each value becomes a structure far larger than its text, which can be as short as `{},`.
 pub const MAX_VALUES: usize = 100_000;
+const _: () = assert!(SMALL < 2 * MAX_VALUES, "a small body is decoded without counting its values");
 
 type Refusal = (StatusCode, &'static str);
 

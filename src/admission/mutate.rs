@@ -10,7 +10,7 @@ use crate::checks;
 use crate::index::{Key, Unavailable};
 use crate::k8s::{Job, JsonPatch, Service};
 use crate::patch::{self, Hostname, IncomingPod};
-use crate::plan::{Plan, ServiceOwner};
+use crate::plan::ServiceOwner;
 use crate::ray::{self, NodeOf, RayCluster, StartCommand, WorkloadKind};
 
 #[derive(Debug, thiserror::Error)]
@@ -113,8 +113,7 @@ async fn job(webhook: &Webhook, request: &Request<'_>) -> Result<JsonPatch, Muta
     };
     // Without its cluster, the Namespace still says whether raymesh is wanted.
     let cluster = known.unwrap_or_else(|| Arc::new(RayCluster::stock(namespace, &owner.name)));
-    let facts = webhook.reader.facts(&cluster).await?;
-    let plan = Plan::new(cluster, facts, &webhook.settings);
+    let plan = webhook.plan_of(cluster).await?;
     Ok(if plan.level() == Level::Off { JsonPatch::default() } else { patch::prepare_job(&plan, &job) })
 }
 
@@ -140,8 +139,7 @@ async fn service(webhook: &Webhook, request: &Request<'_>) -> Result<JsonPatch, 
     if cluster.unreadable_field.is_some() || ServiceOwner::of(&service, &cluster) != ServiceOwner::KubeRay {
         return Ok(ops);
     }
-    let facts = webhook.reader.facts(&cluster).await?;
-    let plan = Plan::new(cluster, facts, &webhook.settings);
+    let plan = webhook.plan_of(cluster).await?;
     if plan.level() == Level::Off {
         return Ok(ops);
     }

@@ -200,18 +200,14 @@ impl<'a> Request<'a> {
         self.pod.as_ref().map_or(&self.name, |pod| pod.metadata.name_or_prefix())
     }
 
-    /// The metadata of an object, even of one that has too many values to be decoded whole.
-    pub fn metadata(&self, version: ObjectVersion) -> Option<Meta> {
+    /// The metadata of the new object, even of one that has too many values to be decoded whole.
+    pub fn metadata(&self) -> Option<Meta> {
         #[derive(Deserialize)]
         struct WithMetadata {
             metadata: Meta,
         }
 
-        let raw = match version {
-            ObjectVersion::New => self.object,
-            ObjectVersion::Old => self.old_object,
-        };
-        serde_json::from_str(raw?.get()).ok().map(|WithMetadata { metadata }| metadata)
+        serde_json::from_str(self.object?.get()).ok().map(|WithMetadata { metadata }| metadata)
     }
 
     /// The object's own namespace is empty in a manifest, and before Kubernetes 1.24 in a request.

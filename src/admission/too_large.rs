@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use super::review::{DecodeError, ObjectVersion, Operation, Request};
+use super::review::{DecodeError, Operation, Request};
 use super::verdict::Verdict;
 use super::{Enforcement, Webhook};
 use crate::api::Level;
 use crate::checks;
-use crate::plan::Plan;
 use crate::ray::{self, RayCluster};
 
 /// `None` where the resource is to be admitted. `was_within_limits` judges the version before an update.
@@ -18,7 +17,7 @@ pub async fn refuse(
     was_within_limits: impl FnOnce() -> bool,
 ) -> Option<Verdict> {
     let limit = error.limit.as_ref().filter(|_| webhook.enforcement == Enforcement::Deny)?;
-    let mut meta = request.metadata(ObjectVersion::New).unwrap_or_default();
+    let mut meta = request.metadata().unwrap_or_default();
     // As with any error, what KubeRay makes and what is already stored are never refused.
     let is_added = request.operation == Operation::Create || was_within_limits();
     if !is_added || meta.is_terminating() || ray::controller_of(&meta).is_some() {
@@ -26,9 +25,9 @@ pub async fn refuse(
     }
     meta.namespace = request.namespace_or(&meta.namespace).to_owned();
     let cluster = Arc::new(RayCluster::stock(&meta.namespace, &meta.name).with_meta(meta));
-    let facts = webhook.reader.facts(&cluster).await.ok()?;
-    let plan = Plan::new(cluster, facts, &webhook.settings);
+    let plan = webhook.plan_of(cluster).await.ok().filter(|plan| plan.level() != Level::Off)?;
     let field = error.path.strip_prefix('.').unwrap_or("spec");
     let finding = checks::too_large(request.subject().label(), &plan.cluster.meta, field, limit);
-    (plan.level() != Level::Off).then(|| Verdict::refusing(finding))
+    let annotated = [&plan.cluster.meta].into_iter().chain(plan.facts.namespace.as_deref());
+    checks::without_ignored(vec![finding], annotated).pop().map(Verdict::refusing)
 }

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use super::Webhook;
-use super::review::{DecodeError, ObjectVersion, Request};
+use super::review::{DecodeError, Request};
 use super::verdict::Verdict;
 use crate::api::labels;
 use crate::checks;
 use crate::index::{Key, Unavailable};
 use crate::k8s::Pod;
-use crate::plan::Plan;
 use crate::ray::{NodeOf, RayCluster};
 
 /// `None` for a Pod that raymesh would have left alone, and wherever there is no cluster to ask.
@@ -21,7 +20,7 @@ pub async fn refuse_pod(
     if !webhook.reader.is_live() {
         return Ok(None);
     }
-    let metadata = request.metadata(ObjectVersion::New);
+    let metadata = request.metadata();
     let has_metadata = metadata.is_some();
     let pod = Pod { metadata: metadata.unwrap_or_default(), ..Pod::default() };
     let namespace = request.namespace_or(&pod.metadata.namespace);
@@ -36,8 +35,7 @@ pub async fn refuse_pod(
         None => None,
     };
     let cluster = known.unwrap_or_else(|| Arc::new(RayCluster::stock(namespace, "")));
-    let facts = webhook.reader.facts(&cluster).await?;
-    let plan = Plan::new(cluster, facts, &webhook.settings);
+    let plan = webhook.plan_of(cluster).await?;
     if !plan.manages(plan.facts.template_data_plane(&plan.cluster, &pod)) {
         return Ok(None);
     }

@@ -125,7 +125,7 @@ pub async fn state_of(webhook: &Webhook, workload: &Workload) -> Result<ClusterS
     let cluster = workload.cluster.clone().unwrap_or_else(|| RayCluster::stock(&meta.namespace, &meta.name));
     let mut facts = webhook.reader.facts_of_manifest(&cluster, workload.owner.clone()).await?;
     facts.pod_summary = PodSummary::default();
-    let mesh = webhook.reader.index().mesh_context(&meta.namespace, &webhook.settings);
+    let mesh = webhook.reader.index().mesh_context(&meta.namespace, &webhook.reader.settings);
     Ok(ClusterState { cluster: Arc::new(cluster), facts, pods: Vec::new(), mesh, origin: Origin::Manifest })
 }
 
@@ -134,7 +134,7 @@ async fn state_of_selected(webhook: &Webhook, key: &Key) -> Result<ClusterState,
     let known = webhook.reader.cluster(key, |_| true).await?;
     let cluster = known.unwrap_or_else(|| Arc::new(RayCluster::stock(&key.namespace, &key.name)));
     let facts = webhook.reader.facts(&cluster).await?;
-    Ok(ClusterState { facts, ..webhook.reader.index().state(&cluster, &webhook.settings) })
+    Ok(ClusterState { facts, ..webhook.reader.index().state(&cluster, &webhook.reader.settings) })
 }
 
 async fn workload(webhook: &Webhook, workload: &Workload) -> Result<Examination, ExamineError> {
@@ -146,7 +146,7 @@ async fn workload(webhook: &Webhook, workload: &Workload) -> Result<Examination,
 }
 
 pub fn examine_workload(webhook: &Webhook, workload: &Workload, state: ClusterState) -> Examination {
-    let mesh_plan = MeshPlan::new(state, &webhook.settings);
+    let mesh_plan = MeshPlan::new(state, &webhook.reader.settings);
     let plan = &mesh_plan.plan;
     let neighbours =
         if workload.selected_cluster.is_some() { Vec::new() } else { checks::services_around(plan) };
@@ -192,7 +192,7 @@ async fn service(
         let mut facts = webhook.reader.facts(&cluster).await?;
         facts.services.retain(|other| other.metadata.name != service.metadata.name);
         facts.services.push(Arc::new(service.clone()));
-        let plan = Plan::new(cluster, facts, &webhook.settings);
+        let plan = Plan::new(cluster, facts, &webhook.reader.settings);
         for finding in without_ignored(checks::service(&plan, &service), &plan, &service.metadata) {
             if !examination.own.contains(&finding) {
                 examination.own.push(finding);
@@ -215,7 +215,7 @@ async fn pod(webhook: &Webhook, request: &Request<'_>, pod: &Pod) -> Result<Exam
     let guess = || Arc::new(RayCluster::around(&key.namespace, place, pod, unpatched.node));
     let plan = webhook.plan_for(known.unwrap_or_else(guess), &incoming).await?;
 
-    let mesh = || webhook.reader.index().mesh_context(&key.namespace, &webhook.settings);
+    let mesh = || webhook.reader.index().mesh_context(&key.namespace, &webhook.reader.settings);
     let findings_for = |pod| checks::pod(&plan, &meta, pod, incoming.ray_index, mesh);
     let node = incoming.node_as_patched();
     let own = without_ignored(findings_for(NewPod { node: &node, ..unpatched }), &plan, &meta);

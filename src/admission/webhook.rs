@@ -12,7 +12,6 @@ use crate::ray::{NodeKind, RayCluster};
 
 pub struct Webhook {
     pub reader: Arc<Reader>,
-    pub(super) settings: Arc<Settings>,
     pub(super) enforcement: Enforcement,
     pub(super) metrics: Metrics,
 }
@@ -29,11 +28,16 @@ pub enum Enforcement {
 impl Webhook {
     pub fn new(
         reader: Arc<Reader>,
-        settings: Arc<Settings>,
         enforcement: Enforcement,
         registry: &Registry,
     ) -> prometheus::Result<Self> {
-        Ok(Self { reader, settings, enforcement, metrics: Metrics::register(registry)? })
+        Ok(Self { reader, enforcement, metrics: Metrics::register(registry)? })
+    }
+
+    /// The cluster's plan, without a Pod. It is not kept, so that the one for the next Pod is.
+    pub(super) async fn plan_of(&self, cluster: Arc<RayCluster>) -> Result<Plan, Unavailable> {
+        let facts = self.reader.facts(&cluster).await?;
+        Ok(Plan::new(cluster, facts, &self.reader.settings))
     }
 
     /// The cluster's plan, with what this Pod shows.
@@ -54,11 +58,6 @@ impl Webhook {
 
     /// With no cluster behind it, and metrics that nobody reads.
     pub fn offline(index: Index, settings: Arc<Settings>) -> prometheus::Result<Self> {
-        Self::new(
-            Arc::new(Reader::fixed(index, Arc::clone(&settings))),
-            settings,
-            Enforcement::Deny,
-            &Registry::new(),
-        )
+        Self::new(Arc::new(Reader::fixed(index, settings)), Enforcement::Deny, &Registry::new())
     }
 }

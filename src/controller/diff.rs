@@ -28,7 +28,7 @@ pub fn diff(
     if stored.meta.is_terminating() {
         return None;
     }
-    let Meta { uid, resource_version, .. } = stored.meta.clone();
+    let (uid, resource_version) = (stored.meta.uid.clone(), stored.meta.resource_version.clone());
     let can_become = |wanted: &&OwnedObject| {
         !slot.kind.immutable_fields().iter().any(|path| stored.differs_at(path, wanted))
     };

@@ -34,7 +34,7 @@ pub struct Reader {
     /// The cache has every change to a Ray Pod up to this. `None` until the watch brings the next.
     pub(super) pods_seen: watch::Sender<Option<live::Revision>>,
     pub(super) freshness: Mutex<Freshness>,
-    pub(super) settings: Arc<Settings>,
+    pub settings: Arc<Settings>,
 }
 
 impl Reader {

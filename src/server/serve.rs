@@ -99,7 +99,7 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
         }
     };
 
-    let webhook = Webhook::new(Arc::clone(&reader), settings, options.enforcement, &registry)?;
+    let webhook = Webhook::new(Arc::clone(&reader), options.enforcement, &registry)?;
     let is_live = reader.is_live();
     let admin = Admin::new(registry, reader, certificate, threads.admission.handle().clone())?;
     let (listener, admin_listener) = (bind(options.listen)?, bind(options.admin_listen)?);

@@ -53,7 +53,11 @@ fn a_cluster_over_a_limit_is_refused_unless_that_would_break_something() {
     assert!(text(&answer(&many_values, &Value::Null)["status"]["message"]).contains("at most 100000 values"));
 
     assert_eq!(answer(&over, &over)["allowed"], true, "its finalizers must be removable");
-    for edit in [json!({"namespace": "outside"}), json!({"annotations": {"raymesh.dev/level": "off"}})] {
+    for edit in [
+        json!({"namespace": "outside"}),
+        json!({"annotations": {"raymesh.dev/level": "off"}}),
+        json!({"annotations": {"raymesh.dev/ignore": "RM083"}}),
+    ] {
         let mut unmanaged = over.clone();
         json_patch::merge(&mut unmanaged["metadata"], &edit);
         assert_eq!(answer(&unmanaged, &Value::Null)["allowed"], true, "{edit}");
