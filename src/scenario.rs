@@ -25,7 +25,7 @@ pub const AT_MTLS: &str = "metadata: {annotations: {raymesh.dev/level: mtls}}";
 pub const STRICT: &str = "{apiVersion: security.istio.io/v1, kind: PeerAuthentication, metadata: {name: strict}, spec: {mtls: {mode: STRICT}}}";
 
 /// An EnvoyFilter of the user's that a matcher would hide.
-pub const USERS_CHAIN: &str = "{apiVersion: networking.istio.io/v1alpha3, kind: EnvoyFilter, metadata: {name: egress}, spec: {configPatches: [{applyTo: FILTER_CHAIN, patch: {operation: ADD}}]}}";
+pub const USERS_CHAIN: &str = "{apiVersion: networking.istio.io/v1alpha3, kind: EnvoyFilter, metadata: {name: egress}, spec: {configPatches: [{applyTo: FILTER_CHAIN, patch: {operation: ADD, value: {name: mine}}}]}}";
 
 /// The `ownerReferences` of an object that the scenario's cluster controls.
 pub const OWNED: &str =

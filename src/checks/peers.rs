@@ -58,7 +58,14 @@ fn costly_form(report: &mut Report, mesh_plan: &MeshPlan, form: PeerForm, path: 
 }
 
 fn hidden_chains(report: &mut Report, plan: &Plan, form: PeerForm, path: &str) {
-    if let Some(filter) = plan.facts.outbound_filter.as_ref().filter(|_| form.has_matcher()) {
+    let Some(filter) = plan.facts.outbound_filter.as_ref().filter(|_| form.has_matcher()) else { return };
+    if filter.adds_unnamed_chain {
+        let message = format!(
+            "EnvoyFilter {} adds a filter chain without a name to the nodes' listener virtualOutbound. Envoy rejects that beside raymesh's matcher, so a new Pod's sidecar never becomes ready.",
+            filter.metadata
+        );
+        report.add(&rules::UNNAMED_CHAIN, path, message);
+    } else {
         let message = format!(
             "EnvoyFilter {} changes how the nodes' listener virtualOutbound picks a filter chain. The running Pods have raymesh's matcher there, which knows nothing of that.",
             filter.metadata

@@ -410,4 +410,9 @@ rules! {
     "A Ray resource is over one of raymesh's limits",
     Seen("A RayCluster has more than 1,000 worker groups, or more than 100,000 values."),
     "Split it into smaller clusters, or annotate it with `raymesh.dev/level: \"off\"`.";
+
+    UNNAMED_CHAIN: "RM084" Warning, Broken("ListenerRejected"),
+    "A filter chain of yours has no name, so the nodes' sidecars reject their listener",
+    Seen("An EnvoyFilter adds a chain without a `name` to `virtualOutbound` under a running cluster."),
+    "Give the chain a `name`. The sidecars then recover by themselves.";
 }

@@ -52,11 +52,14 @@ impl Index {
         facts
     }
 
+    /// Of those that select the cluster's Pods, the one that does most harm beside a matcher.
     fn outbound_filter(&self, cluster: &RayCluster, settings: &Settings) -> Option<&Arc<OutboundFilter>> {
         let namespaces = [&cluster.meta.namespace, &settings.istio_namespace];
         let entries = namespaces.into_iter().filter_map(|namespace| self.namespaces.get(namespace));
-        let mut filters = entries.flat_map(|entries| entries.outbound_filters.values());
-        filters.find(|filter| cluster.groups().any(|group| filter.selects(&group.node.labels)))
+        let filters = entries.flat_map(|entries| entries.outbound_filters.values());
+        filters
+            .filter(|filter| cluster.groups().any(|group| filter.selects(&group.node.labels)))
+            .min_by_key(|filter| !filter.adds_unnamed_chain)
     }
 
     fn http_ports_in(&self, namespace: &str) -> Arc<HttpPorts> {

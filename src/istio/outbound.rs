@@ -25,6 +25,9 @@ pub const DYNAMIC_DNS_PROTOCOLS: [&str; 2] = ["http/1.1", "h2c"];
 #[serde(default)]
 pub struct OutboundFilter {
     pub metadata: Identity,
+    /// Envoy rejects a listener that has both such a chain and a matcher.
+    #[serde(skip)]
+    pub adds_unnamed_chain: bool,
     spec: Spec,
 }
 
@@ -72,20 +75,27 @@ struct Patch {
 struct PatchValue {
     name: String,
     #[serde(alias = "filterChains")]
-    filter_chains: Option<IgnoredAny>,
+    filter_chains: Vec<Chain>,
     #[serde(alias = "filterChainMatcher")]
     filter_chain_matcher: Option<IgnoredAny>,
     #[serde(alias = "listenerFilters")]
     listener_filters: Option<IgnoredAny>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Chain {
+    name: String,
+}
+
 impl OutboundFilter {
     /// `None` for any other EnvoyFilter, and for one whose values fit none of Envoy's types.
     pub fn read(json: &str) -> Option<Self> {
         let mut filter: Self = serde_json::from_str(json).ok()?;
-        let patches = std::mem::take(&mut filter.spec.config_patches);
-        (filter.spec.target_refs.is_empty() && patches.iter().any(ConfigPatch::bears_on_the_choice))
-            .then_some(filter)
+        let mut patches = std::mem::take(&mut filter.spec.config_patches);
+        patches.retain(ConfigPatch::bears_on_the_choice);
+        filter.adds_unnamed_chain = patches.iter().any(ConfigPatch::adds_unnamed_chain);
+        (filter.spec.target_refs.is_empty() && !patches.is_empty()).then_some(filter)
     }
 
     pub fn selects(&self, labels: &Map) -> bool {
@@ -105,11 +115,18 @@ impl ConfigPatch {
             "LISTENER" => {
                 operation.starts_with("MERGE")
                     && [0, PORT.into()].contains(&listener.port_number)
-                    && value.filter_chains.or(value.filter_chain_matcher).or(value.listener_filters).is_some()
+                    && (!value.filter_chains.is_empty()
+                        || value.filter_chain_matcher.or(value.listener_filters).is_some())
             }
             _ => false,
         };
         reaches_the_listener && changes_it
+    }
+
+    fn adds_unnamed_chain(&self) -> bool {
+        let value = &self.patch.value;
+        (self.apply_to == "FILTER_CHAIN" && value.name.is_empty())
+            || value.filter_chains.iter().any(|chain| chain.name.is_empty())
     }
 }
 
@@ -134,7 +151,7 @@ mod tests {
             (
                 "LISTENER",
                 "{listener: {portNumber: 80}}",
-                "{operation: MERGE, value: {filter_chains: []}}",
+                "{operation: MERGE, value: {filter_chains: [{}]}}",
                 false,
             ),
             ("LISTENER", "{}", "{operation: MERGE, value: {per_connection_buffer_limit_bytes: 1}}", false),
@@ -150,6 +167,24 @@ mod tests {
             let patches = [json!({"applyTo": apply_to, "match": yaml(to), "patch": yaml(patch)})];
             let filter = json!({"spec": {"configPatches": patches}}).to_string();
             assert_eq!(OutboundFilter::read(&filter).is_some(), expected, "{filter}");
+        }
+    }
+
+    #[test]
+    fn a_chain_without_a_name_is_noticed_however_it_is_added() {
+        for (apply_to, patch, expected) in [
+            ("FILTER_CHAIN", "{operation: ADD, value: {}}", true),
+            ("FILTER_CHAIN", "{operation: ADD, value: {name: mine}}", false),
+            ("LISTENER", "{operation: MERGE, value: {filterChains: [{name: mine}, {}]}}", true),
+            ("LISTENER", "{operation: MERGE, value: {filter_chains: [{name: mine}]}}", false),
+            ("LISTENER", "{operation: MERGE, value: {listener_filters: []}}", false),
+        ] {
+            let filter = json!({"spec": {"configPatches": [{"applyTo": apply_to, "patch": yaml(patch)}]}});
+            assert_eq!(
+                OutboundFilter::read(&filter.to_string()).unwrap().adds_unnamed_chain,
+                expected,
+                "{filter}"
+            );
         }
     }
 }

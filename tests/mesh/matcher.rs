@@ -74,6 +74,25 @@ fn a_users_own_chain_is_not_hidden() {
 }
 
 #[test]
+fn a_users_later_chain_is_reported_until_it_has_a_name() {
+    Scene::run(|scene| {
+        let head = lone_head(scene);
+        let mut filter = users_chain(7001);
+        scene.api.create(Kind::ENVOY_FILTER, &filter);
+        until("a rejection", || scene.sidecar(&head).rejected_listener_updates(), |count| *count > 0);
+        scene.await_reason("demo", "ListenerRejected");
+
+        filter["spec"]["configPatches"][0]["patch"]["value"]["name"] = "mine".into();
+        scene.api.patch(Kind::ENVOY_FILTER, name(&filter), &filter);
+        scene.await_reason("demo", "InPlace");
+        scene.scale("demo", 1);
+        scene.nodes("demo", 1);
+        until("its address", || scene.sidecar(&head).peer_addresses().len(), |count| *count == 2);
+        assert_eq!(scene.check(&head, &["work.tasks"]), "cpu-0.demo-mesh.ml.svc.cluster.local");
+    });
+}
+
+#[test]
 fn a_call_to_a_peer_is_logged_and_counted() {
     Scene::run(|scene| {
         let nodes = scene.launch(&cluster());

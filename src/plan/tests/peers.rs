@@ -50,10 +50,15 @@ fn living_pods_hold_the_form_and_the_status_says_what_that_costs() {
     let grow: Edit = |scenario| scenario.edit(&group_with("{replicas: 500}"));
     let shrink: Edit = |scenario| scenario.edit(&group_with("{}"));
     let add_a_chain: Edit = |scenario| scenario.apply(USERS_CHAIN);
+    let add_an_unnamed_chain: Edit = |scenario| {
+        let second = USERS_CHAIN.replace("egress", "second").replace("name: mine", "");
+        scenario.apply(USERS_CHAIN).apply(&second)
+    };
     for (first, later, held, codes, then) in [
         (shrink, grow, Matcher, "RM080", MatcherOnly),
         (grow, shrink, MatcherOnly, "", Matcher),
         (shrink, add_a_chain, Matcher, "RM081", Chains),
+        (shrink, add_an_unnamed_chain, Matcher, "RM084", Chains),
         (add_a_chain, shrink, Chains, "", Chains),
         (add_a_chain, grow, Chains, "RM080", Chains),
     ] {
