@@ -157,7 +157,8 @@ impl Scenario {
                 Naming::DashedIp => Hostname::DashedIp,
                 _ => Hostname::Stable(view.metadata.name.clone()),
             };
-            json_patch::patch(&mut admitted, &incoming.patch(&plan, &hostname, false).into_patch()).unwrap();
+            json_patch::patch(&mut admitted, &incoming.patch(&plan, &hostname, false).into_patch().unwrap())
+                .unwrap();
         }
         admitted
     }

@@ -56,12 +56,19 @@ impl Budget {
         let turn = pool.acquire_many(u32::try_from(length.div_ceil(1024)).unwrap_or(u32::MAX));
         let permit = tokio::time::timeout_at(deadline, turn).await.map_err(|_| BUSY)?.map_err(|_| BUSY)?;
 
-        let mut bytes = Vec::with_capacity(length);
+        let mut bytes = Vec::new();
         let too_slow = |_| (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time\n");
         while let Some(chunk) = tokio::time::timeout_at(deadline, chunks.next()).await.map_err(too_slow)? {
             let chunk = chunk.map_err(|_| (StatusCode::BAD_REQUEST, "the body was cut short\n"))?;
             if bytes.len() + chunk.len() > MAX_BYTES {
                 return Err(TOO_LARGE);
+            }
+            if bytes.is_empty() {
+                // Most bodies arrive whole, and need no copy.
+                if chunk.len() == length {
+                    return Ok((chunk, permit));
+                }
+                bytes.reserve_exact(length);
             }
             bytes.extend_from_slice(&chunk);
         }

@@ -8,7 +8,7 @@ use super::review::{Manifest, ObjectVersion, Request, Subject};
 use super::validate::{Examination, ExamineError, examine, examine_workload, read_workload, state_of};
 use super::verdict::Verdict;
 use crate::index::Key;
-use crate::k8s::Pod;
+use crate::k8s::{JsonPatch, Pod};
 use crate::patch::IncomingPod;
 use crate::plan::ClusterState;
 use crate::ray::{NodeOf, Workload};
@@ -72,12 +72,12 @@ impl Webhook {
     }
 
     /// `None` for a kind that raymesh never patches.
-    pub async fn patch(&self, manifest: &Manifest<'_>) -> Option<json_patch::Patch> {
+    pub async fn patch(&self, manifest: &Manifest<'_>) -> Option<JsonPatch> {
         let request = Request::creating(manifest);
         match mutate(self, &request).await {
-            Verdict::Patched(ops) => Some(ops.into_patch()),
+            Verdict::Patched(ops) => Some(ops),
             _ => matches!(request.subject(), Subject::Pod | Subject::Service | Subject::Job)
-                .then(json_patch::Patch::default),
+                .then(JsonPatch::default),
         }
     }
 }

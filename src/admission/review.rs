@@ -88,7 +88,7 @@ pub struct Request<'a, Object: Default = Option<&'a RawValue>> {
     old_object: Option<&'a RawValue>,
     /// In place of `object`, where that was read at once.
     #[serde(skip)]
-    pod: Option<Pod>,
+    pod: Option<Box<Pod>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -167,7 +167,7 @@ impl<'a> Request<'a> {
 
     /// `None` for any other review, and for one with a fault, which the slower way then names.
     fn of_a_pod(text: &'a str) -> Option<Self> {
-        let request = Request::<Pod>::read(text).ok()?;
+        let request = Request::<Box<Pod>>::read(text).ok()?;
         let is_a_pod = request.subject() == Subject::Pod && !request.object.spec.containers.is_empty();
         let Request { uid, kind, sub_resource, name, namespace, operation, object, old_object, .. } = request;
         is_a_pod.then_some(Self {
@@ -185,14 +185,13 @@ impl<'a> Request<'a> {
 
     /// The new object, of a request whose subject is a Pod.
     pub fn pod(&self) -> Result<Cow<'_, Pod>, DecodeError> {
-        self.pod
-            .as_ref()
+        self.decoded_pod()
             .map_or_else(|| self.view(ObjectVersion::New).map(Cow::Owned), |pod| Ok(Cow::Borrowed(pod)))
     }
 
     /// The Pod, if it was read with the request.
     pub fn decoded_pod(&self) -> Option<&Pod> {
-        self.pod.as_ref()
+        self.pod.as_deref()
     }
 
     /// The object's name, or the prefix of a Pod's that is yet to be generated.

@@ -28,6 +28,5 @@ pub async fn refuse(
     let plan = webhook.plan_of(cluster).await.ok().filter(|plan| plan.level() != Level::Off)?;
     let field = error.path.strip_prefix('.').unwrap_or("spec");
     let finding = checks::too_large(request.subject().label(), &plan.cluster.meta, field, limit);
-    let annotated = [&plan.cluster.meta].into_iter().chain(plan.facts.namespace.as_deref());
-    checks::without_ignored(vec![finding], annotated).pop().map(Verdict::refusing)
+    checks::without_ignored(vec![finding], &plan, &plan.cluster.meta).pop().map(Verdict::refusing)
 }

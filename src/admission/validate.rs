@@ -7,7 +7,7 @@ use super::review::{DecodeError, ObjectVersion, Operation, Request, Subject};
 use super::verdict::Verdict;
 use super::{Enforcement, Webhook, too_large};
 use crate::api::{Finding, Severity, labels};
-use crate::checks;
+use crate::checks::{self, without_ignored};
 use crate::index::{Key, Unavailable};
 use crate::k8s::{Meta, Pod, Service};
 use crate::patch::IncomingPod;
@@ -229,11 +229,4 @@ async fn pod(webhook: &Webhook, request: &Request<'_>, pod: &Pod) -> Result<Exam
     // Installing raymesh must not stop a cluster that it leaves alone from replacing a Pod.
     let is_beyond_refusal = plan.cluster.is_guessed || !plan.manages(incoming.data_plane(&plan));
     Ok(Examination { own, is_beyond_refusal, inherited, ..Examination::default() })
-}
-
-fn without_ignored(findings: Vec<Finding>, plan: &Plan, object: &Meta) -> Vec<Finding> {
-    checks::without_ignored(
-        findings,
-        [object, &plan.cluster.meta].into_iter().chain(plan.facts.namespace.as_deref()),
-    )
 }

@@ -115,11 +115,10 @@ impl Verdict {
 /// This is the answer for nearly every Pod. Base64 needs no escapes, so it goes straight into the text,
 /// which spares serde's search for them.
 fn review_with_patch(uid: &str, ops: JsonPatch) -> serde_json::Result<String> {
-    /// Room for a node's patch and for its answer, so that neither buffer has to grow.
+    /// Room for the answer with a node's patch, so that the text does not have to grow.
     const USUAL_BYTES: usize = 4096;
 
-    let mut patch = Vec::with_capacity(USUAL_BYTES);
-    serde_json::to_writer(&mut patch, &ops.into_patch())?;
+    let patch = ops.into_json()?;
     let mut review = String::with_capacity(USUAL_BYTES);
     review.extend([r#"{"apiVersion":""#, API_VERSION, r#"","kind":""#, KIND, r#"","response":{"uid":"#]);
     review.extend([&serde_json::to_string(uid)?, r#","allowed":true,"patchType":"JSONPatch","patch":""#]);

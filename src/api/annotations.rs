@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 
-use litemap::LiteMap;
-
-use super::{Choice, Level, NameStyle, Protocol};
+use super::{Choice, Level, Map, NameStyle, Protocol};
 
 pub const LEVEL: &str = "raymesh.dev/level";
 pub const NAMES: &str = "raymesh.dev/names";
@@ -17,8 +15,6 @@ pub const IGNORE: &str = "raymesh.dev/ignore";
 /// On a Service, asks the webhook to show that it is there. `raymesh doctor` sends one as a dry run.
 pub const PROBE: &str = "raymesh.dev/probe";
 pub const PROBE_ANSWER: &str = "answered";
-
-type Annotations = LiteMap<String, String>;
 
 /// What the user asked for. A value that cannot be read counts as not given.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,7 +29,7 @@ pub struct Overrides {
 
 impl Overrides {
     /// Each annotation of the resource replaces the Namespace's.
-    pub fn read(resource: &Annotations, namespace: Option<&Annotations>) -> Self {
+    pub fn read(resource: &Map, namespace: Option<&Map>) -> Self {
         let value = |key: &str| {
             let text = resource.get(key).or_else(|| namespace?.get(key))?;
             Some(text.trim())
@@ -68,8 +64,8 @@ pub fn port_protocol(entry: &str) -> Option<(u16, Protocol)> {
 mod tests {
     use super::*;
 
-    fn annotations(pairs: &[(&str, &str)]) -> Annotations {
-        pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
+    fn annotations(pairs: &[(&str, &str)]) -> Map {
+        pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The labels that raymesh reads from Pods, and puts on Pods and on its own objects.
 
-use litemap::LiteMap;
+use super::Map;
 
 /// Set to `true` by the user, this keeps a Pod away from the webhook.
 pub const SKIP: &str = "raymesh.dev/skip";
@@ -23,6 +23,6 @@ pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// The value of [`MANAGED_BY`] on raymesh's objects, and its name as a field manager.
 pub const MANAGER: &str = "raymesh";
 
-pub fn is_skipped(labels: &LiteMap<String, String>) -> bool {
+pub fn is_skipped(labels: &Map) -> bool {
     labels.get(SKIP).is_some_and(|skip| skip == "true")
 }

@@ -1,7 +1,8 @@
 //! The record that raymesh leaves on a Pod.
 
-use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
+
+use super::Map;
 
 /// What raymesh put into a Pod, so that a later pass can tell its own values from the user's.
 ///
@@ -27,7 +28,7 @@ pub struct Stamp {
 impl Stamp {
     pub const ANNOTATION: &str = "raymesh.dev/stamp";
 
-    pub fn read(annotations: &LiteMap<String, String>) -> Option<Self> {
+    pub fn read(annotations: &Map) -> Option<Self> {
         serde_json::from_str(annotations.get(Self::ANNOTATION)?).ok()
     }
 

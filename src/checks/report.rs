@@ -78,12 +78,10 @@ fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { ' ' } else { c }).take(MAX_TEXT).collect()
 }
 
-/// Drops the codes that `raymesh.dev/ignore` lists on any of these objects.
-pub fn without_ignored<'a>(
-    mut findings: Vec<Finding>,
-    objects: impl IntoIterator<Item = &'a Meta>,
-) -> Vec<Finding> {
-    let lists = objects.into_iter().filter_map(|meta| meta.annotation(annotations::IGNORE));
+/// Drops the codes that `raymesh.dev/ignore` lists on the object, on its cluster or on their Namespace.
+pub fn without_ignored(mut findings: Vec<Finding>, plan: &Plan, object: &Meta) -> Vec<Finding> {
+    let annotated = [object, &plan.cluster.meta].into_iter().chain(plan.facts.namespace.as_deref());
+    let lists = annotated.filter_map(|meta| meta.annotation(annotations::IGNORE));
     let ignored: BTreeSet<String> =
         lists.flat_map(annotations::entries).map(str::to_ascii_uppercase).collect();
     findings.retain(|finding| !ignored.contains(&finding.code));

@@ -52,7 +52,7 @@ fn update(cluster: &Meta, wanted: &OwnedObject, stored: &StoredObject) -> JsonPa
     let (kind, meta) = (wanted.slot.kind, &stored.meta);
     let mut ops = JsonPatch::default();
     for path in kind.managed_fields().iter().filter(|path| stored.differs_at(path, wanted)) {
-        ops.add(path, wanted.field(path).clone());
+        ops.add(path, wanted.field(path));
     }
     update_keys(&mut ops, "labels", &meta.labels, wanted.metadata.labels.as_ref(), kind.forbidden_labels());
     update_keys(&mut ops, "annotations", &meta.annotations, wanted.metadata.annotations.as_ref(), &[]);
@@ -185,7 +185,7 @@ mod tests {
             let Some(Write::Patch { ops, .. }) = compare(&object.slot, Some(&object), &stored) else {
                 panic!("{:?} is not patched", object.slot);
             };
-            let patch = ops.into_patch();
+            let patch = ops.into_patch().unwrap();
             let mut successor = stored.clone();
             successor["metadata"]["uid"] = "another-uid".into();
             assert!(json_patch::patch(&mut successor, &patch).is_err());

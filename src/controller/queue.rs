@@ -19,7 +19,6 @@ use super::pass::{Pass, PassResult};
 use super::snapshot::Snapshot;
 use super::throttle::Throttle;
 use crate::index::{Key, Kind, Reader};
-use crate::plan::Settings;
 
 /// Clusters reconciled at once. More would only queue at the API server, ahead of admission's reads.
 const CONCURRENCY: u16 = 4;
@@ -27,21 +26,14 @@ const CONCURRENCY: u16 = 4;
 pub struct Controller {
     client: Client,
     reader: Arc<Reader>,
-    settings: Arc<Settings>,
     metrics: Metrics,
     leadership: Leadership,
     throttle: Throttle,
 }
 
 impl Controller {
-    pub fn new(
-        client: Client,
-        reader: Arc<Reader>,
-        settings: Arc<Settings>,
-        metrics: Metrics,
-        leadership: Leadership,
-    ) -> Self {
-        Self { client, reader, settings, metrics, leadership, throttle: Throttle::default() }
+    pub fn new(client: Client, reader: Arc<Reader>, metrics: Metrics, leadership: Leadership) -> Self {
+        Self { client, reader, metrics, leadership, throttle: Throttle::default() }
     }
 
     /// Runs for ever. `touched` names the RayClusters whose facts have changed.
@@ -101,13 +93,13 @@ impl Controller {
             return Action::requeue(wait);
         }
         // The snapshot is a statement of its own, so that the index is unlocked before anything is planned.
-        let snapshot = Snapshot::take(&self.reader.index(), key, &self.settings);
+        let snapshot = Snapshot::take(&self.reader.index(), key, &self.reader.settings);
         let result = match snapshot {
             Some(snapshot) => {
                 let pass = Pass {
                     client: &self.client,
                     leadership: &self.leadership,
-                    settings: &self.settings,
+                    settings: &self.reader.settings,
                     stale: self.reader.stale_kinds(),
                     is_retry: self.throttle.is_failing(key),
                     may_wake: snapshot.stored.is_waiting_for_us && self.throttle.may_wake(key),

@@ -95,7 +95,8 @@ impl Write {
             Self::Patch { kind, name, ops } => {
                 let params =
                     PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
-                api(kind).patch_metadata(&name, &params, &Patch::Json::<()>(ops.into_patch())).await?;
+                let patch = ops.into_patch().map_err(kube::Error::SerdeError)?;
+                api(kind).patch_metadata(&name, &params, &Patch::Json::<()>(patch)).await?;
             }
             Self::Merge { kind, name, change } => {
                 let params =

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use serde::Deserialize;
 
 use super::last_plan::LastPlan;
@@ -89,7 +90,7 @@ fn is_costly(cluster: &RayCluster) -> bool {
     let nodes = || cluster.groups().map(|group| &group.node);
     let flags = nodes().flat_map(|node| node.flags.iter()).map(|(_, value)| value.len());
     cluster.workers.len() > MANY_GROUPS
-        || flags.chain(cluster.meta.annotations.values().map(String::len)).sum::<usize>() > MUCH_TEXT
+        || flags.chain(cluster.meta.annotations.values().map(CompactString::len)).sum::<usize>() > MUCH_TEXT
         || nodes().map(|node| node.declared_ports.len() + node.labels.len()).sum::<usize>() > MANY_PORTS
 }
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use compact_str::CompactString;
+
 use crate::api::ImplicitMembership;
 use crate::k8s::Map;
 
@@ -38,7 +40,7 @@ pub enum OptOut {
 
 impl OptOut {
     pub fn all_of(labels: &Map, annotations: &Map) -> Vec<Self> {
-        let is = |setting: Option<&String>, value| setting.is_some_and(|setting| setting == value);
+        let is = |setting: Option<&CompactString>, value| setting.is_some_and(|setting| setting == value);
         let settings = [
             (Self::InjectLabel, is(labels.get(INJECT), "false")),
             (Self::InjectAnnotation, !labels.contains_key(INJECT) && is(annotations.get(INJECT), "false")),
@@ -112,16 +114,16 @@ impl PodPlacement<'_> {
 
     /// istiod's own decision, in which the label outranks the annotation.
     fn injector_agrees(&self) -> bool {
-        let inject = self.label(INJECT).or(self.annotations.get(INJECT).map(String::as_str));
+        let inject = self.label(INJECT).or(self.annotations.get(INJECT).map(CompactString::as_str));
         inject != Some("false") && !SYSTEM_NAMESPACES.contains(&self.namespace)
     }
 
     fn label(&self, key: &str) -> Option<&str> {
-        self.labels.get(key).map(String::as_str)
+        self.labels.get(key).map(CompactString::as_str)
     }
 
     fn namespace_label(&self, key: &str) -> Option<&str> {
-        self.namespace_labels?.get(key).map(String::as_str)
+        self.namespace_labels?.get(key).map(CompactString::as_str)
     }
 }
 
@@ -132,7 +134,7 @@ mod tests {
 
     fn map(pairs: &str) -> Map {
         let pairs = pairs.split_whitespace().filter_map(|pair| pair.split_once('='));
-        pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+        pairs.map(|(key, value)| (key.into(), value.into())).collect()
     }
 
     #[test]

@@ -223,7 +223,7 @@ mod tests {
             ],
             ..Policies::default()
         };
-        let head = Map::from_iter([("role".to_owned(), "head".to_owned())]);
+        let head = Map::from_iter([("role".into(), "head".into())]);
         assert_eq!(policies.mtls("ml", &head, 8265).0, MtlsMode::Disable);
         assert_eq!(policies.mtls("ml", &head, 6379).0, MtlsMode::Strict);
         assert_eq!(policies.mtls("ml", &Map::new(), 8265).0, MtlsMode::Strict);

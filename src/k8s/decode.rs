@@ -4,9 +4,12 @@
 
 use std::marker::PhantomData;
 
+use compact_str::CompactString;
 use litemap::LiteMap;
 use serde::de::{Error, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
+
+use super::Scalar;
 
 const MAX_ITEMS: usize = 1000;
 
@@ -28,9 +31,16 @@ pub fn short_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
         }
 
         fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-            let items = std::iter::from_fn(|| list.next_element().transpose());
-            let items: Vec<T> = items.take(MAX_ITEMS + 1).collect::<Result<_, _>>()?;
-            if items.len() > MAX_ITEMS { Err(Error::invalid_length(items.len(), &self)) } else { Ok(items) }
+            let mut items = Vec::new();
+            while let Some(item) = list.next_element()? {
+                match items.len() {
+                    // Most of these lists have one large item, and a `Vec` would start with room for four.
+                    0 => items = vec![item],
+                    MAX_ITEMS => return Err(Error::invalid_length(MAX_ITEMS + 1, &self)),
+                    _ => items.push(item),
+                }
+            }
+            Ok(items)
         }
     }
     deserializer.deserialize_any(Bounded(PhantomData))
@@ -38,10 +48,10 @@ pub fn short_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 
 pub fn short_map<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
-) -> Result<LiteMap<String, T>, D::Error> {
+) -> Result<LiteMap<CompactString, T>, D::Error> {
     struct Bounded<T>(PhantomData<T>);
     impl<'de, T: Deserialize<'de>> Visitor<'de> for Bounded<T> {
-        type Value = LiteMap<String, T>;
+        type Value = LiteMap<CompactString, T>;
 
         fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
             write!(f, "a map of at most {MAX_KEYS} keys")
@@ -53,7 +63,7 @@ pub fn short_map<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 
         fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
             let entries = std::iter::from_fn(|| entries.next_entry().transpose());
-            let entries: Vec<(String, T)> = entries.take(MAX_KEYS + 1).collect::<Result<_, _>>()?;
+            let entries: Vec<(CompactString, T)> = entries.take(MAX_KEYS + 1).collect::<Result<_, _>>()?;
             if entries.len() > MAX_KEYS {
                 return Err(Error::invalid_length(entries.len(), &self));
             }
@@ -98,23 +108,4 @@ pub fn count_or_placeholder<'de, D: Deserializer<'de>>(deserializer: D) -> Resul
 fn is_placeholder(text: &str) -> bool {
     let is_in_capitals = text.contains(char::is_uppercase) && !text.contains(char::is_lowercase);
     is_in_capitals || text.contains(['$', '{', '<', '%', '@', '#']) || text.starts_with("__")
-}
-
-/// A field that may be written as a number or as a string, such as a quantity.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(untagged)]
-pub enum Scalar {
-    Text(String),
-    Number(serde_json::Number),
-    Switch(bool),
-}
-
-impl std::fmt::Display for Scalar {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Text(text) => text.fmt(f),
-            Self::Number(number) => number.fmt(f),
-            Self::Switch(switch) => switch.fmt(f),
-        }
-    }
 }

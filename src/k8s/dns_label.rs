@@ -17,7 +17,7 @@ pub fn is_valid(label: &str) -> bool {
 
 /// `<stem>-<suffix>` if that is valid, and else [`hashed`].
 pub fn join(stem: &str, suffix: &str) -> String {
-    let label = format!("{stem}-{suffix}");
+    let label = [stem, "-", suffix].concat();
     if is_valid(&label) { label } else { hashed(stem, suffix) }
 }
 

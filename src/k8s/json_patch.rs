@@ -1,47 +1,65 @@
 //! A JSON patch under construction.
+//!
+//! It is kept as text, because the webhook sends it as text, and a tree of values would cost each Pod
+//! dozens of allocations.
 
-use json_patch::jsonptr::PointerBuf;
-use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation, TestOperation};
+use compact_str::CompactString;
+use json_patch::Patch;
+use litemap::LiteMap;
+use serde::Serialize;
 use serde_json::Value;
 
 use super::Map;
 
+/// Room for a node's patch, so that the text does not have to grow.
+const USUAL_BYTES: usize = 2048;
+
 #[derive(Debug, Default)]
-pub struct JsonPatch(Vec<PatchOperation>);
+pub struct JsonPatch {
+    /// A list of operations without its closing bracket, or nothing.
+    text: Vec<u8>,
+    /// The first value that could not be written as JSON. It fails the whole patch.
+    error: Option<serde_json::Error>,
+}
 
 impl JsonPatch {
     /// Sets a field whether or not it exists, or inserts into a list.
-    pub fn add(&mut self, path: &[&str], value: impl Into<Value>) {
-        self.0.push(PatchOperation::Add(AddOperation { path: pointer(path), value: value.into() }));
+    pub fn add(&mut self, path: &[&str], value: impl Serialize) {
+        self.push("add", path, Some(value));
     }
 
     /// Sets a list that is empty or absent, unless there is nothing to put in it.
-    pub fn add_all(&mut self, path: &[&str], values: Vec<Value>) {
+    pub fn add_all(&mut self, path: &[&str], values: &[impl Serialize]) {
         if !values.is_empty() {
             self.add(path, values);
         }
     }
 
-    pub fn replace(&mut self, path: &[&str], value: impl Into<Value>) {
-        self.0.push(PatchOperation::Replace(ReplaceOperation { path: pointer(path), value: value.into() }));
+    pub fn replace(&mut self, path: &[&str], value: impl Serialize) {
+        self.push("replace", path, Some(value));
     }
 
     pub fn remove(&mut self, path: &[&str]) {
-        self.0.push(PatchOperation::Remove(RemoveOperation { path: pointer(path) }));
+        self.push("remove", path, None::<Value>);
     }
 
-    /// Makes the whole patch fail unless the field has this value.
-    pub fn require(&mut self, path: &[&str], value: impl Into<Value>) {
-        self.0.insert(0, PatchOperation::Test(TestOperation { path: pointer(path), value: value.into() }));
+    /// Makes the whole patch fail unless the field has this value before any change.
+    pub fn require(&mut self, path: &[&str], value: impl Serialize) {
+        let later = std::mem::take(&mut self.text);
+        self.push("test", path, Some(value));
+        if let Some((_bracket, operations)) = later.split_first() {
+            self.text.push(b',');
+            self.text.extend_from_slice(operations);
+        }
     }
 
     /// Sets some keys of a map, or removes those whose value is `None`.
     pub fn update_map(&mut self, path: &[&str], current: &Map, wanted: &[(&str, Option<&str>)]) {
-        let changes = wanted.iter().filter(|(key, value)| current.get(*key).map(String::as_str) != *value);
+        let changes =
+            wanted.iter().filter(|(key, value)| current.get(*key).map(CompactString::as_str) != *value);
         if current.is_empty() {
             // The map may be absent or null, and a key can be added to neither.
-            let whole: serde_json::Map<_, _> =
-                changes.map(|&(key, value)| (key.to_owned(), value.into())).collect();
+            let whole: LiteMap<_, _> = changes.copied().collect();
             if !whole.is_empty() {
                 self.add(path, whole);
             }
@@ -57,14 +75,112 @@ impl JsonPatch {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.text.is_empty()
     }
 
-    pub fn into_patch(self) -> Patch {
-        Patch(self.0)
+    pub fn into_json(self) -> serde_json::Result<Vec<u8>> {
+        let Self { mut text, error } = self;
+        text.extend_from_slice(if text.is_empty() { b"[]" } else { b"]" });
+        error.map_or(Ok(text), Err)
+    }
+
+    pub fn into_patch(self) -> serde_json::Result<Patch> {
+        serde_json::from_slice(&self.into_json()?)
+    }
+
+    fn push(&mut self, operation: &str, path: &[&str], value: Option<impl Serialize>) {
+        self.open(operation, path);
+        if let Some(value) = value {
+            self.text.extend_from_slice(br#","value":"#);
+            self.write(&value);
+        }
+        self.text.push(b'}');
+    }
+
+    /// Writes an operation up to its value.
+    fn open(&mut self, operation: &str, path: &[&str]) {
+        if self.text.is_empty() {
+            self.text.reserve(USUAL_BYTES);
+            self.text.push(b'[');
+        } else {
+            self.text.push(b',');
+        }
+        for part in [r#"{"op":""#, operation, r#"","path":"#] {
+            self.text.extend_from_slice(part.as_bytes());
+        }
+        self.write(&pointer(path));
+    }
+
+    fn write(&mut self, value: &impl Serialize) {
+        if let Err(error) = serde_json::to_writer(&mut self.text, value) {
+            self.error.get_or_insert(error);
+        }
     }
 }
 
-fn pointer(path: &[&str]) -> PointerBuf {
-    PointerBuf::from_tokens(path.iter().copied())
+/// The JSON pointer of RFC 6901.
+fn pointer(path: &[&str]) -> String {
+    // Each key has room for its separator and for one escape, which a label's prefix needs.
+    let mut pointer = String::with_capacity(path.iter().map(|key| key.len() + 2).sum());
+    for key in path {
+        pointer.push('/');
+        for character in key.chars() {
+            match character {
+                '~' => pointer.push_str("~0"),
+                '/' => pointer.push_str("~1"),
+                other => pointer.push(other),
+            }
+        }
+    }
+    pointer
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn requirements_come_before_the_changes() {
+        let mut ops = JsonPatch::default();
+        ops.require(&["first"], 1);
+        ops.replace(&["first"], 2);
+        ops.remove(&["list", "0"]);
+        ops.require(&["second"], Value::Null);
+        let expected = json!([
+            {"op": "test", "path": "/second", "value": null},
+            {"op": "test", "path": "/first", "value": 1},
+            {"op": "replace", "path": "/first", "value": 2},
+            {"op": "remove", "path": "/list/0"},
+        ]);
+        assert_eq!(serde_json::from_slice::<Value>(&ops.into_json().unwrap()).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_patch_without_operations_is_an_empty_list() {
+        assert_eq!(JsonPatch::default().into_json().unwrap(), b"[]");
+    }
+
+    #[test]
+    fn a_value_that_is_not_json_fails_the_patch() {
+        let mut ops = JsonPatch::default();
+        ops.add(&["map"], BTreeMap::from([((1, 2), 3)]));
+        ops.add(&["later"], true);
+        assert!(ops.into_json().is_err());
+    }
+
+    proptest! {
+        #[test]
+        fn any_key_and_value_arrive_as_they_are(key in r#"[~/01"\\\n\x00é]{0,6}"#, value in any::<String>()) {
+            let mut ops = JsonPatch::default();
+            ops.add(&["map", &key], &value);
+            let mut object = json!({"map": {}});
+            json_patch::patch(&mut object, &ops.into_patch().unwrap()).unwrap();
+            prop_assert_eq!(object, json!({"map": {key: value}}));
+        }
+    }
 }

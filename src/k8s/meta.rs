@@ -1,12 +1,14 @@
 //! Object metadata.
 
+use compact_str::CompactString;
 use litemap::LiteMap;
 use serde::Deserialize;
 
 use super::decode::{nullable, short_list, short_map};
 
-/// A sorted list. Most have a few keys, for which a B-tree takes several times the memory.
-pub type Map = LiteMap<String, String>;
+/// A sorted list. Most have a few keys, for which a B-tree takes several times the memory, and most keys
+/// and values are short enough to be stored inline.
+pub type Map = LiteMap<CompactString, CompactString>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -47,11 +49,11 @@ impl Meta {
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.labels.get(key).map(String::as_str)
+        self.labels.get(key).map(CompactString::as_str)
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.annotations.get(key).map(String::as_str)
+        self.annotations.get(key).map(CompactString::as_str)
     }
 
     pub fn is_terminating(&self) -> bool {

@@ -12,15 +12,16 @@ mod meta;
 mod network_policy;
 mod pod;
 mod port_set;
+mod scalar;
 mod service;
 mod version;
 
-pub use decode::Scalar;
 pub use job::Job;
 pub use json_patch::JsonPatch;
 pub use meta::{Map, Meta, Owner};
 pub use network_policy::NetworkPolicyRule;
-pub use pod::{Container, EnvVar, Pod};
+pub use pod::{Container, EnvVar, Pod, Quantities};
 pub use port_set::PortSet;
+pub use scalar::Scalar;
 pub use service::{Service, ServicePort};
 pub use version::Version;

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use compact_str::CompactString;
 use litemap::LiteMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -45,7 +46,7 @@ pub struct PodSpec {
 pub struct Container {
     pub name: String,
     pub image: String,
-    pub image_pull_policy: Option<String>,
+    pub image_pull_policy: Option<CompactString>,
     #[serde(deserialize_with = "nullable")]
     pub command: Vec<String>,
     #[serde(deserialize_with = "nullable")]
@@ -80,9 +81,9 @@ struct ProbeTarget {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct EnvVar {
-    pub name: String,
+    pub name: CompactString,
     #[serde(deserialize_with = "nullable")]
-    pub value: String,
+    pub value: CompactString,
     pub value_from: Option<EnvSource>,
 }
 
@@ -102,7 +103,7 @@ pub struct ResourceFieldRef {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct FieldRef {
-    pub field_path: String,
+    pub field_path: CompactString,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -113,13 +114,16 @@ pub struct ContainerPort {
     pub container_port: i64,
 }
 
+/// How much of each resource.
+pub type Quantities = LiteMap<CompactString, Scalar>;
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Resources {
     #[serde(deserialize_with = "short_map")]
-    pub limits: LiteMap<String, Scalar>,
+    pub limits: Quantities,
     #[serde(deserialize_with = "short_map")]
-    pub requests: LiteMap<String, Scalar>,
+    pub requests: Quantities,
     /// The devices that it gets by dynamic resource allocation.
     #[serde(deserialize_with = "nullable")]
     pub claims: Vec<IgnoredAny>,

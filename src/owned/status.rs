@@ -48,8 +48,7 @@ impl DesiredStatus {
         };
 
         let all = checks::live(mesh_plan);
-        let annotated = [&plan.cluster.meta].into_iter().chain(plan.facts.namespace.as_deref());
-        let mut findings = checks::without_ignored(all.clone(), annotated);
+        let mut findings = checks::without_ignored(all.clone(), plan, &plan.cluster.meta);
         let heeded: BTreeSet<&str> = findings.iter().map(|finding| finding.code.as_str()).collect();
         let blocker = all.iter().find_map(|finding| {
             let is_ignored = !heeded.contains(finding.code.as_str());

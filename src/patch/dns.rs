@@ -3,11 +3,10 @@
 //! The head checks a node by its name. If a cache still holds the address of the name's last holder,
 //! or a miss from just before the name appeared, the checks fail and the node is declared dead.
 
-use litemap::LiteMap;
 use serde_json::{Value, json};
 
-use super::pod_ip::pod_ip_variable;
-use crate::k8s::{Container, JsonPatch, Pod};
+use super::env::POD_IP_VARIABLE;
+use crate::k8s::{Container, JsonPatch, Pod, Quantities};
 
 const CONTAINER: &str = "raymesh-dns-wait";
 
@@ -29,7 +28,7 @@ pub fn await_own_name(ops: &mut JsonPatch, pod: &Pod, ray: &Container, cache_sec
     let script = format!(
         "sleep {RECORD_DELAY_SECONDS}; until getent hosts {name} || ((SECONDS > {deadline})); do sleep 1; done"
     );
-    add_init_container(ops, pod, ray, &script, &json!([pod_ip_variable()]));
+    add_init_container(ops, pod, ray, &script, &json!([*POD_IP_VARIABLE]));
 }
 
 /// It has Ray's image, user and resources, so it passes every policy and quota that Ray's container
@@ -38,11 +37,11 @@ fn add_init_container(ops: &mut JsonPatch, pod: &Pod, ray: &Container, script: &
     if pod.spec.init_containers.iter().any(|container| container.name == CONTAINER) {
         return;
     }
-    let plain = |quantities: &LiteMap<String, _>| -> serde_json::Map<String, Value> {
+    let plain = |quantities: &Quantities| -> serde_json::Map<String, Value> {
         let kept = quantities
             .iter()
             .filter(|(name, _)| ["cpu", "memory", "ephemeral-storage"].contains(&name.as_str()));
-        kept.map(|(name, quantity)| (name.clone(), ToString::to_string(quantity).into())).collect()
+        kept.map(|(name, quantity)| (name.to_string(), quantity.to_string().into())).collect()
     };
     let container = json!({
         "name": CONTAINER,

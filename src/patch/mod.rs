@@ -4,9 +4,9 @@
 //! operations. So unknown fields survive, and a second pass is empty.
 
 mod dns;
+mod env;
 mod job;
 mod pod;
-mod pod_ip;
 mod service;
 mod sidecar;
 #[cfg(test)]

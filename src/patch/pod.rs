@@ -1,9 +1,7 @@
 //! The patch for a new Ray node.
 
-use serde_json::json;
-
 use super::dns;
-use super::pod_ip::{POD_IP, pod_ip_variable};
+use super::env::{POD_IP, POD_IP_VARIABLE, Variable};
 use super::sidecar::{self, Proxy};
 use crate::api::{Choice, Level, Stamp, labels};
 use crate::istio::{self, DataPlane};
@@ -174,7 +172,7 @@ impl<'a> IncomingPod<'a> {
             .filter(|&(flag, _)| flag.is_a_port_of_every_node() && !self.launch.always_sets(flag));
         for (flag, _) in uneven.filter(|_| plan.level().pins_ports()) {
             if let Some(port) = self.node.flags.port(flag) {
-                flags.set(flag, port.to_string());
+                flags.set_port(flag, port);
             }
         }
         flags
@@ -193,17 +191,17 @@ impl<'a> IncomingPod<'a> {
         if let Some(position) = variable.filter(|_| {
             self.ray.env_literal(StartCommand::VARIABLE).is_some_and(|now| now != wanted.generated)
         }) {
-            ops.add(&[&field("env")[..], &[&position.to_string(), "value"]].concat(), wanted.generated);
+            ops.add(&["spec", "containers", &index, "env", &position.to_string(), "value"], wanted.generated);
         }
-        let mut append = |variable| ops.add(&[&field("env")[..], &["-"]].concat(), variable);
+        let end_of_env = ["spec", "containers", &index, "env", "-"];
         if self.ray.env_var(POD_IP).is_none() {
-            append(pod_ip_variable());
+            ops.add(&end_of_env, &*POD_IP_VARIABLE);
         }
         if self.place.kind == NodeKind::Head
             && let Some(seconds) = plan.first_health_check_seconds()
             && self.ray.env_var(FIRST_HEALTH_CHECK).is_none()
         {
-            append(json!({"name": FIRST_HEALTH_CHECK, "value": (seconds * 1000).to_string()}));
+            ops.add(&end_of_env, Variable { name: FIRST_HEALTH_CHECK, value: &(seconds * 1000).to_string() });
         }
     }
 }

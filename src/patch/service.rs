@@ -42,7 +42,7 @@ pub fn keep_cluster_ip(ops: &mut JsonPatch, new: &mut Service, old: &Service) {
         ops.add(&["spec", "clusterIP"], old.spec.cluster_ip.as_str());
         new.spec.cluster_ip.clone_from(&old.spec.cluster_ip);
         if new.spec.cluster_ips.is_empty() && !old.spec.cluster_ips.is_empty() {
-            ops.add(&["spec", "clusterIPs"], old.spec.cluster_ips.clone());
+            ops.add(&["spec", "clusterIPs"], &old.spec.cluster_ips);
         }
     }
 }

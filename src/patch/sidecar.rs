@@ -3,8 +3,7 @@
 //! Istio's injector may run before or after raymesh. raymesh is invoked again once it has, so what
 //! only the injector reads is asked for in the first pass, and the rest waits for the last.
 
-use serde_json::json;
-
+use super::env::Variable;
 use crate::api::Choice;
 use crate::istio::{PROXY_CONTAINER, sidecar};
 use crate::k8s::{Container, JsonPatch, Pod};
@@ -65,10 +64,10 @@ pub fn configure(ops: &mut JsonPatch, pod: &Pod, kind: NodeKind, plan: &Plan) {
         .iter()
         .flatten()
         .filter(|(name, value)| !own_settings.contains(name) && proxy.env_literal(name) != Some(value));
-    let variable = |(name, value): &(&str, &str)| json!({"name": name, "value": value});
+    let variable = |&(name, value)| Variable { name, value };
     let env = ["spec", list, &index.to_string(), "env"];
     if proxy.env.is_empty() {
-        return ops.add_all(&env, wanted.map(variable).collect());
+        return ops.add_all(&env, &Vec::from_iter(wanted.map(variable)));
     }
     for setting in wanted {
         match proxy.env_index(setting.0) {

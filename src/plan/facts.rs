@@ -1,6 +1,6 @@
 //! What a plan depends on, besides the RayCluster.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use super::evidence::Evidence;
 use super::names::mesh_service_name;
@@ -12,7 +12,7 @@ use crate::k8s::{Map, Meta, Pod, PortSet, Service, Version};
 use crate::ray::{JobSettings, Mentions, Node, NodeOf, RayCluster, ServeSettings};
 
 /// The state of the Kubernetes cluster around one RayCluster. Any part may be absent.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Facts {
     pub namespace: Option<Arc<Meta>>,
     pub pod_summary: PodSummary,
@@ -28,6 +28,26 @@ pub struct Facts {
     pub outbound_filter: Option<Arc<OutboundFilter>>,
     /// Those of the ports that raymesh chooses from on which an unrelated Service routes HTTP.
     pub routed_ports: PortSet,
+}
+
+impl Default for Facts {
+    fn default() -> Self {
+        // Facts are gathered and compared for each Pod. With these shared, both are done by pointer.
+        static NO_SERVE: LazyLock<Arc<ServeSettings>> = LazyLock::new(Arc::default);
+        static NO_JOB: LazyLock<Arc<JobSettings>> = LazyLock::new(Arc::default);
+
+        Self {
+            namespace: None,
+            pod_summary: PodSummary::default(),
+            services: Vec::new(),
+            serve: Arc::clone(&NO_SERVE),
+            job: Arc::clone(&NO_JOB),
+            kubernetes: None,
+            lacks_envoy_filters: false,
+            outbound_filter: None,
+            routed_ports: PortSet::default(),
+        }
+    }
 }
 
 /// A node's Pod on its way in.
@@ -91,8 +111,11 @@ impl Facts {
     /// What puts a Pod in the mesh, if its template would not.
     pub fn implicit_membership(&self, cluster: &RayCluster, pod: NewPod) -> Option<ImplicitMembership> {
         let template = cluster.group(pod.place.kind, pod.place.group).unwrap_or(&cluster.head);
-        match (self.by_labels_alone(cluster, &template.node), self.by_labels_alone(cluster, pod.node)) {
-            (DataPlane::Sidecar, _) => None,
+        let by_template = self.by_labels_alone(cluster, &template.node);
+        if by_template == DataPlane::Sidecar {
+            return None;
+        }
+        match (by_template, self.by_labels_alone(cluster, pod.node)) {
             (_, DataPlane::Sidecar) => Some(ImplicitMembership::SidecarLabel),
             _ if pod.has_sidecar => Some(ImplicitMembership::Injector),
             (DataPlane::Outside, DataPlane::Ambient) => Some(ImplicitMembership::AmbientLabel),

@@ -56,7 +56,7 @@ impl Names {
     /// `None` unless every part is a DNS label, which is what makes the name safe in a shell.
     pub fn fqdn(&self, hostname: &str, subdomain: &str) -> Option<String> {
         let is_safe = [hostname, subdomain, &self.namespace].into_iter().all(dns_label::is_valid);
-        is_safe.then(|| format!("{hostname}.{}", self.service_fqdn(subdomain)))
+        is_safe.then(|| [hostname, ".", &self.service_fqdn(subdomain)].concat())
     }
 
     /// The FQDN of a node without a host name, for bash to complete.

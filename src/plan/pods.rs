@@ -60,8 +60,8 @@ impl RayPod {
         let mesh_service = mesh_service_name(place.cluster);
         let stamp = Stamp::read(&pod.metadata.annotations).unwrap_or_default();
         let settings = node.annotations.iter().chain(&node.labels);
-        let bypasses =
-            settings.filter_map(|(name, value)| Bypass::of(name, value).map(|bypass| (name.clone(), bypass)));
+        let bypasses = settings
+            .filter_map(|(name, value)| Bypass::of(name, value).map(|bypass| (name.to_string(), bypass)));
         let level = pod.metadata.label(labels::LEVEL).and_then(Level::from_word);
         let proxy = pod.all_containers().find(|container| container.name == PROXY_CONTAINER);
         let has_sidecar = proxy.is_some();

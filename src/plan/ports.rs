@@ -258,15 +258,15 @@ impl Ports {
             if let Some(port) = pin.or_else(preferred).filter(|&port| !busy.contains(port)).or_else(elsewhere)
             {
                 taken.on_node.extend([port]);
-                flags.set(flag, port.to_string());
+                flags.set_port(flag, port);
             }
         }
 
         if let Some(range) = self.worker_range(&node.flags, self.worker_count(template.cpus.count()), &taken)
         {
-            for (flag, port) in [(Flag::MinWorkerPort, range.start()), (Flag::MaxWorkerPort, range.end())] {
+            for (flag, port) in [(Flag::MinWorkerPort, *range.start()), (Flag::MaxWorkerPort, *range.end())] {
                 if !node.flags.has(flag) {
-                    flags.set(flag, port.to_string());
+                    flags.set_port(flag, port);
                 }
             }
         }

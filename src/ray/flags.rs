@@ -1,6 +1,7 @@
 //! The flags of `ray start` that matter in a mesh.
 
-use std::collections::BTreeMap;
+use compact_str::{CompactString, ToCompactString};
+use litemap::LiteMap;
 
 use crate::k8s::{Container, Version};
 
@@ -148,7 +149,7 @@ impl Flag {
 /// The flags of one node, each with the value that counts.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Flags {
-    values: BTreeMap<Flag, String>,
+    values: LiteMap<Flag, CompactString>,
     /// The names that were meant as port flags, and that Ray does not know.
     pub misspelt: Vec<String>,
 }
@@ -178,7 +179,7 @@ impl Flags {
     }
 
     pub fn get(&self, flag: Flag) -> Option<&str> {
-        self.values.get(&flag).map(String::as_str)
+        self.values.get(&flag).map(CompactString::as_str)
     }
 
     pub fn has(&self, flag: Flag) -> bool {
@@ -194,8 +195,12 @@ impl Flags {
         self.values.iter().map(|(&flag, value)| (flag, value.as_str()))
     }
 
-    pub fn set(&mut self, flag: Flag, value: impl Into<String>) {
+    pub fn set(&mut self, flag: Flag, value: &str) {
         self.values.insert(flag, value.into());
+    }
+
+    pub fn set_port(&mut self, flag: Flag, port: u16) {
+        self.values.insert(flag, port.to_compact_string());
     }
 
     /// These flags, followed on the command line by `later`.
@@ -209,9 +214,9 @@ impl Flags {
 
     /// Replaces each value that is just a variable with what the container's env gives it.
     pub fn resolved_in(mut self, container: &Container) -> Self {
-        for value in self.values.values_mut() {
+        for (_, value) in self.values.iter_mut() {
             if let Some(literal) = variable_name(value).and_then(|name| container.env_literal(name)) {
-                *value = literal.to_owned();
+                *value = literal.into();
             }
         }
         self

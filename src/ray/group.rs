@@ -78,7 +78,7 @@ impl Group {
             params: params().filter_map(|(name, _)| Flag::named(name)).collect(),
             unquoted_params: params()
                 .filter(|(_, value)| !matches!(value, Scalar::Text(_)))
-                .map(|(name, _)| name.clone())
+                .map(|(name, _)| name.to_string())
                 .collect(),
             split_params: params()
                 .filter_map(|(name, value)| Some((Flag::named(name)?, value)))
@@ -150,12 +150,12 @@ fn add_labels(pod: &mut Pod, kind: NodeKind, group: &str, cluster: &str) {
         ("app.kubernetes.io/created-by", "kuberay-operator"),
     ];
     for (key, value) in overridable {
-        pod.metadata.labels.entry(key.to_owned()).or_insert_with(|| value.to_owned());
+        pod.metadata.labels.entry(key.into()).or_insert_with(|| value.into());
     }
     for (key, value) in
         [(labels::CLUSTER, cluster), (labels::NODE_TYPE, kind.label()), (labels::GROUP, group)]
     {
-        pod.metadata.labels.insert(key.to_owned(), value.to_owned());
+        pod.metadata.labels.insert(key.into(), value.into());
     }
 }
 
@@ -184,5 +184,5 @@ fn add_start_command(ray: &mut Container, generated: String, overwrites: bool) {
         ray.command = ["/bin/bash", "-c", "--"].map(str::to_owned).into();
         ray.args = vec![format!("{users}{joint}ulimit -n 65536; {generated}")];
     }
-    ray.env.push(EnvVar { name: StartCommand::VARIABLE.to_owned(), value: generated, value_from: None });
+    ray.env.push(EnvVar { name: StartCommand::VARIABLE.into(), value: generated.into(), value_from: None });
 }

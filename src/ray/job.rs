@@ -4,7 +4,7 @@ use super::manifest::RayJobSpec;
 use super::software::Mentions;
 use crate::k8s::{Container, Map};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct JobSettings {
     /// Its fields count from the RayJob's spec.
     pub mentions: Mentions,
@@ -13,7 +13,7 @@ pub struct JobSettings {
 }
 
 /// A submitter's template, as far as its membership of the mesh depends on it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Submitter {
     pub labels: Map,
     pub annotations: Map,

@@ -1,5 +1,6 @@
 //! KubeRay's custom resources. `v1` and `v1alpha1` agree on these fields.
 
+use compact_str::CompactString;
 use litemap::LiteMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -72,9 +73,9 @@ pub struct GroupSpec {
     #[serde(deserialize_with = "count_or_placeholder")]
     pub num_of_hosts: Option<i64>,
     #[serde(deserialize_with = "short_map")]
-    pub ray_start_params: LiteMap<String, Scalar>,
+    pub ray_start_params: LiteMap<CompactString, Scalar>,
     #[serde(deserialize_with = "short_map")]
-    pub resources: LiteMap<String, Scalar>,
+    pub resources: LiteMap<CompactString, Scalar>,
     #[serde(deserialize_with = "short_map")]
     pub labels: Map,
     pub service_type: String,

@@ -1,5 +1,7 @@
 //! How the objects that KubeRay makes point at their Ray resource.
 
+use compact_str::CompactString;
+
 use super::labels;
 use crate::k8s::{Job, Meta, Owner, Service};
 
@@ -10,7 +12,7 @@ pub fn controller_of(meta: &Meta) -> Option<&Owner> {
 
 /// The RayCluster that a Service's selector names. Every Service of KubeRay's names one.
 pub fn selected_cluster(service: &Service) -> Option<&str> {
-    service.spec.selector.get(labels::CLUSTER).map(String::as_str)
+    service.spec.selector.get(labels::CLUSTER).map(CompactString::as_str)
 }
 
 /// The head Service that a RayJob's submitter is told to call. Nothing else in it names its cluster.

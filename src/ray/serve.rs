@@ -11,7 +11,7 @@ use super::{Node, Role};
 use crate::k8s::{Scalar, Service};
 
 /// A RayService's clusters do not repeat these.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ServeSettings {
     http_port: Option<u16>,
     grpc_port: Option<u16>,

@@ -55,7 +55,7 @@ impl fmt::Display for Software {
 }
 
 /// What some part of a resource names, each with the first field that does. Fields count from that part.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Mentions {
     pub software: Option<(Software, String)>,
     /// Kept apart, since LightGBM needs connect retries whatever else is named before it.

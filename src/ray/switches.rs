@@ -15,7 +15,7 @@ const RANDOM_PORTS_SWITCHES: [&str; 5] = [
 ];
 
 /// What Serve's variables, in a container or in a runtime environment, mean for its ports.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ServeSwitches {
     /// A variable that is on, and makes replicas listen on ports that no Service can declare.
     pub random_ports: Option<&'static str>,

@@ -133,7 +133,7 @@ impl Workload {
     fn with_job(mut self, mut spec: RayJobSpec, annotations: Map) -> Self {
         self.owner = Some(OwnerSettings::Job(Arc::new(JobSettings::of(&spec))));
         // KubeRay makes no cluster for a job that selects one, even if it has a spec too.
-        self.selected_cluster = spec.cluster_selector.remove(labels::CLUSTER);
+        self.selected_cluster = spec.cluster_selector.remove(labels::CLUSTER).map(String::from);
         let cluster = spec.ray_cluster_spec.filter(|_| self.selected_cluster.is_none());
         self.with_cluster(cluster, annotations, spec.managed_by)
     }

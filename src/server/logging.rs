@@ -4,6 +4,8 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use super::span_fields::SpanFields;
+
 pub fn start(level: LevelFilter) {
     // Other libraries stay silent at every level, because they log whole objects, and so env
     // values and command lines. The Lease's library sees only the Lease.
@@ -14,6 +16,7 @@ pub fn start(level: LevelFilter) {
         .json()
         .flatten_event(true)
         .with_span_list(false)
+        .fmt_fields(SpanFields)
         .with_writer(std::io::stderr);
     tracing_subscriber::registry().with(format).with(targets).init();
 }

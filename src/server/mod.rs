@@ -5,6 +5,7 @@ mod limits;
 mod listener;
 mod logging;
 mod serve;
+mod span_fields;
 mod threads;
 
 pub use serve::{Backend, ServerOptions, run};

@@ -55,7 +55,6 @@ pub fn run(options: ServerOptions) -> anyhow::Result<()> {
 }
 
 async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> {
-    let settings = options.settings;
     let registry = Registry::new();
     let mut tasks = JoinSet::new();
 
@@ -72,10 +71,10 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
     let (stop_leading, stopped_leading) = oneshot::channel::<()>();
     let mut lease = None;
     let reader = match options.backend {
-        Backend::Standalone(fixed) => Arc::new(Reader::fixed(*fixed, Arc::clone(&settings))),
+        Backend::Standalone(fixed) => Arc::new(Reader::fixed(*fixed, options.settings)),
         Backend::Cluster { kubeconfig } => {
             let client = index::connect(kubeconfig.as_deref()).await?;
-            let reader = Arc::new(Reader::live(client.clone(), Arc::clone(&settings)));
+            let reader = Arc::new(Reader::live(client.clone(), options.settings));
             index::register_metrics(&registry, Arc::clone(&reader))?;
             if !has_files {
                 tasks.spawn(tls::Managed::new(client.clone(), Arc::clone(&certificate)).run());
@@ -87,8 +86,7 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
             let writer = index::connect(kubeconfig.as_deref()).await?;
             let identity = Identity::unique();
             let leadership = Leadership::new(writer.clone(), identity.clone(), is_leader);
-            let controller =
-                Controller::new(writer, Arc::clone(&reader), Arc::clone(&settings), metrics, leadership);
+            let controller = Controller::new(writer, Arc::clone(&reader), metrics, leadership);
             let watched = Arc::clone(&reader);
             tasks.spawn(async move { index::watch(&watched, touch).await });
             tasks.spawn_on(controller.run(touched), threads.controller.handle());

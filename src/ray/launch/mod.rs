@@ -125,7 +125,7 @@ impl StartCommand {
             |list, index| {
                 list.splice(index..index, words.iter().cloned());
             },
-            |tail| [&text, tail].concat(),
+            |script, offset| script.insert_str(offset, &text),
         )
     }
 
@@ -139,7 +139,11 @@ impl StartCommand {
                     list.drain(index..index + words.len());
                 }
             },
-            |tail| tail.strip_prefix(&text).unwrap_or(tail).to_owned(),
+            |script, offset| {
+                if script.get(offset..).is_some_and(|tail| tail.starts_with(&text)) {
+                    script.drain(offset..offset + text.len());
+                }
+            },
         )
     }
 
@@ -148,11 +152,11 @@ impl StartCommand {
         &self,
         launch: &Launch,
         edit_words: impl Fn(&mut Vec<String>, usize),
-        edit_text: impl Fn(&str) -> String,
+        edit_text: impl Fn(&mut String, usize),
     ) -> Self {
         let edit_at = |text: &mut String, offset: usize| {
-            if let Some(tail) = text.get(offset..).map(&edit_text) {
-                text.replace_range(offset.., &tail);
+            if text.is_char_boundary(offset) {
+                edit_text(text, offset);
             }
         };
         let mut edited = self.clone();
