@@ -49,8 +49,9 @@ impl Route {
     }
 
     async fn judge(self, webhook: &Webhook, request: &Request<'_>) -> Verdict {
+        // These futures take kilobytes, which the server would otherwise copy at each of its layers.
         let verdict = match self {
-            Self::Mutate => mutate(webhook, request).await,
+            Self::Mutate => Box::pin(mutate(webhook, request)).await,
             Self::Validate => Box::pin(validate(webhook, request)).await,
         };
         verdict.log_if_denied();
@@ -87,9 +88,10 @@ async fn answer(route: Route, State(shared): State<Arc<Shared>>, body: Body) -> 
     };
     let (kind, namespace, object) = (request.subject().label(), request.namespace_or(""), request.name());
     let span = tracing::info_span!("admission", route = route.label(), kind, namespace, object);
+    let judging = route.judge(webhook, &request).instrument(span);
     let verdict = match shared.lane_for(&request, is_large) {
-        Some(lane) => Box::pin(lane.run(route.judge(webhook, &request).instrument(span))).await,
-        None => route.judge(webhook, &request).instrument(span).await,
+        Some(lane) => lane.run(judging).await,
+        None => judging.await,
     };
     let outcome = verdict.label();
     let review = verdict.into_review(&request.uid, kind);

@@ -56,10 +56,14 @@ impl Index {
     fn outbound_filter(&self, cluster: &RayCluster, settings: &Settings) -> Option<&Arc<OutboundFilter>> {
         let namespaces = [&cluster.meta.namespace, &settings.istio_namespace];
         let entries = namespaces.into_iter().filter_map(|namespace| self.namespaces.get(namespace));
-        let filters = entries.flat_map(|entries| entries.outbound_filters.values());
+        let mut filters = entries.flat_map(|entries| entries.outbound_filters.values());
+        let selects =
+            |filter: &&Arc<OutboundFilter>| cluster.groups().any(|group| filter.selects(&group.node.labels));
         filters
-            .filter(|filter| cluster.groups().any(|group| filter.selects(&group.node.labels)))
-            .min_by_key(|filter| !filter.adds_unnamed_chain)
+            .clone()
+            .filter(|filter| filter.adds_unnamed_chain)
+            .find(selects)
+            .or_else(|| filters.find(selects))
     }
 
     fn http_ports_in(&self, namespace: &str) -> Arc<HttpPorts> {

@@ -92,7 +92,9 @@ impl JsonPatch {
         self.open(operation, path);
         if let Some(value) = value {
             self.text.extend_from_slice(br#","value":"#);
-            self.write(&value);
+            if let Err(error) = serde_json::to_writer(&mut self.text, &value) {
+                self.error.get_or_insert(error);
+            }
         }
         self.text.push(b'}');
     }
@@ -105,34 +107,27 @@ impl JsonPatch {
         } else {
             self.text.push(b',');
         }
-        for part in [r#"{"op":""#, operation, r#"","path":"#] {
-            self.text.extend_from_slice(part.as_bytes());
+        self.text.extend_from_slice(br#"{"op":""#);
+        self.text.extend_from_slice(operation.as_bytes());
+        self.text.extend_from_slice(br#"","path":""#);
+        for key in path {
+            self.push_key(key);
         }
-        self.write(&pointer(path));
+        self.text.push(b'"');
     }
 
-    fn write(&mut self, value: &impl Serialize) {
-        if let Err(error) = serde_json::to_writer(&mut self.text, value) {
-            self.error.get_or_insert(error);
-        }
-    }
-}
-
-/// The JSON pointer of RFC 6901.
-fn pointer(path: &[&str]) -> String {
-    // Each key has room for its separator and for one escape, which a label's prefix needs.
-    let mut pointer = String::with_capacity(path.iter().map(|key| key.len() + 2).sum());
-    for key in path {
-        pointer.push('/');
-        for character in key.chars() {
-            match character {
-                '~' => pointer.push_str("~0"),
-                '/' => pointer.push_str("~1"),
-                other => pointer.push(other),
+    /// Writes one step of a JSON pointer (RFC 6901), inside a JSON string.
+    fn push_key(&mut self, key: &str) {
+        self.text.push(b'/');
+        for byte in key.bytes() {
+            match byte {
+                b'~' => self.text.extend_from_slice(b"~0"),
+                b'/' => self.text.extend_from_slice(b"~1"),
+                b'"' | b'\\' | ..b' ' => self.text.extend(format!("\\u{byte:04x}").bytes()),
+                _ => self.text.push(byte),
             }
         }
     }
-    pointer
 }
 
 #[cfg(test)]

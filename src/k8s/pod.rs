@@ -84,7 +84,7 @@ pub struct EnvVar {
     pub name: CompactString,
     #[serde(deserialize_with = "nullable")]
     pub value: CompactString,
-    pub value_from: Option<EnvSource>,
+    pub value_from: Option<Box<EnvSource>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

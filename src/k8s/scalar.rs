@@ -1,5 +1,6 @@
 //! A field that may be written as a number or as a string, such as a quantity.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use compact_str::CompactString;
@@ -12,6 +13,12 @@ pub enum Scalar {
     Text(CompactString),
     Number(Number),
     Switch(bool),
+}
+
+impl Scalar {
+    pub fn text(&self) -> Cow<'_, str> {
+        if let Self::Text(text) = self { text.into() } else { self.to_string().into() }
+    }
 }
 
 impl fmt::Display for Scalar {

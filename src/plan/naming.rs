@@ -35,7 +35,7 @@ impl Sequence {
     }
 
     fn numbered(&self, replica: u32, host: Option<u32>) -> String {
-        self.name(&host.map_or(replica.to_string(), |host| format!("{replica}-{host}")))
+        self.name(&host.map_or_else(|| replica.to_string(), |host| format!("{replica}-{host}")))
     }
 
     /// The stable names, lowest first. KubeRay creates a multi-host replica's Pods one after another.

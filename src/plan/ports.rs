@@ -229,10 +229,10 @@ impl Ports {
     ///
     /// The CPUs are the template's, because the mesh Service was planned before a LimitRange touched the Pod.
     pub fn flags_for(&self, node: &Node, template: &Node) -> Flags {
-        let mut flags = Flags::default();
         if self.level == Level::Off {
-            return flags;
+            return Flags::default();
         }
+        let mut flags = Flags::with_usual_capacity();
         let own = RayPorts::of(node, &node.flags);
         let declared = |by_ray| {
             node.declared_ports.iter().filter(move |port| port.is_rays == by_ray).map(|port| port.number)

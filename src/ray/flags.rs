@@ -155,9 +155,14 @@ pub struct Flags {
 }
 
 impl Flags {
+    /// With room for as many as KubeRay or raymesh gives a node.
+    pub fn with_usual_capacity() -> Self {
+        Self { values: LiteMap::with_capacity(8), misspelt: Vec::new() }
+    }
+
     /// Reads `--flag=value` and `--flag value`. As in Ray, the last of a kind wins.
     pub fn parse<'a>(words: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut flags = Self::default();
+        let mut flags = Self::with_usual_capacity();
         let mut words = words.into_iter();
         while let Some(word) = words.next() {
             let Some(option) = word.strip_prefix("--") else { continue };
@@ -205,7 +210,9 @@ impl Flags {
 
     /// These flags, followed on the command line by `later`.
     pub fn then(mut self, later: &Self) -> Self {
-        self.values.extend(later.values.iter().map(|(&flag, value)| (flag, value.clone())));
+        for (flag, value) in later.iter() {
+            self.set(flag, value);
+        }
         for name in &later.misspelt {
             self.add_misspelt(name);
         }

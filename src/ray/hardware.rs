@@ -40,8 +40,7 @@ pub enum Cpus {
 impl Cpus {
     /// KubeRay gives `--num-cpus` the limit, or else the request. Without that flag Ray reads only the limit.
     pub(super) fn of(pod: &Pod, ray: &Container, flags: &Flags, form: Form) -> Self {
-        let quantity =
-            |quantity: Option<&Scalar>| whole_cpus(&quantity?.to_string()).filter(|&cpus| cpus > 0);
+        let quantity = |quantity: Option<&Scalar>| whole_cpus(&quantity?.text()).filter(|&cpus| cpus > 0);
         let (limit, request) =
             (quantity(ray.resources.limits.get("cpu")), quantity(ray.resources.requests.get("cpu")));
         let by_downward_api = |value| {
@@ -83,7 +82,7 @@ pub(super) fn has_accelerator(pod: &Pod, flags: &Flags) -> bool {
     let asks_for_one = |container: &Container| {
         let mut resources = container.resources.limits.iter().chain(&container.resources.requests);
         !container.resources.claims.is_empty()
-            || resources.any(|(name, count)| is_accelerator(name) && !is_zero(&count.to_string()))
+            || resources.any(|(name, count)| is_accelerator(name) && !is_zero(&count.text()))
     };
     flags.get(Flag::NumGpus).is_some_and(|count| !is_zero(count))
         || pod.spec.containers.iter().any(asks_for_one)

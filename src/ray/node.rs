@@ -139,7 +139,7 @@ impl Node {
             .flatten()
             .collect(),
             version: RayVersion::of(&ray.image, claimed_version),
-            has_tpu: ray.limit_or_request("google.com/tpu").is_some_and(|count| count.to_string() != "0"),
+            has_tpu: ray.limit_or_request("google.com/tpu").is_some_and(|count| count.text() != "0"),
             uses_ray_tls: ray.env_var("RAY_USE_TLS").is_some_and(may_be_on),
             token_auth: ray.env_literal("RAY_AUTH_MODE").map(|mode| mode.eq_ignore_ascii_case("token")),
             autoscaler_v2: ray.env_literal("RAY_enable_autoscaler_v2").map(is_on),

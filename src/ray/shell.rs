@@ -8,6 +8,9 @@ use std::borrow::Cow;
 /// Later words of a command are passed over, which bounds the memory that a script can take.
 const MAX_WORDS: usize = 4096;
 
+/// Room for KubeRay's `ray start`, so that its list does not have to grow.
+const USUAL_WORDS: usize = 16;
+
 /// One word of a command, as written.
 #[derive(Clone, Copy, Debug)]
 pub struct Word<'a> {
@@ -104,7 +107,7 @@ impl<'a> Tokenizer<'a> {
     }
 
     fn command(&mut self) -> Option<Vec<Word<'a>>> {
-        let mut words = Vec::new();
+        let mut words = Vec::with_capacity(USUAL_WORDS);
         loop {
             match self.rest() {
                 [] => return (!words.is_empty()).then_some(words),

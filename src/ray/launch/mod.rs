@@ -182,7 +182,9 @@ impl StartCommand {
 impl Launch {
     /// The node's flags. Where branches differ, the first counts.
     pub fn flags(&self) -> Flags {
-        self.branches.iter().rev().fold(Flags::default(), Flags::then)
+        let mut last_first = self.branches.iter().rev();
+        let last = last_first.next().cloned().unwrap_or_default();
+        last_first.fold(last, Flags::then)
     }
 
     /// Whether Ray gets this flag whichever `ray start` runs.
@@ -192,5 +194,7 @@ impl Launch {
 }
 
 fn spaced(words: &[String]) -> String {
-    Vec::from_iter(words.iter().flat_map(|word| [" ", word])).concat()
+    let mut text = String::with_capacity(words.iter().map(|word| word.len() + 1).sum());
+    text.extend(words.iter().flat_map(|word| [" ", word]));
+    text
 }
