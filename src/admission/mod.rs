@@ -4,6 +4,7 @@ mod body;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod lanes;
+mod managed_fields;
 mod metrics;
 mod mutate;
 mod naming;
