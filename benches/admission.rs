@@ -14,6 +14,9 @@ use crate::servers::Server;
 
 const ROUNDS: usize = 5;
 const SPELL: Duration = Duration::from_secs(2);
+/// For CPU the servers take turns this long, since the machine's speed changes within seconds.
+const TURN: Duration = Duration::from_millis(100);
+const TURNS: usize = 20;
 const CONNECTIONS: usize = 8;
 
 /// The Pods of so many clusters are sent in turn, so that no Pod follows one of its own cluster.
@@ -84,19 +87,26 @@ fn with_a_new_plan([ours, floor, ..]: &[Server; 4], pki: &Pki, capture: &Capture
     let with_gpu = capture.review.replace(r#""limits":{"#, r#""limits":{"nvidia.com/gpu":"1","#);
     assert_ne!(with_gpu, capture.review);
     let reviews = [copies(capture, &capture.review), copies(capture, &with_gpu)].concat();
-    let mut cpu: [Sample; 2] = Default::default();
-    for index in (0..ROUNDS).flat_map(|round| in_turn(2, round)) {
-        cpu[index].add(serial_cpu([ours, floor][index], pki, &reviews));
-    }
+    let [ours, floor] = serial_cpu([ours, floor], pki, &reviews);
     heading(&["The stock Pod, with a new plan", "CPU, µs", "The floor's", "Ratio"]);
-    row("raymesh", &[&cpu[0], &cpu[1], &cpu[0].over(&cpu[1])]);
+    row("raymesh", &[&ours, &floor, &ours.over(&floor)]);
 }
 
 /// In microseconds, with one review at a time, as KubeRay creates Pods.
-fn serial_cpu(server: &Server, pki: &Pki, reviews: &[String]) -> f64 {
-    let (serial, before) = (Load::new(server.url(), pki, reviews, 1), server.process.cpu_seconds());
-    let count = serial.flat_out(SPELL);
-    (server.process.cpu_seconds() - before) * 1e6 / count
+fn serial_cpu<const N: usize>(servers: [&Server; N], pki: &Pki, reviews: &[String]) -> [Sample; N] {
+    let loads = servers.map(|server| Load::new(server.url(), pki, reviews, 1));
+    let cpu_seconds = || servers.map(|server| server.process.cpu_seconds());
+    let mut samples = servers.map(|_| Sample::default());
+    for _ in 0..ROUNDS {
+        let (before, mut answered) = (cpu_seconds(), [0.0; N]);
+        for index in (0..TURNS).flat_map(|turn| in_turn(N, turn)) {
+            answered[index] += loads[index].flat_out(TURN);
+        }
+        for (index, after) in cpu_seconds().into_iter().enumerate() {
+            samples[index].add((after - before[index]) * 1e6 / answered[index]);
+        }
+    }
+    samples
 }
 
 fn assert_same_change([ours, floor, peers @ ..]: &[Server; 4], pki: &Pki, reviews: &[String]) {
@@ -114,12 +124,12 @@ fn measure(servers: &[Server; 4], pki: &Pki, reviews: &[String]) -> [Figures; 4]
         load(server, CONNECTIONS).flat_out(SPELL / 2);
     }
 
-    let mut figures: [Figures; 4] = Default::default();
+    let mut figures =
+        serial_cpu(servers.each_ref(), pki, reviews).map(|cpu| Figures { cpu, ..Figures::default() });
     for round in 0..ROUNDS {
         for index in in_turn(servers.len(), round) {
-            let (server, figures) = (&servers[index], &mut figures[index]);
-            figures.cpu.add(serial_cpu(server, pki, reviews));
-            figures.top_rate.add(load(server, CONNECTIONS).flat_out(SPELL) / SPELL.as_secs_f64());
+            let answered = load(&servers[index], CONNECTIONS).flat_out(SPELL);
+            figures[index].top_rate.add(answered / SPELL.as_secs_f64());
         }
     }
     let [_, _, controller_runtime, _] = &figures;

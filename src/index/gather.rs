@@ -9,7 +9,7 @@ use super::istio_entry::{IstioEntry, Policy};
 use super::kind::{Key, Kind};
 use super::store::Index;
 use crate::istio::{IstioKind, OutboundFilter, Policies};
-use crate::plan::{ClusterState, Facts, Hold, HttpPorts, MeshContext, Origin, Settings, chosen_ports};
+use crate::plan::{CHOSEN_PORTS, ClusterState, Facts, Hold, HttpPorts, MeshContext, Origin, Settings};
 use crate::ray::RayCluster;
 
 impl Index {
@@ -29,7 +29,7 @@ impl Index {
             kubernetes: self.kubernetes,
             lacks_envoy_filters: !self.serves(Kind::Istio(IstioKind::EnvoyFilter)),
             outbound_filter: self.outbound_filter(cluster, settings).cloned(),
-            routed_ports: self.http_ports_in(namespace).unrelated.intersection(&chosen_ports()),
+            routed_ports: self.http_ports_in(namespace).unrelated.intersection(&CHOSEN_PORTS),
             ..Facts::default()
         };
         let Some(entries) = self.namespaces.get(namespace) else { return facts };

@@ -66,11 +66,7 @@ impl JsonPatch {
             return;
         }
         for &(key, value) in changes {
-            let path = [path, &[key]].concat();
-            match value {
-                Some(value) => self.add(&path, value),
-                None => self.remove(&path),
-            }
+            self.push(if value.is_some() { "add" } else { "remove" }, path.iter().chain([&key]), value);
         }
     }
 
@@ -88,8 +84,17 @@ impl JsonPatch {
         serde_json::from_slice(&self.into_json()?)
     }
 
-    fn push(&mut self, operation: &str, path: &[&str], value: Option<impl Serialize>) {
-        self.open(operation, path);
+    fn push<'a>(
+        &mut self,
+        operation: &str,
+        path: impl IntoIterator<Item = &'a &'a str>,
+        value: Option<impl Serialize>,
+    ) {
+        self.open(operation);
+        for key in path {
+            self.push_key(key);
+        }
+        self.text.push(b'"');
         if let Some(value) = value {
             self.text.extend_from_slice(br#","value":"#);
             if let Err(error) = serde_json::to_writer(&mut self.text, &value) {
@@ -99,8 +104,8 @@ impl JsonPatch {
         self.text.push(b'}');
     }
 
-    /// Writes an operation up to its value.
-    fn open(&mut self, operation: &str, path: &[&str]) {
+    /// Writes an operation up to the first key of its path.
+    fn open(&mut self, operation: &str) {
         if self.text.is_empty() {
             self.text.reserve(USUAL_BYTES);
             self.text.push(b'[');
@@ -110,10 +115,6 @@ impl JsonPatch {
         self.text.extend_from_slice(br#"{"op":""#);
         self.text.extend_from_slice(operation.as_bytes());
         self.text.extend_from_slice(br#"","path":""#);
-        for key in path {
-            self.push_key(key);
-        }
-        self.text.push(b'"');
     }
 
     /// Writes one step of a JSON pointer (RFC 6901), inside a JSON string.

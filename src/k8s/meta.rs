@@ -35,8 +35,8 @@ pub struct Meta {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Owner {
-    pub api_version: String,
-    pub kind: String,
+    pub api_version: CompactString,
+    pub kind: CompactString,
     pub name: String,
     pub uid: String,
     #[serde(deserialize_with = "nullable")]

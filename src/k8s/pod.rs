@@ -34,7 +34,7 @@ pub struct PodSpec {
     pub subdomain: String,
     #[serde(deserialize_with = "nullable")]
     pub host_network: bool,
-    pub restart_policy: String,
+    pub restart_policy: CompactString,
     /// Those of the Pod as a whole, from Kubernetes 1.32.
     #[serde(deserialize_with = "nullable")]
     pub resources: Resources,
@@ -44,13 +44,13 @@ pub struct PodSpec {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
-    pub name: String,
-    pub image: String,
+    pub name: CompactString,
+    pub image: CompactString,
     pub image_pull_policy: Option<CompactString>,
     #[serde(deserialize_with = "nullable")]
-    pub command: Vec<String>,
+    pub command: Vec<CompactString>,
     #[serde(deserialize_with = "nullable")]
-    pub args: Vec<String>,
+    pub args: Vec<CompactString>,
     #[serde(deserialize_with = "nullable")]
     pub env: Vec<EnvVar>,
     #[serde(deserialize_with = "nullable")]
@@ -84,7 +84,7 @@ pub struct EnvVar {
     pub name: CompactString,
     #[serde(deserialize_with = "nullable")]
     pub value: CompactString,
-    pub value_from: Option<Box<EnvSource>>,
+    pub value_from: Option<EnvSource>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -109,7 +109,7 @@ pub struct FieldRef {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerPort {
-    pub name: String,
+    pub name: CompactString,
     /// Wider than a port, so that one bad number does not make the whole object unreadable.
     pub container_port: i64,
 }
@@ -202,7 +202,7 @@ impl Container {
 
     /// The command, and then the args.
     pub fn words(&self) -> impl Iterator<Item = &str> + Clone {
-        self.command.iter().chain(&self.args).map(String::as_str)
+        self.command.iter().chain(&self.args).map(CompactString::as_str)
     }
 
     /// The ports to which the kubelet sends an HTTP or gRPC request.

@@ -3,6 +3,8 @@
 //! Istio's injector may run before or after raymesh. raymesh is invoked again once it has, so what
 //! only the injector reads is asked for in the first pass, and the rest waits for the last.
 
+use compact_str::CompactString;
+
 use super::env::Variable;
 use crate::api::Choice;
 use crate::istio::{PROXY_CONTAINER, sidecar};
@@ -139,18 +141,18 @@ pub fn finish_with_proxy(ops: &mut JsonPatch, pod: &Pod) {
     }
 }
 
-fn bash() -> [String; 2] {
-    ["/bin/bash", "-c"].map(str::to_owned)
+fn bash() -> [CompactString; 2] {
+    ["/bin/bash", "-c"].map(CompactString::from)
 }
 
-fn runs_bash(command: &[String]) -> bool {
+fn runs_bash(command: &[CompactString]) -> bool {
     command.first().is_some_and(|program| program.rsplit('/').next() == Some("bash"))
 }
 
 /// Hands `command` to `script` as its arguments, so that not a byte of it changes. An image's own
 /// entry point cannot be wrapped, as we cannot see it.
-fn wrap(command: &mut Vec<String>, shell: &[String], script: &str) {
+fn wrap(command: &mut Vec<CompactString>, shell: &[CompactString], script: &str) {
     if !command.is_empty() && !shell.is_empty() && !command.iter().any(|word| word == WRAPPER) {
-        command.splice(0..0, shell.iter().cloned().chain([script, WRAPPER].map(str::to_owned)));
+        command.splice(0..0, shell.iter().cloned().chain([script, WRAPPER].map(CompactString::from)));
     }
 }

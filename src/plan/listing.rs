@@ -12,7 +12,7 @@ use super::cluster_plan::Plan;
 use super::ownership::ServiceOwner;
 use super::pods::RayPod;
 use super::port_roles::PortRoles;
-use super::ports::{LISTENER_BUDGET, WorkerRoute, chosen_ports};
+use super::ports::{CHOSEN_PORTS, LISTENER_BUDGET, WorkerRoute};
 use super::protocols::ServiceKind;
 use super::state::MeshContext;
 use crate::api::{Choice, Level, Protocol, TransportName};
@@ -221,7 +221,7 @@ pub fn may_be_contested<'a>(
         ray_ports.fixed.iter().any(|&(role, port)| role.is_internal() && routed.contains(port))
             || ray_ports.workers != WorkerPorts::Default && routed.intersects(&ray_ports.workers.possible())
     };
-    routed.intersects(&PortSet::ephemeral().union(&chosen_ports()))
+    routed.intersects(&PortSet::ephemeral().union(&CHOSEN_PORTS))
         || serve.is_some_and(|serve| routed.intersects(&serve.switches.ingress_ports))
         || cluster.groups().map(|group| &group.node).any(|node| {
             routed.intersects(&node.serve_switches.ingress_ports)

@@ -46,7 +46,7 @@ pub use obstacle::Obstacle;
 pub use ownership::{Ownership, ServiceOwner};
 pub use peer_form::{LARGEST_SMALL_CLUSTER, PeerForm};
 pub use pods::{Hold, PodSetup, PodSummary, PodTraits, RayPod};
-pub use ports::{GroupPorts, LISTENER_BUDGET, Ports, WorkerRoute, chosen_ports};
+pub use ports::{CHOSEN_PORTS, GroupPorts, LISTENER_BUDGET, Ports, WorkerRoute};
 pub use protocols::ServiceKind;
 pub use settings::{ClusterDomain, NativeSidecars, Settings};
 pub use state::{ClusterState, HttpPorts, MeshContext, Origin};

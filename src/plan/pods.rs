@@ -83,7 +83,7 @@ impl RayPod {
             evidence: Evidence::of(&node, &mesh_service, membership),
             opt_outs: OptOut::all_of(&node.labels, &node.annotations),
             probed_ports: if has_sidecar { node.probed_through_sidecar(None) } else { PortSet::default() },
-            kuberays_domain: node.kuberays_domain,
+            kuberays_domain: node.kuberays_domain.map(String::from),
             has_sidecar,
             retries_connects: proxy.and_then(|proxy| proxy.env_literal(sidecar::RETRY_CONNECT))
                 == Some("true"),

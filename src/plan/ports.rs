@@ -3,7 +3,7 @@
 //! The numbers are chosen once for the whole cluster, so that each has one role in all its groups.
 
 use std::ops::RangeInclusive;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use super::facts::Facts;
 use super::port_roles::PortRoles;
@@ -356,9 +356,8 @@ impl Ports {
 }
 
 /// The ports from which raymesh chooses for a cluster whose mesh Service lists none of them.
-pub fn chosen_ports() -> PortSet {
-    [USUAL_PINS, FIRST_CHAINED_WORKER..=*WorkerPorts::DEFAULT.end()].into_iter().collect()
-}
+pub static CHOSEN_PORTS: LazyLock<PortSet> =
+    LazyLock::new(|| [USUAL_PINS, FIRST_CHAINED_WORKER..=*WorkerPorts::DEFAULT.end()].into_iter().collect());
 
 /// Whether all that uses `port` is `role` itself, as one group's flag or KubeRay's `metrics` port does.
 fn is_only_used_as(role: Role, port: u16, cluster: &RayCluster, groups: &[GroupPorts]) -> bool {

@@ -181,8 +181,8 @@ fn add_start_command(ray: &mut Container, generated: String, overwrites: bool) {
     let users: String = ray.words().flat_map(|word| [" ", word, " "]).collect();
     if !overwrites && !users.contains("ray start") {
         let joint = if users.is_empty() { "" } else { " && " };
-        ray.command = ["/bin/bash", "-c", "--"].map(str::to_owned).into();
-        ray.args = vec![format!("{users}{joint}ulimit -n 65536; {generated}")];
+        ray.command = ["/bin/bash", "-c", "--"].map(Into::into).into();
+        ray.args = vec![format!("{users}{joint}ulimit -n 65536; {generated}").into()];
     }
     ray.env.push(EnvVar { name: StartCommand::VARIABLE.into(), value: generated.into(), value_from: None });
 }

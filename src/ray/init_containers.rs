@@ -58,7 +58,7 @@ impl NetworkInit {
             let calls_the_head =
                 container.words().any(|word| SIGNS_OF_THE_HEAD.iter().any(|sign| word.contains(sign)));
             let is_affected = calls_the_head || (is_network_client(container) && !runs_as_proxy(container));
-            is_affected.then(|| Self { index, name: container.name.clone(), calls_the_head })
+            is_affected.then(|| Self { index, name: container.name.to_string(), calls_the_head })
         })
     }
 }

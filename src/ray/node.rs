@@ -1,5 +1,7 @@
 //! A Ray node, read from a Pod or from a group's template.
 
+use compact_str::CompactString;
+
 use super::flags::variable_name;
 use super::hardware::{Cpus, has_accelerator};
 use super::software::Mentions;
@@ -55,7 +57,7 @@ pub enum Address {
 #[derive(Clone, Debug, PartialEq)]
 pub struct DeclaredPort {
     pub number: u16,
-    pub name: String,
+    pub name: CompactString,
     /// Whether Ray's own container declares it.
     pub is_rays: bool,
 }
@@ -103,7 +105,7 @@ pub struct Node {
     /// Its fields count from the Pod.
     pub mentions: Mentions,
     /// The cluster's DNS suffix, as KubeRay wrote it into a worker.
-    pub kuberays_domain: Option<String>,
+    pub kuberays_domain: Option<CompactString>,
 }
 
 impl Node {
@@ -178,9 +180,9 @@ fn may_be_on(variable: &EnvVar) -> bool {
 }
 
 /// The suffix of `service.namespace.svc.suffix`.
-fn domain_of(service_fqdn: &str) -> Option<String> {
+fn domain_of(service_fqdn: &str) -> Option<CompactString> {
     let suffix = service_fqdn.splitn(3, '.').nth(2)?.strip_prefix("svc.")?;
-    Some(suffix.trim_end_matches('.').to_owned())
+    Some(suffix.trim_end_matches('.').into())
 }
 
 fn run_as(field: &'static str, pod: &Pod, ray: &Container) -> Option<RunAs> {

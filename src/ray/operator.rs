@@ -81,7 +81,7 @@ impl Operator {
             label,
             namespace: pod.metadata.namespace.clone(),
             name: pod.metadata.name.clone(),
-            containers: pod.all_containers().map(|container| container.name.clone()).collect(),
+            containers: pod.all_containers().map(|container| container.name.to_string()).collect(),
             labels: pod.metadata.labels.clone(),
             annotations: pod.metadata.read_annotations(),
             version: image::tag_in(&manager.image, &["kuberay/operator"]).and_then(Version::parse),

@@ -141,8 +141,8 @@ impl Workload {
     /// Adds the RayCluster that KubeRay will make of `spec`.
     fn with_cluster(self, spec: Option<ClusterSpec>, annotations: Map, managed_by: Option<String>) -> Self {
         let owner = Owner {
-            api_version: "ray.io/v1".to_owned(),
-            kind: self.kind.name().to_owned(),
+            api_version: "ray.io/v1".into(),
+            kind: self.kind.name().into(),
             name: Self::name_of(&self.meta),
             uid: String::new(),
             controller: true,

@@ -4,6 +4,8 @@ mod search;
 
 use std::cell::LazyCell;
 
+use compact_str::CompactString;
+
 use self::search::{Invocation, Spot, Target};
 use super::{Flag, Flags};
 use crate::k8s::Container;
@@ -11,10 +13,10 @@ use crate::k8s::Container;
 /// The words and the one variable that together decide what Ray's container runs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StartCommand {
-    pub command: Vec<String>,
-    pub args: Vec<String>,
+    pub command: Vec<CompactString>,
+    pub args: Vec<CompactString>,
     /// The value of [`Self::VARIABLE`].
-    pub generated: String,
+    pub generated: CompactString,
 }
 
 /// Who wrote the `ray start` that runs.
@@ -57,12 +59,12 @@ impl StartCommand {
         Self {
             command: container.command.clone(),
             args: container.args.clone(),
-            generated: container.env_literal(Self::VARIABLE).unwrap_or_default().to_owned(),
+            generated: container.env_literal(Self::VARIABLE).unwrap_or_default().into(),
         }
     }
 
     pub fn read(&self) -> Launch {
-        let words: Vec<&str> = self.command.iter().chain(&self.args).map(String::as_str).collect();
+        let words: Vec<&str> = self.command.iter().chain(&self.args).map(CompactString::as_str).collect();
         let mut invocations = search::in_container(&words, self.command.is_empty());
         // Mostly the script holds the same text, and then it is not read twice.
         let generated_flags = LazyCell::new(|| search::flags_of(&self.generated));
@@ -108,7 +110,7 @@ impl StartCommand {
         let [script] = self.args.as_slice() else { return None };
         let is_between_commands = |before: &&str| before.trim_end_matches(' ').ends_with([';', '&']);
         let before = script
-            .strip_suffix(&self.generated)
+            .strip_suffix(self.generated.as_str())
             .filter(|before| before.is_empty() || is_between_commands(before))?;
         let offset = before.len() + RAY_START.len();
         self.generated
@@ -123,7 +125,7 @@ impl StartCommand {
         self.edited(
             launch,
             |list, index| {
-                list.splice(index..index, words.iter().cloned());
+                list.splice(index..index, words.iter().map(CompactString::from));
             },
             |script, offset| script.insert_str(offset, &text),
         )
@@ -135,7 +137,7 @@ impl StartCommand {
         self.edited(
             &self.read(),
             |list, index| {
-                if list.get(index..).is_some_and(|tail| tail.starts_with(words)) {
+                if list.get(index..).is_some_and(|tail| tail.iter().take(words.len()).eq(words)) {
                     list.drain(index..index + words.len());
                 }
             },
@@ -151,10 +153,10 @@ impl StartCommand {
     fn edited(
         &self,
         launch: &Launch,
-        edit_words: impl Fn(&mut Vec<String>, usize),
-        edit_text: impl Fn(&mut String, usize),
+        edit_words: impl Fn(&mut Vec<CompactString>, usize),
+        edit_text: impl Fn(&mut CompactString, usize),
     ) -> Self {
-        let edit_at = |text: &mut String, offset: usize| {
+        let edit_at = |text: &mut CompactString, offset: usize| {
             if text.is_char_boundary(offset) {
                 edit_text(text, offset);
             }
