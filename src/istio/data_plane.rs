@@ -2,10 +2,8 @@
 
 use std::fmt;
 
-use compact_str::CompactString;
-
 use crate::api::ImplicitMembership;
-use crate::k8s::Map;
+use crate::k8s::{Map, value_of};
 
 pub const PROXY_CONTAINER: &str = "istio-proxy";
 
@@ -40,11 +38,13 @@ pub enum OptOut {
 
 impl OptOut {
     pub fn all_of(labels: &Map, annotations: &Map) -> Vec<Self> {
-        let is = |setting: Option<&CompactString>, value| setting.is_some_and(|setting| setting == value);
         let settings = [
-            (Self::InjectLabel, is(labels.get(INJECT), "false")),
-            (Self::InjectAnnotation, !labels.contains_key(INJECT) && is(annotations.get(INJECT), "false")),
-            (Self::DataPlaneLabel, is(labels.get(DATAPLANE_MODE), "none")),
+            (Self::InjectLabel, value_of(labels, INJECT) == Some("false")),
+            (
+                Self::InjectAnnotation,
+                !labels.contains_key(INJECT) && value_of(annotations, INJECT) == Some("false"),
+            ),
+            (Self::DataPlaneLabel, value_of(labels, DATAPLANE_MODE) == Some("none")),
         ];
         settings.into_iter().filter_map(|(setting, is_set)| is_set.then_some(setting)).collect()
     }
@@ -114,16 +114,16 @@ impl PodPlacement<'_> {
 
     /// istiod's own decision, in which the label outranks the annotation.
     fn injector_agrees(&self) -> bool {
-        let inject = self.label(INJECT).or(self.annotations.get(INJECT).map(CompactString::as_str));
+        let inject = self.label(INJECT).or(value_of(self.annotations, INJECT));
         inject != Some("false") && !SYSTEM_NAMESPACES.contains(&self.namespace)
     }
 
     fn label(&self, key: &str) -> Option<&str> {
-        self.labels.get(key).map(CompactString::as_str)
+        value_of(self.labels, key)
     }
 
     fn namespace_label(&self, key: &str) -> Option<&str> {
-        self.namespace_labels?.get(key).map(CompactString::as_str)
+        value_of(self.namespace_labels?, key)
     }
 }
 

@@ -63,9 +63,15 @@ pub fn short_map<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 
         fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
             let entries = std::iter::from_fn(|| entries.next_entry().transpose());
-            let entries: Vec<(CompactString, T)> = entries.take(MAX_KEYS + 1).collect::<Result<_, _>>()?;
+            let mut entries: Vec<(CompactString, T)> =
+                entries.take(MAX_KEYS + 1).collect::<Result<_, _>>()?;
             if entries.len() > MAX_KEYS {
                 return Err(Error::invalid_length(entries.len(), &self));
+            }
+            // The API server sorts the keys.
+            if entries.is_sorted_by(|(first, _), (second, _)| first < second) {
+                entries.shrink_to_fit();
+                return Ok(LiteMap::from_sorted_store_unchecked(entries));
             }
             let mut map = LiteMap::with_capacity(entries.len());
             map.extend(entries);

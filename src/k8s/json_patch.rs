@@ -3,13 +3,12 @@
 //! It is kept as text, because the webhook sends it as text, and a tree of values would cost each Pod
 //! dozens of allocations.
 
-use compact_str::CompactString;
 use json_patch::Patch;
 use litemap::LiteMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Map;
+use super::{Map, value_of};
 
 /// Room for a node's patch, so that the text does not have to grow.
 const USUAL_BYTES: usize = 2048;
@@ -55,8 +54,7 @@ impl JsonPatch {
 
     /// Sets some keys of a map, or removes those whose value is `None`.
     pub fn update_map(&mut self, path: &[&str], current: &Map, wanted: &[(&str, Option<&str>)]) {
-        let changes =
-            wanted.iter().filter(|(key, value)| current.get(*key).map(CompactString::as_str) != *value);
+        let changes = wanted.iter().filter(|(key, value)| value_of(current, key) != *value);
         if current.is_empty() {
             // The map may be absent or null, and a key can be added to neither.
             let whole: LiteMap<_, _> = changes.copied().collect();
@@ -120,6 +118,9 @@ impl JsonPatch {
     /// Writes one step of a JSON pointer (RFC 6901), inside a JSON string.
     fn push_key(&mut self, key: &str) {
         self.text.push(b'/');
+        if key.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            return self.text.extend_from_slice(key.as_bytes());
+        }
         for byte in key.bytes() {
             match byte {
                 b'~' => self.text.extend_from_slice(b"~0"),

@@ -18,7 +18,7 @@ mod version;
 
 pub use job::Job;
 pub use json_patch::JsonPatch;
-pub use meta::{Map, Meta, Owner};
+pub use meta::{Map, Meta, Owner, value_of};
 pub use network_policy::NetworkPolicyRule;
 pub use pod::{Container, EnvVar, Pod, Quantities};
 pub use port_set::PortSet;

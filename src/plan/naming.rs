@@ -2,7 +2,7 @@
 
 use super::cluster_plan::Plan;
 use crate::api::{Level, NameStyle};
-use crate::k8s::dns_label;
+use crate::k8s::{dns_label, value_of};
 use crate::ray::{Address, Group, Node, NodeKind, NodeOf, labels};
 
 /// How one new Pod is to be named. Which names are free is for the caller to find out.
@@ -76,10 +76,10 @@ impl Plan {
             NameStyle::DashedIp if expands || !advertises_a_name => Naming::DashedIp,
             NameStyle::DashedIp | NameStyle::Unique => Naming::Unique(sequence),
             NameStyle::Stable => {
-                let index = |label| node.labels.get(label)?.parse::<u32>().ok();
+                let index = |label| value_of(&node.labels, label)?.parse::<u32>().ok();
                 // A label in the template is the same on every replica.
                 let is_kuberays =
-                    group.is_none_or(|group| !group.node.labels.contains_key(labels::REPLICA_INDEX));
+                    group.is_none_or(|group| value_of(&group.node.labels, labels::REPLICA_INDEX).is_none());
                 match index(labels::REPLICA_INDEX).filter(|_| is_kuberays && place.kind == NodeKind::Worker) {
                     Some(replica) => {
                         let name = sequence.numbered(replica, index(labels::HOST_INDEX));

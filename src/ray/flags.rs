@@ -5,8 +5,10 @@ use litemap::LiteMap;
 
 use crate::k8s::{Container, Version};
 
-/// The flags that are not a [`Flag`], and yet are spelt like one of the port flags.
-const OTHER_REAL_FLAGS: [&str; 2] = ["dashboard-host", "redis-shard-ports"];
+/// Flags that are not a [`Flag`]: those that KubeRay gives nearly every node, and those that are spelt like
+/// one of the port flags.
+const OTHER_REAL_FLAGS: [&str; 6] =
+    ["address", "block", "head", "memory", "dashboard-host", "redis-shard-ports"];
 
 /// Bounds on what is kept of misspelt flags. One of them already aborts `ray start`.
 const MAX_MISSPELT: usize = 4;
@@ -129,7 +131,7 @@ impl Flag {
 
     /// Whether a name that Ray does not know was meant as a port flag.
     pub fn is_misspelt(name: &str) -> bool {
-        if name.len() > LONGEST_NAME || Self::named(name).is_some() || OTHER_REAL_FLAGS.contains(&name) {
+        if name.len() > LONGEST_NAME || OTHER_REAL_FLAGS.contains(&name) || Self::named(name).is_some() {
             return false;
         }
         let is_port =

@@ -1,9 +1,7 @@
 //! How the objects that KubeRay makes point at their Ray resource.
 
-use compact_str::CompactString;
-
 use super::labels;
-use crate::k8s::{Job, Meta, Owner, Service};
+use crate::k8s::{Job, Meta, Owner, Service, value_of};
 
 /// The object's controlling owner, if that is one of KubeRay's resources.
 pub fn controller_of(meta: &Meta) -> Option<&Owner> {
@@ -12,7 +10,7 @@ pub fn controller_of(meta: &Meta) -> Option<&Owner> {
 
 /// The RayCluster that a Service's selector names. Every Service of KubeRay's names one.
 pub fn selected_cluster(service: &Service) -> Option<&str> {
-    service.spec.selector.get(labels::CLUSTER).map(CompactString::as_str)
+    value_of(&service.spec.selector, labels::CLUSTER)
 }
 
 /// The head Service that a RayJob's submitter is told to call. Nothing else in it names its cluster.
