@@ -16,7 +16,7 @@ const ROUNDS: usize = 5;
 const SPELL: Duration = Duration::from_secs(2);
 /// For CPU the servers take turns this long, since the machine's speed changes within seconds.
 const TURN: Duration = Duration::from_millis(100);
-const TURNS: usize = 20;
+const TURNS: usize = 30;
 const CONNECTIONS: usize = 8;
 
 /// The Pods of so many clusters are sent in turn, so that no Pod follows one of its own cluster.

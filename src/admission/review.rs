@@ -167,8 +167,9 @@ impl<'a> Request<'a> {
 
     /// `None` for any other review, and for one with a fault, which the slower way then names.
     fn of_a_pod(text: &'a str) -> Option<Self> {
-        let request = Request::<Box<Pod>>::read(text).ok()?;
-        let is_a_pod = request.subject() == Subject::Pod && !request.object.spec.containers.is_empty();
+        let request = Request::<Option<Box<Pod>>>::read(text).ok()?;
+        let is_a_pod =
+            request.subject() == Subject::Pod && !request.object.as_ref()?.spec.containers.is_empty();
         let Request { uid, kind, sub_resource, name, namespace, operation, object, old_object, .. } = request;
         is_a_pod.then_some(Self {
             uid,
@@ -179,7 +180,7 @@ impl<'a> Request<'a> {
             operation,
             object: None,
             old_object,
-            pod: Some(object),
+            pod: object,
         })
     }
 

@@ -76,7 +76,7 @@ fn update_keys(
     let set = ours.iter().map(|(key, value)| (key.as_str(), Some(value.as_str())));
     let unset = forbidden.iter().map(|&key| (key, None));
     ops.update_map(&path, stored, &set.chain(unset).collect::<Vec<_>>());
-    // An absent map is written whole, which must not wipe a key that the cache has yet to see.
+    // An absent map is first set to an empty one, which must not wipe a key that the cache has yet to see.
     if stored.is_empty() {
         ops.require(&path, Value::Null);
     }

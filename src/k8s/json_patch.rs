@@ -4,7 +4,6 @@
 //! dozens of allocations.
 
 use json_patch::Patch;
-use litemap::LiteMap;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -54,14 +53,10 @@ impl JsonPatch {
 
     /// Sets some keys of a map, or removes those whose value is `None`.
     pub fn update_map(&mut self, path: &[&str], current: &Map, wanted: &[(&str, Option<&str>)]) {
-        let changes = wanted.iter().filter(|(key, value)| value_of(current, key) != *value);
-        if current.is_empty() {
+        let mut changes = wanted.iter().filter(|(key, value)| value_of(current, key) != *value).peekable();
+        if current.is_empty() && changes.peek().is_some() {
             // The map may be absent or null, and a key can be added to neither.
-            let whole: LiteMap<_, _> = changes.copied().collect();
-            if !whole.is_empty() {
-                self.add(path, whole);
-            }
-            return;
+            self.add(path, serde_json::Map::new());
         }
         for &(key, value) in changes {
             self.push(if value.is_some() { "add" } else { "remove" }, path.iter().chain([&key]), value);

@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use super::env::POD_IP_VARIABLE;
+use super::env::POD_IP;
 use crate::k8s::{Container, JsonPatch, Pod, Quantities};
 
 const CONTAINER: &str = "raymesh-dns-wait";
@@ -28,7 +28,7 @@ pub fn await_own_name(ops: &mut JsonPatch, pod: &Pod, ray: &Container, cache_sec
     let script = format!(
         "sleep {RECORD_DELAY_SECONDS}; until getent hosts {name} || ((SECONDS > {deadline})); do sleep 1; done"
     );
-    add_init_container(ops, pod, ray, &script, &json!([*POD_IP_VARIABLE]));
+    add_init_container(ops, pod, ray, &script, &json!([POD_IP]));
 }
 
 /// It has Ray's image, user and resources, so it passes every policy and quota that Ray's container

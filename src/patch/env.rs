@@ -1,20 +1,30 @@
 //! The environment variables that raymesh adds to a container.
 
-use std::sync::LazyLock;
-
 use serde::Serialize;
-use serde_json::{Value, json};
-
-pub(super) const POD_IP: &str = "POD_IP";
 
 /// Through this a container learns its Pod's address.
-pub(super) static POD_IP_VARIABLE: LazyLock<Value> = LazyLock::new(
-    || json!({"name": POD_IP, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": "status.podIP"}}}),
-);
+pub(super) const POD_IP: FieldVariable = FieldVariable {
+    name: "POD_IP",
+    value_from: Source::FieldRef { api_version: "v1", field_path: "status.podIP" },
+};
 
 /// A variable with a literal value.
 #[derive(Serialize)]
 pub(super) struct Variable<'a> {
     pub name: &'a str,
     pub value: &'a str,
+}
+
+/// A variable that the downward API fills.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct FieldVariable {
+    pub name: &'static str,
+    value_from: Source,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Source {
+    FieldRef { api_version: &'static str, field_path: &'static str },
 }

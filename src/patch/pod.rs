@@ -1,7 +1,7 @@
 //! The patch for a new Ray node.
 
 use super::dns;
-use super::env::{POD_IP, POD_IP_VARIABLE, Variable};
+use super::env::{POD_IP, Variable};
 use super::sidecar::{self, Proxy};
 use crate::api::{Choice, Level, Stamp, labels};
 use crate::istio::{self, DataPlane};
@@ -194,8 +194,8 @@ impl<'a> IncomingPod<'a> {
             ops.add(&["spec", "containers", &index, "env", &position.to_string(), "value"], wanted.generated);
         }
         let end_of_env = ["spec", "containers", &index, "env", "-"];
-        if self.ray.env_var(POD_IP).is_none() {
-            ops.add(&end_of_env, &*POD_IP_VARIABLE);
+        if self.ray.env_var(POD_IP.name).is_none() {
+            ops.add(&end_of_env, POD_IP);
         }
         if self.place.kind == NodeKind::Head
             && let Some(seconds) = plan.first_health_check_seconds()

@@ -72,6 +72,9 @@ impl Cpus {
 
 /// A quantity such as `2`, `1.5` or `500m`, rounded up.
 pub(super) fn whole_cpus(quantity: &str) -> Option<u32> {
+    if let Ok(whole) = quantity.parse() {
+        return Some(whole);
+    }
     let (number, per_cpu) = quantity.strip_suffix('m').map_or((quantity, 1.0), |millis| (millis, 1000.0));
     let cpus = number.trim().parse::<f64>().ok()? / per_cpu;
     #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the cast saturates")]
