@@ -4,22 +4,21 @@ use std::sync::{Arc, LazyLock};
 
 use futures::FutureExt;
 
-use super::Webhook;
 use super::mutate::mutate;
 use super::review::Request;
 use super::validate::validate;
+use super::{Webhook, managed_fields};
 use crate::index::Index;
 use crate::ray::StartCommand;
 
 /// Flags that are put into any script can be taken out again.
 pub fn script(script: &str) {
-    let command = ["bash", "-c"].map(str::to_owned).into();
-    let original =
-        StartCommand { command, args: vec![script.to_owned()], generated: "ray start --block".to_owned() };
+    let command = vec!["bash".into(), "-c".into()];
+    let original = StartCommand { command, args: vec![script.into()], generated: "ray start --block".into() };
     let flags = ["--node-manager-port=6380".to_owned()];
     let admitted = original.with(&original.read(), &flags);
     // A script that already spells out the admitted command cannot be told from it.
-    if !script.ends_with(&admitted.generated) {
+    if !script.ends_with(admitted.generated.as_str()) {
         assert_eq!(admitted.without(&flags), original);
     }
 }
@@ -28,7 +27,8 @@ pub fn script(script: &str) {
 pub fn review(body: &[u8]) {
     static WEBHOOK: LazyLock<Option<Webhook>> =
         LazyLock::new(|| Webhook::offline(Index::default(), Arc::default()).ok());
-    if let (Ok(request), Some(webhook)) = (Request::parse(body), WEBHOOK.as_ref()) {
+    let body = managed_fields::emptied(body);
+    if let (Ok(request), Some(webhook)) = (Request::parse(&body), WEBHOOK.as_ref()) {
         for verdict in [mutate(webhook, &request).now_or_never(), validate(webhook, &request).now_or_never()]
         {
             assert!(verdict.is_some_and(|verdict| verdict.into_review(&request.uid, "").is_ok()));

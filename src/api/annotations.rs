@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 
-use super::{Choice, Level, Map, NameStyle, Protocol};
+use super::map::Map;
+use super::{Choice, Level, NameStyle, Protocol};
 
 pub const LEVEL: &str = "raymesh.dev/level";
 pub const NAMES: &str = "raymesh.dev/names";

@@ -1,6 +1,6 @@
 //! The labels that raymesh reads from Pods, and puts on Pods and on its own objects.
 
-use super::Map;
+use super::map::Map;
 
 /// Set to `true` by the user, this keeps a Pod away from the webhook.
 pub const SKIP: &str = "raymesh.dev/skip";

@@ -4,6 +4,7 @@ pub mod annotations;
 mod choices;
 mod finding;
 pub mod labels;
+mod map;
 mod raymesh;
 mod stamp;
 
@@ -12,6 +13,3 @@ pub use choices::{AccessLog, Choice, ImplicitMembership, Level, NameStyle, Proto
 pub use finding::{Finding, Severity};
 pub use raymesh::{Condition, Head, NodeCounts, RayMesh, Status};
 pub use stamp::Stamp;
-
-/// An object's labels or annotations, as the views of `k8s` hold them.
-type Map = litemap::LiteMap<compact_str::CompactString, compact_str::CompactString>;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Map;
+use super::map::Map;
 
 /// What raymesh put into a Pod, so that a later pass can tell its own values from the user's.
 ///
