@@ -13,12 +13,12 @@ use crate::ray::StartCommand;
 
 /// Flags that are put into any script can be taken out again.
 pub fn script(script: &str) {
-    let command = vec!["bash".into(), "-c".into()];
-    let original = StartCommand { command, args: vec![script.into()], generated: "ray start --block".into() };
+    let (command, args) = (vec!["bash".into(), "-c".into()].into(), vec![script.into()].into());
+    let original = StartCommand { command, args, generated: "ray start --block".into() };
     let flags = ["--node-manager-port=6380".to_owned()];
     let admitted = original.with(&original.read(), &flags);
     // A script that already spells out the admitted command cannot be told from it.
-    if !script.ends_with(admitted.generated.as_str()) {
+    if !script.ends_with(&*admitted.generated) {
         assert_eq!(admitted.without(&flags), original);
     }
 }

@@ -1,11 +1,13 @@
 //! Empties `managedFields` in a review's text, before it is parsed.
 //!
-//! raymesh never reads them. They are a third of a Pod's review and half of its tokens, and a parser
+//! raymesh never reads them. They are a third of a Pod's review, in very short tokens, and a parser
 //! pays for each token that it skips.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
-use memchr::{memchr2, memmem};
+use memchr::memchr2;
+use memchr::memmem::Finder;
 
 /// Neither of these can lie inside a JSON string, since each has a quote that is not escaped, and is
 /// followed by a letter. The API server writes `managedFields` last in a Pod's metadata.
@@ -18,7 +20,9 @@ pub fn emptied(json: &[u8]) -> Cow<'_, [u8]> {
 }
 
 fn around_the_entries(json: &[u8]) -> Option<[&[u8]; 2]> {
-    let (before, rest) = json.split_at_checked(memmem::find(json, START)? + START.len())?;
+    static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(START));
+
+    let (before, rest) = json.split_at_checked(FINDER.find(json)? + START.len())?;
     // With no other bracket between them, `END` closes the list that `START` opens.
     let after = rest.get(memchr2(b'[', b']', rest)?..)?;
     after.starts_with(END).then_some([before, after])

@@ -56,14 +56,17 @@ impl Index {
     fn outbound_filter(&self, cluster: &RayCluster, settings: &Settings) -> Option<&Arc<OutboundFilter>> {
         let namespaces = [&cluster.meta.namespace, &settings.istio_namespace];
         let entries = namespaces.into_iter().filter_map(|namespace| self.namespaces.get(namespace));
-        let mut filters = entries.flat_map(|entries| entries.outbound_filters.values());
-        let selects =
-            |filter: &&Arc<OutboundFilter>| cluster.groups().any(|group| filter.selects(&group.node.labels));
-        filters
-            .clone()
-            .filter(|filter| filter.adds_unnamed_chain)
-            .find(selects)
-            .or_else(|| filters.find(selects))
+        let mut first = None;
+        for filter in entries.flat_map(|entries| entries.outbound_filters.values()) {
+            let would_count = filter.adds_unnamed_chain || first.is_none();
+            if would_count && cluster.groups().any(|group| filter.selects(&group.node.labels)) {
+                if filter.adds_unnamed_chain {
+                    return Some(filter);
+                }
+                first = Some(filter);
+            }
+        }
+        first
     }
 
     fn http_ports_in(&self, namespace: &str) -> Arc<HttpPorts> {

@@ -22,7 +22,7 @@ pub struct IncomingPod<'a> {
     ray: &'a Container,
     stamp: Stamp,
     /// The command without our flags, and what it does.
-    users_command: StartCommand,
+    users_command: StartCommand<'a>,
     launch: Launch,
 }
 
@@ -181,10 +181,10 @@ impl<'a> IncomingPod<'a> {
     fn patch_container(&self, ops: &mut JsonPatch, plan: &Plan, wanted: StartCommand) {
         let index = self.ray_index.to_string();
         let field = |name| ["spec", "containers", &index, name];
-        if wanted.command != self.ray.command {
+        if *wanted.command != self.ray.command {
             ops.add(&field("command"), wanted.command);
         }
-        if wanted.args != self.ray.args {
+        if *wanted.args != self.ray.args {
             ops.add(&field("args"), wanted.args);
         }
         let variable = self.ray.env_index(StartCommand::VARIABLE);

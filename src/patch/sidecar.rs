@@ -100,14 +100,14 @@ pub fn start_after_proxy(
         // KubeRay's own shell and script, which know where `ray` and the head are.
         if let [script] = wait.args.as_slice() {
             wrap(
-                &mut command.command,
+                command.command.to_mut(),
                 &wait.command,
                 &format!("({script}\n) && {}", StartCommand::HAND_OVER),
             );
         }
     } else if has_classic && runs_bash(&command.command) {
         wrap(
-            &mut command.command,
+            command.command.to_mut(),
             &bash(),
             &format!("{}\n{}", sidecar::AWAIT_READY, StartCommand::HAND_OVER),
         );

@@ -156,7 +156,7 @@ impl RayCluster {
 
     /// The software in the name that the user gave. KubeRay ends a generated name with random letters.
     pub fn software_in_name(&self) -> impl Iterator<Item = Software> {
-        Software::named_in(controller_of(&self.meta).map_or(&self.meta.name, |owner| &owner.name))
+        Software::named_in(controller_of(&self.meta).map_or(&self.meta.name, |owner| &owner.name)).into_iter()
     }
 
     /// The name of the RayService that made this cluster.

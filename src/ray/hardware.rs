@@ -72,6 +72,7 @@ impl Cpus {
 
 /// A quantity such as `2`, `1.5` or `500m`, rounded up.
 pub(super) fn whole_cpus(quantity: &str) -> Option<u32> {
+    // Nearly all are whole, and reading a float runs far more code.
     if let Ok(whole) = quantity.parse() {
         return Some(whole);
     }

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 
 use super::network_policy::NetworkPolicyConfig;
 use crate::k8s::decode::{count_or_placeholder, nullable, short_list, short_map};
-use crate::k8s::{Map, Meta, Pod, Scalar, Service};
+use crate::k8s::{Map, Meta, Pod, Quantities, Scalar, Service};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -75,7 +75,7 @@ pub struct GroupSpec {
     #[serde(deserialize_with = "short_map")]
     pub ray_start_params: LiteMap<CompactString, Scalar>,
     #[serde(deserialize_with = "short_map")]
-    pub resources: LiteMap<CompactString, Scalar>,
+    pub resources: Quantities,
     #[serde(deserialize_with = "short_map")]
     pub labels: Map,
     pub service_type: String,

@@ -28,10 +28,17 @@ const NAMES: [(&str, Software); 9] = [
     ("history-collector", Software::HistoryCollector),
 ];
 
+/// Each of [`NAMES`] contains one of these. Most text has none, which one pass over it shows.
+const PARTS_OF_NAMES: [&[u8; 3]; 3] = [b"llm", b"gbm", b"col"];
+
 impl Software {
-    pub(super) fn named_in(text: &str) -> impl Iterator<Item = Self> {
+    pub(super) fn named_in(text: &str) -> Vec<Self> {
+        let is_a_part = |bytes: &[u8; 3]| PARTS_OF_NAMES.iter().any(|part| part.eq_ignore_ascii_case(bytes));
+        if !text.as_bytes().array_windows().any(is_a_part) {
+            return Vec::new();
+        }
         let text = text.to_ascii_lowercase();
-        NAMES.into_iter().filter_map(move |(name, software)| text.contains(name).then_some(software))
+        NAMES.into_iter().filter_map(|(name, software)| text.contains(name).then_some(software)).collect()
     }
 
     /// What happens to it where nodes advertise names.
@@ -123,4 +130,18 @@ impl Mentions {
 fn is_hand_added_collector(container: &Container) -> bool {
     container.name == "collector"
         && !["otel", "opentelemetry"].iter().any(|name| container.image.contains(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_name_is_found_in_either_case() {
+        for (name, software) in NAMES {
+            for text in [name.to_owned(), format!("registry/{}:1", name.to_uppercase())] {
+                assert!(Software::named_in(&text).contains(&software), "{text}");
+            }
+        }
+    }
 }

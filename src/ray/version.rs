@@ -34,7 +34,7 @@ impl RayVersion {
         let is_rays = |version: &Version| (Version::new(1, 0)..Version::new(3, 0)).contains(version);
         let tag = image::tag_in(image, &OFFICIAL_IMAGES);
         let certain = tag.and_then(Version::parse).filter(is_rays).map(Self::Certain);
-        certain.or(Version::parse(claimed).map(Self::Claimed)).unwrap_or(Self::Unknown)
+        certain.or_else(|| Version::parse(claimed).map(Self::Claimed)).unwrap_or(Self::Unknown)
     }
 
     /// This, or `other` if nothing is known.

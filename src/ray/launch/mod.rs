@@ -1,7 +1,9 @@
 //! How a container starts Ray: where its `ray start` is, and with which flags.
 
 mod search;
+mod stock;
 
+use std::borrow::Cow;
 use std::cell::LazyCell;
 
 use compact_str::CompactString;
@@ -12,11 +14,11 @@ use crate::k8s::Container;
 
 /// The words and the one variable that together decide what Ray's container runs.
 #[derive(Clone, Debug, PartialEq)]
-pub struct StartCommand {
-    pub command: Vec<CompactString>,
-    pub args: Vec<CompactString>,
+pub struct StartCommand<'a> {
+    pub command: Cow<'a, [CompactString]>,
+    pub args: Cow<'a, [CompactString]>,
     /// The value of [`Self::VARIABLE`].
-    pub generated: CompactString,
+    pub generated: Cow<'a, str>,
 }
 
 /// Who wrote the `ray start` that runs.
@@ -35,7 +37,7 @@ pub enum Form {
 }
 
 /// What reading a [`StartCommand`] showed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Launch {
     pub form: Form,
     /// The flags of each way in which Ray may be started. Never empty.
@@ -48,23 +50,38 @@ pub struct Launch {
 
 const RAY_START: &str = "ray start";
 
-impl StartCommand {
+impl<'a> StartCommand<'a> {
     /// KubeRay gives this to Ray's container alone, in every form of command.
-    pub const VARIABLE: &str = search::GENERATED_COMMAND;
+    pub const VARIABLE: &'static str = search::GENERATED_COMMAND;
 
     /// How a script ends that goes on to run its own arguments.
-    pub const HAND_OVER: &str = search::HAND_OVER;
+    pub const HAND_OVER: &'static str = search::HAND_OVER;
 
-    pub fn of(container: &Container) -> Self {
+    pub fn of(container: &'a Container) -> Self {
         Self {
-            command: container.command.clone(),
-            args: container.args.clone(),
+            command: Cow::Borrowed(&container.command),
+            args: Cow::Borrowed(&container.args),
             generated: container.env_literal(Self::VARIABLE).unwrap_or_default().into(),
         }
     }
 
     pub fn read(&self) -> Launch {
-        let words: Vec<&str> = self.command.iter().chain(&self.args).map(CompactString::as_str).collect();
+        self.read_if_stock().unwrap_or_else(|| self.search())
+    }
+
+    /// What [`Self::search`] would give, for a command that is all KubeRay's.
+    fn read_if_stock(&self) -> Option<Launch> {
+        let flags = stock::flags(&self.command, &self.args, &self.generated)?;
+        Some(Launch {
+            form: Form::Generated,
+            branches: vec![flags],
+            spots: vec![self.generated_spot()?],
+            expands: true,
+        })
+    }
+
+    fn search(&self) -> Launch {
+        let words: Vec<&str> = self.command.iter().chain(&*self.args).map(CompactString::as_str).collect();
         let mut invocations = search::in_container(&words, self.command.is_empty());
         // Mostly the script holds the same text, and then it is not read twice.
         let generated_flags = LazyCell::new(|| search::flags_of(&self.generated));
@@ -107,10 +124,10 @@ impl StartCommand {
 
     /// Where KubeRay's own command is, if it ends the script. That holds in every KubeRay version.
     fn generated_spot(&self) -> Option<Spot> {
-        let [script] = self.args.as_slice() else { return None };
+        let [script] = &*self.args else { return None };
         let is_between_commands = |before: &&str| before.trim_end_matches(' ').ends_with([';', '&']);
         let before = script
-            .strip_suffix(self.generated.as_str())
+            .strip_suffix(&*self.generated)
             .filter(|before| before.is_empty() || is_between_commands(before))?;
         let offset = before.len() + RAY_START.len();
         self.generated
@@ -127,7 +144,7 @@ impl StartCommand {
             |list, index| {
                 list.splice(index..index, words.iter().map(CompactString::from));
             },
-            |script, offset| script.insert_str(offset, &text),
+            |before, after| [before, &text, after].concat(),
         )
     }
 
@@ -141,41 +158,40 @@ impl StartCommand {
                     list.drain(index..index + words.len());
                 }
             },
-            |script, offset| {
-                if script.get(offset..).is_some_and(|tail| tail.starts_with(&text)) {
-                    script.drain(offset..offset + text.len());
-                }
-            },
+            |before, after| [before, after.strip_prefix(&text).unwrap_or(after)].concat(),
         )
     }
 
-    /// Changes what follows each `ray start`: a list of words in exec form, or else text.
+    /// Changes what follows each `ray start`: a list of words in exec form, or else text. `edit_text` is
+    /// given the text up to there, and the rest.
     fn edited(
         &self,
         launch: &Launch,
         edit_words: impl Fn(&mut Vec<CompactString>, usize),
-        edit_text: impl Fn(&mut CompactString, usize),
+        edit_text: impl Fn(&str, &str) -> String,
     ) -> Self {
-        let edit_at = |text: &mut CompactString, offset: usize| {
-            if text.is_char_boundary(offset) {
-                edit_text(text, offset);
-            }
+        let edited_at = |text: &str, offset| {
+            text.split_at_checked(offset).map(|(before, after)| edit_text(before, after))
         };
         let mut edited = self.clone();
         // Last first, so that an edit moves no spot that is still to come.
         for spot in launch.spots.iter().rev() {
             let (list, index) = match spot.word.checked_sub(self.command.len()) {
-                Some(index) => (&mut edited.args, index),
-                None => (&mut edited.command, spot.word),
+                Some(index) => (edited.args.to_mut(), index),
+                None => (edited.command.to_mut(), spot.word),
             };
             match (spot.offset, list.get_mut(index)) {
-                (Some(offset), Some(script)) => edit_at(script, offset),
+                (Some(offset), Some(script)) => {
+                    if let Some(text) = edited_at(script, offset) {
+                        *script = text.into();
+                    }
+                }
                 (None, Some(_)) => edit_words(list, index + 1),
                 (_, None) => {}
             }
         }
-        if edited.generated.starts_with(RAY_START) {
-            edit_at(&mut edited.generated, RAY_START.len());
+        if let Some(after) = self.generated.strip_prefix(RAY_START) {
+            edited.generated = edit_text(RAY_START, after).into();
         }
         edited
     }
@@ -199,4 +215,50 @@ fn spaced(words: &[String]) -> String {
     let mut text = String::with_capacity(words.iter().map(|word| word.len() + 1).sum());
     text.extend(words.iter().flat_map(|word| [" ", word]));
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn kuberays(command: &[&str], prefix: &str, generated: &str) -> StartCommand<'static> {
+        StartCommand {
+            command: command.iter().map(CompactString::new).collect(),
+            args: vec![[prefix, generated].concat().into()].into(),
+            generated: generated.to_owned().into(),
+        }
+    }
+
+    const BASH: [&str; 3] = ["/bin/bash", "-c", "--"];
+
+    const PREFIXES: [&str; 2] = ["ulimit -n 65536; ", "ulimit -n ${RAY_START_ULIMIT_OPEN_FILES:-65536}; "];
+
+    #[test]
+    fn a_stock_command_needs_no_search() {
+        let generated = "ray start  --address=a-head-svc.ml.svc.cluster.local:6379  --block  --num-cpus=2 ";
+        for prefix in PREFIXES {
+            let command = kuberays(&BASH, prefix, generated);
+            assert_eq!(command.read_if_stock(), Some(command.search()), "{prefix}");
+        }
+    }
+
+    /// Ray's flags, and the characters that mean something to a shell.
+    const AFTER_RAY_START: &str =
+        r#"( | |--port|--num-cpus|--prot|=|2|a\.b:1|ray start|[;&|#$'"\\<>()`\n\t]){0,8}"#;
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(4096))]
+
+        #[test]
+        fn reading_gives_what_a_search_gives(
+            command in prop::sample::select(&[BASH, ["/bin/bash", "-lc", "--"], ["/bin/sh", "-c", "--"]][..]),
+            prefix in prop::sample::select(&[PREFIXES[0], PREFIXES[1], "ray start --port=1; "][..]),
+            rest in AFTER_RAY_START,
+        ) {
+            let command = kuberays(&command, prefix, &format!("ray start{rest}"));
+            prop_assert_eq!(command.read(), command.search());
+        }
+    }
 }
