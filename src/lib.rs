@@ -18,8 +18,9 @@
 )]
 
 // The core: no I/O, no `async`, no clock, no Kubernetes client.
-mod api;
 mod k8s;
+
+mod api;
 
 mod istio;
 mod ray;

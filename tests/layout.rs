@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-const CORE: [&str; 8] = ["api", "k8s", "istio", "ray", "plan", "checks", "patch", "owned"];
+const CORE: [&str; 8] = ["k8s", "api", "istio", "ray", "plan", "checks", "patch", "owned"];
 const AROUND_THE_CORE: [&str; 7] = ["backoff", "index", "admission", "controller", "tls", "server", "cli"];
 
 fn source() -> PathBuf {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 
-use super::map::Map;
 use super::{Choice, Level, NameStyle, Protocol};
+use crate::k8s::Map;
 
 pub const LEVEL: &str = "raymesh.dev/level";
 pub const NAMES: &str = "raymesh.dev/names";

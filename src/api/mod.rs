@@ -4,7 +4,6 @@ pub mod annotations;
 mod choices;
 mod finding;
 pub mod labels;
-mod map;
 mod raymesh;
 mod stamp;
 

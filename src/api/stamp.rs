@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::map::Map;
+use crate::k8s::Map;
 
 /// What raymesh put into a Pod, so that a later pass can tell its own values from the user's.
 ///
