@@ -4,10 +4,11 @@ use std::sync::{Arc, LazyLock};
 
 use futures::FutureExt;
 
+use super::Webhook;
+use super::abridged::Abridged;
 use super::mutate::mutate;
 use super::review::Request;
 use super::validate::validate;
-use super::{Webhook, managed_fields};
 use crate::index::Index;
 use crate::ray::StartCommand;
 
@@ -27,7 +28,7 @@ pub fn script(script: &str) {
 pub fn review(body: &[u8]) {
     static WEBHOOK: LazyLock<Option<Webhook>> =
         LazyLock::new(|| Webhook::offline(Index::default(), Arc::default()).ok());
-    let body = managed_fields::emptied(body);
+    let body = Abridged::of(body);
     if let (Ok(request), Some(webhook)) = (Request::parse(&body), WEBHOOK.as_ref()) {
         for verdict in [mutate(webhook, &request).now_or_never(), validate(webhook, &request).now_or_never()]
         {

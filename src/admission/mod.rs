@@ -1,10 +1,10 @@
 //! The webhook: HTTP in, a verdict out. It reads from the cluster, and never writes to it.
 
+mod abridged;
 mod body;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod lanes;
-mod managed_fields;
 mod metrics;
 mod mutate;
 mod naming;

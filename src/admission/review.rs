@@ -9,9 +9,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+use super::abridged::Abridged;
 use super::body::{MAX_VALUES, has_too_many_values};
 use crate::k8s::{Meta, Pod, decode};
-use crate::ray::WorkloadKind;
+use crate::ray::{GCS_WAIT, WorkloadKind};
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
 pub const KIND: &str = "AdmissionReview";
@@ -155,9 +156,8 @@ impl<'a, Object: Default + Deserialize<'a>> Request<'a, Object> {
 
 impl<'a> Request<'a> {
     /// For a body that is too small to hold too many values.
-    pub fn parse(body: &'a [u8]) -> Result<Self, NotAReview> {
-        let text = std::str::from_utf8(body)?;
-        Self::of_a_pod(text).map_or_else(|| Self::read(text), Ok)
+    pub fn parse(body: &'a Abridged) -> Result<Self, NotAReview> {
+        Self::of_a_pod(body).map_or_else(|| Self::parse_envelope(body.original), Ok)
     }
 
     /// The same, but it decodes no object, so its time and memory are small whatever that holds.
@@ -166,8 +166,13 @@ impl<'a> Request<'a> {
     }
 
     /// `None` for any other review, and for one with a fault, which the slower way then names.
-    fn of_a_pod(text: &'a str) -> Option<Self> {
-        let request = Request::<Option<Box<Pod>>>::read(text).ok()?;
+    fn of_a_pod(body: &'a Abridged) -> Option<Self> {
+        let mut request = Request::<Option<Box<Pod>>>::read(std::str::from_utf8(&body.json).ok()?).ok()?;
+        if let Some(args) = body.gcs_wait_args {
+            let mut init_containers = request.object.as_mut()?.spec.init_containers.iter_mut();
+            let wait = init_containers.find(|container| container.name == GCS_WAIT)?;
+            wait.unparsed_args = Some(args.into());
+        }
         let is_a_pod =
             request.subject() == Subject::Pod && !request.object.as_ref()?.spec.containers.is_empty();
         let Request { uid, kind, sub_resource, name, namespace, operation, object, old_object, .. } = request;

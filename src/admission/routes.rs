@@ -12,13 +12,14 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use tracing::Instrument;
 
+use super::Webhook;
+use super::abridged::Abridged;
 use super::body::{Budget, SMALL};
 use super::lanes::{Lane, Lanes};
 use super::mutate::mutate;
 use super::review::{Request, Subject};
 use super::validate::validate;
 use super::verdict::Verdict;
-use super::{Webhook, managed_fields};
 use crate::ray::NodeOf;
 
 struct Shared {
@@ -74,11 +75,10 @@ async fn answer(route: Route, State(shared): State<Arc<Shared>>, body: Body) -> 
         }
     };
     let is_large = body.len() > SMALL;
-    let body = if is_large { body.as_ref().into() } else { managed_fields::emptied(&body) };
-    let parsed = if is_large {
-        lanes.large_bodies.run(async { Request::parse_envelope(&body) }).await
-    } else {
-        Request::parse(&body)
+    let small_body = (!is_large).then(|| Abridged::of(&body));
+    let parsed = match &small_body {
+        Some(body) => Request::parse(body),
+        None => lanes.large_bodies.run(async { Request::parse_envelope(&body) }).await,
     };
     let request = match parsed {
         Ok(request) => request,

@@ -1,5 +1,6 @@
 //! Pods and Pod templates.
 
+use std::borrow::Cow;
 use std::net::IpAddr;
 
 use compact_str::CompactString;
@@ -51,6 +52,9 @@ pub struct Container {
     pub command: Vec<CompactString>,
     #[serde(deserialize_with = "nullable")]
     pub args: Vec<CompactString>,
+    /// The JSON of `args`, which is then empty. Admission leaves KubeRay's wait for the GCS like this.
+    #[serde(skip)]
+    pub unparsed_args: Option<Box<[u8]>>,
     #[serde(deserialize_with = "nullable")]
     pub env: Vec<EnvVar>,
     #[serde(deserialize_with = "nullable")]
@@ -198,6 +202,14 @@ impl Container {
 
     pub fn limit_or_request(&self, resource: &str) -> Option<&Scalar> {
         self.resources.limits.get(resource).or(self.resources.requests.get(resource))
+    }
+
+    /// The args, whether or not they have been parsed. `None` if they are no list of strings.
+    pub fn parse_args(&self) -> Option<Cow<'_, [CompactString]>> {
+        match &self.unparsed_args {
+            Some(json) => serde_json::from_slice(json).ok(),
+            None => Some(Cow::Borrowed(&self.args)),
+        }
     }
 
     /// The command, and then the args.

@@ -98,7 +98,7 @@ pub fn start_after_proxy(
     if let Some((index, wait)) = gcs_wait {
         ops.remove(&["spec", "initContainers", &index.to_string()]);
         // KubeRay's own shell and script, which know where `ray` and the head are.
-        if let [script] = wait.args.as_slice() {
+        if let Some([script]) = wait.parse_args().as_deref() {
             wrap(
                 command.command.to_mut(),
                 &wait.command,

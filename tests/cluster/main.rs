@@ -21,6 +21,7 @@ mod scene;
 mod selectors;
 mod services;
 mod shutdown;
+mod sidecars;
 mod unreadable;
 mod upgrade;
 mod validation;
