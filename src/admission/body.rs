@@ -15,7 +15,8 @@ pub const SMALL: usize = 128 << 10;
 const SMALL_BODIES_KIB: usize = 8 << 10;
 const LARGE_BODIES_KIB: usize = 8 << 10;
 
-/// For waiting one's turn and sending the body.
+/// For waiting one's turn and sending the body. Under a second it would cost each request a system call:
+/// see `keep_a_timer_pending`.
 const DEADLINE: Duration = Duration::from_millis(1500);
 
 /// Each value becomes a structure far larger than its text, which can be as short as `{},`.

@@ -88,6 +88,7 @@ async fn answer(route: Route, State(shared): State<Arc<Shared>>, body: Body) -> 
         }
     };
     let (kind, namespace, object) = (request.subject().label(), request.namespace_or(""), request.name());
+    // No other span is open here, so looking for one would be wasted.
     let span = tracing::info_span!(parent: None, "admission", route = route.label(), kind, namespace, object);
     let judging = route.judge(webhook, &request).instrument(span);
     let verdict = match shared.lane_for(&request, is_large) {

@@ -113,6 +113,7 @@ impl JsonPatch {
     /// Writes one step of a JSON pointer (RFC 6901), inside a JSON string.
     fn push_key(&mut self, key: &str) {
         self.text.push(b'/');
+        // Most keys need no escapes, and are copied at once.
         if key.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
             return self.text.extend_from_slice(key.as_bytes());
         }

@@ -69,7 +69,7 @@ impl<'a> StartCommand<'a> {
         self.read_if_stock().unwrap_or_else(|| self.search())
     }
 
-    /// What [`Self::search`] would give, for a command that is all KubeRay's.
+    /// What [`Self::search`] would give, for a command that KubeRay alone wrote.
     fn read_if_stock(&self) -> Option<Launch> {
         let flags = stock::flags(&self.command, &self.args, &self.generated)?;
         Some(Launch {

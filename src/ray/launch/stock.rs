@@ -1,7 +1,7 @@
 //! Reads the command that KubeRay writes where the user gave none.
 //!
 //! Most Pods have it, and its words can be split at spaces. Anything else is left to the search, which
-//! follows the shell's grammar and gives the same result at several times the cost.
+//! follows the shell's grammar and gives the same result at a higher cost.
 
 use compact_str::CompactString;
 
@@ -9,7 +9,7 @@ use crate::ray::Flags;
 
 const BASH_OPTIONS: [&str; 3] = ["-c", "-lc", "-cl"];
 
-/// What stands before `ray start`, from KubeRay 1.8 and until then.
+/// What KubeRay puts before `ray start`: the first since 1.8, and the second in earlier releases.
 const PREFIXES: [&str; 2] = ["ulimit -n ${RAY_START_ULIMIT_OPEN_FILES:-65536}; ", "ulimit -n 65536; "];
 
 /// Far more than KubeRay's flags take. Only the search bounds the number of words.
