@@ -9,7 +9,7 @@ use crate::ray::Flags;
 
 const BASH_OPTIONS: [&str; 3] = ["-c", "-lc", "-cl"];
 
-/// What KubeRay puts before `ray start`: the first since 1.8, and the second in earlier releases.
+/// What KubeRay puts before `ray start`: the first since 1.7, and the second in earlier releases.
 const PREFIXES: [&str; 2] = ["ulimit -n ${RAY_START_ULIMIT_OPEN_FILES:-65536}; ", "ulimit -n 65536; "];
 
 /// Far more than KubeRay's flags take. Only the search bounds the number of words.
