@@ -8,7 +8,7 @@ use std::cell::LazyCell;
 
 use compact_str::CompactString;
 
-use self::search::{Invocation, Spot, Target};
+use self::search::{Invocation, RAY_START, Spot, Target};
 use super::{Flag, Flags};
 use crate::k8s::Container;
 
@@ -47,8 +47,6 @@ pub struct Launch {
     /// Whether bash reads every `ray start` itself, and so would expand a variable in a flag.
     pub expands: bool,
 }
-
-const RAY_START: &str = "ray start";
 
 impl<'a> StartCommand<'a> {
     /// KubeRay gives this to Ray's container alone, in every form of command.

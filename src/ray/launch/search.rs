@@ -9,6 +9,8 @@ use crate::ray::{Flags, shell};
 /// The variable that holds KubeRay's own `ray start`.
 pub(super) const GENERATED_COMMAND: &str = "KUBERAY_GEN_RAY_START_CMD";
 
+pub(super) const RAY_START: &str = "ray start";
+
 /// The last command of a script that goes on to run its own arguments.
 pub(super) const HAND_OVER: &str = r#"exec "$@""#;
 

@@ -5,6 +5,7 @@
 
 use compact_str::CompactString;
 
+use super::search::RAY_START;
 use crate::ray::Flags;
 
 const BASH_OPTIONS: [&str; 3] = ["-c", "-lc", "-cl"];
@@ -18,7 +19,7 @@ const MAX_BYTES: usize = 2048;
 /// The flags of `generated`, if the container runs just that.
 pub(super) fn flags(command: &[CompactString], args: &[CompactString], generated: &str) -> Option<Flags> {
     let ([shell, options, end_of_options], [script]) = (command, args) else { return None };
-    let words = generated.strip_prefix("ray start ")?;
+    let words = generated.strip_prefix(RAY_START)?.strip_prefix(' ')?;
     let is_stock = shell == "/bin/bash"
         && BASH_OPTIONS.contains(&options.as_str())
         && end_of_options == "--"
