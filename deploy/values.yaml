@@ -19,6 +19,12 @@ priorityClassName: ""
 enforcement: deny
 # The highest level that a cluster gets without an annotation: l7, mtls, plain or "off", in quotes.
 defaultLevel: l7
+# Who may reach a cluster's own ports, unless an annotation is stricter: mesh, namespace or cluster.
+defaultAccess: mesh
+# What KubeRay's operator runs as, such as [ray-system/kuberay-operator]. An isolated RayJob or RayService needs it.
+operators: []
+# If false, raymesh gets no right to write AuthorizationPolicies, and isolates no cluster.
+authorizationPolicies: true
 clusterDomain: cluster.local
 istioNamespace: istio-system
 dnsCacheSeconds: 30

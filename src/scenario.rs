@@ -221,11 +221,14 @@ impl Scenario {
         self.desired().status.unwrap().into_status(&History::default())
     }
 
-    /// The two conditions, as in `True InPlace, False LevelTooLow`.
+    /// `Ready` and `UnpinnedPortsCovered`, as in `True InPlace, False LevelTooLow`.
     pub fn conditions(&self) -> String {
         let status = self.status();
-        let each =
-            status.conditions.iter().map(|condition| format!("{} {}", condition.status, condition.reason));
+        let each = status
+            .conditions
+            .iter()
+            .take(2)
+            .map(|condition| format!("{} {}", condition.status, condition.reason));
         each.collect::<Vec<_>>().join(", ")
     }
 

@@ -65,3 +65,12 @@ securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true,
     sideEffects: None
     admissionReviewVersions: [v1]
 {{- end }}
+
+{{- /* `true` or `false`. The values of an earlier release lack the key, and `default` would take false for that. */}}
+{{- define "raymesh.writesPolicies" -}}
+{{- $writes := ne (toString .Values.authorizationPolicies) "false" }}
+{{- if and (not $writes) (ne (.Values.defaultAccess | default "mesh") "mesh") }}
+{{- fail "defaultAccess cannot be enforced with authorizationPolicies: false" }}
+{{- end }}
+{{- $writes }}
+{{- end }}

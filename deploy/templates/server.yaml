@@ -32,6 +32,11 @@ spec:
             - --listen=0.0.0.0:10250
             - --enforcement={{ .Values.enforcement }}
             - --default-level={{ .Values.defaultLevel | default "l7" }}
+            - --default-access={{ .Values.defaultAccess | default "mesh" }}
+            {{- with .Values.operators }}
+            - --operators={{ join "," . }}
+            {{- end }}
+            - --authorization-policies={{ include "raymesh.writesPolicies" . }}
             - --cluster-domain={{ .Values.clusterDomain }}
             - --istio-namespace={{ .Values.istioNamespace }}
             - --dns-cache-seconds={{ .Values.dnsCacheSeconds }}

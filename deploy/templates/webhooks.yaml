@@ -19,15 +19,13 @@ metadata:
   annotations: {{ toJson . }}
   {{- end }}
 webhooks:
-  # Ray nodes in the mesh fail closed: one that missed its patch would stay broken for life.
+  # Ray nodes with sidecars fail closed: one that missed its patch would stay broken for life.
   {{- include "raymesh.webhook" (merge (dict "name" "nodes-by-namespace" "namespaces" (list "{key: istio-injection, operator: In, values: [enabled]}") "objects" (list $node $notOptedOut)) $meshed) }}
   {{- include "raymesh.webhook" (merge (dict "name" "nodes-by-namespace-revision" "namespaces" (list $noInjection $revision) "objects" (list $node $notOptedOut)) $meshed) }}
   {{- include "raymesh.webhook" (merge (dict "name" "nodes-by-label" "namespaces" (list $noInjection $noRevision) "objects" (list $node $noRevision "{key: sidecar.istio.io/inject, operator: In, values: ['true']}")) $meshed) }}
   {{- include "raymesh.webhook" (merge (dict "name" "nodes-by-revision" "namespaces" (list $noInjection $noRevision) "objects" (list $node $revision $notOptedOut)) $meshed) }}
-  {{- include "raymesh.webhook" (merge (dict "name" "nodes-in-ambient" "namespaces" (list "{key: istio.io/dataplane-mode, operator: In, values: [ambient]}") "objects" (list $node "{key: istio.io/dataplane-mode, operator: NotIn, values: [none]}")) $meshed) }}
-  {{- include "raymesh.webhook" (merge (dict "name" "nodes-by-ambient-label" "namespaces" (list "{key: istio.io/dataplane-mode, operator: NotIn, values: [ambient]}") "objects" (list $node "{key: istio.io/dataplane-mode, operator: In, values: [ambient]}")) $meshed) }}
-  # Everything else fails open. A node without a sidecar may have asked for a level by annotation, so
-  # these three select every node that the first four do not.
+  # Everything else fails open. A node without a sidecar may be in ambient mode, where Ray works unpatched,
+  # or have asked for a level by annotation. So these three select every node that the first four do not.
   {{- include "raymesh.webhook" (merge (dict "name" "nodes-opted-out" "rule" $pods "objects" (list $node "{key: sidecar.istio.io/inject, operator: In, values: ['false']}")) $mutate) }}
   {{- include "raymesh.webhook" (merge (dict "name" "nodes-with-injection-disabled" "rule" $pods "namespaces" (list "{key: istio-injection, operator: Exists}" "{key: istio-injection, operator: NotIn, values: [enabled]}") "objects" (list $node $notOptedOut)) $mutate) }}
   {{- include "raymesh.webhook" (merge (dict "name" "nodes-elsewhere" "rule" $pods "namespaces" (list $noInjection $noRevision) "objects" (list $node $noRevision "{key: sidecar.istio.io/inject, operator: NotIn, values: ['true', 'false']}")) $mutate) }}

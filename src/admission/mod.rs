@@ -2,6 +2,7 @@
 
 mod abridged;
 mod body;
+mod closing;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod lanes;

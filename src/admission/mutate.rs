@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use super::review::{DecodeError, ObjectVersion, Operation, Request, Subject};
 use super::verdict::Verdict;
-use super::{Webhook, naming, unreadable};
+use super::{Webhook, closing, naming, unreadable};
 use crate::api::{Level, annotations, labels};
 use crate::checks;
 use crate::index::{Key, Unavailable};
 use crate::k8s::{Job, JsonPatch, Service};
 use crate::patch::{self, Hostname, IncomingPod};
 use crate::plan::ServiceOwner;
-use crate::ray::{self, NodeOf, RayCluster, StartCommand, WorkloadKind};
+use crate::ray::{self, NodeKind, NodeOf, RayCluster, StartCommand, WorkloadKind};
 
 #[derive(Debug, thiserror::Error)]
 enum MutateError {
@@ -81,6 +81,15 @@ async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Verdict, Mutate
         None => (Arc::new(guess()), None),
     };
     let plan = webhook.plan_for(cluster, &incoming).await?;
+    if place.kind == NodeKind::Head
+        && unreadable_field.is_none()
+        && !closing::await_policy(webhook, &plan).await
+    {
+        return Ok(Verdict::Postponed(format!(
+            "the head waits for AuthorizationPolicy {}",
+            plan.names.service
+        )));
+    }
     if !plan.manages(incoming.data_plane(&plan)) {
         return Ok(Verdict::Unchanged);
     }

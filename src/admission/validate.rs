@@ -126,7 +126,14 @@ pub async fn state_of(webhook: &Webhook, workload: &Workload) -> Result<ClusterS
     let mut facts = webhook.reader.facts_of_manifest(&cluster, workload.owner.clone()).await?;
     facts.pod_summary = PodSummary::default();
     let mesh = webhook.reader.index().mesh_context(&meta.namespace, &webhook.reader.settings);
-    Ok(ClusterState { cluster: Arc::new(cluster), facts, pods: Vec::new(), mesh, origin: Origin::Manifest })
+    Ok(ClusterState {
+        cluster: Arc::new(cluster),
+        facts,
+        pods: Vec::new(),
+        mesh,
+        is_closed: false,
+        origin: Origin::Manifest,
+    })
 }
 
 /// The state of somebody else's cluster, on which a RayJob is to run.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 
-use super::{Choice, Level, NameStyle, Protocol};
+use super::{Access, Choice, Level, NameStyle, Principal, Protocol};
 use crate::k8s::Map;
 
 pub const LEVEL: &str = "raymesh.dev/level";
@@ -11,6 +11,8 @@ pub const NAMES: &str = "raymesh.dev/names";
 pub const WORKER_PORTS: &str = "raymesh.dev/worker-ports";
 pub const PROTOCOLS: &str = "raymesh.dev/protocols";
 pub const RETRY_CONNECT: &str = "raymesh.dev/retry-connect";
+pub const ACCESS: &str = "raymesh.dev/access";
+pub const ALLOW: &str = "raymesh.dev/allow";
 pub const IGNORE: &str = "raymesh.dev/ignore";
 
 /// On a Service, asks the webhook to show that it is there. `raymesh doctor` sends one as a dry run.
@@ -26,16 +28,26 @@ pub struct Overrides {
     pub worker_ports: Option<NonZeroU16>,
     pub protocols: BTreeMap<u16, Protocol>,
     pub retry_connect: Option<bool>,
+    /// The resource's own.
+    pub access: Option<Access>,
+    pub namespace_access: Access,
+    pub guests: Vec<Principal>,
 }
 
 impl Overrides {
-    /// Each annotation of the resource replaces the Namespace's.
+    /// Each annotation of the resource replaces the Namespace's, but for [`ACCESS`], where that is a floor.
     pub fn read(resource: &Map, namespace: Option<&Map>) -> Self {
         let value = |key: &str| {
             let text = resource.get(key).or_else(|| namespace?.get(key))?;
             Some(text.trim())
         };
+        let access = |annotations: &Map| Access::from_word(annotations.get(ACCESS)?.trim());
         Self {
+            access: access(resource),
+            namespace_access: namespace.and_then(access).unwrap_or_default(),
+            guests: entries(value(ALLOW).unwrap_or_default())
+                .filter_map(|entry| entry.parse().ok())
+                .collect(),
             level: value(LEVEL).and_then(Level::from_word),
             names: value(NAMES).and_then(NameStyle::from_word).unwrap_or_default(),
             worker_ports: value(WORKER_PORTS).and_then(worker_count),

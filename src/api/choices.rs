@@ -52,6 +52,35 @@ impl fmt::Display for Level {
     }
 }
 
+/// Who may reach Ray's own ports. A greater value lets fewer in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    /// Anything in the mesh.
+    #[default]
+    Mesh,
+    Namespace,
+    /// The ServiceAccounts of the cluster's nodes and of its submitter.
+    Cluster,
+}
+
+impl Choice for Access {
+    const ALL: &[Self] = &[Self::Mesh, Self::Namespace, Self::Cluster];
+
+    fn word(self) -> &'static str {
+        match self {
+            Self::Mesh => "mesh",
+            Self::Namespace => "namespace",
+            Self::Cluster => "cluster",
+        }
+    }
+}
+
+impl fmt::Display for Access {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.word())
+    }
+}
+
 /// How a cluster's nodes are named.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum NameStyle {

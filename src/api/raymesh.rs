@@ -73,6 +73,8 @@ impl Condition {
     pub const READY: &str = "Ready";
     /// Whether calls between nodes are mTLS on ports that no flag or Service names.
     pub const UNPINNED_PORTS_COVERED: &str = "UnpinnedPortsCovered";
+    /// Whether only those whom the cluster's access names can reach Ray's own ports.
+    pub const ISOLATED: &str = "Isolated";
     /// The type of the one condition that raymesh adds to a RayCluster.
     pub const READY_ON_RAYCLUSTER: &str = "raymesh.dev/Ready";
 

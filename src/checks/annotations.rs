@@ -3,13 +3,13 @@
 use super::report::{Report, key};
 use super::rules;
 use super::spelling::nearest;
-use crate::api::annotations::{IGNORE, LEVEL, NAMES, PROTOCOLS, RETRY_CONNECT, WORKER_PORTS};
-use crate::api::{Choice, Level, NameStyle, Protocol, annotations};
+use crate::api::annotations::{ACCESS, ALLOW, IGNORE, LEVEL, NAMES, PROTOCOLS, RETRY_CONNECT, WORKER_PORTS};
+use crate::api::{Access, Choice, Level, NameStyle, Principal, Protocol, annotations};
 use crate::k8s::Map;
 use crate::plan::Plan;
 use crate::ray::{Paths, Workload, WorkloadKind};
 
-const KNOWN: [&str; 6] = [LEVEL, NAMES, WORKER_PORTS, PROTOCOLS, RETRY_CONNECT, IGNORE];
+const KNOWN: [&str; 8] = [LEVEL, NAMES, WORKER_PORTS, PROTOCOLS, RETRY_CONNECT, ACCESS, ALLOW, IGNORE];
 
 pub fn check(report: &mut Report, workload: &Workload, plan: &Plan) {
     let mut own = &workload.meta.annotations;
@@ -27,7 +27,7 @@ pub fn check(report: &mut Report, workload: &Workload, plan: &Plan) {
         .namespace
         .iter()
         .flat_map(|meta| &meta.annotations)
-        .filter(|(name, _)| !own.contains_key(*name));
+        .filter(|(name, _)| *name == ACCESS || !own.contains_key(*name));
     for (name, (fault, fix)) in inherited.filter_map(|(name, value)| Some((name, fault(name, value.trim())?)))
     {
         report.add_with_fix(
@@ -94,6 +94,14 @@ fn fault(name: &str, value: &str) -> Option<(String, String)> {
             )))
         }
         RETRY_CONNECT => not_among(value, "true or false", ["true", "false"].into_iter()),
+        ACCESS => not_among(value, "a kind of access", words::<Access>()),
+        ALLOW => {
+            let entry = annotations::entries(value).find(|entry| entry.parse::<Principal>().is_err())?;
+            Some((
+                format!("`{entry}` is neither a namespace nor a ServiceAccount"),
+                "Write it as notebooks,gateways/ingress.".to_owned(),
+            ))
+        }
         IGNORE => {
             // A later release may know more codes than this one.
             let is_a_code = |entry: &str| {

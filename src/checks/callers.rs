@@ -2,40 +2,55 @@
 
 use super::location::NodeLocation;
 use super::report::Report;
-use super::rules;
+use super::{authorization, rules};
 use crate::api::Level;
+use crate::api::annotations::ALLOW;
 use crate::istio::DataPlane;
 use crate::k8s::{PortSet, Service};
-use crate::plan::{MeshPlan, Plan};
+use crate::plan::{DashboardClient, MeshPlan, Plan};
 use crate::ray::{self, JobSettings, Paths, Role};
 
 /// Parts of the names of the gateway classes that Istio serves, in its own and in its vendors' builds.
 const ISTIO_GATEWAY_CLASSES: [&str; 3] = ["istio", "asm", "openshift"];
 
-pub fn check_submitter(
-    report: &mut Report,
-    MeshPlan { plan, mesh, .. }: &MeshPlan,
-    job: &JobSettings,
-    paths: Paths,
-) {
-    let Some(pod) = &job.submitter else { return };
+pub fn check_submitter(report: &mut Report, mesh_plan: &MeshPlan, job: &JobSettings, paths: Paths) {
+    let MeshPlan { plan, mesh, isolation, .. } = mesh_plan;
+    let Some((pod, account)) = job.submitter.as_ref().zip(plan.submitter_account(job)) else { return };
+    let path = format!("{}.submitterPodTemplate", paths.owner);
+    let isolation = isolation.as_ref().filter(|isolation| isolation.has_policy);
     let data_plane =
         plan.facts.helper_data_plane(&plan.cluster, &pod.labels, &pod.annotations, pod.host_network);
     // Where running Pods hold a data plane that the labels no longer give, other findings say so.
-    let is_head_inside = plan.next_data_plane(&plan.cluster.head.node) != DataPlane::Outside;
-    if is_head_inside
-        && data_plane == DataPlane::Outside
-        && plan.head_refuses_plaintext(mesh, Role::Dashboard)
-    {
-        let message =
-            "The submitter is outside the mesh and the head is in it, so STRICT will refuse the job.";
-        let fix = "Put the submitter in the mesh, by a label in submitterPodTemplate or on the Namespace.";
-        report.add_with_fix(
-            &rules::MIXED_MEMBERSHIP,
-            &format!("{}.submitterPodTemplate", paths.owner),
-            message,
-            fix,
+    let plaintext = match (data_plane, plan.next_data_plane(&plan.cluster.head.node)) {
+        (DataPlane::Outside, DataPlane::Ambient | DataPlane::Sidecar) => Some((
+            "is outside the mesh and the head is in it",
+            "Put the submitter in the mesh, by a label in submitterPodTemplate or on the Namespace.",
+        )),
+        (DataPlane::Sidecar, DataPlane::Ambient) if plan.headless_head_ports().is_some() => Some((
+            "has a sidecar, which calls the ambient head's headless Service in plaintext",
+            "Put the submitter in ambient mode too.",
+        )),
+        _ => None,
+    };
+    let is_strict = plan.head_refuses_plaintext(mesh, Role::Dashboard);
+    let caller = Some(&account).filter(|_| plaintext.is_none());
+    if let Some((cause, fix)) = plaintext.filter(|_| is_strict || isolation.is_some()) {
+        let refuser = if is_strict { "STRICT" } else { "the cluster's access" };
+        let message = format!("The submitter {cause}, so {refuser} will refuse the job.");
+        report.add_with_fix(&rules::MIXED_MEMBERSHIP, &path, message, fix);
+    } else if isolation.is_some_and(|isolation| !isolation.admits_to_dashboard(caller)) {
+        let cluster = &plan.cluster.meta.name;
+        let message = format!(
+            "RayCluster {cluster} has access {}, which refuses the submitter, {account}.",
+            plan.access()
         );
+        let fix = format!(
+            "Run the submitter as a ServiceAccount of that cluster, or add {account} to its {ALLOW}."
+        );
+        report.add_with_fix(&rules::POLICY_DENIES_SUBMITTER, &path, message, fix);
+    } else if let Some(refusal) = mesh_plan.refusal_at_dashboard(DashboardClient::Submitter, caller, &[]) {
+        let (message, fix) = authorization::at_dashboard(mesh_plan, &refusal, "the submitter", caller);
+        report.add_with_fix(&rules::POLICY_DENIES_SUBMITTER, &path, message, fix);
     }
 }
 

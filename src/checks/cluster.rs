@@ -108,12 +108,13 @@ fn membership(report: &mut Report, plan: &Plan, location: &NodeLocation) {
         return;
     }
     let (heads, groups) = match (plan.data_plane(), plan.next_data_plane(location.node)) {
-        (DataPlane::Outside, DataPlane::Ambient | DataPlane::Sidecar) => ("outside", "in"),
-        (DataPlane::Ambient | DataPlane::Sidecar, DataPlane::Outside) => ("in", "outside"),
+        (DataPlane::Outside, DataPlane::Ambient | DataPlane::Sidecar) => ("outside the mesh", "in it"),
+        (DataPlane::Ambient | DataPlane::Sidecar, DataPlane::Outside) => ("in the mesh", "outside it"),
+        // A sidecar calls the address of an ambient Pod in plaintext.
+        (DataPlane::Sidecar, DataPlane::Ambient) => ("behind a sidecar", "in ambient mode"),
+        (DataPlane::Ambient, DataPlane::Sidecar) => ("in ambient mode", "behind a sidecar"),
         _ => return,
     };
-    let message = format!(
-        "The head is {heads} the mesh and {location} is {groups} it, so STRICT will keep them apart."
-    );
+    let message = format!("The head is {heads} and {location} is {groups}, so STRICT will keep them apart.");
     report.add(&rules::MIXED_MEMBERSHIP, &location.pod_path("metadata"), message);
 }

@@ -1,10 +1,11 @@
 //! What is wrong with a Ray resource or a Pod, as it is written.
 
 use super::location::NodeLocation;
+use super::operator::Polled;
 use super::report::Report;
 use super::{
-    annotations, callers, cluster, names, network_policy, node, operator, policies, ports, probes, protocols,
-    rules, services, software, unpinned, worker_ports,
+    access, annotations, authorization, callers, cluster, mesh_settings, names, network_policy, node,
+    operator, policies, ports, probes, protocols, rules, services, software, unpinned, worker_ports,
 };
 use crate::api::Finding;
 use crate::istio::DataPlane;
@@ -17,6 +18,9 @@ pub fn workload(workload: &Workload, mesh_plan: &MeshPlan) -> Vec<Finding> {
     let plan = &mesh_plan.plan;
     let mut report = Report::new(workload.kind.name(), &workload.meta, plan);
     annotations::check(&mut report, workload, plan);
+    if workload.cluster.is_some() {
+        access::check(&mut report, mesh_plan, workload.paths);
+    }
     if plan.involvement != Involvement::Unrelated && workload.cluster.is_some() {
         own_cluster(&mut report, workload, mesh_plan);
     } else if plan.data_plane() != DataPlane::Outside && workload.selected_cluster.is_some() {
@@ -46,11 +50,13 @@ fn own_cluster(report: &mut Report, workload: &Workload, mesh_plan: &MeshPlan) {
     if let Some(head) = locations.first().filter(|_| plan.data_plane() == DataPlane::Sidecar) {
         callers::check_head_service(report, plan, head);
     }
-    callers::check_submitter(report, mesh_plan, &plan.facts.job, paths);
     network_policy::check(report, plan, &locations, paths.cluster);
     policies::check(report, mesh_plan, paths.cluster);
+    authorization::check_nodes(report, mesh_plan, paths.cluster);
+    mesh_settings::check(report, mesh_plan, paths.cluster);
+    callers::check_submitter(report, mesh_plan, &plan.facts.job, paths);
     if let Some(polled) = polled_resource(workload) {
-        operator::check_calls_to_head(report, mesh_plan, &polled, paths.cluster);
+        operator::check_calls_to_head(report, mesh_plan, polled, paths.cluster);
     }
     operator::check_webhooks(report, mesh_plan, paths.cluster);
     callers::check_serve(report, mesh_plan, paths);
@@ -68,16 +74,16 @@ fn selected_cluster(report: &mut Report, workload: &Workload, mesh_plan: &MeshPl
     let paths = workload.paths;
     software::check_job(report, &mesh_plan.plan, &job.mentions, paths);
     callers::check_submitter(report, mesh_plan, job, paths);
-    operator::check_calls_to_head(report, mesh_plan, &polled, &format!("{}.clusterSelector", paths.owner));
+    operator::check_calls_to_head(report, mesh_plan, polled, &format!("{}.clusterSelector", paths.owner));
 }
 
-/// The kind and name of the resource for whose sake KubeRay's operator calls the head.
-fn polled_resource(workload: &Workload) -> Option<String> {
+fn polled_resource(workload: &Workload) -> Option<Polled<'_>> {
     match workload.kind {
         WorkloadKind::RayCluster => {
-            ray::controller_of(&workload.meta).map(|owner| format!("{} {}", owner.kind, owner.name))
+            let owner = ray::controller_of(&workload.meta)?;
+            Some(Polled { kind: WorkloadKind::named(&owner.kind)?, name: &owner.name })
         }
-        kind => Some(format!("{} {}", kind.name(), workload.meta.name_or_prefix())),
+        kind => Some(Polled { kind, name: workload.meta.name_or_prefix() }),
     }
 }
 

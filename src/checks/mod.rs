@@ -1,6 +1,8 @@
 //! Turns a plan into findings. The webhook, `check`, `doctor` and the status all use these.
 
+mod access;
 mod annotations;
+mod authorization;
 mod callers;
 mod cluster;
 mod flags;
@@ -8,6 +10,7 @@ mod install;
 mod live;
 mod location;
 mod manifest;
+mod mesh_settings;
 mod names;
 mod network_policy;
 mod node;

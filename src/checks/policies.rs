@@ -1,15 +1,15 @@
-//! The user's Istio policies, as they bear on one cluster.
+//! The user's PeerAuthentications, DestinationRules, VirtualServices and Sidecars, as they bear on one cluster.
 
 use super::report::Report;
 use super::rules;
-use crate::istio::{DataPlane, Peer};
-use crate::k8s::PortSet;
-use crate::plan::MeshPlan;
+use crate::istio::{DataPlane, HidingCause, HostRule};
+use crate::plan::{Host, HostKind, MeshPlan};
+use crate::ray::Role;
 
 /// `path` is that of the cluster's spec.
 pub fn check(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
     mtls_turned_off(report, mesh_plan, path);
-    nodes_cut_off(report, mesh_plan, path);
+    nodes_hidden(report, mesh_plan, path);
     users_rules(report, mesh_plan, path);
 }
 
@@ -17,73 +17,85 @@ fn mtls_turned_off(report: &mut Report, MeshPlan { plan, mesh, hosts, .. }: &Mes
     if plan.data_plane() != DataPlane::Sidecar {
         return;
     }
-    let mut users_rules = hosts.iter().filter_map(|host| host.users_destination_rule.as_ref());
-    let culprit = if let Some(policy) = plan.mtls_disabled_by(&mesh.policies) {
-        format!("PeerAuthentication {policy}")
-    } else if let Some(rule) = users_rules.find(|rule| rule.turns_mtls_off()) {
-        format!("DestinationRule {}", rule.metadata)
+    let mut in_plaintext = hosts.iter().filter(|host| host.is_mtls_turned_off);
+    let (culprit, fix) = if let Some(policy) = plan.mtls_disabled_by(&mesh.policies) {
+        (format!("PeerAuthentication {policy}"), rules::MTLS_TURNED_OFF.fix)
+    } else if let Some(rule) = in_plaintext.find_map(|host| host.users_destination_rule.as_ref()) {
+        let fix =
+            "Give it `tls.mode: ISTIO_MUTUAL`, in its portLevelSettings too, or leave the cluster out of it.";
+        (format!("DestinationRule {}", rule.metadata), fix)
     } else {
         return;
     };
     let message =
         format!("{culprit} turns Istio's mTLS off for Ray's ports, so raymesh makes no DestinationRule.");
-    report.add(&rules::MTLS_TURNED_OFF, path, message);
+    report.add_with_fix(&rules::MTLS_TURNED_OFF, path, message, fix);
 }
 
 fn users_rules(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
-    for host in &mesh_plan.hosts {
-        let (kind, rule, advice) = match (&host.users_destination_rule, &host.users_virtual_service) {
-            (Some(rule), _) => {
-                ("DestinationRule", rule, "tls.mode: ISTIO_MUTUAL, or Istio may send plaintext")
-            }
-            (None, Some(rule)) => {
-                ("VirtualService", rule, "retries.attempts: 0, or Istio may run a call twice")
-            }
-            (None, None) => continue,
-        };
+    let advised = mesh_plan.hosts.iter().find_map(|host| {
+        let of_destination_rule =
+            |rule| Some(("DestinationRule", rule, shortcomings(mesh_plan, host, rule)?));
+        let retries = "See that it has retries.attempts: 0, or Istio may run a call twice.";
+        let of_virtual_service =
+            || Some(("VirtualService", host.users_virtual_service.as_ref()?, retries.to_owned()));
+        Some((
+            host,
+            host.users_destination_rule.as_ref().and_then(of_destination_rule).or_else(of_virtual_service)?,
+        ))
+    });
+    if let Some((host, (kind, rule, fix))) = advised {
         let message =
             format!("{kind} {} applies to Service {}, so raymesh makes none.", rule.metadata, host.service);
-        report.add_with_fix(&rules::USERS_RULE_APPLIES, path, message, format!("See that it has {advice}."));
-        return;
+        report.add_with_fix(&rules::USERS_RULE_APPLIES, path, message, fix);
     }
 }
 
-fn nodes_cut_off(report: &mut Report, MeshPlan { plan, mesh, hosts, .. }: &MeshPlan, path: &str) {
-    let namespace = &plan.cluster.meta.namespace;
-    let peers = || plan.cluster.groups().map(|group| Peer { namespace, labels: &group.node.labels });
-    let hidden = hosts.iter().find_map(|host| {
-        let sidecar = peers().find_map(|peer| mesh.policies.hides(peer, namespace, host.fqdn.as_str()))?;
-        Some((sidecar, &host.service))
-    });
-    if let Some((sidecar, service)) = hidden {
-        let message = format!(
-            "Sidecar {sidecar} does not import Service {service}, so calls between nodes are plaintext, which STRICT refuses."
-        );
-        report.add(&rules::SIDECAR_HIDES_NODES, path, message);
+/// What a user's DestinationRule lacks of raymesh's own, on the port that matters most.
+fn shortcomings(mesh_plan: &MeshPlan, host: &Host, rule: &HostRule) -> Option<String> {
+    let of_peers = mesh_plan.peers.upstream_port.filter(|_| host.kind == HostKind::MeshService);
+    let policy = rule.traffic_policy(of_peers.or(mesh_plan.plan.head_port(Role::Gcs)).unwrap_or_default());
+    let mut needs = Vec::new();
+    if !policy.requires_mtls() {
+        needs.push("tls.mode: ISTIO_MUTUAL, or Istio may send plaintext".to_owned());
     }
+    if let Some(limit) = policy.max_connections() {
+        needs.push(format!(
+            "no maxConnections, since all of a node's connections to its peers share those {limit}"
+        ));
+    }
+    if !policy.has_keepalive() {
+        needs.push("connectionPool.tcp.tcpKeepalive, or calls to a vanished node hang".to_owned());
+    }
+    let place =
+        policy.port().map(|port| format!(", in its portLevelSettings for {port},")).unwrap_or_default();
+    (!needs.is_empty()).then(|| {
+        format!(
+            "See that it has{place} {}. Or give the host {} such a rule of its own.",
+            needs.join("; "),
+            host.fqdn.as_str()
+        )
+    })
+}
 
-    let mut denials = peers().zip(&plan.ports.groups).flat_map(|(peer, ports)| {
-        let fixed =
-            ports.ray_ports.fixed.iter().filter(|(role, _)| role.is_called_by_nodes()).map(|&(_, port)| port);
-        // Both ends of a range stand for it.
-        let ends = ports
-            .ray_ports
-            .workers
-            .given()
-            .into_iter()
-            .flat_map(PortSet::runs)
-            .flat_map(|run| [*run.start(), *run.end()]);
-        fixed.chain(ends).filter_map(move |port| Some((mesh.policies.denies(peer, port)?, port)))
-    });
-    if let Some((policy, port)) = denials.next() {
-        let message = format!(
-            "Under AuthorizationPolicy {policy}, nodes may not call each other on port {port}, so Ray will hang."
-        );
-        report.add_with_fix(
-            &rules::POLICY_DENIES_NODES,
-            path,
-            message,
-            format!("Allow namespace {namespace} to reach Ray's Pods on every port."),
-        );
-    }
+fn nodes_hidden(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
+    let Some((host, hiding)) = mesh_plan.hosts.iter().find_map(|host| Some((host, host.hiding.as_ref()?)))
+    else {
+        return;
+    };
+    let (what, fix) = match &hiding.cause {
+        HidingCause::NotImported => {
+            ("does not import", "Add `./*` to the hosts of an egress entry that has no port.".to_owned())
+        }
+        HidingCause::Excluded(entry) => ("excludes", format!("Remove `{entry}` from its egress hosts.")),
+        HidingCause::ImportedOnOtherPorts => (
+            "imports only some ports of",
+            "End its egress with an entry that has the host `./*` and no port.".to_owned(),
+        ),
+    };
+    let message = format!(
+        "Sidecar {} {what} Service {}, so calls between nodes are plaintext, which STRICT refuses.",
+        hiding.sidecar, host.service
+    );
+    report.add_with_fix(&rules::SIDECAR_HIDES_NODES, path, message, fix);
 }

@@ -77,7 +77,8 @@ fn reserved(report: &mut Report, location: &NodeLocation, data_plane: DataPlane)
     }
     let covered =
         location.ray_ports.workers.given().map(|workers| reserved.intersection(workers)).unwrap_or_default();
-    if !covered.is_empty() {
+    // ztunnel has bound its ports before Ray starts, and Ray skips a port that is bound.
+    if !covered.is_empty() && data_plane == DataPlane::Sidecar {
         let message = format!(
             "The worker ports of {location} cover Istio's own {covered}. A task or actor that binds one will hang."
         );

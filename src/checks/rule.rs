@@ -18,7 +18,7 @@ pub struct Rule {
 /// Only [`Effect::Invalid`] can be ignored. The others describe the traffic, which no annotation changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
-    /// Both conditions stay as they are.
+    /// The conditions stay as they are.
     Advice,
     /// `Ready` is false, unless the user ignores the finding.
     Invalid,
@@ -26,7 +26,7 @@ pub enum Effect {
     NotReady(&'static str),
     /// `UnpinnedPortsCovered` is false.
     Uncovered(&'static str),
-    /// Both conditions are false.
+    /// Both of those are false.
     Broken(&'static str),
 }
 

@@ -142,7 +142,7 @@ rules! {
     "Annotate the template with `sidecar.istio.io/rewriteAppHTTPProbers: \"true\"`, or give Ray `exec` probes.";
 
     DOMAIN_DISAGREES: "RM028" Warning, NotReady("DomainDisagrees"),
-    "KubeRay and raymesh have different cluster domains",
+    "KubeRay or Istio has another cluster domain than raymesh",
     Seen("KubeRay's operator has `CLUSTER_DOMAIN=corp.example`, and raymesh has the default `--cluster-domain`."),
     "Give both the cluster's real domain, and restart the cluster's Pods.";
 
@@ -169,7 +169,7 @@ rules! {
     MIXED_MEMBERSHIP: "RM034" Warning, Broken("MixedMembership"),
     "Only a part of the cluster is in the mesh",
     Cluster("spec:\n  workerGroupSpecs:\n    - {groupName: cpu, template: {metadata: {labels: {sidecar.istio.io/inject: \"false\"}}}}"),
-    "Put every group, and a RayJob's submitter, in the mesh.";
+    "Put every group, and a RayJob's submitter, in the mesh in the same way: all with sidecars, or all in ambient mode.";
 
     PORT_BYPASSES_MESH: "RM035" Warning, Broken("SidecarBypassed"),
     "A setting takes Ray's ports out of the mesh",
@@ -329,7 +329,7 @@ rules! {
     USERS_RULE_APPLIES: "RM067" Warning, Advice,
     "A rule of yours stands in for raymesh's",
     Cluster("---\napiVersion: networking.istio.io/v1\nkind: DestinationRule\nmetadata: {name: all}\nspec: {host: \"*.local\"}"),
-    "Give a DestinationRule `tls.mode: ISTIO_MUTUAL`, and a VirtualService `retries.attempts: 0`.";
+    "Give a DestinationRule `tls.mode: ISTIO_MUTUAL`, TCP keep-alives and no `maxConnections`, and a VirtualService `retries.attempts: 0`.";
 
     HEAD_PROXY_UNREACHABLE: "RM068" Warning, Advice,
     "KubeRay cannot check Serve on a RayService's head",
@@ -354,12 +354,12 @@ rules! {
     SIDECAR_HIDES_NODES: "RM072" Warning, Broken("SidecarHidesNodes"),
     "A Sidecar resource hides the nodes from each other",
     Cluster("---\napiVersion: networking.istio.io/v1\nkind: Sidecar\nmetadata: {name: default}\nspec: {egress: [{hosts: [istio-system/*]}]}"),
-    "Add `./*` to its egress hosts.";
+    "Add `./*` to the hosts of an egress entry that has no port, and exclude none of the cluster's Services.";
 
     POLICY_DENIES_NODES: "RM073" Warning, Broken("PolicyDeniesNodes"),
     "An AuthorizationPolicy keeps the nodes from each other",
     Cluster("---\napiVersion: security.istio.io/v1\nkind: AuthorizationPolicy\nmetadata: {name: allow-nothing}\nspec: {}"),
-    "Allow the cluster's own namespace on every port.";
+    "Allow the cluster's own namespace on every port, in a rule without an HTTP condition. Limit a DENY on paths or JWTs to the dashboard's port.";
 
     OPERATOR_CANNOT_SEE_HEAD: "RM074" Warning, NotReady("OperatorCannotSeeHead"),
     "KubeRay's operator cannot see the head Service",
@@ -415,4 +415,49 @@ rules! {
     "A filter chain of yours has no name, so the nodes' sidecars reject their listener",
     Seen("An EnvoyFilter adds a chain without a `name` to `virtualOutbound` under a running cluster."),
     "Give the chain a `name`. The sidecars then recover by themselves.";
+
+    OPERATOR_LOCKED_OUT: "RM085" Error, NotReady("PolicyDeniesOperator"),
+    "A RayJob's or RayService's access would refuse KubeRay's operator. It is a warning where no Pod of the operator is seen",
+    Manifest("apiVersion: ray.io/v1\nkind: RayJob\nmetadata: {name: example, annotations: {raymesh.dev/access: namespace}}\nspec: {rayClusterSpec: {}}\n---\napiVersion: v1\nkind: Pod\nmetadata:\n  name: operator\n  namespace: ray-system\n  labels: {app.kubernetes.io/component: kuberay-operator}\nspec: {containers: [{name: operator}, {name: istio-proxy}]}"),
+    "List the operator's ServiceAccount in raymesh's `--operators`.";
+
+    POLICY_DENIES_OPERATOR: "RM086" Warning, NotReady("PolicyDeniesOperator"),
+    "An AuthorizationPolicy keeps KubeRay's operator from the dashboard",
+    Seen("Under a mesh-wide default-deny policy, only the cluster's own namespace is allowed."),
+    "Allow the operator's ServiceAccount on the dashboard's port, and exempt it from any DENY there.";
+
+    POLICY_DENIES_SUBMITTER: "RM087" Warning, NotReady("PolicyDeniesSubmitter"),
+    "An AuthorizationPolicy keeps a RayJob's submitter from the dashboard",
+    Manifest("apiVersion: ray.io/v1\nkind: RayJob\nmetadata: {name: example}\nspec: {rayClusterSpec: {}}\n---\napiVersion: security.istio.io/v1\nkind: AuthorizationPolicy\nmetadata: {name: jwt}\nspec:\n  action: DENY\n  rules:\n    - from: [{source: {notRequestPrincipals: [\"*\"]}}]\n      to: [{operation: {ports: [\"8265\"]}}]"),
+    "Allow the submitter's ServiceAccount on the dashboard's port, and exempt it from any DENY there.";
+
+    POLICY_DENIES_RANDOM_PORTS: "RM088" Warning, Uncovered("PolicyDeniesNodes"),
+    "An AuthorizationPolicy lets the nodes reach Ray's own ports, and not every random one",
+    Cluster("---\napiVersion: security.istio.io/v1\nkind: AuthorizationPolicy\nmetadata: {name: no-grpc}\nspec: {action: DENY, rules: [{to: [{operation: {ports: [\"50051\"]}}]}]}"),
+    "Allow the cluster's own namespace on every port.";
+
+    ACCESS_NOT_ENFORCED: "RM089" Error, Advice,
+    "The cluster's access cannot be enforced. It is a warning unless an annotation of the resource itself is the cause",
+    Cluster("  annotations: {raymesh.dev/access: namespace, raymesh.dev/level: \"off\"}\n---\napiVersion: security.istio.io/v1\nkind: PeerAuthentication\nmetadata: {name: default}\nspec: {mtls: {mode: PERMISSIVE}}"),
+    "Remove the cause that the finding names. Until then the condition `Isolated` is false.";
+
+    DEFAULT_SERVICE_ACCOUNT: "RM090" Warning, Advice,
+    "Access `cluster` lets in the ServiceAccount `default`",
+    Cluster("  annotations: {raymesh.dev/access: cluster}"),
+    "Set `serviceAccountName` in every group's template, and in a RayJob's `submitterPodTemplate`.";
+
+    ACCESS_BELOW_FLOOR: "RM091" Warning, Advice,
+    "A resource asks for looser access than its Namespace or the fleet allows",
+    Cluster("  annotations: {raymesh.dev/access: mesh}\n---\napiVersion: v1\nkind: Namespace\nmetadata:\n  name: default\n  labels: {istio-injection: enabled}\n  annotations: {raymesh.dev/access: namespace}"),
+    "Remove the annotation, and list the callers that it was for in `raymesh.dev/allow`.";
+
+    WAYPOINT_BETWEEN_NODES: "RM092" Warning, Advice,
+    "Calls between ambient nodes may go through a waypoint",
+    Cluster("---\napiVersion: v1\nkind: Namespace\nmetadata:\n  name: default\n  labels: {istio.io/dataplane-mode: ambient, istio.io/use-waypoint: all-traffic}"),
+    "Label every group's template with `istio.io/use-waypoint: none`, or make the waypoint one for `service` alone.";
+
+    MESH_SETTING_DISAGREES: "RM093" Warning, Advice,
+    "A setting of the mesh is not what raymesh assumes",
+    Cluster("---\napiVersion: v1\nkind: Namespace\nmetadata: {name: default, labels: {istio.io/rev: asm-1-27}}"),
+    "Change the flag or the setting that the finding names.";
 }

@@ -32,7 +32,7 @@ pub struct Options {
 
 pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
     let mut input = Input::read(&options.input)?;
-    let webhook = Webhook::offline(input.index(), options.settings.into_settings())?;
+    let webhook = Webhook::offline(input.index(), options.settings.into_settings()?)?;
     let (mut findings, mut notes, mut faults) = (Vec::new(), Vec::new(), Vec::new());
     let pods = input.pods();
     let may_be_misplaced = options.input.namespace.is_none() && input.has_namespaces_or_policies();

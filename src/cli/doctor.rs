@@ -40,7 +40,7 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
-    let settings = options.settings.into_settings();
+    let settings = options.settings.into_settings()?;
     let findings = block_on(async {
         let client = index::connect(options.kubeconfig.as_deref()).await?;
         let (mut index, forbidden) = index::list_once(&client, options.namespace.as_deref())

@@ -39,7 +39,7 @@ struct Change {
 
 pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
     let mut input = Input::read(&options.input)?;
-    let settings = options.settings.into_settings();
+    let settings = options.settings.into_settings()?;
     let webhook = Webhook::offline(input.index(), Arc::clone(&settings))?;
     let pods = input.pods();
     let (mut parts, mut faults) = (Vec::new(), Vec::new());

@@ -74,6 +74,6 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         enforcement: options.enforcement,
         shutdown_delay: Duration::from_secs(options.shutdown_delay_seconds.into()),
         log_level: options.log_level,
-        settings: options.settings.into_settings(),
+        settings: options.settings.into_settings()?,
     })
 }

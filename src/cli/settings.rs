@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clap::ArgAction;
 use ipnet::IpNet;
 
-use crate::api::{AccessLog, Choice, Level};
+use crate::api::{Access, AccessLog, Choice, Level, Principal};
 use crate::plan::{ClusterDomain, NativeSidecars, Settings};
 
 #[derive(clap::Args)]
@@ -14,6 +14,14 @@ pub struct SettingFlags {
     /// The highest level that a cluster gets without an annotation: l7, mtls, plain or off
     #[arg(long, env = "RAYMESH_DEFAULT_LEVEL", value_name = "LEVEL", value_parser = level, default_value_t = Settings::default().default_level)]
     default_level: Level,
+
+    /// Who may reach a cluster's own ports, unless an annotation is stricter: mesh, namespace or cluster
+    #[arg(long, env = "RAYMESH_DEFAULT_ACCESS", value_name = "ACCESS", value_parser = access, default_value_t)]
+    default_access: Access,
+
+    /// What KubeRay's operators run as, each as namespace or namespace/serviceaccount. Isolated clusters let them in
+    #[arg(long, env = "RAYMESH_OPERATORS", value_name = "NS[/SA],…", value_delimiter = ',')]
+    operators: Vec<Principal>,
 
     /// The cluster's DNS suffix, as istiod and KubeRay know it
     #[arg(long, env = "RAYMESH_CLUSTER_DOMAIN", value_name = "DOMAIN", default_value_t)]
@@ -35,6 +43,10 @@ pub struct SettingFlags {
     #[arg(long, env = "RAYMESH_ENVOY_FILTERS", value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
     envoy_filters: bool,
 
+    /// Whether raymesh may make AuthorizationPolicies. Without them no cluster is isolated
+    #[arg(long, env = "RAYMESH_AUTHORIZATION_POLICIES", value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
+    authorization_policies: bool,
+
     /// The ranges of Pod addresses, if every Pod is in the mesh. Scaling then edits no Istio object
     #[arg(long, env = "RAYMESH_POD_NETWORKS", value_name = "CIDR,…", value_delimiter = ',', value_parser = pod_network)]
     pod_networks: Vec<IpNet>,
@@ -49,23 +61,35 @@ pub struct SettingFlags {
 }
 
 impl SettingFlags {
-    pub fn into_settings(self) -> Arc<Settings> {
-        Arc::new(Settings {
+    pub fn into_settings(self) -> anyhow::Result<Arc<Settings>> {
+        anyhow::ensure!(
+            self.authorization_policies || self.default_access == Access::Mesh,
+            "--default-access={} cannot be enforced with --authorization-policies=false",
+            self.default_access
+        );
+        Ok(Arc::new(Settings {
             default_level: self.default_level,
+            default_access: self.default_access,
+            operators: self.operators,
             cluster_domain: self.cluster_domain,
             istio_namespace: self.istio_namespace,
             dns_cache_seconds: self.dns_cache_seconds,
             native_sidecars: self.native_sidecars,
             envoy_filters: self.envoy_filters,
+            authorization_policies: self.authorization_policies,
             pod_networks: self.pod_networks,
             peer_access_log: self.peer_access_log,
             excluded_namespaces: self.excluded_namespaces,
-        })
+        }))
     }
 }
 
 fn level(word: &str) -> Result<Level, &'static str> {
     Level::from_word(word).ok_or("expected l7, mtls, plain or off")
+}
+
+fn access(word: &str) -> Result<Access, &'static str> {
+    Access::from_word(word).ok_or("expected mesh, namespace or cluster")
 }
 
 fn access_log(word: &str) -> Result<AccessLog, &'static str> {

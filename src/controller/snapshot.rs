@@ -2,14 +2,14 @@
 
 use crate::api::Status;
 use crate::index::{Index, Key, StoredCluster};
-use crate::owned::{Slot, StoredObject};
+use crate::owned::{OwnedKind, Slot, StoredObject};
 use crate::plan::{ClusterState, Ownership, Settings};
 
 /// One cluster as the cache had it at one moment.
 pub struct Snapshot {
     pub stored: StoredCluster,
     pub state: ClusterState,
-    /// What stands in each of the cluster's slots, for the kinds that are served.
+    /// What stands in each of the cluster's slots, for the kinds that are served and that raymesh may write.
     pub slots: Vec<(Slot, Option<StoredObject>)>,
     pub raymesh: Option<StoredObject>,
     /// The status in that `RayMesh`, unless it is an earlier cluster's.
@@ -27,7 +27,8 @@ impl Snapshot {
         }
         let mut slots = Vec::new();
         for slot in Slot::all_of(&key.name) {
-            if index.serves(slot.kind.into()) {
+            let may_write = settings.authorization_policies || slot.kind != OwnedKind::AuthorizationPolicy;
+            if may_write && index.serves(slot.kind.into()) {
                 let current = index.stored(&key.namespace, &slot);
                 slots.push((slot, current));
             }

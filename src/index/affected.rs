@@ -8,10 +8,10 @@ use super::kind::Key;
 use super::namespace::NamespaceIndex;
 use super::pods::PodIndex;
 use super::store::{Change, Index};
-use crate::istio::HostRule;
+use crate::istio::{HostRule, waypoint};
 use crate::k8s::Map;
 use crate::plan::{Settings, may_be_contested, rule_names};
-use crate::ray::RayCluster;
+use crate::ray::{Operator, RayCluster};
 
 impl Index {
     /// `key` is that of the object that changed. A cluster may be named more than once.
@@ -23,15 +23,23 @@ impl Index {
                 cluster.ray_job().or(cluster.ray_service()) == Some(&key.name)
             }),
             Change::Operator(versions) => {
-                let is_watched =
-                    |namespace: &str| versions.iter().flatten().any(|operator| operator.watches(namespace));
+                // A Pod that `--operators` does not list matters only while no listed one is there.
+                let has_trusted = self.operators.values().any(|operator| settings.trusts(operator));
+                let counts = |operator: &Operator| settings.trusts(operator) || !has_trusted;
+                let is_watched = |namespace: &str| {
+                    versions.iter().flatten().any(|operator| counts(operator) && operator.watches(namespace))
+                };
                 self.clusters_where(is_watched, |_, _| true)
             }
             Change::Service(versions, http_ports) => {
                 let selected =
                     versions.iter().flatten().flat_map(|service| self.clusters_affected_by(service));
                 let contested = http_ports.iter().flat_map(|routes| self.contested_by(routes));
-                selected.map(|cluster| key_of(&cluster)).chain(contested).collect()
+                let is_waypoint = versions.iter().flatten().any(|service| waypoint::may_be_one(service));
+                let uses_it =
+                    |namespace: &str| self.waypoint_of(namespace) == Some((&key.namespace, &key.name));
+                let behind = if is_waypoint { self.clusters_where(uses_it, |_, _| true) } else { Vec::new() };
+                selected.map(|cluster| key_of(&cluster)).chain(contested).chain(behind).collect()
             }
             Change::Istio(versions) => versions
                 .iter()
@@ -80,10 +88,9 @@ impl Index {
             Policy::VirtualService(rule) => self.governed_by(rule, |_| true, settings),
             // What an operator's sidecar knows and accepts is reported on each cluster that it serves.
             Policy::PeerAuthentication(_) | Policy::Sidecar(_)
-                if self
-                    .operators
-                    .values()
-                    .any(|operator| is_in_scope(&operator.namespace) && selects(&operator.labels)) =>
+                if self.operators.values().any(|operator| {
+                    settings.trusts(operator) && is_in_scope(&operator.namespace) && selects(&operator.labels)
+                }) =>
             {
                 self.clusters_where(|_| true, |_, _| true)
             }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::istio_entry::{IstioEntry, Policy};
 use super::kind::{Key, Kind};
 use super::store::Index;
-use crate::istio::{IstioKind, OutboundFilter, Policies};
+use crate::istio::{IstioKind, OutboundFilter, Policies, waypoint};
 use crate::plan::{CHOSEN_PORTS, ClusterState, Facts, Hold, HttpPorts, MeshContext, Origin, Settings};
 use crate::ray::RayCluster;
 
@@ -19,6 +19,7 @@ impl Index {
             facts: self.facts(cluster, settings),
             pods: self.pods(cluster),
             mesh: self.mesh_context(&cluster.meta.namespace, settings),
+            is_closed: self.has_access_policy(cluster),
             origin: Origin::Stored,
         }
     }
@@ -45,7 +46,7 @@ impl Index {
             facts.pod_summary = pods.summary(&cluster.meta.uid);
         }
         if facts.pod_summary.hold == Some(Hold::UnrecordedSidecars)
-            && self.istio_entries_of(cluster).next().is_some()
+            && self.istio_entries_of(cluster).any(|entry| !entry.is_authorization_policy())
         {
             facts.pod_summary.confirm_sidecars();
         }
@@ -78,7 +79,11 @@ impl Index {
     }
 
     pub fn mesh_context(&self, namespace: &str, settings: &Settings) -> MeshContext {
-        let operators = self.operators();
+        let (operators, mut unlisted_operators): (Vec<_>, _) =
+            self.operators().into_iter().partition(|operator| settings.trusts(operator));
+        if !operators.is_empty() {
+            unlisted_operators.clear();
+        }
         let of_operators = operators.iter().map(|operator| operator.namespace.as_str());
         let namespaces = of_operators.chain([namespace, &settings.istio_namespace]).collect();
         let mut policies =
@@ -98,9 +103,19 @@ impl Index {
         MeshContext {
             policies,
             operators,
+            unlisted_operators,
             http_ports: self.http_ports_in(namespace),
+            waypoint: self
+                .waypoint_of(namespace)
+                .and_then(|(namespace, name)| self.namespaces.get(namespace)?.services.get(name).cloned()),
+            lacks_authorization_policies: !self.serves(Kind::Istio(IstioKind::AuthorizationPolicy)),
             is_from_files: self.is_from_files,
         }
+    }
+
+    /// The namespace and the name of the waypoint that a Namespace asks for.
+    pub(super) fn waypoint_of<'a>(&'a self, namespace: &'a str) -> Option<(&'a str, &'a str)> {
+        waypoint::asked_for(&self.namespaces.get(namespace)?.meta.as_ref()?.labels, namespace)
     }
 
     /// Those in these namespaces, and every VirtualService, since only that kind applies from any namespace.

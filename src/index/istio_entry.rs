@@ -79,6 +79,10 @@ impl IstioEntry {
         }
     }
 
+    pub fn is_authorization_policy(&self) -> bool {
+        matches!(self.policy, Some(Policy::Authorization(_)))
+    }
+
     pub fn has_lost_its_controller(&self) -> bool {
         self.stored.as_ref().is_some_and(|stored| stored.meta.removed_controller.is_some())
     }

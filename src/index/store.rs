@@ -206,6 +206,10 @@ impl Index {
         routes.collect()
     }
 
+    pub fn has_access_policy(&self, cluster: &RayCluster) -> bool {
+        self.istio_entries_of(cluster).any(IstioEntry::is_authorization_policy)
+    }
+
     pub(super) fn istio_entries_of(&self, cluster: &RayCluster) -> impl Iterator<Item = &IstioEntry> {
         let is_owned = |stored: &StoredObject| Ownership::of(&stored.meta, &cluster.meta) == Ownership::Owned;
         Slot::all_of(&cluster.meta.name)

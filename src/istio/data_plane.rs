@@ -6,10 +6,10 @@ use crate::api::ImplicitMembership;
 use crate::k8s::{Map, value_of};
 
 pub const PROXY_CONTAINER: &str = "istio-proxy";
+pub(super) const REVISION: &str = "istio.io/rev";
 
 const INJECT: &str = "sidecar.istio.io/inject";
 const NAMESPACE_INJECTION: &str = "istio-injection";
-const REVISION: &str = "istio.io/rev";
 const DATAPLANE_MODE: &str = "istio.io/dataplane-mode";
 
 /// istiod injects nothing here, whatever the labels say.
@@ -22,10 +22,17 @@ pub enum DataPlane {
     Sidecar,
 }
 
-/// Whether a running Pod is in the mesh, by what Istio has done to it.
-pub fn has_joined(containers: &[String], annotations: &Map) -> bool {
-    containers.iter().any(|name| name == PROXY_CONTAINER)
-        || annotations.get("ambient.istio.io/redirection").is_some_and(|value| value == "enabled")
+impl DataPlane {
+    /// How a running Pod is in the mesh, by what Istio has done to it.
+    pub fn of_running(containers: &[String], annotations: &Map) -> Self {
+        if containers.iter().any(|name| name == PROXY_CONTAINER) {
+            Self::Sidecar
+        } else if value_of(annotations, "ambient.istio.io/redirection") == Some("enabled") {
+            Self::Ambient
+        } else {
+            Self::Outside
+        }
+    }
 }
 
 /// A setting of a Pod's own that keeps it out of the mesh.
@@ -79,7 +86,7 @@ pub struct PodPlacement<'a> {
     pub implicit: Option<ImplicitMembership>,
 }
 
-impl PodPlacement<'_> {
+impl<'a> PodPlacement<'a> {
     pub fn data_plane(&self) -> DataPlane {
         let was_injected_before =
             matches!(self.implicit, Some(ImplicitMembership::SidecarLabel | ImplicitMembership::Injector));
@@ -95,6 +102,12 @@ impl PodPlacement<'_> {
         let implicit = (self.implicit == Some(ImplicitMembership::AmbientLabel)).then_some("ambient");
         let mode = self.label(DATAPLANE_MODE).or(implicit).or(self.namespace_label(DATAPLANE_MODE));
         if mode == Some("ambient") && !self.host_network { DataPlane::Ambient } else { DataPlane::Outside }
+    }
+
+    /// The revision or tag that the labels ask for. The Namespace's outrank the Pod's.
+    pub fn revision(&self) -> Option<&'a str> {
+        let by_revision = self.namespace_label(REVISION).or(self.label(REVISION));
+        by_revision.filter(|_| self.namespace_label(NAMESPACE_INJECTION).is_none())
     }
 
     /// The selectors of the injector's webhook configuration.
@@ -118,11 +131,11 @@ impl PodPlacement<'_> {
         inject != Some("false") && !SYSTEM_NAMESPACES.contains(&self.namespace)
     }
 
-    fn label(&self, key: &str) -> Option<&str> {
+    fn label(&self, key: &str) -> Option<&'a str> {
         value_of(self.labels, key)
     }
 
-    fn namespace_label(&self, key: &str) -> Option<&str> {
+    fn namespace_label(&self, key: &str) -> Option<&'a str> {
         value_of(self.namespace_labels?, key)
     }
 }

@@ -1,25 +1,37 @@
 //! What Istio means: who is in the mesh, and how it reads a port.
 
-mod access;
+mod authorization;
+mod authorization_rule;
+mod call;
 mod capture;
+mod control_plane;
 mod data_plane;
 mod export_to;
 mod kind;
+mod matched;
 pub mod outbound;
+mod pattern;
 mod policy;
 mod protocol;
 mod resource;
 pub mod sidecar;
+mod sidecar_resource;
+mod traffic_policy;
+pub mod waypoint;
 
-pub use access::{Authorization, Peer, SidecarResource};
+pub use authorization::{Authorization, Refusal, RefusalCause};
+pub use call::{Call, Peer, Request, Text};
 pub use capture::Bypass;
-pub use data_plane::{DataPlane, OptOut, PROXY_CONTAINER, PodPlacement, has_joined};
+pub use control_plane::{ControlPlane, DEFAULT_REVISION, DEFAULT_ROOT_NAMESPACE, root_namespace_of_revision};
+pub use data_plane::{DataPlane, OptOut, PROXY_CONTAINER, PodPlacement};
 pub use export_to::{EXPORT_TO, ExportTo, OWN_NAMESPACE};
 pub use kind::IstioKind;
 pub use outbound::OutboundFilter;
+pub use pattern::identity_path;
 pub use policy::{HostRule, MtlsMode, PeerAuthentication, Policies};
 pub use protocol::IstioProtocol;
 pub use resource::Identity;
+pub use sidecar_resource::{Destination, Hiding, HidingCause, SidecarResource};
 
 /// The ports that the sidecar and ztunnel keep for themselves, in every Pod.
 pub const RESERVED_PORTS: [u16; 10] = [15000, 15001, 15002, 15004, 15006, 15008, 15020, 15021, 15053, 15090];

@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::access::{self, Authorization, Peer, SidecarResource};
+use super::authorization::{self, Authorization, Refusal};
+use super::call::{Call, Peer};
 use super::export_to::ExportTo;
 use super::resource::{Identity, Selector};
-use crate::k8s::Map;
+use super::sidecar_resource::{self, Destination, Hiding, SidecarResource};
+use super::traffic_policy::TrafficPolicy;
+use crate::k8s::{Map, PortSet};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -62,18 +65,6 @@ struct HostRuleSpec {
     traffic_policy: TrafficPolicy,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-struct TrafficPolicy {
-    tls: Option<ClientTls>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-struct ClientTls {
-    mode: Option<String>,
-}
-
 impl PeerAuthentication {
     pub fn selects(&self, labels: &Map) -> bool {
         self.spec.selector.selects(labels)
@@ -113,9 +104,9 @@ impl HostRule {
         &self.spec.hosts
     }
 
-    /// Whether a DestinationRule makes clients send anything but Istio's mTLS. An unset mode is `DISABLE`.
-    pub fn turns_mtls_off(&self) -> bool {
-        self.spec.traffic_policy.tls.as_ref().is_some_and(|tls| tls.mode.as_deref() != Some("ISTIO_MUTUAL"))
+    /// A DestinationRule's settings for one port.
+    pub fn traffic_policy(&self, port: u16) -> &TrafficPolicy {
+        self.spec.traffic_policy.on_port(port)
     }
 }
 
@@ -186,13 +177,26 @@ impl Policies {
     }
 
     /// The Sidecar resource, if any, that keeps a Pod's proxy from knowing a Service.
-    pub fn hides(&self, client: Peer, service_namespace: &str, fqdn: &str) -> Option<&Identity> {
-        access::hiding_sidecar(&self.sidecars, &self.root_namespace, client, service_namespace, fqdn)
+    pub fn hides(&self, client: Peer, service: Destination) -> Option<Hiding> {
+        sidecar_resource::hiding(&self.sidecars, &self.root_namespace, client, service)
     }
 
-    /// An AuthorizationPolicy that surely refuses calls to a Pod's port from its own namespace.
-    pub fn denies(&self, server: Peer, port: u16) -> Option<&Identity> {
-        access::denying_policy(&self.authorizations, &self.root_namespace, server, port)
+    /// Why a call to some of these ports of a Pod is surely refused, if it is.
+    pub fn refusal(&self, server: Peer, call: Call, ports: &PortSet) -> Option<Refusal<'_>> {
+        authorization::refusal(&self.authorizations, &self.root_namespace, server, call, ports)
+    }
+
+    /// Drops those that bear on `namespace` and are labelled for another istiod than its own.
+    pub fn retain_read_by(&mut self, namespace: &str, revisions: &[&str]) {
+        let counts = |policy: &Identity| {
+            policy.is_read_by(revisions)
+                || ![namespace, &self.root_namespace].contains(&policy.namespace.as_str())
+        };
+        self.peer_authentications.retain(|policy| counts(&policy.metadata));
+        self.destination_rules.retain(|rule| counts(&rule.metadata));
+        self.virtual_services.retain(|rule| rule.metadata.is_read_by(revisions));
+        self.sidecars.retain(|sidecar| counts(&sidecar.metadata));
+        self.authorizations.retain(|policy| counts(&policy.metadata));
     }
 
     /// The VirtualService that the sidecars in a Service's own namespace would apply to it.

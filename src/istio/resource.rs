@@ -3,8 +3,9 @@
 use serde::Deserialize;
 
 use crate::k8s::Map;
+use crate::k8s::decode::nullable;
 
-/// A resource's name, and its age, by which Istio breaks ties.
+/// A resource's name, and the metadata by which Istio decides whether it counts.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Identity {
@@ -12,6 +13,33 @@ pub struct Identity {
     pub namespace: String,
     /// In RFC 3339, which sorts by time.
     pub(super) creation_timestamp: Option<String>,
+    #[serde(deserialize_with = "nullable")]
+    labels: Labels,
+    #[serde(deserialize_with = "nullable")]
+    annotations: Annotations,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+struct Labels {
+    #[serde(rename = "istio.io/rev")]
+    revision: Option<Box<str>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+struct Annotations {
+    #[serde(rename = "istio.io/dry-run")]
+    dry_run: Option<Box<str>>,
+}
+
+impl Identity {
+    /// Whether an istiod with these names, its revision's and its tags', reads the resource.
+    pub(super) fn is_read_by(&self, revisions: &[&str]) -> bool {
+        self.labels.revision.as_deref().is_none_or(|revision| revisions.contains(&revision))
+    }
+
+    pub(super) fn is_dry_run(&self) -> bool {
+        matches!(self.annotations.dry_run.as_deref(), Some("1" | "t" | "T" | "true" | "True" | "TRUE"))
+    }
 }
 
 impl std::fmt::Display for Identity {

@@ -14,6 +14,7 @@ mod pod;
 mod port_set;
 mod scalar;
 mod service;
+mod service_account;
 mod version;
 
 pub use job::Job;
@@ -24,4 +25,5 @@ pub use pod::{Container, EnvVar, Pod, Quantities};
 pub use port_set::PortSet;
 pub use scalar::Scalar;
 pub use service::{Service, ServicePort};
+pub use service_account::ServiceAccount;
 pub use version::Version;

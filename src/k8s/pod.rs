@@ -36,6 +36,11 @@ pub struct PodSpec {
     #[serde(deserialize_with = "nullable")]
     pub host_network: bool,
     pub restart_policy: CompactString,
+    #[serde(deserialize_with = "nullable")]
+    service_account_name: CompactString,
+    /// The deprecated spelling, which Kubernetes still honours.
+    #[serde(deserialize_with = "nullable")]
+    service_account: CompactString,
     /// Those of the Pod as a whole, from Kubernetes 1.32.
     #[serde(deserialize_with = "nullable")]
     pub resources: Resources,
@@ -181,6 +186,13 @@ impl Pod {
 
     pub fn is_finished(&self) -> bool {
         matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+    }
+}
+
+impl PodSpec {
+    /// Empty for the namespace's default.
+    pub fn service_account(&self) -> &CompactString {
+        if self.service_account_name.is_empty() { &self.service_account } else { &self.service_account_name }
     }
 }
 

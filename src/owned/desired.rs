@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::object::OwnedObject;
 use super::status::DesiredStatus;
-use super::{envoy_filter, istio, service};
+use super::{authorization, envoy_filter, istio, service};
 use crate::api::Level;
 use crate::k8s::{JsonPatch, Service};
 use crate::patch;
@@ -34,7 +34,7 @@ pub fn desired(state: ClusterState, settings: &Arc<Settings>) -> Desired {
     let mesh_plan = MeshPlan::new(state, settings);
     let plan = &mesh_plan.plan;
     let status = (plan.involvement == Involvement::Reported).then(|| DesiredStatus::of(&mesh_plan));
-    let (objects, service_patches) = if plan.cluster.unreadable_field.is_some() {
+    let (mut objects, service_patches) = if plan.cluster.unreadable_field.is_some() {
         (None, Vec::new())
     } else if plan.level() == Level::Off {
         (Some(Vec::new()), Vec::new())
@@ -42,6 +42,10 @@ pub fn desired(state: ClusterState, settings: &Arc<Settings>) -> Desired {
         let kuberays = plan.services_by(ServiceOwner::KubeRay);
         (Some(objects(&mesh_plan)), kuberays.filter_map(|service| service_patch(plan, service)).collect())
     };
+    // The policy is made at every level, so that no annotation takes a cluster below its floor.
+    if let (Some(objects), Some(isolation)) = (&mut objects, &mesh_plan.isolation) {
+        objects.extend(isolation.has_policy.then(|| authorization::policy(plan, isolation)));
+    }
     Desired { decision: plan.decision.clone(), objects, service_patches, status }
 }
 

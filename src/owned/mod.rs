@@ -2,10 +2,12 @@
 //!
 //! [`desired`] is the one way from a cluster's state to them. The controller, `render` and `doctor` call it.
 
+mod authorization;
 mod condition;
 mod coverage;
 mod desired;
 mod envoy_filter;
+mod isolated;
 mod istio;
 mod object;
 mod service;

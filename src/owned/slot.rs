@@ -11,12 +11,13 @@ pub enum OwnedKind {
     DestinationRule,
     VirtualService,
     EnvoyFilter,
+    AuthorizationPolicy,
     RayMesh,
 }
 
 impl OwnedKind {
     pub fn of_istio(kind: IstioKind) -> Option<Self> {
-        [Self::DestinationRule, Self::VirtualService, Self::EnvoyFilter]
+        [Self::DestinationRule, Self::VirtualService, Self::EnvoyFilter, Self::AuthorizationPolicy]
             .into_iter()
             .find(|owned| owned.istio_kind() == Some(kind))
     }
@@ -26,6 +27,7 @@ impl OwnedKind {
             Self::DestinationRule => Some(IstioKind::DestinationRule),
             Self::VirtualService => Some(IstioKind::VirtualService),
             Self::EnvoyFilter => Some(IstioKind::EnvoyFilter),
+            Self::AuthorizationPolicy => Some(IstioKind::AuthorizationPolicy),
             Self::Service | Self::RayMesh => None,
         }
     }
@@ -45,7 +47,9 @@ impl OwnedKind {
             Self::Service => {
                 &[&["spec", "ports"], &["spec", "selector"], &["spec", "publishNotReadyAddresses"]]
             }
-            Self::DestinationRule | Self::VirtualService | Self::EnvoyFilter => &[&["spec"]],
+            Self::DestinationRule | Self::VirtualService | Self::EnvoyFilter | Self::AuthorizationPolicy => {
+                &[&["spec"]]
+            }
             Self::RayMesh => &[&["status"]],
         }
     }
@@ -70,9 +74,11 @@ pub struct Slot {
 
 impl Slot {
     /// Every object that a cluster can have, but for its [`Self::of_status`]. Nothing elsewhere is ours.
-    pub fn all_of(cluster: &str) -> [Self; 6] {
+    /// They are written in this order, and a head may be waiting for the first.
+    pub fn all_of(cluster: &str) -> [Self; 7] {
         let [for_mesh, for_head] = rule_names(cluster);
         [
+            (OwnedKind::AuthorizationPolicy, for_mesh.clone()),
             (OwnedKind::Service, mesh_service_name(cluster)),
             (OwnedKind::DestinationRule, for_mesh.clone()),
             (OwnedKind::DestinationRule, for_head.clone()),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::condition::ConditionState;
-use super::coverage;
+use super::{coverage, isolated};
 use crate::api::{Condition, Finding, Head, Level, NameStyle, NodeCounts, Status};
 use crate::checks;
 use crate::plan::{MeshPlan, Plan, RayPod, Transport};
@@ -27,6 +27,7 @@ pub struct DesiredStatus {
     nodes: NodeCounts,
     ready: ConditionState,
     coverage: ConditionState,
+    isolated: ConditionState,
 }
 
 /// What the conditions' times come from.
@@ -69,6 +70,7 @@ impl DesiredStatus {
             },
             ready: blocker.unwrap_or_else(|| readiness(plan, head)),
             coverage: coverage::state(mesh_plan, &all),
+            isolated: isolated::state(mesh_plan),
         }
     }
 
@@ -78,20 +80,30 @@ impl DesiredStatus {
         if self.transport.has_peers() {
             self.coverage = self.ready.clone();
         }
+        self.withdraw_isolation();
     }
 
-    /// Withdraws both conditions, since raymesh has not heard of these resources lately.
+    /// Withdraws the conditions, since raymesh has not heard of these resources lately.
     pub fn record_stale_cache(&mut self, resources: &str) {
         let message = format!(
             "raymesh cannot watch {resources}, so this status may be out of date and new nodes may be unreachable. Its log says why."
         );
         self.ready = ConditionState::no("CacheStale", message);
         self.coverage = self.ready.clone();
+        self.withdraw_isolation();
+    }
+
+    /// A cluster that is not isolated anyway keeps the reason that says why.
+    fn withdraw_isolation(&mut self) {
+        if self.isolated.is_true {
+            self.isolated = self.ready.clone();
+        }
     }
 
     pub fn into_status(self, history: &History) -> Status {
         let previous = |type_| history.previous.and_then(|status| status.condition(type_));
-        let (ready, covered) = (Condition::READY, Condition::UNPINNED_PORTS_COVERED);
+        let (ready, covered, isolated) =
+            (Condition::READY, Condition::UNPINNED_PORTS_COVERED, Condition::ISOLATED);
         Status {
             level: self.level,
             level_reason: self.level_reason,
@@ -101,6 +113,7 @@ impl DesiredStatus {
             conditions: vec![
                 self.ready.into_condition(ready, previous(ready).or(history.ready_on_cluster), history.now),
                 self.coverage.into_condition(covered, previous(covered), history.now),
+                self.isolated.into_condition(isolated, previous(isolated), history.now),
             ],
         }
     }

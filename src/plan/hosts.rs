@@ -13,10 +13,10 @@ use super::names::rule_names;
 use super::pods::RayPod;
 use super::protocols::ServiceKind;
 use super::state::{MeshContext, Origin};
-use crate::api::Protocol;
-use crate::istio::{HostRule, IstioProtocol};
-use crate::k8s::dns_label;
-use crate::ray::NodeKind;
+use crate::api::{Principal, Protocol};
+use crate::istio::{Destination, Hiding, HostRule, IstioProtocol, Peer};
+use crate::k8s::{PortSet, dns_label};
+use crate::ray::{NodeKind, Role};
 
 /// The FQDN of one of the cluster's own Services. Only this module can make one, and it holds no wildcard.
 #[derive(Debug)]
@@ -50,6 +50,10 @@ pub struct Host {
     /// The user's rules for it. Istio takes only the most specific rule, so ours would hide these.
     pub users_destination_rule: Option<HostRule>,
     pub users_virtual_service: Option<HostRule>,
+    /// Whether the user's DestinationRule sends plaintext to a port that the nodes call.
+    pub is_mtls_turned_off: bool,
+    /// What keeps some node's sidecar from knowing such a port.
+    pub hiding: Option<Hiding>,
     /// Whether it gets our DestinationRule.
     pub requires_mtls: bool,
     /// The contents of our VirtualService, if it gets one.
@@ -109,12 +113,11 @@ impl HostInputs<'_> {
             && self.plan.cluster.ray_service().is_some()
         {
             routes.head_address = Some(address);
-            let namespaces = self
-                .mesh
-                .operators_for(&self.plan.cluster.meta.namespace)
-                .map(|operator| &operator.namespace);
-            let is_elsewhere = |namespace: &&String| **namespace != self.plan.cluster.meta.namespace;
-            routes.operator_namespaces = namespaces.filter(is_elsewhere).cloned().collect();
+            let own = &self.plan.cluster.meta.namespace;
+            let found = self.mesh.operators_for(own).map(|operator| operator.namespace.as_str());
+            let listed = self.plan.settings.operators.iter().map(Principal::namespace);
+            routes.operator_namespaces =
+                found.chain(listed).filter(|namespace| namespace != own).map(str::to_owned).collect();
         }
         Some(host)
     }
@@ -142,6 +145,16 @@ impl HostInputs<'_> {
         }
     }
 
+    fn called_by_nodes(&self, kind: HostKind) -> PortSet {
+        let is_for_others = |port| self.plan.roles_of(port).any(|role| !role.is_called_by_nodes());
+        match kind {
+            HostKind::MeshService => {
+                self.listing.ports.keys().copied().filter(|&port| !is_for_others(port)).collect()
+            }
+            HostKind::HeadService => self.plan.head_port(Role::Gcs).into_iter().collect(),
+        }
+    }
+
     fn host(&self, kind: HostKind, service: String, http_ports: Vec<u16>) -> Option<Host> {
         let (cluster, policies) = (&self.plan.cluster, &self.mesh.policies);
         let namespace = &cluster.meta.namespace;
@@ -152,6 +165,14 @@ impl HostInputs<'_> {
                 policies.destination_rule(namespace, &service, fqdn.as_str(), &group.node.labels)
             })
             .cloned();
+        let called = self.called_by_nodes(kind);
+        let destination = Destination { namespace, fqdn: fqdn.as_str(), ports: &called };
+        let hiding = cluster
+            .groups()
+            .find_map(|group| policies.hides(Peer { namespace, labels: &group.node.labels }, destination));
+        let is_mtls_turned_off = users_destination_rule
+            .as_ref()
+            .is_some_and(|rule| called.iter().any(|port| rule.traffic_policy(port).turns_mtls_off()));
         let users_virtual_service = policies.virtual_service(namespace, &service, fqdn.as_str()).cloned();
         let needs_routes = users_virtual_service.is_none() && !http_ports.is_empty();
         let routes = Routes { ports: http_ports, head_address: None, operator_namespaces: BTreeSet::new() };
@@ -162,6 +183,8 @@ impl HostInputs<'_> {
             fqdn,
             rule_name: if kind == HostKind::MeshService { for_mesh } else { for_head },
             requires_mtls: users_destination_rule.is_none() && self.plan.mtls_disabled_by(policies).is_none(),
+            is_mtls_turned_off,
+            hiding,
             routes: needs_routes.then_some(routes),
             users_destination_rule,
             users_virtual_service,

@@ -4,13 +4,14 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::cluster_plan::Plan;
-use super::hosts::{Host, HostInputs};
+use super::hosts::{Host, HostInputs, HostKind};
+use super::isolation::{Isolation, IsolationInputs};
 use super::listing::Listing;
 use super::peers::Peers;
 use super::pods::RayPod;
 use super::settings::Settings;
 use super::state::{ClusterState, MeshContext};
-use crate::istio::{Bypass, RESERVED_PORTS};
+use crate::istio::{Bypass, ControlPlane, DEFAULT_REVISION, RESERVED_PORTS};
 use crate::k8s::PortSet;
 
 /// A [`Plan`], and how the mesh is to be configured for it.
@@ -23,24 +24,43 @@ pub struct MeshPlan {
     pub hosts: Vec<Host>,
     /// Empty unless the cluster has an EnvoyFilter.
     pub peers: Peers,
+    /// `None` where the access is `mesh`.
+    pub isolation: Option<Isolation>,
     /// The addresses of the living Pods.
     pub addresses: Vec<IpAddr>,
 }
 
 impl MeshPlan {
     pub fn new(state: ClusterState, settings: &Arc<Settings>) -> Self {
-        let ClusterState { cluster, facts, pods, mesh, origin } = state;
+        let ClusterState { cluster, facts, pods, mut mesh, is_closed, origin } = state;
         let plan = Plan::new(cluster, facts, settings);
+        mesh.policies.retain_read_by(&plan.cluster.meta.namespace, &revisions(&plan, &pods));
         let listing = Listing::plan(&plan, &mesh, &pods);
         let hosts = HostInputs { plan: &plan, listing: &listing, mesh: &mesh, pods: &pods, origin }.hosts();
-        let peers = plan
+        let mut peers = plan
             .transport
             .peer_form()
             .map(|form| Peers::plan(&plan, form, &listing, &pods))
             .unwrap_or_default();
+        // A chain to an Envoy cluster that the sidecars lack would reset calls that PERMISSIVE lets pass.
+        let hidden = hosts
+            .iter()
+            .find(|host| host.kind == HostKind::MeshService)
+            .and_then(|host| host.hiding.as_ref());
+        peers.upstream_port.take_if(|port| hidden.is_some_and(|hiding| hiding.ports.contains(*port)));
+        let isolation =
+            IsolationInputs { plan: &plan, mesh: &mesh, hosts: &hosts, pods: &pods, is_closed }.isolation();
         let living = pods.iter().filter(|pod| pod.is_living());
         let addresses = living.flat_map(|pod| &pod.addresses).copied().collect();
-        Self { plan, pods, mesh, listing, hosts, peers, addresses }
+        Self { plan, pods, mesh, listing, hosts, peers, isolation, addresses }
+    }
+
+    pub fn has_access_policy(&self) -> bool {
+        self.isolation.as_ref().is_some_and(|isolation| isolation.has_policy)
+    }
+
+    pub fn control_plane(&self) -> Option<&ControlPlane> {
+        control_plane(&self.pods)
     }
 
     /// The Pods that are neither finished nor terminating.
@@ -60,4 +80,16 @@ impl MeshPlan {
         });
         excluded.sum::<PortSet>().without(&RESERVED_PORTS.into_iter().collect())
     }
+}
+
+/// What the first living sidecar shows, which is the head's if it has one.
+fn control_plane(pods: &[Arc<RayPod>]) -> Option<&ControlPlane> {
+    pods.iter().find(|pod| pod.is_living() && pod.setup.has_sidecar).map(|pod| &pod.setup.control_plane)
+}
+
+/// The names of the cluster's istiod: the tag that the labels ask for, and the revision that its Pods got.
+fn revisions<'a>(plan: &'a Plan, pods: &'a [Arc<RayPod>]) -> [&'a str; 2] {
+    let asked =
+        plan.facts.placement(&plan.cluster, &plan.cluster.head.node).revision().unwrap_or(DEFAULT_REVISION);
+    [asked, control_plane(pods).and_then(|istiod| istiod.revision.as_deref()).unwrap_or(asked)]
 }

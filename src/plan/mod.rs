@@ -2,8 +2,10 @@
 //!
 //! A [`Plan`] holds what a Pod's admission needs: the level, the transport, the ports and the names.
 //! A [`MeshPlan`] adds what depends on the whole [`ClusterState`]: the mesh Service's ports, the hosts
-//! that get Istio rules, and the peers. Patches, findings and owned objects only spell these out.
+//! that get Istio rules, the peers, and who is let in. Patches, findings and owned objects only spell these out.
 
+mod accounts;
+mod calls;
 mod cluster_plan;
 mod evidence;
 mod facts;
@@ -11,6 +13,7 @@ mod head_service;
 mod health_check;
 mod hint;
 mod hosts;
+mod isolation;
 mod level;
 mod listing;
 mod mesh_plan;
@@ -34,9 +37,11 @@ mod tests;
 mod transport;
 mod worker_range;
 
+pub use calls::{DashboardClient, NodePorts};
 pub use cluster_plan::{Involvement, Plan};
 pub use facts::{Facts, NewPod};
 pub use hosts::{Host, HostKind, Routes};
+pub use isolation::{Isolation, IsolationGap};
 pub use level::{Decision, Reason};
 pub use listing::{Listing, may_be_contested};
 pub use mesh_plan::MeshPlan;

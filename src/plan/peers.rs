@@ -19,7 +19,7 @@ pub struct Peers {
     pub nodes: BTreeSet<Vec<IpAddr>>,
     /// The names of the Pods beyond [`PeerForm::max_nodes`].
     pub left_out: BTreeSet<Arc<str>>,
-    /// The port of the mesh Service whose Envoy cluster the calls go through.
+    /// The port of the mesh Service whose Envoy cluster the calls go through. Without one there is no chain.
     pub upstream_port: Option<u16>,
     /// The declared ports whose listeners are removed, so that the peers' chain takes their calls.
     pub released_ports: Vec<u16>,

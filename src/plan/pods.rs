@@ -3,10 +3,12 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use compact_str::CompactString;
+
 use super::evidence::Evidence;
 use super::names::mesh_service_name;
 use crate::api::{Choice, ImplicitMembership, Level, Stamp, TransportName, labels};
-use crate::istio::{Bypass, OptOut, PROXY_CONTAINER, PROXY_ID, sidecar};
+use crate::istio::{Bypass, ControlPlane, OptOut, PROXY_CONTAINER, PROXY_ID, sidecar};
 use crate::k8s::{Pod, PortSet};
 use crate::ray::{Node, NodeKind, NodeOf, RayPorts, StartCommand};
 
@@ -47,7 +49,10 @@ pub struct PodSetup {
     /// The ports on which the kubelet's requests meet its sidecar.
     pub probed_ports: PortSet,
     pub kuberays_domain: Option<String>,
+    /// Empty for the namespace's default.
+    pub service_account: CompactString,
     pub has_sidecar: bool,
+    pub control_plane: ControlPlane,
     /// Whether its sidecar was told to retry the connections that the Pod refuses.
     pub retries_connects: bool,
 }
@@ -84,7 +89,9 @@ impl RayPod {
             opt_outs: OptOut::all_of(&node.labels, &node.annotations),
             probed_ports: if has_sidecar { node.probed_through_sidecar(None) } else { PortSet::default() },
             kuberays_domain: node.kuberays_domain.map(String::from),
+            service_account: node.service_account,
             has_sidecar,
+            control_plane: ControlPlane::of(pod),
             retries_connects: proxy.and_then(|proxy| proxy.env_literal(sidecar::RETRY_CONNECT))
                 == Some("true"),
         };

@@ -4,13 +4,19 @@ use std::str::FromStr;
 
 use ipnet::IpNet;
 
-use crate::api::{AccessLog, Level};
+use crate::api::{Access, AccessLog, Level, Principal};
+use crate::istio::DEFAULT_ROOT_NAMESPACE;
 use crate::k8s::{Version, dns_label};
+use crate::ray::Operator;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// The highest level that `auto` gives.
     pub default_level: Level,
+    /// The loosest access that a cluster can have.
+    pub default_access: Access,
+    /// What KubeRay's operators run as. Empty where that has not been said.
+    pub operators: Vec<Principal>,
     pub cluster_domain: ClusterDomain,
     /// Istio's root namespace, where a policy applies to the whole mesh.
     pub istio_namespace: String,
@@ -18,6 +24,8 @@ pub struct Settings {
     pub dns_cache_seconds: u16,
     pub native_sidecars: NativeSidecars,
     pub envoy_filters: bool,
+    /// Whether raymesh may write them. It reads them in any case.
+    pub authorization_policies: bool,
     /// The ranges of Pod addresses, where every Pod in them is in the mesh.
     pub pod_networks: Vec<IpNet>,
     /// The log that new Pods get.
@@ -30,15 +38,26 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             default_level: Level::L7,
+            default_access: Access::Mesh,
+            operators: Vec::new(),
             cluster_domain: ClusterDomain::default(),
-            istio_namespace: "istio-system".to_owned(),
+            istio_namespace: DEFAULT_ROOT_NAMESPACE.to_owned(),
             dns_cache_seconds: 30,
             native_sidecars: NativeSidecars::Auto,
             envoy_filters: true,
+            authorization_policies: true,
             pod_networks: Vec::new(),
             peer_access_log: AccessLog::Text,
             excluded_namespaces: vec!["kube-system".to_owned()],
         }
+    }
+}
+
+impl Settings {
+    /// Whether a Pod with the operator's label counts as one. Any tenant can set that label.
+    pub fn trusts(&self, operator: &Operator) -> bool {
+        self.operators.is_empty()
+            || self.operators.iter().any(|listed| listed.includes(&operator.service_account))
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::facts::Facts;
 use super::pods::RayPod;
 use crate::istio::{MtlsMode, Policies};
-use crate::k8s::{Map, PortSet};
+use crate::k8s::{Map, PortSet, Service};
 use crate::ray::{Operator, RayCluster};
 
 /// One RayCluster and all that bears on it, at one moment.
@@ -17,6 +17,8 @@ pub struct ClusterState {
     /// Heads first.
     pub pods: Vec<Arc<RayPod>>,
     pub mesh: MeshContext,
+    /// Whether the cluster owns its AuthorizationPolicy now.
+    pub is_closed: bool,
     pub origin: Origin,
 }
 
@@ -26,7 +28,13 @@ pub struct MeshContext {
     pub policies: Policies,
     /// The Pods of KubeRay's operator, where they can be found.
     pub operators: Vec<Arc<Operator>>,
+    /// The Pods that have the operator's label, and that `--operators` does not list. Empty if it lists one.
+    pub unlisted_operators: Vec<Arc<Operator>>,
     pub http_ports: Arc<HttpPorts>,
+    /// The Service of the waypoint that the Namespace asks for.
+    pub waypoint: Option<Arc<Service>>,
+    /// Whether the API server does not serve them, or raymesh may not read them.
+    pub lacks_authorization_policies: bool,
     /// Whether it comes from files, which seldom hold the mesh's own policies.
     pub is_from_files: bool,
 }

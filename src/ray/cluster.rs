@@ -3,7 +3,7 @@
 use super::manifest::{self, ClusterSpec};
 use super::software::{Mentions, Software};
 use super::{Group, Node, NodeKind, NodeOf, RayVersion, controller_of, labels};
-use crate::k8s::{Meta, Pod, PortSet, Service};
+use crate::k8s::{Meta, Pod, PortSet, Service, ServiceAccount};
 
 /// The value of `managedBy` that leaves a resource to KubeRay.
 const KUBERAY: &str = "ray.io/kuberay-operator";
@@ -118,6 +118,17 @@ impl RayCluster {
     /// The head's group, then the workers'.
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
         std::iter::once(&self.head).chain(&self.workers)
+    }
+
+    /// The ServiceAccount of a group's next Pod. KubeRay gives an autoscaling head one of the cluster's name.
+    pub fn service_account(&self, group: &Group) -> ServiceAccount {
+        let node = &group.node;
+        let is_generated =
+            node.service_account.is_empty() && node.kind == NodeKind::Head && self.autoscaler.is_some();
+        ServiceAccount::new(
+            &self.meta.namespace,
+            if is_generated { &self.meta.name } else { &node.service_account },
+        )
     }
 
     /// The most Pods that it may have without an edit by the user.

@@ -1,5 +1,7 @@
 //! What a RayJob says that its RayCluster does not repeat.
 
+use compact_str::CompactString;
+
 use super::manifest::RayJobSpec;
 use super::software::Mentions;
 use crate::k8s::{Container, Map};
@@ -12,12 +14,14 @@ pub struct JobSettings {
     pub submitter: Option<Submitter>,
 }
 
-/// A submitter's template, as far as its membership of the mesh depends on it.
+/// A submitter's template, as far as its membership and its identity in the mesh depend on it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Submitter {
     pub labels: Map,
     pub annotations: Map,
     pub host_network: bool,
+    /// Empty for the namespace's default.
+    pub service_account: CompactString,
 }
 
 impl JobSettings {
@@ -34,6 +38,7 @@ impl JobSettings {
             labels: pod.metadata.labels.clone(),
             annotations: pod.metadata.read_annotations(),
             host_network: pod.spec.host_network,
+            service_account: pod.spec.service_account().clone(),
         });
         let has_submitter = matches!(spec.submission_mode.as_str(), "" | "K8sJobMode");
         Self { mentions, submitter: has_submitter.then(|| submitter.unwrap_or_default()) }

@@ -79,6 +79,8 @@ pub struct Node {
     pub labels: Map,
     pub annotations: Map,
     pub host_network: bool,
+    /// Empty for the namespace's default.
+    pub service_account: CompactString,
     pub hostname: Option<String>,
     pub subdomain: Option<String>,
     pub form: Form,
@@ -125,6 +127,7 @@ impl Node {
             labels: pod.metadata.labels.clone(),
             annotations: pod.metadata.read_annotations(),
             host_network: pod.spec.host_network,
+            service_account: pod.spec.service_account().clone(),
             hostname: given(&pod.spec.hostname),
             subdomain: given(&pod.spec.subdomain),
             form: launch.form,

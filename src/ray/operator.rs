@@ -1,9 +1,11 @@
 //! KubeRay's operator, which is itself a client of every RayJob's and RayService's head.
 
+use std::net::IpAddr;
+
 use serde::Deserialize;
 
-use crate::istio::{PROXY_CONTAINER, sidecar};
-use crate::k8s::{Container, Map, Pod, Version, image};
+use crate::istio::{DataPlane, PROXY_CONTAINER, sidecar};
+use crate::k8s::{Container, Map, Pod, ServiceAccount, Version, image};
 
 const COMPONENT: &str = "app.kubernetes.io/component";
 const NAME: &str = "app.kubernetes.io/name";
@@ -37,7 +39,9 @@ pub struct Operator {
     pub label: OperatorLabel,
     pub namespace: String,
     pub name: String,
-    pub containers: Vec<String>,
+    pub service_account: ServiceAccount,
+    pub addresses: Vec<IpAddr>,
+    pub data_plane: DataPlane,
     pub labels: Map,
     pub annotations: Map,
     /// From the tag of the official image.
@@ -77,11 +81,14 @@ impl Operator {
                 .filter(|list| !list.contains('$'))
                 .unwrap_or_default(),
         };
+        let containers = Vec::from_iter(pod.all_containers().map(|container| container.name.to_string()));
         Some(Self {
             label,
             namespace: pod.metadata.namespace.clone(),
             name: pod.metadata.name.clone(),
-            containers: pod.all_containers().map(|container| container.name.to_string()).collect(),
+            service_account: ServiceAccount::new(&pod.metadata.namespace, pod.spec.service_account()),
+            addresses: pod.addresses(),
+            data_plane: DataPlane::of_running(&containers, &pod.metadata.annotations),
             labels: pod.metadata.labels.clone(),
             annotations: pod.metadata.read_annotations(),
             version: image::tag_in(&manager.image, &["kuberay/operator"]).and_then(Version::parse),
@@ -99,6 +106,11 @@ impl Operator {
     /// The operator as the text of its `--config` makes it. `None` if that cannot be decoded.
     pub fn with_config(&self, text: &str) -> Option<Self> {
         Some(Self { options: serde_saphyr::from_str(text).ok()?, unread_config: None, ..self.clone() })
+    }
+
+    /// Whether its calls to a head carry its identity.
+    pub fn calls_through_mesh(&self) -> bool {
+        self.data_plane != DataPlane::Outside && !self.options.use_kubernetes_proxy
     }
 
     pub fn watches(&self, namespace: &str) -> bool {

@@ -116,6 +116,11 @@ impl Role {
         self.is_called_by_nodes() && !matches!(self, Self::Gcs | Self::Dashboard)
     }
 
+    /// Whether the port is left to the user's own policies, whatever the cluster's access.
+    pub fn is_serve_or_metrics(self) -> bool {
+        !self.is_called_by_nodes() && self != Self::Client
+    }
+
     /// Whether the port serves Ray's users, rather than its other nodes or a scraper.
     pub fn is_user_facing(self) -> bool {
         matches!(self, Self::Dashboard | Self::Client | Self::ServeHttp | Self::ServeGrpc)

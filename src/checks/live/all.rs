@@ -4,6 +4,7 @@ use super::{additions, membership, traffic};
 use crate::api::{Finding, Severity};
 use crate::checks::report::Report;
 use crate::checks::{manifest, rules};
+use crate::istio::DataPlane;
 use crate::k8s::Meta;
 use crate::plan::{MeshPlan, Reason};
 use crate::ray::{RayCluster, Workload, WorkloadKind};
@@ -16,7 +17,9 @@ pub fn live(mesh_plan: &MeshPlan) -> Vec<Finding> {
     }
     let mut seen = Report::new(WorkloadKind::RayCluster.name(), &plan.cluster.meta, plan);
     // Its manifest would be judged at level off, which says nothing of what adoption will bring.
-    if plan.decision.reason == Reason::HeadPredates {
+    // In ambient mode Ray works as it is, so a Pod that missed the webhook is no fault.
+    let needs_patches = plan.data_plane() != DataPlane::Ambient;
+    if needs_patches && plan.decision.reason == Reason::HeadPredates {
         membership::not_adopted(&mut seen, mesh_plan);
         return seen.finish();
     }
@@ -24,7 +27,9 @@ pub fn live(mesh_plan: &MeshPlan) -> Vec<Finding> {
     written.extend(manifest::services_around(plan));
 
     membership::no_sidecar(&mut seen, mesh_plan);
-    membership::not_admitted(&mut seen, mesh_plan);
+    if needs_patches {
+        membership::not_admitted(&mut seen, mesh_plan);
+    }
     membership::next_pod_lacks_sidecar(&mut seen, plan);
     traffic::bypassing_pods(&mut seen, mesh_plan, &written);
     additions::obstacles(&mut seen, mesh_plan);

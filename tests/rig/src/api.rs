@@ -26,6 +26,8 @@ impl Kind {
     pub const VIRTUAL_SERVICE: Self = Self::namespaced("networking.istio.io/v1", "virtualservices");
     pub const ENVOY_FILTER: Self = Self::namespaced("networking.istio.io/v1alpha3", "envoyfilters");
     pub const PEER_AUTHENTICATION: Self = Self::namespaced("security.istio.io/v1", "peerauthentications");
+    pub const AUTHORIZATION_POLICY: Self = Self::namespaced("security.istio.io/v1", "authorizationpolicies");
+    pub const SIDECAR: Self = Self::namespaced("networking.istio.io/v1", "sidecars");
     pub const LEASE: Self = Self::namespaced("coordination.k8s.io/v1", "leases");
     pub const MUTATING_WEBHOOKS: Self =
         Self::global("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations");

@@ -43,8 +43,13 @@ impl Istio {
     /// For scenarios in which no istiod runs.
     pub fn install_crds(plane: &ControlPlane) {
         let crds = tools::file(CRDS, "crds.yaml");
-        let kinds =
-            [Kind::DESTINATION_RULE, Kind::VIRTUAL_SERVICE, Kind::ENVOY_FILTER, Kind::PEER_AUTHENTICATION];
+        let kinds = [
+            Kind::DESTINATION_RULE,
+            Kind::VIRTUAL_SERVICE,
+            Kind::ENVOY_FILTER,
+            Kind::PEER_AUTHENTICATION,
+            Kind::AUTHORIZATION_POLICY,
+        ];
         plane.install_crds(crds.to_str().unwrap(), &kinds);
     }
 

@@ -1,0 +1,60 @@
+//! Whether the access that a cluster asks for is the one that it gets.
+
+use super::report::{Report, key};
+use super::rules;
+use crate::api::annotations::{ACCESS, LEVEL};
+use crate::api::{Access, Principal};
+use crate::plan::{Involvement, IsolationGap, MeshPlan, Plan};
+use crate::ray::Paths;
+
+pub fn check(report: &mut Report, MeshPlan { plan, isolation, .. }: &MeshPlan, paths: Paths) {
+    // A floor is for the clusters in the mesh, and says nothing of the others.
+    let is_concerned = plan.involvement != Involvement::Unrelated || plan.overrides.access.is_some();
+    let Some(isolation) = isolation.as_ref().filter(|_| is_concerned && !plan.cluster.is_managed_elsewhere)
+    else {
+        return;
+    };
+    let path = key(paths.annotations, ACCESS);
+    let floor = plan.access_floor();
+    if let Some(asked) = plan.overrides.access.filter(|&asked| asked < floor) {
+        let by = if plan.overrides.namespace_access == floor {
+            "its Namespace"
+        } else {
+            "raymesh's --default-access"
+        };
+        let message =
+            format!("The cluster asks for access {asked} and gets {floor}, which {by} sets as the floor.");
+        report.add(&rules::ACCESS_BELOW_FLOOR, &path, message);
+    }
+    if let Some(gap) = &isolation.gap {
+        let message = format!("Access {} is not enforced, because {gap}.", plan.access());
+        report.add_if_certain_or_warn(
+            is_own_doing(plan, gap),
+            &rules::ACCESS_NOT_ENFORCED,
+            &path,
+            &message,
+            gap.remedy(),
+        );
+    }
+    let is_default =
+        |member: &Principal| matches!(member, Principal::ServiceAccount(account) if account.is_default());
+    if plan.access() == Access::Cluster && isolation.members.iter().any(is_default) {
+        let message = format!(
+            "Access is cluster, but a node or the submitter runs as ServiceAccount default. So any Pod of {} that names no other is let in.",
+            plan.cluster.meta.namespace
+        );
+        report.add(&rules::DEFAULT_SERVICE_ACCOUNT, &path, message);
+    }
+}
+
+/// Whether an annotation of the resource itself causes the gap. Whoever applies it may have no say over the rest.
+fn is_own_doing(plan: &Plan, gap: &IsolationGap) -> bool {
+    match gap {
+        IsolationGap::PoliciesOff => plan.overrides.access > Some(Access::Mesh),
+        IsolationGap::NodesUsePlaintext => {
+            plan.cluster.meta.annotation(LEVEL).is_some()
+                && plan.overrides.level.is_some_and(|level| !level.pins_ports())
+        }
+        IsolationGap::OutsideMesh | IsolationGap::PoliciesUnavailable | IsolationGap::Unguarded(_) => false,
+    }
+}

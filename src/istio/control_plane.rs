@@ -1,0 +1,46 @@
+//! What an injected Pod shows of the istiod that configures it. Reading that takes no right to Istio's own objects.
+
+use compact_str::CompactString;
+
+use super::data_plane::{PROXY_CONTAINER, REVISION};
+use crate::k8s::Pod;
+
+pub const DEFAULT_ROOT_NAMESPACE: &str = "istio-system";
+pub const DEFAULT_REVISION: &str = "default";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ControlPlane {
+    pub revision: Option<CompactString>,
+    pub trust_domain: Option<CompactString>,
+    /// istiod's own, which is the root namespace unless the mesh's config names another.
+    pub namespace: Option<CompactString>,
+    pub cluster_domain: Option<CompactString>,
+}
+
+impl ControlPlane {
+    pub fn of(pod: &Pod) -> Self {
+        let Some(proxy) = pod.all_containers().find(|container| container.name == PROXY_CONTAINER) else {
+            return Self::default();
+        };
+        let namespace_in = |address: &str| {
+            let (service, rest) = address.split_once('.')?;
+            let (namespace, _) = rest.split_once(".svc")?;
+            service.starts_with("istiod").then(|| namespace.into())
+        };
+        let domain = proxy.words().skip_while(|&word| word != "--domain").nth(1);
+        Self {
+            revision: pod.metadata.annotation(REVISION).map(Into::into),
+            trust_domain: proxy.env_literal("TRUST_DOMAIN").map(Into::into),
+            namespace: proxy.env_literal("CA_ADDR").and_then(namespace_in),
+            cluster_domain: domain.and_then(|domain| Some(domain.split_once(".svc.")?.1.into())),
+        }
+    }
+}
+
+/// The root namespace of a managed mesh that is known by its revisions' names.
+///
+/// AKS's add-on calls them `asm-1-27`. Google's are `asm-managed` and `asm-1270-4`, and use the usual one.
+pub fn root_namespace_of_revision(revision: &str) -> Option<&'static str> {
+    let minor = revision.strip_prefix("asm-1-")?;
+    minor.parse::<u8>().is_ok().then_some("aks-istio-system")
+}

@@ -1,0 +1,68 @@
+//! The part of a DestinationRule that says how clients connect.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TrafficPolicy {
+    tls: Option<ClientTls>,
+    connection_pool: ConnectionPool,
+    /// Set in an entry of `port_level_settings`.
+    port: PortSelector,
+    port_level_settings: Vec<TrafficPolicy>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct ClientTls {
+    mode: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct ConnectionPool {
+    tcp: TcpSettings,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct TcpSettings {
+    max_connections: i64,
+    tcp_keepalive: Option<IgnoredAny>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct PortSelector {
+    number: u16,
+}
+
+impl TrafficPolicy {
+    /// A port's own settings replace the rule's as a whole, and inherit nothing.
+    pub fn on_port(&self, port: u16) -> &Self {
+        self.port_level_settings.iter().find(|settings| settings.port.number == port).unwrap_or(self)
+    }
+
+    /// The port that these settings are for, unless they are the whole rule's.
+    pub fn port(&self) -> Option<u16> {
+        Some(self.port.number).filter(|&number| number != 0)
+    }
+
+    pub fn requires_mtls(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.mode.as_deref() == Some("ISTIO_MUTUAL"))
+    }
+
+    /// Whether clients send anything but Istio's mTLS. An unset mode is `DISABLE`.
+    pub fn turns_mtls_off(&self) -> bool {
+        self.tls.is_some() && !self.requires_mtls()
+    }
+
+    pub fn max_connections(&self) -> Option<i64> {
+        Some(self.connection_pool.tcp.max_connections).filter(|&limit| limit > 0)
+    }
+
+    pub fn has_keepalive(&self) -> bool {
+        self.connection_pool.tcp.tcp_keepalive.is_some()
+    }
+}

@@ -1,0 +1,23 @@
+//! Waypoints, the L7 proxies of ambient mode.
+
+use crate::k8s::{Map, Service, value_of};
+
+pub const USE_WAYPOINT: &str = "istio.io/use-waypoint";
+const WAYPOINT_NAMESPACE: &str = "istio.io/use-waypoint-namespace";
+const WAYPOINT_FOR: &str = "istio.io/waypoint-for";
+
+/// The namespace and the name of the waypoint that the labels of a Pod or a Namespace ask for.
+pub fn asked_for<'a>(labels: &'a Map, own_namespace: &'a str) -> Option<(&'a str, &'a str)> {
+    let name = value_of(labels, USE_WAYPOINT).filter(|&name| name != "none")?;
+    Some((value_of(labels, WAYPOINT_NAMESPACE).unwrap_or(own_namespace), name))
+}
+
+/// istiod gives the Service of every Gateway this label.
+pub fn may_be_one(service: &Service) -> bool {
+    service.metadata.labels.contains_key("gateway.networking.k8s.io/gateway-name")
+}
+
+/// Whether a waypoint takes calls to Pods' addresses. istiod gives its Service the labels of its Gateway.
+pub fn takes_calls_to_pods(waypoint: &Service) -> bool {
+    matches!(waypoint.metadata.label(WAYPOINT_FOR), Some("all" | "workload"))
+}

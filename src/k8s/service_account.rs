@@ -1,0 +1,31 @@
+//! The ServiceAccount that a Pod runs as, which is its identity in the mesh.
+
+use std::fmt;
+
+use compact_str::CompactString;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ServiceAccount {
+    pub namespace: CompactString,
+    pub name: CompactString,
+}
+
+impl ServiceAccount {
+    const DEFAULT: &str = "default";
+
+    /// An empty `name` is the namespace's default, as in a Pod's spec.
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: if name.is_empty() { Self::DEFAULT } else { name }.into() }
+    }
+
+    /// Whether every Pod of its namespace that names no other runs as this one.
+    pub fn is_default(&self) -> bool {
+        self.name == Self::DEFAULT
+    }
+}
+
+impl fmt::Display for ServiceAccount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}

@@ -1,0 +1,54 @@
+//! The AuthorizationPolicy that closes a cluster.
+//!
+//! It is a DENY, so it only narrows what the user's policies allow. It has no HTTP field, since Istio would
+//! leave that out on a TCP port and refuse more.
+
+use serde_json::{Map, Value, json};
+
+use super::object::OwnedObject;
+use super::slot::OwnedKind;
+use crate::api::Principal;
+use crate::istio::identity_path;
+use crate::k8s::PortSet;
+use crate::plan::{Isolation, Plan};
+use crate::ray::labels;
+
+pub fn policy(plan: &Plan, isolation: &Isolation) -> OwnedObject {
+    let Isolation { members, guests, guest_ports, open_ports, .. } = isolation;
+    // `raymesh verify` reads the rules back from a sidecar, and knows them by this order.
+    let mut rules = vec![rule(members.iter(), "notPorts", &open_ports.union(guest_ports))];
+    if !guest_ports.is_empty() {
+        rules.push(rule(members.union(guests), "ports", guest_ports));
+    }
+    let spec = json!({
+        // This is KubeRay's label, so that a node which missed the webhook is closed too.
+        "selector": {"matchLabels": {labels::CLUSTER: plan.cluster.meta.name}},
+        "action": "DENY",
+        "rules": rules,
+    });
+    OwnedObject::with_spec(&plan.cluster, OwnedKind::AuthorizationPolicy, &plan.names.service, spec)
+}
+
+/// Matches every caller but these, and so any call in plaintext.
+fn rule<'a>(exempt: impl Iterator<Item = &'a Principal>, port_field: &str, ports: &PortSet) -> Value {
+    let (mut namespaces, mut principals) = (Vec::new(), Vec::new());
+    for principal in exempt {
+        match principal {
+            Principal::Namespace(namespace) => namespaces.push(namespace.to_string()),
+            // The wildcard stands for the trust domain, so that no setting of the mesh can lock the nodes out.
+            Principal::ServiceAccount(account) => principals.push(format!("*{}", identity_path(account))),
+        }
+    }
+    let lists = [("notNamespaces", namespaces), ("notPrincipals", principals)];
+    let source: Map<String, Value> = lists
+        .into_iter()
+        .filter(|(_, list)| !list.is_empty())
+        .map(|(field, list)| (field.to_owned(), list.into()))
+        .collect();
+    let numbers = Vec::from_iter(ports.iter().map(|port| port.to_string()));
+    if numbers.is_empty() {
+        json!({"from": [{"source": source}]})
+    } else {
+        json!({"from": [{"source": source}], "to": [{"operation": {port_field: numbers}}]})
+    }
+}
