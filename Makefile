@@ -13,7 +13,7 @@ TEST_TOOLS := $(DEMO_TOOLS) $(OLDER_KUBERAY) $(ISTIO_CRDS) $(HELM)
 FAULT_TOOLS := $(DEMO_TOOLS) $(ISTIO_CRDS) $(HELM) $(NODE) kubernetes-server-1.20.3 promtool-debian
 MESH_TOOLS := $(DEMO_TOOLS) $(HELM) $(NODE) $(ISTIO) envoy-1.40.2 ray-2.61.0 ray-torch-2.61.0
 # Only the mesh scenarios that .ci/run leaves out need these.
-EXTRA_MESH_TOOLS := ray-2.46.0 ray-boosting-2.61.0 redis-7.4.7 raymesh-3883d2d
+EXTRA_MESH_TOOLS := ray-2.46.0 ray-boosting-2.61.0 redis-7.4.7 raymesh-3883d2d prometheus-operator-0.92.1 promtool-debian
 # These are built from source, which takes minutes each. They are in the order in which .ci/run needs them.
 GO_TOOLS := $(KUBERAY) $(OLDER_KUBERAY) $(ISTIO)
 GO := go-1.26.3
@@ -21,6 +21,7 @@ BENCH_TOOLS := $(DEMO_TOOLS) $(ISTIO_CRDS) $(GO) opa-1.22.4
 SHELLCHECK := shellcheck-0.11.0
 DENY := cargo-deny-0.19.0
 RUFF := ruff-0.16.9
+MYPY := mypy-2.3.0
 IN_GO_PEER := env -u GOROOT CGO_ENABLED=0 GOTOOLCHAIN=local $(RAYMESH_TOOLS)/$(GO)/bin/go -C benches/peers/controller-runtime
 
 .PHONY: demo test test-mesh test-faults bench bench-mesh lint generate go-tools ci-downloads
@@ -61,7 +62,7 @@ bench-mesh:
 	cargo bench --locked --bench bench -- $(or $(ONLY),mesh push)
 
 lint:
-	scripts/install-tools.sh $(SHELLCHECK) $(RUFF) $(DENY) $(GO)
+	scripts/install-tools.sh $(SHELLCHECK) $(RUFF) $(MYPY) $(DENY) $(GO)
 	$(RAYMESH_TOOLS)/$(DENY)/bin/cargo-deny --locked check licenses bans sources
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
@@ -70,6 +71,7 @@ lint:
 	$(IN_GO_PEER) vet
 	$(RAYMESH_TOOLS)/$(RUFF)/bin/ruff check --no-cache
 	$(RAYMESH_TOOLS)/$(RUFF)/bin/ruff format --no-cache --check
+	$(RAYMESH_TOOLS)/$(MYPY)/bin/mypy --strict --ignore-missing-imports --cache-dir=/dev/null src/verify/probe.py
 
 # Rewrites the files that are generated from the code, or captured from the real operator.
 generate:

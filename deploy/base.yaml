@@ -20,6 +20,7 @@ rules:
   - {apiGroups: [ray.io], resources: [rayclusters/status], verbs: [patch]}
   - {apiGroups: [raymesh.dev], resources: [raymeshes], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [security.istio.io], resources: [peerauthentications, authorizationpolicies], verbs: [list, watch]}
+  - {apiGroups: [security.istio.io], resources: [authorizationpolicies], verbs: [create, patch, delete]}
   - {apiGroups: [networking.istio.io], resources: [sidecars], verbs: [list, watch]}
   - apiGroups: [networking.istio.io]
     resources: [destinationrules, virtualservices, envoyfilters]
@@ -126,6 +127,8 @@ spec:
             - --listen=0.0.0.0:10250
             - --enforcement=deny
             - --default-level=l7
+            - --default-access=mesh
+            - --authorization-policies=true
             - --cluster-domain=cluster.local
             - --istio-namespace=istio-system
             - --dns-cache-seconds=30

@@ -117,8 +117,18 @@ install_tool() {
       (cd "$folder" && { apt-get download --quiet prometheus || { apt-get update --quiet && apt-get download --quiet prometheus; }; })
       dpkg --extract "$folder"/prometheus_*.deb "$folder"
       ;;
+    # Its go.mod replaces two of its own modules, which `go install` refuses. So it is built from a module that requires them.
+    prometheus-operator-*)
+      local operator=github.com/prometheus-operator/prometheus-operator
+      install_once "$GO"
+      mkdir -p "$folder/build"
+      go -C "$folder/build" mod init build
+      go -C "$folder/build" get "$operator"/{cmd/operator,cmd/prometheus-config-reloader,pkg/apis/monitoring,pkg/client}"@v$version"
+      (cd "$folder/build" && from_go "$folder" "$operator"/cmd/{operator,prometheus-config-reloader})
+      cp -R --no-preserve=mode "$(module_folder "$operator@v$version")/example/prometheus-operator-crd" "$folder/crds"
+      ;;
     helm-*) from_conda_forge "$folder" "kubernetes-helm=$version" ;;
-    cargo-deny-* | ruff-* | shellcheck-*) from_conda_forge "$folder" "${1%-*}=$version" ;;
+    cargo-deny-* | mypy-* | ruff-* | shellcheck-*) from_conda_forge "$folder" "${1%-*}=$version" ;;
     *)
       echo "no such tool: $1" >&2
       exit 1

@@ -39,6 +39,7 @@ mod index;
 mod admission;
 mod controller;
 mod tls;
+mod verify;
 
 mod server;
 

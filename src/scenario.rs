@@ -24,6 +24,9 @@ pub const UNLABELLED: &str = "{}";
 pub const AT_MTLS: &str = "metadata: {annotations: {raymesh.dev/level: mtls}}";
 pub const STRICT: &str = "{apiVersion: security.istio.io/v1, kind: PeerAuthentication, metadata: {name: strict}, spec: {mtls: {mode: STRICT}}}";
 
+/// An edit that makes the cluster that of the RayJob `batch`.
+pub const OF_A_JOB: &str = "metadata: {ownerReferences: [{apiVersion: ray.io/v1, kind: RayJob, name: batch, uid: uid-batch, controller: true}]}";
+
 /// An EnvoyFilter of the user's that a matcher would hide.
 pub const USERS_CHAIN: &str = "{apiVersion: networking.istio.io/v1alpha3, kind: EnvoyFilter, metadata: {name: egress}, spec: {configPatches: [{applyTo: FILTER_CHAIN, patch: {operation: ADD, value: {name: mine}}}]}}";
 
@@ -186,6 +189,18 @@ impl Scenario {
         let address = std::net::Ipv4Addr::from_bits(0x0a00_0000 + self.pod_count);
         pod["status"] = json!({"podIP": address, "conditions": [{"type": "Ready", "status": "True"}]});
         last_edit(&mut pod);
+        self.store(&pod)
+    }
+
+    /// Stores a Pod with the operator's label and a sidecar. `account` is its `namespace/serviceaccount`.
+    pub fn run_operator(&mut self, account: &str, merge_patch: &str) -> &mut Self {
+        let (namespace, name) = account.split_once('/').unwrap();
+        let mut pod = yaml(&format!(
+            "{{apiVersion: v1, kind: Pod, status: {{podIP: 10.244.0.200}},
+              metadata: {{name: operator, namespace: {namespace}, labels: {{app.kubernetes.io/component: kuberay-operator}}}},
+              spec: {{serviceAccountName: {name}, containers: [{{name: operator}}], initContainers: [{{name: istio-proxy}}]}}}}"
+        ));
+        json_patch::merge(&mut pod, &yaml(merge_patch));
         self.store(&pod)
     }
 

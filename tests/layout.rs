@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 const CORE: [&str; 8] = ["k8s", "api", "istio", "ray", "plan", "checks", "patch", "owned"];
-const AROUND_THE_CORE: [&str; 7] = ["backoff", "index", "admission", "controller", "tls", "server", "cli"];
+const AROUND_THE_CORE: [&str; 8] =
+    ["backoff", "index", "admission", "controller", "tls", "verify", "server", "cli"];
 
 fn source() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
@@ -18,7 +19,7 @@ fn code(path: &Path) -> String {
     let is_test = |entry: &walkdir::DirEntry| entry.path().file_stem().is_some_and(|stem| stem == "tests");
     let mut code = String::new();
     for entry in WalkDir::new(path).into_iter().filter_entry(|entry| !is_test(entry)).map(Result::unwrap) {
-        if entry.file_type().is_file() {
+        if entry.path().extension().is_some_and(|extension| extension == "rs") {
             let text = fs::read_to_string(entry.path()).unwrap();
             let product = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
             code.extend(product.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//")));

@@ -7,7 +7,7 @@ kind: MutatingWebhookConfiguration
 metadata:
   name: 00-raymesh
 webhooks:
-  # Ray nodes in the mesh fail closed: one that missed its patch would stay broken for life.
+  # Ray nodes with sidecars fail closed: one that missed its patch would stay broken for life.
   - name: nodes-by-namespace.raymesh.dev
     rules: [{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}]
     failurePolicy: Fail
@@ -85,44 +85,8 @@ webhooks:
     timeoutSeconds: 5
     sideEffects: None
     admissionReviewVersions: [v1]
-  - name: nodes-in-ambient.raymesh.dev
-    rules: [{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}]
-    failurePolicy: Fail
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "raymesh-system"]}
-        - {key: istio.io/dataplane-mode, operator: In, values: [ambient]}
-    objectSelector:
-      matchExpressions:
-        - {key: raymesh.dev/skip, operator: NotIn, values: ["true"]}
-        - {key: ray.io/node-type, operator: In, values: [head, worker]}
-        - {key: istio.io/dataplane-mode, operator: NotIn, values: [none]}
-    clientConfig:
-      service: {name: raymesh, namespace: "raymesh-system", path: /mutate}
-    reinvocationPolicy: IfNeeded
-    timeoutSeconds: 5
-    sideEffects: None
-    admissionReviewVersions: [v1]
-  - name: nodes-by-ambient-label.raymesh.dev
-    rules: [{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}]
-    failurePolicy: Fail
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "raymesh-system"]}
-        - {key: istio.io/dataplane-mode, operator: NotIn, values: [ambient]}
-    objectSelector:
-      matchExpressions:
-        - {key: raymesh.dev/skip, operator: NotIn, values: ["true"]}
-        - {key: ray.io/node-type, operator: In, values: [head, worker]}
-        - {key: istio.io/dataplane-mode, operator: In, values: [ambient]}
-    clientConfig:
-      service: {name: raymesh, namespace: "raymesh-system", path: /mutate}
-    reinvocationPolicy: IfNeeded
-    timeoutSeconds: 5
-    sideEffects: None
-    admissionReviewVersions: [v1]
-  # Everything else fails open. A node without a sidecar may have asked for a level by annotation, so
-  # these three select every node that the first four do not.
+  # Everything else fails open. A node without a sidecar may be in ambient mode, where Ray works unpatched,
+  # or have asked for a level by annotation. So these three select every node that the first four do not.
   - name: nodes-opted-out.raymesh.dev
     rules: [{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}]
     failurePolicy: Ignore

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Service};
-use kube::api::{ListParams, PostParams};
+use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
+use super::installation;
 use super::output::{self, Located};
 use super::process::{ExitStatus, block_on, tell};
 use super::settings::SettingFlags;
@@ -40,9 +41,10 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
-    let settings = options.settings.into_settings()?;
+    let given = options.settings.into_settings()?;
     let findings = block_on(async {
         let client = index::connect(options.kubeconfig.as_deref()).await?;
+        let settings = settings_in_force(&client, given).await;
         let (mut index, forbidden) = index::list_once(&client, options.namespace.as_deref())
             .await
             .context("cannot read the cluster")?;
@@ -61,7 +63,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
             .or(clusters.first().map(|key| key.namespace.as_str()))
             .unwrap_or("default");
         let mut findings: Vec<Finding> = webhook(&client, probed).await.into_iter().collect();
-        findings.extend(istio(&client, &settings.istio_namespace).await);
+        findings.extend(istio(&client, &settings).await);
         findings.extend(ray_clusters(&index, &settings));
         tell(&format!("Examined the webhook, Istio, and {} RayClusters.", clusters.len()));
         Ok(findings)
@@ -135,25 +137,33 @@ async fn webhook(client: &Client, namespace: &str) -> Option<Finding> {
     }
 }
 
-async fn istio(client: &Client, namespace: &str) -> Option<Finding> {
-    let Ok(istiods) = Api::<Pod>::namespaced(client.clone(), namespace)
-        .list(&ListParams::default().labels("app=istiod"))
-        .await
-    else {
-        unexamined("Istio's version");
-        return None;
-    };
-    for istiod in istiods {
-        let revision = istiod.labels().get("istio.io/rev").filter(|revision| *revision != "default");
-        let name = revision.map_or("istio".to_owned(), |revision| format!("istio-{revision}"));
-        let config = Api::<ConfigMap>::namespaced(client.clone(), namespace).get(&name).await.ok();
-        let mesh = config.and_then(|config| config.data?.remove("mesh")).unwrap_or_default();
-        let view = serde_json::to_value(&istiod).and_then(serde_json::from_value).unwrap_or_default();
-        if let Some(finding) = checks::istio_version(&view, &mesh) {
-            return Some(finding);
+/// The settings of the installed server, unless the caller has given any.
+async fn settings_in_force(client: &Client, given: Arc<Settings>) -> Arc<Settings> {
+    if *given != Settings::default() {
+        return given;
+    }
+    match installation::server_arguments(client).await {
+        Ok(arguments) => arguments.and_then(|arguments| SettingFlags::among(&arguments)).unwrap_or(given),
+        Err(_) => {
+            unexamined("raymesh's own flags, so give any that differ from the defaults");
+            given
         }
     }
-    None
+}
+
+async fn istio(client: &Client, settings: &Settings) -> Vec<Finding> {
+    let Ok(istiods) = installation::istiods(client, &settings.istio_namespace).await else {
+        unexamined("Istio's version and settings");
+        return Vec::new();
+    };
+    if istiods.is_empty() {
+        tell(
+            "Not examined: Istio's version and settings, since no istiod was found. See that --istio-namespace is the mesh's root namespace.",
+        );
+    } else if istiods.iter().any(|istiod| istiod.mesh_config.is_none()) {
+        tell("Not examined: the mesh config, whose ConfigMap cannot be read.");
+    }
+    istiods.iter().flat_map(|istiod| checks::istiod(istiod, settings)).collect()
 }
 
 /// What each cluster's status should say, worked out here because the controller may be down.

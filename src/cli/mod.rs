@@ -4,6 +4,7 @@ mod check;
 mod doctor;
 mod explain;
 mod input;
+mod installation;
 mod output;
 mod process;
 mod render;
@@ -11,6 +12,7 @@ mod serve;
 mod settings;
 mod terminal;
 mod uninstall;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -24,6 +26,7 @@ const EXAMPLES: &str = "Examples:
   helm template ray . | raymesh check -
   raymesh render raycluster.yaml
   raymesh doctor --namespace ml
+  raymesh verify training --namespace ml
   raymesh explain RM004";
 
 /// Runs unedited KubeRay workloads in an Istio mesh with STRICT mTLS.
@@ -38,6 +41,8 @@ enum Command {
     Render(render::Options),
     /// Examine a live cluster
     Doctor(doctor::Options),
+    /// Try real connections between a running cluster's nodes, and show that they are mTLS
+    Verify(verify::Options),
     /// Describe a finding's code, or all of them
     Explain { code: Option<String> },
     /// Remove raymesh's status from every RayCluster, once it no longer runs
@@ -58,6 +63,7 @@ pub fn run() -> ExitCode {
         Command::Check(options) => check::run(options),
         Command::Render(options) => render::run(options),
         Command::Doctor(options) => doctor::run(options),
+        Command::Verify(options) => verify::run(&options),
         Command::Explain { code } => explain::text(code.as_deref()).and_then(|text| print(&text)).map(fine),
         Command::Uninstall(options) => uninstall::run(&options),
         Command::Crd => crd().and_then(|text| print(&text)).map(fine),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use clap::ArgAction;
+use clap::{ArgAction, Args, FromArgMatches};
 use ipnet::IpNet;
 
 use crate::api::{Access, AccessLog, Choice, Level, Principal};
@@ -61,6 +61,17 @@ pub struct SettingFlags {
 }
 
 impl SettingFlags {
+    /// The settings among a server's arguments, which the chart writes as `--flag=value`.
+    pub fn among(arguments: &[String]) -> Option<Arc<Settings>> {
+        let command = Self::augment_args(clap::Command::new("serve").no_binary_name(true));
+        let is_setting = |argument: &&String| {
+            let name = argument.strip_prefix("--").and_then(|flag| Some(flag.split_once('=')?.0));
+            name.is_some() && command.get_arguments().any(|known| known.get_long() == name)
+        };
+        let matches = command.clone().try_get_matches_from(arguments.iter().filter(is_setting)).ok()?;
+        Self::from_arg_matches(&matches).ok()?.into_settings().ok()
+    }
+
     pub fn into_settings(self) -> anyhow::Result<Arc<Settings>> {
         anyhow::ensure!(
             self.authorization_policies || self.default_access == Access::Mesh,

@@ -7,13 +7,16 @@ use kube::Client;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
-    let config = match kubeconfig {
+    Ok(Client::try_from(client_config(kubeconfig).await?)?)
+}
+
+pub async fn client_config(kubeconfig: Option<&Path>) -> anyhow::Result<kube::Config> {
+    match kubeconfig {
         Some(path) => {
             let file =
                 Kubeconfig::read_from(path).with_context(|| format!("cannot read {}", path.display()))?;
-            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?
+            Ok(kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?)
         }
-        None => kube::Config::infer().await.context("found no cluster; give --kubeconfig")?,
-    };
-    Ok(Client::try_from(config)?)
+        None => kube::Config::infer().await.context("found no cluster; give --kubeconfig"),
+    }
 }

@@ -22,7 +22,7 @@ mod store;
 mod stored_cluster;
 mod watch;
 
-pub use connect::connect;
+pub use connect::{client_config, connect};
 pub use freshness::StaleKinds;
 pub use kind::{Key, Kind, Object};
 pub use list_once::list_once;

@@ -136,8 +136,8 @@ fn each_state_has_its_reasons() {
 }
 
 #[test]
-fn a_failed_write_withdraws_both_conditions_and_a_change_of_truth_sets_the_time() {
-    let mut scenario = Scenario::new("");
+fn a_failed_write_withdraws_the_conditions_and_a_change_of_truth_sets_the_time() {
+    let mut scenario = Scenario::new("metadata: {annotations: {raymesh.dev/access: namespace}}");
     scenario.start();
     let status_at = |now, previous, failure: Option<&str>| {
         let mut desired = scenario.desired().status.unwrap();

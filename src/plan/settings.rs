@@ -9,7 +9,7 @@ use crate::istio::DEFAULT_ROOT_NAMESPACE;
 use crate::k8s::{Version, dns_label};
 use crate::ray::Operator;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     /// The highest level that `auto` gives.
     pub default_level: Level,
@@ -96,7 +96,7 @@ impl FromStr for NativeSidecars {
 }
 
 /// The cluster's DNS suffix. It is checked because it ends up in a shell command.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ClusterDomain(String);
 
 impl ClusterDomain {

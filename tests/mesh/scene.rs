@@ -13,6 +13,9 @@ pub const RAY_WITH_TORCH: &str = "2.61.0-torch";
 /// The tag does not name the library, so that it is no hint for the level.
 pub const RAY_WITH_LIGHTGBM: &str = "2.61.0-boosting";
 
+/// What KubeRay's operator runs as.
+pub const OPERATOR: &str = "ray-system/default";
+
 /// An Istio setting that closes a connection 2 s after its chain or listener changes, in place of 45 s.
 pub const SHORT_DRAIN: &str = "meshConfig.defaultConfig.drainDuration=2s";
 
@@ -48,9 +51,14 @@ pub struct Scene<'a> {
 impl<'a> Scene<'a> {
     /// The usual scene, with raymesh installed.
     pub fn run(scenario: impl FnOnce(&Scene)) {
+        Self::run_with(&[], scenario);
+    }
+
+    /// The same, with these arguments of `helm --set`.
+    pub fn run_with(values: &[&str], scenario: impl FnOnce(&Scene)) {
         Sandbox::node_test(|sandbox| {
             let scene = Scene::start(sandbox, &Setup::default());
-            scene.install_raymesh(&[]);
+            scene.install_raymesh(values);
             scenario(&scene);
         });
     }
@@ -135,6 +143,12 @@ impl<'a> Scene<'a> {
             files: vec![("home/ray/ray_bootstrap_config.yaml", "{}".into())],
             ..Image::default()
         });
+    }
+
+    /// Applies a file of `examples/` as it stands, and as strictly as kubectl does by default.
+    pub fn apply_example(&self, path: &str) {
+        let file = rig::generated::repository_file(&format!("examples/{path}"));
+        self.node.plane.kubectl(&["apply", "--filename", file.to_str().unwrap()]);
     }
 
     /// Creates a RayCluster, and waits until its Pods are ready.

@@ -27,12 +27,7 @@ fn an_upgrade_fails_no_request() {
         assert_token_is_enforced(scene, &client, &scene.nodes(&old, 1).head, "shop-head-svc");
         let requests = scene.start_check(&client, &["net.steady_requests", "http://shop-serve-svc:8000/"]);
 
-        let path = "/spec/rayClusterConfig/headGroupSpec/template/spec/containers/0/env";
-        api.patch(
-            Kind::RAY_SERVICE,
-            "shop",
-            &json!([{"op": "add", "path": path, "value": [{"name": "EDITION", "value": "2"}]}]),
-        );
+        start_upgrade(scene);
         let new = serving_cluster(scene, &old);
         until(
             "the old Pods to go",
@@ -47,17 +42,26 @@ fn an_upgrade_fails_no_request() {
     });
 }
 
-/// Waits until a cluster other than `previous` serves, checks its Services, and returns its name.
-fn serving_cluster(scene: &Scene, previous: &str) -> String {
-    let api = &scene.api;
+/// Changes the RayService `shop` in a way that takes a new cluster.
+pub fn start_upgrade(scene: &Scene) {
+    let path = "/spec/rayClusterConfig/headGroupSpec/template/spec/containers/0/env";
+    let patch = json!([{"op": "add", "path": path, "value": [{"name": "EDITION", "value": "2"}]}]);
+    scene.api.patch(Kind::RAY_SERVICE, "shop", &patch);
+}
+
+/// Waits until a cluster of `shop` other than `previous` serves, and returns its name.
+pub fn await_serving(scene: &Scene, previous: &str) -> String {
     let active = || {
-        let service = api.get(Kind::RAY_SERVICE, "shop");
+        let service = scene.api.get(Kind::RAY_SERVICE, "shop");
         let name = text(&service["status"]["activeServiceStatus"]["rayClusterName"]).to_owned();
         (name, condition(&service, "Ready").clone())
     };
-    let (cluster, _) =
-        until("a cluster to serve", active, |(name, ready)| name != previous && ready["status"] == "True");
+    until("a cluster to serve", active, |(name, ready)| name != previous && ready["status"] == "True").0
+}
 
+/// The same, and checks its Services.
+fn serving_cluster(scene: &Scene, previous: &str) -> String {
+    let (api, cluster) = (&scene.api, await_serving(scene, previous));
     let (head, serve) = (api.get(Kind::SERVICE, "shop-head-svc"), api.get(Kind::SERVICE, "shop-serve-svc"));
     assert!([&head, &serve].iter().all(|service| service["spec"]["selector"]["ray.io/cluster"] == cluster));
     assert_eq!(Vec::from_iter(protocols(&head).into_values()), ["tcp", "", "http", "http", "grpc"]);

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import hmac
 import http.client
+import http.server
 import json
 import select
 import socket
@@ -42,6 +43,24 @@ def get_with_certificate(folder, url, *headers):
     return "{} {}".format(*fetch(url, *headers, context=context))
 
 
+def get_trusting(authority, url, *headers):
+    return "{} {}".format(*fetch(url, *headers, context=ssl.create_default_context(cafile=authority)))
+
+
+def grpc_answer(*addresses):
+    """Says of each server whether it `answered` a call like Ray's own, or the call was `refused`."""
+    import grpc
+
+    def answer(address):
+        try:
+            grpc.insecure_channel(address).unary_unary("/ray.rpc.NoService/NoMethod")(b"", timeout=10)
+        except grpc.RpcError as error:
+            return "answered" if error.code() == grpc.StatusCode.UNIMPLEMENTED else "refused"
+        raise AssertionError("the method exists")
+
+    return " ".join(map(answer, addresses))
+
+
 def steady_requests(url):
     """Returns who answered. One failure ends it."""
     answers = set()
@@ -52,13 +71,30 @@ def steady_requests(url):
     return " ".join(sorted(answers))
 
 
-def signed_token(issuer, secret):
-    def encode(data):
-        return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
+def encode(data):
+    return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
 
-    parts = [{"alg": "HS256"}, {"iss": issuer, "sub": "a-user"}]
+
+def signed_token(issuer, secret, claims="{}"):
+    parts = [{"alg": "HS256"}, {"iss": issuer, "sub": "a-user", **json.loads(claims)}]
     message = ".".join(encode(json.dumps(part).encode()) for part in parts)
     return f"{message}.{encode(hmac.digest(secret.encode(), message.encode(), hashlib.sha256))}"
+
+
+def serve_key(port, secret):
+    """Serves the key of `signed_token`, as an identity provider does."""
+    keys = json.dumps({"keys": [{"kty": "oct", "alg": "HS256", "k": encode(secret.encode())}]})
+
+    class Keys(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(keys.encode())
+
+    server = http.server.ThreadingHTTPServer(("", int(port)), Keys)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    for _ in until_stopped(pause=1):
+        pass
 
 
 class Echo(socketserver.StreamRequestHandler):

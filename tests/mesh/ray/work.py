@@ -159,10 +159,10 @@ def everything():
     serve_requests()
 
 
-def submit_job(dashboard):
+def submit_job(dashboard, **options):
     from ray.job_submission import JobStatus, JobSubmissionClient
 
-    client = JobSubmissionClient(dashboard)
+    client = JobSubmissionClient(dashboard, **options)
     job = client.submit_job(entrypoint="echo ran on $RAY_NODE_TYPE_NAME; sleep 3", entrypoint_num_cpus=1)
 
     async def tail():
@@ -175,6 +175,20 @@ def submit_job(dashboard):
 def through_ray_client(address):
     ray.init(address)
     assert get(ray.remote(lambda: os.environ["RAY_NODE_TYPE_NAME"]).remote()) == "cpu"
+
+
+def submit_job_through_gateway(host, authority, header):
+    submit_job(f"https://{host}", headers=dict([header.split(": ")]), verify=authority)
+
+
+def cpus_through_gateway(host, authority, header):
+    """Runs a task by Ray Client, and returns the CPUs of the cluster that answered."""
+    import grpc
+
+    name, value = header.split(": ")
+    credentials = grpc.ssl_channel_credentials(pathlib.Path(authority).read_bytes())
+    ray.init(f"ray://{host}:443", _credentials=credentials, _metadata=[(name.lower(), value)])
+    return get(ray.remote(lambda: ray.cluster_resources()["CPU"]).remote())
 
 
 def demand_two_workers():

@@ -171,18 +171,27 @@ impl<'a> ControlPlane<'a> {
 
     /// The path of a kubeconfig for one of the users.
     pub fn kubeconfig(&self, user: &str) -> String {
-        let name = format!("{user}.kubeconfig");
-        let path = self.sandbox.folder().join(&name);
+        let path = self.sandbox.folder().join(format!("{user}.kubeconfig"));
         if path.exists() {
             return path.to_str().unwrap().to_owned();
         }
+        self.write_kubeconfig(user, user)
+    }
+
+    /// The path of a kubeconfig with the rights of a ServiceAccount.
+    pub fn kubeconfig_of(&self, namespace: &str, service_account: &str) -> String {
+        let token = self.kubectl(&["create", "token", service_account, "--namespace", namespace]);
+        self.write_kubeconfig(service_account, token.trim())
+    }
+
+    fn write_kubeconfig(&self, user: &str, token: &str) -> String {
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "rig",
             "contexts": [{"name": "rig", "context": {"cluster": "rig", "user": user, "namespace": "default"}}],
             "clusters": [{"name": "rig", "cluster": {"server": SERVER, "certificate-authority": self.pki.ca}}],
-            "users": [{"name": user, "user": {"token": user}}],
+            "users": [{"name": user, "user": {"token": token}}],
         });
-        self.sandbox.write(&name, config.to_string())
+        self.sandbox.write(&format!("{user}.kubeconfig"), config.to_string())
     }
 
     pub fn kubectl_command(&self) -> Command {

@@ -1,11 +1,11 @@
-//! The findings, as tables.
+//! The list of rules, and the findings on running Pods.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Effect, Example, RULES};
 use crate::api::Severity;
+use crate::checks::{Effect, Example, RULES};
 use crate::scenario::{AMBIENT, AT_MTLS, OWNED, STRICT, Scenario, UNLABELLED};
 
 #[test]
@@ -27,7 +27,8 @@ fn each_example_has_its_finding_and_its_effect_on_the_conditions() {
         let mut scenario = Scenario::new(documents.next().unwrap());
         scenario.settings.envoy_filters = matches!(rule.example, Example::Cluster(_));
         for document in documents {
-            scenario.apply(document);
+            let is_namespace = document.contains("kind: Namespace");
+            scenario.apply(&if is_namespace { document.replace("default", "ml") } else { document.to_owned() });
         }
         let status = scenario.status();
         let finding = status.findings.iter().find(|finding| finding.code == rule.code);
@@ -38,7 +39,7 @@ fn each_example_has_its_finding_and_its_effect_on_the_conditions() {
             .iter()
             .any(|words| finding.message.contains(words));
         assert!(!speaks_of_plaintext || rule.effect != Effect::Advice, "{}", finding.message);
-        let [ready, covered] = &status.conditions[..] else { panic!("{:?}", status.conditions) };
+        let [ready, covered, _] = &status.conditions[..] else { panic!("{:?}", status.conditions) };
         assert!(rule.effect.on_ready(false).is_none() || ready.message.starts_with("RM"), "{}", rule.code);
         assert!(rule.effect.on_coverage().is_none() || !covered.is_true(), "{}", rule.code);
         tried += 1;
@@ -109,7 +110,7 @@ fn a_policy_is_judged_whatever_marks_of_ours_it_has() {
     for (group, kind, name, spec, expected) in [
         ("security", "PeerAuthentication", "ray-mesh", "{mtls: {mode: DISABLE}}", "RM066"),
         ("security", "PeerAuthentication", "one-port", on_a_worker_port, "RM066"),
-        ("security", "AuthorizationPolicy", "ray-mesh", "{}", "RM073"),
+        ("security", "AuthorizationPolicy", "ray-mesh-copy", "{}", "RM073"),
         ("networking", "Sidecar", "ray-mesh", "{egress: [{hosts: [istio-system/*]}]}", "RM072"),
         (
             "networking",

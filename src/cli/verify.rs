@@ -1,0 +1,150 @@
+//! `raymesh verify`: its flags, and its evidence as tables.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::process::{ExitStatus, block_on, print};
+use super::terminal;
+use crate::index;
+use crate::verify::{self, Access, Evidence, Outcome, Plaintext, Request, Verdict};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  raymesh verify training --namespace ml\n  raymesh verify training --output json > evidence.json\n\nIt exits 0 if the connections work and are mTLS, 1 if not, and 2 if it could not tell."
+)]
+pub struct Options {
+    /// The name of the RayCluster
+    cluster: String,
+
+    /// Its namespace [default: that of the current context]
+    #[arg(long, short, env = "RAYMESH_NAMESPACE", value_name = "NS")]
+    namespace: Option<String>,
+
+    /// The cluster to work on [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, env = "RAYMESH_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// The form of the evidence
+    #[arg(long, short, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
+    /// The most workers to try
+    #[arg(long, value_name = "COUNT", default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..=16))]
+    workers: u8,
+
+    /// How long the whole run may take
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u16).range(1..))]
+    timeout: u16,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
+    let evidence = block_on(async {
+        let mut config = index::client_config(options.kubeconfig.as_deref()).await?;
+        config.default_retry = false;
+        let namespace = options.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        let request = Request {
+            namespace: &namespace,
+            cluster: &options.cluster,
+            most_workers: options.workers.into(),
+            timeout: Duration::from_secs(options.timeout.into()),
+        };
+        verify::verify(&config.try_into()?, &request).await
+    })?;
+    print(&match options.output {
+        Format::Text => text(&evidence),
+        Format::Json => terminal::json(&serde_json::to_value(&evidence)?),
+    })?;
+    Ok(match evidence.verdict {
+        Verdict::Verified => ExitStatus::Clean,
+        Verdict::Failed => ExitStatus::FoundFaults,
+        Verdict::Inconclusive => ExitStatus::CouldNotWork,
+    })
+}
+
+fn text(evidence: &Evidence) -> String {
+    let Evidence { namespace, cluster, time, total_nodes, nodes, .. } = evidence;
+    let tried = if nodes.len() < *total_nodes {
+        format!("a sample of {} of its {total_nodes} nodes", nodes.len())
+    } else {
+        format!("all {total_nodes} of its nodes")
+    };
+    let identities = nodes.iter().map(|node| {
+        let identity = node.certificate.as_ref().map_or("none seen", |certificate| &certificate.identity);
+        [node.pod.clone(), node.ip.to_string(), identity.to_owned()]
+    });
+    let connections = evidence.connections.iter().map(|call| {
+        let result = match call.outcome {
+            Outcome::Mtls => "mTLS",
+            Outcome::Connected => "connected, not shown to be mTLS",
+            Outcome::Failed => "FAILED",
+        };
+        [call.from.clone(), call.to.clone(), format!("{} ({})", call.port, call.kind), result.to_owned()]
+    });
+    let plaintext = evidence.plaintext.iter().map(|call| {
+        let result = match call.outcome {
+            Plaintext::Refused => "refused",
+            Plaintext::Accepted => "ACCEPTED",
+            Plaintext::Unknown => "not known",
+        };
+        [call.to.clone(), format!("{} ({})", call.port, call.kind), result.to_owned()]
+    });
+    let verdict = match evidence.verdict {
+        Verdict::Verified => "Verified: every connection worked over mTLS, and plaintext was refused.",
+        Verdict::Failed => "Failed:",
+        Verdict::Inconclusive => "Could not tell:",
+    };
+    let remarks = evidence.faults.iter().chain(&evidence.unknowns).map(|remark| format!("- {remark}"));
+    let sections = [
+        vec![format!("RayCluster {namespace}/{cluster} at {time}, {tried}")],
+        table(["POD", "IP", "IDENTITY"], identities),
+        table(["FROM", "TO", "PORT", "RESULT"], connections),
+        table(["PLAINTEXT TO", "PORT", "RESULT"], plaintext),
+        access(evidence.access.as_ref()),
+        [verdict.to_owned()].into_iter().chain(remarks).collect(),
+    ];
+    let printable =
+        |lines: Vec<String>| lines.iter().map(|line| terminal::line(line) + "\n").collect::<String>();
+    sections.map(printable).join("\n")
+}
+
+fn access(access: Option<&Access>) -> Vec<String> {
+    let Some(Access { ray_ports, dashboard, policies }) = access else {
+        return vec!["Who is let in is not known, since the head has no sidecar to ask.".to_owned()];
+    };
+    let list = |names: &BTreeSet<String>| Vec::from_iter(names.iter().map(String::as_str)).join(", ");
+    let everybody =
+        if policies.is_empty() { "every workload in the mesh" } else { "whomever the policies allow" };
+    let admitted = |exempt: &Option<BTreeSet<String>>| exempt.as_ref().map_or(everybody.to_owned(), list);
+    let rows = [("Ray's own ports", ray_ports), ("the dashboard and Ray Client", dashboard)];
+    let mut lines =
+        table(["ON", "LET IN"], rows.into_iter().map(|(ports, exempt)| [ports.to_owned(), admitted(exempt)]));
+    lines.extend(
+        (!policies.is_empty()).then(|| format!("AuthorizationPolicies in force: {}", list(policies))),
+    );
+    lines
+}
+
+fn table<const COLUMNS: usize>(
+    header: [&str; COLUMNS],
+    rows: impl Iterator<Item = [String; COLUMNS]>,
+) -> Vec<String> {
+    let rows = Vec::from_iter([header.map(str::to_owned)].into_iter().chain(rows));
+    let mut widths = [0; COLUMNS];
+    for row in &rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.len().max(*width);
+        }
+    }
+    let line = |row: &[String; COLUMNS]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"));
+        Vec::from_iter(cells).join("   ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}

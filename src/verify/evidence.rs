@@ -1,0 +1,119 @@
+//! What `verify` saw. These types are its JSON output, so their fields only ever grow.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use serde::Serialize;
+
+use super::sidecar::Certificate;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Evidence {
+    pub namespace: String,
+    pub cluster: String,
+    /// In RFC 3339.
+    pub time: String,
+    pub raymesh_version: &'static str,
+    pub verdict: Verdict,
+    /// The cluster's living Pods, of which `nodes` is a sample.
+    pub total_nodes: usize,
+    pub nodes: Vec<Node>,
+    pub connections: Vec<Connection>,
+    pub plaintext: Vec<PlaintextCall>,
+    /// `None` where the head has no sidecar to ask.
+    pub access: Option<Access>,
+    /// Why the verdict is `failed`.
+    pub faults: Vec<String>,
+    /// What could not be tried.
+    pub unknowns: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Verified,
+    Failed,
+    Inconclusive,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Node {
+    pub pod: String,
+    pub group: String,
+    pub ip: IpAddr,
+    /// The one that its sidecar presents.
+    pub certificate: Option<Certificate>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PortKind {
+    Gcs,
+    NodeManager,
+    Dashboard,
+    Random,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Connection {
+    pub from: String,
+    pub to: String,
+    /// What was called, which is the name or the address that Ray itself uses.
+    pub host: String,
+    pub port: u16,
+    pub kind: PortKind,
+    pub outcome: Outcome,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    /// It got through, to a port that refuses plaintext.
+    Mtls,
+    /// It got through, and nothing shows that it was encrypted.
+    Connected,
+    Failed,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PlaintextCall {
+    pub to: String,
+    pub port: u16,
+    pub kind: PortKind,
+    pub outcome: Plaintext,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Plaintext {
+    Refused,
+    Accepted,
+    Unknown,
+}
+
+/// Who is let in, as the head's sidecar enforces it.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Access {
+    /// Whom raymesh's policy lets reach Ray's own ports. `None` where it has no policy.
+    pub ray_ports: Option<BTreeSet<String>>,
+    /// The same for the dashboard and Ray Client.
+    pub dashboard: Option<BTreeSet<String>>,
+    /// Every AuthorizationPolicy in force. Any of the user's may refuse more.
+    pub policies: BTreeSet<String>,
+}
+
+impl std::fmt::Display for PortKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Gcs => "GCS",
+            Self::NodeManager => "node manager",
+            Self::Dashboard => "dashboard",
+            Self::Random => "random",
+        })
+    }
+}

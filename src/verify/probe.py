@@ -1,0 +1,181 @@
+"""Runs in a Ray Pod for `raymesh verify`. It writes no file, and ends with its input or at its deadline.
+
+It first prints a line of JSON about its node, and then answers each line of its input with another.
+"""
+
+from __future__ import annotations
+
+import concurrent.futures
+import contextlib
+import glob
+import http.client
+import json
+import os
+import re
+import signal
+import socket
+import sys
+import threading
+import urllib.parse
+from typing import Any, Iterator
+
+TIMEOUT_SECONDS = 8
+ENVOY_ADMIN = "localhost:15000"
+
+
+def raylet_flags() -> dict[str, str]:
+    """Reads what Ray really advertises and listens on, whatever the Pod's spec says."""
+    for path in glob.glob("/proc/[0-9]*/cmdline"):
+        with contextlib.suppress(OSError), open(path, errors="replace") as file:
+            program, *flags = file.read().split("\0")
+            if program.endswith("/raylet"):
+                return dict(flag.partition("=")[::2] for flag in flags)
+    return {}
+
+
+def greet(listener: socket.socket, pod: str) -> None:
+    """Answers with the Pod's name, as HTTP, so that the API server's proxy can read it too."""
+    while True:
+        connection, _ = listener.accept()
+        with contextlib.suppress(OSError), connection:
+            connection.settimeout(TIMEOUT_SECONDS)
+            connection.recv(4096)
+            connection.sendall(f"HTTP/1.0 200 OK\r\n\r\n{pod}".encode())
+
+
+def call_probe(address: str, pod: str) -> str | None:
+    host, _, port = address.rpartition(":")
+    with socket.create_connection((host.strip("[]"), int(port)), TIMEOUT_SECONDS) as connection:
+        connection.sendall(b"raymesh verify\r\n\r\n")
+        answer = connection.makefile("rb").read(4096)
+    if answer.endswith(pod.encode()):
+        return None
+    return "another server answered" if answer else "the connection was closed"
+
+
+def call_ray(address: str) -> str | None:
+    """Asks for gRPC's standard health check, which Ray answers without its token."""
+    import grpc
+
+    options = [("grpc.enable_http_proxy", 0)]
+    if os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true"):
+        files = [os.environ[f"RAY_TLS_{name}"] for name in ("CA_CERT", "SERVER_KEY", "SERVER_CERT")]
+        with contextlib.ExitStack() as stack:
+            contents = [stack.enter_context(open(file, "rb")).read() for file in files]
+        channel = grpc.secure_channel(address, grpc.ssl_channel_credentials(*contents), options)
+    else:
+        channel = grpc.insecure_channel(address, options)
+    with channel:
+        try:
+            channel.unary_unary("/grpc.health.v1.Health/Check")(b"", timeout=TIMEOUT_SECONDS)
+        except grpc.RpcError as error:
+            return f"{error.code().name}: {error.details()}"
+    return None
+
+
+def call(target: dict[str, str]) -> str | None:
+    """Returns what went wrong, if anything did."""
+    try:
+        return call_probe(target["address"], target["pod"]) if target["pod"] else call_ray(target["address"])
+    except OSError as error:
+        return str(error)
+
+
+def admin(path: str, **query: str) -> str:
+    connection = http.client.HTTPConnection(ENVOY_ADMIN, timeout=TIMEOUT_SECONDS)
+    connection.request("GET", f"/{path}?{urllib.parse.urlencode(query, quote_via=urllib.parse.quote)}")
+    return connection.getresponse().read().decode()
+
+
+def config(resource: str, name: str) -> Any:
+    return json.loads(admin("config_dump", resource=resource, name_regex=re.escape(name))).get("configs", [])
+
+
+def values_of(key: str, tree: Any) -> Iterator[Any]:
+    """Yields each value under this key, at any depth."""
+    if isinstance(tree, dict):
+        for name, value in tree.items():
+            yield from [value] if name == key else values_of(key, value)
+    elif isinstance(tree, list):
+        for item in tree:
+            yield from values_of(key, item)
+
+
+def certificate() -> dict[str, str] | None:
+    for chain in values_of("cert_chain", json.loads(admin("certs"))):
+        for identity in values_of("uri", chain):
+            if "/ns/" in identity:
+                return {
+                    "identity": identity,
+                    "serial": chain[0]["serial_number"],
+                    "expires": chain[0]["expiration_time"],
+                }
+    return None
+
+
+def peer_chain() -> dict[str, Any] | None:
+    listener = list(values_of("active_state", config("dynamic_listeners", "virtualOutbound")))
+    for proxy in values_of("typed_config", listener):
+        if proxy.get("stat_prefix") == "ray-peers":
+            clusters = list(values_of("cluster", config("dynamic_active_clusters", proxy["cluster"])))
+            return {
+                "cluster": proxy["cluster"],
+                "discovery": clusters[0].get("type", "STATIC") if clusters else None,
+                "hasTls": "UpstreamTlsContext" in json.dumps(clusters),
+            }
+    return None
+
+
+def authorization_rules() -> dict[str, Any]:
+    """Returns each rule's action and the identities in it, under Istio's name for the rule."""
+    found = {}
+    listener = list(values_of("active_state", config("dynamic_listeners", "virtualInbound")))
+    for rules in values_of("rules", listener):
+        for name, rule in rules.get("policies", {}).items() if isinstance(rules, dict) else []:
+            patterns = [text for key in ("suffix", "regex") for text in values_of(key, rule["principals"])]
+            found[name] = {"action": rules.get("action", "ALLOW"), "patterns": patterns}
+    return found
+
+
+def denials() -> int:
+    lines = admin("stats", filter=r"rbac\.denied$").splitlines()
+    return sum(int(line.rpartition(" ")[2]) for line in lines)
+
+
+def sidecar(denials_at_start: int) -> dict[str, Any]:
+    return {
+        "certificate": certificate(),
+        "peerChain": peer_chain(),
+        "rules": authorization_rules(),
+        "denials": denials() - denials_at_start,
+    }
+
+
+def say(answer: object) -> None:
+    print(json.dumps(answer), flush=True)
+
+
+def main(pod: str, pod_ip: str, has_sidecar: str, seconds: str) -> None:
+    signal.alarm(int(seconds))
+    listener = socket.create_server(("", 0), family=socket.AF_INET6 if ":" in pod_ip else socket.AF_INET)
+    threading.Thread(target=greet, args=(listener, pod), daemon=True).start()
+    denials_at_start = denials() if has_sidecar == "true" else 0
+    flags = raylet_flags()
+    say(
+        {
+            "randomPort": listener.getsockname()[1],
+            "advertised": flags.get("--node_ip_address"),
+            "nodeManagerPort": int(flags.get("--node_manager_port", 0)) or None,
+            "gcs": flags.get("--gcs-address") or os.environ.get("RAY_ADDRESS"),
+        }
+    )
+    for line in sys.stdin:
+        request = json.loads(line)
+        if request == "sidecar":
+            say(sidecar(denials_at_start))
+        else:
+            with concurrent.futures.ThreadPoolExecutor(32) as pool:
+                say(list(pool.map(call, request)))
+
+
+main(*sys.argv[1:])

@@ -1,0 +1,104 @@
+//! The connection to `probe.py`, which runs in a Pod by `pods/exec`.
+
+use anyhow::{Context, bail};
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::{AttachParams, AttachedProcess};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{
+    AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, ReadHalf, SimplexStream, WriteHalf,
+};
+
+use super::sample::Candidate;
+use super::sidecar::Sidecar;
+
+/// A Pod is not trusted to keep its answers short.
+const LONGEST_ANSWER: u64 = 4 << 20;
+const LONGEST_ERROR: usize = 64 << 10;
+
+/// What a probe says of its node when it starts. Ray's own values are missing while Ray does not run there.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Greeting {
+    /// Where the probe listens.
+    pub random_port: u16,
+    pub advertised: Option<String>,
+    /// Also missing if Ray picked it at random.
+    pub node_manager_port: Option<u16>,
+    /// As `host:port`.
+    pub gcs: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Target {
+    /// As `host:port`.
+    pub address: String,
+    /// The Pod whose probe should answer there. `None` for a gRPC server of Ray's.
+    pub pod: Option<String>,
+}
+
+pub struct Probe {
+    process: AttachedProcess,
+    input: WriteHalf<SimplexStream>,
+    output: BufReader<ReadHalf<SimplexStream>>,
+}
+
+impl Probe {
+    /// The probe ends when it is dropped, and after `seconds` at the latest.
+    pub async fn start(pods: &Api<Pod>, node: &Candidate, seconds: u64) -> anyhow::Result<(Self, Greeting)> {
+        let arguments = [
+            node.pod.name.to_string(),
+            node.ip.to_string(),
+            node.pod.setup.has_sidecar.to_string(),
+            seconds.to_string(),
+        ];
+        // `-B` keeps Python from writing bytecode into the Pod.
+        let command =
+            ["python", "-B", "-c", include_str!("probe.py")].map(str::to_owned).into_iter().chain(arguments);
+        let streams =
+            AttachParams::default().container(&node.container).stdin(true).max_stderr_buf_size(LONGEST_ERROR);
+        let mut process = pods
+            .exec(&node.pod.name, Vec::from_iter(command), &streams)
+            .await
+            .context("cannot exec into it")?;
+        let (input, output) = process.stdin().zip(process.stdout()).context("the exec has no streams")?;
+        let mut probe = Self { process, input, output: BufReader::new(output) };
+        let greeting = probe.read().await?;
+        Ok((probe, greeting))
+    }
+
+    /// Connects to all the targets at once, and returns what went wrong with each.
+    pub async fn call(&mut self, targets: &[Target]) -> anyhow::Result<Vec<Option<String>>> {
+        self.ask(&targets).await
+    }
+
+    pub async fn sidecar(&mut self) -> anyhow::Result<Sidecar> {
+        self.ask(&"sidecar").await
+    }
+
+    async fn ask<T: DeserializeOwned>(&mut self, request: &impl Serialize) -> anyhow::Result<T> {
+        self.input.write_all(format!("{}\n", serde_json::to_string(request)?).as_bytes()).await?;
+        self.read().await
+    }
+
+    async fn read<T: DeserializeOwned>(&mut self) -> anyhow::Result<T> {
+        let mut line = String::new();
+        if (&mut self.output).take(LONGEST_ANSWER).read_line(&mut line).await? == 0 {
+            bail!("its probe ended: {}", self.last_words().await);
+        }
+        serde_json::from_str(&line).context("its probe's answer cannot be read")
+    }
+
+    /// The last line of Python's error, or else the runtime's, as when the container has no `python`.
+    async fn last_words(&mut self) -> String {
+        let mut errors = String::new();
+        if let Some(stream) = self.process.stderr() {
+            _ = stream.take(LONGEST_ANSWER).read_to_string(&mut errors).await;
+        }
+        if let (None, Some(status)) = (errors.lines().last(), self.process.take_status()) {
+            errors = status.await.and_then(|status| status.message).unwrap_or_default();
+        }
+        errors.lines().last().unwrap_or_default().to_owned()
+    }
+}

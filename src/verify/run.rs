@@ -1,0 +1,225 @@
+//! One run of `verify`: start the probes, have them call each other, ask their sidecars, and send plaintext.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::{DynamicObject, ListParams};
+use kube::{Api, Client};
+
+use super::diagnosis::Diagnosis;
+use super::evidence::{
+    Access, Connection, Evidence, Node, Outcome, Plaintext, PlaintextCall, PortKind, Verdict,
+};
+use super::plaintext;
+use super::probe::{Greeting, Probe, Target};
+use super::sample::{Candidate, Sample};
+use super::sidecar::Sidecar;
+use crate::api::{RayMesh, Status};
+use crate::index::Kind;
+use crate::plan::mesh_service_name;
+use crate::ray::{NodeKind, Role, labels};
+
+pub struct Request<'a> {
+    pub namespace: &'a str,
+    pub cluster: &'a str,
+    pub most_workers: usize,
+    pub timeout: Duration,
+}
+
+/// A sampled Pod whose probe has started.
+struct Probed {
+    node: Candidate,
+    greeting: Greeting,
+}
+
+/// `client` must not retry, since the API server reports refused plaintext as 503.
+pub async fn verify(client: &Client, request: &Request<'_>) -> anyhow::Result<Evidence> {
+    let timed_out = || format!("no result within {} s; give a longer --timeout", request.timeout.as_secs());
+    tokio::time::timeout(request.timeout, gather(client, request)).await.with_context(timed_out)?
+}
+
+async fn gather(client: &Client, request: &Request<'_>) -> anyhow::Result<Evidence> {
+    let Request { namespace, cluster, .. } = *request;
+    let api = Api::<Pod>::namespaced(client.clone(), namespace);
+    let pods = api.list(&ListParams::default().labels(&format!("{}={cluster}", labels::CLUSTER))).await;
+    let sample = Sample::of(&pods.context("cannot list the cluster's Pods")?.items, request.most_workers);
+    let head = sample
+        .head
+        .with_context(|| format!("no head of a RayCluster {cluster} runs in namespace {namespace}"))?;
+
+    let mut unknowns = Vec::new();
+    if sample.workers.is_empty() {
+        unknowns.push("No worker runs, so no connection between nodes was tried.".to_owned());
+    }
+    let candidates = Vec::from_iter([head].into_iter().chain(sample.workers));
+    let started =
+        join_all(candidates.iter().map(|node| Probe::start(&api, node, request.timeout.as_secs()))).await;
+    let (mut nodes, mut probes) = (Vec::new(), Vec::new());
+    for (node, started) in candidates.into_iter().zip(started) {
+        match started {
+            Ok((probe, greeting)) => {
+                nodes.push(Probed { node, greeting });
+                probes.push(probe);
+            }
+            Err(error) if nodes.is_empty() => return Err(error.context(format!("Pod {}", node.pod.name))),
+            Err(error) => unknowns.push(format!("Pod {} was not tried: {error:#}.", node.pod.name)),
+        }
+    }
+    unknowns.extend(nodes.iter().filter(|probed| probed.greeting.node_manager_port.is_none()).map(
+        |probed| {
+            format!("Ray does not run on a pinned port in Pod {}, so none was tried there.", probed.name())
+        },
+    ));
+
+    let mut connections = connect(&nodes, &mut probes).await?;
+    // The sidecars are read before any plaintext, which would add to their counts of denials.
+    let sidecars = read_sidecars(&nodes, &mut probes).await?;
+    let plaintext = send_plaintext(client, namespace, &nodes).await;
+    for connection in connections.iter_mut().filter(|connection| connection.outcome == Outcome::Connected) {
+        let same_port =
+            plaintext.iter().find(|call| call.to == connection.to && call.kind == connection.kind);
+        if same_port.is_some_and(|call| call.outcome == Plaintext::Refused) {
+            connection.outcome = Outcome::Mtls;
+        }
+    }
+    let unsent = plaintext.iter().find_map(|call| call.error.as_ref());
+    unknowns.extend(unsent.map(|error| format!("Plaintext could not be sent to every port: {error}.")));
+
+    let status = read_status(client, namespace, cluster).await;
+    let diagnosis = Diagnosis { namespace, cluster, sidecars: &sidecars, status: status.as_ref() };
+    let faults = diagnosis.faults(&connections, &plaintext);
+    let policy = mesh_service_name(cluster);
+    Ok(Evidence {
+        namespace: namespace.to_owned(),
+        cluster: cluster.to_owned(),
+        time: Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
+        raymesh_version: env!("CARGO_PKG_VERSION"),
+        verdict: match (faults.is_empty(), unknowns.is_empty()) {
+            (false, _) => Verdict::Failed,
+            (true, false) => Verdict::Inconclusive,
+            (true, true) => Verdict::Verified,
+        },
+        total_nodes: sample.total,
+        access: nodes.first().and_then(|head| sidecars.get(head.name())).map(|sidecar| Access {
+            ray_ports: sidecar.exempt(namespace, &policy, 0),
+            dashboard: sidecar.exempt(namespace, &policy, 1),
+            policies: sidecar.policies(),
+        }),
+        nodes: nodes.iter().map(|probed| probed.describe(sidecars.get(probed.name()))).collect(),
+        connections,
+        plaintext,
+        faults,
+        unknowns,
+    })
+}
+
+/// Has the head call each worker, and each worker the head.
+async fn connect(nodes: &[Probed], probes: &mut [Probe]) -> anyhow::Result<Vec<Connection>> {
+    let rounds = nodes.iter().zip(probes).map(|(from, probe)| async move {
+        let others = nodes.iter().filter(|to| to.is_head() != from.is_head());
+        let mut connections = Vec::from_iter(others.flat_map(|to| from.connections_to(to)));
+        let targets = Vec::from_iter(connections.iter().map(target));
+        let errors = probe.call(&targets).await.with_context(|| format!("Pod {}", from.name()))?;
+        anyhow::ensure!(errors.len() == targets.len(), "the probe in Pod {} left calls out", from.name());
+        for (connection, error) in connections.iter_mut().zip(errors) {
+            connection.outcome = if error.is_some() { Outcome::Failed } else { Outcome::Connected };
+            connection.error = error;
+        }
+        Ok(connections)
+    });
+    Ok(join_all(rounds)
+        .await
+        .into_iter()
+        .collect::<anyhow::Result<Vec<_>>>()?
+        .into_iter()
+        .flatten()
+        .collect())
+}
+
+fn target(Connection { to, host, port, kind, .. }: &Connection) -> Target {
+    let address = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+    Target { address, pod: (*kind == PortKind::Random).then(|| to.clone()) }
+}
+
+async fn read_sidecars(nodes: &[Probed], probes: &mut [Probe]) -> anyhow::Result<BTreeMap<String, Sidecar>> {
+    let injected = nodes.iter().zip(probes).filter(|(probed, _)| probed.node.pod.setup.has_sidecar);
+    let reads = injected.map(|(probed, probe)| async move {
+        Ok((
+            probed.name().to_owned(),
+            probe.sidecar().await.with_context(|| format!("Pod {}", probed.name()))?,
+        ))
+    });
+    join_all(reads).await.into_iter().collect()
+}
+
+async fn send_plaintext(client: &Client, namespace: &str, nodes: &[Probed]) -> Vec<PlaintextCall> {
+    let ports =
+        nodes.iter().flat_map(|probed| probed.ports().map(move |(kind, port)| (probed.name(), kind, port)));
+    let calls = ports.map(|(pod, kind, port)| async move {
+        let (outcome, error) = plaintext::send(client, namespace, pod, port).await;
+        PlaintextCall { to: pod.to_owned(), port, kind, outcome, error }
+    });
+    join_all(calls).await
+}
+
+/// It only adds to a diagnosis, so a caller who may not read it loses little.
+async fn read_status(client: &Client, namespace: &str, cluster: &str) -> Option<Status> {
+    let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &Kind::RayMesh.resource());
+    serde_json::from_value::<RayMesh>(api.get(cluster).await.ok()?.data).ok()?.status
+}
+
+impl Probed {
+    fn name(&self) -> &str {
+        &self.node.pod.name
+    }
+
+    fn is_head(&self) -> bool {
+        self.node.pod.setup.kind == NodeKind::Head
+    }
+
+    /// The ports of its own that are tried.
+    fn ports(&self) -> impl Iterator<Item = (PortKind, u16)> {
+        let of_role = |role| self.node.pod.setup.ray_ports.port(role);
+        [
+            (PortKind::Gcs, of_role(Role::Gcs)),
+            (PortKind::Dashboard, of_role(Role::Dashboard)),
+            (PortKind::NodeManager, self.greeting.node_manager_port),
+            (PortKind::Random, Some(self.greeting.random_port)),
+        ]
+        .into_iter()
+        .filter_map(|(kind, port)| Some((kind, port?)))
+    }
+
+    /// The connections to try, which count as failed until they have been.
+    fn connections_to(&self, server: &Self) -> Vec<Connection> {
+        let advertised = server.greeting.advertised.clone().unwrap_or_else(|| server.node.ip.to_string());
+        let gcs = self.greeting.gcs.as_ref().and_then(|address| address.rsplit_once(':'));
+        let called = server.ports().filter(|&(kind, _)| kind != PortKind::Dashboard);
+        let connections = called.map(|(kind, port)| Connection {
+            from: self.name().to_owned(),
+            to: server.name().to_owned(),
+            host: match gcs {
+                Some((host, _)) if kind == PortKind::Gcs => host.trim_matches(['[', ']']).to_owned(),
+                _ => advertised.clone(),
+            },
+            port,
+            kind,
+            outcome: Outcome::Failed,
+            error: None,
+        });
+        connections.collect()
+    }
+
+    fn describe(&self, sidecar: Option<&Sidecar>) -> Node {
+        Node {
+            pod: self.name().to_owned(),
+            group: self.node.pod.setup.group.clone(),
+            ip: self.node.ip,
+            certificate: sidecar.and_then(|sidecar| sidecar.certificate.clone()),
+        }
+    }
+}
