@@ -34,7 +34,7 @@ fn section(rule: &Rule) -> String {
         Effect::Invalid => " Unless it is ignored, `Ready` is false: `Invalid`.".to_owned(),
         Effect::NotReady(reason) => format!(" `Ready` is false: `{reason}`."),
         Effect::Uncovered(reason) => format!(" `UnpinnedPortsCovered` is false: `{reason}`."),
-        Effect::Broken(reason) => format!(" Both conditions are false: `{reason}`."),
+        Effect::Broken(reason) => format!(" `Ready` and `UnpinnedPortsCovered` are false: `{reason}`."),
     };
     format!(
         "## {}\n\n{:?}: {}.{effect}\n\n{example}\n\nFix: {}\n",

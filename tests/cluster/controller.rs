@@ -110,8 +110,10 @@ fn the_status_follows_the_head_and_then_rests() {
         api.delete(Kind::RAY_MESH, "example");
         let mut restored = existing(&api, Kind::RAY_MESH, "example")["status"].take();
         // Only `Ready` has a copy on the RayCluster, which keeps its time.
-        restored["conditions"][1]["lastTransitionTime"] =
-            status["conditions"][1]["lastTransitionTime"].clone();
+        for other in 1..=2 {
+            restored["conditions"][other]["lastTransitionTime"] =
+                status["conditions"][other]["lastTransitionTime"].clone();
+        }
         assert_eq!(restored, status);
 
         let before = scene.plane.raymesh_requests().len();

@@ -1,5 +1,6 @@
 //! raymesh on a real API server, with the real KubeRay operator. No containers run.
 
+mod access;
 mod adoption;
 mod conditions;
 mod controller;

@@ -259,7 +259,7 @@ pub fn await_coverage(api: &Api, cluster: &str, reason: &str) -> String {
 }
 
 #[track_caller]
-fn await_condition(api: &Api, cluster: &str, type_: &str, reason: &str, is_true: bool) -> String {
+pub fn await_condition(api: &Api, cluster: &str, type_: &str, reason: &str, is_true: bool) -> String {
     let read = || condition(&api.get(Kind::RAY_MESH, cluster), type_).clone();
     let found = until(&format!("{type_} to say {reason}"), read, |found| found["reason"] == reason);
     assert_eq!(found["status"], if is_true { "True" } else { "False" }, "{found}");

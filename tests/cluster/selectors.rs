@@ -96,11 +96,11 @@ fn make_namespaces(plane: &ControlPlane) -> Vec<Value> {
 /// raymesh's own answer is the judge. It runs standalone, where it takes each Pod for a sample of its
 /// whole cluster, so that no case needs a RayCluster.
 #[test]
-fn every_managed_pod_reaches_raymesh_and_only_those_in_the_mesh_fail_closed() {
+fn every_managed_pod_reaches_raymesh_and_only_those_with_sidecars_fail_closed() {
     struct Case {
         pod: Value,
         description: String,
-        is_in_mesh: bool,
+        has_sidecar: bool,
     }
 
     Sandbox::test(|sandbox| {
@@ -128,20 +128,21 @@ fn every_managed_pod_reaches_raymesh_and_only_those_in_the_mesh_fail_closed() {
                 if is_stamped(&create(&pod).unwrap()) != is_managed {
                     faults.push(format!("never reaches raymesh: {description}"));
                 }
-                // With no level asked for, raymesh manages exactly the Pods that are in the mesh.
+                // With no level asked for, a Pod gets `plain` in ambient mode, and more only with a sidecar.
                 let twin = worker(&name(namespace).replace("asked", "auto"), &labels);
-                let is_in_mesh = is_stamped(&raymesh.mutate(&twin).object);
-                cases.push(Case { pod, description, is_in_mesh });
+                let has_sidecar =
+                    ["mtls", "l7"].contains(&label(&raymesh.mutate(&twin).object, "raymesh.dev/level"));
+                cases.push(Case { pod, description, has_sidecar });
             }
         }
-        let in_mesh = cases.iter().filter(|case| case.is_in_mesh).count();
-        assert!(0 < in_mesh && in_mesh < managed && managed < cases.len(), "{in_mesh} and {managed}");
+        let injected = cases.iter().filter(|case| case.has_sidecar).count();
+        assert!(0 < injected && injected < managed && managed < cases.len(), "{injected} and {managed}");
 
         drop(raymesh);
-        for Case { pod, description, is_in_mesh } in cases {
+        for Case { pod, description, has_sidecar } in cases {
             match create(&pod) {
-                Ok(_) if is_in_mesh => faults.push(format!("fails open: {description}")),
-                Err(error) if !is_in_mesh || !error.contains("failed calling webhook") => {
+                Ok(_) if has_sidecar => faults.push(format!("fails open: {description}")),
+                Err(error) if !has_sidecar || !error.contains("failed calling webhook") => {
                     faults.push(format!("is refused: {description}: {error}"));
                 }
                 _ => {}

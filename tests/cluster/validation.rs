@@ -92,7 +92,7 @@ fn doctor_finds_each_fault() {
         until("its head", || scene.api.list(Kind::POD, "ray.io/node-type=head").len(), |count| *count == 2);
         assert_eq!(
             codes(&doctor(&["--namespace=ml"]).findings()),
-            ["RM071", "RM062", "RM072", "RM073", "RM074", "RM060"]
+            ["RM071", "RM062", "RM072", "RM073", "RM087", "RM074", "RM060"]
         );
 
         let mended = "defaultConfig:\n  runtimeValues:\n    envoy.reloadable_features.sanitize_te: \"false\"";
@@ -105,5 +105,11 @@ fn doctor_finds_each_fault() {
             &format!("--from-literal=mesh={mended}"),
         ]);
         assert!(!codes(&doctor(&[]).findings()).contains(&"RM071"));
+
+        let elsewhere = doctor(&["--istio-namespace=istio-config"]).findings();
+        assert_eq!(
+            [&elsewhere[0]["code"], &elsewhere[0]["fix"]],
+            ["RM093", "Give raymesh --istio-namespace=istio-system."]
+        );
     });
 }

@@ -78,9 +78,9 @@ fn start_issuer(scene: &Scene) -> Background {
     let spec = json!({"selector": {"app": "login"}, "ports": [{"port": 80, "targetPort": 8080}]});
     auth.create(Kind::SERVICE, &json!({"metadata": {"name": "login"}, "spec": spec}));
     let server = scene.start_check(&pod, &["net.serve_key", "8080", SECRET]);
-    eventually("the key", || {
-        scene.node.exec(&pod, "ray", &["wget", "-qO-", "--tries=1", "http://login/jwks.json"])
-    });
+    let istiod = scene.api.within("istio-system").list(Kind::POD, "app=istiod").remove(0);
+    let fetch = ["wget", "-qO-", "--tries=1", "--timeout=5", "http://login.auth.svc.cluster.local/jwks.json"];
+    eventually("istiod to reach the key", || scene.node.exec(&istiod, "discovery", &fetch));
     server
 }
 

@@ -1,7 +1,7 @@
 //! `raymesh.dev/access`: who is refused, and that all of Ray's own work still passes.
 
 use rig::objects::{condition, items, text};
-use rig::{Api, Kind, Sandbox, until};
+use rig::{Api, Kind, Raymesh, Sandbox, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
@@ -155,6 +155,12 @@ fn a_ray_job_succeeds(scene: &Scene, closed: &dyn Fn(Value) -> Value) {
     let ended = until("the job to end", status, |status| status["endTime"].is_string());
     assert_eq!([&ended["jobDeploymentStatus"], &ended["jobStatus"]], ["Complete", "SUCCEEDED"]);
     assert_isolated(scene, text(&ended["rayClusterName"]));
+    // `doctor` is given no flag, so it has to take `--operators` from the installed server.
+    let doctor = Raymesh::run(
+        &["doctor", "--output=json", "--kubeconfig", &scene.node.plane.kubeconfig("admin")],
+        b"",
+    );
+    assert!(doctor.findings().is_empty(), "{doctor:?}");
     remove(scene, Kind::RAY_JOB, "batch");
 }
 

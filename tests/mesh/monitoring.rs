@@ -3,18 +3,20 @@
 use std::collections::BTreeSet;
 
 use rig::objects::{items, text};
-use rig::{Image, Process, clean, eventually, tools};
+use rig::{Image, Process, Sandbox, clean, eventually, tools};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, annotated, cluster, named};
+use crate::scene::{Scene, Setup, annotated, cluster, named};
 
 const OPERATOR: &str = "prometheus-operator-0.92.1";
 const RELOADER_IMAGE: &str = "localhost/prometheus-config-reloader:rig";
 
 #[test]
 fn prometheus_scrapes_closed_clusters_at_both_levels() {
-    Scene::run(|scene| {
-        let _operator = start_operator(scene);
+    Sandbox::node_test(|sandbox| {
+        let scene = Scene::start(sandbox, &Setup::default());
+        scene.install_raymesh(&[]);
+        let _operator = start_operator(sandbox, &scene);
         let monitoring = scene.node.plane.namespace("monitoring", json!({}));
         scene.apply_example("podmonitor.yaml");
         let mut expected = BTreeSet::new();
@@ -49,7 +51,7 @@ fn prometheus_scrapes_closed_clusters_at_both_levels() {
     });
 }
 
-fn start_operator(scene: &Scene) -> Process {
+fn start_operator(sandbox: &Sandbox, scene: &Scene) -> Process {
     let (node, plane) = (&scene.node, &scene.node.plane);
     let kinds = ["podmonitors", "probes", "prometheuses", "prometheusrules", "servicemonitors"];
     for crd in kinds.map(|kind| tools::file(OPERATOR, &format!("crds/monitoring.coreos.com_{kind}.yaml"))) {
@@ -68,5 +70,5 @@ fn start_operator(scene: &Scene) -> Process {
         "--prometheus-default-base-image=localhost/prometheus",
         &format!("--prometheus-config-reloader={RELOADER_IMAGE}"),
     ]);
-    Process::start(plane.sandbox.folder(), "prometheus-operator", &mut operator)
+    Process::start(sandbox.folder(), "prometheus-operator", &mut operator)
 }

@@ -1,4 +1,4 @@
-# A stand-in for Prometheus, set up as in docs/metrics.md.
+# A stand-in for Prometheus, set up as in examples/podmonitor.yaml.
 apiVersion: v1
 kind: Pod
 metadata:

@@ -46,3 +46,17 @@ fn options_render_and_a_misspelt_one_is_refused() {
     );
     assert!(template(&["--set=enforcment=warn"]).unwrap_err().contains("enforcment"));
 }
+
+#[test]
+fn the_right_to_write_policies_can_be_left_out_unless_a_floor_needs_it() {
+    let writes = "resources: [authorizationpolicies], verbs: [create";
+    let isolating =
+        template(&["--set=defaultAccess=cluster,operators={ray-system/kuberay-operator,ray}"]).unwrap();
+    for words in [writes, "--default-access=cluster", "--operators=ray-system/kuberay-operator,ray"] {
+        assert!(isolating.contains(words), "{words}");
+    }
+    let without = template(&["--set=authorizationPolicies=false"]).unwrap();
+    assert!(without.contains("--authorization-policies=false") && !without.contains(writes));
+    let both = template(&["--set=authorizationPolicies=false,defaultAccess=namespace"]);
+    assert!(both.unwrap_err().contains("cannot be enforced"));
+}

@@ -219,8 +219,13 @@ fn a_policy_is_blamed_only_if_it_surely_cuts_ray_off() {
         ("AuthorizationPolicy", "rules: [{from: [{source: {namespaces: [default]}}]}]", None),
         (
             "AuthorizationPolicy",
-            "rules: [{from: [{source: {principals: [cluster.local/ns/default/sa/ray]}}]}]",
+            "rules: [{from: [{source: {principals: [cluster.local/ns/default/sa/default]}}]}]",
             None,
+        ),
+        (
+            "AuthorizationPolicy",
+            "rules: [{from: [{source: {principals: [cluster.local/ns/default/sa/web]}}]}]",
+            Some("RM073"),
         ),
         ("AuthorizationPolicy", "rules: [{from: [{source: {namespaces: [ingress]}}]}]", Some("RM073")),
         ("AuthorizationPolicy", "rules: [{to: [{operation: {ports: ['8265', '6379']}}]}]", Some("RM073")),

@@ -28,7 +28,11 @@ fn each_example_has_its_finding_and_its_effect_on_the_conditions() {
         scenario.settings.envoy_filters = matches!(rule.example, Example::Cluster(_));
         for document in documents {
             let is_namespace = document.contains("kind: Namespace");
-            scenario.apply(&if is_namespace { document.replace("default", "ml") } else { document.to_owned() });
+            scenario.apply(&if is_namespace {
+                document.replace("default", "ml")
+            } else {
+                document.to_owned()
+            });
         }
         let status = scenario.status();
         let finding = status.findings.iter().find(|finding| finding.code == rule.code);
