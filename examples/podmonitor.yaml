@@ -32,7 +32,6 @@ apiVersion: monitoring.coreos.com/v1
 kind: Prometheus
 metadata: {name: ray, namespace: monitoring}
 spec:
-  version: v2.42.0
   serviceAccountName: prometheus-ray
   podMonitorSelector:
     matchLabels: {prometheus: ray}
@@ -42,7 +41,9 @@ spec:
     annotations:
       traffic.sidecar.istio.io/includeInboundPorts: ""
       traffic.sidecar.istio.io/includeOutboundIPRanges: ""
-      proxy.istio.io/config: "proxyMetadata: {OUTPUT_CERTS: /etc/istio-certs}"
+      proxy.istio.io/config: |
+        holdApplicationUntilProxyStarts: true
+        proxyMetadata: {OUTPUT_CERTS: /etc/istio-certs}
       sidecar.istio.io/userVolumeMount: '[{"name": "istio-certs", "mountPath": "/etc/istio-certs"}]'
   volumes: [{name: istio-certs, emptyDir: {medium: Memory}}]
   volumeMounts: [{name: istio-certs, mountPath: /etc/istio-certs}]

@@ -127,6 +127,7 @@ install_tool() {
       (cd "$folder/build" && from_go "$folder" "$operator"/cmd/{operator,prometheus-config-reloader})
       cp -R --no-preserve=mode "$(module_folder "$operator@v$version")/example/prometheus-operator-crd" "$folder/crds"
       ;;
+    prometheus-*) from_conda_forge "$folder" "prometheus=$version" ;;
     helm-*) from_conda_forge "$folder" "kubernetes-helm=$version" ;;
     cargo-deny-* | mypy-* | ruff-* | shellcheck-*) from_conda_forge "$folder" "${1%-*}=$version" ;;
     *)

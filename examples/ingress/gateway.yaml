@@ -35,7 +35,7 @@ spec:
       serviceAccountName: ingress
       containers:
         # Istio's injector fills in the image.
-        - {name: istio-proxy, image: auto}
+        - {name: istio-proxy, image: auto, imagePullPolicy: IfNotPresent}
 ---
 apiVersion: v1
 kind: Service

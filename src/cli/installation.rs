@@ -22,13 +22,13 @@ pub async fn server_arguments(client: &Client) -> kube::Result<Option<Vec<String
     Ok(deployment.and_then(|found| found.spec?.template.spec?.containers.into_iter().next()?.args))
 }
 
-/// One Pod of each revision: of every namespace if the caller may list those, and otherwise of `root_namespace`.
+/// One Pod of each revision. Any tenant can label a Pod, so other namespaces count only if `root_namespace` has none.
 pub async fn istiods(client: &Client, root_namespace: &str) -> kube::Result<Vec<Istiod>> {
     let labelled = ListParams::default().labels(Istiod::SELECTOR);
-    let pods = match Api::<Pod>::all(client.clone()).list(&labelled).await {
-        Ok(pods) => pods,
-        Err(_) => Api::<Pod>::namespaced(client.clone(), root_namespace).list(&labelled).await?,
-    };
+    let mut pods = Api::<Pod>::namespaced(client.clone(), root_namespace).list(&labelled).await?;
+    if pods.items.is_empty() {
+        pods = Api::<Pod>::all(client.clone()).list(&labelled).await?;
+    }
     let views = pods.iter().filter_map(|pod| serde_json::to_value(pod).and_then(serde_json::from_value).ok());
     let revisions: BTreeMap<_, k8s::Pod> = views
         .map(|pod: k8s::Pod| ((pod.metadata.namespace.clone(), Istiod::config_map_of(&pod)), pod))

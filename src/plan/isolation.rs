@@ -89,18 +89,18 @@ impl IsolationInputs<'_> {
 
     /// One policy covers every group, so a port that is Ray's own on any node stays closed.
     fn open_ports(&self) -> PortSet {
-        let planned = self.plan.ports.groups.iter();
-        let of_nodes = planned
-            .clone()
-            .map(|group| &group.ray_ports)
-            .chain(self.pods.iter().map(|pod| &pod.setup.ray_ports));
-        let single =
-            of_nodes.flat_map(|ports| &ports.fixed).chain(planned.clone().flat_map(|group| &group.serve));
-        let (open, closed): (BTreeSet<(Role, u16)>, _) =
-            single.partition(|(role, _)| role.is_serve_or_metrics());
-        let numbers =
-            |ports: BTreeSet<(Role, u16)>| ports.into_iter().map(|(_, port)| port).collect::<PortSet>();
-        numbers(open).without(&numbers(closed))
+        let planned = &self.plan.ports.groups;
+        let running = self.pods.iter().map(|pod| &pod.setup.ray_ports);
+        let of_nodes = BTreeSet::from_iter(planned.iter().map(|group| &group.ray_ports).chain(running));
+        let single = of_nodes
+            .iter()
+            .flat_map(|ports| &ports.fixed)
+            .chain(planned.iter().flat_map(|group| &group.serve));
+        let (open, closed): (Vec<(Role, u16)>, _) = single.partition(|(role, _)| role.is_serve_or_metrics());
+        let numbers = |ports: Vec<(Role, u16)>| ports.into_iter().map(|(_, port)| port).collect::<PortSet>();
+        numbers(open)
+            .without(&numbers(closed))
+            .without(&of_nodes.iter().map(|ports| ports.workers.possible()).sum())
     }
 
     /// Why the cluster is to have no policy. One that is closed is never opened because of a later fault.

@@ -121,7 +121,7 @@ fn only_the_invited_get_in(scene: &Scene, nodes: &Nodes, callers: &Callers, acce
             ),
             ("client", scene.check(caller, &["net.grpc_answer", "demo-head-svc.ml:10001"]) == "answered"),
             ("gcs", scene.check(caller, &["net.grpc_answer", "demo-head-svc.ml:6379"]) == "answered"),
-            ("random", scene.check(caller, &["net.greeting", "random.ml", "2525"]) == "greeted"),
+            ("random", scene.check(caller, &["net.echo", "random.ml", "2525"]) == "echoed"),
         ];
         Vec::from_iter(answers.into_iter().filter(|&(_, is_answered)| is_answered).map(|(port, _)| port))
     };
@@ -134,7 +134,7 @@ fn only_the_invited_get_in(scene: &Scene, nodes: &Nodes, callers: &Callers, acce
     let before = denials();
     assert_eq!(reached(&callers.stranger), [""; 0]);
     assert!(denials() >= before + 4, "something other than a policy refused the stranger");
-    assert_eq!(scene.greeting(&callers.stranger, worker, &random_port), "refused", "at {}", ip(worker));
+    assert_eq!(scene.check(&callers.stranger, &["net.echo", ip(worker), &random_port]), "refused");
 
     scene.check(&callers.guest, &["work.submit_job", "http://demo-head-svc.ml:8265"]);
     scene.check(&callers.guest, &["work.through_ray_client", "ray://demo-head-svc.ml:10001"]);

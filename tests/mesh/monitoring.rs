@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::scene::{Scene, Setup, annotated, cluster, named};
 
 const OPERATOR: &str = "prometheus-operator-0.92.1";
+const VERSION: &str = "2.34.0";
 const RELOADER_IMAGE: &str = "localhost/prometheus-config-reloader:rig";
 
 #[test]
@@ -16,9 +17,21 @@ fn prometheus_scrapes_closed_clusters_at_both_levels() {
     Sandbox::node_test(|sandbox| {
         let scene = Scene::start(sandbox, &Setup::default());
         scene.install_raymesh(&[]);
-        let _operator = start_operator(sandbox, &scene);
+        install_crds(&scene);
         let monitoring = scene.node.plane.namespace("monitoring", json!({}));
         scene.apply_example("podmonitor.yaml");
+        // The example leaves the version to the operator, whose default is not the one that can be installed here.
+        let version = json!({"spec": {"version": format!("v{VERSION}")}}).to_string();
+        scene.node.plane.kubectl(&[
+            "patch",
+            "prometheus",
+            "ray",
+            "--namespace=monitoring",
+            "--type=merge",
+            "--patch",
+            &version,
+        ]);
+        let _operator = start_operator(sandbox, &scene);
         let mut expected = BTreeSet::new();
         for level in ["l7", "mtls"] {
             scene.launch(&named(
@@ -51,19 +64,27 @@ fn prometheus_scrapes_closed_clusters_at_both_levels() {
     });
 }
 
-fn start_operator(sandbox: &Sandbox, scene: &Scene) -> Process {
-    let (node, plane) = (&scene.node, &scene.node.plane);
+fn install_crds(scene: &Scene) {
+    let plane = &scene.node.plane;
     let kinds = ["podmonitors", "probes", "prometheuses", "prometheusrules", "servicemonitors"];
     for crd in kinds.map(|kind| tools::file(OPERATOR, &format!("crds/monitoring.coreos.com_{kind}.yaml"))) {
         plane.kubectl(&["create", "--filename", crd.to_str().unwrap()]);
     }
     plane.kubectl(&["wait", "--for=condition=Established", "--timeout=5m", "crd", "--all"]);
+}
 
+fn start_operator(sandbox: &Sandbox, scene: &Scene) -> Process {
+    let (node, plane) = (&scene.node, &scene.node.plane);
     node.import(&Image::of_program(
-        "localhost/prometheus:v2.42.0",
-        &tools::file("promtool-debian", "usr/bin/prometheus"),
+        &format!("localhost/prometheus:v{VERSION}"),
+        &tools::program(&format!("prometheus-{VERSION}"), "prometheus"),
     ));
-    node.import(&Image::of_program(RELOADER_IMAGE, &tools::program(OPERATOR, "prometheus-config-reloader")));
+    // The operator runs this program by its path in the official image.
+    let reloader = tools::program(OPERATOR, "prometheus-config-reloader");
+    node.import(&Image {
+        files: vec![("bin/prometheus-config-reloader", std::fs::read(&reloader).unwrap())],
+        ..Image::of_program(RELOADER_IMAGE, &reloader)
+    });
     let mut operator = clean(tools::program(OPERATOR, "operator"));
     operator.env("KUBECONFIG", plane.kubeconfig("admin")).args([
         "--web.listen-address=127.0.0.1:0",

@@ -128,7 +128,7 @@ impl<'a> Trial<'a> {
         let mut cut = Vec::new();
         if !nodes_work {
             cut.push("nodes");
-        } else if scene.greeting(head, &workers[0], RANDOM_PORT) != "greeted" {
+        } else if scene.check(head, &["net.echo", ip(&workers[0]), RANDOM_PORT]) != "echoed" {
             cut.push("random");
         }
         if scene.node.exec(operator, "operator", &poll).is_err() {

@@ -72,11 +72,15 @@ fn a_resource_can_only_tighten_the_floors() {
 }
 
 #[test]
-fn a_port_of_rays_own_is_not_opened_by_calling_it_serves() {
-    let mut scenario = asking("namespace");
-    scenario.edit(&head_with("ports: [{name: serve, containerPort: 6379}]"));
-    let open = policy(&scenario)["rules"][0]["to"][0]["operation"]["notPorts"].take();
-    assert!(open.is_array() && !open.to_string().contains("6379"), "{open}");
+fn a_port_of_rays_own_stays_closed_though_serve_has_it_too() {
+    for (edit, port) in [
+        (head_with("ports: [{name: serve, containerPort: 6379}]"), "6379"),
+        (group_with("rayStartParams: {worker-port-list: '7999,8000,8001'}"), "8000"),
+    ] {
+        let open =
+            policy(asking("namespace").edit(&edit))["rules"][0]["to"][0]["operation"]["notPorts"].take();
+        assert!(open.is_array() && !open.to_string().contains(port), "{open}");
+    }
 }
 
 #[test]

@@ -167,6 +167,16 @@ def greeting(host, port):
         return "ignored"
 
 
+def echo(host, port):
+    """Returns whether a line was `echoed` or `refused`. A policy is enforced only on a client's first byte."""
+    try:
+        stream = socket.create_connection((host, int(port)), timeout=10).makefile("rwb", buffering=0)
+        stream.write(b"hello\n")
+        return "echoed" if [stream.readline(), stream.readline()] == [BANNER, b"hello\n"] else "refused"
+    except ConnectionError:
+        return "refused"
+
+
 def connect_early(host, port):
     """Connects at once, and when it is stopped returns whether it has been `greeted` or `refused` since."""
     connection = socket.create_connection((host, int(port)), timeout=20)

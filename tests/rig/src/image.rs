@@ -81,7 +81,7 @@ impl Image {
             fs::create_dir_all(root.join(writable)).unwrap();
             fs::set_permissions(root.join(writable), fs::Permissions::from_mode(0o1777)).unwrap();
         }
-        for link in ["bin", "sbin", "lib", "lib64"] {
+        for link in ["bin", "sbin", "lib", "lib64"].into_iter().filter(|link| !root.join(link).exists()) {
             symlink(format!("usr/{link}"), root.join(link)).unwrap();
         }
     }
