@@ -13,7 +13,7 @@ TEST_TOOLS := $(DEMO_TOOLS) $(OLDER_KUBERAY) $(ISTIO_CRDS) $(HELM)
 FAULT_TOOLS := $(DEMO_TOOLS) $(ISTIO_CRDS) $(HELM) $(NODE) kubernetes-server-1.20.3 promtool-debian
 MESH_TOOLS := $(DEMO_TOOLS) $(HELM) $(NODE) $(ISTIO) envoy-1.40.2 ray-2.61.0 ray-torch-2.61.0
 # Only the mesh scenarios that .ci/run leaves out need these.
-EXTRA_MESH_TOOLS := ray-2.46.0 ray-boosting-2.61.0 redis-7.4.7 raymesh-3883d2d prometheus-operator-0.92.1 prometheus-2.34.0
+EXTRA_MESH_TOOLS := ray-2.46.0 ray-boosting-2.61.0 redis-7.4.7 raymesh-3883d2d prometheus-operator-0.92.1
 # These are built from source, which takes minutes each. They are in the order in which .ci/run needs them.
 GO_TOOLS := $(KUBERAY) $(OLDER_KUBERAY) $(ISTIO)
 GO := go-1.26.3

@@ -12,17 +12,20 @@ spec:
   selector:
     matchLabels: {ray.io/is-ray-node: "yes"}
   podTargetLabels: [ray.io/cluster]
+  # HTTP/2 is off because a sidecar offers it even on a TCP port, where Ray then gets a protocol that it cannot read.
   podMetricsEndpoints:
     # KubeRay declares this port on every node.
-    - {port: metrics, scheme: https}
+    - {port: metrics, scheme: https, enableHttp2: false}
     # The head has two more, which no Pod declares: the autoscaler's and the dashboard's.
     - port: metrics
       scheme: https
+      enableHttp2: false
       relabelings:
         - {action: keep, sourceLabels: [__meta_kubernetes_pod_label_ray_io_node_type], regex: head}
         - {sourceLabels: [__address__], regex: '(.+):\d+', replacement: "$1:44217", targetLabel: __address__}
     - port: metrics
       scheme: https
+      enableHttp2: false
       relabelings:
         - {action: keep, sourceLabels: [__meta_kubernetes_pod_label_ray_io_node_type], regex: head}
         - {sourceLabels: [__address__], regex: '(.+):\d+', replacement: "$1:44227", targetLabel: __address__}

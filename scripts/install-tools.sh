@@ -117,17 +117,20 @@ install_tool() {
       (cd "$folder" && { apt-get download --quiet prometheus || { apt-get update --quiet && apt-get download --quiet prometheus; }; })
       dpkg --extract "$folder"/prometheus_*.deb "$folder"
       ;;
-    # Its go.mod replaces two of its own modules, which `go install` refuses. So it is built from a module that requires them.
+    # Its go.mod replaces two of its own modules, which `go install` refuses. So it is built from a module that
+    # requires them, with the Prometheus that it depends on, which is also the one that it runs by default.
     prometheus-operator-*)
-      local operator=github.com/prometheus-operator/prometheus-operator
+      local operator=github.com/prometheus-operator/prometheus-operator server=github.com/prometheus/prometheus/cmd/prometheus
       install_once "$GO"
       mkdir -p "$folder/build"
       go -C "$folder/build" mod init build
       go -C "$folder/build" get "$operator"/{cmd/operator,cmd/prometheus-config-reloader,pkg/apis/monitoring,pkg/client}"@v$version"
-      (cd "$folder/build" && from_go "$folder" "$operator"/cmd/{operator,prometheus-config-reloader})
+      (
+        cd "$folder/build"
+        from_go "$folder" -mod=mod -tags=remove_all_sd,enable_kubernetes_sd "$operator"/cmd/{operator,prometheus-config-reloader} "$server"
+      )
       cp -R --no-preserve=mode "$(module_folder "$operator@v$version")/example/prometheus-operator-crd" "$folder/crds"
       ;;
-    prometheus-*) from_conda_forge "$folder" "prometheus=$version" ;;
     helm-*) from_conda_forge "$folder" "kubernetes-helm=$version" ;;
     cargo-deny-* | mypy-* | ruff-* | shellcheck-*) from_conda_forge "$folder" "${1%-*}=$version" ;;
     *)

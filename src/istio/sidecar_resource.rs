@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::call::Peer;
 use super::pattern::matches;
 use super::resource::{Identity, Selector};
+use crate::k8s::decode::nullable;
 use crate::k8s::{Map, PortSet};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -26,6 +27,7 @@ struct Spec {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 struct Egress {
+    #[serde(deserialize_with = "nullable")]
     port: EgressPort,
     hosts: Vec<String>,
 }

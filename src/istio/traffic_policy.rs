@@ -3,13 +3,18 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use crate::k8s::decode::nullable;
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TrafficPolicy {
     tls: Option<ClientTls>,
+    #[serde(deserialize_with = "nullable")]
     connection_pool: ConnectionPool,
     /// Set in an entry of `port_level_settings`.
+    #[serde(deserialize_with = "nullable")]
     port: PortSelector,
+    #[serde(deserialize_with = "nullable")]
     port_level_settings: Vec<TrafficPolicy>,
 }
 
@@ -22,12 +27,14 @@ struct ClientTls {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 struct ConnectionPool {
+    #[serde(deserialize_with = "nullable")]
     tcp: TcpSettings,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct TcpSettings {
+    #[serde(deserialize_with = "nullable")]
     max_connections: i64,
     tcp_keepalive: Option<IgnoredAny>,
 }

@@ -4,7 +4,7 @@ use rig::objects::{items, text};
 use rig::{Kind, Pki, eventually, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Background, OPERATOR, Scene, cluster};
+use crate::scene::{Background, OPERATOR, Scene, cluster, without_token};
 
 const ISSUER: &str = "https://login.example.com";
 const SECRET: &str = "a-secret-of-thirty-two-bytes-...";
@@ -95,7 +95,7 @@ fn laptop(scene: &Scene) -> Value {
     let mut spec = cluster()["spec"]["headGroupSpec"]["template"]["spec"].take();
     spec["hostAliases"] = json!([{"ip": address, "hostnames": HOSTS}]);
     let ray = &mut spec["containers"][0];
-    ray["env"] = json!([{"name": "CA", "value": std::fs::read_to_string(&pki.ca).unwrap()}]);
+    ray["env"] = json!([{"name": "CA", "value": std::fs::read_to_string(&pki.ca).unwrap()}, without_token()]);
     ray["command"] = json!(["sh", "-c", format!("printenv CA >{AUTHORITY} && exec sleep infinity")]);
     let outside = scene.api.within("default");
     outside.create(

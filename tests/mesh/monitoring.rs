@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use crate::scene::{Scene, Setup, annotated, cluster, named};
 
 const OPERATOR: &str = "prometheus-operator-0.92.1";
-const VERSION: &str = "2.34.0";
 const RELOADER_IMAGE: &str = "localhost/prometheus-config-reloader:rig";
 
 #[test]
@@ -17,21 +16,9 @@ fn prometheus_scrapes_closed_clusters_at_both_levels() {
     Sandbox::node_test(|sandbox| {
         let scene = Scene::start(sandbox, &Setup::default());
         scene.install_raymesh(&[]);
-        install_crds(&scene);
+        let _operator = start_operator(sandbox, &scene);
         let monitoring = scene.node.plane.namespace("monitoring", json!({}));
         scene.apply_example("podmonitor.yaml");
-        // The example leaves the version to the operator, whose default is not the one that can be installed here.
-        let version = json!({"spec": {"version": format!("v{VERSION}")}}).to_string();
-        scene.node.plane.kubectl(&[
-            "patch",
-            "prometheus",
-            "ray",
-            "--namespace=monitoring",
-            "--type=merge",
-            "--patch",
-            &version,
-        ]);
-        let _operator = start_operator(sandbox, &scene);
         let mut expected = BTreeSet::new();
         for level in ["l7", "mtls"] {
             scene.launch(&named(
@@ -64,21 +51,15 @@ fn prometheus_scrapes_closed_clusters_at_both_levels() {
     });
 }
 
-fn install_crds(scene: &Scene) {
-    let plane = &scene.node.plane;
+fn start_operator(sandbox: &Sandbox, scene: &Scene) -> Process {
+    let (node, plane) = (&scene.node, &scene.node.plane);
     let kinds = ["podmonitors", "probes", "prometheuses", "prometheusrules", "servicemonitors"];
     for crd in kinds.map(|kind| tools::file(OPERATOR, &format!("crds/monitoring.coreos.com_{kind}.yaml"))) {
         plane.kubectl(&["create", "--filename", crd.to_str().unwrap()]);
     }
     plane.kubectl(&["wait", "--for=condition=Established", "--timeout=5m", "crd", "--all"]);
-}
 
-fn start_operator(sandbox: &Sandbox, scene: &Scene) -> Process {
-    let (node, plane) = (&scene.node, &scene.node.plane);
-    node.import(&Image::of_program(
-        &format!("localhost/prometheus:v{VERSION}"),
-        &tools::program(&format!("prometheus-{VERSION}"), "prometheus"),
-    ));
+    node.import(&Image::of_program("localhost/prometheus:v3.12.0", &tools::program(OPERATOR, "prometheus")));
     // The operator runs this program by its path in the official image.
     let reloader = tools::program(OPERATOR, "prometheus-config-reloader");
     node.import(&Image {

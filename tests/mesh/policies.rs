@@ -110,8 +110,16 @@ impl<'a> Trial<'a> {
 
     /// Whom the sidecars refuse, on new connections.
     fn observed(&self) -> String {
+        self.scene.await_push(&Vec::from_iter(self.nodes.all()));
+        // A pooled HTTP connection keeps the old policy until one more response has ended it.
+        for _ in 0..2 {
+            self.refused();
+        }
+        self.refused()
+    }
+
+    fn refused(&self) -> String {
         let Self { scene, cluster, nodes: Nodes { head, workers }, operator } = self;
-        scene.await_push(&[head, &workers[0]]);
         let head_service = format!("{cluster}-head-svc.ml.svc.cluster.local");
         let node_manager = |pod: &Value| match text(&pod["metadata"]["labels"]["raymesh.dev/level"]) {
             "l7" => format!("{}.{cluster}-mesh.ml.svc.cluster.local:6380", text(&pod["spec"]["hostname"])),

@@ -166,9 +166,9 @@ impl<'a> Scene<'a> {
         Nodes { head: heads.remove(0), workers }
     }
 
-    /// Starts an idle Pod that can run the functions of `ray/net.py`.
+    /// Starts an idle Pod that can run the functions of `ray/net.py`, and Ray's clients without a token.
     pub fn client(&self, api: &Api, name: &str, metadata: Value) -> Value {
-        self.idle_pod(api, name, metadata, &format!("rayproject/ray:{NEWEST_RAY}"), &[])
+        self.idle_pod(api, name, metadata, &format!("rayproject/ray:{NEWEST_RAY}"), &[without_token()])
     }
 
     /// Starts an idle Pod with a head's image and token, from which Ray's own clients can call it.
@@ -348,6 +348,11 @@ pub fn with_containers(mut cluster: Value, edit: impl Fn(&mut Value)) -> Value {
         edit(cluster.pointer_mut(&format!("{group}/template/spec/containers/0")).unwrap());
     }
     cluster
+}
+
+/// The variable that stops a client of the newest Ray from wanting a token.
+pub fn without_token() -> Value {
+    json!({"name": "RAY_AUTH_MODE", "value": "disabled"})
 }
 
 /// Asks KubeRay for token auth. It makes the token, and otherwise switches Ray's auth off.

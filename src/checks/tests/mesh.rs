@@ -41,6 +41,7 @@ fn a_destination_rule_is_judged_on_the_port_that_the_peers_use() {
         |port, settings| format!("{sound}, portLevelSettings: [{{port: {{number: {port}}}, {settings}}}]");
     for (policy, codes, advice) in [
         (sound.to_owned(), "", ""),
+        (format!("{sound}, portLevelSettings: null"), "", ""),
         (on_port(8080, "tls: {mode: DISABLE}"), "", ""),
         (on_port(6380, "tls: {mode: DISABLE}"), "RM066 RM067", "portLevelSettings for 6380"),
         // A port's own settings inherit nothing.
