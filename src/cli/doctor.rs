@@ -142,13 +142,11 @@ async fn settings_in_force(client: &Client, given: Arc<Settings>) -> Arc<Setting
     if *given != Settings::default() {
         return given;
     }
-    match installation::server_arguments(client).await {
-        Ok(arguments) => arguments.and_then(|arguments| SettingFlags::among(&arguments)).unwrap_or(given),
-        Err(_) => {
-            unexamined("raymesh's own flags, so give any that differ from the defaults");
-            given
-        }
-    }
+    let Ok(arguments) = installation::server_arguments(client).await else {
+        unexamined("raymesh's own flags, so give any that differ from the defaults");
+        return given;
+    };
+    arguments.and_then(|arguments| SettingFlags::among(&arguments)).unwrap_or(given)
 }
 
 async fn istio(client: &Client, settings: &Settings) -> Vec<Finding> {

@@ -1,5 +1,6 @@
 //! The calls that Ray and KubeRay need, and which of them the users' AuthorizationPolicies refuse.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use super::mesh_plan::MeshPlan;
@@ -7,10 +8,11 @@ use super::protocols::ServiceKind;
 use crate::api::{Level, Protocol};
 use crate::istio::{Call, DataPlane, Peer, Refusal, Request, Text};
 use crate::k8s::{PortSet, ServiceAccount};
-use crate::ray::{Group, Role, Wire, WorkloadKind};
+use crate::ray::{Group, RayPorts, Role, Wire, WorkloadKind};
 
-/// Each of these is tried against each group, so their number is bounded.
+/// Each ServiceAccount is tried against each kind of group, so both numbers are bounded.
 const MOST_NODE_ACCOUNTS: usize = 16;
+const MOST_KINDS_OF_GROUP: usize = 16;
 
 const RAYS_RPC: Request = Request { method: Text::Is("POST"), path: Text::StartsWith("/ray.rpc.") };
 const ANY_REQUEST: Request = Request { method: Text::UNKNOWN, path: Text::StartsWith("/") };
@@ -42,30 +44,19 @@ pub enum NodePorts {
 impl MeshPlan {
     /// The first refusal of a node's call to another.
     pub fn refusal_between_nodes(&self, which: NodePorts) -> Option<Refusal<'_>> {
-        if self.mesh.policies.authorizations.is_empty() {
+        let policies = &self.mesh.policies.authorizations;
+        if policies.is_empty() {
             return None;
         }
         let accounts = self.plan.node_accounts(&self.pods);
-        let mut groups = self.plan.cluster.groups().zip(&self.plan.ports.groups);
-        groups.find_map(|(group, ports)| {
-            let ray_ports = &ports.ray_ports;
-            // Nodes only report events to the dashboard, and work without it.
-            let fixed = ray_ports
-                .fixed
-                .iter()
-                .filter(|(role, _)| role.is_called_by_nodes() && *role != Role::Dashboard);
-            let mut called: Vec<(PortSet, Wire)> = Vec::new();
-            match which {
-                NodePorts::Rays => {
-                    called.extend(fixed.map(|&(role, port)| ((port..=port).into(), role.wire())));
-                    called.push((ray_ports.workers.possible(), Wire::Grpc));
-                }
-                NodePorts::Ephemeral => {
-                    called.push((PortSet::ephemeral().without(&ray_ports.ports()), Wire::Grpc))
-                }
-            }
-            let mut calls = called.iter().flat_map(|(ports, wire)| self.by_layer(ports, *wire));
-            calls.find_map(|(ports, request)| {
+        let mut seen = BTreeSet::new();
+        let groups = self.plan.cluster.groups().zip(&self.plan.ports.groups).filter(|(group, ports)| {
+            let selected_by =
+                Vec::from_iter(policies.iter().map(|policy| policy.selects(&group.node.labels)));
+            seen.insert((selected_by, &ports.ray_ports))
+        });
+        groups.take(MOST_KINDS_OF_GROUP).find_map(|(group, ports)| {
+            self.calls_to(&ports.ray_ports, which).into_iter().find_map(|(ports, request)| {
                 let mut callers = accounts.iter().take(MOST_NODE_ACCOUNTS);
                 callers.find_map(|caller| self.refusal(group, Some(caller), &self.addresses, request, &ports))
             })
@@ -108,13 +99,26 @@ impl MeshPlan {
             && protocol.is_some_and(|protocol| protocol != Protocol::Tcp)
     }
 
-    /// Splits ports into those that the server's proxy takes for TCP, and those where it reads requests.
-    fn by_layer(&self, ports: &PortSet, wire: Wire) -> [(PortSet, Option<Request>); 2] {
-        let listed = ports.runs().flat_map(|run| self.listing.ports.range(run));
+    /// The ports that nodes call on another, by the request that its proxy reads there, if any.
+    fn calls_to(&self, server: &RayPorts, which: NodePorts) -> [(PortSet, Option<Request>); 3] {
+        // Nodes only report events to the dashboard, and work without it.
+        let fixed = |wire| -> PortSet {
+            let is_called =
+                |role: Role| role.is_called_by_nodes() && role != Role::Dashboard && role.wire() == wire;
+            server.fixed.iter().filter(|&&(role, _)| is_called(role)).map(|&(_, port)| port).collect()
+        };
+        let (grpc, other) = match which {
+            NodePorts::Rays => (fixed(Wire::Grpc).union(&server.workers.possible()), fixed(Wire::Http1)),
+            NodePorts::Ephemeral => (PortSet::default(), PortSet::ephemeral().without(&server.ports())),
+        };
+        let listed = self.listing.ports.iter();
         let http: PortSet =
             listed.filter(|&(_, &protocol)| protocol != Protocol::Tcp).map(|(&port, _)| port).collect();
-        let request = if wire == Wire::Grpc { RAYS_RPC } else { ANY_REQUEST };
-        [(ports.without(&http), None), (http, Some(request))]
+        [
+            (grpc.union(&other).without(&http), None),
+            (grpc.intersection(&http), Some(RAYS_RPC)),
+            (other.intersection(&http), Some(ANY_REQUEST)),
+        ]
     }
 
     fn refusal(

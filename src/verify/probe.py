@@ -17,7 +17,8 @@ import socket
 import sys
 import threading
 import urllib.parse
-from typing import Any, Iterator
+from collections.abc import Iterator
+from typing import Any
 
 TIMEOUT_SECONDS = 8
 ENVOY_ADMIN = "localhost:15000"

@@ -135,14 +135,14 @@ fn a_floor_says_nothing_of_a_cluster_outside_the_mesh() {
 fn an_operator_is_let_in_by_the_list_and_never_by_its_label() {
     let outside = "spec: {initContainers: null}";
     for (listed, pod, expected) in [
-        (None, Some(("ray-system/kuberay", "{}")), "RM085 error"),
-        (None, None, "RM085 warning"),
+        (None, Some(("ray-system/kuberay", "{}")), "RM085 Error"),
+        (None, None, "RM085 Warning"),
         (None, Some(("ml/kuberay", "{}")), ""),
         (Some("ray-system"), Some(("ray-system/kuberay", "{}")), ""),
         (Some("ray-system/kuberay"), None, ""),
-        (Some("ray-system/typo"), Some(("ray-system/kuberay", "{}")), "RM086 warning"),
+        (Some("ray-system/typo"), Some(("ray-system/kuberay", "{}")), "RM086 Warning"),
         // Without STRICT it is the access that refuses its plaintext.
-        (Some("ray-system"), Some(("ray-system/kuberay", outside)), "RM065 warning"),
+        (Some("ray-system"), Some(("ray-system/kuberay", outside)), "RM065 Warning"),
     ] {
         let mut scenario = asking("namespace");
         scenario.edit(OF_A_JOB).settings.operators.extend(listed.map(|entry| entry.parse().unwrap()));
@@ -150,9 +150,9 @@ fn an_operator_is_let_in_by_the_list_and_never_by_its_label() {
             scenario.run_operator(account, edit);
         }
         let findings = scenario.status().findings.into_iter();
-        let found: String =
-            findings.map(|finding| format!("{} {:?}", finding.code, finding.severity)).collect();
-        assert_eq!(found.to_lowercase(), expected.to_lowercase(), "{listed:?} {pod:?}");
+        let found =
+            Vec::from_iter(findings.map(|finding| format!("{} {:?}", finding.code, finding.severity)));
+        assert_eq!(found.join(", "), expected, "{listed:?} {pod:?}");
         assert!(listed.is_some() || !policy(&scenario).to_string().contains("ray-system"));
     }
 }
