@@ -2,7 +2,7 @@
 
 use rig::{Kind, Sandbox};
 
-use crate::scene::{Scene, Setup, annotated, cluster, named};
+use crate::scene::{Scene, Setup, annotated, cluster, ip, named};
 
 #[test]
 fn a_permissive_cluster_works_in_plaintext() {
@@ -21,7 +21,7 @@ fn a_permissive_cluster_works_in_plaintext() {
             scene.await_reason(level, "SidecarHidesNodes");
             scene.check(&nodes.head, &["work.tasks"]);
             let (_server, port) = scene.serve_banner(&nodes.workers[0], &["0"]);
-            assert_eq!(scene.greeting(&nodes.head, &nodes.workers[0], &port), "greeted");
+            assert_eq!(scene.check(&nodes.head, &["net.echo", ip(&nodes.workers[0]), &port]), "echoed");
             scene.api.delete(Kind::RAY_CLUSTER, level);
         }
     });
