@@ -23,7 +23,7 @@ pub async fn await_policy(webhook: &Webhook, plan: &Plan) -> bool {
     // The controller has not seen what this Pod shows, and only a policy that it will write is worth a wait.
     let stored = reader.index().state(&plan.cluster, &reader.settings);
     let facts = Facts { pod_summary: stored.facts.pod_summary, ..plan.facts.clone() };
-    if !MeshPlan::new(ClusterState { facts, ..stored }, &reader.settings).has_access_policy() {
+    if MeshPlan::new(ClusterState { facts, ..stored }, &reader.settings).enforced_isolation().is_none() {
         return true;
     }
     let closed = async {

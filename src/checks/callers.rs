@@ -14,10 +14,10 @@ use crate::ray::{self, JobSettings, Paths, Role};
 const ISTIO_GATEWAY_CLASSES: [&str; 3] = ["istio", "asm", "openshift"];
 
 pub fn check_submitter(report: &mut Report, mesh_plan: &MeshPlan, job: &JobSettings, paths: Paths) {
-    let MeshPlan { plan, mesh, isolation, .. } = mesh_plan;
+    let MeshPlan { plan, mesh, .. } = mesh_plan;
     let Some((pod, account)) = job.submitter.as_ref().zip(plan.submitter_account(job)) else { return };
     let path = format!("{}.submitterPodTemplate", paths.owner);
-    let isolation = isolation.as_ref().filter(|isolation| isolation.has_policy);
+    let isolation = mesh_plan.enforced_isolation();
     let data_plane =
         plan.facts.helper_data_plane(&plan.cluster, &pod.labels, &pod.annotations, pod.host_network);
     // Where running Pods hold a data plane that the labels no longer give, other findings say so.
@@ -38,7 +38,7 @@ pub fn check_submitter(report: &mut Report, mesh_plan: &MeshPlan, job: &JobSetti
         let refuser = if is_strict { "STRICT" } else { "the cluster's access" };
         let message = format!("The submitter {cause}, so {refuser} will refuse the job.");
         report.add_with_fix(&rules::MIXED_MEMBERSHIP, &path, message, fix);
-    } else if isolation.is_some_and(|isolation| !isolation.admits_to_dashboard(caller)) {
+    } else if isolation.is_some_and(|isolation| !isolation.admits_to_dashboard(&account)) {
         let cluster = &plan.cluster.meta.name;
         let message = format!(
             "RayCluster {cluster} has access {}, which refuses the submitter, {account}.",

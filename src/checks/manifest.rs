@@ -1,11 +1,12 @@
 //! What is wrong with a Ray resource or a Pod, as it is written.
 
 use super::location::NodeLocation;
-use super::operator::Polled;
+use super::operator_calls::Polled;
 use super::report::Report;
 use super::{
     access, annotations, authorization, callers, cluster, mesh_settings, names, network_policy, node,
-    operator, policies, ports, probes, protocols, rules, services, software, unpinned, worker_ports,
+    operator, operator_calls, policies, ports, probes, protocols, rules, services, software, unpinned,
+    worker_ports,
 };
 use crate::api::Finding;
 use crate::istio::DataPlane;
@@ -56,7 +57,7 @@ fn own_cluster(report: &mut Report, workload: &Workload, mesh_plan: &MeshPlan) {
     mesh_settings::check(report, mesh_plan, paths.cluster);
     callers::check_submitter(report, mesh_plan, &plan.facts.job, paths);
     if let Some(polled) = polled_resource(workload) {
-        operator::check_calls_to_head(report, mesh_plan, polled, paths.cluster);
+        operator_calls::check(report, mesh_plan, polled, paths.cluster);
     }
     operator::check_webhooks(report, mesh_plan, paths.cluster);
     callers::check_serve(report, mesh_plan, paths);
@@ -74,7 +75,7 @@ fn selected_cluster(report: &mut Report, workload: &Workload, mesh_plan: &MeshPl
     let paths = workload.paths;
     software::check_job(report, &mesh_plan.plan, &job.mentions, paths);
     callers::check_submitter(report, mesh_plan, job, paths);
-    operator::check_calls_to_head(report, mesh_plan, polled, &format!("{}.clusterSelector", paths.owner));
+    operator_calls::check(report, mesh_plan, polled, &format!("{}.clusterSelector", paths.owner));
 }
 
 fn polled_resource(workload: &Workload) -> Option<Polled<'_>> {
@@ -92,7 +93,7 @@ pub fn notes(workload: &Workload, mesh_plan: &MeshPlan) -> Vec<String> {
     let (plan, meta) = (&mesh_plan.plan, &workload.meta);
     if plan.involvement != Involvement::Unrelated {
         return polled_resource(workload)
-            .and_then(|_| operator::unread_config(mesh_plan))
+            .and_then(|_| operator_calls::unread_config(mesh_plan))
             .into_iter()
             .collect();
     }

@@ -15,6 +15,7 @@ mod names;
 mod network_policy;
 mod node;
 mod operator;
+mod operator_calls;
 mod peers;
 mod policies;
 mod ports;

@@ -4,30 +4,21 @@
 //! all of them to be at fault.
 
 use super::report::Report;
-use super::rule::Rule;
-use super::{authorization, rules};
-use crate::api::Principal;
-use crate::istio::{self, Bypass, DataPlane, Destination, ExportTo, MtlsMode, Peer};
-use crate::k8s::{ServiceAccount, Version};
-use crate::plan::{DashboardClient, Isolation, MeshContext, MeshPlan};
-use crate::ray::{Operator, Role, WorkloadKind};
-
-/// The resource for whose sake the operator calls a head.
-#[derive(Clone, Copy)]
-pub struct Polled<'a> {
-    pub kind: WorkloadKind,
-    pub name: &'a str,
-}
+use super::rules;
+use crate::istio::{Bypass, DataPlane, MtlsMode};
+use crate::k8s::Version;
+use crate::plan::{MeshContext, MeshPlan};
+use crate::ray::Operator;
 
 /// From this release on, KubeRay's probes follow the ports' flags, and may be HTTP requests.
 const NEWER_PROBES_SINCE: Version = Version::new(1, 6);
 
-fn operators(mesh_plan: &MeshPlan) -> impl Iterator<Item = &Operator> {
+pub fn operators(mesh_plan: &MeshPlan) -> impl Iterator<Item = &Operator> {
     mesh_plan.mesh.operators_for(&mesh_plan.plan.cluster.meta.namespace)
 }
 
 /// The first operator and its fault, if every operator has one.
-fn common_fault<'a, T>(
+pub fn common_fault<'a, T>(
     mesh_plan: &'a MeshPlan,
     fault: impl Fn(&'a Operator) -> Option<T>,
 ) -> Option<(&'a Operator, T)> {
@@ -48,117 +39,6 @@ pub fn other_domain(mesh_plan: &MeshPlan) -> Option<&str> {
         .map(|(_, domain)| domain)
 }
 
-/// The operator calls the dashboard of a head that runs a RayJob or a RayService. Only the first fault on
-/// the way there is reported.
-pub fn check_calls_to_head(report: &mut Report, mesh_plan: &MeshPlan, polled: Polled, path: &str) {
-    let isolation = mesh_plan.isolation.as_ref().filter(|isolation| isolation.has_policy);
-    let fault = in_plaintext(mesh_plan, isolation)
-        .or_else(|| locked_out(mesh_plan, isolation?))
-        .or_else(|| refused_by_policy(mesh_plan, polled.kind));
-    if let Some(Fault { rule, is_certain, cause, fix }) = fault {
-        let message = format!("{cause} {} {} will never progress.", polled.kind.name(), polled.name);
-        report.add_if_certain_or_warn(is_certain, rule, path, &message, &fix);
-    }
-}
-
-struct Fault {
-    rule: &'static Rule,
-    is_certain: bool,
-    cause: String,
-    fix: String,
-}
-
-impl Fault {
-    fn new(rule: &'static Rule, cause: String, fix: impl Into<String>) -> Self {
-        Self { rule, is_certain: true, cause, fix: fix.into() }
-    }
-}
-
-/// Whether the head refuses plaintext, and the operator sends it.
-fn in_plaintext(mesh_plan: &MeshPlan, isolation: Option<&Isolation>) -> Option<Fault> {
-    let plan = &mesh_plan.plan;
-    let refuser = match isolation {
-        _ if is_dashboard_strict(mesh_plan) => "STRICT".to_owned(),
-        Some(_) => format!("access {}", plan.access()),
-        None => return None,
-    };
-    // A sidecar does not tunnel to the ambient Pod behind a headless Service.
-    let needs_ambient = plan.data_plane() == DataPlane::Ambient && plan.headless_head_ports().is_some();
-    let is_outside = |operator: &Operator| {
-        !operator.calls_through_mesh() || (needs_ambient && operator.data_plane == DataPlane::Sidecar)
-    };
-    if let Some((operator, ())) = common_fault(mesh_plan, |operator| is_outside(operator).then_some(())) {
-        let how = if operator.calls_through_mesh() {
-            "has a sidecar, which calls the ambient head's headless Service in plaintext"
-        } else {
-            "calls the head from outside the mesh"
-        };
-        let fix = if needs_ambient {
-            "Put the operator in ambient mode, without a sidecar or `--use-kubernetes-proxy`. One with a sidecar needs a head Service with a cluster IP."
-        } else {
-            rules::OPERATOR_OUTSIDE_MESH.fix
-        };
-        return Some(Fault::new(
-            &rules::OPERATOR_OUTSIDE_MESH,
-            format!("{operator} {how}, and {refuser} refuses that."),
-            fix,
-        ));
-    }
-    let inside = operators(mesh_plan).filter(|operator| !is_outside(operator));
-    let hidden: Option<Vec<_>> =
-        inside.map(|operator| Some((operator, what_hides_the_head(mesh_plan, operator)?))).collect();
-    let (operator, obstruction) = hidden?.into_iter().next()?;
-    let cause = format!("{operator} is kept from the head Service by {obstruction}, so it sends plaintext.");
-    Some(Fault::new(&rules::OPERATOR_CANNOT_SEE_HEAD, cause, rules::OPERATOR_CANNOT_SEE_HEAD.fix))
-}
-
-/// Whether the cluster's own access leaves the operator out.
-fn locked_out(mesh_plan: &MeshPlan, isolation: &Isolation) -> Option<Fault> {
-    let MeshPlan { plan, mesh, .. } = mesh_plan;
-    let (access, is_none_listed) = (plan.access(), plan.settings.operators.is_empty());
-    let unlisted =
-        mesh.unlisted_operators.iter().filter(|operator| operator.watches(&plan.cluster.meta.namespace));
-    let labelled = Vec::from_iter(operators(mesh_plan).chain(unlisted.map(AsRef::as_ref)));
-    let Some(operator) = labelled.first() else {
-        let cause = format!(
-            "Access is {access}, and raymesh's --operators is empty. Unless KubeRay's operator is let in otherwise,"
-        );
-        let fault = Fault::new(&rules::OPERATOR_LOCKED_OUT, cause, rules::OPERATOR_LOCKED_OUT.fix);
-        return is_none_listed.then_some(Fault { is_certain: false, ..fault });
-    };
-    if labelled.iter().any(|operator| isolation.admits_to_dashboard(Some(&operator.service_account))) {
-        return None;
-    }
-    // Against a list, a Pod's label is too weak a reason to refuse a resource.
-    Some(Fault::new(
-        if is_none_listed { &rules::OPERATOR_LOCKED_OUT } else { &rules::POLICY_DENIES_OPERATOR },
-        format!("Access {access} refuses {operator} since raymesh's --operators does not list it."),
-        format!("If that Pod is the operator, add {} to --operators.", operator.service_account),
-    ))
-}
-
-fn refused_by_policy(mesh_plan: &MeshPlan, kind: WorkloadKind) -> Option<Fault> {
-    let fault = |who: String, caller: Option<&ServiceAccount>, sources| {
-        let refusal = mesh_plan.refusal_at_dashboard(DashboardClient::Operator(kind), caller, sources)?;
-        let (cause, fix) = authorization::at_dashboard(mesh_plan, &refusal, &who, caller);
-        Some(Fault::new(&rules::POLICY_DENIES_OPERATOR, cause, fix))
-    };
-    let of_pods = operators(mesh_plan).map(|operator| {
-        let caller = operator.calls_through_mesh().then_some(&operator.service_account);
-        fault(operator.to_string(), caller, &operator.addresses)
-    });
-    let mut faults = Vec::from_iter(of_pods);
-    if faults.is_empty() {
-        faults.extend(mesh_plan.plan.settings.operators.iter().map(|listed| match listed {
-            Principal::ServiceAccount(account) => {
-                fault(format!("KubeRay's operator, {account},"), Some(account), &[])
-            }
-            Principal::Namespace(_) => None,
-        }));
-    }
-    faults.into_iter().collect::<Option<Vec<_>>>()?.into_iter().next()
-}
-
 pub fn check_webhooks(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
     let is_refused = |operator| has_strict_webhooks(operator, &mesh_plan.mesh).then_some(());
     if let Some((operator, ())) = common_fault(mesh_plan, is_refused) {
@@ -170,25 +50,7 @@ pub fn check_webhooks(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
     }
 }
 
-/// Says which operator's calls to a STRICT head could not be judged.
-pub fn unread_config(mesh_plan: &MeshPlan) -> Option<String> {
-    let operator =
-        operators(mesh_plan).find(|operator| operator.unread_config.is_some() && has_joined(operator))?;
-    is_dashboard_strict(mesh_plan).then(|| {
-        format!(
-            "{operator} takes its flags from a --config that cannot be read here. If that sets useKubernetesProxy, STRICT refuses its calls (RM065)."
-        )
-    })
-}
-
-fn is_dashboard_strict(MeshPlan { plan, mesh, .. }: &MeshPlan) -> bool {
-    let cluster = &plan.cluster;
-    plan.head_port(Role::Dashboard).is_some_and(|port| {
-        mesh.policies.mtls(&cluster.meta.namespace, &cluster.head.node.labels, port).0 == MtlsMode::Strict
-    })
-}
-
-fn has_joined(operator: &Operator) -> bool {
+pub fn has_joined(operator: &Operator) -> bool {
     operator.data_plane != DataPlane::Outside
 }
 
@@ -199,24 +61,4 @@ fn has_strict_webhooks(operator: &Operator, mesh: &MeshContext) -> bool {
         && has_joined(operator)
         && !bypasses.any(|bypass| bypass.covers_inbound(port))
         && mesh.policies.mtls(&operator.namespace, &operator.labels, port).0 == MtlsMode::Strict
-}
-
-fn what_hides_the_head(MeshPlan { plan, mesh, .. }: &MeshPlan, operator: &Operator) -> Option<String> {
-    let namespace = &plan.cluster.meta.namespace;
-    let stored = plan.head_service();
-    let name =
-        stored.map_or_else(|| plan.cluster.head_service_name(), |service| service.metadata.name.clone());
-    if let Some(service) = stored.or(plan.cluster.head_service.as_ref())
-        && !ExportTo::of_service(namespace, service).includes(&operator.namespace)
-    {
-        return Some(format!("its annotation {}", istio::EXPORT_TO));
-    }
-    // A Sidecar resource does not bind ztunnel.
-    let client = Some(Peer { namespace: &operator.namespace, labels: &operator.labels })
-        .filter(|_| operator.data_plane == DataPlane::Sidecar)?;
-    let ports = plan.head_port(Role::Dashboard).into_iter().collect();
-    let hiding = mesh
-        .policies
-        .hides(client, Destination { namespace, fqdn: &plan.names.service_fqdn(&name), ports: &ports })?;
-    Some(format!("Sidecar {}", hiding.sidecar))
 }

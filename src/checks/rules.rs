@@ -417,7 +417,7 @@ rules! {
     "Give the chain a `name`. The sidecars then recover by themselves.";
 
     OPERATOR_LOCKED_OUT: "RM085" Error, NotReady("PolicyDeniesOperator"),
-    "A RayJob's or RayService's access would refuse KubeRay's operator. It is a warning where no Pod of the operator is seen",
+    "A RayJob's or RayService's access would refuse KubeRay's operator. It is a warning unless `--operators` is empty and a Pod of the operator is seen",
     Manifest("apiVersion: ray.io/v1\nkind: RayJob\nmetadata: {name: example, annotations: {raymesh.dev/access: namespace}}\nspec: {rayClusterSpec: {}}\n---\napiVersion: v1\nkind: Pod\nmetadata:\n  name: operator\n  namespace: ray-system\n  labels: {app.kubernetes.io/component: kuberay-operator}\nspec: {containers: [{name: operator}, {name: istio-proxy}]}"),
     "List the operator's ServiceAccount in raymesh's `--operators`.";
 

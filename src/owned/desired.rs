@@ -43,8 +43,8 @@ pub fn desired(state: ClusterState, settings: &Arc<Settings>) -> Desired {
         (Some(objects(&mesh_plan)), kuberays.filter_map(|service| service_patch(plan, service)).collect())
     };
     // The policy is made at every level, so that no annotation takes a cluster below its floor.
-    if let (Some(objects), Some(isolation)) = (&mut objects, &mesh_plan.isolation) {
-        objects.extend(isolation.has_policy.then(|| authorization::policy(plan, isolation)));
+    if let (Some(objects), Some(isolation)) = (&mut objects, mesh_plan.enforced_isolation()) {
+        objects.push(authorization::policy(plan, isolation));
     }
     Desired { decision: plan.decision.clone(), objects, service_patches, status }
 }

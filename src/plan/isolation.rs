@@ -53,10 +53,8 @@ pub(super) struct IsolationInputs<'a> {
 }
 
 impl Isolation {
-    /// `caller` is `None` for a call in plaintext.
-    pub fn admits_to_dashboard(&self, caller: Option<&ServiceAccount>) -> bool {
-        caller
-            .is_some_and(|caller| self.members.iter().chain(&self.guests).any(|known| known.includes(caller)))
+    pub fn admits_to_dashboard(&self, caller: &ServiceAccount) -> bool {
+        self.members.iter().chain(&self.guests).any(|known| known.includes(caller))
     }
 }
 

@@ -55,8 +55,9 @@ impl MeshPlan {
         Self { plan, pods, mesh, listing, hosts, peers, isolation, addresses }
     }
 
-    pub fn has_access_policy(&self) -> bool {
-        self.isolation.as_ref().is_some_and(|isolation| isolation.has_policy)
+    /// The isolation, if the cluster is to have its AuthorizationPolicy.
+    pub fn enforced_isolation(&self) -> Option<&Isolation> {
+        self.isolation.as_ref().filter(|isolation| isolation.has_policy)
     }
 
     pub fn control_plane(&self) -> Option<&ControlPlane> {

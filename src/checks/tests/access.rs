@@ -140,7 +140,7 @@ fn an_operator_is_let_in_by_the_list_and_never_by_its_label() {
         (None, Some(("ml/kuberay", "{}")), ""),
         (Some("ray-system"), Some(("ray-system/kuberay", "{}")), ""),
         (Some("ray-system/kuberay"), None, ""),
-        (Some("ray-system/typo"), Some(("ray-system/kuberay", "{}")), "RM086 Warning"),
+        (Some("ray-system/typo"), Some(("ray-system/kuberay", "{}")), "RM085 Warning"),
         // Without STRICT it is the access that refuses its plaintext.
         (Some("ray-system"), Some(("ray-system/kuberay", outside)), "RM065 Warning"),
     ] {
