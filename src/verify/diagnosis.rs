@@ -175,5 +175,6 @@ mod tests {
         assert!(faults(closed, Some("{}"), None).contains("does not enforce AuthorizationPolicy ray-mesh"));
         let enforcing = "rules: {'ns[ml]-policy[ray-mesh]-rule[0]': {action: DENY, patterns: []}}";
         assert_eq!(faults(closed, Some(enforcing), None), "");
+        assert_ne!(faults(closed, Some(&enforcing.replace("DENY", "LOG")), None), "");
     }
 }

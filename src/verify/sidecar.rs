@@ -50,7 +50,8 @@ impl Sidecar {
 
     /// The callers that one rule of raymesh's own policy does not deny, as `raymesh.dev/allow` spells them.
     pub fn exempt(&self, namespace: &str, policy: &str, index: usize) -> Option<BTreeSet<String>> {
-        let rule = self.rules.get(&format!("ns[{namespace}]-policy[{policy}]-rule[{index}]"))?;
+        let name = format!("ns[{namespace}]-policy[{policy}]-rule[{index}]");
+        let rule = self.rules.get(&name).filter(|rule| rule.action == "DENY")?;
         let principal = |pattern: &String| {
             let (_, path) = pattern.split_once("/ns/")?;
             Some(path.trim_end_matches("/.*").replacen("/sa/", "/", 1))
