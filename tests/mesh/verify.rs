@@ -76,20 +76,20 @@ fn a_healthy_cluster_is_verified_with_a_teams_own_rights() {
 
 #[test]
 fn each_fault_is_named_at_l7() {
-    each_fault_is_named(cluster());
+    each_fault_is_named(&cluster());
 }
 
 #[test]
 fn each_fault_is_named_at_mtls() {
-    each_fault_is_named(annotated(cluster(), "level", "mtls"));
+    each_fault_is_named(&annotated(cluster(), "level", "mtls"));
 }
 
 #[test]
 fn each_fault_is_named_in_a_large_cluster() {
-    each_fault_is_named(annotated(large(cluster()), "level", "mtls"));
+    each_fault_is_named(&annotated(large(cluster()), "level", "mtls"));
 }
 
-fn each_fault_is_named(cluster: Value) {
+fn each_fault_is_named(cluster: &Value) {
     Sandbox::node_test(|sandbox| {
         let scene = Scene::start(sandbox, &Setup { istio: &[SHORT_DRAIN], ..Setup::default() });
         scene.install_raymesh(&[]);
@@ -98,7 +98,7 @@ fn each_fault_is_named(cluster: Value) {
             plane.kubectl(&["delete", "pods", "--namespace=ml", "--selector=ray.io/cluster=demo"]);
             scene.nodes("demo", 1)
         };
-        let mut nodes = scene.launch(&cluster);
+        let mut nodes = scene.launch(cluster);
         await_verdict(&scene, 0, "Verified");
 
         let hide =
