@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::report::Report;
 use super::rules;
 use crate::api::annotations::ACCESS;
-use crate::istio::{Refusal, RefusalCause, identity_path};
+use crate::istio::{Refusal, RefusalCause, principal_pattern};
 use crate::k8s::{PortSet, ServiceAccount};
 use crate::plan::{MeshPlan, NodePorts};
 use crate::ray::Role;
@@ -86,7 +86,7 @@ fn fix(
     let namespace = &mesh_plan.plan.cluster.meta.namespace;
     let dashboard = mesh_plan.plan.head_port(Role::Dashboard).filter(|_| mesh_plan.is_dashboard_http());
     let principals =
-        Vec::from_iter(callers.iter().map(|caller| format!("\"*{}\"", identity_path(caller)))).join(", ");
+        Vec::from_iter(callers.iter().map(|caller| format!("\"{}\"", principal_pattern(caller)))).join(", ");
     match (refusal.cause, dashboard, ports) {
         (RefusalCause::Widened(index), Some(dashboard), None) => format!(
             "Limit rules[{index}] to the dashboard, with `ports: [\"{dashboard}\"]` in each `to.operation`. Or use {ACCESS}."

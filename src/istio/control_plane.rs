@@ -27,7 +27,7 @@ impl ControlPlane {
             let (namespace, _) = rest.split_once(".svc")?;
             service.starts_with("istiod").then(|| namespace.into())
         };
-        let domain = proxy.words().skip_while(|&word| word != "--domain").nth(1);
+        let domain = proxy.word_after("--domain");
         Self {
             revision: pod.metadata.annotation(REVISION).map(Into::into),
             trust_domain: proxy.env_literal("TRUST_DOMAIN").map(Into::into),

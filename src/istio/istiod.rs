@@ -38,7 +38,7 @@ impl Istiod {
     }
 
     pub fn cluster_domain(&self) -> Option<&str> {
-        self.container()?.words().skip_while(|&word| word != "--domain").nth(1)
+        self.container()?.word_after("--domain")
     }
 }
 

@@ -29,7 +29,7 @@ pub use export_to::{EXPORT_TO, ExportTo, OWN_NAMESPACE};
 pub use istiod::Istiod;
 pub use kind::IstioKind;
 pub use outbound::OutboundFilter;
-pub use pattern::identity_path;
+pub use pattern::principal_pattern;
 pub use policy::{HostRule, MtlsMode, PeerAuthentication, Policies};
 pub use protocol::IstioProtocol;
 pub use resource::Identity;

@@ -48,8 +48,13 @@ pub(super) fn text(pattern: &str, text: Text) -> Truth {
 }
 
 /// What follows the trust domain in a SPIFFE identity.
-pub fn identity_path(account: &ServiceAccount) -> String {
+fn identity_path(account: &ServiceAccount) -> String {
     format!("/ns/{}/sa/{}", account.namespace, account.name)
+}
+
+/// The pattern for a ServiceAccount in any trust domain, which no setting of the mesh can keep from matching.
+pub fn principal_pattern(account: &ServiceAccount) -> String {
+    format!("*{}", identity_path(account))
 }
 
 pub(super) fn principal(pattern: &str, caller: &ServiceAccount, trust_domain: Option<&str>) -> Truth {

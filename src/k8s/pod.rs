@@ -229,6 +229,11 @@ impl Container {
         self.command.iter().chain(&self.args).map(CompactString::as_str)
     }
 
+    /// The word after the first `flag`.
+    pub fn word_after(&self, flag: &str) -> Option<&str> {
+        self.words().skip_while(|&word| word != flag).nth(1)
+    }
+
     /// The ports to which the kubelet sends an HTTP or gRPC request.
     pub fn probed_ports(&self) -> impl Iterator<Item = u16> {
         let probes = [&self.liveness_probe, &self.readiness_probe, &self.startup_probe].into_iter().flatten();

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::object::OwnedObject;
 use super::slot::OwnedKind;
 use crate::api::Principal;
-use crate::istio::identity_path;
+use crate::istio::principal_pattern;
 use crate::k8s::PortSet;
 use crate::plan::{Isolation, Plan};
 use crate::ray::labels;
@@ -35,8 +35,7 @@ fn rule<'a>(exempt: impl Iterator<Item = &'a Principal>, port_field: &str, ports
     for principal in exempt {
         match principal {
             Principal::Namespace(namespace) => namespaces.push(namespace.to_string()),
-            // The wildcard stands for the trust domain, so that no setting of the mesh can lock the nodes out.
-            Principal::ServiceAccount(account) => principals.push(format!("*{}", identity_path(account))),
+            Principal::ServiceAccount(account) => principals.push(principal_pattern(account)),
         }
     }
     let lists = [("notNamespaces", namespaces), ("notPrincipals", principals)];
