@@ -14,14 +14,29 @@ const HOSTS: [&str; 2] = ["research.ray.example.com", "nightly.ray.example.com"]
 const AUTHORITY: &str = "/tmp/ca.crt";
 
 #[test]
-fn each_team_reaches_its_own_cluster_with_its_token() {
+fn each_team_reaches_its_own_cluster_at_l7() {
+    each_team_reaches_its_own_cluster("l7");
+}
+
+#[test]
+fn each_team_reaches_its_own_cluster_at_mtls() {
+    each_team_reaches_its_own_cluster("mtls");
+}
+
+fn each_team_reaches_its_own_cluster(level: &str) {
     Scene::run_with(&[&format!("operators={{{OPERATOR}}}")], |scene| {
+        // The level is the Namespace's, so that the examples are applied as they stand.
+        scene.api.patch(
+            Kind::NAMESPACE,
+            "ml",
+            &json!({"metadata": {"annotations": {"raymesh.dev/level": level}}}),
+        );
         let _issuer = start_issuer(scene);
         scene.apply_example("ingress/gateway.yaml");
         let laptop = laptop(scene);
         scene.apply_example("ingress/raycluster.yaml");
         scene.apply_example("ingress/rayjob.yaml");
-        scene.nodes("research", 1);
+        let head = scene.nodes("research", 1).head;
         let job = || scene.api.get(Kind::RAY_JOB, "nightly")["status"].take();
         let job = until("the job to succeed", job, |status| status["jobStatus"] == "SUCCEEDED");
 
@@ -62,10 +77,17 @@ fn each_team_reaches_its_own_cluster_with_its_token() {
         );
 
         let stranger = scene.client(&scene.node.plane.mesh_namespace("other"), "stranger", json!({}));
+        let denials = || scene.sidecar(&head).counter("rbac.denied$");
+        let before = denials();
         let around_the_gateway =
             scene.check(&stranger, &["net.get", "http://research-head-svc.ml:8265/api/jobs/"]);
-        assert_eq!(around_the_gateway, "403 RBAC: access denied");
+        assert!(denials() > before && !around_the_gateway.starts_with("200"), "{around_the_gateway}");
+        // At `mtls` this Envoy takes the dashboard for TCP, and closes the connection with no answer.
+        if level == "l7" {
+            assert_eq!(around_the_gateway, "403 RBAC: access denied");
+        }
         for mesh in scene.api.list(Kind::RAY_MESH, "") {
+            assert_eq!(mesh["status"]["level"], level);
             assert!(items(&mesh["status"]["findings"]).is_empty(), "{mesh}");
         }
     });
