@@ -11,7 +11,8 @@ NODE := node-1.34.3
 DEMO_TOOLS := $(KUBERNETES) $(KUBERAY)
 TEST_TOOLS := $(DEMO_TOOLS) $(OLDER_KUBERAY) $(ISTIO_CRDS) $(HELM)
 FAULT_TOOLS := $(DEMO_TOOLS) $(ISTIO_CRDS) $(HELM) $(NODE) kubernetes-server-1.20.3 promtool-debian
-MESH_TOOLS := $(DEMO_TOOLS) $(HELM) $(NODE) $(ISTIO) envoy-1.40.2 ray-2.61.0 ray-torch-2.61.0
+LAB_TOOLS := $(DEMO_TOOLS) $(HELM) $(NODE) $(ISTIO) envoy-1.40.2 ray-2.61.0
+MESH_TOOLS := $(LAB_TOOLS) ray-torch-2.61.0
 # Only the mesh scenarios that .ci/run leaves out need these.
 EXTRA_MESH_TOOLS := ray-2.46.0 ray-boosting-2.61.0 redis-7.4.7 raymesh-3883d2d prometheus-operator-0.92.1
 # These are built from source, which takes minutes each. They are in the order in which .ci/run needs them.
@@ -24,13 +25,20 @@ RUFF := ruff-0.16.9
 MYPY := mypy-2.3.0
 IN_GO_PEER := env -u GOROOT CGO_ENABLED=0 GOTOOLCHAIN=local $(RAYMESH_TOOLS)/$(GO)/bin/go -C benches/peers/controller-runtime
 
-.PHONY: demo test test-mesh test-faults bench bench-mesh lint generate go-tools ci-downloads
+.PHONY: demo lab test test-mesh test-faults bench bench-mesh lint generate go-tools ci-downloads
 
 # Shows what raymesh does to an unedited RayCluster, on a real API server and the real operator.
 demo:
 	scripts/install-tools.sh $(DEMO_TOOLS)
 	cargo build --locked --bins --examples
 	cargo run --locked --quiet --example demo
+
+# The same on a real node, with Istio and Ray. It needs root, and ends in a shell that has kubectl.
+lab:
+	scripts/install-node-packages.sh
+	scripts/install-tools.sh $(LAB_TOOLS)
+	cargo build --locked --bins --examples
+	cargo run --locked --quiet --example lab
 
 # ONLY=name runs the tests whose names contain it.
 test:

@@ -6,19 +6,24 @@ use crate::istio::Istiod;
 use crate::k8s::Meta;
 use crate::plan::Settings;
 
-/// `why` says how the probe ended.
-pub fn webhook_silent(why: &str) -> Finding {
-    let configuration = Meta { name: "00-raymesh".to_owned(), ..Meta::default() };
+/// Reports that the webhook did not answer a probe. `how` says how the probe ended.
+pub fn webhook_silent(how: &str) -> Finding {
     let message = format!(
-        "The webhook did not answer a dry run: {why}. New Ray Pods will be refused, or start without their ports."
+        "The webhook did not answer a dry run: {how}. New Ray Pods will be refused, or start without their ports."
     );
-    WEBHOOK_SILENT.at(
-        "MutatingWebhookConfiguration",
-        &configuration,
-        "webhooks",
-        &message,
-        WEBHOOK_SILENT.fix,
-    )
+    of_webhook(&message, WEBHOOK_SILENT.fix)
+}
+
+pub fn not_installed(evidence: &str) -> Finding {
+    let message = format!(
+        "raymesh is not installed: {evidence}. Under STRICT, Ray's nodes cannot reach each other without it."
+    );
+    of_webhook(&message, "Install its Helm chart, as docs/install.md describes.")
+}
+
+fn of_webhook(message: &str, fix: &str) -> Finding {
+    let configuration = Meta { name: "00-raymesh".to_owned(), ..Meta::default() };
+    WEBHOOK_SILENT.at("MutatingWebhookConfiguration", &configuration, "webhooks", message, fix)
 }
 
 pub fn istiod(istiod: &Istiod, settings: &Settings) -> Vec<Finding> {

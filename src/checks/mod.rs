@@ -32,7 +32,7 @@ mod tests;
 mod unpinned;
 mod worker_ports;
 
-pub use install::{istiod, webhook_silent};
+pub use install::{istiod, not_installed, webhook_silent};
 pub use live::{live, unreadable};
 pub use manifest::{codes_of_templates, notes, pod, services_around, too_large, workload};
 pub use report::without_ignored;

@@ -343,7 +343,7 @@ rules! {
 
     WEBHOOK_SILENT: "RM070" Error, Advice,
     "The webhook does not answer",
-    Seen("raymesh is down, or its webhook configuration is missing or does not trust its certificate."),
+    Seen("raymesh is down or not installed, or its webhook configuration is missing or does not trust its certificate."),
     "Look at raymesh's Pods and their logs, and at the configuration `00-raymesh`.";
 
     ISTIO_BREAKS_GRPC: "RM071" Error, Advice,
@@ -460,4 +460,9 @@ rules! {
     "A setting of the mesh is not what raymesh assumes",
     Cluster("---\napiVersion: v1\nkind: Namespace\nmetadata: {name: default, labels: {istio.io/rev: asm-1-27}}"),
     "Change the flag or the setting that the finding names.";
+
+    NAMESPACE_NOT_SELECTED: "RM094" Warning, NotReady("NamespaceNotSelected"),
+    "raymesh admitted the running Pods, and would not be called for a new one",
+    Seen("A Namespace stops matching the chart's `namespaceSelector` under a running cluster."),
+    "Restore the Namespace's labels, or the selector. Or delete or suspend the cluster, if the namespace is to leave raymesh.";
 }

@@ -3,10 +3,12 @@
 mod check;
 mod doctor;
 mod explain;
+mod fold;
 mod input;
-mod installation;
 mod output;
 mod process;
+#[cfg(test)]
+mod reference;
 mod render;
 mod serve;
 mod settings;
@@ -20,11 +22,12 @@ use clap::{CommandFactory, Parser};
 
 use self::process::{ExitStatus, print, tell};
 use crate::api::RayMesh;
+use crate::index;
 
 const EXAMPLES: &str = "Examples:
   raymesh check manifests/
   helm template ray . | raymesh check -
-  raymesh render raycluster.yaml
+  raymesh render --fold-ports raycluster.yaml
   raymesh doctor --namespace ml
   raymesh verify training --namespace ml
   raymesh explain RM004";
@@ -44,14 +47,20 @@ enum Command {
     /// Try real connections between a running cluster's nodes, and show that they are mTLS
     Verify(verify::Options),
     /// Describe a finding's code, or all of them
-    Explain { code: Option<String> },
+    Explain {
+        /// A code, such as RM004
+        code: Option<String>,
+    },
     /// Remove raymesh's status from every RayCluster, once it no longer runs
     Uninstall(uninstall::Options),
     /// Print the RayMesh CustomResourceDefinition
     Crd,
     /// Print completions for a shell
     #[command(after_help = "Example:\n  source <(raymesh completions bash)")]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell to print them for
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Runs the `raymesh` program with this process's arguments.
@@ -70,7 +79,7 @@ pub fn run() -> ExitCode {
         Command::Completions { shell } => print(&completions(shell)).map(fine),
     };
     let outcome = outcome.unwrap_or_else(|error| {
-        tell(&format!("raymesh: {error:#}"));
+        tell(&format!("raymesh: {}", index::describe(error.as_ref())));
         ExitStatus::CouldNotWork
     });
     ExitCode::from(outcome as u8)

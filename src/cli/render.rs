@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use similar::TextDiff;
 
 use super::input::{self, Document, Input};
-use super::output;
 use super::process::{ExitStatus, block_on, print};
 use super::settings::SettingFlags;
 use super::terminal;
+use super::{fold, output};
 use crate::admission::Webhook;
 use crate::owned::{self, Desired, OwnedObject};
 use crate::plan::Decision;
@@ -17,7 +17,7 @@ use crate::ray::RayCluster;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  raymesh render raycluster.yaml\n  raymesh render --diff raycluster.yaml pod.yaml"
+    after_help = "Examples:\n  raymesh render --fold-ports raycluster.yaml\n  raymesh render --diff raycluster.yaml pod.yaml"
 )]
 pub struct Options {
     #[command(flatten)]
@@ -26,6 +26,10 @@ pub struct Options {
     /// Show only what changes, as a unified diff
     #[arg(long, env = "RAYMESH_DIFF")]
     diff: bool,
+
+    /// Print a run of consecutive ports as one entry, such as 10002-10129. That is for reading, and cannot be applied
+    #[arg(long, env = "RAYMESH_FOLD_PORTS")]
+    fold_ports: bool,
 
     #[command(flatten)]
     settings: SettingFlags,
@@ -61,7 +65,11 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
                     Vec::new()
                 }
             };
-            for change in changes {
+            for mut change in changes {
+                if options.fold_ports {
+                    fold::ports(&mut change.before);
+                    fold::ports(&mut change.after);
+                }
                 parts.push(if options.diff {
                     change.diff()?
                 } else {
@@ -75,7 +83,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
     Ok(output::unread(input, faults))
 }
 
-/// Of the status only the level is shown, since the rest is about Pods that do not exist yet.
+/// Returns the objects that raymesh would create. The status shows only the level, since the rest is about Pods that do not exist yet.
 fn created(cluster: &RayCluster, desired: Desired) -> Vec<Change> {
     let raymesh = desired.status.map(|status| {
         OwnedObject::raymesh(cluster, json!({"level": status.level, "levelReason": status.level_reason}))

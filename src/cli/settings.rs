@@ -6,6 +6,7 @@ use clap::{ArgAction, Args, FromArgMatches};
 use ipnet::IpNet;
 
 use crate::api::{Access, AccessLog, Choice, Level, Principal};
+use crate::k8s::LabelSelector;
 use crate::plan::{ClusterDomain, NativeSidecars, Settings};
 
 #[derive(clap::Args)]
@@ -58,6 +59,10 @@ pub struct SettingFlags {
     /// The namespaces that the webhook configurations leave out. A cluster there gets level off
     #[arg(long, env = "RAYMESH_EXCLUDED_NAMESPACES", value_name = "NAME,…", value_delimiter = ',', default_values_t = Settings::default().excluded_namespaces)]
     excluded_namespaces: Vec<String>,
+
+    /// Work only in namespaces with these labels, as in team=ml. Give the webhook configurations the same selector [default: all]
+    #[arg(long, env = "RAYMESH_NAMESPACE_SELECTOR", value_name = "SELECTOR")]
+    namespace_selector: Option<LabelSelector>,
 }
 
 impl SettingFlags {
@@ -91,6 +96,7 @@ impl SettingFlags {
             pod_networks: self.pod_networks,
             peer_access_log: self.peer_access_log,
             excluded_namespaces: self.excluded_namespaces,
+            namespace_selector: self.namespace_selector.unwrap_or_default(),
         }))
     }
 }

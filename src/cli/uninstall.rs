@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::process::{ExitStatus, block_on, print, tell};
 use crate::api::Level;
 use crate::controller;
-use crate::index::{self, Kind};
+use crate::index::{self, Kind, Listed};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -17,7 +17,10 @@ pub struct Options {
 pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
     block_on(async {
         let client = index::connect(options.kubeconfig.as_deref()).await?;
-        let (index, _) = index::list_once(&client, None).await?;
+        let Listed { index, forbidden } = index::list_once(&client, None).await?;
+        if let Some(kind) = forbidden.iter().find(|kind| !kind.is_optional()) {
+            anyhow::bail!("you may not list {} in all namespaces", kind.resource().plural);
+        }
         let mut outcome = ExitStatus::Clean;
         for stored in
             index.keys(Kind::RayCluster).iter().filter_map(|key| index.cluster(&key.namespace, &key.name))

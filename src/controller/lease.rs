@@ -12,6 +12,7 @@ use tokio::sync::watch;
 
 use crate::api::labels::MANAGER;
 use crate::backoff::Backoff;
+use crate::index;
 
 /// How long after its last renewal a dead leader is replaced.
 const DURATION_SECONDS: u64 = 15;
@@ -126,7 +127,7 @@ async fn manager(client: &Client, Identity(identity): &Identity) -> kube_lease_m
         };
         let retry = backoff.record_failure();
         if retry.should_log {
-            tracing::warn!(%error, "cannot set up the Lease; retrying");
+            tracing::warn!(error = index::describe(&error), "cannot set up the Lease; retrying");
         }
         tokio::time::sleep(retry.delay).await;
     }

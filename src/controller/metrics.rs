@@ -8,7 +8,7 @@ use prometheus::{IntCounterVec, IntGauge, IntGaugeVec, Registry, opts};
 
 use super::pass::PassResult;
 use crate::api::{Choice, Condition, Level};
-use crate::index::{Kind, Reader};
+use crate::index::{Key, Kind, Reader};
 
 pub struct Metrics {
     reconciles: IntCounterVec,
@@ -31,7 +31,9 @@ impl Metrics {
             opts!("raymesh_clusters", "RayClusters in the mesh, by level and readiness."),
             &["level", "ready"],
         )?;
-        registry.register(Box::new(Clusters { gauge, reader }))?;
+        registry.register(Box::new(Clusters { gauge, reader: Arc::clone(&reader) }))?;
+        let description = NotReadyClusters::new_gauge()?;
+        registry.register(Box::new(NotReadyClusters { description, leader: leader.clone(), reader }))?;
         Ok(Self { reconciles, leader })
     }
 
@@ -49,7 +51,7 @@ impl Metrics {
     }
 }
 
-/// Counts at each scrape, so that every replica reports the same.
+/// The number of clusters by level and readiness. It is counted at each scrape, so every replica reports the same.
 struct Clusters {
     gauge: IntGaugeVec,
     reader: Arc<Reader>,
@@ -74,5 +76,45 @@ impl Collector for Clusters {
                 .set(count.try_into().unwrap_or(i64::MAX));
         }
         self.gauge.collect()
+    }
+}
+
+/// One series for each cluster that is not Ready. Only the leader exports them, so that each is exported once.
+struct NotReadyClusters {
+    /// An empty gauge, which gives the registry the metric's name and labels.
+    description: IntGaugeVec,
+    leader: IntGauge,
+    reader: Arc<Reader>,
+}
+
+impl NotReadyClusters {
+    fn new_gauge() -> prometheus::Result<IntGaugeVec> {
+        let help = "1 for each RayCluster in the mesh that is not Ready. Only the leader exports it.";
+        IntGaugeVec::new(opts!("raymesh_cluster_not_ready", help), &["namespace", "name", "reason"])
+    }
+
+    fn label_values(&self) -> Vec<[String; 3]> {
+        let index = self.reader.index();
+        let of_cluster = |Key { namespace, name }| {
+            index.cluster(&namespace, &name).filter(|stored| !stored.cluster.meta.is_terminating())?;
+            let ready = index.mesh(&namespace, &name)?.status.as_ref()?.condition(Condition::READY)?;
+            (!ready.is_true()).then(|| [namespace, name, ready.reason.clone()])
+        };
+        index.keys(Kind::RayMesh).into_iter().filter_map(of_cluster).collect()
+    }
+}
+
+impl Collector for NotReadyClusters {
+    fn desc(&self) -> Vec<&Desc> {
+        self.description.desc()
+    }
+
+    /// Each scrape fills a new gauge, so a series ends when its cluster becomes Ready or is deleted.
+    fn collect(&self) -> Vec<MetricFamily> {
+        let Some(gauge) = Self::new_gauge().ok().filter(|_| self.leader.get() > 0) else { return Vec::new() };
+        for values in self.label_values() {
+            gauge.with_label_values(&values).set(1);
+        }
+        gauge.collect()
     }
 }

@@ -52,7 +52,7 @@ impl Pass<'_> {
 
         let mut writes =
             desired.objects.map(|objects| object_writes(cluster, &objects, &slots)).unwrap_or_default();
-        // What an object holds may have come from a replica that knew of later Pods.
+        // With stale Pods nothing is updated or deleted, since another replica may have written newer addresses.
         if self.stale.contains(Kind::Pod) {
             writes.retain(|write| matches!(write, Write::Create { .. }));
         }

@@ -1,7 +1,7 @@
 //! The writes that bring a cluster's `RayMesh`, and its condition on the RayCluster, in line.
 
 use super::diff::diff;
-use super::writes::Write;
+use super::writes::{Subject, Write};
 use crate::api::{Condition, Status};
 use crate::owned::{self, DesiredStatus, History, OwnedObject, Slot, StoredObject};
 use crate::ray::RayCluster;
@@ -13,7 +13,7 @@ pub struct StoredStatus<'a> {
     pub condition: Option<&'a Condition>,
 }
 
-/// `now` is in RFC 3339.
+/// Returns the writes for a status, with an Event on each object whose `Ready` gets a new reason. `now` is in RFC 3339.
 pub fn writes(
     cluster: &RayCluster,
     desired: Option<DesiredStatus>,
@@ -24,18 +24,26 @@ pub fn writes(
     let status = desired.map(|desired| desired.into_status(&history));
     let raymesh = status.as_ref().map(|status| OwnedObject::raymesh(cluster, status));
     let slot = Slot::of_status(&cluster.meta.name);
-    let mut writes = Vec::from_iter(diff(&cluster.meta, &slot, raymesh.as_ref(), stored.raymesh));
-
     let ready = status.as_ref().and_then(|status| status.condition(Condition::READY));
+    let news_since = |earlier: Option<&Condition>| {
+        ready.filter(|ready| {
+            owned::is_noteworthy(ready) && earlier.is_none_or(|earlier| earlier.reason != ready.reason)
+        })
+    };
+
+    let mut writes = Vec::new();
+    if let Some(write) = diff(&cluster.meta, &slot, raymesh.as_ref(), stored.raymesh) {
+        writes.push(match news_since(stored.status.and_then(|status| status.condition(Condition::READY))) {
+            Some(ready) => Write::WithEvent(Box::new(write), ready.clone()),
+            None => write,
+        });
+    }
     let wanted =
         ready.map(|ready| Condition { type_: Condition::READY_ON_RAYCLUSTER.to_owned(), ..ready.clone() });
     if wanted.as_ref() != stored.condition {
         writes.push(Write::Condition(wanted));
     }
-    if let (Some(status), Some(ready)) = (&status, ready)
-        && owned::is_noteworthy(ready)
-        && stored.condition.is_none_or(|stored| stored.reason != ready.reason)
-    {
+    if let (Some(status), Some(ready)) = (&status, news_since(stored.condition)) {
         let meta = &cluster.meta;
         tracing::info!(
             meta.namespace,
@@ -45,7 +53,7 @@ pub fn writes(
             ready.reason,
             "readiness changed"
         );
-        writes.push(Write::Event(ready.clone()));
+        writes.push(Write::Event(Subject::RayCluster, ready.clone()));
     }
     writes
 }

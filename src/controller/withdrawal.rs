@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use kube::Client;
 
 use super::diff::diff;
-use super::writes::{Failure, Write};
+use super::writes::{Failure, Subject, Write};
 use crate::api::Condition;
 use crate::index::{Index, Kind, StoredCluster};
 use crate::istio::{HostRule, IstioKind};
@@ -41,13 +41,16 @@ pub async fn withdraw(
 }
 
 fn farewell(message: String) -> Write {
-    Write::Event(Condition {
-        type_: Condition::READY.to_owned(),
-        status: "False".to_owned(),
-        reason: "Uninstalled".to_owned(),
-        message,
-        last_transition_time: String::new(),
-    })
+    Write::Event(
+        Subject::RayCluster,
+        Condition {
+            type_: Condition::READY.to_owned(),
+            status: "False".to_owned(),
+            reason: "Uninstalled".to_owned(),
+            message,
+            last_transition_time: String::new(),
+        },
+    )
 }
 
 /// Takes a Pod's address out of a VirtualService's hosts, since it will pass to somebody else's Pod.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::api::Condition;
 use crate::api::labels::MANAGER;
-use crate::index::Kind;
+use crate::index::{self, Kind};
 use crate::k8s::JsonPatch;
 use crate::ray::RayCluster;
 
@@ -45,7 +45,18 @@ pub enum Write {
     },
     /// Sets our condition on the RayCluster, or takes it off.
     Condition(Option<Condition>),
-    Event(Condition),
+    /// Records an Event that repeats a condition.
+    Event(Subject, Condition),
+    /// Makes a write to the `RayMesh`, and then records an Event on it. The two go together because the
+    /// Event needs the object's uid, which is not known before the object is created.
+    WithEvent(Box<Self>, Condition),
+}
+
+/// The object that an Event is about. `kubectl describe` finds an object's Events by its uid.
+#[derive(Debug)]
+pub enum Subject {
+    RayCluster,
+    RayMesh { uid: String },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -64,7 +75,8 @@ impl Write {
             }
             Self::Delete { kind, name, .. } => format!("delete {kind} {name}"),
             Self::Condition(_) => "update the RayCluster's condition".to_owned(),
-            Self::Event(_) => "record an Event".to_owned(),
+            Self::Event(..) => "record an Event".to_owned(),
+            Self::WithEvent(write, _) => format!("{} and record an Event", write.describe()),
         }
     }
 
@@ -72,65 +84,81 @@ impl Write {
         let what = self.describe();
         tracing::debug!(cluster.meta.namespace, cluster = cluster.meta.name, what, "writing");
         let cause = match tokio::time::timeout(DEADLINE, self.request(client, cluster)).await {
-            Ok(Ok(())) => return Ok(()),
-            Ok(Err(kube::Error::Api(status))) => status.message,
-            Ok(Err(error)) => error.to_string(),
+            Ok(Ok(_)) => return Ok(()),
+            Ok(Err(error)) => index::describe(&error),
             Err(elapsed) => elapsed.to_string(),
         };
         Err(Failure { what, cause })
     }
 
-    async fn request(self, client: &Client, cluster: &RayCluster) -> kube::Result<()> {
+    /// Returns the uid of the object, if it was created or patched.
+    async fn request(self, client: &Client, cluster: &RayCluster) -> kube::Result<Option<String>> {
         let meta = &cluster.meta;
         let api = |kind: Kind| {
             Api::<DynamicObject>::namespaced_with(client.clone(), &meta.namespace, &kind.resource())
         };
+        let as_raymesh = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
         match self {
             Self::Create { kind, manifest, .. } => {
                 let params = PostParams { field_manager: Some(MANAGER.to_owned()), ..PostParams::default() };
-                api(kind)
-                    .create(&params, &serde_json::from_value(manifest).map_err(kube::Error::SerdeError)?)
-                    .await?;
+                let object = serde_json::from_value(manifest).map_err(kube::Error::SerdeError)?;
+                Ok(api(kind).create(&params, &object).await?.metadata.uid)
             }
             Self::Patch { kind, name, ops } => {
-                let params =
-                    PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
-                let patch = ops.into_patch().map_err(kube::Error::SerdeError)?;
-                api(kind).patch_metadata(&name, &params, &Patch::Json::<()>(patch)).await?;
+                let patch = Patch::Json::<()>(ops.into_patch().map_err(kube::Error::SerdeError)?);
+                Ok(api(kind).patch_metadata(&name, &as_raymesh, &patch).await?.metadata.uid)
             }
             Self::Merge { kind, name, change } => {
-                let params =
-                    PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
-                api(kind).patch_metadata(&name, &params, &Patch::Merge(change)).await?;
+                Ok(api(kind).patch_metadata(&name, &as_raymesh, &Patch::Merge(change)).await?.metadata.uid)
             }
             Self::Delete { kind, name, uid, resource_version } => {
                 let params = DeleteParams::default().preconditions(Preconditions {
                     uid: Some(uid),
                     resource_version: Some(resource_version),
                 });
-                api(kind).delete_opt(&name, &params).await?;
+                api(kind).delete_opt(&name, &params).await.map(|_| None)
             }
             // Server-side apply merges conditions by type. A merge patch would wipe KubeRay's.
             Self::Condition(condition) => {
                 let status = condition.map_or(json!({}), |condition| json!({"conditions": [condition]}));
                 let manifest = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "status": status});
-                api(Kind::RayCluster)
-                    .patch_status(&meta.name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(manifest))
-                    .await?;
+                let params = PatchParams::apply(MANAGER).force();
+                Ok(api(Kind::RayCluster)
+                    .patch_status(&meta.name, &params, &Patch::Apply(manifest))
+                    .await?
+                    .metadata
+                    .uid)
             }
-            Self::Event(condition) => record(client, cluster, condition).await?,
+            Self::Event(subject, condition) => {
+                record(client, cluster, subject, condition).await.map(|()| None)
+            }
+            Self::WithEvent(write, condition) => {
+                let uid = Box::pin(write.request(client, cluster)).await?;
+                if let Some(uid) = uid.clone() {
+                    record(client, cluster, Subject::RayMesh { uid }, condition).await?;
+                }
+                Ok(uid)
+            }
         }
-        Ok(())
     }
 }
 
-async fn record(client: &Client, cluster: &RayCluster, condition: Condition) -> kube::Result<()> {
+async fn record(
+    client: &Client,
+    cluster: &RayCluster,
+    subject: Subject,
+    condition: Condition,
+) -> kube::Result<()> {
+    let (resource, uid) = match subject {
+        Subject::RayCluster => (Kind::RayCluster.resource(), cluster.meta.uid.clone()),
+        Subject::RayMesh { uid } => (Kind::RayMesh.resource(), uid),
+    };
     let subject = ObjectReference {
-        api_version: Some("ray.io/v1".to_owned()),
-        kind: Some("RayCluster".to_owned()),
+        api_version: Some(resource.api_version),
+        kind: Some(resource.kind),
         namespace: Some(cluster.meta.namespace.clone()),
         name: Some(cluster.meta.name.clone()),
-        uid: Some(cluster.meta.uid.clone()),
+        uid: Some(uid),
         ..ObjectReference::default()
     };
     let type_ = if condition.is_true() { EventType::Normal } else { EventType::Warning };

@@ -13,8 +13,7 @@ pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
 pub async fn client_config(kubeconfig: Option<&Path>) -> anyhow::Result<kube::Config> {
     match kubeconfig {
         Some(path) => {
-            let file =
-                Kubeconfig::read_from(path).with_context(|| format!("cannot read {}", path.display()))?;
+            let file = Kubeconfig::read_from(path).context("the --kubeconfig is unusable")?;
             Ok(kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?)
         }
         None => kube::Config::infer().await.context("found no cluster; give --kubeconfig"),

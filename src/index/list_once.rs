@@ -10,34 +10,43 @@ use crate::k8s::Version;
 
 const PAGE_SIZE: u32 = 250;
 
-/// Returns the kinds that the caller may not read, too. With a `namespace`, Ray's own objects are
-/// read from there alone.
-pub async fn list_once(client: &Client, namespace: Option<&str>) -> kube::Result<(Index, Vec<Kind>)> {
+pub struct Listed {
+    pub index: Index,
+    /// The kinds that the caller may not read, and that the index therefore lacks.
+    pub forbidden: Vec<Kind>,
+}
+
+/// Lists every kind that raymesh follows. It fails for lack of permission only if that is to list RayClusters.
+///
+/// With a `namespace`, Ray's own objects are read from there alone. Istio's objects and KubeRay's operator
+/// can affect a cluster from any namespace, so they are always read from all.
+pub async fn list_once(client: &Client, namespace: Option<&str>) -> kube::Result<Listed> {
     let mut index = Index::default();
     index.kubernetes = Version::parse(&client.apiserver_version().await?.git_version);
     let mut forbidden = Vec::new();
     for kind in Kind::ALL {
         let is_context = matches!(kind, Kind::Operator(_) | Kind::Istio(_));
         let everywhere = Api::<Raw>::all_with(client.clone(), &kind.resource());
-        let api = match namespace {
+        let outcome = match namespace {
             Some(name) if kind == Kind::Namespace => {
-                store(&mut index, kind, &everywhere.get(name).await?);
-                continue;
+                everywhere.get(name).await.map(|raw| store(&mut index, kind, &raw))
             }
-            Some(name) if !is_context => Api::namespaced_with(client.clone(), name, &kind.resource()),
-            _ => everywhere,
+            Some(name) if !is_context => {
+                list(&mut index, kind, &Api::namespaced_with(client.clone(), name, &kind.resource())).await
+            }
+            _ => list(&mut index, kind, &everywhere).await,
         };
-        match list(&mut index, kind, &api).await {
-            Err(kube::Error::Api(status)) if status.code == 404 => {
+        match outcome {
+            Err(kube::Error::Api(status)) if status.code == 404 && kind != Kind::Namespace => {
                 index.set_served(kind, false);
             }
-            Err(kube::Error::Api(status)) if status.code == 403 && (is_context || kind.is_optional()) => {
+            Err(kube::Error::Api(status)) if status.code == 403 && kind != Kind::RayCluster => {
                 forbidden.push(kind);
             }
-            result => result?,
+            outcome => outcome?,
         }
     }
-    Ok((index, forbidden))
+    Ok(Listed { index, forbidden })
 }
 
 async fn list(index: &mut Index, kind: Kind, api: &Api<Raw>) -> kube::Result<()> {

@@ -10,6 +10,7 @@ use kube::{Api, Client, Resource};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::cause::describe;
 use super::kind::{Key, Kind, Object};
 use super::stored_cluster::StoredCluster;
 use crate::api::labels::HOSTNAME;
@@ -30,7 +31,7 @@ pub enum Unavailable {
     Starting,
     #[error("the API server did not answer in time")]
     Slow,
-    #[error("the API server could not be read: {0}")]
+    #[error("the API server could not be read: {}", describe(.0.as_ref()))]
     Api(Box<kube::Error>),
     #[error("a {0} has an unexpected shape")]
     Undecodable(Kind),

@@ -1,6 +1,7 @@
 //! What raymesh knows of the Kubernetes cluster: watches that fill a trimmed index, and live reads.
 
 mod affected;
+mod cause;
 mod connect;
 mod freshness;
 mod gather;
@@ -22,10 +23,11 @@ mod store;
 mod stored_cluster;
 mod watch;
 
+pub use cause::describe;
 pub use connect::{client_config, connect};
 pub use freshness::StaleKinds;
 pub use kind::{Key, Kind, Object};
-pub use list_once::list_once;
+pub use list_once::{Listed, list_once};
 pub use live::Unavailable;
 pub use metrics::register_metrics;
 pub use pods::PodIndex;

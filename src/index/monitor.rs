@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use kube::Client;
 
+use super::cause::describe;
 use super::reader::Reader;
 use crate::backoff::BETWEEN_LOG_LINES;
 use crate::k8s::Version;
@@ -42,7 +43,7 @@ pub async fn monitor(reader: &Reader, client: &Client, on_change: impl Fn()) {
 pub async fn read_version(reader: &Reader, client: &Client) -> Result<(), String> {
     let asked = Instant::now();
     let answer = match tokio::time::timeout(DEADLINE, client.apiserver_version()).await {
-        Ok(answer) => answer.map_err(|error| error.to_string()),
+        Ok(answer) => answer.map_err(|error| describe(&error)),
         Err(elapsed) => Err(elapsed.to_string()),
     };
     let info = answer.inspect_err(|_| reader.freshness.lock().record_silence(asked))?;

@@ -13,7 +13,7 @@ use super::pods::PodIndex;
 use super::port_lists::PortLists;
 use super::stored_cluster::StoredCluster;
 use crate::istio::{HostRule, IstioKind};
-use crate::k8s::{Service, Version};
+use crate::k8s::{Meta, Service, Version};
 use crate::owned::{Slot, StoredObject};
 use crate::plan::{Ownership, RayPod};
 use crate::ray::{Operator, OperatorLabel, RayCluster};
@@ -152,6 +152,10 @@ impl Index {
             }
         }
         keys
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&Meta> {
+        self.namespaces.get(name)?.meta.as_deref()
     }
 
     pub fn cluster(&self, namespace: &str, name: &str) -> Option<&StoredCluster> {

@@ -10,6 +10,7 @@ use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client};
 use tokio::sync::Semaphore;
 
+use super::cause::describe;
 use super::kind::{Key, Kind, Object};
 use super::live::Raw;
 use super::monitor::{monitor, read_version};
@@ -120,7 +121,7 @@ impl KindWatch<'_> {
                     }
                     let retry = backoff.record_failure();
                     if retry.should_log && !is_expiry(&error) {
-                        tracing::warn!(kind = %self.kind, %error, "a watch broke; retrying");
+                        tracing::warn!(kind = %self.kind, error = describe(&error), "a watch broke; retrying");
                     }
                     tokio::time::sleep(retry.delay).await;
                 }

@@ -8,6 +8,7 @@ pub mod dns_label;
 pub mod image;
 mod job;
 mod json_patch;
+mod label_selector;
 mod meta;
 mod network_policy;
 mod pod;
@@ -19,6 +20,7 @@ mod version;
 
 pub use job::Job;
 pub use json_patch::JsonPatch;
+pub use label_selector::LabelSelector;
 pub use meta::{Map, Meta, Owner, value_of};
 pub use network_policy::NetworkPolicyRule;
 pub use pod::{Container, EnvVar, Pod, Quantities};

@@ -20,5 +20,5 @@ mod tests;
 pub use desired::{Desired, ServicePatch, desired};
 pub use object::OwnedObject;
 pub use slot::{OwnedKind, Slot};
-pub use status::{DesiredStatus, History, is_noteworthy};
+pub use status::{DesiredStatus, History, is_noteworthy, is_suspended};
 pub use stored::StoredObject;

@@ -156,3 +156,8 @@ fn readiness(plan: &Plan, head: Option<&RayPod>) -> ConditionState {
 pub fn is_noteworthy(ready: &Condition) -> bool {
     ![SUSPENDED, NO_HEAD, HEAD_NOT_READY].contains(&ready.reason.as_str())
 }
+
+/// Whether `Ready` is false only because the cluster's owner suspended it.
+pub fn is_suspended(ready: &Condition) -> bool {
+    ready.reason == SUSPENDED
+}

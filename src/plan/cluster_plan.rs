@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use super::facts::Facts;
-use super::level::{Decision, LevelInputs};
+use super::level::{Decision, LevelInputs, Reason};
 use super::names::Names;
 use super::ownership::ServiceOwner;
 use super::peer_form::PeerForm;
@@ -39,7 +39,8 @@ pub struct Plan {
 /// How much raymesh has to say of a cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Involvement {
-    /// It is outside the mesh and asks for nothing, or it runs in another Kubernetes cluster.
+    /// It is outside the mesh and asks for nothing, its namespace is not selected, or it runs in another
+    /// Kubernetes cluster.
     Unrelated,
     /// It is meant for the mesh and cannot join it. Its manifest is checked, and it has no status.
     Checked,
@@ -60,7 +61,7 @@ impl Plan {
             LevelInputs { cluster: &cluster, facts: &facts, settings, overrides: &overrides, names: &names };
         let decision = inputs.decide(|| plan_at(Level::Mtls).1.listeners_for(cluster.max_pods()));
         let (transport, ports) = plan_at(decision.level);
-        let involvement = Involvement::of(&cluster, &facts, overrides.level, decision.level);
+        let involvement = Involvement::of(&cluster, &facts, overrides.level, &decision);
         let retries_connects = retries::are_wanted(&cluster, &facts, &overrides, transport);
         let settings = Arc::clone(settings);
         Self {
@@ -167,12 +168,12 @@ impl Plan {
 }
 
 impl Involvement {
-    fn of(cluster: &RayCluster, facts: &Facts, asked: Option<Level>, level: Level) -> Self {
+    fn of(cluster: &RayCluster, facts: &Facts, asked: Option<Level>, decision: &Decision) -> Self {
         let is_in_mesh = |placement: PodPlacement| placement.data_plane() != DataPlane::Outside;
         let head = facts.placement(cluster, &cluster.head.node);
-        if cluster.is_managed_elsewhere {
+        if cluster.is_managed_elsewhere || decision.reason == Reason::UnselectedNamespace {
             Self::Unrelated
-        } else if level != Level::Off
+        } else if decision.level != Level::Off
             || cluster.groups().any(|group| is_in_mesh(facts.placement(cluster, &group.node)))
         {
             Self::Reported

@@ -6,6 +6,7 @@ use super::evidence::Evidence;
 use super::names::mesh_service_name;
 use super::ownership::ServiceOwner;
 use super::pods::PodSummary;
+use super::settings::Settings;
 use crate::api::ImplicitMembership;
 use crate::istio::{DataPlane, OutboundFilter, PodPlacement};
 use crate::k8s::{Map, Meta, Pod, PortSet, Service, Version};
@@ -60,6 +61,11 @@ pub struct NewPod<'a> {
 }
 
 impl Facts {
+    /// Whether raymesh is rolled out to the cluster's Namespace. One that is not known is taken to be selected.
+    pub fn is_selected(&self, settings: &Settings) -> bool {
+        self.namespace.as_ref().is_none_or(|namespace| settings.selects(namespace))
+    }
+
     pub fn placement<'a>(&'a self, cluster: &'a RayCluster, node: &'a Node) -> PodPlacement<'a> {
         PodPlacement {
             namespace: &cluster.meta.namespace,

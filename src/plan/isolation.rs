@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::cluster_plan::Plan;
 use super::hosts::Host;
+use super::level::Reason;
 use super::pods::RayPod;
 use super::state::MeshContext;
 use super::transport::Transport;
@@ -61,6 +62,9 @@ impl Isolation {
 impl IsolationInputs<'_> {
     pub fn isolation(&self) -> Option<Isolation> {
         let plan = self.plan;
+        if plan.decision.reason == Reason::UnselectedNamespace {
+            return None;
+        }
         let members = match plan.access() {
             Access::Mesh => return None,
             Access::Namespace => [Principal::Namespace(plan.cluster.meta.namespace.as_str().into())].into(),

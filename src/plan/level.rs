@@ -30,6 +30,7 @@ pub enum Reason {
     Held,
     HeadPredates,
     ExcludedNamespace,
+    UnselectedNamespace,
     ManagedElsewhere,
     OutsideMesh,
     HeadSkipped,
@@ -56,17 +57,18 @@ pub(super) struct LevelInputs<'a> {
 }
 
 impl LevelInputs<'_> {
-    /// `listeners_at_mtls` counts those that the cluster would cost each sidecar.
+    /// Chooses the level. `listeners_at_mtls` counts the Envoy listeners that each sidecar would have at `mtls`.
     pub fn decide(&self, listeners_at_mtls: impl FnOnce() -> usize) -> Decision {
         let (asked, pods) = (self.overrides.level, &self.facts.pod_summary);
         let obstacle = Obstacle::find(self.cluster, self.names, pods.evidence);
-        // Scaling up can bring a shared hostname about, and scaling is never refused.
+        // A shared hostname never causes a refusal, because scaling up can create one and scaling is always allowed.
         let binding = obstacle.filter(|&obstacle| obstacle != Obstacle::SharedHostname);
         let refusal = binding.filter(|obstacle| asked.is_some_and(|level| level > obstacle.highest_level()));
         let granted = asked.filter(|_| refusal.is_none());
         let is_excluded = self.settings.excluded_namespaces.contains(&self.cluster.meta.namespace);
         let (preferred, why_preferred) = match granted {
             _ if is_excluded => (Level::Off, Reason::ExcludedNamespace),
+            _ if !self.facts.is_selected(self.settings) => (Level::Off, Reason::UnselectedNamespace),
             _ if self.cluster.is_managed_elsewhere => (Level::Off, Reason::ManagedElsewhere),
             Some(level) => (level, Reason::Asked),
             None => self.automatic(obstacle, listeners_at_mtls),
@@ -93,7 +95,7 @@ impl LevelInputs<'_> {
         let (level, reason) = match self.highest_safe_level(obstacle) {
             (Level::Mtls, reason) if is_mtls_too_costly() => match reason {
                 Reason::Obstacle(obstacle) => (Level::Off, Reason::TooManyListeners(obstacle)),
-                // At `off` it would surely hang under STRICT, and at `l7` it only may.
+                // A hint yields to the budget: under STRICT the cluster surely hangs at `off`, and only may at `l7`.
                 Reason::Hint(hint) => (Level::L7, Reason::HintOutweighed(hint)),
                 other => (Level::Mtls, other),
             },
@@ -102,7 +104,7 @@ impl LevelInputs<'_> {
         if level > default { (default, Reason::DefaultLevel) } else { (level, reason) }
     }
 
-    /// Only the causes that last count here, since a CRD that is missing may only be late.
+    /// Whether the cluster can never have an EnvoyFilter. A missing CRD does not count, since it may be installed later.
     fn never_has_peer_chains(&self) -> bool {
         let cause = NoEnvoyFilter::find(self.cluster, self.facts, self.settings);
         matches!(cause, Some(NoEnvoyFilter::TurnedOff | NoEnvoyFilter::RootNamespace))
@@ -166,6 +168,9 @@ impl fmt::Display for Reason {
             Self::Held => f.write_str("running Pods were admitted at this level"),
             Self::HeadPredates => f.write_str("the head was started without raymesh"),
             Self::ExcludedNamespace => f.write_str("raymesh's webhooks leave its namespace out"),
+            Self::UnselectedNamespace => {
+                f.write_str("its Namespace does not match raymesh's namespace selector")
+            }
             Self::ManagedElsewhere => f.write_str("its managedBy has it run in another Kubernetes cluster"),
             Self::OutsideMesh => f.write_str("the head is not in the mesh"),
             Self::HeadSkipped => write!(f, "the head has the label {}", labels::SKIP),

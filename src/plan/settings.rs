@@ -6,7 +6,7 @@ use ipnet::IpNet;
 
 use crate::api::{Access, AccessLog, Level, Principal};
 use crate::istio::DEFAULT_ROOT_NAMESPACE;
-use crate::k8s::{Version, dns_label};
+use crate::k8s::{LabelSelector, Meta, Version, dns_label};
 use crate::ray::Operator;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,7 +15,7 @@ pub struct Settings {
     pub default_level: Level,
     /// The loosest access that a cluster can have.
     pub default_access: Access,
-    /// What KubeRay's operators run as. Empty where that has not been said.
+    /// The ServiceAccounts of KubeRay's operators. It is empty if `--operators` was not given.
     pub operators: Vec<Principal>,
     pub cluster_domain: ClusterDomain,
     /// Istio's root namespace, where a policy applies to the whole mesh.
@@ -24,14 +24,16 @@ pub struct Settings {
     pub dns_cache_seconds: u16,
     pub native_sidecars: NativeSidecars,
     pub envoy_filters: bool,
-    /// Whether raymesh may write them. It reads them in any case.
+    /// Whether raymesh may write AuthorizationPolicies. It reads them in any case.
     pub authorization_policies: bool,
     /// The ranges of Pod addresses, where every Pod in them is in the mesh.
     pub pod_networks: Vec<IpNet>,
-    /// The log that new Pods get.
+    /// The format in which the sidecars of new Pods log their connections to other Ray nodes.
     pub peer_access_log: AccessLog,
     /// The namespaces that the webhook configurations leave out, so that no Pod there can be patched.
     pub excluded_namespaces: Vec<String>,
+    /// The namespaces that raymesh is rolled out to. The webhook configurations have the same selector.
+    pub namespace_selector: LabelSelector,
 }
 
 impl Default for Settings {
@@ -49,11 +51,21 @@ impl Default for Settings {
             pod_networks: Vec::new(),
             peer_access_log: AccessLog::Text,
             excluded_namespaces: vec!["kube-system".to_owned()],
+            namespace_selector: LabelSelector::default(),
         }
     }
 }
 
 impl Settings {
+    /// Whether raymesh is rolled out to this Namespace.
+    pub fn selects(&self, namespace: &Meta) -> bool {
+        // The API server gives every Namespace this label, which a manifest in a file therefore lacks.
+        const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+        self.namespace_selector
+            .matches(|key| if key == NAME_LABEL { Some(&namespace.name) } else { namespace.label(key) })
+    }
+
     /// Whether a Pod with the operator's label counts as one. Any tenant can set that label.
     pub fn trusts(&self, operator: &Operator) -> bool {
         self.operators.is_empty()
@@ -70,6 +82,7 @@ pub enum NativeSidecars {
 }
 
 impl NativeSidecars {
+    /// The first API server version at which every kubelet supports them.
     /// Kubelets run native sidecars from 1.29, and may be three releases behind their API server.
     const SURE_FROM: Version = Version::new(1, 32);
 

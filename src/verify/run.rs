@@ -19,6 +19,7 @@ use super::probe::{Greeting, Probe, Target};
 use super::sample::{Candidate, Sample};
 use super::sidecar::Sidecar;
 use crate::api::{RayMesh, Status};
+use crate::index;
 use crate::index::Kind;
 use crate::plan::mesh_service_name;
 use crate::ray::{NodeKind, Role, labels};
@@ -66,7 +67,11 @@ async fn gather(client: &Client, request: &Request<'_>) -> anyhow::Result<Eviden
                 probes.push(probe);
             }
             Err(error) if nodes.is_empty() => return Err(error.context(format!("Pod {}", node.pod.name))),
-            Err(error) => unknowns.push(format!("Pod {} was not tried: {error:#}.", node.pod.name)),
+            Err(error) => unknowns.push(format!(
+                "Pod {} was not tried: {}.",
+                node.pod.name,
+                index::describe(error.as_ref())
+            )),
         }
     }
     unknowns.extend(nodes.iter().filter(|probed| probed.greeting.node_manager_port.is_none()).map(

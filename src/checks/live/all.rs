@@ -28,6 +28,7 @@ pub fn live(mesh_plan: &MeshPlan) -> Vec<Finding> {
 
     membership::no_sidecar(&mut seen, mesh_plan);
     if needs_patches {
+        membership::namespace_not_selected(&mut seen, plan);
         membership::not_admitted(&mut seen, mesh_plan);
     }
     membership::next_pod_lacks_sidecar(&mut seen, plan);

@@ -53,6 +53,24 @@ fn a_namespace_that_the_webhooks_leave_out_is_off_whatever_is_asked() {
 }
 
 #[test]
+fn a_namespace_that_is_not_selected_gets_nothing_once_no_pod_holds_a_level() {
+    let mut scenario =
+        Scenario::new("metadata: {annotations: {raymesh.dev/level: mtls, raymesh.dev/access: namespace}}");
+    scenario.settings.namespace_selector = "team=ml,kubernetes.io/metadata.name=ml".parse().unwrap();
+    let assert_left_alone = |scenario: &Scenario| {
+        let desired = scenario.desired();
+        assert_eq!(desired.decision.reason, Reason::UnselectedNamespace);
+        assert!(desired.status.is_none() && desired.objects.unwrap().is_empty());
+    };
+    assert_left_alone(&scenario);
+
+    let while_selected = scenario.label_namespace("{istio-injection: enabled, team: ml}").start().manifests();
+    assert_eq!(scenario.label_namespace(INJECTED).manifests(), while_selected);
+    assert_eq!(scenario.status().conditions[0].reason, "NamespaceNotSelected");
+    assert_left_alone(scenario.delete_pods());
+}
+
+#[test]
 fn only_a_cluster_with_a_part_in_the_mesh_or_a_level_is_reported() {
     let all_on_the_host =
         "spec: {workerGroupSpecs: [], headGroupSpec: {template: {spec: {hostNetwork: true}}}}";

@@ -1,0 +1,125 @@
+//! Label selectors, in the syntax of `kubectl --selector`.
+
+use std::str::FromStr;
+
+/// Requirements on labels, all of which must hold. With none, it selects everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LabelSelector(Vec<Requirement>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Requirement {
+    key: String,
+    /// The label must have one of these values. `None` accepts any value.
+    values: Option<Vec<String>>,
+    /// Whether the test is inverted, as by `!key`, `!=` and `notin`. An absent label then passes.
+    is_negated: bool,
+}
+
+impl LabelSelector {
+    /// `label` looks up the value of one of the object's labels.
+    pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+        self.0.iter().all(|Requirement { key, values, is_negated }| {
+            let is_listed = |value: &str| {
+                values.as_ref().is_none_or(|values| values.iter().any(|listed| listed == value))
+            };
+            label(key).is_some_and(is_listed) != *is_negated
+        })
+    }
+}
+
+impl FromStr for LabelSelector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text.trim().is_empty() {
+            return Ok(Self::default());
+        }
+        // A comma within parentheses separates values, and any other comma separates requirements.
+        let mut is_in_parentheses = false;
+        let parts = text.split(|character| {
+            is_in_parentheses = character == '(' || (is_in_parentheses && character != ')');
+            character == ',' && !is_in_parentheses
+        });
+        let parse = |part: &str| {
+            Requirement::parse(part.trim()).ok_or_else(|| {
+                format!(
+                    "`{}` is none of key, !key, key=value, key!=value, key in (a,b) and key notin (a,b)",
+                    part.trim()
+                )
+            })
+        };
+        parts.map(parse).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl Requirement {
+    fn parse(text: &str) -> Option<Self> {
+        if let Some(key) = text.strip_prefix('!') {
+            return Self::checked(key, None, true);
+        }
+        if let Some((before, list)) = text.strip_suffix(')').and_then(|rest| rest.split_once('(')) {
+            let values = Some(list.split(',').collect());
+            return match Vec::from_iter(before.split_whitespace())[..] {
+                [key, "in"] => Self::checked(key, values, false),
+                [key, "notin"] => Self::checked(key, values, true),
+                _ => None,
+            };
+        }
+        for (operator, is_negated) in [("!=", true), ("==", false), ("=", false)] {
+            if let Some((key, value)) = text.split_once(operator) {
+                return Self::checked(key, Some(vec![value]), is_negated);
+            }
+        }
+        Self::checked(text, None, false)
+    }
+
+    /// Returns `None` if the key or a value has a character that no label can have.
+    fn checked(key: &str, values: Option<Vec<&str>>, is_negated: bool) -> Option<Self> {
+        let is_word =
+            |word: &str| word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+        let key = key.trim().to_owned();
+        let values = values.map(|values| Vec::from_iter(values.iter().map(|value| value.trim().to_owned())));
+        let is_valid = key.splitn(2, '/').all(|part| !part.is_empty() && is_word(part))
+            && values.iter().flatten().all(|value| is_word(value));
+        is_valid.then_some(Self { key, values, is_negated })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_operator_means_what_it_does_to_kubernetes() {
+        let labels = [("team", "ml"), ("example.com/empty", "")];
+        let label = |key: &str| labels.iter().find(|(other, _)| *other == key).map(|(_, value)| *value);
+        for (selector, expected) in [
+            ("", true),
+            ("team", true),
+            ("!team", false),
+            ("!tier", true),
+            ("team=ml", true),
+            ("team == web", false),
+            ("team!=ml", false),
+            ("tier!=gold", true),
+            ("example.com/empty=", true),
+            ("tier=", false),
+            ("team in (web, ml)", true),
+            ("team notin (web,ml)", false),
+            ("tier notin(gold)", true),
+            ("team in (web,ml), !tier,example.com/empty", true),
+            ("team in (web,ml),tier", false),
+        ] {
+            assert_eq!(selector.parse::<LabelSelector>().unwrap().matches(label), expected, "{selector}");
+        }
+    }
+
+    #[test]
+    fn a_malformed_selector_is_refused() {
+        for selector in
+            ["team=ml,", "=ml", "team: ml", "team in ml", "team in (ml", "team is (ml)", "!a=b", "a/b/c"]
+        {
+            assert!(selector.parse::<LabelSelector>().is_err(), "{selector}");
+        }
+    }
+}
