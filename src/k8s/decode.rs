@@ -81,7 +81,8 @@ pub fn short_map<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer.deserialize_any(Bounded(PhantomData))
 }
 
-/// The bound on a list or a map that this error is about, if it is. serde's errors have no kinds.
+/// The list or map size limit that caused this error, if any. The message is matched because
+/// serde's errors have no kinds.
 pub fn exceeded_limit(error: &serde_json::Error) -> Option<String> {
     let message = error.to_string();
     let limits = [format!("at most {MAX_ITEMS} items"), format!("at most {MAX_KEYS} keys")];
@@ -97,7 +98,7 @@ where
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
-/// Reads a count. A placeholder in its place, such as `$WORKERS`, is taken for a count that is not given.
+/// Reads a count. A template placeholder, such as `$WORKERS`, is read as an absent count.
 pub fn count_or_placeholder<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<i64>, D::Error> {
     match Option::deserialize(deserializer)? {
         None => Ok(None),
@@ -110,7 +111,7 @@ pub fn count_or_placeholder<'de, D: Deserializer<'de>>(deserializer: D) -> Resul
     }
 }
 
-/// Whether this is text for envsubst, a template engine, sed or a reader to replace.
+/// Whether the text is a placeholder for envsubst, a template engine, sed or a person to replace.
 fn is_placeholder(text: &str) -> bool {
     let is_in_capitals = text.contains(char::is_uppercase) && !text.contains(char::is_lowercase);
     is_in_capitals || text.contains(['$', '{', '<', '%', '@', '#']) || text.starts_with("__")

@@ -5,7 +5,8 @@
 const MAX_LENGTH: usize = 63;
 const HASH_LENGTH: usize = 6;
 
-/// No vowels, so no words; no digits, so nothing that reads as a replica's number.
+/// The letters of a hash. It has no vowels, so that a hash spells no word, and no digits, so that a hash does
+/// not look like a replica's index.
 const ALPHABET: &[u8; 20] = b"bcdfghjklmnpqrstvwxz";
 
 pub fn is_valid(label: &str) -> bool {
@@ -21,8 +22,8 @@ pub fn join(stem: &str, suffix: &str) -> String {
     if is_valid(&label) { label } else { hashed(stem, suffix) }
 }
 
-/// `<stem>-<hash>-<suffix>`, with the stem cleaned and cut. The hash keeps stems apart that now
-/// look alike. It starts with a letter, as a Service's name must.
+/// `<stem>-<hash>-<suffix>`, with the stem sanitised and truncated. The hash distinguishes stems that this
+/// makes equal. The label starts with a letter, as a Service's name must.
 pub fn hashed(stem: &str, suffix: &str) -> String {
     let clean = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
     let letter = if stem.starts_with(|c: char| c.is_ascii_alphabetic()) { "" } else { "r" };
@@ -31,8 +32,8 @@ pub fn hashed(stem: &str, suffix: &str) -> String {
     format!("{}-{}-{suffix}", cut.trim_end_matches('-'), letters(stem, HASH_LENGTH))
 }
 
-/// `count` letters that depend on all of `text`. This is FNV-1a: the standard library's hash may
-/// change between Rust releases.
+/// A hash of `text`, as `count` letters. It uses FNV-1a, because the standard library's hash may change
+/// between Rust releases.
 pub fn letters(text: &str, count: usize) -> String {
     let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
     let hash = text.bytes().fold(0xcbf2_9ce4_8422_2325, step);

@@ -9,14 +9,14 @@ use serde_json::Value;
 
 use super::{Map, value_of};
 
-/// Room for a node's patch, so that the text does not have to grow.
+/// The initial capacity of the buffer. It fits a Ray Pod's patch without reallocation.
 const USUAL_BYTES: usize = 2048;
 
 #[derive(Debug, Default)]
 pub struct JsonPatch {
-    /// A list of operations without its closing bracket, or nothing.
+    /// The JSON array of operations without its closing bracket. Empty if there is no operation.
     text: Vec<u8>,
-    /// The first value that could not be written as JSON. It fails the whole patch.
+    /// The error of the first value that could not be serialised. It fails the whole patch.
     error: Option<serde_json::Error>,
 }
 
@@ -26,7 +26,7 @@ impl JsonPatch {
         self.push("add", path, Some(value));
     }
 
-    /// Sets a list that is empty or absent, unless there is nothing to put in it.
+    /// Sets a list that is now empty or absent. Does nothing if `values` is empty.
     pub fn add_all(&mut self, path: &[&str], values: &[impl Serialize]) {
         if !values.is_empty() {
             self.add(path, values);

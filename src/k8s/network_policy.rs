@@ -1,11 +1,11 @@
-//! The rules of a NetworkPolicy, as far as their ports.
+//! The ports that the rules of a NetworkPolicy allow.
 
 use serde::Deserialize;
 
 use super::Scalar;
 use super::decode::short_list;
 
-/// An ingress or egress rule. Its peers are not read, since whom they select is not known.
+/// An ingress or egress rule. Its peers are not read, because raymesh cannot tell which Pods they select.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct NetworkPolicyRule {
@@ -22,7 +22,7 @@ struct RulePort {
 }
 
 impl NetworkPolicyRule {
-    /// A port that is given by name may be any, so it counts.
+    /// Whether the rule may allow this port. A named port could be any number, so it counts as a match.
     pub fn may_allow(&self, protocol: &str, port: u16) -> bool {
         let holds_it = |entry: &RulePort| match &entry.port {
             Some(Scalar::Number(first)) => first

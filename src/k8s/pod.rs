@@ -41,7 +41,7 @@ pub struct PodSpec {
     /// The deprecated spelling, which Kubernetes still honours.
     #[serde(deserialize_with = "nullable")]
     service_account: CompactString,
-    /// Those of the Pod as a whole, from Kubernetes 1.32.
+    /// The Pod-level resources, available from Kubernetes 1.32.
     #[serde(deserialize_with = "nullable")]
     pub resources: Resources,
     pub security_context: Option<serde_json::Value>,
@@ -57,7 +57,8 @@ pub struct Container {
     pub command: Vec<CompactString>,
     #[serde(deserialize_with = "nullable")]
     pub args: Vec<CompactString>,
-    /// The JSON of `args`, which is then empty. Admission leaves KubeRay's wait for the GCS like this.
+    /// The raw JSON of `args`, if parsing was skipped; `args` is then empty. Admission skips it for KubeRay's
+    /// init container that waits for the GCS.
     #[serde(skip)]
     pub unparsed_args: Option<Box<[u8]>>,
     #[serde(deserialize_with = "nullable")]
@@ -119,11 +120,12 @@ pub struct FieldRef {
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerPort {
     pub name: CompactString,
-    /// Wider than a port, so that one bad number does not make the whole object unreadable.
+    /// An `i64` rather than a `u16`, so that an out-of-range number does not make the whole
+    /// object unreadable.
     pub container_port: i64,
 }
 
-/// How much of each resource.
+/// The quantity of each resource, by name.
 pub type Quantities = LiteMap<CompactString, Scalar>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -133,7 +135,7 @@ pub struct Resources {
     pub limits: Quantities,
     #[serde(deserialize_with = "short_map")]
     pub requests: Quantities,
-    /// The devices that it gets by dynamic resource allocation.
+    /// The claims for devices from dynamic resource allocation.
     #[serde(deserialize_with = "nullable")]
     pub claims: Vec<IgnoredAny>,
 }
@@ -190,14 +192,14 @@ impl Pod {
 }
 
 impl PodSpec {
-    /// Empty for the namespace's default.
+    /// The name of the Pod's ServiceAccount. Empty for the namespace's default.
     pub fn service_account(&self) -> &CompactString {
         if self.service_account_name.is_empty() { &self.service_account } else { &self.service_account_name }
     }
 }
 
 impl Container {
-    /// Of several variables with one name, the last counts.
+    /// The index of an environment variable. If several have the same name, the last takes effect.
     pub fn env_index(&self, name: &str) -> Option<usize> {
         self.env.iter().rposition(|variable| variable.name == name)
     }
@@ -216,7 +218,7 @@ impl Container {
         self.resources.limits.get(resource).or(self.resources.requests.get(resource))
     }
 
-    /// The args, whether or not they have been parsed. `None` if they are no list of strings.
+    /// The args, parsed now if that was skipped earlier. `None` if they are not a list of strings.
     pub fn parse_args(&self) -> Option<Cow<'_, [CompactString]>> {
         match &self.unparsed_args {
             Some(json) => serde_json::from_slice(json).ok(),

@@ -46,7 +46,8 @@ impl PortSet {
         self.runs().chain(other.runs()).collect()
     }
 
-    /// It walks the smaller set, so one node's few ports cost little against a whole cluster's.
+    /// The ports in both sets. It iterates over the smaller set, so comparing one node's few ports with a
+    /// whole cluster's is cheap.
     pub fn intersection(&self, other: &Self) -> Self {
         let (few, many) = if self.runs.len() <= other.runs.len() { (self, other) } else { (other, self) };
         few.runs().flat_map(|run| many.runs_within(run)).collect()
@@ -141,7 +142,7 @@ impl From<RangeInclusive<u16>> for PortSet {
     }
 }
 
-/// `6380, 10002-10011`
+/// Formats the set as in `6380, 10002-10011`.
 impl fmt::Display for PortSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, &(first, last)) in self.runs.iter().enumerate() {

@@ -31,7 +31,8 @@ impl fmt::Display for Scalar {
     }
 }
 
-/// serde's `untagged` would first copy a value of any size, and its error would not say what is expected.
+/// This is not derived with serde's `untagged`, which would first buffer a value of any size, and whose error
+/// would not say what is expected.
 impl<'de> Deserialize<'de> for Scalar {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(ScalarVisitor)

@@ -73,7 +73,7 @@ impl ServicePort {
         self.protocol == IpProtocol::Tcp
     }
 
-    /// The name of the container port that this one leads to, unless it gives a number.
+    /// The `targetPort`, if it is the name of a container port rather than a number.
     pub fn target_name(&self) -> Option<&str> {
         match &self.target_port {
             Some(Scalar::Text(name)) if !name.is_empty() => Some(name),
@@ -81,7 +81,7 @@ impl ServicePort {
         }
     }
 
-    /// The Pod's port that this one leads to. `named` looks a container port up by name.
+    /// The Pod port that this Service port targets. `named` looks up a container port by name.
     pub fn target(&self, named: impl FnOnce(&str) -> Option<u16>) -> Option<u16> {
         if let Some(name) = self.target_name() {
             return named(name);

@@ -18,7 +18,7 @@ impl ServiceAccount {
         Self { namespace: namespace.into(), name: if name.is_empty() { Self::DEFAULT } else { name }.into() }
     }
 
-    /// Whether every Pod of its namespace that names no other runs as this one.
+    /// Whether this is the namespace's default ServiceAccount, which every Pod that names no other shares.
     pub fn is_default(&self) -> bool {
         self.name == Self::DEFAULT
     }

@@ -9,7 +9,7 @@ pub struct Version {
 }
 
 impl Version {
-    /// The first release of a line.
+    /// The version `major.minor.0`.
     pub const fn new(major: u32, minor: u32) -> Self {
         Self { major, minor, patch: 0 }
     }
