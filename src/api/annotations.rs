@@ -15,7 +15,8 @@ pub const ACCESS: &str = "raymesh.dev/access";
 pub const ALLOW: &str = "raymesh.dev/allow";
 pub const IGNORE: &str = "raymesh.dev/ignore";
 
-/// On a Service, asks the webhook to show that it is there. `raymesh doctor` sends one as a dry run.
+/// On a Service, asks the webhook to prove that it is called, by setting the value to [`PROBE_ANSWER`].
+/// `raymesh doctor` sends such a Service as a dry run.
 pub const PROBE: &str = "raymesh.dev/probe";
 pub const PROBE_ANSWER: &str = "answered";
 
@@ -28,14 +29,15 @@ pub struct Overrides {
     pub worker_ports: Option<NonZeroU16>,
     pub protocols: BTreeMap<u16, Protocol>,
     pub retry_connect: Option<bool>,
-    /// The resource's own.
+    /// The access that the resource itself asks for, as opposed to its Namespace.
     pub access: Option<Access>,
     pub namespace_access: Access,
     pub guests: Vec<Principal>,
 }
 
 impl Overrides {
-    /// Each annotation of the resource replaces the Namespace's, but for [`ACCESS`], where that is a floor.
+    /// Reads the annotations. The resource's value replaces the Namespace's, except for [`ACCESS`], where the
+    /// Namespace's value is a floor that the resource can only tighten.
     pub fn read(resource: &Map, namespace: Option<&Map>) -> Self {
         let value = |key: &str| {
             let text = resource.get(key).or_else(|| namespace?.get(key))?;
@@ -62,7 +64,8 @@ pub fn entries(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|entry| !entry.is_empty())
 }
 
-/// Ray wants the range's maximum above its minimum, so one port is too few.
+/// Parses a number of worker ports. The minimum is 2, because Ray requires a range's maximum to
+/// be above its minimum.
 pub fn worker_count(text: &str) -> Option<NonZeroU16> {
     text.parse().ok().filter(|count: &NonZeroU16| count.get() >= 2)
 }

@@ -1,4 +1,4 @@
-//! The closed sets of words that users write and clusters store.
+//! The enums whose values users write and clusters store as fixed strings.
 
 use std::fmt;
 
@@ -133,7 +133,7 @@ impl Choice for Protocol {
 pub enum TransportName {
     OutsideMesh,
     Ambient,
-    /// Sidecars, with no commitment to peer chains or against them.
+    /// Sidecars, with neither a requirement for peer chains nor a ban on them.
     Sidecars,
     ListedPorts,
     PeerChains,
@@ -192,12 +192,12 @@ impl Choice for AccessLog {
     }
 }
 
-/// What puts a cluster's Pods in the mesh, where neither their template nor their Namespace shows it.
+/// What puts a cluster's Pods in the mesh when neither their template nor their Namespace does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ImplicitMembership {
     /// KubeRay's operator or a webhook gives them a label that asks for a sidecar.
     SidecarLabel,
-    /// The same, for ambient mode.
+    /// KubeRay's operator or a webhook gives them a label that asks for ambient mode.
     AmbientLabel,
     /// Istio injects them without any label.
     Injector,

@@ -12,10 +12,10 @@ pub const NODE: &str = "raymesh.dev/node";
 /// The level at which a node was admitted.
 pub const LEVEL: &str = "raymesh.dev/level";
 
-/// A copy of `spec.hostname`, so that a read of metadata alone shows which names are held.
+/// A copy of `spec.hostname`, so that a metadata-only read shows which host names are in use.
 pub const HOSTNAME: &str = "raymesh.dev/hostname";
 
-/// `true` on the Pods of KubeRay's Jobs, which are not nodes but must finish beside a sidecar.
+/// `true` on the Pods of KubeRay's Jobs. They are not Ray nodes, but must complete despite a sidecar.
 pub const HELPER: &str = "raymesh.dev/helper";
 
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";

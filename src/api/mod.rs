@@ -1,4 +1,5 @@
-//! raymesh's public words. Users write them and clusters store them, so they only ever grow.
+//! raymesh's public API: annotations, labels, findings and status. Users write these names and clusters store
+//! them, so they may be added to but never changed or removed.
 
 pub mod annotations;
 mod choices;

@@ -7,7 +7,8 @@ use compact_str::CompactString;
 
 use crate::k8s::{ServiceAccount, dns_label};
 
-/// Its names are checked, so that no wildcard reaches an AuthorizationPolicy.
+/// A namespace or a ServiceAccount. Parsing validates the names, so that no wildcard reaches an
+/// AuthorizationPolicy.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Principal {
     /// Every ServiceAccount of a namespace.

@@ -6,21 +6,21 @@ use crate::k8s::Map;
 
 /// What raymesh put into a Pod, so that a later pass can tell its own values from the user's.
 ///
-/// Stored as JSON in one annotation. Fields may be added, and readers pass over those they don't know.
+/// Stored as JSON in one annotation. Fields may be added, and readers ignore unknown fields.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Stamp {
-    /// The words inserted after `ray start`.
+    /// The arguments inserted after `ray start`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub flags: Vec<String>,
     /// The host name, if raymesh chose it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hostname: Option<String>,
-    /// The word of the transport at admission. It is text, so that a word of a later release does not
-    /// make the rest unreadable. The first release wrote none.
+    /// The name of the transport at admission. It is a string, so that an unknown name from a later release
+    /// does not make the whole stamp unreadable. The first release did not write it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub transport: Option<String>,
-    /// The word for what put the Pod in the mesh, if its template and its Namespace did not.
+    /// The name of what put the Pod in the mesh, if its template and its Namespace did not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub membership: Option<String>,
 }
