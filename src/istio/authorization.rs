@@ -40,7 +40,7 @@ enum Action {
     #[default]
     Allow,
     Deny,
-    /// AUDIT refuses nothing, and what CUSTOM refuses is another server's decision.
+    /// AUDIT or CUSTOM. AUDIT refuses nothing, and CUSTOM leaves the decision to an external server.
     #[serde(other)]
     Other,
 }
@@ -60,7 +60,7 @@ pub enum RefusalCause {
     /// The DENY rule at this index names no port, and matches once its HTTP conditions are left out.
     Widened(usize),
     NotAllowed,
-    /// An ALLOW rule would match, but for an HTTP condition.
+    /// An ALLOW rule would match, but Istio drops it on a TCP port because it has an HTTP condition.
     AllowedOnHttpOnly,
 }
 
@@ -69,7 +69,8 @@ impl Authorization {
         self.spec.selector.selects(labels)
     }
 
-    /// One with a target is for a gateway or a waypoint.
+    /// Whether the server's own proxy enforces this policy. A policy with a target reference applies to a
+    /// gateway or a waypoint instead.
     fn is_enforced_on(&self, server: Peer, root_namespace: &str) -> bool {
         [server.namespace, root_namespace].contains(&self.metadata.namespace.as_str())
             && self.spec.target_ref.is_none()
@@ -96,7 +97,7 @@ impl Authorization {
     }
 }
 
-/// The first cause, if any, for which a call to some of these `ports` of a Pod is refused.
+/// The first reason, if any, why a call to some of the `server`'s `ports` is refused.
 pub(super) fn refusal<'a>(
     policies: &'a [Arc<Authorization>],
     root_namespace: &str,

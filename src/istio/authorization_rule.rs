@@ -59,7 +59,8 @@ impl Rule {
         names_them(&self.when) || (!self.to.is_empty() && self.to.iter().all(names_them))
     }
 
-    /// On TCP the HTTP conditions are left out, as Istio does for a DENY.
+    /// The ports on which the rule matches a call. On TCP, HTTP conditions are ignored, as
+    /// Istio does for a DENY rule.
     pub fn matches(&self, call: Call, policy_namespace: &str) -> Matched {
         let holds = |clause: &Clause| {
             let applying =
@@ -90,7 +91,8 @@ impl Condition {
 }
 
 impl Attribute {
-    /// `name` is that of a field of a source or an operation, in lower case and without its `not`.
+    /// The attribute that a field of a source or an operation tests. `name` is in lower case,
+    /// without any `not` prefix.
     fn of_field(name: &str) -> Self {
         match name {
             "principals" => Self::Principal,
@@ -107,7 +109,7 @@ impl Attribute {
         }
     }
 
-    /// `key` is that of an entry of `when`.
+    /// The attribute that the `key` of a `when` entry tests.
     fn of_key(key: &str) -> Self {
         match key {
             "source.principal" => Self::Principal,

@@ -16,11 +16,11 @@ pub struct Peer<'a> {
 pub struct Call<'a> {
     /// `None` for a call in plaintext.
     pub caller: Option<&'a ServiceAccount>,
-    /// The mesh's, once a sidecar has shown it.
+    /// The mesh's trust domain, if it is known from a sidecar.
     pub trust_domain: Option<&'a str>,
-    /// The addresses that it may come from. Empty if they are not known.
+    /// The addresses that the call may come from. Empty if they are not known.
     pub sources: &'a [IpAddr],
-    /// `None` where the proxy takes the port for TCP.
+    /// The HTTP request, or `None` if the proxy treats the port as TCP.
     pub request: Option<Request>,
 }
 

@@ -22,7 +22,7 @@ pub enum Bypass {
 }
 
 impl Bypass {
-    /// `name` is an annotation's or a label's. `None` if the setting lets nothing skip the sidecar.
+    /// Reads one annotation or label. Returns `None` if it lets no traffic skip the sidecar.
     pub fn of(name: &str, value: &str) -> Option<Self> {
         let entries = || value.split(',').map(str::trim);
         let ports = || -> PortSet { entries().filter_map(|port| port.parse::<u16>().ok()).collect() };
@@ -55,10 +55,10 @@ impl Bypass {
         }
     }
 
-    /// Which of the ports that a Pod listens on (`own`), or calls on its `peers`, skip the sidecar. It
-    /// calls its own ports on them too.
+    /// The ports that skip the sidecar, among those that a Pod listens on (`own`) and those that it calls on
+    /// its `peers` (`called`). The Pod also calls the `own` port numbers on its peers.
     ///
-    /// Where no peer's address is known, a range is taken to hold them all if it is wide enough.
+    /// If no peer's address is known, an IP range that is wide enough is assumed to contain every peer.
     pub fn ports_among(&self, own: &PortSet, called: &PortSet, peers: &[IpAddr]) -> PortSet {
         let holds = |ranges: &[IpNet], peer: &IpAddr| ranges.iter().any(|range| range.contains(peer));
         let skips_every_port = match self {

@@ -1,4 +1,5 @@
-//! What an injected Pod shows of the istiod that configures it. Reading that takes no right to Istio's own objects.
+//! What an injected Pod shows of the istiod that configures it. Reading this needs no
+//! permission on Istio's own objects.
 
 use compact_str::CompactString;
 
@@ -12,7 +13,7 @@ pub const DEFAULT_REVISION: &str = "default";
 pub struct ControlPlane {
     pub revision: Option<CompactString>,
     pub trust_domain: Option<CompactString>,
-    /// istiod's own, which is the root namespace unless the mesh's config names another.
+    /// istiod's namespace, which is the root namespace unless the mesh config names another.
     pub namespace: Option<CompactString>,
     pub cluster_domain: Option<CompactString>,
 }
@@ -37,9 +38,10 @@ impl ControlPlane {
     }
 }
 
-/// The root namespace of a managed mesh that is known by its revisions' names.
+/// The root namespace of a managed mesh that can be recognised by the name of a revision.
 ///
-/// AKS's add-on calls them `asm-1-27`. Google's are `asm-managed` and `asm-1270-4`, and use the usual one.
+/// AKS's add-on has revisions such as `asm-1-27`. Google's, such as `asm-managed` and `asm-1270-4`, use the
+/// default root namespace.
 pub fn root_namespace_of_revision(revision: &str) -> Option<&'static str> {
     let minor = revision.strip_prefix("asm-1-")?;
     minor.parse::<u8>().is_ok().then_some("aks-istio-system")

@@ -82,7 +82,7 @@ pub struct PodPlacement<'a> {
     pub labels: &'a Map,
     pub annotations: &'a Map,
     pub host_network: bool,
-    /// What other Pods like it have shown. A label that opts out still outranks this.
+    /// The membership that the cluster's other Pods have shown. An opt-out label still overrides it.
     pub implicit: Option<ImplicitMembership>,
 }
 
@@ -97,20 +97,21 @@ impl<'a> PodPlacement<'a> {
         }
     }
 
-    /// For a Pod that runs without a sidecar. Unlike injection, ambient mode follows the labels at once.
+    /// The data plane of a Pod that has no sidecar. Unlike injection, ambient mode applies a label change to
+    /// running Pods at once.
     pub fn data_plane_without_sidecar(&self) -> DataPlane {
         let implicit = (self.implicit == Some(ImplicitMembership::AmbientLabel)).then_some("ambient");
         let mode = self.label(DATAPLANE_MODE).or(implicit).or(self.namespace_label(DATAPLANE_MODE));
         if mode == Some("ambient") && !self.host_network { DataPlane::Ambient } else { DataPlane::Outside }
     }
 
-    /// The revision or tag that the labels ask for. The Namespace's outrank the Pod's.
+    /// The revision or tag that the labels select. The Namespace's labels override the Pod's.
     pub fn revision(&self) -> Option<&'a str> {
         let by_revision = self.namespace_label(REVISION).or(self.label(REVISION));
         by_revision.filter(|_| self.namespace_label(NAMESPACE_INJECTION).is_none())
     }
 
-    /// The selectors of the injector's webhook configuration.
+    /// Whether the Pod matches the selectors of the injector's webhook configuration.
     fn reaches_injector(&self) -> bool {
         if self.namespace_labels.is_none() {
             return true;
@@ -125,7 +126,7 @@ impl<'a> PodPlacement<'a> {
         }
     }
 
-    /// istiod's own decision, in which the label outranks the annotation.
+    /// Whether istiod injects the Pod once its webhook is called. The label overrides the annotation.
     fn injector_agrees(&self) -> bool {
         let inject = self.label(INJECT).or(value_of(self.annotations, INJECT));
         inject != Some("false") && !SYSTEM_NAMESPACES.contains(&self.namespace)

@@ -17,7 +17,8 @@ pub enum ExportTo {
 }
 
 impl ExportTo {
-    /// Reads the entries of an object in `namespace`. With none, Istio exports it everywhere.
+    /// Reads the `exportTo` entries of an object in `namespace`. Istio exports an object without entries to
+    /// every namespace.
     pub fn read<'a>(namespace: &'a str, entries: impl IntoIterator<Item = &'a str>) -> Self {
         let mut namespaces = BTreeSet::new();
         for entry in entries.into_iter().map(str::trim).filter(|entry| !entry.is_empty()) {
@@ -30,7 +31,8 @@ impl ExportTo {
         if namespaces.is_empty() { Self::Everywhere } else { Self::Namespaces(namespaces) }
     }
 
-    /// The namespace is given apart, because a Service in a template has none.
+    /// Reads a Service's annotation. `namespace` is passed separately, because a Service in a
+    /// template has no namespace.
     pub fn of_service(namespace: &str, service: &Service) -> Self {
         Self::read(namespace, service.metadata.annotation(EXPORT_TO).unwrap_or_default().split(','))
     }

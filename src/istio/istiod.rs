@@ -1,4 +1,4 @@
-//! An istiod's own settings, which only somebody with rights in its namespace can read.
+//! An istiod's own settings. Reading them needs permissions in istiod's namespace.
 
 use serde::Deserialize;
 
@@ -23,7 +23,7 @@ pub struct MeshConfig {
 impl Istiod {
     pub const SELECTOR: &str = "app=istiod";
 
-    /// The ConfigMap, in its own namespace, whose key `mesh` holds its mesh config.
+    /// The name of the ConfigMap, in istiod's namespace, whose key `mesh` holds the mesh config.
     pub fn config_map_of(pod: &Pod) -> String {
         let revision = pod.metadata.label(REVISION).filter(|&revision| revision != DEFAULT_REVISION);
         revision.map_or("istio".to_owned(), |revision| format!("istio-{revision}"))

@@ -1,4 +1,4 @@
-//! The kinds of Istio's that raymesh reads or makes.
+//! The Istio resource kinds that raymesh reads or creates.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum IstioKind {

@@ -1,4 +1,4 @@
-//! The ports on which a condition holds for a call, where some of the call is not known.
+//! The ports on which a condition matches a call whose attributes are only partly known.
 
 use super::pattern::Truth;
 use crate::k8s::PortSet;
@@ -6,7 +6,7 @@ use crate::k8s::PortSet;
 #[derive(Clone, Debug)]
 pub(super) struct Matched {
     pub surely: PortSet,
-    /// It includes `surely`.
+    /// The ports on which the condition may match. This is a superset of `surely`.
     pub possibly: PortSet,
 }
 

@@ -47,5 +47,5 @@ pub fn reserved_ports(data_plane: DataPlane) -> &'static [u16] {
     }
 }
 
-/// The proxy's user and group. Whatever has either id is taken for the proxy, and not captured.
+/// The proxy's user and group id. Istio does not capture the traffic of any process that has either id.
 pub const PROXY_ID: i64 = 1337;

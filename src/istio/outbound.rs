@@ -1,4 +1,4 @@
-//! The listener on which a sidecar takes the calls that match no Service, and users' patches to it.
+//! The sidecar's listener for outbound calls that match no Service, and users' patches to that listener.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -9,23 +9,24 @@ use crate::k8s::Map;
 pub const LISTENER: &str = "virtualOutbound";
 pub const PORT: u16 = 15001;
 
-/// Drops a call to [`PORT`] itself, which would otherwise loop.
+/// The filter chain that drops a call to [`PORT`] itself, which would otherwise loop.
 pub const BLACKHOLE_CHAIN: &str = "virtualOutbound-blackhole";
 
-/// Passes any other call through, or blocks it, as the outbound traffic policy says.
+/// The filter chain that passes through or blocks any other call, by the outbound traffic policy.
 pub const CATCH_ALL_CHAIN: &str = "virtualOutbound-catchall-tcp";
 
-/// Takes plaintext HTTP, from Istio 1.31 and only under `ALLOW_ANY_DYNAMIC_DNS`. Only then does the
-/// listener look for these protocols.
+/// The filter chain for plaintext HTTP. It exists from Istio 1.31, and only under `ALLOW_ANY_DYNAMIC_DNS`.
+/// Only then does the listener detect the [`DYNAMIC_DNS_PROTOCOLS`].
 pub const DYNAMIC_DNS_CHAIN: &str = "virtualOutbound-catchall-tcp-http";
 pub const DYNAMIC_DNS_PROTOCOLS: [&str; 2] = ["http/1.1", "h2c"];
 
-/// An EnvoyFilter that has a say in which of the listener's chains takes a call.
+/// An EnvoyFilter that affects which of the listener's filter chains handles a call.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct OutboundFilter {
     pub metadata: Identity,
-    /// Envoy rejects a listener that has both such a chain and a matcher.
+    /// Whether it adds a filter chain without a name. Envoy rejects a listener that has both an
+    /// unnamed chain and a matcher.
     #[serde(skip)]
     pub adds_unnamed_chain: bool,
     spec: Spec,
@@ -69,7 +70,7 @@ struct Patch {
     value: PatchValue,
 }
 
-/// Istio reads Envoy's fields in either spelling.
+/// The value of a patch. Istio accepts Envoy's field names in both snake case and camel case.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 struct PatchValue {
@@ -89,7 +90,8 @@ struct Chain {
 }
 
 impl OutboundFilter {
-    /// `None` for any other EnvoyFilter, and for one whose values fit none of Envoy's types.
+    /// Parses an EnvoyFilter. Returns `None` if it does not affect the choice of a filter chain, or if its
+    /// values do not fit Envoy's types.
     pub fn read(json: &str) -> Option<Self> {
         let mut filter: Self = serde_json::from_str(json).ok()?;
         let mut patches = std::mem::take(&mut filter.spec.config_patches);
@@ -108,7 +110,7 @@ impl ConfigPatch {
         let (Match { context, listener }, Patch { operation, value }) = (&self.match_, &self.patch);
         let reaches_the_listener = ["", "ANY", "SIDECAR_OUTBOUND"].contains(&context.as_str())
             && ["", LISTENER].contains(&listener.name.as_str());
-        // Only a patch to a whole listener is held to its port number.
+        // Istio checks the port number only for a patch to a whole listener.
         let changes_it = match self.apply_to.as_str() {
             "FILTER_CHAIN" => operation == "ADD",
             "LISTENER_FILTER" => operation != "REMOVE" && value.name.contains("inspector"),

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use super::call::Text;
 use crate::k8s::ServiceAccount;
 
-/// In this order, `min` is "and" and `max` is "or".
+/// Three-valued logic. The variants are ordered so that `min` is "and" and `max` is "or".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Truth {
     No,
@@ -21,7 +21,7 @@ impl From<bool> for Truth {
     }
 }
 
-/// Most patterns have a `*` at one end, or none.
+/// Matches an exact, prefix or suffix pattern. Most of Istio's policy fields allow a `*` only at one end.
 pub(super) fn matches(pattern: &str, text: &str) -> bool {
     match (pattern.strip_prefix('*'), pattern.strip_suffix('*')) {
         (Some(suffix), _) => text.ends_with(suffix),
@@ -33,7 +33,7 @@ pub(super) fn matches(pattern: &str, text: &str) -> bool {
 pub(super) fn text(pattern: &str, text: Text) -> Truth {
     let known = match text {
         Text::Absent => return Truth::No,
-        // A path's template, such as `/api/{*}`, is not evaluated.
+        // A path template, such as `/api/{*}`, is not evaluated.
         _ if pattern.contains('{') => return Truth::Maybe,
         Text::Is(text) => return matches(pattern, text).into(),
         Text::StartsWith(known) => known,
@@ -52,13 +52,14 @@ fn identity_path(account: &ServiceAccount) -> String {
     format!("/ns/{}/sa/{}", account.namespace, account.name)
 }
 
-/// The pattern for a ServiceAccount in any trust domain, which no setting of the mesh can keep from matching.
+/// The principal pattern that matches a ServiceAccount in any trust domain, and therefore under
+/// any mesh configuration.
 pub fn principal_pattern(account: &ServiceAccount) -> String {
     format!("*{}", identity_path(account))
 }
 
 pub(super) fn principal(pattern: &str, caller: &ServiceAccount, trust_domain: Option<&str>) -> Truth {
-    // In a whole principal, Istio reads this as the mesh's own trust domain.
+    // In a full, five-part principal, Istio treats this domain as an alias of the mesh's trust domain.
     const OWN_DOMAIN: &str = "cluster.local";
 
     let path = identity_path(caller);
@@ -73,20 +74,21 @@ pub(super) fn principal(pattern: &str, caller: &ServiceAccount, trust_domain: Op
     }
 }
 
-/// Istio searches the identity for `/ns/PATTERN/`, in which a `*` may stand anywhere.
+/// Matches a namespace pattern. Istio searches the identity for `/ns/PATTERN/`, and allows a
+/// `*` anywhere in the pattern.
 pub(super) fn namespace(pattern: &str, caller: &ServiceAccount) -> bool {
     let path = identity_path(caller);
     let wanted = format!("/ns/{pattern}/");
     wanted.split('*').try_fold(path.as_str(), |rest, part| Some(rest.split_once(part)?.1)).is_some()
 }
 
-/// A name without a namespace is in that of the policy.
+/// Matches `namespace/name`, or a bare name in the policy's namespace.
 pub(super) fn service_account(pattern: &str, caller: &ServiceAccount, policy_namespace: &str) -> bool {
     let (namespace, name) = pattern.split_once('/').unwrap_or((policy_namespace, pattern));
     caller.namespace == namespace && caller.name == name
 }
 
-/// Whether the ranges hold the address that a call comes from, which is any of `sources`.
+/// Whether the IP ranges contain a call's source address, which may be any of `sources`.
 pub(super) fn addresses(ranges: &[String], sources: &[IpAddr]) -> Truth {
     let parse = |range: &String| range.parse().ok().or_else(|| range.parse::<IpAddr>().ok().map(IpNet::from));
     let ranges: Vec<IpNet> = ranges.iter().filter_map(parse).collect();

@@ -1,4 +1,4 @@
-//! Istio's configuration resources, as far as they bear on Ray.
+//! The parts of Istio's configuration resources that affect Ray.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ pub enum MtlsMode {
     Disable,
     Permissive,
     Strict,
-    /// Taken from the next wider policy.
+    /// The mode is inherited from the policy with the next wider scope.
     #[default]
     #[serde(other)]
     Unset,
@@ -72,7 +72,7 @@ impl PeerAuthentication {
 }
 
 impl HostRule {
-    /// Whether the sidecars in a Service's own namespace would apply this to it.
+    /// Whether the sidecars in a Service's own namespace would apply this rule to that Service.
     pub fn governs(&self, namespace: &str, service: &str, fqdn: &str) -> bool {
         let names_it = |host: &String| match host.strip_prefix('*') {
             Some(suffix) => fqdn.ends_with(suffix),
@@ -81,7 +81,7 @@ impl HostRule {
         self.all_hosts().any(names_it) && self.reaches_sidecars_in(namespace)
     }
 
-    /// False where it can govern no Service of this namespace.
+    /// Whether this rule may apply to any Service in `namespace`. False means that it surely does not.
     pub fn may_govern_in(&self, namespace: &str) -> bool {
         let may_be_there = |host: &String| host.starts_with('*') || host.split('.').nth(1) == Some(namespace);
         (self.metadata.namespace == namespace || self.all_hosts().any(may_be_there))
@@ -110,7 +110,7 @@ impl HostRule {
     }
 }
 
-/// The users' policies that may bear on one namespace.
+/// The users' policies that may affect one namespace.
 #[derive(Clone, Debug, Default)]
 pub struct Policies {
     /// Where mesh-wide policies live.
@@ -123,7 +123,7 @@ pub struct Policies {
 }
 
 impl Policies {
-    /// What a Pod's sidecar accepts on a port, and the policy that says so.
+    /// The mTLS mode of a Pod's sidecar on a port, and the policy that sets the mode.
     pub fn mtls(&self, namespace: &str, labels: &Map, port: u16) -> (MtlsMode, Option<&Identity>) {
         // Of several policies at one scope, Istio takes the oldest.
         let oldest = |namespace: &str, by_selector: bool| {
@@ -146,7 +146,7 @@ impl Policies {
             .map_or((MtlsMode::Permissive, None), |(mode, policy)| (mode, Some(&policy.metadata)))
     }
 
-    /// The ports for which some policy that selects a Pod has a mode of its own.
+    /// The ports that have a `portLevelMtls` entry in any policy that selects a Pod.
     pub fn ports_with_own_mode(&self, namespace: &str, labels: &Map) -> impl Iterator<Item = u16> {
         self.peer_authentications
             .iter()
@@ -186,7 +186,8 @@ impl Policies {
         authorization::refusal(&self.authorizations, &self.root_namespace, server, call, ports)
     }
 
-    /// Drops those that bear on `namespace` and are labelled for another istiod than its own.
+    /// Drops the policies that apply to `namespace` but are labelled for an istiod revision
+    /// outside `revisions`.
     pub fn retain_read_by(&mut self, namespace: &str, revisions: &[&str]) {
         let counts = |policy: &Identity| {
             policy.is_read_by(revisions)

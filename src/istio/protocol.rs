@@ -30,7 +30,8 @@ impl IstioProtocol {
         matches!(self, Self::Http1 | Self::Http2)
     }
 
-    /// An `appProtocol` replaces the name, even if Istio does not know it.
+    /// Selects the protocol of a port. An `appProtocol` overrides the name, even if Istio does
+    /// not recognise its value.
     pub fn for_port(number: u16, name: &str, app_protocol: Option<&str>) -> Self {
         match app_protocol {
             Some("kubernetes.io/h2c") => return Self::Http2,

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::k8s::Map;
 use crate::k8s::decode::nullable;
 
-/// A resource's name, and the metadata by which Istio decides whether it counts.
+/// A resource's name, and the metadata by which Istio decides whether to apply the resource.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Identity {
@@ -32,7 +32,7 @@ struct Annotations {
 }
 
 impl Identity {
-    /// Whether an istiod with these names, its revision's and its tags', reads the resource.
+    /// Whether an istiod reads the resource. `revisions` holds that istiod's revision and tags.
     pub(super) fn is_read_by(&self, revisions: &[&str]) -> bool {
         self.labels.revision.as_deref().is_none_or(|revision| revisions.contains(&revision))
     }

@@ -18,32 +18,33 @@ pub const STATUS_PORT: u16 = 15020;
 /// The Pod annotation that says whether the injector points the kubelet's probes at [`STATUS_PORT`].
 pub const REWRITE_PROBES: &str = "sidecar.istio.io/rewriteAppHTTPProbers";
 
-/// Whether Go's `strconv.ParseBool`, with which Istio and KubeRay read a switch, takes this for false.
+/// Whether Go's `strconv.ParseBool` parses this as false. Istio and KubeRay parse booleans with it.
 pub fn is_false(value: &str) -> bool {
     ["0", "f", "F", "false", "False", "FALSE"].contains(&value)
 }
 
-/// The proxy's variable for when it closes a silent connection. The default is one hour.
+/// The proxy's environment variable for the idle timeout of a connection. The default is one hour.
 pub const IDLE_TIMEOUT: &str = "ISTIO_META_IDLE_TIMEOUT";
 
 /// The proxy's variable that keeps it up after SIGTERM for as long as it has connections.
 pub const EXIT_WHEN_UNUSED: &str = "EXIT_ON_ZERO_ACTIVE_CONNECTIONS";
 
-/// The proxy's variable that marks it as a Ray worker's, and the key under which a patch matches that.
+/// The proxy's environment variable that marks it as a Ray worker's sidecar, and the metadata key by which an
+/// EnvoyFilter patch matches that variable.
 pub const RAY_WORKER: &str = "ISTIO_META_RAYMESH_WORKER";
 pub const RAY_WORKER_KEY: &str = "RAYMESH_WORKER";
 
-/// The proxy's variable that makes it retry a connection which its own Pod refuses, and the key under
-/// which a patch matches that.
+/// The proxy's environment variable that makes it retry a connection which its own Pod refuses, and the
+/// metadata key by which an EnvoyFilter patch matches that variable.
 pub const RETRY_CONNECT: &str = "ISTIO_META_RAYMESH_RETRY_CONNECT";
 pub const RETRY_CONNECT_KEY: &str = "RAYMESH_RETRY_CONNECT";
 
-/// The proxy's variable that names the form of its log of calls to peers, and the key under which a
-/// patch matches that.
+/// The proxy's environment variable that sets the format of its access log for calls to peers, and the
+/// metadata key by which an EnvoyFilter patch matches that variable.
 pub const ACCESS_LOG: &str = "ISTIO_META_RAYMESH_ACCESS_LOG";
 pub const ACCESS_LOG_KEY: &str = "RAYMESH_ACCESS_LOG";
 
-/// Bash that waits until the proxy is ready, for two minutes at most. An image may lack curl.
+/// Bash that waits up to two minutes for the proxy to be ready. It avoids curl, which an image may lack.
 pub const AWAIT_READY: &str = r"until ((SECONDS > 120)) || (exec 3<>/dev/tcp/127.0.0.1/15021 &&
   printf 'GET /healthz/ready HTTP/1.1\r\nHost: localhost\r\n\r\n' >&3 &&
   read -r -t 5 _ code _ <&3 && [[ $code == 200 ]]) 2>/dev/null; do sleep 1; done";

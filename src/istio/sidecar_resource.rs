@@ -58,7 +58,7 @@ pub struct Hiding {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HidingCause {
     NotImported,
-    /// By this entry of `hosts`, which starts with `~`.
+    /// This entry of `hosts`, which starts with `~`, excludes the Service.
     Excluded(String),
     ImportedOnOtherPorts,
 }
@@ -70,7 +70,7 @@ impl SidecarResource {
 }
 
 impl Egress {
-    /// The ports that it imports of each of its hosts.
+    /// The ports that this egress listener imports from each of its hosts.
     fn ports(&self) -> PortSet {
         let EgressPort { number, protocol } = &self.port;
         if *number == 0 || protocol.eq_ignore_ascii_case("HTTP_PROXY") {
@@ -87,7 +87,7 @@ pub(super) fn hiding(
     client: Peer,
     service: Destination,
 ) -> Option<Hiding> {
-    // Of several at one scope, Istio takes the oldest.
+    // Of several Sidecar resources at one scope, Istio uses the oldest.
     let oldest = |namespace: &str, by_selector: bool| {
         let sidecars = sidecars.iter().filter(|sidecar| {
             sidecar.metadata.namespace == namespace

@@ -46,12 +46,12 @@ struct PortSelector {
 }
 
 impl TrafficPolicy {
-    /// A port's own settings replace the rule's as a whole, and inherit nothing.
+    /// The settings for one port. Port-level settings replace the rule's as a whole, and inherit nothing.
     pub fn on_port(&self, port: u16) -> &Self {
         self.port_level_settings.iter().find(|settings| settings.port.number == port).unwrap_or(self)
     }
 
-    /// The port that these settings are for, unless they are the whole rule's.
+    /// The port that these settings apply to, or `None` if they apply to the whole rule.
     pub fn port(&self) -> Option<u16> {
         Some(self.port.number).filter(|&number| number != 0)
     }

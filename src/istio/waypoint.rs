@@ -12,12 +12,12 @@ pub fn asked_for<'a>(labels: &'a Map, own_namespace: &'a str) -> Option<(&'a str
     Some((value_of(labels, WAYPOINT_NAMESPACE).unwrap_or(own_namespace), name))
 }
 
-/// istiod gives the Service of every Gateway this label.
+/// Whether a Service may be a waypoint's. istiod puts this label on the Service of every Gateway.
 pub fn may_be_one(service: &Service) -> bool {
     service.metadata.labels.contains_key("gateway.networking.k8s.io/gateway-name")
 }
 
-/// Whether a waypoint takes calls to Pods' addresses. istiod gives its Service the labels of its Gateway.
+/// Whether a waypoint handles calls to Pod IPs. istiod copies a Gateway's labels to its Service.
 pub fn takes_calls_to_pods(waypoint: &Service) -> bool {
     matches!(waypoint.metadata.label(WAYPOINT_FOR), Some("all" | "workload"))
 }
