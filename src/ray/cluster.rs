@@ -15,14 +15,15 @@ pub struct RayCluster {
     pub workers: Vec<Group>,
     pub autoscaler: Option<Autoscaler>,
     pub is_suspended: bool,
-    /// Whether KubeRay leaves it to another controller, as to Kueue's for running it in another cluster.
+    /// Whether `managedBy` names a controller other than KubeRay, such as Kueue's, which runs it in another
+    /// Kubernetes cluster.
     pub is_managed_elsewhere: bool,
     pub token_auth: TokenAuth,
-    /// What it names outside its templates. The fields count from its spec.
+    /// The software that it names outside its Pod templates. Field paths are relative to its spec.
     pub mentions: Mentions,
-    /// Whether this stands in for a RayCluster that was not seen.
+    /// Whether this is a placeholder for a RayCluster that raymesh has not seen.
     pub is_guessed: bool,
-    /// The path of the field that could not be decoded, if one could not. Then only `meta` is real.
+    /// The path of the field that could not be decoded, if any. In that case only `meta` holds real data.
     pub unreadable_field: Option<String>,
     /// The user's `headService`.
     pub head_service: Option<Service>,
@@ -32,11 +33,11 @@ pub struct RayCluster {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Autoscaler {
-    /// Knows nodes by their Pod's address.
+    /// Identifies nodes by their Pod's IP address.
     V1,
-    /// Knows nodes by their Pod's name.
+    /// Identifies nodes by their Pod's name.
     V2,
-    /// The default of the Ray that `rayVersion` claims is v2, but the image may hold an older Ray.
+    /// The Ray version that `rayVersion` claims defaults to v2, but the image may hold an older Ray.
     ProbablyV2,
 }
 
@@ -44,7 +45,7 @@ pub enum Autoscaler {
 pub enum TokenAuth {
     On,
     Off,
-    /// This Ray turns it on by default, and KubeRay turns that off from 1.8.
+    /// This Ray version enables token auth by default, and KubeRay 1.8 and later disable it.
     OnBeforeKubeRay18,
 }
 
@@ -91,14 +92,14 @@ impl RayCluster {
     /// The best guess at a cluster of which only a Service is known.
     pub fn behind(namespace: &str, name: &str, service: &Service) -> Self {
         let mut cluster = Self::stock(namespace, name);
-        // A RayService owns its Services and its clusters alike.
+        // A RayService owns both its Services and its clusters, so the Service's owner is the cluster's.
         cluster.meta.owner_references.clone_from(&service.metadata.owner_references);
         let node = Node { kind: NodeKind::Worker, ..cluster.head.node.clone() };
         cluster.workers.push(Group { name: "workers".to_owned(), node, ..cluster.head.clone() });
         cluster
     }
 
-    /// A cluster of which only the name is known. It is taken to run a Ray that has all of our flags.
+    /// A cluster of which only the name is known. Its Ray is assumed to support all of raymesh's flags.
     pub fn stock(namespace: &str, name: &str) -> Self {
         let metadata = Meta { name: name.to_owned(), namespace: namespace.to_owned(), ..Meta::default() };
         let spec =
@@ -120,7 +121,8 @@ impl RayCluster {
         std::iter::once(&self.head).chain(&self.workers)
     }
 
-    /// The ServiceAccount of a group's next Pod. KubeRay gives an autoscaling head one of the cluster's name.
+    /// The ServiceAccount of a group's next Pod. For an autoscaling head that names none, KubeRay uses a
+    /// ServiceAccount with the cluster's name.
     pub fn service_account(&self, group: &Group) -> ServiceAccount {
         let node = &group.node;
         let is_generated =
@@ -136,7 +138,7 @@ impl RayCluster {
         self.total(Group::max_pods)
     }
 
-    /// Its Pods, once every group is at its `maxReplicas`.
+    /// The number of Pods once every group is at its `maxReplicas`.
     pub fn pods_at_most_replicas(&self) -> usize {
         self.total(|group| group.intended_replicas.saturating_mul(group.hosts))
     }
@@ -153,7 +155,8 @@ impl RayCluster {
         }
     }
 
-    /// Of a guessed cluster we don't know the labels, so only the kind of node can rule a group out.
+    /// Whether a Service selects a group's Pods. A guessed cluster's labels are unknown, so only the node
+    /// type in the selector can rule out one of its groups.
     pub fn is_selected(&self, group: &Group, by: &Service) -> bool {
         if self.is_guessed {
             return by
@@ -165,7 +168,8 @@ impl RayCluster {
         by.selects(&group.node.labels)
     }
 
-    /// The software in the name that the user gave. KubeRay ends a generated name with random letters.
+    /// The software mentioned in the name that the user chose. That is the owner's name if there is an owner,
+    /// because KubeRay ends a generated name with random letters.
     pub fn software_in_name(&self) -> impl Iterator<Item = Software> {
         Software::named_in(controller_of(&self.meta).map_or(&self.meta.name, |owner| &owner.name)).into_iter()
     }
@@ -198,7 +202,7 @@ impl RayCluster {
         }
     }
 
-    /// The ports that KubeRay itself puts in the head Service. It does not look at the head's flags.
+    /// The ports that KubeRay itself puts in the head Service. KubeRay ignores the head's flags for this.
     pub fn kuberays_head_ports(&self) -> PortSet {
         const WHEN_NONE_IS_DECLARED: [u16; 5] = [6379, 8000, 8080, 8265, 10001];
         let declared = self.head.node.declared_ports.iter().filter(|port| port.is_rays);
@@ -206,7 +210,7 @@ impl RayCluster {
         if declared.is_empty() { WHEN_NONE_IS_DECLARED.into_iter().collect() } else { declared }
     }
 
-    /// The same, if the head Service will be headless.
+    /// The ports of [`Self::kuberays_head_ports`], or `None` if the head Service will not be headless.
     pub fn expected_headless_ports(&self) -> Option<PortSet> {
         self.asks_for_headless.then(|| self.kuberays_head_ports())
     }
@@ -236,7 +240,7 @@ impl Autoscaler {
 }
 
 impl TokenAuth {
-    /// KubeRay never overrides a `RAY_AUTH_MODE` of the user's.
+    /// The mode that takes effect. The user's `RAY_AUTH_MODE` comes first, as KubeRay never overrides it.
     fn chosen(by_field: &str, head: &Node) -> Self {
         match head.token_auth.or((!by_field.is_empty()).then(|| by_field == "token")) {
             Some(true) => Self::On,

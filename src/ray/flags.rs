@@ -5,12 +5,13 @@ use litemap::LiteMap;
 
 use crate::k8s::{Container, Version};
 
-/// Flags that are not a [`Flag`]: those that KubeRay gives nearly every node, and those that are spelt like
-/// one of the port flags.
+/// Valid flags that are not a [`Flag`] and must not be reported as misspelt: those that KubeRay gives nearly
+/// every node, and those that resemble a port flag.
 const OTHER_REAL_FLAGS: [&str; 6] =
     ["address", "block", "head", "memory", "dashboard-host", "redis-shard-ports"];
 
-/// Bounds on what is kept of misspelt flags. One of them already aborts `ray start`.
+/// Limits on the number and the length of the misspelt flags that are recorded. A single misspelt flag is
+/// enough to abort `ray start`.
 const MAX_MISSPELT: usize = 4;
 const LONGEST_NAME: usize = 64;
 
@@ -83,7 +84,7 @@ impl Flag {
         !matches!(self, Self::NodeIpAddress | Self::NumCpus | Self::NumGpus)
     }
 
-    /// Whether this sets one port, and may be given to a worker. The head's flags abort a worker.
+    /// Whether this flag sets a single port and is valid on a worker. A head-only flag aborts a worker.
     pub fn is_a_port_of_every_node(self) -> bool {
         matches!(
             self,
@@ -98,7 +99,7 @@ impl Flag {
         )
     }
 
-    /// The release that brought it, if that is Ray 1.0 or later. 2.0 stands for "some time in 1.x".
+    /// The Ray release that added the flag, if that is 1.0 or later. 2.0 stands for "some time in 1.x".
     pub fn added_in(self) -> Option<Version> {
         match self {
             Self::RuntimeEnvAgentPort => Some(Version::new(2, 7).with_patch(1)),
@@ -107,7 +108,7 @@ impl Flag {
         }
     }
 
-    /// The first release that is known to refuse it.
+    /// The first Ray release that is known to reject the flag.
     pub fn removed_in(self) -> Option<Version> {
         match self {
             Self::DashboardGrpcPort => Some(Version::new(2, 48)),
@@ -136,7 +137,7 @@ impl Flag {
         }
         let is_port =
             |part: &str| ["port", "ports", "prot"].iter().any(|port| part.eq_ignore_ascii_case(port));
-        // The first test is cheap, and rules out all of Ray's other flags.
+        // The cheap checks come before the edit distance, and rule out all of Ray's other flags.
         let is_near = |real: &str| {
             real.len().abs_diff(name.len()) <= 2
                 && real.get(..3) == name.get(..3)
@@ -148,7 +149,7 @@ impl Flag {
     }
 }
 
-/// The flags of one node, each with the value that counts.
+/// The flags of one node, each with its effective value.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Flags {
     values: LiteMap<Flag, CompactString>,
@@ -157,12 +158,12 @@ pub struct Flags {
 }
 
 impl Flags {
-    /// With room for as many as KubeRay or raymesh gives a node.
+    /// An empty set with capacity for as many flags as KubeRay or raymesh gives a node.
     pub fn with_usual_capacity() -> Self {
         Self { values: LiteMap::with_capacity(8), misspelt: Vec::new() }
     }
 
-    /// Reads `--flag=value` and `--flag value`. As in Ray, the last of a kind wins.
+    /// Parses `--flag=value` and `--flag value`. As in Ray, the last occurrence of a flag wins.
     pub fn parse<'a>(words: impl IntoIterator<Item = &'a str>) -> Self {
         let mut flags = Self::with_usual_capacity();
         let mut words = words.into_iter();
@@ -193,7 +194,7 @@ impl Flags {
         self.values.contains_key(&flag)
     }
 
-    /// `None` also for 0, which asks Ray for a random port.
+    /// A flag's port. `None` if the flag is absent, not a port, or 0, which asks Ray for a random port.
     pub fn port(&self, flag: Flag) -> Option<u16> {
         self.get(flag)?.trim().parse().ok().filter(|&port| port != 0)
     }
@@ -221,7 +222,8 @@ impl Flags {
         self
     }
 
-    /// Replaces each value that is just a variable with what the container's env gives it.
+    /// Replaces each value that is a single variable reference with that variable's literal value in the
+    /// container's env.
     pub fn resolved_in(mut self, container: &Container) -> Self {
         for (_, value) in self.values.iter_mut() {
             if let Some(literal) = variable_name(value).and_then(|name| container.env_literal(name)) {

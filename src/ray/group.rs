@@ -20,15 +20,16 @@ pub struct Group {
     pub name: String,
     /// The most replicas that the group may have without an edit by the user.
     pub max_replicas: u32,
-    /// The same, or its `maxReplicas` if that is more. Without an autoscaler that says how far the user will scale it.
+    /// The greater of `max_replicas` and the stated `maxReplicas`. Without an autoscaler, `maxReplicas` shows
+    /// how far the user intends to scale the group.
     pub intended_replicas: u32,
     /// Pods in each replica.
     pub hosts: u32,
     /// The flags that `rayStartParams` sets.
     pub params: Vec<Flag>,
-    /// The keys there whose values are not strings.
+    /// The keys of `rayStartParams` whose values are not strings.
     pub unquoted_params: Vec<String>,
-    /// The port flags there whose values the shell will not take for one word.
+    /// The port flags in `rayStartParams` whose values the shell will not read as one word.
     pub split_params: Vec<(Flag, Split)>,
     /// The port of the HTTP probes that KubeRay will add.
     pub kuberays_probe: Option<u16>,
@@ -104,7 +105,7 @@ impl Split {
         const NEXT: &str = "--next";
         let script = format!("--flag={value} {NEXT}");
         let words = shell::commands(&script).next().unwrap_or_default();
-        // A second flag inside a value is a known way to pass one.
+        // A value that contains a second flag is a known way to pass extra flags, so it is accepted.
         if words.get(1).is_some_and(|word| !word.text().starts_with("--")) {
             Some(Self::StrayWord)
         } else {
@@ -131,7 +132,8 @@ fn read_node(kind: NodeKind, name: &str, group: &GroupSpec, cluster: &Meta, spec
     node
 }
 
-/// Whether the group tells Ray of one, in `resources` or in the JSON of the parameter of that name.
+/// Whether the group declares an accelerator to Ray, in its `resources` or in the JSON of
+/// `rayStartParams.resources`.
 fn declares_an_accelerator(group: &GroupSpec) -> bool {
     let json = group.ray_start_params.get("resources").map(Scalar::to_string).unwrap_or_default();
     // The JSON is quoted for the shell in several ways, and its entries are all `name: count`.
@@ -140,7 +142,7 @@ fn declares_an_accelerator(group: &GroupSpec) -> bool {
         || group.resources.iter().any(|(name, count)| is_ray_accelerator(name, &count.to_string()))
 }
 
-/// The labels that KubeRay adds, so that selectors can be tried on a template.
+/// Adds the labels that KubeRay will add, so that selectors can be matched against a template.
 fn add_labels(pod: &mut Pod, kind: NodeKind, group: &str, cluster: &str) {
     let identifier = format!("{cluster}-{}", kind.label());
     let overridable = [
@@ -159,7 +161,8 @@ fn add_labels(pod: &mut Pod, kind: NodeKind, group: &str, cluster: &str) {
     }
 }
 
-/// KubeRay's `ray start`, as far as the flags that we read. Like KubeRay, it quotes nothing.
+/// The `ray start` that KubeRay generates, limited to the flags that raymesh reads. Like
+/// KubeRay, this quotes nothing.
 fn generated_command(group: &GroupSpec) -> String {
     let mut command = "ray start --metrics-export-port=8080".to_owned();
     let counts =

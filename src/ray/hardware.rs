@@ -29,16 +29,17 @@ const GPU_SHARES: [&str; 2] = ["gpu-fraction", "gpu-memory"];
 const RAY_ACCELERATORS: [&str; 10] =
     ["GPU", "TPU", "NPU", "HPU", "MLU", "RBLN", "MBLT", "FURIOSA", "NEURON_CORES", "ACCELERATOR_TYPE"];
 
-/// How many CPUs Ray takes a node to have.
+/// The number of CPUs that Ray will count on a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cpus {
     Known(u32),
-    /// Ray finds out when it starts, and may then take all of a large machine's.
+    /// A lower bound. Ray detects the number at startup, and may count all the CPUs of a large machine.
     AtLeast(u32),
 }
 
 impl Cpus {
-    /// KubeRay gives `--num-cpus` the limit, or else the request. Without that flag Ray reads only the limit.
+    /// Works out a node's CPUs. KubeRay sets `--num-cpus` to the limit, or else the request. Without that
+    /// flag Ray reads only the limit.
     pub(super) fn of(pod: &Pod, ray: &Container, flags: &Flags, form: Form) -> Self {
         let quantity = |quantity: Option<&Scalar>| whole_cpus(&quantity?.text()).filter(|&cpus| cpus > 0);
         let (limit, request) =
@@ -70,9 +71,9 @@ impl Cpus {
     }
 }
 
-/// A quantity such as `2`, `1.5` or `500m`, rounded up.
+/// Parses a CPU quantity such as `2`, `1.5` or `500m`, and rounds it up.
 pub(super) fn whole_cpus(quantity: &str) -> Option<u32> {
-    // Nearly all are whole, and reading a float runs far more code.
+    // Nearly all quantities are integers, which are far cheaper to parse than floats.
     if let Ok(whole) = quantity.parse() {
         return Some(whole);
     }
@@ -100,7 +101,7 @@ fn is_accelerator(resource: &str) -> bool {
     }
 }
 
-/// Whether so many of one of Ray's own resources, such as `TPU`, are an accelerator.
+/// Whether a Ray resource, such as `TPU`, is an accelerator and has a count other than zero.
 pub(super) fn is_ray_accelerator(resource: &str, count: &str) -> bool {
     let resource = resource.to_ascii_uppercase();
     !is_zero(count) && RAY_ACCELERATORS.iter().any(|name| resource.contains(name))

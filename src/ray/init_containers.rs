@@ -1,4 +1,4 @@
-//! The init containers that use the network, which a classic sidecar starts too late to carry.
+//! The init containers that use the network. A classic sidecar starts too late to proxy their traffic.
 
 use super::shell;
 use crate::istio::PROXY_ID;
@@ -7,10 +7,10 @@ use crate::k8s::{Container, Pod};
 /// KubeRay's init container on workers, which loops until the GCS answers.
 pub const GCS_WAIT: &str = "wait-gcs-ready";
 
-/// What a command holds that waits for the head.
+/// Substrings that show that a command waits for the head.
 const SIGNS_OF_THE_HEAD: [&str; 4] = ["ray health-check", "RAY_IP", "-head-svc", "ray status"];
 
-/// Programs that are run for what they fetch or reach.
+/// Programs whose purpose is to download something or to connect to a server.
 const NETWORK_CLIENTS: [&str; 22] = [
     "apk",
     "apt",
@@ -36,7 +36,7 @@ const NETWORK_CLIENTS: [&str; 22] = [
     "wget",
 ];
 
-/// Parts of the names of images whose entry point is such a program.
+/// Substrings of the names of images whose entry point is a network client.
 const CLIENT_IMAGES: [&str; 6] =
     ["aws-cli", "cloud-sdk", "curlimages/", "git-sync", "alpine/git", "storage-initializer"];
 
@@ -51,7 +51,7 @@ pub struct NetworkInit {
 impl NetworkInit {
     pub(super) fn first_of(template: &Pod) -> Option<Self> {
         template.spec.init_containers.iter().enumerate().find_map(|(index, container)| {
-            // raymesh moves KubeRay's own wait, and a sidecar holds nothing up.
+            // raymesh moves KubeRay's wait for the GCS, and a native sidecar does not block startup.
             if container.name == GCS_WAIT || container.restart_policy.as_deref() == Some("Always") {
                 return None;
             }
@@ -73,7 +73,8 @@ fn is_network_client(container: &Container) -> bool {
             .any(|word| word.contains("snapshot_download") || shell::commands(word).flatten().any(is_client))
 }
 
-/// Istio's own advice for such a container, since that user's traffic is not redirected.
+/// Whether the container runs as the proxy's user, whose traffic is not redirected. That is Istio's own
+/// advice for an init container that needs the network.
 fn runs_as_proxy(container: &Container) -> bool {
     let user = container.security_context.as_ref().and_then(|context| context.get("runAsUser")?.as_i64());
     user == Some(PROXY_ID)

@@ -1,4 +1,4 @@
-//! What a RayJob says that its RayCluster does not repeat.
+//! The settings of a RayJob that are not copied to its RayCluster.
 
 use compact_str::CompactString;
 
@@ -8,13 +8,13 @@ use crate::k8s::{Container, Map};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct JobSettings {
-    /// Its fields count from the RayJob's spec.
+    /// The software that the RayJob names. Field paths are relative to its spec.
     pub mentions: Mentions,
-    /// `None` unless a Pod of its own submits the job.
+    /// The submitter Pod, or `None` if the job's submission mode uses no separate Pod.
     pub submitter: Option<Submitter>,
 }
 
-/// A submitter's template, as far as its membership and its identity in the mesh depend on it.
+/// The parts of a submitter's template that decide its mesh membership and its identity.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Submitter {
     pub labels: Map,

@@ -18,7 +18,7 @@ pub const OVERWRITE_COMMAND: &str = "ray.io/overwrite-container-cmd";
 /// The value of [`GROUP`] on the head.
 pub const HEAD_GROUP: &str = "headgroup";
 
-/// KubeRay finds its own Services by these, and stops reconciling when it finds one too many.
+/// The labels by which KubeRay lists its own Services. It stops reconciling if it finds an extra match.
 pub const SERVICES_ARE_LISTED_BY: [&str; 5] = [
     NODE_TYPE,
     IDENTIFIER,

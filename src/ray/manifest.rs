@@ -116,7 +116,7 @@ pub struct ClusterUpgradeOptions {
     pub gateway_class_name: String,
 }
 
-/// The cache needs no RayJob's cluster, and so reads it as [`IgnoredAny`].
+/// A RayJob. The cache does not need the cluster spec, so it sets `Cluster` to [`IgnoredAny`].
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct RayJob<Cluster: Default = ClusterSpec> {

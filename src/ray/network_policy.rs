@@ -1,4 +1,4 @@
-//! The NetworkPolicies that KubeRay makes for a cluster, as far as the mesh has to get through them.
+//! The NetworkPolicies that KubeRay creates for a cluster, and the mesh traffic that they block.
 
 use serde::Deserialize;
 
@@ -9,7 +9,7 @@ use crate::k8s::decode::{nullable, short_list};
 const DNS: u16 = 53;
 const ISTIOD: u16 = 15012;
 
-/// In ambient mode every call arrives on this port of ztunnel's, whichever port was called.
+/// ztunnel's inbound port. In ambient mode every call arrives on it, whichever port was called.
 pub const HBONE: u16 = 15008;
 
 /// A cluster's `networkPolicy`.
@@ -35,14 +35,14 @@ struct Rules {
     egress: Vec<NetworkPolicyRule>,
 }
 
-/// What one group's NetworkPolicy denies that a mesh needs.
+/// The traffic that the mesh needs and that one group's NetworkPolicy denies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Denied {
     pub dns: bool,
     pub istiod: bool,
     /// Whether only the cluster's own Pods may reach [`HBONE`].
     pub hbone: bool,
-    /// Whether the user lets somebody else in, on any port.
+    /// Whether the user has added an ingress rule, for any port.
     pub has_own_ingress: bool,
 }
 

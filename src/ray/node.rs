@@ -36,7 +36,8 @@ pub struct NodeOf<'a> {
 }
 
 impl<'a> NodeOf<'a> {
-    /// `None` for any other Pod. The Redis clean-up Job's has most of a head's labels and env.
+    /// `None` for a Pod that is not a Ray node. That includes the Pod of the Redis clean-up Job, although it
+    /// has most of a head's labels and env.
     pub fn pod(pod: &'a Pod) -> Option<Self> {
         let node_type = pod.metadata.label(labels::NODE_TYPE)?;
         let kind = [NodeKind::Head, NodeKind::Worker].into_iter().find(|kind| kind.label() == node_type)?;
@@ -104,7 +105,7 @@ pub struct Node {
     /// The ports to which the kubelet sends a request.
     pub probed_ports: PortSet,
     pub serve_switches: ServeSwitches,
-    /// Its fields count from the Pod.
+    /// The software that the node names. Field paths are relative to the Pod.
     pub mentions: Mentions,
     /// The cluster's DNS suffix, as KubeRay wrote it into a worker.
     pub kuberays_domain: Option<CompactString>,
@@ -117,7 +118,7 @@ impl Node {
         containers.find(|(_, container)| container.env_var(StartCommand::VARIABLE).is_some())
     }
 
-    /// `launch` comes from `ray`, which is one of the Pod's containers.
+    /// Reads a node from a Pod. `ray` is the Pod's Ray container, and `launch` was read from that container.
     pub fn read(kind: NodeKind, pod: &Pod, ray: &Container, launch: &Launch, claimed_version: &str) -> Self {
         let flags = launch.flags().resolved_in(ray);
         let given = |text: &String| (!text.is_empty()).then(|| text.clone());
@@ -160,7 +161,8 @@ impl Node {
         }
     }
 
-    /// The probed ports, and one more, whose calls a sidecar would capture. It answers a rewritten probe itself.
+    /// The probed ports, plus `also`, whose probes a sidecar would capture. The status port is left out,
+    /// because the sidecar answers a rewritten probe itself.
     pub fn probed_through_sidecar(&self, also: Option<u16>) -> PortSet {
         let bypasses = || self.annotations.iter().filter_map(|(name, value)| Bypass::of(name, value));
         let is_captured = |&port: &u16| {
@@ -177,7 +179,7 @@ impl Node {
     }
 }
 
-/// Whether a switch in the env is on, or comes from somewhere that we cannot read.
+/// Whether a boolean variable is on, or has a `valueFrom` whose value raymesh cannot read.
 fn may_be_on(variable: &EnvVar) -> bool {
     variable.value_from.is_some() || is_on(&variable.value)
 }
@@ -207,8 +209,8 @@ fn declared_ports(pod: &Pod, ray: &Container) -> Vec<DeclaredPort> {
         .collect()
 }
 
-/// A value that only the running container knows is taken for an address unless it shows a sign
-/// of being a name. That errs towards `mtls`, which works for an address.
+/// Classifies a value of `--node-ip-address`. A value that is known only at run time counts as an IP unless
+/// it looks like a name. That errs towards `mtls`, which works with an IP.
 fn address(value: &str, ray: &Container) -> Address {
     let is_name = if let Some(variable) = variable_name(value) {
         let field = ray.env_var(variable).and_then(EnvVar::pod_field);

@@ -15,12 +15,12 @@ const KUBERAY_OPERATOR: &str = "kuberay-operator";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum OperatorLabel {
     Component,
-    /// Only where the other has been overridden, so that no Pod is found twice.
+    /// Used only where the component label has been overridden, so that no Pod is found twice.
     Name,
 }
 
 impl OperatorLabel {
-    /// `value_of` looks up one of a Pod's labels.
+    /// The label that marks a Pod as an operator, if any. `value_of` looks up one of the Pod's labels.
     pub fn of<'a>(value_of: impl Fn(&str) -> Option<&'a str>) -> Option<Self> {
         let labels = [(Self::Component, COMPONENT), (Self::Name, NAME)];
         labels.into_iter().find_map(|(label, key)| (value_of(key) == Some(KUBERAY_OPERATOR)).then_some(label))
@@ -47,7 +47,8 @@ pub struct Operator {
     /// From the tag of the official image.
     pub version: Option<Version>,
     pub options: OperatorOptions,
-    /// The path of a `--config` that has not been read. That file replaces every flag, so `options` is a guess.
+    /// The path of a `--config` file that has not been read. The file overrides every flag, so
+    /// `options` is then a guess.
     pub unread_config: Option<String>,
     pub serves_webhooks: bool,
     /// The DNS suffix that it writes into workers, if its env gives one.
@@ -60,7 +61,7 @@ pub struct Operator {
 pub struct OperatorOptions {
     /// Whether it calls heads through the API server, which has no identity in the mesh.
     pub use_kubernetes_proxy: bool,
-    /// Names with commas between. Empty means every namespace.
+    /// A comma-separated list of namespaces. Empty means every namespace.
     watch_namespace: String,
 }
 
@@ -68,7 +69,7 @@ impl Operator {
     /// Where it serves its own admission webhooks.
     pub const WEBHOOK_PORT: u16 = 9443;
 
-    /// `None` for any other Pod, and for one that is gone or going.
+    /// Reads an operator's Pod. Returns `None` for any other Pod, and for a finished or terminating Pod.
     pub fn read(pod: &Pod) -> Option<Self> {
         let label = OperatorLabel::of(|key| pod.metadata.label(key))
             .filter(|_| !pod.metadata.is_terminating() && !pod.is_finished())?;
@@ -76,7 +77,7 @@ impl Operator {
         let unread_config = flag(manager, "config").filter(|path| !path.is_empty());
         let by_flags = || OperatorOptions {
             use_kubernetes_proxy: switch(manager, "use-kubernetes-proxy"),
-            // Kubernetes expands `$(NAME)`, to namespaces that we do not know.
+            // A list with `$(NAME)` is ignored, because Kubernetes expands it to unknown namespaces.
             watch_namespace: flag(manager, "watch-namespace")
                 .filter(|list| !list.contains('$'))
                 .unwrap_or_default(),
@@ -103,7 +104,7 @@ impl Operator {
         })
     }
 
-    /// The operator as the text of its `--config` makes it. `None` if that cannot be decoded.
+    /// This operator with the options from `text`, its `--config` file. `None` if that cannot be decoded.
     pub fn with_config(&self, text: &str) -> Option<Self> {
         Some(Self { options: serde_saphyr::from_str(text).ok()?, unread_config: None, ..self.clone() })
     }
@@ -125,7 +126,7 @@ impl std::fmt::Display for Operator {
     }
 }
 
-/// Each use of a flag of Go's, which has one dash or two: the value after its `=`, and the next word.
+/// Each occurrence of a Go flag, with one dash or two, as the value after its `=` and the next argument.
 fn uses<'a>(container: &'a Container, name: &'a str) -> impl Iterator<Item = (Option<&'a str>, &'a str)> {
     let next_words = container.words().skip(1).chain([""]);
     container.words().zip(next_words).filter_map(move |(word, next)| {

@@ -1,4 +1,4 @@
-//! The ports that a node listens on, as its flags stand.
+//! The ports that a node listens on, given its flags.
 
 use std::ops::RangeInclusive;
 
@@ -24,7 +24,7 @@ pub struct RayPorts {
     pub workers: WorkerPorts,
 }
 
-/// The ports from which a node's drivers, tasks and actors each take one.
+/// The port range from which each of a node's drivers, tasks and actors binds one port.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WorkerPorts {
     /// No flag is given, so Ray takes [`Self::DEFAULT`].
@@ -73,7 +73,7 @@ impl WorkerPorts {
 }
 
 impl RayPorts {
-    /// `flags` are the node's own, or those with raymesh's before them.
+    /// The ports of `node` under `flags`, which are either its own flags or those merged with raymesh's.
     pub fn of(node: &Node, flags: &Flags) -> Self {
         let is_head = node.kind == NodeKind::Head;
         let has_grpc = is_head && (node.version.has_dashboard_grpc() || flags.has(Flag::DashboardGrpcPort));
@@ -102,7 +102,7 @@ impl RayPorts {
         self.fixed.iter().find(|(of, _)| *of == role).map(|&(_, port)| port)
     }
 
-    /// More than one role means a clash.
+    /// The roles that use a port. More than one role means a port conflict.
     pub fn roles_of(&self, port: u16) -> impl Iterator<Item = Role> {
         let fixed = self.fixed.iter().filter(move |&&(_, number)| number == port).map(|&(role, _)| role);
         fixed.chain(self.workers.given().is_some_and(|ports| ports.contains(port)).then_some(Role::Worker))

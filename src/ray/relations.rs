@@ -1,4 +1,4 @@
-//! How the objects that KubeRay makes point at their Ray resource.
+//! How the objects that KubeRay creates refer to their Ray resource.
 
 use super::labels;
 use crate::k8s::{Job, Meta, Owner, Service, value_of};
@@ -13,7 +13,7 @@ pub fn selected_cluster(service: &Service) -> Option<&str> {
     value_of(&service.spec.selector, labels::CLUSTER)
 }
 
-/// The head Service that a RayJob's submitter is told to call. Nothing else in it names its cluster.
+/// The head Service that a RayJob's submitter is told to call. Nothing else in the Job names the cluster.
 pub fn dashboard_service(job: &Job) -> Option<&str> {
     let address = job.first_container()?.env_literal("RAY_DASHBOARD_ADDRESS")?;
     address.trim_start_matches("http://").split(['.', ':']).next()

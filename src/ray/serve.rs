@@ -1,4 +1,4 @@
-//! What a RayService says of Serve, and Serve's ports, which no flag names.
+//! A RayService's Serve settings, and Serve's ports, which no flag of `ray start` sets.
 
 use std::collections::BTreeMap;
 
@@ -10,14 +10,14 @@ use super::switches::ServeSwitches;
 use super::{Node, Role};
 use crate::k8s::{Scalar, Service};
 
-/// A RayService's clusters do not repeat these.
+/// The settings of a RayService that are not copied to its RayClusters.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ServeSettings {
     http_port: Option<u16>,
     grpc_port: Option<u16>,
     /// From the applications' `runtime_env`.
     pub switches: ServeSwitches,
-    /// Its fields count from the RayService's spec.
+    /// The software that the RayService names. Field paths are relative to its spec.
     pub mentions: Mentions,
     pub has_proxy_on_head_only: bool,
     /// Whether the user keeps requests away from the head.
@@ -63,7 +63,7 @@ impl ServeSettings {
     pub fn of(spec: &RayServiceSpec) -> Self {
         // KubeRay itself reports a config that cannot be read.
         let config: ServeConfig = serde_saphyr::from_str(&spec.serve_config_v2).unwrap_or_default();
-        // Read apart, so that an application of an odd shape does not hide the ports.
+        // The applications are parsed separately, so that a malformed application does not hide the ports.
         let Applications { applications } = serde_saphyr::from_str(&spec.serve_config_v2).unwrap_or_default();
         let variable = |name: &str| {
             let mut environments = applications.iter().map(|application| &application.runtime_env.env_vars);
@@ -93,7 +93,8 @@ impl ServeSettings {
         self.http_port
     }
 
-    /// The ports on which Serve may listen on `node`: by its config, then by name, then by number.
+    /// The ports on which Serve may listen on `node`. Each comes from the Serve config, or else from a
+    /// container port's name, or else from its default number.
     pub fn ports_on(&self, node: &Node) -> Vec<(Role, u16)> {
         let rays = || node.declared_ports.iter().filter(|port| port.is_rays);
         let named =
@@ -103,8 +104,8 @@ impl ServeSettings {
 
         let grpc = self.grpc_port.or(named(&["serve-grpc", "grpc-serve"]));
         let http = self.http_port.or(named(&["serve", "serve-http", "http-serve"]));
-        // Any cluster may start the HTTP proxy. The gRPC one runs only when it is configured, and
-        // its number is a common one, so there has to be a sign of it.
+        // Any cluster may start the HTTP proxy. The gRPC proxy runs only when it is configured, and its
+        // default port is a common number, so it counts only if Ray's container declares that port.
         let http = http.or(Role::ServeHttp.default_port().filter(|&port| !is_a_sidecars(port)));
         let grpc = grpc.or(Role::ServeGrpc.default_port().filter(|&number| {
             rays().any(|port| port.number == number && (port.name.is_empty() || port.name.contains("grpc")))

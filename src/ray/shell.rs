@@ -5,10 +5,10 @@
 
 use std::borrow::Cow;
 
-/// Later words of a command are passed over, which bounds the memory that a script can take.
+/// The most words that are kept of one command, which bounds the memory that a script can take.
 const MAX_WORDS: usize = 4096;
 
-/// Room for KubeRay's `ray start`, so that its list does not have to grow.
+/// The initial capacity of a command's word list. It fits KubeRay's `ray start` without reallocation.
 const USUAL_WORDS: usize = 16;
 
 /// One word of a command, as written.
@@ -164,7 +164,8 @@ impl<'a> Tokenizer<'a> {
         }
     }
 
-    /// `None` if a quote or an expansion is never closed. The shell would run no such command.
+    /// Reads one word. Returns `None` if a quote or an expansion is never closed, because the shell would not
+    /// run such a command.
     fn word(&mut self) -> Option<Word<'a>> {
         /// Stands for the quote that ends `$'…'`, inside which a backslash still escapes.
         const END_OF_ANSI_C: u8 = b'$';
@@ -173,7 +174,7 @@ impl<'a> Tokenizer<'a> {
         // The byte that closes each open quote or expansion, innermost last.
         let mut closers = Vec::new();
         loop {
-            // These mean nothing special anywhere, and most of a script is made of them.
+            // Skip the bytes that are special in no context. They make up most of a script.
             self.skip_while(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'='));
             let closer = closers.last().copied();
             let mut length = 1;

@@ -4,10 +4,10 @@ use std::fmt;
 
 use crate::k8s::{Container, Pod};
 
-/// With this variable NCCL sends its first message once, perhaps before anybody listens.
+/// The variable that makes NCCL send its first message only once, perhaps before the receiver listens.
 pub const NCCL_COMM_ID: &str = "NCCL_COMM_ID";
 
-/// Software that takes the address of a Ray node for an IP, and so fails where Ray advertises a name.
+/// Software that assumes a Ray node's address is an IP, and therefore fails where Ray advertises a name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Software {
     Vllm,
@@ -15,7 +15,7 @@ pub enum Software {
     HistoryCollector,
 }
 
-/// The words, in lower case, by which each is known. Ray's LLM libraries and images run vLLM.
+/// The lower-case substrings that identify each piece of software. Ray's LLM libraries and images run vLLM.
 const NAMES: [(&str, Software); 9] = [
     ("vllm", Software::Vllm),
     ("ray-llm", Software::Vllm),
@@ -28,7 +28,7 @@ const NAMES: [(&str, Software); 9] = [
     ("history-collector", Software::HistoryCollector),
 ];
 
-/// Each of [`NAMES`] contains one of these. Most text has none, which one pass over it shows.
+/// A prefilter: each of [`NAMES`] contains one of these substrings. One pass rules out most text.
 const PARTS_OF_NAMES: [&[u8; 3]; 3] = [b"llm", b"gbm", b"col"];
 
 impl Software {
@@ -41,7 +41,7 @@ impl Software {
         NAMES.into_iter().filter_map(|(name, software)| text.contains(name).then_some(software)).collect()
     }
 
-    /// What happens to it where nodes advertise names.
+    /// How the software fails where nodes advertise names.
     pub fn failure(self) -> &'static str {
         match self {
             Self::Vllm => "it may ask for the resource node:<Pod IP>, and wait for ever",
@@ -61,17 +61,18 @@ impl fmt::Display for Software {
     }
 }
 
-/// What some part of a resource names, each with the first field that does. Fields count from that part.
+/// The software and the variables that one part of a resource names, each with the path of the first field
+/// that names it. Paths are relative to that part.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Mentions {
     pub software: Option<(Software, String)>,
-    /// Kept apart, since LightGBM needs connect retries whatever else is named before it.
+    /// Recorded separately, because LightGBM needs connect retries even if other software is named first.
     pub lightgbm: Option<String>,
     pub nccl_comm_id: Option<String>,
 }
 
 impl Mentions {
-    /// `field` is called only if the text names something.
+    /// Records what `text` names. `field` gives the field's path, and is called only on a match.
     pub fn scan(&mut self, text: &str, field: impl Fn() -> String) {
         for software in Software::named_in(text) {
             self.software.get_or_insert_with(|| (software, field()));
@@ -84,9 +85,9 @@ impl Mentions {
         }
     }
 
-    /// What a Pod's images, and the names of its containers and variables, show.
+    /// Scans a Pod's images, and the names of its containers and variables.
     ///
-    /// Its commands and values are left out, since KubeRay writes the namespace's name into a worker's.
+    /// Commands and variable values are skipped, because KubeRay writes the namespace's name into a worker's.
     pub fn of_pod(pod: &Pod) -> Self {
         let mut mentions = Self::default();
         for (index, container) in pod.spec.containers.iter().enumerate() {
@@ -105,7 +106,8 @@ impl Mentions {
         mentions
     }
 
-    /// Adds what a template's commands and values show. An init container may be what installs the software.
+    /// Also scans a template's commands and variable values. Init containers are included, because they may
+    /// install the software.
     pub fn scan_template(&mut self, template: &Pod) {
         let lists =
             [("containers", &template.spec.containers), ("initContainers", &template.spec.init_containers)];
@@ -126,7 +128,8 @@ impl Mentions {
     }
 }
 
-/// The history server's own guide calls it `collector`, and so do many users of OpenTelemetry call theirs.
+/// Whether this is a history collector that the user added. The history server's guide names the container
+/// `collector`, but so do many users of OpenTelemetry, whose images are therefore excluded.
 fn is_hand_added_collector(container: &Container) -> bool {
     container.name == "collector"
         && !["otel", "opentelemetry"].iter().any(|name| container.image.contains(name))

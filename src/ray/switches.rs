@@ -36,7 +36,7 @@ impl ServeSwitches {
                 .unwrap_or(default)
         };
         let mut switches = Self { random_ports: Some(random_ports), ..Self::default() };
-        // The first two turn the third on.
+        // Either of the first two variables also enables direct ingress.
         if [THROUGHPUT_OPTIMIZED, HAPROXY, DIRECT_INGRESS].into_iter().any(is_set) {
             switches.ingress_ports = PortSet::from_iter([
                 port("DIRECT_INGRESS_MIN_HTTP", 30000)..=port("DIRECT_INGRESS_MAX_HTTP", 31000),
@@ -53,7 +53,7 @@ impl ServeSwitches {
     }
 }
 
-/// Whether Ray takes this value of a switch for on.
+/// Whether Ray parses this value of a boolean variable as true.
 pub(super) fn is_on(value: &str) -> bool {
     value == "1" || value.eq_ignore_ascii_case("true")
 }

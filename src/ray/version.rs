@@ -26,11 +26,12 @@ impl RayVersion {
     /// The first release with a flag for each of its ports.
     pub const OLDEST_SUPPORTED: Version = Version::new(2, 7).with_patch(1);
 
-    /// The first line whose flags raymesh does not know.
+    /// The first minor release whose flags raymesh does not know.
     pub const FIRST_UNKNOWN: Version = Version::new(2, 62);
 
     pub fn of(image: &str, claimed: &str) -> Self {
-        // RayLLM's own releases, 0.x, were published in these repositories too. `3.0.0.dev0` is any nightly build.
+        // Only 1.x and 2.x tags are trusted. RayLLM's own 0.x releases were published in these repositories
+        // too, and `3.0.0.dev0` is the tag of any nightly build.
         let is_rays = |version: &Version| (Version::new(1, 0)..Version::new(3, 0)).contains(version);
         let tag = image::tag_in(image, &OFFICIAL_IMAGES);
         let certain = tag.and_then(Version::parse).filter(is_rays).map(Self::Certain);
@@ -53,8 +54,8 @@ impl RayVersion {
         matches!(self, Self::Certain(_))
     }
 
-    /// Whether the head surely has the dashboard's gRPC server. A guess won't do, because the
-    /// flag that pins it aborts a later `ray start`.
+    /// Whether the head surely has the dashboard's gRPC server. A claimed version is not enough, because the
+    /// flag that pins this port aborts `ray start` in later Ray releases.
     pub fn has_dashboard_grpc(self) -> bool {
         matches!(self, Self::Certain(version) if version < Version::new(2, 45))
     }

@@ -32,7 +32,7 @@ impl WorkloadKind {
     }
 }
 
-/// Where the parts of a resource are written.
+/// The field paths of the parts of a resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Paths {
     /// The annotations that reach its cluster.
@@ -52,7 +52,7 @@ impl Paths {
         cluster: "spec.jobTemplate.spec.rayClusterSpec",
         owner: "spec.jobTemplate.spec",
     };
-    /// Before KubeRay 1.8, where no annotation reaches the cluster.
+    /// The paths before KubeRay 1.8, where no annotation is passed on to the cluster.
     pub const OLDER_RAY_CRON_JOB: Self =
         Self { cluster: "spec.jobTemplate.rayClusterSpec", owner: "spec.jobTemplate", ..Self::RAY_CLUSTER };
 }
@@ -69,7 +69,7 @@ pub struct Workload {
     pub owner: Option<OwnerSettings>,
 }
 
-/// What the resource that makes a RayCluster says, and the RayCluster does not repeat.
+/// The settings of a RayCluster's owner that are not copied to the RayCluster.
 #[derive(Clone, Debug)]
 pub enum OwnerSettings {
     Job(Arc<JobSettings>),
@@ -77,7 +77,7 @@ pub enum OwnerSettings {
 }
 
 impl Workload {
-    /// Stands for the random end of a name that does not exist yet.
+    /// A placeholder for the random suffix of a name that has not been generated yet.
     const GENERATED: &str = "xxxxx";
 
     /// A RayCluster as the cache keeps it.

@@ -12,7 +12,7 @@ use self::search::{Invocation, RAY_START, Spot, Target};
 use super::{Flag, Flags};
 use crate::k8s::Container;
 
-/// The words and the one variable that together decide what Ray's container runs.
+/// The command, the args and the environment variable that together decide what Ray's container runs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StartCommand<'a> {
     pub command: Cow<'a, [CompactString]>,
@@ -49,10 +49,11 @@ pub struct Launch {
 }
 
 impl<'a> StartCommand<'a> {
-    /// KubeRay gives this to Ray's container alone, in every form of command.
+    /// The variable with KubeRay's generated `ray start`. KubeRay sets it only on Ray's
+    /// container, and for every [`Form`].
     pub const VARIABLE: &'static str = search::GENERATED_COMMAND;
 
-    /// How a script ends that goes on to run its own arguments.
+    /// The last command of a script that goes on to execute its own arguments.
     pub const HAND_OVER: &'static str = search::HAND_OVER;
 
     pub fn of(container: &'a Container) -> Self {
@@ -67,7 +68,7 @@ impl<'a> StartCommand<'a> {
         self.read_if_stock().unwrap_or_else(|| self.search())
     }
 
-    /// What [`Self::search`] would give, for a command that KubeRay alone wrote.
+    /// A fast path that gives the result of [`Self::search`] for a command that KubeRay alone wrote.
     fn read_if_stock(&self) -> Option<Launch> {
         let flags = stock::flags(&self.command, &self.args, &self.generated)?;
         Some(Launch {
@@ -81,7 +82,7 @@ impl<'a> StartCommand<'a> {
     fn search(&self) -> Launch {
         let words: Vec<&str> = self.command.iter().chain(&*self.args).map(CompactString::as_str).collect();
         let mut invocations = search::in_container(&words, self.command.is_empty());
-        // Mostly the script holds the same text, and then it is not read twice.
+        // The script usually contains the generated command, which then need not be parsed a second time.
         let generated_flags = LazyCell::new(|| search::flags_of(&self.generated));
 
         let generated_spot = self.generated_spot();
@@ -120,7 +121,8 @@ impl<'a> StartCommand<'a> {
         Launch { form, branches, spots, expands }
     }
 
-    /// Where KubeRay's own command is, if it ends the script. That holds in every KubeRay version.
+    /// The position of KubeRay's generated command, if it ends the script. Every KubeRay
+    /// version puts it there.
     fn generated_spot(&self) -> Option<Spot> {
         let [script] = &*self.args else { return None };
         let is_between_commands = |before: &&str| before.trim_end_matches(' ').ends_with([';', '&']);
@@ -133,8 +135,8 @@ impl<'a> StartCommand<'a> {
             .then_some(Spot { word: self.command.len(), offset: Some(offset) })
     }
 
-    /// This command with `words` right after each `ray start`, where a later flag of the user's
-    /// still wins. `launch` is what [`Self::read`] gave.
+    /// This command with `words` inserted right after each `ray start`, so that the user's flags come later
+    /// and still win. `launch` is the result of [`Self::read`].
     pub fn with(&self, launch: &Launch, words: &[String]) -> Self {
         let text = spaced(words);
         self.edited(
@@ -146,7 +148,7 @@ impl<'a> StartCommand<'a> {
         )
     }
 
-    /// Undoes [`Self::with`], wherever the words still stand.
+    /// Undoes [`Self::with`], wherever the inserted words are still in place.
     pub fn without(&self, words: &[String]) -> Self {
         let text = spaced(words);
         self.edited(
@@ -172,7 +174,7 @@ impl<'a> StartCommand<'a> {
             text.split_at_checked(offset).map(|(before, after)| edit_text(before, after))
         };
         let mut edited = self.clone();
-        // Last first, so that an edit moves no spot that is still to come.
+        // Edit from last to first, so that no edit shifts a position that is still to be edited.
         for spot in launch.spots.iter().rev() {
             let (list, index) = match spot.word.checked_sub(self.command.len()) {
                 Some(index) => (edited.args.to_mut(), index),
@@ -196,7 +198,7 @@ impl<'a> StartCommand<'a> {
 }
 
 impl Launch {
-    /// The node's flags. Where branches differ, the first counts.
+    /// The node's flags. Where several `ray start` commands set a flag differently, the first wins.
     pub fn flags(&self) -> Flags {
         let mut last_first = self.branches.iter().rev();
         let last = last_first.next().cloned().unwrap_or_default();

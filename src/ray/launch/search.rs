@@ -11,16 +11,17 @@ pub(super) const GENERATED_COMMAND: &str = "KUBERAY_GEN_RAY_START_CMD";
 
 pub(super) const RAY_START: &str = "ray start";
 
-/// The last command of a script that goes on to run its own arguments.
+/// The last command of a script that goes on to execute its own arguments.
 pub(super) const HAND_OVER: &str = r#"exec "$@""#;
 
-/// Shells within shells are followed this far. Each level reads its text once more.
+/// The maximum depth of nested shells to search. Each level parses its text once more.
 const MAX_NESTING: usize = 4;
 
-/// More than any real script has. It keeps the time and the patch linear in the script's size.
+/// The most `ray start` commands to find, which is more than any real script has. The limit keeps the run
+/// time and the patch linear in the script's size.
 const MAX_INVOCATIONS: usize = 8;
 
-/// Each word of a script is compared with each of these.
+/// The most wrapper functions to track. Each word of a script is compared with each of them.
 const MAX_WRAPPING_FUNCTIONS: usize = 16;
 
 const SHELLS: [&str; 6] = ["bash", "sh", "dash", "ash", "ksh", "zsh"];
@@ -58,10 +59,10 @@ const WRAPPERS: [&str; 25] = [
     "micromamba",
 ];
 
-/// The place just after a `start`.
+/// The position just after the `start` of a `ray start`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Spot {
-    /// Counted through the command and on through the args.
+    /// The index of the word in the container's command followed by its args.
     pub word: usize,
     /// The position within that word if it is a script; `None` if the word is `start` itself.
     pub offset: Option<usize>,
@@ -93,7 +94,8 @@ impl Invocation {
 }
 
 impl<At> Invocation<At> {
-    /// The same invocation seen from one level out, or `None` if nothing can be inserted from there.
+    /// Maps the invocation's position to the enclosing script or container. Returns `None` if no flag can be
+    /// inserted from that level.
     fn moved<To>(self, expands: bool, to: impl FnOnce(At) -> Option<To>) -> Option<Invocation<To>> {
         let target = match self.target {
             Target::At(at) => Target::At(to(at)?),
@@ -103,7 +105,8 @@ impl<At> Invocation<At> {
     }
 }
 
-/// Searches a container's command and args. With `image_entrypoint`, they follow words that we cannot see.
+/// Searches a container's command and args. `image_entrypoint` means that they follow the image's entry
+/// point, which raymesh cannot see.
 pub fn in_container(words: &[&str], image_entrypoint: bool) -> Vec<Invocation> {
     let texts: Vec<Cow<str>> = words.iter().copied().map(Cow::Borrowed).collect();
     let unseen_shell = || match words {
@@ -151,12 +154,13 @@ fn in_script(script: &str, nesting: usize) -> Vec<Invocation<usize>> {
 #[derive(Default)]
 struct Functions {
     latest: Option<String>,
-    /// Those that run their arguments, as a function for retries does.
+    /// The functions that execute their arguments, such as a retry helper.
     wrappers: Vec<String>,
 }
 
 impl Functions {
-    /// Takes in the script's next command. `rest` is the text after it.
+    /// Records any function that the script's next command defines or shows to be a wrapper. `rest` is the
+    /// text after the command.
     fn follow(&mut self, words: &[Cow<str>], rest: &str) {
         let has_parentheses = || rest.trim_start_matches(' ').starts_with("()");
         match words {
@@ -176,7 +180,7 @@ impl Functions {
     }
 }
 
-/// Searches the script that `words` spell once their quotes are gone.
+/// Searches the nested script that `words` form once their quotes are removed.
 fn in_nested_script(words: &[Word], nesting: usize) -> Vec<Invocation<usize>> {
     if nesting == MAX_NESTING {
         return Vec::new();
@@ -221,7 +225,7 @@ enum Program {
     Eval { first: usize },
 }
 
-/// `functions` names the script's own wrappers.
+/// Identifies the program that a simple command runs. `functions` names the script's own wrappers.
 fn program(words: &[Cow<str>], functions: &[String]) -> Option<Program> {
     let mut wrapped = false;
     let mut rest = words.iter().enumerate();
@@ -234,7 +238,7 @@ fn program(words: &[Cow<str>], functions: &[String]) -> Option<Program> {
             }
             "ray" => match subcommand(words, index) {
                 Some((start, "start")) => return Some(Program::RayStart { start }),
-                // The `ray` of `conda run -n ray ray start`.
+                // This `ray` is a wrapper's argument, like the first in `conda run -n ray ray start`.
                 _ if wrapped => {}
                 _ => return None,
             },
@@ -270,7 +274,7 @@ fn is_assignment(word: &str) -> bool {
         .is_some_and(|(name, _)| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'))
 }
 
-/// The word after `ray` and its two options of its own, `--logging-level` and `--logging-format`.
+/// The subcommand of `ray` and its index, skipping the options `--logging-level` and `--logging-format`.
 fn subcommand<'a>(words: &'a [Cow<str>], ray: usize) -> Option<(usize, &'a str)> {
     let mut index = ray + 1;
     for _ in 0..2 {
@@ -282,7 +286,7 @@ fn subcommand<'a>(words: &'a [Cow<str>], ray: usize) -> Option<(usize, &'a str)>
     Some((index, words.get(index)?))
 }
 
-/// The script of a shell whose options start at `first`, if it is given one with `-c`.
+/// The index of a shell's `-c` script, if it has one. `first` is the index of the shell's first option.
 fn script_argument(words: &[Cow<str>], first: usize) -> Option<usize> {
     let mut has_c = false;
     let mut rest = words.iter().enumerate().skip(first);
@@ -292,7 +296,7 @@ fn script_argument(words: &[Cow<str>], first: usize) -> Option<usize> {
         }
         if !word.starts_with("--") {
             has_c |= word.contains('c');
-            // `-euo pipefail`
+            // Skip the argument of `-o`, as in `-euo pipefail`.
             if word.ends_with(['o', 'O']) {
                 rest.next();
             }

@@ -13,7 +13,8 @@ const BASH_OPTIONS: [&str; 3] = ["-c", "-lc", "-cl"];
 /// What KubeRay puts before `ray start`: the first since 1.7, and the second in earlier releases.
 const PREFIXES: [&str; 2] = ["ulimit -n ${RAY_START_ULIMIT_OPEN_FILES:-65536}; ", "ulimit -n 65536; "];
 
-/// Far more than KubeRay's flags take. Only the search bounds the number of words.
+/// The longest command for this fast path, far more than KubeRay's flags need. A longer command goes to the
+/// search, which limits the number of words.
 const MAX_BYTES: usize = 2048;
 
 /// The flags of `generated`, if the container runs just that.
