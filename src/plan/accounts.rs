@@ -19,7 +19,8 @@ impl Plan {
         self.access_floor().max(self.overrides.access.unwrap_or_default())
     }
 
-    /// Those of the templates, and those of the `pods`, which a webhook or an earlier template may have chosen.
+    /// The ServiceAccounts of the templates and of the `pods`. A Pod's may differ because of a webhook or an
+    /// earlier template.
     pub fn node_accounts(&self, pods: &[Arc<RayPod>]) -> BTreeSet<ServiceAccount> {
         let namespace = &self.cluster.meta.namespace;
         let running = pods.iter().filter(|pod| !pod.is_finished).map(|pod| &pod.setup.service_account);
@@ -28,7 +29,7 @@ impl Plan {
         self.cluster.groups().map(|group| self.cluster.service_account(group)).chain(running).collect()
     }
 
-    /// `None` unless a Pod of its own submits the job.
+    /// The ServiceAccount of a RayJob's submitter, or `None` if no separate Pod submits the job.
     pub fn submitter_account(&self, job: &JobSettings) -> Option<ServiceAccount> {
         Some(ServiceAccount::new(&self.cluster.meta.namespace, &job.submitter.as_ref()?.service_account))
     }

@@ -10,14 +10,14 @@ use crate::istio::{Call, DataPlane, Peer, Refusal, Request, Text};
 use crate::k8s::{PortSet, ServiceAccount};
 use crate::ray::{Group, RayPorts, Role, Wire, WorkloadKind};
 
-/// Each ServiceAccount is tried against each kind of group, so both numbers are bounded.
+/// Limits on the ServiceAccounts and the distinct groups that are checked, since every pair is evaluated.
 const MOST_NODE_ACCOUNTS: usize = 16;
 const MOST_KINDS_OF_GROUP: usize = 16;
 
 const RAYS_RPC: Request = Request { method: Text::Is("POST"), path: Text::StartsWith("/ray.rpc.") };
 const ANY_REQUEST: Request = Request { method: Text::UNKNOWN, path: Text::StartsWith("/") };
 
-/// The operator polls a job, and so does the submitter after it has sent it.
+/// The request for a job's status. The operator sends it, and so does the submitter after submitting.
 const POLL_JOB: Request = Request { method: Text::Is("GET"), path: Text::StartsWith("/api/jobs/") };
 const SUBMIT_JOB: Request = Request { method: Text::Is("POST"), path: Text::Is("/api/jobs/") };
 const GET_VERSION: Request = Request { method: Text::Is("GET"), path: Text::Is("/api/version") };
@@ -28,16 +28,16 @@ const DEPLOY_SERVE: Request = Request { method: Text::Is("PUT"), ..POLL_SERVE };
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DashboardClient {
     Submitter,
-    /// KubeRay's, for a resource of this kind.
+    /// KubeRay's operator, reconciling a resource of this kind.
     Operator(WorkloadKind),
 }
 
 /// The ports of a node that other nodes call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodePorts {
-    /// Without these no task runs.
+    /// Ray's own ports, without which no task runs.
     Rays,
-    /// Those that a library binds at random.
+    /// The ephemeral ports, which a library may bind at random.
     Ephemeral,
 }
 
@@ -63,7 +63,8 @@ impl MeshPlan {
         })
     }
 
-    /// `caller` is `None` for a call in plaintext, and `sources` are its addresses if they are known.
+    /// The first refusal of a client's requests to the dashboard. `caller` is `None` for a plaintext call,
+    /// and `sources` holds the caller's addresses if they are known.
     pub fn refusal_at_dashboard(
         &self,
         client: DashboardClient,
@@ -88,8 +89,8 @@ impl MeshPlan {
         })
     }
 
-    /// Whether a policy can tell one request to the dashboard from another. KubeRay declares the port as TCP,
-    /// and ztunnel reads no request.
+    /// Whether the dashboard's port is proxied as HTTP, so that a policy can match individual requests.
+    /// Without raymesh, KubeRay declares the port as TCP. In ambient mode, ztunnel does not parse HTTP.
     pub fn is_dashboard_http(&self) -> bool {
         let plan = &self.plan;
         let protocol =
@@ -99,9 +100,10 @@ impl MeshPlan {
             && protocol.is_some_and(|protocol| protocol != Protocol::Tcp)
     }
 
-    /// The ports that nodes call on another, by the request that its proxy reads there, if any.
+    /// The ports of `server` that other nodes call, grouped by the HTTP request that its proxy sees on them.
+    /// The request is `None` for TCP ports.
     fn calls_to(&self, server: &RayPorts, which: NodePorts) -> [(PortSet, Option<Request>); 3] {
-        // Nodes only report events to the dashboard, and work without it.
+        // The dashboard is left out, because nodes only report events to it and work without it.
         let fixed = |wire| -> PortSet {
             let is_called =
                 |role: Role| role.is_called_by_nodes() && role != Role::Dashboard && role.wire() == wire;

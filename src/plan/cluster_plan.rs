@@ -32,11 +32,11 @@ pub struct Plan {
     pub names: Names,
     /// Whether a new Pod's sidecar retries the connections that its Pod refuses.
     pub retries_connects: bool,
-    /// It is made when it is first needed, which a Pod's patch never does.
+    /// Computed on first use, because a Pod's patch never needs it.
     pub(super) protocol_exceptions: OnceLock<ProtocolExceptions>,
 }
 
-/// How much raymesh has to say of a cluster.
+/// Whether raymesh checks a cluster and reports its status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Involvement {
     /// It is outside the mesh and asks for nothing, or it runs in another Kubernetes cluster.
@@ -87,13 +87,13 @@ impl Plan {
         self.transport.data_plane()
     }
 
-    /// How a new Pod of this node would join the mesh, by today's labels.
+    /// How a new Pod of this node would join the mesh, by the current labels.
     pub fn next_data_plane(&self, node: &Node) -> DataPlane {
         self.facts.data_plane(&self.cluster, node)
     }
 
-    /// Whether raymesh patches a Pod that joins the mesh in this way. One that would lack the cluster's
-    /// sidecar is left alone, because a single such endpoint turns mTLS off for the whole mesh Service.
+    /// Whether raymesh patches a Pod with this data plane. In a cluster with sidecars, a Pod that would have
+    /// none is not patched, because a single such endpoint turns mTLS off for the whole mesh Service.
     pub fn manages(&self, pod: DataPlane) -> bool {
         let fits = match self.transport {
             Transport::OutsideMesh => true,
@@ -114,7 +114,8 @@ impl Plan {
         head.ray_ports.fixed.iter().chain(&head.serve).find(|(of, _)| *of == role).map(|&(_, port)| port)
     }
 
-    /// The log that a new Pod's sidecar keeps of its calls to peers, if any. Only the matcher's chain has one.
+    /// The access log format for a new Pod's calls to peers, if any. Only the matcher's filter
+    /// chain has an access log.
     pub fn peer_access_log(&self) -> Option<AccessLog> {
         let has_matcher = self.transport.peer_form().is_some_and(PeerForm::has_matcher);
         Some(self.settings.peer_access_log).filter(|&form| has_matcher && form != AccessLog::Off)
@@ -137,13 +138,13 @@ impl Plan {
         self.facts.services_by(owner, &self.cluster)
     }
 
-    /// The Services around the cluster, other than its mesh Service.
+    /// The Services related to the cluster, other than its mesh Service.
     pub fn other_services(&self) -> impl Iterator<Item = &Service> {
         let services = self.facts.services.iter().map(AsRef::as_ref);
         services.filter(|service| self.owner_of(service) != ServiceOwner::Raymesh)
     }
 
-    /// The ports of any group's Pods that these ports of Services lead to.
+    /// The Pod ports, in any group, that these Service ports target.
     pub(super) fn targets_of<'a>(&self, ports: impl Iterator<Item = &'a ServicePort>) -> PortSet {
         let mut names = BTreeSet::new();
         let numbered: PortSet = ports

@@ -6,7 +6,8 @@
 use crate::api::ImplicitMembership;
 use crate::ray::{Address, Flag, Node, NodeKind, Software};
 
-/// It holds no text, so that most of a cluster's Pods have the same.
+/// The properties of a Pod that affect the plan. It holds no strings, so that most of a
+/// cluster's Pods have equal values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Evidence {
     pub membership: Option<ImplicitMembership>,
@@ -38,7 +39,7 @@ impl Evidence {
         }
     }
 
-    /// What either shows. Where they differ, this one counts.
+    /// Merges the evidence of two Pods. Where they conflict, `self` wins.
     pub(super) fn or(self, other: Self) -> Self {
         Self {
             membership: self.membership.or(other.membership),

@@ -16,23 +16,25 @@ use crate::ray::{JobSettings, Mentions, Node, NodeOf, RayCluster, ServeSettings}
 pub struct Facts {
     pub namespace: Option<Arc<Meta>>,
     pub pod_summary: PodSummary,
-    /// The Services that may select the cluster's Pods, and any that has the name of one of its own.
+    /// The Services that may select the cluster's Pods, and any that has the name of one of the
+    /// cluster's own Services.
     pub services: Vec<Arc<Service>>,
     pub serve: Arc<ServeSettings>,
     pub job: Arc<JobSettings>,
-    /// `None` is a current one.
+    /// The Kubernetes version. `None` is treated as a current release.
     pub kubernetes: Option<Version>,
-    /// Whether the API server does not serve them, or raymesh may not read them.
+    /// Whether the API server does not serve EnvoyFilters, or raymesh lacks permission to read them.
     pub lacks_envoy_filters: bool,
-    /// A user's EnvoyFilter that gives the nodes' outbound listener something which a matcher would hide.
+    /// A user's EnvoyFilter that adds something to the nodes' outbound listener which a matcher would bypass.
     pub outbound_filter: Option<Arc<OutboundFilter>>,
-    /// Those of the ports that raymesh chooses from on which an unrelated Service routes HTTP.
+    /// The ports, among those that raymesh chooses from, on which an unrelated Service routes HTTP.
     pub routed_ports: PortSet,
 }
 
 impl Default for Facts {
     fn default() -> Self {
-        // Facts are gathered and compared for each Pod. With these shared, both are done by pointer.
+        // Facts are gathered and compared for each Pod. Sharing these defaults makes both a
+        // pointer operation.
         static NO_SERVE: LazyLock<Arc<ServeSettings>> = LazyLock::new(Arc::default);
         static NO_JOB: LazyLock<Arc<JobSettings>> = LazyLock::new(Arc::default);
 
@@ -50,12 +52,12 @@ impl Default for Facts {
     }
 }
 
-/// A node's Pod on its way in.
+/// A Ray Pod that is being admitted.
 #[derive(Clone, Copy, Debug)]
 pub struct NewPod<'a> {
     pub place: NodeOf<'a>,
     pub node: &'a Node,
-    /// Whether Istio's injector has been there already.
+    /// Whether Istio's injector has already added the sidecar.
     pub has_sidecar: bool,
 }
 
@@ -71,12 +73,12 @@ impl Facts {
         }
     }
 
-    /// How a new Pod of this node would join the mesh, by today's labels.
+    /// How a new Pod of this node would join the mesh, by the current labels.
     pub fn data_plane(&self, cluster: &RayCluster, node: &Node) -> DataPlane {
         self.placement(cluster, node).data_plane()
     }
 
-    /// The same for a Pod in the cluster's namespace that is not one of its nodes.
+    /// How a Pod in the cluster's namespace that is not a Ray node would join the mesh.
     pub fn template_data_plane(&self, cluster: &RayCluster, pod: &Pod) -> DataPlane {
         self.helper_data_plane(
             cluster,
@@ -86,7 +88,8 @@ impl Facts {
         )
     }
 
-    /// The same, from the parts of such a Pod. KubeRay gives its default labels to nodes alone.
+    /// Like [`Self::template_data_plane`], from the parts of such a Pod. Membership through an added label
+    /// does not apply, because KubeRay gives its default labels only to Ray nodes.
     pub fn helper_data_plane(
         &self,
         cluster: &RayCluster,
@@ -99,7 +102,7 @@ impl Facts {
         PodPlacement { labels, annotations, host_network, implicit, ..head }.data_plane()
     }
 
-    /// How a Pod joins the mesh, by nothing but itself and its Namespace.
+    /// How a Pod joins the mesh, judged only by the Pod and its Namespace.
     pub fn data_plane_of(&self, cluster: &RayCluster, pod: NewPod) -> DataPlane {
         if pod.has_sidecar { DataPlane::Sidecar } else { self.by_labels_alone(cluster, pod.node) }
     }
@@ -127,14 +130,14 @@ impl Facts {
         Evidence::of(pod.node, &mesh_service_name(&cluster.meta.name), self.implicit_membership(cluster, pod))
     }
 
-    /// Adds what a Pod shows, unless living Pods already hold the level and the transport.
+    /// Adds a new Pod's evidence, unless living Pods already hold the level and the transport.
     pub fn believe(&mut self, cluster: &RayCluster, pod: NewPod) {
         if self.pod_summary.held_level.is_none() {
             self.pod_summary.evidence = self.evidence_of(cluster, pod).or(self.pod_summary.evidence);
         }
     }
 
-    /// What each part of the cluster and of its owner names.
+    /// The software that each part of the cluster and of its owner names.
     pub(super) fn mentions<'a>(&'a self, cluster: &'a RayCluster) -> impl Iterator<Item = &'a Mentions> {
         let of_groups = cluster.groups().map(|group| &group.node.mentions);
         [&self.job.mentions, &self.serve.mentions, &cluster.mentions].into_iter().chain(of_groups)

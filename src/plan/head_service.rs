@@ -5,7 +5,7 @@ use super::ownership::Ownership;
 use crate::k8s::{PortSet, Service};
 use crate::ray::{NodeKind, labels};
 
-/// What stands where the head Service should.
+/// The result of looking up a cluster's head Service.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum HeadService<'a> {
     /// KubeRay made it for this cluster.
@@ -23,7 +23,7 @@ impl Plan {
             |service: &Service| service.metadata.label(labels::NODE_TYPE) == Some(NodeKind::Head.label());
         let named =
             self.other_services().find(|service| self.cluster.has_head_service_name(&service.metadata.name));
-        // KubeRay keeps the Service that it has, when the name in the spec is edited.
+        // KubeRay keeps the existing Service when the name in the spec is edited.
         let under_an_earlier_name =
             || self.other_services().find(|service| is_own(service) && is_for_head(service));
         match (named.filter(|service| is_own(service)).or_else(under_an_earlier_name), named) {

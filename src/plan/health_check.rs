@@ -4,15 +4,15 @@
 use super::cluster_plan::Plan;
 use crate::api::Level;
 
-/// Ray's own delay before a node's first health check, and then some.
+/// The time added to the DNS cache's TTL: Ray's own delay before a node's first health check, plus a margin.
 const MARGIN_SECONDS: u32 = 10;
 
-/// Enough for the Lease to run out, the next leader's pause between edits, and istiod's longest debounce,
-/// which take 15, 5 and 10 s, twice over.
+/// The time allowed for a new node's address to reach the head's matcher. It is twice the sum of the Lease's
+/// expiry (15 s), the next leader's pause between edits (5 s) and istiod's longest debounce (10 s).
 const MATCHER_SECONDS: u32 = 60;
 
 impl Plan {
-    /// `None` where Ray's own delay will do.
+    /// The delay before the head's first health check of a node, or `None` if Ray's default is enough.
     pub fn first_health_check_seconds(&self) -> Option<u32> {
         let cache_seconds = u32::from(self.settings.dns_cache_seconds);
         match self.level() {

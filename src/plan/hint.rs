@@ -1,4 +1,4 @@
-//! Signs that `l7` may break a cluster. `auto` heeds them, and a level that is asked for outranks them.
+//! Signs that `l7` may break a cluster. They steer `auto`, and an explicitly requested level overrides them.
 
 use std::fmt;
 
@@ -14,7 +14,8 @@ pub enum Hint {
 }
 
 impl Hint {
-    /// The most telling one. `needs_cpus` says whether not knowing them would cost anything that `mtls` can spare.
+    /// The strongest hint, if any. `needs_cpus` says whether an unknown CPU count would cause a
+    /// problem that `mtls` avoids.
     pub(super) fn find(cluster: &RayCluster, facts: &Facts, needs_cpus: bool) -> Option<Self> {
         let pods = facts.pod_summary.evidence;
         let in_fields = facts.mentions(cluster).find_map(|mentions| Some(mentions.software.as_ref()?.0));

@@ -1,6 +1,6 @@
 //! The hosts that get Istio rules, and which rules each gets.
 //!
-//! A rule binds every caller of its host, so a host is always a Service of this cluster's own.
+//! A rule applies to every caller of its host, so a host is always one of this cluster's own Services.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -18,7 +18,8 @@ use crate::istio::{Destination, Hiding, HostRule, IstioProtocol, Peer};
 use crate::k8s::{PortSet, dns_label};
 use crate::ray::{NodeKind, Role};
 
-/// The FQDN of one of the cluster's own Services. Only this module can make one, and it holds no wildcard.
+/// The FQDN of one of the cluster's own Services. Only this module can construct it, and it
+/// never contains a wildcard.
 #[derive(Debug)]
 pub struct OwnHostname(String);
 
@@ -45,14 +46,15 @@ pub struct Host {
     pub kind: HostKind,
     pub service: String,
     pub fqdn: OwnHostname,
-    /// The name of our rules for it.
+    /// The name of raymesh's DestinationRule and VirtualService for this host.
     pub rule_name: String,
-    /// The user's rules for it. Istio takes only the most specific rule, so ours would hide these.
+    /// The user's rules for this host. Istio applies only the most specific rule, so raymesh's
+    /// would override these.
     pub users_destination_rule: Option<HostRule>,
     pub users_virtual_service: Option<HostRule>,
     /// Whether the user's DestinationRule sends plaintext to a port that the nodes call.
     pub is_mtls_turned_off: bool,
-    /// What keeps some node's sidecar from knowing such a port.
+    /// The Sidecar resource, if any, that hides a port which the nodes call from some node's proxy.
     pub hiding: Option<Hiding>,
     /// Whether it gets our DestinationRule.
     pub requires_mtls: bool,
@@ -66,12 +68,12 @@ pub struct Routes {
     pub ports: Vec<u16>,
     /// The address of a RayService's head, as a second host.
     ///
-    /// The operator connects to it before its own sidecar has heard of it. If any HTTP Service has the
-    /// same port, that connection lands on a listener that routes by host, and the operator keeps it
-    /// for ever. Naming the address as a host repairs even that connection.
+    /// The operator connects to this address before the operator's sidecar has learnt of the endpoint. If any
+    /// HTTP Service has the same port, the connection lands on a listener that routes by host, and the
+    /// operator never closes it. Adding the address as a host repairs even that connection.
     pub head_address: Option<IpAddr>,
-    /// The namespaces, other than the cluster's, that get the routes. They are as few as can be, since
-    /// the address can pass to another Pod while the controller is down.
+    /// The namespaces, other than the cluster's, that the routes are exported to. The set is kept minimal,
+    /// because the address can be reassigned to another Pod while the controller is down.
     pub operator_namespaces: BTreeSet<String>,
 }
 
@@ -106,7 +108,7 @@ impl HostInputs<'_> {
         else {
             return Some(host);
         };
-        // A head from before its namespace joined the mesh can be reached only in plaintext.
+        // A head that started before its namespace joined the mesh can be reached only in plaintext.
         host.requires_mtls &= head.setup.has_sidecar;
         if let Some(routes) = &mut host.routes
             && let Some(&address) = head.addresses.first()

@@ -17,11 +17,11 @@ use crate::ray::Role;
 /// The plan for a cluster whose access is not `mesh`.
 #[derive(Debug)]
 pub struct Isolation {
-    /// They reach every port.
+    /// The principals that may reach every port.
     pub members: BTreeSet<Principal>,
     /// The guests and KubeRay's operators, which reach [`Self::guest_ports`].
     pub guests: BTreeSet<Principal>,
-    /// The dashboard's and Ray Client's.
+    /// The ports of the dashboard and of Ray Client.
     pub guest_ports: PortSet,
     /// Serve's and the metrics ports, which are left to the user's own policies.
     pub open_ports: PortSet,
@@ -30,7 +30,7 @@ pub struct Isolation {
     pub gap: Option<IsolationGap>,
 }
 
-/// Why others than the members and the guests can reach a cluster.
+/// Why callers other than the members and the guests can reach a cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum IsolationGap {
     OutsideMesh,
@@ -38,7 +38,7 @@ pub enum IsolationGap {
     PoliciesUnavailable,
     /// A policy would refuse the nodes themselves, since a call in plaintext has no identity.
     NodesUsePlaintext,
-    /// Calls to this group or Pod meet no proxy on some port.
+    /// Calls to this group or Pod bypass the proxy on some port.
     Unguarded(String),
 }
 
@@ -85,7 +85,8 @@ impl IsolationInputs<'_> {
         })
     }
 
-    /// One policy covers every group, so a port that is Ray's own on any node stays closed.
+    /// The Serve and metrics ports that the policy leaves open. One policy covers every group, so a port that
+    /// Ray itself uses on any node stays closed.
     fn open_ports(&self) -> PortSet {
         let planned = &self.plan.ports.groups;
         let running = self.pods.iter().map(|pod| &pod.setup.ray_ports);
@@ -101,7 +102,8 @@ impl IsolationInputs<'_> {
             .without(&of_nodes.iter().map(|ports| ports.workers.possible()).sum())
     }
 
-    /// Why the cluster is to have no policy. One that is closed is never opened because of a later fault.
+    /// Why the cluster should have no AuthorizationPolicy, if it should not. An existing policy is never
+    /// removed because of a later fault in the cluster.
     fn obstacle(&self) -> Option<IsolationGap> {
         let plan = self.plan;
         if !plan.settings.authorization_policies {
@@ -119,7 +121,8 @@ impl IsolationInputs<'_> {
         }
     }
 
-    /// Under STRICT a policy refuses no call between nodes that would work without it.
+    /// Whether the nodes refuse plaintext. If they do, a policy refuses no call between nodes that would work
+    /// without the policy.
     fn is_strict(&self) -> bool {
         let Self { plan, mesh, .. } = self;
         plan.is_strict(&mesh.policies) || (mesh.is_from_files && plan.head_refuses_plaintext(mesh, Role::Gcs))
@@ -140,7 +143,7 @@ impl IsolationInputs<'_> {
         is_alike && is_carried
     }
 
-    /// The first group or living Pod whose `closed` ports can be reached past its proxy.
+    /// The first group or living Pod whose `closed` ports can be reached without passing through its proxy.
     fn unguarded(&self, closed: &PortSet) -> Option<String> {
         let plan = self.plan;
         let opens_a_port = |bypass: &Bypass| match bypass {

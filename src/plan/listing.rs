@@ -1,9 +1,10 @@
 //! The ports that the mesh Service lists.
 //!
-//! Besides Ray's own, it lists those that it has to take back from other Services. A Service with an
-//! HTTP port gives every sidecar a listener for that port on any address, which takes a call before a
-//! peer chain can. Listing the port as TCP gives each Pod a listener of its own, which comes before both.
-//! A large cluster cannot afford those listeners, so its nodes drop the other one where they have no use for it.
+//! Besides Ray's own ports, it lists those that it has to reclaim from other Services. A
+//! Service with an HTTP port gives every sidecar a wildcard listener on that port, which
+//! captures a call before a peer chain can. Listing the port as TCP gives each Pod its own
+//! listener, which takes precedence over both. A large cluster cannot afford per-Pod listeners,
+//! so its nodes instead remove the wildcard listener where they do not need it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,28 +20,30 @@ use crate::api::{Choice, Level, Protocol, TransportName};
 use crate::k8s::{PortSet, Service};
 use crate::ray::{RayCluster, RayPorts, Role, ServeSettings, WorkerPorts};
 
-/// The size that an autoscaled cluster is budgeted for at first, so that its first Pods change nothing.
+/// The smallest Pod count that an autoscaled cluster is budgeted for, so that its first Pods do
+/// not change the listing.
 const SMALLEST_BUDGETED_CLUSTER: usize = 16;
 
-/// How many ports that are already listed stay so, even in a cluster that its own ports have brought to
-/// the listener budget. A few are normal in any mesh, and dropping one ends its connections.
+/// How many reclaimed ports stay listed even when a cluster's own ports use up the listener budget. A few
+/// such ports are normal in any mesh, and unlisting a port closes its connections.
 const ALWAYS_KEPT: usize = 8;
 
 /// The most listeners that the EnvoyFilter removes. Each takes a patch, and the filter must fit in etcd.
 const MOST_UNROUTED: usize = 256;
 
-/// The port of the discard protocol, on which nothing listens. Listing it makes istiod build an Envoy
-/// cluster that no flag or annotation can take away.
+/// The port of the discard protocol, on which nothing listens. Listing it makes istiod build an Envoy cluster
+/// that no change to a flag or an annotation can remove.
 pub(super) const PLACEHOLDER_PORT: u16 = 9;
 
 #[derive(Debug, Default)]
 pub struct Listing {
     pub ports: BTreeMap<u16, Protocol>,
-    /// The worker ports on which another Service's listener still comes before the peer chains.
+    /// The worker ports on which another Service's listener still takes precedence over the peer chains.
     pub shadowed_workers: PortSet,
-    /// The same for the ephemeral ports.
+    /// The ephemeral ports on which another Service's listener still takes precedence over the peer chains.
     pub shadowed_ephemeral: PortSet,
-    /// The ports on which the nodes have no listener for any address, so that the matcher gets their calls.
+    /// The ports whose wildcard listener is removed from the nodes' sidecars, so that the
+    /// matcher gets their calls.
     pub unrouted: PortSet,
 }
 
@@ -68,7 +71,8 @@ impl Listing {
         let relied_on = already_listed.intersection(&listed_ranges(plan, &running));
         add(&mut ports, relied_on.iter(), plan.ports.budget);
 
-        // Dropping a port would end its connections, so those that are listed come before new ones.
+        // Unlisting a port would close its connections, so ports that are already listed come
+        // before new ones.
         let room = room_for_tcp_ports(plan, &ports, running.len());
         let kept = by_urgency(&already_listed.without(&relied_on), &contested, &own.chained);
         let kept_count = kept.len().min(room.max(ALWAYS_KEPT));
@@ -141,7 +145,8 @@ impl OwnPorts {
         Self { running, internal, fixed, listed, chained }
     }
 
-    /// The listing of a large cluster, which takes no port back by listing it.
+    /// The listing of a large cluster, which reclaims a port by removing its wildcard listener rather than by
+    /// listing it as TCP.
     fn without_tcp_ports(
         &self,
         mut ports: BTreeMap<u16, Protocol>,
@@ -149,7 +154,8 @@ impl OwnPorts {
         mesh: &MeshContext,
     ) -> Listing {
         ports.entry(PLACEHOLDER_PORT).or_insert(Protocol::Http);
-        // The internal ports do not wait for a Service to contest them, since Ray would not survive the gap.
+        // The listeners on internal ports are removed before any Service contests them, because Ray would not
+        // survive the time until the controller reacts.
         let internal = self.internal.without(&ports.keys().copied().collect());
         let of_other_clusters = contested.intersection(&self.chained).without(&mesh.http_ports.unrelated);
         let unrouted = internal.iter().chain(of_other_clusters.iter()).take(MOST_UNROUTED).collect();
@@ -162,7 +168,8 @@ impl OwnPorts {
         }
     }
 
-    /// Takes the fixed ports first, so that a range beyond the budget loses only its own tail.
+    /// The ports to list, with their protocols. Fixed ports come first, so that exceeding the budget cuts
+    /// only the end of the worker range.
     fn with_protocols(&self, plan: &Plan) -> BTreeMap<u16, Protocol> {
         let left_to_the_head = left_to_the_head_service(plan);
         let with_protocol =
@@ -184,8 +191,9 @@ impl OwnPorts {
     }
 }
 
-/// The ports of the head alone that its own Service declares. At `l7` they are left out, since one TCP
-/// port would cost every sidecar a listener for every Pod, and a push whenever one comes or goes.
+/// The head-only ports that the head Service already declares. At `l7` the mesh Service omits them, because a
+/// single TCP port would cost every sidecar a listener for every Pod, and a config push whenever a Pod is
+/// added or removed.
 fn left_to_the_head_service(plan: &Plan) -> PortSet {
     if plan.level() != Level::L7 {
         return PortSet::default();
@@ -203,7 +211,7 @@ fn contested(plan: &Plan, mesh: &MeshContext, unlisted: &PortSet) -> PortSet {
     if !plan.transport.has_peers() {
         return PortSet::default();
     }
-    // These are held by a server of the user's, whose protocol is theirs to declare.
+    // Declared and targeted ports belong to the user's own servers, whose protocol the user must declare.
     let targets = plan.targets_of(plan.other_services().flat_map(Service::tcp_ports));
     let declared = plan.cluster.groups().flat_map(|group| &group.node.declared_ports).map(|port| port.number);
     unlisted.intersection(&mesh.http_ports.all).without(&targets).without(&declared.collect())
@@ -252,7 +260,8 @@ fn listed_ranges(plan: &Plan, pods: &[&RayPod]) -> PortSet {
 /// How many more TCP ports fit in the listener budget.
 fn room_for_tcp_ports(plan: &Plan, ports: &BTreeMap<u16, Protocol>, running: usize) -> usize {
     let most = plan.cluster.max_pods();
-    // An autoscaler's maximum is seldom reached. Doubling keeps the Service still while Pods come and go.
+    // An autoscaler seldom reaches its maximum, so the budget follows the running Pods. Rounding up to a
+    // power of two keeps the Service unchanged while Pods come and go.
     let expected = match plan.cluster.autoscaler {
         Some(_) => running.next_power_of_two().max(SMALLEST_BUDGETED_CLUSTER).min(most),
         None => most,
@@ -261,8 +270,8 @@ fn room_for_tcp_ports(plan: &Plan, ports: &BTreeMap<u16, Protocol>, running: usi
     (LISTENER_BUDGET / expected.max(running).max(1)).saturating_sub(used)
 }
 
-/// Orders ports by what leaving one out costs. Ray will surely use a worker port, a server may bind an
-/// ephemeral one, and one that is no longer contested has at most old connections.
+/// Orders ports by the cost of not listing them, highest first. Ray will surely use a worker port, a server
+/// may bind an ephemeral port, and a port that is no longer contested has at most old connections.
 fn by_urgency(ports: &PortSet, contested: &PortSet, workers: &PortSet) -> Vec<u16> {
     let mut ordered: Vec<u16> = ports.iter().collect();
     ordered.sort_by_key(|&port| (!contested.contains(port), !workers.contains(port)));

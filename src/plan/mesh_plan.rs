@@ -83,7 +83,7 @@ impl MeshPlan {
     }
 }
 
-/// What the first living sidecar shows, which is the head's if it has one.
+/// The control plane of the first living Pod with a sidecar. That is the head, if the head has a sidecar.
 fn control_plane(pods: &[Arc<RayPod>]) -> Option<&ControlPlane> {
     pods.iter().find(|pod| pod.is_living() && pod.setup.has_sidecar).map(|pod| &pod.setup.control_plane)
 }

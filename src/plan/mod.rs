@@ -1,8 +1,9 @@
 //! Every decision about one RayCluster.
 //!
-//! A [`Plan`] holds what a Pod's admission needs: the level, the transport, the ports and the names.
-//! A [`MeshPlan`] adds what depends on the whole [`ClusterState`]: the mesh Service's ports, the hosts
-//! that get Istio rules, the peers, and who is let in. Patches, findings and owned objects only spell these out.
+//! A [`Plan`] holds what a Pod's admission needs: the level, the transport, the ports and the
+//! names. A [`MeshPlan`] adds what depends on the whole [`ClusterState`]: the mesh Service's
+//! ports, the hosts that get Istio rules, the peers, and the allowed callers. Patches, findings
+//! and owned objects only render these decisions.
 
 mod accounts;
 mod calls;

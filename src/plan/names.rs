@@ -40,7 +40,8 @@ impl Names {
         Self { style, service, namespace: cluster.meta.namespace.clone(), domain: domain.clone() }
     }
 
-    /// The names as one Pod is to spell them. The domain that KubeRay wrote into it outranks our default.
+    /// The names to use in one Pod. The cluster domain that KubeRay wrote into the Pod
+    /// overrides raymesh's default domain.
     pub fn of_pod(&self, node: &Node) -> Cow<'_, Self> {
         let differs = |domain: &&str| self.domain.is_default() && !self.domain.is(domain);
         match node.kuberays_domain.as_deref().filter(differs).and_then(|domain| domain.parse().ok()) {
@@ -53,13 +54,13 @@ impl Names {
         self.domain.service_fqdn(service, &self.namespace)
     }
 
-    /// `None` unless every part is a DNS label, which is what makes the name safe in a shell.
+    /// A node's FQDN. Returns `None` unless every part is a DNS label, which makes the name safe in a shell.
     pub fn fqdn(&self, hostname: &str, subdomain: &str) -> Option<String> {
         let is_safe = [hostname, subdomain, &self.namespace].into_iter().all(dns_label::is_valid);
         is_safe.then(|| [hostname, ".", &self.service_fqdn(subdomain)].concat())
     }
 
-    /// The FQDN of a node without a host name, for bash to complete.
+    /// A bash expression that expands to the FQDN of a node without a host name.
     pub fn dashed_ip_expression(&self) -> Option<String> {
         dns_label::is_valid(&self.namespace)
             .then(|| format!("{DASHED_POD_IP}.{}", self.service_fqdn(&self.service)))

@@ -5,15 +5,15 @@ use crate::api::{Level, NameStyle};
 use crate::k8s::{dns_label, value_of};
 use crate::ray::{Address, Group, Node, NodeKind, NodeOf, labels};
 
-/// How one new Pod is to be named. Which names are free is for the caller to find out.
+/// How one new Pod is to be named. The caller has to find out which names are free.
 #[derive(Debug, PartialEq)]
 pub enum Naming {
-    /// It has a host name, or a subdomain that is not ours to name things in.
+    /// The Pod already has a host name, or has a subdomain that raymesh does not own.
     Keep,
-    /// DNS names it after its address, as it does any Pod without a host name under the mesh Service.
+    /// DNS names the Pod after its IP, as it does any Pod without a host name under the mesh Service.
     DashedIp,
     Unique(Sequence),
-    /// KubeRay numbered it. It gets this name if that is free.
+    /// KubeRay gave the Pod a replica index. The Pod gets this name if the name is free.
     Indexed(Sequence, String),
     LowestFree(Sequence),
 }
@@ -21,10 +21,10 @@ pub enum Naming {
 /// The names that one group's Pods can have.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sequence {
-    /// `None` for the head.
+    /// The name of the worker group, or `None` for the head.
     group: Option<String>,
     hosts: u32,
-    /// Whether another group's names could spell the same.
+    /// Whether these names could collide with another group's.
     is_ambiguous: bool,
 }
 
@@ -55,11 +55,12 @@ impl Sequence {
 }
 
 impl Plan {
-    /// `expands` says whether bash reads the node's `ray start`.
+    /// Decides how a new Pod is named. `expands` says whether bash expands variables in its `ray start`.
     pub fn naming(&self, place: NodeOf, node: &Node, expands: bool) -> Naming {
         let advertises_a_name = self.level() == Level::L7 && node.address == Address::Unset;
         if self.names.is_foreign_subdomain(node) {
-            // It has joined a cluster that is held at `l7`, where only names under the mesh Service are routed.
+            // At `l7` only names under the mesh Service are routed, so a Pod with another subdomain that
+            // joins a cluster held at that level advertises its dashed IP.
             return if advertises_a_name && expands { Naming::DashedIp } else { Naming::Keep };
         }
         if node.hostname.is_some() {
@@ -77,7 +78,7 @@ impl Plan {
             NameStyle::DashedIp | NameStyle::Unique => Naming::Unique(sequence),
             NameStyle::Stable => {
                 let index = |label| value_of(&node.labels, label)?.parse::<u32>().ok();
-                // A label in the template is the same on every replica.
+                // An index label in the template is not KubeRay's, and is the same on every replica.
                 let is_kuberays =
                     group.is_none_or(|group| value_of(&group.node.labels, labels::REPLICA_INDEX).is_none());
                 match index(labels::REPLICA_INDEX).filter(|_| is_kuberays && place.kind == NodeKind::Worker) {
@@ -92,7 +93,8 @@ impl Plan {
     }
 }
 
-/// Whether a replica of `group` is called `name`: multi-host `a` and plain `a-1` both make `a-1-0`.
+/// Whether a replica of `group` is called `name`, so that host names can collide. For example, multi-host
+/// group `a` and single-host group `a-1` both produce `a-1-0`.
 fn spells(group: &Group, name: &str) -> bool {
     let replica = name.strip_prefix(&group.name).and_then(|rest| rest.strip_prefix('-'));
     group.hosts > 1 && replica.is_some_and(|replica| replica.parse::<u32>().is_ok())

@@ -1,4 +1,4 @@
-//! What rules a level out, whoever asks for it.
+//! The conditions that rule out a level, even if that level is explicitly requested.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use super::names::Names;
 use crate::api::Level;
 use crate::ray::{Address, Autoscaler, Group, RayCluster};
 
-/// The gravest comes first.
+/// A condition that rules out a level. The variants are ordered from most to least severe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Obstacle {
     HostNetwork,
@@ -20,7 +20,7 @@ pub enum Obstacle {
 }
 
 impl Obstacle {
-    /// The gravest one that the templates or the Pods show.
+    /// The most severe obstacle in the templates or the Pods.
     pub(super) fn find(cluster: &RayCluster, names: &Names, pods: Evidence) -> Option<Self> {
         let any = |test: &dyn Fn(&Group) -> bool| cluster.groups().any(test);
         let in_templates = first_that_applies([

@@ -1,4 +1,4 @@
-//! The one rule of ownership: an object belongs to the RayCluster whose uid is its controller's.
+//! The ownership rule: an object belongs to the RayCluster whose uid is in the object's controller reference.
 //!
 //! A label or a name proves nothing, since anybody can copy those.
 
@@ -6,7 +6,7 @@ use super::names::mesh_service_name;
 use crate::k8s::{Meta, Owner, Service};
 use crate::ray::{self, RayCluster, labels};
 
-/// How an object stands to one RayCluster.
+/// How an object is related to one RayCluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ownership {
     Owned,
@@ -21,7 +21,8 @@ impl Ownership {
         match ray::controller_of(object).filter(is_its_namesake) {
             Some(owner) if has_uid(owner, &cluster.uid) => Self::Owned,
             Some(_) => Self::Predecessor,
-            // An edit that takes the reference off is undone like any other.
+            // An object whose owner reference was removed is still owned, so that edit is
+            // reverted like any other.
             None if object.removed_controller.as_ref().is_some_and(|owner| owner.uid == cluster.uid) => {
                 Self::Owned
             }
@@ -30,7 +31,8 @@ impl Ownership {
     }
 }
 
-/// A resource that is only a manifest has no uid, and then its kind and name have to do.
+/// Whether the owner has this uid. A resource that is only a manifest has no uid and always matches, so its
+/// kind and name decide.
 fn has_uid(owner: &Owner, uid: &str) -> bool {
     uid.is_empty() || owner.uid == uid
 }
@@ -60,7 +62,7 @@ impl ServiceOwner {
     }
 }
 
-/// A RayJob or RayService controls Services beside its cluster.
+/// Whether one RayJob or RayService controls both objects. Those resources own Services as well as a cluster.
 fn has_same_controller(service: &Meta, cluster: &Meta) -> bool {
     match (ray::controller_of(service), ray::controller_of(cluster)) {
         (Some(services), Some(clusters)) => {

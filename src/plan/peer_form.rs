@@ -1,7 +1,7 @@
 //! The form in which a cluster's EnvoyFilter carries the calls between its nodes.
 //!
-//! Going from one form to another removes filter chains or listeners, and that ends their connections.
-//! So living Pods hold the form.
+//! Switching forms removes filter chains or listeners, which closes their connections. The form therefore
+//! stays fixed while Pods that started with it are alive.
 
 use super::facts::Facts;
 use super::pods::Hold;
@@ -9,8 +9,8 @@ use super::settings::Settings;
 use crate::api::TransportName;
 use crate::ray::RayCluster;
 
-/// The most Pods in a cluster whose Service may list TCP ports. At `mtls` so many cost each sidecar in
-/// the namespace 640 listeners.
+/// The most Pods in a cluster whose mesh Service may list TCP ports. At `mtls`, a cluster of this size costs
+/// each sidecar in the namespace 640 listeners.
 pub const LARGEST_SMALL_CLUSTER: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub enum PeerForm {
     Chains,
     /// One filter chain, which a matcher picks by address. The mesh Service lists the fixed ports too.
     Matcher,
-    /// The same, and the mesh Service lists no TCP port, so no listener depends on a Pod.
+    /// One filter chain and a matcher, with no TCP port in the mesh Service, so no listener depends on a Pod.
     MatcherOnly,
 }
 
@@ -35,8 +35,8 @@ impl PeerForm {
 
     /// The form that the cluster would get if it had no Pods.
     pub fn without_pods(cluster: &RayCluster, facts: &Facts, settings: &Settings) -> Self {
-        // Where a Service has a TCP port, Istio 1.31 does not tell sidecars of an endpoint's new identity.
-        // The next edit of the EnvoyFilter does, and with Pod networks there is none.
+        // If a Service has a TCP port, Istio 1.31 does not push an endpoint's new identity to sidecars. The
+        // next edit of the EnvoyFilter triggers that push, but with Pod networks the filter is never edited.
         let is_never_edited = !settings.pod_networks.is_empty();
         if facts.outbound_filter.is_some() {
             Self::Chains
@@ -47,8 +47,8 @@ impl PeerForm {
         }
     }
 
-    /// The most nodes that it carries. So many dual-stack nodes, under the longest names and addresses,
-    /// keep the EnvoyFilter within etcd's 1.5 MiB.
+    /// The most nodes that this form supports. At this limit the EnvoyFilter stays within etcd's 1.5 MiB,
+    /// even with dual-stack nodes and the longest names and addresses.
     pub fn max_nodes(self) -> usize {
         match self {
             Self::Chains => 2048,

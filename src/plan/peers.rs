@@ -15,7 +15,8 @@ use crate::ray::{NodeKind, Role};
 
 #[derive(Debug, Default)]
 pub struct Peers {
-    /// The addresses of each node, in order. None is in two: Envoy would reject a second chain for it.
+    /// The addresses of each node, sorted. No address is in two nodes, because Envoy would reject a second
+    /// filter chain for it.
     pub nodes: BTreeSet<Vec<IpAddr>>,
     /// The names of the Pods beyond [`PeerForm::max_nodes`].
     pub left_out: BTreeSet<Arc<str>>,
@@ -23,15 +24,16 @@ pub struct Peers {
     pub upstream_port: Option<u16>,
     /// The declared ports whose listeners are removed, so that the peers' chain takes their calls.
     pub released_ports: Vec<u16>,
-    /// Where the nodes call the dashboard, if a listener that routes by host may take those calls.
+    /// The dashboard address that nodes call, if a listener that routes by host may capture those calls.
     pub dashboard: Option<SocketAddr>,
-    /// Whether the next Pod has connect retries, or a present one does. Taking them away from a sidecar
-    /// would end its inbound connections.
+    /// Whether the next Pod or any existing Pod has connect retries. Removing them from a running sidecar
+    /// would close its inbound connections.
     pub has_connect_retries: bool,
 }
 
 impl Peers {
-    /// A terminating Pod stays a peer while it drains. A finished one's address is free for any Pod.
+    /// Collects the peers. A terminating Pod stays a peer while it drains. A finished Pod does not, because
+    /// its address can be reassigned to any Pod.
     pub(super) fn plan(plan: &Plan, form: PeerForm, listing: &Listing, pods: &[Arc<RayPod>]) -> Self {
         let is_in_pod_networks = |pod: &RayPod| {
             let holds = |address| plan.settings.pod_networks.iter().any(|network| network.contains(address));
@@ -45,11 +47,12 @@ impl Peers {
         };
         let peers = pods.iter().map(AsRef::as_ref).filter(is_peer);
         let mut peers: Vec<&RayPod> = peers.filter(|pod| !is_in_pod_networks(pod)).collect();
-        // The oldest come first, since they are the ones with work to lose.
+        // The head and then the oldest Pods are kept within the limit, because they have work to lose.
         peers.sort_unstable_by_key(|pod| (pod.setup.kind, &pod.created, &pod.name));
         let left_out = peers.split_off(peers.len().min(form.max_nodes()));
 
-        // The cache can show an address on its last holder and its next one. The newer one has it.
+        // The cache can show one address on both an old Pod and a new Pod. The address belongs
+        // to the newer Pod.
         let mut claimed = BTreeSet::new();
         let mut nodes = BTreeSet::new();
         for pod in peers.iter().rev() {
@@ -72,15 +75,16 @@ impl Peers {
         }
     }
 
-    /// The fewest ranges that hold the Pod networks and the nodes' addresses, and no other address.
+    /// The fewest CIDR ranges that cover exactly the Pod networks and the nodes' addresses.
     pub fn ranges(&self, pod_networks: &[IpNet]) -> Vec<IpNet> {
         let single = self.nodes.iter().flatten().map(|&address| IpNet::from(address));
         IpNet::aggregate(&single.chain(pod_networks.iter().copied()).collect())
     }
 }
 
-/// At `mtls` the nodes call the dashboard by address. A RayService's headless head Service has a route
-/// for that address already, and Envoy would reject a second one.
+/// The dashboard address that needs its own route, because at `mtls` the nodes call the
+/// dashboard by IP. A RayService's headless head Service already has a route for that address,
+/// and Envoy would reject a second route.
 fn dashboard(plan: &Plan, pods: &[Arc<RayPod>]) -> Option<SocketAddr> {
     let has_route = plan.cluster.ray_service().is_some() && plan.headless_head_ports().is_some();
     if plan.level() != Level::Mtls || !plan.transport.is_matcher_only() || has_route {
@@ -92,8 +96,9 @@ fn dashboard(plan: &Plan, pods: &[Arc<RayPod>]) -> Option<SocketAddr> {
     Some(SocketAddr::new(*head.addresses.first()?, head.setup.ray_ports.port(Role::Dashboard)?))
 }
 
-/// Any listed port would do, since its Envoy cluster connects to whatever address and port were asked
-/// for. A change would end every connection, so the running head's port comes before the plan's.
+/// Chooses the listed port whose Envoy cluster carries the calls to peers. Any port would do, because the
+/// cluster connects to the original destination. Changing the port would close every connection, so the
+/// running head's port is preferred to the plan's.
 fn upstream_port(plan: &Plan, listing: &Listing, pods: &[Arc<RayPod>]) -> Option<u16> {
     let heads = pods.iter().filter(|pod| pod.setup.kind == NodeKind::Head).map(|head| &head.setup.ray_ports);
     heads
@@ -102,8 +107,9 @@ fn upstream_port(plan: &Plan, listing: &Listing, pods: &[Arc<RayPod>]) -> Option
         .find(|port| listing.ports.contains_key(port))
 }
 
-/// Two of the head's metrics ports lie in the ephemeral range, so a server on a worker may bind one.
-/// One that a cluster IP leads to keeps its listener, since no chain matches that address.
+/// The head's metrics ports whose listeners are removed. Two lie in the ephemeral range, so a server on a
+/// worker may bind them. A port of a Service with a cluster IP keeps its listener, because no filter chain
+/// matches that IP.
 fn ports_free_on_workers(plan: &Plan) -> impl Iterator<Item = u16> {
     let has_cluster_ip = |port| {
         let services = plan.facts.services.iter().filter(|service| !service.is_headless());

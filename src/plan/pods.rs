@@ -1,4 +1,4 @@
-//! The Pods that one RayCluster has now, and what they hold in place while they live.
+//! The current Pods of one RayCluster, and the level and the transport that stay fixed while they live.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -12,13 +12,13 @@ use crate::istio::{Bypass, ControlPlane, OptOut, PROXY_CONTAINER, PROXY_ID, side
 use crate::k8s::{Pod, PortSet};
 use crate::ray::{Node, NodeKind, NodeOf, RayPorts, StartCommand};
 
-/// The little that is kept of a live Ray Pod.
+/// The fields of an existing Ray Pod that raymesh keeps.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RayPod {
     pub name: Arc<str>,
     /// Its name under the mesh Service.
     pub hostname: Option<Arc<str>>,
-    /// The primary one first.
+    /// The Pod's IP addresses, with the primary address first.
     pub addresses: Box<[IpAddr]>,
     /// In RFC 3339, which sorts by time.
     pub created: Option<Box<str>>,
@@ -28,16 +28,17 @@ pub struct RayPod {
     pub setup: Arc<PodSetup>,
 }
 
-/// What a Pod started with. Most of a group's Pods have the same, and the cache keeps one copy for them.
+/// The configuration that a Pod started with. It is equal for most of a group's Pods, so the cache shares one
+/// copy among them.
 #[derive(Debug, PartialEq)]
 pub struct PodSetup {
     pub cluster: String,
     pub cluster_uid: String,
     pub kind: NodeKind,
     pub group: String,
-    /// `None` if raymesh did not admit it.
+    /// The level at admission, or `None` if raymesh did not admit the Pod.
     pub level: Option<Level>,
-    /// `None` if its stamp names none that this release knows.
+    /// The transport in the Pod's stamp, or `None` if that is absent or unknown to this release.
     pub transport: Option<TransportName>,
     pub ray_ports: RayPorts,
     /// The annotations and labels that let its traffic skip the sidecar, by name.
@@ -46,7 +47,7 @@ pub struct PodSetup {
     pub runs_as_proxy: bool,
     pub evidence: Evidence,
     pub opt_outs: Vec<OptOut>,
-    /// The ports on which the kubelet's requests meet its sidecar.
+    /// The ports on which the sidecar captures the kubelet's probes.
     pub probed_ports: PortSet,
     pub kuberays_domain: Option<String>,
     /// Empty for the namespace's default.
@@ -72,7 +73,7 @@ impl RayPod {
         let has_sidecar = proxy.is_some();
         let membership = match level {
             Some(_) => stamp.membership.as_deref().and_then(ImplicitMembership::from_word),
-            // A head with a sidecar is in the mesh, whatever today's labels say.
+            // A head with a sidecar is in the mesh, whatever the current labels say.
             None => (has_sidecar && place.kind == NodeKind::Head).then_some(ImplicitMembership::SidecarLabel),
         };
         let setup = PodSetup {
@@ -111,18 +112,19 @@ impl RayPod {
         self.addresses.first().map(IpAddr::to_string)
     }
 
-    /// Whether it is neither gone nor going.
+    /// Whether the Pod is neither finished nor terminating.
     pub fn is_living(&self) -> bool {
         !self.is_terminating && !self.is_finished
     }
 
-    /// False for a leftover of an earlier RayCluster of the same name. Manifests have no uid.
+    /// Whether the Pod belongs to this RayCluster rather than an earlier one of the same name. A manifest has
+    /// no uid, and matches any Pod.
     pub fn belongs_to(&self, cluster_uid: &str) -> bool {
         cluster_uid.is_empty() || self.setup.cluster_uid == cluster_uid
     }
 
-    /// `None` unless it is living. If terminating Pods counted, a cluster whose Pods are all being
-    /// replaced could never change its level.
+    /// The Pod's traits, or `None` unless it is living. If terminating Pods counted, a cluster whose Pods are
+    /// all being replaced could never change its level.
     pub fn traits(&self) -> Option<PodTraits> {
         self.is_living().then(|| PodTraits {
             kind: self.setup.kind,
@@ -132,7 +134,8 @@ impl RayPod {
         })
     }
 
-    /// The stamp says what raymesh expected, and the containers say what Istio did.
+    /// The transport that this Pod needs. It depends on both the stamp, which says what raymesh expected, and
+    /// the containers, which say what Istio did.
     fn hold(&self) -> Option<Hold> {
         use TransportName::{
             Ambient, ListedPorts, OutsideMesh, PeerChains, PeerMatcher, PeerMatcherOnly, Sidecars,
@@ -149,24 +152,24 @@ impl RayPod {
     }
 }
 
-/// What a living Pod needs its cluster's transport to remain.
+/// The transport that a cluster must keep for a living Pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hold {
-    /// Sidecars, with a chain for each peer wherever an EnvoyFilter can be had.
+    /// Sidecars, with a filter chain for each peer if an EnvoyFilter is available.
     Sidecars,
     /// Sidecars with the matcher, and with listeners for the TCP ports of the mesh Service.
     Matcher,
     /// Sidecars with the matcher alone.
     MatcherOnly,
-    /// Sidecars without an EnvoyFilter, whose arrival would drain their listeners.
+    /// Sidecars without an EnvoyFilter. Adding an EnvoyFilter would drain their listeners.
     ListedPorts,
-    /// No Istio objects, since those insist on an mTLS that it cannot speak.
+    /// No sidecars, and therefore no Istio objects, which would require mTLS from a Pod that cannot use it.
     NoSidecars,
-    /// It has a sidecar that its stamp does not speak of, as with every stamp of the first release.
+    /// The Pod has a sidecar that its stamp does not record. No stamp of the first release records one.
     UnrecordedSidecars,
 }
 
-/// All that a [`PodSummary`] needs of one living Pod. Most of a cluster's Pods have the same.
+/// The part of a living Pod that a [`PodSummary`] needs. It is equal for most of a cluster's Pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PodTraits {
     /// First, so that heads sort before workers.
@@ -188,7 +191,7 @@ pub struct PodSummary {
 }
 
 impl PodSummary {
-    /// Where Pods disagree the earliest in `pods` decides, so heads should come first.
+    /// Summarises the Pods. Where they disagree the earliest in `pods` wins, so heads should come first.
     pub fn of(pods: &[PodTraits]) -> Self {
         let holds = || pods.iter().filter_map(|pod| pod.hold);
         let recorded = holds().find(|&hold| hold != Hold::UnrecordedSidecars);
@@ -201,7 +204,7 @@ impl PodSummary {
         }
     }
 
-    /// The summary with a head that it lacked.
+    /// This summary, with a head added that it did not include.
     pub fn with_head(self, head: PodTraits) -> Self {
         let head = Self::of(&[head]);
         Self {
@@ -212,7 +215,8 @@ impl PodSummary {
         }
     }
 
-    /// Says that the cluster owns Istio objects. Those are then the record that the stamps lack.
+    /// Treats unrecorded sidecars as recorded. It is called when the cluster owns Istio objects, which prove
+    /// what the stamps do not record.
     pub fn confirm_sidecars(&mut self) {
         if self.hold == Some(Hold::UnrecordedSidecars) {
             self.hold = Some(Hold::Sidecars);

@@ -10,7 +10,7 @@ use crate::ray::{RayPorts, Role};
 pub struct PortRoles(Vec<(Role, PortSet)>);
 
 impl PortRoles {
-    /// `serve` holds the ports of Serve's proxies on the same nodes.
+    /// Indexes the ports of `nodes`. `serve` holds the ports of Serve's proxies on the same nodes.
     pub fn of<'a>(
         nodes: impl IntoIterator<Item = &'a RayPorts>,
         serve: impl IntoIterator<Item = &'a (Role, u16)>,

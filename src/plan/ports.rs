@@ -1,4 +1,4 @@
-//! A number for every port that Ray would otherwise pick at random.
+//! Pins every port that Ray would otherwise pick at random.
 //!
 //! The numbers are chosen once for the whole cluster, so that each has one role in all its groups.
 
@@ -24,14 +24,16 @@ const PREFERRED: [(Role, u16); 6] = [
     (Role::Metrics, 8080),
 ];
 
-/// Where a port goes whose preferred number is taken. Starting past the others keeps them in place.
+/// The ports to use when a role's preferred port is taken. The range starts above 6380-6384, so that moving
+/// one role does not displace the others.
 const SPARE: RangeInclusive<u16> = 6385..=22999;
 
-/// The pins and the first spare ports, among which a pin steps around other Services' HTTP ports.
+/// The preferred ports from 6380 and the first spare ports. Within this range, a pinned port avoids other
+/// Services' HTTP ports.
 const USUAL_PINS: RangeInclusive<u16> = 6380..=6399;
 
-/// The smallest range that is worth having for the sake of stepping around other Services' HTTP ports.
-/// Another tenant must not be able to leave a node short of worker ports.
+/// The smallest worker range that is accepted in order to avoid other Services' HTTP ports. Another tenant
+/// must not be able to leave a node short of worker ports.
 const FEWEST_AFTER_STEPPING: usize = 1000;
 
 /// The size of a worker range whose minimum the user gave, where peer chains carry it. It is half of
@@ -62,11 +64,11 @@ pub struct Ports {
     pub budget: usize,
     /// One entry for each of [`RayCluster::groups`].
     pub groups: Vec<GroupPorts>,
-    /// These two are made when they are first needed, which a Pod's patch never does.
+    /// `roles` and `between_nodes` are computed on first use, because a Pod's patch never needs them.
     roles: OnceLock<PortRoles>,
     between_nodes: OnceLock<PortSet>,
     pins: Vec<(Role, u16)>,
-    /// What no worker range of ours may cover: single ports in use anywhere in the cluster.
+    /// The single ports in use anywhere in the cluster. A worker range that raymesh chooses must avoid them.
     fixed: PortSet,
     /// The worker ranges that the user wrote.
     users_workers: PortSet,
@@ -77,14 +79,14 @@ pub struct Ports {
     shared_workers: PortSet,
 }
 
-/// How a sidecar learns that a call to a worker port is for the mesh.
+/// How a sidecar learns to send a call to a worker port over mTLS.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WorkerRoute {
-    /// It does not, since the level pins no port.
+    /// Nothing declares the worker ports, because the level pins no port.
     Undeclared,
     /// The mesh Service lists each port.
     Listed,
-    /// The peer chains take every port, so the range costs nothing.
+    /// The peer chains carry every port, so the size of the range costs nothing.
     Chained,
 }
 
@@ -146,7 +148,8 @@ impl Ports {
             .flat_map(PortSet::runs)
             .collect();
 
-        // With no listener of a node's own before it, another Service's listener would take the calls.
+        // Without per-Pod listeners, another Service's wildcard listener would capture the calls, so the pins
+        // avoid that Service's ports.
         let has_no_listeners = level == Level::Mtls && transport.is_matcher_only();
         let routed = if has_no_listeners { facts.routed_ports.clone() } else { PortSet::default() };
 
@@ -219,15 +222,16 @@ impl Ports {
         self.roles().ports_where(|role| role != Role::Worker || self.worker_route == WorkerRoute::Listed)
     }
 
-    /// How many listeners so many Pods cost at `mtls`, where a sidecar has one for each listed port of each.
+    /// How many listeners `pods` Pods cost a sidecar at `mtls`: one for each listed port of each Pod.
     pub fn listeners_for(&self, pods: usize) -> usize {
         pods.saturating_mul(self.listed().len().min(self.budget))
     }
 
-    /// The port flags that `node` lacks. A Pod may have containers that its template has not, and
-    /// then its ports step around theirs.
+    /// The port flags that `node` lacks. If the Pod has containers that its template does not, the chosen
+    /// ports avoid those containers' ports.
     ///
-    /// The CPUs are the template's, because the mesh Service was planned before a LimitRange touched the Pod.
+    /// The CPU count comes from the template, because the mesh Service was planned before any LimitRange
+    /// changed the Pod.
     pub fn flags_for(&self, node: &Node, template: &Node) -> Flags {
         if self.level == Level::Off {
             return Flags::default();
@@ -273,8 +277,9 @@ impl Ports {
         flags
     }
 
-    /// A flag that Ray lacks aborts it. Of the flags that we insert, only the runtime env agent's is young
-    /// enough for an unknown Ray to lack, and peer chains carry that port without it.
+    /// Whether a flag is safe to insert, since an unknown flag aborts Ray. Of the inserted flags, only the
+    /// runtime env agent's is recent enough for an unknown Ray version to lack, and peer chains carry that
+    /// port without the flag.
     fn may_insert(&self, flag: Flag, version: RayVersion) -> bool {
         match version.best_guess() {
             Some(ray) => flag.is_in(ray),
@@ -282,13 +287,14 @@ impl Ports {
         }
     }
 
-    /// How many ports a node needs for its drivers, tasks and actors. Idle, blocked and I/O workers
-    /// each hold one too, so it is well above the number of CPUs.
+    /// How many ports a node needs for its drivers, tasks and actors. Idle, blocked and I/O workers each hold
+    /// a port too, so the result is well above the number of CPUs.
     pub fn needed_workers(cpus: u32) -> usize {
         usize::try_from(cpus).unwrap_or(usize::MAX).saturating_mul(4).saturating_add(32)
     }
 
-    /// `None` is as many as there is room for, which costs nothing where no Service lists them.
+    /// The size of a node's worker range. `None` means as many ports as fit, which costs nothing when no
+    /// Service lists them.
     fn worker_count(&self, cpus: u32) -> Option<usize> {
         if self.worker_route != WorkerRoute::Listed {
             return self.asked_workers;
@@ -300,7 +306,7 @@ impl Ports {
         )
     }
 
-    /// Completes the range of which the user may have given one end.
+    /// Chooses a node's worker range, keeping either end that the user gave.
     fn worker_range(
         &self,
         given: &Flags,
@@ -322,13 +328,14 @@ impl Ports {
                 let default_min = *WorkerPorts::DEFAULT.start();
                 let lowest = if default_min < max { default_min } else { 1024 };
                 let gap = taken.gaps(lowest..=max - 1).next_back()?;
-                // To Ray a lone maximum means all the ports from its own minimum on, so it gets those if they fit.
+                // Given only a maximum, Ray uses every port from its default minimum up. Keep that range if
+                // it fits the budget.
                 let fits = (default_min < max) && (default_min..=max).len() <= self.most_workers;
                 let count = if fits { self.asked_workers } else { count };
                 max.saturating_sub(span(count)).max(*gap.start())..=max
             }
             (false, false) => {
-                // Where the cluster has no room, no node has.
+                // If no range fits for the cluster as a whole, none fits on a single node either.
                 let shared = start_of(&self.shared_workers.runs().next()?, count);
                 let is_free =
                     |range: &RangeInclusive<u16>| taken.gaps(range.clone()).next().as_ref() == Some(range);
@@ -359,7 +366,7 @@ impl Ports {
 pub static CHOSEN_PORTS: LazyLock<PortSet> =
     LazyLock::new(|| [USUAL_PINS, FIRST_CHAINED_WORKER..=*WorkerPorts::DEFAULT.end()].into_iter().collect());
 
-/// Whether all that uses `port` is `role` itself, as one group's flag or KubeRay's `metrics` port does.
+/// Whether `port` is used only for `role`, such as by one group's flag or by KubeRay's `metrics` port.
 fn is_only_used_as(role: Role, port: u16, cluster: &RayCluster, groups: &[GroupPorts]) -> bool {
     let mut rays = groups.iter().flat_map(|group| group.ray_ports.fixed.iter().chain(&group.serve));
     let mut declared = cluster.groups().zip(groups).flat_map(|(group, ports)| {

@@ -1,4 +1,4 @@
-//! The ports that the mesh Service cannot declare as what Ray speaks on them.
+//! The ports that the mesh Service cannot declare with the protocol that Ray uses on them.
 
 use crate::istio::IstioProtocol;
 use crate::k8s::{PortSet, Service};
@@ -6,9 +6,10 @@ use crate::ray::RayCluster;
 
 #[derive(Debug)]
 pub struct ProtocolExceptions {
-    /// The user's `headService` declares them as TCP.
+    /// The ports that the user's `headService` declares as TCP.
     pub opaque: PortSet,
-    /// Another container has them. The mesh Service selects every group, and we don't know what that speaks.
+    /// The ports that a container other than Ray's declares. The mesh Service selects every group, and that
+    /// container's protocol is unknown.
     pub shared: PortSet,
 }
 

@@ -8,11 +8,11 @@ use crate::ray::{Role, Wire};
 /// The kind of Service that declares a port. Sidecars match a call to each kind differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ServiceKind {
-    /// Ours.
+    /// raymesh's mesh Service.
     Mesh,
-    /// One of KubeRay's without a cluster IP.
+    /// A KubeRay Service without a cluster IP.
     Headless,
-    /// One of KubeRay's with a cluster IP.
+    /// A KubeRay Service with a cluster IP.
     Virtual,
 }
 
@@ -22,7 +22,8 @@ impl Plan {
         self.ports.roles().of_port(port)
     }
 
-    /// `also` holds roles that the plan does not know of. `None` if the port is not Ray's.
+    /// The protocol to declare for a port, or `None` if the port is not Ray's. `also` holds roles that the
+    /// plan does not know of.
     pub fn protocol(
         &self,
         port: u16,
@@ -33,7 +34,7 @@ impl Plan {
             return Some(asked);
         }
         let protocols = self.roles_of(port).chain(also).map(|role| self.protocol_of(role, service_kind));
-        // Only TCP carries both of two protocols.
+        // If two roles on one port have different protocols, only TCP carries both.
         let protocol = protocols.reduce(|one, other| if one == other { one } else { Protocol::Tcp })?;
         if service_kind != ServiceKind::Mesh || protocol == Protocol::Tcp {
             return Some(protocol);
@@ -49,12 +50,13 @@ impl Plan {
         let spoken = match role.wire() {
             // Through an L7 proxy the GCS's token auth fails, and clients stay pinned to a dead head.
             Wire::Grpc if role == Role::Gcs => return Protocol::Tcp,
-            // Serve's gRPC proxy is the one gRPC server that Ray's TLS leaves alone.
+            // Ray's own TLS encrypts every gRPC server except Serve's proxy, so the others must be TCP.
             Wire::Grpc if role != Role::ServeGrpc && self.uses_ray_tls() => return Protocol::Tcp,
             Wire::Grpc => Protocol::Grpc,
             Wire::Http1 => Protocol::Http,
         };
-        // A sniffed or TCP port costs a listener for each Pod, so here callers have to use a node's name.
+        // A sniffed or TCP port costs a listener for each Pod, so a large cluster declares the real protocol
+        // and callers have to use a node's name.
         if service_kind == ServiceKind::Mesh && self.transport.is_matcher_only() && is_called_by_name(role) {
             return spoken;
         }
@@ -75,7 +77,7 @@ impl Plan {
     }
 }
 
-/// Whether callers other than nodes have a use for the port under a node's name.
+/// Whether clients other than Ray nodes may call this port by a node's name.
 fn is_called_by_name(role: Role) -> bool {
     role.is_user_facing() || matches!(role, Role::Metrics | Role::HaproxyMetrics)
 }

@@ -1,14 +1,15 @@
 //! Connect retries, for software that connects to a peer before that peer listens.
 //!
-//! Such software retries a `connect()` that fails. Behind a sidecar none fails, so the peer's sidecar has
-//! to retry in its place. That also makes every call to a closed port slow to fail, so it is no default.
+//! Such software retries a `connect()` that fails. Behind a sidecar `connect()` always
+//! succeeds, so the peer's sidecar has to retry instead. That makes every call to a closed port
+//! slow to fail, so retries are off by default.
 
 use super::facts::Facts;
 use super::transport::Transport;
 use crate::api::Overrides;
 use crate::ray::{RayCluster, Software};
 
-/// Whether a new Pod gets them. They are part of the EnvoyFilter, so no other transport has them.
+/// Whether a new Pod gets connect retries. They are part of the EnvoyFilter, so no other transport has them.
 pub(super) fn are_wanted(
     cluster: &RayCluster,
     facts: &Facts,

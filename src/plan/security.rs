@@ -1,4 +1,4 @@
-//! What the users' PeerAuthentications make a cluster's nodes accept.
+//! The mTLS modes that the users' PeerAuthentications set on a cluster's nodes.
 
 use super::cluster_plan::Plan;
 use super::state::MeshContext;
@@ -6,7 +6,7 @@ use crate::istio::{Identity, MtlsMode, Policies};
 use crate::ray::Role;
 
 impl Plan {
-    /// Whether every node refuses plaintext, judged on the port that all nodes have.
+    /// Whether every node refuses plaintext, judged by the node manager's port, which all nodes have.
     pub fn is_strict(&self, policies: &Policies) -> bool {
         self.cluster.groups().zip(&self.ports.groups).all(|(group, ports)| {
             let port = ports.ray_ports.port(Role::NodeManager).unwrap_or_default();
@@ -21,7 +21,7 @@ impl Plan {
         self.head_port(role).is_some_and(|port| mesh.refuses_plaintext(namespace, labels, port))
     }
 
-    /// The policy, if any, under which a node would not take mTLS on one of its ports.
+    /// The PeerAuthentication, if any, that disables mTLS on one of a node's ports.
     pub fn mtls_disabled_by<'a>(&self, policies: &'a Policies) -> Option<&'a Identity> {
         let namespace = &self.cluster.meta.namespace;
         self.cluster.groups().zip(&self.ports.groups).find_map(|(group, ports)| {

@@ -8,13 +8,13 @@ use crate::istio::{MtlsMode, Policies};
 use crate::k8s::{Map, PortSet, Service};
 use crate::ray::{Operator, RayCluster};
 
-/// One RayCluster and all that bears on it, at one moment.
+/// A snapshot of one RayCluster and of everything that affects it.
 #[derive(Clone, Debug)]
 pub struct ClusterState {
     pub cluster: Arc<RayCluster>,
     /// The part that is cheap enough to gather for each Pod's admission.
     pub facts: Facts,
-    /// Heads first.
+    /// The cluster's Pods, heads first.
     pub pods: Vec<Arc<RayPod>>,
     pub mesh: MeshContext,
     /// Whether the cluster owns its AuthorizationPolicy now.
@@ -28,14 +28,15 @@ pub struct MeshContext {
     pub policies: Policies,
     /// The Pods of KubeRay's operator, where they can be found.
     pub operators: Vec<Arc<Operator>>,
-    /// The Pods that have the operator's label, and that `--operators` does not list. Empty if it lists one.
+    /// The Pods that have the operator's label but are not listed in `--operators`. Empty if
+    /// any labelled Pod is listed.
     pub unlisted_operators: Vec<Arc<Operator>>,
     pub http_ports: Arc<HttpPorts>,
     /// The Service of the waypoint that the Namespace asks for.
     pub waypoint: Option<Arc<Service>>,
-    /// Whether the API server does not serve them, or raymesh may not read them.
+    /// Whether the API server does not serve AuthorizationPolicies, or raymesh lacks permission to read them.
     pub lacks_authorization_policies: bool,
-    /// Whether it comes from files, which seldom hold the mesh's own policies.
+    /// Whether this context was read from manifest files, which seldom include the mesh's own policies.
     pub is_from_files: bool,
 }
 
@@ -43,12 +44,12 @@ pub struct MeshContext {
 #[derive(Clone, Debug, Default)]
 pub struct HttpPorts {
     pub all: PortSet,
-    /// Those of Services other than mesh Services.
+    /// The ports that come from Services other than mesh Services.
     pub unrelated: PortSet,
 }
 
 impl MeshContext {
-    /// Whether a Pod's port is STRICT. Files that say nothing of it are taken to be meant for such a mesh.
+    /// Whether a Pod's port is STRICT. Manifest files that set no mode are assumed to be for a STRICT mesh.
     pub fn refuses_plaintext(&self, namespace: &str, labels: &Map, port: u16) -> bool {
         let (mode, policy) = self.policies.mtls(namespace, labels, port);
         mode == MtlsMode::Strict || (self.is_from_files && policy.is_none())
@@ -62,8 +63,8 @@ impl MeshContext {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
-    /// The cluster exists, and so what the state lacks does not.
+    /// The cluster exists, so an object that is missing from the state does not exist.
     Stored,
-    /// The cluster is only described, and so what KubeRay would make for it is assumed.
+    /// The cluster is only a manifest, so the objects that KubeRay would create for it are assumed to exist.
     Manifest,
 }

@@ -1,7 +1,7 @@
 //! How the calls between a cluster's nodes are carried.
 //!
-//! Labels decide only what the next Pod gets: Istio never takes a sidecar from a running one. So
-//! living Pods hold the transport, as they hold the level.
+//! Labels decide only what the next Pod gets, because Istio never removes a sidecar from a running Pod. The
+//! transport, like the level, therefore stays fixed while Pods that started with it are alive.
 
 use std::fmt;
 
@@ -23,7 +23,7 @@ pub enum Transport {
     UnmanagedSidecars,
     /// Sidecars, which encrypt the ports that the mesh Service lists.
     ListedPorts(NoEnvoyFilter),
-    /// Sidecars, which encrypt every port, since an EnvoyFilter tells each of the other nodes.
+    /// Sidecars, which encrypt every port, because an EnvoyFilter gives each the other nodes' addresses.
     Peers(PeerForm),
 }
 
@@ -35,7 +35,7 @@ impl Transport {
             (Some(Hold::Sidecars | Hold::Matcher | Hold::MatcherOnly | Hold::ListedPorts), _) => {
                 DataPlane::Sidecar
             }
-            // ztunnel leaves out a Pod that has a sidecar.
+            // The Pod keeps its sidecar, and ztunnel does not capture a Pod that has a sidecar.
             (Some(Hold::UnrecordedSidecars), DataPlane::Ambient) => DataPlane::Sidecar,
             (Some(Hold::NoSidecars), _) => head.data_plane_without_sidecar(),
             (Some(Hold::UnrecordedSidecars) | None, by_labels) => by_labels,
@@ -83,7 +83,7 @@ impl Transport {
         match self {
             Self::OutsideMesh => TransportName::OutsideMesh,
             Self::Ambient => TransportName::Ambient,
-            // A missing CRD may only be late, so a Pod does not keep the chains away on its account.
+            // The EnvoyFilter CRD may be installed later, so the stamp must not rule out peer chains.
             Self::UnmanagedSidecars | Self::ListedPorts(NoEnvoyFilter::NotServed) => TransportName::Sidecars,
             Self::ListedPorts(_) => TransportName::ListedPorts,
             Self::Peers(form) => form.name(),

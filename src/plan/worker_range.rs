@@ -1,4 +1,4 @@
-//! Where a node's worker ports go.
+//! Places a node's worker port range among the free ports.
 
 use std::ops::RangeInclusive;
 
@@ -8,14 +8,15 @@ use crate::ray::WorkerPorts;
 /// The highest worker port, which lies just below the ports of Ray Client's servers.
 const LAST_WORKER: u16 = 22999;
 
-/// Where a range starts that the EnvoyFilter carries: past Istio's ports, and so past the worker ports of
-/// any `l7` cluster in the namespace, whose listeners would take its calls.
+/// The first port of a worker range that the EnvoyFilter carries. It is above Istio's ports, and therefore
+/// above the worker ports of any `l7` cluster in the namespace, whose listeners would capture the calls.
 pub const FIRST_CHAINED_WORKER: u16 = 15091;
 
-/// The smallest worker range. Ray wants a range's maximum above its minimum.
+/// The size of the smallest worker range. Ray requires a range's maximum to be above its minimum.
 pub const FEWEST_WORKERS: usize = 2;
 
-/// The ports that one node may not use. The cluster's are not copied, since they can be tens of thousands.
+/// The ports that one node may not use. The cluster's set is borrowed rather than copied, because it can hold
+/// tens of thousands of ports.
 pub struct Taken<'a> {
     pub in_cluster: &'a PortSet,
     pub on_node: PortSet,
@@ -34,7 +35,8 @@ impl<'a> Taken<'a> {
         self.in_cluster.gaps(bounds).flat_map(|gap| self.on_node.gaps(gap))
     }
 
-    /// The first place from `first` on with room for `count` ports, or else the widest within Ray's own range.
+    /// The first free range of `count` ports at or above `first`, or else the widest free range there that is
+    /// within Ray's default range.
     pub fn place_workers(&self, first: u16, count: Option<usize>) -> Option<RangeInclusive<u16>> {
         let fitting = count.and_then(|count| self.gaps(first..=LAST_WORKER).find(|gap| gap.len() >= count));
         let widest = || self.gaps(first..=*WorkerPorts::DEFAULT.end()).max_by_key(ExactSizeIterator::len);
