@@ -8,7 +8,7 @@ use crate::plan::{Involvement, IsolationGap, MeshPlan, Plan};
 use crate::ray::Paths;
 
 pub fn check(report: &mut Report, MeshPlan { plan, isolation, .. }: &MeshPlan, paths: Paths) {
-    // A floor is for the clusters in the mesh, and says nothing of the others.
+    // The access floor of a Namespace or of the fleet applies only to clusters in the mesh.
     let is_concerned = plan.involvement != Involvement::Unrelated || plan.overrides.access.is_some();
     let Some(isolation) = isolation.as_ref().filter(|_| is_concerned && !plan.cluster.is_managed_elsewhere)
     else {
@@ -47,7 +47,8 @@ pub fn check(report: &mut Report, MeshPlan { plan, isolation, .. }: &MeshPlan, p
     }
 }
 
-/// Whether an annotation of the resource itself causes the gap. Whoever applies it may have no say over the rest.
+/// Whether an annotation on the resource itself causes the gap. Only then is the finding an error, since
+/// whoever applies the resource may have no control over the other causes.
 fn is_own_doing(plan: &Plan, gap: &IsolationGap) -> bool {
     match gap {
         IsolationGap::PoliciesOff => plan.overrides.access > Some(Access::Mesh),

@@ -1,4 +1,4 @@
-//! raymesh's own annotations.
+//! Checks the names and values of raymesh's own annotations.
 
 use super::report::{Report, key};
 use super::rules;
@@ -21,7 +21,8 @@ pub fn check(report: &mut Report, workload: &Workload, plan: &Plan) {
             check_values(report, own, workload.paths.annotations);
         }
     }
-    // Whoever applies this resource may have no say over its Namespace, so there it is only a warning.
+    // A bad value on the Namespace is only a warning, since whoever applies this resource may not be able to
+    // edit the Namespace.
     let inherited = plan
         .facts
         .namespace
@@ -103,7 +104,7 @@ fn fault(name: &str, value: &str) -> Option<(String, String)> {
             ))
         }
         IGNORE => {
-            // A later release may know more codes than this one.
+            // Accept any well-formed code, since a later release may have codes that this one lacks.
             let is_a_code = |entry: &str| {
                 rules::rule_coded(entry).is_some()
                     || (entry.len() == 5

@@ -1,4 +1,4 @@
-//! Whether those who call a head from outside its cluster can reach it: the submitter, clients and gateways.
+//! Whether callers from outside a cluster can reach its head: the submitter, clients and gateways.
 
 use super::location::NodeLocation;
 use super::report::Report;
@@ -20,7 +20,8 @@ pub fn check_submitter(report: &mut Report, mesh_plan: &MeshPlan, job: &JobSetti
     let isolation = mesh_plan.enforced_isolation();
     let data_plane =
         plan.facts.helper_data_plane(&plan.cluster, &pod.labels, &pod.annotations, pod.host_network);
-    // Where running Pods hold a data plane that the labels no longer give, other findings say so.
+    // Compare with the data plane that a new head would get. If the running Pods have another, other findings
+    // report that.
     let plaintext = match (data_plane, plan.next_data_plane(&plan.cluster.head.node)) {
         (DataPlane::Outside, DataPlane::Ambient | DataPlane::Sidecar) => Some((
             "is outside the mesh and the head is in it",
@@ -65,12 +66,13 @@ pub fn check_head_service(report: &mut Report, plan: &Plan, head: &NodeLocation)
             .flatten(),
     );
     let is_needed = |role: &Role| match role {
-        // Workers reach the GCS of a headless Service by address, and the mesh Service declares it there.
+        // With a headless head Service, workers connect to the GCS at the Pod's IP, where the mesh Service
+        // declares the port.
         Role::Gcs => {
             !cluster.workers.is_empty()
                 && (plan.headless_head_ports().is_none() || !plan.level().pins_ports())
         }
-        // A RayJob and a RayService are not for Ray Client.
+        // The cluster of a RayJob or a RayService is not meant to be used through Ray Client.
         Role::Client => ray::controller_of(&cluster.meta).is_none(),
         Role::ServeHttp => plan.facts.serve.http_port().is_some(),
         _ => true,
@@ -126,7 +128,8 @@ pub fn check_serve(report: &mut Report, mesh_plan: &MeshPlan, paths: Paths) {
     }
 }
 
-/// The operator calls Serve's proxy at the head's address, which takes a headless Service that it can see.
+/// Whether the operator can health-check Serve's proxy on the head. It connects to the head's Pod IP, which
+/// needs a headless Service that is visible to the operator.
 fn can_check_head_proxy(MeshPlan { plan, mesh, .. }: &MeshPlan) -> bool {
     let namespace = &plan.cluster.meta.namespace;
     let sees_mesh_service = mesh.operators_for(namespace).any(|operator| operator.namespace == *namespace);

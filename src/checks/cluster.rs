@@ -1,4 +1,4 @@
-//! A cluster as a whole.
+//! Checks on a cluster as a whole: its level, its Service's name and its groups.
 
 use super::location::NodeLocation;
 use super::report::{Report, key};
@@ -10,7 +10,7 @@ use crate::ray::{Address, Autoscaler, Flag, Paths, Role, WorkerPorts, Workload, 
 
 pub fn check(report: &mut Report, workload: &Workload, plan: &Plan, locations: &[NodeLocation]) {
     level(report, plan, workload.paths);
-    // A generated cluster's name is not known yet.
+    // Other kinds generate their RayCluster, whose name is not known yet.
     if workload.kind == WorkloadKind::RayCluster {
         service_name(report, plan);
     }
@@ -103,7 +103,7 @@ fn membership(report: &mut Report, plan: &Plan, location: &NodeLocation) {
         return report.add(&rules::HOST_NETWORK, &location.pod_path("spec.hostNetwork"), message);
     }
     let head = &plan.cluster.head.node;
-    // Where running Pods hold a data plane that the labels no longer give, other findings say so.
+    // If the running Pods have another data plane than the labels now give, other findings report that.
     if head.host_network || plan.next_data_plane(head) != plan.data_plane() {
         return;
     }

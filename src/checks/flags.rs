@@ -9,7 +9,7 @@ use crate::ray::{Flag, NodeKind, RayVersion, Split};
 /// Ray refuses a worker port below this.
 const LOWEST_WORKER_PORT: u16 = 1024;
 
-/// `must_be_declared` says whether a port that no Service declares is plaintext.
+/// `must_be_declared` says whether calls to a port that no Service declares would be plaintext.
 pub fn check(report: &mut Report, location: &NodeLocation, must_be_declared: bool) {
     let split = location.group.as_ref().map(|(group, _)| group.split_params.as_slice()).unwrap_or_default();
     for &(flag, split) in split {
@@ -82,7 +82,7 @@ fn missing_from_ray(report: &mut Report, location: &NodeLocation, flag: Flag) {
         _ if flag == Flag::Port && location.node.kind == NodeKind::Worker => {
             (format!("Only a head takes --{name}"), true)
         }
-        // Which release of 1.x brought a flag is not known.
+        // It is not known which 1.x release added each flag, so for Ray 1.x this is only a warning.
         RayVersion::Certain(ray) if !flag.is_in(ray) => {
             (format!("Ray {ray} has no --{name}"), ray.major() > 1)
         }

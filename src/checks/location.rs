@@ -11,7 +11,7 @@ pub struct NodeLocation<'a> {
     pub node: &'a Node,
     /// The group, and its path.
     pub group: Option<(&'a Group, String)>,
-    /// With those that raymesh will add.
+    /// The node's flags, including those that raymesh will add.
     pub flags: &'a Flags,
     pub ray_ports: RayPorts,
     pub serve: &'a [(Role, u16)],
@@ -47,7 +47,7 @@ impl<'a> NodeLocation<'a> {
         }
     }
 
-    /// `field` is counted from the Pod, as in `spec.hostname`.
+    /// The full path of `field`, which is relative to the Pod, as in `spec.hostname`.
     pub fn pod_path(&self, field: &str) -> String {
         self.group.as_ref().map_or(field.to_owned(), |(_, path)| format!("{path}.template.{field}"))
     }
@@ -66,7 +66,7 @@ impl<'a> NodeLocation<'a> {
         }
     }
 
-    /// For a flag that Ray does not know.
+    /// The path of a flag that Ray does not know.
     pub fn unknown_flag_path(&self, name: &str) -> String {
         match &self.group {
             Some((_, path)) if self.node.form != Form::Written => {
@@ -95,7 +95,7 @@ impl<'a> NodeLocation<'a> {
     }
 }
 
-/// By name and not by index, so that a finding stays the same when groups move.
+/// Identifies a group by name, not by index, so that a finding stays the same when groups are reordered.
 impl fmt::Display for NodeLocation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.group, self.node.kind) {

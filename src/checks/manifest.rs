@@ -88,7 +88,7 @@ fn polled_resource(workload: &Workload) -> Option<Polled<'_>> {
     }
 }
 
-/// Says what was not checked, since a silence would pass for a clean result.
+/// Notes on what was not checked, so that the absence of findings is not mistaken for a clean result.
 pub fn notes(workload: &Workload, mesh_plan: &MeshPlan) -> Vec<String> {
     let (plan, meta) = (&mesh_plan.plan, &workload.meta);
     if plan.involvement != Involvement::Unrelated {
@@ -138,7 +138,7 @@ pub fn pod(
     report.finish()
 }
 
-/// For a resource whose `field` has more than raymesh reads.
+/// The finding for a resource whose `field` exceeds one of raymesh's limits.
 pub fn too_large(kind: &str, object: &Meta, field: &str, limit: &str) -> Finding {
     let message = format!("This {kind} is too large for raymesh, which reads {limit} here.");
     rules::TOO_LARGE.at(kind, object, field, &message, rules::TOO_LARGE.fix)

@@ -1,4 +1,4 @@
-//! Settings of the mesh that a cluster's own Pods and labels show, where they differ from what raymesh assumes.
+//! Mesh settings that differ from what raymesh assumes, as detected from a cluster's own Pods and labels.
 
 use super::report::Report;
 use super::rules;
@@ -17,7 +17,8 @@ pub fn check(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
     }
 }
 
-/// istiod need not run in the root namespace, so a value that somebody has chosen is trusted.
+/// Reports an istiod outside the default root namespace. istiod need not run in the root namespace, so any
+/// other value of `--istio-namespace` is trusted.
 fn root_namespace(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
     let plan = &mesh_plan.plan;
     let placement = plan.facts.placement(&plan.cluster, &plan.cluster.head.node);

@@ -22,7 +22,8 @@ pub fn despite_obstacle(pods: &str, obstacle: Obstacle) -> String {
     format!("{pods} came too late to keep the cluster from level l7, which cannot work: {obstacle}.")
 }
 
-/// A head does not show KubeRay's domain, so it always gets a name in ours, as Istio's rules do.
+/// Reports that KubeRay's cluster domain differs from raymesh's. A head Pod does not reveal KubeRay's domain,
+/// so the head's name always uses raymesh's, as do the Istio rules.
 pub fn check_domain(report: &mut Report, plan: &Plan, kuberays: &str, path: &str) {
     let ours = &plan.settings.cluster_domain;
     if ours.is(kuberays) || !(plan.level() == Level::L7 || plan.transport.needs_istio_rules()) {
@@ -38,7 +39,7 @@ pub fn check_domain(report: &mut Report, plan: &Plan, kuberays: &str, path: &str
     report.add_with_fix(&rules::DOMAIN_DISAGREES, path, message, fix);
 }
 
-/// A name that only the running container can spell is taken on trust.
+/// Checks that a Pod advertises its own DNS name. A name that the shell expands at run time is not checked.
 fn advertised_name(report: &mut Report, plan: &Plan, location: &NodeLocation) {
     let node = location.node;
     let Some(advertised) = node

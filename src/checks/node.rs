@@ -67,7 +67,7 @@ fn bypasses(report: &mut Report, plan: &Plan, location: &NodeLocation, peers: &[
     }
 }
 
-/// The ports of Ray's, on this node or on those that it calls, that a setting takes out of the mesh.
+/// Ray's ports, on this node or on the nodes that it calls, that a setting takes out of the mesh.
 pub fn bypassed_ports(
     plan: &Plan,
     bypass: &Bypass,
@@ -92,7 +92,7 @@ fn init_before_proxy(report: &mut Report, location: &NodeLocation) {
     let outcome = if init.calls_the_head {
         "STRICT will never let it reach the head"
     } else if bypasses.any(|bypass| !matches!(bypass, Bypass::Inbound(_))) {
-        // That is one of Istio's own remedies.
+        // Excluding outbound traffic is one of Istio's own workarounds for init containers.
         return;
     } else {
         "it can reach nothing that is STRICT, and under Istio's CNI plugin nothing at all"

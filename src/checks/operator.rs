@@ -1,7 +1,7 @@
-//! KubeRay's operator, as it bears on one cluster.
+//! Checks on KubeRay's operator, where it affects one cluster.
 //!
-//! Of several operators that watch a namespace we cannot tell which serves a cluster, so a finding needs
-//! all of them to be at fault.
+//! If several operators watch a namespace, we cannot tell which one reconciles a cluster. A fault is
+//! therefore reported only if all of them have it.
 
 use super::report::Report;
 use super::rules;
@@ -10,7 +10,7 @@ use crate::k8s::Version;
 use crate::plan::{MeshContext, MeshPlan};
 use crate::ray::Operator;
 
-/// From this release on, KubeRay's probes follow the ports' flags, and may be HTTP requests.
+/// From this release on, KubeRay's probes use the ports in the `ray start` flags, and may be HTTP requests.
 const NEWER_PROBES_SINCE: Version = Version::new(1, 6);
 
 pub fn operators(mesh_plan: &MeshPlan) -> impl Iterator<Item = &Operator> {
@@ -32,7 +32,7 @@ pub fn has_older_probes(mesh_plan: &MeshPlan) -> bool {
         .is_some()
 }
 
-/// The domain that the operator will write into workers, if it is not ours.
+/// The cluster domain that the operator will give workers, if it differs from raymesh's.
 pub fn other_domain(mesh_plan: &MeshPlan) -> Option<&str> {
     let is_other = |domain: &&str| !mesh_plan.plan.settings.cluster_domain.is(domain);
     common_fault(mesh_plan, |operator| operator.cluster_domain.as_deref().filter(is_other))

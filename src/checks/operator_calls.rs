@@ -10,14 +10,14 @@ use crate::k8s::ServiceAccount;
 use crate::plan::{DashboardClient, Isolation, MeshPlan};
 use crate::ray::{Operator, Role, WorkloadKind};
 
-/// The resource for whose sake the operator calls a head.
+/// The resource for which the operator polls a head's dashboard.
 #[derive(Clone, Copy)]
 pub struct Polled<'a> {
     pub kind: WorkloadKind,
     pub name: &'a str,
 }
 
-/// Only the first fault on the way there is reported.
+/// Reports only the first fault on the path from the operator to the dashboard.
 pub fn check(report: &mut Report, mesh_plan: &MeshPlan, polled: Polled, path: &str) {
     let isolation = mesh_plan.enforced_isolation();
     let fault = in_plaintext(mesh_plan, isolation)
@@ -42,7 +42,7 @@ impl Fault {
     }
 }
 
-/// Whether the head refuses plaintext, and the operator sends it.
+/// The fault if the operator sends plaintext and the head refuses it.
 fn in_plaintext(mesh_plan: &MeshPlan, isolation: Option<&Isolation>) -> Option<Fault> {
     let plan = &mesh_plan.plan;
     let refuser = match isolation {
@@ -80,7 +80,7 @@ fn in_plaintext(mesh_plan: &MeshPlan, isolation: Option<&Isolation>) -> Option<F
     Some(Fault::new(&rules::OPERATOR_CANNOT_SEE_HEAD, cause, rules::OPERATOR_CANNOT_SEE_HEAD.fix))
 }
 
-/// Whether the cluster's own access leaves the operator out.
+/// The fault if the cluster's own access setting denies the operator.
 fn locked_out(mesh_plan: &MeshPlan, isolation: &Isolation) -> Option<Fault> {
     let MeshPlan { plan, mesh, .. } = mesh_plan;
     let (access, is_none_listed) = (plan.access(), plan.settings.operators.is_empty());
@@ -102,7 +102,8 @@ fn locked_out(mesh_plan: &MeshPlan, isolation: &Isolation) -> Option<Fault> {
         format!("Access {access} refuses {operator} since raymesh's --operators does not list it."),
         format!("If that Pod is the operator, add {} to --operators.", operator.service_account),
     );
-    // Any tenant can label a Pod, so against a list that may refuse no resource and change no condition.
+    // Any tenant can give a Pod the operator's label. If `--operators` is set, an unlisted Pod therefore
+    // causes only a warning, which refuses no resource and changes no condition.
     Some(Fault { is_certain: is_none_listed, ..fault })
 }
 
@@ -128,7 +129,7 @@ fn refused_by_policy(mesh_plan: &MeshPlan, kind: WorkloadKind) -> Option<Fault> 
     faults.into_iter().collect::<Option<Vec<_>>>()?.into_iter().next()
 }
 
-/// Says which operator's calls to a STRICT head could not be judged.
+/// A note on an operator whose calls to a STRICT head could not be checked, because its config is unreadable.
 pub fn unread_config(mesh_plan: &MeshPlan) -> Option<String> {
     let operator =
         operators(mesh_plan).find(|operator| operator.unread_config.is_some() && has_joined(operator))?;
@@ -156,7 +157,7 @@ fn what_hides_the_head(MeshPlan { plan, mesh, .. }: &MeshPlan, operator: &Operat
     {
         return Some(format!("its annotation {}", istio::EXPORT_TO));
     }
-    // A Sidecar resource does not bind ztunnel.
+    // A Sidecar resource does not apply to ztunnel.
     let client = Some(Peer { namespace: &operator.namespace, labels: &operator.labels })
         .filter(|_| operator.data_plane == DataPlane::Sidecar)?;
     let ports = plan.head_port(Role::Dashboard).into_iter().collect();

@@ -1,4 +1,5 @@
-//! Whether the form of a cluster's EnvoyFilter suits its size, and what it hides.
+//! Whether the form of a cluster's EnvoyFilter suits the cluster's size, and which filter chains and routes
+//! it overrides.
 
 use super::report::Report;
 use super::rules;

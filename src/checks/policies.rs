@@ -1,4 +1,4 @@
-//! The user's PeerAuthentications, DestinationRules, VirtualServices and Sidecars, as they bear on one cluster.
+//! How the user's PeerAuthentications, DestinationRules, VirtualServices and Sidecars affect one cluster.
 
 use super::report::Report;
 use super::rules;
@@ -51,7 +51,8 @@ fn users_rules(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
     }
 }
 
-/// What a user's DestinationRule lacks of raymesh's own, on the port that matters most.
+/// Advice on the settings that raymesh's DestinationRule would have and the user's lacks. They are compared
+/// on the peers' upstream port, or else on the GCS's port.
 fn shortcomings(mesh_plan: &MeshPlan, host: &Host, rule: &HostRule) -> Option<String> {
     let of_peers = mesh_plan.peers.upstream_port.filter(|_| host.kind == HostKind::MeshService);
     let policy = rule.traffic_policy(of_peers.or(mesh_plan.plan.head_port(Role::Gcs)).unwrap_or_default());

@@ -1,4 +1,5 @@
-//! How one node's ports fit together. The errors are those at which `ray start` aborts, or that Istio cannot carry.
+//! Conflicts among one node's ports. A conflict is an error if `ray start` aborts on it, or if Istio cannot
+//! carry the port.
 
 use super::location::NodeLocation;
 use super::report::Report;
@@ -32,7 +33,8 @@ fn backwards(report: &mut Report, location: &NodeLocation) {
     }
 }
 
-/// As Ray's own check does it, which sets the head's two ports aside on workers too.
+/// Finds overlapping ports as Ray's own check does, which reserves the dashboard's and Ray Client's ports on
+/// workers too.
 fn overlaps(report: &mut Report, location: &NodeLocation) {
     let mut ports: Vec<(Role, u16)> =
         location.ray_ports.fixed.iter().copied().filter(|(role, _)| role.flag().is_some()).collect();
@@ -40,7 +42,7 @@ fn overlaps(report: &mut Report, location: &NodeLocation) {
         let set_aside = |role: Role| Some((role, location.flags.port(role.flag()?).or(role.default_port())?));
         ports.extend([Role::Dashboard, Role::Client].into_iter().filter_map(set_aside));
     }
-    // So that of two roles with one port, the finding points at the one that the user wrote.
+    // Sort the user's own flags last, so that the finding for a shared port points at the user's flag.
     ports.sort_by_key(|(role, _)| {
         role.flag().is_some_and(|flag| location.node.flags.has(flag) && *role != Role::Metrics)
     });
@@ -77,7 +79,7 @@ fn reserved(report: &mut Report, location: &NodeLocation, data_plane: DataPlane)
     }
     let covered =
         location.ray_ports.workers.given().map(|workers| reserved.intersection(workers)).unwrap_or_default();
-    // ztunnel has bound its ports before Ray starts, and Ray skips a port that is bound.
+    // Ambient mode is safe: ztunnel binds its ports before Ray starts, and Ray skips a port that is in use.
     if !covered.is_empty() && data_plane == DataPlane::Sidecar {
         let message = format!(
             "The worker ports of {location} cover Istio's own {covered}. A task or actor that binds one will hang."
@@ -100,7 +102,7 @@ fn neighbours(report: &mut Report, location: &NodeLocation) {
     }
 }
 
-/// Reports a role that is not on its usual port, where somebody will look for it.
+/// Reports a role that is not on its default port, although the component `by` assumes that it is.
 pub fn assumed_port(report: &mut Report, location: &NodeLocation, role: Role, by: &str) {
     if let Some((port, usual)) =
         location.ray_ports.port(role).zip(role.default_port()).filter(|(port, usual)| port != usual)

@@ -1,4 +1,5 @@
-//! Whether the kubelet's probes work. It has no identity in the mesh, so the injector has to rewrite them.
+//! Whether the kubelet's probes work. The kubelet has no identity in the mesh, so Istio's injector has to
+//! rewrite the probes.
 
 use super::location::NodeLocation;
 use super::report::{Report, key};
@@ -23,7 +24,8 @@ pub fn check_group(report: &mut Report, mesh_plan: &MeshPlan, location: &NodeLoc
     }
 }
 
-/// A Pod that has its sidecar also shows a rewrite that is off for the whole mesh.
+/// Checks a Pod's probes. Once its sidecar is injected, this also detects that probe rewriting is off for the
+/// whole mesh.
 pub fn check_pod(
     report: &mut Report,
     plan: &Plan,

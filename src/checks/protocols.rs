@@ -13,7 +13,7 @@ pub struct Declaration<'a> {
     pub port: u16,
     pub role: Role,
     pub selected: IstioProtocol,
-    /// The word that Istio goes by.
+    /// The `appProtocol` or the port name from which Istio selects the protocol.
     pub word: &'a str,
     pub path: String,
 }
@@ -29,7 +29,7 @@ impl<'a> Declaration<'a> {
     }
 }
 
-/// The protocols in a Ray resource: in our annotation, `headService` and `serveService`.
+/// Checks the protocols declared in raymesh's annotation, `headService` and `serveService`.
 pub fn check_cluster(report: &mut Report, plan: &Plan, paths: Paths) {
     for (&port, protocol) in plan.overrides.protocols.iter().filter(|_| plan.level() != Level::Off) {
         if let Some(role) = plan.roles_of(port).next() {
@@ -47,7 +47,8 @@ pub fn check_cluster(report: &mut Report, plan: &Plan, paths: Paths) {
     ];
     for (service, path) in templates {
         for (index, written) in service.iter().flat_map(|service| service.spec.ports.iter().enumerate()) {
-            // raymesh gives a port that has no appProtocol the right one, which outranks its name.
+            // Skip a port without an appProtocol: raymesh will set the right one, which Istio prefers to the
+            // port's name.
             let counts = written.is_tcp() && (written.app_protocol.is_some() || plan.level() == Level::Off);
             let port = plan.cluster.head.node.target_of(written).filter(|_| counts);
             if let Some((port, role)) = port.and_then(|port| Some((port, plan.roles_of(port).next()?))) {
@@ -61,7 +62,7 @@ pub fn check_cluster(report: &mut Report, plan: &Plan, paths: Paths) {
     }
 }
 
-/// Returns whether the declaration is sound.
+/// Reports a declaration that would break calls, and returns whether it is correct.
 pub fn judge(report: &mut Report, plan: &Plan, declaration: &Declaration) -> bool {
     let &Declaration { port, role, selected, word, ref path } = declaration;
     let sent = match selected {
@@ -91,7 +92,7 @@ pub fn judge(report: &mut Report, plan: &Plan, declaration: &Declaration) -> boo
         Wire::Grpc => ("gRPC", "grpc"),
         Wire::Http1 => ("HTTP/1.1", "http"),
     };
-    // Of a cluster that we have not seen, we know only the ports that are the same everywhere.
+    // If the cluster is only guessed, we know only the ports that are the same in every cluster.
     let is_vital = match role {
         Role::Gcs | Role::Dashboard | Role::Client => true,
         Role::NodeManager | Role::ObjectManager | Role::Worker => !plan.cluster.is_guessed,

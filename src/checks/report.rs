@@ -14,7 +14,7 @@ const MAX_TEXT: usize = 700;
 pub struct Report<'a> {
     kind: &'static str,
     meta: &'a Meta,
-    /// Whether an error stays one. Outside the mesh nothing is refused.
+    /// If false, errors are downgraded to warnings, since nothing outside the mesh is refused.
     may_refuse: bool,
     findings: Vec<Finding>,
 }
@@ -32,7 +32,7 @@ impl<'a> Report<'a> {
         self.findings.push(finding);
     }
 
-    /// Adds the finding as a warning unless it `is_certain`, since an error is refused.
+    /// Adds a finding, downgraded to a warning unless it `is_certain`, since an error refuses the object.
     pub fn add_if_certain_or_warn(
         &mut self,
         is_certain: bool,
@@ -52,7 +52,7 @@ impl<'a> Report<'a> {
         self.add_with_fix(rule, path, message, rule.fix);
     }
 
-    /// Errors first.
+    /// Returns the findings, with the errors first.
     pub fn finish(mut self) -> Vec<Finding> {
         self.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
         self.findings
@@ -88,7 +88,7 @@ pub fn without_ignored(mut findings: Vec<Finding>, plan: &Plan, object: &Meta) -
     findings
 }
 
-/// A map's key as a step of a path. One that holds a dot goes in brackets.
+/// Appends a map key to a field path. A key that contains a dot or a slash goes in brackets.
 pub fn key(parent: &str, key: &str) -> String {
     if key.contains(['.', '/']) { format!("{parent}[{key}]") } else { format!("{parent}.{key}") }
 }

@@ -1,4 +1,4 @@
-//! What declares a kind of finding.
+//! The types that declare a kind of finding.
 
 use crate::api::Severity;
 
@@ -9,7 +9,7 @@ pub struct Rule {
     pub effect: Effect,
     pub title: &'static str,
     pub example: Example,
-    /// In general. A finding's own fix names the values.
+    /// The generic fix. An individual finding may have its own fix, which names the actual values.
     pub fix: &'static str,
 }
 
@@ -51,11 +51,11 @@ impl Effect {
 
 #[derive(Debug)]
 pub enum Example {
-    /// What follows a RayCluster's name. Further documents may come after it.
+    /// The YAML that follows a RayCluster's name. Further documents may come after it.
     Cluster(&'static str),
-    /// The same, for `--envoy-filters=false`.
+    /// Like `Cluster`, for a finding that needs `--envoy-filters=false`.
     Unchained(&'static str),
     Manifest(&'static str),
-    /// For what only a running cluster shows.
+    /// A description in words, for a finding that only a running cluster can have.
     Seen(&'static str),
 }

@@ -1,4 +1,4 @@
-//! A hand-written Service that selects Ray's Pods.
+//! Checks on a hand-written Service that selects Ray's Pods.
 
 use super::protocols::{self, Declaration};
 use super::report::{Report, key};
@@ -36,7 +36,7 @@ pub fn service(plan: &Plan, service: &Service) -> Vec<Finding> {
         if plan.data_plane() == DataPlane::Sidecar {
             let declarations = declarations(service, &selection);
             ports(&mut report, plan, service, &declarations);
-            // Only a Service that is meant to carry the traffic between nodes.
+            // The remaining checks apply only to a Service that is meant to carry the traffic between nodes.
             let is_internal = |declared: &Declaration| {
                 matches!(declared.role, Role::NodeManager | Role::ObjectManager | Role::Worker)
             };
@@ -65,7 +65,7 @@ fn declarations<'a>(service: &'a Service, selection: &Selection) -> Vec<Declarat
         .collect()
 }
 
-/// One finding speaks for a whole worker range.
+/// Checks each declared port. Each role is reported once, so a whole worker range gets one finding.
 fn ports(report: &mut Report, plan: &Plan, service: &Service, declarations: &[Declaration]) {
     let mut reported: Vec<Role> = Vec::new();
     for declaration in declarations {
@@ -80,7 +80,8 @@ fn ports(report: &mut Report, plan: &Plan, service: &Service, declarations: &[De
     }
 }
 
-/// A port that is left to sniffing agrees with everything.
+/// Reports a port to which another Service gives a different protocol, and returns whether all agree. A port
+/// that is left to protocol sniffing agrees with any protocol.
 fn agrees(report: &mut Report, plan: &Plan, service: &Service, declaration: &Declaration) -> bool {
     let Declaration { port, selected, word, path, .. } = declaration;
     let differs =
@@ -158,7 +159,7 @@ fn between_nodes(
     }
 }
 
-/// The ports between nodes that no headless Service declares for a group, this one included.
+/// A group's node-to-node ports that neither `service` nor any other hand-written headless Service declares.
 fn undeclared(plan: &Plan, service: &Service, group: &Group, ports: &GroupPorts) -> PortSet {
     let others =
         plan.services_by(ServiceOwner::User).filter(|other| other.metadata.name != service.metadata.name);

@@ -1,4 +1,4 @@
-//! The Ray, and the other software, that a resource names.
+//! Checks on the Ray version and the other software that a resource names.
 
 use super::location::NodeLocation;
 use super::report::Report;
@@ -8,7 +8,7 @@ use crate::istio::DataPlane;
 use crate::plan::{Plan, Reason};
 use crate::ray::{Mentions, NCCL_COMM_ID, Paths, RayVersion, Software};
 
-/// The mentions of one part of a resource, and that part's path.
+/// The software that one part of a resource mentions, and that part's path.
 type Part<'a> = (&'a Mentions, String);
 
 pub fn check_cluster(report: &mut Report, plan: &Plan, locations: &[NodeLocation], paths: Paths) {
@@ -29,7 +29,7 @@ pub fn check_cluster(report: &mut Report, plan: &Plan, locations: &[NodeLocation
     connects_before_listen(report, plan, &parts);
 }
 
-/// For a RayJob that runs on somebody else's cluster, whose level it has no say in.
+/// Checks a RayJob that selects an existing cluster, and so cannot influence that cluster's level.
 pub fn check_job(report: &mut Report, plan: &Plan, job: &Mentions, paths: Paths) {
     let parts = [(job, format!("{}.", paths.owner))];
     if let Some((software, path)) = first_software(&parts).filter(|_| !plan.cluster.is_guessed) {
@@ -75,7 +75,7 @@ fn connects_before_listen(report: &mut Report, plan: &Plan, parts: &[Part]) {
         let fix = "Remove it, so that rank 0 listens before the others learn its address.";
         report.add_with_fix(&rules::CONNECTS_BEFORE_LISTEN, &path, message, fix);
     }
-    // Elsewhere LightGBM fails before it connects, or has no chain to connect through.
+    // At other levels LightGBM fails before it connects, and without a peer chain it cannot connect at all.
     let lightgbm_connects = plan.level() == Level::Mtls && plan.transport.has_peers();
     if let Some(path) = first_path(|mentions| mentions.lightgbm.as_ref()).filter(|_| lightgbm_connects) {
         let message = "A rank of LightGBM may call another before that listens. Its sidecar accepts the call, so it never retries, and both hang.";

@@ -1,4 +1,5 @@
-//! What hangs, or costs too much, where peer chains are missing or do not get the call.
+//! Findings on calls that hang, and on listeners that cost too much, where peer chains are missing or another
+//! listener takes the call.
 
 use super::location::NodeLocation;
 use super::report::Report;
@@ -41,7 +42,7 @@ pub fn check(report: &mut Report, mesh_plan: &MeshPlan, locations: &[NodeLocatio
             serve(&format!("{}.env", location.container_path()), variable, location.to_string());
         }
     }
-    // Below these levels Ray itself is the user's to set up, and has findings of its own.
+    // At lower levels the user sets up Ray's own ports, and other findings cover those.
     let Transport::ListedPorts(cause) = plan.transport else { return };
     for location in locations.iter().filter(|location| location.node.has_accelerator) {
         let message = format!(

@@ -1,4 +1,4 @@
-//! Whether a node has enough worker ports. A task or actor that finds none waits for ever, in silence.
+//! Whether a node has enough worker ports. A task or actor that finds no free port hangs without an error.
 
 use super::location::NodeLocation;
 use super::report::{Report, key};
@@ -82,7 +82,7 @@ pub fn check_budget(report: &mut Report, plan: &Plan, locations: &[NodeLocation]
     }
 }
 
-/// The way out that needs no sizing.
+/// Advice to use level mtls, where the worker range needs no sizing.
 fn at_mtls(plan: &Plan) -> &'static str {
     match (plan.level(), plan.transport) {
         (Level::Mtls, Transport::Peers(_)) => "Without either, a node has thousands at its level, mtls.",

@@ -1,4 +1,4 @@
-//! What the operator, a webhook or Istio's own settings have done to the running Pods.
+//! Findings on what the operator, a webhook or Istio's settings have added to the running Pods.
 
 use super::pods::{Pods, WHOLE_CLUSTER};
 use crate::api::{Finding, Level};
@@ -22,7 +22,7 @@ pub fn obstacles(report: &mut Report, mesh_plan: &MeshPlan) {
     }
 }
 
-/// What the templates already show is in `written`, and is not repeated.
+/// Reports running Pods whose probes STRICT refuses, unless the templates' findings in `written` already do.
 pub fn refused_probes(report: &mut Report, mesh_plan: &MeshPlan, written: &[Finding]) {
     let MeshPlan { plan, mesh, .. } = mesh_plan;
     let refusal = |pod: &RayPod, whose: &str| {

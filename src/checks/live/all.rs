@@ -9,15 +9,17 @@ use crate::k8s::Meta;
 use crate::plan::{MeshPlan, Reason};
 use crate::ray::{RayCluster, Workload, WorkloadKind};
 
-/// Causes come before their effects, since the first finding gives a condition its reason.
+/// Lists causes before their effects, since a condition takes its reason from the first finding that affects
+/// it.
 pub fn live(mesh_plan: &MeshPlan) -> Vec<Finding> {
     let plan = &mesh_plan.plan;
     if let Some(field) = &plan.cluster.unreadable_field {
         return vec![unreadable(WorkloadKind::RayCluster.name(), &plan.cluster.meta, field)];
     }
     let mut seen = Report::new(WorkloadKind::RayCluster.name(), &plan.cluster.meta, plan);
-    // Its manifest would be judged at level off, which says nothing of what adoption will bring.
-    // In ambient mode Ray works as it is, so a Pod that missed the webhook is no fault.
+    // A cluster that is not adopted gets only that finding. Its manifest would be checked at level off, which
+    // does not predict the findings after adoption. In ambient mode Ray works unpatched, so a Pod that missed
+    // the webhook is not a fault.
     let needs_patches = plan.data_plane() != DataPlane::Ambient;
     if needs_patches && plan.decision.reason == Reason::HeadPredates {
         membership::not_adopted(&mut seen, mesh_plan);
@@ -43,7 +45,7 @@ pub fn live(mesh_plan: &MeshPlan) -> Vec<Finding> {
     [errors, seen.finish(), warnings].concat()
 }
 
-/// For a RayCluster or a Pod in which `field` cannot be decoded.
+/// The finding for a RayCluster or a Pod in which `field` cannot be decoded.
 pub fn unreadable(kind: &str, object: &Meta, field: &str) -> Finding {
     let message = format!(
         "raymesh cannot decode {field} of this {kind}. It refuses the cluster's new Pods, since it cannot patch them, and leaves what the running ones use as it is."

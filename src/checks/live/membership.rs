@@ -20,7 +20,7 @@ pub fn not_adopted(report: &mut Report, mesh_plan: &MeshPlan) {
     report.add_with_fix(&rules::NOT_ADOPTED, WHOLE_CLUSTER, message, fix);
 }
 
-/// A setting that keeps a Pod out of the mesh, though its template would be in it.
+/// A setting on a Pod that keeps it out of the mesh, although its template would put it in.
 fn added_opt_out(plan: &Plan, pod: &RayPod) -> Option<OptOut> {
     let expected = plan.next_data_plane(&plan.cluster.group(pod.setup.kind, &pod.setup.group)?.node);
     pod.setup
@@ -30,7 +30,8 @@ fn added_opt_out(plan: &Plan, pod: &RayPod) -> Option<OptOut> {
         .find(|setting| !pod.setup.has_sidecar && setting.data_plane() == expected)
 }
 
-/// Replacing such Pods changes nothing while their successors get the setting too.
+/// Reports Pods with an opt-out that their template lacks. Replacing them does not help while new Pods get
+/// the setting too.
 fn opted_out(report: &mut Report, plan: &Plan, pods: &Pods, setting: OptOut) {
     let message = format!(
         "{pods} have {setting}, which their template has not. They are outside the mesh, so their traffic is plaintext, which STRICT refuses."
@@ -60,7 +61,7 @@ pub fn not_admitted(report: &mut Report, mesh_plan: &MeshPlan) {
         return;
     };
     let message = format!("{pods} started without raymesh, and so on ports that no Service declares.");
-    // Where raymesh would leave the replacements alone too, deleting the Pods is not enough.
+    // If raymesh would not patch the replacements either, deleting the Pods is not enough.
     let template =
         plan.cluster.group(pods.first.setup.kind, &pods.first.setup.group).map(|group| &group.node);
     let advice = match template {

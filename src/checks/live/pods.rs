@@ -5,10 +5,10 @@ use std::fmt;
 use crate::plan::{MeshPlan, Plan, RayPod};
 use crate::ray::{NodeKind, labels};
 
-/// The path of a finding that is about the running cluster, and no field of it.
+/// The path of a finding that is about the running cluster rather than one of its fields.
 pub const WHOLE_CLUSTER: &str = "spec";
 
-/// One finding speaks for them all, however many they are.
+/// A non-empty set of Pods that share one finding, however many there are.
 pub struct Pods<'a> {
     pub first: &'a RayPod,
     all: Vec<&'a RayPod>,
@@ -27,7 +27,8 @@ impl<'a> Pods<'a> {
         self.all.iter().take(Self::NAMED).map(|pod| &*pod.name).collect()
     }
 
-    /// The command that has KubeRay replace them. Workers cannot outlive their head, so with it all go.
+    /// The `kubectl` command that makes KubeRay replace these Pods. Workers cannot outlive their head, so if
+    /// the head is among them, it deletes all of the cluster's Pods.
     pub fn delete_command(&self, plan: &Plan) -> String {
         if self.all.len() > Self::NAMED || self.all.iter().any(|pod| pod.setup.kind == NodeKind::Head) {
             return restart_command(plan);

@@ -13,8 +13,8 @@ use crate::k8s::{PortSet, Service};
 use crate::plan::{MeshPlan, Plan, RayPod};
 use crate::ray::{Group, WorkerPorts};
 
-/// A Pod keeps the settings that it started with, and another webhook may have added some. What the
-/// templates already show is in `written`, and is not repeated.
+/// Reports running Pods whose traffic bypasses their sidecar. A Pod keeps the settings that it started with,
+/// and another webhook may have added some. The templates' findings in `written` are not repeated.
 pub fn bypassing_pods(report: &mut Report, mesh_plan: &MeshPlan, written: &[Finding]) {
     let plan = &mesh_plan.plan;
     let is_news = |rule: &Rule| written.iter().all(|finding| finding.code != rule.code);
@@ -72,7 +72,7 @@ pub fn undeclared_ports(report: &mut Report, mesh_plan: &MeshPlan) {
         });
         undeclared(pod, of_its_group.as_ref()?)
     };
-    // A Pod that raymesh did not admit has a finding of its own.
+    // Skip a Pod that raymesh did not admit, since a separate finding reports it.
     let is_judged = |pod: &RayPod| pod.setup.level.is_some() || plan.level() == Level::Off;
     let is_chained = |pod: &RayPod| plan.transport.has_peers() && !peers.left_out.contains(&pod.name);
     let is_at_fault = |pod: &RayPod| is_judged(pod) && !is_chained(pod) && undeclared_of(pod).is_some();
@@ -108,7 +108,7 @@ fn declared_by_others(plan: &Plan, group: &Group) -> PortSet {
         .collect()
 }
 
-/// In words, the ports that other nodes call on this Pod and that are not among the `declared`.
+/// Describes the ports that other nodes call on this Pod and that are not in `declared`.
 fn undeclared(pod: &RayPod, declared: &PortSet) -> Option<String> {
     let ray_ports = &pod.setup.ray_ports;
     let has_random_port = ray_ports.random.iter().any(|role| role.is_called_by_nodes());

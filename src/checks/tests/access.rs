@@ -11,7 +11,7 @@ fn asking(access: &str) -> Scenario {
     Scenario::new(&format!("metadata: {{annotations: {{raymesh.dev/access: {access}}}}}"))
 }
 
-/// `null` if the cluster is to have none.
+/// The spec of the cluster's AuthorizationPolicy, or `null` if it gets none.
 fn policy(scenario: &Scenario) -> Value {
     let mut manifests = scenario.manifests().into_iter();
     manifests.find(|object| object["kind"] == "AuthorizationPolicy").unwrap_or_default()["spec"].take()
@@ -101,7 +101,7 @@ fn no_policy_is_made_that_would_refuse_the_nodes_themselves() {
         (|scenario| scenario.label_namespace(AMBIENT), true, "True Namespace"),
         (|scenario| scenario.edit(OFF), false, "False NodesUsePlaintext"),
         (|scenario| scenario.apply(HIDING), false, "False NodesUsePlaintext"),
-        // STRICT refuses their plaintext anyway, so the level is no way out of a floor.
+        // STRICT refuses the nodes' plaintext anyway, so level off does not bypass an access floor.
         (|scenario| scenario.edit(OFF).apply(STRICT), true, "True Namespace"),
         (|scenario| scenario.start().apply(HIDING), true, "True Namespace"),
         (|scenario| scenario.edit(&group_with(EXCLUDING)), true, "False SidecarBypassed"),
@@ -141,7 +141,7 @@ fn an_operator_is_let_in_by_the_list_and_never_by_its_label() {
         (Some("ray-system"), Some(("ray-system/kuberay", "{}")), ""),
         (Some("ray-system/kuberay"), None, ""),
         (Some("ray-system/typo"), Some(("ray-system/kuberay", "{}")), "RM085 Warning"),
-        // Without STRICT it is the access that refuses its plaintext.
+        // Without STRICT, the access policy is what refuses the operator's plaintext.
         (Some("ray-system"), Some(("ray-system/kuberay", outside)), "RM065 Warning"),
     ] {
         let mut scenario = asking("namespace");

@@ -38,7 +38,7 @@ fn each_example_has_its_finding_and_its_effect_on_the_conditions() {
         let finding = status.findings.iter().find(|finding| finding.code == rule.code);
         let finding = finding.unwrap_or_else(|| panic!("{} is not among {}", rule.code, scenario.codes()));
 
-        // Whoever writes such a message must also say so in the conditions.
+        // A rule whose message reports plaintext must also affect the conditions.
         let speaks_of_plaintext = ["are plaintext", "skip the sidecar", "out of the mesh"]
             .iter()
             .any(|words| finding.message.contains(words));

@@ -44,7 +44,7 @@ fn a_destination_rule_is_judged_on_the_port_that_the_peers_use() {
         (format!("{sound}, portLevelSettings: null"), "", ""),
         (on_port(8080, "tls: {mode: DISABLE}"), "", ""),
         (on_port(6380, "tls: {mode: DISABLE}"), "RM066 RM067", "portLevelSettings for 6380"),
-        // A port's own settings inherit nothing.
+        // `portLevelSettings` inherit nothing from the rule's top-level traffic policy.
         (on_port(6380, "loadBalancer: {simple: PASSTHROUGH}"), "RM067", "ISTIO_MUTUAL"),
         (
             sound.replace("tcpKeepalive", "maxConnections: 100, tcpKeepalive"),
