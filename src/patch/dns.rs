@@ -10,19 +10,19 @@ use crate::k8s::{Container, JsonPatch, Pod, Quantities};
 
 const CONTAINER: &str = "raymesh-dns-wait";
 
-/// A record appears up to a second after its Pod's first container starts.
+/// The initial delay. A DNS record appears up to a second after its Pod's first container starts.
 const RECORD_DELAY_SECONDS: u32 = 2;
 
-/// How much longer than a cached miss a Pod waits for its name.
+/// How much longer than the DNS cache's lifetime a Pod waits for its name to resolve.
 const MARGIN_SECONDS: u32 = 10;
 
-/// Has the Pod wait until no cache can hold its name's old address.
+/// Makes the Pod wait until no DNS cache can still hold the old address for its name.
 pub fn await_cache_expiry(ops: &mut JsonPatch, pod: &Pod, ray: &Container, cache_seconds: u16) {
     add_init_container(ops, pod, ray, &format!("sleep {cache_seconds}"), &json!([]));
 }
 
-/// Has the Pod wait until its own name resolves. Unlike a host name, a dashed IP is not in
-/// `/etc/hosts`, and Ray exits if it cannot look itself up.
+/// Makes the Pod wait until its own name resolves. Unlike a host name, a dashed IP is not in `/etc/hosts`,
+/// and Ray exits if it cannot resolve its own name.
 pub fn await_own_name(ops: &mut JsonPatch, pod: &Pod, ray: &Container, cache_seconds: u16, name: &str) {
     let deadline = u32::from(cache_seconds) + MARGIN_SECONDS;
     let script = format!(
@@ -31,8 +31,8 @@ pub fn await_own_name(ops: &mut JsonPatch, pod: &Pod, ray: &Container, cache_sec
     add_init_container(ops, pod, ray, &script, &json!([POD_IP]));
 }
 
-/// It has Ray's image, user and resources, so it passes every policy and quota that Ray's container
-/// passes, and leaves the Pod's size and QoS class as they are.
+/// Adds an init container that runs `script`. It has Ray's image, user and resources, so it passes every
+/// policy and quota that Ray's container passes, and does not change the Pod's size or QoS class.
 fn add_init_container(ops: &mut JsonPatch, pod: &Pod, ray: &Container, script: &str, env: &Value) {
     if pod.spec.init_containers.iter().any(|container| container.name == CONTAINER) {
         return;
@@ -47,7 +47,7 @@ fn add_init_container(ops: &mut JsonPatch, pod: &Pod, ray: &Container, script: &
         "name": CONTAINER,
         "image": ray.image,
         "imagePullPolicy": ray.image_pull_policy,
-        // As process 1, bash would otherwise sit out a SIGTERM.
+        // Without the trap, bash would ignore SIGTERM, because it runs as PID 1.
         "command": ["/bin/bash", "-c", format!("trap exit TERM; ({script}) & wait")],
         "env": env,
         "resources": {"limits": plain(&ray.resources.limits), "requests": plain(&ray.resources.requests)},

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-/// Through this a container learns its Pod's address.
+/// The variable that gives a container its Pod's IP.
 pub(super) const POD_IP: FieldVariable = FieldVariable {
     name: "POD_IP",
     value_from: Source::FieldRef { api_version: "v1", field_path: "status.podIP" },

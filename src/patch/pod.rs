@@ -9,10 +9,10 @@ use crate::k8s::{Container, JsonPatch, Pod};
 use crate::plan::{Naming, NewPod, Plan};
 use crate::ray::{Address, Flag, Flags, Launch, Node, NodeKind, NodeOf, StartCommand};
 
-/// The head's variable for how long after a node registers it is first checked.
+/// The head's variable for the delay between a node's registration and its first health check.
 const FIRST_HEALTH_CHECK: &str = "RAY_health_check_initial_delay_ms";
 
-/// A Ray Pod on its way in, read as it was before any earlier pass of ours.
+/// A Ray Pod that is being admitted, read without the flags that an earlier invocation of this webhook added.
 #[derive(Debug)]
 pub struct IncomingPod<'a> {
     pod: &'a Pod,
@@ -21,7 +21,7 @@ pub struct IncomingPod<'a> {
     pub ray_index: usize,
     ray: &'a Container,
     stamp: Stamp,
-    /// The command without our flags, and what it does.
+    /// The start command without raymesh's flags. `launch` is the result of parsing it.
     users_command: StartCommand<'a>,
     launch: Launch,
 }
@@ -57,7 +57,7 @@ impl<'a> IncomingPod<'a> {
         }
     }
 
-    /// The node as it will start, with whatever flags an earlier pass of ours has inserted.
+    /// The node as it will start, including any flags that an earlier invocation of this webhook inserted.
     pub fn node_as_patched(&self) -> Node {
         if self.stamp.flags.is_empty() {
             return self.node.clone();
@@ -107,7 +107,8 @@ impl<'a> IncomingPod<'a> {
         };
         let address = address.filter(|_| plan.level() == Level::L7 && self.node.address == Address::Unset);
         let data_plane = self.data_plane(plan);
-        // A Pod that differs from the living ones must not change what those hold.
+        // Record the membership only if the Pod has the cluster's data plane, so that a Pod which differs
+        // from the living ones cannot change what they hold.
         let membership = plan
             .facts
             .implicit_membership(&plan.cluster, self.as_new_pod())
@@ -120,7 +121,7 @@ impl<'a> IncomingPod<'a> {
         };
         let mut command = self.users_command.with(&self.launch, &stamp.flags);
 
-        // In this order, because each of the later steps moves init containers.
+        // Keep these steps in this order, because each later step shifts the indices of the init containers.
         let has_sidecar = data_plane == DataPlane::Sidecar;
         sidecar::configure(&mut ops, self.pod, self.place.kind, plan);
         if has_sidecar {
@@ -151,7 +152,7 @@ impl<'a> IncomingPod<'a> {
         ops
     }
 
-    /// The words to insert. Each is a number or a checked name, so none needs quotes.
+    /// The flags to insert into the command. Each is a number or a validated name, so none needs quoting.
     fn flags(&self, plan: &Plan, address: Option<&str>) -> Vec<String> {
         let template =
             plan.cluster.group(self.place.kind, self.place.group).map_or(&self.node, |group| &group.node);
@@ -162,7 +163,7 @@ impl<'a> IncomingPod<'a> {
         flags.iter().map(|(flag, value)| ["--", flag.name(), "=", value].concat()).collect()
     }
 
-    /// The ports that one `ray start` in the command sets and another would pick at random.
+    /// The ports that one `ray start` call in the command sets and another call would pick at random.
     fn ports_of_one_branch(&self, plan: &Plan) -> Flags {
         let mut flags = Flags::default();
         let uneven = self

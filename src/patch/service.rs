@@ -6,16 +6,18 @@ use crate::k8s::{JsonPatch, Service, ServicePort};
 use crate::plan::{Plan, ServiceKind};
 use crate::ray::{Role, labels};
 
-/// An `appProtocol` that Istio does not know, and so sniffs, for a port whose name it would read.
+/// An `appProtocol` that Istio does not know, which forces protocol sniffing on a port whose name would
+/// otherwise select a protocol.
 const SNIFF: &str = "raymesh.dev/auto";
 
-/// Replaces KubeRay's blanket `tcp`. No port is renamed: KubeRay looks some up by name.
+/// Sets each port's `appProtocol`, in place of the `tcp` that KubeRay puts on all of them. No port is
+/// renamed, since KubeRay looks some up by name.
 pub fn set_protocols(ops: &mut JsonPatch, plan: &Plan, service: &Service) {
     for (index, port) in service.spec.ports.iter().enumerate().filter(|(_, port)| port.is_tcp()) {
         let current = port.app_protocol.as_deref();
         let wanted = match users_protocol(plan, service, port) {
             Some(written) => Some(written),
-            // Neither KubeRay nor raymesh writes any other word, so somebody chose it.
+            // Keep any other value: neither KubeRay nor raymesh writes it, so a user chose it.
             None if current.is_some_and(|word| word != SNIFF && Protocol::from_word(word).is_none()) => {
                 current
             }
@@ -32,8 +34,9 @@ pub fn set_protocols(ops: &mut JsonPatch, plan: &Plan, service: &Service) {
     }
 }
 
-/// KubeRay replaces a Service's whole spec when it switches clusters. Kubernetes before 1.21.5
-/// refuses that if it blanks the address. `new` gets it back too, as it decides what is headless.
+/// Restores the cluster IP in an update that blanks it, which Kubernetes before 1.21.5 refuses. KubeRay
+/// replaces a Service's whole spec when it switches clusters. The IP is also set in `new`, since it decides
+/// whether the Service is headless.
 pub fn keep_cluster_ip(ops: &mut JsonPatch, new: &mut Service, old: &Service) {
     if new.spec.type_ == "ExternalName" {
         return;
@@ -47,7 +50,8 @@ pub fn keep_cluster_ip(ops: &mut JsonPatch, new: &mut Service, old: &Service) {
     }
 }
 
-/// What the user wrote for this port in `headService` or `serveService`. KubeRay before 1.6 drops the latter.
+/// The `appProtocol` that the user gave this port in `headService` or `serveService`. KubeRay before 1.6
+/// drops the one in `serveService`.
 fn users_protocol<'a>(plan: &'a Plan, service: &Service, port: &ServicePort) -> Option<&'a str> {
     let is_head_service = service.metadata.label(labels::NODE_TYPE).is_some();
     let written = if is_head_service { &plan.cluster.head_service } else { &plan.facts.serve.service };

@@ -1,7 +1,7 @@
 //! Makes a Pod and its sidecar start and stop in the right order.
 //!
-//! Istio's injector may run before or after raymesh. raymesh is invoked again once it has, so what
-//! only the injector reads is asked for in the first pass, and the rest waits for the last.
+//! Istio's injector may run before or after raymesh, and raymesh is reinvoked after it. Annotations that only
+//! the injector reads are therefore set in the first invocation, and the other changes are made in the last.
 
 use compact_str::CompactString;
 
@@ -44,9 +44,10 @@ pub fn native_annotation(pod: &Pod, cluster_has_native: bool) -> Option<&str> {
     pod.metadata.annotation(sidecar::NATIVE).or(may_ask.then_some("true"))
 }
 
-/// Ray holds connections that are silent for a whole epoch, and drains for longer than the five
-/// seconds that a classic sidecar lasts. The EnvoyFilter has to tell a worker from the head, and which
-/// sidecars retry connects and log them.
+/// Sets the sidecar's environment. It disables the idle timeout, since Ray's connections can be silent for a
+/// whole epoch, and keeps a classic sidecar up while Ray drains, which takes longer than the default five
+/// seconds. The other variables tell the EnvoyFilter which sidecars are workers', which retry connects, and
+/// which log them.
 pub fn configure(ops: &mut JsonPatch, pod: &Pod, kind: NodeKind, plan: &Plan) {
     let (list, index, proxy, outlasts_ray) = match Proxy::of(pod) {
         Proxy::Absent => return,
@@ -60,7 +61,8 @@ pub fn configure(ops: &mut JsonPatch, pod: &Pod, kind: NodeKind, plan: &Plan) {
         plan.retries_connects.then_some((sidecar::RETRY_CONNECT, "true")),
         plan.peer_access_log().map(|form| (sidecar::ACCESS_LOG, form.word())),
     ];
-    // What the Pod itself says is the user's. Any other value is a default for the whole mesh.
+    // A setting in the Pod's own annotation is the user's, and is kept. Any other existing value is a
+    // mesh-wide default, and is overridden.
     let own_settings = pod.metadata.annotation(sidecar::PROXY_CONFIG).unwrap_or_default();
     let wanted = settings
         .iter()
@@ -79,8 +81,8 @@ pub fn configure(ops: &mut JsonPatch, pod: &Pod, kind: NodeKind, plan: &Plan) {
     }
 }
 
-/// With a classic sidecar, moves the wait for the GCS into Ray's container, since an init container
-/// would speak plaintext and never be let in. The head waits for its proxy instead.
+/// With a classic sidecar, moves the wait for the GCS into Ray's container, since an init container would
+/// send plaintext and always be refused. The head waits for its proxy instead.
 pub fn start_after_proxy(
     ops: &mut JsonPatch,
     pod: &Pod,
@@ -97,7 +99,7 @@ pub fn start_after_proxy(
         pod.spec.init_containers.iter().enumerate().find(|(_, container)| container.name == GCS_WAIT);
     if let Some((index, wait)) = gcs_wait {
         ops.remove(&["spec", "initContainers", &index.to_string()]);
-        // KubeRay's own shell and script, which know where `ray` and the head are.
+        // Reuse KubeRay's own shell and script, which have the path of `ray` and the head's address.
         if let Some([script]) = wait.parse_args().as_deref() {
             wrap(
                 command.command.to_mut(),
@@ -114,7 +116,7 @@ pub fn start_after_proxy(
     }
 }
 
-/// With a classic sidecar, makes a Job's Pod wait for its proxy, and end it when its work is done.
+/// With a classic sidecar, makes a Job's Pod wait for its proxy, and stop the proxy when it finishes.
 pub fn finish_with_proxy(ops: &mut JsonPatch, pod: &Pod) {
     let mut containers = pod.spec.containers.iter().enumerate();
     let (Proxy::Classic(..), Some((index, main))) =
@@ -130,7 +132,7 @@ pub fn finish_with_proxy(ops: &mut JsonPatch, pod: &Pod) {
         sidecar::QUIT
     );
     let mut command = main.command.clone();
-    // Ray's images have bash. The image of KubeRay's light-weight submitter has not.
+    // Wrap only a command that implies bash. Ray's images have it; KubeRay's light-weight submitter lacks it.
     if runs_bash(&command)
         || command.first().is_some_and(|program| ["ray", "python"].contains(&program.as_str()))
     {
@@ -149,8 +151,8 @@ fn runs_bash(command: &[CompactString]) -> bool {
     command.first().is_some_and(|program| program.rsplit('/').next() == Some("bash"))
 }
 
-/// Hands `command` to `script` as its arguments, so that not a byte of it changes. An image's own
-/// entry point cannot be wrapped, as we cannot see it.
+/// Wraps `command` in `script`, passing it as arguments so that it stays byte for byte the same. An image's
+/// own entry point cannot be wrapped, since the Pod's spec does not show it.
 fn wrap(command: &mut Vec<CompactString>, shell: &[CompactString], script: &str) {
     if !command.is_empty() && !shell.is_empty() && !command.iter().any(|word| word == WRAPPER) {
         command.splice(0..0, shell.iter().cloned().chain([script, WRAPPER].map(CompactString::from)));
