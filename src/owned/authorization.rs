@@ -1,7 +1,7 @@
-//! The AuthorizationPolicy that closes a cluster.
+//! The AuthorizationPolicy that restricts who may call a cluster.
 //!
-//! It is a DENY, so it only narrows what the user's policies allow. It has no HTTP field, since Istio would
-//! leave that out on a TCP port and refuse more.
+//! It is a DENY, so it only narrows what the user's policies allow. It has no HTTP field, since on a TCP port
+//! Istio would drop that field and deny more than intended.
 
 use serde_json::{Map, Value, json};
 
@@ -15,13 +15,13 @@ use crate::ray::labels;
 
 pub fn policy(plan: &Plan, isolation: &Isolation) -> OwnedObject {
     let Isolation { members, guests, guest_ports, open_ports, .. } = isolation;
-    // `raymesh verify` reads the rules back from a sidecar, and knows them by this order.
+    // Keep this order: `raymesh verify` reads the rules back from a sidecar, and identifies them by index.
     let mut rules = vec![rule(members.iter(), "notPorts", &open_ports.union(guest_ports))];
     if !guest_ports.is_empty() {
         rules.push(rule(members.union(guests), "ports", guest_ports));
     }
     let spec = json!({
-        // This is KubeRay's label, so that a node which missed the webhook is closed too.
+        // Select by KubeRay's label, so that the policy also covers a node that missed the webhook.
         "selector": {"matchLabels": {labels::CLUSTER: plan.cluster.meta.name}},
         "action": "DENY",
         "rules": rules,
@@ -29,7 +29,7 @@ pub fn policy(plan: &Plan, isolation: &Isolation) -> OwnedObject {
     OwnedObject::with_spec(&plan.cluster, OwnedKind::AuthorizationPolicy, &plan.names.service, spec)
 }
 
-/// Matches every caller but these, and so any call in plaintext.
+/// A rule that matches every caller except the `exempt` ones, and therefore any plaintext call.
 fn rule<'a>(exempt: impl Iterator<Item = &'a Principal>, port_field: &str, ports: &PortSet) -> Value {
     let (mut namespaces, mut principals) = (Vec::new(), Vec::new());
     for principal in exempt {

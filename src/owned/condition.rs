@@ -1,4 +1,4 @@
-//! A condition without its history.
+//! A condition without its `lastTransitionTime`.
 
 use crate::api::{Condition, Finding};
 
@@ -22,7 +22,7 @@ impl ConditionState {
         Self::no(reason, format!("{}: {} {}", finding.code, finding.message, finding.fix))
     }
 
-    /// The time of the `previous` condition is kept, unless the truth has changed.
+    /// Builds the condition. It keeps the transition time of `previous`, unless the status has changed.
     pub fn into_condition(self, type_: &str, previous: Option<&Condition>, now: &str) -> Condition {
         let since = match previous {
             Some(previous) if previous.is_true() == self.is_true => &previous.last_transition_time,

@@ -16,7 +16,7 @@ pub fn state(mesh_plan: &MeshPlan, findings: &[Finding]) -> ConditionState {
         Some(ConditionState::of_finding(reason, finding))
     });
     match (plan.transport, gap) {
-        // The transport of a cluster that cannot be read is only a guess.
+        // If the cluster cannot be decoded, its transport is only a guess, so the finding takes precedence.
         (_, Some(gap)) if plan.cluster.unreadable_field.is_some() => gap,
         (Transport::OutsideMesh, _) => ConditionState::no(
             "OutsideMesh",
@@ -43,7 +43,8 @@ fn reason_for(cause: NoEnvoyFilter) -> &'static str {
     }
 }
 
-/// None of the `excluded` ports is Ray's, or a finding would have said so.
+/// The condition for a cluster with peer chains and no finding against it. None of the `excluded` ports is
+/// Ray's, since a finding would have reported that.
 fn with_peer_chains(excluded: &PortSet) -> ConditionState {
     let ephemeral = excluded.intersection(&PortSet::ephemeral());
     if !ephemeral.is_empty() {

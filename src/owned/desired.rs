@@ -1,4 +1,4 @@
-//! From a cluster's state to all that raymesh wants to be true of it.
+//! Computes a cluster's desired objects, Service patches and status from its state.
 
 use std::sync::Arc;
 
@@ -14,16 +14,16 @@ use crate::ray::{self, labels};
 #[derive(Debug)]
 pub struct Desired {
     pub decision: Decision,
-    /// Every object that the cluster should have, so any other of ours is to be deleted. `None` if the
-    /// cluster cannot be read, and then its objects stay as they are.
+    /// Every object that the cluster should have. Any other object that raymesh owns for it is to be deleted.
+    /// `None` if the cluster cannot be decoded, in which case its objects stay as they are.
     pub objects: Option<Vec<OwnedObject>>,
     pub service_patches: Vec<ServicePatch>,
     /// `None` for a cluster that is to have no status.
     pub status: Option<DesiredStatus>,
 }
 
-/// The protocols that one of KubeRay's Services lacks, since it was made before the cluster was
-/// adopted or while the webhook was down.
+/// A patch that sets the protocols on one of KubeRay's Services. The Service lacks them if it was created
+/// before the cluster was adopted, or while the webhook was down.
 #[derive(Debug)]
 pub struct ServicePatch {
     pub name: String,
@@ -42,7 +42,7 @@ pub fn desired(state: ClusterState, settings: &Arc<Settings>) -> Desired {
         let kuberays = plan.services_by(ServiceOwner::KubeRay);
         (Some(objects(&mesh_plan)), kuberays.filter_map(|service| service_patch(plan, service)).collect())
     };
-    // The policy is made at every level, so that no annotation takes a cluster below its floor.
+    // The policy is made at every level, so that a level annotation cannot bypass the access floor.
     if let (Some(objects), Some(isolation)) = (&mut objects, mesh_plan.enforced_isolation()) {
         objects.push(authorization::policy(plan, isolation));
     }
@@ -70,7 +70,7 @@ fn service_patch(plan: &Plan, service: &Service) -> Option<ServicePatch> {
     if ops.is_empty() {
         return None;
     }
-    // KubeRay may since have pointed it at another cluster, with its ports in another order.
+    // Add preconditions: KubeRay may since have switched it to another cluster, and reordered its ports.
     ops.require(&["metadata", "uid"], service.metadata.uid.as_str());
     ops.require(&["spec", "selector", labels::CLUSTER], cluster);
     for (index, port) in service.spec.ports.iter().enumerate() {

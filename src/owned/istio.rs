@@ -39,16 +39,16 @@ pub fn rules(cluster: &RayCluster, host: &Host) -> Vec<OwnedObject> {
     rules
 }
 
-/// Insists on mTLS. Without a rule, Istio sends plaintext to a headless Service while it has no
+/// The rule that enforces mTLS. Without a rule, Istio sends plaintext to a headless Service while it has no
 /// endpoint, and sidecars can keep that setting after it gets one.
 fn destination_rule(host: &Host) -> DestinationRuleSpec<'_> {
-    // Ray's own keep-alives end at its sidecar, so only these notice a node that vanished.
+    // Ray's own keep-alives end at its sidecar, so only TCP keep-alives detect a node that has vanished.
     let keepalive = json!({"time": "30s", "interval": "10s", "probes": 3});
     DestinationRuleSpec {
         host: host.fqdn.as_str(),
         export_to: match host.kind {
             HostKind::MeshService => vec![OWN_NAMESPACE],
-            // The head's rule goes as far as its Service does, since the operator is in another namespace.
+            // Export it as widely as the head Service, since the operator is in another namespace.
             HostKind::HeadService => Vec::new(),
         },
         traffic_policy: json!({

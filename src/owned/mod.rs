@@ -1,6 +1,6 @@
 //! The objects and the status that raymesh owns for a RayCluster, as they should be.
 //!
-//! [`desired`] is the one way from a cluster's state to them. The controller, `render` and `doctor` call it.
+//! [`desired`] is the only function that computes them. The controller, `render` and `doctor` all call it.
 
 mod authorization;
 mod condition;

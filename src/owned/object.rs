@@ -31,7 +31,7 @@ impl OwnedObject {
         let meta = &cluster.meta;
         // None of the RayCluster's own labels are copied, since KubeRay lists Services by some of them.
         let labels = [(MANAGED_BY, MANAGER), (labels::CLUSTER, &meta.name)];
-        // `blockOwnerDeletion` is left out, since it needs the right to update the RayCluster's finalizers.
+        // `blockOwnerDeletion` is left out, since it needs permission to update the RayCluster's finalizers.
         let owner = OwnerReference {
             api_version: "ray.io/v1".to_owned(),
             kind: "RayCluster".to_owned(),
@@ -62,7 +62,7 @@ impl OwnedObject {
     }
 }
 
-/// `null` if the object lacks it.
+/// The value at `path`, or `null` if the object lacks it.
 pub(super) fn field<'a>(object: &'a Value, path: &[&str]) -> &'a Value {
     path.iter().try_fold(object, |parent, key| parent.get(key)).unwrap_or(&Value::Null)
 }

@@ -33,7 +33,7 @@ pub fn admitted_nodes(cluster: &RayCluster) -> BTreeMap<String, String> {
 
 fn port(number: u16, protocol: Protocol) -> ServicePort {
     ServicePort {
-        // The name says the same to Istio as the `appProtocol`, for tools that read only names.
+        // The name gives the same protocol as `appProtocol`, for tools that read only port names.
         name: Some(format!("{}-{number}", protocol.word())),
         app_protocol: (protocol != Protocol::Auto).then(|| protocol.word().to_owned()),
         port: number.into(),

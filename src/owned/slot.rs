@@ -41,7 +41,8 @@ impl OwnedKind {
         }
     }
 
-    /// The paths of the fields that raymesh sets. Each is replaced whole, so that nothing lingers in it.
+    /// The paths of the fields that raymesh sets. Each is replaced whole, so that no stale value remains in
+    /// it.
     pub fn managed_fields(self) -> &'static [&'static [&'static str]] {
         match self {
             Self::Service => {
@@ -73,8 +74,9 @@ pub struct Slot {
 }
 
 impl Slot {
-    /// Every object that a cluster can have, but for its [`Self::of_status`]. Nothing elsewhere is ours.
-    /// They are written in this order, and a head may be waiting for the first.
+    /// Every slot in which a cluster can have an object, except [`Self::of_status`]. raymesh owns nothing
+    /// outside these slots. They are written in this order, with the AuthorizationPolicy first because a
+    /// head's admission may be waiting for it.
     pub fn all_of(cluster: &str) -> [Self; 7] {
         let [for_mesh, for_head] = rule_names(cluster);
         [
@@ -93,7 +95,8 @@ impl Slot {
         Self { kind: OwnedKind::RayMesh, name: cluster.to_owned() }
     }
 
-    /// Whether any cluster's [`Self::all_of`] could have this name. It spares the cache work on the rest.
+    /// Whether a slot in any cluster's [`Self::all_of`] could have this name. It lets the cache skip work on
+    /// all other objects.
     pub fn may_have_name(name: &str) -> bool {
         name.ends_with("-mesh") || name.ends_with("-mesh-head")
     }

@@ -16,7 +16,7 @@ const SUSPENDED: &str = "Suspended";
 const NO_HEAD: &str = "NoHead";
 const HEAD_NOT_READY: &str = "HeadNotReady";
 
-/// The status that is true once the cluster's objects are written, without its times.
+/// The status that applies once the cluster's objects are written, without the conditions' transition times.
 #[derive(Debug)]
 pub struct DesiredStatus {
     pub level: Level,
@@ -30,13 +30,13 @@ pub struct DesiredStatus {
     isolated: ConditionState,
 }
 
-/// What the conditions' times come from.
+/// The inputs from which each condition's `lastTransitionTime` is computed.
 #[derive(Default)]
 pub struct History<'a> {
     pub previous: Option<&'a Status>,
-    /// The RayCluster's copy of `Ready`, which remembers its time if the `RayMesh` is lost.
+    /// The RayCluster's copy of `Ready`, which preserves the transition time if the `RayMesh` is deleted.
     pub ready_on_cluster: Option<&'a Condition>,
-    /// In RFC 3339.
+    /// The current time, in RFC 3339.
     pub now: &'a str,
 }
 
@@ -74,7 +74,7 @@ impl DesiredStatus {
         }
     }
 
-    /// Withdraws what the conditions promise, since an object is not as it should be.
+    /// Sets the conditions that depend on the owned objects to false, since a write to one of them failed.
     pub fn record_write_failure(&mut self, failure: &str) {
         self.ready = ConditionState::no("WriteFailed", failure);
         if self.transport.has_peers() {
@@ -83,7 +83,7 @@ impl DesiredStatus {
         self.withdraw_isolation();
     }
 
-    /// Withdraws the conditions, since raymesh has not heard of these resources lately.
+    /// Sets the conditions to false, since the watches on these resources are stale.
     pub fn record_stale_cache(&mut self, resources: &str) {
         let message = format!(
             "raymesh cannot watch {resources}, so this status may be out of date and new nodes may be unreachable. Its log says why."
@@ -93,7 +93,7 @@ impl DesiredStatus {
         self.withdraw_isolation();
     }
 
-    /// A cluster that is not isolated anyway keeps the reason that says why.
+    /// Sets `Isolated` to false with the reason of `Ready`. If it is already false, it keeps its own reason.
     fn withdraw_isolation(&mut self) {
         if self.isolated.is_true {
             self.isolated = self.ready.clone();
@@ -134,7 +134,7 @@ fn head_addresses(plan: &Plan, head: Option<&RayPod>) -> Head {
     Head { pod_ip, service_ip, fqdn }
 }
 
-/// `Ready`, where no finding decides it.
+/// The `Ready` condition when no finding makes it false.
 fn readiness(plan: &Plan, head: Option<&RayPod>) -> ConditionState {
     match head {
         None if plan.cluster.is_suspended => ConditionState::no(SUSPENDED, "The cluster is suspended."),
@@ -152,7 +152,7 @@ fn readiness(plan: &Plan, head: Option<&RayPod>) -> ConditionState {
     }
 }
 
-/// False for the states that every cluster passes through, which deserve no Event.
+/// Whether a `Ready` condition deserves an Event. The states that every cluster passes through do not.
 pub fn is_noteworthy(ready: &Condition) -> bool {
     ![SUSPENDED, NO_HEAD, HEAD_NOT_READY].contains(&ready.reason.as_str())
 }

@@ -1,4 +1,4 @@
-//! What is kept of an object that may be ours, to compare it with what it should be.
+//! What the cache stores of an object that raymesh may own, for comparison with the desired object.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -21,7 +21,7 @@ impl StoredObject {
         Self { meta, fingerprints: paths.map(|&path| (path, fingerprint(field(object, path)))).collect() }
     }
 
-    /// The cache keeps a view of every Service, so the fields are spelt out again from that.
+    /// Rebuilds the compared fields from the view that the cache already has of every Service.
     pub fn of_service(service: &Service) -> Self {
         let spec = &service.spec;
         let ports = spec.ports.iter().map(|port| {

@@ -1,11 +1,11 @@
-//! The access log of the peers' chain. A patch cannot refer to the mesh's own log, so this one has the
-//! fields of Istio's default, in their order, for tools that parse that.
+//! The access log of the peers' filter chain. A patch cannot refer to the mesh's own access log, so this one
+//! repeats the fields of Istio's default format in the same order, for tools that parse that format.
 
 use serde_json::{Map, Value, json};
 
 use crate::api::AccessLog;
 
-/// A field's key in JSON, its operator, and what stands before and after it in text.
+/// Each field's JSON key, its Envoy command operator, and its prefix and suffix in the text format.
 const FIELDS: [(&str, &str, [&str; 2]); 24] = [
     ("start_time", "START_TIME", ["[", "]"]),
     ("method", "REQ(:METHOD)", ["\"", ""]),
@@ -25,7 +25,7 @@ const FIELDS: [(&str, &str, [&str; 2]); 24] = [
     ("request_id", "REQ(X-REQUEST-ID)", QUOTED),
     ("authority", "REQ(:AUTHORITY)", QUOTED),
     ("upstream_host", "UPSTREAM_HOST", QUOTED),
-    // Istio has UPSTREAM_CLUSTER_RAW here, for which an older Envoy would reject the listener.
+    // Istio uses UPSTREAM_CLUSTER_RAW here, but that would make an older Envoy reject the listener.
     ("upstream_cluster", "UPSTREAM_CLUSTER", BARE),
     ("upstream_local_address", "UPSTREAM_LOCAL_ADDRESS", BARE),
     ("downstream_local_address", "DOWNSTREAM_LOCAL_ADDRESS", BARE),

@@ -1,4 +1,4 @@
-//! The form with one filter chain for each peer.
+//! The form of the EnvoyFilter that has one filter chain for each peer.
 
 use std::net::IpAddr;
 
@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::tcp_proxy::{self, cidr_range};
 use crate::istio::outbound;
 
-/// One Pod's filter chain. It holds nothing of any other Pod, because Envoy ends the connections of a
-/// chain that changes. For the same reason it must stay as the first release wrote it.
+/// The patch that adds one Pod's filter chain. Envoy drains the connections of a chain that changes, so the
+/// chain depends on no other Pod, and must stay exactly as the first release wrote it.
 pub fn patch(addresses: &[IpAddr], upstream: &str) -> Value {
     let ranges = Vec::from_iter(addresses.iter().map(|&address| cidr_range(address.into())));
     json!({

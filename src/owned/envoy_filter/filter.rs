@@ -35,16 +35,16 @@ pub fn envoy_filter(MeshPlan { plan, peers, listing, .. }: &MeshPlan, form: Peer
     }
     let spec = json!({
         "workloadSelector": {"labels": admitted_nodes(&plan.cluster)},
-        // It comes before the user's own, which may then change it. Without a priority,
-        // `istioctl analyze` warns of REMOVE.
+        // Apply this filter before the user's own, so that those can modify its result. Without a priority,
+        // `istioctl analyze` also warns about the REMOVE operations.
         "priority": -1,
         "configPatches": patches,
     });
     OwnedObject::with_spec(&plan.cluster, OwnedKind::EnvoyFilter, &plan.names.service, spec)
 }
 
-/// Removes the listener that takes this port's calls to any address, and leaves those for one address.
-/// Istio names it after the wildcard of the Pod's first address family.
+/// Removes a port's wildcard listener, and keeps its listeners for specific addresses. Istio names the
+/// listener after the wildcard address of the Pod's first IP family, so both names are removed.
 fn remove_wildcard_listener(port: u16) -> [Value; 2] {
     ["0.0.0.0", "::"].map(|wildcard| {
         json!({
@@ -55,7 +55,8 @@ fn remove_wildcard_listener(port: u16) -> [Value; 2] {
     })
 }
 
-/// Makes the port's wildcard listener route requests for this address, which it would pass through in plaintext.
+/// Adds a route for this address to the port's wildcard listener, which would otherwise pass its requests
+/// through in plaintext.
 fn route_by_address(server: SocketAddr, upstream: &str) -> Value {
     let host = match server.ip() {
         IpAddr::V4(address) => address.to_string(),
@@ -75,8 +76,9 @@ fn route_by_address(server: SocketAddr, upstream: &str) -> Value {
     })
 }
 
-/// Makes a declared port like any other between nodes, so that a server which binds it is not taken
-/// for HTTP. The head keeps its inbound chain, and with it any policy for that port.
+/// Removes a declared port's outbound listeners and the workers' inbound chain, so that the peer chain
+/// carries it as TCP and a server that binds it is not treated as HTTP. The head keeps its inbound chain, and
+/// with it any policy for that port.
 fn leave_to_the_chains(port: u16) -> [Value; 2] {
     [
         json!({
@@ -117,8 +119,8 @@ fn connect_retries() -> Value {
     })
 }
 
-/// Lifts Envoy's limit of 1,024 streams a connection. Ray holds a call open for each pending task of an
-/// actor, so at the limit the call that would release the others never arrives.
+/// Lifts Envoy's limit of 1,024 concurrent streams per connection. Ray holds a call open for each pending
+/// task of an actor, so at the limit the call that would release the others never arrives.
 fn unlimited_streams() -> Value {
     const FILTER: &str = "envoy.filters.network.http_connection_manager";
     json!({

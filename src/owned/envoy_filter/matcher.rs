@@ -1,4 +1,5 @@
-//! The form with one filter chain for all peers, which a matcher picks by the address that was called.
+//! The form of the EnvoyFilter that has one filter chain for all peers, which a matcher selects by
+//! destination address.
 //!
 //! Only the matcher holds addresses, and Envoy swaps a matcher without ending any connection.
 
@@ -26,12 +27,12 @@ pub fn patches(ranges: &[IpNet], upstream: &str) -> Vec<Value> {
     patches
 }
 
-/// Makes Istio's blackhole chain the peers', and adds a new blackhole.
+/// Turns Istio's blackhole filter chain into the peers' chain, and adds a new blackhole chain.
 ///
-/// A patch cannot copy a chain, and one that it adds gets neither Istio's telemetry filters nor the
-/// patches of other EnvoyFilters. The blackhole has both, and no real traffic to lose.
+/// A patch cannot copy a chain, and an added chain gets neither Istio's telemetry filters nor the patches of
+/// other EnvoyFilters. The blackhole chain has both, and carries no real traffic.
 fn peers_chain(upstream: &str) -> [Value; 3] {
-    // Beside a matcher this is not used, but it still has to differ from every other chain's.
+    // With a matcher, Envoy ignores `filter_chain_match`, but it must still be unique among the chains.
     let renamed = json!({"name": PEERS, "filter_chain_match": {"destination_port": 1}});
     let blackhole = json!({
         "name": BLACKHOLE_CHAIN,
@@ -57,8 +58,8 @@ fn peers_chain(upstream: &str) -> [Value; 3] {
     ]
 }
 
-/// It matches only sidecars that were marked for this form at admission, so a new setting changes no
-/// running one.
+/// The patch that adds an access log to the peers' chain. It matches only sidecars that were marked for this
+/// log format at admission, so changing the setting does not affect running sidecars.
 fn log_connections(form: AccessLog) -> Option<Value> {
     let logger = access_log::logger(form)?;
     let mut marked = on_the_peers_proxy();
@@ -82,7 +83,8 @@ fn on_the_peers_proxy() -> Value {
     on_the_chain(&json!({"name": PEERS, "filter": {"name": tcp_proxy::NAME}}))
 }
 
-/// A matcher takes the place of every chain's own conditions, so this and [`by_protocol`] repeat Istio's.
+/// Matches on the destination port. A matcher overrides every chain's `filter_chain_match`, so this and
+/// [`by_protocol`] reproduce the conditions of Istio's own chains.
 fn by_port(otherwise: Value) -> Value {
     let map = json!({outbound::PORT.to_string(): chain(BLACKHOLE_CHAIN)});
     tree(json!({"input": input("DestinationPortInput"), "exact_match_map": {"map": map}}), nested(otherwise))

@@ -8,7 +8,7 @@ pub const NAME: &str = "envoy.filters.network.tcp_proxy";
 /// The name of the peers' chain, and the prefix of its statistics.
 pub const PEERS: &str = "ray-peers";
 
-/// The filter with these fields in its config.
+/// A TCP proxy filter with these fields in its `typed_config`.
 pub fn with(mut config: Value) -> Value {
     let type_url = "type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy";
     json_patch::merge(&mut config, &json!({"@type": type_url}));
