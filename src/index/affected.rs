@@ -1,4 +1,4 @@
-//! Which clusters a change in the cache can affect. Only those get a pass of the controller.
+//! Which clusters a change in the cache can affect. The controller reconciles only those.
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ impl Index {
                 cluster.ray_job().or(cluster.ray_service()) == Some(&key.name)
             }),
             Change::Operator(versions) => {
-                // A Pod that `--operators` does not list matters only while no listed one is there.
+                // An operator Pod that `--operators` does not list matters only if no listed one exists.
                 let has_trusted = self.operators.values().any(|operator| settings.trusts(operator));
                 let counts = |operator: &Operator| settings.trusts(operator) || !has_trusted;
                 let is_watched = |namespace: &str| {
@@ -67,7 +67,7 @@ impl Index {
     }
 
     fn affected_by_entry(&self, key: &Key, entry: &IstioEntry, settings: &Settings) -> Vec<Key> {
-        // One of ours matters to its own cluster alone.
+        // An object that raymesh owns affects only its own cluster.
         if let Some(owner) = entry.cluster.as_ref().filter(|_| !entry.has_lost_its_controller()) {
             return vec![Key::new(&key.namespace, &owner.name)];
         }
@@ -86,7 +86,8 @@ impl Index {
         match policy {
             Policy::DestinationRule(rule) => self.governed_by(rule, is_in_scope, settings),
             Policy::VirtualService(rule) => self.governed_by(rule, |_| true, settings),
-            // What an operator's sidecar knows and accepts is reported on each cluster that it serves.
+            // A policy that selects an operator's Pod affects every cluster that the operator reconciles,
+            // since findings on the operator are reported there.
             Policy::PeerAuthentication(_) | Policy::Sidecar(_)
                 if self.operators.values().any(|operator| {
                     settings.trusts(operator) && is_in_scope(&operator.namespace) && selects(&operator.labels)

@@ -6,18 +6,19 @@ use std::time::{Duration, Instant};
 
 use super::kind::Kind;
 
-/// How long a watch may fail before its kind counts as stale. One that is only waiting to retry is back sooner.
+/// How long a watch may fail before its kind counts as stale. A watch that is only waiting to retry recovers
+/// sooner than this.
 pub const GRACE: Duration = Duration::from_secs(20);
 
 #[derive(Debug, Default)]
 pub struct Freshness {
     /// Since when each kind's watch has been failing or listing.
     broken_since: BTreeMap<Kind, Instant>,
-    /// Since when the API server has not answered. Its watches then hang without an error.
+    /// Since when the API server has not answered. In such an outage the watches hang without an error.
     silent_since: Option<Instant>,
-    /// When its last silence ended.
+    /// When the API server's last outage ended.
     back_since: Option<Instant>,
-    /// What the clusters' statuses are to say.
+    /// The stale kinds that the clusters' statuses report.
     pub announced: StaleKinds,
 }
 
@@ -43,7 +44,7 @@ impl Freshness {
         self.silent_since.get_or_insert(asked);
     }
 
-    /// How long changes to this kind may have been missed for.
+    /// For how long the cache may have been missing changes to this kind.
     pub fn lag(&self, kind: Kind, now: Instant) -> Duration {
         let since = self.broken_since.get(&kind).copied().into_iter().chain(self.silent_since).min();
         since.map_or(Duration::ZERO, |since| now.saturating_duration_since(since))
@@ -53,8 +54,8 @@ impl Freshness {
         StaleKinds(Kind::ALL.into_iter().filter(|&kind| self.lag(kind, now) > GRACE).collect())
     }
 
-    /// The kinds that have been stale while a status could be written. After an outage of the API server
-    /// the watches need a few seconds more, and every cluster would turn unready for just those.
+    /// The kinds that have been stale while the API server was reachable. After an outage the watches need a
+    /// few seconds to reconnect, and counting those would briefly make every cluster unready.
     pub fn stale_while_reachable(&self, now: Instant) -> StaleKinds {
         let is_reachable =
             self.silent_since.is_none() && self.back_since.is_none_or(|since| now - since > GRACE);
@@ -74,7 +75,7 @@ impl StaleKinds {
     }
 }
 
-/// `pods, services`, as RBAC spells them.
+/// Formats the kinds by their resource names in RBAC, as in `pods, services`.
 impl fmt::Display for StaleKinds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let plurals: BTreeSet<String> = self.0.iter().map(|kind| kind.resource().plural).collect();

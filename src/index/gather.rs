@@ -53,7 +53,8 @@ impl Index {
         facts
     }
 
-    /// Of those that select the cluster's Pods, the one that does most harm beside a matcher.
+    /// The user's outbound EnvoyFilter that selects the cluster's Pods. Of several, one that adds an unnamed
+    /// filter chain is preferred, since it conflicts worst with raymesh's matcher.
     fn outbound_filter(&self, cluster: &RayCluster, settings: &Settings) -> Option<&Arc<OutboundFilter>> {
         let namespaces = [&cluster.meta.namespace, &settings.istio_namespace];
         let entries = namespaces.into_iter().filter_map(|namespace| self.namespaces.get(namespace));
@@ -118,7 +119,8 @@ impl Index {
         waypoint::asked_for(&self.namespaces.get(namespace)?.meta.as_ref()?.labels, namespace)
     }
 
-    /// Those in these namespaces, and every VirtualService, since only that kind applies from any namespace.
+    /// The user's policies in these namespaces, plus every VirtualService, since only that kind applies from
+    /// any namespace.
     fn users_policies(&self, namespaces: &BTreeSet<&str>) -> Vec<&Policy> {
         let mut found = Vec::new();
         for (&kind, entries) in &self.istio {
@@ -135,7 +137,8 @@ impl Index {
         users.filter_map(|(_, entry)| entry.policy.as_ref()).collect()
     }
 
-    /// Whether an object is some cluster's, and so is restored by its controller or removed with it.
+    /// Whether an object belongs to a RayCluster, so that the controller restores it or it is deleted with
+    /// the cluster.
     fn is_raymeshs(&self, key: &Key, entry: &IstioEntry) -> bool {
         let Some(owner) = &entry.cluster else { return false };
         !entry.has_lost_its_controller()

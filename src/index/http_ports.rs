@@ -1,6 +1,6 @@
 //! The ports on which sidecars route HTTP, from every Service in the cluster.
 //!
-//! For each such port a sidecar has one listener, which takes calls to any address.
+//! For each such port a sidecar has one wildcard listener, which handles calls to any address.
 
 use std::collections::BTreeMap;
 
@@ -9,10 +9,10 @@ use crate::istio::{ExportTo, IstioProtocol};
 use crate::k8s::{PortSet, Service};
 use crate::plan::HttpPorts;
 
-/// The lowest port that a node may bind without being told to.
+/// The lowest port that a node may bind without being configured to.
 const FIRST_UNPRIVILEGED: u16 = 1024;
 
-/// What one Service adds.
+/// One Service's HTTP ports, and the namespaces that they are exported to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ExportedHttpPorts {
     pub ports: PortSet,
@@ -39,12 +39,14 @@ impl ExportedHttpPorts {
     }
 }
 
-/// How many Services add each. Most of a namespace's mesh Services add the same.
+/// Counts the Services that export each set of HTTP ports. Most of a namespace's mesh Services export the
+/// same set.
 #[derive(Debug, Default)]
 pub struct HttpPortIndex(BTreeMap<ExportedHttpPorts, usize>);
 
 impl HttpPortIndex {
-    /// Returns those of the two that came or went altogether.
+    /// Replaces one Service's `old` ports with `new`. Returns `new` if no Service had that set before, and
+    /// `old` if none has it any more.
     pub fn replace(
         &mut self,
         old: Option<ExportedHttpPorts>,

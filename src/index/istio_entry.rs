@@ -1,4 +1,4 @@
-//! What is kept of one of Istio's objects.
+//! What the cache stores of an Istio object.
 
 use std::sync::Arc;
 
@@ -11,11 +11,12 @@ use crate::ray;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct IstioEntry {
-    /// What it means for a cluster, if it is not ours.
+    /// The object read as a policy. It is used only if raymesh does not own the object.
     pub policy: Option<Policy>,
-    /// Set if it has a kind and a name that one of ours could have.
+    /// Set if the object has a kind and a name that an object of raymesh's could have.
     pub stored: Option<Box<StoredObject>>,
-    /// The RayCluster that controls it, or did until an edit, if it is in one of that cluster's slots.
+    /// The RayCluster that controls the object, or did until an edit removed the owner reference. It is set
+    /// only if the object is in one of that cluster's slots.
     pub cluster: Option<Owner>,
 }
 
@@ -30,7 +31,7 @@ pub enum Policy {
 }
 
 impl Policy {
-    /// Whether it may apply to a Pod with these labels, in a namespace that it reaches.
+    /// Whether the policy may apply to a Pod with these labels, in a namespace within its scope.
     pub fn selects(&self, labels: &Map) -> bool {
         match self {
             Self::PeerAuthentication(policy) => policy.selects(labels),
@@ -69,7 +70,7 @@ impl IstioEntry {
         Ok(Self { policy, stored: Some(Box::new(stored)), cluster })
     }
 
-    /// Keeps the owner of an `earlier` version, if an edit has taken the reference off.
+    /// Keeps the owner from an `earlier` version of the object, if an edit has removed the owner reference.
     pub fn remember_controller(&mut self, earlier: &Self) {
         if let (Some(stored), Some(earlier_stored)) = (&mut self.stored, &earlier.stored) {
             stored.meta.remember_controller(&earlier_stored.meta);

@@ -1,4 +1,4 @@
-//! The kinds of object that raymesh follows, and what it keeps of each.
+//! The kinds of object that raymesh watches, and what the cache stores of each.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::owned::{OwnedKind, Slot, StoredObject};
 use crate::plan::RayPod;
 use crate::ray::{JobSettings, Operator, OperatorLabel, ServeSettings, labels, manifest};
 
-/// An object's place. A Namespace's own `namespace` is empty.
+/// An object's namespace and name. For a Namespace, `namespace` is empty.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     pub namespace: String,
@@ -37,7 +37,8 @@ pub enum Kind {
     RayJob,
     RayService,
     RayMesh,
-    /// The Pods of KubeRay's operator. A watch cannot select by one label or another, so each has its own.
+    /// The Pods of KubeRay's operator. A label selector cannot express OR between keys, so each label has its
+    /// own watch.
     Operator(OperatorLabel),
     Istio(IstioKind),
 }
@@ -58,7 +59,7 @@ pub enum Object {
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredMesh {
     pub object: StoredObject,
-    /// `None` if it is absent or cannot be read. Either way it is written anew.
+    /// `None` if the status is absent or cannot be decoded. In both cases the controller rewrites it.
     pub status: Option<Status>,
 }
 
@@ -126,7 +127,8 @@ impl Kind {
         }
     }
 
-    /// Whether raymesh can admit Pods without the right to read it. The first release had none to RayJobs.
+    /// Whether raymesh can admit Pods without permission to read this kind. The first release had no
+    /// permission to read RayJobs.
     pub fn is_optional(self) -> bool {
         matches!(self, Self::RayJob | Self::Istio(_))
     }
@@ -140,7 +142,7 @@ impl Kind {
         })
     }
 
-    /// `None` for an object that is of no interest, such as a Pod that is no Ray node.
+    /// Decodes an object for the cache. Returns `None` for an irrelevant one, such as a non-Ray Pod.
     pub fn decode(self, json: &str) -> Result<Option<Object>, serde_json::Error> {
         let meta = || serde_json::from_str::<JustMeta>(json).map(|object| object.metadata);
         Ok(match self {
@@ -172,7 +174,8 @@ impl Kind {
     }
 }
 
-/// A Service that may be ours keeps every annotation, so that an update can leave other people's alone.
+/// Trims a Service's metadata. A Service that may be raymesh's keeps every annotation, so that an update can
+/// preserve those that others added.
 fn trimmed(Service { metadata, spec }: Service) -> Service {
     let metadata = if Slot::may_have_name(&metadata.name) { metadata } else { metadata.trimmed() };
     Service { metadata, spec }

@@ -1,11 +1,12 @@
-//! Finds objects by a label, so that matching selectors against a namespace's objects is no scan.
+//! An index of objects by label, so that matching a selector does not have to scan a namespace's objects.
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 
 pub type Label<'a> = (&'a str, &'a str);
 
-/// It keeps a label's hash in place of its text. So a look-up can return too much, and callers check.
+/// Stores a label's hash instead of its text. A look-up can therefore return false positives, which callers
+/// must filter out.
 #[derive(Debug, Default)]
 pub struct LabelIndex {
     hasher: RandomState,

@@ -1,4 +1,4 @@
-//! The plan for a cluster's last Pod, which is mostly the next one's too.
+//! Caches the plan for a cluster's last admitted Pod, which the next Pod can usually reuse.
 
 use std::sync::Arc;
 
@@ -7,13 +7,14 @@ use parking_lot::Mutex;
 use crate::plan::{Facts, Plan, Settings};
 use crate::ray::RayCluster;
 
-/// It is stored with one version of a cluster, and is dropped with it.
+/// The cached plan. It is stored with one version of a RayCluster, and is dropped with that version.
 #[derive(Clone, Debug, Default)]
 pub struct LastPlan(Arc<Mutex<Option<Arc<Plan>>>>);
 
 impl LastPlan {
-    /// Planning is pure, and the cache replaces an object rather than change it, so this is never stale.
-    /// The lock is not held while a plan is made.
+    /// Returns the cached plan if the cluster and the facts are unchanged, or else makes and caches a new
+    /// one. The result is never stale, since planning is pure and the index replaces objects instead of
+    /// mutating them. The lock is not held during planning.
     pub fn or_new(&self, cluster: Arc<RayCluster>, facts: Facts, settings: &Arc<Settings>) -> Arc<Plan> {
         let last = self.0.lock().clone();
         last.filter(|plan| Arc::ptr_eq(&plan.cluster, &cluster) && plan.facts == facts).unwrap_or_else(|| {
@@ -24,7 +25,7 @@ impl LastPlan {
     }
 }
 
-/// What has been worked out from a cluster is no part of it.
+/// Always equal: the plan is derived data, and must not affect the comparison of two stored clusters.
 impl PartialEq for LastPlan {
     fn eq(&self, _: &Self) -> bool {
         true

@@ -1,4 +1,4 @@
-//! Reads from the API server, for when the cache will not do.
+//! Direct reads from the API server, for when the cache lacks an object or may be behind.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -20,10 +20,10 @@ use crate::ray::labels::{CLUSTER, NODE_TYPE};
 /// How long a read may take. KubeRay creates Pods one at a time, so a slow answer holds up every cluster.
 const DEADLINE: Duration = Duration::from_secs(2);
 
-/// A `resourceVersion`. Those of one kind of object grow with each write.
+/// A `resourceVersion` as a number. Within one kind of object, it increases with each write.
 pub(super) type Revision = u64;
 
-/// Why a fact cannot be had right now.
+/// Why a fact cannot be read right now.
 #[derive(Debug, thiserror::Error)]
 pub enum Unavailable {
     #[error("raymesh has not yet read the cluster's state")]
@@ -53,7 +53,7 @@ impl Raw {
         self.metadata.resource_version.as_ref()?.parse().ok()
     }
 
-    /// `None` for an object that is of no interest. A RayCluster that cannot be decoded has a stand-in.
+    /// Returns `None` for an irrelevant object, and a placeholder for a RayCluster that cannot be decoded.
     pub(super) fn decode(&self, kind: Kind) -> Result<Option<Object>, Unavailable> {
         kind.decode(self.json.get()).or_else(|error| {
             let Key { namespace, name } = self.key();
@@ -120,7 +120,7 @@ impl Resource for Raw {
 
 /// `None` if the object does not exist.
 pub(super) async fn get(client: &Client, kind: Kind, key: &Key) -> Result<Option<Object>, Unavailable> {
-    // The key comes from a request, and goes into a URL.
+    // Validate the key, since it comes from a request and goes into a URL.
     if !is_a_name(&key.name) || !(kind == Kind::Namespace || is_a_name(&key.namespace)) {
         return Ok(None);
     }
@@ -142,7 +142,7 @@ pub(super) async fn head(client: &Client, cluster: &RayCluster) -> Result<Option
     }))
 }
 
-/// The host names that a cluster's Pods hold now, or those of them that are `among` some.
+/// The host names that a cluster's Pods have now. `among` restricts the query to the given names.
 pub(super) async fn hostnames(
     client: &Client,
     cluster: &Key,
@@ -156,15 +156,16 @@ pub(super) async fn hostnames(
     Ok(pods.into_iter().filter_map(|pod| pod.metadata.labels?.remove(HOSTNAME)).collect())
 }
 
-/// A revision that no finished write of a Pod is newer than. Asking for one name, which no Pod can
-/// have, makes this a look-up where any other consistent list is a scan of the namespace.
+/// A revision at least as new as every completed write of a Pod. The list selects one name that no Pod can
+/// have, which makes it a single look-up. Any other consistent list would scan the namespace.
 pub(super) async fn pods_revision(client: &Client, namespace: &str) -> Result<Option<Revision>, Unavailable> {
     let api: Api<Raw> = Api::namespaced_with(client.clone(), namespace, &Kind::Pod.resource());
     let list = in_time(api.list_metadata(&ListParams::default().fields("metadata.name=-"))).await?;
     Ok(list.metadata.resource_version.and_then(|version| version.parse().ok()))
 }
 
-/// The read is boxed, since its state is large, and every request would otherwise carry room for it.
+/// Applies [`DEADLINE`] to a read. The read is boxed, since its large state would otherwise be part of every
+/// request's future.
 fn in_time<T>(read: impl Future<Output = kube::Result<T>>) -> impl Future<Output = Result<T, Unavailable>> {
     let read = Box::pin(tokio::time::timeout(DEADLINE, read));
     async { read.await.map_err(|_| Unavailable::Slow)?.map_err(|error| Unavailable::Api(Box::new(error))) }

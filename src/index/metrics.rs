@@ -17,7 +17,7 @@ pub fn register_metrics(registry: &Registry, reader: Arc<Reader>) -> prometheus:
     registry.register(Box::new(Lag { gauge, reader }))
 }
 
-/// It is measured at each scrape, so it grows even if nothing else runs.
+/// Computes the cache's lag at each scrape, so that the gauge grows even if no other task runs.
 struct Lag {
     gauge: GaugeVec,
     reader: Arc<Reader>,
@@ -30,7 +30,7 @@ impl Collector for Lag {
 
     fn collect(&self) -> Vec<MetricFamily> {
         let now = Instant::now();
-        // Pods have several watches.
+        // Pods have several watches, so report the longest lag for each resource.
         let mut longest: BTreeMap<String, Duration> = BTreeMap::new();
         for kind in Kind::ALL {
             let lag = longest.entry(kind.resource().plural).or_default();

@@ -1,4 +1,4 @@
-//! Asks the API server whether it is there, and makes a stale cache known.
+//! Polls the API server to detect an outage, and reports a stale cache in the log and the statuses.
 
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,7 @@ use crate::k8s::Version;
 const BETWEEN_CHECKS: Duration = Duration::from_secs(5);
 const DEADLINE: Duration = Duration::from_secs(10);
 
-/// Runs for ever. `on_change` is called when the statuses have something new to say.
+/// Runs for ever. `on_change` is called when the set of stale kinds that the statuses report changes.
 pub async fn monitor(reader: &Reader, client: &Client, on_change: impl Fn()) {
     let mut last_log_line: Option<Instant> = None;
     loop {
@@ -38,7 +38,8 @@ pub async fn monitor(reader: &Reader, client: &Client, on_change: impl Fn()) {
     }
 }
 
-/// The version is the cheapest thing to ask for, and control planes are upgraded under running Pods.
+/// Reads the API server's version, and records whether it answered. This is the cheapest request, and it also
+/// detects a control plane that was upgraded while raymesh runs.
 pub async fn read_version(reader: &Reader, client: &Client) -> Result<(), String> {
     let asked = Instant::now();
     let answer = match tokio::time::timeout(DEADLINE, client.apiserver_version()).await {

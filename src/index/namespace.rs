@@ -14,7 +14,7 @@ use crate::ray::{self, JobSettings, RayCluster, ServeSettings, labels};
 
 pub type ByName<T> = BTreeMap<String, T>;
 
-/// No label has this key. Under it a cluster is indexed by the names of its own Services.
+/// A pseudo label key, which no real label can have. It indexes a cluster by the names of its own Services.
 const SERVICE_NAME: &str = "";
 
 #[derive(Debug, Default)]
@@ -35,7 +35,8 @@ pub struct NamespaceIndex {
     /// The other Services, by the first label of their selector.
     services_by_label: LabelIndex,
     pub outbound_filters: ByName<Arc<OutboundFilter>>,
-    /// Worked out when it is first asked for, and forgotten when a Service changes it.
+    /// The HTTP ports visible in this namespace. They are computed on first use, and invalidated when a
+    /// Service changes them.
     pub http_ports: OnceLock<Arc<HttpPorts>>,
 }
 
@@ -51,7 +52,7 @@ impl NamespaceIndex {
             && self.outbound_filters.is_empty()
     }
 
-    /// The clusters whose Pods a Service selects, or whose mesh Service's or head Service's name it has.
+    /// The clusters whose Pods this Service selects, or whose mesh or head Service has the same name.
     pub fn clusters_affected_by(&self, service: &Service) -> Vec<Arc<RayCluster>> {
         let name = &service.metadata.name;
         let is_selected = |cluster: &RayCluster| match ray::selected_cluster(service) {
@@ -66,8 +67,8 @@ impl NamespaceIndex {
         clusters.filter(|cluster| is_selected(cluster) || is_named_for(cluster)).cloned().collect()
     }
 
-    /// The Services that may select a cluster's Pods or have the name of one of its own. Those of an
-    /// earlier cluster of the same name are as good as gone.
+    /// The Services that may select a cluster's Pods, or that have the name of one of its own Services. Those
+    /// of an earlier cluster of the same name are left out, since they are about to be garbage-collected.
     pub fn services_around(&self, cluster: &RayCluster) -> Vec<Arc<Service>> {
         if self.services.is_empty() {
             return Vec::new();
@@ -112,7 +113,7 @@ impl NamespaceIndex {
         true
     }
 
-    /// Returns the names of the clusters that it was or is in, if anything changed.
+    /// Stores or removes a Pod. Returns the names of its old and new clusters, or nothing if it is unchanged.
     pub fn set_pod(&mut self, name: &str, mut new: Option<RayPod>) -> Vec<String> {
         if self.pods.get(name).map(AsRef::as_ref) == new.as_ref() {
             return Vec::new();
@@ -162,7 +163,7 @@ impl NamespaceIndex {
     }
 }
 
-/// One label that every Pod has which a Service selects.
+/// The label under which a Service is indexed. It is from the selector, so every selected Pod has it.
 fn indexed_label(service: &Service) -> Option<Label<'_>> {
     let selector = &service.spec.selector;
     let first = selector.first().map(|(key, value)| (key.as_str(), value.as_str()));
@@ -185,7 +186,8 @@ fn for_each_label(cluster: &RayCluster, mut visit: impl FnMut(Label)) {
 /// An object before a change and after it.
 pub type Versions<T> = [Option<T>; 2];
 
-/// `None` if nothing changed. Most events change nothing that raymesh keeps.
+/// Inserts or removes an entry, and returns its old and new versions. Returns `None` if nothing changed,
+/// which is usual, since most events touch no field that raymesh stores.
 pub fn put<K, T>(map: &mut BTreeMap<K::Owned, T>, name: &K, new: Option<T>) -> Option<Versions<T>>
 where
     K: ToOwned<Owned: Ord> + Ord + ?Sized,

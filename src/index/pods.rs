@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::plan::{PodSetup, PodSummary, PodTraits, RayPod};
 use crate::ray::NodeKind;
 
-/// The Pods under one cluster name, with counts that spare admission a scan of them.
+/// The Pods that have one cluster name, with counts so that admission does not have to scan them.
 #[derive(Debug, Default)]
 pub struct PodIndex {
     heads: BTreeMap<Arc<str>, Arc<RayPod>>,
@@ -19,8 +19,8 @@ pub struct PodIndex {
 }
 
 impl PodIndex {
-    /// Makes a Pod share the setup of one that is here, if they are equal. KubeRay starts a Pod's name with
-    /// its group's, so only the neighbours by name are tried.
+    /// Saves memory by making a Pod share the setup of an indexed Pod, if the two are equal. KubeRay starts a
+    /// Pod's name with its group's, so only the adjacent names are compared.
     pub fn share_setup(&self, pod: &mut RayPod) {
         let name = &*pod.name;
         let before = self.workers.range::<str, _>((Unbounded, Excluded(name))).next_back();
@@ -53,12 +53,12 @@ impl PodIndex {
         }
     }
 
-    /// Heads first.
+    /// All the Pods, with the heads first.
     pub fn pods(&self) -> impl Iterator<Item = &Arc<RayPod>> {
         self.heads.values().chain(self.workers.values())
     }
 
-    /// Each setup at least once, and a shared one seldom more.
+    /// The Pods' setups. Adjacent Pods that share a setup yield it once, so duplicates are possible but rare.
     pub fn setups(&self) -> impl Iterator<Item = &PodSetup> {
         let mut last = None;
         let setups = self.pods().map(|pod| &pod.setup);
@@ -80,7 +80,8 @@ impl PodIndex {
         self.hostnames.contains_key(hostname)
     }
 
-    /// Leaves out the Pods of an earlier RayCluster of the same name. A manifest has no uid.
+    /// Summarises the Pods, without those of an earlier RayCluster of the same name. A manifest has no uid,
+    /// so an empty `cluster_uid` matches every Pod.
     pub fn summary(&self, cluster_uid: &str) -> PodSummary {
         let own = self.traits.keys().filter(|(_, uid)| cluster_uid.is_empty() || uid == cluster_uid);
         PodSummary::of(&own.map(|&(traits, _)| traits).collect::<Vec<_>>())

@@ -1,15 +1,15 @@
-//! One copy of each long list of ports. Most mesh Services at `l7` have the same 110.
+//! Interns long port lists to save memory. Most mesh Services at `l7` have the same 110 ports.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
 use crate::k8s::ServicePort;
 
-/// Shorter lists are many and varied, and would push out those worth sharing.
+/// The shortest list that is interned. Shorter ones are many and varied, and would evict those worth sharing.
 const LONG: usize = 10;
 const REMEMBERED: usize = 16;
 
-/// The lists that were new most lately.
+/// The most recently added lists, newest first.
 #[derive(Debug, Default)]
 pub struct PortLists(VecDeque<Weak<[ServicePort]>>);
 

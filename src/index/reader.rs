@@ -1,4 +1,4 @@
-//! The one place that the edges ask for facts.
+//! The one interface through which admission and the controller read facts, from the cache or the API server.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -17,21 +17,22 @@ use crate::istio::IstioKind;
 use crate::plan::{Facts, Plan, Settings};
 use crate::ray::{OwnerSettings, RayCluster};
 
-/// How long a request waits for the first lists. It can arrive just before the caches are filled.
+/// How long a request waits for the initial lists. A request can arrive just before the caches are filled.
 const START_UP_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// How long to wait for a watch to bring the last write, which takes about a millisecond. If nothing
-/// comes, that write was not of a Ray Pod.
+/// How long to wait for the Pod watch to deliver the latest write, which takes about a millisecond. If no
+/// event arrives, that write was not to a Ray Pod.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_millis(10);
 
 pub struct Reader {
     pub(super) index: RwLock<Index>,
-    /// `None` where there is no API server, and the index is all there is.
+    /// `None` if there is no API server, and the index is the only source of facts.
     pub(super) client: Option<Client>,
     /// The kinds that have not been listed yet.
     pub(super) unlisted: watch::Sender<BTreeSet<Kind>>,
     pub(super) released_hostnames: Mutex<ReleasedHostnames>,
-    /// The cache has every change to a Ray Pod up to this. `None` until the watch brings the next.
+    /// The revision up to which the cache has every change to a Ray Pod. It is `None` from a list or a watch
+    /// error until the watch's next event.
     pub(super) pods_seen: watch::Sender<Option<live::Revision>>,
     pub(super) freshness: Mutex<Freshness>,
     pub settings: Arc<Settings>,
@@ -53,9 +54,9 @@ impl Reader {
         }
     }
 
-    /// Empty until the watches run.
+    /// A reader that is backed by an API server. Its cache is empty until the watches run.
     pub fn live(client: Client, settings: Arc<Settings>) -> Self {
-        // Without EnvoyFilters raymesh is given no right to them.
+        // With EnvoyFilters turned off, raymesh has no permission to watch them.
         let is_wanted = |kind: &Kind| settings.envoy_filters || *kind != Kind::Istio(IstioKind::EnvoyFilter);
         let unlisted = watch::Sender::new(Kind::ALL.into_iter().filter(is_wanted).collect());
         Self { client: Some(client), unlisted, ..Self::fixed(Index::default(), settings) }
@@ -115,8 +116,8 @@ impl Reader {
             && (is_still_cached || self.released_hostnames.lock().may_include(&key, hostname, Instant::now()))
     }
 
-    /// A RayCluster, from the cache if that has one that `will_do`. Pods arrive milliseconds after
-    /// their RayCluster, or after the edit that added their group.
+    /// A RayCluster from the cache if it satisfies `will_do`, or else from the API server. The cache may lag,
+    /// since Pods arrive milliseconds after their RayCluster, or after the edit that added their group.
     pub async fn cluster(
         &self,
         key: &Key,
@@ -139,7 +140,8 @@ impl Reader {
         self.facts_of_manifest(cluster, None).await
     }
 
-    /// With `owner`, the cluster's RayJob or RayService is the one at hand, and is not looked up.
+    /// A cluster's facts. If `owner` is given, it is used as the cluster's RayJob or RayService, which is
+    /// then not looked up.
     pub async fn facts_of_manifest(
         &self,
         cluster: &RayCluster,
@@ -169,7 +171,8 @@ impl Reader {
             match live::get(client, kind, &key).await {
                 Ok(Some(Object::RayJob(job))) => facts.job = job,
                 Ok(Some(Object::RayService(serve))) => facts.serve = serve,
-                // Asking again would not help with these, and the owner may decide the level, so any other error counts.
+                // Ignore a missing or undecodable owner, since a retry would not help. Any other error fails
+                // the request, since the owner may decide the level.
                 Ok(_) | Err(Unavailable::Undecodable(_)) => {}
                 Err(error) => return Err(error),
             }
@@ -177,8 +180,8 @@ impl Reader {
         Ok(facts)
     }
 
-    /// The facts for a worker. Its head may have chosen the level by what only a Pod shows, and KubeRay
-    /// sends the first worker so soon that the cache can still lack the head.
+    /// The facts for a worker, with the head read from the API server if the cache lacks it. Evidence in the
+    /// head Pod may have decided the level, and KubeRay creates the first worker very soon after the head.
     pub async fn facts_with_head(&self, cluster: &RayCluster) -> Result<Facts, Unavailable> {
         let mut facts = self.facts(cluster).await?;
         let Some(client) = self.client.as_ref().filter(|_| !facts.pod_summary.has_head) else {
@@ -187,7 +190,7 @@ impl Reader {
         match live::head(client, cluster).await {
             Ok(Some(head)) => facts.pod_summary = facts.pod_summary.with_head(head),
             Ok(None) => {}
-            // A worker nearly always shows what its head did, so this is not worth holding it up for.
+            // A worker nearly always has the same evidence as its head, so admit it despite the error.
             Err(error) => {
                 tracing::warn!(cluster.meta.namespace, cluster = cluster.meta.name, %error, "cannot read the head");
             }
@@ -195,8 +198,8 @@ impl Reader {
         Ok(facts)
     }
 
-    /// Whether the cache has been shown to hold every Pod whose creation has returned. That makes it as
-    /// good as a consistent read, whose cost grows with the namespace.
+    /// Whether the cache provably has every Pod whose creation has completed. If so, it can replace a
+    /// consistent list, whose cost grows with the namespace.
     pub async fn has_caught_up(&self, cluster: &RayCluster) -> Result<bool, Unavailable> {
         let Some(client) = &self.client else { return Ok(true) };
         let Some(now) = live::pods_revision(client, &cluster.meta.namespace).await? else { return Ok(false) };

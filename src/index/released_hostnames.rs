@@ -1,11 +1,11 @@
-//! Which host names were given up lately, and so may still be in a DNS cache.
+//! Tracks the host names that Pods released recently, which may still be in a DNS cache.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::Key;
 
-/// For the time that the news of a deletion takes to reach DNS.
+/// Allows for the time that a Pod's deletion takes to reach the DNS server.
 const MARGIN: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
@@ -13,7 +13,7 @@ pub struct ReleasedHostnames {
     lately: Duration,
     /// Since when the watch on Pods has run without a break.
     unbroken_since: Option<Instant>,
-    /// Oldest first: when, in which cluster, and the name.
+    /// The time, cluster and host name of each release, oldest first.
     recent: VecDeque<(Instant, Key, String)>,
 }
 
@@ -35,7 +35,8 @@ impl ReleasedHostnames {
         self.recent.push_back((now, cluster, hostname));
     }
 
-    /// True also where the watch cannot tell.
+    /// Whether the name may have been released recently. This is also true if the watch was interrupted
+    /// recently, since it may have missed a release.
     pub fn may_include(&self, cluster: &Key, hostname: &str, now: Instant) -> bool {
         let mut recent = self.recent.iter().rev().take_while(|(when, ..)| now - *when <= self.lately);
         self.unbroken_since.is_none_or(|since| now - since <= self.lately)

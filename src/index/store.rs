@@ -1,6 +1,6 @@
-//! The cache: every object that raymesh follows, trimmed and indexed, as plain state.
+//! The cache: every object that raymesh watches, trimmed and indexed, as plain state.
 //!
-//! Watches fill it, or files do.
+//! It is filled either by watches or from files.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -35,19 +35,19 @@ pub struct Index {
 /// What a write to the cache changed. Which clusters that affects is worked out later, without the write lock.
 #[derive(Debug)]
 pub enum Change {
-    /// These clusters of the object's namespace, their Pods or their status.
+    /// The named clusters in the object's namespace changed, or their Pods or their status did.
     Clusters(Vec<String>),
     Namespace,
     /// A RayJob or a RayService.
     Owner,
     Operator(Versions<Arc<Operator>>),
-    /// With the HTTP ports that no other Service had, or has.
+    /// A Service, with the sets of HTTP ports that it was the first to export or the last to stop exporting.
     Service(Versions<Arc<Service>>, Vec<ExportedHttpPorts>),
     Istio(Box<Versions<IstioEntry>>),
 }
 
 impl Index {
-    /// Stores an object, or with `None` forgets it.
+    /// Stores an object, or removes it if `object` is `None`.
     pub fn set(&mut self, kind: Kind, key: &Key, object: Option<Object>) -> Option<Change> {
         match (kind, object) {
             (_, Some(Object::Operator(operator))) => self.set_operator(operator.label, key, Some(operator)),
@@ -88,7 +88,7 @@ impl Index {
         Some(Change::Service(versions, news))
     }
 
-    /// Returns whether that is news.
+    /// Records whether a kind is served, and returns whether that changed.
     pub fn set_served(&mut self, kind: Kind, is_served: bool) -> bool {
         if is_served { self.unserved.remove(&kind) } else { self.unserved.insert(kind) }
     }
@@ -187,7 +187,7 @@ impl Index {
         self.istio.get(&slot.kind.istio_kind()?)?.get(&Key::new(namespace, &slot.name))
     }
 
-    /// What stands in a slot now, whoever owns it.
+    /// The object that is stored in a slot now, whoever owns it.
     pub fn stored(&self, namespace: &str, slot: &Slot) -> Option<StoredObject> {
         match Kind::from(slot.kind) {
             Kind::Service => self.service(namespace, &slot.name).map(StoredObject::of_service),
@@ -229,7 +229,7 @@ impl Index {
             .unwrap_or_default()
     }
 
-    /// The RayJob or RayService that made a cluster, if it is not here.
+    /// The RayJob or RayService that owns a cluster, if the cache lacks it.
     pub fn missing_owner(&self, cluster: &RayCluster) -> Option<(Kind, Key)> {
         let namespace = &cluster.meta.namespace;
         let entries = self.namespaces.get(namespace);

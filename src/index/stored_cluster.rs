@@ -1,4 +1,4 @@
-//! What is kept of a RayCluster.
+//! What the cache stores of a RayCluster.
 
 use std::sync::Arc;
 
@@ -13,9 +13,9 @@ use crate::ray::{RayCluster, manifest};
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredCluster {
     pub cluster: Arc<RayCluster>,
-    /// Our condition in its status.
+    /// raymesh's condition in the RayCluster's status.
     pub condition: Option<Condition>,
-    /// Whether KubeRay reports that it could not create a Pod because our webhook was away.
+    /// Whether KubeRay reports that it could not create a Pod because raymesh's webhook was unavailable.
     pub is_waiting_for_us: bool,
     /// Whether its plan takes many times as long as a stock cluster's.
     pub is_costly: bool,
@@ -52,7 +52,8 @@ impl StoredCluster {
         Ok(Self::with_status(RayCluster::read(serde_json::from_str(json)?), json))
     }
 
-    /// A stand-in for one that [`Self::decode`] refused, with as much of its metadata as can be read.
+    /// A placeholder for a RayCluster on which [`Self::decode`] failed, with as much of its metadata as can
+    /// be read.
     pub fn unreadable(json: &str) -> Self {
         let mut deserializer = serde_json::Deserializer::from_str(json);
         let error = serde_path_to_error::deserialize::<_, manifest::RayCluster>(&mut deserializer).err();
@@ -98,14 +99,15 @@ fn is_about_our_absence(condition: &Condition) -> bool {
     condition.type_ == "ReplicaFailure" && condition.is_true() && blames_our_absence(&condition.message)
 }
 
-/// Whether the API server's message says that a webhook of ours could not be called, or put the Pod off.
-/// Somebody else's refusal may quote one of our labels, and trying again would not help there.
+/// Whether the API server's message says that a raymesh webhook could not be called, or postponed the Pod.
+/// The webhook's name is matched because another refusal may quote a raymesh label, and a retry would not
+/// help there.
 fn blames_our_absence(message: &str) -> bool {
     let after_our_name = |opening: &str| {
         let (name, rest) = message.split_once(opening)?.1.split_once('"')?;
         name.ends_with(RayMesh::GROUP).then_some(rest)
     };
-    // A denial starts with a finding's code.
+    // A permanent denial starts with a finding's code, and a postponement does not.
     after_our_name("failed calling webhook \"").is_some()
         || after_our_name("admission webhook \"")
             .is_some_and(|rest| !rest.starts_with(" denied the request: RM"))

@@ -19,23 +19,26 @@ use crate::backoff::Backoff;
 /// The objects in one page of a list. Small pages keep the memory at start-up near that of the trimmed cache.
 const PAGE_SIZE: u32 = 50;
 
-/// The pages that are fetched at once at start-up. With one for every kind, they would be a fifth of the peak memory.
+/// How many pages of the initial lists are fetched concurrently. One page for every kind at once would be a
+/// fifth of the peak memory.
 const FIRST_LISTS_AT_ONCE: usize = 2;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
-/// This is also how soon a CRD is noticed that is installed after raymesh.
+/// The longest delay between retries. It also bounds how soon raymesh notices a CRD that is installed after
+/// it started.
 const LONGEST_RETRY: Duration = Duration::from_secs(8);
 
-/// How long the API server keeps one watch open. A connection that died in silence is noticed then.
+/// How long the API server keeps one watch open. A silently dropped connection is detected after this time.
 const WATCH_SECONDS: u32 = 90;
 
-/// A watch that is started again says nothing until an object changes. So long without an error, it works.
+/// A restarted watch counts as working after this long without an error, since it sends no event until an
+/// object changes.
 const QUIET_SUCCESS: Duration = Duration::from_secs(3);
 
 /// Runs for ever. `touched` gets the RayClusters whose facts have changed.
 pub async fn watch(reader: &Reader, touched: UnboundedSender<Key>) {
     let Some(client) = &reader.client else { return };
-    // The port budget depends on the version, so it is read before anything counts as listed.
+    // Read the Kubernetes version before any kind counts as listed, since the port budget depends on it.
     await_version(reader, client).await;
     let kinds = reader.unlisted.borrow().clone();
     let first_lists = Semaphore::new(FIRST_LISTS_AT_ONCE);
@@ -58,7 +61,7 @@ async fn await_version(reader: &Reader, client: &Client) {
 }
 
 fn announce_all(reader: &Reader, touched: &UnboundedSender<Key>) {
-    // The controller starts with a look at every cluster, and until then nobody is listening.
+    // The controller starts only once the cache is filled, and then reconciles every cluster anyway.
     if reader.is_filled() {
         let clusters = reader.index().keys(Kind::RayCluster);
         announce(touched, clusters);
@@ -76,7 +79,7 @@ struct KindWatch<'a> {
     kind: Kind,
     touched: &'a UnboundedSender<Key>,
     first_lists: &'a Semaphore,
-    /// What the list in progress, if there is one, has shown so far.
+    /// The keys that the list in progress has returned so far, or `None` if no list is in progress.
     listed: Option<HashSet<Key>>,
 }
 
@@ -97,7 +100,7 @@ impl KindWatch<'_> {
         }
     }
 
-    /// Returns once the kind turns out not to be served.
+    /// Applies events to the cache, with retries. Returns once the kind turns out not to be served.
     async fn follow(
         &mut self,
         events: impl Stream<Item = watcher::Result<Event<Raw>>>,
@@ -107,7 +110,7 @@ impl KindWatch<'_> {
         while let Some(event) = self.next(&mut events, backoff).await {
             match event {
                 Ok(event) => {
-                    // Every attempt starts with `Init`, before it has asked for anything.
+                    // `Init` does not prove success: every attempt emits it before sending a request.
                     if !matches!(event, Event::Init) {
                         backoff.record_success();
                     }
@@ -164,14 +167,15 @@ impl KindWatch<'_> {
         self.set_following(true);
     }
 
-    /// An object that cannot be decoded keeps its last readable version, since it has not gone.
+    /// Stores an object. If it cannot be decoded, it still exists, so its last readable version is kept.
     fn apply(&self, raw: &Raw) {
         if let Ok(object) = raw.decode(self.kind) {
             self.set(&raw.key(), object);
         }
     }
 
-    /// Unlike a list's items, a watch's come in the order in which they were written.
+    /// Records how far the Pod watch has got. Only watch events count, since unlike a list's items they
+    /// arrive in the order of the writes.
     fn record_revision(&self, raw: &Raw) {
         if self.kind == Kind::Pod {
             self.reader.pods_seen.send_replace(raw.revision());
@@ -183,7 +187,7 @@ impl KindWatch<'_> {
         self.listed = Some(HashSet::new());
     }
 
-    /// Forgets what went away while the watch was broken.
+    /// Ends a list, and removes the objects that were deleted while the watch was broken.
     fn finish_list(&mut self, is_served: bool) {
         let listed = self.listed.take().unwrap_or_default();
         let known = self.reader.index().keys(self.kind);
@@ -224,8 +228,9 @@ impl KindWatch<'_> {
         }
     }
 
-    /// A missing right to an optional kind does not keep raymesh unready. But an API server that is
-    /// starting refuses everybody, and that must not erase what we know.
+    /// Whether the error means that the kind is not installed, or is optional and forbidden, which must not
+    /// keep raymesh unready. A 403 counts only for a kind that was never read: an API server that is starting
+    /// refuses everybody, and that must not empty the cache.
     fn is_not_served(&self, error: &watcher::Error) -> bool {
         use watcher::Error::{InitialListFailed, WatchStartFailed};
         let (InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status))) =
@@ -253,7 +258,7 @@ impl KindWatch<'_> {
     }
 }
 
-/// The API server forgets old versions as a matter of course, and the watcher then lists again.
+/// Whether the watch's `resourceVersion` has expired (410 Gone). That is routine, and the watcher relists.
 fn is_expiry(error: &watcher::Error) -> bool {
     matches!(error, watcher::Error::WatchError(status) if status.code == 410)
 }
