@@ -1,10 +1,12 @@
 //! Empties two lists in the text of a Pod's review, which would take much of the time to parse it.
 //!
-//! raymesh never reads `managedFields`, a third of the review in very short tokens. It needs the script of
-//! KubeRay's init container, which has over a hundred escapes, only beside a classic sidecar.
+//! raymesh never reads `managedFields`, which is a third of the review and has very short tokens. It needs
+//! the script of KubeRay's init container, which has over a hundred escapes, only if the Pod has a classic
+//! sidecar.
 //!
-//! None of the markers can lie inside a JSON string, since each has a quote that is not escaped, and is
-//! followed by a letter. Text that is written in any other way than the API server's stays as it is.
+//! The lists are found by searching for byte markers. No marker can match inside a JSON string, since each
+//! has an unescaped quote followed by a letter. JSON that is not formatted as the API server formats it is
+//! left unchanged.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -34,7 +36,8 @@ impl<'a> Abridged<'a> {
     }
 }
 
-/// `None` if there is no list. They are given in the order of the text.
+/// Copies `json` with each of the `lists` replaced by `[]`, or returns `None` if there is no list. The lists
+/// must be in the order in which they appear in the text.
 fn emptied(json: &[u8], lists: [&Option<Range<usize>>; 2]) -> Option<Vec<u8>> {
     let lists = lists.into_iter().flatten();
     let removed = lists.clone().map(Range::len).reduce(usize::saturating_add)?;
@@ -48,26 +51,27 @@ fn emptied(json: &[u8], lists: [&Option<Range<usize>>; 2]) -> Option<Vec<u8>> {
     Some(text)
 }
 
-/// They come last in a Pod's metadata.
+/// Finds the `managedFields` list, which is the last field of a Pod's metadata.
 fn managed_fields(json: &[u8]) -> Option<Range<usize>> {
     static KEY: LazyLock<Finder> = LazyLock::new(|| Finder::new(br#","managedFields":"#));
 
     flat_list(json, KEY.find(json)? + KEY.needle().len(), br#"},"spec":"#)
 }
 
-/// They come between the container's `command` and its `env` or `envFrom`.
+/// Finds the `args` list of [`GCS_WAIT`], which lies between its `command` and its `env` or `envFrom`.
 fn gcs_wait_args(json: &[u8], from: usize) -> Option<Range<usize>> {
     const KEY: &[u8] = br#"],"args":"#;
     static CONTAINER: LazyLock<Finder> =
         LazyLock::new(|| Finder::new(&format!(r#"{{"name":"{GCS_WAIT}","image":""#)).into_owned());
 
     let container = from + CONTAINER.find(json.get(from..)?)?;
-    // With no closing brace before it, the key is that container's own.
+    // If no closing brace comes before the key, the key belongs to this container.
     let key = container + memchr2(b']', b'}', json.get(container..)?)?;
     json.get(key..)?.starts_with(KEY).then(|| flat_list(json, key + KEY.len(), br#","env"#))?
 }
 
-/// The list at `start`, if `next` follows it. With no other bracket between them, the two are a pair.
+/// The range of the list at `start`, if `next` follows it. The list must contain no other bracket, which
+/// proves that its opening and closing brackets match.
 fn flat_list(json: &[u8], start: usize, next: &[u8]) -> Option<Range<usize>> {
     let entries = json.get(start..)?.strip_prefix(b"[")?;
     let after = entries.get(memchr2(b'[', b']', entries)?..)?.strip_prefix(b"]")?;

@@ -1,4 +1,4 @@
-//! Reads a request's body within bounds, so that no caller can exhaust memory or hold others up.
+//! Reads a request's body within limits on its size, on its duration, and on the memory of all bodies.
 
 use std::time::Duration;
 
@@ -10,16 +10,18 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 /// The API server takes objects of 3 MiB, and a review can hold two.
 const MAX_BYTES: usize = 7 << 20;
 
-/// Nearly every review is smaller than this, and never waits behind one that is larger.
+/// The size limit of a small body, which nearly every review is. Small bodies have their own memory budget,
+/// so they never wait behind a large one.
 pub const SMALL: usize = 128 << 10;
 const SMALL_BODIES_KIB: usize = 8 << 10;
 const LARGE_BODIES_KIB: usize = 8 << 10;
 
-/// For waiting one's turn and sending the body. Under a second it would cost each request a system call:
-/// see `keep_a_timer_pending`.
+/// The timeout for acquiring memory from the budget and receiving the body. A timeout under a second would
+/// cost each request a system call: see `keep_a_timer_pending`.
 const DEADLINE: Duration = Duration::from_millis(1500);
 
-/// Each value becomes a structure far larger than its text, which can be as short as `{},`.
+/// The most JSON values in an object that is decoded. A value's text can be as short as `{},`, and it decodes
+/// to a far larger structure.
 pub const MAX_VALUES: usize = 100_000;
 const _: () = assert!(SMALL < 2 * MAX_VALUES, "a small body is decoded without counting its values");
 
@@ -37,7 +39,7 @@ impl Default for Budget {
 }
 
 impl Budget {
-    /// The body's share of the budget is free again when the permit is dropped.
+    /// Reads a whole body. Dropping the permit returns the body's memory to the budget.
     pub async fn read(&self, body: Body) -> Result<(Bytes, SemaphorePermit<'_>), Refusal> {
         const TOO_LARGE: Refusal = (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than 7 MiB\n");
         const BUSY: Refusal = (StatusCode::SERVICE_UNAVAILABLE, "too many requests are in progress\n");
@@ -49,7 +51,7 @@ impl Budget {
             .map_or(MAX_BYTES, |length| usize::try_from(length).unwrap_or(usize::MAX));
         let mut chunks = body.into_data_stream();
         if length > MAX_BYTES {
-            // A caller that is still sending would see a reset in place of the answer.
+            // Drain the body, or a client that is still sending would get a reset instead of the 413.
             _ = tokio::time::timeout_at(deadline, chunks.count()).await;
             return Err(TOO_LARGE);
         }

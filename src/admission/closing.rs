@@ -1,4 +1,5 @@
-//! Holds a head back until its cluster's AuthorizationPolicy exists, so that it never listens unguarded.
+//! Delays a head's admission until its cluster's AuthorizationPolicy exists, so that the head never listens
+//! without access control.
 //!
 //! Workers need no such wait, since Ray does not start on them before it answers on the head.
 
@@ -8,8 +9,8 @@ use super::Webhook;
 use crate::api::Access;
 use crate::plan::{ClusterState, Facts, MeshPlan, Plan};
 
-/// The controller writes the policy some milliseconds after it sees the cluster. A head that has waited this
-/// long is refused, and KubeRay sends it again.
+/// How long a head waits for the policy, which the controller writes some milliseconds after it sees the
+/// cluster. After this timeout the head is refused, and KubeRay retries.
 const PATIENCE: Duration = Duration::from_secs(1);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 
@@ -20,7 +21,8 @@ pub async fn await_policy(webhook: &Webhook, plan: &Plan) -> bool {
     if plan.access() == Access::Mesh || !reader.is_live() || is_closed() {
         return true;
     }
-    // The controller has not seen what this Pod shows, and only a policy that it will write is worth a wait.
+    // Wait only for a policy that the controller will write. It has not seen this Pod's evidence, so plan
+    // from the stored Pods, as it does.
     let stored = reader.index().state(&plan.cluster, &reader.settings);
     let facts = Facts { pod_summary: stored.facts.pod_summary, ..plan.facts.clone() };
     if MeshPlan::new(ClusterState { facts, ..stored }, &reader.settings).enforced_isolation().is_none() {

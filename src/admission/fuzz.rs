@@ -1,4 +1,4 @@
-//! What `fuzz/` runs. It is public only in a build for fuzzing.
+//! The entry points of the targets in `fuzz/`. They are public only in a build for fuzzing.
 
 use std::sync::{Arc, LazyLock};
 
@@ -12,19 +12,19 @@ use super::validate::validate;
 use crate::index::Index;
 use crate::ray::StartCommand;
 
-/// Flags that are put into any script can be taken out again.
+/// Asserts that removing the flags that were inserted into a script restores the original.
 pub fn script(script: &str) {
     let (command, args) = (vec!["bash".into(), "-c".into()].into(), vec![script.into()].into());
     let original = StartCommand { command, args, generated: "ray start --block".into() };
     let flags = ["--node-manager-port=6380".to_owned()];
     let admitted = original.with(&original.read(), &flags);
-    // A script that already spells out the admitted command cannot be told from it.
+    // A script that already ends with the patched command is indistinguishable from a patched script.
     if !script.ends_with(&*admitted.generated) {
         assert_eq!(admitted.without(&flags), original);
     }
 }
 
-/// Any body gets an answer.
+/// Asserts that both routes answer any body that parses as a review.
 pub fn review(body: &[u8]) {
     static WEBHOOK: LazyLock<Option<Webhook>> =
         LazyLock::new(|| Webhook::offline(Index::default(), Arc::default()).ok());

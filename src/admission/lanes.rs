@@ -1,7 +1,7 @@
 //! Keeps costly work off the thread that admits Pods.
 //!
-//! An ordinary Pod takes microseconds, and is answered where it arrives. Anything whose cost a tenant can
-//! raise runs on another thread, and waits only for work of its own lane.
+//! An ordinary Pod takes microseconds, and is handled on the thread that received it. A request that a tenant
+//! can make costly runs on another thread, and queues only behind requests in the same lane.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -9,18 +9,19 @@ use std::pin::pin;
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 
-/// The work in progress in one lane. It bounds the threads, and the memory for decoded objects.
+/// How many requests run concurrently in one lane. This bounds the number of threads, and the memory for
+/// decoded objects.
 const WIDTH: usize = 2;
 
 pub struct Lane(Semaphore);
 
 #[derive(Default)]
 pub struct Lanes {
-    /// The first read of a large body, which tells what it is.
+    /// Parsing the envelope of a large body, which tells what kind of object it holds.
     pub large_bodies: Lane,
     /// Large Pods, and those of clusters with very many groups or ports.
     pub costly_pods: Lane,
-    /// Everything that is no Pod. If it takes too long, the API server goes on without an answer.
+    /// Every kind other than Pod. If such a request times out, the API server proceeds without an answer.
     pub others: Lane,
 }
 
@@ -31,7 +32,8 @@ impl Default for Lane {
 }
 
 impl Lane {
-    /// Whenever `work` runs, the runtime moves its other tasks to another thread.
+    /// Runs `work` once the lane has room. While `work` is polled, the runtime moves its other tasks to
+    /// another thread.
     pub async fn run<T>(&self, work: impl Future<Output = T>) -> T {
         // Nothing closes the semaphore.
         let _turn = self.0.acquire().await;

@@ -6,7 +6,7 @@ use prometheus::{Histogram, HistogramVec, IntCounter, IntCounterVec, Registry, h
 
 use crate::api::Finding;
 
-/// From a warm cache an answer takes microseconds, and a live read takes milliseconds.
+/// The latency buckets, in seconds. A cached answer takes microseconds, and a live read milliseconds.
 const BUCKETS: [f64; 10] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1.0, 5.0];
 
 /// The route, kind and outcome of nearly every request.

@@ -1,4 +1,5 @@
-//! The webhook: HTTP in, a verdict out. It reads from the cluster, and never writes to it.
+//! The admission webhook: it answers each review with a verdict. It reads from the cluster, and never writes
+//! to it.
 
 mod abridged;
 mod body;

@@ -28,7 +28,7 @@ enum MutateError {
 pub async fn mutate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
     let subject = request.subject();
     let outcome = match (subject, request.operation) {
-        // KubeRay sends whole Pods as updates, and a Pod's spec cannot change.
+        // A Pod is patched only on creation. KubeRay also updates whole Pods, but a Pod's spec is immutable.
         (Subject::Pod, Operation::Create) => pod(webhook, request).await,
         (Subject::Service, Operation::Create | Operation::Update) => {
             service(webhook, request).await.map(Verdict::of)
@@ -75,7 +75,7 @@ async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Verdict, Mutate
     let guess = || RayCluster::around(&key.namespace, place, &pod, &incoming.node);
     let (cluster, unreadable_field) = match webhook.reader.cluster(&key, knows_the_pod).await? {
         Some(known) if known.unreadable_field.is_none() => (known, None),
-        // The Pod stands in for the spec, to tell whether raymesh would have patched it.
+        // The spec is unreadable, so guess it from the Pod, to decide whether raymesh would patch the Pod.
         Some(known) => (Arc::new(guess().with_meta(known.meta.clone())), known.unreadable_field.clone()),
         None if webhook.reader.is_live() => return Err(MutateError::NoCluster),
         None => (Arc::new(guess()), None),
@@ -120,7 +120,7 @@ async fn job(webhook: &Webhook, request: &Request<'_>) -> Result<JsonPatch, Muta
         Some(name) => webhook.reader.cluster(&Key::new(namespace, &name), |_| true).await?,
         None => None,
     };
-    // Without its cluster, the Namespace still says whether raymesh is wanted.
+    // If the cluster is unknown, plan for a stock one: the Namespace still decides whether raymesh applies.
     let cluster = known.unwrap_or_else(|| Arc::new(RayCluster::stock(namespace, &owner.name)));
     let plan = webhook.plan_of(cluster).await?;
     Ok(if plan.level() == Level::Off { JsonPatch::default() } else { patch::prepare_job(&plan, &job) })

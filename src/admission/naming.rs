@@ -9,13 +9,15 @@ use crate::patch::Hostname;
 use crate::plan::{Naming, Sequence};
 use crate::ray::RayCluster;
 
-/// Up to this many Pods, all names are read. Beyond it that would cost each Pod time in proportion.
+/// Up to this many Pods, the host names of all of them are listed from the API server. With more, that list
+/// would slow each admission in proportion to the number of Pods.
 const FEW_PODS: usize = 64;
 
-/// How many of the cache's lowest free names one read confirms. The cache may lack the newest Pods.
+/// How many names that are free in the cache are checked in one API read, lowest first. Several are checked
+/// because the cache may lack the newest Pods.
 const CANDIDATES: usize = 8;
 
-/// `seed` differs from one request to the next.
+/// Chooses a Pod's host name. `seed` is used for a unique name, and must differ between requests.
 pub async fn choose(reader: &Reader, cluster: &RayCluster, naming: Naming, seed: &str) -> Hostname {
     let (sequence, stable) = match &naming {
         Naming::Keep => return Hostname::Unchanged,
@@ -33,8 +35,9 @@ pub async fn choose(reader: &Reader, cluster: &RayCluster, naming: Naming, seed:
     stable.map(Hostname::Stable).or_else(|| unique().map(Hostname::Unique)).unwrap_or(Hostname::Unchanged)
 }
 
-/// KubeRay gives an index to one living Pod only, so the name's holder can only be an old Pod,
-/// which a working watch has shown. It may have gone since, though.
+/// Returns `name` if no Pod has it. KubeRay gives an index to only one living Pod, so any holder is an old
+/// Pod, which a working watch has already delivered. A cached holder may since have been deleted, so that
+/// case is confirmed with the API server.
 async fn if_free(
     reader: &Reader,
     cluster: &RayCluster,

@@ -1,4 +1,4 @@
-//! The webhook's own work, on a manifest instead of a request. So the command line cannot disagree with it.
+//! Runs the webhook's logic on a manifest instead of a request, so that the CLI and the webhook always agree.
 
 use std::collections::BTreeMap;
 
@@ -29,7 +29,8 @@ impl FromIterator<Pod> for PodsByCluster {
 }
 
 impl Webhook {
-    /// Those of the `pods` that belong to the manifest's cluster are believed, as they would be on their way in.
+    /// Checks a manifest. The `pods` that belong to its cluster count as evidence, as they would at
+    /// admission.
     pub async fn examine(
         &self,
         manifest: &Manifest<'_>,
@@ -41,7 +42,7 @@ impl Webhook {
         }
     }
 
-    /// `None` for anything but a Ray resource that describes a cluster.
+    /// The state of the manifest's cluster, or `None` unless it is a Ray resource that describes a cluster.
     pub async fn state(
         &self,
         manifest: &Manifest<'_>,
@@ -71,7 +72,7 @@ impl Webhook {
         Ok(Some((workload, state)))
     }
 
-    /// `None` for a kind that raymesh never patches.
+    /// The patch that admission would apply, or `None` for a kind that raymesh never patches.
     pub async fn patch(&self, manifest: &Manifest<'_>) -> Option<JsonPatch> {
         let request = Request::creating(manifest);
         match mutate(self, &request).await {

@@ -1,7 +1,7 @@
 //! Reads an `AdmissionReview` v1.
 //!
-//! The objects stay raw here, so that one of an unexpected shape still gets an answer with its uid.
-//! But nearly every review is of a Pod, and a well-formed one is read in the same pass.
+//! The objects are kept as raw JSON, so that a review of a malformed object still gets an answer with its
+//! uid. The exception is a well-formed Pod, which nearly every review holds: it is decoded in the same pass.
 
 use std::borrow::Cow;
 
@@ -37,7 +37,7 @@ pub enum NotAReview {
 pub struct DecodeError {
     name: &'static str,
     pub path: String,
-    /// May quote the value, so it is for the command line alone.
+    /// serde's error. It may quote the field's value, so only the CLI shows it.
     pub cause: Option<serde_json::Error>,
     /// The limit that the object is over, if that is what is wrong with it.
     pub limit: Option<String>,
@@ -47,7 +47,7 @@ pub struct DecodeError {
 pub struct Manifest<'a> {
     pub api_version: &'a str,
     pub kind: &'a str,
-    /// The one that it would be applied in.
+    /// The namespace that the object would be applied in.
     pub namespace: &'a str,
     pub json: &'a RawValue,
 }
@@ -87,7 +87,7 @@ pub struct Request<'a, Object: Default = Option<&'a RawValue>> {
     object: Object,
     #[serde(borrow)]
     old_object: Option<&'a RawValue>,
-    /// In place of `object`, where that was read at once.
+    /// Set instead of `object` if the Pod was decoded in the same pass as the request.
     #[serde(skip)]
     pod: Option<Box<Pod>>,
 }
@@ -111,7 +111,7 @@ pub enum Operation {
     Other,
 }
 
-/// What is under review. A closed set, since it becomes a metric's label.
+/// The kind of the object under review. It is a closed set, since it becomes a metric's label.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
     Pod,
@@ -155,17 +155,19 @@ impl<'a, Object: Default + Deserialize<'a>> Request<'a, Object> {
 }
 
 impl<'a> Request<'a> {
-    /// For a body that is too small to hold too many values.
+    /// Parses a review, and decodes its Pod in the same pass. Values are not counted, so the body must be too
+    /// small to exceed their limit.
     pub fn parse(body: &'a Abridged) -> Result<Self, NotAReview> {
         Self::of_a_pod(body).map_or_else(|| Self::parse_envelope(body.original), Ok)
     }
 
-    /// The same, but it decodes no object, so its time and memory are small whatever that holds.
+    /// Parses a review without decoding its objects, so it takes little time and memory whatever they hold.
     pub fn parse_envelope(body: &'a [u8]) -> Result<Self, NotAReview> {
         Self::read(std::str::from_utf8(body)?)
     }
 
-    /// `None` for any other review, and for one with a fault, which the slower way then names.
+    /// The fast path for a Pod's review. Returns `None` for any other review, and on any error, which the
+    /// slow path then reports.
     fn of_a_pod(body: &'a Abridged) -> Option<Self> {
         let mut request = Request::<Option<Box<Pod>>>::read(std::str::from_utf8(&body.json).ok()?).ok()?;
         if let Some(args) = body.gcs_wait_args {
@@ -215,7 +217,8 @@ impl<'a> Request<'a> {
         serde_json::from_str(self.object?.get()).ok().map(|WithMetadata { metadata }| metadata)
     }
 
-    /// The object's own namespace is empty in a manifest, and before Kubernetes 1.24 in a request.
+    /// The request's namespace, or else the object's, or else `default`. The object's own is empty in a
+    /// manifest, and in a request before Kubernetes 1.24.
     pub fn namespace_or<'b>(&'b self, objects: &'b str) -> &'b str {
         [self.namespace.as_ref(), objects]
             .into_iter()

@@ -50,7 +50,7 @@ impl Route {
     }
 
     async fn judge(self, webhook: &Webhook, request: &Request<'_>) -> Verdict {
-        // These futures take kilobytes, which the server would otherwise copy at each of its layers.
+        // Box these futures, since they take kilobytes, which the server would copy at each of its layers.
         let verdict = match self {
             Self::Mutate => Box::pin(mutate(webhook, request)).await,
             Self::Validate => Box::pin(validate(webhook, request)).await,
@@ -88,7 +88,7 @@ async fn answer(route: Route, State(shared): State<Arc<Shared>>, body: Body) -> 
         }
     };
     let (kind, namespace, object) = (request.subject().label(), request.namespace_or(""), request.name());
-    // No other span is open here, so looking for one would be wasted.
+    // `parent: None` skips the look-up of the current span, since no other span is open here.
     let span = tracing::info_span!(parent: None, "admission", route = route.label(), kind, namespace, object);
     let judging = route.judge(webhook, &request).instrument(span);
     let verdict = match shared.lane_for(&request, is_large) {
@@ -105,7 +105,7 @@ async fn answer(route: Route, State(shared): State<Arc<Shared>>, body: Body) -> 
 }
 
 impl Shared {
-    /// `None` for an ordinary Pod.
+    /// The lane in which a request runs, or `None` for an ordinary Pod, which is handled inline.
     fn lane_for(&self, request: &Request, is_large: bool) -> Option<&Lane> {
         if request.subject() != Subject::Pod {
             return Some(&self.lanes.others);

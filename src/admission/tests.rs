@@ -42,7 +42,7 @@ struct Cluster {
     groups: Vec<Group>,
 }
 
-/// Mostly where the plan would like to put its own.
+/// Generates ports, mostly in the ranges from which the plan prefers to choose its own.
 fn port() -> impl Strategy<Value = u16> {
     prop_oneof![6380..6390_u16, 10002..10400_u16, 1024..=u16::MAX]
 }
@@ -144,7 +144,7 @@ impl Cluster {
     }
 }
 
-/// Panics if the patch does not apply.
+/// Returns the object after mutation. Panics if the patch does not apply.
 fn admit(index: Index, kind: &str, object: &Value) -> Value {
     let request = json!({"uid": "u", "kind": {"kind": kind}, "namespace": "ml", "operation": "CREATE", "object": object});
     let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})

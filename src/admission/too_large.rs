@@ -9,7 +9,8 @@ use crate::api::Level;
 use crate::checks;
 use crate::ray::{self, RayCluster};
 
-/// `None` where the resource is to be admitted. `was_within_limits` judges the version before an update.
+/// The refusal, or `None` if the resource is to be admitted. `was_within_limits` says whether the old object
+/// of an update was within the limits.
 pub async fn refuse(
     webhook: &Webhook,
     request: &Request<'_>,
@@ -18,7 +19,7 @@ pub async fn refuse(
 ) -> Option<Verdict> {
     let limit = error.limit.as_ref().filter(|_| webhook.enforcement == Enforcement::Deny)?;
     let mut meta = request.metadata().unwrap_or_default();
-    // As with any error, what KubeRay makes and what is already stored are never refused.
+    // As with any error, this never refuses an object that KubeRay made or that was already over the limit.
     let is_added = request.operation == Operation::Create || was_within_limits();
     if !is_added || meta.is_terminating() || ray::controller_of(&meta).is_some() {
         return None;

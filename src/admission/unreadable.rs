@@ -1,4 +1,4 @@
-//! A Ray Pod that cannot be decoded. It cannot be patched, so where it would have been it is refused.
+//! Handles a Ray Pod that cannot be decoded. It cannot be patched, so it is refused if it needed a patch.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::index::{Key, Unavailable};
 use crate::k8s::Pod;
 use crate::ray::{NodeOf, RayCluster};
 
-/// `None` for a Pod that raymesh would have left alone, and wherever there is no cluster to ask.
+/// The refusal, or `None` if raymesh would not have patched the Pod or has no API server to read from.
 pub async fn refuse_pod(
     webhook: &Webhook,
     request: &Request<'_>,
@@ -31,7 +31,8 @@ pub async fn refuse_pod(
             webhook.reader.cluster(&key, |cluster| cluster.meta.uid == place.cluster_uid).await?
         }
         None if has_metadata => return Ok(None),
-        // The webhook's selectors picked it as one of KubeRay's, and its Namespace has to decide.
+        // The metadata is unreadable too. The webhook's selectors matched the Pod as KubeRay's, so its
+        // Namespace decides.
         None => None,
     };
     let cluster = known.unwrap_or_else(|| Arc::new(RayCluster::stock(namespace, "")));

@@ -26,11 +26,11 @@ pub enum ExamineError {
 #[derive(Default)]
 pub struct Examination {
     pub own: Vec<Finding>,
-    /// For the hand-written Services around it, which are not this object's to answer for.
+    /// Findings on the hand-written Services around the object's cluster. They never refuse this object.
     neighbours: Vec<Finding>,
-    /// Whether KubeRay made it, or it is being deleted.
+    /// Whether the object is never refused, for example because KubeRay made it or it is being deleted.
     is_beyond_refusal: bool,
-    /// The codes of the errors that it got from its RayCluster, or from raymesh's own patch.
+    /// The codes of the errors that a Pod inherits from its RayCluster, or from raymesh's own patch.
     inherited: HashSet<String>,
     /// What could not be examined, for the command line.
     pub notes: Vec<String>,
@@ -59,11 +59,12 @@ pub async fn validate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
     if may_refuse && request.operation == Operation::Update {
         match examine(webhook, request, ObjectVersion::Old).await {
             Ok(examination) => before = examination.own,
-            // Then we cannot tell that this update adds the error.
+            // Without the old object's findings, we cannot tell whether this update adds the error.
             Err(_) => may_refuse = false,
         }
     }
-    // Messages name groups, never their places or sizes, so reordering and scaling leave them the same.
+    // Only an error that the update adds is refused. Messages identify a group by name, never by index or
+    // size, so reordering or scaling groups does not make an old error look new.
     let before: HashSet<_> = before.iter().map(|old| (&old.code, &old.message)).collect();
     let is_added = |finding: &Finding| {
         !inherited.contains(&finding.code) && !before.contains(&(&finding.code, &finding.message))
@@ -118,8 +119,8 @@ pub fn read_workload(
     Ok(workload)
 }
 
-/// The state that a resource's cluster would have if it had no Pods yet. So a verdict does not depend
-/// on what happens to be running.
+/// The state that a resource's cluster would have without any Pods. Leaving them out keeps a verdict from
+/// depending on what is running.
 pub async fn state_of(webhook: &Webhook, workload: &Workload) -> Result<ClusterState, Unavailable> {
     let meta = &workload.meta;
     let cluster = workload.cluster.clone().unwrap_or_else(|| RayCluster::stock(&meta.namespace, &meta.name));
@@ -136,7 +137,7 @@ pub async fn state_of(webhook: &Webhook, workload: &Workload) -> Result<ClusterS
     })
 }
 
-/// The state of somebody else's cluster, on which a RayJob is to run.
+/// The state of the existing cluster that a RayJob selects to run on.
 async fn state_of_selected(webhook: &Webhook, key: &Key) -> Result<ClusterState, Unavailable> {
     let known = webhook.reader.cluster(key, |_| true).await?;
     let cluster = known.unwrap_or_else(|| Arc::new(RayCluster::stock(&key.namespace, &key.name)));
@@ -177,7 +178,7 @@ async fn service(
     let is_beyond_refusal = has_ray_owner || service.metadata.is_terminating();
     let mut examination = Examination { is_beyond_refusal, ..Examination::default() };
     let mut clusters = webhook.reader.index().clusters_affected_by(&service);
-    // Ray's guide has the Service applied before its cluster.
+    // Ray's guide applies the Service before its RayCluster, so infer the cluster from the Service.
     let selects_ray = service.spec.selector.keys().any(|key| key.starts_with(ray::labels::DOMAIN));
     if clusters.is_empty() && selects_ray && !has_ray_owner {
         clusters.push(Arc::new(RayCluster::behind(
@@ -233,7 +234,8 @@ async fn pod(webhook: &Webhook, request: &Request<'_>, pod: &Pod) -> Result<Exam
         inherited.extend(checks::codes_of_templates(&plan));
         inherited.extend(own.iter().filter(is_ours).map(|finding| finding.code.clone()));
     }
-    // Installing raymesh must not stop a cluster that it leaves alone from replacing a Pod.
+    // Never refuse a Pod that raymesh does not manage: installing raymesh must not stop such a cluster from
+    // replacing its Pods.
     let is_beyond_refusal = plan.cluster.is_guessed || !plan.manages(incoming.data_plane(&plan));
     Ok(Examination { own, is_beyond_refusal, inherited, ..Examination::default() })
 }

@@ -13,7 +13,7 @@ use crate::k8s::JsonPatch;
 /// than 4,096.
 const WARNINGS_BUDGET: usize = 4000;
 
-/// An answer must stay small whatever the object holds.
+/// The most errors in a refusal, so that the response stays small whatever the object holds.
 const MAX_ERRORS: usize = 20;
 
 #[derive(Debug)]
@@ -69,7 +69,7 @@ impl Verdict {
         if let Self::Judged { errors, .. } = self { errors } else { &[] }
     }
 
-    /// A finding's message can quote a manifest, so only its code and its place are logged.
+    /// Logs a denial with only the findings' codes and the field, since a message can quote the manifest.
     pub fn log_if_denied(&self) {
         if let Some(Finding { name, path, .. }) = self.errors().first() {
             let codes: BTreeSet<&str> = self.errors().iter().map(|error| error.code.as_str()).collect();
@@ -112,10 +112,10 @@ impl Verdict {
     }
 }
 
-/// This is the answer for nearly every Pod. Base64 needs no escapes, so it goes straight into the text,
-/// which spares serde's search for them.
+/// Builds the response with a patch, which nearly every Pod gets. Base64 needs no JSON escapes, so the patch
+/// is encoded straight into the text, which avoids serde's scan for characters to escape.
 fn review_with_patch(uid: &str, ops: JsonPatch) -> serde_json::Result<String> {
-    /// Room for the answer with a node's patch, so that the text does not have to grow.
+    /// The initial capacity. It fits a response with a node's patch, which avoids a reallocation.
     const USUAL_BYTES: usize = 4096;
 
     let patch = ops.into_json()?;
@@ -144,7 +144,8 @@ fn sentence(finding: &Finding) -> String {
     format!("{} {}: {} {}", finding.code, finding.path, finding.message, finding.fix)
 }
 
-/// `kind` is that of the object under review. A finding for another says which.
+/// Formats the warnings within [`WARNINGS_BUDGET`]. `kind` is the kind under review, and a finding on another
+/// kind is prefixed with its object's kind and name.
 fn warning_lines(warnings: &[Finding], kind: &str) -> Vec<String> {
     let mut lines = Vec::new();
     let mut length = 0;

@@ -1,4 +1,4 @@
-//! What every request shares.
+//! The state that all admission requests share.
 
 use std::sync::Arc;
 
@@ -34,13 +34,14 @@ impl Webhook {
         Ok(Self { reader, enforcement, metrics: Metrics::register(registry)? })
     }
 
-    /// The cluster's plan, without a Pod. It is not kept, so that the one for the next Pod is.
+    /// The cluster's plan, without a Pod's evidence. It is not cached, since it would evict the plan that the
+    /// next Pod can reuse.
     pub(super) async fn plan_of(&self, cluster: Arc<RayCluster>) -> Result<Plan, Unavailable> {
         let facts = self.reader.facts(&cluster).await?;
         Ok(Plan::new(cluster, facts, &self.reader.settings))
     }
 
-    /// The cluster's plan, with what this Pod shows.
+    /// The cluster's plan, including this Pod's evidence.
     pub(super) async fn plan_for(
         &self,
         cluster: Arc<RayCluster>,
@@ -56,7 +57,7 @@ impl Webhook {
         Ok(self.reader.plan(cluster, facts))
     }
 
-    /// With no cluster behind it, and metrics that nobody reads.
+    /// A webhook that answers from `index` alone. It has no API server, and its metrics are not exported.
     pub fn offline(index: Index, settings: Arc<Settings>) -> prometheus::Result<Self> {
         Self::new(Arc::new(Reader::fixed(index, settings)), Enforcement::Deny, &Registry::new())
     }
