@@ -9,7 +9,7 @@ use crate::k8s::{JsonPatch, Map, Meta};
 use crate::owned::{OwnedKind, OwnedObject, Slot, StoredObject};
 use crate::plan::Ownership;
 
-/// The write, if any, that brings one of a cluster's slots closer to what is `wanted` there.
+/// The write, if any, that brings the `stored` object in one of a cluster's slots closer to `wanted`.
 pub fn diff(
     cluster: &Meta,
     slot: &Slot,
@@ -17,12 +17,12 @@ pub fn diff(
     stored: Option<&StoredObject>,
 ) -> Option<Write> {
     let (kind, name) = (slot.kind.into(), slot.name.clone());
-    // Nobody else has a use for a RayMesh, so the one under the cluster's name is taken over.
+    // Only raymesh uses the kind RayMesh, so the one with the cluster's name is adopted whoever owns it.
     let is_ours = |stored: &&StoredObject| {
         slot.kind == OwnedKind::RayMesh || Ownership::of(&stored.meta, cluster) == Ownership::Owned
     };
     let Some(stored) = stored.filter(is_ours) else {
-        // If somebody else's object is in the way this fails, and the status says so.
+        // If somebody else's object has this name, the create fails, and the status reports that.
         return wanted.map(|wanted| Write::Create { kind, name, manifest: wanted.manifest() });
     };
     if stored.meta.is_terminating() {
@@ -32,7 +32,7 @@ pub fn diff(
     let can_become = |wanted: &&OwnedObject| {
         !slot.kind.immutable_fields().iter().any(|path| stored.differs_at(path, wanted))
     };
-    // One that no update can repair is deleted, and the next pass makes a new one.
+    // Delete an object that is unwanted or has a wrong immutable field. The next pass recreates a wanted one.
     let Some(wanted) = wanted.filter(can_become) else {
         return Some(Write::Delete { kind, name, uid, resource_version });
     };
@@ -42,12 +42,13 @@ pub fn diff(
         return None;
     }
     ops.require(&["metadata", "uid"], uid);
-    // The API server then refuses the patch if anybody has written since, such as a later leader.
+    // Setting the resourceVersion makes the API server refuse the patch if anybody, such as a later leader,
+    // has written since.
     ops.add(&["metadata", "resourceVersion"], resource_version);
     Some(Write::Patch { kind, name, ops })
 }
 
-/// Leaves alone the labels, annotations and owners that others have added.
+/// The patch from `stored` to `wanted`. It keeps the labels, annotations and owners that others have added.
 fn update(cluster: &Meta, wanted: &OwnedObject, stored: &StoredObject) -> JsonPatch {
     let (kind, meta) = (wanted.slot.kind, &stored.meta);
     let mut ops = JsonPatch::default();
@@ -76,7 +77,8 @@ fn update_keys(
     let set = ours.iter().map(|(key, value)| (key.as_str(), Some(value.as_str())));
     let unset = forbidden.iter().map(|&key| (key, None));
     ops.update_map(&path, stored, &set.chain(unset).collect::<Vec<_>>());
-    // An absent map is first set to an empty one, which must not wipe a key that the cache has yet to see.
+    // The patch first creates an absent map. Test that it is still absent, so that this cannot erase a key
+    // that the cache has not seen yet.
     if stored.is_empty() {
         ops.require(&path, Value::Null);
     }
@@ -142,7 +144,7 @@ mod tests {
             format!("metadata: {{ownerReferences: {}}}", OWNED.replace("uid-ray", "uid-earlier"));
         let others_additions =
             "metadata: {labels: {cost-center: ml}, annotations: {example.com/seen: 'yes'}}";
-        // What is done where the object is wanted and where it is not: for a RayMesh, and for the rest.
+        // The expected verbs if the object is wanted and if it is not: for a RayMesh, then for other kinds.
         for (edit, to_raymesh, to_others) in [
             ("{}", ["nothing", "delete"], ["nothing", "delete"]),
             (others_additions, ["nothing", "delete"], ["nothing", "delete"]),
@@ -189,7 +191,7 @@ mod tests {
             let mut successor = stored.clone();
             successor["metadata"]["uid"] = "another-uid".into();
             assert!(json_patch::patch(&mut successor, &patch).is_err());
-            // The version that the patch leaves is the one that the API server insists on.
+            // The patch sets the resourceVersion that it was based on, which acts as a precondition.
             stored["metadata"]["resourceVersion"] = "8".into();
             json_patch::patch(&mut stored, &patch).unwrap();
             assert_eq!(stored, right);

@@ -15,14 +15,14 @@ use crate::backoff::Backoff;
 
 /// How long after its last renewal a dead leader is replaced.
 const DURATION_SECONDS: u64 = 15;
-/// How long before its end the Lease is renewed.
+/// How long before it expires the Lease is renewed.
 const GRACE_SECONDS: u64 = 8;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(4);
 
-/// How long before the Lease's end its holder stops writing. It allows for clocks that differ, and for a
-/// write on its way.
+/// How long before the Lease expires its holder stops writing. This allows for clock skew, and for a write
+/// that is in flight.
 const MARGIN: SignedDuration = SignedDuration::from_secs(3);
 const READ_DEADLINE: Duration = Duration::from_secs(5);
 
@@ -40,13 +40,14 @@ impl Identity {
 
 /// Whether this process may write.
 ///
-/// The election says that it leads until it hears otherwise. After a pause, or while it is cut off, that is
-/// long after another replica has taken over, and its cache is older than that replica's writes.
+/// The election reports this process as the leader until it learns otherwise. After a pause or during a
+/// network partition, that can be long after another replica has taken over, and this process's cache is then
+/// older than that replica's writes.
 pub struct Leadership {
     leases: Api<Lease>,
     identity: Identity,
     pub(super) is_elected: watch::Receiver<bool>,
-    /// Until when nobody else can have the Lease, by the last read of it.
+    /// Until when no other replica can hold the Lease, according to the last read of it.
     held_until: Mutex<Timestamp>,
 }
 
@@ -60,7 +61,7 @@ impl Leadership {
         }
     }
 
-    /// It reads the Lease only once what it last read has run out.
+    /// Whether this process still holds the Lease. The leader rereads it only after `held_until`.
     pub(super) async fn may_write(&self) -> bool {
         let is_held = || *self.is_elected.borrow() && Timestamp::now() < *self.held_until.lock();
         if !is_held()
@@ -71,7 +72,7 @@ impl Leadership {
         is_held()
     }
 
-    /// `None` if the Lease is somebody else's.
+    /// When this process must stop writing, or `None` if it does not hold the Lease.
     fn end_of(&self, lease: Lease) -> Option<Timestamp> {
         let spec = lease.spec.filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity.0))?;
         let duration = SignedDuration::from_secs(spec.lease_duration_seconds?.into());
@@ -79,8 +80,8 @@ impl Leadership {
     }
 }
 
-/// Keeps `is_leader` true while this process holds the Lease in the client's namespace. Once `stop`
-/// resolves it gives the Lease up.
+/// Keeps `is_leader` true while this process holds the Lease in the client's namespace. It releases the Lease
+/// once `stop` resolves.
 pub async fn lead(
     client: Client,
     identity: Identity,
@@ -105,7 +106,7 @@ pub async fn lead(
         () = stop => {}
     }
     is_leader.send_replace(false);
-    // The manager releases the Lease when nobody listens any more.
+    // The manager releases the Lease when its last receiver is dropped.
     drop(holds);
     _ = task.await;
 }
@@ -119,7 +120,7 @@ async fn manager(client: &Client, Identity(identity): &Identity) -> kube_lease_m
             .with_duration(DURATION_SECONDS)
             .with_grace(GRACE_SECONDS)
             .with_create_mode(LeaseCreateMode::AutoCreate);
-        // Replicas that start together race to create it, and the losers find it on their next try.
+        // Replicas that start together race to create the Lease. The losers find it when they retry.
         let error = match builder.build().await {
             Ok(manager) => return manager,
             Err(error) => error,

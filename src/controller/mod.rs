@@ -1,6 +1,6 @@
 //! The controller: keeps each cluster's owned objects and status as they are desired.
 //!
-//! Every replica follows the cluster, and only the one that holds the Lease writes.
+//! Every replica watches the cluster, and only the one that holds the Lease writes.
 
 mod diff;
 mod lease;

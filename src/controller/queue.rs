@@ -1,4 +1,4 @@
-//! The work queue: which cluster gets a pass, and when.
+//! The work queue: it decides which cluster is reconciled, and when. One reconcile is called a pass.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -20,7 +20,8 @@ use super::snapshot::Snapshot;
 use super::throttle::Throttle;
 use crate::index::{Key, Kind, Reader};
 
-/// Clusters reconciled at once. More would only queue at the API server, ahead of admission's reads.
+/// How many clusters are reconciled concurrently. More would only queue at the API server, ahead of
+/// admission's reads.
 const CONCURRENCY: u16 = 4;
 
 pub struct Controller {
@@ -41,7 +42,8 @@ impl Controller {
         self.reader.filled().await;
         let controller = Arc::new(self);
 
-        // kube-runtime schedules by a store of its own. Ours holds only names: the facts are in the index.
+        // kube-runtime needs a store of its own for scheduling. This store holds only names, since the facts
+        // are in the index.
         let resource = Kind::RayCluster.resource();
         let mut names = Writer::<DynamicObject>::new(resource.clone());
         names.apply_watcher_event(&Event::InitDone);
@@ -66,7 +68,7 @@ impl Controller {
             async move { Ok::<_, Infallible>(controller.visit(&key).await) }.instrument(span).boxed()
         };
         let config = controller::Config::default().concurrency(CONCURRENCY);
-        // The only errors are for clusters that were deleted while they waited.
+        // Errors are ignored: they occur only for clusters that were deleted while they were queued.
         applier(reconcile, |_, never, _| match *never {}, Arc::clone(&controller), store, queue, config)
             .count()
             .await;
@@ -92,7 +94,7 @@ impl Controller {
         if let Some(wait) = self.throttle.wait(key) {
             return Action::requeue(wait);
         }
-        // The snapshot is a statement of its own, so that the index is unlocked before anything is planned.
+        // Take the snapshot in a separate statement, so that the index's lock is released before planning.
         let snapshot = Snapshot::take(&self.reader.index(), key, &self.reader.settings);
         let result = match snapshot {
             Some(snapshot) => {

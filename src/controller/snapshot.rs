@@ -1,4 +1,4 @@
-//! What one pass works from. It is copied out, so that no lock is held while planning or writing.
+//! The input of one reconcile pass. It is a copy, so that no lock is held while planning or writing.
 
 use crate::api::Status;
 use crate::index::{Index, Key, StoredCluster};
@@ -9,16 +9,18 @@ use crate::plan::{ClusterState, Ownership, Settings};
 pub struct Snapshot {
     pub stored: StoredCluster,
     pub state: ClusterState,
-    /// What stands in each of the cluster's slots, for the kinds that are served and that raymesh may write.
+    /// The stored object in each of the cluster's slots, for the kinds that are served and that raymesh may
+    /// write.
     pub slots: Vec<(Slot, Option<StoredObject>)>,
     pub raymesh: Option<StoredObject>,
-    /// The status in that `RayMesh`, unless it is an earlier cluster's.
+    /// The status in `raymesh`, unless that object belongs to an earlier cluster of the same name.
     pub previous_status: Option<Status>,
 }
 
 impl Snapshot {
-    /// `None` where there is nothing to do. The garbage collector removes what a deleted cluster owned,
-    /// and a Namespace that the cache lacks queues its clusters again when it arrives.
+    /// Returns `None` if the cluster or its Namespace is missing or terminating. The garbage collector
+    /// removes what a deleted cluster owned, and a Namespace that the cache lacks requeues its clusters when
+    /// it arrives.
     pub fn take(index: &Index, key: &Key, settings: &Settings) -> Option<Self> {
         let stored = index.cluster(&key.namespace, &key.name)?.clone();
         let state = index.state(&stored.cluster, settings);

@@ -1,7 +1,7 @@
-//! How often one cluster may be written to.
+//! Rate-limits the controller's writes for each cluster.
 //!
-//! A scale-up changes the facts with every Pod. The first change is acted on at once, and those
-//! that follow are gathered. kube-runtime's debounce would put off the first one, perhaps for ever.
+//! A scale-up changes the facts with every Pod. The first change is reconciled at once, and later ones are
+//! batched. kube-runtime's debounce would delay the first one too, perhaps indefinitely.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -12,23 +12,24 @@ use super::pass::PassResult;
 use crate::backoff::Backoff;
 use crate::index::Key;
 
-/// The pause after a pass, for each write. It also lets the cache show a write before the next comparison.
+/// The pause after a pass, per write. It also lets the cache see a write before the next comparison.
 const PAUSE_PER_WRITE: Duration = Duration::from_millis(600);
 
-/// The pause after a pass that wrote, for each Pod. Each edit of the EnvoyFilter has istiod push to every node.
+/// The pause after a pass that wrote, per Pod. Each edit of the EnvoyFilter makes istiod push to every node.
 const PAUSE_PER_POD: Duration = Duration::from_millis(2);
 
 /// The most that a cluster's size adds to a pause. It is well inside the 17 s that Ray gives a new node.
 const LONGEST_PAUSE_FOR_PODS: Duration = Duration::from_secs(4);
 
-/// The pause after a pass that wrote nothing. It still read every Pod of the cluster.
+/// The pause after a pass that wrote nothing. Even such a pass reads every Pod of the cluster.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 
-/// The first pause between two wakes of KubeRay. Once is not enough, since the API server may not yet have
-/// the address of a replica that is back.
+/// The first delay between two wakes, which make KubeRay retry a Pod that failed while the webhook was down.
+/// Wakes are repeated, since the API server may not yet have the address of a restarted replica.
 const FIRST_WAKE_PAUSE: Duration = Duration::from_secs(5);
 
-/// Where the API server cannot reach any replica, waking helps nothing and defeats KubeRay's own back-off.
+/// The longest delay between two wakes. If the API server cannot reach any replica, a wake is useless and
+/// defeats KubeRay's own backoff.
 const LONGEST_WAKE_PAUSE: Duration = Duration::from_mins(5);
 
 const FIRST_RETRY: Duration = PAUSE_PER_WRITE;
@@ -70,7 +71,7 @@ impl Throttle {
         self.records.lock().get(key).is_some_and(|record| record.backoff.is_failing())
     }
 
-    /// Whether KubeRay may be woken now. If so, the caller is taken to do it.
+    /// Whether KubeRay may be woken now. If so, the caller must wake it, and the next wake is scheduled.
     pub fn may_wake(&self, key: &Key) -> bool {
         let mut records = self.records.lock();
         let record = records.entry(key.clone()).or_default();

@@ -1,4 +1,4 @@
-//! What `raymesh uninstall` takes away: all that would go stale once no controller keeps it current.
+//! What `raymesh uninstall` removes: everything that would become stale without a controller to update it.
 
 use std::net::IpAddr;
 
@@ -12,7 +12,7 @@ use crate::istio::{HostRule, IstioKind};
 use crate::k8s::JsonPatch;
 use crate::owned::{Slot, StoredObject};
 
-/// Removes a cluster's status and its head's address, and leaves `warning` behind as an Event.
+/// Removes a cluster's status and the head's IP in its VirtualServices, and records `warning` as an Event.
 pub async fn withdraw(
     client: &Client,
     index: &Index,
@@ -50,7 +50,7 @@ fn farewell(message: String) -> Write {
     })
 }
 
-/// Takes a Pod's address out of a VirtualService's hosts, since it will pass to somebody else's Pod.
+/// Removes a Pod's IP from a VirtualService's hosts, since the IP will be reassigned to an unrelated Pod.
 fn remove_address(object: &StoredObject, rule: &HostRule) -> Option<Write> {
     let (position, address) =
         rule.hosts().iter().enumerate().find(|(_, host)| host.parse::<IpAddr>().is_ok())?;
