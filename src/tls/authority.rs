@@ -1,4 +1,4 @@
-//! The CA that the replicas share, and what is made from it.
+//! The CA that the replicas share, and the leaf certificates and CA bundles that are made from it.
 
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
@@ -11,10 +11,10 @@ use time::{Duration, OffsetDateTime};
 const LIFETIME: Duration = Duration::days(365);
 const LEAF_LIFETIME: Duration = Duration::days(30);
 
-/// Clocks differ between nodes.
+/// How far a certificate's `notBefore` is backdated, to allow for clock skew between nodes.
 const BACKDATING: Duration = Duration::hours(1);
 
-/// How long a bundle keeps the CAs before this one. Every replica has moved on within a minute.
+/// How long a bundle keeps the previous CAs after a rotation. Every replica switches within a minute.
 const OVERLAP: Duration = Duration::hours(1);
 
 pub struct Authority {
@@ -27,7 +27,7 @@ pub struct Authority {
 impl Authority {
     pub fn generate(now: OffsetDateTime) -> anyhow::Result<Self> {
         let mut params = CertificateParams::default();
-        // Old and new share a bundle for a while, so each has a name of its own.
+        // Give each CA a unique name, since the old and the new one share a bundle during a rotation.
         params.distinguished_name.push(DnType::CommonName, format!("raymesh-{}", now.unix_timestamp_nanos()));
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
@@ -41,7 +41,7 @@ impl Authority {
         })
     }
 
-    /// `None` unless these are a certificate and its key.
+    /// Parses a CA from PEM. Returns `None` unless the inputs are a certificate and its matching key.
     pub fn read(cert: &[u8], key: &[u8]) -> Option<Self> {
         let (cert_pem, key_pem) =
             (str::from_utf8(cert).ok()?.to_owned(), str::from_utf8(key).ok()?.to_owned());

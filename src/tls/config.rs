@@ -23,12 +23,12 @@ pub fn server_config(served: Arc<Served>, client_ca: Option<&Path>) -> anyhow::R
         None => builder.with_no_client_auth(),
     };
     let mut config = builder.with_cert_resolver(served);
-    // The API server speaks nothing else to a Service.
+    // The API server uses only HTTP/1.1 to call a webhook through a Service.
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(Arc::new(config))
 }
 
-/// A certificate that nothing trusts, for trying raymesh out.
+/// Serves a self-signed certificate for localhost, for trying raymesh out.
 pub fn self_sign(served: &Served) -> anyhow::Result<()> {
     let made = rcgen::generate_simple_self_signed(["localhost", "127.0.0.1", "::1"].map(str::to_owned))?;
     served.set(vec![made.cert.into()], made.signing_key.into())

@@ -1,4 +1,4 @@
-//! A certificate that somebody else keeps in files.
+//! A certificate that is managed outside raymesh, and read from files.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,7 +11,8 @@ use rustls::pki_types::pem::PemObject;
 use super::crypto::read_certificates;
 use super::served::Served;
 
-/// Polled, because a Secret's volume changes by swapping a link, which a file watch misses.
+/// How often the files are reloaded. They are polled because a Secret's volume is updated by swapping a
+/// symlink, which a file watch misses.
 const INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Files {
@@ -28,7 +29,7 @@ impl Files {
         served.set(chain, private).with_context(|| format!("cannot serve with {cert} and {key}"))
     }
 
-    /// Runs for ever.
+    /// Reloads the files for ever. If a reload fails, the old certificate stays in use.
     pub async fn follow(self, served: Arc<Served>) {
         let mut was_broken = false;
         loop {

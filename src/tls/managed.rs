@@ -1,7 +1,8 @@
 //! A certificate that raymesh manages itself.
 //!
-//! No replica leads. Each reads the CA from one Secret, replaces it if it is missing or due, adds it
-//! to the webhooks' bundles, and signs a leaf of its own. The API server settles every race.
+//! There is no leader. Each replica reads the CA from one Secret, replaces it if it is missing or due for
+//! renewal, adds it to the webhooks' CA bundles, and signs its own leaf certificate. The API server's
+//! `resourceVersion` checks resolve any race.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -30,7 +31,7 @@ const CERT: &str = "ca.crt";
 const KEY: &str = "ca.key";
 const CONFIGURATION: &str = "00-raymesh";
 
-/// How long every API server gets to learn of a new bundle, before a working leaf is replaced.
+/// How long to wait for every API server to load a new CA bundle, before a working leaf is replaced.
 const SETTLING: Duration = Duration::from_secs(10);
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -51,7 +52,7 @@ impl Managed {
         Self { client, served, signer: None, successor: None }
     }
 
-    /// Runs for ever.
+    /// Keeps the CA, the bundles and the leaf certificate current. Runs for ever.
     pub async fn run(mut self) {
         let named = |name| watcher::Config::default().fields(&format!("metadata.name={name}"));
         let secret = watcher(Api::<Secret>::default_namespaced(self.client.clone()), named(SECRET))
@@ -94,9 +95,10 @@ impl Managed {
         })
     }
 
-    /// Returns when to look again, if nothing changes first.
+    /// Reconciles the CA, the bundles and the leaf once. Returns how long to wait if nothing changes first.
     async fn step(&mut self) -> anyhow::Result<Duration> {
-        // The bundles before the Secret, so that a write based on an older CA fails on its version.
+        // Read the bundles before the Secret, so that a bundle update that is based on an outdated CA fails
+        // its resourceVersion check.
         let mut found = Vec::new();
         for api in self.configurations() {
             found.extend(api.get_opt(CONFIGURATION).await?.map(|configuration| (api, configuration)));
@@ -132,7 +134,8 @@ impl Managed {
     }
 
     async fn authority(&self, now: OffsetDateTime) -> anyhow::Result<Authority> {
-        // The install makes the Secret, empty, because a right to create one cannot be limited to a name.
+        // The install creates the Secret empty, because RBAC cannot limit the `create` permission to one
+        // name.
         let secrets = Api::<Secret>::default_namespaced(self.client.clone());
         let mut secret = secrets.get(SECRET).await.with_context(|| format!("cannot read Secret {SECRET}"))?;
         let data = secret.data.get_or_insert_default();
@@ -157,7 +160,7 @@ impl Managed {
     }
 }
 
-/// Returns each webhook's bundle as it now stands.
+/// Adds the CA to each webhook's `caBundle`, and returns the resulting bundles.
 async fn publish(
     api: &Api<DynamicObject>,
     configuration: &DynamicObject,

@@ -1,4 +1,4 @@
-//! The webhook's certificate: from files, from a CA that the replicas share, or made up.
+//! The webhook's certificate: from files, from a CA that the replicas share, or self-signed.
 
 mod authority;
 mod config;

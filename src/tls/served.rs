@@ -1,4 +1,4 @@
-//! The certificate in use, which can be swapped under a running server.
+//! The certificate in use, which can be replaced while the server runs.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -27,7 +27,7 @@ impl Served {
         Ok(Arc::new(Self { current: RwLock::default(), is_distrusted: false.into(), expiry }))
     }
 
-    /// Changes nothing unless the key belongs to the certificate.
+    /// Replaces the certificate. Fails, and changes nothing, unless the key matches the certificate.
     pub(super) fn set(
         &self,
         chain: Vec<CertificateDer<'static>>,
@@ -46,7 +46,7 @@ impl Served {
         self.is_distrusted.store(!is_trusted, Ordering::Relaxed);
     }
 
-    /// In seconds since 1970.
+    /// When the certificate expires, as a Unix timestamp in seconds.
     pub(super) fn expiry(&self) -> i64 {
         self.expiry.get()
     }
