@@ -1,4 +1,4 @@
-//! Names the cause of each failure, from what the sidecars hold. It is pure.
+//! Finds the cause of each failure from the sidecars' configuration. It does no I/O.
 
 use std::collections::BTreeMap;
 
@@ -10,14 +10,14 @@ use crate::plan::mesh_service_name;
 pub struct Diagnosis<'a> {
     pub namespace: &'a str,
     pub cluster: &'a str,
-    /// By Pod. One without a sidecar is left out.
+    /// The sidecars, by Pod name. A Pod without a sidecar is left out.
     pub sidecars: &'a BTreeMap<String, Sidecar>,
     /// `None` if the cluster has no `RayMesh`, or the caller may not read it.
     pub status: Option<&'a Status>,
 }
 
 impl Diagnosis<'_> {
-    /// Each cause once, in the order in which it was first met.
+    /// The causes of the failures, without duplicates, in the order of their first occurrence.
     pub fn faults(&self, connections: &[Connection], plaintext: &[PlaintextCall]) -> Vec<String> {
         let of_connections =
             connections.iter().filter_map(|call| Some(self.cause(call, call.error.as_ref()?)));
@@ -46,7 +46,8 @@ impl Diagnosis<'_> {
             (Some(_), None) => return lacks_sidecar(&call.to),
             (None, None) => return unexplained(call, error),
         };
-        // The clusters of the mesh Service's other ports are built as the peers' is, so they share its faults.
+        // Istio builds the Envoy clusters for all ports of the mesh Service alike, so a fault in the peers'
+        // cluster applies to the other ports too.
         let of_upstream = client.peer_chain.as_ref().and_then(upstream_fault);
         if let Some(fault) = of_upstream {
             fault
@@ -130,7 +131,7 @@ mod tests {
         serde_json::from_value(sidecar).unwrap()
     }
 
-    /// The faults where a call from a head with a sidecar fails, or works.
+    /// The faults for one call from a head with a sidecar to a worker. The call fails if `error` is given.
     fn faults(cluster: &str, worker: Option<&str>, error: Option<&str>) -> String {
         let mut sidecars = BTreeMap::from([("head".to_owned(), sidecar(worker.unwrap_or("{}")))]);
         sidecars.extend(worker.map(|fields| ("worker".to_owned(), sidecar(fields))));

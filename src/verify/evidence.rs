@@ -1,4 +1,4 @@
-//! What `verify` saw. These types are its JSON output, so their fields only ever grow.
+//! The results of `verify`. These types are its JSON output, so fields may be added but never removed.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -12,7 +12,7 @@ use super::sidecar::Certificate;
 pub struct Evidence {
     pub namespace: String,
     pub cluster: String,
-    /// In RFC 3339.
+    /// When the run took place, in RFC 3339.
     pub time: String,
     pub raymesh_version: &'static str,
     pub verdict: Verdict,
@@ -21,7 +21,7 @@ pub struct Evidence {
     pub nodes: Vec<Node>,
     pub connections: Vec<Connection>,
     pub plaintext: Vec<PlaintextCall>,
-    /// `None` where the head has no sidecar to ask.
+    /// `None` if the head has no sidecar from which to read the policies.
     pub access: Option<Access>,
     /// Why the verdict is `failed`.
     pub faults: Vec<String>,
@@ -42,7 +42,7 @@ pub struct Node {
     pub pod: String,
     pub group: String,
     pub ip: IpAddr,
-    /// The one that its sidecar presents.
+    /// The certificate that the Pod's sidecar presents.
     pub certificate: Option<Certificate>,
 }
 
@@ -60,7 +60,7 @@ pub enum PortKind {
 pub struct Connection {
     pub from: String,
     pub to: String,
-    /// What was called, which is the name or the address that Ray itself uses.
+    /// The host that was connected to, which is the name or the address that Ray itself uses.
     pub host: String,
     pub port: u16,
     pub kind: PortKind,
@@ -71,9 +71,9 @@ pub struct Connection {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
-    /// It got through, to a port that refuses plaintext.
+    /// The connection succeeded, to a port that refuses plaintext.
     Mtls,
-    /// It got through, and nothing shows that it was encrypted.
+    /// The connection succeeded, but nothing shows that it was encrypted.
     Connected,
     Failed,
 }
@@ -95,11 +95,11 @@ pub enum Plaintext {
     Unknown,
 }
 
-/// Who is let in, as the head's sidecar enforces it.
+/// The callers that are allowed, as the head's sidecar enforces it.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Access {
-    /// Whom raymesh's policy lets reach Ray's own ports. `None` where it has no policy.
+    /// The callers that raymesh's policy allows on Ray's own ports. `None` if the sidecar has no such policy.
     pub ray_ports: Option<BTreeSet<String>>,
     /// The same for the dashboard and Ray Client.
     pub dashboard: Option<BTreeSet<String>>,

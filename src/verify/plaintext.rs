@@ -10,7 +10,7 @@ use super::evidence::Plaintext;
 
 const TIMEOUT: Duration = Duration::from_secs(8);
 
-/// Returns what became of it, and why if that is not known.
+/// Sends one plaintext request. Returns the outcome, and the error if the outcome is unknown.
 pub async fn send(client: &Client, namespace: &str, pod: &str, port: u16) -> (Plaintext, Option<String>) {
     let exchange = async {
         let request = hyper::Request::get(format!("/api/v1/namespaces/{namespace}/pods/{pod}:{port}/proxy/"));
@@ -27,7 +27,8 @@ pub async fn send(client: &Client, namespace: &str, pod: &str, port: u16) -> (Pl
     }
 }
 
-/// Judges the body of an answer that is no success. A `Status` is the API server's own, and the rest the Pod's.
+/// Classifies the body of an error response. A `Status` comes from the API server, and any other body from
+/// the Pod.
 fn judge(body: &[u8]) -> (Plaintext, Option<String>) {
     let Some(message) = serde_json::from_slice::<Status>(body).ok().and_then(|status| status.message) else {
         let is_denied = body.starts_with(b"RBAC: access denied");

@@ -13,18 +13,18 @@ use tokio::io::{
 use super::sample::Candidate;
 use super::sidecar::Sidecar;
 
-/// A Pod is not trusted to keep its answers short.
+/// The most bytes that are read of one answer, since a Pod's output is not trusted.
 const LONGEST_ANSWER: u64 = 4 << 20;
 const LONGEST_ERROR: usize = 64 << 10;
 
-/// What a probe says of its node when it starts. Ray's own values are missing while Ray does not run there.
+/// What a probe reports about its node when it starts. Ray's values are missing if Ray is not running.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Greeting {
-    /// Where the probe listens.
+    /// The ephemeral port on which the probe listens.
     pub random_port: u16,
     pub advertised: Option<String>,
-    /// Also missing if Ray picked it at random.
+    /// The node manager's port. It is also missing if Ray picked it at random.
     pub node_manager_port: Option<u16>,
     /// As `host:port`.
     pub gcs: Option<String>,
@@ -34,7 +34,7 @@ pub struct Greeting {
 pub struct Target {
     /// As `host:port`.
     pub address: String,
-    /// The Pod whose probe should answer there. `None` for a gRPC server of Ray's.
+    /// The Pod whose probe should answer at this address, or `None` for one of Ray's gRPC servers.
     pub pod: Option<String>,
 }
 
@@ -45,7 +45,7 @@ pub struct Probe {
 }
 
 impl Probe {
-    /// The probe ends when it is dropped, and after `seconds` at the latest.
+    /// Starts a probe in a Pod. It exits when it is dropped, and after `seconds` at the latest.
     pub async fn start(pods: &Api<Pod>, node: &Candidate, seconds: u64) -> anyhow::Result<(Self, Greeting)> {
         let arguments = [
             node.pod.name.to_string(),
@@ -90,7 +90,8 @@ impl Probe {
         serde_json::from_str(&line).context("its probe's answer cannot be read")
     }
 
-    /// The last line of Python's error, or else the runtime's, as when the container has no `python`.
+    /// The last line of the probe's stderr, or else the container runtime's error, as when the container has
+    /// no `python`.
     async fn last_words(&mut self) -> String {
         let mut errors = String::new();
         if let Some(stream) = self.process.stderr() {

@@ -76,7 +76,7 @@ async fn gather(client: &Client, request: &Request<'_>) -> anyhow::Result<Eviden
     ));
 
     let mut connections = connect(&nodes, &mut probes).await?;
-    // The sidecars are read before any plaintext, which would add to their counts of denials.
+    // Read the sidecars before sending plaintext, which would increase their counts of denials.
     let sidecars = read_sidecars(&nodes, &mut probes).await?;
     let plaintext = send_plaintext(client, namespace, &nodes).await;
     for connection in connections.iter_mut().filter(|connection| connection.outcome == Outcome::Connected) {
@@ -166,7 +166,8 @@ async fn send_plaintext(client: &Client, namespace: &str, nodes: &[Probed]) -> V
     join_all(calls).await
 }
 
-/// It only adds to a diagnosis, so a caller who may not read it loses little.
+/// Reads the cluster's status. Errors such as a missing permission are ignored, since the status only adds
+/// detail to a diagnosis.
 async fn read_status(client: &Client, namespace: &str, cluster: &str) -> Option<Status> {
     let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &Kind::RayMesh.resource());
     serde_json::from_value::<RayMesh>(api.get(cluster).await.ok()?.data).ok()?.status
@@ -181,7 +182,7 @@ impl Probed {
         self.node.pod.setup.kind == NodeKind::Head
     }
 
-    /// The ports of its own that are tried.
+    /// The ports that are tested on this Pod.
     fn ports(&self) -> impl Iterator<Item = (PortKind, u16)> {
         let of_role = |role| self.node.pod.setup.ray_ports.port(role);
         [
@@ -194,7 +195,7 @@ impl Probed {
         .filter_map(|(kind, port)| Some((kind, port?)))
     }
 
-    /// The connections to try, which count as failed until they have been.
+    /// The connections to try from this Pod to `server`. Each is marked as failed until it has succeeded.
     fn connections_to(&self, server: &Self) -> Vec<Connection> {
         let advertised = server.greeting.advertised.clone().unwrap_or_else(|| server.node.ip.to_string());
         let gcs = self.greeting.gcs.as_ref().and_then(|address| address.rsplit_once(':'));

@@ -13,14 +13,15 @@ use crate::ray::{GCS_WAIT, Node, NodeKind};
 pub struct Candidate {
     pub pod: RayPod,
     pub ip: IpAddr,
-    /// Ray's, or for a worker that still waits for the GCS the init container that has Ray's image.
+    /// The container to exec into. It is Ray's, or for a worker that still waits for the GCS, the init
+    /// container that has Ray's image.
     pub container: String,
 }
 
 pub struct Sample {
     pub head: Option<Candidate>,
     pub workers: Vec<Candidate>,
-    /// The living Pods, whether or not they were chosen.
+    /// The number of living Pods, whether or not they were chosen.
     pub total: usize,
 }
 
@@ -50,8 +51,9 @@ fn read(pod: &Pod) -> Option<(RayPod, Option<String>)> {
     Some((RayPod::read(&view)?, running.map(|container| container.name.clone())))
 }
 
-/// Takes from each group in turn, and there the newest and the oldest Pods first, since their sidecars
-/// differ most. A worker that is only starting proves nothing, so those count only if none is ready.
+/// Picks up to `most` workers, round-robin across the groups. In each group the newest and the oldest Pods
+/// come first, since their sidecars differ most. A worker that is still starting proves nothing, so unready
+/// workers are picked only if none is ready.
 fn choose(mut workers: Vec<Candidate>, most: usize) -> Vec<Candidate> {
     if workers.iter().any(|node| node.pod.is_ready) {
         workers.retain(|node| node.pod.is_ready);

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 pub struct Sidecar {
     pub certificate: Option<Certificate>,
     pub peer_chain: Option<PeerChain>,
-    /// By Istio's name for each, which is `ns[NAMESPACE]-policy[NAME]-rule[INDEX]`.
+    /// The authorization rules, by Istio's name for each: `ns[NAMESPACE]-policy[NAME]-rule[INDEX]`.
     rules: BTreeMap<String, Rule>,
-    /// The calls that policies have refused since the probe started, whoever made them.
+    /// The number of calls that policies have denied since the probe started, whoever made them.
     pub denials: i64,
 }
 
