@@ -16,7 +16,8 @@ use tokio::runtime::Handle;
 use crate::index::Reader;
 use crate::tls::Served;
 
-/// Within the chart's timeout for the probe, so that the kubelet's Event has the reason.
+/// How long the liveness check waits for the admission thread. It is shorter than the chart's probe timeout,
+/// so that the kubelet's Event shows the reason.
 const LIVENESS_DEADLINE: Duration = Duration::from_secs(4);
 
 pub struct Admin {

@@ -2,15 +2,16 @@
 
 use rustix::process::{Resource, getrlimit};
 
-/// Each can hold 54 KiB of unfinished headers, so these stay within a quarter of the chart's memory limit.
+/// The most connections to the webhook. Each can buffer 54 KiB of incomplete headers, and this many stay
+/// within a quarter of the chart's memory limit.
 const MOST_FOR_THE_WEBHOOK: usize = 1024;
 
 pub const ADMIN_CONNECTIONS: usize = 32;
 
-/// For the watches, the controller's writes, certificate files and the runtimes.
+/// File descriptors reserved for the watches, the controller's writes, certificate files and the runtimes.
 const OTHER_FILES: usize = 96;
 
-/// With fewer, one API server's requests would close each other's connections.
+/// The lowest connection limit. With fewer, one API server's connections would evict each other.
 const FEWEST: usize = 8;
 
 pub fn webhook_connections() -> usize {
@@ -18,7 +19,8 @@ pub fn webhook_connections() -> usize {
     within(files.unwrap_or(usize::MAX))
 }
 
-/// Each request may open a second connection, to the API server.
+/// The connection limit for a limit of `files` descriptors. Each request may open a second connection, to the
+/// API server.
 fn within(files: usize) -> usize {
     (files.saturating_sub(ADMIN_CONNECTIONS + OTHER_FILES) / 2).clamp(FEWEST, MOST_FOR_THE_WEBHOOK)
 }

@@ -1,7 +1,7 @@
 //! Serves HTTP on one port, with a cap on its connections.
 //!
-//! At the cap, the connection that has been idle longest makes room for a new one. Refusing the new one
-//! would let idle callers lock the API server and the kubelet out.
+//! At the cap, the connection that has been idle longest is closed to make room for a new one. Refusing the
+//! new one would let idle clients lock the API server and the kubelet out.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -24,13 +24,14 @@ use tokio_rustls::TlsAcceptor;
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
 
-/// Longer than the API server keeps an idle connection, so that it never picks one that we are closing.
+/// The idle timeout. It is longer than the API server's, so that the API server never reuses a connection
+/// that we are closing.
 const IDLE: Duration = Duration::from_mins(2);
 
-/// What one connection may hold outside the budget for bodies.
+/// The size limit of a connection's read buffer, which does not count against the memory budget for bodies.
 const READ_BUFFER: usize = 32 << 10;
 
-/// The pause after `accept` fails, which it goes on doing while the process is out of files.
+/// The pause after `accept` fails. It keeps failing while the process is out of file descriptors.
 const AFTER_FAILURE: Duration = Duration::from_millis(50);
 
 const BETWEEN_WARNINGS: Duration = Duration::from_mins(1);
@@ -40,12 +41,12 @@ pub struct Listener {
     pub tls: Option<TlsAcceptor>,
     pub routes: Router,
     pub max_connections: usize,
-    /// While this is set, each answer has the caller give its connection up. If we closed one ourselves, the
-    /// next review could already be on its way, and the API server does not send it again.
+    /// While this is set, each response has `Connection: close`. If we closed an idle connection instead, the
+    /// next review could already be in flight, and the API server does not retry it.
     pub is_stopping: Arc<AtomicBool>,
 }
 
-/// The order is that in which connections are closed: idle ones first, and of those the oldest.
+/// A connection's state. It sorts in the order of eviction: idle connections first, and of those the oldest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Activity {
     IdleSince(Instant),
@@ -60,7 +61,7 @@ struct Connections {
 }
 
 impl Listener {
-    /// Once `stop` resolves, it answers the requests in progress and returns.
+    /// Serves until `stop` resolves, then finishes the requests in progress and returns.
     pub async fn serve(self, stop: impl Future<Output = ()>) -> std::io::Result<()> {
         self.socket.set_nonblocking(true)?;
         let socket = TcpListener::from_std(self.socket)?;
@@ -96,14 +97,14 @@ impl Listener {
 }
 
 impl Connections {
-    /// Waits for one to end. `None` if none is open.
+    /// Waits for a connection to end. Returns `None` if none is open.
     async fn reap(&mut self) -> Option<()> {
         let id = self.tasks.join_next_with_id().await?.map_or_else(|error| error.id(), |(id, ())| id);
         self.open.remove(&id);
         Some(())
     }
 
-    /// Returns once a socket has really been closed.
+    /// Evicts the connection that has been idle longest, and waits until a socket has really been closed.
     async fn make_room(&mut self) {
         if self.last_warning.is_none_or(|last| last.elapsed() >= BETWEEN_WARNINGS) {
             self.last_warning = Some(Instant::now());
@@ -124,7 +125,7 @@ struct Connection {
 }
 
 impl Connection {
-    /// A connection's errors are its caller's, and nothing is to be done about them.
+    /// Serves one connection. Errors are ignored, since they come from the client and need no action.
     async fn serve(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
         _ = stream.set_nodelay(true);
         let Some(tls) = tls else { return self.serve_http(stream).await };

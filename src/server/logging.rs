@@ -7,8 +7,8 @@ use tracing_subscriber::prelude::*;
 use super::span_fields::SpanFields;
 
 pub fn start(level: LevelFilter) {
-    // Other libraries stay silent at every level, because they log whole objects, and so env
-    // values and command lines. The Lease's library sees only the Lease.
+    // Other libraries' logs are off at every level, because they print whole objects, including env values
+    // and command lines. The exception is the Lease's library, which sees only the Lease.
     let targets = Targets::new()
         .with_target("raymesh", level)
         .with_target("kube_lease_manager", level.min(LevelFilter::WARN));

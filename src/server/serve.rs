@@ -23,13 +23,13 @@ use crate::index::{self, Index, Reader};
 use crate::plan::Settings;
 use crate::tls;
 
-/// How long requests in flight get to finish, and the Lease to be given up.
+/// How long shutdown waits for requests in flight to finish, and for the Lease to be released.
 const DRAIN: Duration = Duration::from_secs(5);
 
 pub struct ServerOptions {
     pub listen: SocketAddr,
     pub admin_listen: SocketAddr,
-    /// `None` has raymesh make a certificate of its own.
+    /// With `None`, raymesh generates a certificate of its own.
     pub certificate_files: Option<tls::Files>,
     pub client_ca: Option<PathBuf>,
     pub backend: Backend,
@@ -44,7 +44,7 @@ pub enum Backend {
     Cluster {
         kubeconfig: Option<PathBuf>,
     },
-    /// The objects of some files, which never change.
+    /// Objects that were read from files, and never change.
     Standalone(Box<Index>),
 }
 
@@ -82,7 +82,8 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
             let (touch, touched) = futures::channel::mpsc::unbounded();
             let (set_leader, is_leader) = watch::channel(false);
             let metrics = controller::Metrics::register(&registry, Arc::clone(&reader))?;
-            // A connection is served by the thread that opened it, so the controller must not borrow admission's.
+            // Give the controller its own client. A connection is driven by the thread that opened it, so
+            // admission must not share connections with the controller.
             let writer = index::connect(kubeconfig.as_deref()).await?;
             let identity = Identity::unique();
             let leadership = Leadership::new(writer.clone(), identity.clone(), is_leader);
@@ -125,7 +126,7 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
     let delay = tokio::select! {
         _ = terminate.recv() => if is_live { options.shutdown_delay } else { Duration::ZERO },
         _ = interrupt.recv() => Duration::ZERO,
-        // A replica that has lost a part is better restarted than left half alive.
+        // Exit if any task ends, since a restart is better than a replica that only partly works.
         ended = tasks.join_next() => bail!("a task ended: {ended:?}"),
         ended = &mut https => bail!("the webhook's server ended: {ended:?}"),
         Some(ended) = OptionFuture::from(lease.as_mut()) => bail!("the leader election ended: {ended:?}"),

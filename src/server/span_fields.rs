@@ -1,7 +1,7 @@
 //! Writes a span's fields as a JSON object, ready for any line that is logged within it.
 //!
-//! Every request has a span and few log a line. tracing-subscriber's own formatter builds a map of values
-//! first, which every Pod would pay for.
+//! Every request has a span, and few log a line. tracing-subscriber's own formatter first builds a map of
+//! values, which would slow every Pod's admission.
 
 use std::fmt;
 
@@ -10,10 +10,10 @@ use tracing_subscriber::field::RecordFields;
 use tracing_subscriber::fmt::FormatFields;
 use tracing_subscriber::fmt::format::Writer;
 
-/// Room for the names of a request's object.
+/// The initial capacity, which fits the fields that identify a request's object.
 const USUAL_BYTES: usize = 256;
 
-/// Each value becomes a string. A span has to get all its fields when it is made.
+/// A field formatter that writes each value as a string. A span must get all its fields when it is created.
 pub struct SpanFields;
 
 impl<'writer> FormatFields<'writer> for SpanFields {

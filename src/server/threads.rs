@@ -1,17 +1,17 @@
 //! The threads of `raymesh serve`: one for each kind of work, so that none holds up a more urgent one.
 //!
-//! More would only pass requests to each other, and cost memory on a large node.
+//! More threads would only hand requests to each other, and would cost memory on a node with many cores.
 
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
 
-/// Against the other threads, this leaves the controller a tenth of a busy core.
+/// The controller thread's nice value. Competing with the other threads, it gets a tenth of a busy core.
 const CONTROLLER_NICENESS: i32 = 10;
 
 pub struct Threads {
     pub admission: Runtime,
-    /// Also the Lease, the certificates and the admin port.
+    /// Runs the watches, and also the leader election, the certificates and the admin port.
     pub watches: Runtime,
     pub controller: Runtime,
 }
@@ -34,15 +34,15 @@ fn one_thread(name: &str) -> Builder {
     builder
 }
 
-/// A timer that becomes the runtime's earliest costs a system call and another turn of its event loop. This one
-/// is always earlier than the deadline for a request's body, which nearly every request has to set.
+/// Keeps a one-second timer pending, so that the body timeout which nearly every request sets is never the
+/// runtime's earliest timer. A new earliest timer costs a system call and another turn of the event loop.
 async fn keep_a_timer_pending() {
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }
 
-/// Only Linux gives each thread a priority of its own. Where that is refused, admission is a little slower.
+/// Lowers the current thread's priority, which only Linux supports. On failure, admission is a bit slower.
 fn lower_priority() {
     if cfg!(target_os = "linux") {
         _ = rustix::process::nice(CONTROLLER_NICENESS);
