@@ -12,7 +12,7 @@ use crate::index::{Kind, Object};
 use crate::k8s::Pod;
 use crate::ray::{OperatorLabel, WorkloadKind};
 
-/// It is of a kind that raymesh knows.
+/// An object of a kind that raymesh knows.
 pub struct Document {
     file: Rc<File>,
     tree: Rc<Tree>,
@@ -24,7 +24,8 @@ pub struct Document {
 }
 
 impl Document {
-    /// `None` for another kind. `namespace` is for an object that names none.
+    /// Reads an object, or returns `None` for a kind that raymesh does not know. `namespace` is the default
+    /// for an object that names none.
     pub(super) fn read(file: &Rc<File>, tree: &Rc<Tree>, namespace: &str) -> Result<Option<Self>, Fault> {
         let text = |path| tree.text_at(path).filter(|text| !text.is_empty());
         let (api_version, kind) = (text("apiVersion").unwrap_or_default(), text("kind").unwrap_or_default());
@@ -63,7 +64,7 @@ impl Document {
         self.tree.text_at(path).is_some()
     }
 
-    /// The field, or the nearest of its parents that is written.
+    /// The position of a field in the file, or of its nearest parent if the field is absent.
     pub fn place_of(&self, path: &str) -> Place {
         self.file.place(self.tree.locate(path))
     }
@@ -81,7 +82,7 @@ impl Document {
         }
     }
 
-    /// The kinds under which the cache would follow it.
+    /// The kinds whose watches would deliver this object.
     pub(super) fn kinds(&self) -> impl Iterator<Item = Kind> {
         let kind = Kind::of(&self.api_version, &self.kind);
         let label = |key: &str| self.tree.text_at(&format!("metadata.labels[{key}]"));
@@ -89,14 +90,15 @@ impl Document {
         kind.into_iter().chain(operator.map(Kind::Operator))
     }
 
-    /// `None` for another kind, and for a Pod that cannot be decoded, which checking it reports.
+    /// The object as a Pod. `None` for another kind, and for a Pod that cannot be decoded, which is reported
+    /// when the Pod is checked.
     pub(super) fn pod(&self) -> Option<Pod> {
         let mut pod: Pod = (self.kind == "Pod").then(|| serde_json::from_str(self.json.get()).ok())??;
         pod.metadata.namespace.clone_from(&self.namespace);
         Some(pod)
     }
 
-    /// What the cache would keep of it.
+    /// Decodes the object to the trimmed form that the cache stores.
     pub(super) fn decode(&self, kind: Kind) -> Result<Option<Object>, Fault> {
         let mut value = self.tree.value();
         if let Some(Value::Object(metadata)) = value.get_mut("metadata") {
@@ -106,14 +108,16 @@ impl Document {
             .map_err(|error| self.file.fault(self.tree.locate("kind"), &cause(&error)))
     }
 
-    /// A head that is only on its way in would otherwise count as one that ran before raymesh.
+    /// Whether the object belongs in the index. A Pod does only if it seems to exist already, since a head
+    /// that is yet to be admitted would count as one that started before raymesh.
     pub(super) fn is_a_fact(&self, kind: Kind) -> bool {
         kind != Kind::Pod
             || ["metadata.uid", "status.phase", "spec.hostname"].iter().any(|path| self.has(path))
     }
 }
 
-/// The field and the cause, for what is meant as a Ray resource and would be passed over as another kind.
+/// Detects a Ray resource with a misspelt or missing `kind` or `apiVersion`, which would otherwise be skipped
+/// as another kind. Returns the field and the error message.
 fn mistyped(api_version: &str, kind: &str) -> Option<(&'static str, String)> {
     let letters =
         |text: &str| text.chars().filter(char::is_ascii_alphabetic).collect::<String>().to_lowercase();
@@ -141,7 +145,7 @@ fn mistyped(api_version: &str, kind: &str) -> Option<(&'static str, String)> {
     }
 }
 
-/// serde's position is in JSON that the user never saw.
+/// serde's message without its position, which refers to intermediate JSON and not to the user's file.
 fn cause(error: &serde_json::Error) -> String {
     let message = error.to_string();
     let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message);

@@ -1,4 +1,4 @@
-//! A file's text, however it was saved, and places in it.
+//! Reads a file's text in any encoding and with any line endings, and locates positions in it.
 
 use std::io::Read;
 use std::ops::Range;
@@ -6,7 +6,7 @@ use std::path::Path;
 
 const MAX_BYTES: u64 = 64 << 20;
 
-/// How much of a line is shown on each side of a place. A JSON file can be one line.
+/// How many bytes of a line an excerpt shows on each side of a position. A JSON file can be a single line.
 const CONTEXT: usize = 160;
 
 /// Why something could not be read.
@@ -16,7 +16,7 @@ pub struct Fault {
     pub(super) file: String,
     pub place: Option<Box<Place>>,
     pub(super) cause: String,
-    /// Whether its file is passed over for it, in place of failing the run.
+    /// Whether the fault only causes its file to be skipped, instead of failing the run.
     pub(super) is_tolerated: bool,
 }
 
@@ -43,10 +43,10 @@ pub struct File {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Place {
     pub file: String,
-    /// From 1.
+    /// The line number, counted from 1.
     pub line: usize,
     pub excerpt: String,
-    /// In bytes of the excerpt.
+    /// The range to highlight, as byte offsets into the excerpt.
     pub columns: Range<usize>,
 }
 
@@ -75,7 +75,7 @@ impl File {
             let cause = format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20);
             return Err(Fault { is_tolerated: are_faults_tolerated, ..Fault::of_whole(name, &cause) });
         }
-        // Files that were joined may each bring a byte order mark, and DOS ends one with Ctrl-Z.
+        // Concatenated files may each have a byte order mark, and DOS ends a file with Ctrl-Z.
         let text = text.replace("\r\n", "\n").replace('\r', "\n").replace(['\u{feff}', '\u{1a}'], "");
         let line_starts =
             [0].into_iter().chain(text.match_indices('\n').map(|(index, _)| index + 1)).collect();
@@ -113,8 +113,9 @@ impl File {
     }
 }
 
-/// PowerShell writes UTF-16. A manifest starts with ASCII, so the zeros show that even without a
-/// mark. Bytes of any other encoding can only be in comments and descriptions, which we don't read.
+/// Decodes UTF-8, or the UTF-16 that PowerShell writes. A manifest starts with ASCII, so a zero byte reveals
+/// UTF-16 even without a byte order mark. Bytes in any other encoding can only be in comments and
+/// descriptions, which raymesh does not read.
 fn decode(bytes: &[u8]) -> String {
     let unit: fn([u8; 2]) -> u16 = match bytes {
         [0xff, 0xfe, ..] | [1..=255, 0, ..] => u16::from_le_bytes,

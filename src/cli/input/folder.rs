@@ -23,14 +23,15 @@ impl Exclusions {
         builder.build().map(Self)
     }
 
-    /// A pattern with a slash may count from the folder, or from where its path does.
+    /// Whether an entry is excluded. A pattern with a slash may match either the path as given or the path
+    /// relative to `folder`.
     fn contain(&self, entry: &DirEntry, folder: &Path) -> bool {
         let paths = [entry.path()].into_iter().chain(entry.path().strip_prefix(folder));
         paths.map(|path| self.0.matched(path, is_folder(entry))).any(|verdict| verdict.is_ignore())
     }
 }
 
-/// In the order of their names, and each once however many links lead to it.
+/// The YAML and JSON files under `folder`, sorted by name. Each comes once, however many symlinks lead to it.
 pub fn manifests(
     folder: &Path,
     exclusions: &Exclusions,
@@ -70,12 +71,13 @@ fn has_a_manifests_name(path: &Path) -> bool {
     })
 }
 
-/// False for a link that leads nowhere or in a circle, and for a pattern that git would pass over too.
+/// Whether an error of the walk is reported, which only a denied permission is. A dangling symlink, a symlink
+/// loop and a pattern that git would also skip are ignored.
 fn is_a_failure_to_read(error: &ignore::Error) -> bool {
     error.io_error().is_some_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
 }
 
-/// Whether Helm reads this file, so that it is no manifest as it stands.
+/// Whether this is a Helm chart's template or values file, and so not a plain manifest.
 pub fn is_helms(path: &Path, text: &str) -> bool {
     let is_in_a_chart = |path: &Path| path.with_file_name("Chart.yaml").is_file();
     let has_values_name = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"values"));

@@ -74,7 +74,8 @@ impl Input {
         Ok(input)
     }
 
-    /// Nobody asked for this file by name, so only one that is about Ray or Istio has to be readable.
+    /// Adds a file that was found in a folder. The user did not name it, so a parse error fails the run only
+    /// if the file is about Ray or Istio.
     fn add_found_file(&mut self, path: &Path, namespace: &str) -> Result<(), Fault> {
         let contents = Contents::read(path)?;
         let relevance = Relevance::of(&contents.text);
@@ -104,7 +105,7 @@ impl Input {
         let is_a_list = tree.text_at("kind").is_some_and(|kind| kind.ends_with("List"));
         let list = if is_a_list { tree.child("items") } else { Some(tree) };
         if let Some(items) = list.and_then(|list| list.items()) {
-            // Other tools' files hold lists of all sorts.
+            // Skip scalar items, since other tools' files contain lists that are not lists of objects.
             let mut objects = items.iter().filter(|item| !item.is_text());
             return objects.try_for_each(|item| self.add_tree(file, item, namespace));
         }
@@ -116,7 +117,7 @@ impl Input {
         self.documents.iter().filter_map(Document::pod).collect()
     }
 
-    /// Whether it holds something that applies to one namespace and not to another.
+    /// Whether the input has a Namespace or an Istio object, whose effect depends on a resource's namespace.
     pub fn has_namespaces_or_policies(&self) -> bool {
         self.documents
             .iter()
@@ -124,7 +125,7 @@ impl Input {
             .any(|kind| matches!(kind, Kind::Namespace | Kind::Istio(_)))
     }
 
-    /// The documents as facts. One that does not fit its kind becomes a fault.
+    /// Builds an index from the documents. A document that cannot be decoded as its kind becomes a fault.
     pub fn index(&mut self) -> Index {
         let mut index = Index::default();
         index.is_from_files = true;
@@ -141,7 +142,7 @@ impl Input {
                     Ok(object) if document.is_a_fact(kind) => {
                         index.set(kind, &key, object);
                     }
-                    // Checking it will say at which field.
+                    // For the kinds that are checked later, the check reports the fault, with its field.
                     Err(fault) if !is_checked_later => self.faults.push(fault),
                     Ok(_) | Err(_) => {}
                 }
@@ -150,7 +151,7 @@ impl Input {
         index
     }
 
-    /// For a caller that cannot go on without every file.
+    /// Like [`Self::index`], but returns the first fatal fault, for a caller that needs every file.
     pub fn complete_index(mut self) -> Result<Index, Fault> {
         let index = self.index();
         let undecodable = self
@@ -160,7 +161,7 @@ impl Input {
         self.faults.into_iter().chain(undecodable).find(|fault| !fault.is_tolerated).map_or(Ok(index), Err)
     }
 
-    /// The faults that fail the run, with `more` that were met in checking, and a line on what was passed over.
+    /// Returns the faults that fail the run, including the checks' `more`, and a summary of skipped files.
     pub fn finish(self, more: Vec<Fault>) -> (Vec<Fault>, Option<String>) {
         let (tolerated, fatal): (Vec<_>, Vec<_>) =
             self.faults.into_iter().chain(more).partition(|fault| fault.is_tolerated);

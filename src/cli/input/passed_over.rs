@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 #[derive(Default)]
 pub struct PassedOver {
-    /// Those with no object that raymesh checks.
+    /// The number of files with no object that raymesh checks.
     pub unrelated: usize,
-    /// A chart's templates and values.
+    /// The number of Helm templates and values files.
     pub helms: usize,
     pub helms_about_ray_or_istio: usize,
-    /// The names of those that cannot be read, and name no Ray or Istio kind.
+    /// The names of the files that cannot be read and that mention no Ray or Istio kind.
     pub unreadable: BTreeSet<String>,
 }
 

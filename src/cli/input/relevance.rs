@@ -1,4 +1,4 @@
-//! What a file is about, from a glance that needs no parser.
+//! Classifies a file by scanning its text for `kind` and `apiVersion`, without parsing it.
 
 use crate::index::Kind;
 use crate::ray::WorkloadKind;
@@ -6,7 +6,7 @@ use crate::ray::WorkloadKind;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Relevance {
     None,
-    /// It names a kind of Kubernetes' own that may bear on Ray, such as Namespace or Service.
+    /// The file names a built-in Kubernetes kind that may affect Ray, such as Namespace or Service.
     Context,
     RayOrIstio,
 }

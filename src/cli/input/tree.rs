@@ -11,10 +11,10 @@ use serde_json::Value;
 
 const MAX_DEPTH: usize = 100;
 
-/// The fields in which a placeholder does not keep the rest from being checked.
+/// The fields that may hold a template placeholder without stopping the rest of the file from being checked.
 const COUNTS: [&str; 4] = ["replicas", "minReplicas", "maxReplicas", "numOfHosts"];
 
-/// How much a file may grow as its aliases are expanded, in about the bytes that it would take.
+/// How much a file may grow when its aliases are expanded, in approximate bytes of memory.
 const MAX_EXPANSION: usize = 32 << 20;
 
 #[derive(Debug)]
@@ -32,7 +32,7 @@ enum Shape {
     Map(Entries),
 }
 
-/// Each value with its key's place.
+/// A map's values, each with the position of its key.
 type Entries = BTreeMap<String, (Range<usize>, Rc<Tree>)>;
 
 pub struct Error {
@@ -61,7 +61,7 @@ pub fn parse(text: &str) -> Result<Vec<Rc<Tree>>, Error> {
 #[derive(Default)]
 struct Builder {
     documents: Vec<Rc<Tree>>,
-    /// The lists and maps that have begun, outermost first.
+    /// The lists and maps that have started and not yet ended, outermost first.
     open: Vec<Open>,
     anchors: HashMap<usize, Rc<Tree>>,
     expansion: usize,
@@ -70,7 +70,7 @@ struct Builder {
 struct Open {
     span: Range<usize>,
     anchor: usize,
-    /// In a map, keys and values by turns.
+    /// In a map, keys and values alternate.
     children: Vec<Rc<Tree>>,
     is_map: bool,
 }
@@ -157,7 +157,7 @@ impl Builder {
 }
 
 impl Open {
-    /// To YAML, a template's `{{ workers }}` is a map whose key is a map.
+    /// Converts a template's `{{ workers }}`, which YAML parses as a map whose key is a map, to a string.
     fn as_placeholder(&self) -> Option<Rc<Tree>> {
         let is_one = self.is_map && matches!(self.children.first()?.shape, Shape::Map(_));
         let shape = Shape::Scalar("{{ }}".into());
@@ -173,7 +173,7 @@ impl Open {
     }
 }
 
-/// Of two equal keys the later wins, and any key that is written beats one that is merged in.
+/// Builds a map's entries. Of two equal keys the later wins, and an explicit key overrides a merged one.
 fn entries(children: &[Rc<Tree>]) -> Result<Entries, String> {
     let mut entries = BTreeMap::new();
     for [key, value] in children.as_chunks().0 {
@@ -242,12 +242,13 @@ impl Tree {
         }
     }
 
-    /// Where a path's field is written, or else the nearest of its parents.
+    /// The position of the field at `path`, or of its nearest parent if the field is absent.
     pub fn locate(&self, path: &str) -> Range<usize> {
         self.follow(path).1
     }
 
-    /// Goes as far along `a.b[0][c.d]` as it can. Returns the part there, its place, and the rest of the path.
+    /// Follows a path such as `a.b[0][c.d]` as far as it exists. Returns the node reached, its position, and
+    /// the rest of the path.
     fn follow<'a>(&self, mut path: &'a str) -> (&Self, Range<usize>, &'a str) {
         let (mut here, mut place) = (self, self.span.clone());
         while !path.is_empty() {
@@ -257,7 +258,7 @@ impl Tree {
                 None => plain.split_at(plain.find(['.', '[']).unwrap_or(plain.len())),
             };
             let next = match &here.shape {
-                // serde writes a key with dots in it as it is, which can only be the last step.
+                // serde's paths do not escape dots in a key, so also try the whole rest as one key.
                 Shape::Map(entries) => {
                     let entry = entries
                         .get(step)
@@ -288,7 +289,7 @@ impl Tree {
         (here, place, path)
     }
 
-    /// The API server drops a field that is `null`, and so does this.
+    /// Converts the tree to JSON. It drops fields that are `null`, as the API server does.
     pub fn value(&self) -> Value {
         match &self.shape {
             Shape::Scalar(value) => value.clone(),
