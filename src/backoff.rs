@@ -4,17 +4,17 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
-/// How long failures go on before they are logged. A short run is most often a race that was lost.
+/// How long failures must last before they are logged. A brief failure is most often a lost race.
 const QUIET_START: Duration = Duration::from_secs(2);
 
 pub const BETWEEN_LOG_LINES: Duration = Duration::from_mins(1);
 
-/// The state of one run of failures.
+/// The state of one series of consecutive failures.
 pub struct Backoff {
     policy: ExponentialBuilder,
     longest: Duration,
     delays: ExponentialBackoff,
-    /// `None` while nothing fails.
+    /// When a failure may next be logged, or `None` while nothing is failing.
     next_log_line: Option<Instant>,
 }
 
@@ -25,7 +25,7 @@ pub struct Retry {
 }
 
 impl Backoff {
-    /// The delay doubles from `first` up to `longest`, and the attempts never run out.
+    /// The delay doubles from `first` up to `longest`. There is no limit on the number of attempts.
     pub fn new(first: Duration, longest: Duration) -> Self {
         let policy =
             ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).without_max_times();
