@@ -45,11 +45,11 @@ test:
 	scripts/install-tools.sh $(TEST_TOOLS)
 	cargo test --locked -- $(ONLY)
 
-# Real Ray, Istio and Envoy on a real node. It needs root. One scenario fills two cores.
+# Real Ray, Istio and Envoy on a real node. It needs root. THREADS=2 runs two scenarios at once.
 test-mesh:
 	scripts/install-node-packages.sh
 	scripts/install-tools.sh $(MESH_TOOLS) $(EXTRA_MESH_TOOLS)
-	cargo test --locked --test mesh -- --test-threads 1 $(ONLY)
+	cargo test --locked --test mesh -- --test-threads $(or $(THREADS),1) $(ONLY)
 
 # raymesh on a real node, installed by its chart, while things go wrong. It needs root.
 test-faults:

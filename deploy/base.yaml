@@ -5,13 +5,15 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: raymesh
-  namespace: raymesh-system
-  labels: {app.kubernetes.io/name: raymesh}
+  namespace: "raymesh-system"
+  labels: {"app.kubernetes.io/name":"raymesh"}
 ---
 # Source: raymesh/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: raymesh}
+metadata:
+  name: raymesh
+  labels: {"app.kubernetes.io/name":"raymesh"}
 rules:
   - {apiGroups: [""], resources: [namespaces, pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, delete]}
@@ -31,9 +33,21 @@ rules:
     verbs: [get, list, watch, patch]
 ---
 # Source: raymesh/templates/rbac.yaml
+# Kubernetes adds this role to `view`, and through that to `edit` and `admin`, so a team can read its own status.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: raymesh-view
+  labels: {"app.kubernetes.io/name":"raymesh","rbac.authorization.k8s.io/aggregate-to-view":"true"}
+rules:
+  - {apiGroups: [raymesh.dev], resources: [raymeshes], verbs: [get, list, watch]}
+---
+# Source: raymesh/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: raymesh}
+metadata:
+  name: raymesh
+  labels: {"app.kubernetes.io/name":"raymesh"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: raymesh}
 subjects: [{kind: ServiceAccount, name: raymesh, namespace: "raymesh-system"}]
 ---
@@ -42,8 +56,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: raymesh
-  namespace: raymesh-system
-  labels: {app.kubernetes.io/name: raymesh}
+  namespace: "raymesh-system"
+  labels: {"app.kubernetes.io/name":"raymesh"}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [raymesh], verbs: [get, update, patch]}
@@ -54,8 +68,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: raymesh
-  namespace: raymesh-system
-  labels: {app.kubernetes.io/name: raymesh}
+  namespace: "raymesh-system"
+  labels: {"app.kubernetes.io/name":"raymesh"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: raymesh}
 subjects: [{kind: ServiceAccount, name: raymesh, namespace: "raymesh-system"}]
 ---
@@ -64,8 +78,8 @@ apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
   name: raymesh
-  namespace: raymesh-system
-  labels: {app.kubernetes.io/name: raymesh}
+  namespace: "raymesh-system"
+  labels: {"app.kubernetes.io/name":"raymesh"}
 spec:
   maxUnavailable: 1
   selector:
@@ -76,8 +90,8 @@ apiVersion: v1
 kind: Service
 metadata:
   name: raymesh
-  namespace: raymesh-system
-  labels: {app.kubernetes.io/name: raymesh}
+  namespace: "raymesh-system"
+  labels: {"app.kubernetes.io/name":"raymesh"}
   annotations: {networking.istio.io/exportTo: "."}
 spec:
   selector: {app.kubernetes.io/name: raymesh}
@@ -90,8 +104,8 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: raymesh
-  namespace: raymesh-system
-  labels: {app.kubernetes.io/name: raymesh}
+  namespace: "raymesh-system"
+  labels: {"app.kubernetes.io/name":"raymesh"}
 spec:
   replicas: 2
   strategy:
@@ -100,10 +114,7 @@ spec:
     matchLabels: {app.kubernetes.io/name: raymesh}
   template:
     metadata:
-      labels:
-        app.kubernetes.io/name: raymesh
-        sidecar.istio.io/inject: "false"
-        istio.io/dataplane-mode: none
+      labels: {"app.kubernetes.io/name":"raymesh","istio.io/dataplane-mode":"none","sidecar.istio.io/inject":"false"}
     spec:
       serviceAccountName: raymesh
       securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
@@ -123,8 +134,8 @@ spec:
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
           args:
             - serve
-            # A private GKE control plane reaches Pods only on 443 and this port.
             - --listen=0.0.0.0:10250
+            - --admin-listen=0.0.0.0:8080
             - --enforcement=deny
             - --default-level=l7
             - --default-access=mesh

@@ -6,6 +6,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: 00-raymesh
+  labels: {"app.kubernetes.io/name":"raymesh"}
 webhooks:
   # Ray nodes with sidecars fail closed: one that missed its patch would stay broken for life.
   - name: nodes-by-namespace.raymesh.dev
@@ -230,6 +231,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: 00-raymesh
+  labels: {"app.kubernetes.io/name":"raymesh"}
 webhooks:
   - name: resources.raymesh.dev
     rules: [{apiGroups: [ray.io], apiVersions: [v1, v1alpha1], resources: [rayclusters, rayjobs, rayservices, raycronjobs], operations: [CREATE, UPDATE], scope: Namespaced}]

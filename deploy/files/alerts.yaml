@@ -1,6 +1,27 @@
 groups:
   - name: raymesh
     rules:
+      # max_over_time bridges a change of leader, when for a moment no replica exports the series.
+      # A stale cache has an alert of its own, and a suspended cluster needs none.
+      - alert: RaymeshClusterNotReady
+        expr: >-
+          max by (namespace, name, reason) (max_over_time(
+          raymesh_cluster_not_ready{reason!~"Suspended|CacheStale|NoHead|HeadNotReady|NotAdopted"}[2m]))
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Ray cluster {{ $labels.namespace }}/{{ $labels.name }} is not Ready: {{ $labels.reason }}."
+          description: "Run: kubectl describe raymesh {{ $labels.name }} --namespace {{ $labels.namespace }}"
+      # A head can wait long for a node or an image, and a cluster that predates raymesh may be working.
+      - alert: RaymeshClusterPending
+        expr: >-
+          max by (namespace, name, reason) (max_over_time(
+          raymesh_cluster_not_ready{reason=~"NoHead|HeadNotReady|NotAdopted"}[2m]))
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Ray cluster {{ $labels.namespace }}/{{ $labels.name }} is not Ready: {{ $labels.reason }}."
+          description: "Run: kubectl describe raymesh {{ $labels.name }} --namespace {{ $labels.namespace }}"
       - alert: RaymeshDown
         expr: absent(raymesh_build_info)
         for: 5m
@@ -15,7 +36,7 @@ groups:
         expr: sum(rate(raymesh_admissions_total{outcome="postponed"}[5m])) > 0
         for: 10m
         labels: {severity: warning}
-        annotations: {summary: "raymesh cannot read the API server, and is putting Ray Pods off."}
+        annotations: {summary: "raymesh is refusing Ray Pods for now: it cannot read the API server, or write an AuthorizationPolicy."}
       - alert: RaymeshWritesFailing
         expr: sum(rate(raymesh_reconciles_total{outcome="failed"}[5m])) > 0
         for: 15m

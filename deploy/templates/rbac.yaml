@@ -1,11 +1,13 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "raymesh.metadata" . | nindent 2 }}
+  {{- include "raymesh.metadata" (list .) | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: raymesh}
+metadata:
+  name: raymesh
+  labels: {{ include "raymesh.labels" (list .) }}
 rules:
   - {apiGroups: [""], resources: [namespaces, pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, delete]}
@@ -30,14 +32,16 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: raymesh}
+metadata:
+  name: raymesh
+  labels: {{ include "raymesh.labels" (list .) }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: raymesh}
 subjects: [{kind: ServiceAccount, name: raymesh, namespace: {{ .Release.Namespace | quote }}}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "raymesh.metadata" . | nindent 2 }}
+  {{- include "raymesh.metadata" (list .) | nindent 2 }}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [raymesh], verbs: [get, update, patch]}
@@ -48,6 +52,15 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  {{- include "raymesh.metadata" . | nindent 2 }}
+  {{- include "raymesh.metadata" (list .) | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: raymesh}
 subjects: [{kind: ServiceAccount, name: raymesh, namespace: {{ .Release.Namespace | quote }}}]
+---
+# Kubernetes adds this role to `view`, and through that to `edit` and `admin`, so a team can read its own status.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: raymesh-view
+  labels: {{ include "raymesh.labels" (list . (dict "rbac.authorization.k8s.io/aggregate-to-view" "true")) }}
+rules:
+  - {apiGroups: [raymesh.dev], resources: [raymeshes], verbs: [get, list, watch]}

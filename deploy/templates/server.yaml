@@ -1,21 +1,38 @@
+{{- $ports := merge (dict) (.Values.ports | default dict) (dict "webhook" 10250 "admin" 8080) }}
+{{- if and .Values.hostNetwork (eq (int $ports.webhook) 10250) }}
+{{- fail "with hostNetwork, set ports.webhook to a free port: the kubelet listens on 10250" }}
+{{- end }}
+{{- if eq (int $ports.webhook) (int $ports.admin) }}
+{{- fail "ports.webhook and ports.admin must differ" }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "raymesh.metadata" . | nindent 2 }}
+  {{- include "raymesh.metadata" (list .) | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
+    {{- if .Values.hostNetwork }}
+    # A new replica cannot start on a node where an old one holds the ports, and there may be no other node.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels: {app.kubernetes.io/name: raymesh}
   template:
     metadata:
-      labels:
-        app.kubernetes.io/name: raymesh
-        {{- include "raymesh.outsideTheMesh" . | nindent 8 }}
+      {{- include "raymesh.podMetadata" (list . (dict "app.kubernetes.io/name" "raymesh")) | nindent 6 }}
     spec:
       serviceAccountName: raymesh
       {{- include "raymesh.podSettings" . | nindent 6 }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      {{- with .Values.topologySpreadConstraints }}
+      topologySpreadConstraints: {{ toJson . }}
+      {{- else }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
@@ -23,13 +40,14 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector: {matchLabels: {app.kubernetes.io/name: raymesh}}
         {{- end }}
+      {{- end }}
       containers:
         - name: raymesh
           {{- include "raymesh.containerSettings" . | nindent 10 }}
           args:
             - serve
-            # A private GKE control plane reaches Pods only on 443 and this port.
-            - --listen=0.0.0.0:10250
+            - --listen=0.0.0.0:{{ $ports.webhook }}
+            - --admin-listen=0.0.0.0:{{ $ports.admin }}
             - --enforcement={{ .Values.enforcement }}
             - --default-level={{ .Values.defaultLevel | default "l7" }}
             - --default-access={{ .Values.defaultAccess | default "mesh" }}
@@ -47,6 +65,9 @@ spec:
             {{- end }}
             - --peer-access-log={{ .Values.peerAccessLog | default "text" }}
             - --excluded-namespaces=kube-system,{{ .Release.Namespace }}
+            {{- with include "raymesh.selectorFlag" . }}
+            - {{ printf "--namespace-selector=%s" . | quote }}
+            {{- end }}
             - --log-level={{ .Values.logLevel }}
             {{- if .Values.tls.secretName }}
             - --tls-cert=/tls/tls.crt
@@ -56,8 +77,8 @@ spec:
             - --client-ca=/tls/client-ca.crt
             {{- end }}
           ports:
-            - {name: webhook, containerPort: 10250}
-            - {name: admin, containerPort: 8080}
+            - {name: webhook, containerPort: {{ $ports.webhook }}}
+            - {name: admin, containerPort: {{ $ports.admin }}}
           readinessProbe: {httpGet: {path: /readyz, port: admin}, periodSeconds: 2, timeoutSeconds: 2}
           livenessProbe: {httpGet: {path: /healthz, port: admin}, timeoutSeconds: 5, failureThreshold: 6}
       {{- if or .Values.tls.secretName .Values.tls.clientCAConfigMap }}
@@ -79,7 +100,7 @@ spec:
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "raymesh.metadata" . | nindent 2 }}
+  {{- include "raymesh.metadata" (list .) | nindent 2 }}
   annotations: {networking.istio.io/exportTo: "."}
 spec:
   selector: {app.kubernetes.io/name: raymesh}
@@ -90,7 +111,7 @@ spec:
 apiVersion: policy/{{ if semverCompare "<1.21-0" .Capabilities.KubeVersion.Version }}v1beta1{{ else }}v1{{ end }}
 kind: PodDisruptionBudget
 metadata:
-  {{- include "raymesh.metadata" . | nindent 2 }}
+  {{- include "raymesh.metadata" (list .) | nindent 2 }}
 spec:
   maxUnavailable: 1
   selector:
@@ -100,7 +121,7 @@ spec:
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  {{- include "raymesh.metadata" . | nindent 2 }}
+  {{- include "raymesh.metadata" (list .) | nindent 2 }}
 spec:
   podSelector:
     matchLabels: {app.kubernetes.io/name: raymesh}

@@ -15,6 +15,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: 00-raymesh
+  labels: {{ include "raymesh.labels" (list .) }}
   {{- with .Values.webhookAnnotations }}
   annotations: {{ toJson . }}
   {{- end }}
@@ -40,6 +41,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: 00-raymesh
+  labels: {{ include "raymesh.labels" (list .) }}
   {{- with .Values.webhookAnnotations }}
   annotations: {{ toJson . }}
   {{- end }}

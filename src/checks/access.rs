@@ -23,7 +23,7 @@ pub fn check(report: &mut Report, MeshPlan { plan, isolation, .. }: &MeshPlan, p
             "raymesh's --default-access"
         };
         let message =
-            format!("The cluster asks for access {asked} and gets {floor}, which {by} sets as the floor.");
+            format!("The cluster asks for access {asked} and gets {floor}, which {by} sets as the minimum.");
         report.add(&rules::ACCESS_BELOW_FLOOR, &path, message);
     }
     if let Some(gap) = &isolation.gap {

@@ -90,7 +90,7 @@ fn disagreements(istiod: &Istiod, settings: &Settings) -> Vec<(&'static str, Str
     if !mesh.trust_domain_aliases.is_empty() {
         found.push((
             "meshConfig.trustDomainAliases",
-            "raymesh learns the trust domain from the sidecars, which do not show its aliases. So it takes a principal in an alias for a stranger's.".to_owned(),
+            "raymesh learns the trust domain from the sidecars, which do not show its aliases. So it does not recognise a principal that is written with an alias.".to_owned(),
             "In the policies that select Ray's Pods, write principals with cluster.local, which stands for them all.".to_owned(),
         ));
     }

@@ -8,8 +8,8 @@ pub const PROXY_CONFIG: &str = "proxy.istio.io/config";
 
 /// Whether a value of [`PROXY_CONFIG`], in YAML or JSON, makes a classic sidecar the first container.
 pub fn holds_the_application(config: &str) -> bool {
-    let setting = config.split_once("holdApplicationUntilProxyStarts");
-    setting.is_some_and(|(_, value)| value.trim_start_matches(['"', ':', ' ']).starts_with("true"))
+    let settings = serde_saphyr::from_str::<serde_json::Value>(config);
+    settings.is_ok_and(|settings| settings.get("holdApplicationUntilProxyStarts") == Some(&true.into()))
 }
 
 /// The pilot-agent's port, on which it answers the probes that the injector has rewritten.
@@ -52,3 +52,22 @@ pub const AWAIT_READY: &str = r"until ((SECONDS > 120)) || (exec 3<>/dev/tcp/127
 /// Bash that tells the proxy to exit.
 pub const QUIT: &str = r"(exec 3<>/dev/tcp/127.0.0.1/15020 &&
   printf 'POST /quitquitquit HTTP/1.1\r\nHost: localhost\r\nContent-Length: 0\r\n\r\n' >&3 && read -r -t 5 <&3)";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_setting_that_is_in_force_holds_the_application() {
+        for (config, expected) in [
+            ("holdApplicationUntilProxyStarts: true", true),
+            (r#"{"concurrency": 2, "holdApplicationUntilProxyStarts":true}"#, true),
+            ("# holdApplicationUntilProxyStarts: false\nholdApplicationUntilProxyStarts: true", true),
+            ("# holdApplicationUntilProxyStarts: true\nconcurrency: 2", false),
+            ("holdApplicationUntilProxyStarts: false", false),
+            ("{", false),
+        ] {
+            assert_eq!(holds_the_application(config), expected, "{config}");
+        }
+    }
+}

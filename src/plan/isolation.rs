@@ -182,7 +182,7 @@ impl IsolationGap {
             Self::OutsideMesh => "Label its Namespace or its Pods for the mesh.",
             Self::PoliciesOff => "Run raymesh with --authorization-policies=true.",
             Self::PoliciesUnavailable => {
-                "Install Istio's CRDs, and give raymesh the right to AuthorizationPolicies."
+                "Install Istio's CRDs, and give raymesh permission to write AuthorizationPolicies."
             }
             Self::NodesUsePlaintext => {
                 "Run the cluster at level mtls or l7, with every group in the mesh, and correct any RM066 or RM072."

@@ -207,9 +207,10 @@ impl PodSummary {
     /// This summary, with a head added that it did not include.
     pub fn with_head(self, head: PodTraits) -> Self {
         let head = Self::of(&[head]);
+        let recorded = head.hold.filter(|&hold| hold != Hold::UnrecordedSidecars);
         Self {
             held_level: head.held_level.or(self.held_level),
-            hold: self.hold.or(head.hold),
+            hold: recorded.or(self.hold).or(head.hold),
             evidence: head.evidence.or(self.evidence),
             ..head
         }
@@ -220,6 +221,23 @@ impl PodSummary {
     pub fn confirm_sidecars(&mut self) {
         if self.hold == Some(Hold::UnrecordedSidecars) {
             self.hold = Some(Hold::Sidecars);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_head_that_is_read_later_counts_as_if_it_had_been_cached() {
+        let holds = [None, Some(Hold::UnrecordedSidecars), Some(Hold::Sidecars), Some(Hold::Matcher)];
+        let pod =
+            |kind, hold| PodTraits { kind, level: Some(Level::L7), hold, evidence: Evidence::default() };
+        for head in holds.map(|hold| pod(NodeKind::Head, hold)) {
+            for worker in holds.map(|hold| pod(NodeKind::Worker, hold)) {
+                assert_eq!(PodSummary::of(&[worker]).with_head(head), PodSummary::of(&[head, worker]));
+            }
         }
     }
 }

@@ -122,7 +122,7 @@ impl NoEnvoyFilter {
             Self::TurnedOff => "Run raymesh with --envoy-filters=true.",
             Self::RootNamespace => "Move the cluster to another namespace.",
             Self::Held => "Suspend the cluster, and resume it once its Pods are gone.",
-            Self::NotServed => "Install Istio's CRDs, and give raymesh the right to EnvoyFilters.",
+            Self::NotServed => "Install Istio's CRDs, and give raymesh permission to write EnvoyFilters.",
         }
     }
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::manifest::RayServiceSpec;
 use super::software::Mentions;
-use super::switches::ServeSwitches;
+use super::switches::{ServeSwitches, is_on};
 use super::{Node, Role};
 use crate::k8s::{Scalar, Service};
 
@@ -65,9 +65,11 @@ impl ServeSettings {
         let config: ServeConfig = serde_saphyr::from_str(&spec.serve_config_v2).unwrap_or_default();
         // The applications are parsed separately, so that a malformed application does not hide the ports.
         let Applications { applications } = serde_saphyr::from_str(&spec.serve_config_v2).unwrap_or_default();
+        // A switch is on if any application turns it on, and any other variable has its first value.
         let variable = |name: &str| {
-            let mut environments = applications.iter().map(|application| &application.runtime_env.env_vars);
-            environments.find_map(|variables| variables.get(name).map(Scalar::to_string))
+            let values =
+                applications.iter().filter_map(|application| application.runtime_env.env_vars.get(name));
+            values.map(Scalar::to_string).min_by_key(|value| !is_on(value))
         };
         let mut mentions = Mentions::default();
         mentions.scan(&spec.serve_config_v2, || "serveConfigV2".to_owned());
@@ -117,5 +119,22 @@ impl ServeSettings {
             .into_iter()
             .filter_map(|(role, port)| Some((role, port?)))
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_switch_is_on_if_any_application_turns_it_on() {
+        let application =
+            |value| format!("{{runtime_env: {{env_vars: {{RAY_SERVE_USE_GRPC_BY_DEFAULT: '{value}'}}}}}}");
+        for (values, expected) in [([0, 1], true), ([1, 0], true), ([0, 0], false)] {
+            let serve_config_v2 = format!("applications: [{}]", values.map(application).join(", "));
+            let settings =
+                ServeSettings::of(&RayServiceSpec { serve_config_v2, ..RayServiceSpec::default() });
+            assert_eq!(settings.switches.random_ports.is_some(), expected, "{values:?}");
+        }
     }
 }

@@ -4,7 +4,7 @@ use rig::objects::{condition, protocols, text};
 use rig::{Kind, KubeRay, Sandbox, pretend_running, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, await_reason, cluster, existing, finding_codes, pod_called, pods};
+use crate::scene::{Scene, await_event, await_reason, cluster, existing, finding_codes, pod_called, pods};
 
 #[test]
 fn the_mesh_service_is_restored() {
@@ -95,11 +95,9 @@ fn the_status_follows_the_head_and_then_rests() {
             |both| *both == ["True", "True"],
         );
         assert_eq!(api.get(Kind::RAY_CLUSTER, "example")["metadata"]["generation"], 1);
-        until(
-            "an Event",
-            || api.list(Kind::EVENT, ""),
-            |events| events.iter().any(|event| event["reason"] == "InPlace"),
-        );
+        for kind in ["raycluster", "raymesh"] {
+            await_event(&scene, "asked", &format!("{kind}/example"), "InPlace");
+        }
 
         api.patch(Kind::RAY_MESH, "example", &json!({"status": {"level": "off"}}));
         until(

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use rig::verdicts::codes;
-use rig::{Istio, Kind, KubeRay, Raymesh, Sandbox};
+use rig::{Istio, Kind, KubeRay, Ran, Raymesh, Sandbox, until};
 use serde_json::json;
 
 use crate::scene::{
-    Scene, at_level, await_coverage, await_finding, await_reason, finding_codes, made_by, operator_pod,
-    peer_authentication, ray_service, run_pods,
+    Scene, at_level, await_coverage, await_event, await_finding, await_reason, chart, cluster, finding_codes,
+    made_by, operator_pod, peer_authentication, pods, ray_service, run_pods, with_sidecars,
 };
 
 #[test]
@@ -79,5 +79,93 @@ fn it_finds_a_relabelled_operator_and_reads_its_config() {
         let data = json!({"config.yaml": "kind: Configuration\nuseKubernetesProxy: true"});
         system.create(Kind::CONFIG_MAP, &json!({"metadata": {"name": "operator"}, "data": data}));
         assert_eq!(codes(&doctor().findings()), ["RM065"]);
+    });
+}
+
+/// Gives the ServiceAccount `ml/team` Kubernetes' `view` role and KubeRay's resources in `ml`, and returns its kubeconfig.
+fn team_kubeconfig(scene: &Scene) -> String {
+    for command in [
+        "create serviceaccount team",
+        "create role ray --verb=get,list --resource=rayclusters,rayjobs,rayservices",
+        "create rolebinding ray --role=ray --serviceaccount=ml:team",
+        "create rolebinding view --clusterrole=view --serviceaccount=ml:team",
+    ] {
+        scene.plane.kubectl(&Vec::from_iter(command.split(' ').chain(["--namespace=ml"])));
+    }
+    let kubeconfig = scene.plane.kubeconfig_of("ml", "team");
+    scene.plane.kubectl(&[
+        "--kubeconfig",
+        &kubeconfig,
+        "config",
+        "set-context",
+        "--current",
+        "--namespace=ml",
+    ]);
+    kubeconfig
+}
+
+/// Runs `doctor`, which must never print the `Debug` form of an error.
+#[track_caller]
+fn doctor(kubeconfig: &str, flags: &[&str]) -> Ran {
+    let ran = Raymesh::run(&[&["doctor", "--output=json", "--kubeconfig", kubeconfig], flags].concat(), b"");
+    assert!(!ran.stderr.contains(['{', '}']) && !ran.stdout.contains("Some("), "{ran:?}");
+    ran
+}
+
+#[test]
+fn a_team_can_use_it_with_permissions_in_one_namespace() {
+    Sandbox::test(|sandbox| {
+        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_8);
+        Istio::install_crds(&scene.plane);
+        let (admin, team) = (scene.plane.kubeconfig("admin"), team_kubeconfig(&scene));
+        scene.api.create(Kind::RAY_CLUSTER, &with_sidecars(cluster("old", 0)));
+        pods(&scene.api, "old", 1);
+        until("the team's permissions", || doctor(&team, &[]), |ran| ran.status != 2);
+        for kubeconfig in [&admin, &team] {
+            let findings = doctor(kubeconfig, &[]).findings();
+            assert!(
+                findings[0]["message"].as_str().unwrap().starts_with("raymesh is not installed"),
+                "{findings:?}"
+            );
+        }
+
+        scene.install_raymesh();
+        let api = &scene.api;
+        let roles = chart(&["--show-only=templates/rbac.yaml"]);
+        let viewer = roles.iter().find(|object| object["metadata"]["name"] == "raymesh-view").unwrap();
+        scene.plane.apply("ml", &viewer.to_string());
+        // This Event is on a RayMesh that the same reconcile creates.
+        await_event(&scene, "ml", "raymesh/old", "NotAdopted");
+        api.patch(Kind::RAY_CLUSTER, "old", &json!({"spec": {"suspend": true}}));
+        await_reason(api, "old", "Suspended");
+
+        api.create(Kind::RAY_CLUSTER, &with_sidecars(cluster("example", 0)));
+        await_reason(api, "example", "HeadNotReady");
+        let strictly = || doctor(&team, &["--require-ready"]);
+        let starting = until("the status", strictly, |ran| {
+            ran.stderr.contains("ml/example is not Ready (HeadNotReady)")
+        });
+        assert_eq!((starting.status, doctor(&team, &[]).status), (1, 0), "{starting:?}");
+        run_pods(api, "example", 1);
+        for kubeconfig in [&admin, &team] {
+            until(
+                "every cluster to be Ready",
+                || doctor(kubeconfig, &["--require-ready"]),
+                |ran| ran.status == 0,
+            );
+        }
+
+        // The team cannot read this policy, so only the controller's status can tell it of the fault.
+        let root = scene.plane.namespace("istio-system", json!({}));
+        root.create(Kind::PEER_AUTHENTICATION, &peer_authentication("DISABLE"));
+        until("the finding", strictly, |ran| ran.status == 1 && codes(&ran.findings()).contains(&"RM066"));
+
+        for (kubeconfig, namespace, cause) in [
+            (&team, "default", "cannot list resource \"rayclusters\""),
+            (&admin, "misspelt", "\"misspelt\" not found"),
+        ] {
+            let refused = doctor(kubeconfig, &["--namespace", namespace]);
+            assert!(refused.status == 2 && refused.stderr.contains(cause), "{refused:?}");
+        }
     });
 }

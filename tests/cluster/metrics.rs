@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rig::objects::{items, manifest, text};
-use rig::{Kind, KubeRay, Raymesh, Sandbox};
+use rig::{Kind, KubeRay, Raymesh, Sandbox, until};
 use serde_json::{Value, json};
 
-use crate::scene::{cluster, controlled_by, existing};
+use crate::scene::{Scene, cluster, controlled_by, run_pods, with_sidecars};
 
 /// The label names of each series in a scrape.
 fn series(scrape: &str) -> BTreeMap<&str, BTreeSet<&str>> {
@@ -32,7 +32,7 @@ fn released_metrics_remain_and_every_query_names_one_that_is_exported() {
         misspelt["metadata"]["annotations"] = json!({"raymesh.dev/levle": "mtls"});
         let stored = api.create(Kind::RAY_CLUSTER, &misspelt);
         raymesh.review("/validate", "RayCluster", &stored, &Value::Null);
-        existing(&api, Kind::RAY_MESH, "example");
+        until("its series", || raymesh.metric(&["raymesh_cluster_not_ready"]), |count| *count > 0.0);
 
         let (_, scrape) = raymesh.admin("/metrics");
         assert_released_metrics(&scrape);
@@ -41,6 +41,39 @@ fn released_metrics_remain_and_every_query_names_one_that_is_exported() {
         drop(plane);
         a_pod_that_needs_a_read_is_postponed(&raymesh);
     });
+}
+
+#[test]
+fn the_leader_alone_exports_a_series_for_each_cluster_while_it_is_not_ready() {
+    Sandbox::test(|sandbox| {
+        let mut scene = Scene::with_istio(sandbox, &[]);
+        let api = &scene.api;
+        api.create(Kind::RAY_CLUSTER, &with_sidecars(cluster("healthy", 0)));
+        api.create(Kind::RAY_CLUSTER, &cluster("plaintext", 0));
+        await_not_ready(&scene.replicas, &[("healthy", "HeadNotReady"), ("plaintext", "NoSidecar")]);
+        run_pods(api, "healthy", 1);
+        await_not_ready(&scene.replicas, &[("plaintext", "NoSidecar")]);
+
+        let leader = scene.replicas.iter().position(|replica| replica.metric(&["raymesh_leader"]) > 0.0);
+        scene.replicas.remove(leader.unwrap());
+        await_not_ready(&scene.replicas, &[("plaintext", "NoSidecar")]);
+        api.delete(Kind::RAY_CLUSTER, "plaintext");
+        await_not_ready(&scene.replicas, &[]);
+    });
+}
+
+/// Waits until the replicas together export exactly these clusters of `ml`, with these reasons, each once.
+#[track_caller]
+fn await_not_ready(replicas: &[Raymesh], clusters: &[(&str, &str)]) {
+    let expected = Vec::from_iter(clusters.iter().map(|(name, reason)| {
+        format!(r#"raymesh_cluster_not_ready{{name="{name}",namespace="ml",reason="{reason}"}} 1"#)
+    }));
+    let exported = || {
+        let scrapes: String = replicas.iter().map(|replica| replica.admin("/metrics").1).collect();
+        let series = scrapes.lines().filter(|line| line.starts_with("raymesh_cluster_not_ready"));
+        Vec::from_iter(series.map(str::to_owned))
+    };
+    until("the series", exported, |series| *series == expected);
 }
 
 fn assert_released_metrics(scrape: &str) {
@@ -60,7 +93,7 @@ fn assert_queries_name_series(scrape: &str) {
     let targets = items(&dashboard["panels"]).iter().flat_map(|panel| items(&panel["targets"]));
     let rules = items(&alerts["groups"]).iter().flat_map(|group| items(&group["rules"]));
     let queries: Vec<&str> = targets.chain(rules).map(|holder| text(&holder["expr"])).collect();
-    assert!(queries.len() >= 11, "{queries:?}");
+    assert!(queries.len() >= 11 && queries[0].contains("raymesh_cluster_not_ready"), "{queries:?}");
     for query in queries {
         let words = query.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let names: Vec<&str> = words.filter(|word| word.starts_with("raymesh_")).collect();

@@ -289,3 +289,13 @@ pub fn chart(arguments: &[&str]) -> Vec<Value> {
     let rendered = rig::tools::helm(&[&command, arguments].concat()).unwrap();
     rendered.split("\n---\n").map(rig::objects::yaml).collect()
 }
+
+/// Waits until `kubectl describe` lists an Event with this reason for an object, given as `kind/name`.
+#[track_caller]
+pub fn await_event(scene: &Scene, namespace: &str, object: &str, reason: &str) {
+    let events = || {
+        let description = scene.plane.kubectl(&["describe", object, "--namespace", namespace]);
+        description.split_once("\nEvents:").unwrap().1.to_owned()
+    };
+    until(&format!("an Event on {object}"), events, |events| events.contains(reason));
+}

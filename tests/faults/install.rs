@@ -1,10 +1,22 @@
-//! Both ways in, and the way out.
+//! Installation by Helm and by kustomize, and removal, by the commands of `docs/install.md`.
 
 use rig::objects::condition;
-use rig::{Chart, Kind, Sandbox, until};
+use rig::{Chart, Kind, Sandbox, Step, Terminal, until};
 use serde_json::Value;
 
 use crate::scene::{HOME, Scene, path};
+
+/// Runs the commands under one heading of the install page.
+fn follow(scene: &Scene, heading: &str) {
+    let terminal = Terminal::on(&scene.node.plane);
+    for step in Step::under_heading("docs/install.md", heading) {
+        terminal.run(&step);
+    }
+}
+
+fn our_condition(scene: &Scene) -> Value {
+    condition(&scene.api.get(Kind::RAY_CLUSTER, "load"), "raymesh.dev/Ready").clone()
+}
 
 #[track_caller]
 fn assert_no_drift(scene: &Scene, source: &[&str]) {
@@ -19,18 +31,14 @@ fn assert_no_drift(scene: &Scene, source: &[&str]) {
 }
 
 #[test]
-fn kustomize_installs_with_no_drift_and_the_least_rights() {
+fn kustomize_installs_with_no_drift_and_the_least_permissions_and_is_removed() {
     Sandbox::node_test(|sandbox| {
         let mut scene = Scene::bare(sandbox);
         scene.start_kuberay();
-        let folders = ["deploy", "certs", "webhook-config"].map(path);
-        for folder in &folders {
-            scene.node.plane.kubectl(&["apply", "--server-side", "-k", folder]);
-        }
-        scene.replicas();
+        follow(&scene, "With kustomize");
         scene.await_webhook();
-        for folder in &folders {
-            assert_no_drift(&scene, &["-k", folder]);
+        for folder in ["deploy", "certs", "webhook-config"].map(path) {
+            assert_no_drift(&scene, &["-k", &folder]);
         }
 
         let may = |what: &[&str]| {
@@ -52,21 +60,31 @@ fn kustomize_installs_with_no_drift_and_the_least_rights() {
         ] {
             assert!(!may(&what), "{what:?}");
         }
+
+        until("the condition", || our_condition(&scene), Value::is_object);
+        follow(&scene, "Removal with kustomize");
+        assert_eq!(our_condition(&scene), Value::Null);
     });
 }
 
 #[test]
 fn helm_shows_no_drift_and_leaves_nothing_stale() {
-    Scene::run(|scene| {
-        let ours = || condition(&scene.api.get(Kind::RAY_CLUSTER, "load"), "raymesh.dev/Ready").clone();
-        until("the condition", ours, Value::is_object);
+    Sandbox::node_test(|sandbox| {
+        let mut scene = Scene::bare(sandbox);
+        scene.start_kuberay();
+        follow(&scene, "With Helm");
+        scene.await_webhook();
+        for heading in ["Roll out by team", "Certificates", "Upgrade"] {
+            follow(&scene, heading);
+        }
+        until("the condition", || our_condition(&scene), Value::is_object);
         let release = Chart::helm(&scene.node, &["get", "manifest", "raymesh"]);
-        assert_no_drift(scene, &["-f", &scene.sandbox.write("release.yaml", release)]);
+        assert_no_drift(&scene, &["-f", &scene.sandbox.write("release.yaml", release)]);
 
-        Chart::helm(&scene.node, &["uninstall", "raymesh"]);
+        follow(&scene, "Removal");
         let log = scene.node.plane.kubectl(&["logs", "-n", HOME, "job/raymesh-uninstall"]);
         assert!(log.contains("RayCluster ml/load runs at level l7"), "{log}");
-        let left = [ours(), scene.api.get(Kind::RAY_MESH, "load")];
+        let left = [our_condition(&scene), scene.api.get(Kind::RAY_MESH, "load")];
         let configurations = [Kind::MUTATING_WEBHOOKS, Kind::VALIDATING_WEBHOOKS]
             .map(|kind| scene.api.get(kind, "00-raymesh"));
         assert!(left.iter().chain(&configurations).all(Value::is_null), "{left:?} {configurations:?}");

@@ -4,6 +4,7 @@ mod alerts;
 mod control_plane;
 mod install;
 mod old_kubernetes;
+mod platform;
 mod replicas;
 mod scene;
 mod stale;

@@ -29,4 +29,5 @@ mod token;
 mod training;
 mod upgrade;
 mod verify;
+mod walkthrough;
 mod workloads;

@@ -4,7 +4,9 @@ use std::io::{BufRead, BufReader, Lines};
 use std::process::{Child, ChildStdout, Stdio};
 
 use rig::objects::{condition, items, label, manifest, ray_container, text};
-use rig::{Api, Chart, Dns, Image, Istio, Kind, KubeRay, Node, Sandbox, Sidecar, eventually, tools, until};
+use rig::{
+    Api, Chart, Dns, Image, Istio, Kind, KubeRay, Node, Sandbox, Sidecar, Terminal, eventually, tools, until,
+};
 use serde_json::{Value, json};
 
 pub const NEWEST_RAY: &str = "2.61.0";
@@ -77,6 +79,15 @@ impl<'a> Scene<'a> {
         let scene = Self { api: node.plane.mesh_namespace("ml"), node, dns: setup.dns };
         scene.import_ray(NEWEST_RAY);
         scene
+    }
+
+    /// What `docs/walkthrough.md` starts from: Istio with its default sidecars, KubeRay, and raymesh's image.
+    pub fn for_the_walkthrough(sandbox: &'a Sandbox) -> (Self, Terminal) {
+        let istio = &["values.pilot.env.ENABLE_NATIVE_SIDECARS=true"];
+        let scene = Self::start(sandbox, &Setup { istio, ..Setup::default() });
+        Chart::import_image(&scene.node);
+        let terminal = Terminal::on(&scene.node.plane);
+        (scene, terminal)
     }
 
     /// Installs or upgrades the chart with these arguments of `helm --set`, and waits until its webhooks answer.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use ignore::{DirEntry, WalkBuilder};
 use parking_lot::Mutex;
+use rustix::io::Errno;
 
 /// The patterns of `--exclude`.
 #[derive(Clone)]
@@ -71,10 +72,11 @@ fn has_a_manifests_name(path: &Path) -> bool {
     })
 }
 
-/// Whether an error of the walk is reported, which only a denied permission is. A dangling symlink, a symlink
-/// loop and a pattern that git would also skip are ignored.
+/// Whether an error of the walk may hide a manifest. A dangling symlink, a symlink loop and a pattern that git
+/// would also skip hide none.
 fn is_a_failure_to_read(error: &ignore::Error) -> bool {
-    error.io_error().is_some_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+    let of_bad_links = [Errno::NOENT, Errno::NOTDIR, Errno::LOOP].map(Errno::kind);
+    error.io_error().is_some_and(|error| !of_bad_links.contains(&error.kind()))
 }
 
 /// Whether this is a Helm chart's template or values file, and so not a plain manifest.
@@ -86,4 +88,16 @@ pub fn is_helms(path: &Path, text: &str) -> bool {
         path.ancestors().any(|folder| folder.ends_with("templates") && is_in_a_chart(folder))
     };
     (has_values_name && is_in_a_chart(path)) || (text.contains("{{") && is_among_templates())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_link_that_leads_nowhere_is_skipped_in_silence() {
+        let is_reported = |code: Errno| is_a_failure_to_read(&ignore::Error::Io(code.into()));
+        assert!([Errno::ACCESS, Errno::IO, Errno::MFILE].into_iter().all(is_reported));
+        assert!(![Errno::NOENT, Errno::LOOP].into_iter().any(is_reported));
+    }
 }

@@ -34,6 +34,18 @@ impl Chart {
         });
     }
 
+    /// Makes the imported image known by its digest too, as a pull would, and returns the digest.
+    pub fn image_digest() -> String {
+        let ctr = |arguments: &[&str]| {
+            process::output(clean("ctr").args(["--namespace=k8s.io", "images"]).args(arguments)).unwrap()
+        };
+        let listing = ctr(&["list"]);
+        let row = listing.lines().find(|row| row.contains("/raymesh:")).unwrap();
+        let [tagged, _, digest, ..] = Vec::from_iter(row.split_whitespace())[..] else { panic!("{row}") };
+        ctr(&["tag", tagged, &format!("{}@{digest}", tagged.split_once(':').unwrap().0)]);
+        digest.to_owned()
+    }
+
     /// Installs the chart into a namespace that enforces the restricted Pod Security profile.
     ///
     /// `values` are arguments of `helm --set`. Of two for one key, the later wins.

@@ -18,6 +18,7 @@ mod process;
 mod raymesh;
 mod relay;
 mod sandbox;
+mod transcript;
 mod wait;
 
 pub mod envoy;
@@ -41,4 +42,5 @@ pub use process::{Process, clean};
 pub use raymesh::{Admitted, Ran, Raymesh};
 pub use relay::Relay;
 pub use sandbox::Sandbox;
+pub use transcript::{Step, Terminal};
 pub use wait::{eventually, until};

@@ -72,3 +72,7 @@ pub fn protocols(service: &Value) -> BTreeMap<u16, String> {
     };
     items(&service["spec"]["ports"]).iter().map(entry).collect()
 }
+
+pub fn to_yaml(value: &Value) -> String {
+    serde_saphyr::to_string(value).unwrap()
+}

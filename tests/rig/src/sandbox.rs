@@ -3,6 +3,7 @@
 //! The program runs itself again under `unshare`, as process 1 of a new process namespace. When that
 //! ends, however it ends, the kernel ends everything else in the namespace.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
@@ -14,6 +15,9 @@ use crate::tools::{self, KUBERNETES};
 
 /// Set on the inner run, to its folder.
 const INSIDE: &str = "RIG_SANDBOX";
+
+/// A file in that folder, which the outer run keeps locked while it lives.
+const LOCK: &str = "outer-run.lock";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Reach {
@@ -59,7 +63,7 @@ impl Sandbox {
 
     fn enter(name: &str, arguments: &[&str], reach: Reach, scenario: impl FnOnce(&Self)) {
         if let Some(folder) = env::var_os(INSIDE) {
-            end_with_the_outer_run();
+            end_with_the_outer_run(Path::new(&folder));
             bring_up_loopback();
             let sandbox = Self { folder: folder.into() };
             scenario(&sandbox);
@@ -83,11 +87,11 @@ impl Sandbox {
         }
         command.args(["--net", "--pid", "--fork", "--kill-child", "--mount-proc"]);
         command.arg(env::current_exe().unwrap()).args(arguments).env(INSIDE, folder.path());
+        let lock = File::create(folder.path().join(LOCK)).unwrap();
+        lock.lock().unwrap();
         // A test's output goes through `print!`, so that the test harness shows it only on failure.
         let stream = if arguments.contains(&"--exact") { Stdio::piped } else { Stdio::inherit };
-        let mut inner = command.stdin(Stdio::piped()).stdout(stream()).stderr(stream()).spawn().unwrap();
-        let _lifeline = inner.stdin.take();
-        let output = inner.wait_with_output().unwrap();
+        let output = command.stdin(stream()).stdout(stream()).stderr(stream()).output().unwrap();
         print!("{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
 
         // The exit status alone would also pass a run that matched no test.
@@ -115,10 +119,11 @@ impl Sandbox {
     }
 }
 
-/// Process 1 is deaf to Ctrl-C. The outer run is not, and its end closes our standard input.
-fn end_with_the_outer_run() {
-    std::thread::spawn(|| {
-        _ = std::io::stdin().read_line(&mut String::new());
+/// Exits once the outer run has ended and so released its lock. Process 1 ignores Ctrl-C, and the outer run does not.
+fn end_with_the_outer_run(folder: &Path) {
+    let lock = File::open(folder.join(LOCK)).unwrap();
+    std::thread::spawn(move || {
+        _ = lock.lock();
         std::process::exit(1);
     });
 }

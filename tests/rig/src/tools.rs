@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use crate::process;
 
 pub const KUBERNETES: &str = "kubernetes-1.34.3";
+pub(crate) const HELM: &str = "helm-3.19.0";
 pub(crate) const NODE: &str = "node-1.34.3";
 
 /// A file of a tool, such as `bin/etcd`. A missing tool fails the test.
@@ -29,5 +30,5 @@ pub fn program(tool: &str, name: &str) -> PathBuf {
 pub fn helm(arguments: &[&str]) -> Result<String, String> {
     // Without a home it keeps its caches in the current folder, which is the checkout.
     let home = tempfile::tempdir().unwrap();
-    process::output(process::clean(program("helm-3.19.0", "helm")).env("HOME", home.path()).args(arguments))
+    process::output(process::clean(program(HELM, "helm")).env("HOME", home.path()).args(arguments))
 }
