@@ -7,12 +7,12 @@ mod fold;
 mod input;
 mod output;
 mod process;
-#[cfg(test)]
-mod reference;
 mod render;
 mod serve;
 mod settings;
 mod terminal;
+#[cfg(test)]
+mod tests;
 mod uninstall;
 mod verify;
 

@@ -1,6 +1,7 @@
 //! The chart under a platform's rules: a pinned image, the host's network, and a roll-out by team.
 
-use rig::objects::{condition, name};
+use rig::objects::{items, name};
+use rig::verdicts::codes;
 use rig::{Api, Chart, Kind, Sandbox, until};
 use serde_json::{Value, json};
 
@@ -22,12 +23,6 @@ affinity:
 
 fn label_team(api: &Api, team: Option<&str>) {
     api.patch(Kind::NAMESPACE, "ml", &json!({"metadata": {"labels": {"team": team}}}));
-}
-
-#[track_caller]
-fn await_reason(api: &Api, reason: &str) {
-    let ready = || condition(&api.get(Kind::RAY_MESH, "load"), "Ready").clone();
-    until(reason, ready, |ready| ready["reason"] == reason);
 }
 
 #[test]
@@ -65,7 +60,8 @@ fn it_runs_by_digest_on_the_hosts_network_and_only_for_the_selected_namespaces()
         until("a new replica", || name(&successor()).to_owned(), |now| now != name(&replica));
 
         label_team(&scene.api, None);
-        await_reason(&scene.api, "NamespaceNotSelected");
+        let findings = || items(&scene.api.get(Kind::RAY_MESH, "load")["status"]["findings"]).to_vec();
+        until("the finding", findings, |findings| codes(findings).contains(&"RM094"));
         assert!(scene.api.get(Kind::SERVICE, "load-mesh").is_object(), "running Pods need it");
         let theirs = [other.get(Kind::RAY_MESH, "theirs"), other.get(Kind::SERVICE, "theirs-mesh")];
         assert!(theirs.iter().all(Value::is_null), "{theirs:?}");

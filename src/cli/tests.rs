@@ -1,4 +1,4 @@
-//! Generates `docs/flags.md` from the commands' own definitions.
+//! Checks that `docs/flags.md` is what the commands' own definitions give, and rewrites it under `make generate`.
 
 use clap::{Arg, Args, CommandFactory};
 
