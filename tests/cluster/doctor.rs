@@ -134,7 +134,8 @@ fn a_team_can_use_it_with_permissions_in_one_namespace() {
         let roles = chart(&["--show-only=templates/rbac.yaml"]);
         let viewer = roles.iter().find(|object| object["metadata"]["name"] == "raymesh-view").unwrap();
         scene.plane.apply("ml", &viewer.to_string());
-        // This Event is on a RayMesh that the same reconcile creates.
+        await_reason(api, "old", "NotAdopted");
+        // This Event is on a RayMesh that the same reconcile created.
         await_event(&scene, "ml", "raymesh/old", "NotAdopted");
         api.patch(Kind::RAY_CLUSTER, "old", &json!({"spec": {"suspend": true}}));
         await_reason(api, "old", "Suspended");
