@@ -106,7 +106,7 @@ pub fn notes(workload: &Workload, mesh_plan: &MeshPlan) -> Vec<String> {
         ref reason => reason.to_string(),
     };
     vec![format!(
-        "{} {}/{} was passed over, because {why}.",
+        "{} {}/{} was skipped, because {why}.",
         workload.kind.name(),
         meta.namespace,
         meta.name_or_prefix()

@@ -60,7 +60,7 @@ impl Options {
     }
 }
 
-/// Tells standard error what was passed over, and what could not be read. `more` were met after reading.
+/// Tells standard error what was skipped, and what could not be read. `more` were met after reading.
 pub fn unread(input: Input, more: Vec<Fault>) -> ExitStatus {
     let (faults, passed_over) = input.finish(more);
     if let Some(summary) = passed_over {

@@ -59,7 +59,7 @@ fn what_is_plainly_not_ours_is_passed_over_with_one_line() {
     assert_eq!((checked.status, codes(&checked.findings())), (1, vec!["RM001"]), "{checked:?}");
     assert_eq!(
         checked.stderr,
-        "Passed over 10 files: 6 with nothing that raymesh checks; 2 unreadable and not about Ray or Istio, such as \
+        "Skipped 10 files: 6 with nothing that raymesh checks; 2 unreadable and not about Ray or Istio, such as \
          ./service.yaml; 2 of Helm charts, 2 of them about Ray or Istio, for which run `helm template … | raymesh check -`.\n"
     );
 }
@@ -164,7 +164,7 @@ fn a_cluster_that_is_passed_over_is_named_with_the_reason() {
         (vec![cluster("{managedBy: kueue.x-k8s.io/multikueue}")], "its managedBy"),
     ] {
         let checked = Raymesh::check(&manifests);
-        let note = format!("RayCluster default/example was passed over, because {reason}");
+        let note = format!("RayCluster default/example was skipped, because {reason}");
         assert!(checked.status == 0 && checked.stderr.starts_with(&note), "{checked:?}");
     }
 }

@@ -34,6 +34,6 @@ impl PassedOver {
         }
         let count = self.unrelated + self.helms + self.unreadable.len();
         let noun = if count == 1 { "file" } else { "files" };
-        (count > 0).then(|| format!("Passed over {count} {noun}: {}.", parts.join("; ")))
+        (count > 0).then(|| format!("Skipped {count} {noun}: {}.", parts.join("; ")))
     }
 }

@@ -69,7 +69,7 @@ impl Cgroups {
         let mut created = Self::default();
         let root = parent.join(name);
         created.add_root(&root);
-        // The cgroups that were passed over do not bind the sandbox, so it gets a copy of their
+        // The cgroups that were skipped do not bind the sandbox, so it gets a copy of their
         // tightest memory limit.
         let passed_over = lineage().take_while(|cgroup| *cgroup != parent);
         if let Some(bytes) = passed_over.filter_map(memory_limit).min() {
