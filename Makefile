@@ -22,6 +22,7 @@ SHELLCHECK := shellcheck-0.11.0
 DENY := cargo-deny-0.19.0
 RUFF := ruff-0.16.9
 MYPY := mypy-2.3.0
+ACTIONLINT := actionlint-1.7.12
 IN_GO_PEER := env -u GOROOT CGO_ENABLED=0 GOTOOLCHAIN=local $(RAYMESH_TOOLS)/$(GO)/bin/go -C benches/peers/controller-runtime
 
 .PHONY: demo test test-mesh test-faults bench bench-mesh lint generate go-tools ci-downloads
@@ -62,12 +63,13 @@ bench-mesh:
 	cargo bench --locked --bench bench -- $(or $(ONLY),mesh push)
 
 lint:
-	scripts/install-tools.sh $(SHELLCHECK) $(RUFF) $(MYPY) $(DENY) $(GO)
+	scripts/install-tools.sh $(SHELLCHECK) $(ACTIONLINT) $(RUFF) $(MYPY) $(DENY) $(GO)
 	$(RAYMESH_TOOLS)/$(DENY)/bin/cargo-deny --locked check licenses bans sources
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	cargo clippy --locked --test mesh --test faults -- --deny warnings
 	$(RAYMESH_TOOLS)/$(SHELLCHECK)/bin/shellcheck .ci/run scripts/*.sh tests/rig/config/*.sh
+	$(RAYMESH_TOOLS)/$(ACTIONLINT)/bin/actionlint -shellcheck $(RAYMESH_TOOLS)/$(SHELLCHECK)/bin/shellcheck -pyflakes= .github/workflows/*.yaml
 	$(IN_GO_PEER) vet
 	$(RAYMESH_TOOLS)/$(RUFF)/bin/ruff check --no-cache
 	$(RAYMESH_TOOLS)/$(RUFF)/bin/ruff format --no-cache --check

@@ -132,7 +132,7 @@ install_tool() {
       cp -R --no-preserve=mode "$(module_folder "$operator@v$version")/example/prometheus-operator-crd" "$folder/crds"
       ;;
     helm-*) from_conda_forge "$folder" "kubernetes-helm=$version" ;;
-    cargo-deny-* | mypy-* | ruff-* | shellcheck-*) from_conda_forge "$folder" "${1%-*}=$version" ;;
+    actionlint-* | cargo-deny-* | mypy-* | ruff-* | shellcheck-* | syft-*) from_conda_forge "$folder" "${1%-*}=$version" ;;
     *)
       echo "no such tool: $1" >&2
       exit 1
