@@ -110,7 +110,7 @@ jobs:
       - name: Push the chart
         run: helm push "target/dist/raymesh-${GITHUB_REF_NAME#v}.tgz" "oci://$REGISTRY/charts"
 
-  # This is a job of its own, so that no build runs with the right to write to the repository.
+  # This is a job of its own, so that no build runs with permission to write to the repository.
   release:
     needs: publish
     runs-on: ubuntu-24.04
