@@ -2,7 +2,7 @@
 
 use rig::objects::{condition, flags, items, name, text};
 use rig::{Api, Istio, Kind, KubeRay, Raymesh, Sandbox, pretend_running, pretend_running_on, until};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::scene::{
     Scene, at_level, await_coverage, cluster, controlled_by, existing, peer_authentication, peers,
@@ -141,8 +141,10 @@ fn fits_in_etcd(transport: &str, most: usize) {
         let addresses = peers(&api, &long);
         assert_eq!(addresses.len(), 2 * most);
         assert!(addresses.contains(&v6(most - 1)) && !addresses.contains(&v6(most)));
-        let status = existing(&api, Kind::RAY_MESH, &long);
-        assert_eq!(condition(&status, "UnpinnedPortsCovered")["reason"], "TooManyNodes");
+        // A busy API server can be so slow with this many Pods that the first status says `CacheStale`.
+        let is_judged =
+            |status: &Value| condition(status, "UnpinnedPortsCovered")["reason"] == "TooManyNodes";
+        let status = until("the status", || api.get(Kind::RAY_MESH, &long), is_judged);
         let left_out = format!("RM064: Pods pod-{most:05}, pod-{:05} ", most + 1);
         assert!(text(&condition(&status, "Ready")["message"]).starts_with(&left_out));
 
