@@ -52,7 +52,10 @@ namespaceSelector: {}
 
 # What happens to an object with an error: `deny`, or `warn`, which suits a first roll-out.
 enforcement: deny
+# Whether a cluster without an annotation gets `l7` where that can work. If false, a cluster with sidecars gets `mtls`.
+preferL7: false
 # The highest level that a cluster gets without an annotation: `l7`, `mtls`, `plain` or `"off"`, in quotes.
+# It only caps the level, so `l7` here does not choose `l7`.
 defaultLevel: l7
 # Who may reach a cluster's own ports, unless an annotation is stricter: `mesh`, `namespace` or `cluster`.
 defaultAccess: mesh

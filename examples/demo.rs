@@ -20,9 +20,7 @@ fn main() {
         let raymesh = Raymesh::start(&plane, "raymesh", &[]);
         Relay::install(&plane, &[&raymesh]);
 
-        println!(
-            "No Istio runs here, so the namespace asks for l7, the level that sidecars get by themselves"
-        );
+        println!("No Istio runs here, so the namespace asks for a level: l7, at which raymesh does the most");
         let api = plane.namespace("demo", json!({"annotations": {"raymesh.dev/level": "l7"}}));
         println!("\n$ kubectl apply -f {MANIFEST}");
         print!(

@@ -1,8 +1,3 @@
-{{/*
-`helm upgrade --reuse-values` keeps an earlier release's defaults, so every value that was added later is read
-in a way that tolerates its absence.
-*/}}
-
 {{/* The labels of an object. It takes the root, and then further maps of labels, of which the first wins. */}}
 {{- define "raymesh.labelsWith" -}}
 {{- $labels := dict }}
@@ -135,13 +130,4 @@ securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true,
     timeoutSeconds: {{ if .onFailure }}5{{ else }}3{{ end }}
     sideEffects: None
     admissionReviewVersions: [v1]
-{{- end }}
-
-{{- /* Whether raymesh may write AuthorizationPolicies. An absent value means true, and `default` would replace false too. */}}
-{{- define "raymesh.writesPolicies" -}}
-{{- $writes := ne (toString .Values.authorizationPolicies) "false" }}
-{{- if and (not $writes) (ne (.Values.defaultAccess | default "mesh") "mesh") }}
-{{- fail "defaultAccess cannot be enforced with authorizationPolicies: false" }}
-{{- end }}
-{{- $writes }}
 {{- end }}

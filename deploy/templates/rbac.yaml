@@ -16,10 +16,10 @@ rules:
   - {apiGroups: [ray.io], resources: [rayclusters/status], verbs: [patch]}
   - {apiGroups: [raymesh.dev], resources: [raymeshes], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [security.istio.io], resources: [peerauthentications, authorizationpolicies], verbs: [list, watch]}
-  {{- if eq (include "raymesh.writesPolicies" .) "true" }}
+  {{- if .Values.authorizationPolicies }}
   - {apiGroups: [security.istio.io], resources: [authorizationpolicies], verbs: [create, patch, delete]}
   {{- end }}
-  - {apiGroups: [networking.istio.io], resources: [sidecars], verbs: [list, watch]}
+  - {apiGroups: [networking.istio.io], resources: [sidecars, serviceentries], verbs: [list, watch]}
   - apiGroups: [networking.istio.io]
     resources: [destinationrules, virtualservices{{ if .Values.envoyFilters }}, envoyfilters{{ end }}]
     verbs: [list, watch, create, patch, delete]

@@ -1,4 +1,7 @@
-{{- $ports := merge (dict) (.Values.ports | default dict) (dict "webhook" 10250 "admin" 8080) }}
+{{- $ports := .Values.ports }}
+{{- if and (not .Values.authorizationPolicies) (ne .Values.defaultAccess "mesh") }}
+{{- fail "defaultAccess cannot be enforced with authorizationPolicies: false" }}
+{{- end }}
 {{- if and .Values.hostNetwork (eq (int $ports.webhook) 10250) }}
 {{- fail "with hostNetwork, set ports.webhook to a free port: the kubelet listens on 10250" }}
 {{- end }}
@@ -49,12 +52,15 @@ spec:
             - --listen=0.0.0.0:{{ $ports.webhook }}
             - --admin-listen=0.0.0.0:{{ $ports.admin }}
             - --enforcement={{ .Values.enforcement }}
-            - --default-level={{ .Values.defaultLevel | default "l7" }}
-            - --default-access={{ .Values.defaultAccess | default "mesh" }}
+            {{- if .Values.preferL7 }}
+            - --prefer-l7=true
+            {{- end }}
+            - --default-level={{ .Values.defaultLevel }}
+            - --default-access={{ .Values.defaultAccess }}
             {{- with .Values.operators }}
             - --operators={{ join "," . }}
             {{- end }}
-            - --authorization-policies={{ include "raymesh.writesPolicies" . }}
+            - --authorization-policies={{ .Values.authorizationPolicies }}
             - --cluster-domain={{ .Values.clusterDomain }}
             - --istio-namespace={{ .Values.istioNamespace }}
             - --dns-cache-seconds={{ .Values.dnsCacheSeconds }}
@@ -63,7 +69,7 @@ spec:
             {{- with .Values.podNetworks }}
             - --pod-networks={{ join "," . }}
             {{- end }}
-            - --peer-access-log={{ .Values.peerAccessLog | default "text" }}
+            - --peer-access-log={{ .Values.peerAccessLog }}
             - --excluded-namespaces=kube-system,{{ .Release.Namespace }}
             {{- with include "raymesh.selectorFlag" . }}
             - {{ printf "--namespace-selector=%s" . | quote }}
