@@ -5,7 +5,8 @@ use rig::{Api, Kind, Sandbox, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
-    Scene, at_level, await_condition, await_pass, existing, made_by, operator_pod, pods, ray_service,
+    Scene, at_level, await_condition, await_pass, cluster, existing, made_by, operator_pod, pods,
+    ray_service, with_sidecars,
 };
 
 fn closed(mut resource: Value) -> Value {
@@ -89,6 +90,90 @@ fn a_ray_service_that_would_lock_out_its_operator_is_refused() {
             await_condition(&scene.api, &made_by(&scene.api, "shop"), "Isolated", "Namespace", true);
         assert!(message.ends_with("also let in ray-system/default."), "{message}");
     });
+}
+
+/// KubeRay copies an owner's annotations to a RayCluster only when it creates that, or updates its spec.
+#[test]
+fn an_owners_annotations_reach_its_running_cluster() {
+    Sandbox::test(|sandbox| {
+        let spec = json!({"entrypoint": "true", "submissionMode": "InteractiveMode", "rayClusterSpec": with_sidecars(cluster("", 0))["spec"]});
+        let job =
+            json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "owner"}, "spec": spec});
+        let service = ray_service("owner", 0);
+        Scene::with_istio(sandbox, &["--operators=ray-system/kuberay"]).side_by_side(&[
+            ("job-closed", &|api| access_is_added(api, Kind::RAY_JOB, &job)),
+            ("service-closed", &|api| access_is_added(api, Kind::RAY_SERVICE, &service)),
+            ("job-revoked", &|api| callers_are_removed(api, Kind::RAY_JOB, &job)),
+            ("service-revoked", &|api| callers_are_removed(api, Kind::RAY_SERVICE, &service)),
+            ("job-direct", &|api| the_cluster_itself_is_annotated(api, Kind::RAY_JOB, &job)),
+            ("service-direct", &|api| the_cluster_itself_is_annotated(api, Kind::RAY_SERVICE, &service)),
+        ]);
+    });
+}
+
+/// Creates a RayJob or RayService called `owner`, and returns its cluster's name once that has a head.
+fn start_owner(api: &Api, kind: Kind, owner: &Value) -> String {
+    api.create(kind, owner);
+    let cluster = made_by(api, "owner");
+    pods(api, &cluster, 1);
+    cluster
+}
+
+/// Sets one of raymesh's annotations as a person would, or with `None` removes it.
+fn annotate(api: &Api, kind: Kind, name: &str, key: &str, value: Option<&str>) {
+    let patch = json!({"metadata": {"annotations": {format!("raymesh.dev/{key}"): value}}});
+    api.patch(kind, &format!("{name}?fieldManager=kubectl-annotate"), &patch);
+}
+
+/// Waits until a cluster's policy names exactly these of the test's two callers, or with `None` is gone.
+#[track_caller]
+fn await_allowed(api: &Api, cluster: &str, expected: Option<&[&str]>) {
+    let allowed = || {
+        let policy = api.get(Kind::AUTHORIZATION_POLICY, &format!("{cluster}-mesh"));
+        let rules = policy.get("spec")?.to_string();
+        Some(Vec::from_iter(["notebooks", "interns"].into_iter().filter(|caller| rules.contains(caller))))
+    };
+    until("the policy's callers", allowed, |now| now.as_deref() == expected);
+}
+
+fn access_is_added(api: &Api, kind: Kind, owner: &Value) {
+    let cluster = start_owner(api, kind, owner);
+    await_condition(api, &cluster, "Isolated", "OpenToMesh", false);
+
+    annotate(api, kind, "owner", "access", Some("namespace"));
+    await_allowed(api, &cluster, Some(&[]));
+    await_condition(api, &cluster, "Isolated", "Namespace", true);
+    assert_eq!(
+        api.get(Kind::RAY_CLUSTER, &cluster)["metadata"]["annotations"]["raymesh.dev/access"],
+        Value::Null
+    );
+}
+
+fn callers_are_removed(api: &Api, kind: Kind, owner: &Value) {
+    let mut owner = closed(owner.clone());
+    owner["metadata"]["annotations"]["raymesh.dev/allow"] = "notebooks,interns".into();
+    let cluster = start_owner(api, kind, &owner);
+    await_allowed(api, &cluster, Some(&["notebooks", "interns"]));
+
+    annotate(api, kind, "owner", "allow", Some("notebooks"));
+    await_allowed(api, &cluster, Some(&["notebooks"]));
+    annotate(api, kind, "owner", "allow", None);
+    await_allowed(api, &cluster, Some(&[]));
+    annotate(api, kind, "owner", "access", None);
+    await_allowed(api, &cluster, None);
+
+    let copied = api.get(Kind::RAY_CLUSTER, &cluster)["metadata"]["annotations"].take();
+    assert_eq!(copied["raymesh.dev/allow"], "notebooks,interns", "KubeRay's copy is stale");
+}
+
+fn the_cluster_itself_is_annotated(api: &Api, kind: Kind, owner: &Value) {
+    let cluster = start_owner(api, kind, owner);
+    annotate(api, Kind::RAY_CLUSTER, &cluster, "access", Some("namespace"));
+    annotate(api, Kind::RAY_CLUSTER, &cluster, "allow", Some("interns"));
+    await_allowed(api, &cluster, Some(&["interns"]));
+
+    annotate(api, kind, "owner", "allow", Some("notebooks"));
+    await_allowed(api, &cluster, Some(&["notebooks"]));
 }
 
 #[test]

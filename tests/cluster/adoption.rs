@@ -4,7 +4,7 @@ use rig::objects::{condition, flags, hostname, label, name, protocols, text};
 use rig::{Api, Kind, KubeRay, Sandbox, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, await_finding, cluster, existing, pods, scale};
+use crate::scene::{Scene, await_finding, await_pass, await_reason, cluster, existing, pods, scale};
 
 fn assert_untouched(api: &Api, cluster: &str, count: usize) {
     for pod in pods(api, cluster, count) {
@@ -85,8 +85,13 @@ fn a_cluster_from_before_the_install(sandbox: &Sandbox, kuberay: KubeRay) {
     api.delete(Kind::POD, name(old.iter().find(|pod| label(pod, "ray.io/node-type") == "head").unwrap()));
     assert_adopted(&api, "replaced");
     let head = &api.list(Kind::POD, "ray.io/cluster=replaced,ray.io/node-type=head")[0];
-    assert_eq!(flags(head)["node-ip-address"], "head.replaced-mesh.ml.svc.cluster.local");
+    assert_eq!([label(head, "raymesh.dev/level"), &flags(head)["node-manager-port"]], ["mtls", "6380"]);
 
+    // A Namespace's level is a preference for new clusters, so it adopts none.
+    api.patch(Kind::NAMESPACE, "ml", &json!({"metadata": {"annotations": {"raymesh.dev/level": "l7"}}}));
+    await_finding(&api, "replaced", "RM063");
+    await_pass(&api, "annotated");
+    await_reason(&api, "annotated", "NotAdopted");
     assert_untouched(&api, "annotated", 2);
     api.patch(
         Kind::RAY_CLUSTER,
@@ -101,7 +106,7 @@ fn assert_adopted(api: &Api, cluster: &str) {
     existing(api, Kind::SERVICE, &format!("{cluster}-mesh"));
     let head_service = || protocols(&api.get(Kind::SERVICE, &format!("{cluster}-head-svc")));
     until("the old Service's protocols", head_service, |ports| {
-        ports[&8265] == "http" && ports[&10001] == "grpc"
+        ports[&8000] == "http" && ports[&10001] == "grpc"
     });
     await_finding(api, cluster, "RM061");
 }

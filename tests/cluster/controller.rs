@@ -4,14 +4,16 @@ use rig::objects::{condition, protocols, text};
 use rig::{Kind, KubeRay, Sandbox, pretend_running, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, await_event, await_reason, cluster, existing, finding_codes, pod_called, pods};
+use crate::scene::{
+    Scene, at_l7, await_event, await_reason, cluster, existing, finding_codes, pod_called, pods,
+};
 
 #[test]
 fn the_mesh_service_is_restored() {
     Sandbox::test(|sandbox| {
         let mut scene = Scene::start(sandbox, KubeRay::V1_8);
         let api = scene.api.clone();
-        api.create(Kind::RAY_CLUSTER, &cluster("example", 1));
+        api.create(Kind::RAY_CLUSTER, &at_l7(cluster("example", 1)));
         pods(&api, "example", 2);
         let essence = |service: &Value| {
             let (meta, spec) = (&service["metadata"], &service["spec"]);

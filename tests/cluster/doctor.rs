@@ -47,6 +47,25 @@ fn without_the_envoy_filter_crd_it_reports_what_the_status_does() {
 }
 
 #[test]
+fn it_fails_for_a_cluster_that_admission_only_warned_of() {
+    Sandbox::test(|sandbox| {
+        let scene = Scene::with_istio(sandbox, &[]);
+        let api = &scene.api;
+        let mut bypassing = with_sidecars(cluster("example", 0));
+        bypassing["spec"]["headGroupSpec"]["template"]["metadata"] =
+            json!({"annotations": {"traffic.sidecar.istio.io/excludeInboundPorts": "6379"}});
+        api.create(Kind::RAY_CLUSTER, &bypassing);
+        run_pods(api, "example", 1);
+        await_reason(api, "example", "SidecarBypassed");
+        assert_eq!(api.get(Kind::RAY_MESH, "example")["status"]["findings"][0]["severity"], "error");
+
+        let ran = doctor(&scene.plane.kubeconfig("admin"), &[]);
+        let findings = ran.findings();
+        assert!(ran.status == 1 && codes(&findings).iter().all(|code| *code == "RM035"), "{ran:?}");
+    });
+}
+
+#[test]
 fn it_finds_a_relabelled_operator_and_reads_its_config() {
     Sandbox::test(|sandbox| {
         let scene = Scene::with_istio(sandbox, &[]);

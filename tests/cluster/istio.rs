@@ -5,8 +5,8 @@ use rig::{Istio, Kind, KubeRay, Sandbox, pretend_running, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
-    Scene, await_finding, await_pass, await_reason, cluster, existing, names, peer_authentication, pods,
-    with_sidecars, written_since,
+    Scene, at_level, await_finding, await_pass, await_reason, cluster, existing, names, peer_authentication,
+    pods, with_sidecars, written_since,
 };
 
 #[test]
@@ -14,7 +14,7 @@ fn the_objects_are_kept_and_yield_to_the_users() {
     Sandbox::test(|sandbox| {
         let scene = Scene::start(sandbox, KubeRay::V1_8);
         let api = &scene.api;
-        api.create(Kind::RAY_CLUSTER, &with_sidecars(cluster("example", 0)));
+        api.create(Kind::RAY_CLUSTER, &at_level("l7", 0));
         pretend_running(api, &pods(api, "example", 1)[0], "10.244.0.10");
         Istio::install_crds(&scene.plane);
         let both = ["example-mesh", "example-mesh-head"];

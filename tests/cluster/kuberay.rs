@@ -1,18 +1,18 @@
 //! What KubeRay 1.8's own resources and fields mean for a cluster.
 
-use rig::objects::{label, text};
+use rig::objects::label;
 use rig::{Api, Kind, Sandbox};
 use serde_json::{Value, json};
 
 use crate::scene::{
-    Scene, await_pass, await_reason, cluster, made_by, names, pods, ray_service, with_sidecars,
+    Scene, await_finding, await_pass, await_reason, cluster, made_by, names, pods, ray_service, with_sidecars,
 };
 
 #[test]
 fn each_resource_and_field_is_read_as_the_operator_reads_it() {
     Sandbox::test(|sandbox| {
-        Scene::with_istio(sandbox, &[]).side_by_side(&[
-            ("job", &|api| gets_mtls(api, Kind::RAY_JOB, &job("python train_lightgbm.py"), "LightGBM")),
+        Scene::with_istio(sandbox, &["--prefer-l7"]).side_by_side(&[
+            ("job", &|api| is_warned_at_l7(api, Kind::RAY_JOB, &job("python train_lightgbm.py"), "LightGBM")),
             ("service", &a_serve_config_names_vllm),
             ("cron", &a_cron_job_is_checked),
             ("idle", &an_idle_cluster_is_suspended),
@@ -26,22 +26,22 @@ fn job(entrypoint: &str) -> Value {
     json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "owner"}, "spec": spec})
 }
 
-/// The RayCluster that KubeRay makes of the `owner` does not name the software.
-fn gets_mtls(api: &Api, kind: Kind, owner: &Value, software: &str) {
+/// The RayCluster that KubeRay makes of the `owner` does not name the software, which chooses no level.
+fn is_warned_at_l7(api: &Api, kind: Kind, owner: &Value, software: &str) {
     api.create(kind, owner);
     let name = made_by(api, "owner");
     for pod in pods(api, &name, 2) {
-        assert_eq!(label(&pod, "raymesh.dev/level"), "mtls");
+        assert_eq!(label(&pod, "raymesh.dev/level"), "l7");
     }
-    await_pass(api, &name);
-    assert!(text(&api.get(Kind::RAY_MESH, &name)["status"]["levelReason"]).contains(software));
+    await_finding(api, &name, "RM024");
+    assert!(api.get(Kind::RAY_MESH, &name)["status"]["findings"].to_string().contains(software));
 }
 
 fn a_serve_config_names_vllm(api: &Api) {
     let mut service = ray_service("owner", 1);
     service["spec"]["serveConfigV2"] =
         "applications: [{import_path: 'app:model', runtime_env: {pip: [vllm]}}]".into();
-    gets_mtls(api, Kind::RAY_SERVICE, &service, "vLLM");
+    is_warned_at_l7(api, Kind::RAY_SERVICE, &service, "vLLM");
 }
 
 fn a_cron_job_is_checked(api: &Api) {

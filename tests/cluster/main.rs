@@ -18,6 +18,8 @@ mod neighbours;
 mod ownership;
 mod peers;
 mod ports;
+mod released;
+mod reserved_ports;
 mod scene;
 mod selectors;
 mod services;

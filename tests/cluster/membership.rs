@@ -13,12 +13,12 @@ use crate::scene::{
 fn living_pods_keep_their_istio_objects_when_injection_ends() {
     Sandbox::test(|sandbox| {
         let at_auto = with_sidecars(cluster("example", 2));
-        let at_mtls = at_level("mtls", 2);
+        let at_l7 = at_level("l7", 2);
         Scene::with_istio(sandbox, &[]).side_by_side(&[
             ("unlabelled-auto", &|api| outlive(api, &at_auto, remove_the_label)),
-            ("unlabelled-mtls", &|api| outlive(api, &at_mtls, remove_the_label)),
+            ("unlabelled-l7", &|api| outlive(api, &at_l7, remove_the_label)),
             ("ambient-auto", &|api| outlive(api, &at_auto, swap_for_ambient)),
-            ("ambient-mtls", &|api| outlive(api, &at_mtls, swap_for_ambient)),
+            ("ambient-l7", &|api| outlive(api, &at_l7, swap_for_ambient)),
             ("head-opted-out", &|api| outlive(api, &at_auto, opt_the_head_out)),
         ]);
     });

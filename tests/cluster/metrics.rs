@@ -78,7 +78,8 @@ fn await_not_ready(replicas: &[Raymesh], clusters: &[(&str, &str)]) {
 
 fn assert_released_metrics(scrape: &str) {
     let exported = series(scrape);
-    for (name, released) in manifest("tests/released/v1/metrics.yaml").as_object().unwrap() {
+    let releases = ["v1", "v2"].map(|release| manifest(&format!("tests/released/{release}/metrics.yaml")));
+    for (name, released) in releases.iter().flat_map(|metrics| metrics.as_object().unwrap()) {
         let type_ = text(&released["type"]);
         assert!(scrape.contains(&format!("# TYPE {name} {type_}\n")), "{name} is no {type_}:\n{scrape}");
         let sample = if type_ == "histogram" { format!("{name}_count") } else { name.clone() };

@@ -6,7 +6,7 @@ use rig::objects::{flags, hostname, name, named};
 use rig::{Api, Kind, KubeRay, Sandbox, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, cluster, existing, pod_called, pods, scale};
+use crate::scene::{Scene, at_l7, cluster, existing, pod_called, pods, scale};
 
 #[test]
 fn kuberay_1_5() {
@@ -25,7 +25,7 @@ fn kuberay_1_8() {
 
 fn names_are_stable(scene: &Scene) {
     let api = &scene.api;
-    api.create(Kind::RAY_CLUSTER, &cluster("big", 20));
+    api.create(Kind::RAY_CLUSTER, &at_l7(cluster("big", 20)));
     let first = pods(api, "big", 21);
     assert_eq!(hostnames(&first), head_and_workers(20));
     for pod in &first {
@@ -143,7 +143,7 @@ fn only_a_name_that_may_be_cached_waits() {
         scene.install_raymesh_with(&["--dns-cache-seconds=1"]);
         let api = &scene.api;
         let waits = |pod: &Value| named(&pod["spec"]["initContainers"], "raymesh-dns-wait").is_object();
-        api.create(Kind::RAY_CLUSTER, &cluster("quiet", 0));
+        api.create(Kind::RAY_CLUSTER, &at_l7(cluster("quiet", 0)));
         pods(api, "quiet", 1);
 
         scene.let_time_pass();

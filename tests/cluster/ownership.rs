@@ -11,11 +11,12 @@ use crate::scene::{
 };
 
 /// One object of each kind that raymesh owns for the cluster `example`.
-const OWNED: [(Kind, &str); 5] = [
+const OWNED: [(Kind, &str); 6] = [
     (Kind::SERVICE, "example-mesh"),
     (Kind::DESTINATION_RULE, "example-mesh"),
     (Kind::VIRTUAL_SERVICE, "example-mesh"),
     (Kind::ENVOY_FILTER, "example-mesh"),
+    (Kind::AUTHORIZATION_POLICY, "example-mesh"),
     (Kind::RAY_MESH, "example"),
 ];
 
@@ -47,7 +48,7 @@ fn a_label_makes_no_object_ours() {
 #[test]
 fn our_objects_keep_what_others_add_and_follow_the_clusters_uid() {
     Sandbox::test(|sandbox| {
-        Scene::with_istio(sandbox, &[]).side_by_side(&[
+        Scene::with_istio(sandbox, &["--default-access=namespace"]).side_by_side(&[
             ("additions", &the_additions_of_others_survive_an_update),
             ("recreated", &a_cluster_can_be_recreated_at_once),
         ]);
@@ -130,11 +131,12 @@ fn the_additions_of_others_survive_an_update(api: &Api) {
         "annotations": {"example.com/reviewed": "yes"},
         "ownerReferences": [controlled_by(&stored), second_owner],
     });
-    let damage = [
+    let damage: [Value; OWNED.len()] = [
         json!({"spec": {"publishNotReadyAddresses": false}}),
         json!({"spec": {"exportTo": ["*"]}}),
         json!({"spec": {"exportTo": ["*"]}}),
         json!({"spec": {"configPatches": null}}),
+        json!({"spec": {"action": "AUDIT"}}),
         json!({"status": {"level": "off"}}),
     ];
     await_pass(api, "example");

@@ -5,8 +5,8 @@ use rig::{Api, Istio, Kind, KubeRay, Raymesh, Sandbox, pretend_running, pretend_
 use serde_json::{Value, json};
 
 use crate::scene::{
-    Scene, at_level, await_coverage, cluster, controlled_by, existing, peer_authentication, peers,
-    pod_called, pods, scale,
+    Scene, at_level, await_coverage, await_finding, await_pass, await_reason, cluster, controlled_by,
+    existing, peers, pod_called, pods, run_pods, scale, transport, versions,
 };
 
 fn listed_ports(api: &Api) -> Vec<u64> {
@@ -15,7 +15,7 @@ fn listed_ports(api: &Api) -> Vec<u64> {
 }
 
 #[test]
-fn the_peers_follow_the_pods_and_the_service_the_other_services() {
+fn the_peers_follow_the_pods() {
     Sandbox::test(|sandbox| {
         let scene = Scene::start(sandbox, KubeRay::V1_8);
         let api = &scene.api;
@@ -38,7 +38,7 @@ fn the_peers_follow_the_pods_and_the_service_the_other_services() {
             first_port
         };
         until("a head with a wide range", replace_a_narrow_head, |port| port == "15091");
-        let fixed = [6379, 6380, 6381, 6382, 6383, 8000, 8080, 8265, 10001, 44217, 44227, 52365];
+        let fixed = [9, 8000, 8080, 8265, 10001];
         until("only the fixed ports", || listed_ports(api), |ports| *ports == fixed);
 
         scale(api, "example", 2);
@@ -54,23 +54,41 @@ fn the_peers_follow_the_pods_and_the_service_the_other_services() {
         let finished = json!({"status": {"phase": "Succeeded"}});
         api.patch(Kind::POD, &format!("{}/status", name(&worker)), &finished);
         until("its address to go", || peers(api, "example"), |now| *now == ["10.0.0.1"]);
+    });
+}
 
-        let routed = |name: &str, port: u16, export_to: &str| {
-            let metadata = json!({"name": name, "annotations": {"networking.istio.io/exportTo": export_to}});
-            let service = json!({"metadata": metadata, "spec": {"ports": [{"name": "http", "port": port}]}});
-            api.within("default").create(Kind::SERVICE, &service);
-        };
-        routed("unseen", 16000, ".");
-        routed("below", 9090, "*");
-        routed("tracing", 16686, "*");
-        assert!(await_coverage(api, "example", "PortsShadowed").contains(": 16686."));
-        assert_eq!(listed_ports(api), fixed);
-        api.create(Kind::PEER_AUTHENTICATION, &peer_authentication("STRICT"));
-        await_coverage(api, "example", "PeerChains");
-        assert_eq!(
-            Vec::from_iter(listed_ports(api).into_iter().filter(|port| !fixed.contains(port))),
-            [16686]
-        );
+#[test]
+fn turning_envoy_filters_off_freezes_a_running_cluster_and_says_so() {
+    Sandbox::test(|sandbox| {
+        let mut scene = Scene::with_istio(sandbox, &[]);
+        let api = &scene.api.clone();
+        api.create(Kind::RAY_CLUSTER, &at_level("mtls", 1));
+        let head = run_pods(api, "example", 2).remove(0);
+        until("the addresses", || peers(api, "example"), |now| now.len() == 2);
+        await_reason(api, "example", "InPlace");
+        await_pass(api, "example");
+        let before = versions(api);
+
+        scene.replicas.clear();
+        for kind in [Kind::MUTATING_WEBHOOKS, Kind::VALIDATING_WEBHOOKS] {
+            api.delete(kind, "00-raymesh");
+        }
+        scene.start_raymesh(&["--envoy-filters=false"]);
+        await_reason(api, "example", "EnvoyFilterFrozen");
+        await_finding(api, "example", "RM095");
+
+        scale(api, "example", 2);
+        for pod in run_pods(api, "example", 3) {
+            assert_eq!(transport(&pod), "peer-matcher-only");
+            assert_eq!(flags(&pod)["min-worker-port"], flags(&head)["min-worker-port"]);
+        }
+        await_pass(api, "example");
+        assert_eq!(versions(api), before);
+
+        // The next Pods start afresh.
+        api.patch(Kind::RAY_CLUSTER, "example", &json!({"spec": {"suspend": true}}));
+        pods(api, "example", 0);
+        until("the worker ports", || listed_ports(api), |ports| ports.contains(&10101));
     });
 }
 

@@ -6,7 +6,7 @@ use rig::objects::{flags, items, name, protocols};
 use rig::{Api, Kind, KubeRay, Sandbox, pretend_running, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, cluster, existing, pods};
+use crate::scene::{Scene, at_l7, cluster, existing, pods};
 
 /// What each flag's port speaks, as measured on the wire with real Ray.
 const SPOKEN: [(&str, &str); 7] = [
@@ -53,7 +53,7 @@ fn ports_agree(scene: &Scene) {
 
 /// Old Ray, a Redis sidecar on our first port, a port of the user's, and one large group.
 fn awkward_cluster() -> Value {
-    let mut cluster = cluster("odd", 2);
+    let mut cluster = at_l7(cluster("odd", 2));
     let head = &mut cluster["spec"]["headGroupSpec"]["template"]["spec"]["containers"];
     head[0]["image"] = "rayproject/ray:2.40.0".into();
     head.as_array_mut()

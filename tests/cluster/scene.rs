@@ -2,15 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rig::objects::{condition, hostname, items, manifest, name, text};
+use rig::objects::{condition, hostname, items, manifest, name, text, yaml};
 use rig::{
     Api, ControlPlane, Istio, Kind, KubeRay, Process, Raymesh, Relay, Sandbox, pretend_running, until,
 };
 use serde_json::{Value, json};
 
 pub const ISTIO_KINDS: [Kind; 3] = [Kind::DESTINATION_RULE, Kind::VIRTUAL_SERVICE, Kind::ENVOY_FILTER];
-
-const MOST_IN_A_SMALL_CLUSTER: u32 = 63;
 
 /// One part of a scenario: the name of its namespace, and what it does there.
 pub type Part<'a> = (&'a str, &'a (dyn Fn(&Api) + Sync));
@@ -57,6 +55,11 @@ impl<'a> Scene<'a> {
 
     pub fn install_raymesh_with(&mut self, flags: &[&str]) {
         Raymesh::install_crd(&self.plane);
+        self.start_raymesh(flags);
+    }
+
+    /// Starts the replicas and registers their webhooks, where the CRD is already installed.
+    pub fn start_raymesh(&mut self, flags: &[&str]) {
         self.replicas =
             ["raymesh-a", "raymesh-b"].map(|name| Raymesh::start(&self.plane, name, flags)).into();
         self.relay = Some(Relay::install(&self.plane, &self.replicas.iter().collect::<Vec<_>>()));
@@ -83,15 +86,11 @@ impl<'a> Scene<'a> {
     }
 }
 
-/// The example RayCluster, under this name and with this many workers in its group `cpu`. It is a small
-/// one, unless it starts with more workers than that allows.
+/// The example RayCluster, under this name and with this many workers in its group `cpu`.
 pub fn cluster(name: &str, workers: u32) -> Value {
     let mut cluster = manifest("examples/raycluster.yaml");
     cluster["metadata"]["name"] = name.into();
     cluster["spec"]["workerGroupSpecs"][0]["replicas"] = workers.into();
-    if workers <= MOST_IN_A_SMALL_CLUSTER {
-        cluster["spec"]["workerGroupSpecs"][0]["maxReplicas"] = MOST_IN_A_SMALL_CLUSTER.into();
-    }
     cluster
 }
 
@@ -143,6 +142,12 @@ pub fn at_level(level: &str, workers: u32) -> Value {
     let mut cluster = with_sidecars(cluster("example", workers));
     cluster["metadata"]["annotations"] = json!({"raymesh.dev/level": level});
     cluster
+}
+
+/// The same resource, asking for `l7`.
+pub fn at_l7(mut resource: Value) -> Value {
+    resource["metadata"]["annotations"]["raymesh.dev/level"] = "l7".into();
+    resource
 }
 
 /// Gives a cluster a value that KubeRay refuses and raymesh does not mind, so that KubeRay makes nothing for it.
@@ -203,6 +208,18 @@ pub fn run_pods(api: &Api, cluster: &str, count: usize) -> Vec<Value> {
 /// Whether raymesh has patched this Pod.
 pub fn is_stamped(pod: &Value) -> bool {
     pod["metadata"]["annotations"]["raymesh.dev/stamp"].is_string()
+}
+
+/// The transport that a Pod's stamp names, or `null`.
+pub fn transport(pod: &Value) -> Value {
+    yaml(text(&pod["metadata"]["annotations"]["raymesh.dev/stamp"]))["transport"].take()
+}
+
+/// A Service whose ports are all gRPC. It is exported to every namespace.
+pub fn grpc_service(name: &str, ports: impl IntoIterator<Item = u16>) -> Value {
+    let ports =
+        Vec::from_iter(ports.into_iter().map(|port| json!({"name": format!("grpc-{port}"), "port": port})));
+    json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": {"ports": ports}})
 }
 
 pub fn names(api: &Api, kind: Kind) -> Vec<String> {
@@ -287,7 +304,7 @@ pub fn chart(arguments: &[&str]) -> Vec<Value> {
     let chart = rig::generated::repository_file("deploy");
     let command = ["template", "raymesh", chart.to_str().unwrap(), "--namespace=raymesh-system"];
     let rendered = rig::tools::helm(&[&command, arguments].concat()).unwrap();
-    rendered.split("\n---\n").map(rig::objects::yaml).collect()
+    rendered.split("\n---\n").map(yaml).collect()
 }
 
 /// Waits until `kubectl describe` lists an Event with this reason for an object, given as `kind/name`.

@@ -6,7 +6,7 @@ use rig::objects::{items, protocols, text};
 use rig::{Api, Kind, KubeRay, Sandbox, pretend_running, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, cluster, existing, made_by, pods};
+use crate::scene::{Scene, at_l7, cluster, existing, made_by, pods};
 
 fn table(pairs: &[(u16, &str)]) -> BTreeMap<u16, String> {
     pairs.iter().map(|&(port, protocol)| (port, protocol.to_owned())).collect()
@@ -41,20 +41,18 @@ fn a_ray_clusters_services(sandbox: &Sandbox, kuberay: KubeRay) {
 
     let mut stock = cluster("stock", 0);
     stock["metadata"]["annotations"] = json!({"ray.io/enable-serve-service": "true"});
-    api.create(Kind::RAY_CLUSTER, &stock);
+    api.create(Kind::RAY_CLUSTER, &at_l7(stock));
     assert_eq!(protocols(&as_created(api, "stock-head-svc")), head_table("http", "http", "http"));
     assert_eq!(protocols(&as_created(api, "stock-serve-svc")), table(&[(8000, "http")]));
 
-    let mut mtls = cluster("mtls", 0);
-    mtls["metadata"]["annotations"] = json!({"raymesh.dev/level": "mtls"});
-    api.create(Kind::RAY_CLUSTER, &mtls);
+    api.create(Kind::RAY_CLUSTER, &cluster("mtls", 0));
     assert_eq!(protocols(&as_created(api, "mtls-head-svc")), head_table("", "tcp", "http"));
 
     let mut custom = cluster("custom", 0);
     let head = &mut custom["spec"]["headGroupSpec"];
     head["template"]["spec"]["containers"][0]["ports"] = json!([{"name": "gcs", "containerPort": 6379}, {"name": "client", "containerPort": 10001}, {"name": "mine", "containerPort": 7000}]);
     head["headService"] = json!({"metadata": {"name": "door"}, "spec": {"ports": [{"name": "dashboard", "port": 8265, "appProtocol": "tcp"}]}});
-    api.create(Kind::RAY_CLUSTER, &custom);
+    api.create(Kind::RAY_CLUSTER, &at_l7(custom));
     let expected = table(&[(6379, "tcp"), (7000, "tcp"), (8080, "http"), (8265, "tcp"), (10001, "grpc")]);
     assert_eq!(protocols(&as_created(api, "door")), expected);
     // With a cluster IP on the head Service, only ours lets a sidecar reach the GCS by address.
@@ -90,7 +88,7 @@ fn a_ray_jobs_and_a_ray_services_services(sandbox: &Sandbox, kuberay: KubeRay) {
     let resource = |kind, name, spec| json!({"apiVersion": "ray.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
 
     let spec = json!({"entrypoint": "true", "rayClusterSpec": cluster("", 0)["spec"]});
-    api.create(Kind::RAY_JOB, &resource("RayJob", "job", spec));
+    api.create(Kind::RAY_JOB, &at_l7(resource("RayJob", "job", spec)));
     let generated = made_by(api, "job");
     pretend_running(api, &pods(api, &generated, 1)[0], "10.244.0.10");
     assert_eq!(protocols(&as_created(api, "job-head-svc")), head_table("http", "http", "http"));
@@ -100,7 +98,7 @@ fn a_ray_jobs_and_a_ray_services_services(sandbox: &Sandbox, kuberay: KubeRay) {
     config["headGroupSpec"]["template"]["spec"]["containers"][0]["ports"] = json!([{"name": "gcs", "containerPort": 6379}, {"name": "dashboard", "containerPort": 8265}, {"containerPort": 9000}]);
     let spec =
         json!({"serveConfigV2": "http_options: {port: 9000}\napplications: []", "rayClusterConfig": config});
-    api.create(Kind::RAY_SERVICE, &resource("RayService", "shop", spec));
+    api.create(Kind::RAY_SERVICE, &at_l7(resource("RayService", "shop", spec)));
     let generated = made_by(api, "shop");
     let expected = table(&[(6379, "tcp"), (8080, "http"), (8265, "http"), (9000, "")]);
     assert_eq!(protocols(&as_created(api, &format!("{generated}-head-svc"))), expected);

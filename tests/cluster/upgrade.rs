@@ -1,21 +1,43 @@
-//! This build takes over what the first release stored, with no write that would end a connection.
+//! This build takes over what the releases stored, with no write that would end a connection.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, KeyPair, KeyUsagePurpose};
 use rig::generated::repository_file;
-use rig::objects::{flags, items, label, name, text};
+use rig::objects::{flags, items, label, name, named, text};
 use rig::{Api, ControlPlane, Http, Istio, Kind, KubeRay, Process, Raymesh, Relay, Sandbox};
 use rig::{eventually, pretend_running, until};
 use serde_json::{Value, json};
 use time::{Duration, OffsetDateTime};
 
 use crate::scene::{
-    await_coverage, await_finding, await_pass, await_reason, chart, operator_pod, peer_authentication, peers,
-    pods, scale, versions, written_since,
+    await_coverage, await_finding, await_pass, await_reason, chart, finding_codes, grpc_service,
+    operator_pod, peer_authentication, peers, pods, scale, transport, versions, written_since,
 };
+
+/// Each fixture, with the level and the transport of its Pods. The first release's stamps name no transport.
+const FIXTURES: [(&str, &str, &str); 10] = [
+    ("v1/l7", "l7", "peer-chains"),
+    ("v1/mtls", "mtls", "peer-chains"),
+    ("v1/rayservice", "l7", "peer-chains"),
+    ("v2/l7", "l7", "peer-matcher"),
+    ("v2/access", "l7", "peer-matcher-only"),
+    ("v2/peer-matcher", "mtls", "peer-matcher"),
+    ("v2/peer-matcher-only", "mtls", "peer-matcher-only"),
+    ("v2/peer-chains", "mtls", "peer-chains"),
+    ("v2/listed-ports", "mtls", "listed-ports"),
+    ("v2/retries", "mtls", "peer-matcher"),
+];
+
+/// A running cluster that a release left.
+struct Released {
+    api: Api,
+    name: String,
+    level: &'static str,
+    transport: &'static str,
+}
 
 fn kind_of(object: &Value) -> Kind {
     match text(&object["kind"]) {
@@ -26,6 +48,8 @@ fn kind_of(object: &Value) -> Kind {
         "DestinationRule" => Kind::DESTINATION_RULE,
         "VirtualService" => Kind::VIRTUAL_SERVICE,
         "EnvoyFilter" => Kind::ENVOY_FILTER,
+        "PeerAuthentication" => Kind::PEER_AUTHENTICATION,
+        "AuthorizationPolicy" => Kind::AUTHORIZATION_POLICY,
         "RayMesh" => Kind::RAY_MESH,
         other => panic!("a fixture has the unknown kind {other}"),
     }
@@ -34,7 +58,7 @@ fn kind_of(object: &Value) -> Kind {
 /// Stores the objects of one fixture, and returns the name of its RayCluster. The API server gives
 /// each object a new uid, so the owner references are pointed at those.
 fn load(api: &Api, fixture: &str) -> String {
-    let path = repository_file(&format!("tests/released/v1/{fixture}.jsonl"));
+    let path = repository_file(&format!("tests/released/{fixture}.jsonl"));
     let mut uids: HashMap<String, Value> = HashMap::new();
     let mut cluster = None;
     for line in std::fs::read_to_string(path).unwrap().lines() {
@@ -60,114 +84,179 @@ fn load(api: &Api, fixture: &str) -> String {
     cluster.unwrap()
 }
 
-/// Starts a control plane that holds every fixture in the namespace `ml`, as the first release left them.
-/// Returns it with the names of the clusters.
-fn as_released(sandbox: &Sandbox) -> (ControlPlane<'_>, [String; 3]) {
+/// Starts a control plane that holds every fixture. The first release's share the namespace `ml`.
+fn as_released(sandbox: &Sandbox) -> (ControlPlane<'_>, [Released; FIXTURES.len()]) {
     let plane = KubeRay::V1_8.control_plane(sandbox);
     Istio::install_crds(&plane);
     Raymesh::install_crd(&plane);
-    let api = plane.mesh_namespace("ml");
-    api.create(Kind::PEER_AUTHENTICATION, &peer_authentication("STRICT"));
+    let shared = plane.mesh_namespace("ml");
+    shared.create(Kind::PEER_AUTHENTICATION, &peer_authentication("STRICT"));
     plane.mesh_namespace("ray-system").create(Kind::POD, &operator_pod());
-    let clusters = ["l7", "mtls", "rayservice"].map(|fixture| load(&api, fixture));
+    let clusters = FIXTURES.map(|(fixture, level, transport)| {
+        let api =
+            fixture.strip_prefix("v2/").map_or_else(|| shared.clone(), |name| plane.mesh_namespace(name));
+        Released { name: load(&api, fixture), api, level, transport }
+    });
     (plane, clusters)
 }
 
+impl Released {
+    /// Returns the cluster's EnvoyFilter as each of its Pods' sidecars gets it, by the Pod's name. Istio leaves
+    /// out a patch that matches metadata which the sidecar lacks.
+    fn filter_by_pod(&self) -> BTreeMap<String, Value> {
+        let spec = self.api.get(Kind::ENVOY_FILTER, &format!("{}-mesh", self.name))["spec"].take();
+        let mut filters = BTreeMap::new();
+        for pod in self.api.list(Kind::POD, &format!("ray.io/cluster={}", self.name)) {
+            let env = &named(&pod["spec"]["containers"], "istio-proxy")["env"];
+            let reaches_it = |patch: &Value| {
+                let mut wanted = patch["match"]["proxy"]["metadata"].as_object().into_iter().flatten();
+                wanted.all(|(key, value)| named(env, &format!("ISTIO_META_{key}"))["value"] == *value)
+            };
+            let mut filter = spec.clone();
+            if let Some(Value::Array(patches)) = filter.get_mut("configPatches") {
+                patches.retain(reaches_it);
+            }
+            filters.insert(name(&pod).to_owned(), filter);
+        }
+        filters
+    }
+
+    /// Returns the versions of the namespace's objects, but for the EnvoyFilters, which new sidecars need more of.
+    fn versions(&self) -> BTreeMap<String, String> {
+        let mut versions = versions(&self.api);
+        versions.retain(|key, _| !key.starts_with("EnvoyFilter/"));
+        for policy in self.api.list(Kind::AUTHORIZATION_POLICY, "") {
+            let version = text(&policy["metadata"]["resourceVersion"]).to_owned();
+            versions.insert(format!("AuthorizationPolicy/{}", name(&policy)), version);
+        }
+        versions
+    }
+}
+
 #[test]
-fn the_only_write_narrows_the_export_of_a_ray_services_head_route() {
+fn running_sidecars_see_no_change_but_the_narrower_export_of_a_ray_services_head_route() {
     Sandbox::test(|sandbox| {
         let (plane, clusters) = as_released(sandbox);
-        let api = &plane.api.within("ml");
-        let head_route = format!("{}-mesh-head", clusters[2]);
-        let mut expected_route = api.get(Kind::VIRTUAL_SERVICE, &head_route)["spec"].take();
+        let Released { api: shared, name: of_the_service, .. } = &clusters[2];
+        let head_route = format!("{of_the_service}-mesh-head");
+        let mut expected_route = shared.get(Kind::VIRTUAL_SERVICE, &head_route)["spec"].take();
         expected_route["exportTo"] = json!([".", "ray-system"]);
-        let others = || {
-            let mut versions = versions(api);
-            versions.remove(&format!("VirtualService/{head_route}")).unwrap();
-            versions
+        let state = |cluster: &Released| {
+            let mut versions = cluster.versions();
+            versions.remove(&format!("VirtualService/{head_route}"));
+            (versions, cluster.filter_by_pod())
         };
-        let before = others();
+        let before = clusters.each_ref().map(state);
 
         let _raymesh = Raymesh::start(&plane, "raymesh", &[]);
-        for (cluster, level) in clusters.iter().zip(["l7", "mtls", "l7"]) {
-            await_pass(api, cluster);
-            await_reason(api, cluster, "InPlace");
-            await_coverage(api, cluster, "PeerChains");
-            let status = api.get(Kind::RAY_MESH, cluster)["status"].take();
-            assert_eq!(status["level"], level);
-            assert_eq!(items(&status["findings"]), &[] as &[Value]);
+        for Released { api, name, level, transport } in &clusters {
+            await_pass(api, name);
+            await_reason(api, name, "InPlace");
+            if *transport != "listed-ports" {
+                await_coverage(api, name, "PeerChains");
+            }
+            assert_eq!(api.get(Kind::RAY_MESH, name)["status"]["level"], *level);
+            // The clusters at `l7` have it from the old default, and are told that their next Pods will not.
+            let expected: &[&str] = if *level == "l7" { &["RM063"] } else { &[] };
+            assert_eq!(finding_codes(api, name), expected, "{name}");
         }
-        assert_eq!(others(), before);
+        for (cluster, before) in clusters.iter().zip(&before) {
+            assert_eq!(state(cluster), *before, "{}", cluster.name);
+        }
         // The audit log also shows a write that changed nothing, or that was refused.
         let written = written_since(&plane, 0);
-        for resource in ["pods", "services", "destinationrules", "envoyfilters"] {
+        for resource in ["pods", "services", "destinationrules", "authorizationpolicies"] {
             assert!(!written.contains(&resource.to_owned()), "{written:?}");
         }
-        assert_eq!(api.get(Kind::VIRTUAL_SERVICE, &head_route)["spec"], expected_route);
+        assert_eq!(shared.get(Kind::VIRTUAL_SERVICE, &head_route)["spec"], expected_route);
+
+        // The releases would list these ports as TCP, which adds a listener for each Pod.
+        plane.mesh_namespace("neighbour").create(Kind::SERVICE, &grpc_service("late", [16686, 50052]));
+        for (cluster, before) in clusters.iter().zip(&before) {
+            await_pass(&cluster.api, &cluster.name);
+            assert_eq!(state(cluster), *before, "{}", cluster.name);
+        }
     });
 }
 
-/// The first release's stamps do not name a transport, and its Pods hold theirs all the same.
 #[test]
-fn pods_of_the_first_release_keep_their_objects_when_injection_ends() {
+fn released_pods_keep_their_objects_when_injection_ends() {
     Sandbox::test(|sandbox| {
         let (plane, clusters) = as_released(sandbox);
-        let api = &plane.api.within("ml");
         let _raymesh = Raymesh::start(&plane, "raymesh", &[]);
-        for cluster in &clusters {
-            await_pass(api, cluster);
-        }
-        let before = versions(api);
+        let settled = || {
+            for cluster in &clusters {
+                await_pass(&cluster.api, &cluster.name);
+            }
+            clusters.each_ref().map(|cluster| (cluster.versions(), cluster.filter_by_pod()))
+        };
+        let before = settled();
 
-        api.patch(Kind::NAMESPACE, "ml", &json!({"metadata": {"labels": {"istio-injection": null}}}));
-        for cluster in &clusters {
-            await_pass(api, cluster);
+        let unlabelled = json!({"metadata": {"labels": {"istio-injection": null}}});
+        for Released { api, name, .. } in &clusters {
+            api.patch(Kind::NAMESPACE, &api.namespace, &unlabelled);
+            await_reason(api, name, "NextPodLacksSidecar");
         }
-        assert_eq!(versions(api), before);
-        for cluster in &clusters {
-            await_reason(api, cluster, "NextPodLacksSidecar");
-            await_coverage(api, cluster, "PeerChains");
-        }
-        assert_eq!(versions(api), before);
+        assert_eq!(settled(), before);
     });
 }
 
 #[test]
-fn a_new_worker_matches_the_pods_of_the_first_release() {
+fn a_new_worker_matches_the_released_pods() {
     Sandbox::test(|sandbox| {
-        let (plane, _) = as_released(sandbox);
-        let api = &plane.api.within("ml");
+        let (plane, clusters) = as_released(sandbox);
         let raymesh = Raymesh::start(&plane, "raymesh", &[]);
         let _relay = Relay::install(&plane, &[&raymesh]);
         // Had it run while the fixtures were loaded, it would have made Pods and Services of its own.
         let _operator = KubeRay::V1_8.start(&plane);
-        a_worker_joins_at_the_held_level(api, "l7", "mtls");
-        a_worker_joins_at_the_held_level(api, "mtls", "l7");
+        std::thread::scope(|scope| {
+            for cluster in &clusters {
+                // KubeRay scales a RayService's cluster only by way of the RayService.
+                if cluster.api.get(Kind::RAY_CLUSTER, &cluster.name)["metadata"]["ownerReferences"].is_null()
+                {
+                    scope.spawn(|| a_worker_joins(cluster));
+                }
+            }
+        });
     });
 }
 
-/// Each fixture's cluster is named after its level. It now asks for another, so that only the old
-/// Pods can give the new worker theirs.
-fn a_worker_joins_at_the_held_level(api: &Api, cluster: &str, asked: &str) {
+/// The cluster now asks for another level, so that only the old Pods can give the new worker theirs.
+fn a_worker_joins(released: &Released) {
+    let Released { api, name: cluster, level, .. } = released;
     let is_worker = |pod: &&Value| label(pod, "ray.io/node-type") == "worker";
-    let before = pods(api, cluster, 2);
+    let mesh_service = || api.get(Kind::SERVICE, &format!("{cluster}-mesh"))["spec"].take();
+    let (before, service) = (pods(api, cluster, 2), mesh_service());
     let old = before.iter().find(is_worker).unwrap();
-    let annotation = json!({"metadata": {"annotations": {"raymesh.dev/level": asked}}});
-    api.patch(Kind::RAY_CLUSTER, cluster, &annotation);
+    let asked = if *level == "l7" { "mtls" } else { "l7" };
+    api.patch(
+        Kind::RAY_CLUSTER,
+        cluster,
+        &json!({"metadata": {"annotations": {"raymesh.dev/level": asked}}}),
+    );
     await_finding(api, cluster, "RM063");
 
     scale(api, cluster, 2);
     let after = pods(api, cluster, 3);
     let new = after.iter().filter(is_worker).find(|pod| name(pod) != name(old)).unwrap();
-    assert_eq!(label(new, "raymesh.dev/level"), cluster);
+    assert_eq!(
+        [label(new, "raymesh.dev/level"), text(&transport(new))],
+        [*level, released.transport],
+        "{cluster}"
+    );
     let mut expected = flags(old);
     for value in expected.values_mut() {
         *value = value.replace("cpu-0", "cpu-1");
     }
-    assert_eq!(flags(new), expected);
+    assert_eq!(flags(new), expected, "{cluster}");
 
-    pretend_running(api, new, "10.0.9.1");
-    until("its chain", || peers(api, cluster), |now| now.len() == 3 && now[2] == "10.0.9.1");
+    pretend_running(api, new, "10.0.99.1");
+    if released.transport != "listed-ports" {
+        let is_added = |now: &Vec<String>| now.len() == 3 && now.contains(&"10.0.99.1".to_owned());
+        until("its address", || peers(api, cluster), is_added);
+    }
+    await_pass(api, cluster);
+    assert_eq!(mesh_service(), service, "{cluster}");
 }
 
 /// A certificate and key in the format of the first release, made a month ago.

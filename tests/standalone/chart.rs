@@ -70,6 +70,14 @@ fn the_permission_to_write_policies_can_be_left_out_unless_the_default_access_ne
 }
 
 #[test]
+fn the_server_may_watch_service_entries_and_not_write_them() {
+    let objects = objects_with(&json!({}));
+    let rules = items(&of_kind(&objects, "ClusterRole")["rules"]).iter();
+    let verbs = rules.filter(|rule| items(&rule["resources"]).contains(&"serviceentries".into()));
+    assert_eq!(Vec::from_iter(verbs.map(|rule| &rule["verbs"])), [&json!(["list", "watch"])]);
+}
+
+#[test]
 fn a_platforms_rules_reach_every_object_and_both_pods() {
     let digest = format!("sha256:{}", "0".repeat(64));
     let values = yaml(&format!(

@@ -58,7 +58,7 @@ fn with_command(words: &[&str]) -> Value {
 
 #[test]
 fn every_form_from_the_real_operator() {
-    let raymesh = Raymesh::standalone(&[golden::cluster()]);
+    let raymesh = Raymesh::standalone(&[golden::at_l7()]);
     for version in ["1.5.0", "1.8.0"] {
         let pods: Vec<Value> =
             golden::captured(version).into_iter().filter(|object| object["kind"] == "Pod").collect();
@@ -77,7 +77,7 @@ fn every_form_from_the_real_operator() {
 
 #[test]
 fn scripts_that_users_write() {
-    let raymesh = Raymesh::standalone(&[golden::cluster()]);
+    let raymesh = Raymesh::standalone(&[golden::at_l7()]);
     for script in [
         "ray start --block && echo after",
         "ray stop; ray start --block > /dev/null 2>&1 & wait",
@@ -108,7 +108,7 @@ fn scripts_that_users_write() {
 
 #[test]
 fn words_that_only_mention_ray_start_keep_their_bytes() {
-    let raymesh = Raymesh::standalone(&[golden::cluster()]);
+    let raymesh = Raymesh::standalone(&[golden::at_l7()]);
     for script in [
         "echo ray start",
         "# ray start",
@@ -124,7 +124,7 @@ fn words_that_only_mention_ray_start_keep_their_bytes() {
 
 #[test]
 fn kuberays_command_at_the_end_of_another_is_not_it() {
-    let raymesh = Raymesh::standalone(&[golden::cluster()]);
+    let raymesh = Raymesh::standalone(&[golden::at_l7()]);
     for before in ["ba", "echo "] {
         let mut pod = golden::pod("variable");
         let script =
@@ -136,7 +136,7 @@ fn kuberays_command_at_the_end_of_another_is_not_it() {
 
 #[test]
 fn a_dashed_ip_needs_bash_and_else_a_unique_name_stands_in() {
-    let raymesh = Raymesh::standalone(&[golden::annotated(&[("names", "dashed-ip")])]);
+    let raymesh = Raymesh::standalone(&[golden::annotated(&[("level", "l7"), ("names", "dashed-ip")])]);
     for group in ["headgroup", "generated", "after-a-command", "written"] {
         let admitted = raymesh.mutate(&golden::pod(group)).object;
         assert_eq!(hostname(&admitted), "");

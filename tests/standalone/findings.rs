@@ -7,6 +7,7 @@ use rig::verdicts::{self, codes};
 use serde_json::{Value, json};
 
 use crate::golden;
+use crate::manifests::head;
 
 fn stock() -> Value {
     manifest("examples/raycluster.yaml")
@@ -174,7 +175,7 @@ fn only_an_error_that_is_added_is_refused() {
 
 #[test]
 fn a_pod_is_judged_as_the_last_webhook_left_it() {
-    let raymesh = Raymesh::standalone(&[golden::cluster()]);
+    let raymesh = Raymesh::standalone(&[golden::at_l7()]);
     let admitted = raymesh.mutate(&golden::pod("generated")).object;
     assert_eq!(validate(&raymesh, &admitted, &Value::Null), json!({"uid": "the-uid", "allowed": true}));
 
@@ -185,7 +186,7 @@ fn a_pod_is_judged_as_the_last_webhook_left_it() {
     let mut as_proxy = admitted;
     as_proxy["spec"]["securityContext"] = yaml("runAsUser: 1337");
     assert!(text(&validate(&raymesh, &as_proxy, &Value::Null)["status"]["message"]).starts_with("RM012"));
-    let mut source = golden::cluster();
+    let mut source = golden::at_l7();
     source["spec"]["workerGroupSpecs"][0]["template"]["spec"]["securityContext"] = yaml("runAsUser: 1337");
     assert_eq!(
         validate(&Raymesh::standalone(&[source]), &as_proxy, &Value::Null)["allowed"],
@@ -248,4 +249,18 @@ fn a_policy_is_blamed_only_if_it_surely_cuts_ray_off() {
         let policy = json!({"apiVersion": format!("{group}.istio.io/v1"), "kind": kind, "metadata": {"name": "p"}, "spec": yaml(spec)});
         assert_eq!(codes(&Raymesh::check(&[stock(), policy]).findings()), Vec::from_iter(expected), "{spec}");
     }
+}
+
+#[test]
+fn what_makes_ready_false_fails_check_and_is_only_a_warning_at_admission() {
+    let excluded =
+        "{template: {metadata: {annotations: {traffic.sidecar.istio.io/excludeInboundPorts: '6379'}}}}";
+    let bypassing = head(excluded, "{}");
+    let checked = Raymesh::check(std::slice::from_ref(&bypassing));
+    let findings = checked.findings();
+    assert_eq!((checked.status, codes(&findings)), (1, vec!["RM035"]));
+    assert_eq!(findings[0]["severity"], "error");
+
+    let response = validate(&Raymesh::standalone(&[]), &bypassing, &Value::Null);
+    assert!(response["allowed"] == true && text(&response["warnings"][0]).starts_with("RM035"), "{response}");
 }

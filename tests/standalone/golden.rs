@@ -34,3 +34,8 @@ pub fn annotated(annotations: &[(&str, &str)]) -> Value {
     }
     cluster
 }
+
+/// The same, at the level at which raymesh changes the most.
+pub fn at_l7() -> Value {
+    annotated(&[("level", "l7")])
+}

@@ -1,5 +1,6 @@
 //! The `raymesh` binary with no cluster, on objects captured from the real operator.
 
+mod annotations;
 mod bad_input;
 mod chart;
 mod commands;
@@ -20,6 +21,7 @@ mod released;
 mod services;
 mod sidecars;
 mod slow_callers;
+mod transports;
 mod unpinned;
 mod values;
 mod workloads;

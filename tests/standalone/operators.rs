@@ -4,7 +4,7 @@ use rig::Raymesh;
 use rig::objects::yaml;
 use serde_json::{Value, json};
 
-use crate::manifests::{STRICT, assert_verdict, cluster, head, owner};
+use crate::manifests::{STRICT, assert_verdict, at_l7, cluster, head, owner};
 
 /// The operator's Pod after a merge patch to its own container, with a sidecar if it `is_in_mesh`.
 fn operator(is_in_mesh: bool, container: &str) -> Value {
@@ -30,12 +30,12 @@ fn a_job_is_stuck_unless_an_operator_that_watches_it_calls_from_the_mesh() {
     let outside = || operator(false, "{}");
     let job = owner("RayJob", &cluster("{}"), "{}");
     for (operators, codes) in [
-        (vec![outside()], "RM065"),
-        (vec![relabelled("component")], "RM065"),
-        (vec![relabelled("name")], "RM065"),
-        (vec![operator(true, "{args: [--use-kubernetes-proxy]}")], "RM065"),
-        (vec![operator(true, "{args: [-use-kubernetes-proxy=T]}")], "RM065"),
-        (vec![outside(), operator(true, "{args: [--watch-namespace, other]}")], "RM065"),
+        (vec![outside()], "RM065!"),
+        (vec![relabelled("component")], "RM065!"),
+        (vec![relabelled("name")], "RM065!"),
+        (vec![operator(true, "{args: [--use-kubernetes-proxy]}")], "RM065!"),
+        (vec![operator(true, "{args: [-use-kubernetes-proxy=T]}")], "RM065!"),
+        (vec![outside(), operator(true, "{args: [--watch-namespace, other]}")], "RM065!"),
         (vec![outside(), operator(true, "{args: ['--watch-namespace=other,default']}")], ""),
         (vec![operator(false, "{args: [--watch-namespace=other]}")], ""),
         (vec![operator(true, "{args: [--use-kubernetes-proxy=false]}")], ""),
@@ -51,7 +51,7 @@ fn a_job_on_somebody_elses_cluster_needs_the_operator_too() {
     let spec = json!({"clusterSelector": {"ray.io/cluster": "example"}});
     let job =
         json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "borrower"}, "spec": spec});
-    assert_verdict(&beside(&job, &[cluster("{}"), operator(false, "{}")]), "RM065", "spec.clusterSelector");
+    assert_verdict(&beside(&job, &[cluster("{}"), operator(false, "{}")]), "RM065!", "spec.clusterSelector");
     assert_verdict(&beside(&job, &[cluster("{}"), operator(true, "{}")]), "", "");
 }
 
@@ -89,8 +89,8 @@ fn a_moved_agent_port_is_reported_only_for_an_operator_whose_probes_miss_it() {
 
 #[test]
 fn the_operators_cluster_domain_is_compared_at_apply_time() {
-    for (domain, codes) in [("corp.example", "RM028"), ("cluster.local", "")] {
+    for (domain, codes) in [("corp.example", "RM028!"), ("cluster.local", "")] {
         let operator = operator(true, &format!("{{env: [{{name: CLUSTER_DOMAIN, value: {domain}}}]}}"));
-        assert_verdict(&beside(&cluster("{}"), &[operator]), codes, "");
+        assert_verdict(&beside(&at_l7(cluster("{}")), &[operator]), codes, "");
     }
 }

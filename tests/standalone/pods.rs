@@ -53,7 +53,7 @@ fn pod_ip_is_added_unless_it_is_there() {
 
 #[test]
 fn a_later_pass_mends_what_another_webhook_changed() {
-    let raymesh = Raymesh::standalone(&[golden::cluster()]);
+    let raymesh = Raymesh::standalone(&[golden::at_l7()]);
     let mut pod = raymesh.mutate(&golden::pod("generated")).object;
     pod["spec"]["hostname"] = "renamed".into();
     let sidecar = json!({"name": "added", "ports": [{"containerPort": 6380}, {"containerPort": 10010}]});
@@ -92,14 +92,14 @@ fn a_name_that_is_held_is_not_given_again() {
 fn names_that_need_cleaning() {
     let mut pod = with("generated", "/metadata/labels", "ray.io/group", json!("GPU_a"));
     pod["metadata"]["ownerReferences"][0]["name"] = "1.big".into();
-    let admitted = Raymesh::standalone(&[]).mutate(&pod).object;
+    let admitted = Raymesh::standalone_with(&[], &["--prefer-l7"]).mutate(&pod).object;
     assert_eq!(flags(&admitted)["node-ip-address"], "gpu-a-mcfdqk-0.r1-big-vnsjqw-mesh.ml.svc.cluster.local");
 }
 
 #[test]
 fn a_hostname_is_never_shell() {
     let pod = with("generated", "/spec", "hostname", json!("x; touch owned"));
-    let admitted = Raymesh::standalone(&[golden::cluster()]).mutate(&pod).object;
+    let admitted = Raymesh::standalone(&[golden::at_l7()]).mutate(&pod).object;
     assert!(!ray_container(&admitted).to_string().contains("touch"));
 }
 

@@ -2,7 +2,7 @@
 
 use rig::Raymesh;
 use rig::generated::assert_current;
-use rig::objects::{flags, manifest};
+use rig::objects::{flags, hostname, manifest};
 use serde_json::Value;
 
 use crate::golden;
@@ -44,7 +44,10 @@ fn the_readmes_example_gets_a_patch() {
         &manifest("examples/review.json")["request"]["object"],
         &Value::Null,
     );
-    assert_eq!(flags(&admitted.object)["node-ip-address"], "cpu-0.example-mesh.default.svc.cluster.local");
+    assert_eq!(
+        [hostname(&admitted.object), &flags(&admitted.object)["node-manager-port"]],
+        ["cpu-0", "6380"]
+    );
 }
 
 #[test]
@@ -83,8 +86,9 @@ fn a_command_that_cannot_reach_its_cluster_says_why_in_one_plain_line() {
 #[test]
 fn render_folds_runs_of_ports_only_when_asked() {
     let example = rig::generated::repository_file("examples/raycluster.yaml");
-    let render =
-        |flags: &[&str]| Raymesh::run(&[&["render", example.to_str().unwrap()], flags].concat(), b"").stdout;
+    let render = |flags: &[&str]| {
+        Raymesh::run(&[&["render", "--prefer-l7", example.to_str().unwrap()], flags].concat(), b"").stdout
+    };
     let (whole, folded) = (render(&[]), render(&["--fold-ports"]));
     assert!(whole.contains("port: 10050\n") && !folded.contains("10050"));
     // One entry stands for the workers' ports in the Service, and one in the VirtualService.

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::container::{run, value_of};
 use crate::golden;
+use crate::manifests::{controlled_by, owner};
 
 const NATIVE: &str = "sidecar.istio.io/nativeSidecar";
 
@@ -73,21 +74,53 @@ fn the_pods_own_idle_timeout_wins_and_the_meshs_does_not() {
         admit(&raymesh, &pod)["spec"]["initContainers"][0]["env"].take()
     };
     let mut pod = golden::pod("generated");
-    let marked = json!({"name": "ISTIO_META_RAYMESH_WORKER", "value": "true"});
-    let logged = json!({"name": "ISTIO_META_RAYMESH_ACCESS_LOG", "value": "text"});
-    assert_eq!(timeout(&pod), json!([{"name": "ISTIO_META_IDLE_TIMEOUT", "value": "0s"}, marked, logged]));
+    assert_eq!(timeout(&pod)[0], json!({"name": "ISTIO_META_IDLE_TIMEOUT", "value": "0s"}));
     pod["metadata"]["annotations"] =
         json!({"proxy.istio.io/config": "proxyMetadata: {ISTIO_META_IDLE_TIMEOUT: 5m}"});
     assert_eq!(timeout(&pod)[0]["value"], "5m");
 }
 
+/// Returns what a new worker's sidecar tells istiod for raymesh's sake, by the name after `ISTIO_META_RAYMESH_`.
+fn marks(facts: &[Value]) -> Value {
+    let pod = injected(golden::pod("generated"), "initContainers", &json!([]));
+    let admitted = admit(&Raymesh::standalone(facts), &pod);
+    let mut marks = json!({});
+    for variable in items(&admitted["spec"]["initContainers"][0]["env"]) {
+        if let Some(key) = text(&variable["name"]).strip_prefix("ISTIO_META_RAYMESH_") {
+            marks[key] = variable["value"].clone();
+        }
+    }
+    marks
+}
+
 #[test]
-fn only_a_head_that_checks_names_gets_more_patience() {
+fn a_new_sidecar_is_marked_for_reclaiming_and_outside_a_ray_service_for_retries() {
+    let expected =
+        json!({"WORKER": "true", "ACCESS_LOG": "text", "RECLAIM": "true", "RETRY_CONNECT": "except-grpc"});
+    assert_eq!(marks(&[golden::cluster()]), expected);
+
+    let retries = |kind: &str, annotations: &[(&str, &str)]| {
+        let mut cluster = golden::annotated(annotations);
+        let mut parent = owner(kind, &cluster, "{}");
+        parent["metadata"]["namespace"] = "ml".into();
+        parent["metadata"]["annotations"] = cluster["metadata"]["annotations"].clone();
+        cluster["metadata"]["ownerReferences"] = controlled_by(&parent);
+        marks(&[cluster, parent])["RETRY_CONNECT"].take()
+    };
+    assert_eq!(retries("RayJob", &[]), "except-grpc");
+    assert_eq!(retries("RayJob", &[("retry-connect", "false")]), Value::Null);
+    assert_eq!(retries("RayService", &[]), Value::Null);
+    assert_eq!(retries("RayService", &[("retry-connect", "true")]), "except-grpc");
+}
+
+#[test]
+fn a_head_waits_for_a_new_nodes_name_or_for_its_address_in_the_matcher() {
     for (level, flag, group, expected) in [
         ("l7", "--dns-cache-seconds=30", "headgroup", "40000"),
         ("l7", "--dns-cache-seconds=0", "headgroup", ""),
         ("l7", "--dns-cache-seconds=30", "generated", ""),
-        ("mtls", "--dns-cache-seconds=30", "headgroup", ""),
+        ("mtls", "--dns-cache-seconds=30", "headgroup", "60000"),
+        ("mtls", "--envoy-filters=false", "headgroup", ""),
     ] {
         let admitted = admit(
             &Raymesh::standalone_with(&[golden::annotated(&[("level", level)])], &[flag]),

@@ -5,7 +5,7 @@ use rig::objects::{manifest, text};
 use rig::verdicts::codes;
 use serde_json::{Value, json};
 
-use crate::golden;
+use crate::{golden, manifests};
 
 const WITHOUT: &str = "--envoy-filters=false";
 
@@ -16,8 +16,7 @@ fn example(edit: impl FnOnce(&mut Value)) -> Value {
 }
 
 fn findings(resource: &Value, flags: &[&str]) -> Vec<Value> {
-    Raymesh::run(&[&["check", "--output=json", "-"], flags].concat(), resource.to_string().as_bytes())
-        .findings()
+    manifests::findings(std::slice::from_ref(resource), flags)
 }
 
 #[test]
@@ -56,6 +55,25 @@ fn without_chains_auto_stays_off_above_the_listener_budget() {
             Raymesh::run(&[&["render", "-"], flags].concat(), cluster.to_string().as_bytes()).stdout;
         assert!(rendered.contains(&format!(": level {level}, because")), "{workers} {flags:?}: {rendered}");
         assert_eq!(codes(&findings(&cluster, flags)), expected, "{workers} {flags:?}");
+    }
+}
+
+#[test]
+fn above_the_budget_l7_stands_in_only_where_the_cap_allows_it() {
+    let large = example(|group| {
+        group["replicas"] = 199.into();
+        group["maxReplicas"] = 199.into();
+    });
+    for (flags, level, expected) in [
+        (&[WITHOUT][..], "l7", &[][..]),
+        (&[WITHOUT, "--default-level=mtls"], "off", &["RM036"]),
+        (&["--default-level=mtls"], "mtls", &[]),
+    ] {
+        let rendered = manifests::rendered(std::slice::from_ref(&large), flags);
+        assert_eq!(manifests::find(&rendered, "RayMesh", "example")["status"]["level"], level, "{flags:?}");
+        let findings = findings(&large, flags);
+        assert_eq!(codes(&findings), expected, "{flags:?}");
+        assert!(findings.iter().all(|finding| finding["severity"] == "error"), "{findings:?}");
     }
 }
 

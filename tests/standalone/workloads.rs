@@ -4,15 +4,10 @@ use rig::Raymesh;
 use rig::objects::{text, yaml};
 use serde_json::{Value, json};
 
-use crate::manifests::{STRICT, assert_verdict, cluster, head, namespace, owner};
+use crate::manifests::{STRICT, annotated, assert_verdict, at_l7, cluster, head, namespace, owner};
 
 fn params(params: &str) -> String {
     format!("{{rayStartParams: {params}}}")
-}
-
-fn annotated(mut resource: Value, annotations: &str) -> Value {
-    resource["metadata"]["annotations"] = yaml(annotations);
-    resource
 }
 
 #[test]
@@ -64,19 +59,26 @@ fn a_value_that_the_shell_splits() {
 
 #[test]
 fn each_finding_on_worker_ports_names_the_annotation_and_mtls() {
-    let at_l7 = |resource| annotated(resource, "{raymesh.dev/level: l7}");
     for (resource, code, words) in [
-        (head(&params("{max-worker-port: '10012'}"), "{}"), "RM031", "only 11"),
-        (head(&params("{max-worker-port: '19999'}"), "{}"), "RM031", "means 9998 ports"),
-        (head(&params("{num-cpus: '400'}"), "{}"), "RM031", "towards 1632"),
+        (at_l7(head(&params("{max-worker-port: '10012'}"), "{}")), "RM031", "only 11"),
+        (at_l7(head(&params("{max-worker-port: '19999'}"), "{}")), "RM031", "means 9998 ports"),
+        (at_l7(head(&params("{num-cpus: '400'}"), "{}")), "RM031", "towards 1632"),
         (at_l7(head("{}", "{resources: null}")), "RM031", "Nothing says how many CPUs"),
         (
             annotated(head(&params("{max-worker-port: '15200'}"), "{}"), "{raymesh.dev/level: mtls}"),
             "RM031",
             "only 110",
         ),
-        (head(&params("{min-worker-port: '10002', max-worker-port: '14000'}"), "{}"), "RM007!", "1024 ports"),
-        (annotated(cluster("{}"), "{raymesh.dev/worker-ports: '3000'}"), "RM007!", "3000 worker ports"),
+        (
+            at_l7(head(&params("{min-worker-port: '10002', max-worker-port: '14000'}"), "{}")),
+            "RM007!",
+            "1024 ports",
+        ),
+        (
+            annotated(cluster("{}"), "{raymesh.dev/level: l7, raymesh.dev/worker-ports: '3000'}"),
+            "RM007!",
+            "3000 worker ports",
+        ),
     ] {
         let resource = [resource];
         assert_verdict(&resource, code, words);
@@ -84,7 +86,7 @@ fn each_finding_on_worker_ports_names_the_annotation_and_mtls() {
         let fix = text(&findings[0]["fix"]);
         assert!(fix.contains("raymesh.dev/worker-ports") && fix.contains("mtls"), "{fix}");
     }
-    assert_verdict(&[head(&params("{max-worker-port: '10600'}"), "{}")], "", "");
+    assert_verdict(&[at_l7(head(&params("{max-worker-port: '10600'}"), "{}"))], "", "");
 }
 
 #[test]
@@ -154,48 +156,48 @@ fn an_init_container_is_reported_if_it_needs_the_network_before_a_classic_sideca
 }
 
 #[test]
-fn nccl_comm_id_is_reported_wherever_it_is_set_behind_a_sidecar() {
+fn nccl_comm_id_is_reported_wherever_it_is_set_behind_a_sidecar_without_retries() {
+    let without_retries = |resource| annotated(resource, "{raymesh.dev/retry-connect: 'false'}");
     let in_env = head("{}", "{env: [{name: NCCL_COMM_ID, value: 'head:29400'}]}");
-    assert_verdict(std::slice::from_ref(&in_env), "RM025", "containers[0].env[0]");
+    assert_verdict(&[without_retries(in_env.clone())], "RM025", "containers[0].env[0]");
     let in_runtime_env =
         owner("RayJob", &cluster("{}"), "{runtimeEnvYAML: 'env_vars: {NCCL_COMM_ID: head}'}");
-    assert_verdict(&[in_runtime_env], "RM025", "spec.runtimeEnvYAML");
-    assert_verdict(&[annotated(in_env.clone(), "{raymesh.dev/retry-connect: 'true'}")], "", "");
-    assert_verdict(&[in_env, namespace("{istio.io/dataplane-mode: ambient}")], "", "");
-    assert_verdict(&[head("{}", "{env: [{name: NCCL_DEBUG, value: INFO}]}")], "", "");
+    assert_verdict(&[without_retries(in_runtime_env)], "RM025", "spec.runtimeEnvYAML");
+    assert_verdict(std::slice::from_ref(&in_env), "", "");
+    assert_verdict(&[without_retries(in_env), namespace("{istio.io/dataplane-mode: ambient}")], "", "");
+    assert_verdict(&[without_retries(head("{}", "{env: [{name: NCCL_DEBUG, value: INFO}]}"))], "", "");
 }
 
 #[test]
 fn a_job_is_warned_where_it_names_software_that_l7_breaks() {
     let job = owner("RayJob", &cluster("{}"), "{entrypoint: vllm serve model}");
     assert_verdict(std::slice::from_ref(&job), "", "");
-    assert_verdict(&[annotated(job, "{raymesh.dev/level: l7}")], "RM024", "spec.entrypoint");
+    assert_verdict(&[at_l7(job)], "RM024", "spec.entrypoint");
 
     let spec = yaml("{entrypoint: python lightgbm_demo.py, clusterSelector: {ray.io/cluster: example}}");
     let borrower =
         json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "a"}, "spec": spec});
-    assert_verdict(&[borrower.clone(), cluster("{}")], "RM024", "LightGBM");
-    let at_mtls = annotated(cluster("{}"), "{raymesh.dev/level: mtls}");
-    assert_verdict(&[borrower.clone(), at_mtls], "RM025", "raymesh.dev/retry-connect");
-    let retrying = annotated(cluster("{}"), "{raymesh.dev/level: mtls, raymesh.dev/retry-connect: 'true'}");
-    assert_verdict(&[borrower.clone(), retrying], "", "");
+    assert_verdict(&[borrower.clone(), at_l7(cluster("{}"))], "RM024", "LightGBM");
+    let without_retries = annotated(cluster("{}"), "{raymesh.dev/retry-connect: 'false'}");
+    assert_verdict(&[borrower.clone(), without_retries], "RM025", "raymesh.dev/retry-connect");
+    assert_verdict(&[borrower.clone(), cluster("{}")], "", "");
     assert_verdict(&[borrower], "", "");
 }
 
 #[test]
 fn a_cron_jobs_annotations_count_only_in_the_template_of_kuberay_1_8() {
-    let (job, mtls) = (owner("RayJob", &cluster("{}"), "{}"), "{raymesh.dev/level: mtls}");
+    let (job, l7) = (owner("RayJob", &cluster("{}"), "{}"), "{raymesh.dev/level: l7}");
     let cron_job = |template: &Value| json!({"apiVersion": "ray.io/v1", "kind": "RayCronJob", "metadata": {"name": "a"}, "spec": {"jobTemplate": template}});
     for (resource, level, codes, words) in [
-        (cron_job(&annotated(job.clone(), mtls)), "mtls", "", ""),
+        (cron_job(&annotated(job.clone(), l7)), "l7", "", ""),
         (
             cron_job(&annotated(job.clone(), "{raymesh.dev/level: mlts}")),
-            "l7",
+            "mtls",
             "RM021!",
             "spec.jobTemplate.metadata.annotations[",
         ),
-        (annotated(cron_job(&job), mtls), "l7", "RM023", "Move it to spec.jobTemplate.metadata"),
-        (annotated(cron_job(&job["spec"]), mtls), "l7", "RM023", "Put it on the Namespace"),
+        (annotated(cron_job(&job), l7), "mtls", "RM023", "Move it to spec.jobTemplate.metadata"),
+        (annotated(cron_job(&job["spec"]), l7), "mtls", "RM023", "Put it on the Namespace"),
     ] {
         let rendered = Raymesh::run(&["render", "-"], resource.to_string().as_bytes()).stdout;
         assert!(rendered.starts_with(&format!("# RayCronJob a: level {level},")), "{resource}");
@@ -226,8 +228,8 @@ fn probes_are_reported_where_they_are_requests_that_nothing_rewrites() {
     let by_command = "{livenessProbe: {exec: {command: [a]}}, readinessProbe: {exec: {command: [a]}}}";
     let by_name = "{ports: [{name: gcs, containerPort: 6379}, {name: web, containerPort: 8265}, {containerPort: 10001}], startupProbe: {httpGet: {port: web}}}";
     for (ray_version, group, container, mode, codes, words) in [
-        ("2.61.0", not_rewritten, "{}", "STRICT", "RM027", "port 52365"),
-        ("2.52.0", not_rewritten, by_name, "STRICT", "RM027", "port 8265"),
+        ("2.61.0", not_rewritten, "{}", "STRICT", "RM027!", "port 52365"),
+        ("2.52.0", not_rewritten, by_name, "STRICT", "RM027!", "port 8265"),
         ("2.52.0", not_rewritten, "{}", "STRICT", "", ""),
         ("2.61.0", not_rewritten, by_command, "STRICT", "", ""),
         ("2.61.0", not_rewritten, "{}", "PERMISSIVE", "", ""),

@@ -1,0 +1,55 @@
+//! Each released finding code is still raised, explained and ignorable, and denies only if it did.
+
+use rig::Raymesh;
+use rig::objects::{items, text};
+use rig::verdicts::codes;
+use serde_json::{Value, json};
+
+use super::released;
+
+#[test]
+fn a_code_keeps_its_severity_unless_it_makes_ready_false() {
+    let first = released("v1", "findings.yaml");
+    let second = released("v2", "findings.yaml");
+    for (code, finding) in second.as_object().unwrap() {
+        let expected = if finding["unready"] == true {
+            "error"
+        } else {
+            first[code].as_str().unwrap_or(text(&finding["severity"]))
+        };
+        let explained = Raymesh::run(&["explain", code], b"");
+        let stated = explained.stdout.lines().nth(2).unwrap_or_default().to_lowercase();
+        assert!(stated.starts_with(expected), "{explained:?}");
+    }
+}
+
+/// The examples were written when `l7` was the default, which `--prefer-l7` restores.
+#[test]
+fn each_example_still_gets_its_code_and_its_verdict() {
+    for (code, finding) in released("v2", "findings.yaml").as_object().unwrap() {
+        let mut example = items(&finding["example"]).to_vec();
+        if example.is_empty() {
+            continue;
+        }
+        let mut flags = vec!["--prefer-l7"];
+        flags.extend(items(&finding["flags"]).iter().map(text));
+        let is_found = |example: &[Value]| {
+            let arguments = [&["check", "--output=json", "-"], &flags[..]].concat();
+            let findings = Raymesh::run(&arguments, json!(example).to_string().as_bytes()).findings();
+            codes(&findings).contains(&code.as_str())
+        };
+        assert!(is_found(&example), "{code}");
+
+        let raymesh = Raymesh::standalone_with(&example, &flags);
+        let is_denied = example.iter().any(|object| {
+            let response = raymesh.review("/validate", text(&object["kind"]), object, &Value::Null).response;
+            text(&response["status"]["message"]).contains(code)
+        });
+        assert_eq!(is_denied, finding["denied"] == true, "{code}");
+
+        for object in &mut example {
+            object["metadata"]["annotations"]["raymesh.dev/ignore"] = code.as_str().into();
+        }
+        assert!(!is_found(&example), "{code} cannot be ignored");
+    }
+}
