@@ -9,7 +9,7 @@ HELM := helm-3.19.0
 NODE := node-1.34.3
 
 DEMO_TOOLS := $(KUBERNETES) $(KUBERAY)
-TEST_TOOLS := $(DEMO_TOOLS) $(OLDER_KUBERAY) $(ISTIO_CRDS) $(HELM)
+TEST_TOOLS := $(DEMO_TOOLS) $(OLDER_KUBERAY) $(ISTIO_CRDS) $(HELM) kubernetes-server-1.20.3
 FAULT_TOOLS := $(DEMO_TOOLS) $(ISTIO_CRDS) $(HELM) $(NODE) kubernetes-server-1.20.3 promtool-debian
 LAB_TOOLS := $(DEMO_TOOLS) $(HELM) $(NODE) $(ISTIO) envoy-1.40.2 ray-2.61.0
 MESH_TOOLS := $(LAB_TOOLS) ray-torch-2.61.0

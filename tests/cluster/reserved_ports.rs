@@ -1,12 +1,12 @@
 //! The sysctl that keeps the kernel from giving a node a colliding port that raymesh cannot reclaim.
 
-use rig::objects::{named, text};
-use rig::{Api, ControlPlane, Kind, Sandbox, until};
+use rig::objects::{manifest, named, text};
+use rig::{Api, ControlPlane, Istio, Kind, KubeRay, Raymesh, Sandbox, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
-    Scene, at_level, await_coverage, await_finding, await_pass, await_reason, finding_codes, grpc_service,
-    is_stamped, run_pods,
+    Scene, at_level, await_coverage, await_finding, await_pass, await_reason, controlled_by, finding_codes,
+    grpc_service, is_stamped, run_pods,
 };
 
 const SYSCTL: &str = "net.ipv4.ip_local_reserved_ports";
@@ -23,8 +23,8 @@ fn add_a_port_that_cannot_be_reclaimed(plane: &ControlPlane) {
 #[test]
 fn a_new_pod_reserves_the_port_wherever_that_cannot_keep_it_from_starting() {
     Sandbox::test(|sandbox| {
-        let mut scene = Scene::without_raymesh(sandbox, rig::KubeRay::V1_8);
-        rig::Istio::install_crds(&scene.plane);
+        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_8);
+        Istio::install_crds(&scene.plane);
         add_a_port_that_cannot_be_reclaimed(&scene.plane);
         let class =
             "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: sandboxed}, handler: runsc}";
@@ -97,4 +97,48 @@ fn is_exposed(api: &Api, head: &Value, own_value: &str) {
     await_finding(api, "example", "RM057");
     assert!(await_coverage(api, "example", "PortsShadowed").contains("50051"));
     await_reason(api, "example", "InPlace");
+}
+
+/// An older kubelet would refuse the Pod, and the API server's version is all that tells of one.
+#[test]
+fn no_pod_gets_it_from_an_api_server_before_1_30() {
+    Sandbox::test(|sandbox| {
+        for (version, is_reserving) in [(rig::tools::KUBERNETES, true), ("kubernetes-server-1.20.3", false)] {
+            let folder = sandbox.inner(version);
+            let plane = ControlPlane::start_version(&folder, version);
+            install_schemaless_crds(&folder, &plane);
+            Raymesh::install_crd(&plane);
+            plane.mesh_namespace("neighbour").create(Kind::SERVICE, &grpc_service("wide", 40000..=40899));
+            let api = plane.mesh_namespace("ml");
+            let stored = api.create(Kind::RAY_CLUSTER, &at_level("mtls", 0));
+
+            let mut pod = manifest("examples/review.json")["request"]["object"].take();
+            pod["metadata"]["namespace"] = "ml".into();
+            pod["metadata"]["ownerReferences"] = json!([controlled_by(&stored)]);
+            let admitted =
+                Raymesh::start(&plane, "raymesh", &[]).review("/mutate", "Pod", &pod, &Value::Null).object;
+            assert!(is_stamped(&admitted));
+            assert_eq!(reserved(&admitted).ends_with("-40899"), is_reserving, "{version}: {admitted}");
+        }
+    });
+}
+
+/// The old API server refuses the schemas of KubeRay and Istio.
+fn install_schemaless_crds(sandbox: &Sandbox, plane: &ControlPlane) {
+    let crds = [
+        ("ray.io", "v1", "RayCluster", "rayclusters"),
+        ("ray.io", "v1", "RayJob", "rayjobs"),
+        ("ray.io", "v1", "RayService", "rayservices"),
+        ("networking.istio.io", "v1beta1", "ServiceEntry", "serviceentries"),
+        ("networking.istio.io", "v1alpha3", "EnvoyFilter", "envoyfilters"),
+    ]
+    .map(|(group, version, kind, plural)| {
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let version = json!({"name": version, "served": true, "storage": true, "schema": schema});
+        let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
+        json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.{group}")}, "spec": spec})
+    });
+    let file =
+        sandbox.write("crds.json", json!({"apiVersion": "v1", "kind": "List", "items": crds}).to_string());
+    plane.install_crds(&file, &[Kind::RAY_CLUSTER, Kind::ENVOY_FILTER]);
 }
