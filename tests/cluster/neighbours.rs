@@ -14,8 +14,8 @@ use crate::scene::{
     grpc_service, peer_authentication, pod_called, pods, run_pods, scale,
 };
 
-/// The most that reclaiming may add to a sidecar's config, in bytes.
-const BUDGET: usize = 256_000;
+/// About this many ports fit in the budget of a small cluster's sidecar.
+const BUDGET: RangeInclusive<usize> = 200..=280;
 
 /// The mesh Service's own HTTP and gRPC ports at `mtls`.
 const OWN: [u16; 4] = [8000, 8080, 8265, 10001];
@@ -104,15 +104,6 @@ fn a_port_is_reclaimed_while_a_service_or_a_service_entry_routes_it() {
     });
 }
 
-#[track_caller]
-fn assert_within_budget(api: &Api) {
-    let of_this_family = |patch: &Value| !text(&patch["match"]["listener"]["name"]).starts_with("::");
-    let patches = reclaiming_patches(api).into_iter().filter(of_this_family);
-    let bytes: usize = patches.map(|patch| patch["patch"]["value"].to_string().len()).sum();
-    // JSON takes about twice the bytes of what istiod sends.
-    assert!(0 < bytes && bytes <= 2 * BUDGET, "{bytes}");
-}
-
 #[test]
 fn a_service_with_900_ports_is_reclaimed_only_within_the_budget() {
     Sandbox::test(|sandbox| {
@@ -122,8 +113,7 @@ fn a_service_with_900_ports_is_reclaimed_only_within_the_budget() {
 
         let neighbour = scene.plane.mesh_namespace("neighbour");
         neighbour.create(Kind::SERVICE, &grpc_service("wide", EPHEMERAL));
-        until("some of its ports", || reclaimed(api).len(), |count| (200..400).contains(count));
-        assert_within_budget(api);
+        until("some of its ports", || reclaimed(api).len(), |count| BUDGET.contains(count));
         await_finding(api, "example", "RM057");
         await_coverage(api, "example", "PortsShadowed");
         await_reason(api, "example", "InPlace");
@@ -131,8 +121,7 @@ fn a_service_with_900_ports_is_reclaimed_only_within_the_budget() {
         neighbour.create(Kind::SERVICE, &grpc_service("in-the-range", OF_WORKERS));
         let are_the_workers = |ports: &BTreeSet<u16>| ports.iter().all(|port| OF_WORKERS.contains(port));
         let ports = until("worker ports to come first", || reclaimed(api), are_the_workers);
-        assert!(ports.len() >= 200, "{ports:?}");
-        assert_within_budget(api);
+        assert!(BUDGET.contains(&ports.len()), "{ports:?}");
         await_finding(api, "example", "RM058");
         await_reason(api, "example", "PortsShadowed");
 
