@@ -6,6 +6,9 @@ use std::num::NonZeroU16;
 use super::{Access, Choice, Level, NameStyle, Principal, Protocol};
 use crate::k8s::Map;
 
+/// What the name of each of raymesh's annotations starts with.
+pub const PREFIX: &str = "raymesh.dev/";
+
 pub const LEVEL: &str = "raymesh.dev/level";
 pub const NAMES: &str = "raymesh.dev/names";
 pub const WORKER_PORTS: &str = "raymesh.dev/worker-ports";

@@ -41,7 +41,7 @@ pub fn check(report: &mut Report, workload: &Workload, plan: &Plan) {
 }
 
 fn check_values(report: &mut Report, annotations: &Map, parent: &str) {
-    for (name, value) in annotations.iter().filter(|(name, _)| name.starts_with("raymesh.dev/")) {
+    for (name, value) in annotations.iter().filter(|(name, _)| name.starts_with(annotations::PREFIX)) {
         let path = key(parent, name);
         if !KNOWN.contains(&name.as_str()) {
             let fix = format!("Did you mean {}?", nearest(name, KNOWN));

@@ -152,11 +152,11 @@ impl Kind {
             Self::RayCluster => Some(Object::RayCluster(StoredCluster::decode(json)?)),
             Self::RayJob => {
                 let job: manifest::RayJob<IgnoredAny> = serde_json::from_str(json)?;
-                Some(Object::RayJob(Arc::new(JobSettings::of(&job.spec.unwrap_or_default()))))
+                Some(Object::RayJob(Arc::new(JobSettings::of(job.metadata, &job.spec.unwrap_or_default()))))
             }
             Self::RayService => {
                 let service: manifest::RayService = serde_json::from_str(json)?;
-                Some(Object::RayService(Arc::new(ServeSettings::of(&service.spec))))
+                Some(Object::RayService(Arc::new(ServeSettings::of(service.metadata, &service.spec))))
             }
             Self::Operator(_) => {
                 Operator::read(&serde_json::from_str(json)?).map(Arc::new).map(Object::Operator)

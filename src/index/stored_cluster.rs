@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::last_plan::LastPlan;
 use crate::api::{Condition, RayMesh};
-use crate::k8s::Meta;
+use crate::k8s::{ManagedFields, Meta};
 use crate::ray::{RayCluster, manifest};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -68,7 +68,11 @@ impl StoredCluster {
         Self::with_status(RayCluster::unreadable(meta, field), json)
     }
 
-    fn with_status(cluster: RayCluster, json: &str) -> Self {
+    fn with_status(mut cluster: RayCluster, json: &str) -> Self {
+        if cluster.meta.controller().is_some() {
+            let managers: ManagedFields = serde_json::from_str(json).unwrap_or_default();
+            cluster.direct_annotations = managers.not_set_by_owner(&cluster.meta.annotations);
+        }
         let conditions = serde_json::from_str::<WithStatus>(json).unwrap_or_default().status.conditions;
         Self {
             is_costly: is_costly(&cluster),

@@ -50,6 +50,7 @@ pub enum Involvement {
 
 impl Plan {
     pub fn new(cluster: Arc<RayCluster>, facts: Facts, settings: &Arc<Settings>) -> Self {
+        let cluster = facts.with_owners_annotations(cluster);
         let namespace_annotations = facts.namespace.as_ref().map(|meta| &meta.annotations);
         let overrides = Overrides::read(&cluster.meta.annotations, namespace_annotations);
         let names = Names::new(&cluster, overrides.names, &settings.cluster_domain);

@@ -7,10 +7,10 @@ use super::names::mesh_service_name;
 use super::ownership::ServiceOwner;
 use super::pods::PodSummary;
 use super::settings::Settings;
-use crate::api::ImplicitMembership;
+use crate::api::{ImplicitMembership, annotations};
 use crate::istio::{DataPlane, OutboundFilter, PodPlacement};
 use crate::k8s::{Map, Meta, Pod, PortSet, Service, Version};
-use crate::ray::{JobSettings, Mentions, Node, NodeOf, RayCluster, ServeSettings};
+use crate::ray::{self, JobSettings, Mentions, Node, NodeOf, RayCluster, ServeSettings};
 
 /// The state of the Kubernetes cluster around one RayCluster. Any part may be absent.
 #[derive(Clone, Debug, PartialEq)]
@@ -66,6 +66,29 @@ impl Facts {
     /// Whether raymesh is rolled out to the cluster's Namespace. One that is not known is taken to be selected.
     pub fn is_selected(&self, settings: &Settings) -> bool {
         self.namespace.as_ref().is_none_or(|namespace| settings.selects(namespace))
+    }
+
+    /// The cluster with its owner's current raymesh annotations in place of the copies. KubeRay copies them when
+    /// it creates the cluster, and passes on neither a later edit nor a removal.
+    pub(super) fn with_owners_annotations(&self, cluster: Arc<RayCluster>) -> Arc<RayCluster> {
+        let Some(reference) = ray::controller_of(&cluster.meta) else { return cluster };
+        let owner = if cluster.ray_job().is_some() { &self.job.meta } else { &self.serve.meta };
+        if owner.name != reference.name || owner.uid != reference.uid {
+            return cluster;
+        }
+        let mut current = cluster.meta.annotations.clone();
+        current.retain(|name, _| !name.starts_with(annotations::PREFIX));
+        for (name, value) in cluster.direct_annotations.iter().chain(&owner.annotations) {
+            if name.starts_with(annotations::PREFIX) {
+                current.insert(name.clone(), value.clone());
+            }
+        }
+        if current == cluster.meta.annotations {
+            return cluster;
+        }
+        let mut cluster = Arc::unwrap_or_clone(cluster);
+        cluster.meta.annotations = current;
+        Arc::new(cluster)
     }
 
     pub fn placement<'a>(&'a self, cluster: &'a RayCluster, node: &'a Node) -> PodPlacement<'a> {

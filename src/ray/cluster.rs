@@ -3,7 +3,7 @@
 use super::manifest::{self, ClusterSpec};
 use super::software::{Mentions, Software};
 use super::{Group, Node, NodeKind, NodeOf, RayVersion, controller_of, labels};
-use crate::k8s::{Meta, Pod, PortSet, Service, ServiceAccount};
+use crate::k8s::{Map, Meta, Pod, PortSet, Service, ServiceAccount};
 
 /// The value of `managedBy` that leaves a resource to KubeRay.
 const KUBERAY: &str = "ray.io/kuberay-operator";
@@ -11,6 +11,8 @@ const KUBERAY: &str = "ray.io/kuberay-operator";
 #[derive(Clone, Debug, PartialEq)]
 pub struct RayCluster {
     pub meta: Meta,
+    /// The annotations that somebody other than its creator set, which are therefore not copies of its owner's.
+    pub direct_annotations: Map,
     pub head: Group,
     pub workers: Vec<Group>,
     pub autoscaler: Option<Autoscaler>,
@@ -62,6 +64,7 @@ impl RayCluster {
             token_auth: TokenAuth::chosen(&spec.auth_options.mode, &head.node),
             is_managed_elsewhere: spec.managed_by.as_ref().is_some_and(|manager| manager != KUBERAY),
             mentions: mentions(&spec),
+            direct_annotations: Map::new(),
             is_guessed: false,
             unreadable_field: None,
             head,

@@ -4,10 +4,12 @@ use compact_str::CompactString;
 
 use super::manifest::RayJobSpec;
 use super::software::Mentions;
-use crate::k8s::{Container, Map};
+use crate::k8s::{Container, Map, Meta};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct JobSettings {
+    /// The RayJob's own metadata. Its name is empty if the RayJob is not known.
+    pub meta: Meta,
     /// The software that the RayJob names. Field paths are relative to its spec.
     pub mentions: Mentions,
     /// The submitter Pod, or `None` if the job's submission mode uses no separate Pod.
@@ -25,7 +27,7 @@ pub struct Submitter {
 }
 
 impl JobSettings {
-    pub fn of<Cluster: Default>(spec: &RayJobSpec<Cluster>) -> Self {
+    pub fn of<Cluster: Default>(meta: Meta, spec: &RayJobSpec<Cluster>) -> Self {
         let mut mentions = Mentions::default();
         mentions.scan(&spec.entrypoint, || "entrypoint".to_owned());
         mentions.scan(&spec.runtime_env_yaml, || "runtimeEnvYAML".to_owned());
@@ -41,6 +43,10 @@ impl JobSettings {
             service_account: pod.spec.service_account().clone(),
         });
         let has_submitter = matches!(spec.submission_mode.as_str(), "" | "K8sJobMode");
-        Self { mentions, submitter: has_submitter.then(|| submitter.unwrap_or_default()) }
+        Self {
+            meta: meta.trimmed(),
+            mentions,
+            submitter: has_submitter.then(|| submitter.unwrap_or_default()),
+        }
     }
 }

@@ -8,11 +8,13 @@ use super::manifest::RayServiceSpec;
 use super::software::Mentions;
 use super::switches::{ServeSwitches, is_on};
 use super::{Node, Role};
-use crate::k8s::{Scalar, Service};
+use crate::k8s::{Meta, Scalar, Service};
 
 /// The settings of a RayService that are not copied to its RayClusters.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ServeSettings {
+    /// The RayService's own metadata. Its name is empty if the RayService is not known.
+    pub meta: Meta,
     http_port: Option<u16>,
     grpc_port: Option<u16>,
     /// From the applications' `runtime_env`.
@@ -60,7 +62,7 @@ struct RuntimeEnv {
 }
 
 impl ServeSettings {
-    pub fn of(spec: &RayServiceSpec) -> Self {
+    pub fn of(meta: Meta, spec: &RayServiceSpec) -> Self {
         // KubeRay itself reports a config that cannot be read.
         let config: ServeConfig = serde_saphyr::from_str(&spec.serve_config_v2).unwrap_or_default();
         // The applications are parsed separately, so that a malformed application does not hide the ports.
@@ -76,6 +78,7 @@ impl ServeSettings {
         let upgrade = &spec.upgrade_strategy;
         let gateway_class = &upgrade.cluster_upgrade_options.gateway_class_name;
         Self {
+            meta: meta.trimmed(),
             switches: ServeSwitches::read(variable),
             mentions,
             has_proxy_on_head_only: config.proxy_location.as_deref() == Some("HeadOnly"),
@@ -132,8 +135,10 @@ mod tests {
             |value| format!("{{runtime_env: {{env_vars: {{RAY_SERVE_USE_GRPC_BY_DEFAULT: '{value}'}}}}}}");
         for (values, expected) in [([0, 1], true), ([1, 0], true), ([0, 0], false)] {
             let serve_config_v2 = format!("applications: [{}]", values.map(application).join(", "));
-            let settings =
-                ServeSettings::of(&RayServiceSpec { serve_config_v2, ..RayServiceSpec::default() });
+            let settings = ServeSettings::of(
+                Meta::default(),
+                &RayServiceSpec { serve_config_v2, ..RayServiceSpec::default() },
+            );
             assert_eq!(settings.switches.random_ports.is_some(), expected, "{values:?}");
         }
     }

@@ -97,7 +97,8 @@ impl Workload {
     pub fn of_ray_service(manifest::RayService { metadata, spec }: manifest::RayService) -> Self {
         let annotations = metadata.annotations.clone();
         let mut workload = Self::without_cluster(WorkloadKind::RayService, Paths::RAY_SERVICE, metadata);
-        workload.owner = Some(OwnerSettings::Serve(Arc::new(ServeSettings::of(&spec))));
+        workload.owner =
+            Some(OwnerSettings::Serve(Arc::new(ServeSettings::of(workload.meta.clone(), &spec))));
         workload.with_cluster(spec.ray_cluster_config, annotations, spec.managed_by)
     }
 
@@ -131,7 +132,8 @@ impl Workload {
     }
 
     fn with_job(mut self, mut spec: RayJobSpec, annotations: Map) -> Self {
-        self.owner = Some(OwnerSettings::Job(Arc::new(JobSettings::of(&spec))));
+        let job = Meta { annotations: annotations.clone(), ..self.meta.clone() };
+        self.owner = Some(OwnerSettings::Job(Arc::new(JobSettings::of(job, &spec))));
         // KubeRay makes no cluster for a job that selects one, even if it has a spec too.
         self.selected_cluster = spec.cluster_selector.remove(labels::CLUSTER).map(String::from);
         let cluster = spec.ray_cluster_spec.filter(|_| self.selected_cluster.is_none());

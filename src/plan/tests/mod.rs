@@ -1,5 +1,6 @@
 //! The decisions, as tables.
 
+mod annotations;
 mod evidence;
 mod hints;
 mod hosts;
