@@ -1,5 +1,6 @@
 //! Checks the names and values of raymesh's own annotations.
 
+use super::location::NodeLocation;
 use super::report::{Report, key};
 use super::rules;
 use super::spelling::nearest;
@@ -21,6 +22,8 @@ pub fn check(report: &mut Report, workload: &Workload, plan: &Plan) {
             check_values(report, own, workload.paths.annotations);
         }
     }
+    on_templates(report, workload, plan);
+
     // A bad value on the Namespace is only a warning, since whoever applies this resource may not be able to
     // edit the Namespace.
     let inherited = plan
@@ -53,6 +56,25 @@ fn check_values(report: &mut Report, annotations: &Map, parent: &str) {
             );
         } else if let Some((fault, fix)) = fault(name, value.trim()) {
             report.add_with_fix(&rules::BAD_ANNOTATION, &path, format!("In {name}, {fault}."), fix);
+        }
+    }
+}
+
+/// Reports raymesh's annotations on a Pod template, where Istio's go. Each is about a whole cluster.
+fn on_templates(report: &mut Report, workload: &Workload, plan: &Plan) {
+    if workload.cluster.is_none() {
+        return;
+    }
+    let fix = if workload.paths == Paths::OLDER_RAY_CRON_JOB {
+        "Put it on the Namespace.".to_owned()
+    } else {
+        format!("Move it to the resource's {}.", workload.paths.annotations)
+    };
+    for location in NodeLocation::of_groups(plan, workload.paths.cluster) {
+        for name in KNOWN.into_iter().filter(|&name| location.node.annotations.contains_key(name)) {
+            let path = key(&location.pod_path("metadata.annotations"), name);
+            let message = format!("{name} has no effect on the Pod template of {location}.");
+            report.add_with_fix(&rules::ANNOTATION_UNUSED, &path, message, &fix);
         }
     }
 }

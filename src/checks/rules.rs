@@ -119,7 +119,7 @@ rules! {
     ANNOTATION_UNUSED: "RM023" Warning, Advice,
     "An annotation under raymesh.dev has no effect",
     Cluster("  annotations: {raymesh.dev/levle: mtls}"),
-    "Correct its name. A RayCronJob's belong in `spec.jobTemplate.metadata`, or before KubeRay 1.8 on the Namespace.";
+    "Correct its name, and put it on the resource and not on a Pod template. A RayCronJob's belong in `spec.jobTemplate.metadata`, or before KubeRay 1.8 on the Namespace.";
 
     SOFTWARE_NEEDS_AN_IP: "RM024" Warning, Advice,
     "Software that takes a node's address for an IP is to run at `l7`",

@@ -53,3 +53,12 @@ fn a_later_resource_with_the_owners_name_has_no_say() {
     scenario.apply("{apiVersion: ray.io/v1, kind: RayJob, metadata: {name: ray, uid: later}, spec: {}}");
     assert_eq!(access_and_guests(&scenario), (Access::Namespace, 2));
 }
+
+#[test]
+fn an_annotation_on_a_pod_template_is_reported() {
+    let template = "{metadata: {annotations: {raymesh.dev/access: namespace}}}";
+    let status = Scenario::new(&format!("spec: {{headGroupSpec: {{template: {template}}}}}")).status();
+    let [finding] = &status.findings[..] else { panic!("{:?}", status.findings) };
+    assert_eq!(finding.code, "RM023");
+    assert_eq!(finding.path, "spec.headGroupSpec.template.metadata.annotations[raymesh.dev/access]");
+}
