@@ -200,9 +200,14 @@ impl Policies {
         self.authorizations.retain(|policy| counts(&policy.metadata));
     }
 
-    /// The VirtualService that the sidecars in a Service's own namespace would apply to it.
+    /// The VirtualService that raymesh's own for a Service must yield to: one that names the Service, or a wildcard
+    /// of its own namespace. Another namespace's wildcard does not count, since any tenant could write it.
     pub fn virtual_service(&self, namespace: &str, service: &str, fqdn: &str) -> Option<&HostRule> {
-        self.virtual_services.iter().map(AsRef::as_ref).find(|rule| rule.governs(namespace, service, fqdn))
+        self.virtual_services.iter().map(AsRef::as_ref).find(|rule| {
+            let is_specific =
+                rule.metadata.namespace == namespace || rule.hosts().iter().any(|host| host == fqdn);
+            is_specific && rule.governs(namespace, service, fqdn)
+        })
     }
 }
 

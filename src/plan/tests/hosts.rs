@@ -47,3 +47,19 @@ fn a_running_head_service_keeps_its_rules_when_the_spec_renames_it() {
     scenario.start().edit(&with_head_service("renamed"));
     assert_eq!(hosts(&scenario, Origin::Stored), "ray-mesh ray-head-svc");
 }
+
+#[test]
+fn only_an_exact_host_or_the_clusters_own_namespace_displaces_its_routes() {
+    for (namespace, host, expected) in [
+        ("other", "*.cluster.local", 2),
+        ("other", "ray-mesh.ml.svc.cluster.local", 1),
+        ("ml", "*.cluster.local", 0),
+    ] {
+        let mut scenario = Scenario::new("");
+        scenario.start().apply(&format!(
+            "{{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {{name: theirs, namespace: {namespace}}}, spec: {{hosts: ['{host}']}}}}"
+        ));
+        let routes = scenario.manifests().into_iter().filter(|object| object["kind"] == "VirtualService");
+        assert_eq!(routes.count(), expected, "{namespace} {host}");
+    }
+}
