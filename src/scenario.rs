@@ -160,8 +160,7 @@ impl Scenario {
                 Naming::DashedIp => Hostname::DashedIp,
                 _ => Hostname::Stable(view.metadata.name.clone()),
             };
-            json_patch::patch(&mut admitted, &incoming.patch(&plan, &hostname, false).into_patch().unwrap())
-                .unwrap();
+            json_patch::patch(&mut admitted, &incoming.patch(&plan, &hostname, false).into_patch()).unwrap();
         }
         admitted
     }

@@ -155,7 +155,7 @@ fn admit(index: Index, kind: &str, object: &Value) -> Value {
         mutate(&webhook, &Request::parse(&Abridged::of(body.as_bytes())).unwrap()).now_or_never().unwrap()
     {
         let before = object.clone();
-        json_patch::patch(&mut object, &ops.into_patch().unwrap()).unwrap();
+        json_patch::patch(&mut object, &ops.into_patch()).unwrap();
         assert_ne!(object, before, "the patch changes nothing");
     }
     object

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 
 use super::review::{API_VERSION, KIND};
@@ -44,6 +45,11 @@ struct Answer<'a> {
 struct Response<'a> {
     uid: &'a str,
     allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    /// The JSON patch, in base64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     status: Option<Refusal>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -93,7 +99,10 @@ impl Verdict {
         let mut response = Response { uid, allowed: true, ..Response::default() };
         match self {
             Self::Unchanged => {}
-            Self::Patched(ops) => return review_with_patch(uid, ops),
+            Self::Patched(ops) => {
+                response.patch_type = Some("JSONPatch");
+                response.patch = Some(STANDARD.encode(serde_json::to_vec(&ops.into_patch())?));
+            }
             Self::PassedOver(why) => response.warnings.push(format!("raymesh passed this over: {why}")),
             Self::Judged { errors, warnings } => {
                 response.warnings = warning_lines(&warnings, kind);
@@ -110,34 +119,6 @@ impl Verdict {
         }
         serde_json::to_string(&Answer { api_version: API_VERSION, kind: KIND, response })
     }
-}
-
-/// Builds the response with a patch, which nearly every Pod gets. Base64 needs no JSON escapes, so the patch
-/// is encoded straight into the text, which avoids serde's scan for characters to escape.
-fn review_with_patch(uid: &str, ops: JsonPatch) -> serde_json::Result<String> {
-    /// The initial capacity. It fits a response with a node's patch, which avoids a reallocation.
-    const USUAL_BYTES: usize = 4096;
-
-    let patch = ops.into_json()?;
-    let mut review = String::with_capacity(USUAL_BYTES);
-    review.extend([r#"{"apiVersion":""#, API_VERSION, r#"","kind":""#, KIND, r#"","response":{"uid":"#]);
-    review.extend([&serde_json::to_string(uid)?, r#","allowed":true,"patchType":"JSONPatch","patch":""#]);
-    base64_engine().encode_string(patch, &mut review);
-    review.push_str(r#""}}"#);
-    Ok(review)
-}
-
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-fn base64_engine() -> &'static impl Engine {
-    use base64::engine::{Simd, general_purpose::PAD};
-
-    static ENGINE: std::sync::LazyLock<Simd> = std::sync::LazyLock::new(|| Simd::standard(PAD));
-    &*ENGINE
-}
-
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-fn base64_engine() -> &'static impl Engine {
-    &base64::engine::general_purpose::STANDARD
 }
 
 fn sentence(finding: &Finding) -> String {

@@ -96,7 +96,7 @@ async fn admitted(webhook: &Webhook, document: &Document) -> anyhow::Result<Opti
     let Some(patch) = webhook.patch(&document.manifest()).await else { return Ok(None) };
     let before: Value = serde_json::from_str(document.manifest().json.get())?;
     let mut after = before.clone();
-    json_patch::patch(&mut after, &patch.into_patch()?)?;
+    json_patch::patch(&mut after, &patch.into_patch())?;
     Ok(Some(Change { before, after }))
 }
 

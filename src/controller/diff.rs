@@ -187,7 +187,7 @@ mod tests {
             let Some(Write::Patch { ops, .. }) = compare(&object.slot, Some(&object), &stored) else {
                 panic!("{:?} is not patched", object.slot);
             };
-            let patch = ops.into_patch().unwrap();
+            let patch = ops.into_patch();
             let mut successor = stored.clone();
             successor["metadata"]["uid"] = "another-uid".into();
             assert!(json_patch::patch(&mut successor, &patch).is_err());

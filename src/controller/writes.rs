@@ -105,7 +105,7 @@ impl Write {
                 Ok(api(kind).create(&params, &object).await?.metadata.uid)
             }
             Self::Patch { kind, name, ops } => {
-                let patch = Patch::Json::<()>(ops.into_patch().map_err(kube::Error::SerdeError)?);
+                let patch = Patch::Json::<()>(ops.into_patch());
                 Ok(api(kind).patch_metadata(&name, &as_raymesh, &patch).await?.metadata.uid)
             }
             Self::Merge { kind, name, change } => {

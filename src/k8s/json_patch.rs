@@ -1,29 +1,20 @@
-//! A JSON patch under construction.
-//!
-//! It is kept as text, because the webhook sends it as text, and a tree of values would cost each Pod
-//! dozens of allocations.
+//! Builds a JSON patch (RFC 6902).
 
-use json_patch::Patch;
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation, TestOperation};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::json;
 
-use super::{Map, value_of};
+use super::Map;
 
-/// The initial capacity of the buffer. It fits a Ray Pod's patch without reallocation.
-const USUAL_BYTES: usize = 2048;
-
+/// A patch under construction. A path is a list of unescaped keys, and a value is anything that `json!` takes.
 #[derive(Debug, Default)]
-pub struct JsonPatch {
-    /// The JSON array of operations without its closing bracket. Empty if there is no operation.
-    text: Vec<u8>,
-    /// The error of the first value that could not be serialised. It fails the whole patch.
-    error: Option<serde_json::Error>,
-}
+pub struct JsonPatch(Vec<PatchOperation>);
 
 impl JsonPatch {
     /// Sets a field whether or not it exists, or inserts into a list.
     pub fn add(&mut self, path: &[&str], value: impl Serialize) {
-        self.push("add", path, Some(value));
+        self.0.push(PatchOperation::Add(AddOperation { path: pointer(path), value: json!(value) }));
     }
 
     /// Sets a list that is now empty or absent. Does nothing if `values` is empty.
@@ -34,106 +25,52 @@ impl JsonPatch {
     }
 
     pub fn replace(&mut self, path: &[&str], value: impl Serialize) {
-        self.push("replace", path, Some(value));
+        self.0.push(PatchOperation::Replace(ReplaceOperation { path: pointer(path), value: json!(value) }));
     }
 
     pub fn remove(&mut self, path: &[&str]) {
-        self.push("remove", path, None::<Value>);
+        self.0.push(PatchOperation::Remove(RemoveOperation { path: pointer(path) }));
     }
 
     /// Makes the whole patch fail unless the field has this value before any change.
     pub fn require(&mut self, path: &[&str], value: impl Serialize) {
-        let later = std::mem::take(&mut self.text);
-        self.push("test", path, Some(value));
-        if let Some((_bracket, operations)) = later.split_first() {
-            self.text.push(b',');
-            self.text.extend_from_slice(operations);
-        }
+        self.0.insert(0, PatchOperation::Test(TestOperation { path: pointer(path), value: json!(value) }));
     }
 
     /// Sets some keys of a map, or removes those whose value is `None`.
     pub fn update_map(&mut self, path: &[&str], current: &Map, wanted: &[(&str, Option<&str>)]) {
-        let mut changes = wanted.iter().filter(|(key, value)| value_of(current, key) != *value).peekable();
-        if current.is_empty() && changes.peek().is_some() {
+        if current.is_empty() && wanted.iter().any(|(_, value)| value.is_some()) {
             // The map may be absent or null, and a key can be added to neither.
-            self.add(path, serde_json::Map::new());
+            self.add(path, json!({}));
         }
-        for &(key, value) in changes {
-            self.push(if value.is_some() { "add" } else { "remove" }, path.iter().chain([&key]), value);
+        for &(key, value) in wanted {
+            let entry = [path, &[key]].concat();
+            match (current.get(key), value) {
+                (Some(old), Some(new)) if old == new => {}
+                (_, Some(new)) => self.add(&entry, new),
+                (Some(_), None) => self.remove(&entry),
+                (None, None) => {}
+            }
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.text.is_empty()
+        self.0.is_empty()
     }
 
-    pub fn into_json(self) -> serde_json::Result<Vec<u8>> {
-        let Self { mut text, error } = self;
-        text.extend_from_slice(if text.is_empty() { b"[]" } else { b"]" });
-        error.map_or(Ok(text), Err)
+    pub fn into_patch(self) -> Patch {
+        Patch(self.0)
     }
+}
 
-    pub fn into_patch(self) -> serde_json::Result<Patch> {
-        serde_json::from_slice(&self.into_json()?)
-    }
-
-    fn push<'a>(
-        &mut self,
-        operation: &str,
-        path: impl IntoIterator<Item = &'a &'a str>,
-        value: Option<impl Serialize>,
-    ) {
-        self.open(operation);
-        for key in path {
-            self.push_key(key);
-        }
-        self.text.push(b'"');
-        if let Some(value) = value {
-            self.text.extend_from_slice(br#","value":"#);
-            if let Err(error) = serde_json::to_writer(&mut self.text, &value) {
-                self.error.get_or_insert(error);
-            }
-        }
-        self.text.push(b'}');
-    }
-
-    /// Writes an operation up to the first key of its path.
-    fn open(&mut self, operation: &str) {
-        if self.text.is_empty() {
-            self.text.reserve(USUAL_BYTES);
-            self.text.push(b'[');
-        } else {
-            self.text.push(b',');
-        }
-        self.text.extend_from_slice(br#"{"op":""#);
-        self.text.extend_from_slice(operation.as_bytes());
-        self.text.extend_from_slice(br#"","path":""#);
-    }
-
-    /// Writes one step of a JSON pointer (RFC 6901), inside a JSON string.
-    fn push_key(&mut self, key: &str) {
-        self.text.push(b'/');
-        // Most keys need no escapes, and are copied at once.
-        if key.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-            return self.text.extend_from_slice(key.as_bytes());
-        }
-        for byte in key.bytes() {
-            match byte {
-                b'~' => self.text.extend_from_slice(b"~0"),
-                b'/' => self.text.extend_from_slice(b"~1"),
-                b'"' | b'\\' | ..b' ' => self.text.extend(format!("\\u{byte:04x}").bytes()),
-                _ => self.text.push(byte),
-            }
-        }
-    }
+fn pointer(path: &[&str]) -> PointerBuf {
+    PointerBuf::from_tokens(path.iter().copied())
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
-
     use proptest::prelude::*;
-    use serde_json::json;
+    use serde_json::Value;
 
     use super::*;
 
@@ -150,20 +87,7 @@ mod tests {
             {"op": "replace", "path": "/first", "value": 2},
             {"op": "remove", "path": "/list/0"},
         ]);
-        assert_eq!(serde_json::from_slice::<Value>(&ops.into_json().unwrap()).unwrap(), expected);
-    }
-
-    #[test]
-    fn a_patch_without_operations_is_an_empty_list() {
-        assert_eq!(JsonPatch::default().into_json().unwrap(), b"[]");
-    }
-
-    #[test]
-    fn a_value_that_is_not_json_fails_the_patch() {
-        let mut ops = JsonPatch::default();
-        ops.add(&["map"], BTreeMap::from([((1, 2), 3)]));
-        ops.add(&["later"], true);
-        assert!(ops.into_json().is_err());
+        assert_eq!(json!(ops.into_patch()), expected);
     }
 
     proptest! {
@@ -172,7 +96,7 @@ mod tests {
             let mut ops = JsonPatch::default();
             ops.add(&["map", &key], &value);
             let mut object = json!({"map": {}});
-            json_patch::patch(&mut object, &ops.into_patch().unwrap()).unwrap();
+            json_patch::patch(&mut object, &ops.into_patch()).unwrap();
             prop_assert_eq!(object, json!({"map": {key: value}}));
         }
     }

@@ -14,7 +14,7 @@ fn stamp(pod: &Value) -> Stamp {
 
 fn patched(object: &Value, ops: JsonPatch) -> Value {
     let mut object = object.clone();
-    json_patch::patch(&mut object, &ops.into_patch().unwrap()).unwrap();
+    json_patch::patch(&mut object, &ops.into_patch()).unwrap();
     object
 }
 

@@ -183,8 +183,7 @@ async fn publish(
     if !ops.is_empty() {
         ops.require(&["metadata", "resourceVersion"], configuration.resource_version());
         let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
-        let patch = ops.into_patch().map_err(kube::Error::SerdeError)?;
-        api.patch(CONFIGURATION, &params, &Patch::Json::<()>(patch)).await?;
+        api.patch(CONFIGURATION, &params, &Patch::Json::<()>(ops.into_patch())).await?;
     }
     Ok(bundles)
 }
