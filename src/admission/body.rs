@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::{Body, HttpBody};
 use axum::http::StatusCode;
 use futures::StreamExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{Instant, timeout_at};
 
 /// The API server takes objects of 3 MiB, and a review can hold two.
 const MAX_BYTES: usize = 7 << 20;
@@ -16,8 +17,7 @@ pub const SMALL: usize = 128 << 10;
 const SMALL_BODIES_KIB: usize = 8 << 10;
 const LARGE_BODIES_KIB: usize = 8 << 10;
 
-/// The timeout for acquiring memory from the budget and receiving the body. A timeout under a second would
-/// cost each request a system call: see `keep_a_timer_pending`.
+/// The timeout for acquiring memory from the budget and receiving the body.
 const DEADLINE: Duration = Duration::from_millis(1500);
 
 /// The most JSON values in an object that is decoded. A value's text can be as short as `{},`, and it decodes
@@ -26,6 +26,11 @@ pub const MAX_VALUES: usize = 100_000;
 const _: () = assert!(SMALL < 2 * MAX_VALUES, "a small body is decoded without counting its values");
 
 type Refusal = (StatusCode, &'static str);
+
+const TOO_LARGE: Refusal = (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than 7 MiB\n");
+const BUSY: Refusal = (StatusCode::SERVICE_UNAVAILABLE, "too many requests are in progress\n");
+const TOO_SLOW: Refusal = (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time\n");
+const CUT_SHORT: Refusal = (StatusCode::BAD_REQUEST, "the body was cut short\n");
 
 pub struct Budget {
     small: Semaphore,
@@ -40,42 +45,31 @@ impl Default for Budget {
 
 impl Budget {
     /// Reads a whole body. Dropping the permit returns the body's memory to the budget.
-    pub async fn read(&self, body: Body) -> Result<(Bytes, SemaphorePermit<'_>), Refusal> {
-        const TOO_LARGE: Refusal = (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than 7 MiB\n");
-        const BUSY: Refusal = (StatusCode::SERVICE_UNAVAILABLE, "too many requests are in progress\n");
-
-        let deadline = tokio::time::Instant::now() + DEADLINE;
-        let length = body
-            .size_hint()
-            .exact()
-            .map_or(MAX_BYTES, |length| usize::try_from(length).unwrap_or(usize::MAX));
+    pub async fn read(&self, body: Body) -> Result<(Vec<u8>, SemaphorePermit<'_>), Refusal> {
+        let deadline = Instant::now() + DEADLINE;
+        let length = match body.size_hint().exact() {
+            Some(length) => usize::try_from(length).unwrap_or(usize::MAX),
+            None => MAX_BYTES,
+        };
         let mut chunks = body.into_data_stream();
         if length > MAX_BYTES {
             // Drain the body, or a client that is still sending would get a reset instead of the 413.
-            _ = tokio::time::timeout_at(deadline, chunks.count()).await;
+            _ = timeout_at(deadline, chunks.count()).await;
             return Err(TOO_LARGE);
         }
         let pool = if length <= SMALL { &self.small } else { &self.large };
-        let turn = pool.acquire_many(u32::try_from(length.div_ceil(1024)).unwrap_or(u32::MAX));
-        let permit = tokio::time::timeout_at(deadline, turn).await.map_err(|_| BUSY)?.map_err(|_| BUSY)?;
+        let kib = u32::try_from(length.div_ceil(1024)).unwrap_or(u32::MAX);
+        let Ok(Ok(permit)) = timeout_at(deadline, pool.acquire_many(kib)).await else { return Err(BUSY) };
 
-        let mut bytes = Vec::new();
-        let too_slow = |_| (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time\n");
-        while let Some(chunk) = tokio::time::timeout_at(deadline, chunks.next()).await.map_err(too_slow)? {
-            let chunk = chunk.map_err(|_| (StatusCode::BAD_REQUEST, "the body was cut short\n"))?;
+        let mut bytes = Vec::with_capacity(length);
+        while let Some(chunk) = timeout_at(deadline, chunks.next()).await.map_err(|_| TOO_SLOW)? {
+            let chunk = chunk.map_err(|_| CUT_SHORT)?;
             if bytes.len() + chunk.len() > MAX_BYTES {
                 return Err(TOO_LARGE);
             }
-            if bytes.is_empty() {
-                // Most bodies arrive whole, and need no copy.
-                if chunk.len() == length {
-                    return Ok((chunk, permit));
-                }
-                bytes.reserve_exact(length);
-            }
             bytes.extend_from_slice(&chunk);
         }
-        Ok((bytes.into(), permit))
+        Ok((bytes, permit))
     }
 }
 

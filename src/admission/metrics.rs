@@ -2,22 +2,17 @@
 
 use std::time::Duration;
 
-use prometheus::{Histogram, HistogramVec, IntCounter, IntCounterVec, Registry, histogram_opts, opts};
+use prometheus::{HistogramVec, IntCounterVec, Registry, histogram_opts, opts};
 
 use crate::api::Finding;
 
 /// The latency buckets, in seconds. A cached answer takes microseconds, and a live read milliseconds.
 const BUCKETS: [f64; 10] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1.0, 5.0];
 
-/// The route, kind and outcome of nearly every request.
-const PATCHED_POD: [&str; 3] = ["mutate", "Pod", "patched"];
-
 pub struct Metrics {
     admissions: IntCounterVec,
     durations: HistogramVec,
     findings: IntCounterVec,
-    /// The series for [`PATCHED_POD`], which are looked up once.
-    patched_pods: (IntCounter, Histogram),
 }
 
 impl Metrics {
@@ -41,8 +36,10 @@ impl Metrics {
             &["code"],
         )?;
         registry.register(Box::new(findings.clone()))?;
-        let patched_pods = series(&admissions, &durations, PATCHED_POD);
-        Ok(Self { admissions, durations, findings, patched_pods })
+        // A metric is exported only once it has a series, so create the usual ones before the first request.
+        admissions.with_label_values(&["mutate", "Pod", "patched"]);
+        durations.with_label_values(&["mutate", "Pod"]);
+        Ok(Self { admissions, durations, findings })
     }
 
     pub(super) fn count_findings(&self, findings: &[Finding]) {
@@ -58,20 +55,7 @@ impl Metrics {
         outcome: &'static str,
         took: Duration,
     ) {
-        let (count, duration) = match [route, kind, outcome] {
-            PATCHED_POD => &self.patched_pods,
-            labels => &series(&self.admissions, &self.durations, labels),
-        };
-        count.inc();
-        duration.observe(took.as_secs_f64());
+        self.admissions.with_label_values(&[route, kind, outcome]).inc();
+        self.durations.with_label_values(&[route, kind]).observe(took.as_secs_f64());
     }
-}
-
-fn series(
-    admissions: &IntCounterVec,
-    durations: &HistogramVec,
-    labels: [&str; 3],
-) -> (IntCounter, Histogram) {
-    let [route, kind, _outcome] = labels;
-    (admissions.with_label_values(&labels), durations.with_label_values(&[route, kind]))
 }

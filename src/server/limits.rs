@@ -15,8 +15,10 @@ const OTHER_FILES: usize = 96;
 const FEWEST: usize = 8;
 
 pub fn webhook_connections() -> usize {
-    let files = getrlimit(Resource::Nofile).current.and_then(|files| usize::try_from(files).ok());
-    within(files.unwrap_or(usize::MAX))
+    match getrlimit(Resource::Nofile).current {
+        Some(files) => within(usize::try_from(files).unwrap_or(usize::MAX)),
+        None => MOST_FOR_THE_WEBHOOK,
+    }
 }
 
 /// The connection limit for a limit of `files` descriptors. Each request may open a second connection, to the

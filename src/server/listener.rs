@@ -99,7 +99,10 @@ impl Listener {
 impl Connections {
     /// Waits for a connection to end. Returns `None` if none is open.
     async fn reap(&mut self) -> Option<()> {
-        let id = self.tasks.join_next_with_id().await?.map_or_else(|error| error.id(), |(id, ())| id);
+        let id = match self.tasks.join_next_with_id().await? {
+            Ok((id, ())) => id,
+            Err(error) => error.id(),
+        };
         self.open.remove(&id);
         Some(())
     }

@@ -4,8 +4,6 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::span_fields::SpanFields;
-
 pub fn start(level: LevelFilter) {
     // Other libraries' logs are off at every level, because they print whole objects, including env values
     // and command lines. The exception is the Lease's library, which sees only the Lease.
@@ -16,7 +14,6 @@ pub fn start(level: LevelFilter) {
         .json()
         .flatten_event(true)
         .with_span_list(false)
-        .fmt_fields(SpanFields)
         .with_writer(std::io::stderr);
     tracing_subscriber::registry().with(format).with(targets).init();
 }

@@ -5,7 +5,6 @@ mod limits;
 mod listener;
 mod logging;
 mod serve;
-mod span_fields;
 mod threads;
 
 pub use serve::{Backend, ServerOptions, run};

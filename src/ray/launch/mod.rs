@@ -1,10 +1,8 @@
 //! How a container starts Ray: where its `ray start` is, and with which flags.
 
 mod search;
-mod stock;
 
 use std::borrow::Cow;
-use std::cell::LazyCell;
 
 use compact_str::CompactString;
 
@@ -65,34 +63,18 @@ impl<'a> StartCommand<'a> {
     }
 
     pub fn read(&self) -> Launch {
-        self.read_if_stock().unwrap_or_else(|| self.search())
-    }
-
-    /// A fast path that gives the result of [`Self::search`] for a command that KubeRay alone wrote.
-    fn read_if_stock(&self) -> Option<Launch> {
-        let flags = stock::flags(&self.command, &self.args, &self.generated)?;
-        Some(Launch {
-            form: Form::Generated,
-            branches: vec![flags],
-            spots: vec![self.generated_spot()?],
-            expands: true,
-        })
-    }
-
-    fn search(&self) -> Launch {
         let words: Vec<&str> = self.command.iter().chain(&*self.args).map(CompactString::as_str).collect();
         let mut invocations = search::in_container(&words, self.command.is_empty());
-        // The script usually contains the generated command, which then need not be parsed a second time.
-        let generated_flags = LazyCell::new(|| search::flags_of(&self.generated));
+        let generated_flags = search::flags_of(&self.generated);
 
         let generated_spot = self.generated_spot();
-        if let Some(spot) =
-            generated_spot.filter(|&spot| invocations.iter().all(|found| found.spot() != Some(spot)))
+        if let Some(spot) = generated_spot
+            && invocations.iter().all(|found| found.spot() != Some(spot))
         {
             // KubeRay joins the user's words unquoted, which can hide its own command from the search.
             invocations.push(Invocation {
                 target: Target::At(spot),
-                flags: Flags::clone(&generated_flags),
+                flags: generated_flags.clone(),
                 expands: true,
             });
         }
@@ -112,11 +94,11 @@ impl<'a> StartCommand<'a> {
             .into_iter()
             .map(|found| match found.target {
                 Target::At(_) => found.flags,
-                Target::Variable => Flags::clone(&generated_flags).then(&found.flags),
+                Target::Variable => generated_flags.clone().then(&found.flags),
             })
             .collect();
         if branches.is_empty() {
-            branches.push(Flags::clone(&generated_flags));
+            branches.push(generated_flags);
         }
         Launch { form, branches, spots, expands }
     }
@@ -125,14 +107,12 @@ impl<'a> StartCommand<'a> {
     /// version puts it there.
     fn generated_spot(&self) -> Option<Spot> {
         let [script] = &*self.args else { return None };
-        let is_between_commands = |before: &&str| before.trim_end_matches(' ').ends_with([';', '&']);
-        let before = script
-            .strip_suffix(&*self.generated)
-            .filter(|before| before.is_empty() || is_between_commands(before))?;
-        let offset = before.len() + RAY_START.len();
-        self.generated
-            .starts_with(RAY_START)
-            .then_some(Spot { word: self.command.len(), offset: Some(offset) })
+        let before = script.strip_suffix(&*self.generated)?;
+        let starts_a_command = before.is_empty() || before.trim_end_matches(' ').ends_with([';', '&']);
+        if !starts_a_command || !self.generated.starts_with(RAY_START) {
+            return None;
+        }
+        Some(Spot { word: self.command.len(), offset: Some(before.len() + RAY_START.len()) })
     }
 
     /// This command with `words` inserted right after each `ray start`, so that the user's flags come later
@@ -170,9 +150,6 @@ impl<'a> StartCommand<'a> {
         edit_words: impl Fn(&mut Vec<CompactString>, usize),
         edit_text: impl Fn(&str, &str) -> String,
     ) -> Self {
-        let edited_at = |text: &str, offset| {
-            text.split_at_checked(offset).map(|(before, after)| edit_text(before, after))
-        };
         let mut edited = self.clone();
         // Edit from last to first, so that no edit shifts a position that is still to be edited.
         for spot in launch.spots.iter().rev() {
@@ -182,8 +159,8 @@ impl<'a> StartCommand<'a> {
             };
             match (spot.offset, list.get_mut(index)) {
                 (Some(offset), Some(script)) => {
-                    if let Some(text) = edited_at(script, offset) {
-                        *script = text.into();
+                    if let Some((before, after)) = script.split_at_checked(offset) {
+                        *script = edit_text(before, after).into();
                     }
                 }
                 (None, Some(_)) => edit_words(list, index + 1),
@@ -211,54 +188,7 @@ impl Launch {
     }
 }
 
+/// The words, with a space before each.
 fn spaced(words: &[String]) -> String {
-    let mut text = String::with_capacity(words.iter().map(|word| word.len() + 1).sum());
-    text.extend(words.iter().flat_map(|word| [" ", word]));
-    text
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    fn kuberays(command: &[&str], prefix: &str, generated: &str) -> StartCommand<'static> {
-        StartCommand {
-            command: command.iter().map(CompactString::new).collect(),
-            args: vec![[prefix, generated].concat().into()].into(),
-            generated: generated.to_owned().into(),
-        }
-    }
-
-    const BASH: [&str; 3] = ["/bin/bash", "-c", "--"];
-
-    const PREFIXES: [&str; 2] = ["ulimit -n 65536; ", "ulimit -n ${RAY_START_ULIMIT_OPEN_FILES:-65536}; "];
-
-    #[test]
-    fn a_stock_command_needs_no_search() {
-        let generated = "ray start  --address=a-head-svc.ml.svc.cluster.local:6379  --block  --num-cpus=2 ";
-        for prefix in PREFIXES {
-            let command = kuberays(&BASH, prefix, generated);
-            assert_eq!(command.read_if_stock(), Some(command.search()), "{prefix}");
-        }
-    }
-
-    /// Ray's flags, and the characters that mean something to a shell.
-    const AFTER_RAY_START: &str =
-        r#"( | |--port|--num-cpus|--prot|=|2|a\.b:1|ray start|[;&|#$'"\\<>()`\n\t]){0,8}"#;
-
-    proptest! {
-        #![proptest_config(ProptestConfig::with_cases(4096))]
-
-        #[test]
-        fn reading_gives_what_a_search_gives(
-            command in prop::sample::select(&[BASH, ["/bin/bash", "-lc", "--"], ["/bin/sh", "-c", "--"]][..]),
-            prefix in prop::sample::select(&[PREFIXES[0], PREFIXES[1], "ray start --port=1; "][..]),
-            rest in AFTER_RAY_START,
-        ) {
-            let command = kuberays(&command, prefix, &format!("ray start{rest}"));
-            prop_assert_eq!(command.read(), command.search());
-        }
-    }
+    words.iter().flat_map(|word| [" ", word]).collect()
 }

@@ -109,11 +109,11 @@ impl<At> Invocation<At> {
 /// point, which raymesh cannot see.
 pub fn in_container(words: &[&str], image_entrypoint: bool) -> Vec<Invocation> {
     let texts: Vec<Cow<str>> = words.iter().copied().map(Cow::Borrowed).collect();
-    let unseen_shell = || match words {
-        [only] if only.contains(' ') => Some(Program::Shell { script: 0, is_bash: false }),
-        _ => Some(Program::Shell { script: script_argument(&texts, 0)?, is_bash: false }),
-    };
-    match program(&texts, &[]).or_else(|| image_entrypoint.then(unseen_shell)?) {
+    let mut found = program(&texts, &[]);
+    if found.is_none() && image_entrypoint {
+        found = shell_of_image(&texts);
+    }
+    match found {
         Some(Program::RayStart { start }) => {
             vec![invocation(Target::At(Spot { word: start, offset: None }), &texts, start, false)]
         }
@@ -125,6 +125,15 @@ pub fn in_container(words: &[&str], image_entrypoint: bool) -> Vec<Invocation> {
         }
         Some(Program::Variable { .. } | Program::Eval { .. }) | None => Vec::new(),
     }
+}
+
+/// Takes the image's entry point to be a shell, if `args` look like a shell's arguments.
+fn shell_of_image(args: &[Cow<str>]) -> Option<Program> {
+    let script = match args {
+        [only] if only.contains(' ') => 0,
+        _ => script_argument(args, 0)?,
+    };
+    Some(Program::Shell { script, is_bash: false })
 }
 
 /// The flags of the first `ray start` in a script.
