@@ -23,7 +23,6 @@ const DEADLINE: Duration = Duration::from_millis(1500);
 /// The most JSON values in an object that is decoded. A value's text can be as short as `{},`, and it decodes
 /// to a far larger structure.
 pub const MAX_VALUES: usize = 100_000;
-const _: () = assert!(SMALL < 2 * MAX_VALUES, "a small body is decoded without counting its values");
 
 type Refusal = (StatusCode, &'static str);
 

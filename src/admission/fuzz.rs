@@ -5,7 +5,6 @@ use std::sync::{Arc, LazyLock};
 use futures::FutureExt;
 
 use super::Webhook;
-use super::abridged::Abridged;
 use super::mutate::mutate;
 use super::review::Request;
 use super::validate::validate;
@@ -28,8 +27,7 @@ pub fn script(script: &str) {
 pub fn review(body: &[u8]) {
     static WEBHOOK: LazyLock<Option<Webhook>> =
         LazyLock::new(|| Webhook::offline(Index::default(), Arc::default()).ok());
-    let body = Abridged::of(body);
-    if let (Ok(request), Some(webhook)) = (Request::parse(&body), WEBHOOK.as_ref()) {
+    if let (Ok(request), Some(webhook)) = (Request::parse(body), WEBHOOK.as_ref()) {
         for verdict in [mutate(webhook, &request).now_or_never(), validate(webhook, &request).now_or_never()]
         {
             assert!(verdict.is_some_and(|verdict| verdict.into_review(&request.uid, "").is_ok()));

@@ -1,12 +1,11 @@
 //! The admission webhook: it answers each review with a verdict. It reads from the cluster, and never writes
 //! to it.
 
-mod abridged;
 mod body;
 mod closing;
 #[cfg(fuzzing)]
 pub mod fuzz;
-mod lanes;
+mod lane;
 mod metrics;
 mod mutate;
 mod naming;

@@ -1,7 +1,7 @@
 //! Reads an `AdmissionReview` v1.
 //!
 //! The objects are kept as raw JSON, so that a review of a malformed object still gets an answer with its
-//! uid. The exception is a well-formed Pod, which nearly every review holds: it is decoded in the same pass.
+//! uid.
 
 use std::borrow::Cow;
 
@@ -9,10 +9,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::abridged::Abridged;
 use super::body::{MAX_VALUES, has_too_many_values};
 use crate::k8s::{Meta, Pod, decode};
-use crate::ray::{GCS_WAIT, WorkloadKind};
+use crate::ray::WorkloadKind;
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
 pub const KIND: &str = "AdmissionReview";
@@ -61,18 +60,18 @@ pub enum ObjectVersion {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Review<'a, Object: Default> {
+struct Review<'a> {
     #[serde(borrow)]
     api_version: Cow<'a, str>,
     #[serde(borrow)]
     kind: Cow<'a, str>,
     #[serde(borrow)]
-    request: Option<Request<'a, Object>>,
+    request: Option<Request<'a>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Request<'a, Object: Default = Option<&'a RawValue>> {
+pub struct Request<'a> {
     #[serde(borrow)]
     pub uid: Cow<'a, str>,
     #[serde(borrow)]
@@ -84,12 +83,10 @@ pub struct Request<'a, Object: Default = Option<&'a RawValue>> {
     #[serde(borrow)]
     namespace: Cow<'a, str>,
     pub operation: Operation,
-    object: Object,
+    #[serde(borrow)]
+    object: Option<&'a RawValue>,
     #[serde(borrow)]
     old_object: Option<&'a RawValue>,
-    /// Set instead of `object` if the Pod was decoded in the same pass as the request.
-    #[serde(skip)]
-    pod: Option<Box<Pod>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -133,9 +130,10 @@ impl Subject {
     }
 }
 
-impl<'a, Object: Default + Deserialize<'a>> Request<'a, Object> {
-    fn read(text: &'a str) -> Result<Self, NotAReview> {
-        let review: Review<Object> = serde_json::from_str(text)?;
+impl<'a> Request<'a> {
+    /// Parses a review without decoding its objects, so it takes little time and memory whatever they hold.
+    pub fn parse(body: &'a [u8]) -> Result<Self, NotAReview> {
+        let review: Review = serde_json::from_str(std::str::from_utf8(body)?)?;
         if review.api_version != API_VERSION || review.kind != KIND {
             return Err(NotAReview::OtherKind);
         }
@@ -152,59 +150,18 @@ impl<'a, Object: Default + Deserialize<'a>> Request<'a, Object> {
             _ => Subject::Other,
         }
     }
-}
-
-impl<'a> Request<'a> {
-    /// Parses a review, and decodes its Pod in the same pass. Values are not counted, so the body must be too
-    /// small to exceed their limit.
-    pub fn parse(body: &'a Abridged) -> Result<Self, NotAReview> {
-        Self::of_a_pod(body).map_or_else(|| Self::parse_envelope(body.original), Ok)
-    }
-
-    /// Parses a review without decoding its objects, so it takes little time and memory whatever they hold.
-    pub fn parse_envelope(body: &'a [u8]) -> Result<Self, NotAReview> {
-        Self::read(std::str::from_utf8(body)?)
-    }
-
-    /// The fast path for a Pod's review. Returns `None` for any other review, and on any error, which the
-    /// slow path then reports.
-    fn of_a_pod(body: &'a Abridged) -> Option<Self> {
-        let mut request = Request::<Option<Box<Pod>>>::read(std::str::from_utf8(&body.json).ok()?).ok()?;
-        if let Some(args) = body.gcs_wait_args {
-            let mut init_containers = request.object.as_mut()?.spec.init_containers.iter_mut();
-            let wait = init_containers.find(|container| container.name == GCS_WAIT)?;
-            wait.unparsed_args = Some(args.into());
-        }
-        let is_a_pod =
-            request.subject() == Subject::Pod && !request.object.as_ref()?.spec.containers.is_empty();
-        let Request { uid, kind, sub_resource, name, namespace, operation, object, old_object, .. } = request;
-        is_a_pod.then_some(Self {
-            uid,
-            kind,
-            sub_resource,
-            name,
-            namespace,
-            operation,
-            object: None,
-            old_object,
-            pod: object,
-        })
-    }
 
     /// The new object, of a request whose subject is a Pod.
-    pub fn pod(&self) -> Result<Cow<'_, Pod>, DecodeError> {
-        self.decoded_pod()
-            .map_or_else(|| self.view(ObjectVersion::New).map(Cow::Owned), |pod| Ok(Cow::Borrowed(pod)))
+    pub fn pod(&self) -> Result<Pod, DecodeError> {
+        self.view(ObjectVersion::New)
     }
 
-    /// The Pod, if it was read with the request.
-    pub fn decoded_pod(&self) -> Option<&Pod> {
-        self.pod.as_deref()
-    }
-
-    /// The object's name, or the prefix of a Pod's that is yet to be generated.
-    pub fn name(&self) -> &str {
-        self.pod.as_ref().map_or(&self.name, |pod| pod.metadata.name_or_prefix())
+    /// The object's name, or the prefix of a name that is yet to be generated.
+    pub fn name(&self) -> String {
+        if !self.name.is_empty() {
+            return self.name.to_string();
+        }
+        self.metadata().unwrap_or_default().name_or_prefix().to_owned()
     }
 
     /// The metadata of the new object, even of one that has too many values to be decoded whole.
@@ -214,16 +171,20 @@ impl<'a> Request<'a> {
             metadata: Meta,
         }
 
-        serde_json::from_str(self.object?.get()).ok().map(|WithMetadata { metadata }| metadata)
+        let object: WithMetadata = serde_json::from_str(self.object?.get()).ok()?;
+        Some(object.metadata)
     }
 
     /// The request's namespace, or else the object's, or else `default`. The object's own is empty in a
     /// manifest, and in a request before Kubernetes 1.24.
     pub fn namespace_or<'b>(&'b self, objects: &'b str) -> &'b str {
-        [self.namespace.as_ref(), objects]
-            .into_iter()
-            .find(|namespace| !namespace.is_empty())
-            .unwrap_or("default")
+        if !self.namespace.is_empty() {
+            &self.namespace
+        } else if !objects.is_empty() {
+            objects
+        } else {
+            "default"
+        }
     }
 
     pub fn view<T: DeserializeOwned>(&self, version: ObjectVersion) -> Result<T, DecodeError> {
@@ -251,23 +212,24 @@ fn view<T: DeserializeOwned>(name: &'static str, raw: Option<&RawValue>) -> Resu
     const LONGEST_PATH: usize = 120;
 
     let as_a_whole = |limit| DecodeError { name, path: String::new(), cause: None, limit };
-    let json = raw.map(RawValue::get).filter(|json| json.starts_with('{')).ok_or_else(|| as_a_whole(None))?;
+    let json = match raw {
+        Some(raw) if raw.get().starts_with('{') => raw.get(),
+        _ => return Err(as_a_whole(None)),
+    };
     if has_too_many_values(json) {
         return Err(as_a_whole(Some(format!("at most {MAX_VALUES} values"))));
     }
     // Tracking the path costs time, so it is done only once something is known to be wrong.
-    serde_json::from_str(json).or_else(|_| {
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
-            DecodeError {
-                name,
-                path: format!(".{}", error.path())
-                    .chars()
-                    .filter(|c| !c.is_control())
-                    .take(LONGEST_PATH)
-                    .collect(),
-                limit: decode::exceeded_limit(error.inner()),
-                cause: Some(error.into_inner()),
-            }
-        })
+    if let Ok(object) = serde_json::from_str(json) {
+        return Ok(object);
+    }
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
+        let path = format!(".{}", error.path());
+        DecodeError {
+            name,
+            path: path.chars().filter(|c| !c.is_control()).take(LONGEST_PATH).collect(),
+            limit: decode::exceeded_limit(error.inner()),
+            cause: Some(error.into_inner()),
+        }
     })
 }

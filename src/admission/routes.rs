@@ -13,26 +13,24 @@ use axum::routing::post;
 use tracing::Instrument;
 
 use super::Webhook;
-use super::abridged::Abridged;
 use super::body::{Budget, SMALL};
-use super::lanes::{Lane, Lanes};
+use super::lane::Lane;
 use super::mutate::mutate;
 use super::review::{Request, Subject};
 use super::validate::validate;
 use super::verdict::Verdict;
-use crate::ray::NodeOf;
 
 struct Shared {
     webhook: Webhook,
     budget: Budget,
-    lanes: Lanes,
+    lane: Lane,
 }
 
 pub fn router(webhook: Webhook) -> Router {
     Router::new()
         .route("/mutate", post(|shared, body| answer(Route::Mutate, shared, body)))
         .route("/validate", post(|shared, body| answer(Route::Validate, shared, body)))
-        .with_state(Arc::new(Shared { webhook, budget: Budget::default(), lanes: Lanes::default() }))
+        .with_state(Arc::new(Shared { webhook, budget: Budget::default(), lane: Lane::default() }))
 }
 
 #[derive(Clone, Copy)]
@@ -50,18 +48,24 @@ impl Route {
     }
 
     async fn judge(self, webhook: &Webhook, request: &Request<'_>) -> Verdict {
-        // Box these futures, since they take kilobytes, which the server would copy at each of its layers.
+        let span = tracing::info_span!(
+            "admission",
+            route = self.label(),
+            kind = request.subject().label(),
+            namespace = request.namespace_or(""),
+            object = request.name(),
+        );
         let verdict = match self {
-            Self::Mutate => Box::pin(mutate(webhook, request)).await,
-            Self::Validate => Box::pin(validate(webhook, request)).await,
+            Self::Mutate => mutate(webhook, request).instrument(span.clone()).await,
+            Self::Validate => validate(webhook, request).instrument(span.clone()).await,
         };
-        verdict.log_if_denied();
+        span.in_scope(|| verdict.log_if_denied());
         verdict
     }
 }
 
 async fn answer(route: Route, State(shared): State<Arc<Shared>>, body: Body) -> Response {
-    let Shared { webhook, budget, lanes } = &*shared;
+    let Shared { webhook, budget, lane } = &*shared;
     let body = budget.read(body).await;
     let started = Instant::now();
     let record = |subject: Subject, outcome| {
@@ -75,11 +79,8 @@ async fn answer(route: Route, State(shared): State<Arc<Shared>>, body: Body) -> 
         }
     };
     let is_large = body.len() > SMALL;
-    let small_body = (!is_large).then(|| Abridged::of(&body));
-    let parsed = match &small_body {
-        Some(body) => Request::parse(body),
-        None => lanes.large_bodies.run(async { Request::parse_envelope(&body) }).await,
-    };
+    let parsed =
+        if is_large { lane.run(async { Request::parse(&body) }).await } else { Request::parse(&body) };
     let request = match parsed {
         Ok(request) => request,
         Err(cause) => {
@@ -87,36 +88,18 @@ async fn answer(route: Route, State(shared): State<Arc<Shared>>, body: Body) -> 
             return (StatusCode::BAD_REQUEST, format!("{cause}\n")).into_response();
         }
     };
-    let (kind, namespace, object) = (request.subject().label(), request.namespace_or(""), request.name());
-    // `parent: None` skips the look-up of the current span, since no other span is open here.
-    let span = tracing::info_span!(parent: None, "admission", route = route.label(), kind, namespace, object);
-    let judging = route.judge(webhook, &request).instrument(span);
-    let verdict = match shared.lane_for(&request, is_large) {
-        Some(lane) => lane.run(judging).await,
-        None => judging.await,
+    let subject = request.subject();
+    // A small review of another kind can still be costly: a Service is checked against every cluster it affects.
+    let verdict = if is_large || subject != Subject::Pod {
+        lane.run(route.judge(webhook, &request)).await
+    } else {
+        route.judge(webhook, &request).await
     };
     let outcome = verdict.label();
-    let review = verdict.into_review(&request.uid, kind);
-    record(request.subject(), outcome);
+    let review = verdict.into_review(&request.uid, subject.label());
+    record(subject, outcome);
     match review {
         Ok(json) => ([(CONTENT_TYPE, "application/json")], json).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-    }
-}
-
-impl Shared {
-    /// The lane in which a request runs, or `None` for an ordinary Pod, which is handled inline.
-    fn lane_for(&self, request: &Request, is_large: bool) -> Option<&Lane> {
-        if request.subject() != Subject::Pod {
-            return Some(&self.lanes.others);
-        }
-        let has_costly_cluster = || {
-            let pod = request.decoded_pod()?;
-            let index = self.webhook.reader.index();
-            let stored =
-                index.cluster(request.namespace_or(&pod.metadata.namespace), NodeOf::pod(pod)?.cluster)?;
-            Some(stored.is_costly)
-        };
-        (is_large || has_costly_cluster() == Some(true)).then_some(&self.lanes.costly_pods)
     }
 }

@@ -10,7 +10,6 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::Webhook;
-use super::abridged::Abridged;
 use super::mutate::mutate;
 use super::review::Request;
 use super::verdict::Verdict;
@@ -152,7 +151,7 @@ fn admit(index: Index, kind: &str, object: &Value) -> Value {
     let webhook = Webhook::offline(index, Arc::default()).unwrap();
     let mut object = object.clone();
     if let Verdict::Patched(ops) =
-        mutate(&webhook, &Request::parse(&Abridged::of(body.as_bytes())).unwrap()).now_or_never().unwrap()
+        mutate(&webhook, &Request::parse(body.as_bytes()).unwrap()).now_or_never().unwrap()
     {
         let before = object.clone();
         json_patch::patch(&mut object, &ops.into_patch()).unwrap();

@@ -95,7 +95,7 @@ pub async fn examine(
     match request.subject() {
         Subject::Workload(kind) => workload(webhook, &read_workload(request, kind, version)?).await,
         Subject::Service => service(webhook, request, request.view(version)?).await,
-        Subject::Pod => pod(webhook, request, request.pod()?.as_ref()).await,
+        Subject::Pod => pod(webhook, request, &request.pod()?).await,
         Subject::Job | Subject::Other => Ok(Examination::default()),
     }
 }

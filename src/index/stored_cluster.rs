@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use compact_str::CompactString;
 use serde::Deserialize;
 
 use super::last_plan::LastPlan;
@@ -17,8 +16,6 @@ pub struct StoredCluster {
     pub condition: Option<Condition>,
     /// Whether KubeRay reports that it could not create a Pod because raymesh's webhook was unavailable.
     pub is_waiting_for_us: bool,
-    /// Whether its plan takes many times as long as a stock cluster's.
-    pub is_costly: bool,
     pub(super) last_plan: LastPlan,
 }
 
@@ -71,7 +68,6 @@ impl StoredCluster {
     fn with_status(cluster: RayCluster, json: &str) -> Self {
         let conditions = serde_json::from_str::<WithStatus>(json).unwrap_or_default().status.conditions;
         Self {
-            is_costly: is_costly(&cluster),
             cluster: Arc::new(cluster),
             last_plan: LastPlan::default(),
             is_waiting_for_us: conditions.iter().any(is_about_our_absence),
@@ -80,19 +76,6 @@ impl StoredCluster {
                 .find(|condition| condition.type_ == Condition::READY_ON_RAYCLUSTER),
         }
     }
-}
-
-/// About a millisecond of planning counts as costly.
-fn is_costly(cluster: &RayCluster) -> bool {
-    const MANY_GROUPS: usize = 32;
-    const MUCH_TEXT: usize = 8 << 10;
-    const MANY_PORTS: usize = 1000;
-
-    let nodes = || cluster.groups().map(|group| &group.node);
-    let flags = nodes().flat_map(|node| node.flags.iter()).map(|(_, value)| value.len());
-    cluster.workers.len() > MANY_GROUPS
-        || flags.chain(cluster.meta.annotations.values().map(CompactString::len)).sum::<usize>() > MUCH_TEXT
-        || nodes().map(|node| node.declared_ports.len() + node.labels.len()).sum::<usize>() > MANY_PORTS
 }
 
 fn is_about_our_absence(condition: &Condition) -> bool {

@@ -1,6 +1,5 @@
 //! Pods and Pod templates.
 
-use std::borrow::Cow;
 use std::net::IpAddr;
 
 use compact_str::CompactString;
@@ -57,10 +56,6 @@ pub struct Container {
     pub command: Vec<CompactString>,
     #[serde(deserialize_with = "nullable")]
     pub args: Vec<CompactString>,
-    /// The raw JSON of `args`, if parsing was skipped; `args` is then empty. Admission skips it for KubeRay's
-    /// init container that waits for the GCS.
-    #[serde(skip)]
-    pub unparsed_args: Option<Box<[u8]>>,
     #[serde(deserialize_with = "nullable")]
     pub env: Vec<EnvVar>,
     #[serde(deserialize_with = "nullable")]
@@ -216,14 +211,6 @@ impl Container {
 
     pub fn limit_or_request(&self, resource: &str) -> Option<&Scalar> {
         self.resources.limits.get(resource).or(self.resources.requests.get(resource))
-    }
-
-    /// The args, parsed now if that was skipped earlier. `None` if they are not a list of strings.
-    pub fn parse_args(&self) -> Option<Cow<'_, [CompactString]>> {
-        match &self.unparsed_args {
-            Some(json) => serde_json::from_slice(json).ok(),
-            None => Some(Cow::Borrowed(&self.args)),
-        }
     }
 
     /// The command, and then the args.

@@ -100,7 +100,7 @@ pub fn start_after_proxy(
     if let Some((index, wait)) = gcs_wait {
         ops.remove(&["spec", "initContainers", &index.to_string()]);
         // Reuse KubeRay's own shell and script, which have the path of `ray` and the head's address.
-        if let Some([script]) = wait.parse_args().as_deref() {
+        if let [script] = wait.args.as_slice() {
             wrap(
                 command.command.to_mut(),
                 &wait.command,

@@ -79,3 +79,14 @@ fn a_denial_is_logged_with_its_object_and_without_its_values() {
     assert_eq!((&line["codes"], &line["span"]), (&json!("RM001"), &span));
     assert!(!raymesh.log().contains("port 15006"));
 }
+
+#[test]
+fn a_pod_without_a_name_is_logged_by_its_prefix() {
+    let raymesh = Raymesh::standalone(&[]);
+    let mut pod = golden::pod("generated");
+    json_patch::merge(&mut pod["metadata"], &json!({"name": null, "generateName": "worker-"}));
+    raymesh.mutate(&pod);
+
+    let line = raymesh.process.log_lines().into_iter().find(|line| line["message"] == "admitting a node");
+    assert_eq!(line.unwrap()["span"]["object"], "worker-");
+}

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -139,27 +140,12 @@ fn more_idle_callers_than_there_are_files_lock_nobody_out() {
     assert_eq!(raymesh.log().matches("too many connections").count(), 2, "one for each port");
 }
 
-/// The API server here is a socket that never answers, so raymesh never fills its caches.
 #[test]
 fn without_facts_a_pod_is_postponed_and_a_body_that_finds_no_room_gets_503() {
     let folder = tempfile::tempdir().unwrap();
     let pki = Pki::new(folder.path(), &["127.0.0.1"]);
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let kubeconfig = folder.path().join("kubeconfig");
-    let cluster = json!({
-        "server": format!("https://{}", silent.local_addr().unwrap()),
-        "certificate-authority": pki.ca,
-    });
-    let config = json!({
-        "current-context": "silent",
-        "contexts": [{"name": "silent", "context": {"cluster": "silent", "user": "nobody"}}],
-        "clusters": [{"name": "silent", "cluster": cluster}],
-        "users": [{"name": "nobody", "user": {}}],
-    });
-    std::fs::write(&kubeconfig, config.to_string()).unwrap();
-    let mut serve = Raymesh::command(&["serve", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"]);
-    serve.args(["--tls-cert", &pki.cert, "--tls-key", &pki.key]).arg("--kubeconfig").arg(&kubeconfig);
-    let mut replica = Process::start(folder.path(), "raymesh", &mut serve);
+    let mut replica = replica_without_facts(folder.path(), &pki, &silent);
     let url = webhook_url(&mut replica);
 
     let answer = |object: &Value| {
@@ -185,6 +171,61 @@ fn without_facts_a_pod_is_postponed_and_a_body_that_finds_no_room_gets_503() {
         next.expect(503)?;
         holder.expect(200)
     });
+}
+
+#[test]
+fn reviews_that_wait_for_facts_delay_no_other() {
+    const WAITING: usize = 4;
+
+    let folder = tempfile::tempdir().unwrap();
+    let pki = Pki::new(folder.path(), &["127.0.0.1"]);
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut replica = replica_without_facts(folder.path(), &pki, &silent);
+    let url = webhook_url(&mut replica);
+    let send = |object: &Value| {
+        let (mut caller, body) = (Caller::connect(&url, &pki), review(object));
+        caller.announce(body.len());
+        caller.expect(100)?;
+        caller.send(&body);
+        Ok::<_, String>(caller)
+    };
+    let timeouts = || replica.log().matches("could not plan for an object").count();
+
+    // KubeRay's Service needs facts, and a Service with no owner needs none. On a busy machine the wait for
+    // facts can time out first, which only costs another attempt.
+    let (needs_facts, needs_none) = (golden::head_service(), json!({"kind": "Service"}));
+    eventually("a Service to overtake those that wait", || {
+        let before = timeouts();
+        let waiting = (0..WAITING).map(|_| send(&needs_facts)).collect::<Result<Vec<_>, _>>()?;
+        send(&needs_none)?.expect(200)?;
+        let ended_first = timeouts() - before;
+        for mut caller in waiting {
+            caller.expect(200)?;
+        }
+        match (ended_first, timeouts() - before) {
+            (0, WAITING) => Ok(()),
+            (first, all) => Err(format!("{all} waited for facts, and {first} of them were answered first")),
+        }
+    });
+}
+
+/// Starts a replica whose API server is a socket that never answers, so it never fills its caches.
+fn replica_without_facts(folder: &Path, pki: &Pki, silent: &TcpListener) -> Process {
+    let kubeconfig = folder.join("kubeconfig");
+    let cluster = json!({
+        "server": format!("https://{}", silent.local_addr().unwrap()),
+        "certificate-authority": pki.ca,
+    });
+    let config = json!({
+        "current-context": "silent",
+        "contexts": [{"name": "silent", "context": {"cluster": "silent", "user": "nobody"}}],
+        "clusters": [{"name": "silent", "cluster": cluster}],
+        "users": [{"name": "nobody", "user": {}}],
+    });
+    std::fs::write(&kubeconfig, config.to_string()).unwrap();
+    let mut serve = Raymesh::command(&["serve", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"]);
+    serve.args(["--tls-cert", &pki.cert, "--tls-key", &pki.key]).arg("--kubeconfig").arg(&kubeconfig);
+    Process::start(folder, "raymesh", &mut serve)
 }
 
 /// The rig's own start waits for readiness, which this replica never reaches.
