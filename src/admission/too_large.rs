@@ -17,7 +17,10 @@ pub async fn refuse(
     error: &DecodeError,
     was_within_limits: impl FnOnce() -> bool,
 ) -> Option<Verdict> {
-    let limit = error.limit.as_ref().filter(|_| webhook.enforcement == Enforcement::Deny)?;
+    if webhook.enforcement != Enforcement::Deny {
+        return None;
+    }
+    let limit = error.limit.as_ref()?;
     let mut meta = request.metadata().unwrap_or_default();
     // As with any error, this never refuses an object that KubeRay made or that was already over the limit.
     let is_added = request.operation == Operation::Create || was_within_limits();
@@ -26,7 +29,10 @@ pub async fn refuse(
     }
     meta.namespace = request.namespace_or(&meta.namespace).to_owned();
     let cluster = Arc::new(RayCluster::stock(&meta.namespace, &meta.name).with_meta(meta));
-    let plan = webhook.plan_of(cluster).await.ok().filter(|plan| plan.level() != Level::Off)?;
+    let plan = webhook.plan_of(cluster).await.ok()?;
+    if plan.level() == Level::Off {
+        return None;
+    }
     let field = error.path.strip_prefix('.').unwrap_or("spec");
     let finding = checks::too_large(request.subject().label(), &plan.cluster.meta, field, limit);
     checks::without_ignored(vec![finding], &plan, &plan.cluster.meta).pop().map(Verdict::refusing)

@@ -61,12 +61,13 @@ pub fn short_map<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
             Ok(LiteMap::new())
         }
 
-        fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
-            let entries = std::iter::from_fn(|| entries.next_entry().transpose());
-            let mut entries: Vec<(CompactString, T)> =
-                entries.take(MAX_KEYS + 1).collect::<Result<_, _>>()?;
-            if entries.len() > MAX_KEYS {
-                return Err(Error::invalid_length(entries.len(), &self));
+        fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Self::Value, A::Error> {
+            let mut entries: Vec<(CompactString, T)> = Vec::new();
+            while let Some(entry) = input.next_entry()? {
+                if entries.len() == MAX_KEYS {
+                    return Err(Error::invalid_length(MAX_KEYS + 1, &self));
+                }
+                entries.push(entry);
             }
             // The API server sorts the keys.
             if entries.is_sorted_by(|(first, _), (second, _)| first < second) {

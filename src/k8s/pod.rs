@@ -168,12 +168,16 @@ impl Pod {
 
     /// The primary address, and on a dual-stack Pod one of the other family.
     pub fn addresses(&self) -> Vec<IpAddr> {
-        let written =
-            [&self.status.pod_ip].into_iter().chain(self.status.pod_ips.iter().map(|entry| &entry.ip));
-        let mut addresses = written.filter_map(|text| Some(text.parse::<IpAddr>().ok()?.to_canonical()));
-        let primary = addresses.next();
-        let other = primary.and_then(|primary| addresses.find(|other| other.is_ipv4() != primary.is_ipv4()));
-        primary.into_iter().chain(other).collect()
+        let others = self.status.pod_ips.iter().map(|entry| &entry.ip);
+        let mut addresses: Vec<IpAddr> = Vec::new();
+        for text in [&self.status.pod_ip].into_iter().chain(others) {
+            let Ok(address) = text.parse::<IpAddr>() else { continue };
+            let address = address.to_canonical();
+            if addresses.iter().all(|earlier| earlier.is_ipv4() != address.is_ipv4()) {
+                addresses.push(address);
+            }
+        }
+        addresses
     }
 
     pub fn is_ready(&self) -> bool {
@@ -206,7 +210,10 @@ impl Container {
     /// A variable's value, if the manifest itself gives it.
     pub fn env_literal(&self, name: &str) -> Option<&str> {
         let variable = self.env_var(name)?;
-        variable.value_from.is_none().then_some(&variable.value)
+        match variable.value_from {
+            None => Some(&variable.value),
+            Some(_) => None,
+        }
     }
 
     pub fn limit_or_request(&self, resource: &str) -> Option<&Scalar> {
