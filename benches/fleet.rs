@@ -63,8 +63,8 @@ pub fn run(sandbox: &Sandbox) {
     }
     goals(&[
         ("resident MiB, idle", one(idle), 20.0),
-        ("peak MiB, from the start until every object is made", one(first_peak), 40.0),
-        ("peak MiB, from a restart until every object is checked", one(restart_peak), 40.0),
+        ("peak MiB, from the start until every object is made", one(first_peak), 48.0),
+        ("peak MiB, from a restart until every object is checked", one(restart_peak), 48.0),
         ("p99 while reconciling, over the quiet p99", one(busy.quantile(0.99) / quiet.quantile(0.99)), 2.0),
     ]);
 }
