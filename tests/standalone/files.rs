@@ -22,6 +22,51 @@ fn check(bytes: &[u8]) -> rig::Ran {
     Raymesh::run(&["check", "--output=json", "-"], bytes)
 }
 
+pub fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(bytes).collect()
+}
+
+pub fn latin1(text: &str) -> Vec<u8> {
+    text.chars().map(|c| u8::try_from(c).unwrap()).collect()
+}
+
+/// A Service, which `render` prints back, with `note` as an annotation on line 6.
+fn service_with_note(note: &str) -> String {
+    format!("apiVersion: v1\nkind: Service\nmetadata:\n  name: web\n  annotations:\n    note: {note}\n")
+}
+
+#[test]
+fn text_that_is_not_valid_is_refused_with_its_line_and_the_fix() {
+    let service = service_with_note("café");
+    let marked = utf16(&format!("\u{feff}{service}"), u16::to_le_bytes);
+    let lone_surrogate = [&marked[..marked.len() - 2], &[0x00, 0xd8, b'\n', 0]].concat();
+    for (bytes, line, cause) in [
+        (latin1(&service), 6, "not valid UTF-8"),
+        ([b"\xef\xbb\xbf".to_vec(), latin1(&service)].concat(), 6, "not valid UTF-8"),
+        (lone_surrogate, 6, "or UTF-16"),
+        (marked[..marked.len() - 1].to_vec(), 6, "or UTF-16"),
+        (utf16(&service, u16::to_le_bytes), 1, "without a byte order mark"),
+    ] {
+        for command in ["check", "render"] {
+            let ran = Raymesh::run(&[command, "-"], &bytes);
+            assert!(ran.status == 2 && ran.stdout.is_empty(), "{ran:?}");
+            for part in [&format!("<stdin>, line {line}:"), cause, "save it as UTF-8"] {
+                assert!(ran.stderr.contains(part), "{part}: {ran:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn render_keeps_every_character_of_valid_text() {
+    let note = "café \u{1f600} \u{fffd} a\u{feff}b";
+    let service = service_with_note(&format!("\"{note}\""));
+    for bytes in [utf16(&format!("\u{feff}{service}"), u16::to_be_bytes), service.into_bytes()] {
+        let rendered = Raymesh::run(&["render", "-"], &bytes);
+        assert_eq!(yaml(&rendered.stdout)["metadata"]["annotations"]["note"], note, "{rendered:?}");
+    }
+}
+
 #[test]
 fn a_file_gives_the_same_findings_however_it_was_saved() {
     let expected = check(BROKEN.as_bytes()).findings();
@@ -30,8 +75,6 @@ fn a_file_gives_the_same_findings_however_it_was_saved() {
         (vec!["RM001"], &json!(9), &json!("<stdin>"))
     );
     let crlf = BROKEN.replace('\n', "\r\n");
-    let utf16 =
-        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
     for bytes in [
         crlf.clone().into_bytes(),
         format!("\u{feff}{crlf}").into_bytes(),
@@ -39,8 +82,8 @@ fn a_file_gives_the_same_findings_however_it_was_saved() {
         BROKEN.trim_end().into(),
         utf16(&format!("\u{feff}{crlf}"), u16::to_le_bytes),
         utf16(&format!("\u{feff}{crlf}"), u16::to_be_bytes),
-        utf16(BROKEN, u16::to_le_bytes),
-        BROKEN.chars().map(|c| u8::try_from(c).unwrap()).collect(),
+        format!("{crlf}\u{1a}").into_bytes(),
+        format!("\u{feff}{crlf}\u{feff}---\r\nkind: Other\r\n").into_bytes(),
     ] {
         assert_eq!(check(&bytes).findings(), expected);
     }

@@ -10,6 +10,7 @@ use rig::{Ran, Raymesh};
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::files::{latin1, utf16};
 use crate::manifests::{cluster, head, namespace};
 
 const TEMPLATE: &str = "{{- if .Values.enabled }}\napiVersion: v1\nkind: KIND\n{{- end }}\n";
@@ -77,6 +78,23 @@ fn a_broken_file_fails_the_run_if_it_names_our_kinds_or_was_named() {
             (status, status == 2),
             "{checked:?}"
         );
+    }
+}
+
+#[test]
+fn invalid_text_in_a_folder_fails_the_run_only_if_it_names_our_kinds() {
+    for (kind, status, message) in [
+        ("RayJob", 2, "cannot read ./a.yaml, line 1"),
+        ("Service", 0, "1 unreadable and not about Ray or Istio, such as ./a.yaml"),
+        ("ConfigMap", 0, "1 with nothing that raymesh checks"),
+    ] {
+        let file = format!("# Café\nkind: {kind}\n");
+        for bytes in [latin1(&file), utf16(&file, u16::to_le_bytes)] {
+            let repository = folder(&[("b.json", &cluster("{}").to_string())]);
+            std::fs::write(repository.path().join("a.yaml"), bytes).unwrap();
+            let checked = run_in(repository.path(), &["check", "."]);
+            assert!(checked.status == status && checked.stderr.contains(message), "{kind}: {checked:?}");
+        }
     }
 }
 

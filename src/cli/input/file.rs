@@ -1,4 +1,4 @@
-//! Reads a file's text in any encoding and with any line endings, and locates positions in it.
+//! Reads a file's text, and locates positions in it.
 
 use std::io::Read;
 use std::ops::Range;
@@ -31,6 +31,8 @@ pub struct Contents {
     name: String,
     pub text: String,
     is_cut_short: bool,
+    /// Whether some bytes could not be decoded. The text has U+FFFD in their place.
+    has_invalid_bytes: bool,
 }
 
 pub struct File {
@@ -62,28 +64,39 @@ impl Contents {
             std::fs::File::open(path).and_then(|mut file| read(&mut file))
         };
         let length = length.map_err(|error| Fault::of_whole(name.clone(), &error))?;
-        Ok(Self { name, text: decode(&bytes), is_cut_short: length as u64 > MAX_BYTES })
+        // A byte order mark switches the decoder to UTF-16, as it does in kubectl.
+        let (text, _, has_invalid_bytes) = encoding_rs::UTF_8.decode(&bytes);
+        Ok(Self { name, text: text.into_owned(), is_cut_short: length as u64 > MAX_BYTES, has_invalid_bytes })
     }
 }
 
 impl File {
     pub fn new(
-        Contents { name, text, is_cut_short }: Contents,
+        Contents { name, text, is_cut_short, has_invalid_bytes }: Contents,
         are_faults_tolerated: bool,
     ) -> Result<Self, Fault> {
         if is_cut_short {
             let cause = format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20);
             return Err(Fault { is_tolerated: are_faults_tolerated, ..Fault::of_whole(name, &cause) });
         }
-        // Concatenated files may each have a byte order mark, and DOS ends a file with Ctrl-Z.
-        let text = text.replace("\r\n", "\n").replace('\r', "\n").replace(['\u{feff}', '\u{1a}'], "");
+        // DOS ends a file with Ctrl-Z, and concatenated files may each start with a byte order mark.
+        let text = text.trim_end_matches('\u{1a}').replace("\r\n", "\n").replace('\r', "\n");
+        let text = text.replace("\n\u{feff}", "\n");
         let line_starts =
             [0].into_iter().chain(text.match_indices('\n').map(|(index, _)| index + 1)).collect();
         let file = Self { name, are_faults_tolerated, text, line_starts };
-        match file.text.find('\0') {
-            Some(index) => Err(file.fault(index..index, "it has a NUL byte, so it is not text")),
-            None => Ok(file),
+        if let Some(at) = file.text.find('\0') {
+            let cause = "it has a NUL byte, so it is not text, or is UTF-32, or is UTF-16 without a byte order \
+                mark; save it as UTF-8";
+            return Err(file.fault(at..at, cause));
         }
+        if has_invalid_bytes {
+            let at = file.text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
+            return Err(
+                file.fault(at..at, "it has bytes that are not valid UTF-8 or UTF-16; save it as UTF-8")
+            );
+        }
+        Ok(file)
     }
 
     pub fn place(&self, span: Range<usize>) -> Place {
@@ -111,16 +124,4 @@ impl File {
             is_tolerated: self.are_faults_tolerated,
         }
     }
-}
-
-/// Decodes UTF-8, or the UTF-16 that PowerShell writes. A manifest starts with ASCII, so a zero byte reveals
-/// UTF-16 even without a byte order mark. Bytes in any other encoding can only be in comments and
-/// descriptions, which raymesh does not read.
-fn decode(bytes: &[u8]) -> String {
-    let unit: fn([u8; 2]) -> u16 = match bytes {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8_lossy(bytes).into_owned(),
-    };
-    String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
 }

@@ -13,6 +13,8 @@ pub enum Relevance {
 
 impl Relevance {
     pub fn of(text: &str) -> Self {
+        // UTF-32 and unmarked UTF-16 have NULs between the letters. Such a manifest must not pass for unrelated.
+        let text = text.replace('\0', "");
         let lines = text.split(['\n', '\r']).filter(|line| !line.trim_start().starts_with('#'));
         let named = lines.flat_map(|line| {
             values_of("kind", line)
