@@ -1,13 +1,15 @@
 //! YAML and JSON as a tree that remembers where each part was written.
 //!
-//! Scalars are read as kubectl reads them, by YAML 1.1, in which `off` is a boolean.
+//! Scalars are read as kubectl reads them, by YAML 1.1, in which `off` is a boolean. The tree is built from
+//! the events of serde-saphyr's parser, because its deserializer reads scalars differently: to it, the commit
+//! hash `12e4567` is infinity and `oFF` is a boolean.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
 
-use granit_parser::{Event, Parser, ScalarStyle};
 use serde_json::Value;
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
 const MAX_DEPTH: usize = 100;
 
