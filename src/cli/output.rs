@@ -1,5 +1,6 @@
 //! Findings as text, JSON or SARIF.
 
+use std::collections::HashSet;
 use std::io::IsTerminal;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
@@ -60,21 +61,24 @@ impl Options {
     }
 }
 
-/// Tells standard error what was skipped, and what could not be read. `more` were met after reading.
-pub fn unread(input: Input, more: Vec<Fault>) -> ExitStatus {
-    let (faults, passed_over) = input.finish(more);
-    if let Some(summary) = passed_over {
+/// Tells standard error what was skipped, and what could not be read.
+pub fn unread(input: Input, faults_of_checks: Vec<Fault>) -> ExitStatus {
+    let (faults, skipped) = input.finish(faults_of_checks);
+    if let Some(summary) = skipped {
         tell(&summary);
     }
     let renderer = renderer(&std::io::stderr());
-    for (index, fault) in faults.iter().enumerate() {
-        // A malformed object is met once as a fact, and once more as it is checked.
-        if !faults.iter().take(index).any(|earlier| earlier.place.is_some() && earlier.place == fault.place) {
-            let title = Group::with_title(Level::ERROR.primary_title(terminal::line(&fault.to_string())));
-            print_to_stderr(
-                &(renderer.render(&[title.elements(fault.place.as_deref().map(snippet))]) + "\n\n"),
-            );
+    let mut reported = HashSet::new();
+    for fault in &faults {
+        // A malformed object is met once as it is indexed, and once more as it is checked.
+        if let Some(place) = &fault.place
+            && !reported.insert(place)
+        {
+            continue;
         }
+        let group = Group::with_title(Level::ERROR.primary_title(terminal::line(&fault.to_string())))
+            .elements(fault.place.as_deref().map(snippet));
+        print_to_stderr(&format!("{}\n\n", renderer.render(&[group])));
     }
     if faults.is_empty() { ExitStatus::Clean } else { ExitStatus::CouldNotWork }
 }

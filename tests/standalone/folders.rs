@@ -42,7 +42,7 @@ fn files_with_findings(folder: &Path, arguments: &[&str]) -> Vec<String> {
 }
 
 #[test]
-fn what_is_plainly_not_ours_is_passed_over_with_one_line() {
+fn what_is_plainly_not_ours_is_skipped_with_one_line() {
     let repository = folder(&[
         ("ray.json", &broken()),
         ("chart/Chart.yaml", "name: chart"),
@@ -173,7 +173,7 @@ fn a_placeholder_in_a_count_does_not_hide_the_rest() {
 }
 
 #[test]
-fn a_cluster_that_is_passed_over_is_named_with_the_reason() {
+fn a_cluster_that_is_skipped_is_named_with_the_reason() {
     let opted_out =
         cluster("{workerGroupSpecs: [], headGroupSpec: {labels: {sidecar.istio.io/inject: 'false'}}}");
     for (manifests, reason) in [
@@ -194,11 +194,11 @@ fn no_control_sequence_from_a_file_or_its_name_is_printed() {
     let mut named = yaml(&broken());
     named["metadata"]["name"] = sequence.as_str().into();
     named["spec"]["workerGroupSpecs"][0]["groupName"] = sequence.as_str().into();
-    let mut passed_over = cluster("{managedBy: elsewhere}");
-    passed_over["metadata"] = json!({"name": sequence, "namespace": sequence});
+    let mut skipped = cluster("{managedBy: elsewhere}");
+    skipped["metadata"] = json!({"name": sequence, "namespace": sequence});
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": sequence}});
     let repository = folder(&[
-        (&format!("a{sequence}.json"), &json!([named, passed_over, pod]).to_string()),
+        (&format!("a{sequence}.json"), &json!([named, skipped, pod]).to_string()),
         (&format!("b{sequence}.yaml"), &format!("kind: RayJob\nspec: [{sequence}")),
         (&format!("c{sequence}.yaml"), "kind: Service\nspec: ["),
     ]);

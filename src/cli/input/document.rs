@@ -27,18 +27,19 @@ impl Document {
     /// Reads an object, or returns `None` for a kind that raymesh does not know. `namespace` is the default
     /// for an object that names none.
     pub(super) fn read(file: &Rc<File>, tree: &Rc<Tree>, namespace: &str) -> Result<Option<Self>, Fault> {
-        let text = |path| tree.text_at(path).filter(|text| !text.is_empty());
-        let (api_version, kind) = (text("apiVersion").unwrap_or_default(), text("kind").unwrap_or_default());
-        if let Some((field, cause)) = mistyped(api_version, kind) {
-            return Err(file.fault(tree.locate(field), &cause));
+        let api_version = tree.str_at("apiVersion").unwrap_or_default();
+        let kind = tree.str_at("kind").unwrap_or_default();
+        if let Some((field, cause)) = misspelt_ray_type(api_version, kind) {
+            return Err(file.fault(tree.span_of(field), &cause));
         }
-        if Kind::of(api_version, kind).is_none()
-            && !api_version.starts_with("ray.io/")
-            && (api_version, kind) != ("batch/v1", "Job")
-        {
+        let is_known = Kind::of(api_version, kind).is_some()
+            || api_version.starts_with("ray.io/")
+            || (api_version, kind) == ("batch/v1", "Job");
+        if !is_known {
             return Ok(None);
         }
-        let json = serde_json::value::to_raw_value(&tree.value())
+        let text = |path| tree.str_at(path).filter(|text| !text.is_empty());
+        let json = serde_json::value::to_raw_value(&tree.to_json())
             .map_err(|error| file.fault(tree.span.clone(), &error.to_string()))?;
         Ok(Some(Self {
             file: Rc::clone(file),
@@ -61,22 +62,20 @@ impl Document {
     }
 
     pub fn has(&self, path: &str) -> bool {
-        self.tree.text_at(path).is_some()
+        self.tree.str_at(path).is_some()
     }
 
     /// The position of a field in the file, or of its nearest parent if the field is absent.
     pub fn place_of(&self, path: &str) -> Place {
-        self.file.place(self.tree.locate(path))
+        self.file.place(self.tree.span_of(path))
     }
 
     pub fn fault_of(&self, error: &ExamineError) -> Fault {
         match error {
-            ExamineError::DecodeError(odd) => {
-                let path = odd.path.trim_start_matches('.');
-                self.file.fault(
-                    self.tree.locate(path),
-                    &format!("{path}: {}", odd.cause.as_ref().map(cause).unwrap_or_default()),
-                )
+            ExamineError::DecodeError(error) => {
+                let path = error.path.trim_start_matches('.');
+                let cause = error.cause.as_ref().map(describe).unwrap_or_default();
+                self.file.fault(self.tree.span_of(path), &format!("{path}: {cause}"))
             }
             ExamineError::Unavailable(error) => self.file.fault(self.tree.span.clone(), &error.to_string()),
         }
@@ -85,32 +84,35 @@ impl Document {
     /// The kinds whose watches would deliver this object.
     pub(super) fn kinds(&self) -> impl Iterator<Item = Kind> {
         let kind = Kind::of(&self.api_version, &self.kind);
-        let label = |key: &str| self.tree.text_at(&format!("metadata.labels[{key}]"));
-        let operator = OperatorLabel::of(label).filter(|_| kind == Some(Kind::Pod));
+        let label = |key: &str| self.tree.str_at(&format!("metadata.labels[{key}]"));
+        let operator = if kind == Some(Kind::Pod) { OperatorLabel::of(label) } else { None };
         kind.into_iter().chain(operator.map(Kind::Operator))
     }
 
     /// The object as a Pod. `None` for another kind, and for a Pod that cannot be decoded, which is reported
     /// when the Pod is checked.
     pub(super) fn pod(&self) -> Option<Pod> {
-        let mut pod: Pod = (self.kind == "Pod").then(|| serde_json::from_str(self.json.get()).ok())??;
+        if self.kind != "Pod" {
+            return None;
+        }
+        let mut pod: Pod = serde_json::from_str(self.json.get()).ok()?;
         pod.metadata.namespace.clone_from(&self.namespace);
         Some(pod)
     }
 
     /// Decodes the object to the trimmed form that the cache stores.
     pub(super) fn decode(&self, kind: Kind) -> Result<Option<Object>, Fault> {
-        let mut value = self.tree.value();
+        let mut value = self.tree.to_json();
         if let Some(Value::Object(metadata)) = value.get_mut("metadata") {
             metadata.insert("namespace".to_owned(), self.namespace.as_str().into());
         }
         kind.decode(&value.to_string())
-            .map_err(|error| self.file.fault(self.tree.locate("kind"), &cause(&error)))
+            .map_err(|error| self.file.fault(self.tree.span_of("kind"), &describe(&error)))
     }
 
     /// Whether the object belongs in the index. A Pod does only if it seems to exist already, since a head
     /// that is yet to be admitted would count as one that started before raymesh.
-    pub(super) fn is_a_fact(&self, kind: Kind) -> bool {
+    pub(super) fn belongs_in_index(&self, kind: Kind) -> bool {
         kind != Kind::Pod
             || ["metadata.uid", "status.phase", "spec.hostname"].iter().any(|path| self.has(path))
     }
@@ -118,37 +120,44 @@ impl Document {
 
 /// Detects a Ray resource with a misspelt or missing `kind` or `apiVersion`, which would otherwise be skipped
 /// as another kind. Returns the field and the error message.
-fn mistyped(api_version: &str, kind: &str) -> Option<(&'static str, String)> {
-    let letters =
-        |text: &str| text.chars().filter(char::is_ascii_alphabetic).collect::<String>().to_lowercase();
-    let meant =
-        WorkloadKind::ALL.into_iter().map(WorkloadKind::name).find(|known| letters(known) == letters(kind));
-    let is_rays = letters(api_version).starts_with("rayio");
-    match meant {
-        Some(meant) if api_version.is_empty() => Some(("kind", format!("this {meant} has no apiVersion"))),
-        Some(meant) if is_rays && kind != meant => {
-            Some(("kind", format!("there is no kind `{kind}`; did you mean {meant}?")))
+fn misspelt_ray_type(api_version: &str, kind: &str) -> Option<(&'static str, String)> {
+    let is_ray_group = letters(api_version).starts_with("rayio");
+    let mut known_kinds = WorkloadKind::ALL.into_iter().map(WorkloadKind::name);
+    let Some(intended) = known_kinds.find(|known| letters(known) == letters(kind)) else {
+        if is_ray_group && kind.is_empty() {
+            return Some(("apiVersion", "this Ray resource has no kind".to_owned()));
         }
-        Some(_)
-            if (is_rays || !api_version.is_ascii())
-                && !["ray.io/v1", "ray.io/v1alpha1"].contains(&api_version) =>
-        {
-            Some(("apiVersion", format!("there is no apiVersion `{api_version}`; did you mean ray.io/v1?")))
+        if is_ray_group && !kind.is_ascii() {
+            return Some(("kind", format!("the kind `{kind}` has letters that are not ASCII")));
         }
-        None if is_rays && kind.is_empty() => {
-            Some(("apiVersion", "this Ray resource has no kind".to_owned()))
-        }
-        None if is_rays && !kind.is_ascii() => {
-            Some(("kind", format!("the kind `{kind}` has letters that are not ASCII")))
-        }
-        _ => None,
+        return None;
+    };
+    if api_version.is_empty() {
+        return Some(("kind", format!("this {intended} has no apiVersion")));
     }
+    if is_ray_group && kind != intended {
+        return Some(("kind", format!("there is no kind `{kind}`; did you mean {intended}?")));
+    }
+    let is_known_version = ["ray.io/v1", "ray.io/v1alpha1"].contains(&api_version);
+    if (is_ray_group || !api_version.is_ascii()) && !is_known_version {
+        let cause = format!("there is no apiVersion `{api_version}`; did you mean ray.io/v1?");
+        return Some(("apiVersion", cause));
+    }
+    None
+}
+
+/// The ASCII letters of a text, in lower case.
+fn letters(text: &str) -> String {
+    text.chars().filter(char::is_ascii_alphabetic).collect::<String>().to_lowercase()
 }
 
 /// serde's message without its position, which refers to intermediate JSON and not to the user's file.
-fn cause(error: &serde_json::Error) -> String {
+fn describe(error: &serde_json::Error) -> String {
     let message = error.to_string();
-    let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message);
+    let message = match message.rsplit_once(" at line ") {
+        Some((message, _position)) => message,
+        None => &message,
+    };
     let hint = if message.ends_with("expected a string") {
         "; put it in quotes"
     } else if message.contains("string \"$") {

@@ -3,8 +3,10 @@
 mod document;
 mod file;
 mod folder;
-mod passed_over;
+mod parse;
 mod relevance;
+mod scalar;
+mod skipped;
 mod tree;
 
 use std::path::{Path, PathBuf};
@@ -13,11 +15,11 @@ use std::rc::Rc;
 use anyhow::Context;
 
 pub use self::document::Document;
-use self::file::{Contents, File};
 pub use self::file::{Fault, Place};
+use self::file::{File, RawFile};
 use self::folder::Exclusions;
-use self::passed_over::PassedOver;
 use self::relevance::Relevance;
+use self::skipped::Skipped;
 use self::tree::Tree;
 use crate::admission::PodsByCluster;
 use crate::index::{Index, Key, Kind};
@@ -50,7 +52,7 @@ impl Options {
 pub struct Input {
     pub documents: Vec<Document>,
     faults: Vec<Fault>,
-    passed_over: PassedOver,
+    skipped: Skipped,
 }
 
 impl Input {
@@ -60,56 +62,77 @@ impl Input {
         let mut input = Self::default();
         for path in &options.paths {
             if path.is_dir() {
-                for found in folder::manifests(path, &exclusions) {
-                    let found = found.map_err(|error| Fault::of_whole(path.display().to_string(), &error));
-                    let outcome = found.and_then(|found| input.add_found_file(&found, namespace));
-                    input.faults.extend(outcome.err());
-                }
-            } else {
-                let outcome = Contents::read(path)
-                    .and_then(|contents| input.add_file(File::new(contents, false)?, namespace));
-                input.faults.extend(outcome.err());
+                input.add_folder(path, &exclusions, namespace);
+            } else if let Err(fault) = input.add_named_file(path, namespace) {
+                input.faults.push(fault);
             }
         }
         Ok(input)
     }
 
-    /// Adds a file that was found in a folder. The user did not name it, so a parse error fails the run only
-    /// if the file is about Ray or Istio.
+    fn add_folder(&mut self, folder: &Path, exclusions: &Exclusions, namespace: &str) {
+        for found in folder::manifests(folder, exclusions) {
+            let result = match found {
+                Ok(path) => self.add_found_file(&path, namespace),
+                Err(error) => Err(Fault::without_place(folder.display().to_string(), &error)),
+            };
+            if let Err(fault) = result {
+                self.faults.push(fault);
+            }
+        }
+    }
+
+    fn add_named_file(&mut self, path: &Path, namespace: &str) -> Result<(), Fault> {
+        let is_skippable = false;
+        self.add_file(File::new(RawFile::read(path)?, is_skippable)?, namespace)
+    }
+
+    /// Adds a file that was found in a folder. The user did not name it, so invalid text or a parse error
+    /// fails the run only if the file is about Ray or Istio.
     fn add_found_file(&mut self, path: &Path, namespace: &str) -> Result<(), Fault> {
-        let contents = Contents::read(path)?;
-        let relevance = Relevance::of(&contents.text);
-        if folder::is_helms(path, &contents.text) {
-            self.passed_over.helms += 1;
-            self.passed_over.helms_about_ray_or_istio += usize::from(relevance == Relevance::RayOrIstio);
+        let raw = RawFile::read(path)?;
+        let relevance = Relevance::of(&raw.text);
+        if folder::is_helm_file(path, &raw.text) {
+            self.skipped.helm_files += 1;
+            if relevance == Relevance::RayOrIstio {
+                self.skipped.helm_files_about_ray_or_istio += 1;
+            }
             return Ok(());
         }
         let count_before = self.documents.len();
-        if relevance != Relevance::None {
-            self.add_file(File::new(contents, relevance == Relevance::Context)?, namespace)?;
+        if relevance != Relevance::Unrelated {
+            let is_skippable = relevance != Relevance::RayOrIstio;
+            self.add_file(File::new(raw, is_skippable)?, namespace)?;
         }
-        self.passed_over.unrelated += usize::from(self.documents.len() == count_before);
+        if self.documents.len() == count_before {
+            self.skipped.unrelated += 1;
+        }
         Ok(())
     }
 
     fn add_file(&mut self, file: File, namespace: &str) -> Result<(), Fault> {
-        let trees = tree::parse(&file.text).map_err(|error| file.fault(error.span, &error.cause))?;
+        let trees = parse::documents(&file.text).map_err(|error| file.fault(error.span, &error.cause))?;
         let file = Rc::new(file);
-        trees.iter().try_for_each(|tree| self.add_tree(&file, tree, namespace))
+        for tree in &trees {
+            if tree.is_scalar() {
+                return Err(
+                    file.fault(tree.span.clone(), "expected a Kubernetes object, and found plain text")
+                );
+            }
+            self.add_objects(&file, tree, namespace)?;
+        }
+        Ok(())
     }
 
-    fn add_tree(&mut self, file: &Rc<File>, tree: &Rc<Tree>, namespace: &str) -> Result<(), Fault> {
-        if tree.is_text() {
-            return Err(file.fault(tree.span.clone(), "expected a Kubernetes object, and found plain text"));
+    /// Adds one object, or each object of a list.
+    fn add_objects(&mut self, file: &Rc<File>, tree: &Rc<Tree>, namespace: &str) -> Result<(), Fault> {
+        let Some(items) = list_items(tree) else {
+            self.documents.extend(Document::read(file, tree, namespace)?);
+            return Ok(());
+        };
+        for item in items {
+            self.add_objects(file, item, namespace)?;
         }
-        let is_a_list = tree.text_at("kind").is_some_and(|kind| kind.ends_with("List"));
-        let list = if is_a_list { tree.child("items") } else { Some(tree) };
-        if let Some(items) = list.and_then(|list| list.items()) {
-            // Skip scalar items, since other tools' files contain lists that are not lists of objects.
-            let mut objects = items.iter().filter(|item| !item.is_text());
-            return objects.try_for_each(|item| self.add_tree(file, item, namespace));
-        }
-        self.documents.extend(Document::read(file, tree, namespace)?);
         Ok(())
     }
 
@@ -139,7 +162,7 @@ impl Input {
                     Kind::Pod | Kind::Service | Kind::RayCluster | Kind::RayJob | Kind::RayService
                 );
                 match document.decode(kind) {
-                    Ok(object) if document.is_a_fact(kind) => {
+                    Ok(object) if document.belongs_in_index(kind) => {
                         index.set(kind, &key, object);
                     }
                     // For the kinds that are checked later, the check reports the fault, with its field.
@@ -154,18 +177,37 @@ impl Input {
     /// Like [`Self::index`], but returns the first fatal fault, for a caller that needs every file.
     pub fn complete_index(mut self) -> Result<Index, Fault> {
         let index = self.index();
-        let undecodable = self
-            .documents
-            .iter()
-            .flat_map(|document| document.kinds().filter_map(|kind| document.decode(kind).err()));
-        self.faults.into_iter().chain(undecodable).find(|fault| !fault.is_tolerated).map_or(Ok(index), Err)
+        for document in &self.documents {
+            for kind in document.kinds() {
+                if let Err(fault) = document.decode(kind) {
+                    self.faults.push(fault);
+                }
+            }
+        }
+        match self.faults.into_iter().find(|fault| !fault.is_skippable) {
+            Some(fault) => Err(fault),
+            None => Ok(index),
+        }
     }
 
-    /// Returns the faults that fail the run, including the checks' `more`, and a summary of skipped files.
-    pub fn finish(self, more: Vec<Fault>) -> (Vec<Fault>, Option<String>) {
-        let (tolerated, fatal): (Vec<_>, Vec<_>) =
-            self.faults.into_iter().chain(more).partition(|fault| fault.is_tolerated);
-        let unreadable = tolerated.into_iter().map(|fault| fault.file).collect();
-        (fatal, PassedOver { unreadable, ..self.passed_over }.summary())
+    /// Returns the faults that fail the run, including the checks' own, and a summary of the skipped files.
+    pub fn finish(mut self, faults_of_checks: Vec<Fault>) -> (Vec<Fault>, Option<String>) {
+        let mut fatal = Vec::new();
+        for fault in self.faults.into_iter().chain(faults_of_checks) {
+            if fault.is_skippable {
+                self.skipped.unreadable.insert(fault.file);
+            } else {
+                fatal.push(fault);
+            }
+        }
+        (fatal, self.skipped.summary())
+    }
+}
+
+/// The items of a plain list or of a Kubernetes `List`.
+fn list_items(tree: &Tree) -> Option<&[Rc<Tree>]> {
+    match tree.str_at("kind") {
+        Some(kind) if kind.ends_with("List") => tree.get("items")?.as_list(),
+        _ => tree.as_list(),
     }
 }

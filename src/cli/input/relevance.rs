@@ -5,9 +5,9 @@ use crate::ray::WorkloadKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Relevance {
-    None,
+    Unrelated,
     /// The file names a built-in Kubernetes kind that may affect Ray, such as Namespace or Service.
-    Context,
+    BuiltInKind,
     RayOrIstio,
 }
 
@@ -15,31 +15,38 @@ impl Relevance {
     pub fn of(text: &str) -> Self {
         // UTF-32 and unmarked UTF-16 have NULs between the letters. Such a manifest must not pass for unrelated.
         let text = text.replace('\0', "");
-        let lines = text.split(['\n', '\r']).filter(|line| !line.trim_start().starts_with('#'));
-        let named = lines.flat_map(|line| {
-            values_of("kind", line)
-                .map(Self::of_kind)
-                .chain(values_of("apiVersion", line).map(Self::of_api_version))
-        });
-        named.max().unwrap_or(Self::None)
+        let mut relevance = Self::Unrelated;
+        for line in text.split(['\n', '\r']) {
+            if line.trim_start().starts_with('#') {
+                continue;
+            }
+            for kind in values_of("kind", line) {
+                relevance = relevance.max(Self::of_kind(kind));
+            }
+            for api_version in values_of("apiVersion", line) {
+                relevance = relevance.max(Self::of_api_version(api_version));
+            }
+        }
+        relevance
     }
 
     fn of_kind(kind: &str) -> Self {
-        let is_istios = |known: &Kind| matches!(known, Kind::Istio(kind_of_istio) if kind_of_istio.coordinates()[2] == kind);
-        if WorkloadKind::ALL.iter().any(|known| known.name().eq_ignore_ascii_case(kind))
-            || Kind::ALL.iter().any(is_istios)
-        {
+        let is_ray = WorkloadKind::ALL.iter().any(|known| known.name().eq_ignore_ascii_case(kind));
+        let is_istio = Kind::ALL
+            .iter()
+            .any(|known| matches!(known, Kind::Istio(istio) if istio.coordinates()[2] == kind));
+        if is_ray || is_istio {
             Self::RayOrIstio
         } else if ["Namespace", "Service", "Pod", "Job"].contains(&kind) {
-            Self::Context
+            Self::BuiltInKind
         } else {
-            Self::None
+            Self::Unrelated
         }
     }
 
     fn of_api_version(api_version: &str) -> Self {
         let group = api_version.split('/').next().unwrap_or_default().to_ascii_lowercase();
-        if group == "ray.io" || group.ends_with(".istio.io") { Self::RayOrIstio } else { Self::None }
+        if group == "ray.io" || group.ends_with(".istio.io") { Self::RayOrIstio } else { Self::Unrelated }
     }
 }
 
@@ -63,8 +70,8 @@ mod tests {
             (r#"{"items":[{"kind":"Pod"},{"kind" : "Sidecar"}]}"#, Relevance::RayOrIstio),
             ("apiVersion: ray.io/v1\rkind: {{ .kind }}", Relevance::RayOrIstio),
             ("- apiVersion: 'networking.istio.io/v1'", Relevance::RayOrIstio),
-            ("kind: Service # for a RayCluster", Relevance::Context),
-            ("# kind: RayCluster\nkind: ServiceAccount\nlabels: {ray.io/cluster: a}", Relevance::None),
+            ("kind: Service # for a RayCluster", Relevance::BuiltInKind),
+            ("# kind: RayCluster\nkind: ServiceAccount\nlabels: {ray.io/cluster: a}", Relevance::Unrelated),
         ] {
             assert_eq!(Relevance::of(text), expected, "{text}");
         }
