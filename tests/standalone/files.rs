@@ -94,7 +94,7 @@ fn the_forms_that_tools_write() {
     let cluster = yaml(BROKEN);
     let list = json!({"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "ConfigMap"}, cluster]});
     let merged = "x: &ports {node-manager-port: '15001', object-manager-port: '15006'}\napiVersion: ray.io/v1\nkind: RayCluster\nmetadata: {name: a, labels: ~}\n\
-        spec: {headGroupSpec: {rayStartParams: {object-manager-port: '7001', <<: *ports}}}";
+        spec: {headGroupSpec: {rayStartParams: {<<: *ports, object-manager-port: '7001'}}}";
     for (file, line) in [
         (
             format!("---\n# Source: empty.yaml\n---\nkind: Chart\nvalue: !Ref .inf\n...\n---\n{BROKEN}---\n"),
@@ -104,6 +104,7 @@ fn the_forms_that_tools_write() {
         (format!("{{\"kind\": \"Other\", \"note\": \"\\ud83d\\ude00 \\/\"}}\n{cluster}"), 2),
         (format!("{cluster:#}").replace("  ", "\t"), 10),
         (merged.to_owned(), 1),
+        (list.to_string().replace("List", "list"), 1),
     ] {
         let checked = check(file.as_bytes());
         assert_eq!(
@@ -111,6 +112,29 @@ fn the_forms_that_tools_write() {
             (vec!["RM001"], &json!(line)),
             "{file}\n{checked:?}"
         );
+    }
+}
+
+/// The expected values are what `kubectl label --local --output json` of Kubernetes 1.34 prints.
+#[test]
+fn values_are_read_as_kubectl_reads_them() {
+    for (written, expected) in [
+        (
+            "[off, y, oFF, nO, 12e4567, -inf, 1:30]",
+            json!([false, true, "oFF", "nO", "12e4567", "-inf", "1:30"]),
+        ),
+        ("[0-1, 0+5, 0x-1]", json!(["0-1", "0+5", "0x-1"])),
+        ("[0644, -0644, 089, 0o17, 0X1F, -0x1F, 0b101, 1_000]", json!([420, -420, 89, 15, 31, -31, 5, 1000])),
+        ("[8080.0, 1e3, .5]", json!([8080, 1000, 0.5])),
+        ("[!!str 7, ! 7, !Ref 7, !!int '7']", json!(["7", "7", "7", 7])),
+        ("{on: a, 010: b}", json!({"true": "a", "8": "b"})),
+        ("{a: 1, <<: {a: 2}}", json!({"a": 2})),
+        ("{<<: {a: 2}, a: 1}", json!({"a": 1})),
+        ("{<<: [{a: 1}, {a: 2}]}", json!({"a": 1})),
+    ] {
+        let service = format!("{}value: {written}\n", service_with_note("none"));
+        let rendered = Raymesh::run(&["render", "-"], service.as_bytes());
+        assert_eq!(yaml(&rendered.stdout)["value"], expected, "{written}: {rendered:?}");
     }
 }
 
@@ -130,6 +154,14 @@ fn what_cannot_be_read_is_named_with_its_line_and_cause() {
         (BROKEN.replace("apiVersion: ray.io/v1\n", ""), "line 2", "no apiVersion"),
         (BROKEN.replace("kind: RayCluster\n", ""), "line 2", "no kind"),
         (BROKEN.replace("RayCluster", "raycluster"), "line 3", "did you mean RayCluster"),
+        (BROKEN.replace("RayCluster", "RayClsuter"), "line 3", "did you mean RayCluster"),
+        (BROKEN.replace("RayCluster", "RayJobs"), "line 3", "did you mean RayJob"),
+        (BROKEN.replace("apiVersion: ", "apiVersion:\u{a0}"), "line 3", "no-break space"),
+        (
+            format!("{BROKEN}    template: {{spec: {{containers: [{{ports: [{{containerPort: '80'}}]}}]}}}}"),
+            "line 10",
+            "a whole number without quotes",
+        ),
         (BROKEN.replace("ray.io/v1", "Ray.io/v1."), "line 2", "did you mean ray.io/v1"),
         ("just some words".to_owned(), "line 1", "plain text"),
         ("a: 1\nb: \0\0".to_owned(), "line 2", "not text"),

@@ -122,8 +122,11 @@ impl Document {
 /// as another kind. Returns the field and the error message.
 fn misspelt_ray_type(api_version: &str, kind: &str) -> Option<(&'static str, String)> {
     let is_ray_group = letters(api_version).starts_with("rayio");
+    // Another group may have a kind with a similar name, such as CronJob.
+    let max_typos = if is_ray_group { 2 } else { 0 };
+    let is_similar = |known: &&str| strsim::osa_distance(&letters(known), &letters(kind)) <= max_typos;
     let mut known_kinds = WorkloadKind::ALL.into_iter().map(WorkloadKind::name);
-    let Some(intended) = known_kinds.find(|known| letters(known) == letters(kind)) else {
+    let Some(intended) = known_kinds.find(is_similar) else {
         if is_ray_group && kind.is_empty() {
             return Some(("apiVersion", "this Ray resource has no kind".to_owned()));
         }
@@ -162,6 +165,8 @@ fn describe(error: &serde_json::Error) -> String {
         "; put it in quotes"
     } else if message.contains("string \"$") {
         "; if this is a placeholder, check what `envsubst` makes of the file"
+    } else if message.starts_with("invalid type: string") && message.ends_with("expected i64") {
+        "; write a whole number without quotes"
     } else {
         ""
     };

@@ -124,9 +124,9 @@ impl Input {
         Ok(())
     }
 
-    /// Adds one object, or each object of a list.
+    /// Adds one object, or each object of a list. As in kubectl, any object with `items` is a list.
     fn add_objects(&mut self, file: &Rc<File>, tree: &Rc<Tree>, namespace: &str) -> Result<(), Fault> {
-        let Some(items) = list_items(tree) else {
+        let Some(items) = tree.get("items").unwrap_or(tree).as_list() else {
             self.documents.extend(Document::read(file, tree, namespace)?);
             return Ok(());
         };
@@ -201,13 +201,5 @@ impl Input {
             }
         }
         (fatal, self.skipped.summary())
-    }
-}
-
-/// The items of a plain list or of a Kubernetes `List`.
-fn list_items(tree: &Tree) -> Option<&[Rc<Tree>]> {
-    match tree.str_at("kind") {
-        Some(kind) if kind.ends_with("List") => tree.get("items")?.as_list(),
-        _ => tree.as_list(),
     }
 }

@@ -107,9 +107,10 @@ impl Builder {
             }
             Event::SequenceEnd | Event::MappingEnd => self.end_collection()?,
             Event::Scalar(text, style, anchor, tag) => {
-                let is_string = style != ScalarStyle::Plain
-                    || self.stack.last().is_some_and(Collection::expects_key)
-                    || tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                let is_string = match tag {
+                    Some(tag) => !matches!(tag.core_suffix(), Some("null" | "bool" | "int" | "float")),
+                    None => style != ScalarStyle::Plain,
+                };
                 let value = if is_string { text.as_ref().into() } else { scalar::resolve(&text) };
                 let size = Size { depth: 0, bytes: BYTES_PER_VALUE + text.len() };
                 self.add(Rc::new(Tree { span, content: Content::Scalar(value) }), size, anchor);
@@ -193,12 +194,18 @@ impl Collection {
 
 fn syntax_error(error: &ScanError, offset: usize, text: &str) -> Error {
     // The parser gives some positions only in characters.
-    let characters_before = text.chars().take(error.marker().index());
-    let at = offset + characters_before.map(char::len_utf8).sum::<usize>();
-    Error { span: at..at, cause: error.info() }
+    let before: String = text.chars().take(error.marker().index()).collect();
+    let at = offset + before.len();
+    let mut cause = error.info();
+    // Text copied from a web page has these, and the parser fails only on the line after one.
+    if before.rsplit('\n').take(2).any(|line| line.contains('\u{a0}')) {
+        cause += "; this line or the one before has a no-break space, so replace it with a plain space";
+    }
+    Error { span: at..at, cause }
 }
 
-/// Builds a map's fields. Of two equal keys the later wins, and an explicit key overrides a merged one.
+/// Builds a map's fields. Of two equal keys the later wins. As in kubectl, and against YAML's specification,
+/// that holds even if the later one comes from `<<`.
 fn fields(keys_and_values: &[Rc<Tree>]) -> Result<BTreeMap<String, Field>, &'static str> {
     let mut fields = BTreeMap::new();
     for [key, value] in keys_and_values.as_chunks().0 {
@@ -219,15 +226,13 @@ fn fields(keys_and_values: &[Rc<Tree>]) -> Result<BTreeMap<String, Field>, &'sta
     Ok(fields)
 }
 
-/// Applies `<<`, whose value is a map or a list of maps.
+/// Applies `<<`, whose value is a map or a list of maps. In a list, the earlier map wins.
 fn merge(fields: &mut BTreeMap<String, Field>, value: &Rc<Tree>) -> Result<(), &'static str> {
-    for source in value.as_list().unwrap_or(std::slice::from_ref(value)) {
+    for source in value.as_list().unwrap_or(std::slice::from_ref(value)).iter().rev() {
         let Content::Map(merged) = &source.content else {
             return Err("only a map can be merged with <<");
         };
-        for (name, field) in merged {
-            fields.entry(name.clone()).or_insert_with(|| field.clone());
-        }
+        fields.extend(merged.clone());
     }
     Ok(())
 }

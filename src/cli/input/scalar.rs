@@ -19,19 +19,26 @@ fn number(text: &str) -> Option<Number> {
         return None;
     }
     let text = text.replace('_', "");
-    match integer(&text) {
-        Some(integer) => Some(integer.into()),
-        None => Number::from_f64(text.parse().ok()?),
+    if let Some(integer) = integer(&text) {
+        return Some(integer.into());
     }
+    // kubectl sends `8080.0` as `8080`, which is also how Rust prints it. Infinity is no JSON number.
+    text.parse::<f64>().ok()?.to_string().parse().ok()
 }
 
+/// Reads an integer in Go's notation.
 fn integer(text: &str) -> Option<i64> {
-    for (prefix, radix) in [("0x", 16), ("0o", 8), ("0", 8)] {
-        if let Some(digits) = text.strip_prefix(prefix)
-            && !digits.is_empty()
-        {
-            return i64::from_str_radix(digits, radix).ok();
-        }
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text).to_ascii_lowercase();
+    if unsigned.contains(['+', '-']) {
+        return None;
     }
-    text.parse().ok()
+    let (digits, radix) = match unsigned.split_at_checked(2) {
+        Some(("0x", digits)) => (digits, 16),
+        Some(("0o", digits)) => (digits, 8),
+        Some(("0b", digits)) => (digits, 2),
+        _ if unsigned.starts_with('0') => (unsigned.as_str(), 8),
+        _ => (unsigned.as_str(), 10),
+    };
+    let magnitude = i64::from_str_radix(digits, radix).ok()?;
+    Some(if text.starts_with('-') { -magnitude } else { magnitude })
 }
