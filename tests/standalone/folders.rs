@@ -10,6 +10,7 @@ use rig::{Ran, Raymesh};
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::files::{latin1, utf16};
 use crate::manifests::{cluster, head, namespace};
 
 const TEMPLATE: &str = "{{- if .Values.enabled }}\napiVersion: v1\nkind: KIND\n{{- end }}\n";
@@ -41,7 +42,7 @@ fn files_with_findings(folder: &Path, arguments: &[&str]) -> Vec<String> {
 }
 
 #[test]
-fn what_is_plainly_not_ours_is_passed_over_with_one_line() {
+fn what_is_plainly_not_ours_is_skipped_with_one_line() {
     let repository = folder(&[
         ("ray.json", &broken()),
         ("chart/Chart.yaml", "name: chart"),
@@ -77,6 +78,23 @@ fn a_broken_file_fails_the_run_if_it_names_our_kinds_or_was_named() {
             (status, status == 2),
             "{checked:?}"
         );
+    }
+}
+
+#[test]
+fn invalid_text_in_a_folder_fails_the_run_only_if_it_names_our_kinds() {
+    for (kind, status, message) in [
+        ("RayJob", 2, "cannot read ./a.yaml, line 1"),
+        ("Service", 0, "1 unreadable and not about Ray or Istio, such as ./a.yaml"),
+        ("ConfigMap", 0, "1 with nothing that raymesh checks"),
+    ] {
+        let file = format!("# Café\nkind: {kind}\n");
+        for bytes in [latin1(&file), utf16(&file, u16::to_le_bytes)] {
+            let repository = folder(&[("b.json", &cluster("{}").to_string())]);
+            std::fs::write(repository.path().join("a.yaml"), bytes).unwrap();
+            let checked = run_in(repository.path(), &["check", "."]);
+            assert!(checked.status == status && checked.stderr.contains(message), "{kind}: {checked:?}");
+        }
     }
 }
 
@@ -155,7 +173,7 @@ fn a_placeholder_in_a_count_does_not_hide_the_rest() {
 }
 
 #[test]
-fn a_cluster_that_is_passed_over_is_named_with_the_reason() {
+fn a_cluster_that_is_skipped_is_named_with_the_reason() {
     let opted_out =
         cluster("{workerGroupSpecs: [], headGroupSpec: {labels: {sidecar.istio.io/inject: 'false'}}}");
     for (manifests, reason) in [
@@ -176,11 +194,11 @@ fn no_control_sequence_from_a_file_or_its_name_is_printed() {
     let mut named = yaml(&broken());
     named["metadata"]["name"] = sequence.as_str().into();
     named["spec"]["workerGroupSpecs"][0]["groupName"] = sequence.as_str().into();
-    let mut passed_over = cluster("{managedBy: elsewhere}");
-    passed_over["metadata"] = json!({"name": sequence, "namespace": sequence});
+    let mut skipped = cluster("{managedBy: elsewhere}");
+    skipped["metadata"] = json!({"name": sequence, "namespace": sequence});
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": sequence}});
     let repository = folder(&[
-        (&format!("a{sequence}.json"), &json!([named, passed_over, pod]).to_string()),
+        (&format!("a{sequence}.json"), &json!([named, skipped, pod]).to_string()),
         (&format!("b{sequence}.yaml"), &format!("kind: RayJob\nspec: [{sequence}")),
         (&format!("c{sequence}.yaml"), "kind: Service\nspec: ["),
     ]);
