@@ -1,12 +1,12 @@
 //! Leader election, and the check that keeps a former leader from writing.
 
 use std::hash::{BuildHasher, RandomState};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::{Api, Client};
-use kube_lease_manager::{LeaseCreateMode, LeaseManagerBuilder};
+use kube_lease_manager::{LeaseCreateMode, LeaseManager, LeaseManagerBuilder, LeaseManagerError};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -15,7 +15,7 @@ use crate::backoff::Backoff;
 use crate::index;
 
 /// How long after its last renewal a dead leader is replaced.
-const DURATION_SECONDS: u64 = 15;
+const DURATION: Duration = Duration::from_secs(15);
 /// How long before it expires the Lease is renewed.
 const GRACE_SECONDS: u64 = 8;
 
@@ -64,6 +64,9 @@ impl Leadership {
 
     /// Whether this process still holds the Lease. The leader rereads it only after `held_until`.
     pub(super) async fn may_write(&self) -> bool {
+        if !*self.is_elected.borrow() {
+            return false;
+        }
         let is_held = || *self.is_elected.borrow() && Timestamp::now() < *self.held_until.lock();
         if !is_held()
             && let Ok(Ok(lease)) = tokio::time::timeout(READ_DEADLINE, self.leases.get(MANAGER)).await
@@ -90,46 +93,83 @@ pub async fn lead(
     stop: impl Future<Output = ()>,
 ) {
     let mut stop = std::pin::pin!(stop);
-    let (mut holds, task) = tokio::select! {
-        manager = manager(&client, &identity) => manager.watch().await,
-        () = &mut stop => return,
-    };
-    let relay = async {
-        while holds.changed().await.is_ok() {
-            let leads = *holds.borrow_and_update();
-            if is_leader.send_if_modified(|led| std::mem::replace(led, leads) != leads) {
-                tracing::info!(leads, "leadership changed");
+    // A manager creates the Lease only when it is built, so a deleted Lease takes a new manager.
+    loop {
+        let manager = tokio::select! {
+            manager = manager(&client, &identity) => manager,
+            () = &mut stop => return,
+        };
+        tokio::select! {
+            () = campaign(&manager, &is_leader) => {}
+            () = &mut stop => {
+                set_leader(&is_leader, false);
+                _ = manager.release().await;
+                return;
             }
         }
-    };
-    tokio::select! {
-        () = relay => {}
-        () = stop => {}
     }
-    is_leader.send_replace(false);
-    // The manager releases the Lease when its last receiver is dropped.
-    drop(holds);
-    _ = task.await;
 }
 
-async fn manager(client: &Client, Identity(identity): &Identity) -> kube_lease_manager::LeaseManager {
+/// Takes part in the election. Returns once the Lease has been deleted, and this process may create it again.
+async fn campaign(manager: &LeaseManager, is_leader: &watch::Sender<bool>) {
+    let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
+    loop {
+        let started = Instant::now();
+        let outcome = manager.changed().await;
+        // A renewal does not end the call, so a long call has had a success.
+        if outcome.is_ok() || started.elapsed() > DURATION {
+            backoff.record_success();
+        }
+        match outcome {
+            Ok(leads) => set_leader(is_leader, leads),
+            Err(error) if is_missing(&error) => break,
+            Err(error) => pause_after(&error, &mut backoff).await,
+        }
+    }
+    tracing::warn!("the Lease was deleted");
+    let was_leader = *is_leader.borrow();
+    set_leader(is_leader, false);
+    // The leader may not have noticed yet, and may write until the deleted Lease would have expired.
+    if !was_leader {
+        tokio::time::sleep(DURATION).await;
+    }
+}
+
+fn is_missing(error: &LeaseManagerError) -> bool {
+    match error {
+        LeaseManagerError::NonexistentLease(_) => true,
+        LeaseManagerError::KubeError(kube::Error::Api(status)) => status.code == 404,
+        _ => false,
+    }
+}
+
+fn set_leader(is_leader: &watch::Sender<bool>, leads: bool) {
+    if is_leader.send_if_modified(|led| std::mem::replace(led, leads) != leads) {
+        tracing::info!(leads, "leadership changed");
+    }
+}
+
+async fn manager(client: &Client, Identity(identity): &Identity) -> LeaseManager {
     let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
     loop {
         let builder = LeaseManagerBuilder::new(client.clone(), MANAGER)
             .with_namespace(client.default_namespace())
             .with_identity(identity)
-            .with_duration(DURATION_SECONDS)
+            .with_duration(DURATION.as_secs())
             .with_grace(GRACE_SECONDS)
             .with_create_mode(LeaseCreateMode::AutoCreate);
         // Replicas that start together race to create the Lease. The losers find it when they retry.
-        let error = match builder.build().await {
+        match builder.build().await {
             Ok(manager) => return manager,
-            Err(error) => error,
-        };
-        let retry = backoff.record_failure();
-        if retry.should_log {
-            tracing::warn!(error = index::describe(&error), "cannot set up the Lease; retrying");
+            Err(error) => pause_after(&error, &mut backoff).await,
         }
-        tokio::time::sleep(retry.delay).await;
     }
+}
+
+async fn pause_after(error: &LeaseManagerError, backoff: &mut Backoff) {
+    let retry = backoff.record_failure();
+    if retry.should_log {
+        tracing::warn!(error = index::describe(error), "cannot read or write the Lease; retrying");
+    }
+    tokio::time::sleep(retry.delay).await;
 }

@@ -1,14 +1,18 @@
 //! The controller's metrics.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{IntCounterVec, IntGauge, IntGaugeVec, Registry, opts};
 
+use super::lease::Leadership;
 use super::pass::PassResult;
 use crate::api::{Choice, Condition, Level};
 use crate::index::{Key, Kind, Reader};
+
+const BETWEEN_LEADER_CHECKS: Duration = Duration::from_secs(1);
 
 pub struct Metrics {
     reconciles: IntCounterVec,
@@ -46,8 +50,18 @@ impl Metrics {
         self.reconciles.with_label_values(&[label]).inc();
     }
 
-    pub(super) fn set_leader(&self, leads: bool) {
-        self.leader.set(leads.into());
+    /// Keeps `raymesh_leader` at 1 while this process may write. Runs for ever.
+    ///
+    /// The election's result is not enough, since it does not change while the Lease cannot be renewed.
+    pub(super) async fn export_leadership(&self, leadership: &Leadership) {
+        let mut is_elected = leadership.is_elected.clone();
+        loop {
+            self.leader.set(leadership.may_write().await.into());
+            tokio::select! {
+                Ok(()) = is_elected.changed() => {}
+                () = tokio::time::sleep(BETWEEN_LEADER_CHECKS) => {}
+            }
+        }
     }
 }
 

@@ -69,9 +69,12 @@ impl Controller {
         };
         let config = controller::Config::default().concurrency(CONCURRENCY);
         // Errors are ignored: they occur only for clusters that were deleted while they were queued.
-        applier(reconcile, |_, never, _| match *never {}, Arc::clone(&controller), store, queue, config)
-            .count()
-            .await;
+        let passes =
+            applier(reconcile, |_, never, _| match *never {}, Arc::clone(&controller), store, queue, config);
+        tokio::select! {
+            _ = passes.count() => {}
+            () = controller.metrics.export_leadership(&controller.leadership) => {}
+        }
     }
 
     fn all_on_taking_over(&self) -> impl stream::Stream<Item = Key> {
@@ -80,7 +83,6 @@ impl Controller {
         let next = move |mut is_leader: watch::Receiver<bool>| async move {
             is_leader.changed().await.ok()?;
             let leads = *is_leader.borrow_and_update();
-            self.metrics.set_leader(leads);
             let clusters = if leads { self.reader.index().keys(Kind::RayCluster) } else { Vec::new() };
             Some((stream::iter(clusters), is_leader))
         };

@@ -8,10 +8,8 @@ use super::span_fields::SpanFields;
 
 pub fn start(level: LevelFilter) {
     // Other libraries' logs are off at every level, because they print whole objects, including env values
-    // and command lines. The exception is the Lease's library, which sees only the Lease.
-    let targets = Targets::new()
-        .with_target("raymesh", level)
-        .with_target("kube_lease_manager", level.min(LevelFilter::WARN));
+    // and command lines.
+    let targets = Targets::new().with_target("raymesh", level);
     let format = tracing_subscriber::fmt::layer()
         .json()
         .flatten_event(true)

@@ -1,9 +1,11 @@
-//! A leader that is paused for longer than its Lease, and then goes on.
+//! A leader that is paused, or whose Lease is deleted or cannot be renewed.
 
-use rig::{Kind, Raymesh, Sandbox, pretend_running, until};
-use serde_json::json;
+use std::time::{Duration, Instant};
 
-use crate::scene::{Scene, at_level, await_pass, peers, pods, run_pods};
+use rig::{Fault, Kind, KubeRay, Proxy, Raymesh, Sandbox, pretend_running, until};
+use serde_json::{Value, json};
+
+use crate::scene::{Scene, at_level, await_pass, cluster, peers, pods, run_pods};
 
 #[test]
 fn a_leader_that_resumes_writes_nothing() {
@@ -12,8 +14,7 @@ fn a_leader_that_resumes_writes_nothing() {
         let api = &scene.api;
         api.create(Kind::RAY_CLUSTER, &at_level("mtls", 9));
         let all = pods(api, "example", 10);
-        let leads = |replica: &&Raymesh| replica.metric(&["raymesh_leader"]) > 0.0;
-        let former = until("a leader", || scene.replicas.iter().position(|one| leads(&one)), Option::is_some);
+        let former = until("a leader", || scene.replicas.iter().position(leads), Option::is_some);
         let (former, next) = (&scene.replicas[former.unwrap()], &scene.replicas[1 - former.unwrap()]);
         await_pass(api, "example");
 
@@ -22,7 +23,7 @@ fn a_leader_that_resumes_writes_nothing() {
         until("the first address", || peers(api, "example"), |now| *now == ["10.0.1.1"]);
         pretend_running(api, &all[1], "10.0.1.3");
         former.process.signal("STOP");
-        until("the other replica to take over", || leads(&next), |leads| *leads);
+        until("the other replica to take over", || leads(next), |leads| *leads);
         run_pods(api, "example", 10);
         until("every address", || peers(api, "example"), |now| now.len() == 10 && now[0] == "10.0.0.1");
         await_pass(api, "example");
@@ -33,7 +34,7 @@ fn a_leader_that_resumes_writes_nothing() {
         };
         let (version_before, writes_before) = (version(), writes());
         former.process.signal("CONT");
-        until("it to learn that it does not lead", || leads(&former), |leads| !leads);
+        until("it to learn that it does not lead", || leads(former), |leads| !leads);
         scene.let_time_pass();
         assert_eq!((version(), writes().len()), (version_before, writes_before.len()));
         assert_eq!(
@@ -41,4 +42,58 @@ fn a_leader_that_resumes_writes_nothing() {
             json!({"name": "pass", "namespace": "ml", "cluster": "example"})
         );
     });
+}
+
+#[test]
+fn a_deleted_lease_is_created_again_and_writes_go_on() {
+    Sandbox::test(|sandbox| {
+        let plane = KubeRay::V1_8.control_plane(sandbox);
+        Raymesh::install_crd(&plane);
+        let api = plane.mesh_namespace("ml");
+        let mut replicas = Vec::from(["a", "b"].map(|name| Raymesh::start(&plane, name, &[])));
+        let holder = || plane.api.get(Kind::LEASE, "raymesh")["spec"]["holderIdentity"].take();
+        let leader = until("a leader", || replicas.iter().position(leads), Option::is_some).unwrap();
+        let (leader, follower) = (replicas.remove(leader), replicas.remove(0));
+        let first_holder = holder();
+
+        // The follower leaves the new Lease to the leader, so that two never write at once.
+        plane.api.delete(Kind::LEASE, "raymesh");
+        let deleted = Instant::now();
+        let holder_while_following = || {
+            assert!(!leads(&follower));
+            holder()
+        };
+        assert_eq!(until("a new Lease", holder_while_following, Value::is_string), first_holder);
+        assert!(deleted.elapsed() < Duration::from_secs(15), "{:?}", deleted.elapsed());
+        api.create(Kind::RAY_CLUSTER, &cluster("first", 0));
+        await_pass(&api, "first");
+        until("the leader alone to lead", || [leads(&leader), leads(&follower)], |now| *now == [true, false]);
+
+        drop(leader);
+        plane.api.delete(Kind::LEASE, "raymesh");
+        until("the follower to lead", || leads(&follower), |leads| *leads);
+        assert!(holder().is_string() && holder() != first_holder);
+        api.create(Kind::RAY_CLUSTER, &cluster("second", 0));
+        await_pass(&api, "second");
+    });
+}
+
+#[test]
+fn a_replica_that_cannot_renew_the_lease_is_not_reported_as_the_leader() {
+    Sandbox::test(|sandbox| {
+        let plane = KubeRay::V1_8.control_plane(sandbox);
+        let proxy = Proxy::install(&plane);
+        let replica = Raymesh::start(&plane, "raymesh", &[]);
+        until("it to lead", || leads(&replica), |leads| *leads);
+
+        proxy.inject(&["PATCH ", "/leases/"], Fault::Refuse(500));
+        until("it to stop leading", || leads(&replica), |leads| !leads);
+        until("the cause in the log", || replica.log(), |log| log.contains("cannot read or write the Lease"));
+        proxy.clear();
+        until("it to lead again", || leads(&replica), |leads| *leads);
+    });
+}
+
+fn leads(replica: &Raymesh) -> bool {
+    replica.metric(&["raymesh_leader"]) > 0.0
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustls::crypto::CryptoProvider;
 use ureq::Agent;
 use ureq::http::Request;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
@@ -15,9 +16,7 @@ pub struct Http(Agent);
 impl Http {
     /// Trusts `pki`, or with `None` any server.
     pub fn new(pki: Option<&Pki>) -> Self {
-        #[expect(deprecated, reason = "the provider that raymesh uses")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider);
+        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider());
         let tls = match pki {
             Some(pki) => tls
                 .root_certs(RootCerts::from([
@@ -59,4 +58,9 @@ impl Http {
             .map_err(|error| error.to_string())?;
         Ok((response.status().as_u16(), text))
     }
+}
+
+#[expect(deprecated, reason = "the provider that raymesh uses")]
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
