@@ -46,8 +46,7 @@ enum Format {
 
 pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
     let evidence = block_on(async {
-        let mut config = index::client_config(options.kubeconfig.as_deref()).await?;
-        config.default_retry = false;
+        let config = index::client_config(options.kubeconfig.as_deref()).await?;
         let namespace = options.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let request = Request {
             namespace: &namespace,

@@ -25,7 +25,9 @@ const LONGEST_RETRY: Duration = Duration::from_secs(4);
 /// How long before the Lease expires its holder stops writing. This allows for clock skew, and for a write
 /// that is in flight.
 const MARGIN: SignedDuration = SignedDuration::from_secs(3);
-const READ_DEADLINE: Duration = Duration::from_secs(5);
+
+/// How long a request for the Lease may take. A renewal that hangs can then be repeated within the grace.
+const DEADLINE: Duration = Duration::from_secs(5);
 
 /// This process's name in the Lease.
 #[derive(Clone)]
@@ -55,7 +57,7 @@ pub struct Leadership {
 impl Leadership {
     pub fn new(client: Client, identity: Identity, is_elected: watch::Receiver<bool>) -> Self {
         Self {
-            leases: Api::default_namespaced(client),
+            leases: Api::default_namespaced(index::with_deadline(client, DEADLINE)),
             identity,
             is_elected,
             held_until: Timestamp::MIN.into(),
@@ -69,7 +71,7 @@ impl Leadership {
         }
         let is_held = || *self.is_elected.borrow() && Timestamp::now() < *self.held_until.lock();
         if !is_held()
-            && let Ok(Ok(lease)) = tokio::time::timeout(READ_DEADLINE, self.leases.get(MANAGER)).await
+            && let Ok(lease) = self.leases.get(MANAGER).await
         {
             *self.held_until.lock() = self.end_of(lease).unwrap_or(Timestamp::MIN);
         }
@@ -92,6 +94,7 @@ pub async fn lead(
     is_leader: watch::Sender<bool>,
     stop: impl Future<Output = ()>,
 ) {
+    let client = index::with_deadline(client, DEADLINE);
     let mut stop = std::pin::pin!(stop);
     // A manager creates the Lease only when it is built, so a deleted Lease takes a new manager.
     loop {

@@ -24,7 +24,7 @@ mod stored_cluster;
 mod watch;
 
 pub use cause::describe;
-pub use connect::{client_config, connect};
+pub use connect::{client_config, connect, with_deadline};
 pub use freshness::StaleKinds;
 pub use kind::{Key, Kind, Object};
 pub use list_once::{Listed, list_once};

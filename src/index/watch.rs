@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use futures::channel::mpsc::UnboundedSender;
@@ -11,6 +13,7 @@ use kube::{Api, Client};
 use tokio::sync::Semaphore;
 
 use super::cause::describe;
+use super::connect::reporting_watches;
 use super::kind::{Key, Kind, Object};
 use super::live::Raw;
 use super::monitor::{monitor, read_version};
@@ -32,8 +35,8 @@ const LONGEST_RETRY: Duration = Duration::from_secs(8);
 /// How long the API server keeps one watch open. A silently dropped connection is detected after this time.
 const WATCH_SECONDS: u32 = 90;
 
-/// A restarted watch counts as working after this long without an error, since it sends no event until an
-/// object changes.
+/// A restarted watch counts as working once it is accepted and has gone this long without an error, since it
+/// sends no event until an object changes.
 const QUIET_SUCCESS: Duration = Duration::from_secs(3);
 
 /// Runs for ever. `touched` gets the RayClusters whose facts have changed.
@@ -44,7 +47,9 @@ pub async fn watch(reader: &Reader, touched: UnboundedSender<Key>) {
     let kinds = reader.unlisted.borrow().clone();
     let first_lists = Semaphore::new(FIRST_LISTS_AT_ONCE);
     let follow = |kind| {
-        KindWatch { reader, kind, touched: &touched, first_lists: &first_lists, listed: None }.run(client)
+        let (touched, first_lists) = (&touched, &first_lists);
+        KindWatch { reader, kind, touched, first_lists, listed: None, is_accepted: Arc::default() }
+            .run(client)
     };
     let monitor = monitor(reader, client, || announce_all(reader, &touched));
     futures::future::join(futures::future::join_all(kinds.into_iter().map(follow)), monitor).await;
@@ -82,13 +87,17 @@ struct KindWatch<'a> {
     first_lists: &'a Semaphore,
     /// The keys that the list in progress has returned so far, or `None` if no list is in progress.
     listed: Option<HashSet<Key>>,
+    /// Whether the last request was a watch that the API server accepted.
+    is_accepted: Arc<AtomicBool>,
 }
 
 impl KindWatch<'_> {
     async fn run(mut self, client: &Client) {
         let mut config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
         config.label_selector = self.kind.label_selector();
-        let api = Api::<Raw>::all_with(client.clone(), &self.kind.resource());
+        let is_accepted = Arc::clone(&self.is_accepted);
+        let client = reporting_watches(client.clone(), move |now| is_accepted.store(now, Ordering::Relaxed));
+        let api = Api::<Raw>::all_with(client, &self.kind.resource());
         let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
         loop {
             self.follow(watcher(api.clone(), config.clone()), &mut backoff).await;
@@ -139,8 +148,14 @@ impl KindWatch<'_> {
             return events.next().await;
         }
         if backoff.is_failing() && self.listed.is_none() {
-            if let Ok(event) = tokio::time::timeout(QUIET_SUCCESS, events.next()).await {
-                return event;
+            loop {
+                if let Ok(event) = tokio::time::timeout(QUIET_SUCCESS, events.next()).await {
+                    return event;
+                }
+                // Silence alone proves nothing: a busy API server queues a request before it refuses it.
+                if self.is_accepted.load(Ordering::Relaxed) {
+                    break;
+                }
             }
             self.set_broken(false);
         }

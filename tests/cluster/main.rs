@@ -2,6 +2,7 @@
 
 mod access;
 mod adoption;
+mod api_faults;
 mod conditions;
 mod controller;
 mod defaults;
