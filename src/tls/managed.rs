@@ -4,6 +4,7 @@
 //! renewal, adds it to the webhooks' CA bundles, and signs its own leaf certificate. The API server's
 //! `resourceVersion` checks resolve any race.
 
+use std::fmt::Debug;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,12 +12,14 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use futures::{StreamExt, stream};
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams};
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Client, ResourceExt};
+use kube::runtime::watcher::{self, Event, watcher};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use time::OffsetDateTime;
 
@@ -36,6 +39,7 @@ const SETTLING: Duration = Duration::from_secs(10);
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
+const LONGEST_WATCH_RETRY: Duration = Duration::from_secs(30);
 const RECHECK: Duration = Duration::from_mins(5);
 
 pub struct Managed {
@@ -54,14 +58,8 @@ impl Managed {
 
     /// Keeps the CA, the bundles and the leaf certificate current. Runs for ever.
     pub async fn run(mut self) {
-        let named = |name| watcher::Config::default().fields(&format!("metadata.name={name}"));
-        let secret = watcher(Api::<Secret>::default_namespaced(self.client.clone()), named(SECRET))
-            .default_backoff()
-            .map(drop)
-            .boxed();
-        let configurations = self
-            .configurations()
-            .map(|api| watcher(api, named(CONFIGURATION)).default_backoff().map(drop).boxed());
+        let secret = changes_to(Api::<Secret>::default_namespaced(self.client.clone()), SECRET);
+        let configurations = self.configurations().map(|api| changes_to(api, CONFIGURATION));
         let mut changes =
             pin!(stream::select_all(configurations.into_iter().chain([secret])).ready_chunks(16));
         let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
@@ -158,6 +156,25 @@ impl Managed {
         tracing::info!("made a new CA");
         Ok(authority)
     }
+}
+
+/// Yields whenever the named object may have changed, which includes each failure of its watch.
+fn changes_to<K>(api: Api<K>, name: &str) -> BoxStream<'static, ()>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    let events = watcher(api, watcher::Config::default().fields(&format!("metadata.name={name}"))).boxed();
+    let backoff = Backoff::new(FIRST_RETRY, LONGEST_WATCH_RETRY);
+    stream::unfold((events, backoff), |(mut events, mut backoff)| async move {
+        match events.next().await? {
+            // `Init` does not prove success: every attempt emits it before sending a request.
+            Ok(Event::Init) => {}
+            Ok(_) => backoff.record_success(),
+            Err(_) => tokio::time::sleep(backoff.record_failure().delay).await,
+        }
+        Some(((), (events, backoff)))
+    })
+    .boxed()
 }
 
 /// Adds the CA to each webhook's `caBundle`, and returns the resulting bundles.

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rig::objects::condition;
-use rig::{Fault, Kind, KubeRay, Proxy, Raymesh, Sandbox, until};
+use rig::{ControlPlane, Fault, Kind, KubeRay, Process, Proxy, Raymesh, Sandbox, until};
 
 use crate::scene::{await_reason, cluster, existing};
 
@@ -109,5 +109,31 @@ fn a_list_that_is_never_answered_ends_a_command_and_is_repeated_by_the_server() 
                 assert!(ran.status == 2 && ran.stderr.ends_with("did not answer within 60 s\n"), "{ran:?}");
             }
         });
+    });
+}
+
+#[test]
+fn the_watch_on_the_ca_backs_off_and_recovers() {
+    Sandbox::test(|sandbox| {
+        let plane = ControlPlane::start(sandbox);
+        plane.kubectl(&["create", "secret", "generic", "raymesh-ca"]);
+        let proxy = Proxy::install(&plane);
+        let watch = ["/secrets?", WATCH];
+        proxy.inject(&watch, Fault::Refuse(503));
+        let mut serve = Raymesh::command(&["serve", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"]);
+        serve.args(["--kubeconfig", &plane.kubeconfig("raymesh")]);
+        let started = Instant::now();
+        let _replica = Process::start(sandbox.folder(), "raymesh", &mut serve);
+
+        // The first two delays are 1 s and 2 s.
+        until("three refusals", || proxy.requests(&watch), |all| all.len() >= 3);
+        assert!(started.elapsed() >= Duration::from_secs(3), "{:?}", started.elapsed());
+        proxy.clear();
+        until("a working watch", || proxy.requests(&watch), |faults| faults.contains(&false));
+
+        let ca = || plane.kubectl(&["get", "secret", "raymesh-ca", "--output=jsonpath={.data}"]);
+        let first = until("a CA", ca, |ca| !ca.is_empty());
+        plane.kubectl(&["patch", "secret", "raymesh-ca", "--type=merge", "--patch", r#"{"data": null}"#]);
+        until("a new CA", ca, |ca| !ca.is_empty() && *ca != first);
     });
 }

@@ -9,6 +9,7 @@ use kube::{Api, Client, ResourceExt};
 use super::installation::Server;
 use crate::api::Finding;
 use crate::api::annotations::{PROBE, PROBE_ANSWER};
+use crate::backoff::Backoff;
 use crate::checks;
 use crate::cli::process::tell;
 use crate::index::{self, Index, Kind};
@@ -17,7 +18,8 @@ use crate::ray::labels;
 
 /// A replica that has just become ready is not yet reachable through its Service, so the probe is retried.
 const ATTEMPTS: u32 = 4;
-const RETRY_DELAY: Duration = Duration::from_secs(1);
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(2);
 
 enum Probe {
     Answered,
@@ -65,9 +67,10 @@ pub async fn examine(client: &Client, server: &Server, namespace: Option<&str>) 
 }
 
 async fn probe(client: &Client, namespace: &str, attempts: u32) -> Probe {
+    let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
     for _ in 1..attempts {
         match probe_once(client, namespace).await {
-            Probe::Unanswered(_) => tokio::time::sleep(RETRY_DELAY).await,
+            Probe::Unanswered(_) => tokio::time::sleep(backoff.record_failure().delay).await,
             outcome => return outcome,
         }
     }
