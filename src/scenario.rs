@@ -14,7 +14,7 @@ use crate::istio::DataPlane;
 use crate::k8s::Pod;
 use crate::owned::{self, Desired, History};
 use crate::patch::{Hostname, IncomingPod};
-use crate::plan::{ClusterState, MeshPlan, Naming, Plan, Settings};
+use crate::plan::{MeshPlan, Naming, Plan, Settings, Snapshot};
 use crate::ray::{NodeOf, OperatorLabel};
 
 pub const INJECTED: &str = "{istio-injection: enabled}";
@@ -150,9 +150,9 @@ impl Scenario {
     pub fn admit(&self, pod: &Value) -> Value {
         let view = serde_json::from_value::<Pod>(pod.clone()).unwrap();
         let incoming = IncomingPod::read(&view, NodeOf::pod(&view).unwrap()).unwrap();
-        let ClusterState { cluster, mut facts, .. } = self.state();
-        facts.believe(&cluster, incoming.as_new_pod());
-        let plan = Plan::new(cluster, facts, &Arc::new(self.settings.clone()));
+        let mut snapshot = self.snapshot();
+        snapshot.add_new_pod(incoming.as_new_pod());
+        let plan = Plan::new(snapshot, &Arc::new(self.settings.clone()));
         let mut admitted = pod.clone();
         if plan.manages(incoming.data_plane(&plan)) {
             let hostname = match incoming.naming(&plan) {
@@ -181,7 +181,7 @@ impl Scenario {
         let mut pod = self.admit(pod);
         let plan = self.plan();
         let view: Pod = serde_json::from_value(pod.clone()).unwrap();
-        if plan.facts.template_data_plane(&plan.cluster, &view) == DataPlane::Sidecar {
+        if plan.snapshot.template_data_plane(&view) == DataPlane::Sidecar {
             pod["spec"]["initContainers"] = json!([{"name": "istio-proxy"}]);
         }
         self.pod_count += 1;
@@ -210,21 +210,20 @@ impl Scenario {
         self
     }
 
-    pub fn state(&self) -> ClusterState {
-        self.index.state(&self.index.cluster("ml", "ray").unwrap().cluster, &self.settings)
+    pub fn snapshot(&self) -> Snapshot {
+        self.index.snapshot(&self.index.cluster("ml", "ray").unwrap().cluster, &self.settings)
     }
 
     pub fn mesh_plan(&self) -> MeshPlan {
-        MeshPlan::new(self.state(), &Arc::new(self.settings.clone()))
+        MeshPlan::new(self.snapshot(), &Arc::new(self.settings.clone()))
     }
 
     pub fn plan(&self) -> Plan {
-        let ClusterState { cluster, facts, .. } = self.state();
-        Plan::new(cluster, facts, &Arc::new(self.settings.clone()))
+        Plan::new(self.snapshot(), &Arc::new(self.settings.clone()))
     }
 
     pub fn desired(&self) -> Desired {
-        owned::desired(self.state(), &Arc::new(self.settings.clone()))
+        owned::desired(self.snapshot(), &Arc::new(self.settings.clone()))
     }
 
     pub fn manifests(&self) -> Vec<Value> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Webhook;
 use crate::api::Access;
-use crate::plan::{ClusterState, Facts, MeshPlan, Plan};
+use crate::plan::{MeshPlan, Plan};
 
 /// How long a head waits for the policy, which the controller writes some milliseconds after it sees the
 /// cluster. After this timeout the head is refused, and KubeRay retries.
@@ -23,9 +23,9 @@ pub async fn await_policy(webhook: &Webhook, plan: &Plan) -> bool {
     }
     // Wait only for a policy that the controller will write. It has not seen this Pod's evidence, so plan
     // from the stored Pods, as it does.
-    let stored = reader.index().state(&plan.cluster, &reader.settings);
-    let facts = Facts { pod_summary: stored.facts.pod_summary, ..plan.facts.clone() };
-    if MeshPlan::new(ClusterState { facts, ..stored }, &reader.settings).enforced_isolation().is_none() {
+    let mut stored = plan.snapshot.clone();
+    stored.set_pods(plan.snapshot.pods.clone());
+    if MeshPlan::new(stored, &reader.settings).enforced_isolation().is_none() {
         return true;
     }
     let closed = async {

@@ -55,10 +55,6 @@ async fn lowest_free(
     cluster: &RayCluster,
     sequence: &Sequence,
 ) -> Result<Option<String>, Unavailable> {
-    let is_crowded = reader.index().ray_pods_in(&cluster.meta.namespace) > FEW_PODS;
-    if is_crowded && reader.has_caught_up(cluster).await? {
-        return Ok(free_in_cache(reader, cluster, sequence.stable(), 1).pop());
-    }
     if reader.index().pod_index(cluster).map_or(0, PodIndex::len) > FEW_PODS {
         let candidates = free_in_cache(reader, cluster, sequence.stable(), CANDIDATES);
         if !candidates.is_empty() {

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use super::Webhook;
 use super::mutate::mutate;
 use super::review::{Manifest, ObjectVersion, Request, Subject};
-use super::validate::{Examination, ExamineError, examine, examine_workload, read_workload, state_of};
+use super::validate::{Examination, ExamineError, examine, examine_workload, read_workload, snapshot_of};
 use super::verdict::Verdict;
 use crate::index::Key;
 use crate::k8s::{JsonPatch, Pod};
 use crate::patch::IncomingPod;
-use crate::plan::ClusterState;
+use crate::plan::Snapshot;
 use crate::ray::{NodeOf, Workload};
 
 /// The Ray Pods among some manifests.
@@ -37,39 +37,39 @@ impl Webhook {
         pods: &PodsByCluster,
     ) -> Result<Examination, ExamineError> {
         match self.workload(manifest, pods).await? {
-            Some((workload, state)) => Ok(examine_workload(self, &workload, state)),
+            Some((workload, snapshot)) => Ok(examine_workload(self, &workload, snapshot)),
             None => examine(self, &Request::creating(manifest), ObjectVersion::New).await,
         }
     }
 
-    /// The state of the manifest's cluster, or `None` unless it is a Ray resource that describes a cluster.
-    pub async fn state(
+    /// The snapshot of the manifest's cluster, or `None` unless it is a Ray resource that describes a cluster.
+    pub async fn snapshot(
         &self,
         manifest: &Manifest<'_>,
         pods: &PodsByCluster,
-    ) -> Result<Option<ClusterState>, ExamineError> {
-        Ok(self.workload(manifest, pods).await?.map(|(_, state)| state))
+    ) -> Result<Option<Snapshot>, ExamineError> {
+        Ok(self.workload(manifest, pods).await?.map(|(_, snapshot)| snapshot))
     }
 
     async fn workload(
         &self,
         manifest: &Manifest<'_>,
         pods: &PodsByCluster,
-    ) -> Result<Option<(Workload, ClusterState)>, ExamineError> {
+    ) -> Result<Option<(Workload, Snapshot)>, ExamineError> {
         let request = Request::creating(manifest);
         let Subject::Workload(kind) = request.subject() else { return Ok(None) };
         let workload = read_workload(&request, kind, ObjectVersion::New)?;
         if workload.cluster.is_none() {
             return Ok(None);
         }
-        let mut state = state_of(self, &workload).await?;
-        let meta = &state.cluster.meta;
+        let mut snapshot = snapshot_of(self, &workload).await?;
+        let meta = &snapshot.cluster.meta;
         for pod in pods.0.get(&Key::new(&meta.namespace, &meta.name)).into_iter().flatten() {
             if let Some(incoming) = NodeOf::pod(pod).and_then(|place| IncomingPod::read(pod, place)) {
-                state.facts.believe(&state.cluster, incoming.as_new_pod());
+                snapshot.add_new_pod(incoming.as_new_pod());
             }
         }
-        Ok(Some((workload, state)))
+        Ok(Some((workload, snapshot)))
     }
 
     /// The patch that admission would apply, or `None` for a kind that raymesh never patches.

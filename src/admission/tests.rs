@@ -228,7 +228,7 @@ proptest! {
         let index = cluster.index(&[]);
         let view = Arc::clone(&index.cluster("ml", &cluster.name).unwrap().cluster);
         let settings: Arc<Settings> = Arc::default();
-        let declared = MeshPlan::new(index.state(&view, &settings), &settings).listing.ports;
+        let declared = MeshPlan::new(index.snapshot(&view, &settings), &settings).listing.ports;
         prop_assert!(declared.len() <= 1024);
         for (group, _, pod) in cluster.admit_all() {
             let ports = flag_ports(&pod);

@@ -37,7 +37,7 @@ pub async fn refuse_pod(
     };
     let cluster = known.unwrap_or_else(|| Arc::new(RayCluster::stock(namespace, "")));
     let plan = webhook.plan_of(cluster).await?;
-    if !plan.manages(plan.facts.template_data_plane(&plan.cluster, &pod)) {
+    if !plan.manages(plan.snapshot.template_data_plane(&pod)) {
         return Ok(None);
     }
     let field = error.path.strip_prefix('.').unwrap_or("spec");

@@ -11,7 +11,7 @@ use crate::checks::{self, without_ignored};
 use crate::index::{Key, Unavailable};
 use crate::k8s::{Meta, Pod, Service};
 use crate::patch::IncomingPod;
-use crate::plan::{ClusterState, MeshPlan, NewPod, Origin, Ownership, Plan, PodSummary, ServiceOwner};
+use crate::plan::{MeshPlan, NewPod, Ownership, Plan, ServiceOwner, Snapshot, Source};
 use crate::ray::{self, NodeOf, RayCluster, Workload, WorkloadKind};
 
 #[derive(Debug, thiserror::Error)]
@@ -119,42 +119,37 @@ pub fn read_workload(
     Ok(workload)
 }
 
-/// The state that a resource's cluster would have without any Pods. Leaving them out keeps a verdict from
+/// The snapshot that a resource's cluster would have without any Pods. Leaving them out keeps a verdict from
 /// depending on what is running.
-pub async fn state_of(webhook: &Webhook, workload: &Workload) -> Result<ClusterState, Unavailable> {
+pub async fn snapshot_of(webhook: &Webhook, workload: &Workload) -> Result<Snapshot, Unavailable> {
     let meta = &workload.meta;
     let cluster = workload.cluster.clone().unwrap_or_else(|| RayCluster::stock(&meta.namespace, &meta.name));
-    let mut facts = webhook.reader.facts_of_manifest(&cluster, workload.owner.clone()).await?;
-    facts.pod_summary = PodSummary::default();
-    let mesh = webhook.reader.index().mesh_context(&meta.namespace, &webhook.reader.settings);
-    Ok(ClusterState {
-        cluster: Arc::new(cluster),
-        facts,
-        pods: Vec::new(),
-        mesh,
-        is_closed: false,
-        origin: Origin::Manifest,
-    })
+    let mut snapshot = webhook.reader.snapshot(Arc::new(cluster), workload.owner.clone()).await?;
+    snapshot.set_pods(Vec::new());
+    snapshot.has_access_policy = false;
+    if snapshot.source == Source::Live {
+        snapshot.source = Source::Request;
+    }
+    Ok(snapshot)
 }
 
-/// The state of the existing cluster that a RayJob selects to run on.
-async fn state_of_selected(webhook: &Webhook, key: &Key) -> Result<ClusterState, Unavailable> {
+/// The snapshot of the existing cluster that a RayJob selects to run on.
+async fn snapshot_of_selected(webhook: &Webhook, key: &Key) -> Result<Snapshot, Unavailable> {
     let known = webhook.reader.cluster(key, |_| true).await?;
     let cluster = known.unwrap_or_else(|| Arc::new(RayCluster::stock(&key.namespace, &key.name)));
-    let facts = webhook.reader.facts(&cluster).await?;
-    Ok(ClusterState { facts, ..webhook.reader.index().state(&cluster, &webhook.reader.settings) })
+    webhook.reader.snapshot(cluster, None).await
 }
 
 async fn workload(webhook: &Webhook, workload: &Workload) -> Result<Examination, ExamineError> {
-    let state = match &workload.selected_cluster {
-        Some(name) => state_of_selected(webhook, &Key::new(&workload.meta.namespace, name)).await?,
-        None => state_of(webhook, workload).await?,
+    let snapshot = match &workload.selected_cluster {
+        Some(name) => snapshot_of_selected(webhook, &Key::new(&workload.meta.namespace, name)).await?,
+        None => snapshot_of(webhook, workload).await?,
     };
-    Ok(examine_workload(webhook, workload, state))
+    Ok(examine_workload(webhook, workload, snapshot))
 }
 
-pub fn examine_workload(webhook: &Webhook, workload: &Workload, state: ClusterState) -> Examination {
-    let mesh_plan = MeshPlan::new(state, &webhook.reader.settings);
+pub fn examine_workload(webhook: &Webhook, workload: &Workload, snapshot: Snapshot) -> Examination {
+    let mesh_plan = MeshPlan::new(snapshot, &webhook.reader.settings);
     let plan = &mesh_plan.plan;
     let neighbours =
         if workload.selected_cluster.is_some() { Vec::new() } else { checks::services_around(plan) };
@@ -197,10 +192,10 @@ async fn service(
             && ServiceOwner::of(&service, cluster) == ServiceOwner::User
     });
     for cluster in clusters {
-        let mut facts = webhook.reader.facts(&cluster).await?;
-        facts.services.retain(|other| other.metadata.name != service.metadata.name);
-        facts.services.push(Arc::new(service.clone()));
-        let plan = Plan::new(cluster, facts, &webhook.reader.settings);
+        let mut snapshot = webhook.reader.snapshot(cluster, None).await?;
+        snapshot.services.retain(|other| other.metadata.name != service.metadata.name);
+        snapshot.services.push(Arc::new(service.clone()));
+        let plan = Plan::new(snapshot, &webhook.reader.settings);
         for finding in without_ignored(checks::service(&plan, &service), &plan, &service.metadata) {
             if !examination.own.contains(&finding) {
                 examination.own.push(finding);
@@ -223,8 +218,7 @@ async fn pod(webhook: &Webhook, request: &Request<'_>, pod: &Pod) -> Result<Exam
     let guess = || Arc::new(RayCluster::around(&key.namespace, place, pod, unpatched.node));
     let plan = webhook.plan_for(known.unwrap_or_else(guess), &incoming).await?;
 
-    let mesh = || webhook.reader.index().mesh_context(&key.namespace, &webhook.reader.settings);
-    let findings_for = |pod| checks::pod(&plan, &meta, pod, incoming.ray_index, mesh);
+    let findings_for = |pod| checks::pod(&plan, &meta, pod, incoming.ray_index);
     let node = incoming.node_as_patched();
     let own = without_ignored(findings_for(NewPod { node: &node, ..unpatched }), &plan, &meta);
     let mut inherited = HashSet::new();

@@ -34,27 +34,22 @@ impl Webhook {
         Ok(Self { reader, enforcement, metrics: Metrics::register(registry)? })
     }
 
-    /// The cluster's plan, without a Pod's evidence. It is not cached, since it would evict the plan that the
-    /// next Pod can reuse.
     pub(super) async fn plan_of(&self, cluster: Arc<RayCluster>) -> Result<Plan, Unavailable> {
-        let facts = self.reader.facts(&cluster).await?;
-        Ok(Plan::new(cluster, facts, &self.reader.settings))
+        Ok(Plan::new(self.reader.snapshot(cluster, None).await?, &self.reader.settings))
     }
 
-    /// The cluster's plan, including this Pod's evidence.
+    /// The plan of a cluster that this Pod is about to join.
     pub(super) async fn plan_for(
         &self,
         cluster: Arc<RayCluster>,
         pod: &IncomingPod<'_>,
-    ) -> Result<Arc<Plan>, Unavailable> {
-        let mut facts = match pod.place.kind {
-            NodeKind::Head => self.reader.facts(&cluster).await?,
-            NodeKind::Worker => self.reader.facts_with_head(&cluster).await?,
-        };
-        // A new head replaces the one that kept the cluster from being adopted.
-        facts.pod_summary.has_unadmitted_head &= pod.place.kind != NodeKind::Head;
-        facts.believe(&cluster, pod.as_new_pod());
-        Ok(self.reader.plan(cluster, facts))
+    ) -> Result<Plan, Unavailable> {
+        let mut snapshot = self.reader.snapshot(cluster, None).await?;
+        if pod.place.kind == NodeKind::Worker {
+            self.reader.add_missing_head(&mut snapshot).await;
+        }
+        snapshot.add_new_pod(pod.as_new_pod());
+        Ok(Plan::new(snapshot, &self.reader.settings))
     }
 
     /// A webhook that answers from `index` alone. It has no API server, and its metrics are not exported.

@@ -27,7 +27,7 @@ pub fn check(report: &mut Report, workload: &Workload, plan: &Plan) {
     // A bad value on the Namespace is only a warning, since whoever applies this resource may not be able to
     // edit the Namespace.
     let inherited = plan
-        .facts
+        .snapshot
         .namespace
         .iter()
         .flat_map(|meta| &meta.annotations)

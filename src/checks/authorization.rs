@@ -30,7 +30,7 @@ pub fn check_nodes(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
         describe(&refusal.ports),
         explanation(&refusal)
     );
-    let callers = mesh_plan.plan.node_accounts(&mesh_plan.pods);
+    let callers = mesh_plan.plan.node_accounts();
     report.add_with_fix(rule, path, message, fix(mesh_plan, &refusal, &callers, None));
 }
 

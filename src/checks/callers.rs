@@ -14,12 +14,11 @@ use crate::ray::{self, JobSettings, Paths, Role};
 const ISTIO_GATEWAY_CLASSES: [&str; 3] = ["istio", "asm", "openshift"];
 
 pub fn check_submitter(report: &mut Report, mesh_plan: &MeshPlan, job: &JobSettings, paths: Paths) {
-    let MeshPlan { plan, mesh, .. } = mesh_plan;
+    let MeshPlan { plan, .. } = mesh_plan;
     let Some((pod, account)) = job.submitter.as_ref().zip(plan.submitter_account(job)) else { return };
     let path = format!("{}.submitterPodTemplate", paths.owner);
     let isolation = mesh_plan.enforced_isolation();
-    let data_plane =
-        plan.facts.helper_data_plane(&plan.cluster, &pod.labels, &pod.annotations, pod.host_network);
+    let data_plane = plan.snapshot.helper_data_plane(&pod.labels, &pod.annotations, pod.host_network);
     // Compare with the data plane that a new head would get. If the running Pods have another, other findings
     // report that.
     let plaintext = match (data_plane, plan.next_data_plane(&plan.cluster.head.node)) {
@@ -33,7 +32,7 @@ pub fn check_submitter(report: &mut Report, mesh_plan: &MeshPlan, job: &JobSetti
         )),
         _ => None,
     };
-    let is_strict = plan.head_refuses_plaintext(mesh, Role::Dashboard);
+    let is_strict = plan.head_refuses_plaintext(Role::Dashboard);
     let caller = Some(&account).filter(|_| plaintext.is_none());
     if let Some((cause, fix)) = plaintext.filter(|_| is_strict || isolation.is_some()) {
         let refuser = if is_strict { "STRICT" } else { "the cluster's access" };
@@ -57,7 +56,7 @@ pub fn check_submitter(report: &mut Report, mesh_plan: &MeshPlan, job: &JobSetti
 
 pub fn check_head_service(report: &mut Report, plan: &Plan, head: &NodeLocation) {
     let cluster = &plan.cluster;
-    let own_services = cluster.head_service.iter().chain(&plan.facts.serve.service);
+    let own_services = cluster.head_service.iter().chain(&plan.snapshot.serve.service);
     let mut in_service = cluster.kuberays_head_ports();
     in_service.extend(
         own_services
@@ -74,7 +73,7 @@ pub fn check_head_service(report: &mut Report, plan: &Plan, head: &NodeLocation)
         }
         // The cluster of a RayJob or a RayService is not meant to be used through Ray Client.
         Role::Client => ray::controller_of(&cluster.meta).is_none(),
-        Role::ServeHttp => plan.facts.serve.http_port().is_some(),
+        Role::ServeHttp => plan.snapshot.serve.http_port().is_some(),
         _ => true,
     };
     let needed = [Role::Gcs, Role::Dashboard, Role::Client, Role::ServeHttp].into_iter().filter(is_needed);
@@ -96,11 +95,11 @@ pub fn check_head_service(report: &mut Report, plan: &Plan, head: &NodeLocation)
 }
 
 pub fn check_serve(report: &mut Report, mesh_plan: &MeshPlan, paths: Paths) {
-    let MeshPlan { plan, mesh, .. } = mesh_plan;
-    if plan.cluster.ray_service().is_none() || !plan.head_refuses_plaintext(mesh, Role::ServeHttp) {
+    let MeshPlan { plan, .. } = mesh_plan;
+    if plan.cluster.ray_service().is_none() || !plan.head_refuses_plaintext(Role::ServeHttp) {
         return;
     }
-    let serve = &plan.facts.serve;
+    let serve = &plan.snapshot.serve;
     if let Some(class) = serve
         .gateway_class
         .as_ref()
@@ -130,9 +129,10 @@ pub fn check_serve(report: &mut Report, mesh_plan: &MeshPlan, paths: Paths) {
 
 /// Whether the operator can health-check Serve's proxy on the head. It connects to the head's Pod IP, which
 /// needs a headless Service that is visible to the operator.
-fn can_check_head_proxy(MeshPlan { plan, mesh, .. }: &MeshPlan) -> bool {
+fn can_check_head_proxy(MeshPlan { plan, .. }: &MeshPlan) -> bool {
     let namespace = &plan.cluster.meta.namespace;
-    let sees_mesh_service = mesh.operators_for(namespace).any(|operator| operator.namespace == *namespace);
+    let sees_mesh_service =
+        plan.snapshot.watching_operators().any(|operator| operator.namespace == *namespace);
     !plan.transport.needs_istio_rules()
         || plan.headless_head_ports().is_some()
         || (sees_mesh_service && plan.level() == Level::Mtls)

@@ -11,7 +11,7 @@ use super::{
 use crate::api::Finding;
 use crate::istio::DataPlane;
 use crate::k8s::Meta;
-use crate::plan::{Involvement, MeshContext, MeshPlan, NewPod, Plan, Reason, ServiceOwner};
+use crate::plan::{Involvement, MeshPlan, NewPod, Plan, Reason, ServiceOwner};
 use crate::ray::{self, OwnerSettings, Paths, Workload, WorkloadKind};
 
 /// `mesh_plan` is for the cluster that the resource describes or selects.
@@ -36,7 +36,7 @@ fn own_cluster(report: &mut Report, workload: &Workload, mesh_plan: &MeshPlan) {
     for location in &locations {
         ports::check(report, plan, location);
         worker_ports::check_node(report, plan, location);
-        node::check(report, plan, location, &mesh_plan.addresses);
+        node::check(report, plan, location, &mesh_plan.plan.snapshot.addresses());
         probes::check_group(report, mesh_plan, location);
     }
     cluster::check(report, workload, plan, &locations);
@@ -55,13 +55,13 @@ fn own_cluster(report: &mut Report, workload: &Workload, mesh_plan: &MeshPlan) {
     policies::check(report, mesh_plan, paths.cluster);
     authorization::check_nodes(report, mesh_plan, paths.cluster);
     mesh_settings::check(report, mesh_plan, paths.cluster);
-    callers::check_submitter(report, mesh_plan, &plan.facts.job, paths);
+    callers::check_submitter(report, mesh_plan, &plan.snapshot.job, paths);
     if let Some(polled) = polled_resource(workload) {
         operator_calls::check(report, mesh_plan, polled, paths.cluster);
     }
     operator::check_webhooks(report, mesh_plan, paths.cluster);
     callers::check_serve(report, mesh_plan, paths);
-    let of_workers = mesh_plan.living().filter_map(|pod| pod.setup.kuberays_domain.as_deref());
+    let of_workers = mesh_plan.plan.snapshot.living().filter_map(|pod| pod.setup.kuberays_domain.as_deref());
     let mut domains = of_workers.chain(operator::other_domain(mesh_plan));
     if let Some(domain) = domains.find(|domain| !plan.settings.cluster_domain.is(domain)) {
         names::check_domain(report, plan, domain, paths.cluster);
@@ -119,13 +119,7 @@ pub fn services_around(plan: &Plan) -> Vec<Finding> {
 }
 
 /// What is wrong with a Ray Pod after every webhook. `ray_index` is that of Ray's container.
-pub fn pod(
-    plan: &Plan,
-    meta: &Meta,
-    pod: NewPod,
-    ray_index: usize,
-    mesh: impl FnOnce() -> MeshContext,
-) -> Vec<Finding> {
+pub fn pod(plan: &Plan, meta: &Meta, pod: NewPod, ray_index: usize) -> Vec<Finding> {
     let mut report = Report::new("Pod", meta, plan);
     if plan.involvement != Involvement::Unrelated {
         let location = NodeLocation::of_pod(pod.node, ray_index);
@@ -133,7 +127,7 @@ pub fn pod(
         worker_ports::check_node(&mut report, plan, &location);
         node::check(&mut report, plan, &location, &[]);
         names::check_pod(&mut report, plan, &location, pod);
-        probes::check_pod(&mut report, plan, &location, pod.has_sidecar, mesh);
+        probes::check_pod(&mut report, plan, &location, pod.has_sidecar);
     }
     report.finish()
 }

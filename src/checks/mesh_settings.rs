@@ -21,8 +21,8 @@ pub fn check(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
 /// other value of `--istio-namespace` is trusted.
 fn root_namespace(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
     let plan = &mesh_plan.plan;
-    let placement = plan.facts.placement(&plan.cluster, &plan.cluster.head.node);
-    let shown = mesh_plan.control_plane().and_then(|istiod| istiod.namespace.as_deref());
+    let placement = plan.snapshot.placement(&plan.cluster.head.node);
+    let shown = mesh_plan.plan.snapshot.control_plane().and_then(|istiod| istiod.namespace.as_deref());
     let Some(actual) = shown.or_else(|| istio::root_namespace_of_revision(placement.revision()?)) else {
         return;
     };
@@ -37,7 +37,7 @@ fn root_namespace(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
 
 fn cluster_domain(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
     let ours = &mesh_plan.plan.settings.cluster_domain;
-    let istios = mesh_plan.control_plane().and_then(|istiod| istiod.cluster_domain.as_deref());
+    let istios = mesh_plan.plan.snapshot.control_plane().and_then(|istiod| istiod.cluster_domain.as_deref());
     if let Some(domain) =
         istios.filter(|domain| !ours.is(domain) && mesh_plan.plan.transport.needs_istio_rules())
     {
@@ -49,12 +49,12 @@ fn cluster_domain(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
     }
 }
 
-fn waypoints(report: &mut Report, MeshPlan { plan, mesh, .. }: &MeshPlan, path: &str) {
+fn waypoints(report: &mut Report, MeshPlan { plan, .. }: &MeshPlan, path: &str) {
     let namespace = &plan.cluster.meta.namespace;
     let of_namespace =
-        plan.facts.namespace.as_ref().and_then(|meta| waypoint::asked_for(&meta.labels, namespace));
+        plan.snapshot.namespace.as_ref().and_then(|meta| waypoint::asked_for(&meta.labels, namespace));
     let of_namespace =
-        of_namespace.filter(|_| mesh.waypoint.as_deref().is_none_or(waypoint::takes_calls_to_pods));
+        of_namespace.filter(|_| plan.snapshot.waypoint.as_deref().is_none_or(waypoint::takes_calls_to_pods));
     let used = plan.cluster.groups().find_map(|group| {
         let labels = &group.node.labels;
         if labels.contains_key(waypoint::USE_WAYPOINT) {

@@ -12,7 +12,7 @@ pub fn check_pod(report: &mut Report, plan: &Plan, location: &NodeLocation, pod:
     if let Some(domain) = &pod.node.kuberays_domain {
         check_domain(report, plan, domain, &format!("{}.env", location.container_path()));
     }
-    let shown = || Obstacle::shown_by(plan.facts.evidence_of(&plan.cluster, pod), &plan.cluster);
+    let shown = || Obstacle::shown_by(plan.snapshot.evidence_of(pod), &plan.cluster);
     if let Some(obstacle) = (plan.level() == Level::L7).then(shown).flatten() {
         report.add(&rules::L7_DESPITE_OBSTACLE, "spec", despite_obstacle("This Pod", obstacle));
     }

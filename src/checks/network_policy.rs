@@ -28,7 +28,7 @@ pub fn check(report: &mut Report, plan: &Plan, locations: &[NodeLocation], root:
         }
         DataPlane::Ambient => {
             let has_submitter = |location: &NodeLocation| {
-                location.node.kind == NodeKind::Head && plan.facts.job.submitter.is_some()
+                location.node.kind == NodeKind::Head && plan.snapshot.job.submitter.is_some()
             };
             let is_cut_off = groups.find(|(location, denied)| {
                 denied.hbone && (denied.has_own_ingress || has_submitter(location))

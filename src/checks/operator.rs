@@ -7,14 +7,14 @@ use super::report::Report;
 use super::rules;
 use crate::istio::{Bypass, DataPlane, MtlsMode};
 use crate::k8s::Version;
-use crate::plan::{MeshContext, MeshPlan};
+use crate::plan::{MeshPlan, Snapshot};
 use crate::ray::Operator;
 
 /// From this release on, KubeRay's probes use the ports in the `ray start` flags, and may be HTTP requests.
 const NEWER_PROBES_SINCE: Version = Version::new(1, 6);
 
 pub fn operators(mesh_plan: &MeshPlan) -> impl Iterator<Item = &Operator> {
-    mesh_plan.mesh.operators_for(&mesh_plan.plan.cluster.meta.namespace)
+    mesh_plan.plan.snapshot.watching_operators()
 }
 
 /// The first operator and its fault, if every operator has one.
@@ -40,7 +40,7 @@ pub fn other_domain(mesh_plan: &MeshPlan) -> Option<&str> {
 }
 
 pub fn check_webhooks(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
-    let is_refused = |operator| has_strict_webhooks(operator, &mesh_plan.mesh).then_some(());
+    let is_refused = |operator| has_strict_webhooks(operator, &mesh_plan.plan.snapshot).then_some(());
     if let Some((operator, ())) = common_fault(mesh_plan, is_refused) {
         let message = format!(
             "{operator} serves webhooks on port {}, where STRICT refuses the API server. So Ray resources cannot be applied, nor from KubeRay 1.8 workers created.",
@@ -54,11 +54,11 @@ pub fn has_joined(operator: &Operator) -> bool {
     operator.data_plane != DataPlane::Outside
 }
 
-fn has_strict_webhooks(operator: &Operator, mesh: &MeshContext) -> bool {
+fn has_strict_webhooks(operator: &Operator, snapshot: &Snapshot) -> bool {
     let port = Operator::WEBHOOK_PORT;
     let mut bypasses = operator.annotations.iter().filter_map(|(name, value)| Bypass::of(name, value));
     operator.serves_webhooks
         && has_joined(operator)
         && !bypasses.any(|bypass| bypass.covers_inbound(port))
-        && mesh.policies.mtls(&operator.namespace, &operator.labels, port).0 == MtlsMode::Strict
+        && snapshot.policies.mtls(&operator.namespace, &operator.labels, port).0 == MtlsMode::Strict
 }

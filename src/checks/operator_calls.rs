@@ -82,10 +82,13 @@ fn in_plaintext(mesh_plan: &MeshPlan, isolation: Option<&Isolation>) -> Option<F
 
 /// The fault if the cluster's own access setting denies the operator.
 fn locked_out(mesh_plan: &MeshPlan, isolation: &Isolation) -> Option<Fault> {
-    let MeshPlan { plan, mesh, .. } = mesh_plan;
+    let MeshPlan { plan, .. } = mesh_plan;
     let (access, is_none_listed) = (plan.access(), plan.settings.operators.is_empty());
-    let unlisted =
-        mesh.unlisted_operators.iter().filter(|operator| operator.watches(&plan.cluster.meta.namespace));
+    let unlisted = plan
+        .snapshot
+        .unlisted_operators
+        .iter()
+        .filter(|operator| operator.watches(&plan.cluster.meta.namespace));
     let labelled = Vec::from_iter(operators(mesh_plan).chain(unlisted.map(AsRef::as_ref)));
     let Some(operator) = labelled.first() else {
         let cause = format!(
@@ -140,14 +143,15 @@ pub fn unread_config(mesh_plan: &MeshPlan) -> Option<String> {
     })
 }
 
-fn is_dashboard_strict(MeshPlan { plan, mesh, .. }: &MeshPlan) -> bool {
+fn is_dashboard_strict(MeshPlan { plan, .. }: &MeshPlan) -> bool {
     let cluster = &plan.cluster;
     plan.head_port(Role::Dashboard).is_some_and(|port| {
-        mesh.policies.mtls(&cluster.meta.namespace, &cluster.head.node.labels, port).0 == MtlsMode::Strict
+        plan.snapshot.policies.mtls(&cluster.meta.namespace, &cluster.head.node.labels, port).0
+            == MtlsMode::Strict
     })
 }
 
-fn what_hides_the_head(MeshPlan { plan, mesh, .. }: &MeshPlan, operator: &Operator) -> Option<String> {
+fn what_hides_the_head(MeshPlan { plan, .. }: &MeshPlan, operator: &Operator) -> Option<String> {
     let namespace = &plan.cluster.meta.namespace;
     let stored = plan.head_service();
     let name =
@@ -161,7 +165,8 @@ fn what_hides_the_head(MeshPlan { plan, mesh, .. }: &MeshPlan, operator: &Operat
     let client = Some(Peer { namespace: &operator.namespace, labels: &operator.labels })
         .filter(|_| operator.data_plane == DataPlane::Sidecar)?;
     let ports = plan.head_port(Role::Dashboard).into_iter().collect();
-    let hiding = mesh
+    let hiding = plan
+        .snapshot
         .policies
         .hides(client, Destination { namespace, fqdn: &plan.names.service_fqdn(&name), ports: &ports })?;
     Some(format!("Sidecar {}", hiding.sidecar))

@@ -33,7 +33,7 @@ pub fn beyond_the_limit(plan: &Plan) -> &'static str {
 }
 
 fn costly_form(report: &mut Report, mesh_plan: &MeshPlan, form: PeerForm, path: &str) {
-    let MeshPlan { plan, listing, pods, .. } = mesh_plan;
+    let MeshPlan { plan, listing, .. } = mesh_plan;
     let is_costly = match form {
         PeerForm::Chains => true,
         PeerForm::Matcher => listing.listeners_per_pod() > 0,
@@ -41,11 +41,11 @@ fn costly_form(report: &mut Report, mesh_plan: &MeshPlan, form: PeerForm, path: 
     };
     // An autoscaler's maximum is seldom reached, so there only the Pods that exist count.
     let asked = if plan.cluster.autoscaler.is_some() { 0 } else { plan.cluster.max_pods() };
-    if !is_costly || asked.max(pods.len()) <= LARGEST_SMALL_CLUSTER {
+    if !is_costly || asked.max(plan.snapshot.pods.len()) <= LARGEST_SMALL_CLUSTER {
         return;
     }
     let restart = rules::COSTLY_FORM.fix;
-    let (cause, fix) = match &plan.facts.outbound_filter {
+    let (cause, fix) = match &plan.snapshot.outbound_filter {
         Some(filter) => (
             format!("EnvoyFilter {} rules out the cheaper form", filter.metadata),
             format!("Keep that filter from selecting Ray's Pods. {restart}"),
@@ -59,7 +59,7 @@ fn costly_form(report: &mut Report, mesh_plan: &MeshPlan, form: PeerForm, path: 
 }
 
 fn hidden_chains(report: &mut Report, plan: &Plan, form: PeerForm, path: &str) {
-    let Some(filter) = plan.facts.outbound_filter.as_ref().filter(|_| form.has_matcher()) else { return };
+    let Some(filter) = plan.snapshot.outbound_filter.as_ref().filter(|_| form.has_matcher()) else { return };
     if filter.adds_unnamed_chain {
         let message = format!(
             "EnvoyFilter {} adds a filter chain without a name to the nodes' listener virtualOutbound. Envoy rejects that beside raymesh's matcher, so a new Pod's sidecar never becomes ready.",
@@ -75,8 +75,8 @@ fn hidden_chains(report: &mut Report, plan: &Plan, form: PeerForm, path: &str) {
     }
 }
 
-fn lost_routes(report: &mut Report, MeshPlan { listing, mesh, .. }: &MeshPlan, path: &str) {
-    let lost = listing.unrouted.intersection(&mesh.http_ports.unrelated);
+fn lost_routes(report: &mut Report, MeshPlan { plan, listing, .. }: &MeshPlan, path: &str) {
+    let lost = listing.unrouted.intersection(&plan.snapshot.http_ports.unrelated);
     if !lost.is_empty() {
         let message = format!(
             "Another Service routes HTTP on ports {lost}, on which the nodes call each other. Ray comes first, so the nodes call that Service without its routes and without mTLS."

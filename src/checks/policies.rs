@@ -13,12 +13,12 @@ pub fn check(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
     users_rules(report, mesh_plan, path);
 }
 
-fn mtls_turned_off(report: &mut Report, MeshPlan { plan, mesh, hosts, .. }: &MeshPlan, path: &str) {
+fn mtls_turned_off(report: &mut Report, MeshPlan { plan, hosts, .. }: &MeshPlan, path: &str) {
     if plan.data_plane() != DataPlane::Sidecar {
         return;
     }
     let mut in_plaintext = hosts.iter().filter(|host| host.is_mtls_turned_off);
-    let (culprit, fix) = if let Some(policy) = plan.mtls_disabled_by(&mesh.policies) {
+    let (culprit, fix) = if let Some(policy) = plan.mtls_disabled_by() {
         (format!("PeerAuthentication {policy}"), rules::MTLS_TURNED_OFF.fix)
     } else if let Some(rule) = in_plaintext.find_map(|host| host.users_destination_rule.as_ref()) {
         let fix =

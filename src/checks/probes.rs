@@ -6,7 +6,7 @@ use super::report::{Report, key};
 use super::{operator, ports, rules};
 use crate::istio::{DataPlane, sidecar};
 use crate::k8s::{Map, PortSet};
-use crate::plan::{MeshContext, MeshPlan, Plan};
+use crate::plan::{MeshPlan, Plan};
 use crate::ray::{Node, Role};
 
 pub fn check_group(report: &mut Report, mesh_plan: &MeshPlan, location: &NodeLocation) {
@@ -20,26 +20,16 @@ pub fn check_group(report: &mut Report, mesh_plan: &MeshPlan, location: &NodeLoc
     if forbids_rewriting(node) && plan.next_data_plane(node) == DataPlane::Sidecar {
         let kuberays =
             location.group.as_ref().and_then(|(group, _)| group.kuberays_probe).filter(|_| !has_older_probes);
-        refused(report, plan, &mesh_plan.mesh, location, &node.probed_through_sidecar(kuberays));
+        refused(report, plan, location, &node.probed_through_sidecar(kuberays));
     }
 }
 
 /// Checks a Pod's probes. Once its sidecar is injected, this also detects that probe rewriting is off for the
 /// whole mesh.
-pub fn check_pod(
-    report: &mut Report,
-    plan: &Plan,
-    location: &NodeLocation,
-    has_sidecar: bool,
-    mesh: impl FnOnce() -> MeshContext,
-) {
+pub fn check_pod(report: &mut Report, plan: &Plan, location: &NodeLocation, has_sidecar: bool) {
     let node = location.node;
     if has_sidecar || (forbids_rewriting(node) && plan.next_data_plane(node) == DataPlane::Sidecar) {
-        let probed = node.probed_through_sidecar(None);
-        // Gathering the mesh's policies costs more than the rest of a Pod's checks.
-        if !probed.is_empty() {
-            refused(report, plan, &mesh(), location, &probed);
-        }
+        refused(report, plan, location, &node.probed_through_sidecar(None));
     }
 }
 
@@ -47,23 +37,16 @@ fn forbids_rewriting(node: &Node) -> bool {
     node.annotations.get(sidecar::REWRITE_PROBES).is_some_and(|value| sidecar::is_false(value))
 }
 
-fn refused(report: &mut Report, plan: &Plan, mesh: &MeshContext, location: &NodeLocation, probed: &PortSet) {
-    if let Some(message) = refusal(plan, mesh, &location.node.labels, probed, &location.to_string()) {
+fn refused(report: &mut Report, plan: &Plan, location: &NodeLocation, probed: &PortSet) {
+    if let Some(message) = refusal(plan, &location.node.labels, probed, &location.to_string()) {
         let path = key(&location.pod_path("metadata.annotations"), sidecar::REWRITE_PROBES);
         report.add(&rules::PROBE_REFUSED, &path, message);
     }
 }
 
 /// The finding's message, if STRICT applies to one of the `probed` ports of a Pod with these labels.
-pub fn refusal(
-    plan: &Plan,
-    mesh: &MeshContext,
-    labels: &Map,
-    probed: &PortSet,
-    whose: &str,
-) -> Option<String> {
-    let port =
-        probed.iter().find(|&port| mesh.refuses_plaintext(&plan.cluster.meta.namespace, labels, port))?;
+pub fn refusal(plan: &Plan, labels: &Map, probed: &PortSet, whose: &str) -> Option<String> {
+    let port = probed.iter().find(|&port| plan.snapshot.refuses_plaintext(labels, port))?;
     Some(format!(
         "Istio does not rewrite the probes of {whose}, so STRICT refuses the kubelet on port {port}, and Ray never counts as healthy."
     ))

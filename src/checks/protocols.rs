@@ -43,7 +43,7 @@ pub fn check_cluster(report: &mut Report, plan: &Plan, paths: Paths) {
     }
     let templates: [(&Option<Service>, String); 2] = [
         (&plan.cluster.head_service, format!("{}.headGroupSpec.headService", paths.cluster)),
-        (&plan.facts.serve.service, "spec.serveService".to_owned()),
+        (&plan.snapshot.serve.service, "spec.serveService".to_owned()),
     ];
     for (service, path) in templates {
         for (index, written) in service.iter().flat_map(|service| service.spec.ports.iter().enumerate()) {

@@ -80,7 +80,7 @@ fn printable(text: &str) -> String {
 
 /// Drops the codes that `raymesh.dev/ignore` lists on the object, on its cluster or on their Namespace.
 pub fn without_ignored(mut findings: Vec<Finding>, plan: &Plan, object: &Meta) -> Vec<Finding> {
-    let annotated = [object, &plan.cluster.meta].into_iter().chain(plan.facts.namespace.as_deref());
+    let annotated = [object, &plan.cluster.meta].into_iter().chain(plan.snapshot.namespace.as_deref());
     let lists = annotated.filter_map(|meta| meta.annotation(annotations::IGNORE));
     let ignored: BTreeSet<String> =
         lists.flat_map(annotations::entries).map(str::to_ascii_uppercase).collect();

@@ -14,15 +14,15 @@ type Part<'a> = (&'a Mentions, String);
 pub fn check_cluster(report: &mut Report, plan: &Plan, locations: &[NodeLocation], paths: Paths) {
     too_old(report, plan, locations, paths);
     let mut parts: Vec<Part> = vec![
-        (&plan.facts.job.mentions, format!("{}.", paths.owner)),
-        (&plan.facts.serve.mentions, format!("{}.", paths.owner)),
+        (&plan.snapshot.job.mentions, format!("{}.", paths.owner)),
+        (&plan.snapshot.serve.mentions, format!("{}.", paths.owner)),
         (&plan.cluster.mentions, format!("{}.", paths.cluster)),
     ];
     parts.extend(locations.iter().map(|location| (&location.node.mentions, location.pod_path(""))));
     let in_name =
         plan.cluster.software_in_name().next().map(|software| (software, "metadata.name".to_owned()));
     let in_pods =
-        plan.facts.pod_summary.evidence.software.map(|software| (software, paths.cluster.to_owned()));
+        plan.snapshot.pod_summary.evidence.software.map(|software| (software, paths.cluster.to_owned()));
     if let Some((software, path)) = first_software(&parts).or(in_name).or(in_pods) {
         needs_an_ip(report, plan, software, &path);
     }

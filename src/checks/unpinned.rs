@@ -34,7 +34,7 @@ pub fn check(report: &mut Report, mesh_plan: &MeshPlan, locations: &[NodeLocatio
             format!("{remedy} Or turn the setting off."),
         );
     };
-    if let Some(variable) = plan.facts.serve.switches.random_ports {
+    if let Some(variable) = plan.snapshot.serve.switches.random_ports {
         serve("spec.serveConfigV2", variable, "an application".to_owned());
     }
     for location in locations {
@@ -73,10 +73,10 @@ fn listeners(report: &mut Report, plan: &Plan, path: &str) {
 }
 
 fn shadowed(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
-    let MeshPlan { plan, mesh, listing, pods, .. } = mesh_plan;
+    let MeshPlan { plan, listing, .. } = mesh_plan;
     let why_not_listed = if plan.transport.is_matcher_only() {
         "The mesh Service of a large cluster takes up no such port"
-    } else if pods.is_empty() || plan.is_strict(&mesh.policies) {
+    } else if plan.snapshot.pods.is_empty() || plan.is_strict() {
         "The mesh Service has no room for them, within its budgets for ports and listeners"
     } else {
         "The mesh Service takes up such ports under running Pods only if they are STRICT, and within its budgets"

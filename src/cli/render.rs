@@ -49,10 +49,10 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
     let (mut parts, mut faults) = (Vec::new(), Vec::new());
     block_on(async {
         for document in &input.documents {
-            let changes = match webhook.state(&document.manifest(), &pods).await {
-                Ok(Some(state)) => {
-                    let cluster = Arc::clone(&state.cluster);
-                    let desired = owned::desired(state, &settings);
+            let changes = match webhook.snapshot(&document.manifest(), &pods).await {
+                Ok(Some(snapshot)) => {
+                    let cluster = Arc::clone(&snapshot.cluster);
+                    let desired = owned::desired(snapshot, &settings);
                     let Decision { level, reason, .. } = &desired.decision;
                     let comment =
                         format!("# {} {}: level {level}, because {reason}.", document.kind, document.name);

@@ -6,6 +6,7 @@ use super::process::{ExitStatus, block_on, print, tell};
 use crate::api::Level;
 use crate::controller;
 use crate::index::{self, Kind, Listed};
+use crate::plan::PodSummary;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -26,8 +27,7 @@ pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
             index.keys(Kind::RayCluster).iter().filter_map(|key| index.cluster(&key.namespace, &key.name))
         {
             let meta = &stored.cluster.meta;
-            let summary = index.pod_index(&stored.cluster).map(|pods| pods.summary(&stored.cluster.meta.uid));
-            let level = summary.and_then(|summary| summary.held_level).unwrap_or(Level::Off);
+            let level = PodSummary::of(&index.pods(&stored.cluster)).level.unwrap_or(Level::Off);
             let warning = level.pins_ports().then(|| {
                 format!("RayCluster {}/{} runs at level {level}. Its Pods keep working, but under STRICT a new or replacement Pod will not.", meta.namespace, meta.name)
             });

@@ -109,7 +109,7 @@ mod tests {
     /// One desired object of each kind.
     fn every_kind(scenario: &Scenario) -> Vec<OwnedObject> {
         let mut objects = scenario.desired().objects.unwrap();
-        objects.push(OwnedObject::raymesh(&scenario.state().cluster, scenario.status()));
+        objects.push(OwnedObject::raymesh(&scenario.snapshot().cluster, scenario.status()));
         objects
     }
 
@@ -117,7 +117,7 @@ mod tests {
     fn compare(slot: &Slot, wanted: Option<&OwnedObject>, stored: &Value) -> Option<Write> {
         let mut scenario = Scenario::new("");
         let stored = scenario.store(stored).index.stored("ml", slot);
-        diff(&scenario.state().cluster.meta, slot, wanted, stored.as_ref())
+        diff(&scenario.snapshot().cluster.meta, slot, wanted, stored.as_ref())
     }
 
     fn edited(wanted: &OwnedObject, merge_patch: &str) -> Value {

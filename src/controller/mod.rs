@@ -5,9 +5,9 @@
 mod diff;
 mod lease;
 mod metrics;
+mod observed;
 mod pass;
 mod queue;
-mod snapshot;
 mod status;
 mod throttle;
 mod withdrawal;

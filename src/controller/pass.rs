@@ -8,12 +8,12 @@ use serde_json::json;
 
 use super::diff::diff;
 use super::lease::Leadership;
-use super::snapshot::Snapshot;
+use super::observed::Observed;
 use super::status::{self, StoredStatus};
 use super::writes::{Failure, Write};
 use crate::index::{Kind, StaleKinds};
 use crate::owned::{self, OwnedObject, ServicePatch, Slot, StoredObject};
-use crate::plan::{ClusterState, Ownership, Settings, mesh_service_name};
+use crate::plan::{Ownership, Settings, Snapshot, mesh_service_name};
 use crate::ray::RayCluster;
 
 pub struct Pass<'a> {
@@ -39,16 +39,16 @@ pub struct PassResult {
 }
 
 impl Pass<'_> {
-    pub async fn run(&self, snapshot: Snapshot) -> PassResult {
-        let Snapshot { stored, state, slots, raymesh, previous_status } = snapshot;
+    pub async fn run(&self, observed: Observed) -> PassResult {
+        let Observed { stored, snapshot, slots, raymesh, previous_status } = observed;
         let cluster = &stored.cluster;
         let mut result = PassResult {
-            pods: state.pods.len(),
+            pods: snapshot.pods.len(),
             is_waiting: stored.is_waiting_for_us,
             ..PassResult::default()
         };
-        let wake = if self.may_wake { wake_kuberay(&state) } else { None };
-        let mut desired = owned::desired(state, self.settings);
+        let wake = if self.may_wake { wake_kuberay(&snapshot) } else { None };
+        let mut desired = owned::desired(snapshot, self.settings);
 
         let mut writes =
             desired.objects.map(|objects| object_writes(cluster, &objects, &slots)).unwrap_or_default();
@@ -114,10 +114,11 @@ fn object_writes(
 
 /// Makes KubeRay try again at once, by a write to a Service that its RayCluster controls. After failed
 /// creations it would otherwise back off for up to 17 minutes.
-fn wake_kuberay(ClusterState { cluster, facts, .. }: &ClusterState) -> Option<Write> {
+fn wake_kuberay(snapshot: &Snapshot) -> Option<Write> {
+    let cluster = &snapshot.cluster;
     let service = [mesh_service_name(&cluster.meta.name), cluster.head_service_name()]
         .iter()
-        .filter_map(|name| facts.service_named(name))
+        .filter_map(|name| snapshot.service_named(name))
         .find(|service| Ownership::of(&service.metadata, &cluster.meta) == Ownership::Owned)?;
     let annotations = json!({"raymesh.dev/woken-at": Timestamp::now().to_string()});
     let change = json!({"metadata": {"annotations": annotations}});

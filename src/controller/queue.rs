@@ -15,8 +15,8 @@ use tracing::Instrument;
 
 use super::lease::Leadership;
 use super::metrics::Metrics;
+use super::observed::Observed;
 use super::pass::{Pass, PassResult};
-use super::snapshot::Snapshot;
 use super::throttle::Throttle;
 use crate::index::{Key, Kind, Reader};
 
@@ -96,19 +96,19 @@ impl Controller {
         if let Some(wait) = self.throttle.wait(key) {
             return Action::requeue(wait);
         }
-        // Take the snapshot in a separate statement, so that the index's lock is released before planning.
-        let snapshot = Snapshot::take(&self.reader.index(), key, &self.reader.settings);
-        let result = match snapshot {
-            Some(snapshot) => {
+        // Take the observed in a separate statement, so that the index's lock is released before planning.
+        let observed = Observed::take(&self.reader.index(), key, &self.reader.settings);
+        let result = match observed {
+            Some(observed) => {
                 let pass = Pass {
                     client: &self.client,
                     leadership: &self.leadership,
                     settings: &self.reader.settings,
                     stale: self.reader.stale_kinds(),
                     is_retry: self.throttle.is_failing(key),
-                    may_wake: snapshot.stored.is_waiting_for_us && self.throttle.may_wake(key),
+                    may_wake: observed.stored.is_waiting_for_us && self.throttle.may_wake(key),
                 };
-                pass.run(snapshot).await
+                pass.run(observed).await
             }
             None => PassResult::default(),
         };

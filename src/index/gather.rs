@@ -1,6 +1,6 @@
-//! Gathers one cluster's input for planning from the cache.
+//! Takes one cluster's snapshot from the cache.
 //!
-//! This runs under the lock that admission needs, so it copies pointers and decides nothing.
+//! This runs under the cache's lock, so it selects objects and copies pointers, and leaves planning to the caller.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,48 +9,44 @@ use super::istio_entry::{IstioEntry, Policy};
 use super::kind::{Key, Kind};
 use super::store::Index;
 use crate::istio::{IstioKind, OutboundFilter, Policies, waypoint};
-use crate::plan::{CHOSEN_PORTS, ClusterState, Facts, Hold, HttpPorts, MeshContext, Origin, Settings};
-use crate::ray::RayCluster;
+use crate::plan::{HttpPorts, PodSummary, Settings, Snapshot};
+use crate::ray::{Operator, RayCluster};
 
 impl Index {
-    pub fn state(&self, cluster: &Arc<RayCluster>, settings: &Settings) -> ClusterState {
-        ClusterState {
-            cluster: Arc::clone(cluster),
-            facts: self.facts(cluster, settings),
-            pods: self.pods(cluster),
-            mesh: self.mesh_context(&cluster.meta.namespace, settings),
-            is_closed: self.has_access_policy(cluster),
-            origin: Origin::Stored,
-        }
-    }
-
-    pub fn facts(&self, cluster: &RayCluster, settings: &Settings) -> Facts {
+    pub fn snapshot(&self, cluster: &Arc<RayCluster>, settings: &Settings) -> Snapshot {
         let namespace = &cluster.meta.namespace;
-        let mut facts = Facts {
+        let entries = self.namespaces.get(namespace);
+        let (operators, mut unlisted_operators): (Vec<_>, Vec<_>) =
+            self.operators.values().cloned().partition(|operator| settings.trusts(operator));
+        if !operators.is_empty() {
+            unlisted_operators.clear();
+        }
+        let serve = cluster.ray_service().and_then(|owner| entries?.ray_services.get(owner));
+        let job = cluster.ray_job().and_then(|owner| entries?.ray_jobs.get(owner));
+        let waypoint = self.waypoint_of(namespace);
+        let pods = self.pods(cluster);
+        Snapshot {
+            source: self.source,
+            namespace: entries.and_then(|entries| entries.meta.clone()),
+            serve: serve.cloned().unwrap_or_default(),
+            job: job.cloned().unwrap_or_default(),
+            pod_summary: PodSummary::of(&pods),
+            pods,
+            services: entries.map(|entries| entries.services_around(cluster)).unwrap_or_default(),
+            waypoint: waypoint
+                .and_then(|(namespace, name)| self.namespaces.get(namespace)?.services.get(name).cloned()),
+            http_ports: self.http_ports_in(namespace),
+            policies: self.policies_for(namespace, &operators, settings),
+            outbound_filter: self.outbound_filter(cluster, settings).cloned(),
+            operators,
+            unlisted_operators,
+            has_access_policy: self.has_access_policy(cluster),
+            has_istio_rules: self.istio_entries_of(cluster).any(|entry| !entry.is_authorization_policy()),
             kubernetes: self.kubernetes,
             lacks_envoy_filters: !self.serves(Kind::Istio(IstioKind::EnvoyFilter)),
-            outbound_filter: self.outbound_filter(cluster, settings).cloned(),
-            routed_ports: self.http_ports_in(namespace).unrelated.intersection(&CHOSEN_PORTS),
-            ..Facts::default()
-        };
-        let Some(entries) = self.namespaces.get(namespace) else { return facts };
-        facts.namespace.clone_from(&entries.meta);
-        facts.services = entries.services_around(cluster);
-        if let Some(serve) = cluster.ray_service().and_then(|owner| entries.ray_services.get(owner)) {
-            facts.serve = Arc::clone(serve);
+            lacks_authorization_policies: !self.serves(Kind::Istio(IstioKind::AuthorizationPolicy)),
+            cluster: Arc::clone(cluster),
         }
-        if let Some(job) = cluster.ray_job().and_then(|owner| entries.ray_jobs.get(owner)) {
-            facts.job = Arc::clone(job);
-        }
-        if let Some(pods) = self.pod_index(cluster) {
-            facts.pod_summary = pods.summary(&cluster.meta.uid);
-        }
-        if facts.pod_summary.hold == Some(Hold::UnrecordedSidecars)
-            && self.istio_entries_of(cluster).any(|entry| !entry.is_authorization_policy())
-        {
-            facts.pod_summary.confirm_sidecars();
-        }
-        facts
     }
 
     /// The user's outbound EnvoyFilter that selects the cluster's Pods. Of several, one that adds an unnamed
@@ -79,12 +75,8 @@ impl Index {
         }
     }
 
-    pub fn mesh_context(&self, namespace: &str, settings: &Settings) -> MeshContext {
-        let (operators, mut unlisted_operators): (Vec<_>, _) =
-            self.operators().into_iter().partition(|operator| settings.trusts(operator));
-        if !operators.is_empty() {
-            unlisted_operators.clear();
-        }
+    /// The users' policies that may affect a namespace, or the calls of these operators to it.
+    fn policies_for(&self, namespace: &str, operators: &[Arc<Operator>], settings: &Settings) -> Policies {
         let of_operators = operators.iter().map(|operator| operator.namespace.as_str());
         let namespaces = of_operators.chain([namespace, &settings.istio_namespace]).collect();
         let mut policies =
@@ -101,17 +93,7 @@ impl Index {
                 Policy::VirtualService(_) | Policy::OutboundFilter(_) => {}
             }
         }
-        MeshContext {
-            policies,
-            operators,
-            unlisted_operators,
-            http_ports: self.http_ports_in(namespace),
-            waypoint: self
-                .waypoint_of(namespace)
-                .and_then(|(namespace, name)| self.namespaces.get(namespace)?.services.get(name).cloned()),
-            lacks_authorization_policies: !self.serves(Kind::Istio(IstioKind::AuthorizationPolicy)),
-            is_from_files: self.is_from_files,
-        }
+        policies
     }
 
     /// The namespace and the name of the waypoint that a Namespace asks for.

@@ -14,15 +14,12 @@ use super::cause::describe;
 use super::kind::{Key, Kind, Object};
 use super::stored_cluster::StoredCluster;
 use crate::api::labels::HOSTNAME;
-use crate::plan::PodTraits;
+use crate::plan::RayPod;
 use crate::ray::RayCluster;
 use crate::ray::labels::{CLUSTER, NODE_TYPE};
 
 /// How long a read may take. KubeRay creates Pods one at a time, so a slow answer holds up every cluster.
 const DEADLINE: Duration = Duration::from_secs(2);
-
-/// A `resourceVersion` as a number. Within one kind of object, it increases with each write.
-pub(super) type Revision = u64;
 
 /// Why a fact cannot be read right now.
 #[derive(Debug, thiserror::Error)]
@@ -48,10 +45,6 @@ impl Raw {
     pub(super) fn key(&self) -> Key {
         let text = |field: &Option<String>| field.clone().unwrap_or_default();
         Key { namespace: text(&self.metadata.namespace), name: text(&self.metadata.name) }
-    }
-
-    pub(super) fn revision(&self) -> Option<Revision> {
-        self.metadata.resource_version.as_ref()?.parse().ok()
     }
 
     /// Returns `None` for an irrelevant object, and a placeholder for a RayCluster that cannot be decoded.
@@ -133,12 +126,12 @@ pub(super) async fn get(client: &Client, kind: Kind, key: &Key) -> Result<Option
 }
 
 /// The cluster's living head, by a consistent read.
-pub(super) async fn head(client: &Client, cluster: &RayCluster) -> Result<Option<PodTraits>, Unavailable> {
+pub(super) async fn head(client: &Client, cluster: &RayCluster) -> Result<Option<RayPod>, Unavailable> {
     let meta = &cluster.meta;
     let params = ListParams::default().labels(&format!("{CLUSTER}={},{NODE_TYPE}=head", meta.name));
     let api: Api<Raw> = Api::namespaced_with(client.clone(), &meta.namespace, &Kind::Pod.resource());
     Ok(in_time(api.list(&params)).await?.iter().find_map(|raw| match raw.decode(Kind::Pod) {
-        Ok(Some(Object::Pod(head))) if head.belongs_to(&meta.uid) => head.traits(),
+        Ok(Some(Object::Pod(head))) if head.belongs_to(&meta.uid) && head.is_living() => Some(head),
         _ => None,
     }))
 }
@@ -155,14 +148,6 @@ pub(super) async fn hostnames(
     let api: Api<Raw> = Api::namespaced_with(client.clone(), &cluster.namespace, &Kind::Pod.resource());
     let pods = in_time(api.list_metadata(&params)).await?;
     Ok(pods.into_iter().filter_map(|pod| pod.metadata.labels?.remove(HOSTNAME)).collect())
-}
-
-/// A revision at least as new as every completed write of a Pod. The list selects one name that no Pod can
-/// have, which makes it a single look-up. Any other consistent list would scan the namespace.
-pub(super) async fn pods_revision(client: &Client, namespace: &str) -> Result<Option<Revision>, Unavailable> {
-    let api: Api<Raw> = Api::namespaced_with(client.clone(), namespace, &Kind::Pod.resource());
-    let list = in_time(api.list_metadata(&ListParams::default().fields("metadata.name=-"))).await?;
-    Ok(list.metadata.resource_version.and_then(|version| version.parse().ok()))
 }
 
 /// Applies [`DEADLINE`] to a read. The read is boxed, since its large state would otherwise be part of every

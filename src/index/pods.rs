@@ -4,18 +4,16 @@ use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;
 
-use crate::plan::{PodSetup, PodSummary, PodTraits, RayPod};
+use crate::plan::{PodSetup, RayPod};
 use crate::ray::NodeKind;
 
-/// The Pods that have one cluster name, with counts so that admission does not have to scan them.
+/// The Pods that have one cluster name.
 #[derive(Debug, Default)]
 pub struct PodIndex {
     heads: BTreeMap<Arc<str>, Arc<RayPod>>,
     workers: BTreeMap<Arc<str>, Arc<RayPod>>,
     /// How many Pods have each host name.
     hostnames: BTreeMap<Arc<str>, usize>,
-    /// How many living Pods have the same traits and the same RayCluster's uid.
-    traits: BTreeMap<(PodTraits, String), usize>,
 }
 
 impl PodIndex {
@@ -36,9 +34,6 @@ impl PodIndex {
         if let Some(hostname) = &pod.hostname {
             *self.hostnames.entry(hostname.clone()).or_default() += 1;
         }
-        if let Some(traits) = pod.traits() {
-            *self.traits.entry((traits, pod.setup.cluster_uid.clone())).or_default() += 1;
-        }
         let by_name = if pod.setup.kind == NodeKind::Head { &mut self.heads } else { &mut self.workers };
         by_name.insert(pod.name.clone(), pod);
     }
@@ -47,9 +42,6 @@ impl PodIndex {
         let Some(pod) = self.heads.remove(name).or_else(|| self.workers.remove(name)) else { return };
         if let Some(hostname) = &pod.hostname {
             decrement(&mut self.hostnames, hostname);
-        }
-        if let Some(traits) = pod.traits() {
-            decrement(&mut self.traits, &(traits, pod.setup.cluster_uid.clone()));
         }
     }
 
@@ -78,13 +70,6 @@ impl PodIndex {
     /// Whether any Pod has this name, a terminating or finished one included.
     pub fn holds(&self, hostname: &str) -> bool {
         self.hostnames.contains_key(hostname)
-    }
-
-    /// Summarises the Pods, without those of an earlier RayCluster of the same name. A manifest has no uid,
-    /// so an empty `cluster_uid` matches every Pod.
-    pub fn summary(&self, cluster_uid: &str) -> PodSummary {
-        let own = self.traits.keys().filter(|(_, uid)| cluster_uid.is_empty() || uid == cluster_uid);
-        PodSummary::of(&own.map(|&(traits, _)| traits).collect::<Vec<_>>())
     }
 }
 

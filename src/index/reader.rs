@@ -14,15 +14,11 @@ use super::live::{self, Unavailable};
 use super::released_hostnames::ReleasedHostnames;
 use super::store::Index;
 use crate::istio::IstioKind;
-use crate::plan::{Facts, Plan, Settings};
+use crate::plan::{Settings, Snapshot};
 use crate::ray::{OwnerSettings, RayCluster};
 
 /// How long a request waits for the initial lists. A request can arrive just before the caches are filled.
 const START_UP_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// How long to wait for the Pod watch to deliver the latest write, which takes about a millisecond. If no
-/// event arrives, that write was not to a Ray Pod.
-const CATCH_UP_TIMEOUT: Duration = Duration::from_millis(10);
 
 pub struct Reader {
     pub(super) index: RwLock<Index>,
@@ -31,9 +27,6 @@ pub struct Reader {
     /// The kinds that have not been listed yet.
     pub(super) unlisted: watch::Sender<BTreeSet<Kind>>,
     pub(super) released_hostnames: Mutex<ReleasedHostnames>,
-    /// The revision up to which the cache has every change to a Ray Pod. It is `None` from a list or a watch
-    /// error until the watch's next event.
-    pub(super) pods_seen: watch::Sender<Option<live::Revision>>,
     pub(super) freshness: Mutex<Freshness>,
     pub settings: Arc<Settings>,
 }
@@ -48,7 +41,6 @@ impl Reader {
                 settings.dns_cache_seconds.into(),
             ))
             .into(),
-            pods_seen: watch::Sender::default(),
             freshness: Mutex::default(),
             settings,
         }
@@ -65,16 +57,6 @@ impl Reader {
     /// The kinds whose watches have been failing for a while, though the API server answers.
     pub fn stale_kinds(&self) -> StaleKinds {
         self.freshness.lock().announced.clone()
-    }
-
-    /// A cluster's plan. No lock is held while it is made.
-    pub fn plan(&self, cluster: Arc<RayCluster>, facts: Facts) -> Arc<Plan> {
-        let last_plan = self
-            .index()
-            .cluster(&cluster.meta.namespace, &cluster.meta.name)
-            .filter(|stored| Arc::ptr_eq(&stored.cluster, &cluster))
-            .map(|stored| stored.last_plan.clone());
-        last_plan.unwrap_or_default().or_new(cluster, facts, &self.settings)
     }
 
     pub fn is_live(&self) -> bool {
@@ -136,32 +118,29 @@ impl Reader {
         })
     }
 
-    pub async fn facts(&self, cluster: &RayCluster) -> Result<Facts, Unavailable> {
-        self.facts_of_manifest(cluster, None).await
-    }
-
-    /// A cluster's facts. If `owner` is given, it is used as the cluster's RayJob or RayService, which is
-    /// then not looked up.
-    pub async fn facts_of_manifest(
+    /// A cluster's snapshot, with its Namespace and its owner read from the API server if the cache lacks them. If
+    /// `owner` is given, it is used as the cluster's RayJob or RayService, which is then not looked up.
+    pub async fn snapshot(
         &self,
-        cluster: &RayCluster,
+        cluster: Arc<RayCluster>,
         owner: Option<OwnerSettings>,
-    ) -> Result<Facts, Unavailable> {
+    ) -> Result<Snapshot, Unavailable> {
         self.await_filled().await?;
         let namespace = &cluster.meta.namespace;
-        let (mut facts, missing_owner) = {
+        let (mut snapshot, missing_owner) = {
             let index = self.index();
-            (index.facts(cluster, &self.settings), index.missing_owner(cluster).filter(|_| owner.is_none()))
+            let missing_owner = if owner.is_none() { index.missing_owner(&cluster) } else { None };
+            (index.snapshot(&cluster, &self.settings), missing_owner)
         };
         match owner {
-            Some(OwnerSettings::Job(job)) => facts.job = job,
-            Some(OwnerSettings::Serve(serve)) => facts.serve = serve,
+            Some(OwnerSettings::Job(job)) => snapshot.job = job,
+            Some(OwnerSettings::Serve(serve)) => snapshot.serve = serve,
             None => {}
         }
-        let Some(client) = &self.client else { return Ok(facts) };
-        if facts.namespace.is_none() {
+        let Some(client) = &self.client else { return Ok(snapshot) };
+        if snapshot.namespace.is_none() {
             // A Namespace that is gone has no labels, which puts it outside the mesh.
-            facts.namespace =
+            snapshot.namespace =
                 Some(match live::get(client, Kind::Namespace, &Key::new("", namespace)).await? {
                     Some(Object::Namespace(meta)) => meta,
                     _ => Arc::default(),
@@ -169,42 +148,33 @@ impl Reader {
         }
         if let Some((kind, key)) = missing_owner {
             match live::get(client, kind, &key).await {
-                Ok(Some(Object::RayJob(job))) => facts.job = job,
-                Ok(Some(Object::RayService(serve))) => facts.serve = serve,
+                Ok(Some(Object::RayJob(job))) => snapshot.job = job,
+                Ok(Some(Object::RayService(serve))) => snapshot.serve = serve,
                 // Ignore a missing or undecodable owner, since a retry would not help. Any other error fails
                 // the request, since the owner may decide the level.
                 Ok(_) | Err(Unavailable::Undecodable(_)) => {}
                 Err(error) => return Err(error),
             }
         }
-        Ok(facts)
+        Ok(snapshot)
     }
 
-    /// The facts for a worker, with the head read from the API server if the cache lacks it. Evidence in the
-    /// head Pod may have decided the level, and KubeRay creates the first worker very soon after the head.
-    pub async fn facts_with_head(&self, cluster: &RayCluster) -> Result<Facts, Unavailable> {
-        let mut facts = self.facts(cluster).await?;
-        let Some(client) = self.client.as_ref().filter(|_| !facts.pod_summary.has_head) else {
-            return Ok(facts);
-        };
-        match live::head(client, cluster).await {
-            Ok(Some(head)) => facts.pod_summary = facts.pod_summary.with_head(head),
+    /// Adds the head from the API server if the cache lacks it. The head's mode binds a worker, and KubeRay creates
+    /// the first worker very soon after the head.
+    pub async fn add_missing_head(&self, snapshot: &mut Snapshot) {
+        let Some(client) = &self.client else { return };
+        if snapshot.living_head().is_some() {
+            return;
+        }
+        match live::head(client, &snapshot.cluster).await {
+            Ok(Some(head)) => snapshot.set_pods([&[Arc::new(head)], snapshot.pods.as_slice()].concat()),
             Ok(None) => {}
-            // A worker nearly always has the same evidence as its head, so admit it despite the error.
+            // A worker nearly always gets the same mode as its head, so it is admitted despite the error.
             Err(error) => {
-                tracing::warn!(cluster.meta.namespace, cluster = cluster.meta.name, %error, "cannot read the head");
+                let meta = &snapshot.cluster.meta;
+                tracing::warn!(meta.namespace, cluster = meta.name, %error, "cannot read the head");
             }
         }
-        Ok(facts)
-    }
-
-    /// Whether the cache provably has every Pod whose creation has completed. If so, it can replace a
-    /// consistent list, whose cost grows with the namespace.
-    pub async fn has_caught_up(&self, cluster: &RayCluster) -> Result<bool, Unavailable> {
-        let Some(client) = &self.client else { return Ok(true) };
-        let Some(now) = live::pods_revision(client, &cluster.meta.namespace).await? else { return Ok(false) };
-        let mut seen = self.pods_seen.subscribe();
-        Ok(tokio::time::timeout(CATCH_UP_TIMEOUT, seen.wait_for(|&seen| seen >= Some(now))).await.is_ok())
     }
 
     /// The host names that a cluster's Pods hold, by a consistent read. `among` narrows it to a few.

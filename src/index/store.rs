@@ -10,12 +10,11 @@ use super::istio_entry::{IstioEntry, Policy};
 use super::kind::{Key, Kind, Object, StoredMesh};
 use super::namespace::{ByName, NamespaceIndex, Versions, put};
 use super::pods::PodIndex;
-use super::port_lists::PortLists;
 use super::stored_cluster::StoredCluster;
 use crate::istio::{HostRule, IstioKind};
 use crate::k8s::{Meta, Service, Version};
 use crate::owned::{Slot, StoredObject};
-use crate::plan::{Ownership, RayPod};
+use crate::plan::{Ownership, RayPod, Source};
 use crate::ray::{Operator, OperatorLabel, RayCluster};
 
 #[derive(Debug, Default)]
@@ -25,11 +24,10 @@ pub struct Index {
     /// Istio's objects. They are kept apart from the namespaces, because a policy in one can reach another.
     pub(super) istio: BTreeMap<IstioKind, BTreeMap<Key, IstioEntry>>,
     pub(super) http_ports: HttpPortIndex,
-    port_lists: PortLists,
     /// The kinds that the API server does not serve, or that raymesh may not read.
     unserved: BTreeSet<Kind>,
     pub kubernetes: Option<Version>,
-    pub is_from_files: bool,
+    pub source: Source,
 }
 
 /// What a write to the cache changed. Which clusters that affects is worked out later, without the write lock.
@@ -72,10 +70,7 @@ impl Index {
         result
     }
 
-    fn set_service(&mut self, key: &Key, mut new: Option<Arc<Service>>) -> Option<Change> {
-        if let Some(new) = &mut new {
-            self.port_lists.share(&mut Arc::make_mut(new).spec.ports);
-        }
+    fn set_service(&mut self, key: &Key, new: Option<Arc<Service>>) -> Option<Change> {
         let versions = self.edit(&key.namespace, |entries| entries.set_service(&key.name, new))?;
         let [old, new] =
             versions.each_ref().map(|service| ExportedHttpPorts::of(&key.namespace, service.as_ref()?));
@@ -173,10 +168,6 @@ impl Index {
     pub fn pods(&self, cluster: &RayCluster) -> Vec<Arc<RayPod>> {
         let pods = self.pod_index(cluster).into_iter().flat_map(PodIndex::pods);
         pods.filter(|pod| pod.belongs_to(&cluster.meta.uid)).cloned().collect()
-    }
-
-    pub fn ray_pods_in(&self, namespace: &str) -> usize {
-        self.namespaces.get(namespace).map_or(0, |entries| entries.pods.len())
     }
 
     pub fn pod(&self, key: &Key) -> Option<&RayPod> {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::last_plan::LastPlan;
 use crate::api::{Condition, RayMesh};
 use crate::k8s::{ManagedFields, Meta};
 use crate::ray::{RayCluster, manifest};
@@ -16,7 +15,6 @@ pub struct StoredCluster {
     pub condition: Option<Condition>,
     /// Whether KubeRay reports that it could not create a Pod because raymesh's webhook was unavailable.
     pub is_waiting_for_us: bool,
-    pub(super) last_plan: LastPlan,
 }
 
 #[derive(Default, Deserialize)]
@@ -73,7 +71,6 @@ impl StoredCluster {
         let conditions = serde_json::from_str::<WithStatus>(json).unwrap_or_default().status.conditions;
         Self {
             cluster: Arc::new(cluster),
-            last_plan: LastPlan::default(),
             is_waiting_for_us: conditions.iter().any(is_about_our_absence),
             condition: conditions
                 .into_iter()

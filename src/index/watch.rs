@@ -173,11 +173,9 @@ impl KindWatch<'_> {
             Event::InitDone => self.finish_list(true),
             Event::Apply(raw) => {
                 self.apply(&raw);
-                self.record_revision(&raw);
             }
             Event::Delete(raw) => {
                 self.set(&raw.key(), None);
-                self.record_revision(&raw);
             }
         }
         self.set_following(true);
@@ -187,14 +185,6 @@ impl KindWatch<'_> {
     fn apply(&self, raw: &Raw) {
         if let Ok(object) = raw.decode(self.kind) {
             self.set(&raw.key(), object);
-        }
-    }
-
-    /// Records how far the Pod watch has got. Only watch events count, since unlike a list's items they
-    /// arrive in the order of the writes.
-    fn record_revision(&self, raw: &Raw) {
-        if self.kind == Kind::Pod {
-            self.reader.pods_seen.send_replace(raw.revision());
         }
     }
 
@@ -267,9 +257,6 @@ impl KindWatch<'_> {
         self.set_broken(!is_following);
         if self.kind == Kind::Pod {
             self.reader.released_hostnames.lock().set_following(is_following, Instant::now());
-            if !is_following {
-                self.reader.pods_seen.send_replace(None);
-            }
         }
     }
 }

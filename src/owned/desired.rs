@@ -1,4 +1,4 @@
-//! Computes a cluster's desired objects, Service patches and status from its state.
+//! Computes a cluster's desired objects, Service patches and status from its snapshot.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use super::{authorization, envoy_filter, istio, service};
 use crate::api::Level;
 use crate::k8s::{JsonPatch, Service};
 use crate::patch;
-use crate::plan::{ClusterState, Decision, Involvement, MeshPlan, Plan, ServiceOwner, Settings};
+use crate::plan::{Decision, Involvement, MeshPlan, Plan, ServiceOwner, Settings, Snapshot};
 use crate::ray::{self, labels};
 
 #[derive(Debug)]
@@ -30,8 +30,8 @@ pub struct ServicePatch {
     pub ops: JsonPatch,
 }
 
-pub fn desired(state: ClusterState, settings: &Arc<Settings>) -> Desired {
-    let mesh_plan = MeshPlan::new(state, settings);
+pub fn desired(snapshot: Snapshot, settings: &Arc<Settings>) -> Desired {
+    let mesh_plan = MeshPlan::new(snapshot, settings);
     let plan = &mesh_plan.plan;
     let status = (plan.involvement == Involvement::Reported).then(|| DesiredStatus::of(&mesh_plan));
     let (mut objects, service_patches) = if plan.cluster.unreadable_field.is_some() {

@@ -7,7 +7,6 @@ use super::{coverage, isolated};
 use crate::api::{Condition, Finding, Head, Level, NameStyle, NodeCounts, Status};
 use crate::checks;
 use crate::plan::{MeshPlan, Plan, RayPod, Transport};
-use crate::ray::NodeKind;
 
 /// The most findings in a status. More would bury the first, and make the object grow with the cluster.
 const MAX_FINDINGS: usize = 32;
@@ -43,9 +42,9 @@ pub struct History<'a> {
 impl DesiredStatus {
     pub(super) fn of(mesh_plan: &MeshPlan) -> Self {
         let plan = &mesh_plan.plan;
-        let head = mesh_plan.living().find(|pod| pod.setup.kind == NodeKind::Head);
+        let head = plan.snapshot.living_head();
         let count = |test: fn(&RayPod) -> bool| {
-            mesh_plan.living().filter(|pod| test(pod)).count().try_into().unwrap_or(u32::MAX)
+            mesh_plan.plan.snapshot.living().filter(|pod| test(pod)).count().try_into().unwrap_or(u32::MAX)
         };
 
         let all = checks::live(mesh_plan);

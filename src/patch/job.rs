@@ -12,7 +12,7 @@ pub fn prepare_job(plan: &Plan, job: &Job) -> JsonPatch {
     let mut ops = JsonPatch::default();
     let template = &job.template();
     let meta = &template.metadata;
-    if plan.facts.template_data_plane(&plan.cluster, template) != DataPlane::Sidecar
+    if plan.snapshot.template_data_plane(template) != DataPlane::Sidecar
         || template.spec.containers.is_empty()
     {
         return ops;

@@ -66,7 +66,7 @@ impl<'a> IncomingPod<'a> {
     }
 
     pub fn data_plane(&self, plan: &Plan) -> DataPlane {
-        plan.facts.data_plane_of(&plan.cluster, self.as_new_pod())
+        plan.snapshot.data_plane_of(self.as_new_pod())
     }
 
     pub fn naming(&self, plan: &Plan) -> Naming {
@@ -109,10 +109,8 @@ impl<'a> IncomingPod<'a> {
         let data_plane = self.data_plane(plan);
         // Record the membership only if the Pod has the cluster's data plane, so that a Pod which differs
         // from the living ones cannot change what they hold.
-        let membership = plan
-            .facts
-            .implicit_membership(&plan.cluster, self.as_new_pod())
-            .filter(|_| data_plane == plan.data_plane());
+        let membership =
+            plan.snapshot.implicit_membership(self.as_new_pod()).filter(|_| data_plane == plan.data_plane());
         let stamp = Stamp {
             flags: self.flags(plan, address.as_deref()),
             hostname: name.filter(|_| is_ours).cloned(),

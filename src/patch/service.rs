@@ -54,7 +54,7 @@ pub fn keep_cluster_ip(ops: &mut JsonPatch, new: &mut Service, old: &Service) {
 /// drops the one in `serveService`.
 fn users_protocol<'a>(plan: &'a Plan, service: &Service, port: &ServicePort) -> Option<&'a str> {
     let is_head_service = service.metadata.label(labels::NODE_TYPE).is_some();
-    let written = if is_head_service { &plan.cluster.head_service } else { &plan.facts.serve.service };
+    let written = if is_head_service { &plan.cluster.head_service } else { &plan.snapshot.serve.service };
     let is_same = |theirs: &&ServicePort| {
         theirs.port == port.port || (!port.name.is_empty() && theirs.name == port.name)
     };

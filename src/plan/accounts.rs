@@ -1,10 +1,8 @@
 //! A cluster's access, and the ServiceAccounts that its Pods run as.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use super::cluster_plan::Plan;
-use super::pods::RayPod;
 use crate::api::Access;
 use crate::k8s::ServiceAccount;
 use crate::ray::JobSettings;
@@ -19,11 +17,12 @@ impl Plan {
         self.access_floor().max(self.overrides.access.unwrap_or_default())
     }
 
-    /// The ServiceAccounts of the templates and of the `pods`. A Pod's may differ because of a webhook or an
+    /// The ServiceAccounts of the templates and of the Pods. A Pod's may differ because of a webhook or an
     /// earlier template.
-    pub fn node_accounts(&self, pods: &[Arc<RayPod>]) -> BTreeSet<ServiceAccount> {
+    pub fn node_accounts(&self) -> BTreeSet<ServiceAccount> {
         let namespace = &self.cluster.meta.namespace;
-        let running = pods.iter().filter(|pod| !pod.is_finished).map(|pod| &pod.setup.service_account);
+        let running =
+            self.snapshot.pods.iter().filter(|pod| !pod.is_finished).map(|pod| &pod.setup.service_account);
         let running =
             BTreeSet::from_iter(running).into_iter().map(|name| ServiceAccount::new(namespace, name));
         self.cluster.groups().map(|group| self.cluster.service_account(group)).chain(running).collect()

@@ -44,11 +44,12 @@ pub enum NodePorts {
 impl MeshPlan {
     /// The first refusal of a node's call to another.
     pub fn refusal_between_nodes(&self, which: NodePorts) -> Option<Refusal<'_>> {
-        let policies = &self.mesh.policies.authorizations;
+        let policies = &self.plan.snapshot.policies.authorizations;
         if policies.is_empty() {
             return None;
         }
-        let accounts = self.plan.node_accounts(&self.pods);
+        let accounts = self.plan.node_accounts();
+        let addresses = self.plan.snapshot.addresses();
         let mut seen = BTreeSet::new();
         let groups = self.plan.cluster.groups().zip(&self.plan.ports.groups).filter(|(group, ports)| {
             let selected_by =
@@ -58,7 +59,7 @@ impl MeshPlan {
         groups.take(MOST_KINDS_OF_GROUP).find_map(|(group, ports)| {
             self.calls_to(&ports.ray_ports, which).into_iter().find_map(|(ports, request)| {
                 let mut callers = accounts.iter().take(MOST_NODE_ACCOUNTS);
-                callers.find_map(|caller| self.refusal(group, Some(caller), &self.addresses, request, &ports))
+                callers.find_map(|caller| self.refusal(group, Some(caller), &addresses, request, &ports))
             })
         })
     }
@@ -135,7 +136,8 @@ impl MeshPlan {
             return None;
         }
         let server = Peer { namespace: &self.plan.cluster.meta.namespace, labels: &server.node.labels };
-        let trust_domain = self.control_plane().and_then(|istiod| istiod.trust_domain.as_deref());
-        self.mesh.policies.refusal(server, Call { caller, trust_domain, sources, request }, ports)
+        let trust_domain =
+            self.plan.snapshot.control_plane().and_then(|istiod| istiod.trust_domain.as_deref());
+        self.plan.snapshot.policies.refusal(server, Call { caller, trust_domain, sources, request }, ports)
     }
 }

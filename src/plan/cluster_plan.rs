@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use super::facts::Facts;
 use super::level::{Decision, LevelInputs, Reason};
 use super::names::Names;
 use super::ownership::ServiceOwner;
@@ -12,6 +11,7 @@ use super::ports::Ports;
 use super::protocol_exceptions::ProtocolExceptions;
 use super::retries;
 use super::settings::Settings;
+use super::snapshot::Snapshot;
 use super::transport::{NoEnvoyFilter, Transport};
 use crate::api::{AccessLog, Level, Overrides};
 use crate::istio::{DataPlane, PodPlacement};
@@ -22,7 +22,7 @@ use crate::ray::{Node, RayCluster, Role};
 #[derive(Debug)]
 pub struct Plan {
     pub cluster: Arc<RayCluster>,
-    pub facts: Facts,
+    pub snapshot: Snapshot,
     pub settings: Arc<Settings>,
     pub overrides: Overrides,
     pub decision: Decision,
@@ -49,25 +49,32 @@ pub enum Involvement {
 }
 
 impl Plan {
-    pub fn new(cluster: Arc<RayCluster>, facts: Facts, settings: &Arc<Settings>) -> Self {
-        let cluster = facts.with_owners_annotations(cluster);
-        let namespace_annotations = facts.namespace.as_ref().map(|meta| &meta.annotations);
+    pub fn new(mut snapshot: Snapshot, settings: &Arc<Settings>) -> Self {
+        snapshot.apply_owners_annotations();
+        snapshot.drop_other_revisions();
+        let cluster = Arc::clone(&snapshot.cluster);
+        let namespace_annotations = snapshot.namespace.as_ref().map(|meta| &meta.annotations);
         let overrides = Overrides::read(&cluster.meta.annotations, namespace_annotations);
         let names = Names::new(&cluster, overrides.names, &settings.cluster_domain);
         let plan_at = |level| {
-            let transport = Transport::choose(&cluster, &facts, settings, level);
-            (transport, Ports::plan(&cluster, &facts, &overrides, level, transport))
+            let transport = Transport::choose(&cluster, &snapshot, settings, level);
+            (transport, Ports::plan(&cluster, &snapshot, &overrides, level, transport))
         };
-        let inputs =
-            LevelInputs { cluster: &cluster, facts: &facts, settings, overrides: &overrides, names: &names };
+        let inputs = LevelInputs {
+            cluster: &cluster,
+            snapshot: &snapshot,
+            settings,
+            overrides: &overrides,
+            names: &names,
+        };
         let decision = inputs.decide(|| plan_at(Level::Mtls).1.listeners_for(cluster.max_pods()));
         let (transport, ports) = plan_at(decision.level);
-        let involvement = Involvement::of(&cluster, &facts, overrides.level, &decision);
-        let retries_connects = retries::are_wanted(&cluster, &facts, &overrides, transport);
+        let involvement = Involvement::of(&cluster, &snapshot, overrides.level, &decision);
+        let retries_connects = retries::are_wanted(&cluster, &snapshot, &overrides, transport);
         let settings = Arc::clone(settings);
         Self {
             cluster,
-            facts,
+            snapshot,
             settings,
             overrides,
             decision,
@@ -91,7 +98,7 @@ impl Plan {
 
     /// How a new Pod of this node would join the mesh, by the current labels.
     pub fn next_data_plane(&self, node: &Node) -> DataPlane {
-        self.facts.data_plane(&self.cluster, node)
+        self.snapshot.placement(node).data_plane()
     }
 
     /// Whether raymesh patches a Pod with this data plane. In a cluster with sidecars, a Pod that would have
@@ -107,7 +114,7 @@ impl Plan {
 
     /// Why the cluster would have no EnvoyFilter, at any level.
     pub fn no_envoy_filter(&self) -> Option<NoEnvoyFilter> {
-        NoEnvoyFilter::find(&self.cluster, &self.facts, &self.settings)
+        NoEnvoyFilter::find(&self.cluster, &self.snapshot, &self.settings)
     }
 
     /// The port on which the head will listen for a role, if that is known.
@@ -124,12 +131,12 @@ impl Plan {
     }
 
     pub fn uses_ray_tls(&self) -> bool {
-        self.facts.pod_summary.evidence.uses_ray_tls
+        self.snapshot.pod_summary.evidence.uses_ray_tls
             || self.cluster.groups().any(|group| group.node.uses_ray_tls)
     }
 
     pub fn has_native_sidecars(&self) -> bool {
-        self.settings.native_sidecars.are_available(self.facts.kubernetes)
+        self.settings.native_sidecars.are_available(self.snapshot.kubernetes)
     }
 
     pub fn owner_of(&self, service: &Service) -> ServiceOwner {
@@ -137,12 +144,12 @@ impl Plan {
     }
 
     pub fn services_by(&self, owner: ServiceOwner) -> impl Iterator<Item = &Service> {
-        self.facts.services_by(owner, &self.cluster)
+        self.snapshot.services_by(owner)
     }
 
     /// The Services related to the cluster, other than its mesh Service.
     pub fn other_services(&self) -> impl Iterator<Item = &Service> {
-        let services = self.facts.services.iter().map(AsRef::as_ref);
+        let services = self.snapshot.services.iter().map(AsRef::as_ref);
         services.filter(|service| self.owner_of(service) != ServiceOwner::Raymesh)
     }
 
@@ -162,7 +169,7 @@ impl Plan {
 
     /// Whether the mesh Service's name is, or will be, somebody else's.
     pub fn is_mesh_name_taken(&self) -> bool {
-        match self.facts.service_named(&self.names.service) {
+        match self.snapshot.service_named(&self.names.service) {
             Some(service) => self.owner_of(service) != ServiceOwner::Raymesh,
             None => self.cluster.has_head_service_name(&self.names.service),
         }
@@ -170,13 +177,13 @@ impl Plan {
 }
 
 impl Involvement {
-    fn of(cluster: &RayCluster, facts: &Facts, asked: Option<Level>, decision: &Decision) -> Self {
+    fn of(cluster: &RayCluster, snapshot: &Snapshot, asked: Option<Level>, decision: &Decision) -> Self {
         let is_in_mesh = |placement: PodPlacement| placement.data_plane() != DataPlane::Outside;
-        let head = facts.placement(cluster, &cluster.head.node);
+        let head = snapshot.placement(&cluster.head.node);
         if cluster.is_managed_elsewhere || decision.reason == Reason::UnselectedNamespace {
             Self::Unrelated
         } else if decision.level != Level::Off
-            || cluster.groups().any(|group| is_in_mesh(facts.placement(cluster, &group.node)))
+            || cluster.groups().any(|group| is_in_mesh(snapshot.placement(&group.node)))
         {
             Self::Reported
         } else if asked.is_some_and(|asked| asked != Level::Off)

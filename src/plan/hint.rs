@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::facts::Facts;
+use super::snapshot::Snapshot;
 use crate::ray::{Autoscaler, Flag, Group, RayCluster, Software};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,9 +16,9 @@ pub enum Hint {
 impl Hint {
     /// The strongest hint, if any. `needs_cpus` says whether an unknown CPU count would cause a
     /// problem that `mtls` avoids.
-    pub(super) fn find(cluster: &RayCluster, facts: &Facts, needs_cpus: bool) -> Option<Self> {
-        let pods = facts.pod_summary.evidence;
-        let in_fields = facts.mentions(cluster).find_map(|mentions| Some(mentions.software.as_ref()?.0));
+    pub(super) fn find(cluster: &RayCluster, snapshot: &Snapshot, needs_cpus: bool) -> Option<Self> {
+        let pods = snapshot.pod_summary.evidence;
+        let in_fields = snapshot.mentions().find_map(|mentions| Some(mentions.software.as_ref()?.0));
         if let Some(software) = in_fields.or(pods.software).or_else(|| cluster.software_in_name().next()) {
             Some(Self::Software(software))
         } else if pods.has_accelerator || cluster.groups().any(|group| group.node.has_accelerator) {

@@ -4,19 +4,17 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use super::cluster_plan::Plan;
 use super::head_service::HeadService;
 use super::listing::Listing;
 use super::names::rule_names;
-use super::pods::RayPod;
 use super::protocols::ServiceKind;
-use super::state::{MeshContext, Origin};
+use super::snapshot::Source;
 use crate::api::{Principal, Protocol};
 use crate::istio::{Destination, Hiding, HostRule, IstioProtocol, Peer};
 use crate::k8s::{PortSet, dns_label};
-use crate::ray::{NodeKind, Role};
+use crate::ray::Role;
 
 /// The FQDN of one of the cluster's own Services. Only this module can construct it, and it
 /// never contains a wildcard.
@@ -81,9 +79,6 @@ pub struct Routes {
 pub(super) struct HostInputs<'a> {
     pub plan: &'a Plan,
     pub listing: &'a Listing,
-    pub mesh: &'a MeshContext,
-    pub pods: &'a [Arc<RayPod>],
-    pub origin: Origin,
 }
 
 impl HostInputs<'_> {
@@ -104,8 +99,7 @@ impl HostInputs<'_> {
     fn head_host(&self) -> Option<Host> {
         let (service, ports) = self.headless_head_service()?;
         let mut host = self.host(HostKind::HeadService, service, ports)?;
-        let Some(head) = self.pods.iter().find(|pod| pod.setup.kind == NodeKind::Head && pod.is_living())
-        else {
+        let Some(head) = self.plan.snapshot.living_head() else {
             return Some(host);
         };
         // A head that started before its namespace joined the mesh can be reached only in plaintext.
@@ -116,7 +110,7 @@ impl HostInputs<'_> {
         {
             routes.head_address = Some(address);
             let own = &self.plan.cluster.meta.namespace;
-            let found = self.mesh.operators_for(own).map(|operator| operator.namespace.as_str());
+            let found = self.plan.snapshot.watching_operators().map(|operator| operator.namespace.as_str());
             let listed = self.plan.settings.operators.iter().map(Principal::namespace);
             routes.operator_namespaces =
                 found.chain(listed).filter(|namespace| namespace != own).map(str::to_owned).collect();
@@ -135,7 +129,7 @@ impl HostInputs<'_> {
                 let ports: BTreeSet<u16> = routed.map(|port| port.port).collect();
                 Some((service.metadata.name.clone(), ports.into_iter().collect()))
             }
-            HeadService::Missing if self.origin == Origin::Manifest => {
+            HeadService::Missing if plan.snapshot.source != Source::Live => {
                 let may_be_http = |&port: &u16| {
                     let protocol = plan.protocol(port, ServiceKind::Headless, None);
                     protocol.is_some_and(|protocol| protocol != Protocol::Tcp)
@@ -158,7 +152,7 @@ impl HostInputs<'_> {
     }
 
     fn host(&self, kind: HostKind, service: String, http_ports: Vec<u16>) -> Option<Host> {
-        let (cluster, policies) = (&self.plan.cluster, &self.mesh.policies);
+        let (cluster, policies) = (&self.plan.cluster, &self.plan.snapshot.policies);
         let namespace = &cluster.meta.namespace;
         let fqdn = OwnHostname::new(self.plan, &service)?;
         let users_destination_rule = cluster
@@ -184,7 +178,7 @@ impl HostInputs<'_> {
             service,
             fqdn,
             rule_name: if kind == HostKind::MeshService { for_mesh } else { for_head },
-            requires_mtls: users_destination_rule.is_none() && self.plan.mtls_disabled_by(policies).is_none(),
+            requires_mtls: users_destination_rule.is_none() && self.plan.mtls_disabled_by().is_none(),
             is_mtls_turned_off,
             hiding,
             routes: needs_routes.then_some(routes),

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::Arc;
 
 use super::cluster_plan::Plan;
 use super::hosts::Host;
 use super::level::Reason;
-use super::pods::RayPod;
-use super::state::MeshContext;
+use super::snapshot::Source;
 use super::transport::Transport;
 use crate::api::{Access, Principal};
 use crate::istio::{Bypass, DataPlane};
@@ -46,11 +44,7 @@ pub enum IsolationGap {
 /// What the isolation depends on.
 pub(super) struct IsolationInputs<'a> {
     pub plan: &'a Plan,
-    pub mesh: &'a MeshContext,
     pub hosts: &'a [Host],
-    pub pods: &'a [Arc<RayPod>],
-    /// Whether the cluster owns its AuthorizationPolicy now.
-    pub is_closed: bool,
 }
 
 impl Isolation {
@@ -69,8 +63,8 @@ impl IsolationInputs<'_> {
             Access::Mesh => return None,
             Access::Namespace => [Principal::Namespace(plan.cluster.meta.namespace.as_str().into())].into(),
             Access::Cluster => {
-                let submitter = plan.submitter_account(&plan.facts.job);
-                let accounts = plan.node_accounts(self.pods).into_iter().chain(submitter);
+                let submitter = plan.submitter_account(&plan.snapshot.job);
+                let accounts = plan.node_accounts().into_iter().chain(submitter);
                 accounts.map(Principal::ServiceAccount).collect()
             }
         };
@@ -93,7 +87,7 @@ impl IsolationInputs<'_> {
     /// Ray itself uses on any node stays closed.
     fn open_ports(&self) -> PortSet {
         let planned = &self.plan.ports.groups;
-        let running = self.pods.iter().map(|pod| &pod.setup.ray_ports);
+        let running = self.plan.snapshot.pods.iter().map(|pod| &pod.setup.ray_ports);
         let of_nodes = BTreeSet::from_iter(planned.iter().map(|group| &group.ray_ports).chain(running));
         let single = of_nodes
             .iter()
@@ -112,9 +106,9 @@ impl IsolationInputs<'_> {
         let plan = self.plan;
         if !plan.settings.authorization_policies {
             Some(IsolationGap::PoliciesOff)
-        } else if self.mesh.lacks_authorization_policies {
+        } else if plan.snapshot.lacks_authorization_policies {
             Some(IsolationGap::PoliciesUnavailable)
-        } else if self.is_closed {
+        } else if plan.snapshot.has_access_policy {
             None
         } else if plan.data_plane() == DataPlane::Outside {
             Some(IsolationGap::OutsideMesh)
@@ -128,8 +122,8 @@ impl IsolationInputs<'_> {
     /// Whether the nodes refuse plaintext. If they do, a policy refuses no call between nodes that would work
     /// without the policy.
     fn is_strict(&self) -> bool {
-        let Self { plan, mesh, .. } = self;
-        plan.is_strict(&mesh.policies) || (mesh.is_from_files && plan.head_refuses_plaintext(mesh, Role::Gcs))
+        let plan = self.plan;
+        plan.is_strict() || (plan.snapshot.source == Source::Files && plan.head_refuses_plaintext(Role::Gcs))
     }
 
     fn nodes_use_mtls(&self) -> bool {
@@ -140,7 +134,7 @@ impl IsolationInputs<'_> {
             Transport::Ambient => true,
             Transport::OutsideMesh | Transport::UnmanagedSidecars => false,
             Transport::ListedPorts(_) | Transport::Peers(_) => {
-                plan.mtls_disabled_by(&self.mesh.policies).is_none()
+                plan.mtls_disabled_by().is_none()
                     && self.hosts.iter().all(|host| host.hiding.is_none() && !host.is_mtls_turned_off)
             }
         };
@@ -163,7 +157,7 @@ impl IsolationInputs<'_> {
                 || bypasses.any(|bypass| opens_a_port(&bypass))
         });
         let pod = || {
-            self.pods.iter().filter(|pod| pod.is_living()).find(|pod| {
+            self.plan.snapshot.pods.iter().filter(|pod| pod.is_living()).find(|pod| {
                 let setup = &pod.setup;
                 let lacks_proxy = plan.data_plane() == DataPlane::Sidecar || !setup.opt_outs.is_empty();
                 (lacks_proxy && !setup.has_sidecar)

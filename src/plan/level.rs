@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use super::facts::Facts;
 use super::hint::Hint;
 use super::names::Names;
 use super::obstacle::Obstacle;
 use super::ownership::ServiceOwner;
 use super::ports::LISTENER_BUDGET;
 use super::settings::Settings;
+use super::snapshot::Snapshot;
 use super::transport::NoEnvoyFilter;
 use crate::api::{Level, Overrides, labels};
 use crate::istio::DataPlane;
@@ -50,7 +50,7 @@ pub enum Reason {
 /// What the choice of a level depends on.
 pub(super) struct LevelInputs<'a> {
     pub cluster: &'a RayCluster,
-    pub facts: &'a Facts,
+    pub snapshot: &'a Snapshot,
     pub settings: &'a Settings,
     pub overrides: &'a Overrides,
     pub names: &'a Names,
@@ -59,7 +59,7 @@ pub(super) struct LevelInputs<'a> {
 impl LevelInputs<'_> {
     /// Chooses the level. `listeners_at_mtls` counts the Envoy listeners that each sidecar would have at `mtls`.
     pub fn decide(&self, listeners_at_mtls: impl FnOnce() -> usize) -> Decision {
-        let (asked, pods) = (self.overrides.level, &self.facts.pod_summary);
+        let (asked, pods) = (self.overrides.level, &self.snapshot.pod_summary);
         let obstacle = Obstacle::find(self.cluster, self.names, pods.evidence);
         // A shared hostname never causes a refusal, because scaling up can create one and scaling is always allowed.
         let binding = obstacle.filter(|&obstacle| obstacle != Obstacle::SharedHostname);
@@ -68,13 +68,13 @@ impl LevelInputs<'_> {
         let is_excluded = self.settings.excluded_namespaces.contains(&self.cluster.meta.namespace);
         let (preferred, why_preferred) = match granted {
             _ if is_excluded => (Level::Off, Reason::ExcludedNamespace),
-            _ if !self.facts.is_selected(self.settings) => (Level::Off, Reason::UnselectedNamespace),
+            _ if !self.snapshot.is_selected(self.settings) => (Level::Off, Reason::UnselectedNamespace),
             _ if self.cluster.is_managed_elsewhere => (Level::Off, Reason::ManagedElsewhere),
             Some(level) => (level, Reason::Asked),
             None => self.automatic(obstacle, listeners_at_mtls),
         };
         let waits_for_adoption = pods.has_unadmitted_head && granted.is_none() && preferred != Level::Off;
-        let (level, reason) = match pods.held_level {
+        let (level, reason) = match pods.level {
             Some(held) if held != preferred => (held, Reason::Held),
             None if waits_for_adoption => (Level::Off, Reason::HeadPredates),
             _ => (preferred, why_preferred),
@@ -106,13 +106,13 @@ impl LevelInputs<'_> {
 
     /// Whether the cluster can never have an EnvoyFilter. A missing CRD does not count, since it may be installed later.
     fn never_has_peer_chains(&self) -> bool {
-        let cause = NoEnvoyFilter::find(self.cluster, self.facts, self.settings);
+        let cause = NoEnvoyFilter::find(self.cluster, self.snapshot, self.settings);
         matches!(cause, Some(NoEnvoyFilter::TurnedOff | NoEnvoyFilter::RootNamespace))
     }
 
     fn highest_safe_level(&self, obstacle: Option<Obstacle>) -> (Level, Reason) {
         let head = &self.cluster.head.node;
-        let data_plane = self.facts.data_plane(self.cluster, head);
+        let data_plane = self.snapshot.placement(head).data_plane();
         if obstacle == Some(Obstacle::HostNetwork) {
             return (Level::Off, Reason::Obstacle(Obstacle::HostNetwork));
         }
@@ -122,7 +122,7 @@ impl LevelInputs<'_> {
         if labels::is_skipped(&head.labels) {
             return (Level::Off, Reason::HeadSkipped);
         }
-        if let Some(reason) = done_by_hand(self.cluster, self.facts) {
+        if let Some(reason) = done_by_hand(self.cluster, self.snapshot) {
             return (Level::Off, reason);
         }
         match (data_plane, obstacle) {
@@ -131,14 +131,14 @@ impl LevelInputs<'_> {
             (_, None) => {
                 // Without peer chains `mtls` lists the worker ports too.
                 let needs_cpus = self.overrides.worker_ports.is_none() && !self.never_has_peer_chains();
-                let hint = Hint::find(self.cluster, self.facts, needs_cpus);
+                let hint = Hint::find(self.cluster, self.snapshot, needs_cpus);
                 hint.map_or((Level::L7, Reason::Sidecars), |hint| (Level::Mtls, Reason::Hint(hint)))
             }
         }
     }
 }
 
-fn done_by_hand(cluster: &RayCluster, facts: &Facts) -> Option<Reason> {
+fn done_by_hand(cluster: &RayCluster, snapshot: &Snapshot) -> Option<Reason> {
     if cluster.groups().any(|group| group.node.address == Address::Name) {
         return Some(Reason::OwnAddress);
     }
@@ -146,7 +146,7 @@ fn done_by_hand(cluster: &RayCluster, facts: &Facts) -> Option<Reason> {
         .groups()
         .filter_map(|group| Some((&group.node, group.node.flags.port(Flag::NodeManagerPort)?)));
     pinned.find_map(|(node, node_manager)| {
-        let service = facts.services_by(ServiceOwner::User, cluster).find(|service| {
+        let service = snapshot.services_by(ServiceOwner::User).find(|service| {
             service.is_headless()
                 && service.selects(&node.labels)
                 && service.tcp_ports().any(|port| node.target_of(port) == Some(node_manager))

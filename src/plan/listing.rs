@@ -7,7 +7,6 @@
 //! so its nodes instead remove the wildcard listener where they do not need it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use super::cluster_plan::Plan;
 use super::ownership::ServiceOwner;
@@ -15,7 +14,6 @@ use super::pods::RayPod;
 use super::port_roles::PortRoles;
 use super::ports::{CHOSEN_PORTS, LISTENER_BUDGET, WorkerRoute};
 use super::protocols::ServiceKind;
-use super::state::MeshContext;
 use crate::api::{Choice, Level, Protocol, TransportName};
 use crate::k8s::{PortSet, Service};
 use crate::ray::{RayCluster, RayPorts, Role, ServeSettings, WorkerPorts};
@@ -49,22 +47,18 @@ pub struct Listing {
 
 impl Listing {
     /// Lists every planned port, and every port of a Pod that was admitted under an earlier plan.
-    pub(super) fn plan(plan: &Plan, mesh: &MeshContext, pods: &[Arc<RayPod>]) -> Self {
+    pub(super) fn plan(plan: &Plan) -> Self {
         if !plan.level().pins_ports() {
             return Self::default();
         }
-        let running: Vec<&RayPod> = pods
-            .iter()
-            .map(AsRef::as_ref)
-            .filter(|pod| pod.setup.level.is_some() && !pod.is_finished)
-            .collect();
+        let running: Vec<&RayPod> = plan.snapshot.admitted().collect();
         let own = OwnPorts::of(plan, &running);
         let mut ports = own.with_protocols(plan);
 
         let unlisted = own.chained.union(&PortSet::ephemeral()).without(&own.fixed.union(&own.listed));
-        let contested = contested(plan, mesh, &unlisted);
+        let contested = contested(plan, &unlisted);
         if plan.transport.is_matcher_only() {
-            return own.without_tcp_ports(ports, &contested, mesh);
+            return own.without_tcp_ports(ports, &contested, plan);
         }
         let already_listed =
             if running.is_empty() { PortSet::default() } else { listed_as_tcp(plan).intersection(&unlisted) };
@@ -79,7 +73,7 @@ impl Listing {
         add(&mut ports, kept.into_iter().take(kept_count), plan.ports.budget);
 
         // Adding a port ends all of a sidecar's inbound connections, unless the sidecar is STRICT.
-        if running.is_empty() || plan.is_strict(&mesh.policies) {
+        if running.is_empty() || plan.is_strict() {
             let new = by_urgency(&contested.without(&already_listed), &contested, &own.chained);
             add(&mut ports, new.into_iter().take(room.saturating_sub(kept_count)), plan.ports.budget);
         }
@@ -135,8 +129,11 @@ impl OwnPorts {
         let workers = ranges.flat_map(PortSet::runs).collect::<PortSet>().without(&fixed);
         let (listed, chained) =
             if is_listed { (workers, PortSet::default()) } else { (PortSet::default(), workers) };
-        let switches =
-            plan.cluster.groups().map(|group| &group.node.serve_switches).chain([&plan.facts.serve.switches]);
+        let switches = plan
+            .cluster
+            .groups()
+            .map(|group| &group.node.serve_switches)
+            .chain([&plan.snapshot.serve.switches]);
         let ingress: PortSet = switches.flat_map(|switches| switches.ingress_ports.runs()).collect();
         let chained = chained.union(&ingress.without(&fixed.union(&listed)));
         let running = PortRoles::of(running, []);
@@ -151,13 +148,14 @@ impl OwnPorts {
         &self,
         mut ports: BTreeMap<u16, Protocol>,
         contested: &PortSet,
-        mesh: &MeshContext,
+        plan: &Plan,
     ) -> Listing {
         ports.entry(PLACEHOLDER_PORT).or_insert(Protocol::Http);
         // The listeners on internal ports are removed before any Service contests them, because Ray would not
         // survive the time until the controller reacts.
         let internal = self.internal.without(&ports.keys().copied().collect());
-        let of_other_clusters = contested.intersection(&self.chained).without(&mesh.http_ports.unrelated);
+        let of_other_clusters =
+            contested.intersection(&self.chained).without(&plan.snapshot.http_ports.unrelated);
         let unrouted = internal.iter().chain(of_other_clusters.iter()).take(MOST_UNROUTED).collect();
         let shadowed = contested.without(&unrouted);
         Listing {
@@ -207,14 +205,14 @@ fn left_to_the_head_service(plan: &Plan) -> PortSet {
 }
 
 /// Those of the `unlisted` ports that a node may bind, and on which another Service routes HTTP.
-fn contested(plan: &Plan, mesh: &MeshContext, unlisted: &PortSet) -> PortSet {
+fn contested(plan: &Plan, unlisted: &PortSet) -> PortSet {
     if !plan.transport.has_peers() {
         return PortSet::default();
     }
     // Declared and targeted ports belong to the user's own servers, whose protocol the user must declare.
     let targets = plan.targets_of(plan.other_services().flat_map(Service::tcp_ports));
     let declared = plan.cluster.groups().flat_map(|group| &group.node.declared_ports).map(|port| port.number);
-    unlisted.intersection(&mesh.http_ports.all).without(&targets).without(&declared.collect())
+    unlisted.intersection(&plan.snapshot.http_ports.all).without(&targets).without(&declared.collect())
 }
 
 /// Whether a Service that routes HTTP on these ports can change what is planned or reported for a cluster.

@@ -1,7 +1,7 @@
 //! Every decision about one RayCluster.
 //!
 //! A [`Plan`] holds what a Pod's admission needs: the level, the transport, the ports and the
-//! names. A [`MeshPlan`] adds what depends on the whole [`ClusterState`]: the mesh Service's
+//! names. A [`MeshPlan`] adds what depends on the other Services and the policies: the mesh Service's
 //! ports, the hosts that get Istio rules, the peers, and the allowed callers. Patches, findings
 //! and owned objects only render these decisions.
 
@@ -9,7 +9,6 @@ mod accounts;
 mod calls;
 mod cluster_plan;
 mod evidence;
-mod facts;
 mod head_service;
 mod health_check;
 mod hint;
@@ -32,7 +31,7 @@ mod protocols;
 mod retries;
 mod security;
 mod settings;
-mod state;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod transport;
@@ -40,7 +39,6 @@ mod worker_range;
 
 pub use calls::{DashboardClient, NodePorts};
 pub use cluster_plan::{Involvement, Plan};
-pub use facts::{Facts, NewPod};
 pub use hosts::{Host, HostKind, Routes};
 pub use isolation::{Isolation, IsolationGap};
 pub use level::{Decision, Reason};
@@ -51,9 +49,9 @@ pub use naming::{Naming, Sequence};
 pub use obstacle::Obstacle;
 pub use ownership::{Ownership, ServiceOwner};
 pub use peer_form::{LARGEST_SMALL_CLUSTER, PeerForm};
-pub use pods::{Hold, PodSetup, PodSummary, PodTraits, RayPod};
-pub use ports::{CHOSEN_PORTS, GroupPorts, LISTENER_BUDGET, Ports, WorkerRoute};
+pub use pods::{PodSetup, PodSummary, RayPod};
+pub use ports::{GroupPorts, LISTENER_BUDGET, Ports, WorkerRoute};
 pub use protocols::ServiceKind;
 pub use settings::{ClusterDomain, NativeSidecars, Settings};
-pub use state::{ClusterState, HttpPorts, MeshContext, Origin};
+pub use snapshot::{HttpPorts, NewPod, Snapshot, Source};
 pub use transport::{NoEnvoyFilter, Transport};

@@ -3,9 +3,9 @@
 //! Switching forms removes filter chains or listeners, which closes their connections. The form therefore
 //! stays fixed while Pods that started with it are alive.
 
-use super::facts::Facts;
 use super::pods::Hold;
 use super::settings::Settings;
+use super::snapshot::Snapshot;
 use crate::api::TransportName;
 use crate::ray::RayCluster;
 
@@ -24,21 +24,23 @@ pub enum PeerForm {
 }
 
 impl PeerForm {
-    pub(super) fn choose(cluster: &RayCluster, facts: &Facts, settings: &Settings) -> Self {
-        match facts.pod_summary.hold {
+    pub(super) fn choose(cluster: &RayCluster, snapshot: &Snapshot, settings: &Settings) -> Self {
+        match snapshot.hold() {
             Some(Hold::Matcher) => Self::Matcher,
             Some(Hold::MatcherOnly) => Self::MatcherOnly,
             Some(Hold::Sidecars | Hold::UnrecordedSidecars) => Self::Chains,
-            Some(Hold::ListedPorts | Hold::NoSidecars) | None => Self::without_pods(cluster, facts, settings),
+            Some(Hold::ListedPorts | Hold::NoSidecars) | None => {
+                Self::without_pods(cluster, snapshot, settings)
+            }
         }
     }
 
     /// The form that the cluster would get if it had no Pods.
-    pub fn without_pods(cluster: &RayCluster, facts: &Facts, settings: &Settings) -> Self {
+    pub fn without_pods(cluster: &RayCluster, snapshot: &Snapshot, settings: &Settings) -> Self {
         // If a Service has a TCP port, Istio 1.31 does not push an endpoint's new identity to sidecars. The
         // next edit of the EnvoyFilter triggers that push, but with Pod networks the filter is never edited.
         let is_never_edited = !settings.pod_networks.is_empty();
-        if facts.outbound_filter.is_some() {
+        if snapshot.outbound_filter.is_some() {
             Self::Chains
         } else if is_never_edited || cluster.pods_at_most_replicas() > LARGEST_SMALL_CLUSTER {
             Self::MatcherOnly

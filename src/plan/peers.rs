@@ -34,7 +34,8 @@ pub struct Peers {
 impl Peers {
     /// Collects the peers. A terminating Pod stays a peer while it drains. A finished Pod does not, because
     /// its address can be reassigned to any Pod.
-    pub(super) fn plan(plan: &Plan, form: PeerForm, listing: &Listing, pods: &[Arc<RayPod>]) -> Self {
+    pub(super) fn plan(plan: &Plan, form: PeerForm, listing: &Listing) -> Self {
+        let pods = &plan.snapshot.pods;
         let is_in_pod_networks = |pod: &RayPod| {
             let holds = |address| plan.settings.pod_networks.iter().any(|network| network.contains(address));
             form.has_matcher() && pod.addresses.iter().all(holds)
@@ -112,7 +113,7 @@ fn upstream_port(plan: &Plan, listing: &Listing, pods: &[Arc<RayPod>]) -> Option
 /// matches that IP.
 fn ports_free_on_workers(plan: &Plan) -> impl Iterator<Item = u16> {
     let has_cluster_ip = |port| {
-        let services = plan.facts.services.iter().filter(|service| !service.is_headless());
+        let services = plan.snapshot.services.iter().filter(|service| !service.is_headless());
         services.flat_map(|service| service.tcp_ports()).any(|declared| declared.port == port)
     };
     [Role::AutoscalerMetrics, Role::DashboardMetrics].into_iter().filter_map(move |role| {

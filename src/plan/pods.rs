@@ -123,20 +123,9 @@ impl RayPod {
         cluster_uid.is_empty() || self.setup.cluster_uid == cluster_uid
     }
 
-    /// The Pod's traits, or `None` unless it is living. If terminating Pods counted, a cluster whose Pods are
-    /// all being replaced could never change its level.
-    pub fn traits(&self) -> Option<PodTraits> {
-        self.is_living().then(|| PodTraits {
-            kind: self.setup.kind,
-            level: self.setup.level,
-            hold: self.hold(),
-            evidence: self.setup.evidence,
-        })
-    }
-
     /// The transport that this Pod needs. It depends on both the stamp, which says what raymesh expected, and
     /// the containers, which say what Istio did.
-    fn hold(&self) -> Option<Hold> {
+    pub fn hold(&self) -> Option<Hold> {
         use TransportName::{
             Ambient, ListedPorts, OutsideMesh, PeerChains, PeerMatcher, PeerMatcherOnly, Sidecars,
         };
@@ -169,75 +158,26 @@ pub enum Hold {
     UnrecordedSidecars,
 }
 
-/// The part of a living Pod that a [`PodSummary`] needs. It is equal for most of a cluster's Pods.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct PodTraits {
-    /// First, so that heads sort before workers.
-    kind: NodeKind,
-    level: Option<Level>,
-    hold: Option<Hold>,
-    evidence: Evidence,
-}
-
-/// What the living Pods mean for the level and the transport.
+/// What the living Pods mean for the mode. If terminating Pods counted, a cluster whose Pods are all being
+/// replaced could never change its level.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct PodSummary {
     /// The level at which they were admitted.
-    pub held_level: Option<Level>,
-    pub hold: Option<Hold>,
-    pub has_head: bool,
+    pub level: Option<Level>,
     pub has_unadmitted_head: bool,
     pub evidence: Evidence,
 }
 
 impl PodSummary {
     /// Summarises the Pods. Where they disagree the earliest in `pods` wins, so heads should come first.
-    pub fn of(pods: &[PodTraits]) -> Self {
-        let holds = || pods.iter().filter_map(|pod| pod.hold);
-        let recorded = holds().find(|&hold| hold != Hold::UnrecordedSidecars);
-        Self {
-            held_level: pods.iter().find_map(|pod| pod.level),
-            hold: recorded.or_else(|| holds().next()),
-            has_head: pods.iter().any(|pod| pod.kind == NodeKind::Head),
-            evidence: pods.iter().map(|pod| pod.evidence).fold(Evidence::default(), Evidence::or),
-            has_unadmitted_head: pods.iter().any(|pod| pod.kind == NodeKind::Head && pod.level.is_none()),
+    pub fn of(pods: &[Arc<RayPod>]) -> Self {
+        let mut summary = Self::default();
+        for pod in pods.iter().filter(|pod| pod.is_living()) {
+            let setup = &pod.setup;
+            summary.level = summary.level.or(setup.level);
+            summary.has_unadmitted_head |= setup.kind == NodeKind::Head && setup.level.is_none();
+            summary.evidence = summary.evidence.or(setup.evidence);
         }
-    }
-
-    /// This summary, with a head added that it did not include.
-    pub fn with_head(self, head: PodTraits) -> Self {
-        let head = Self::of(&[head]);
-        let recorded = head.hold.filter(|&hold| hold != Hold::UnrecordedSidecars);
-        Self {
-            held_level: head.held_level.or(self.held_level),
-            hold: recorded.or(self.hold).or(head.hold),
-            evidence: head.evidence.or(self.evidence),
-            ..head
-        }
-    }
-
-    /// Treats unrecorded sidecars as recorded. It is called when the cluster owns Istio objects, which prove
-    /// what the stamps do not record.
-    pub fn confirm_sidecars(&mut self) {
-        if self.hold == Some(Hold::UnrecordedSidecars) {
-            self.hold = Some(Hold::Sidecars);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_head_that_is_read_later_counts_as_if_it_had_been_cached() {
-        let holds = [None, Some(Hold::UnrecordedSidecars), Some(Hold::Sidecars), Some(Hold::Matcher)];
-        let pod =
-            |kind, hold| PodTraits { kind, level: Some(Level::L7), hold, evidence: Evidence::default() };
-        for head in holds.map(|hold| pod(NodeKind::Head, hold)) {
-            for worker in holds.map(|hold| pod(NodeKind::Worker, hold)) {
-                assert_eq!(PodSummary::of(&[worker]).with_head(head), PodSummary::of(&[head, worker]));
-            }
-        }
+        summary
     }
 }

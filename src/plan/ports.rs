@@ -5,8 +5,8 @@
 use std::ops::RangeInclusive;
 use std::sync::{LazyLock, OnceLock};
 
-use super::facts::Facts;
 use super::port_roles::PortRoles;
+use super::snapshot::Snapshot;
 use super::transport::Transport;
 use super::worker_range::{FEWEST_WORKERS, FIRST_CHAINED_WORKER, Taken, span, start_of};
 use crate::api::{Level, Overrides};
@@ -122,7 +122,7 @@ impl GroupPorts {
 impl Ports {
     pub(super) fn plan(
         cluster: &RayCluster,
-        facts: &Facts,
+        snapshot: &Snapshot,
         overrides: &Overrides,
         level: Level,
         transport: Transport,
@@ -132,7 +132,7 @@ impl Ports {
             .map(|Group { node, .. }| GroupPorts {
                 flags: node.flags.clone(),
                 ray_ports: RayPorts::of(node, &node.flags),
-                serve: facts.serve.ports_on(node),
+                serve: snapshot.serve.ports_on(node),
             })
             .collect();
         let rays = groups
@@ -151,7 +151,11 @@ impl Ports {
         // Without per-Pod listeners, another Service's wildcard listener would capture the calls, so the pins
         // avoid that Service's ports.
         let has_no_listeners = level == Level::Mtls && transport.is_matcher_only();
-        let routed = if has_no_listeners { facts.routed_ports.clone() } else { PortSet::default() };
+        let routed = if has_no_listeners {
+            snapshot.http_ports.unrelated.intersection(&CHOSEN_PORTS)
+        } else {
+            PortSet::default()
+        };
 
         let mut pins = Vec::new();
         for (role, preferred) in PREFERRED {
@@ -170,7 +174,7 @@ impl Ports {
             }
         }
 
-        let budget = if facts.kubernetes.is_some_and(|version| version < MANY_PORTS_SINCE) {
+        let budget = if snapshot.kubernetes.is_some_and(|version| version < MANY_PORTS_SINCE) {
             OLD_BUDGET
         } else {
             BUDGET

@@ -4,7 +4,7 @@
 //! succeeds, so the peer's sidecar has to retry instead. That makes every call to a closed port
 //! slow to fail, so retries are off by default.
 
-use super::facts::Facts;
+use super::snapshot::Snapshot;
 use super::transport::Transport;
 use crate::api::Overrides;
 use crate::ray::{RayCluster, Software};
@@ -12,15 +12,15 @@ use crate::ray::{RayCluster, Software};
 /// Whether a new Pod gets connect retries. They are part of the EnvoyFilter, so no other transport has them.
 pub(super) fn are_wanted(
     cluster: &RayCluster,
-    facts: &Facts,
+    snapshot: &Snapshot,
     overrides: &Overrides,
     transport: Transport,
 ) -> bool {
-    transport.has_peers() && overrides.retry_connect.unwrap_or_else(|| names_lightgbm(cluster, facts))
+    transport.has_peers() && overrides.retry_connect.unwrap_or_else(|| names_lightgbm(cluster, snapshot))
 }
 
-fn names_lightgbm(cluster: &RayCluster, facts: &Facts) -> bool {
-    let mut elsewhere = cluster.software_in_name().chain(facts.pod_summary.evidence.software);
-    facts.mentions(cluster).any(|mentions| mentions.lightgbm.is_some())
+fn names_lightgbm(cluster: &RayCluster, snapshot: &Snapshot) -> bool {
+    let mut elsewhere = cluster.software_in_name().chain(snapshot.pod_summary.evidence.software);
+    snapshot.mentions().any(|mentions| mentions.lightgbm.is_some())
         || elsewhere.any(|software| software == Software::LightGbm)
 }

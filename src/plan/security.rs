@@ -1,13 +1,13 @@
 //! The mTLS modes that the users' PeerAuthentications set on a cluster's nodes.
 
 use super::cluster_plan::Plan;
-use super::state::MeshContext;
-use crate::istio::{Identity, MtlsMode, Policies};
+use crate::istio::{Identity, MtlsMode};
 use crate::ray::Role;
 
 impl Plan {
     /// Whether every node refuses plaintext, judged by the node manager's port, which all nodes have.
-    pub fn is_strict(&self, policies: &Policies) -> bool {
+    pub fn is_strict(&self) -> bool {
+        let policies = &self.snapshot.policies;
         self.cluster.groups().zip(&self.ports.groups).all(|(group, ports)| {
             let port = ports.ray_ports.port(Role::NodeManager).unwrap_or_default();
             let (mode, _) = policies.mtls(&self.cluster.meta.namespace, &group.node.labels, port);
@@ -16,13 +16,14 @@ impl Plan {
     }
 
     /// Whether the head refuses a call to this role from outside the mesh.
-    pub fn head_refuses_plaintext(&self, mesh: &MeshContext, role: Role) -> bool {
-        let (namespace, labels) = (&self.cluster.meta.namespace, &self.cluster.head.node.labels);
-        self.head_port(role).is_some_and(|port| mesh.refuses_plaintext(namespace, labels, port))
+    pub fn head_refuses_plaintext(&self, role: Role) -> bool {
+        let labels = &self.cluster.head.node.labels;
+        self.head_port(role).is_some_and(|port| self.snapshot.refuses_plaintext(labels, port))
     }
 
     /// The PeerAuthentication, if any, that disables mTLS on one of a node's ports.
-    pub fn mtls_disabled_by<'a>(&self, policies: &'a Policies) -> Option<&'a Identity> {
+    pub fn mtls_disabled_by(&self) -> Option<&Identity> {
+        let policies = &self.snapshot.policies;
         let namespace = &self.cluster.meta.namespace;
         self.cluster.groups().zip(&self.ports.groups).find_map(|(group, ports)| {
             let labels = &group.node.labels;

@@ -5,10 +5,10 @@
 
 use std::fmt;
 
-use super::facts::Facts;
 use super::peer_form::PeerForm;
 use super::pods::Hold;
 use super::settings::Settings;
+use super::snapshot::Snapshot;
 use crate::api::{Level, TransportName};
 use crate::istio::DataPlane;
 use crate::ray::RayCluster;
@@ -28,10 +28,15 @@ pub enum Transport {
 }
 
 impl Transport {
-    pub(super) fn choose(cluster: &RayCluster, facts: &Facts, settings: &Settings, level: Level) -> Self {
+    pub(super) fn choose(
+        cluster: &RayCluster,
+        snapshot: &Snapshot,
+        settings: &Settings,
+        level: Level,
+    ) -> Self {
         // A cluster whose head is outside the mesh gains nothing from it, so the head decides.
-        let head = facts.placement(cluster, &cluster.head.node);
-        let data_plane = match (facts.pod_summary.hold, head.data_plane()) {
+        let head = snapshot.placement(&cluster.head.node);
+        let data_plane = match (snapshot.hold(), head.data_plane()) {
             (Some(Hold::Sidecars | Hold::Matcher | Hold::MatcherOnly | Hold::ListedPorts), _) => {
                 DataPlane::Sidecar
             }
@@ -44,9 +49,9 @@ impl Transport {
             DataPlane::Outside => Self::OutsideMesh,
             DataPlane::Ambient => Self::Ambient,
             DataPlane::Sidecar if !level.pins_ports() => Self::UnmanagedSidecars,
-            DataPlane::Sidecar => match NoEnvoyFilter::find(cluster, facts, settings) {
+            DataPlane::Sidecar => match NoEnvoyFilter::find(cluster, snapshot, settings) {
                 Some(cause) => Self::ListedPorts(cause),
-                None => Self::Peers(PeerForm::choose(cluster, facts, settings)),
+                None => Self::Peers(PeerForm::choose(cluster, snapshot, settings)),
             },
         }
     }
@@ -103,14 +108,14 @@ pub enum NoEnvoyFilter {
 }
 
 impl NoEnvoyFilter {
-    pub(super) fn find(cluster: &RayCluster, facts: &Facts, settings: &Settings) -> Option<Self> {
+    pub(super) fn find(cluster: &RayCluster, snapshot: &Snapshot, settings: &Settings) -> Option<Self> {
         if !settings.envoy_filters {
             Some(Self::TurnedOff)
         } else if cluster.meta.namespace == settings.istio_namespace {
             Some(Self::RootNamespace)
-        } else if facts.pod_summary.hold == Some(Hold::ListedPorts) {
+        } else if snapshot.hold() == Some(Hold::ListedPorts) {
             Some(Self::Held)
-        } else if facts.lacks_envoy_filters {
+        } else if snapshot.lacks_envoy_filters {
             Some(Self::NotServed)
         } else {
             None

@@ -24,10 +24,10 @@ pub fn obstacles(report: &mut Report, mesh_plan: &MeshPlan) {
 
 /// Reports running Pods whose probes STRICT refuses, unless the templates' findings in `written` already do.
 pub fn refused_probes(report: &mut Report, mesh_plan: &MeshPlan, written: &[Finding]) {
-    let MeshPlan { plan, mesh, .. } = mesh_plan;
+    let MeshPlan { plan, .. } = mesh_plan;
     let refusal = |pod: &RayPod, whose: &str| {
         let group = plan.cluster.group(pod.setup.kind, &pod.setup.group)?;
-        probes::refusal(plan, mesh, &group.node.labels, &pod.setup.probed_ports, whose)
+        probes::refusal(plan, &group.node.labels, &pod.setup.probed_ports, whose)
     };
     if written.iter().all(|finding| finding.code != rules::PROBE_REFUSED.code)
         && let Some(pods) =

@@ -112,7 +112,7 @@ pub fn next_pod_lacks_sidecar(report: &mut Report, plan: &Plan) {
 
 /// Reports a cluster that its running Pods keep under raymesh, in a namespace that the webhooks now skip.
 pub fn namespace_not_selected(report: &mut Report, plan: &Plan) {
-    if !plan.facts.is_selected(&plan.settings) {
+    if !plan.snapshot.is_selected(&plan.settings) {
         let message = "The Namespace no longer matches raymesh's namespace selector. The running Pods keep working, but a new Pod would not be patched, and so could not reach them.";
         report.add(&rules::NAMESPACE_NOT_SELECTED, WHOLE_CLUSTER, message);
     }

@@ -19,7 +19,7 @@ impl<'a> Pods<'a> {
 
     /// The living Pods that pass the test. `None` if none does.
     pub fn living(mesh_plan: &'a MeshPlan, mut test: impl FnMut(&RayPod) -> bool) -> Option<Self> {
-        let all: Vec<&RayPod> = mesh_plan.living().filter(|pod| test(pod)).collect();
+        let all: Vec<&RayPod> = mesh_plan.plan.snapshot.living().filter(|pod| test(pod)).collect();
         Some(Self { first: all.first()?, all })
     }
 

@@ -34,7 +34,13 @@ pub fn bypassing_pods(report: &mut Report, mesh_plan: &MeshPlan, written: &[Find
         pod.setup.bypasses.iter().find_map(|(name, bypass)| {
             let group = plan.cluster.groups().zip(&plan.ports.groups).find(|(group, _)| is_in(pod, group));
             let serve = group.map(|(_, ports)| ports.serve.as_slice()).unwrap_or_default();
-            let ports = bypassed_ports(plan, bypass, &pod.setup.ray_ports, serve, &mesh_plan.addresses);
+            let ports = bypassed_ports(
+                plan,
+                bypass,
+                &pod.setup.ray_ports,
+                serve,
+                &mesh_plan.plan.snapshot.addresses(),
+            );
             (!ports.is_empty()).then(|| (name.clone(), ports))
         })
     };

@@ -163,5 +163,5 @@ fn a_tenants_pod_with_the_operators_label_changes_nothing_beside_a_listed_one() 
     scenario.edit(OF_A_JOB).settings.operators = vec!["ray-system".parse().unwrap()];
     assert!(scenario.run_operator("ray-system/kuberay", "{}").was_affected);
     assert!(!scenario.run_operator("tenant/default", "{}").was_affected);
-    assert_eq!(scenario.state().mesh.operators.len(), 1);
+    assert_eq!(scenario.snapshot().operators.len(), 1);
 }

@@ -73,7 +73,7 @@ pub fn examine(index: &Index, settings: &Arc<Settings>, visibility: Visibility) 
 
 /// Computes the status that the controller should write, so that `doctor` also works while that is down.
 fn fresh_status(index: &Index, stored: &StoredCluster, settings: &Arc<Settings>) -> Option<Status> {
-    let desired = owned::desired(index.state(&stored.cluster, settings), settings).status?;
+    let desired = owned::desired(index.snapshot(&stored.cluster, settings), settings).status?;
     Some(desired.into_status(&History::default()))
 }
 

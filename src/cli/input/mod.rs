@@ -151,7 +151,7 @@ impl Input {
     /// Builds an index from the documents. A document that cannot be decoded as its kind becomes a fault.
     pub fn index(&mut self) -> Index {
         let mut index = Index::default();
-        index.is_from_files = true;
+        index.source = crate::plan::Source::Files;
         for (position, document) in self.documents.iter().enumerate() {
             // Under `generateName`, two objects may have the same prefix.
             let suffix = if document.has("metadata.name") { String::new() } else { position.to_string() };

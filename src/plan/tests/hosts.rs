@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::plan::{ClusterState, MeshPlan, Origin};
+use crate::plan::{MeshPlan, Snapshot, Source};
 use crate::scenario::{OWNED, Scenario};
 
 fn with_head_service(name: &str) -> String {
@@ -15,8 +15,8 @@ fn headless(name: &str, owners: &str) -> String {
     )
 }
 
-fn hosts(scenario: &Scenario, origin: Origin) -> String {
-    let mesh_plan = MeshPlan::new(ClusterState { origin, ..scenario.state() }, &Arc::default());
+fn hosts(scenario: &Scenario, source: Source) -> String {
+    let mesh_plan = MeshPlan::new(Snapshot { source, ..scenario.snapshot() }, &Arc::default());
     mesh_plan.hosts.into_iter().map(|host| host.service).collect::<Vec<_>>().join(" ")
 }
 
@@ -36,8 +36,8 @@ fn a_host_is_a_service_of_the_clusters_own() {
         if let Some(service) = &existing {
             scenario.apply(service);
         }
-        assert_eq!(hosts(&scenario, Origin::Stored), stored, "{name} {existing:?}");
-        assert_eq!(hosts(&scenario, Origin::Manifest), in_manifest, "{name} {existing:?}");
+        assert_eq!(hosts(&scenario, Source::Live), stored, "{name} {existing:?}");
+        assert_eq!(hosts(&scenario, Source::Request), in_manifest, "{name} {existing:?}");
     }
 }
 
@@ -45,7 +45,7 @@ fn a_host_is_a_service_of_the_clusters_own() {
 fn a_running_head_service_keeps_its_rules_when_the_spec_renames_it() {
     let mut scenario = Scenario::new("");
     scenario.start().edit(&with_head_service("renamed"));
-    assert_eq!(hosts(&scenario, Origin::Stored), "ray-mesh ray-head-svc");
+    assert_eq!(hosts(&scenario, Source::Live), "ray-mesh ray-head-svc");
 }
 
 #[test]

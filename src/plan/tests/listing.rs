@@ -48,7 +48,7 @@ fn an_autoscaled_cluster_is_budgeted_for_the_pods_that_it_has() {
         .store(&neighbour("wide", 40000..=40999));
     scenario.start();
     for (pods, budgeted) in [(2, 16), (16, 16), (17, 32), (33, 64)] {
-        while scenario.state().pods.len() < pods {
+        while scenario.snapshot().pods.len() < pods {
             scenario.run_pod("worker", |_| {});
         }
         assert_eq!(listed(scenario.settle()).len(), LISTENER_BUDGET / budgeted, "{pods} Pods");

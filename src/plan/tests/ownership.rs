@@ -31,7 +31,11 @@ fn a_controllers_uid_decides_and_no_label_does() {
     ] {
         let mut scenario = Scenario::new(&format!("metadata: {{ownerReferences: {OF_A_RAY_SERVICE}}}"));
         let plan = scenario.apply(&service(&metadata)).plan();
-        assert_eq!(plan.facts.services.first().map(|service| plan.owner_of(service)), expected, "{metadata}");
+        assert_eq!(
+            plan.snapshot.services.first().map(|service| plan.owner_of(service)),
+            expected,
+            "{metadata}"
+        );
     }
 }
 
@@ -44,6 +48,6 @@ fn a_removed_reference_counts_only_for_the_same_object_and_the_same_cluster() {
     ] {
         let mut scenario = Scenario::new("");
         let plan = scenario.settle().apply(&service(after_the_edit)).edit(cluster_edit).plan();
-        assert_eq!(plan.owner_of(&plan.facts.services[0]), expected, "{after_the_edit} {cluster_edit}");
+        assert_eq!(plan.owner_of(&plan.snapshot.services[0]), expected, "{after_the_edit} {cluster_edit}");
     }
 }

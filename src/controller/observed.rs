@@ -1,14 +1,16 @@
 //! The input of one reconcile pass. It is a copy, so that no lock is held while planning or writing.
 
+use std::sync::Arc;
+
 use crate::api::Status;
 use crate::index::{Index, Key, StoredCluster};
 use crate::owned::{OwnedKind, Slot, StoredObject};
-use crate::plan::{ClusterState, Ownership, Settings};
+use crate::plan::{Ownership, Settings, Snapshot};
 
 /// One cluster as the cache had it at one moment.
-pub struct Snapshot {
+pub struct Observed {
     pub stored: StoredCluster,
-    pub state: ClusterState,
+    pub snapshot: Snapshot,
     /// The stored object in each of the cluster's slots, for the kinds that are served and that raymesh may
     /// write.
     pub slots: Vec<(Slot, Option<StoredObject>)>,
@@ -17,14 +19,14 @@ pub struct Snapshot {
     pub previous_status: Option<Status>,
 }
 
-impl Snapshot {
+impl Observed {
     /// Returns `None` if the cluster or its Namespace is missing or terminating. The garbage collector
     /// removes what a deleted cluster owned, and a Namespace that the cache lacks requeues its clusters when
     /// it arrives.
     pub fn take(index: &Index, key: &Key, settings: &Settings) -> Option<Self> {
         let stored = index.cluster(&key.namespace, &key.name)?.clone();
-        let state = index.state(&stored.cluster, settings);
-        if stored.cluster.meta.is_terminating() || state.facts.namespace.as_ref()?.is_terminating() {
+        let snapshot = index.snapshot(&stored.cluster, settings);
+        if stored.cluster.meta.is_terminating() || snapshot.namespace.as_ref()?.is_terminating() {
             return None;
         }
         let mut slots = Vec::new();
@@ -40,6 +42,6 @@ impl Snapshot {
             .filter(|mesh| Ownership::of(&mesh.object.meta, &stored.cluster.meta) == Ownership::Owned)
             .and_then(|mesh| mesh.status.clone());
         let raymesh = index.stored(&key.namespace, &Slot::of_status(&key.name));
-        Some(Self { stored, state, slots, raymesh, previous_status })
+        Some(Self { stored, snapshot, slots, raymesh, previous_status })
     }
 }
