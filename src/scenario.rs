@@ -22,6 +22,7 @@ pub const AMBIENT: &str = "{istio.io/dataplane-mode: ambient}";
 pub const UNLABELLED: &str = "{}";
 
 pub const AT_MTLS: &str = "metadata: {annotations: {raymesh.dev/level: mtls}}";
+pub const AT_L7: &str = "metadata: {annotations: {raymesh.dev/level: l7}}";
 pub const STRICT: &str = "{apiVersion: security.istio.io/v1, kind: PeerAuthentication, metadata: {name: strict}, spec: {mtls: {mode: STRICT}}}";
 
 /// An edit that makes the cluster that of the RayJob `batch`.
@@ -70,6 +71,13 @@ impl Scenario {
             pod_count: 0,
         };
         scenario.label_namespace(INJECTED).edit(edit);
+        scenario
+    }
+
+    /// The same in a fleet that prefers `l7`.
+    pub fn preferring_l7(edit: &str) -> Self {
+        let mut scenario = Self::new(edit);
+        scenario.settings.prefer_l7 = true;
         scenario
     }
 
@@ -183,6 +191,7 @@ impl Scenario {
         let view: Pod = serde_json::from_value(pod.clone()).unwrap();
         if plan.snapshot.template_data_plane(&view) == DataPlane::Sidecar {
             pod["spec"]["initContainers"] = json!([{"name": "istio-proxy"}]);
+            pod = self.admit(&pod);
         }
         self.pod_count += 1;
         let address = std::net::Ipv4Addr::from_bits(0x0a00_0000 + self.pod_count);
@@ -249,6 +258,12 @@ impl Scenario {
     pub fn codes(&self) -> String {
         self.status().findings.into_iter().map(|finding| finding.code).collect::<Vec<_>>().join(" ")
     }
+}
+
+/// Makes a Pod one that an earlier release admitted, with this stamp.
+pub fn from_earlier_release(pod: &mut Value, stamp: &str) {
+    pod["metadata"]["annotations"]["raymesh.dev/stamp"] = stamp.into();
+    pod["spec"]["initContainers"] = json!([{"name": "istio-proxy"}]);
 }
 
 /// Adds a variable to a Pod's first container.

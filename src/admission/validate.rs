@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::review::{DecodeError, ObjectVersion, Operation, Request, Subject};
 use super::verdict::Verdict;
 use super::{Enforcement, Webhook, too_large};
-use crate::api::{Finding, Severity, labels};
+use crate::api::{Finding, labels};
 use crate::checks::{self, without_ignored};
 use crate::index::{Key, Unavailable};
 use crate::k8s::{Meta, Pod, Service};
@@ -52,9 +52,8 @@ pub async fn validate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
         };
     webhook.metrics.count_findings(&own);
 
-    let is_error = |finding: &Finding| finding.severity == Severity::Error;
     let mut may_refuse =
-        webhook.enforcement == Enforcement::Deny && !is_beyond_refusal && own.iter().any(is_error);
+        webhook.enforcement == Enforcement::Deny && !is_beyond_refusal && own.iter().any(checks::is_denied);
     let mut before = Vec::new();
     if may_refuse && request.operation == Operation::Update {
         match examine(webhook, request, ObjectVersion::Old).await {
@@ -69,7 +68,8 @@ pub async fn validate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
     let is_added = |finding: &Finding| {
         !inherited.contains(&finding.code) && !before.contains(&(&finding.code, &finding.message))
     };
-    let errors = own.extract_if(.., |finding| may_refuse && is_error(finding) && is_added(finding)).collect();
+    let errors =
+        own.extract_if(.., |finding| may_refuse && checks::is_denied(finding) && is_added(finding)).collect();
     own.extend(neighbours);
     Verdict::Judged { errors, warnings: own }
 }
@@ -222,7 +222,7 @@ async fn pod(webhook: &Webhook, request: &Request<'_>, pod: &Pod) -> Result<Exam
     let node = incoming.node_as_patched();
     let own = without_ignored(findings_for(NewPod { node: &node, ..unpatched }), &plan, &meta);
     let mut inherited = HashSet::new();
-    if own.iter().any(|finding| finding.severity == Severity::Error) {
+    if own.iter().any(checks::is_denied) {
         let without_our_flags = findings_for(unpatched);
         let is_ours = |finding: &&Finding| without_our_flags.iter().all(|other| other.code != finding.code);
         inherited.extend(checks::codes_of_templates(&plan));

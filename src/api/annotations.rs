@@ -28,6 +28,8 @@ pub const PROBE_ANSWER: &str = "answered";
 pub struct Overrides {
     /// `None` is `auto`.
     pub level: Option<Level>,
+    /// Whether the resource itself sets the level, as opposed to its Namespace.
+    pub has_own_level: bool,
     pub names: NameStyle,
     pub worker_ports: Option<NonZeroU16>,
     pub protocols: BTreeMap<u16, Protocol>,
@@ -54,6 +56,7 @@ impl Overrides {
                 .filter_map(|entry| entry.parse().ok())
                 .collect(),
             level: value(LEVEL).and_then(Level::from_word),
+            has_own_level: resource.contains_key(LEVEL),
             names: value(NAMES).and_then(NameStyle::from_word).unwrap_or_default(),
             worker_ports: value(WORKER_PORTS).and_then(worker_count),
             protocols: entries(value(PROTOCOLS).unwrap_or_default()).filter_map(port_protocol).collect(),

@@ -128,35 +128,50 @@ impl Choice for Protocol {
     }
 }
 
-/// A cluster's transport, as a Pod's stamp records it.
+/// How the calls between a cluster's nodes are carried. Each Pod's stamp records it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TransportName {
+pub enum Transport {
+    /// No proxy sees the calls.
     OutsideMesh,
+    /// ztunnel encrypts every port.
     Ambient,
-    /// Sidecars, with neither a requirement for peer chains nor a ban on them.
+    /// Sidecars at level `off` or `plain`, which encrypt only what somebody else's Service declares.
     Sidecars,
+    /// Sidecars without an EnvoyFilter, which encrypt the ports that the mesh Service lists.
     ListedPorts,
-    PeerChains,
-    PeerMatcher,
-    PeerMatcherOnly,
+    /// An EnvoyFilter with a filter chain for each node. It costs the most, and leaves room for a user's chains.
+    Chains,
+    /// A matcher beside a mesh Service that lists TCP ports. Only Pods of an earlier release start it.
+    MatcherAndPorts,
+    /// An EnvoyFilter with one filter chain, which a matcher picks by address. No listener depends on a Pod.
+    Matcher,
 }
 
-impl TransportName {
-    /// Whether the Pod started with an EnvoyFilter that carries its calls to any port.
-    pub fn has_peers(self) -> bool {
-        matches!(self, Self::PeerChains | Self::PeerMatcher | Self::PeerMatcherOnly)
+impl Transport {
+    /// Whether an EnvoyFilter carries the calls between nodes, on any port.
+    pub fn has_envoy_filter(self) -> bool {
+        self == Self::Chains || self.has_matcher()
+    }
+
+    pub fn has_matcher(self) -> bool {
+        matches!(self, Self::Matcher | Self::MatcherAndPorts)
+    }
+
+    /// Whether raymesh configures the sidecars, with DestinationRules and VirtualServices.
+    pub fn has_istio_rules(self) -> bool {
+        self == Self::ListedPorts || self.has_envoy_filter()
     }
 }
 
-impl Choice for TransportName {
+impl Choice for Transport {
     const ALL: &[Self] = &[
         Self::OutsideMesh,
         Self::Ambient,
         Self::Sidecars,
         Self::ListedPorts,
-        Self::PeerChains,
-        Self::PeerMatcher,
-        Self::PeerMatcherOnly,
+        Self::Chains,
+        Self::MatcherAndPorts,
+        Self::Matcher,
     ];
 
     fn word(self) -> &'static str {
@@ -165,9 +180,9 @@ impl Choice for TransportName {
             Self::Ambient => "ambient",
             Self::Sidecars => "sidecars",
             Self::ListedPorts => "listed-ports",
-            Self::PeerChains => "peer-chains",
-            Self::PeerMatcher => "peer-matcher",
-            Self::PeerMatcherOnly => "peer-matcher-only",
+            Self::Chains => "peer-chains",
+            Self::MatcherAndPorts => "peer-matcher",
+            Self::Matcher => "peer-matcher-only",
         }
     }
 }

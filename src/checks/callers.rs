@@ -133,7 +133,7 @@ fn can_check_head_proxy(MeshPlan { plan, .. }: &MeshPlan) -> bool {
     let namespace = &plan.cluster.meta.namespace;
     let sees_mesh_service =
         plan.snapshot.watching_operators().any(|operator| operator.namespace == *namespace);
-    !plan.transport.needs_istio_rules()
+    !plan.transport().has_istio_rules()
         || plan.headless_head_ports().is_some()
-        || (sees_mesh_service && plan.level() == Level::Mtls)
+        || (sees_mesh_service && plan.level() == Level::Mtls && !plan.mode.relies_on_matcher())
 }

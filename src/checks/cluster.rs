@@ -23,7 +23,7 @@ pub fn check(report: &mut Report, workload: &Workload, plan: &Plan, locations: &
 }
 
 fn level(report: &mut Report, plan: &Plan, paths: Paths) {
-    if let Some((obstacle, asked)) = plan.decision.refusal.zip(plan.overrides.level) {
+    if let Some((obstacle, asked)) = plan.wish.refusal.zip(plan.overrides.level) {
         let fix = format!("Ask for {}, or remove {}.", obstacle.highest_level(), annotations::LEVEL);
         report.add_with_fix(
             &rules::LEVEL_CANNOT_WORK,
@@ -81,7 +81,7 @@ fn group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
         .collect();
     unpinned
         .extend((location.ray_ports.workers == WorkerPorts::Default).then_some(Flag::MaxWorkerPort.name()));
-    if plan.decision.reason.is_by_hand() && data_plane == DataPlane::Sidecar && !unpinned.is_empty() {
+    if plan.reason.is_by_hand() && data_plane == DataPlane::Sidecar && !unpinned.is_empty() {
         let message = format!(
             "This cluster is set up by hand, and {location} lacks {}. STRICT will refuse calls to the ports that Ray then picks.",
             unpinned.join(", ")

@@ -99,7 +99,7 @@ pub fn notes(workload: &Workload, mesh_plan: &MeshPlan) -> Vec<String> {
     }
     let stock = ray::RayCluster::stock(&meta.namespace, "");
     let is_namespace_outside = plan.next_data_plane(&stock.head.node) == DataPlane::Outside;
-    let why = match plan.decision.reason {
+    let why = match plan.reason {
         Reason::OutsideMesh if is_namespace_outside => {
             format!("its Namespace, {}, has no label here that puts it in the mesh", meta.namespace)
         }

@@ -39,7 +39,7 @@ fn cluster_domain(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
     let ours = &mesh_plan.plan.settings.cluster_domain;
     let istios = mesh_plan.plan.snapshot.control_plane().and_then(|istiod| istiod.cluster_domain.as_deref());
     if let Some(domain) =
-        istios.filter(|domain| !ours.is(domain) && mesh_plan.plan.transport.needs_istio_rules())
+        istios.filter(|domain| !ours.is(domain) && mesh_plan.plan.transport().has_istio_rules())
     {
         let message = format!(
             "The sidecars have the cluster domain {domain}, and raymesh has {ours}. So raymesh's Istio objects name a host that istiod does not know."

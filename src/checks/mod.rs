@@ -36,6 +36,6 @@ pub use install::{istiod, not_installed, webhook_silent};
 pub use live::{live, unreadable};
 pub use manifest::{codes_of_templates, notes, pod, services_around, too_large, workload};
 pub use report::without_ignored;
-pub use rule::{Effect, Example, Rule};
-pub use rules::{ALL as RULES, effect_of, rule_coded};
+pub use rule::{Admission, Effect, Example, Rule};
+pub use rules::{ALL as RULES, effect_of, is_denied, rule_coded};
 pub use services::service;

@@ -26,7 +26,7 @@ pub fn despite_obstacle(pods: &str, obstacle: Obstacle) -> String {
 /// so the head's name always uses raymesh's, as do the Istio rules.
 pub fn check_domain(report: &mut Report, plan: &Plan, kuberays: &str, path: &str) {
     let ours = &plan.settings.cluster_domain;
-    if ours.is(kuberays) || !(plan.level() == Level::L7 || plan.transport.needs_istio_rules()) {
+    if ours.is(kuberays) || !(plan.level() == Level::L7 || plan.transport().has_istio_rules()) {
         return;
     }
     let wrong = if plan.level() == Level::L7 { "The head's name and Istio's rules" } else { "Istio's rules" };

@@ -3,11 +3,18 @@
 
 use super::report::Report;
 use super::rules;
-use crate::plan::{LARGEST_SMALL_CLUSTER, MeshPlan, PeerForm, Plan, WorkerRoute};
+use crate::api::Transport;
+use crate::plan::{MeshPlan, Plan, max_nodes};
 use crate::ray::NO_MAXIMUM;
 
+/// The most Pods for which a mesh Service with TCP ports is cheap. At `mtls`, they cost each sidecar in the namespace
+/// 640 listeners.
+const LARGEST_SMALL_CLUSTER: usize = 64;
+
 /// `root` is the path of the cluster's spec.
-pub fn check(report: &mut Report, mesh_plan: &MeshPlan, form: PeerForm, root: &str) {
+pub fn check(report: &mut Report, mesh_plan: &MeshPlan, root: &str) {
+    let form = mesh_plan.plan.transport();
+    frozen(report, &mesh_plan.plan, root);
     let groups = format!("{root}.workerGroupSpecs");
     may_outgrow(report, &mesh_plan.plan, form, &groups);
     costly_form(report, mesh_plan, form, &groups);
@@ -15,29 +22,42 @@ pub fn check(report: &mut Report, mesh_plan: &MeshPlan, form: PeerForm, root: &s
     lost_routes(report, mesh_plan, root);
 }
 
-fn may_outgrow(report: &mut Report, plan: &Plan, form: PeerForm, path: &str) {
+fn frozen(report: &mut Report, plan: &Plan, path: &str) {
+    if let Some(cause) = plan.frozen_envoy_filter() {
+        let message = format!(
+            "The running Pods keep their EnvoyFilter, but {cause}. So a new node would not be added to it, and the others could not reach that node."
+        );
+        let fix = format!(
+            "{} Or suspend the cluster, resume it once its Pods are gone, and delete the EnvoyFilter in between.",
+            cause.remedy()
+        );
+        report.add_with_fix(&rules::ENVOY_FILTER_FROZEN, path, message, fix);
+    }
+}
+
+fn may_outgrow(report: &mut Report, plan: &Plan, form: Transport, path: &str) {
     let has_no_limit = form.has_matcher() && !plan.settings.pod_networks.is_empty();
     let is_stated = |pods: &usize| u32::try_from(*pods).is_ok_and(|pods| pods < NO_MAXIMUM);
-    if !has_no_limit && Some(plan.cluster.max_pods()).filter(is_stated) > Some(form.max_nodes()) {
-        let message = format!("It may grow past {} nodes. {}", form.max_nodes(), beyond_the_limit(plan));
+    if !has_no_limit && Some(plan.cluster.max_pods()).filter(is_stated) > Some(max_nodes(form)) {
+        let message = format!("It may grow past {} nodes. {}", max_nodes(form), beyond_the_limit(plan));
         report.add(&rules::MAY_OUTGROW_CHAINS, path, message);
     }
 }
 
 pub fn beyond_the_limit(plan: &Plan) -> &'static str {
-    if plan.ports.worker_route == WorkerRoute::Listed {
+    if plan.mode.lists_worker_ports() {
         "The newest are left out of the EnvoyFilter, so under STRICT calls to their random ports hang."
     } else {
         "The newest are left out of the EnvoyFilter, so under STRICT calls to their tasks and actors hang."
     }
 }
 
-fn costly_form(report: &mut Report, mesh_plan: &MeshPlan, form: PeerForm, path: &str) {
+fn costly_form(report: &mut Report, mesh_plan: &MeshPlan, form: Transport, path: &str) {
     let MeshPlan { plan, listing, .. } = mesh_plan;
     let is_costly = match form {
-        PeerForm::Chains => true,
-        PeerForm::Matcher => listing.listeners_per_pod() > 0,
-        PeerForm::MatcherOnly => false,
+        Transport::Chains => true,
+        Transport::MatcherAndPorts => listing.listeners_per_pod() > 0,
+        _ => false,
     };
     // An autoscaler's maximum is seldom reached, so there only the Pods that exist count.
     let asked = if plan.cluster.autoscaler.is_some() { 0 } else { plan.cluster.max_pods() };
@@ -45,12 +65,15 @@ fn costly_form(report: &mut Report, mesh_plan: &MeshPlan, form: PeerForm, path: 
         return;
     }
     let restart = rules::COSTLY_FORM.fix;
-    let (cause, fix) = match &plan.snapshot.outbound_filter {
+    let (cause, fix) = match plan.snapshot.outbound_filter() {
         Some(filter) => (
             format!("EnvoyFilter {} rules out the cheaper form", filter.metadata),
             format!("Keep that filter from selecting Ray's Pods. {restart}"),
         ),
-        None => ("its Pods were admitted in a form for small clusters".to_owned(), restart.to_owned()),
+        None => (
+            "its Pods were admitted by an earlier release, in its form for small clusters".to_owned(),
+            restart.to_owned(),
+        ),
     };
     let message = format!(
         "It has over {LARGEST_SMALL_CLUSTER} Pods, and {cause}. So each Pod adds to what istiod sends every sidecar."
@@ -58,8 +81,8 @@ fn costly_form(report: &mut Report, mesh_plan: &MeshPlan, form: PeerForm, path: 
     report.add_with_fix(&rules::COSTLY_FORM, path, message, fix);
 }
 
-fn hidden_chains(report: &mut Report, plan: &Plan, form: PeerForm, path: &str) {
-    let Some(filter) = plan.snapshot.outbound_filter.as_ref().filter(|_| form.has_matcher()) else { return };
+fn hidden_chains(report: &mut Report, plan: &Plan, form: Transport, path: &str) {
+    let Some(filter) = plan.snapshot.outbound_filter().filter(|_| form.has_matcher()) else { return };
     if filter.adds_unnamed_chain {
         let message = format!(
             "EnvoyFilter {} adds a filter chain without a name to the nodes' listener virtualOutbound. Envoy rejects that beside raymesh's matcher, so a new Pod's sidecar never becomes ready.",
@@ -75,8 +98,8 @@ fn hidden_chains(report: &mut Report, plan: &Plan, form: PeerForm, path: &str) {
     }
 }
 
-fn lost_routes(report: &mut Report, MeshPlan { plan, listing, .. }: &MeshPlan, path: &str) {
-    let lost = listing.unrouted.intersection(&plan.snapshot.http_ports.unrelated);
+fn lost_routes(report: &mut Report, MeshPlan { plan, collisions, .. }: &MeshPlan, path: &str) {
+    let lost = collisions.removed.intersection(&plan.snapshot.http_ports.unrelated);
     if !lost.is_empty() {
         let message = format!(
             "Another Service routes HTTP on ports {lost}, on which the nodes call each other. Ray comes first, so the nodes call that Service without its routes and without mTLS."

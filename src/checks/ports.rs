@@ -11,7 +11,7 @@ use crate::ray::{Flag, NodeKind, Role, WorkerPorts};
 
 pub fn check(report: &mut Report, plan: &Plan, location: &NodeLocation) {
     let data_plane = plan.next_data_plane(location.node);
-    flags::check(report, location, data_plane == DataPlane::Sidecar && !plan.transport.has_peers());
+    flags::check(report, location, data_plane == DataPlane::Sidecar && !plan.transport().has_envoy_filter());
     backwards(report, location);
     overlaps(report, location);
     reserved(report, location, data_plane);

@@ -66,7 +66,9 @@ pub fn check_cluster(report: &mut Report, plan: &Plan, paths: Paths) {
 pub fn judge(report: &mut Report, plan: &Plan, declaration: &Declaration) -> bool {
     let &Declaration { port, role, selected, word, ref path } = declaration;
     let sent = match selected {
-        IstioProtocol::Http1 if plan.data_plane() == DataPlane::Sidecar => Wire::Http1,
+        IstioProtocol::Http1 | IstioProtocol::HttpProxy if plan.data_plane() == DataPlane::Sidecar => {
+            Wire::Http1
+        }
         IstioProtocol::Http2 if plan.data_plane() == DataPlane::Sidecar => Wire::Grpc,
         _ => return true,
     };

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::rule::Rule;
+use super::rules;
 use crate::api::{Finding, Severity, annotations};
 use crate::k8s::Meta;
 use crate::plan::{Involvement, Plan};
@@ -32,7 +33,7 @@ impl<'a> Report<'a> {
         self.findings.push(finding);
     }
 
-    /// Adds a finding, downgraded to a warning unless it `is_certain`, since an error refuses the object.
+    /// Adds a finding, downgraded to a warning unless it `is_certain`, since an error refuses the object or fails its check.
     pub fn add_if_certain_or_warn(
         &mut self,
         is_certain: bool,
@@ -52,9 +53,9 @@ impl<'a> Report<'a> {
         self.add_with_fix(rule, path, message, rule.fix);
     }
 
-    /// Returns the findings, with the errors first.
+    /// Returns the findings, with those that admission denies first.
     pub fn finish(mut self) -> Vec<Finding> {
-        self.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+        self.findings.sort_by_key(|finding| !rules::is_denied(finding));
         self.findings
     }
 }
@@ -63,7 +64,7 @@ impl Rule {
     pub(super) fn at(&self, kind: &str, object: &Meta, path: &str, message: &str, fix: &str) -> Finding {
         Finding {
             code: self.code.to_owned(),
-            severity: self.severity,
+            severity: self.severity(),
             kind: kind.to_owned(),
             namespace: printable(&object.namespace),
             name: printable(object.name_or_prefix()),

@@ -5,12 +5,31 @@ use crate::api::Severity;
 #[derive(Debug)]
 pub struct Rule {
     pub code: &'static str,
-    pub severity: Severity,
+    pub admission: Admission,
     pub effect: Effect,
     pub title: &'static str,
     pub example: Example,
     /// The generic fix. An individual finding may have its own fix, which names the actual values.
     pub fix: &'static str,
+}
+
+/// What the validating webhook does to an object that certainly has the fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    Deny,
+    /// The cause may lie outside the object, or be mended after it is applied.
+    Warn,
+}
+
+impl Rule {
+    /// A fault is an error if it is denied, or if the cluster cannot work with it.
+    pub fn severity(&self) -> Severity {
+        if self.admission == Admission::Deny || self.effect.on_ready(false).is_some() {
+            Severity::Error
+        } else {
+            Severity::Warning
+        }
+    }
 }
 
 /// What a finding does to a cluster's conditions. The text is the reason that the condition gets.

@@ -5,8 +5,12 @@ use super::report::Report;
 use super::rules;
 use crate::api::Level;
 use crate::istio::DataPlane;
+use crate::k8s::Version;
 use crate::plan::{Plan, Reason};
 use crate::ray::{Mentions, NCCL_COMM_ID, Paths, RayVersion, Software};
+
+/// The first Istio whose Envoy waits between attempts to connect.
+const RETRIES_SINCE: Version = Version::new(1, 26);
 
 /// The software that one part of a resource mentions, and that part's path.
 type Part<'a> = (&'a Mentions, String);
@@ -21,12 +25,21 @@ pub fn check_cluster(report: &mut Report, plan: &Plan, locations: &[NodeLocation
     parts.extend(locations.iter().map(|location| (&location.node.mentions, location.pod_path(""))));
     let in_name =
         plan.cluster.software_in_name().next().map(|software| (software, "metadata.name".to_owned()));
-    let in_pods =
-        plan.snapshot.pod_summary.evidence.software.map(|software| (software, paths.cluster.to_owned()));
-    if let Some((software, path)) = first_software(&parts).or(in_name).or(in_pods) {
+    if let Some((software, path)) = first_software(&parts).or(in_name) {
         needs_an_ip(report, plan, software, &path);
     }
     connects_before_listen(report, plan, &parts);
+    istio_cannot_retry(report, plan, paths);
+}
+
+fn istio_cannot_retry(report: &mut Report, plan: &Plan, paths: Paths) {
+    let Some(istio) = plan.snapshot.control_plane().and_then(|istiod| istiod.proxy_version) else { return };
+    if plan.retries_connects() && istio < RETRIES_SINCE {
+        let message = format!(
+            "The sidecars are from Istio {istio}, which cannot retry a connect. LightGBM, and any other software that calls a peer before it listens, will hang."
+        );
+        report.add(&rules::ISTIO_CANNOT_RETRY, paths.cluster, message);
+    }
 }
 
 /// Checks a RayJob that selects an existing cluster, and so cannot influence that cluster's level.
@@ -52,8 +65,8 @@ fn needs_an_ip(report: &mut Report, plan: &Plan, software: Software, path: &str)
         "At level l7 Ray advertises a name. {software} takes that for an IP, so {}.",
         software.failure()
     );
-    let fix = match (&plan.decision.reason, plan.no_envoy_filter()) {
-        (Reason::HintOutweighed(_), Some(cause)) => format!("{} Then it gets level mtls.", cause.remedy()),
+    let fix = match (&plan.reason, plan.no_envoy_filter()) {
+        (Reason::TooLargeForMtls, Some(cause)) => format!("{} Then it gets level mtls.", cause.remedy()),
         _ => "Annotate the cluster with raymesh.dev/level: mtls, which takes effect once its Pods are gone."
             .to_owned(),
     };
@@ -62,7 +75,7 @@ fn needs_an_ip(report: &mut Report, plan: &Plan, software: Software, path: &str)
 
 fn connects_before_listen(report: &mut Report, plan: &Plan, parts: &[Part]) {
     let has_peers = plan.data_plane() == DataPlane::Sidecar && !plan.cluster.workers.is_empty();
-    if !has_peers || plan.retries_connects {
+    if !has_peers || plan.retries_connects() {
         return;
     }
     let first_path = |field: fn(&Mentions) -> Option<&String>| {
@@ -76,7 +89,7 @@ fn connects_before_listen(report: &mut Report, plan: &Plan, parts: &[Part]) {
         report.add_with_fix(&rules::CONNECTS_BEFORE_LISTEN, &path, message, fix);
     }
     // At other levels LightGBM fails before it connects, and without a peer chain it cannot connect at all.
-    let lightgbm_connects = plan.level() == Level::Mtls && plan.transport.has_peers();
+    let lightgbm_connects = plan.level() == Level::Mtls && plan.transport().has_envoy_filter();
     if let Some(path) = first_path(|mentions| mentions.lightgbm.as_ref()).filter(|_| lightgbm_connects) {
         let message = "A rank of LightGBM may call another before that listens. Its sidecar accepts the call, so it never retries, and both hang.";
         report.add(&rules::CONNECTS_BEFORE_LISTEN, &path, message);

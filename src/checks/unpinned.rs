@@ -4,10 +4,10 @@
 use super::location::NodeLocation;
 use super::report::Report;
 use super::{peers, rules};
-use crate::api::Level;
 use crate::api::annotations::{self, PROTOCOLS};
+use crate::api::{Level, Transport};
 use crate::istio::DataPlane;
-use crate::plan::{LISTENER_BUDGET, MeshPlan, NoEnvoyFilter, Plan, Reason, Transport, WorkerRoute};
+use crate::plan::{LISTENER_BUDGET, MeshPlan, NoEnvoyFilter, Plan, Reason, is_too_large_to_list};
 
 /// `root` is the path of the cluster's spec.
 pub fn check(report: &mut Report, mesh_plan: &MeshPlan, locations: &[NodeLocation], root: &str) {
@@ -17,9 +17,9 @@ pub fn check(report: &mut Report, mesh_plan: &MeshPlan, locations: &[NodeLocatio
     }
     let groups = format!("{root}.workerGroupSpecs");
     listeners(report, plan, &groups);
-    if let Some(form) = plan.transport.peer_form() {
+    if plan.transport().has_envoy_filter() {
         shadowed(report, mesh_plan, root);
-        return peers::check(report, mesh_plan, form, root);
+        return peers::check(report, mesh_plan, root);
     }
 
     let remedy = plan.no_envoy_filter().map_or("Let raymesh use level mtls or l7.", NoEnvoyFilter::remedy);
@@ -43,7 +43,7 @@ pub fn check(report: &mut Report, mesh_plan: &MeshPlan, locations: &[NodeLocatio
         }
     }
     // At lower levels the user sets up Ray's own ports, and other findings cover those.
-    let Transport::ListedPorts(cause) = plan.transport else { return };
+    let (Transport::ListedPorts, Some(cause)) = (plan.transport(), plan.no_envoy_filter()) else { return };
     for location in locations.iter().filter(|location| location.node.has_accelerator) {
         let message = format!(
             "Under STRICT, Ray Train, torch.distributed, NCCL and vLLM will hang between nodes of {location}. They listen on random ports, and {cause}."
@@ -55,13 +55,12 @@ pub fn check(report: &mut Report, mesh_plan: &MeshPlan, locations: &[NodeLocatio
 
 fn listeners(report: &mut Report, plan: &Plan, path: &str) {
     let is_over = plan.level() == Level::Mtls
-        && plan.ports.worker_route == WorkerRoute::Listed
-        && plan.ports.listeners_for(plan.cluster.max_pods()) > LISTENER_BUDGET;
-    let message = match plan.decision.reason {
-        Reason::TooManyListeners(_) => format!(
-            "raymesh leaves this cluster alone, so it will hang under STRICT: {}.",
-            plan.decision.reason
-        ),
+        && plan.mode.lists_worker_ports()
+        && is_too_large_to_list(&plan.cluster, &plan.overrides);
+    let message = match plan.reason {
+        Reason::TooManyListeners(_) => {
+            format!("raymesh leaves this cluster alone, so it will hang under STRICT: {}.", plan.reason)
+        }
         _ if is_over => format!(
             "Every sidecar in the namespace gets a listener for each port of each Pod. At over {LISTENER_BUDGET}, it may run out of memory."
         ),
@@ -69,31 +68,28 @@ fn listeners(report: &mut Report, plan: &Plan, path: &str) {
     };
     let remedy = plan.no_envoy_filter().map(NoEnvoyFilter::remedy).unwrap_or_default();
     let fix = format!("{remedy} Or use l7, or lower maxReplicas or {}.", annotations::WORKER_PORTS);
-    report.add_with_fix(&rules::TOO_MANY_LISTENERS, path, message, fix);
+    report.add_if_certain_or_warn(!is_over, &rules::TOO_MANY_LISTENERS, path, &message, &fix);
 }
 
+/// Reports the colliding ports that a node may bind without anybody having chosen them.
 fn shadowed(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
-    let MeshPlan { plan, listing, .. } = mesh_plan;
-    let why_not_listed = if plan.transport.is_matcher_only() {
-        "The mesh Service of a large cluster takes up no such port"
-    } else if plan.snapshot.pods.is_empty() || plan.is_strict() {
-        "The mesh Service has no room for them, within its budgets for ports and listeners"
-    } else {
-        "The mesh Service takes up such ports under running Pods only if they are STRICT, and within its budgets"
-    };
+    let MeshPlan { plan, listing, collisions, .. } = mesh_plan;
+    let of_workers = collisions.remaining.intersection(&listing.unlisted_workers);
+    let ephemeral = plan.colliding_ephemeral_ports(collisions).without(&of_workers);
     for (rule, ports, victim) in [
-        (&rules::WORKER_PORTS_SHADOWED, &listing.shadowed_workers, "a task or actor"),
-        (&rules::EPHEMERAL_PORTS_SHADOWED, &listing.shadowed_ephemeral, "a server"),
+        (&rules::WORKER_PORTS_SHADOWED, of_workers, "a task or actor"),
+        (&rules::EPHEMERAL_PORTS_SHADOWED, ephemeral, "a server"),
     ] {
-        if !ports.is_empty() {
-            let message = format!(
-                "Other Services route HTTP on ports that nodes may bind, so calls to {victim} on one are plaintext. {why_not_listed}: {ports}."
-            );
-            let fix = format!(
-                "{} Or name a port as tcp in {PROTOCOLS}, which costs each sidecar a listener for every Pod.",
-                rule.fix
-            );
-            report.add_with_fix(rule, path, message, fix);
+        if ports.is_empty() {
+            continue;
         }
+        let message = format!(
+            "Other Services have listeners on ports that nodes may bind and that raymesh cannot reclaim, so calls to {victim} on one are plaintext: {ports}."
+        );
+        let fix = format!(
+            "{} Or name a port as tcp in {PROTOCOLS}, which costs each sidecar a listener for every Pod.",
+            rule.fix
+        );
+        report.add_with_fix(rule, path, message, fix);
     }
 }

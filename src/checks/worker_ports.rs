@@ -6,7 +6,7 @@ use super::rules;
 use crate::api::Level;
 use crate::api::annotations::WORKER_PORTS;
 use crate::k8s::PortSet;
-use crate::plan::{Plan, Ports, Transport, WorkerRoute};
+use crate::plan::Plan;
 use crate::ray::{Flag, Paths, WorkerPorts};
 
 /// No node is known to need more than this many.
@@ -15,7 +15,7 @@ const PLENTY: usize = 1000;
 pub fn check_node(report: &mut Report, plan: &Plan, location: &NodeLocation) {
     let Some(count) = location.ray_ports.workers.given().map(PortSet::len) else { return };
     let (cpus, is_sized_by_user) = (location.node.cpus, plan.overrides.worker_ports.is_some());
-    let needed = Ports::needed_workers(cpus.count());
+    let needed = cpus.needed_worker_ports();
     let (shortage, remedy) = if count < needed {
         let shortage = format!("With num-cpus at {}, {location} has only {count} worker ports", cpus.count());
         if location.has_own_range() {
@@ -59,7 +59,7 @@ fn meant_by_lone_maximum(location: &NodeLocation) -> Option<usize> {
 }
 
 pub fn check_budget(report: &mut Report, plan: &Plan, locations: &[NodeLocation], paths: Paths) {
-    if plan.ports.worker_route != WorkerRoute::Listed {
+    if !plan.mode.lists_worker_ports() {
         return;
     }
     let (budget, most) = (plan.ports.budget, plan.ports.most_workers);
@@ -84,9 +84,9 @@ pub fn check_budget(report: &mut Report, plan: &Plan, locations: &[NodeLocation]
 
 /// Advice to use level mtls, where the worker range needs no sizing.
 fn at_mtls(plan: &Plan) -> &'static str {
-    match (plan.level(), plan.transport) {
-        (Level::Mtls, Transport::Peers(_)) => "Without either, a node has thousands at its level, mtls.",
-        (_, Transport::Peers(_)) => "Or use level mtls, where a node has thousands.",
+    match (plan.level(), plan.transport().has_envoy_filter()) {
+        (Level::Mtls, true) => "Without either, a node has thousands at its level, mtls.",
+        (_, true) => "Or use level mtls, where a node has thousands.",
         _ => "At level mtls, with sidecars and EnvoyFilters, a node has thousands.",
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 
-use crate::checks::{Effect, Example, RULES, Rule, rule_coded};
+use crate::checks::{Admission, Effect, Example, RULES, Rule, rule_coded};
 
 const INTRODUCTION: &str = "# Findings
 
@@ -29,6 +29,7 @@ fn section(rule: &Rule) -> String {
         Example::Manifest(yaml) => format!("```yaml\n{yaml}\n```"),
         Example::Seen(story) => format!("Example: {story}"),
     };
+    let admission = if rule.admission == Admission::Deny { " Admission denies it." } else { "" };
     let effect = match rule.effect {
         Effect::Advice => String::new(),
         Effect::Invalid => " Unless it is ignored, `Ready` is false: `Invalid`.".to_owned(),
@@ -37,7 +38,10 @@ fn section(rule: &Rule) -> String {
         Effect::Broken(reason) => format!(" `Ready` and `UnpinnedPortsCovered` are false: `{reason}`."),
     };
     format!(
-        "## {}\n\n{:?}: {}.{effect}\n\n{example}\n\nFix: {}\n",
-        rule.code, rule.severity, rule.title, rule.fix
+        "## {}\n\n{:?}: {}.{admission}{effect}\n\n{example}\n\nFix: {}\n",
+        rule.code,
+        rule.severity(),
+        rule.title,
+        rule.fix
     )
 }

@@ -135,7 +135,7 @@ impl Located {
 
 fn sarif(findings: &[Located]) -> Value {
     let rules = RULES.iter().map(|rule| {
-        json!({"id": rule.code, "shortDescription": {"text": rule.title}, "help": {"text": rule.fix}, "defaultConfiguration": {"level": rule.severity}})
+        json!({"id": rule.code, "shortDescription": {"text": rule.title}, "help": {"text": rule.fix}, "defaultConfiguration": {"level": rule.severity()}})
     });
     let results = findings.iter().map(|Located { finding, place }| {
         let locations = place.iter().map(|place| json!({"physicalLocation": {"artifactLocation": {"uri": uri(&place.file)}, "region": {"startLine": place.line}}}));

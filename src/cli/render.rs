@@ -12,7 +12,6 @@ use super::terminal;
 use super::{fold, output};
 use crate::admission::Webhook;
 use crate::owned::{self, Desired, OwnedObject};
-use crate::plan::Decision;
 use crate::ray::RayCluster;
 
 #[derive(clap::Args)]
@@ -53,7 +52,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
                 Ok(Some(snapshot)) => {
                     let cluster = Arc::clone(&snapshot.cluster);
                     let desired = owned::desired(snapshot, &settings);
-                    let Decision { level, reason, .. } = &desired.decision;
+                    let Desired { level, reason, .. } = &desired;
                     let comment =
                         format!("# {} {}: level {level}, because {reason}.", document.kind, document.name);
                     parts.push(terminal::line(&comment) + "\n");

@@ -12,9 +12,13 @@ use crate::plan::{ClusterDomain, NativeSidecars, Settings};
 #[derive(clap::Args)]
 #[command(next_help_heading = "The cluster and its mesh")]
 pub struct SettingFlags {
-    /// The highest level that a cluster gets without an annotation: l7, mtls, plain or off
+    /// A cap on the level that a cluster gets without an annotation: l7, mtls, plain or off
     #[arg(long, env = "RAYMESH_DEFAULT_LEVEL", value_name = "LEVEL", value_parser = level, default_value_t = Settings::default().default_level)]
     default_level: Level,
+
+    /// Give l7, and not mtls, to every cluster with sidecars on which it can work
+    #[arg(long, env = "RAYMESH_PREFER_L7", value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    prefer_l7: bool,
 
     /// Who may reach a cluster's own ports, unless an annotation is stricter: mesh, namespace or cluster
     #[arg(long, env = "RAYMESH_DEFAULT_ACCESS", value_name = "ACCESS", value_parser = access, default_value_t)]
@@ -85,6 +89,7 @@ impl SettingFlags {
         );
         Ok(Arc::new(Settings {
             default_level: self.default_level,
+            prefer_l7: self.prefer_l7,
             default_access: self.default_access,
             operators: self.operators,
             cluster_domain: self.cluster_domain,

@@ -1,7 +1,5 @@
 //! The input of one reconcile pass. It is a copy, so that no lock is held while planning or writing.
 
-use std::sync::Arc;
-
 use crate::api::Status;
 use crate::index::{Index, Key, StoredCluster};
 use crate::owned::{OwnedKind, Slot, StoredObject};
@@ -31,7 +29,11 @@ impl Observed {
         }
         let mut slots = Vec::new();
         for slot in Slot::all_of(&key.name) {
-            let may_write = settings.authorization_policies || slot.kind != OwnedKind::AuthorizationPolicy;
+            let may_write = match slot.kind {
+                OwnedKind::AuthorizationPolicy => settings.authorization_policies,
+                OwnedKind::EnvoyFilter => settings.envoy_filters,
+                _ => true,
+            };
             if may_write && index.serves(slot.kind.into()) {
                 let current = index.stored(&key.namespace, &slot);
                 slots.push((slot, current));

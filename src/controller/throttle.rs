@@ -12,8 +12,9 @@ use super::pass::PassResult;
 use crate::backoff::Backoff;
 use crate::index::Key;
 
-/// The pause after a pass, per write. It also lets the cache see a write before the next comparison.
-const PAUSE_PER_WRITE: Duration = Duration::from_millis(600);
+/// The pause after a pass that wrote. It lets the cache see the writes before the next comparison. It does not grow
+/// with their number, because a new cluster's first nodes wait for the pass after the one that made its objects.
+const PAUSE_AFTER_WRITES: Duration = Duration::from_millis(600);
 
 /// The pause after a pass that wrote, per Pod. Each edit of the EnvoyFilter makes istiod push to every node.
 const PAUSE_PER_POD: Duration = Duration::from_millis(2);
@@ -32,7 +33,7 @@ const FIRST_WAKE_PAUSE: Duration = Duration::from_secs(5);
 /// defeats KubeRay's own backoff.
 const LONGEST_WAKE_PAUSE: Duration = Duration::from_mins(5);
 
-const FIRST_RETRY: Duration = PAUSE_PER_WRITE;
+const FIRST_RETRY: Duration = PAUSE_AFTER_WRITES;
 const LONGEST_RETRY: Duration = Duration::from_mins(1);
 
 /// The pause after a pass that could not confirm the Lease.
@@ -117,5 +118,5 @@ fn pause_after(result: &PassResult) -> Duration {
         return SHORTEST_PAUSE;
     }
     let pods = u32::try_from(result.pods).unwrap_or(u32::MAX);
-    (PAUSE_PER_WRITE * result.writes).max(PAUSE_PER_POD.saturating_mul(pods).min(LONGEST_PAUSE_FOR_PODS))
+    PAUSE_AFTER_WRITES.max(PAUSE_PER_POD.saturating_mul(pods).min(LONGEST_PAUSE_FOR_PODS))
 }

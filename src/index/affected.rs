@@ -1,16 +1,13 @@
 //! Which clusters a change in the cache can affect. The controller reconciles only those.
 
-use std::sync::Arc;
-
 use super::http_ports::ExportedHttpPorts;
 use super::istio_entry::{IstioEntry, Policy};
 use super::kind::Key;
 use super::namespace::NamespaceIndex;
-use super::pods::PodIndex;
 use super::store::{Change, Index};
 use crate::istio::{HostRule, waypoint};
 use crate::k8s::Map;
-use crate::plan::{Settings, may_be_contested, rule_names};
+use crate::plan::{Settings, rule_names};
 use crate::ray::{Operator, RayCluster};
 
 impl Index {
@@ -34,36 +31,32 @@ impl Index {
             Change::Service(versions, http_ports) => {
                 let selected =
                     versions.iter().flatten().flat_map(|service| self.clusters_affected_by(service));
-                let contested = http_ports.iter().flat_map(|routes| self.contested_by(routes));
+
                 let is_waypoint = versions.iter().flatten().any(|service| waypoint::may_be_one(service));
                 let uses_it =
                     |namespace: &str| self.waypoint_of(namespace) == Some((&key.namespace, &key.name));
                 let behind = if is_waypoint { self.clusters_where(uses_it, |_, _| true) } else { Vec::new() };
-                selected.map(|cluster| key_of(&cluster)).chain(contested).chain(behind).collect()
+                selected
+                    .map(|cluster| key_of(&cluster))
+                    .chain(self.reached_by(http_ports))
+                    .chain(behind)
+                    .collect()
             }
-            Change::Istio(versions) => versions
+            Change::Istio(versions, http_ports) => versions
                 .iter()
                 .flatten()
                 .flat_map(|entry| self.affected_by_entry(key, entry, settings))
+                .chain(self.reached_by(http_ports))
                 .collect(),
         }
     }
 
-    fn contested_by(&self, routes: &ExportedHttpPorts) -> Vec<Key> {
-        self.clusters_where(
-            |namespace| routes.reach(namespace),
-            |entries, cluster| {
-                let pods =
-                    entries.pods_by_cluster.get(&cluster.meta.name).into_iter().flat_map(PodIndex::setups);
-                let serve = cluster.ray_service().and_then(|name| entries.ray_services.get(name));
-                may_be_contested(
-                    &routes.ports,
-                    cluster,
-                    pods.map(|setup| &setup.ray_ports),
-                    serve.map(Arc::as_ref),
-                )
-            },
-        )
+    /// Any port may collide, so this is every cluster that sees one of the listeners.
+    fn reached_by(&self, listeners: &[ExportedHttpPorts]) -> Vec<Key> {
+        if listeners.is_empty() {
+            return Vec::new();
+        }
+        self.clusters_where(|namespace| listeners.iter().any(|ports| ports.reach(namespace)), |_, _| true)
     }
 
     fn affected_by_entry(&self, key: &Key, entry: &IstioEntry, settings: &Settings) -> Vec<Key> {
@@ -235,7 +228,8 @@ mod tests {
             (elsewhere, http(50051), true),
             (elsewhere, http(16686), true),
             (elsewhere, http(6380), true),
-            (elsewhere, http(9090), false),
+            (elsewhere, http(9090), true),
+            (elsewhere, "{ports: [{name: tcp, port: 9090}]}".to_owned(), false),
             (&format!("{elsewhere}, annotations: {{networking.istio.io/exportTo: .}}"), http(50051), false),
             ("name: theirs", "{selector: {ray.io/node-type: head}}".to_owned(), true),
             ("name: theirs", "{selector: {ray.io/cluster: another}}".to_owned(), false),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::istio_entry::{IstioEntry, Policy};
 use super::kind::{Key, Kind};
 use super::store::Index;
-use crate::istio::{IstioKind, OutboundFilter, Policies, waypoint};
+use crate::istio::{IstioKind, Policies, waypoint};
 use crate::plan::{HttpPorts, PodSummary, Settings, Snapshot};
 use crate::ray::{Operator, RayCluster};
 
@@ -37,7 +37,7 @@ impl Index {
                 .and_then(|(namespace, name)| self.namespaces.get(namespace)?.services.get(name).cloned()),
             http_ports: self.http_ports_in(namespace),
             policies: self.policies_for(namespace, &operators, settings),
-            outbound_filter: self.outbound_filter(cluster, settings).cloned(),
+            reclaimed_ports: self.istio_entries_of(cluster).filter_map(IstioEntry::patched_ports).sum(),
             operators,
             unlisted_operators,
             has_access_policy: self.has_access_policy(cluster),
@@ -45,26 +45,9 @@ impl Index {
             kubernetes: self.kubernetes,
             lacks_envoy_filters: !self.serves(Kind::Istio(IstioKind::EnvoyFilter)),
             lacks_authorization_policies: !self.serves(Kind::Istio(IstioKind::AuthorizationPolicy)),
+            lacks_service_entries: !self.serves(Kind::Istio(IstioKind::ServiceEntry)),
             cluster: Arc::clone(cluster),
         }
-    }
-
-    /// The user's outbound EnvoyFilter that selects the cluster's Pods. Of several, one that adds an unnamed
-    /// filter chain is preferred, since it conflicts worst with raymesh's matcher.
-    fn outbound_filter(&self, cluster: &RayCluster, settings: &Settings) -> Option<&Arc<OutboundFilter>> {
-        let namespaces = [&cluster.meta.namespace, &settings.istio_namespace];
-        let entries = namespaces.into_iter().filter_map(|namespace| self.namespaces.get(namespace));
-        let mut first = None;
-        for filter in entries.flat_map(|entries| entries.outbound_filters.values()) {
-            let would_count = filter.adds_unnamed_chain || first.is_none();
-            if would_count && cluster.groups().any(|group| filter.selects(&group.node.labels)) {
-                if filter.adds_unnamed_chain {
-                    return Some(filter);
-                }
-                first = Some(filter);
-            }
-        }
-        first
     }
 
     fn http_ports_in(&self, namespace: &str) -> Arc<HttpPorts> {
@@ -90,6 +73,12 @@ impl Index {
                 }
                 Policy::Sidecar(sidecar) => policies.sidecars.push(Arc::clone(sidecar)),
                 Policy::Authorization(policy) => policies.authorizations.push(Arc::clone(policy)),
+                Policy::OutboundFilter(filter)
+                    if [namespace, &settings.istio_namespace]
+                        .contains(&filter.metadata.namespace.as_str()) =>
+                {
+                    policies.outbound_filters.push(Arc::clone(filter));
+                }
                 Policy::VirtualService(_) | Policy::OutboundFilter(_) => {}
             }
         }

@@ -1,36 +1,54 @@
-//! The ports on which sidecars route HTTP, from every Service in the cluster.
-//!
-//! For each such port a sidecar has one wildcard listener, which handles calls to any address.
+//! The ports on which sidecars have a wildcard listener, from every Service and ServiceEntry in the cluster.
 
 use std::collections::BTreeMap;
 
-use crate::api::labels;
-use crate::istio::{ExportTo, IstioProtocol};
+use crate::istio::{ExportTo, IstioProtocol, ServiceEntry};
 use crate::k8s::{PortSet, Service};
-use crate::plan::HttpPorts;
+use crate::plan::{HttpPorts, mesh_service_name};
+use crate::ray;
 
-/// The lowest port that a node may bind without being configured to.
-const FIRST_UNPRIVILEGED: u16 = 1024;
-
-/// One Service's HTTP ports, and the namespaces that they are exported to.
+/// The wildcard listeners of one Service or ServiceEntry, and the namespaces that they are exported to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ExportedHttpPorts {
-    pub ports: PortSet,
+    ports: PortSet,
+    /// Those of `ports` that get another filter chain than the usual one for HTTP.
+    not_http: PortSet,
     export_to: ExportTo,
+    is_headless: bool,
     is_mesh_service: bool,
 }
 
 impl ExportedHttpPorts {
     pub fn of(namespace: &str, service: &Service) -> Option<Self> {
-        let ports: PortSet = service
-            .tcp_ports()
-            .filter(|port| port.port >= FIRST_UNPRIVILEGED && IstioProtocol::of(port).is_http())
-            .map(|port| port.port)
-            .collect();
-        (!ports.is_empty()).then(|| Self {
+        let http = service.tcp_ports().filter(|port| IstioProtocol::of(port).is_http());
+        let ports: PortSet = http.map(|port| port.port).collect();
+        if ports.is_empty() {
+            return None;
+        }
+        let proxies = service.tcp_ports().filter(|port| IstioProtocol::of(port) == IstioProtocol::HttpProxy);
+        let meta = &service.metadata;
+        let cluster = ray::controller_of(meta).filter(|owner| owner.kind == "RayCluster");
+        Some(Self {
             ports,
+            not_http: proxies.map(|port| port.port).collect(),
             export_to: ExportTo::of_service(namespace, service),
-            is_mesh_service: service.spec.selector.contains_key(labels::NODE),
+            is_headless: service.is_headless(),
+            is_mesh_service: cluster.is_some_and(|cluster| mesh_service_name(&cluster.name) == meta.name),
+        })
+    }
+
+    pub fn of_entry(entry: &ServiceEntry) -> Option<Self> {
+        let not_http = entry.other_wildcard_ports();
+        let ports = entry.http_ports().union(&not_http);
+        if ports.is_empty() {
+            return None;
+        }
+        Some(Self {
+            ports,
+            not_http,
+            export_to: entry.export_to(),
+            is_headless: false,
+            is_mesh_service: false,
         })
     }
 
@@ -71,6 +89,8 @@ impl HttpPortIndex {
         let seen = || self.0.keys().filter(|routes| routes.reach(namespace));
         HttpPorts {
             all: seen().map(|routes| &routes.ports).sum(),
+            not_only_http: seen().map(|routes| &routes.not_http).sum(),
+            headless: seen().filter(|routes| routes.is_headless).map(|routes| &routes.ports).sum(),
             unrelated: seen().filter(|routes| !routes.is_mesh_service).map(|routes| &routes.ports).sum(),
         }
     }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::http_ports::ExportedHttpPorts;
 use crate::istio::{Authorization, HostRule, IstioKind, OutboundFilter, PeerAuthentication, SidecarResource};
-use crate::k8s::{Map, Meta, Owner};
+use crate::k8s::{Map, Meta, Owner, PortSet};
 use crate::owned::{OwnedKind, Slot, StoredObject};
 use crate::ray;
 
@@ -13,6 +14,8 @@ use crate::ray;
 pub struct IstioEntry {
     /// The object read as a policy. It is used only if raymesh does not own the object.
     pub policy: Option<Policy>,
+    /// The wildcard listeners of a ServiceEntry.
+    pub listeners: Option<ExportedHttpPorts>,
     /// Set if the object has a kind and a name that an object of raymesh's could have.
     pub stored: Option<Box<StoredObject>>,
     /// The RayCluster that controls the object, or did until an edit removed the owner reference. It is set
@@ -57,17 +60,21 @@ impl IstioEntry {
             IstioKind::Sidecar => Some(Policy::Sidecar(serde_json::from_str(json)?)),
             IstioKind::AuthorizationPolicy => Some(Policy::Authorization(serde_json::from_str(json)?)),
             IstioKind::EnvoyFilter => OutboundFilter::read(json).map(Arc::new).map(Policy::OutboundFilter),
+            IstioKind::ServiceEntry => {
+                let listeners = ExportedHttpPorts::of_entry(&serde_json::from_str(json)?);
+                return Ok(Self { policy: None, listeners, stored: None, cluster: None });
+            }
         };
         let meta = serde_json::from_str::<WithMetadata>(json)?.metadata.without_unread_annotations();
         let Some(kind) = OwnedKind::of_istio(kind).filter(|_| Slot::may_have_name(&meta.name)) else {
-            return Ok(Self { policy, stored: None, cluster: None });
+            return Ok(Self { policy, listeners: None, stored: None, cluster: None });
         };
         let slot = Slot { kind, name: meta.name.clone() };
         let cluster = ray::controller_of(&meta)
             .filter(|owner| owner.kind == "RayCluster" && Slot::all_of(&owner.name).contains(&slot))
             .cloned();
         let stored = StoredObject::new(kind, meta, &serde_json::from_str(json)?);
-        Ok(Self { policy, stored: Some(Box::new(stored)), cluster })
+        Ok(Self { policy, listeners: None, stored: Some(Box::new(stored)), cluster })
     }
 
     /// Keeps the owner from an `earlier` version of the object, if an edit has removed the owner reference.
@@ -82,6 +89,14 @@ impl IstioEntry {
 
     pub fn is_authorization_policy(&self) -> bool {
         matches!(self.policy, Some(Policy::Authorization(_)))
+    }
+
+    /// The ports on whose wildcard listeners an EnvoyFilter adds a chain.
+    pub fn patched_ports(&self) -> Option<&PortSet> {
+        match &self.policy {
+            Some(Policy::OutboundFilter(filter)) => Some(&filter.wildcard_ports),
+            _ => None,
+        }
     }
 
     pub fn has_lost_its_controller(&self) -> bool {

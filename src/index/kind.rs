@@ -86,7 +86,7 @@ struct JustMeta {
 }
 
 impl Kind {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 16] = [
         Self::Namespace,
         Self::Pod,
         Self::Service,
@@ -101,6 +101,7 @@ impl Kind {
         Self::Istio(IstioKind::VirtualService),
         Self::Istio(IstioKind::EnvoyFilter),
         Self::Istio(IstioKind::Sidecar),
+        Self::Istio(IstioKind::ServiceEntry),
         Self::Istio(IstioKind::AuthorizationPolicy),
     ];
 

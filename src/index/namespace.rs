@@ -7,7 +7,6 @@ use super::kind::StoredMesh;
 use super::labels::{Label, LabelIndex};
 use super::pods::PodIndex;
 use super::stored_cluster::StoredCluster;
-use crate::istio::OutboundFilter;
 use crate::k8s::{Meta, Service};
 use crate::plan::{HttpPorts, Ownership, RayPod, mesh_service_name};
 use crate::ray::{self, JobSettings, RayCluster, ServeSettings, labels};
@@ -34,7 +33,6 @@ pub struct NamespaceIndex {
     services_by_cluster: LabelIndex,
     /// The other Services, by the first label of their selector.
     services_by_label: LabelIndex,
-    pub outbound_filters: ByName<Arc<OutboundFilter>>,
     /// The HTTP ports visible in this namespace. They are computed on first use, and invalidated when a
     /// Service changes them.
     pub http_ports: OnceLock<Arc<HttpPorts>>,
@@ -49,7 +47,6 @@ impl NamespaceIndex {
             && self.ray_services.is_empty()
             && self.pods.is_empty()
             && self.services.is_empty()
-            && self.outbound_filters.is_empty()
     }
 
     /// The clusters whose Pods this Service selects, or whose mesh or head Service has the same name.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;
 
-use crate::plan::{PodSetup, RayPod};
+use crate::plan::RayPod;
 use crate::ray::NodeKind;
 
 /// The Pods that have one cluster name.
@@ -48,15 +48,6 @@ impl PodIndex {
     /// All the Pods, with the heads first.
     pub fn pods(&self) -> impl Iterator<Item = &Arc<RayPod>> {
         self.heads.values().chain(self.workers.values())
-    }
-
-    /// The Pods' setups. Adjacent Pods that share a setup yield it once, so duplicates are possible but rare.
-    pub fn setups(&self) -> impl Iterator<Item = &PodSetup> {
-        let mut last = None;
-        let setups = self.pods().map(|pod| &pod.setup);
-        setups
-            .filter(move |&setup| last.replace(setup).is_none_or(|last| !Arc::ptr_eq(last, setup)))
-            .map(AsRef::as_ref)
     }
 
     pub fn len(&self) -> usize {

@@ -41,7 +41,8 @@ pub enum Change {
     Operator(Versions<Arc<Operator>>),
     /// A Service, with the sets of HTTP ports that it was the first to export or the last to stop exporting.
     Service(Versions<Arc<Service>>, Vec<ExportedHttpPorts>),
-    Istio(Box<Versions<IstioEntry>>),
+    /// An Istio object, with the same for a ServiceEntry.
+    Istio(Box<Versions<IstioEntry>>, Vec<ExportedHttpPorts>),
 }
 
 impl Index {
@@ -72,15 +73,20 @@ impl Index {
 
     fn set_service(&mut self, key: &Key, new: Option<Arc<Service>>) -> Option<Change> {
         let versions = self.edit(&key.namespace, |entries| entries.set_service(&key.name, new))?;
-        let [old, new] =
+        let listeners =
             versions.each_ref().map(|service| ExportedHttpPorts::of(&key.namespace, service.as_ref()?));
-        let news = self.http_ports.replace(old, new);
-        for routes in &news {
-            for (_, entries) in self.namespaces.iter_mut().filter(|(namespace, _)| routes.reach(namespace)) {
+        Some(Change::Service(versions, self.replace_http_ports(listeners)))
+    }
+
+    /// Returns the sets of ports that are now exported for the first time, or no longer.
+    fn replace_http_ports(&mut self, [old, new]: Versions<ExportedHttpPorts>) -> Vec<ExportedHttpPorts> {
+        let changed = self.http_ports.replace(old, new);
+        for (namespace, entries) in &mut self.namespaces {
+            if changed.iter().any(|ports| ports.reach(namespace)) {
                 entries.http_ports.take();
             }
         }
-        Some(Change::Service(versions, news))
+        changed
     }
 
     /// Records whether a kind is served, and returns whether that changed.
@@ -107,15 +113,9 @@ impl Index {
             new.remember_controller(old);
         }
         let [old, new] = put(entries, key, new)?;
-        if kind == IstioKind::EnvoyFilter {
-            let users = new.as_ref().filter(|entry| entry.cluster.is_none());
-            let filter = match users.and_then(|entry| entry.policy.clone()) {
-                Some(Policy::OutboundFilter(filter)) => Some(filter),
-                _ => None,
-            };
-            self.edit(&key.namespace, |entries| put(&mut entries.outbound_filters, &key.name, filter));
-        }
-        Some(Change::Istio(Box::new([old, new])))
+        let listeners = [&old, &new].map(|entry| entry.as_ref()?.listeners.clone());
+        let changed = self.replace_http_ports(listeners);
+        Some(Change::Istio(Box::new([old, new]), changed))
     }
 
     pub fn keys(&self, kind: Kind) -> Vec<Key> {

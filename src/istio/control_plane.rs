@@ -4,7 +4,7 @@
 use compact_str::CompactString;
 
 use super::data_plane::{PROXY_CONTAINER, REVISION};
-use crate::k8s::Pod;
+use crate::k8s::{Pod, Version, image};
 
 pub const DEFAULT_ROOT_NAMESPACE: &str = "istio-system";
 pub const DEFAULT_REVISION: &str = "default";
@@ -16,6 +16,8 @@ pub struct ControlPlane {
     /// istiod's namespace, which is the root namespace unless the mesh config names another.
     pub namespace: Option<CompactString>,
     pub cluster_domain: Option<CompactString>,
+    /// The release of Istio that the tag of the sidecar's image names.
+    pub proxy_version: Option<Version>,
 }
 
 impl ControlPlane {
@@ -33,6 +35,7 @@ impl ControlPlane {
             revision: pod.metadata.annotation(REVISION).map(Into::into),
             trust_domain: proxy.env_literal("TRUST_DOMAIN").map(Into::into),
             namespace: proxy.env_literal("CA_ADDR").and_then(namespace_in),
+            proxy_version: image::tag_in(&proxy.image, &["proxyv2"]).and_then(Version::parse),
             cluster_domain: domain.and_then(|domain| Some(domain.split_once(".svc.")?.1.into())),
         }
     }

@@ -7,6 +7,7 @@ pub enum IstioKind {
     VirtualService,
     EnvoyFilter,
     Sidecar,
+    ServiceEntry,
     AuthorizationPolicy,
 }
 
@@ -23,6 +24,7 @@ impl IstioKind {
             Self::VirtualService => ["networking.istio.io", "v1beta1", "VirtualService", "virtualservices"],
             Self::EnvoyFilter => ["networking.istio.io", "v1alpha3", "EnvoyFilter", "envoyfilters"],
             Self::Sidecar => ["networking.istio.io", "v1beta1", "Sidecar", "sidecars"],
+            Self::ServiceEntry => ["networking.istio.io", "v1beta1", "ServiceEntry", "serviceentries"],
             Self::AuthorizationPolicy => {
                 ["security.istio.io", "v1beta1", "AuthorizationPolicy", "authorizationpolicies"]
             }

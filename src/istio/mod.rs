@@ -15,6 +15,7 @@ mod pattern;
 mod policy;
 mod protocol;
 mod resource;
+mod service_entry;
 pub mod sidecar;
 mod sidecar_resource;
 mod traffic_policy;
@@ -33,6 +34,7 @@ pub use pattern::principal_pattern;
 pub use policy::{HostRule, MtlsMode, PeerAuthentication, Policies};
 pub use protocol::IstioProtocol;
 pub use resource::Identity;
+pub use service_entry::ServiceEntry;
 pub use sidecar_resource::{Destination, Hiding, HidingCause, SidecarResource};
 
 /// The ports that the sidecar and ztunnel keep for themselves, in every Pod.

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::resource::{Identity, Selector};
-use crate::k8s::Map;
+use crate::k8s::{Map, PortSet};
 
 pub const LISTENER: &str = "virtualOutbound";
 pub const PORT: u16 = 15001;
@@ -16,16 +16,27 @@ pub const BLACKHOLE_CHAIN: &str = "virtualOutbound-blackhole";
 pub const CATCH_ALL_CHAIN: &str = "virtualOutbound-catchall-tcp";
 
 /// The filter chain for plaintext HTTP. It exists from Istio 1.31, and only under `ALLOW_ANY_DYNAMIC_DNS`.
-/// Only then does the listener detect the [`DYNAMIC_DNS_PROTOCOLS`].
+/// Only then does the listener detect the [`HTTP_PROTOCOLS`].
 pub const DYNAMIC_DNS_CHAIN: &str = "virtualOutbound-catchall-tcp-http";
-pub const DYNAMIC_DNS_PROTOCOLS: [&str; 2] = ["http/1.1", "h2c"];
 
-/// An EnvoyFilter that affects which of the listener's filter chains handles a call.
+/// What a listener detects of a plaintext call that it routes as HTTP.
+pub const HTTP_PROTOCOLS: [&str; 2] = ["http/1.1", "h2c"];
+
+/// The addresses after which Istio names a port's wildcard listener, for a Pod with an IPv4 address and without.
+pub const WILDCARDS: [&str; 2] = ["0.0.0.0", "::"];
+
+/// An EnvoyFilter that affects which filter chain handles an outbound call.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct OutboundFilter {
     pub metadata: Identity,
-    /// Whether it adds a filter chain without a name. Envoy rejects a listener that has both an
+    /// Whether it does so on the listener [`LISTENER`].
+    #[serde(skip)]
+    pub changes_catch_all: bool,
+    /// The ports on whose wildcard listeners it does so.
+    #[serde(skip)]
+    pub wildcard_ports: PortSet,
+    /// Whether it adds a filter chain without a name to [`LISTENER`]. Envoy rejects a listener that has both an
     /// unnamed chain and a matcher.
     #[serde(skip)]
     pub adds_unnamed_chain: bool,
@@ -95,9 +106,13 @@ impl OutboundFilter {
     pub fn read(json: &str) -> Option<Self> {
         let mut filter: Self = serde_json::from_str(json).ok()?;
         let mut patches = std::mem::take(&mut filter.spec.config_patches);
-        patches.retain(ConfigPatch::bears_on_the_choice);
+        patches.retain(ConfigPatch::changes_the_choice);
+        filter.wildcard_ports = patches.iter().filter_map(ConfigPatch::wildcard_port).collect();
+        patches.retain(ConfigPatch::reaches_catch_all);
+        filter.changes_catch_all = !patches.is_empty();
         filter.adds_unnamed_chain = patches.iter().any(ConfigPatch::adds_unnamed_chain);
-        (filter.spec.target_refs.is_empty() && !patches.is_empty()).then_some(filter)
+        let matters = filter.changes_catch_all || !filter.wildcard_ports.is_empty();
+        (matters && filter.spec.target_refs.is_empty()).then_some(filter)
     }
 
     pub fn selects(&self, labels: &Map) -> bool {
@@ -106,23 +121,38 @@ impl OutboundFilter {
 }
 
 impl ConfigPatch {
-    fn bears_on_the_choice(&self) -> bool {
-        let (Match { context, listener }, Patch { operation, value }) = (&self.match_, &self.patch);
-        let reaches_the_listener = ["", "ANY", "SIDECAR_OUTBOUND"].contains(&context.as_str())
-            && ["", LISTENER].contains(&listener.name.as_str());
-        // Istio checks the port number only for a patch to a whole listener.
-        let changes_it = match self.apply_to.as_str() {
+    /// Whether it changes how an outbound listener picks a filter chain.
+    fn changes_the_choice(&self) -> bool {
+        let Patch { operation, value } = &self.patch;
+        if !["", "ANY", "SIDECAR_OUTBOUND"].contains(&self.match_.context.as_str()) {
+            return false;
+        }
+        match self.apply_to.as_str() {
             "FILTER_CHAIN" => operation == "ADD",
             "LISTENER_FILTER" => operation != "REMOVE" && value.name.contains("inspector"),
-            "LISTENER" => {
-                operation.starts_with("MERGE")
-                    && [0, PORT.into()].contains(&listener.port_number)
-                    && (!value.filter_chains.is_empty()
-                        || value.filter_chain_matcher.or(value.listener_filters).is_some())
+            "LISTENER" if operation.starts_with("MERGE") => {
+                !value.filter_chains.is_empty()
+                    || value.filter_chain_matcher.or(value.listener_filters).is_some()
             }
             _ => false,
-        };
-        reaches_the_listener && changes_it
+        }
+    }
+
+    fn reaches_catch_all(&self) -> bool {
+        let ListenerMatch { name, port_number } = &self.match_.listener;
+        // On this listener, Istio checks the port number only for a patch to the whole listener.
+        let has_its_port = self.apply_to != "LISTENER" || [0, PORT.into()].contains(port_number);
+        has_its_port && ["", LISTENER].contains(&name.as_str())
+    }
+
+    /// The port of the one wildcard listener that it names, by name or by number.
+    fn wildcard_port(&self) -> Option<u16> {
+        let ListenerMatch { name, port_number } = &self.match_.listener;
+        match name.rsplit_once('_') {
+            Some((address, port)) if WILDCARDS.contains(&address) => port.parse().ok(),
+            None if name.is_empty() && *port_number != 0 => u16::try_from(*port_number).ok(),
+            _ => None,
+        }
     }
 
     fn adds_unnamed_chain(&self) -> bool {

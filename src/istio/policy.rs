@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::authorization::{self, Authorization, Refusal};
 use super::call::{Call, Peer};
 use super::export_to::ExportTo;
+use super::outbound::OutboundFilter;
 use super::resource::{Identity, Selector};
 use super::sidecar_resource::{self, Destination, Hiding, SidecarResource};
 use super::traffic_policy::TrafficPolicy;
@@ -120,6 +121,7 @@ pub struct Policies {
     pub virtual_services: Vec<Arc<HostRule>>,
     pub sidecars: Vec<Arc<SidecarResource>>,
     pub authorizations: Vec<Arc<Authorization>>,
+    pub outbound_filters: Vec<Arc<OutboundFilter>>,
 }
 
 impl Policies {
@@ -144,6 +146,16 @@ impl Policies {
         narrowest_first
             .find(|(mode, _)| *mode != MtlsMode::Unset)
             .map_or((MtlsMode::Permissive, None), |(mode, policy)| (mode, Some(&policy.metadata)))
+    }
+
+    /// The EnvoyFilter that adds something to the listener `virtualOutbound` of these Pods which a matcher would
+    /// bypass. Of several, one that adds an unnamed chain is preferred, since it conflicts worst.
+    pub fn matcher_conflict(&self, pods: &[&Map]) -> Option<&OutboundFilter> {
+        let filters = self.outbound_filters.iter().map(AsRef::as_ref);
+        let conflicts = |filter: &&OutboundFilter| {
+            filter.changes_catch_all && pods.iter().any(|labels| filter.selects(labels))
+        };
+        filters.filter(conflicts).min_by_key(|filter| !filter.adds_unnamed_chain)
     }
 
     /// The ports that have a `portLevelMtls` entry in any policy that selects a Pod.

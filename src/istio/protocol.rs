@@ -14,6 +14,8 @@ pub enum IstioProtocol {
     Http1,
     /// Requests are passed on as HTTP/2: `grpc`, `grpc-web`, `http2`.
     Http2,
+    /// Requests are passed on as by a forward proxy, from a listener that is not sniffed.
+    HttpProxy,
     /// Each connection's first bytes decide.
     Sniffed,
     /// Not proxied.
@@ -27,7 +29,7 @@ impl IstioProtocol {
 
     /// Whether every call is taken for HTTP, and so is routed by its host name.
     pub fn is_http(self) -> bool {
-        matches!(self, Self::Http1 | Self::Http2)
+        matches!(self, Self::Http1 | Self::Http2 | Self::HttpProxy)
     }
 
     /// Selects the protocol of a port. An `appProtocol` overrides the name, even if Istio does
@@ -42,7 +44,8 @@ impl IstioProtocol {
         let word = app_protocol.unwrap_or(name).to_ascii_lowercase();
         match word.split('-').next().unwrap_or_default() {
             "grpc" | "http2" => Self::Http2,
-            "http" | "http_proxy" => Self::Http1,
+            "http" => Self::Http1,
+            "http_proxy" => Self::HttpProxy,
             "tcp" | "tls" | "https" | "mongo" | "redis" | "mysql" => Self::Opaque,
             "udp" => Self::Udp,
             _ if NEVER_SNIFFED.contains(&number) => Self::Opaque,

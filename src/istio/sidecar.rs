@@ -34,10 +34,28 @@ pub const EXIT_WHEN_UNUSED: &str = "EXIT_ON_ZERO_ACTIVE_CONNECTIONS";
 pub const RAY_WORKER: &str = "ISTIO_META_RAYMESH_WORKER";
 pub const RAY_WORKER_KEY: &str = "RAYMESH_WORKER";
 
+/// The proxy's environment variable that gives it the patches for colliding ports, and the metadata key by which
+/// they match it. A sidecar from before those patches lacks it, since adding them would drain its listeners.
+pub const RECLAIM: &str = "ISTIO_META_RAYMESH_RECLAIM";
+pub const RECLAIM_KEY: &str = "RAYMESH_RECLAIM";
+
 /// The proxy's environment variable that makes it retry a connection which its own Pod refuses, and the
 /// metadata key by which an EnvoyFilter patch matches that variable.
 pub const RETRY_CONNECT: &str = "ISTIO_META_RAYMESH_RETRY_CONNECT";
 pub const RETRY_CONNECT_KEY: &str = "RAYMESH_RETRY_CONNECT";
+
+/// The values of [`RETRY_CONNECT`]: for every undeclared port, and for those that are not in [`RAY_PORTS`].
+pub const RETRY_EVERY_PORT: &str = "true";
+pub const RETRY_EXCEPT_RAY: &str = "except-ray";
+
+/// The proxy's environment variable whose JSON becomes a part of its metadata, and the keys there for Ray's single
+/// ports and for the two ends of its worker range.
+pub const RAY_PORTS: &str = "ISTIO_METAJSON_RAYMESH";
+pub const FIXED_PORTS_KEY: &str = "RAYMESH_FIXED_PORTS";
+pub const WORKER_PORTS_KEY: &str = "RAYMESH_WORKER_PORTS";
+
+/// The proxy's environment variable that says how traffic is captured: `REDIRECT` or `TPROXY`.
+pub const INTERCEPTION_MODE: &str = "ISTIO_META_INTERCEPTION_MODE";
 
 /// The proxy's environment variable that sets the format of its access log for calls to peers, and the
 /// metadata key by which an EnvoyFilter patch matches that variable.

@@ -67,6 +67,11 @@ impl SidecarResource {
     pub fn selects(&self, labels: &Map) -> bool {
         self.spec.workload_selector.selects(labels)
     }
+
+    /// The ports for which it defines a listener of its own.
+    pub fn egress_ports(&self) -> impl Iterator<Item = u16> {
+        self.spec.egress.iter().map(|egress| egress.port.number).filter(|&number| number != 0)
+    }
 }
 
 impl Egress {

@@ -17,6 +17,7 @@ mod port_set;
 mod scalar;
 mod service;
 mod service_account;
+pub mod sysctl;
 mod version;
 
 pub use job::Job;

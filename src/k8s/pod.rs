@@ -35,6 +35,7 @@ pub struct PodSpec {
     #[serde(deserialize_with = "nullable")]
     pub host_network: bool,
     pub restart_policy: CompactString,
+    pub runtime_class_name: Option<CompactString>,
     #[serde(deserialize_with = "nullable")]
     service_account_name: CompactString,
     /// The deprecated spelling, which Kubernetes still honours.

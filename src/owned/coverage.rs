@@ -1,12 +1,15 @@
 //! `UnpinnedPortsCovered`: whether the ports that nobody can pin are mTLS between a cluster's nodes.
 
 use super::condition::ConditionState;
-use crate::api::Finding;
+use crate::api::{Finding, Transport};
 use crate::checks;
 use crate::k8s::PortSet;
-use crate::plan::{MeshPlan, NoEnvoyFilter, Transport};
+use crate::plan::{MeshPlan, NoEnvoyFilter};
 
 const HANGS: &str = "Under STRICT, Ray Train and whatever else listens on a random port will hang";
+
+/// The most runs of ports in the message, so that other tenants cannot make it grow without bound.
+const MOST_NAMED_RUNS: usize = 200;
 
 /// `findings` includes those that the user ignores.
 pub fn state(mesh_plan: &MeshPlan, findings: &[Finding]) -> ConditionState {
@@ -15,22 +18,23 @@ pub fn state(mesh_plan: &MeshPlan, findings: &[Finding]) -> ConditionState {
         let reason = checks::effect_of(finding).on_coverage()?;
         Some(ConditionState::of_finding(reason, finding))
     });
-    match (plan.transport, gap) {
+    match (plan.transport(), gap) {
         // If the cluster cannot be decoded, its transport is only a guess, so the finding takes precedence.
         (_, Some(gap)) if plan.cluster.unreadable_field.is_some() => gap,
         (Transport::OutsideMesh, _) => ConditionState::no(
             "OutsideMesh",
             format!("{HANGS}: the head is not in the mesh. Label its Namespace or its Pods."),
         ),
-        (Transport::UnmanagedSidecars, _) => {
+        (Transport::Sidecars, _) => {
             ConditionState::no("LevelTooLow", format!("{HANGS} at level {}. Use mtls or l7.", plan.level()))
         }
-        (Transport::ListedPorts(cause), _) => {
+        (Transport::ListedPorts, _) => {
+            let cause = plan.no_envoy_filter().unwrap_or(NoEnvoyFilter::Held);
             ConditionState::no(reason_for(cause), format!("{HANGS}, because {cause}. {}", cause.remedy()))
         }
-        (Transport::Ambient | Transport::Peers(_), Some(gap)) => gap,
+        (_, Some(gap)) => gap,
         (Transport::Ambient, None) => ConditionState::yes("Ambient", "Ambient mode encrypts every port."),
-        (Transport::Peers(_), None) => with_peer_chains(&mesh_plan.excluded_ports()),
+        (_, None) => with_peer_chains(&mesh_plan.excluded_ports(), &mesh_plan.collisions.remaining),
     }
 }
 
@@ -44,20 +48,26 @@ fn reason_for(cause: NoEnvoyFilter) -> &'static str {
 }
 
 /// The condition for a cluster with peer chains and no finding against it. None of the `excluded` ports is
-/// Ray's, since a finding would have reported that.
-fn with_peer_chains(excluded: &PortSet) -> ConditionState {
+/// Ray's, and none of the `colliding` ones is given out at random, since a finding would have reported that.
+fn with_peer_chains(excluded: &PortSet, colliding: &PortSet) -> ConditionState {
     let ephemeral = excluded.intersection(&PortSet::ephemeral());
     if !ephemeral.is_empty() {
         let message = format!(
             "The Pods exclude ports {ephemeral} from their sidecars. A server that asks for any port may bind one, and calls to it are plaintext."
         );
-        ConditionState::no("SidecarBypassed", message)
-    } else if excluded.is_empty() {
-        ConditionState::yes("PeerChains", "Every port between two nodes is mTLS.")
-    } else {
-        let message = format!(
-            "Ray's ports and the ephemeral ones are mTLS between nodes. The Pods exclude ports {excluded} from their sidecars."
-        );
-        ConditionState::yes("PeerChains", message)
+        return ConditionState::no("SidecarBypassed", message);
     }
+    if excluded.is_empty() && colliding.is_empty() {
+        return ConditionState::yes("PeerChains", "Every port between two nodes is mTLS.");
+    }
+    let mut sentences = vec!["Ray's ports and the ephemeral ones are mTLS between nodes.".to_owned()];
+    if !excluded.is_empty() {
+        sentences.push(format!("The Pods exclude ports {excluded} from their sidecars."));
+    }
+    if !colliding.is_empty() {
+        let named: PortSet = colliding.runs().take(MOST_NAMED_RUNS).collect();
+        let more = if named == *colliding { "" } else { " and others" };
+        sentences.push(format!("A Service's listener takes ports {named}{more}, so a node cannot call another's address on those."));
+    }
+    ConditionState::yes("PeerChains", sentences.join(" "))
 }

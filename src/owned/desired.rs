@@ -8,12 +8,13 @@ use super::{authorization, envoy_filter, istio, service};
 use crate::api::Level;
 use crate::k8s::{JsonPatch, Service};
 use crate::patch;
-use crate::plan::{Decision, Involvement, MeshPlan, Plan, ServiceOwner, Settings, Snapshot};
+use crate::plan::{Involvement, MeshPlan, Plan, Reason, ServiceOwner, Settings, Snapshot};
 use crate::ray::{self, labels};
 
 #[derive(Debug)]
 pub struct Desired {
-    pub decision: Decision,
+    pub level: Level,
+    pub reason: Reason,
     /// Every object that the cluster should have. Any other object that raymesh owns for it is to be deleted.
     /// `None` if the cluster cannot be decoded, in which case its objects stay as they are.
     pub objects: Option<Vec<OwnedObject>>,
@@ -46,7 +47,7 @@ pub fn desired(snapshot: Snapshot, settings: &Arc<Settings>) -> Desired {
     if let (Some(objects), Some(isolation)) = (&mut objects, mesh_plan.enforced_isolation()) {
         objects.push(authorization::policy(plan, isolation));
     }
-    Desired { decision: plan.decision.clone(), objects, service_patches, status }
+    Desired { level: plan.level(), reason: plan.reason.clone(), objects, service_patches, status }
 }
 
 fn objects(mesh_plan: &MeshPlan) -> Vec<OwnedObject> {
@@ -56,7 +57,9 @@ fn objects(mesh_plan: &MeshPlan) -> Vec<OwnedObject> {
         objects.push(service::mesh_service(plan, &mesh_plan.listing));
     }
     objects.extend(mesh_plan.hosts.iter().flat_map(|host| istio::rules(&plan.cluster, host)));
-    objects.extend(plan.transport.peer_form().map(|form| envoy_filter::envoy_filter(mesh_plan, form)));
+    if plan.transport().has_envoy_filter() {
+        objects.push(envoy_filter::envoy_filter(mesh_plan));
+    }
     objects
 }
 

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::condition::ConditionState;
 use super::{coverage, isolated};
-use crate::api::{Condition, Finding, Head, Level, NameStyle, NodeCounts, Status};
+use crate::api::{Condition, Finding, Head, Level, NameStyle, NodeCounts, Status, Transport};
 use crate::checks;
-use crate::plan::{MeshPlan, Plan, RayPod, Transport};
+use crate::plan::{MeshPlan, Plan, RayPod};
 
 /// The most findings in a status. More would bury the first, and make the object grow with the cluster.
 const MAX_FINDINGS: usize = 32;
@@ -58,9 +58,9 @@ impl DesiredStatus {
         findings.truncate(MAX_FINDINGS);
         Self {
             level: plan.level(),
-            level_reason: plan.decision.reason.to_string(),
+            level_reason: plan.reason.to_string(),
             findings,
-            transport: plan.transport,
+            transport: plan.transport(),
             head: head_addresses(plan, head),
             nodes: NodeCounts {
                 total: count(|_| true),
@@ -76,7 +76,7 @@ impl DesiredStatus {
     /// Sets the conditions that depend on the owned objects to false, since a write to one of them failed.
     pub fn record_write_failure(&mut self, failure: &str) {
         self.ready = ConditionState::no("WriteFailed", failure);
-        if self.transport.has_peers() {
+        if self.transport.has_envoy_filter() {
             self.coverage = self.ready.clone();
         }
         self.withdraw_isolation();
@@ -142,7 +142,7 @@ fn readiness(plan: &Plan, head: Option<&RayPod>) -> ConditionState {
             ConditionState::no(HEAD_NOT_READY, format!("Pod {} is not ready.", head.name))
         }
         Some(_) if plan.level() == Level::Off => {
-            ConditionState::yes("Unmanaged", format!("raymesh changes nothing: {}.", plan.decision.reason))
+            ConditionState::yes("Unmanaged", format!("raymesh changes nothing: {}.", plan.reason))
         }
         Some(_) => {
             let message = format!("Names, ports and protocols are in place at level {}.", plan.level());

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{History, OwnedKind};
 use crate::index::{Key, Kind, Object, StoredCluster};
 use crate::ray::RayCluster;
-use crate::scenario::{AMBIENT, AT_MTLS, INJECTED, OWNED, STRICT, Scenario, UNLABELLED, neighbour};
+use crate::scenario::{AMBIENT, AT_L7, AT_MTLS, INJECTED, OWNED, STRICT, Scenario, UNLABELLED, neighbour};
 
 const HEALTHY: &str = "True InPlace, True PeerChains";
 
@@ -41,7 +41,7 @@ fn the_transport_decides_which_objects_there_are() {
 #[test]
 fn no_change_of_membership_alters_an_object_under_living_pods() {
     let opt_out = on_the_head("{metadata: {labels: {sidecar.istio.io/inject: 'false'}}}");
-    for level in ["", AT_MTLS] {
+    for level in [AT_L7, ""] {
         for (namespace, edit) in [(UNLABELLED, ""), (AMBIENT, ""), (INJECTED, &opt_out)] {
             let mut scenario = Scenario::new(level);
             let before = scenario.start().manifests();
@@ -122,7 +122,7 @@ fn each_state_has_its_reasons() {
             "False NoSidecar, False NoSidecar",
         ),
         (
-            |scenario| scenario.edit(AT_MTLS).start().store(&neighbour("tracing", 16686..=16686)),
+            |scenario| scenario.edit(AT_MTLS).start().store(&neighbour("tracing", 16000..=16999)),
             "False PortsShadowed, False PortsShadowed",
         ),
         (

@@ -5,9 +5,9 @@ use super::env::{POD_IP, Variable};
 use super::sidecar::{self, Proxy};
 use crate::api::{Choice, Level, Stamp, labels};
 use crate::istio::{self, DataPlane};
-use crate::k8s::{Container, JsonPatch, Pod};
+use crate::k8s::{Container, JsonPatch, Pod, sysctl};
 use crate::plan::{Naming, NewPod, Plan};
-use crate::ray::{Address, Flag, Flags, Launch, Node, NodeKind, NodeOf, StartCommand};
+use crate::ray::{Address, Flag, Flags, Launch, Node, NodeKind, NodeOf, RayPorts, StartCommand};
 
 /// The head's variable for the delay between a node's registration and its first health check.
 const FIRST_HEALTH_CHECK: &str = "RAY_health_check_initial_delay_ms";
@@ -111,19 +111,21 @@ impl<'a> IncomingPod<'a> {
         // from the living ones cannot change what they hold.
         let membership =
             plan.snapshot.implicit_membership(self.as_new_pod()).filter(|_| data_plane == plan.data_plane());
+        let flags = self.flags(plan, address.as_deref());
         let stamp = Stamp {
-            flags: self.flags(plan, address.as_deref()),
+            flags: flags.iter().map(|(flag, value)| format!("--{}={value}", flag.name())).collect(),
             hostname: name.filter(|_| is_ours).cloned(),
-            transport: Some(plan.transport.name().word().to_owned()),
+            transport: Some(plan.stamped_transport().word().to_owned()),
             membership: membership.map(|cause| cause.word().to_owned()),
         };
         let mut command = self.users_command.with(&self.launch, &stamp.flags);
 
         // Keep these steps in this order, because each later step shifts the indices of the init containers.
         let has_sidecar = data_plane == DataPlane::Sidecar;
-        sidecar::configure(&mut ops, self.pod, self.place.kind, plan);
+        let ray_ports = RayPorts::of(&self.node, &flags.then(&self.node.flags));
+        sidecar::configure(&mut ops, self.pod, self.place.kind, &ray_ports, plan);
         if has_sidecar {
-            sidecar::start_after_proxy(&mut ops, self.pod, plan.has_native_sidecars(), &mut command);
+            sidecar::start_after_proxy(&mut ops, self.pod, plan, &mut command);
         }
         let cache_seconds = plan.settings.dns_cache_seconds;
         match address.filter(|_| dns_may_lag && cache_seconds > 0) {
@@ -134,6 +136,10 @@ impl<'a> IncomingPod<'a> {
             None => {}
         }
         self.patch_container(&mut ops, plan, command);
+        let colliding = plan.ports_to_reserve(&self.node);
+        if !colliding.is_empty() {
+            sysctl::reserve_ports(&mut ops, self.pod, &colliding);
+        }
 
         let wanted_labels = [
             (labels::NODE, Some("true")),
@@ -151,14 +157,14 @@ impl<'a> IncomingPod<'a> {
     }
 
     /// The flags to insert into the command. Each is a number or a validated name, so none needs quoting.
-    fn flags(&self, plan: &Plan, address: Option<&str>) -> Vec<String> {
+    fn flags(&self, plan: &Plan, address: Option<&str>) -> Flags {
         let template =
             plan.cluster.group(self.place.kind, self.place.group).map_or(&self.node, |group| &group.node);
         let mut flags = plan.ports.flags_for(&self.node, template).then(&self.ports_of_one_branch(plan));
         if let Some(address) = address {
             flags.set(Flag::NodeIpAddress, address);
         }
-        flags.iter().map(|(flag, value)| ["--", flag.name(), "=", value].concat()).collect()
+        flags
     }
 
     /// The ports that one `ray start` call in the command sets and another call would pick at random.

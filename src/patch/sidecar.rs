@@ -4,13 +4,14 @@
 //! the injector reads are therefore set in the first invocation, and the other changes are made in the last.
 
 use compact_str::CompactString;
+use serde_json::json;
 
 use super::env::Variable;
 use crate::api::Choice;
 use crate::istio::{PROXY_CONTAINER, sidecar};
 use crate::k8s::{Container, JsonPatch, Pod};
 use crate::plan::Plan;
-use crate::ray::{GCS_WAIT, NodeKind, StartCommand};
+use crate::ray::{GCS_WAIT, NodeKind, RayPorts, Role, StartCommand};
 
 /// The `$0` of a script that raymesh put around a command.
 const WRAPPER: &str = "raymesh";
@@ -46,27 +47,39 @@ pub fn native_annotation(pod: &Pod, cluster_has_native: bool) -> Option<&str> {
 
 /// Sets the sidecar's environment. It disables the idle timeout, since Ray's connections can be silent for a
 /// whole epoch, and keeps a classic sidecar up while Ray drains, which takes longer than the default five
-/// seconds. The other variables tell the EnvoyFilter which sidecars are workers', which retry connects, and
+/// seconds. The other variables tell the EnvoyFilter which sidecars are workers', which reclaim ports, which retry connects, and
 /// which log them.
-pub fn configure(ops: &mut JsonPatch, pod: &Pod, kind: NodeKind, plan: &Plan) {
+pub fn configure(ops: &mut JsonPatch, pod: &Pod, kind: NodeKind, ray_ports: &RayPorts, plan: &Plan) {
     let (list, index, proxy, outlasts_ray) = match Proxy::of(pod) {
         Proxy::Absent => return,
         Proxy::Native(index, proxy) => ("initContainers", index, proxy, true),
         Proxy::Classic(index, proxy) => ("containers", index, proxy, false),
     };
-    let settings = [
-        Some((sidecar::IDLE_TIMEOUT, "0s")),
-        (!outlasts_ray).then_some((sidecar::EXIT_WHEN_UNUSED, "true")),
-        (kind == NodeKind::Worker).then_some((sidecar::RAY_WORKER, "true")),
-        plan.retries_connects.then_some((sidecar::RETRY_CONNECT, "true")),
-        plan.peer_access_log().map(|form| (sidecar::ACCESS_LOG, form.word())),
-    ];
+    let ports = spared_ports(ray_ports);
+    let mut settings = vec![(sidecar::IDLE_TIMEOUT, "0s")];
+    if !outlasts_ray {
+        settings.push((sidecar::EXIT_WHEN_UNUSED, "true"));
+    }
+    if kind == NodeKind::Worker {
+        settings.push((sidecar::RAY_WORKER, "true"));
+    }
+    if plan.transport().has_envoy_filter() {
+        settings.push((sidecar::RECLAIM, "true"));
+    }
+    if plan.retries_connects() && proxy.env_literal(sidecar::INTERCEPTION_MODE) == Some("TPROXY") {
+        // The internal listener that spares Ray's ports would lose the caller's address, which TPROXY keeps.
+        settings.push((sidecar::RETRY_CONNECT, sidecar::RETRY_EVERY_PORT));
+    } else if plan.retries_connects() {
+        settings.extend([(sidecar::RETRY_CONNECT, sidecar::RETRY_EXCEPT_RAY), (sidecar::RAY_PORTS, &ports)]);
+    }
+    if let Some(form) = plan.peer_access_log() {
+        settings.push((sidecar::ACCESS_LOG, form.word()));
+    }
     // A setting in the Pod's own annotation is the user's, and is kept. Any other existing value is a
     // mesh-wide default, and is overridden.
     let own_settings = pod.metadata.annotation(sidecar::PROXY_CONFIG).unwrap_or_default();
     let wanted = settings
         .iter()
-        .flatten()
         .filter(|(name, value)| !own_settings.contains(name) && proxy.env_literal(name) != Some(value));
     let variable = |&(name, value)| Variable { name, value };
     let env = ["spec", list, &index.to_string(), "env"];
@@ -81,31 +94,39 @@ pub fn configure(ops: &mut JsonPatch, pod: &Pod, kind: NodeKind, plan: &Plan) {
     }
 }
 
+/// The value of [`sidecar::RAY_PORTS`]. A worker range that is not known is written as an empty one.
+fn spared_ports(ray_ports: &RayPorts) -> String {
+    let workers = ray_ports.workers.possible();
+    let first = workers.runs().next().map_or(1, |run| *run.start());
+    let last = workers.runs().last().map_or(0, |run| *run.end());
+    let fixed = Vec::from_iter(ray_ports.fixed_between_nodes().iter());
+    json!({sidecar::FIXED_PORTS_KEY: fixed, sidecar::WORKER_PORTS_KEY: [first, last]}).to_string()
+}
+
 /// With a classic sidecar, moves the wait for the GCS into Ray's container, since an init container would
 /// send plaintext and always be refused. The head waits for its proxy instead.
-pub fn start_after_proxy(
-    ops: &mut JsonPatch,
-    pod: &Pod,
-    cluster_has_native: bool,
-    command: &mut StartCommand,
-) {
+pub fn start_after_proxy(ops: &mut JsonPatch, pod: &Pod, plan: &Plan, command: &mut StartCommand) {
     let has_classic = match Proxy::of(pod) {
         Proxy::Native(..) => return,
-        Proxy::Absent if native_annotation(pod, cluster_has_native) == Some("true") => return,
+        Proxy::Absent if native_annotation(pod, plan.has_native_sidecars()) == Some("true") => return,
         Proxy::Absent => false,
         Proxy::Classic(..) => true,
     };
     let gcs_wait =
         pod.spec.init_containers.iter().enumerate().find(|(_, container)| container.name == GCS_WAIT);
     if let Some((index, wait)) = gcs_wait {
-        ops.remove(&["spec", "initContainers", &index.to_string()]);
-        // Reuse KubeRay's own shell and script, which have the path of `ray` and the head's address.
-        if let [script] = wait.args.as_slice() {
-            wrap(
+        let was_moved = match wait.args.as_slice() {
+            // Reuse KubeRay's own shell and script, which have the path of `ray` and the head's address.
+            [script] => wrap(
                 command.command.to_mut(),
                 &wait.command,
                 &format!("({script}\n) && {}", StartCommand::HAND_OVER),
-            );
+            ),
+            _ => false,
+        };
+        // Ray may exit without the wait, so one that cannot be moved goes only if it could never end.
+        if was_moved || plan.head_refuses_plaintext(Role::Gcs) {
+            ops.remove(&["spec", "initContainers", &index.to_string()]);
         }
     } else if has_classic && runs_bash(&command.command) {
         wrap(
@@ -151,10 +172,12 @@ fn runs_bash(command: &[CompactString]) -> bool {
     command.first().is_some_and(|program| program.rsplit('/').next() == Some("bash"))
 }
 
-/// Wraps `command` in `script`, passing it as arguments so that it stays byte for byte the same. An image's
-/// own entry point cannot be wrapped, since the Pod's spec does not show it.
-fn wrap(command: &mut Vec<CompactString>, shell: &[CompactString], script: &str) {
-    if !command.is_empty() && !shell.is_empty() && !command.iter().any(|word| word == WRAPPER) {
-        command.splice(0..0, shell.iter().cloned().chain([script, WRAPPER].map(CompactString::from)));
+/// Wraps `command` in `script`, passing it as arguments so that it stays byte for byte the same. Returns whether it
+/// did. An image's own entry point cannot be wrapped, since the Pod's spec does not show it.
+fn wrap(command: &mut Vec<CompactString>, shell: &[CompactString], script: &str) -> bool {
+    if command.is_empty() || shell.is_empty() || command.iter().any(|word| word == WRAPPER) {
+        return false;
     }
+    command.splice(0..0, shell.iter().cloned().chain([script, WRAPPER].map(CompactString::from)));
+    true
 }

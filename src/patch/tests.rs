@@ -6,7 +6,7 @@ use super::{prepare_job, set_protocols};
 use crate::api::Stamp;
 use crate::k8s::JsonPatch;
 use crate::plan::NativeSidecars;
-use crate::scenario::{AMBIENT, AT_MTLS, INJECTED, Scenario, UNLABELLED, yaml};
+use crate::scenario::{AMBIENT, AT_L7, AT_MTLS, INJECTED, STRICT, Scenario, UNLABELLED, yaml};
 
 fn stamp(pod: &Value) -> Stamp {
     serde_json::from_str(pod["metadata"]["annotations"][Stamp::ANNOTATION].as_str().unwrap()).unwrap()
@@ -23,8 +23,8 @@ fn a_pod_gets_the_flags_of_its_level_once() {
     let address = "--node-ip-address=worker-0.ray-mesh.ml.svc.cluster.local";
     // The stamp's transport, a flag that the Pod gets, and one that it does not.
     for (namespace, edit, transport, has, lacks) in [
-        (INJECTED, "", "peer-matcher", address, "--min-worker-port=15091"),
-        (INJECTED, AT_MTLS, "peer-matcher", "--min-worker-port=15091", "--node-ip-address"),
+        (INJECTED, AT_L7, "peer-matcher-only", address, "--min-worker-port=15091"),
+        (INJECTED, AT_MTLS, "peer-matcher-only", "--min-worker-port=15091", "--node-ip-address"),
         (UNLABELLED, AT_MTLS, "outside-mesh", "--max-worker-port=10101", "--node-ip-address"),
         (AMBIENT, "", "ambient", "--min-worker-port=", "--node-manager-port"),
     ] {
@@ -52,7 +52,7 @@ fn once_injection_has_ended_only_a_pod_with_a_proxy_is_patched() {
     let mut pod = scenario.start().label_namespace(AMBIENT).new_pod("worker");
     assert_eq!(scenario.admit(&pod), pod);
     pod["spec"]["initContainers"] = json!([{"name": "istio-proxy"}]);
-    assert_eq!(stamp(&scenario.admit(&pod)).transport.as_deref(), Some("peer-matcher"));
+    assert_eq!(stamp(&scenario.admit(&pod)).transport.as_deref(), Some("peer-matcher-only"));
 }
 
 #[test]
@@ -74,9 +74,19 @@ fn the_wait_for_the_gcs_moves_only_where_the_sidecar_starts_after_it() {
 }
 
 #[test]
+fn a_wait_for_the_gcs_that_cannot_be_moved_stays_where_it_can_end() {
+    let mut scenario = Scenario::new("");
+    scenario.settings.native_sidecars = NativeSidecars::Never;
+    let mut pod = scenario.new_pod("worker");
+    pod["spec"]["initContainers"] = yaml("[{name: wait-gcs-ready, command: [await-gcs]}]");
+    assert_eq!(scenario.admit(&pod)["spec"]["initContainers"], pod["spec"]["initContainers"]);
+    assert_eq!(scenario.apply(STRICT).admit(&pod)["spec"]["initContainers"], json!([]));
+}
+
+#[test]
 fn kuberays_blanket_tcp_gives_way_and_a_chosen_word_stays() {
     for (edit, port, expected) in [
-        ("", "{name: dashboard, port: 8265, appProtocol: tcp}", json!("http")),
+        (AT_L7, "{name: dashboard, port: 8265, appProtocol: tcp}", json!("http")),
         ("", "{name: client, port: 10001, appProtocol: tcp}", json!("grpc")),
         ("", "{name: gcs, port: 6379, appProtocol: tcp}", json!("tcp")),
         ("", "{name: dashboard, port: 8265, appProtocol: http2}", json!("http2")),

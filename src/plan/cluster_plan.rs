@@ -3,35 +3,34 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use super::level::{Decision, LevelInputs, Reason};
+use super::level::{Reason, Wish};
+use super::mode::Mode;
 use super::names::Names;
+use super::no_envoy_filter::NoEnvoyFilter;
 use super::ownership::ServiceOwner;
-use super::peer_form::PeerForm;
 use super::ports::Ports;
 use super::protocol_exceptions::ProtocolExceptions;
-use super::retries;
 use super::settings::Settings;
 use super::snapshot::Snapshot;
-use super::transport::{NoEnvoyFilter, Transport};
-use crate::api::{AccessLog, Level, Overrides};
+use crate::api::{AccessLog, Level, Overrides, Transport};
 use crate::istio::{DataPlane, PodPlacement};
 use crate::k8s::{PortSet, Service, ServicePort};
 use crate::ray::{Node, RayCluster, Role};
 
-/// One cluster's level, transport, ports and names, with the inputs that they came from.
+/// One cluster's mode, ports and names, with the inputs that they came from.
 #[derive(Debug)]
 pub struct Plan {
     pub cluster: Arc<RayCluster>,
     pub snapshot: Snapshot,
     pub settings: Arc<Settings>,
     pub overrides: Overrides,
-    pub decision: Decision,
-    pub transport: Transport,
+    pub wish: Wish,
+    pub mode: Mode,
+    /// Why the cluster has its level.
+    pub reason: Reason,
     pub involvement: Involvement,
     pub ports: Ports,
     pub names: Names,
-    /// Whether a new Pod's sidecar retries the connections that its Pod refuses.
-    pub retries_connects: bool,
     /// Computed on first use, because a Pod's patch never needs it.
     pub(super) protocol_exceptions: OnceLock<ProtocolExceptions>,
 }
@@ -56,44 +55,37 @@ impl Plan {
         let namespace_annotations = snapshot.namespace.as_ref().map(|meta| &meta.annotations);
         let overrides = Overrides::read(&cluster.meta.annotations, namespace_annotations);
         let names = Names::new(&cluster, overrides.names, &settings.cluster_domain);
-        let plan_at = |level| {
-            let transport = Transport::choose(&cluster, &snapshot, settings, level);
-            (transport, Ports::plan(&cluster, &snapshot, &overrides, level, transport))
-        };
-        let inputs = LevelInputs {
-            cluster: &cluster,
-            snapshot: &snapshot,
-            settings,
-            overrides: &overrides,
-            names: &names,
-        };
-        let decision = inputs.decide(|| plan_at(Level::Mtls).1.listeners_for(cluster.max_pods()));
-        let (transport, ports) = plan_at(decision.level);
-        let involvement = Involvement::of(&cluster, &snapshot, overrides.level, &decision);
-        let retries_connects = retries::are_wanted(&cluster, &snapshot, &overrides, transport);
+        let wish = Wish::of(&snapshot, &overrides, &names, settings);
+        let (mode, reason) = Mode::choose(&wish, &snapshot, &overrides, settings);
+        let ports = Ports::plan(&cluster, &snapshot, &overrides, mode);
+        let involvement = Involvement::of(&cluster, &snapshot, overrides.level, mode.level, &reason);
         let settings = Arc::clone(settings);
         Self {
             cluster,
             snapshot,
             settings,
             overrides,
-            decision,
-            transport,
+            wish,
+            mode,
+            reason,
             involvement,
             ports,
             names,
-            retries_connects,
             protocol_exceptions: OnceLock::new(),
         }
     }
 
     pub fn level(&self) -> Level {
-        self.decision.level
+        self.mode.level
+    }
+
+    pub fn transport(&self) -> Transport {
+        self.mode.transport
     }
 
     /// How the cluster is in the mesh now.
     pub fn data_plane(&self) -> DataPlane {
-        self.transport.data_plane()
+        self.mode.data_plane()
     }
 
     /// How a new Pod of this node would join the mesh, by the current labels.
@@ -104,17 +96,35 @@ impl Plan {
     /// Whether raymesh patches a Pod with this data plane. In a cluster with sidecars, a Pod that would have
     /// none is not patched, because a single such endpoint turns mTLS off for the whole mesh Service.
     pub fn manages(&self, pod: DataPlane) -> bool {
-        let fits = match self.transport {
+        let fits = match self.transport() {
             Transport::OutsideMesh => true,
-            Transport::Ambient | Transport::UnmanagedSidecars => pod != DataPlane::Outside,
-            Transport::ListedPorts(_) | Transport::Peers(_) => pod == DataPlane::Sidecar,
+            Transport::Ambient | Transport::Sidecars => pod != DataPlane::Outside,
+            _ => pod == DataPlane::Sidecar,
         };
         fits && self.level() != Level::Off
     }
 
-    /// Why the cluster would have no EnvoyFilter, at any level.
+    /// Why a cluster with sidecars has no EnvoyFilter, or would have none at level `mtls`.
     pub fn no_envoy_filter(&self) -> Option<NoEnvoyFilter> {
-        NoEnvoyFilter::find(&self.cluster, &self.snapshot, &self.settings)
+        match NoEnvoyFilter::find(&self.snapshot, &self.settings) {
+            None if self.transport() == Transport::ListedPorts => Some(NoEnvoyFilter::Held),
+            cause => cause,
+        }
+    }
+
+    /// Why raymesh cannot update the EnvoyFilter that the running Pods rely on.
+    pub fn frozen_envoy_filter(&self) -> Option<NoEnvoyFilter> {
+        let cause = self.no_envoy_filter()?;
+        (self.transport().has_envoy_filter() && cause != NoEnvoyFilter::RootNamespace).then_some(cause)
+    }
+
+    /// The transport that a new Pod's stamp records. A missing CRD may be installed later, so the stamp must not
+    /// rule an EnvoyFilter out because of it.
+    pub fn stamped_transport(&self) -> Transport {
+        match (self.transport(), self.no_envoy_filter()) {
+            (Transport::ListedPorts, Some(NoEnvoyFilter::NotServed)) => Transport::Sidecars,
+            (transport, _) => transport,
+        }
     }
 
     /// The port on which the head will listen for a role, if that is known.
@@ -126,7 +136,7 @@ impl Plan {
     /// The access log format for a new Pod's calls to peers, if any. Only the matcher's filter
     /// chain has an access log.
     pub fn peer_access_log(&self) -> Option<AccessLog> {
-        let has_matcher = self.transport.peer_form().is_some_and(PeerForm::has_matcher);
+        let has_matcher = self.transport().has_matcher();
         Some(self.settings.peer_access_log).filter(|&form| has_matcher && form != AccessLog::Off)
     }
 
@@ -177,12 +187,18 @@ impl Plan {
 }
 
 impl Involvement {
-    fn of(cluster: &RayCluster, snapshot: &Snapshot, asked: Option<Level>, decision: &Decision) -> Self {
+    fn of(
+        cluster: &RayCluster,
+        snapshot: &Snapshot,
+        asked: Option<Level>,
+        level: Level,
+        reason: &Reason,
+    ) -> Self {
         let is_in_mesh = |placement: PodPlacement| placement.data_plane() != DataPlane::Outside;
         let head = snapshot.placement(&cluster.head.node);
-        if cluster.is_managed_elsewhere || decision.reason == Reason::UnselectedNamespace {
+        if cluster.is_managed_elsewhere || *reason == Reason::UnselectedNamespace {
             Self::Unrelated
-        } else if decision.level != Level::Off
+        } else if level != Level::Off
             || cluster.groups().any(|group| is_in_mesh(snapshot.placement(&group.node)))
         {
             Self::Reported

@@ -4,10 +4,9 @@
 //! better evidence than its template.
 
 use crate::api::ImplicitMembership;
-use crate::ray::{Address, Flag, Node, NodeKind, Software};
+use crate::ray::{Address, Flag, Node, NodeKind};
 
-/// The properties of a Pod that affect the plan. It holds no strings, so that most of a
-/// cluster's Pods have equal values.
+/// The properties of a Pod that affect the mode.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Evidence {
     pub membership: Option<ImplicitMembership>,
@@ -16,8 +15,6 @@ pub struct Evidence {
     pub advertises_an_ip: bool,
     /// Whether it has somebody else's subdomain, and advertises no name under the mesh Service.
     pub has_foreign_subdomain: bool,
-    pub has_accelerator: bool,
-    pub software: Option<Software>,
 }
 
 impl Evidence {
@@ -34,8 +31,6 @@ impl Evidence {
             advertises_an_ip: node.address == Address::Ip,
             has_foreign_subdomain: node.subdomain.as_ref().is_some_and(|subdomain| subdomain != mesh_service)
                 && !advertises_our_name(),
-            has_accelerator: node.has_accelerator,
-            software: node.mentions.software.as_ref().map(|(software, _)| *software),
         }
     }
 
@@ -47,8 +42,6 @@ impl Evidence {
             asks_for_autoscaler_v1: self.asks_for_autoscaler_v1 || other.asks_for_autoscaler_v1,
             advertises_an_ip: self.advertises_an_ip || other.advertises_an_ip,
             has_foreign_subdomain: self.has_foreign_subdomain || other.has_foreign_subdomain,
-            has_accelerator: self.has_accelerator || other.has_accelerator,
-            software: self.software.or(other.software),
         }
     }
 }

@@ -19,7 +19,7 @@ impl Plan {
             // A DNS cache may hold a miss from just before the node's name appeared.
             Level::L7 => (cache_seconds > 0).then_some(cache_seconds + MARGIN_SECONDS),
             // The node manager's port is unreachable until the head's matcher has the node's address.
-            Level::Mtls => self.transport.is_matcher_only().then_some(MATCHER_SECONDS),
+            Level::Mtls => self.mode.relies_on_matcher().then_some(MATCHER_SECONDS),
             Level::Off | Level::Plain => None,
         }
     }

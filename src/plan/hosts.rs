@@ -83,7 +83,7 @@ pub(super) struct HostInputs<'a> {
 
 impl HostInputs<'_> {
     pub fn hosts(&self) -> Vec<Host> {
-        if !self.plan.transport.needs_istio_rules() {
+        if !self.plan.transport().has_istio_rules() {
             return Vec::new();
         }
         self.mesh_host().into_iter().chain(self.head_host()).collect()

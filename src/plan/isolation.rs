@@ -7,8 +7,7 @@ use super::cluster_plan::Plan;
 use super::hosts::Host;
 use super::level::Reason;
 use super::snapshot::Source;
-use super::transport::Transport;
-use crate::api::{Access, Principal};
+use crate::api::{Access, Principal, Transport};
 use crate::istio::{Bypass, DataPlane};
 use crate::k8s::{PortSet, ServiceAccount};
 use crate::ray::Role;
@@ -56,7 +55,7 @@ impl Isolation {
 impl IsolationInputs<'_> {
     pub fn isolation(&self) -> Option<Isolation> {
         let plan = self.plan;
-        if plan.decision.reason == Reason::UnselectedNamespace {
+        if plan.reason == Reason::UnselectedNamespace {
             return None;
         }
         let members = match plan.access() {
@@ -130,10 +129,10 @@ impl IsolationInputs<'_> {
         let plan = self.plan;
         let is_alike =
             plan.cluster.groups().all(|group| plan.next_data_plane(&group.node) == plan.data_plane());
-        let is_carried = match plan.transport {
+        let is_carried = match plan.transport() {
             Transport::Ambient => true,
-            Transport::OutsideMesh | Transport::UnmanagedSidecars => false,
-            Transport::ListedPorts(_) | Transport::Peers(_) => {
+            Transport::OutsideMesh | Transport::Sidecars => false,
+            _ => {
                 plan.mtls_disabled_by().is_none()
                     && self.hosts.iter().all(|host| host.hiding.is_none() && !host.is_mtls_turned_off)
             }

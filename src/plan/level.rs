@@ -1,26 +1,30 @@
-//! Which level a cluster gets, and why.
+//! The level that a cluster would get if it had no Pods, and why.
 
 use std::fmt;
 
-use super::hint::Hint;
 use super::names::Names;
+use super::no_envoy_filter::NoEnvoyFilter;
 use super::obstacle::Obstacle;
 use super::ownership::ServiceOwner;
-use super::ports::LISTENER_BUDGET;
 use super::settings::Settings;
 use super::snapshot::Snapshot;
-use super::transport::NoEnvoyFilter;
 use crate::api::{Level, Overrides, labels};
 use crate::istio::DataPlane;
-use crate::ray::{Address, Flag, RayCluster};
+use crate::k8s::PortSet;
+use crate::ray::{Address, Flag, RayCluster, RayPorts};
+
+/// The most Envoy listeners that one cluster should cost a sidecar, which has one for each TCP port of
+/// each Pod. With 5,000 listeners a sidecar takes 180 MiB, and seven seconds of CPU to start.
+pub const LISTENER_BUDGET: usize = 10_000;
+
+/// The ports of a stock cluster besides its worker range.
+const FIXED_PORTS: usize = 12;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Decision {
+pub struct Wish {
     pub level: Level,
     pub reason: Reason,
-    /// The level that the cluster would get if it had no Pods.
-    pub preferred: Level,
-    /// Why the level that the user asked for cannot work.
+    /// Why the level that the resource itself asks for cannot work.
     pub refusal: Option<Obstacle>,
 }
 
@@ -38,104 +42,125 @@ pub enum Reason {
     OwnAddress,
     OwnService(String),
     Obstacle(Obstacle),
-    /// The obstacle rules out `l7`, and the listener budget `mtls`.
-    TooManyListeners(Obstacle),
-    Hint(Hint),
-    /// The listener budget outweighs the hint.
-    HintOutweighed(Hint),
+    /// The listener budget rules out `mtls`, so the cluster gets `l7`.
+    TooLargeForMtls,
+    /// The listener budget rules out `mtls`, and this obstacle, or else `--default-level`, rules out `l7`.
+    TooManyListeners(Option<Obstacle>),
     DefaultLevel,
+    PreferL7,
     Sidecars,
 }
 
-/// What the choice of a level depends on.
-pub(super) struct LevelInputs<'a> {
-    pub cluster: &'a RayCluster,
-    pub snapshot: &'a Snapshot,
-    pub settings: &'a Settings,
-    pub overrides: &'a Overrides,
-    pub names: &'a Names,
-}
-
-impl LevelInputs<'_> {
-    /// Chooses the level. `listeners_at_mtls` counts the Envoy listeners that each sidecar would have at `mtls`.
-    pub fn decide(&self, listeners_at_mtls: impl FnOnce() -> usize) -> Decision {
-        let (asked, pods) = (self.overrides.level, &self.snapshot.pod_summary);
-        let obstacle = Obstacle::find(self.cluster, self.names, pods.evidence);
-        // A shared hostname never causes a refusal, because scaling up can create one and scaling is always allowed.
-        let binding = obstacle.filter(|&obstacle| obstacle != Obstacle::SharedHostname);
-        let refusal = binding.filter(|obstacle| asked.is_some_and(|level| level > obstacle.highest_level()));
-        let granted = asked.filter(|_| refusal.is_none());
-        let is_excluded = self.settings.excluded_namespaces.contains(&self.cluster.meta.namespace);
-        let (preferred, why_preferred) = match granted {
-            _ if is_excluded => (Level::Off, Reason::ExcludedNamespace),
-            _ if !self.snapshot.is_selected(self.settings) => (Level::Off, Reason::UnselectedNamespace),
-            _ if self.cluster.is_managed_elsewhere => (Level::Off, Reason::ManagedElsewhere),
-            Some(level) => (level, Reason::Asked),
-            None => self.automatic(obstacle, listeners_at_mtls),
-        };
-        let waits_for_adoption = pods.has_unadmitted_head && granted.is_none() && preferred != Level::Off;
-        let (level, reason) = match pods.level {
-            Some(held) if held != preferred => (held, Reason::Held),
-            None if waits_for_adoption => (Level::Off, Reason::HeadPredates),
-            _ => (preferred, why_preferred),
-        };
-        Decision { level, reason, preferred, refusal }
-    }
-
-    /// The level that `auto` gives a new cluster: the highest that is safe, within the fleet's default and
-    /// the listener budget.
-    fn automatic(
-        &self,
-        obstacle: Option<Obstacle>,
-        listeners_at_mtls: impl FnOnce() -> usize,
-    ) -> (Level, Reason) {
-        let default = self.settings.default_level;
-        let is_mtls_too_costly =
-            || default.pins_ports() && self.never_has_peer_chains() && listeners_at_mtls() > LISTENER_BUDGET;
-        let (level, reason) = match self.highest_safe_level(obstacle) {
-            (Level::Mtls, reason) if is_mtls_too_costly() => match reason {
-                Reason::Obstacle(obstacle) => (Level::Off, Reason::TooManyListeners(obstacle)),
-                // A hint yields to the budget: under STRICT the cluster surely hangs at `off`, and only may at `l7`.
-                Reason::Hint(hint) => (Level::L7, Reason::HintOutweighed(hint)),
-                other => (Level::Mtls, other),
-            },
-            choice => choice,
-        };
-        if level > default { (default, Reason::DefaultLevel) } else { (level, reason) }
-    }
-
-    /// Whether the cluster can never have an EnvoyFilter. A missing CRD does not count, since it may be installed later.
-    fn never_has_peer_chains(&self) -> bool {
-        let cause = NoEnvoyFilter::find(self.cluster, self.snapshot, self.settings);
-        matches!(cause, Some(NoEnvoyFilter::TurnedOff | NoEnvoyFilter::RootNamespace))
-    }
-
-    fn highest_safe_level(&self, obstacle: Option<Obstacle>) -> (Level, Reason) {
-        let head = &self.cluster.head.node;
-        let data_plane = self.snapshot.placement(head).data_plane();
-        if obstacle == Some(Obstacle::HostNetwork) {
-            return (Level::Off, Reason::Obstacle(Obstacle::HostNetwork));
+impl Wish {
+    pub(super) fn of(snapshot: &Snapshot, overrides: &Overrides, names: &Names, settings: &Settings) -> Self {
+        let wish = |level, reason| Self { level, reason, refusal: None };
+        if let Some(reason) = out_of_scope(snapshot, settings) {
+            return wish(Level::Off, reason);
         }
-        if data_plane == DataPlane::Outside {
-            return (Level::Off, Reason::OutsideMesh);
-        }
-        if labels::is_skipped(&head.labels) {
-            return (Level::Off, Reason::HeadSkipped);
-        }
-        if let Some(reason) = done_by_hand(self.cluster, self.snapshot) {
-            return (Level::Off, reason);
-        }
-        match (data_plane, obstacle) {
-            (DataPlane::Ambient, _) => (Level::Plain, Reason::Ambient),
-            (_, Some(obstacle)) => (obstacle.highest_level(), Reason::Obstacle(obstacle)),
-            (_, None) => {
-                // Without peer chains `mtls` lists the worker ports too.
-                let needs_cpus = self.overrides.worker_ports.is_none() && !self.never_has_peer_chains();
-                let hint = Hint::find(self.cluster, self.snapshot, needs_cpus);
-                hint.map_or((Level::L7, Reason::Sidecars), |hint| (Level::Mtls, Reason::Hint(hint)))
+        let obstacle = Obstacle::find(&snapshot.cluster, names, snapshot.pod_summary.evidence);
+        let mut refusal = None;
+        if let Some(asked) = overrides.level {
+            match obstacle {
+                Some(obstacle) if asked > obstacle.highest_level() => {
+                    // A Namespace's level is a preference, since it is for clusters that its author has not seen.
+                    if !overrides.has_own_level {
+                        return wish(obstacle.highest_level(), Reason::Obstacle(obstacle));
+                    }
+                    if !obstacle.is_refused() {
+                        return wish(asked, Reason::Asked);
+                    }
+                    refusal = Some(obstacle);
+                }
+                _ => return wish(asked, Reason::Asked),
             }
         }
+        let (level, reason) = match without_pinned_ports(snapshot, obstacle) {
+            Some(choice) => choice,
+            None => with_sidecars(snapshot, overrides, settings, obstacle),
+        };
+        if level > settings.default_level {
+            return Self { level: settings.default_level, reason: Reason::DefaultLevel, refusal };
+        }
+        Self { level, reason, refusal }
     }
+}
+
+/// Why raymesh leaves the cluster alone, whatever it asks for.
+fn out_of_scope(snapshot: &Snapshot, settings: &Settings) -> Option<Reason> {
+    if settings.excluded_namespaces.contains(&snapshot.cluster.meta.namespace) {
+        Some(Reason::ExcludedNamespace)
+    } else if !snapshot.is_selected(settings) {
+        Some(Reason::UnselectedNamespace)
+    } else if snapshot.cluster.is_managed_elsewhere {
+        Some(Reason::ManagedElsewhere)
+    } else {
+        None
+    }
+}
+
+/// The level of a cluster that has no sidecars for raymesh to configure.
+fn without_pinned_ports(snapshot: &Snapshot, obstacle: Option<Obstacle>) -> Option<(Level, Reason)> {
+    let head = &snapshot.cluster.head.node;
+    let data_plane = snapshot.placement(head).data_plane();
+    if obstacle == Some(Obstacle::HostNetwork) {
+        Some((Level::Off, Reason::Obstacle(Obstacle::HostNetwork)))
+    } else if data_plane == DataPlane::Outside {
+        Some((Level::Off, Reason::OutsideMesh))
+    } else if labels::is_skipped(&head.labels) {
+        Some((Level::Off, Reason::HeadSkipped))
+    } else if let Some(reason) = done_by_hand(&snapshot.cluster, snapshot) {
+        Some((Level::Off, reason))
+    } else if data_plane == DataPlane::Ambient {
+        Some((Level::Plain, Reason::Ambient))
+    } else {
+        None
+    }
+}
+
+/// The level of a cluster with sidecars. It is `mtls`, unless the fleet prefers `l7` or `mtls` would not fit.
+fn with_sidecars(
+    snapshot: &Snapshot,
+    overrides: &Overrides,
+    settings: &Settings,
+    obstacle: Option<Obstacle>,
+) -> (Level, Reason) {
+    // A missing CRD does not count, since it may be installed later.
+    let lists_every_port =
+        NoEnvoyFilter::find(snapshot, settings).is_some_and(|cause| cause != NoEnvoyFilter::NotServed);
+    if lists_every_port
+        && settings.default_level.pins_ports()
+        && is_too_large_to_list(&snapshot.cluster, overrides)
+    {
+        if obstacle.is_none() && settings.default_level == Level::L7 {
+            return (Level::L7, Reason::TooLargeForMtls);
+        }
+        return (Level::Off, Reason::TooManyListeners(obstacle));
+    }
+    match obstacle {
+        _ if !settings.prefer_l7 => (Level::Mtls, Reason::Sidecars),
+        Some(obstacle) => (Level::Mtls, Reason::Obstacle(obstacle)),
+        None => (Level::L7, Reason::PreferL7),
+    }
+}
+
+/// Whether listing every port of every Pod as TCP would exceed [`LISTENER_BUDGET`].
+pub fn is_too_large_to_list(cluster: &RayCluster, overrides: &Overrides) -> bool {
+    let (mut users_ranges, mut shared_range) = (Vec::new(), 0);
+    for group in cluster.groups() {
+        let size = match overrides.worker_ports {
+            Some(asked) => asked.get().into(),
+            None => group.node.cpus.listed_worker_ports(),
+        };
+        let flags = &group.node.flags;
+        match RayPorts::of(&group.node, flags).workers.given() {
+            Some(range) if flags.has(Flag::MinWorkerPort) == flags.has(Flag::MaxWorkerPort) => {
+                users_ranges.push(range.clone())
+            }
+            _ => shared_range = size.max(shared_range),
+        }
+    }
+    let workers = users_ranges.iter().sum::<PortSet>().len().saturating_add(shared_range);
+    cluster.max_pods().saturating_mul(workers.saturating_add(FIXED_PORTS)) > LISTENER_BUDGET
 }
 
 fn done_by_hand(cluster: &RayCluster, snapshot: &Snapshot) -> Option<Reason> {
@@ -178,16 +203,18 @@ impl fmt::Display for Reason {
             Self::OwnAddress => f.write_str("it is set up by hand: node-ip-address is a name"),
             Self::OwnService(name) => write!(f, "it is set up by hand: Service {name} declares its ports"),
             Self::Obstacle(obstacle) => obstacle.fmt(f),
-            Self::TooManyListeners(obstacle) => write!(
-                f,
-                "{obstacle}, and without an EnvoyFilter mtls would give each sidecar over {LISTENER_BUDGET} listeners"
-            ),
-            Self::Hint(hint) => hint.fmt(f),
-            Self::HintOutweighed(hint) => write!(
-                f,
-                "{hint}, but without an EnvoyFilter mtls would give each sidecar over {LISTENER_BUDGET} listeners"
-            ),
+            Self::TooLargeForMtls => {
+                write!(
+                    f,
+                    "without an EnvoyFilter mtls would give each sidecar over {LISTENER_BUDGET} listeners"
+                )
+            }
+            Self::TooManyListeners(Some(obstacle)) => write!(f, "{obstacle}, and {}", Self::TooLargeForMtls),
+            Self::TooManyListeners(None) => {
+                write!(f, "--default-level rules out l7, and {}", Self::TooLargeForMtls)
+            }
             Self::DefaultLevel => f.write_str("it is the fleet's --default-level"),
+            Self::PreferL7 => f.write_str("raymesh runs with --prefer-l7"),
             Self::Sidecars => f.write_str("the Pods get Istio sidecars"),
         }
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::cluster_plan::Plan;
+use super::collisions::Collisions;
 use super::hosts::{Host, HostInputs, HostKind};
 use super::isolation::{Isolation, IsolationInputs};
 use super::listing::Listing;
@@ -17,6 +18,7 @@ use crate::k8s::PortSet;
 pub struct MeshPlan {
     pub plan: Plan,
     pub listing: Listing,
+    pub collisions: Collisions,
     pub hosts: Vec<Host>,
     /// Empty unless the cluster has an EnvoyFilter.
     pub peers: Peers,
@@ -28,9 +30,9 @@ impl MeshPlan {
     pub fn new(snapshot: Snapshot, settings: &Arc<Settings>) -> Self {
         let plan = Plan::new(snapshot, settings);
         let listing = Listing::plan(&plan);
+        let collisions = Collisions::plan(&plan, &listing);
         let hosts = HostInputs { plan: &plan, listing: &listing }.hosts();
-        let mut peers =
-            plan.transport.peer_form().map(|form| Peers::plan(&plan, form, &listing)).unwrap_or_default();
+        let mut peers = Peers::plan(&plan, &listing);
         // A chain to an Envoy cluster that the sidecars lack would reset calls that PERMISSIVE lets pass.
         let hidden = hosts
             .iter()
@@ -38,7 +40,7 @@ impl MeshPlan {
             .and_then(|host| host.hiding.as_ref());
         peers.upstream_port.take_if(|port| hidden.is_some_and(|hiding| hiding.ports.contains(*port)));
         let isolation = IsolationInputs { plan: &plan, hosts: &hosts }.isolation();
-        Self { plan, listing, hosts, peers, isolation }
+        Self { plan, listing, collisions, hosts, peers, isolation }
     }
 
     /// The isolation, if the cluster is to have its AuthorizationPolicy.

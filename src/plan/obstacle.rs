@@ -1,11 +1,11 @@
-//! The conditions that rule out a level, even if that level is explicitly requested.
+//! The conditions that rule out a level.
 
 use std::fmt;
 
 use super::evidence::Evidence;
 use super::names::Names;
 use crate::api::Level;
-use crate::ray::{Address, Autoscaler, Group, RayCluster};
+use crate::ray::{Address, Autoscaler, Form, Group, RayCluster};
 
 /// A condition that rules out a level. The variants are ordered from most to least severe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,6 +17,7 @@ pub enum Obstacle {
     OwnSubdomain,
     MultiHostTpu,
     SharedHostname,
+    StartCommand,
 }
 
 impl Obstacle {
@@ -31,6 +32,7 @@ impl Obstacle {
             (Self::OwnSubdomain, any(&|group| names.is_foreign_subdomain(&group.node))),
             (Self::MultiHostTpu, any(&|group| group.node.has_tpu && group.hosts > 1)),
             (Self::SharedHostname, any(&Group::shares_a_hostname)),
+            (Self::StartCommand, any(&|group| matches!(group.node.form, Form::NotFound | Form::NotEditable))),
         ]);
         in_templates.into_iter().chain(Self::shown_by(pods, cluster)).min()
     }
@@ -42,6 +44,12 @@ impl Obstacle {
             (Self::PodIpAddress, pods.advertises_an_ip),
             (Self::OwnSubdomain, pods.has_foreign_subdomain),
         ])
+    }
+
+    /// Whether a resource that asks for a level which this rules out is refused. Scaling can create a shared
+    /// hostname and is always allowed, and a start script may run the command that raymesh edits.
+    pub(super) fn is_refused(self) -> bool {
+        !matches!(self, Self::SharedHostname | Self::StartCommand)
     }
 
     pub fn highest_level(self) -> Level {
@@ -64,6 +72,7 @@ impl fmt::Display for Obstacle {
             Self::PodIpAddress => "node-ip-address is set to an IP address",
             Self::OwnSubdomain => "a group has a subdomain of its own",
             Self::SharedHostname => "several Pods of a group have one fixed hostname",
+            Self::StartCommand => "a group has no `ray start` to which raymesh can add a name",
             Self::MultiHostTpu => "the TPU webhook names the Pods of a multi-host group",
         })
     }

@@ -8,22 +8,25 @@ use ipnet::IpNet;
 
 use super::cluster_plan::Plan;
 use super::listing::{Listing, PLACEHOLDER_PORT};
-use super::peer_form::PeerForm;
 use super::pods::RayPod;
-use crate::api::Level;
+use crate::api::Transport;
 use crate::ray::{NodeKind, Role};
+
+/// The most nodes that an EnvoyFilter holds. At this limit it stays within etcd's 1.5 MiB, even with dual-stack
+/// nodes and the longest names and addresses.
+pub fn max_nodes(transport: Transport) -> usize {
+    if transport.has_matcher() { 10_240 } else { 2048 }
+}
 
 #[derive(Debug, Default)]
 pub struct Peers {
     /// The addresses of each node, sorted. No address is in two nodes, because Envoy would reject a second
     /// filter chain for it.
     pub nodes: BTreeSet<Vec<IpAddr>>,
-    /// The names of the Pods beyond [`PeerForm::max_nodes`].
+    /// The names of the Pods beyond [`max_nodes`].
     pub left_out: BTreeSet<Arc<str>>,
     /// The port of the mesh Service whose Envoy cluster the calls go through. Without one there is no chain.
     pub upstream_port: Option<u16>,
-    /// The declared ports whose listeners are removed, so that the peers' chain takes their calls.
-    pub released_ports: Vec<u16>,
     /// The dashboard address that nodes call, if a listener that routes by host may capture those calls.
     pub dashboard: Option<SocketAddr>,
     /// Whether the next Pod or any existing Pod has connect retries. Removing them from a running sidecar
@@ -34,7 +37,11 @@ pub struct Peers {
 impl Peers {
     /// Collects the peers. A terminating Pod stays a peer while it drains. A finished Pod does not, because
     /// its address can be reassigned to any Pod.
-    pub(super) fn plan(plan: &Plan, form: PeerForm, listing: &Listing) -> Self {
+    pub(super) fn plan(plan: &Plan, listing: &Listing) -> Self {
+        let form = plan.transport();
+        if !form.has_envoy_filter() {
+            return Self::default();
+        }
         let pods = &plan.snapshot.pods;
         let is_in_pod_networks = |pod: &RayPod| {
             let holds = |address| plan.settings.pod_networks.iter().any(|network| network.contains(address));
@@ -50,7 +57,7 @@ impl Peers {
         let mut peers: Vec<&RayPod> = peers.filter(|pod| !is_in_pod_networks(pod)).collect();
         // The head and then the oldest Pods are kept within the limit, because they have work to lose.
         peers.sort_unstable_by_key(|pod| (pod.setup.kind, &pod.created, &pod.name));
-        let left_out = peers.split_off(peers.len().min(form.max_nodes()));
+        let left_out = peers.split_off(peers.len().min(max_nodes(form)));
 
         // The cache can show one address on both an old Pod and a new Pod. The address belongs
         // to the newer Pod.
@@ -67,12 +74,11 @@ impl Peers {
             nodes,
             left_out: left_out.into_iter().map(|pod| pod.name.clone()).collect(),
             upstream_port: match form {
-                PeerForm::MatcherOnly => Some(PLACEHOLDER_PORT),
-                PeerForm::Chains | PeerForm::Matcher => upstream_port(plan, listing, pods),
+                Transport::Matcher => Some(PLACEHOLDER_PORT),
+                _ => upstream_port(plan, listing, pods),
             },
-            released_ports: ports_free_on_workers(plan).collect(),
             dashboard: dashboard(plan, pods),
-            has_connect_retries: plan.retries_connects || pods.iter().any(|pod| pod.setup.retries_connects),
+            has_connect_retries: plan.retries_connects() || pods.iter().any(|pod| pod.setup.retries_connects),
         }
     }
 
@@ -88,7 +94,7 @@ impl Peers {
 /// and Envoy would reject a second route.
 fn dashboard(plan: &Plan, pods: &[Arc<RayPod>]) -> Option<SocketAddr> {
     let has_route = plan.cluster.ray_service().is_some() && plan.headless_head_ports().is_some();
-    if plan.level() != Level::Mtls || !plan.transport.is_matcher_only() || has_route {
+    if !plan.mode.relies_on_matcher() || has_route {
         return None;
     }
     let head = pods
@@ -106,18 +112,4 @@ fn upstream_port(plan: &Plan, listing: &Listing, pods: &[Arc<RayPod>]) -> Option
         .chain(plan.ports.groups.iter().map(|group| &group.ray_ports))
         .filter_map(|ray_ports| ray_ports.port(Role::NodeManager).or(ray_ports.port(Role::AgentHttp)))
         .find(|port| listing.ports.contains_key(port))
-}
-
-/// The head's metrics ports whose listeners are removed. Two lie in the ephemeral range, so a server on a
-/// worker may bind them. A port of a Service with a cluster IP keeps its listener, because no filter chain
-/// matches that IP.
-fn ports_free_on_workers(plan: &Plan) -> impl Iterator<Item = u16> {
-    let has_cluster_ip = |port| {
-        let services = plan.snapshot.services.iter().filter(|service| !service.is_headless());
-        services.flat_map(|service| service.tcp_ports()).any(|declared| declared.port == port)
-    };
-    [Role::AutoscalerMetrics, Role::DashboardMetrics].into_iter().filter_map(move |role| {
-        let port = role.default_port()?;
-        (plan.roles_of(port).eq([role]) && !has_cluster_ip(port)).then_some(port)
-    })
 }

@@ -1,4 +1,4 @@
-//! The current Pods of one RayCluster, and the level and the transport that stay fixed while they live.
+//! The current Pods of one RayCluster.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use compact_str::CompactString;
 
 use super::evidence::Evidence;
 use super::names::mesh_service_name;
-use crate::api::{Choice, ImplicitMembership, Level, Stamp, TransportName, labels};
+use crate::api::{Choice, ImplicitMembership, Level, Stamp, Transport, labels};
 use crate::istio::{Bypass, ControlPlane, OptOut, PROXY_CONTAINER, PROXY_ID, sidecar};
 use crate::k8s::{Pod, PortSet};
 use crate::ray::{Node, NodeKind, NodeOf, RayPorts, StartCommand};
@@ -39,7 +39,7 @@ pub struct PodSetup {
     /// The level at admission, or `None` if raymesh did not admit the Pod.
     pub level: Option<Level>,
     /// The transport in the Pod's stamp, or `None` if that is absent or unknown to this release.
-    pub transport: Option<TransportName>,
+    pub transport: Option<Transport>,
     pub ray_ports: RayPorts,
     /// The annotations and labels that let its traffic skip the sidecar, by name.
     pub bypasses: Vec<(String, Bypass)>,
@@ -54,6 +54,10 @@ pub struct PodSetup {
     pub service_account: CompactString,
     pub has_sidecar: bool,
     pub control_plane: ControlPlane,
+    /// Whether its sidecar gets the patches for colliding ports.
+    pub reclaims_ports: bool,
+    /// The ports that the kernel never gives to a server that asks for any.
+    pub reserved_ports: PortSet,
     /// Whether its sidecar was told to retry the connections that the Pod refuses.
     pub retries_connects: bool,
 }
@@ -82,7 +86,7 @@ impl RayPod {
             kind: place.kind,
             group: place.group.to_owned(),
             level,
-            transport: stamp.transport.as_deref().and_then(TransportName::from_word),
+            transport: stamp.transport.as_deref().and_then(Transport::from_word),
             ray_ports: RayPorts::of(&node, &node.flags),
             bypasses: bypasses.collect(),
             runs_as_proxy: node.run_as.iter().any(|id| id.value == PROXY_ID),
@@ -93,8 +97,9 @@ impl RayPod {
             service_account: node.service_account,
             has_sidecar,
             control_plane: ControlPlane::of(pod),
-            retries_connects: proxy.and_then(|proxy| proxy.env_literal(sidecar::RETRY_CONNECT))
-                == Some("true"),
+            reclaims_ports: proxy.is_some_and(|proxy| proxy.env_literal(sidecar::RECLAIM) == Some("true")),
+            reserved_ports: node.reserved_ports.unwrap_or_default(),
+            retries_connects: proxy.is_some_and(|proxy| proxy.env_var(sidecar::RETRY_CONNECT).is_some()),
         };
         Some(Self {
             name: pod.metadata.name.as_str().into(),
@@ -122,40 +127,6 @@ impl RayPod {
     pub fn belongs_to(&self, cluster_uid: &str) -> bool {
         cluster_uid.is_empty() || self.setup.cluster_uid == cluster_uid
     }
-
-    /// The transport that this Pod needs. It depends on both the stamp, which says what raymesh expected, and
-    /// the containers, which say what Istio did.
-    pub fn hold(&self) -> Option<Hold> {
-        use TransportName::{
-            Ambient, ListedPorts, OutsideMesh, PeerChains, PeerMatcher, PeerMatcherOnly, Sidecars,
-        };
-        match (self.setup.has_sidecar, self.setup.transport) {
-            (true, Some(Sidecars | PeerChains)) => Some(Hold::Sidecars),
-            (true, Some(PeerMatcher)) => Some(Hold::Matcher),
-            (true, Some(PeerMatcherOnly)) => Some(Hold::MatcherOnly),
-            (true, Some(ListedPorts)) => Some(Hold::ListedPorts),
-            (true, Some(OutsideMesh | Ambient) | None) => Some(Hold::UnrecordedSidecars),
-            (false, Some(OutsideMesh | Ambient)) => Some(Hold::NoSidecars),
-            (false, Some(Sidecars | ListedPorts | PeerChains | PeerMatcher | PeerMatcherOnly) | None) => None,
-        }
-    }
-}
-
-/// The transport that a cluster must keep for a living Pod.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Hold {
-    /// Sidecars, with a filter chain for each peer if an EnvoyFilter is available.
-    Sidecars,
-    /// Sidecars with the matcher, and with listeners for the TCP ports of the mesh Service.
-    Matcher,
-    /// Sidecars with the matcher alone.
-    MatcherOnly,
-    /// Sidecars without an EnvoyFilter. Adding an EnvoyFilter would drain their listeners.
-    ListedPorts,
-    /// No sidecars, and therefore no Istio objects, which would require mTLS from a Pod that cannot use it.
-    NoSidecars,
-    /// The Pod has a sidecar that its stamp does not record. No stamp of the first release records one.
-    UnrecordedSidecars,
 }
 
 /// What the living Pods mean for the mode. If terminating Pods counted, a cluster whose Pods are all being

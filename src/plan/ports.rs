@@ -5,14 +5,14 @@
 use std::ops::RangeInclusive;
 use std::sync::{LazyLock, OnceLock};
 
+use super::mode::Mode;
 use super::port_roles::PortRoles;
 use super::snapshot::Snapshot;
-use super::transport::Transport;
 use super::worker_range::{FEWEST_WORKERS, FIRST_CHAINED_WORKER, Taken, span, start_of};
 use crate::api::{Level, Overrides};
 use crate::istio::RESERVED_PORTS;
 use crate::k8s::{PortSet, Version};
-use crate::ray::{Flag, Flags, Group, Node, RayCluster, RayPorts, RayVersion, Role, WorkerPorts};
+use crate::ray::{Cpus, Flag, Flags, Group, Node, RayCluster, RayPorts, RayVersion, Role, WorkerPorts};
 
 /// The numbers that Ray's Istio guide uses, and KubeRay's for metrics.
 const PREFERRED: [(Role, u16); 6] = [
@@ -40,15 +40,8 @@ const FEWEST_AFTER_STEPPING: usize = 1000;
 /// Ray's default range.
 const AMPLE_WORKERS: usize = 5000;
 
-/// The least size of a listed worker range. Actors that take no CPU need ports too, even on a small node.
-const USUAL_WORKERS: usize = 100;
-
 /// The most ports in a mesh Service. Every sidecar in the namespace holds config for each of them.
 const BUDGET: usize = 1024;
-
-/// The most Envoy listeners that one cluster should cost a sidecar, which has one for each TCP port of
-/// each Pod. With 5,000 listeners a sidecar takes 180 MiB, and seven seconds of CPU to start.
-pub const LISTENER_BUDGET: usize = 10_000;
 
 /// The Kubernetes release before which a Service with more than [`OLD_BUDGET`] ports gets no
 /// EndpointSlice and no DNS.
@@ -57,9 +50,7 @@ const OLD_BUDGET: usize = 100;
 
 #[derive(Debug)]
 pub struct Ports {
-    level: Level,
-    has_peer_chains: bool,
-    pub worker_route: WorkerRoute,
+    mode: Mode,
     /// The most ports that the mesh Service may list.
     pub budget: usize,
     /// One entry for each of [`RayCluster::groups`].
@@ -77,27 +68,6 @@ pub struct Ports {
     pub most_workers: usize,
     /// The largest group's range. Smaller groups use its start, so that the Service lists it once.
     shared_workers: PortSet,
-}
-
-/// How a sidecar learns to send a call to a worker port over mTLS.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WorkerRoute {
-    /// Nothing declares the worker ports, because the level pins no port.
-    Undeclared,
-    /// The mesh Service lists each port.
-    Listed,
-    /// The peer chains carry every port, so the size of the range costs nothing.
-    Chained,
-}
-
-impl WorkerRoute {
-    fn of(level: Level, transport: Transport) -> Self {
-        match level {
-            Level::Off | Level::Plain => Self::Undeclared,
-            Level::Mtls if transport.has_peers() => Self::Chained,
-            Level::Mtls | Level::L7 => Self::Listed,
-        }
-    }
 }
 
 /// What a group's Pods will listen on once they are admitted.
@@ -120,13 +90,7 @@ impl GroupPorts {
 }
 
 impl Ports {
-    pub(super) fn plan(
-        cluster: &RayCluster,
-        snapshot: &Snapshot,
-        overrides: &Overrides,
-        level: Level,
-        transport: Transport,
-    ) -> Self {
+    pub(super) fn plan(cluster: &RayCluster, snapshot: &Snapshot, overrides: &Overrides, mode: Mode) -> Self {
         let mut groups: Vec<GroupPorts> = cluster
             .groups()
             .map(|Group { node, .. }| GroupPorts {
@@ -150,8 +114,8 @@ impl Ports {
 
         // Without per-Pod listeners, another Service's wildcard listener would capture the calls, so the pins
         // avoid that Service's ports.
-        let has_no_listeners = level == Level::Mtls && transport.is_matcher_only();
-        let routed = if has_no_listeners {
+
+        let routed = if mode.relies_on_matcher() {
             snapshot.http_ports.unrelated.intersection(&CHOSEN_PORTS)
         } else {
             PortSet::default()
@@ -180,9 +144,7 @@ impl Ports {
             BUDGET
         };
         let mut ports = Self {
-            level,
-            has_peer_chains: transport.has_peers(),
-            worker_route: WorkerRoute::of(level, transport),
+            mode,
             roles: OnceLock::new(),
             between_nodes: OnceLock::new(),
             budget,
@@ -194,7 +156,7 @@ impl Ports {
             fixed,
             users_workers,
         };
-        let largest = cluster.groups().filter_map(|group| ports.worker_count(group.node.cpus.count())).max();
+        let largest = cluster.groups().filter_map(|group| ports.worker_count(group.node.cpus)).max();
         ports.shared_workers =
             ports.place_shared_workers(largest, &routed).map(PortSet::from).unwrap_or_default();
         for (planned, group) in groups.iter_mut().zip(cluster.groups()) {
@@ -223,12 +185,7 @@ impl Ports {
 
     /// The ports of Ray's that the mesh Service has to list, from any group.
     pub fn listed(&self) -> PortSet {
-        self.roles().ports_where(|role| role != Role::Worker || self.worker_route == WorkerRoute::Listed)
-    }
-
-    /// How many listeners `pods` Pods cost a sidecar at `mtls`: one for each listed port of each Pod.
-    pub fn listeners_for(&self, pods: usize) -> usize {
-        pods.saturating_mul(self.listed().len().min(self.budget))
+        self.roles().ports_where(|role| role != Role::Worker || self.mode.lists_worker_ports())
     }
 
     /// The port flags that `node` lacks. If the Pod has containers that its template does not, the chosen
@@ -237,7 +194,7 @@ impl Ports {
     /// The CPU count comes from the template, because the mesh Service was planned before any LimitRange
     /// changed the Pod.
     pub fn flags_for(&self, node: &Node, template: &Node) -> Flags {
-        if self.level == Level::Off {
+        if self.mode.level == Level::Off {
             return Flags::default();
         }
         let mut flags = Flags::with_usual_capacity();
@@ -251,7 +208,7 @@ impl Ports {
             .on_node
             .extend(own.fixed.iter().map(|&(_, port)| port).chain(declared(false)).chain(declared(true)));
 
-        let unpinned = own.random.iter().filter(|_| self.level.pins_ports());
+        let unpinned = own.random.iter().filter(|_| self.mode.level.pins_ports());
         let is_wanted =
             |&flag: &Flag| !node.flags.has(flag) && self.may_insert(flag, node.version.or(template.version));
         for (role, flag) in unpinned.filter_map(|&role| Some((role, role.flag().filter(is_wanted)?))) {
@@ -270,8 +227,7 @@ impl Ports {
             }
         }
 
-        if let Some(range) = self.worker_range(&node.flags, self.worker_count(template.cpus.count()), &taken)
-        {
+        if let Some(range) = self.worker_range(&node.flags, self.worker_count(template.cpus), &taken) {
             for (flag, port) in [(Flag::MinWorkerPort, *range.start()), (Flag::MaxWorkerPort, *range.end())] {
                 if !node.flags.has(flag) {
                     flags.set_port(flag, port);
@@ -287,27 +243,17 @@ impl Ports {
     fn may_insert(&self, flag: Flag, version: RayVersion) -> bool {
         match version.best_guess() {
             Some(ray) => flag.is_in(ray),
-            None => flag != Flag::RuntimeEnvAgentPort || !self.has_peer_chains,
+            None => flag != Flag::RuntimeEnvAgentPort || !self.mode.transport.has_envoy_filter(),
         }
-    }
-
-    /// How many ports a node needs for its drivers, tasks and actors. Idle, blocked and I/O workers each hold
-    /// a port too, so the result is well above the number of CPUs.
-    pub fn needed_workers(cpus: u32) -> usize {
-        usize::try_from(cpus).unwrap_or(usize::MAX).saturating_mul(4).saturating_add(32)
     }
 
     /// The size of a node's worker range. `None` means as many ports as fit, which costs nothing when no
     /// Service lists them.
-    fn worker_count(&self, cpus: u32) -> Option<usize> {
-        if self.worker_route != WorkerRoute::Listed {
+    fn worker_count(&self, cpus: Cpus) -> Option<usize> {
+        if !self.mode.lists_worker_ports() {
             return self.asked_workers;
         }
-        Some(
-            self.asked_workers
-                .unwrap_or(Self::needed_workers(cpus).max(USUAL_WORKERS))
-                .min(self.most_workers),
-        )
+        Some(self.asked_workers.unwrap_or(cpus.listed_worker_ports()).min(self.most_workers))
     }
 
     /// Chooses a node's worker range, keeping either end that the user gave.
@@ -350,7 +296,7 @@ impl Ports {
     }
 
     fn place_workers(&self, taken: &Taken, count: Option<usize>) -> Option<RangeInclusive<u16>> {
-        let is_chained = self.worker_route == WorkerRoute::Chained;
+        let is_chained = self.mode.level == Level::Mtls && self.mode.transport.has_envoy_filter();
         taken.place_workers(
             if is_chained { FIRST_CHAINED_WORKER } else { *WorkerPorts::DEFAULT.start() },
             count,
@@ -367,7 +313,7 @@ impl Ports {
 }
 
 /// The ports from which raymesh chooses for a cluster whose mesh Service lists none of them.
-pub static CHOSEN_PORTS: LazyLock<PortSet> =
+static CHOSEN_PORTS: LazyLock<PortSet> =
     LazyLock::new(|| [USUAL_PINS, FIRST_CHAINED_WORKER..=*WorkerPorts::DEFAULT.end()].into_iter().collect());
 
 /// Whether `port` is used only for `role`, such as by one group's flag or by KubeRay's `metrics` port.

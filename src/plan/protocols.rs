@@ -2,7 +2,7 @@
 
 use super::cluster_plan::Plan;
 use super::protocol_exceptions::ProtocolExceptions;
-use crate::api::{Level, Protocol};
+use crate::api::{Level, Protocol, Transport};
 use crate::ray::{Role, Wire};
 
 /// The kind of Service that declares a port. Sidecars match a call to each kind differently.
@@ -55,9 +55,12 @@ impl Plan {
             Wire::Grpc => Protocol::Grpc,
             Wire::Http1 => Protocol::Http,
         };
-        // A sniffed or TCP port costs a listener for each Pod, so a large cluster declares the real protocol
-        // and callers have to use a node's name.
-        if service_kind == ServiceKind::Mesh && self.transport.is_matcher_only() && is_called_by_name(role) {
+        // A sniffed or TCP port costs a listener for each Pod, so the matcher's Service declares the real protocol
+        // and other callers than the nodes have to use a node's name.
+        if service_kind == ServiceKind::Mesh
+            && self.transport() == Transport::Matcher
+            && is_called_by_name(role)
+        {
             return spoken;
         }
         if self.level() == Level::Mtls && !role.is_user_facing() {

@@ -13,6 +13,8 @@ use crate::ray::Operator;
 pub struct Settings {
     /// The highest level that `auto` gives.
     pub default_level: Level,
+    /// Whether `auto` gives `l7` to every cluster on which it can work.
+    pub prefer_l7: bool,
     /// The loosest access that a cluster can have.
     pub default_access: Access,
     /// The ServiceAccounts of KubeRay's operators. It is empty if `--operators` was not given.
@@ -40,6 +42,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             default_level: Level::L7,
+            prefer_l7: false,
             default_access: Access::Mesh,
             operators: Vec::new(),
             cluster_domain: ClusterDomain::default(),

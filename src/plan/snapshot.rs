@@ -13,7 +13,7 @@ use crate::istio::{
     ControlPlane, DEFAULT_REVISION, DataPlane, MtlsMode, OutboundFilter, PodPlacement, Policies,
 };
 use crate::k8s::{Map, Meta, Pod, PortSet, Service, Version};
-use crate::ray::{self, JobSettings, Mentions, Node, NodeKind, NodeOf, Operator, RayCluster, ServeSettings};
+use crate::ray::{self, JobSettings, Node, NodeKind, NodeOf, Operator, RayCluster, ServeSettings};
 
 /// One RayCluster and everything that affects it, at one moment.
 #[derive(Clone, Debug)]
@@ -34,8 +34,8 @@ pub struct Snapshot {
     pub waypoint: Option<Arc<Service>>,
     pub http_ports: Arc<HttpPorts>,
     pub policies: Policies,
-    /// A user's EnvoyFilter that adds something to the nodes' outbound listener which a matcher would bypass.
-    pub outbound_filter: Option<Arc<OutboundFilter>>,
+    /// The colliding ports that the cluster's EnvoyFilter reclaims now.
+    pub reclaimed_ports: PortSet,
     /// The Pods of KubeRay's operator, where they can be found.
     pub operators: Vec<Arc<Operator>>,
     /// The Pods that have the operator's label but are not listed in `--operators`. Empty if any is listed.
@@ -50,6 +50,8 @@ pub struct Snapshot {
     pub lacks_envoy_filters: bool,
     /// The same for AuthorizationPolicies.
     pub lacks_authorization_policies: bool,
+    /// The same for ServiceEntries.
+    pub lacks_service_entries: bool,
 }
 
 /// Where a snapshot comes from, which decides what a missing object means.
@@ -64,12 +66,16 @@ pub enum Source {
     Files,
 }
 
-/// The ports on which some Service makes a namespace's sidecars route HTTP, whatever the address.
+/// The ports on which some Service or ServiceEntry gives a namespace's sidecars a listener for every address.
 #[derive(Clone, Debug, Default)]
 pub struct HttpPorts {
     pub all: PortSet,
     /// The ports that come from Services other than mesh Services.
     pub unrelated: PortSet,
+    /// The ports that come from a headless Service.
+    pub headless: PortSet,
+    /// The ports on which a ServiceEntry adds a chain for another protocol than HTTP.
+    pub not_only_http: PortSet,
 }
 
 /// A Ray Pod that is being admitted.
@@ -142,13 +148,6 @@ impl Snapshot {
         self.pods.iter().map(AsRef::as_ref).filter(|pod| pod.setup.level.is_some() && !pod.is_finished)
     }
 
-    pub fn hold(&self) -> Option<super::pods::Hold> {
-        use super::pods::Hold;
-        let holds = || self.living().filter_map(RayPod::hold);
-        let hold = holds().find(|&hold| hold != Hold::UnrecordedSidecars).or_else(|| holds().next())?;
-        Some(if hold == Hold::UnrecordedSidecars && self.has_istio_rules { Hold::Sidecars } else { hold })
-    }
-
     /// The addresses of the living Pods.
     pub fn addresses(&self) -> Vec<IpAddr> {
         self.living().flat_map(|pod| &pod.addresses).copied().collect()
@@ -214,12 +213,6 @@ impl Snapshot {
         Evidence::of(pod.node, &mesh_service_name(&self.cluster.meta.name), self.implicit_membership(pod))
     }
 
-    /// The software that each part of the cluster and of its owner names.
-    pub(super) fn mentions(&self) -> impl Iterator<Item = &Mentions> {
-        let of_groups = self.cluster.groups().map(|group| &group.node.mentions);
-        [&self.job.mentions, &self.serve.mentions, &self.cluster.mentions].into_iter().chain(of_groups)
-    }
-
     pub fn service_named(&self, name: &str) -> Option<&Service> {
         self.services.iter().map(AsRef::as_ref).find(|service| service.metadata.name == name)
     }
@@ -234,6 +227,12 @@ impl Snapshot {
     pub fn refuses_plaintext(&self, labels: &Map, port: u16) -> bool {
         let (mode, policy) = self.policies.mtls(&self.cluster.meta.namespace, labels, port);
         mode == MtlsMode::Strict || (self.source == Source::Files && policy.is_none())
+    }
+
+    /// A user's EnvoyFilter that adds something to the nodes' outbound listener which a matcher would bypass.
+    pub fn outbound_filter(&self) -> Option<&OutboundFilter> {
+        let labels: Vec<&Map> = self.cluster.groups().map(|group| &group.node.labels).collect();
+        self.policies.matcher_conflict(&labels)
     }
 
     /// The operators that may reconcile the cluster.

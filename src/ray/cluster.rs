@@ -39,8 +39,6 @@ pub enum Autoscaler {
     V1,
     /// Identifies nodes by their Pod's name.
     V2,
-    /// The Ray version that `rayVersion` claims defaults to v2, but the image may hold an older Ray.
-    ProbablyV2,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,16 +136,7 @@ impl RayCluster {
 
     /// The most Pods that it may have without an edit by the user.
     pub fn max_pods(&self) -> usize {
-        self.total(Group::max_pods)
-    }
-
-    /// The number of Pods once every group is at its `maxReplicas`.
-    pub fn pods_at_most_replicas(&self) -> usize {
-        self.total(|group| group.intended_replicas.saturating_mul(group.hosts))
-    }
-
-    fn total(&self, count: impl Fn(&Group) -> u32) -> usize {
-        let counts = self.groups().map(|group| usize::try_from(count(group)).unwrap_or(usize::MAX));
+        let counts = self.groups().map(|group| usize::try_from(group.max_pods()).unwrap_or(usize::MAX));
         counts.fold(0, usize::saturating_add)
     }
 
@@ -235,8 +224,7 @@ impl Autoscaler {
         let asks_for_v2 = if by_field.is_empty() { head.autoscaler_v2 } else { Some(by_field == "v2") };
         match asks_for_v2 {
             Some(true) => Self::V2,
-            None if head.version.defaults_to_autoscaler_v2() && head.version.is_certain() => Self::V2,
-            None if head.version.defaults_to_autoscaler_v2() => Self::ProbablyV2,
+            None if head.version.defaults_to_autoscaler_v2() => Self::V2,
             Some(false) | None => Self::V1,
         }
     }

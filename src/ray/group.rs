@@ -20,9 +20,6 @@ pub struct Group {
     pub name: String,
     /// The most replicas that the group may have without an edit by the user.
     pub max_replicas: u32,
-    /// The greater of `max_replicas` and the stated `maxReplicas`. Without an autoscaler, `maxReplicas` shows
-    /// how far the user intends to scale the group.
-    pub intended_replicas: u32,
     /// Pods in each replica.
     pub hosts: u32,
     /// The flags that `rayStartParams` sets.
@@ -67,14 +64,12 @@ impl Group {
                 (group.group_name.as_str(), count(group.replicas.max(group.min_replicas)).unwrap_or(0))
             }
         };
-        let stated_maximum = count(group.max_replicas).filter(|&maximum| maximum < NO_MAXIMUM);
         let node = read_node(kind, name, group, cluster, spec);
         let has_http_probes = Version::parse(&spec.ray_version).is_some_and(|ray| ray >= HTTP_PROBES_SINCE);
         let params = || group.ray_start_params.iter();
         Self {
             name: name.to_owned(),
             max_replicas,
-            intended_replicas: stated_maximum.unwrap_or(0).max(max_replicas),
             hosts: count(group.num_of_hosts).unwrap_or(1).max(1),
             params: params().filter_map(|(name, _)| Flag::named(name)).collect(),
             unquoted_params: params()

@@ -66,6 +66,18 @@ impl Cpus {
         }
     }
 
+    /// How many ports a node needs for its drivers, tasks and actors. Idle, blocked and I/O workers each hold
+    /// a port too, so the result is well above the number of CPUs.
+    pub fn needed_worker_ports(self) -> usize {
+        usize::try_from(self.count()).unwrap_or(usize::MAX).saturating_mul(4).saturating_add(32)
+    }
+
+    /// The size of a worker range that a Service has to list. Actors that take no CPU need ports too, so even a
+    /// small node gets 100.
+    pub fn listed_worker_ports(self) -> usize {
+        self.needed_worker_ports().max(100)
+    }
+
     pub fn are_known(self) -> bool {
         matches!(self, Self::Known(_))
     }

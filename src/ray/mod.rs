@@ -25,6 +25,7 @@ mod workload;
 pub use cluster::{Autoscaler, RayCluster, TokenAuth};
 pub use flags::{Flag, Flags};
 pub use group::{Group, NO_MAXIMUM, Split};
+pub use hardware::Cpus;
 pub use init_containers::GCS_WAIT;
 pub use job::JobSettings;
 pub use launch::{Form, Launch, StartCommand};

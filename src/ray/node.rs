@@ -8,7 +8,7 @@ use super::software::Mentions;
 use super::switches::{ServeSwitches, is_on};
 use super::{Flag, Flags, Form, Launch, RayVersion, Role, StartCommand, controller_of, labels};
 use crate::istio::{Bypass, sidecar};
-use crate::k8s::{Container, EnvVar, Map, Pod, PortSet, ServicePort};
+use crate::k8s::{Container, EnvVar, Map, Pod, PortSet, ServicePort, sysctl};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NodeKind {
@@ -80,6 +80,9 @@ pub struct Node {
     pub labels: Map,
     pub annotations: Map,
     pub host_network: bool,
+    pub has_runtime_class: bool,
+    /// The ports that its sysctl keeps out of the ephemeral range, if it sets that sysctl.
+    pub reserved_ports: Option<PortSet>,
     /// Empty for the namespace's default.
     pub service_account: CompactString,
     pub hostname: Option<String>,
@@ -128,6 +131,8 @@ impl Node {
             labels: pod.metadata.labels.clone(),
             annotations: pod.metadata.read_annotations(),
             host_network: pod.spec.host_network,
+            has_runtime_class: pod.spec.runtime_class_name.is_some(),
+            reserved_ports: sysctl::reserved_ports(pod),
             service_account: pod.spec.service_account().clone(),
             hostname: given(&pod.spec.hostname),
             subdomain: given(&pod.spec.subdomain),

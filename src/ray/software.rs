@@ -28,15 +28,8 @@ const NAMES: [(&str, Software); 9] = [
     ("history-collector", Software::HistoryCollector),
 ];
 
-/// A prefilter: each of [`NAMES`] contains one of these substrings. One pass rules out most text.
-const PARTS_OF_NAMES: [&[u8; 3]; 3] = [b"llm", b"gbm", b"col"];
-
 impl Software {
     pub(super) fn named_in(text: &str) -> Vec<Self> {
-        let is_a_part = |bytes: &[u8; 3]| PARTS_OF_NAMES.iter().any(|part| part.eq_ignore_ascii_case(bytes));
-        if !text.as_bytes().array_windows().any(is_a_part) {
-            return Vec::new();
-        }
         let text = text.to_ascii_lowercase();
         NAMES.into_iter().filter_map(|(name, software)| text.contains(name).then_some(software)).collect()
     }

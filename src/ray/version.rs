@@ -50,10 +50,6 @@ impl RayVersion {
         }
     }
 
-    pub fn is_certain(self) -> bool {
-        matches!(self, Self::Certain(_))
-    }
-
     /// Whether the head surely has the dashboard's gRPC server. A claimed version is not enough, because the
     /// flag that pins this port aborts `ray start` in later Ray releases.
     pub fn has_dashboard_grpc(self) -> bool {

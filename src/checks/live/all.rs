@@ -1,7 +1,7 @@
 //! Every finding for a stored cluster, in the order in which its status gives them.
 
 use super::{additions, membership, traffic};
-use crate::api::{Finding, Severity};
+use crate::api::Finding;
 use crate::checks::report::Report;
 use crate::checks::{manifest, rules};
 use crate::istio::DataPlane;
@@ -21,7 +21,7 @@ pub fn live(mesh_plan: &MeshPlan) -> Vec<Finding> {
     // does not predict the findings after adoption. In ambient mode Ray works unpatched, so a Pod that missed
     // the webhook is not a fault.
     let needs_patches = plan.data_plane() != DataPlane::Ambient;
-    if needs_patches && plan.decision.reason == Reason::HeadPredates {
+    if needs_patches && plan.reason == Reason::HeadPredates {
         membership::not_adopted(&mut seen, mesh_plan);
         return seen.finish();
     }
@@ -41,9 +41,8 @@ pub fn live(mesh_plan: &MeshPlan) -> Vec<Finding> {
     traffic::undeclared_ports(&mut seen, mesh_plan);
     membership::level_held(&mut seen, plan);
 
-    let (errors, warnings): (Vec<_>, Vec<_>) =
-        written.into_iter().partition(|finding| finding.severity == Severity::Error);
-    [errors, seen.finish(), warnings].concat()
+    let (denied, others): (Vec<_>, Vec<_>) = written.into_iter().partition(rules::is_denied);
+    [denied, seen.finish(), others].concat()
 }
 
 /// The finding for a RayCluster or a Pod in which `field` cannot be decoded.

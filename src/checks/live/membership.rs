@@ -44,11 +44,12 @@ fn opted_out(report: &mut Report, plan: &Plan, pods: &Pods, setting: OptOut) {
 }
 
 pub fn level_held(report: &mut Report, plan: &Plan) {
-    if plan.decision.reason == Reason::Held {
+    // A cluster that asks for nothing may have started under another default, which is not its owner's doing.
+    if plan.reason == Reason::Held && plan.wish.reason != Reason::Sidecars {
         let message = format!(
             "The cluster stays at {} while Pods of that level live, though it would now get {}.",
             plan.level(),
-            plan.decision.preferred
+            plan.wish.level
         );
         report.add(&rules::LEVEL_HELD, WHOLE_CLUSTER, message);
     }

@@ -10,7 +10,7 @@ use crate::checks::rule::Rule;
 use crate::checks::{peers, rules};
 use crate::istio::{DataPlane, PROXY_ID};
 use crate::k8s::{PortSet, Service};
-use crate::plan::{MeshPlan, Plan, RayPod};
+use crate::plan::{MeshPlan, Plan, RayPod, max_nodes};
 use crate::ray::{Group, WorkerPorts};
 
 /// Reports running Pods whose traffic bypasses their sidecar. A Pod keeps the settings that it started with,
@@ -54,10 +54,10 @@ pub fn bypassing_pods(report: &mut Report, mesh_plan: &MeshPlan, written: &[Find
 }
 
 pub fn peers_left_out(report: &mut Report, mesh_plan: &MeshPlan) {
-    if let Some(form) = mesh_plan.plan.transport.peer_form().filter(|_| !mesh_plan.peers.left_out.is_empty())
-    {
+    if !mesh_plan.peers.left_out.is_empty() {
         let consequence = peers::beyond_the_limit(&mesh_plan.plan);
-        let message = format!("It has more than {} nodes. {consequence}", form.max_nodes());
+        let message =
+            format!("It has more than {} nodes. {consequence}", max_nodes(mesh_plan.plan.transport()));
         report.add(&rules::TOO_MANY_NODES, WHOLE_CLUSTER, message);
     }
 }
@@ -80,7 +80,8 @@ pub fn undeclared_ports(report: &mut Report, mesh_plan: &MeshPlan) {
     };
     // Skip a Pod that raymesh did not admit, since a separate finding reports it.
     let is_judged = |pod: &RayPod| pod.setup.level.is_some() || plan.level() == Level::Off;
-    let is_chained = |pod: &RayPod| plan.transport.has_peers() && !peers.left_out.contains(&pod.name);
+    let is_chained =
+        |pod: &RayPod| plan.transport().has_envoy_filter() && !peers.left_out.contains(&pod.name);
     let is_at_fault = |pod: &RayPod| is_judged(pod) && !is_chained(pod) && undeclared_of(pod).is_some();
     let Some(pods) = Pods::living(mesh_plan, is_at_fault) else { return };
 
@@ -89,7 +90,7 @@ pub fn undeclared_ports(report: &mut Report, mesh_plan: &MeshPlan) {
         undeclared_of(pods.first).unwrap_or_default()
     );
     let fix = match plan.level() {
-        Level::Off if plan.decision.reason.is_by_hand() => {
+        Level::Off if plan.reason.is_by_hand() => {
             "Pin them and add them to your Service, or remove your set-up and let raymesh do it."
         }
         Level::Off | Level::Plain => "Let raymesh use level mtls or l7.",

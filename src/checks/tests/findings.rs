@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::api::Severity;
-use crate::checks::{Effect, Example, RULES};
+use crate::checks::{Admission, Effect, Example, RULES};
 use crate::scenario::{AMBIENT, AT_MTLS, OWNED, STRICT, Scenario, UNLABELLED};
 
 #[test]
-fn codes_are_unique_and_only_an_error_is_invalid() {
+fn codes_are_unique_and_only_what_is_denied_is_invalid() {
     assert_eq!(RULES.iter().map(|rule| rule.code).collect::<BTreeSet<_>>().len(), RULES.len());
     for rule in RULES.iter().filter(|rule| rule.effect == Effect::Invalid) {
-        assert_eq!(rule.severity, Severity::Error, "{}", rule.code);
+        assert_eq!(rule.admission, Admission::Deny, "{}", rule.code);
     }
 }
 

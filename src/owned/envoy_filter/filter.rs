@@ -4,34 +4,33 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde_json::{Value, json};
 
-use super::{chains, matcher, tcp_proxy};
+use super::{chains, collisions, matcher, retries};
 use crate::api::Level;
-use crate::istio::sidecar::{RAY_WORKER_KEY, RETRY_CONNECT_KEY};
 use crate::owned::object::OwnedObject;
 use crate::owned::service::admitted_nodes;
 use crate::owned::slot::OwnedKind;
-use crate::plan::{MeshPlan, PeerForm};
+use crate::plan::MeshPlan;
 
-pub fn envoy_filter(MeshPlan { plan, peers, listing, .. }: &MeshPlan, form: PeerForm) -> OwnedObject {
+pub fn envoy_filter(MeshPlan { plan, peers, collisions, .. }: &MeshPlan) -> OwnedObject {
     let mut patches = Vec::new();
     if plan.level() == Level::L7 {
         patches.push(unlimited_streams());
     }
     if peers.has_connect_retries {
-        patches.push(connect_retries());
+        patches.extend(retries::patches());
     }
-    patches.extend(peers.released_ports.iter().copied().flat_map(leave_to_the_chains));
-    patches.extend(listing.unrouted.iter().flat_map(remove_wildcard_listener));
+    patches.extend(collisions::removals(collisions));
     if let Some(port) = peers.upstream_port {
         // This is Envoy's cluster for one port of the mesh Service. It connects over mTLS to whatever
         // address and port were asked for, and accepts only the identities of this cluster's Pods.
         let upstream = format!("outbound|{port}||{}", plan.names.service_fqdn(&plan.names.service));
         patches.extend(peers.dashboard.map(|dashboard| route_by_address(dashboard, &upstream)));
-        if form.has_matcher() {
+        if plan.transport().has_matcher() {
             patches.extend(matcher::patches(&peers.ranges(&plan.settings.pod_networks), &upstream));
         } else {
             patches.extend(peers.nodes.iter().map(|addresses| chains::patch(addresses, &upstream)));
         }
+        patches.extend(collisions::reclaims(plan, peers, &collisions.reclaimed, &upstream));
     }
     let spec = json!({
         "workloadSelector": {"labels": admitted_nodes(&plan.cluster)},
@@ -41,18 +40,6 @@ pub fn envoy_filter(MeshPlan { plan, peers, listing, .. }: &MeshPlan, form: Peer
         "configPatches": patches,
     });
     OwnedObject::with_spec(&plan.cluster, OwnedKind::EnvoyFilter, &plan.names.service, spec)
-}
-
-/// Removes a port's wildcard listener, and keeps its listeners for specific addresses. Istio names the
-/// listener after the wildcard address of the Pod's first IP family, so both names are removed.
-fn remove_wildcard_listener(port: u16) -> [Value; 2] {
-    ["0.0.0.0", "::"].map(|wildcard| {
-        json!({
-            "applyTo": "LISTENER",
-            "match": {"context": "SIDECAR_OUTBOUND", "listener": {"name": format!("{wildcard}_{port}")}},
-            "patch": {"operation": "REMOVE"},
-        })
-    })
 }
 
 /// Adds a route for this address to the port's wildcard listener, which would otherwise pass its requests
@@ -72,49 +59,6 @@ fn route_by_address(server: SocketAddr, upstream: &str) -> Value {
                 "domains": [host],
                 "routes": [{"match": {"prefix": "/"}, "route": {"cluster": upstream, "timeout": "0s"}}],
             },
-        },
-    })
-}
-
-/// Removes a declared port's outbound listeners and the workers' inbound chain, so that the peer chain
-/// carries it as TCP and a server that binds it is not treated as HTTP. The head keeps its inbound chain, and
-/// with it any policy for that port.
-fn leave_to_the_chains(port: u16) -> [Value; 2] {
-    [
-        json!({
-            "applyTo": "LISTENER",
-            "match": {"context": "SIDECAR_OUTBOUND", "listener": {"portNumber": port}},
-            "patch": {"operation": "REMOVE"},
-        }),
-        json!({
-            "applyTo": "FILTER_CHAIN",
-            "match": {
-                "context": "SIDECAR_INBOUND",
-                "proxy": {"metadata": {RAY_WORKER_KEY: "true"}},
-                "listener": {"filterChain": {"destinationPort": port}},
-            },
-            "patch": {"operation": "REMOVE"},
-        }),
-    ]
-}
-
-/// Makes a sidecar retry a connection to a port of its own Pod that no Service declares, until a server
-/// listens there. It matches only sidecars that were marked at admission, so it changes no running one.
-fn connect_retries() -> Value {
-    json!({
-        "applyTo": "NETWORK_FILTER",
-        "match": {
-            "context": "SIDECAR_INBOUND",
-            "proxy": {"metadata": {RETRY_CONNECT_KEY: "true"}},
-            "listener": {"filterChain": {"name": "virtualInbound", "filter": {"name": tcp_proxy::NAME}}},
-        },
-        "patch": {
-            "operation": "MERGE",
-            "value": tcp_proxy::with(json!({
-                // Envoy's jitter halves the mean interval, so this lasts two minutes, as LightGBM's own retries do.
-                "max_connect_attempts": 250,
-                "backoff_options": {"base_interval": "0.25s", "max_interval": "1s"},
-            })),
         },
     })
 }

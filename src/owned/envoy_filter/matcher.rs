@@ -9,9 +9,7 @@ use serde_json::{Map, Value, json};
 use super::access_log;
 use super::tcp_proxy::{self, PEERS, cidr_range};
 use crate::api::{AccessLog, Choice};
-use crate::istio::outbound::{
-    self, BLACKHOLE_CHAIN, CATCH_ALL_CHAIN, DYNAMIC_DNS_CHAIN, DYNAMIC_DNS_PROTOCOLS,
-};
+use crate::istio::outbound::{self, BLACKHOLE_CHAIN, CATCH_ALL_CHAIN, DYNAMIC_DNS_CHAIN, HTTP_PROTOCOLS};
 use crate::istio::sidecar::ACCESS_LOG_KEY;
 
 const BLACKHOLE_CLUSTER: &str = "BlackHoleCluster";
@@ -19,12 +17,22 @@ const BLACKHOLE_CLUSTER: &str = "BlackHoleCluster";
 pub fn patches(ranges: &[IpNet], upstream: &str) -> Vec<Value> {
     let mut patches = Vec::from(peers_chain(upstream));
     patches.extend(AccessLog::ALL.iter().copied().filter_map(log_connections));
+    let otherwise = tree(by_protocol(DYNAMIC_DNS_CHAIN), chain(CATCH_ALL_CHAIN));
     patches.push(json!({
         "applyTo": "LISTENER",
         "match": on_the_listener(),
-        "patch": {"operation": "MERGE", "value": {"filter_chain_matcher": by_port(by_address(ranges))}},
+        "patch": {"operation": "MERGE", "value": {"filter_chain_matcher": by_port(by_address(ranges, otherwise))}},
     }));
     patches
+}
+
+/// What gives a port's wildcard listener a peer chain. Any other call goes to `http_chain` if it is HTTP, and
+/// otherwise to the listener's default chain, as it does without a matcher.
+pub fn for_wildcard_listener(ranges: &[IpNet], upstream: &str, http_chain: &str) -> Value {
+    json!({
+        "filter_chains": [{"name": PEERS, "filters": [tcp_proxy::to_peers(upstream)]}],
+        "filter_chain_matcher": by_address(ranges, json!({"matcher_tree": by_protocol(http_chain)})),
+    })
 }
 
 /// Turns Istio's blackhole filter chain into the peers' chain, and adds a new blackhole chain.
@@ -90,10 +98,10 @@ fn by_port(otherwise: Value) -> Value {
     tree(json!({"input": input("DestinationPortInput"), "exact_match_map": {"map": map}}), nested(otherwise))
 }
 
-fn by_address(ranges: &[IpNet]) -> Value {
+fn by_address(ranges: &[IpNet], otherwise: Value) -> Value {
     // Envoy refuses an empty list of ranges.
     if ranges.is_empty() {
-        return by_protocol();
+        return otherwise;
     }
     let ranges = Vec::from_iter(ranges.iter().copied().map(cidr_range));
     let ip_matcher = json!({
@@ -103,18 +111,13 @@ fn by_address(ranges: &[IpNet]) -> Value {
             "range_matchers": [{"ranges": ranges, "on_match": chain(PEERS)}],
         },
     });
-    tree(json!({"input": input("DestinationIPInput"), "custom_match": ip_matcher}), nested(by_protocol()))
+    tree(json!({"input": input("DestinationIPInput"), "custom_match": ip_matcher}), nested(otherwise))
 }
 
-fn by_protocol() -> Value {
+fn by_protocol(http_chain: &str) -> Value {
     // This input puts each protocol in quotes.
-    let map = Map::from_iter(
-        DYNAMIC_DNS_PROTOCOLS.map(|protocol| (format!("'{protocol}'"), chain(DYNAMIC_DNS_CHAIN))),
-    );
-    tree(
-        json!({"input": input("ApplicationProtocolInput"), "exact_match_map": {"map": map}}),
-        chain(CATCH_ALL_CHAIN),
-    )
+    let map = Map::from_iter(HTTP_PROTOCOLS.map(|protocol| (format!("'{protocol}'"), chain(http_chain))));
+    json!({"input": input("ApplicationProtocolInput"), "exact_match_map": {"map": map}})
 }
 
 fn tree(matcher_tree: Value, on_no_match: Value) -> Value {

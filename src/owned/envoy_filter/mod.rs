@@ -2,8 +2,10 @@
 
 mod access_log;
 mod chains;
+mod collisions;
 mod filter;
 mod matcher;
+mod retries;
 mod tcp_proxy;
 
 pub use filter::envoy_filter;

@@ -1,9 +1,8 @@
 use serde_json::{Value, json};
 
 use crate::api::Level::{L7, Mtls, Off, Plain};
-use crate::api::Protocol;
-use crate::plan::PeerForm;
-use crate::plan::{ServiceKind, Transport};
+use crate::api::{Protocol, Transport};
+use crate::plan::ServiceKind;
 use crate::scenario::{AMBIENT, AT_MTLS, Scenario, UNLABELLED, set_env};
 
 type Edit = fn(&mut Value);
@@ -21,19 +20,19 @@ fn command(pod: &Value) -> &str {
 #[test]
 fn a_pod_puts_its_cluster_in_the_mesh_where_no_template_does() {
     for (namespace, edit, first_edit, level, transport) in [
-        (UNLABELLED, "", INJECT_LABEL, L7, Transport::Peers(PeerForm::Matcher)),
-        (AMBIENT, "", INJECT_LABEL, L7, Transport::Peers(PeerForm::Matcher)),
-        (UNLABELLED, "", INJECTED_BY_DEFAULT, L7, Transport::Peers(PeerForm::Matcher)),
-        (UNLABELLED, AT_MTLS, INJECTED_BY_DEFAULT, Mtls, Transport::Peers(PeerForm::Matcher)),
+        (UNLABELLED, "", INJECT_LABEL, L7, Transport::Matcher),
+        (AMBIENT, "", INJECT_LABEL, L7, Transport::Matcher),
+        (UNLABELLED, "", INJECTED_BY_DEFAULT, L7, Transport::Matcher),
+        (UNLABELLED, AT_MTLS, INJECTED_BY_DEFAULT, Mtls, Transport::Matcher),
         (UNLABELLED, "", AMBIENT_LABEL, Plain, Transport::Ambient),
     ] {
-        let mut scenario = Scenario::new(edit);
+        let mut scenario = Scenario::preferring_l7(edit);
         scenario
             .label_namespace(namespace)
             .run_edited_pod("head", first_edit)
             .run_edited_pod("worker", first_edit);
         let plan = scenario.settle().plan();
-        assert_eq!((plan.level(), plan.transport), (level, transport), "{namespace} {edit}");
+        assert_eq!((plan.level(), plan.transport()), (level, transport), "{namespace} {edit}");
         assert_eq!(
             (scenario.status().nodes.admitted, scenario.codes().as_str()),
             (2, ""),
@@ -44,16 +43,16 @@ fn a_pod_puts_its_cluster_in_the_mesh_where_no_template_does() {
 
 #[test]
 fn a_pod_that_lacks_the_default_label_of_the_others_is_left_alone() {
-    let mut scenario = Scenario::new("");
+    let mut scenario = Scenario::preferring_l7("");
     let pod = scenario.label_namespace(UNLABELLED).run_edited_pod("head", INJECT_LABEL).new_pod("worker");
     assert_eq!(scenario.admit(&pod), pod);
 }
 
 #[test]
 fn a_late_pod_with_a_sidecar_does_not_bring_istio_objects_to_pods_without() {
-    let mut scenario = Scenario::new(AT_MTLS);
+    let mut scenario = Scenario::preferring_l7(AT_MTLS);
     scenario.label_namespace(UNLABELLED).run_pod("head", |_| {}).run_edited_pod("worker", INJECT_LABEL);
-    assert_eq!(scenario.plan().transport, Transport::OutsideMesh);
+    assert_eq!(scenario.plan().transport(), Transport::OutsideMesh);
 }
 
 #[test]
@@ -61,21 +60,21 @@ fn a_groups_labels_outrank_its_templates() {
     let labels = |inject| format!("labels: {{sidecar.istio.io/inject: '{inject}'}}");
     for (group, template, expected) in [(true, false, L7), (false, true, Off)] {
         let head = format!("{{{}, template: {{metadata: {{{}}}}}}}", labels(group), labels(template));
-        let mut scenario = Scenario::new(&format!("spec: {{headGroupSpec: {head}}}"));
+        let mut scenario = Scenario::preferring_l7(&format!("spec: {{headGroupSpec: {head}}}"));
         assert_eq!(scenario.label_namespace(UNLABELLED).plan().level(), expected);
     }
 }
 
 #[test]
 fn a_head_with_a_sidecar_that_raymesh_missed_is_reported_whatever_the_labels() {
-    let mut scenario = Scenario::new("");
+    let mut scenario = Scenario::preferring_l7("");
     scenario.label_namespace(UNLABELLED).run_pod("head", INJECTED_BY_DEFAULT);
     assert!(scenario.conditions().starts_with("False NotAdopted"));
 }
 
 #[test]
 fn a_setting_that_keeps_the_pods_out_is_named() {
-    let mut scenario = Scenario::new("");
+    let mut scenario = Scenario::preferring_l7("");
     scenario.run_edited_pod("head", |pod| {
         pod["metadata"]["annotations"]["sidecar.istio.io/inject"] = "false".into();
     });
@@ -87,23 +86,13 @@ fn a_setting_that_keeps_the_pods_out_is_named() {
 #[test]
 fn what_only_the_first_pod_shows_decides_the_level() {
     let autoscaling = "spec: {enableInTreeAutoscaling: true, autoscalerOptions: {version: v2}, workerGroupSpecs: [{groupName: cpu, maxReplicas: 2, resources: {CPU: '1'}, template: {spec: {containers: [{name: ray}]}}}]}";
-    let cases: [(&str, Edit, &str); 4] = [
+    let cases: [(&str, Edit, &str); 3] = [
         ("", RAY_TLS, "Ray's own TLS"),
         ("", SUBDOMAIN, "a subdomain"),
         (autoscaling, |pod| set_env(pod, "RAY_enable_autoscaler_v2", "0"), "autoscaler v1"),
-        (
-            "",
-            |pod| {
-                pod["spec"]["containers"]
-                    .as_array_mut()
-                    .unwrap()
-                    .push(json!({"name": "ray-history-collector"}));
-            },
-            "collector",
-        ),
     ];
     for (edit, first_edit, reason) in cases {
-        let mut scenario = Scenario::new(edit);
+        let mut scenario = Scenario::preferring_l7(edit);
         let worker = scenario.run_edited_pod("head", first_edit).new_pod("worker");
         let status = scenario.status();
         assert_eq!((status.level, scenario.codes().as_str()), (Mtls, ""), "{reason}");
@@ -114,13 +103,13 @@ fn what_only_the_first_pod_shows_decides_the_level() {
 
 #[test]
 fn rays_tls_in_a_pod_makes_its_grpc_ports_tcp() {
-    let plan = Scenario::new("").run_edited_pod("head", RAY_TLS).plan();
+    let plan = Scenario::preferring_l7("").run_edited_pod("head", RAY_TLS).plan();
     assert_eq!(plan.protocol(10001, ServiceKind::Virtual, None), Some(Protocol::Tcp));
 }
 
 #[test]
 fn an_obstacle_that_comes_too_late_is_reported() {
-    let mut scenario = Scenario::new("");
+    let mut scenario = Scenario::preferring_l7("");
     scenario.start().run_edited_pod("worker", RAY_TLS);
     assert_eq!((scenario.plan().level(), scenario.codes().as_str()), (L7, "RM077 RM063"));
     assert!(scenario.conditions().starts_with("False LevelCannotWork"));
@@ -128,7 +117,7 @@ fn an_obstacle_that_comes_too_late_is_reported() {
 
 #[test]
 fn a_late_pod_with_another_subdomain_is_named_by_its_address() {
-    let mut scenario = Scenario::new("");
+    let mut scenario = Scenario::preferring_l7("");
     let mut pod = scenario.start().new_pod("worker");
     SUBDOMAIN(&mut pod);
     pod["spec"]["hostname"] = "w1".into();
@@ -147,7 +136,7 @@ fn the_domain_that_kuberay_wrote_outranks_only_the_default_and_any_difference_is
         ("corp.example", "cluster.local", "corp.example", "RM028"),
         ("cluster.local", "a;b", "cluster.local", "RM028"),
     ] {
-        let mut scenario = Scenario::new("");
+        let mut scenario = Scenario::preferring_l7("");
         scenario.settings.cluster_domain = ours.parse().unwrap();
         let from_kuberay =
             |pod: &mut Value| set_env(pod, "FQ_RAY_IP", &format!("ray-head-svc.ml.svc.{kuberays}"));

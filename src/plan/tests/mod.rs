@@ -1,8 +1,8 @@
 //! The decisions, as tables.
 
 mod annotations;
+mod collisions;
 mod evidence;
-mod hints;
 mod hosts;
 mod level;
 mod listing;
@@ -10,4 +10,5 @@ mod ownership;
 mod peers;
 mod ports;
 mod retries;
+mod software;
 mod transport;

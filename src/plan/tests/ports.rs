@@ -25,7 +25,7 @@ fn pinned_ports_step_around_the_users() {
         (head("{rayStartParams: {max-worker-port: '19999'}}"), 6380, "19900-19999"),
         ("metadata: {annotations: {raymesh.dev/worker-ports: '10'}}".to_owned(), 6380, "10002-10011"),
     ] {
-        let plan = Scenario::new(&edit).plan();
+        let plan = Scenario::preferring_l7(&edit).plan();
         let ports = &plan.ports.groups[0].ray_ports;
         assert_eq!(ports.port(Role::NodeManager), Some(node_manager), "{edit}");
         assert_eq!(ports.workers.given().unwrap().to_string(), workers, "{edit}");
@@ -41,12 +41,12 @@ fn a_port_is_declared_as_http_only_where_it_is_called_by_name() {
         ("", 6382, [Http, Http, Http]),
         ("", 8265, [Http, Http, Http]),
         (AT_MTLS, 6380, [Tcp, Tcp, Tcp]),
-        (AT_MTLS, 8265, [Auto, Auto, Http]),
-        (AT_MTLS, 10001, [Auto, Grpc, Grpc]),
+        (AT_MTLS, 8265, [Http, Auto, Http]),
+        (AT_MTLS, 10001, [Grpc, Grpc, Grpc]),
         ("spec: {tlsOptions: {enabled: true}}", 10001, [Tcp, Tcp, Tcp]),
         ("metadata: {annotations: {raymesh.dev/protocols: 8265=tcp}}", 8265, [Tcp, Tcp, Tcp]),
     ] {
-        let plan = Scenario::new(edit).plan();
+        let plan = Scenario::preferring_l7(edit).plan();
         let protocols = [Mesh, Headless, Virtual].map(|kind| plan.protocol(port, kind, None).unwrap());
         assert_eq!(protocols, expected, "{edit} {port}");
     }

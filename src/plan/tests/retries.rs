@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
-use crate::istio::sidecar::{RETRY_CONNECT, RETRY_CONNECT_KEY};
-use crate::scenario::{AMBIENT, AT_MTLS, Scenario, head_with};
+use crate::istio::sidecar::{INTERCEPTION_MODE, RAY_PORTS, RETRY_CONNECT, RETRY_CONNECT_KEY};
+use crate::scenario::{AMBIENT, OWNED, Scenario, group_with, head_with};
 
 fn asking(value: &str) -> String {
     format!("metadata: {{annotations: {{raymesh.dev/retry-connect: '{value}'}}}}")
@@ -18,17 +18,15 @@ fn next_sidecar_is_marked(scenario: &Scenario) -> bool {
 }
 
 #[test]
-fn lightgbm_gets_them_unless_the_annotation_says_otherwise() {
-    let lightgbm = head_with("{env: [{name: PACKAGES, value: lightgbm}]}");
+fn every_cluster_but_a_ray_services_gets_them_unless_the_annotation_says_otherwise() {
+    let owned_by = |kind| format!("metadata: {{ownerReferences: {}}}", OWNED.replace("RayCluster", kind));
     for (edit, second_edit, expected, codes) in [
-        (lightgbm.clone(), String::new(), true, ""),
-        (head_with("{image: vllm/vllm-openai, args: [train_lgbm.py]}"), String::new(), true, ""),
-        (head_with("{env: [{name: PACKAGES, value: vllm lightgbm}]}"), String::new(), true, ""),
-        (head_with("{image: vllm/vllm-openai}"), String::new(), false, ""),
-        (AT_MTLS.to_owned(), String::new(), false, ""),
-        (AT_MTLS.to_owned(), asking("true"), true, ""),
-        (AT_MTLS.to_owned(), asking("yes"), false, "RM021"),
-        (lightgbm, asking("false"), false, "RM025"),
+        (String::new(), String::new(), true, ""),
+        (owned_by("RayJob"), String::new(), true, ""),
+        (owned_by("RayService"), String::new(), false, ""),
+        (owned_by("RayService"), asking("true"), true, ""),
+        (String::new(), asking("no"), true, "RM021"),
+        (head_with("{env: [{name: PACKAGES, value: lightgbm}]}"), asking("false"), false, "RM025"),
     ] {
         let mut scenario = Scenario::new(&edit);
         scenario.edit(&second_edit);
@@ -38,12 +36,49 @@ fn lightgbm_gets_them_unless_the_annotation_says_otherwise() {
 }
 
 #[test]
+fn a_sidecar_is_told_which_ports_are_rays_unless_it_keeps_the_callers_address() {
+    let scenario = Scenario::new(&group_with(
+        "{rayStartParams: {node-manager-port: '7000', worker-port-list: '20005,20001'}}",
+    ));
+    let spared =
+        r#"{"RAYMESH_FIXED_PORTS":[6381,6382,6383,7000,52365],"RAYMESH_WORKER_PORTS":[20001,20005]}"#;
+    for (mode, expected) in
+        [("REDIRECT", [json!("except-ray"), json!(spared)]), ("TPROXY", [json!("true"), Value::Null])]
+    {
+        let mut pod = scenario.new_pod("worker");
+        pod["spec"]["initContainers"] =
+            json!([{"name": "istio-proxy", "env": [{"name": INTERCEPTION_MODE, "value": mode}]}]);
+        let pod = scenario.admit(&pod);
+        let env = pod["spec"]["initContainers"][0]["env"].as_array().unwrap();
+        let value = |name| {
+            env.iter()
+                .find(|variable| variable["name"] == name)
+                .map_or(Value::Null, |variable| variable["value"].clone())
+        };
+        assert_eq!([RETRY_CONNECT, RAY_PORTS].map(value), expected);
+    }
+}
+
+#[test]
+fn an_istio_that_is_too_old_for_them_is_reported() {
+    for (tag, edit, expected) in
+        [("1.25.5-distroless", "true", "RM096"), ("1.26.0", "true", ""), ("1.25.5", "false", "")]
+    {
+        let mut scenario = Scenario::new(&asking(edit));
+        scenario.run_pod("head", |pod| {
+            pod["spec"]["initContainers"][0]["image"] = format!("istio/proxyv2:{tag}").into()
+        });
+        assert_eq!(scenario.codes(), expected, "{tag} {edit}");
+    }
+}
+
+#[test]
 fn only_a_cluster_with_an_envoy_filter_gets_them() {
     let mut scenario = Scenario::new(&asking("true"));
-    assert!(scenario.plan().retries_connects);
+    assert!(scenario.plan().retries_connects());
     scenario.settings.envoy_filters = false;
-    assert!(!scenario.plan().retries_connects);
-    assert!(!Scenario::new(&asking("true")).label_namespace(AMBIENT).plan().retries_connects);
+    assert!(!scenario.plan().retries_connects());
+    assert!(!Scenario::new(&asking("true")).label_namespace(AMBIENT).plan().retries_connects());
 }
 
 #[test]
