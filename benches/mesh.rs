@@ -7,7 +7,7 @@ use rig::{Kind, Sandbox};
 use serde_json::{Value, json};
 
 use crate::figures::{Sample, heading, in_turn, row};
-use crate::scene::{Nodes, Scene, Setup, annotated, cluster};
+use crate::scene::{Nodes, Scene, Setup, annotated, at_l7, cluster};
 
 const ROUNDS: usize = 7;
 
@@ -43,13 +43,13 @@ pub fn run(sandbox: &Sandbox) {
     let mut contenders = vec![
         launch("no mesh", OUTSIDE, cluster(), None),
         launch("by hand", "guide", by_hand, Some((Kind::SERVICE, service))),
-        launch("`mtls`", "mtls", annotated(cluster(), "level", "mtls"), None),
-        launch("`l7`", "l7", cluster(), None),
+        launch("`mtls`", "mtls", cluster(), None),
+        launch("`l7`", "l7", at_l7(cluster()), None),
     ];
     for (number, file) in trials().iter().enumerate() {
         let filter = (Kind::ENVOY_FILTER, yaml(&std::fs::read_to_string(file).unwrap()));
         let name = format!("`l7` with {}", file.file_stem().unwrap().display());
-        contenders.push(launch(&name, &format!("trial-{number}"), cluster(), Some(filter)));
+        contenders.push(launch(&name, &format!("trial-{number}"), at_l7(cluster()), Some(filter)));
     }
 
     let count = contenders.len();
@@ -102,7 +102,7 @@ fn by_rays_guide() -> (Value, Value) {
         ("max-worker-port", "10101"),
         ("node-ip-address", r"$(hostname -I | tr -d ' ' | sed 's/\./-/g').by-hand.guide.svc.cluster.local"),
     ];
-    let mut cluster = cluster();
+    let mut cluster = annotated(cluster(), "level", "off");
     for group in ["/spec/headGroupSpec", "/spec/workerGroupSpecs/0"] {
         let group = cluster.pointer_mut(group).unwrap();
         for (flag, value) in flags {

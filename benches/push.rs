@@ -9,7 +9,7 @@ use rig::{Api, Istio, Kind, Sandbox, pretend_running_on, until};
 use serde_json::{Value, json};
 
 use crate::figures::{Sample, goals, heading, row};
-use crate::scene::{Scene, Setup, annotated, cluster, large, users_chain, with_workers};
+use crate::scene::{Scene, Setup, at_level, cluster, users_chain};
 
 const PUSHES: usize = 5;
 const THREADS: usize = 4;
@@ -39,6 +39,9 @@ pub fn run(sandbox: &Sandbox) {
             // With a chain of the user's, a cluster gets the form that the first release gave every cluster.
             scene.api.create(Kind::ENVOY_FILTER, &users_chain(7001));
         }
+        if namespace == "beside-http" {
+            scene.api.create(Kind::SERVICE, &neighbour());
+        }
         let mut stage = Stage::start(&scene, level);
         let figures = Vec::from_iter(sizes.iter().map(|&nodes| stage.measure(namespace, nodes)));
         if !sizes.contains(&LARGEST) {
@@ -48,6 +51,7 @@ pub fn run(sandbox: &Sandbox) {
     };
     let chains = in_namespace("chains", "mtls", &[100, 500]);
     let l7 = in_namespace("matcher-l7", "l7", &[100, 1000]);
+    let beside_http = in_namespace("beside-http", "mtls", &[500]).remove(0).1;
     let mtls = in_namespace("matcher-mtls", "mtls", &[100, 500, 1000, LARGEST]);
 
     let ((_, old), (_, new)) = (&chains[1], &mtls[1]);
@@ -55,14 +59,24 @@ pub fn run(sandbox: &Sandbox) {
     goals(&[
         ("bytes of a push at 500 nodes, over the chains'", new.kilobytes.over(&old.kilobytes), 1.0 / 50.0),
         ("istiod's time for it, over the chains'", new.milliseconds.over(&old.milliseconds), 1.0 / 25.0),
+        ("kB of a push at 500 nodes, beside 20 HTTP ports", beside_http.kilobytes, 140.0),
         ("more listeners at 1,000 nodes than at 100, `mtls`", more_listeners(mtls[0].0, mtls[2].0), 0.0),
         ("the same, `l7`", more_listeners(l7[0].0, l7[1].0), 0.0),
     ]);
 }
 
+/// A Service with 20 HTTP ports, each of which costs a copy of the addresses if it is reclaimed. The other
+/// namespaces' clusters do not see it.
+fn neighbour() -> Value {
+    let ports =
+        Vec::from_iter((5000..5020).map(|port| json!({"name": format!("http-{port}"), "port": port})));
+    let metadata = json!({"name": "neighbour", "annotations": {"networking.istio.io/exportTo": "."}});
+    json!({"metadata": metadata, "spec": {"ports": ports}})
+}
+
 impl<'a> Stage<'a> {
     fn start(scene: &'a Scene<'a>, level: &str) -> Self {
-        let mut manifest = annotated(large(with_workers(cluster(), 1)), "level", level);
+        let mut manifest = at_level(level, cluster());
         // Not even the scheduler then spends time on the workers.
         manifest["spec"]["workerGroupSpecs"][0]["template"]["spec"]["schedulerName"] = "none".into();
         scene.api.create(Kind::RAY_CLUSTER, &manifest);

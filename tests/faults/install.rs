@@ -83,7 +83,7 @@ fn helm_shows_no_drift_and_leaves_nothing_stale() {
 
         follow(&scene, "Removal");
         let log = scene.node.plane.kubectl(&["logs", "-n", HOME, "job/raymesh-uninstall"]);
-        assert!(log.contains("RayCluster ml/load runs at level l7"), "{log}");
+        assert!(log.contains("RayCluster ml/load runs at level mtls"), "{log}");
         let left = [our_condition(&scene), scene.api.get(Kind::RAY_MESH, "load")];
         let configurations = [Kind::MUTATING_WEBHOOKS, Kind::VALIDATING_WEBHOOKS]
             .map(|kind| scene.api.get(kind, "00-raymesh"));

@@ -16,11 +16,14 @@ fn a_service_switches_clusters_and_nodes_get_dns() {
         install_schemaless_crds(sandbox, &plane);
         Raymesh::install_crd(&plane);
         let api = plane.mesh_namespace("ml");
-        let shop = json!({"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": {"name": "shop"}, "spec": {"rayClusterConfig": cluster("", 0)["spec"]}});
+        // Only at `l7` does a node need its name in DNS.
+        let l7 = json!({"raymesh.dev/level": "l7"});
+        let shop = json!({"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": {"name": "shop", "annotations": l7}, "spec": {"rayClusterConfig": cluster("", 0)["spec"]}});
         let shop = api.create(Kind::RAY_SERVICE, &shop);
         let owned_by = |owner: &Value| json!([{"apiVersion": "ray.io/v1", "kind": owner["kind"], "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"], "controller": true}]);
         let [blue, _green] = ["blue", "green"].map(|name| {
             let mut cluster = cluster(name, 0);
+            cluster["metadata"]["annotations"] = l7.clone();
             cluster["metadata"]["ownerReferences"] = owned_by(&shop);
             api.create(Kind::RAY_CLUSTER, &cluster)
         });

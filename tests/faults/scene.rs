@@ -122,6 +122,8 @@ pub fn cluster(name: &str, workers: u32) -> Value {
     let mut cluster = manifest("examples/raycluster.yaml");
     cluster["metadata"]["name"] = name.into();
     cluster["spec"]["workerGroupSpecs"][0]["replicas"] = workers.into();
+    // Without EnvoyFilters, a cluster that may grow to the example's size would get `l7`.
+    cluster["spec"]["workerGroupSpecs"][0]["maxReplicas"] = workers.max(2).into();
     for group in ["/spec/headGroupSpec", "/spec/workerGroupSpecs/0"] {
         cluster.pointer_mut(group).unwrap()["template"]["spec"]["nodeSelector"] = json!({"no-such": "node"});
     }

@@ -30,7 +30,7 @@ fn runs_tasks_in_an_unlabelled_namespace(setup: &Setup) {
         scene.install_raymesh(&[]);
         scene.api.patch(Kind::NAMESPACE, "ml", &json!({"metadata": {"labels": {"istio-injection": null}}}));
         let nodes = scene.launch(&cluster());
-        assert_eq!(scene.check(&nodes.head, &["work.tasks"]), "cpu-0.demo-mesh.ml.svc.cluster.local");
+        assert_eq!(scene.check(&nodes.head, &["work.tasks"]), ip(&nodes.workers[0]));
         scene.await_reason("demo", "InPlace");
         scene.await_condition("demo", "UnpinnedPortsCovered", "PeerChains");
         assert_all_mtls(&scene, &nodes);
@@ -40,21 +40,21 @@ fn runs_tasks_in_an_unlabelled_namespace(setup: &Setup) {
     });
 }
 
-/// An edit to the template stands in for a webhook, since the head holds the level either way.
-#[test]
-fn a_worker_that_comes_with_another_subdomain_joins_at_l7() {
-    Scene::run(|scene| {
-        scene.launch(&with_workers(cluster(), 0));
-        let subdomain = json!([{"op": "add", "path": "/spec/workerGroupSpecs/0/template/spec/subdomain", "value": "peers"}]);
-        scene.api.patch(Kind::RAY_CLUSTER, "demo", &subdomain);
-        scene.scale("demo", 1);
-        let nodes = scene.nodes("demo", 1);
-        let worker = &nodes.workers[0];
-        assert_eq!((label(worker, "raymesh.dev/level"), text(&worker["spec"]["subdomain"])), ("l7", "peers"));
-        let name = format!("{}.demo-mesh.ml.svc.cluster.local", ip(worker).replace('.', "-"));
-        assert_eq!(scene.check(&nodes.head, &["work.tasks"]), name);
-        assert_all_mtls(scene, &nodes);
-    });
+/// An edit to the template stands in for a webhook, since the head holds the level either way. The level
+/// is the fleet's preference, because a cluster that asks for `l7` itself is refused such an edit.
+pub fn a_worker_that_comes_with_another_subdomain_joins_at_l7(scene: &Scene) {
+    scene.install_raymesh(&["preferL7=true"]);
+    scene.launch(&with_workers(cluster(), 0));
+    let subdomain =
+        json!([{"op": "add", "path": "/spec/workerGroupSpecs/0/template/spec/subdomain", "value": "peers"}]);
+    scene.api.patch(Kind::RAY_CLUSTER, "demo", &subdomain);
+    scene.scale("demo", 1);
+    let nodes = scene.nodes("demo", 1);
+    let worker = &nodes.workers[0];
+    assert_eq!((label(worker, "raymesh.dev/level"), text(&worker["spec"]["subdomain"])), ("l7", "peers"));
+    let name = format!("{}.demo-mesh.ml.svc.cluster.local", ip(worker).replace('.', "-"));
+    assert_eq!(scene.check(&nodes.head, &["work.tasks"]), name);
+    assert_all_mtls(scene, &nodes);
 }
 
 #[test]

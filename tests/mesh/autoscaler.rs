@@ -1,22 +1,23 @@
-//! Each autoscaler, at the level that `auto` gives it.
+//! Each autoscaler, on a cluster with no annotation, and the newer one at `l7` too.
 
 use rig::{Kind, until};
 use serde_json::{Value, json};
 
-use crate::scene::{NEWEST_RAY, OLDER_RAY, Scene, cluster, on_ray, with_token, with_workers};
+use crate::scene::{NEWEST_RAY, OLDER_RAY, Scene, at_l7, cluster, on_ray, with_token, with_workers};
 
 #[test]
-fn v2_at_l7() {
-    Scene::run(|scene| up_and_down(scene, NEWEST_RAY, with_token(cluster()), "l7"));
-}
-
-#[test]
-fn v1_at_mtls() {
-    Scene::run(|scene| up_and_down(scene, OLDER_RAY, cluster(), "mtls"));
+fn workers_come_and_go() {
+    Scene::run(|scene| {
+        scene.import_ray(OLDER_RAY);
+        scene.in_turn(&[
+            ("v2 at mtls", &|scene| up_and_down(scene, NEWEST_RAY, with_token(cluster()), "mtls")),
+            ("v1 at mtls", &|scene| up_and_down(scene, OLDER_RAY, cluster(), "mtls")),
+            ("v2 at l7", &|scene| up_and_down(scene, NEWEST_RAY, at_l7(with_token(cluster())), "l7")),
+        ]);
+    });
 }
 
 fn up_and_down(scene: &Scene, version: &str, cluster: Value, level: &str) {
-    scene.import_ray(version);
     let mut cluster = with_workers(on_ray(version, cluster), 0);
     cluster["spec"]["enableInTreeAutoscaling"] = true.into();
     cluster["spec"]["autoscalerOptions"] =

@@ -3,8 +3,8 @@
 use rig::objects::{name, text};
 use rig::{Kind, Sandbox, eventually};
 
-use crate::encryption::{assert_all_mtls, assert_methods_are_named, assert_plaintext_is_refused};
-use crate::scene::{Scene, Setup, cluster, with_workers};
+use crate::encryption::{assert_all_mtls, assert_plaintext_is_refused};
+use crate::scene::{Scene, Setup, cluster, ip, with_workers};
 
 #[test]
 fn a_broken_cluster_is_fixed_by_the_command_in_its_status() {
@@ -38,9 +38,8 @@ fn a_broken_cluster_is_fixed_by_the_command_in_its_status() {
         let nodes = scene.nodes("demo", 1);
         assert_ne!(name(&nodes.head), name(&head));
         scene.await_reason("demo", "InPlace");
-        assert_eq!(scene.check(&nodes.head, &["work.tasks"]), "cpu-0.demo-mesh.ml.svc.cluster.local");
+        assert_eq!(scene.check(&nodes.head, &["work.tasks"]), ip(&nodes.workers[0]));
         assert_all_mtls(&scene, &nodes);
-        assert_methods_are_named(&scene, &nodes);
         assert_plaintext_is_refused(&scene, &nodes);
     });
 }

@@ -1,11 +1,18 @@
 //! What the sidecars saw.
 
+use rig::objects::text;
 use rig::{AccessLog, eventually};
 use serde_json::json;
 
 use crate::scene::{Nodes, Scene, ip};
 
-const IDENTITY: &str = "spiffe://cluster.local/ns/ml/sa/";
+/// The Envoy cluster to which an inbound chain hands a connection whose connect may be retried.
+const RETRY_CLUSTER: &str = "ray-retry";
+
+/// How the identities of the nodes' namespace begin.
+fn identity(nodes: &Nodes) -> String {
+    format!("spiffe://cluster.local/ns/{}/sa/", text(&nodes.head["metadata"]["namespace"]))
+}
 
 /// Nothing left a node in plaintext, and each side of each call knew the other.
 pub fn assert_all_mtls(scene: &Scene, nodes: &Nodes) {
@@ -22,10 +29,11 @@ pub fn assert_all_mtls(scene: &Scene, nodes: &Nodes) {
         if has("inbound|") && has("outbound|") { Ok(log) } else { Err(format!("{log:#?}")) }
     });
     for line in log.iter().filter(|line| line.flags == "-") {
-        if line.cluster.starts_with("inbound|") || line.cluster.starts_with("PassthroughCluster") {
+        let inbound = ["inbound|", "PassthroughCluster", RETRY_CLUSTER];
+        if inbound.iter().any(|cluster| line.cluster.starts_with(cluster)) {
             assert!(line.client_identity.starts_with("spiffe://cluster.local/"), "{line:?}");
         } else if line.cluster.contains("-mesh.") || line.cluster.contains("-head-svc.") {
-            assert!(line.server_identity.starts_with(IDENTITY), "{line:?}");
+            assert!(line.server_identity.starts_with(&identity(nodes)), "{line:?}");
         }
     }
 }
@@ -43,7 +51,8 @@ pub fn assert_methods_are_named(scene: &Scene, nodes: &Nodes) {
     for method in ["/ray.rpc.NodeManagerService/RequestWorkerLease", "/ray.rpc.CoreWorkerService/PushTask"] {
         eventually(method, || {
             let log = scene.sidecar(&nodes.workers[0]).access_log();
-            let is_it = |line: &AccessLog| line.path == method && line.client_identity.starts_with(IDENTITY);
+            let is_it =
+                |line: &AccessLog| line.path == method && line.client_identity.starts_with(&identity(nodes));
             log.iter().any(is_it).then_some(()).ok_or(format!("{} other lines", log.len()))
         });
     }

@@ -5,41 +5,38 @@ use rig::{Istio, Kind, until};
 use serde_json::{Value, json};
 
 use crate::ghosts::{Ghosts, keep_off_the_node};
-use crate::scene::{Scene, annotated, cluster, with_workers};
+use crate::scene::{Scene, annotated, at_l7, cluster, with_workers};
 
-#[test]
-fn other_sidecars_do_not_grow() {
-    Scene::run(|scene| {
-        let bystander = scene.client(&scene.node.plane.mesh_namespace("other"), "bystander", json!({}));
-        let mut ghosts = Ghosts::of(scene);
-        let mut real = with_workers(cluster(), 1);
-        keep_off_the_node(&mut real["spec"]["workerGroupSpecs"][0]);
-        scene.api.create(Kind::RAY_CLUSTER, &real);
-        let head = scene.node.ready_pods(&scene.api, "ray.io/node-type=head", 1).remove(0);
+pub fn other_sidecars_do_not_grow(scene: &Scene) {
+    let bystander = scene.client(&scene.node.plane.mesh_namespace("other"), "bystander", json!({}));
+    let mut ghosts = Ghosts::of(scene);
+    let mut real = at_l7(with_workers(cluster(), 1));
+    keep_off_the_node(&mut real["spec"]["workerGroupSpecs"][0]);
+    scene.api.create(Kind::RAY_CLUSTER, &real);
+    let head = scene.node.ready_pods(&scene.api, "ray.io/node-type=head", 1).remove(0);
 
-        ghosts.appear(2, &[&head, &bystander]);
-        assert_knows_no_mesh_service(scene, &bystander);
-        let listeners = scene.sidecar(&head).listeners();
-        assert!(listeners.contains(&"0.0.0.0_6380".to_owned()), "{listeners:?}");
+    ghosts.appear(2, &[&head, &bystander]);
+    assert_knows_no_mesh_service(scene, &bystander);
+    let listeners = scene.sidecar(&head).listeners();
+    assert!(listeners.contains(&"0.0.0.0_6380".to_owned()), "{listeners:?}");
 
-        scene.scale("demo", 20);
-        ghosts.appear(21, &[&head]);
-        assert_eq!(scene.sidecar(&head).listeners().len(), listeners.len());
+    scene.scale("demo", 20);
+    ghosts.appear(21, &[&head]);
+    assert_eq!(scene.sidecar(&head).listeners().len(), listeners.len());
 
-        for number in 1..20 {
-            let mut ghost =
-                annotated(with_workers(cluster(), 0), "level", if number % 2 == 0 { "l7" } else { "mtls" });
-            ghost["metadata"]["name"] = format!("ghost-{number}").into();
-            keep_off_the_node(&mut ghost["spec"]["headGroupSpec"]);
-            scene.api.create(Kind::RAY_CLUSTER, &ghost);
-        }
-        until("their rules", || scene.api.list(Kind::DESTINATION_RULE, "").len(), |count| *count == 40);
-        ghosts.appear(40, &[&head, &bystander]);
-        assert!(scene.sidecar(&head).admin("clusters").contains("ghost-19-mesh.ml"));
-        assert_knows_no_mesh_service(scene, &bystander);
+    for number in 1..20 {
+        let mut ghost =
+            annotated(with_workers(cluster(), 0), "level", if number % 2 == 0 { "l7" } else { "mtls" });
+        ghost["metadata"]["name"] = format!("ghost-{number}").into();
+        keep_off_the_node(&mut ghost["spec"]["headGroupSpec"]);
+        scene.api.create(Kind::RAY_CLUSTER, &ghost);
+    }
+    until("their rules", || scene.api.list(Kind::DESTINATION_RULE, "").len(), |count| *count == 40);
+    ghosts.appear(40, &[&head, &bystander]);
+    assert!(scene.sidecar(&head).admin("clusters").contains("ghost-19-mesh.ml"));
+    assert_knows_no_mesh_service(scene, &bystander);
 
-        istioctl_analyze_is_content(scene);
-    });
+    istioctl_analyze_is_content(scene);
 }
 
 fn assert_knows_no_mesh_service(scene: &Scene, pod: &Value) {

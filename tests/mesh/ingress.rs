@@ -4,7 +4,7 @@ use rig::objects::{items, text};
 use rig::{Kind, Pki, eventually, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Background, OPERATOR, Scene, cluster, without_token};
+use crate::scene::{Background, OPERATOR, Scene, at_l7, cluster, without_token};
 
 const ISSUER: &str = "https://login.example.com";
 const SECRET: &str = "a-secret-of-thirty-two-bytes-...";
@@ -25,12 +25,10 @@ fn each_team_reaches_its_own_cluster_at_mtls() {
 
 fn each_team_reaches_its_own_cluster(level: &str) {
     Scene::run_with(&[&format!("operators={{{OPERATOR}}}")], |scene| {
-        // The level is the Namespace's, so that the examples are applied as they stand.
-        scene.api.patch(
-            Kind::NAMESPACE,
-            "ml",
-            &json!({"metadata": {"annotations": {"raymesh.dev/level": level}}}),
-        );
+        if level == "l7" {
+            // The Namespace asks, so that the examples are applied as they stand.
+            scene.api.patch(Kind::NAMESPACE, "ml", &at_l7(json!({})));
+        }
         let _issuer = start_issuer(scene);
         scene.apply_example("ingress/gateway.yaml");
         let laptop = laptop(scene);
@@ -82,7 +80,7 @@ fn each_team_reaches_its_own_cluster(level: &str) {
         let around_the_gateway =
             scene.check(&stranger, &["net.get", "http://research-head-svc.ml:8265/api/jobs/"]);
         assert!(denials() > before && !around_the_gateway.starts_with("200"), "{around_the_gateway}");
-        // At `mtls` this Envoy takes the dashboard for TCP, and closes the connection with no answer.
+        // At `mtls` this Envoy may take the dashboard for TCP, and close the connection with no answer.
         if level == "l7" {
             assert_eq!(around_the_gateway, "403 RBAC: access denied");
         }

@@ -4,29 +4,20 @@ use rig::objects::{condition, items, text};
 use rig::{Api, Kind, Raymesh, Sandbox, until};
 use serde_json::{Value, json};
 
+use crate::parts::Checks;
 use crate::scene::{
-    Nodes, OPERATOR, RAY_WITH_TORCH, Scene, Setup, annotated, cluster, ip, on_ray, with_workers,
+    Nodes, OPERATOR, RAY_WITH_TORCH, Scene, Setup, annotated, at_level, cluster, ip, on_ray, with_workers,
 };
 use crate::serving::{await_serving, start_upgrade};
 
 #[test]
-fn namespace_at_l7() {
-    closed_cluster_works("namespace", "l7");
+fn closed_clusters_work_at_mtls() {
+    closed_clusters_work("mtls");
 }
 
 #[test]
-fn namespace_at_mtls() {
-    closed_cluster_works("namespace", "mtls");
-}
-
-#[test]
-fn cluster_at_l7() {
-    closed_cluster_works("cluster", "l7");
-}
-
-#[test]
-fn cluster_at_mtls() {
-    closed_cluster_works("cluster", "mtls");
+fn closed_clusters_work_at_l7() {
+    closed_clusters_work("l7");
 }
 
 /// The idle Pods from which a cluster is called.
@@ -39,7 +30,7 @@ struct Callers {
 }
 
 /// Runs everything twice: in a mesh without policies, and beside a default-deny policy with the ALLOW of the docs.
-fn closed_cluster_works(access: &str, level: &str) {
+fn closed_clusters_work(level: &str) {
     Sandbox::node_test(|sandbox| {
         // Policies must not depend on the usual trust domain.
         let scene = Scene::start(
@@ -56,37 +47,47 @@ fn closed_cluster_works(access: &str, level: &str) {
             neighbour: client(api),
             guest: client(&plane.mesh_namespace("notebooks")),
         };
-        let closed = |resource| {
-            annotated(
-                annotated(annotated(resource, "access", access), "allow", "notebooks/default"),
-                "level",
-                level,
-            )
-        };
-
-        for has_default_deny in [false, true] {
-            if has_default_deny {
-                let deny_all = json!({
-                    "apiVersion": "security.istio.io/v1", "kind": "AuthorizationPolicy",
-                    "metadata": {"name": "default-deny"}, "spec": {},
-                });
-                api.within("istio-system").create(Kind::AUTHORIZATION_POLICY, &deny_all);
-                scene.apply_example("allow-ray.yaml");
+        Checks::together(|checks| {
+            for has_default_deny in [false, true] {
+                if has_default_deny {
+                    let deny_all = json!({
+                        "apiVersion": "security.istio.io/v1", "kind": "AuthorizationPolicy",
+                        "metadata": {"name": "default-deny"}, "spec": {},
+                    });
+                    api.within("istio-system").create(Kind::AUTHORIZATION_POLICY, &deny_all);
+                    scene.apply_example("allow-ray.yaml");
+                }
+                for access in ["namespace", "cluster"] {
+                    let closed = |resource| {
+                        let resource = annotated(at_level(level, resource), "access", access);
+                        annotated(resource, "allow", "notebooks/default")
+                    };
+                    let mut run = |kind: &str, check: &dyn Fn()| {
+                        checks.run(
+                            &format!("{kind}, access {access}, default deny {has_default_deny}"),
+                            || {
+                                scene.remove_clusters();
+                                check();
+                            },
+                        );
+                    };
+                    run("RayCluster", &|| a_ray_cluster_trains(&scene, &closed, &callers, access));
+                    run("RayJob", &|| a_ray_job_succeeds(&scene, &closed));
+                    run("RayService", &|| a_ray_service_is_upgraded(&scene, &closed, &callers.stranger));
+                }
             }
-            let nodes = scene.launch(&closed(as_ray(on_ray(RAY_WITH_TORCH, with_workers(cluster(), 2)))));
-            scene.await_reason("demo", "InPlace");
-            let status = api.get(Kind::RAY_MESH, "demo");
-            assert_eq!(condition(&status, "Isolated")["status"], "True");
-            assert!(items(&status["status"]["findings"]).is_empty(), "{status}");
-            only_the_invited_get_in(&scene, &nodes, &callers, access);
-            scene.check(&nodes.head, &["work.tasks"]);
-            scene.check(&nodes.head, &["train.ray_train", "120"]);
-            remove(&scene, Kind::RAY_CLUSTER, "demo");
-
-            a_ray_job_succeeds(&scene, &closed);
-            a_ray_service_is_upgraded(&scene, &closed, &callers.stranger);
-        }
+        });
     });
+}
+
+fn a_ray_cluster_trains(scene: &Scene, closed: &dyn Fn(Value) -> Value, callers: &Callers, access: &str) {
+    let nodes = scene.launch(&closed(as_ray(on_ray(RAY_WITH_TORCH, with_workers(cluster(), 2)))));
+    assert_isolated(scene, "demo");
+    let status = scene.api.get(Kind::RAY_MESH, "demo");
+    assert!(items(&status["status"]["findings"]).is_empty(), "{status}");
+    only_the_invited_get_in(scene, &nodes, callers, access);
+    scene.check(&nodes.head, &["work.tasks"]);
+    scene.check(&nodes.head, &["train.ray_train", "120"]);
 }
 
 fn as_ray(mut cluster: Value) -> Value {
@@ -94,11 +95,6 @@ fn as_ray(mut cluster: Value) -> Value {
         cluster.pointer_mut(group).unwrap()["template"]["spec"]["serviceAccountName"] = "ray".into();
     }
     cluster
-}
-
-fn remove(scene: &Scene, kind: Kind, name: &str) {
-    scene.api.delete(kind, name);
-    until("its Pods to go", || scene.api.list(Kind::POD, "ray.io/is-ray-node").len(), |count| *count == 0);
 }
 
 fn only_the_invited_get_in(scene: &Scene, nodes: &Nodes, callers: &Callers, access: &str) {
@@ -161,7 +157,6 @@ fn a_ray_job_succeeds(scene: &Scene, closed: &dyn Fn(Value) -> Value) {
         b"",
     );
     assert!(doctor.findings().is_empty(), "{doctor:?}");
-    remove(scene, Kind::RAY_JOB, "batch");
 }
 
 fn a_ray_service_is_upgraded(scene: &Scene, closed: &dyn Fn(Value) -> Value, stranger: &Value) {
@@ -189,7 +184,6 @@ fn a_ray_service_is_upgraded(scene: &Scene, closed: &dyn Fn(Value) -> Value, str
     assert_isolated(scene, &new);
     let dashboard = scene.check(stranger, &["net.get", "http://shop-head-svc.ml:8265/api/version"]);
     assert!(!dashboard.starts_with("200"), "{dashboard}");
-    remove(scene, Kind::RAY_SERVICE, "shop");
 }
 
 #[track_caller]

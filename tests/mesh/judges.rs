@@ -7,7 +7,7 @@ use rig::verdicts::codes;
 use rig::{Dns, Istio, Kind, Node, Raymesh, Sandbox, tools, until};
 use serde_json::{Value, json};
 
-use crate::scene::{NEWEST_RAY, annotated, cluster};
+use crate::scene::{NEWEST_RAY, annotated, at_l7, cluster};
 
 /// At level `off`, so that Ray gets these flags and no others.
 #[test]
@@ -146,7 +146,7 @@ fn istiod_selects_the_same_protocols() {
                 _ => ["RM054", "RM054"],
             };
             let found = [8265, 10001].map(|number| {
-                codes(&Raymesh::check(&[cluster(), service(index, number)]).findings()).join(" ")
+                codes(&Raymesh::check(&[at_l7(cluster()), service(index, number)]).findings()).join(" ")
             });
             assert_eq!(found, expected, "{port}: {}", entry["ports"]);
         }

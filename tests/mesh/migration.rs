@@ -10,7 +10,7 @@ use rig::{Kind, Sandbox, eventually};
 use serde_json::{Value, json};
 
 use crate::encryption::assert_all_mtls;
-use crate::scene::{Background, Nodes, SHORT_DRAIN, Scene, Setup, annotated, cluster, ip};
+use crate::scene::{Background, Nodes, SHORT_DRAIN, Scene, Setup, annotated, at_level, cluster, ip};
 
 /// A port that the cluster declares, so that its mesh Service lists it.
 const PINNED_PORT: &str = "7000";
@@ -19,53 +19,52 @@ const INJECTION: &str = "istio-injection";
 const DATA_PLANE: &str = "istio.io/dataplane-mode";
 
 #[test]
-fn relabelling_the_namespace_harms_nothing_at_l7() {
-    relabelling_harms_nothing(cluster(), "l7");
-}
-
-#[test]
-fn relabelling_the_namespace_harms_nothing_at_mtls() {
-    relabelling_harms_nothing(annotated(cluster(), "level", "mtls"), "mtls");
-}
-
-fn relabelling_harms_nothing(cluster: Value, level: &str) {
+fn relabelling_the_namespace_harms_nothing() {
     Sandbox::node_test(|sandbox| {
         let scene = Scene::start(sandbox, &Setup { istio: &[SHORT_DRAIN], ..Setup::default() });
         scene.install_raymesh(&[]);
-        let nodes = scene.launch(&annotated(cluster, "protocols", &format!("{PINNED_PORT}=tcp")));
-        scene.await_reason("demo", "InPlace");
-        scene.await_condition("demo", "UnpinnedPortsCovered", "PeerChains");
+        scene.in_turn(&[
+            ("mtls", &|scene| relabelling_harms_nothing(scene, "mtls")),
+            ("l7", &|scene| relabelling_harms_nothing(scene, "l7")),
+        ]);
+    });
+}
+
+fn relabelling_harms_nothing(scene: &Scene, level: &str) {
+    let nodes =
+        scene.launch(&annotated(at_level(level, cluster()), "protocols", &format!("{PINNED_PORT}=tcp")));
+    scene.await_reason("demo", "InPlace");
+    scene.await_condition("demo", "UnpinnedPortsCovered", "PeerChains");
+    scene.await_drains(&nodes);
+
+    let objects = mesh_objects(scene);
+    let mut traffic = Traffic::start(scene, &nodes);
+    // The second step changes no condition, so nothing shows when raymesh has acted on it.
+    // The fourth reaches the same labels in one edit, with a change of status to wait for.
+    let steps = [
+        (json!({INJECTION: null}), "NextPodLacksSidecar"),
+        (json!({DATA_PLANE: "ambient"}), "NextPodLacksSidecar"),
+        (json!({INJECTION: "enabled", DATA_PLANE: null}), "InPlace"),
+        (json!({INJECTION: null, DATA_PLANE: "ambient"}), "NextPodLacksSidecar"),
+        (json!({INJECTION: "enabled", DATA_PLANE: null}), "InPlace"),
+    ];
+    for (labels, reason) in steps {
+        println!("Labelling the Namespace with {labels}");
+        scene.api.patch(Kind::NAMESPACE, "ml", &json!({"metadata": {"labels": labels}}));
+        eventually(reason, || {
+            traffic.assert_running();
+            let ready = condition(&scene.api.get(Kind::RAY_MESH, "demo"), "Ready").clone();
+            if ready["reason"] == reason { Ok(()) } else { Err(ready.to_string()) }
+        });
         scene.await_drains(&nodes);
 
-        let objects = mesh_objects(&scene);
-        let mut traffic = Traffic::start(&scene, &nodes);
-        // The second step changes no condition, so nothing shows when raymesh has acted on it.
-        // The fourth reaches the same labels in one edit, with a change of status to wait for.
-        let steps = [
-            (json!({INJECTION: null}), "NextPodLacksSidecar"),
-            (json!({DATA_PLANE: "ambient"}), "NextPodLacksSidecar"),
-            (json!({INJECTION: "enabled", DATA_PLANE: null}), "InPlace"),
-            (json!({INJECTION: null, DATA_PLANE: "ambient"}), "NextPodLacksSidecar"),
-            (json!({INJECTION: "enabled", DATA_PLANE: null}), "InPlace"),
-        ];
-        for (labels, reason) in steps {
-            println!("Labelling the Namespace with {labels}");
-            scene.api.patch(Kind::NAMESPACE, "ml", &json!({"metadata": {"labels": labels}}));
-            eventually(reason, || {
-                traffic.assert_running();
-                let ready = condition(&scene.api.get(Kind::RAY_MESH, "demo"), "Ready").clone();
-                if ready["reason"] == reason { Ok(()) } else { Err(ready.to_string()) }
-            });
-            scene.await_drains(&nodes);
-
-            traffic.assert_running();
-            assert_eq!(scene.greeting(&nodes.head, &nodes.workers[0], &traffic.random_port), "greeted");
-            assert_eq!(mesh_objects(&scene), objects);
-            assert_status(&scene.api.get(Kind::RAY_MESH, "demo"), level, reason);
-        }
-        traffic.stop();
-        assert_all_mtls(&scene, &nodes);
-    });
+        traffic.assert_running();
+        assert_eq!(scene.greeting(&nodes.head, &nodes.workers[0], &traffic.random_port), "greeted");
+        assert_eq!(mesh_objects(scene), objects);
+        assert_status(&scene.api.get(Kind::RAY_MESH, "demo"), level, reason);
+    }
+    traffic.stop();
+    assert_all_mtls(scene, &nodes);
 }
 
 /// Tasks that are never retried, and two held connections from the head to the worker.

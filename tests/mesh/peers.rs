@@ -6,54 +6,44 @@ use serde_json::{Value, json};
 
 use crate::encryption::assert_all_mtls;
 use crate::ghosts::keep_off_the_node;
-use crate::scene::{Nodes, SHORT_DRAIN, Scene, Setup, annotated, cluster, ip, named, with_workers};
+use crate::scene::{Nodes, SHORT_DRAIN, Scene, Setup, at_level, cluster, ip, named, with_workers};
 
 #[test]
-fn any_port_is_reached_and_stays_so_at_l7() {
-    any_port_is_reached_and_stays_so("l7");
-}
-
-#[test]
-fn any_port_is_reached_and_stays_so_at_mtls() {
-    any_port_is_reached_and_stays_so("mtls");
-}
-
-#[test]
-fn an_address_changes_hands_at_l7() {
-    an_address_changes_hands("l7");
-}
-
-#[test]
-fn an_address_changes_hands_at_mtls() {
-    an_address_changes_hands("mtls");
-}
-
-fn any_port_is_reached_and_stays_so(level: &str) {
+fn nodes_and_addresses_come_and_go() {
     Sandbox::node_test(|sandbox| {
         let scene = Scene::start(sandbox, &Setup { istio: &[SHORT_DRAIN], ..Setup::default() });
         scene.install_raymesh(&[]);
-        let nodes = scene.launch(&annotated(cluster(), "level", level));
-        let worker = &nodes.workers[0];
-        // The kernel may pick the last two as well: the head's metrics port, and another Service's.
-        let (server, random_port) = scene.serve_banner(worker, &["0", "44217", "50051"]);
-        assert_eq!(scene.greeting(&nodes.head, worker, &random_port), "greeted");
-        assert_eq!(scene.greeting(&nodes.head, worker, "44217"), "greeted");
-
-        let stranger =
-            scene.client(&scene.api, "stranger", json!({"labels": {"sidecar.istio.io/inject": "false"}}));
-        let url = format!("http://{}:{random_port}/", ip(worker));
-        assert_eq!(scene.check(&stranger, &["net.get", &url]), "refused");
-
-        let talk = scene.start_check(&nodes.head, &["net.converse", ip(worker), &random_port]);
-        a_third_node_joins_and_leaves(&scene, &nodes);
-        restart_raymesh(&scene);
-        a_third_node_joins_and_leaves(&scene, &nodes);
-        a_service_takes_the_port(&scene, &nodes, "50051");
-        scene.await_drains(&nodes);
-        talk.stop();
-        server.stop();
-        assert_all_mtls(&scene, &nodes);
+        scene.in_turn(&[
+            ("any port at mtls", &|scene| any_port_is_reached_and_stays_so(scene, "mtls", "50051")),
+            ("any port at l7", &|scene| any_port_is_reached_and_stays_so(scene, "l7", "50052")),
+            ("an address at mtls", &|scene| an_address_changes_hands(scene, "mtls")),
+            ("an address at l7", &|scene| an_address_changes_hands(scene, "l7")),
+        ]);
     });
+}
+
+fn any_port_is_reached_and_stays_so(scene: &Scene, level: &str, taken_port: &str) {
+    let nodes = scene.launch(&at_level(level, cluster()));
+    let worker = &nodes.workers[0];
+    // The kernel may pick the last two as well: the head's metrics port, and another Service's.
+    let (server, random_port) = scene.serve_banner(worker, &["0", "44217", taken_port]);
+    assert_eq!(scene.greeting(&nodes.head, worker, &random_port), "greeted");
+    assert_eq!(scene.greeting(&nodes.head, worker, "44217"), "greeted");
+
+    let stranger =
+        scene.client(&scene.api, "stranger", json!({"labels": {"sidecar.istio.io/inject": "false"}}));
+    let url = format!("http://{}:{random_port}/", ip(worker));
+    assert_eq!(scene.check(&stranger, &["net.get", &url]), "refused");
+
+    let talk = scene.start_check(&nodes.head, &["net.converse", ip(worker), &random_port]);
+    a_third_node_joins_and_leaves(scene, &nodes);
+    restart_raymesh(scene);
+    a_third_node_joins_and_leaves(scene, &nodes);
+    a_service_takes_the_port(scene, &nodes, taken_port);
+    scene.await_drains(&nodes);
+    talk.stop();
+    server.stop();
+    assert_all_mtls(scene, &nodes);
 }
 
 #[track_caller]
@@ -83,64 +73,55 @@ fn restart_raymesh(scene: &Scene) {
     scene.await_webhooks();
 }
 
-/// Every sidecar gets a listener for it, which comes before the chains, and waits for a request.
+/// Every sidecar gets a listener for it, which comes before the chains. It waits for the client to speak, even
+/// once it is reclaimed.
 fn a_service_takes_the_port(scene: &Scene, nodes: &Nodes, port: &str) {
     let ports = [json!({"name": "grpc", "port": port.parse::<u16>().unwrap()})];
-    let service = json!({"metadata": {"name": "unrelated"}, "spec": {"ports": ports}});
+    let service = json!({"metadata": {"generateName": "unrelated-"}, "spec": {"ports": ports}});
     scene.api.within("default").create(Kind::SERVICE, &service);
-    let worker = &nodes.workers[0];
-    let wanted = [format!("0.0.0.0_{port}"), format!("{}_{port}", ip(worker))];
-    until(
-        "its listeners",
-        || scene.sidecar(&nodes.head).listeners(),
-        |now| wanted.iter().all(|name| now.contains(name)),
-    );
-    assert_eq!(scene.greeting(&nodes.head, worker, port), "greeted");
+    scene.await_reclaimed(nodes, port);
+    assert_eq!(scene.check(&nodes.head, &["net.echo", ip(&nodes.workers[0]), port]), "echoed");
 }
 
-fn an_address_changes_hands(level: &str) {
-    Scene::run(|scene| {
-        let at_level =
-            |name, workers| named(name, annotated(with_workers(cluster(), workers), "level", level));
-        let first = scene.launch(&at_level("demo", 1));
-        let other = scene.launch(&at_level("other", 0)).head;
-        let address = ip(&first.workers[0]);
-        let take_over = |from: &str, to: &str| {
-            scene.scale(from, 0);
-            let loser = scene.nodes(from, 0).head;
-            await_chains(scene, &loser, [ip(&loser)]);
-            scene.node.hand_out_next(address);
-            scene.scale(to, 1);
-            let Nodes { head, workers } = scene.nodes(to, 1);
-            assert_eq!(ip(&workers[0]), address);
-            for pod in [&head, &workers[0]] {
-                await_chains(scene, pod, [ip(&head), address]);
-            }
-            let (server, port) = scene.serve_banner(&workers[0], &["0"]);
-            assert_eq!(scene.greeting(&head, &workers[0], &port), "greeted");
-            server.stop();
-        };
-        take_over("demo", "demo");
-        take_over("demo", "other");
+fn an_address_changes_hands(scene: &Scene, level: &str) {
+    let sized = |name, workers| named(name, at_level(level, with_workers(cluster(), workers)));
+    let first = scene.launch(&sized("demo", 1));
+    let other = scene.launch(&sized("other", 0)).head;
+    let address = ip(&first.workers[0]);
+    let take_over = |from: &str, to: &str| {
+        scene.scale(from, 0);
+        let loser = scene.nodes(from, 0).head;
+        await_chains(scene, &loser, [ip(&loser)]);
+        scene.node.hand_out_next(address);
+        scene.scale(to, 1);
+        let Nodes { head, workers } = scene.nodes(to, 1);
+        assert_eq!(ip(&workers[0]), address);
+        for pod in [&head, &workers[0]] {
+            await_chains(scene, pod, [ip(&head), address]);
+        }
+        let (server, port) = scene.serve_banner(&workers[0], &["0"]);
+        assert_eq!(scene.greeting(&head, &workers[0], &port), "greeted");
+        server.stop();
+    };
+    take_over("demo", "demo");
+    take_over("demo", "other");
 
-        // A lost node's Pods keep their addresses in the API, while the network hands them out again.
-        let mut lost = at_level("", 2)["spec"]["workerGroupSpecs"][0].take();
-        lost["groupName"] = "lost".into();
-        keep_off_the_node(&mut lost);
-        for cluster in ["demo", "other"] {
-            let patch = json!([{"op": "add", "path": "/spec/workerGroupSpecs/-", "value": lost}]);
-            scene.api.patch(Kind::RAY_CLUSTER, cluster, &patch);
-        }
-        let ghosts =
-            until("the Pods", || scene.api.list(Kind::POD, "ray.io/group=lost"), |pods| pods.len() == 4);
-        for ghost in &ghosts {
-            pretend_running_on(&scene.api, ghost, &[address, "fd00::7"]);
-        }
-        for head in [&first.head, &other] {
-            await_chains(scene, head, [ip(head), address, "fd00::7"]);
-        }
-        a_second_chain_would_be_rejected(scene, &other);
-    });
+    // A lost node's Pods keep their addresses in the API, while the network hands them out again.
+    let mut lost = sized("", 2)["spec"]["workerGroupSpecs"][0].take();
+    lost["groupName"] = "lost".into();
+    keep_off_the_node(&mut lost);
+    for cluster in ["demo", "other"] {
+        let patch = json!([{"op": "add", "path": "/spec/workerGroupSpecs/-", "value": lost}]);
+        scene.api.patch(Kind::RAY_CLUSTER, cluster, &patch);
+    }
+    let ghosts = until("the Pods", || scene.api.list(Kind::POD, "ray.io/group=lost"), |pods| pods.len() == 4);
+    for ghost in &ghosts {
+        pretend_running_on(&scene.api, ghost, &[address, "fd00::7"]);
+    }
+    for head in [&first.head, &other] {
+        await_chains(scene, head, [ip(head), address, "fd00::7"]);
+    }
+    a_second_chain_would_be_rejected(scene, &other);
 }
 
 /// The control for every count of rejections above.

@@ -4,19 +4,9 @@ use rig::objects::{items, manifest, name, text, yaml};
 use rig::{Kind, Raymesh, Sandbox, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Nodes, Scene, Setup, annotated, cluster, ip, with_containers};
+use crate::scene::{Nodes, Scene, Setup, advertised, annotated, at_level, cluster, ip, with_containers};
 
 const RANDOM_PORT: &str = "45000";
-
-#[test]
-fn verdicts_and_fixes_hold_at_l7() {
-    verdicts_and_fixes_hold("l7");
-}
-
-#[test]
-fn verdicts_and_fixes_hold_at_mtls() {
-    verdicts_and_fixes_hold("mtls");
-}
 
 struct Trial<'a> {
     scene: &'a Scene<'a>,
@@ -25,37 +15,43 @@ struct Trial<'a> {
     operator: Value,
 }
 
-fn verdicts_and_fixes_hold(level: &str) {
+#[test]
+fn verdicts_and_fixes_hold_at_each_level() {
     Sandbox::node_test(|sandbox| {
         // Ray's open connections have to outlast every policy, so that only new ones are judged.
         let istio = &["meshConfig.trustDomain=corp.example", "meshConfig.defaultConfig.drainDuration=3600s"];
         let scene = Scene::start(sandbox, &Setup { istio, ..Setup::default() });
         scene.install_raymesh(&[]);
-        let trial = Trial::start(&scene, level);
-        let _server = scene.serve_banner(&trial.nodes.workers[0], &[RANDOM_PORT]);
-        until("every call to pass", || trial.observed(), String::is_empty);
-
-        let mut disagreements = Vec::new();
-        for row in items(&manifest("tests/mesh/policies.yaml")) {
-            let expected = row.get("cutsAtMtls").filter(|_| level == "mtls").map_or(text(&row["cuts"]), text);
-            let mut policy = policy(name_of(row), &row["spec"]);
-            json_patch::merge(&mut policy["metadata"], row.get("metadata").unwrap_or(&json!({})));
-            trial.apply(&policy);
-            let verdicts = [trial.observed(), reported(&trial.findings())];
-            if verdicts != [expected; 2] {
-                disagreements.push(format!(
-                    "{}: expected {expected:?}; Envoy and raymesh say {verdicts:?}",
-                    name_of(row)
-                ));
-            }
-            let fixes = trial.follow_fixes(&mut policy);
-            if fixes > 0 && !trial.observed().is_empty() {
-                disagreements.push(format!("{}: the fixes do not work", name_of(row)));
-            }
-            scene.node.plane.kubectl(&["delete", "authorizationpolicies", "--all", "--all-namespaces"]);
-        }
-        assert!(disagreements.is_empty(), "{disagreements:#?}");
+        scene.in_turn(&[
+            ("mtls", &|scene| verdicts_and_fixes_hold(scene, "mtls")),
+            ("l7", &|scene| verdicts_and_fixes_hold(scene, "l7")),
+        ]);
     });
+}
+
+fn verdicts_and_fixes_hold(scene: &Scene, level: &str) {
+    let trial = Trial::start(scene, level);
+    let _server = scene.serve_banner(&trial.nodes.workers[0], &[RANDOM_PORT]);
+    until("every call to pass", || trial.observed(), String::is_empty);
+
+    let mut disagreements = Vec::new();
+    for row in items(&manifest("tests/mesh/policies.yaml")) {
+        let expected = row.get("cutsAtMtls").filter(|_| level == "mtls").map_or(text(&row["cuts"]), text);
+        let mut policy = policy(name_of(row), &row["spec"]);
+        json_patch::merge(&mut policy["metadata"], row.get("metadata").unwrap_or(&json!({})));
+        trial.apply(&policy);
+        let verdicts = [trial.observed(), reported(&trial.findings())];
+        if verdicts != [expected; 2] {
+            disagreements
+                .push(format!("{}: expected {expected:?}; Envoy and raymesh say {verdicts:?}", name_of(row)));
+        }
+        let fixes = trial.follow_fixes(&mut policy);
+        if fixes > 0 && !trial.observed().is_empty() {
+            disagreements.push(format!("{}: the fixes do not work", name_of(row)));
+        }
+        scene.node.plane.kubectl(&["delete", "authorizationpolicies", "--all", "--all-namespaces"]);
+    }
+    assert!(disagreements.is_empty(), "{disagreements:#?}");
 }
 
 fn name_of(row: &Value) -> &str {
@@ -85,8 +81,9 @@ impl<'a> Trial<'a> {
             json!({"entrypoint": "sleep infinity", "submissionMode": "HTTPMode", "rayClusterSpec": spec});
         let job =
             json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "batch"}, "spec": spec});
-        let mut job = annotated(job, "level", level);
-        // This Envoy lacks the filter by which Istio's own build takes a sniffed port for HTTP.
+        let mut job = at_level(level, job);
+        // This Envoy lacks the filter by which Istio's own build takes a sniffed port for HTTP, and the
+        // head Service leaves the dashboard to sniffing. With no protocol, Envoy's verdict would not be Istio's.
         if level == "mtls" {
             job = annotated(job, "protocols", "8265=tcp");
         }
@@ -121,10 +118,7 @@ impl<'a> Trial<'a> {
     fn refused(&self) -> String {
         let Self { scene, cluster, nodes: Nodes { head, workers }, operator } = self;
         let head_service = format!("{cluster}-head-svc.ml.svc.cluster.local");
-        let node_manager = |pod: &Value| match text(&pod["metadata"]["labels"]["raymesh.dev/level"]) {
-            "l7" => format!("{}.{cluster}-mesh.ml.svc.cluster.local:6380", text(&pod["spec"]["hostname"])),
-            _ => format!("{}:6380", ip(pod)),
-        };
+        let node_manager = |pod: &Value| format!("{}:6380", advertised(pod));
         let answers = |from, addresses: &[&str]| {
             !scene.check(from, &[&["net.grpc_answer"], addresses].concat()).contains("refused")
         };

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 pub const NEWEST_RAY: &str = "2.61.0";
 pub const OLDER_RAY: &str = "2.46.0";
 pub const RAY_WITH_TORCH: &str = "2.61.0-torch";
-/// The tag does not name the library, so that it is no hint for the level.
+/// The tag does not name the library, so that nothing tells raymesh what will run.
 pub const RAY_WITH_LIGHTGBM: &str = "2.61.0-boosting";
 
 /// What KubeRay's operator runs as.
@@ -78,6 +78,8 @@ impl<'a> Scene<'a> {
         setup.kuberay.deploy(&node, &json!({"istio-injection": injection}));
         let scene = Self { api: node.plane.mesh_namespace("ml"), node, dns: setup.dns };
         scene.import_ray(NEWEST_RAY);
+        // The markers' port collides from the start, so that `await_push` changes no listener or EnvoyFilter.
+        scene.create_marker();
         scene
     }
 
@@ -274,17 +276,33 @@ impl<'a> Scene<'a> {
     ///
     /// istiod pushes in order, so a sidecar that knows a later Service knows all before it.
     pub fn await_push(&self, pods: &[&Value]) {
-        let marker = json!({
-            "metadata": {"generateName": "marker-"},
-            "spec": {"ports": [{"name": "http", "port": 80}]},
-        });
-        let marker = self.api.within("default").create(Kind::SERVICE, &marker);
-        let marker = text(&marker["metadata"]["name"]);
+        let marker = &self.create_marker();
         for pod in pods {
             eventually("a push", || {
                 let routes = self.sidecar(pod).admin("config_dump?resource=dynamic_route_configs");
                 if routes.contains(marker) { Ok(()) } else { Err(format!("no route to {marker}")) }
             });
+        }
+    }
+
+    /// Creates an HTTP Service that every sidecar sees, and returns its name.
+    fn create_marker(&self) -> String {
+        let marker = json!({
+            "metadata": {"generateName": "marker-"},
+            "spec": {"ports": [{"name": "http", "port": 80}]},
+        });
+        let marker = self.api.within("default").create(Kind::SERVICE, &marker);
+        text(&marker["metadata"]["name"]).to_owned()
+    }
+
+    /// Waits until each node's wildcard listener on this port gives the calls to all nodes to a peer chain.
+    #[track_caller]
+    pub fn await_reclaimed(&self, nodes: &Nodes, port: &str) {
+        let mut addresses = Vec::from_iter(nodes.all().map(ip));
+        addresses.sort_unstable();
+        let what = format!("port {port} to be reclaimed");
+        for pod in nodes.all() {
+            until(&what, || self.sidecar(pod).reclaimed_for(port), |now| *now == addresses);
         }
     }
 
@@ -353,6 +371,15 @@ pub fn annotated(mut resource: Value, annotation: &str, value: &str) -> Value {
     resource
 }
 
+pub fn at_l7(resource: Value) -> Value {
+    annotated(resource, "level", "l7")
+}
+
+/// Asks for a level as a user would, which for the default is not at all.
+pub fn at_level(level: &str, resource: Value) -> Value {
+    if level == "mtls" { resource } else { annotated(resource, "level", level) }
+}
+
 /// Changes Ray's container in the head's template and in the workers'.
 pub fn with_containers(mut cluster: Value, edit: impl Fn(&mut Value)) -> Value {
     for group in ["/spec/headGroupSpec", "/spec/workerGroupSpecs/0"] {
@@ -374,12 +401,6 @@ pub fn with_token(mut cluster: Value) -> Value {
 
 pub fn with_workers(mut cluster: Value, count: u32) -> Value {
     cluster["spec"]["workerGroupSpecs"][0]["replicas"] = count.into();
-    cluster
-}
-
-/// Lets the workers grow to a number at which the mesh Service lists no TCP port.
-pub fn large(mut cluster: Value) -> Value {
-    cluster["spec"]["workerGroupSpecs"][0]["maxReplicas"] = 500.into();
     cluster
 }
 
@@ -418,4 +439,19 @@ pub fn on_ray(version: &str, mut cluster: Value) -> Value {
 
 pub fn ip(pod: &Value) -> &str {
     text(&pod["status"]["podIP"])
+}
+
+/// The transport in a Pod's stamp.
+pub fn transport(pod: &Value) -> String {
+    let stamp = text(&pod["metadata"]["annotations"]["raymesh.dev/stamp"]);
+    text(&serde_json::from_str::<Value>(stamp).unwrap()["transport"]).to_owned()
+}
+
+/// The address that a node with a stable name advertises at its level.
+pub fn advertised(pod: &Value) -> String {
+    if label(pod, "raymesh.dev/level") != "l7" {
+        return ip(pod).to_owned();
+    }
+    let parts = [&pod["spec"]["hostname"], &pod["spec"]["subdomain"], &pod["metadata"]["namespace"]];
+    format!("{}.svc.cluster.local", parts.map(text).join("."))
 }

@@ -1,10 +1,10 @@
 //! `raymesh verify`, on healthy clusters and on broken ones.
 
-use rig::objects::{condition, items, name, text};
+use rig::objects::{items, name, text};
 use rig::{Kind, Ran, Raymesh, Sandbox, eventually, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Nodes, SHORT_DRAIN, Scene, Setup, annotated, cluster, large, with_token, with_workers};
+use crate::scene::{Nodes, SHORT_DRAIN, Scene, Setup, annotated, at_l7, cluster, with_token, with_workers};
 
 #[test]
 fn a_healthy_cluster_is_verified_with_a_teams_own_rights() {
@@ -76,17 +76,12 @@ fn a_healthy_cluster_is_verified_with_a_teams_own_rights() {
 
 #[test]
 fn each_fault_is_named_at_l7() {
-    each_fault_is_named(&cluster());
+    each_fault_is_named(&at_l7(cluster()));
 }
 
 #[test]
 fn each_fault_is_named_at_mtls() {
-    each_fault_is_named(&annotated(cluster(), "level", "mtls"));
-}
-
-#[test]
-fn each_fault_is_named_in_a_large_cluster() {
-    each_fault_is_named(&annotated(large(cluster()), "level", "mtls"));
+    each_fault_is_named(&cluster());
 }
 
 fn each_fault_is_named(cluster: &Value) {
@@ -136,7 +131,7 @@ fn each_fault_is_named(cluster: &Value) {
             "demo-mesh",
             &json!({"metadata": {"labels": {"istio.io/rev": "other"}}}),
         );
-        assert_only_verify_sees(&scene, &nodes, "istiod ignores it");
+        assert_fails_because(&scene, &nodes, "istiod ignores it");
         api.patch(Kind::ENVOY_FILTER, "demo-mesh", &json!({"metadata": {"labels": {"istio.io/rev": null}}}));
         nodes = restart();
         await_verdict(&scene, 0, "Verified");
@@ -149,7 +144,10 @@ fn each_fault_is_named(cluster: &Value) {
             "--namespace=istio-system",
             &format!("{eds}=true"),
         ]);
-        assert_only_verify_sees(&scene, &nodes, eds);
+        assert_fails_because(&scene, &nodes, eds);
+        let kubeconfig = plane.kubeconfig("admin");
+        let doctor = || Raymesh::run(&["doctor", "--output=json", "--kubeconfig", &kubeconfig], b"").stdout;
+        until("doctor to name the setting too", doctor, |report| report.contains(eds));
     });
 }
 
@@ -168,13 +166,8 @@ fn await_verdict(scene: &Scene, status: i32, words: &str) -> String {
 }
 
 #[track_caller]
-fn assert_only_verify_sees(scene: &Scene, nodes: &Nodes, cause: &str) {
+fn assert_fails_because(scene: &Scene, nodes: &Nodes, cause: &str) {
     let table = await_verdict(scene, 1, cause);
     println!("{table}");
     assert!(table.contains(name(&nodes.head)) && table.contains("FAILED"));
-    let status = scene.api.get(Kind::RAY_MESH, "demo");
-    assert_eq!(
-        ["Ready", "UnpinnedPortsCovered"].map(|type_| &condition(&status, type_)["status"]),
-        ["True"; 2]
-    );
 }

@@ -4,46 +4,42 @@ use rig::{Kind, until};
 use serde_json::Value;
 
 use crate::encryption::{assert_all_mtls, assert_methods_are_named, assert_plaintext_is_refused};
-use crate::scene::{NEWEST_RAY, Nodes, OLDER_RAY, Scene, annotated, cluster, ip, on_ray, with_token};
+use crate::scene::{NEWEST_RAY, Nodes, OLDER_RAY, Scene, at_l7, at_level, cluster, ip, on_ray, with_token};
 use crate::token::{assert_token_is_enforced, authorization};
 
 #[test]
-fn newest_ray_at_l7() {
+fn everything_works_on_each_ray_at_each_level() {
     Scene::run(|scene| {
-        let (nodes, client) = everything(scene, NEWEST_RAY, with_token(cluster()));
+        scene.import_ray(OLDER_RAY);
+        scene.in_turn(&[
+            ("newest at mtls", &|scene| newest_ray(scene, "mtls")),
+            ("newest at l7", &|scene| newest_ray(scene, "l7")),
+            ("older at mtls", &|scene| _ = everything(scene, OLDER_RAY, cluster())),
+            ("older at l7", &|scene| {
+                assert_methods_are_named(scene, &everything(scene, OLDER_RAY, at_l7(cluster())).0);
+            }),
+        ]);
+    });
+}
+
+fn newest_ray(scene: &Scene, level: &str) {
+    let (nodes, client) = everything(scene, NEWEST_RAY, at_level(level, with_token(cluster())));
+    let worker = ip(&nodes.workers[0]);
+    if level == "l7" {
         assert_methods_are_named(scene, &nodes);
-        assert_plaintext_is_refused(scene, &nodes);
+    } else {
+        assert_metrics(|| scrape(scene, &nodes.head, worker));
+    }
+    assert_plaintext_is_refused(scene, &nodes);
 
-        assert!(scrape(scene, &client, ip(&nodes.workers[0])).starts_with("503"));
-        assert_metrics(|| scrape(scene, &client, "cpu-0.demo-mesh.ml.svc.cluster.local"));
-        a_scraper_with_certificates_reaches_every_port(scene, &nodes);
-    });
-}
-
-#[test]
-fn newest_ray_at_mtls() {
-    Scene::run(|scene| {
-        let cluster = annotated(with_token(cluster()), "level", "mtls");
-        let (nodes, client) = everything(scene, NEWEST_RAY, cluster);
-        assert_plaintext_is_refused(scene, &nodes);
-        assert_metrics(|| scrape(scene, &client, ip(&nodes.workers[0])));
-        a_scraper_with_certificates_reaches_every_port(scene, &nodes);
-    });
-}
-
-#[test]
-fn older_ray_at_l7() {
-    Scene::run(|scene| assert_methods_are_named(scene, &everything(scene, OLDER_RAY, cluster()).0));
-}
-
-#[test]
-fn older_ray_at_mtls() {
-    Scene::run(|scene| _ = everything(scene, OLDER_RAY, annotated(cluster(), "level", "mtls")));
+    // A sidecar that is no node's routes this port by host name.
+    assert!(scrape(scene, &client, worker).starts_with("503"));
+    assert_metrics(|| scrape(scene, &client, "cpu-0.demo-mesh.ml.svc.cluster.local"));
+    a_scraper_with_certificates_reaches_every_port(scene, &nodes, &format!("monitoring-{level}"));
 }
 
 /// Returns the nodes, and a client Pod in the mesh.
 fn everything(scene: &Scene, version: &str, cluster: Value) -> (Nodes, Value) {
-    scene.import_ray(version);
     let nodes = scene.launch(&on_ray(version, cluster));
     scene.await_reason("demo", "InPlace");
     scene.check(&nodes.head, &["work.everything"]);
@@ -69,8 +65,8 @@ fn assert_metrics(scrape: impl FnMut() -> String) {
 }
 
 /// The set-up of `docs/metrics.md`, from another namespace.
-fn a_scraper_with_certificates_reaches_every_port(scene: &Scene, nodes: &Nodes) {
-    let monitoring = scene.node.plane.mesh_namespace("monitoring");
+fn a_scraper_with_certificates_reaches_every_port(scene: &Scene, nodes: &Nodes, namespace: &str) {
+    let monitoring = scene.node.plane.mesh_namespace(namespace);
     monitoring.create(Kind::POD, &rig::objects::yaml(include_str!("scraper.yaml")));
     let scraper = scene.node.ready_pods(&monitoring, "app=scraper", 1).remove(0);
     let token = authorization(scene, &nodes.head);

@@ -1,6 +1,7 @@
 """Plain network clients and servers."""
 
 import base64
+import concurrent.futures
 import hashlib
 import hmac
 import http.client
@@ -47,18 +48,31 @@ def get_trusting(authority, url, *headers):
     return "{} {}".format(*fetch(url, *headers, context=ssl.create_default_context(cafile=authority)))
 
 
-def grpc_answer(*addresses):
-    """Says of each server whether it `answered` a call like Ray's own, or the call was `refused`."""
+def grpc_status(address):
+    """Returns the name of the status with which a call like Ray's own ends, to a method that no server has."""
     import grpc
 
-    def answer(address):
-        try:
-            grpc.insecure_channel(address).unary_unary("/ray.rpc.NoService/NoMethod")(b"", timeout=10)
-        except grpc.RpcError as error:
-            return "answered" if error.code() == grpc.StatusCode.UNIMPLEMENTED else "refused"
-        raise AssertionError("the method exists")
+    try:
+        grpc.insecure_channel(address).unary_unary("/ray.rpc.NoService/NoMethod")(b"", timeout=10)
+    except grpc.RpcError as error:
+        return error.code().name
+    raise AssertionError("the method exists")
 
-    return " ".join(map(answer, addresses))
+
+def grpc_answer(*addresses):
+    """Says of each server whether it `answered` such a call, or the call was `refused`."""
+    return " ".join("answered" if grpc_status(each) == "UNIMPLEMENTED" else "refused" for each in addresses)
+
+
+def serve_grpc(*ports):
+    import grpc
+
+    server = grpc.server(concurrent.futures.ThreadPoolExecutor())
+    for port in ports:
+        server.add_insecure_port(f"0.0.0.0:{port}")
+    server.start()
+    for _ in until_stopped(pause=1):
+        pass
 
 
 def steady_requests(url):
@@ -107,9 +121,13 @@ class Echo(socketserver.StreamRequestHandler):
 
 
 def serve_echo(*ports):
+    serve(Echo, ports)
+
+
+def serve(handler, ports):
     socketserver.ThreadingTCPServer.daemon_threads = True
     for port in ports:
-        server = socketserver.ThreadingTCPServer(("", int(port)), Echo)
+        server = socketserver.ThreadingTCPServer(("", int(port)), handler)
         threading.Thread(target=server.serve_forever, daemon=True).start()
     for _ in until_stopped(pause=1):
         pass
@@ -197,6 +215,47 @@ def converse(host, port):
         assert stream.readline() == b"still there\n", "the connection was closed"
 
     assert stream.readline() == BANNER
+    for _ in until_stopped(pause=0.2):
+        exchange()
+    exchange()
+
+
+# No HTTP parser takes this for a request.
+FRAME = bytes(range(32))
+
+
+class Mirror(socketserver.BaseRequestHandler):
+    """Waits for its client, and sends back whatever comes."""
+
+    def handle(self):
+        while data := self.request.recv(4096):
+            self.request.sendall(data)
+
+
+def serve_mirror(*ports):
+    serve(Mirror, ports)
+
+
+def open_mirror(host, port):
+    """Returns a function that sends a frame on one connection, and fails unless it comes back."""
+    connection = socket.create_connection((host, int(port)), timeout=20)
+    replies = connection.makefile("rb")
+
+    def exchange():
+        connection.sendall(FRAME)
+        reply = replies.read(len(FRAME))
+        assert reply == FRAME, reply
+
+    return exchange
+
+
+def mirror(host, port):
+    open_mirror(host, port)()
+
+
+def keep_mirroring(host, port):
+    """Like `converse`, for a port on which the client has to speak first."""
+    exchange = open_mirror(host, port)
     for _ in until_stopped(pause=0.2):
         exchange()
     exchange()

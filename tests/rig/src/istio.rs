@@ -129,12 +129,22 @@ impl Sidecar<'_> {
 
     /// The listener `virtualOutbound`, as it is in force.
     pub fn outbound_listener(&self) -> Value {
-        let dump = self.admin("config_dump?resource=dynamic_listeners&name_regex=virtualOutbound");
-        serde_json::from_str::<Value>(&dump).unwrap()["configs"][0]["active_state"]["listener"].take()
+        self.listener("virtualOutbound")
+    }
+
+    /// `null` if the sidecar has no such listener in force.
+    fn listener(&self, name: &str) -> Value {
+        let dump = self.admin(&format!("config_dump?resource=dynamic_listeners&name_regex={name}"));
+        serde_json::from_str::<Value>(&dump).unwrap()["configs"][0]["active_state"]["listener"].clone()
     }
 
     pub fn peer_addresses(&self) -> Vec<String> {
         envoy::peer_addresses(&self.outbound_listener())
+    }
+
+    /// The addresses whose calls the wildcard listener of this port gives to a peer chain.
+    pub fn reclaimed_for(&self, port: &str) -> Vec<String> {
+        envoy::peer_addresses(&self.listener(&format!("0.0.0.0_{port}")))
     }
 
     pub fn rejected_listener_updates(&self) -> u64 {
