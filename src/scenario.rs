@@ -14,7 +14,7 @@ use crate::istio::DataPlane;
 use crate::k8s::Pod;
 use crate::owned::{self, Desired, History};
 use crate::patch::{Hostname, IncomingPod};
-use crate::plan::{ClusterState, MeshPlan, Naming, Plan, Settings};
+use crate::plan::{MeshPlan, Naming, Plan, Settings, Snapshot};
 use crate::ray::{NodeOf, OperatorLabel};
 
 pub const INJECTED: &str = "{istio-injection: enabled}";
@@ -22,6 +22,7 @@ pub const AMBIENT: &str = "{istio.io/dataplane-mode: ambient}";
 pub const UNLABELLED: &str = "{}";
 
 pub const AT_MTLS: &str = "metadata: {annotations: {raymesh.dev/level: mtls}}";
+pub const AT_L7: &str = "metadata: {annotations: {raymesh.dev/level: l7}}";
 pub const STRICT: &str = "{apiVersion: security.istio.io/v1, kind: PeerAuthentication, metadata: {name: strict}, spec: {mtls: {mode: STRICT}}}";
 
 /// An edit that makes the cluster that of the RayJob `batch`.
@@ -70,6 +71,13 @@ impl Scenario {
             pod_count: 0,
         };
         scenario.label_namespace(INJECTED).edit(edit);
+        scenario
+    }
+
+    /// The same in a fleet that prefers `l7`.
+    pub fn preferring_l7(edit: &str) -> Self {
+        let mut scenario = Self::new(edit);
+        scenario.settings.prefer_l7 = true;
         scenario
     }
 
@@ -150,9 +158,9 @@ impl Scenario {
     pub fn admit(&self, pod: &Value) -> Value {
         let view = serde_json::from_value::<Pod>(pod.clone()).unwrap();
         let incoming = IncomingPod::read(&view, NodeOf::pod(&view).unwrap()).unwrap();
-        let ClusterState { cluster, mut facts, .. } = self.state();
-        facts.believe(&cluster, incoming.as_new_pod());
-        let plan = Plan::new(cluster, facts, &Arc::new(self.settings.clone()));
+        let mut snapshot = self.snapshot();
+        snapshot.add_new_pod(incoming.as_new_pod());
+        let plan = Plan::new(snapshot, &Arc::new(self.settings.clone()));
         let mut admitted = pod.clone();
         if plan.manages(incoming.data_plane(&plan)) {
             let hostname = match incoming.naming(&plan) {
@@ -160,8 +168,7 @@ impl Scenario {
                 Naming::DashedIp => Hostname::DashedIp,
                 _ => Hostname::Stable(view.metadata.name.clone()),
             };
-            json_patch::patch(&mut admitted, &incoming.patch(&plan, &hostname, false).into_patch().unwrap())
-                .unwrap();
+            json_patch::patch(&mut admitted, &incoming.patch(&plan, &hostname, false).into_patch()).unwrap();
         }
         admitted
     }
@@ -182,8 +189,9 @@ impl Scenario {
         let mut pod = self.admit(pod);
         let plan = self.plan();
         let view: Pod = serde_json::from_value(pod.clone()).unwrap();
-        if plan.facts.template_data_plane(&plan.cluster, &view) == DataPlane::Sidecar {
+        if plan.snapshot.template_data_plane(&view) == DataPlane::Sidecar {
             pod["spec"]["initContainers"] = json!([{"name": "istio-proxy"}]);
+            pod = self.admit(&pod);
         }
         self.pod_count += 1;
         let address = std::net::Ipv4Addr::from_bits(0x0a00_0000 + self.pod_count);
@@ -211,21 +219,20 @@ impl Scenario {
         self
     }
 
-    pub fn state(&self) -> ClusterState {
-        self.index.state(&self.index.cluster("ml", "ray").unwrap().cluster, &self.settings)
+    pub fn snapshot(&self) -> Snapshot {
+        self.index.snapshot(&self.index.cluster("ml", "ray").unwrap().cluster, &self.settings)
     }
 
     pub fn mesh_plan(&self) -> MeshPlan {
-        MeshPlan::new(self.state(), &Arc::new(self.settings.clone()))
+        MeshPlan::new(self.snapshot(), &Arc::new(self.settings.clone()))
     }
 
     pub fn plan(&self) -> Plan {
-        let ClusterState { cluster, facts, .. } = self.state();
-        Plan::new(cluster, facts, &Arc::new(self.settings.clone()))
+        Plan::new(self.snapshot(), &Arc::new(self.settings.clone()))
     }
 
     pub fn desired(&self) -> Desired {
-        owned::desired(self.state(), &Arc::new(self.settings.clone()))
+        owned::desired(self.snapshot(), &Arc::new(self.settings.clone()))
     }
 
     pub fn manifests(&self) -> Vec<Value> {
@@ -251,6 +258,12 @@ impl Scenario {
     pub fn codes(&self) -> String {
         self.status().findings.into_iter().map(|finding| finding.code).collect::<Vec<_>>().join(" ")
     }
+}
+
+/// Makes a Pod one that an earlier release admitted, with this stamp.
+pub fn from_earlier_release(pod: &mut Value, stamp: &str) {
+    pod["metadata"]["annotations"]["raymesh.dev/stamp"] = stamp.into();
+    pod["spec"]["initContainers"] = json!([{"name": "istio-proxy"}]);
 }
 
 /// Adds a variable to a Pod's first container.

@@ -10,7 +10,6 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::Webhook;
-use super::abridged::Abridged;
 use super::mutate::mutate;
 use super::review::Request;
 use super::verdict::Verdict;
@@ -152,10 +151,10 @@ fn admit(index: Index, kind: &str, object: &Value) -> Value {
     let webhook = Webhook::offline(index, Arc::default()).unwrap();
     let mut object = object.clone();
     if let Verdict::Patched(ops) =
-        mutate(&webhook, &Request::parse(&Abridged::of(body.as_bytes())).unwrap()).now_or_never().unwrap()
+        mutate(&webhook, &Request::parse(body.as_bytes()).unwrap()).now_or_never().unwrap()
     {
         let before = object.clone();
-        json_patch::patch(&mut object, &ops.into_patch().unwrap()).unwrap();
+        json_patch::patch(&mut object, &ops.into_patch()).unwrap();
         assert_ne!(object, before, "the patch changes nothing");
     }
     object
@@ -229,7 +228,7 @@ proptest! {
         let index = cluster.index(&[]);
         let view = Arc::clone(&index.cluster("ml", &cluster.name).unwrap().cluster);
         let settings: Arc<Settings> = Arc::default();
-        let declared = MeshPlan::new(index.state(&view, &settings), &settings).listing.ports;
+        let declared = MeshPlan::new(index.snapshot(&view, &settings), &settings).listing.ports;
         prop_assert!(declared.len() <= 1024);
         for (group, _, pod) in cluster.admit_all() {
             let ports = flag_ports(&pod);
@@ -237,7 +236,7 @@ proptest! {
             for port in ports.into_iter().filter(|&port| Some(port) != group.object_manager && port != 8080) {
                 prop_assert!(!RESERVED_PORTS.contains(&port) && ![6379, 8265, 10001, 52365].contains(&port), "{port}");
                 prop_assert!(!group.ports.0.contains(&port) && !group.ports.1.contains(&port), "{port}");
-                prop_assert_eq!(declared.contains_key(&port), cluster.level == "l7" || (cluster.level == "mtls" && port < 15091), "{}", port);
+                prop_assert_eq!(declared.contains_key(&port), cluster.level == "l7", "{}", port);
             }
         }
     }

@@ -12,7 +12,7 @@ pub fn check_pod(report: &mut Report, plan: &Plan, location: &NodeLocation, pod:
     if let Some(domain) = &pod.node.kuberays_domain {
         check_domain(report, plan, domain, &format!("{}.env", location.container_path()));
     }
-    let shown = || Obstacle::shown_by(plan.facts.evidence_of(&plan.cluster, pod), &plan.cluster);
+    let shown = || Obstacle::shown_by(plan.snapshot.evidence_of(pod), &plan.cluster);
     if let Some(obstacle) = (plan.level() == Level::L7).then(shown).flatten() {
         report.add(&rules::L7_DESPITE_OBSTACLE, "spec", despite_obstacle("This Pod", obstacle));
     }
@@ -26,7 +26,7 @@ pub fn despite_obstacle(pods: &str, obstacle: Obstacle) -> String {
 /// so the head's name always uses raymesh's, as do the Istio rules.
 pub fn check_domain(report: &mut Report, plan: &Plan, kuberays: &str, path: &str) {
     let ours = &plan.settings.cluster_domain;
-    if ours.is(kuberays) || !(plan.level() == Level::L7 || plan.transport.needs_istio_rules()) {
+    if ours.is(kuberays) || !(plan.level() == Level::L7 || plan.transport().has_istio_rules()) {
         return;
     }
     let wrong = if plan.level() == Level::L7 { "The head's name and Istio's rules" } else { "Istio's rules" };

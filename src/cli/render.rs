@@ -12,7 +12,6 @@ use super::terminal;
 use super::{fold, output};
 use crate::admission::Webhook;
 use crate::owned::{self, Desired, OwnedObject};
-use crate::plan::Decision;
 use crate::ray::RayCluster;
 
 #[derive(clap::Args)]
@@ -49,11 +48,11 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
     let (mut parts, mut faults) = (Vec::new(), Vec::new());
     block_on(async {
         for document in &input.documents {
-            let changes = match webhook.state(&document.manifest(), &pods).await {
-                Ok(Some(state)) => {
-                    let cluster = Arc::clone(&state.cluster);
-                    let desired = owned::desired(state, &settings);
-                    let Decision { level, reason, .. } = &desired.decision;
+            let changes = match webhook.snapshot(&document.manifest(), &pods).await {
+                Ok(Some(snapshot)) => {
+                    let cluster = Arc::clone(&snapshot.cluster);
+                    let desired = owned::desired(snapshot, &settings);
+                    let Desired { level, reason, .. } = &desired;
                     let comment =
                         format!("# {} {}: level {level}, because {reason}.", document.kind, document.name);
                     parts.push(terminal::line(&comment) + "\n");
@@ -96,7 +95,7 @@ async fn admitted(webhook: &Webhook, document: &Document) -> anyhow::Result<Opti
     let Some(patch) = webhook.patch(&document.manifest()).await else { return Ok(None) };
     let before: Value = serde_json::from_str(document.manifest().json.get())?;
     let mut after = before.clone();
-    json_patch::patch(&mut after, &patch.into_patch()?)?;
+    json_patch::patch(&mut after, &patch.into_patch())?;
     Ok(Some(Change { before, after }))
 }
 

@@ -109,7 +109,7 @@ mod tests {
     /// One desired object of each kind.
     fn every_kind(scenario: &Scenario) -> Vec<OwnedObject> {
         let mut objects = scenario.desired().objects.unwrap();
-        objects.push(OwnedObject::raymesh(&scenario.state().cluster, scenario.status()));
+        objects.push(OwnedObject::raymesh(&scenario.snapshot().cluster, scenario.status()));
         objects
     }
 
@@ -117,7 +117,7 @@ mod tests {
     fn compare(slot: &Slot, wanted: Option<&OwnedObject>, stored: &Value) -> Option<Write> {
         let mut scenario = Scenario::new("");
         let stored = scenario.store(stored).index.stored("ml", slot);
-        diff(&scenario.state().cluster.meta, slot, wanted, stored.as_ref())
+        diff(&scenario.snapshot().cluster.meta, slot, wanted, stored.as_ref())
     }
 
     fn edited(wanted: &OwnedObject, merge_patch: &str) -> Value {
@@ -187,7 +187,7 @@ mod tests {
             let Some(Write::Patch { ops, .. }) = compare(&object.slot, Some(&object), &stored) else {
                 panic!("{:?} is not patched", object.slot);
             };
-            let patch = ops.into_patch().unwrap();
+            let patch = ops.into_patch();
             let mut successor = stored.clone();
             successor["metadata"]["uid"] = "another-uid".into();
             assert!(json_patch::patch(&mut successor, &patch).is_err());

@@ -10,12 +10,11 @@ use super::istio_entry::{IstioEntry, Policy};
 use super::kind::{Key, Kind, Object, StoredMesh};
 use super::namespace::{ByName, NamespaceIndex, Versions, put};
 use super::pods::PodIndex;
-use super::port_lists::PortLists;
 use super::stored_cluster::StoredCluster;
 use crate::istio::{HostRule, IstioKind};
 use crate::k8s::{Meta, Service, Version};
 use crate::owned::{Slot, StoredObject};
-use crate::plan::{Ownership, RayPod};
+use crate::plan::{Ownership, RayPod, Source};
 use crate::ray::{Operator, OperatorLabel, RayCluster};
 
 #[derive(Debug, Default)]
@@ -25,11 +24,10 @@ pub struct Index {
     /// Istio's objects. They are kept apart from the namespaces, because a policy in one can reach another.
     pub(super) istio: BTreeMap<IstioKind, BTreeMap<Key, IstioEntry>>,
     pub(super) http_ports: HttpPortIndex,
-    port_lists: PortLists,
     /// The kinds that the API server does not serve, or that raymesh may not read.
     unserved: BTreeSet<Kind>,
     pub kubernetes: Option<Version>,
-    pub is_from_files: bool,
+    pub source: Source,
 }
 
 /// What a write to the cache changed. Which clusters that affects is worked out later, without the write lock.
@@ -43,7 +41,8 @@ pub enum Change {
     Operator(Versions<Arc<Operator>>),
     /// A Service, with the sets of HTTP ports that it was the first to export or the last to stop exporting.
     Service(Versions<Arc<Service>>, Vec<ExportedHttpPorts>),
-    Istio(Box<Versions<IstioEntry>>),
+    /// An Istio object, with the same for a ServiceEntry.
+    Istio(Box<Versions<IstioEntry>>, Vec<ExportedHttpPorts>),
 }
 
 impl Index {
@@ -72,20 +71,22 @@ impl Index {
         result
     }
 
-    fn set_service(&mut self, key: &Key, mut new: Option<Arc<Service>>) -> Option<Change> {
-        if let Some(new) = &mut new {
-            self.port_lists.share(&mut Arc::make_mut(new).spec.ports);
-        }
+    fn set_service(&mut self, key: &Key, new: Option<Arc<Service>>) -> Option<Change> {
         let versions = self.edit(&key.namespace, |entries| entries.set_service(&key.name, new))?;
-        let [old, new] =
+        let listeners =
             versions.each_ref().map(|service| ExportedHttpPorts::of(&key.namespace, service.as_ref()?));
-        let news = self.http_ports.replace(old, new);
-        for routes in &news {
-            for (_, entries) in self.namespaces.iter_mut().filter(|(namespace, _)| routes.reach(namespace)) {
+        Some(Change::Service(versions, self.replace_http_ports(listeners)))
+    }
+
+    /// Returns the sets of ports that are now exported for the first time, or no longer.
+    fn replace_http_ports(&mut self, [old, new]: Versions<ExportedHttpPorts>) -> Vec<ExportedHttpPorts> {
+        let changed = self.http_ports.replace(old, new);
+        for (namespace, entries) in &mut self.namespaces {
+            if changed.iter().any(|ports| ports.reach(namespace)) {
                 entries.http_ports.take();
             }
         }
-        Some(Change::Service(versions, news))
+        changed
     }
 
     /// Records whether a kind is served, and returns whether that changed.
@@ -112,15 +113,9 @@ impl Index {
             new.remember_controller(old);
         }
         let [old, new] = put(entries, key, new)?;
-        if kind == IstioKind::EnvoyFilter {
-            let users = new.as_ref().filter(|entry| entry.cluster.is_none());
-            let filter = match users.and_then(|entry| entry.policy.clone()) {
-                Some(Policy::OutboundFilter(filter)) => Some(filter),
-                _ => None,
-            };
-            self.edit(&key.namespace, |entries| put(&mut entries.outbound_filters, &key.name, filter));
-        }
-        Some(Change::Istio(Box::new([old, new])))
+        let listeners = [&old, &new].map(|entry| entry.as_ref()?.listeners.clone());
+        let changed = self.replace_http_ports(listeners);
+        Some(Change::Istio(Box::new([old, new]), changed))
     }
 
     pub fn keys(&self, kind: Kind) -> Vec<Key> {
@@ -173,10 +168,6 @@ impl Index {
     pub fn pods(&self, cluster: &RayCluster) -> Vec<Arc<RayPod>> {
         let pods = self.pod_index(cluster).into_iter().flat_map(PodIndex::pods);
         pods.filter(|pod| pod.belongs_to(&cluster.meta.uid)).cloned().collect()
-    }
-
-    pub fn ray_pods_in(&self, namespace: &str) -> usize {
-        self.namespaces.get(namespace).map_or(0, |entries| entries.pods.len())
     }
 
     pub fn pod(&self, key: &Key) -> Option<&RayPod> {

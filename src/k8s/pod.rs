@@ -1,6 +1,5 @@
 //! Pods and Pod templates.
 
-use std::borrow::Cow;
 use std::net::IpAddr;
 
 use compact_str::CompactString;
@@ -36,6 +35,7 @@ pub struct PodSpec {
     #[serde(deserialize_with = "nullable")]
     pub host_network: bool,
     pub restart_policy: CompactString,
+    pub runtime_class_name: Option<CompactString>,
     #[serde(deserialize_with = "nullable")]
     service_account_name: CompactString,
     /// The deprecated spelling, which Kubernetes still honours.
@@ -57,10 +57,6 @@ pub struct Container {
     pub command: Vec<CompactString>,
     #[serde(deserialize_with = "nullable")]
     pub args: Vec<CompactString>,
-    /// The raw JSON of `args`, if parsing was skipped; `args` is then empty. Admission skips it for KubeRay's
-    /// init container that waits for the GCS.
-    #[serde(skip)]
-    pub unparsed_args: Option<Box<[u8]>>,
     #[serde(deserialize_with = "nullable")]
     pub env: Vec<EnvVar>,
     #[serde(deserialize_with = "nullable")]
@@ -173,12 +169,16 @@ impl Pod {
 
     /// The primary address, and on a dual-stack Pod one of the other family.
     pub fn addresses(&self) -> Vec<IpAddr> {
-        let written =
-            [&self.status.pod_ip].into_iter().chain(self.status.pod_ips.iter().map(|entry| &entry.ip));
-        let mut addresses = written.filter_map(|text| Some(text.parse::<IpAddr>().ok()?.to_canonical()));
-        let primary = addresses.next();
-        let other = primary.and_then(|primary| addresses.find(|other| other.is_ipv4() != primary.is_ipv4()));
-        primary.into_iter().chain(other).collect()
+        let others = self.status.pod_ips.iter().map(|entry| &entry.ip);
+        let mut addresses: Vec<IpAddr> = Vec::new();
+        for text in [&self.status.pod_ip].into_iter().chain(others) {
+            let Ok(address) = text.parse::<IpAddr>() else { continue };
+            let address = address.to_canonical();
+            if addresses.iter().all(|earlier| earlier.is_ipv4() != address.is_ipv4()) {
+                addresses.push(address);
+            }
+        }
+        addresses
     }
 
     pub fn is_ready(&self) -> bool {
@@ -211,19 +211,14 @@ impl Container {
     /// A variable's value, if the manifest itself gives it.
     pub fn env_literal(&self, name: &str) -> Option<&str> {
         let variable = self.env_var(name)?;
-        variable.value_from.is_none().then_some(&variable.value)
+        match variable.value_from {
+            None => Some(&variable.value),
+            Some(_) => None,
+        }
     }
 
     pub fn limit_or_request(&self, resource: &str) -> Option<&Scalar> {
         self.resources.limits.get(resource).or(self.resources.requests.get(resource))
-    }
-
-    /// The args, parsed now if that was skipped earlier. `None` if they are not a list of strings.
-    pub fn parse_args(&self) -> Option<Cow<'_, [CompactString]>> {
-        match &self.unparsed_args {
-            Some(json) => serde_json::from_slice(json).ok(),
-            None => Some(Cow::Borrowed(&self.args)),
-        }
     }
 
     /// The command, and then the args.

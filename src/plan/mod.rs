@@ -1,59 +1,60 @@
 //! Every decision about one RayCluster.
 //!
 //! A [`Plan`] holds what a Pod's admission needs: the level, the transport, the ports and the
-//! names. A [`MeshPlan`] adds what depends on the whole [`ClusterState`]: the mesh Service's
+//! names. A [`MeshPlan`] adds what depends on the other Services and the policies: the mesh Service's
 //! ports, the hosts that get Istio rules, the peers, and the allowed callers. Patches, findings
 //! and owned objects only render these decisions.
 
 mod accounts;
 mod calls;
 mod cluster_plan;
+mod collisions;
 mod evidence;
-mod facts;
 mod head_service;
 mod health_check;
-mod hint;
 mod hosts;
 mod isolation;
+mod legacy;
 mod level;
 mod listing;
 mod mesh_plan;
+mod mode;
 mod names;
 mod naming;
+mod no_envoy_filter;
 mod obstacle;
 mod ownership;
-mod peer_form;
 mod peers;
 mod pods;
 mod port_roles;
 mod ports;
 mod protocol_exceptions;
 mod protocols;
+mod reserved_ports;
 mod retries;
 mod security;
 mod settings;
-mod state;
+mod snapshot;
 #[cfg(test)]
 mod tests;
-mod transport;
 mod worker_range;
 
 pub use calls::{DashboardClient, NodePorts};
 pub use cluster_plan::{Involvement, Plan};
-pub use facts::{Facts, NewPod};
+pub use collisions::Collisions;
 pub use hosts::{Host, HostKind, Routes};
 pub use isolation::{Isolation, IsolationGap};
-pub use level::{Decision, Reason};
-pub use listing::{Listing, may_be_contested};
+pub use level::{LISTENER_BUDGET, Reason, is_too_large_to_list};
+pub use listing::Listing;
 pub use mesh_plan::MeshPlan;
 pub use names::{mesh_service_name, rule_names};
 pub use naming::{Naming, Sequence};
+pub use no_envoy_filter::NoEnvoyFilter;
 pub use obstacle::Obstacle;
 pub use ownership::{Ownership, ServiceOwner};
-pub use peer_form::{LARGEST_SMALL_CLUSTER, PeerForm};
-pub use pods::{Hold, PodSetup, PodSummary, PodTraits, RayPod};
-pub use ports::{CHOSEN_PORTS, GroupPorts, LISTENER_BUDGET, Ports, WorkerRoute};
+pub use peers::{Peers, max_nodes};
+pub use pods::{PodSummary, RayPod};
+pub use ports::GroupPorts;
 pub use protocols::ServiceKind;
 pub use settings::{ClusterDomain, NativeSidecars, Settings};
-pub use state::{ClusterState, HttpPorts, MeshContext, Origin};
-pub use transport::{NoEnvoyFilter, Transport};
+pub use snapshot::{HttpPorts, NewPod, Snapshot, Source};

@@ -3,7 +3,7 @@
 use super::manifest::{self, ClusterSpec};
 use super::software::{Mentions, Software};
 use super::{Group, Node, NodeKind, NodeOf, RayVersion, controller_of, labels};
-use crate::k8s::{Meta, Pod, PortSet, Service, ServiceAccount};
+use crate::k8s::{Map, Meta, Pod, PortSet, Service, ServiceAccount};
 
 /// The value of `managedBy` that leaves a resource to KubeRay.
 const KUBERAY: &str = "ray.io/kuberay-operator";
@@ -11,6 +11,8 @@ const KUBERAY: &str = "ray.io/kuberay-operator";
 #[derive(Clone, Debug, PartialEq)]
 pub struct RayCluster {
     pub meta: Meta,
+    /// The annotations that somebody other than its creator set, which are therefore not copies of its owner's.
+    pub direct_annotations: Map,
     pub head: Group,
     pub workers: Vec<Group>,
     pub autoscaler: Option<Autoscaler>,
@@ -37,8 +39,6 @@ pub enum Autoscaler {
     V1,
     /// Identifies nodes by their Pod's name.
     V2,
-    /// The Ray version that `rayVersion` claims defaults to v2, but the image may hold an older Ray.
-    ProbablyV2,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +62,7 @@ impl RayCluster {
             token_auth: TokenAuth::chosen(&spec.auth_options.mode, &head.node),
             is_managed_elsewhere: spec.managed_by.as_ref().is_some_and(|manager| manager != KUBERAY),
             mentions: mentions(&spec),
+            direct_annotations: Map::new(),
             is_guessed: false,
             unreadable_field: None,
             head,
@@ -135,16 +136,7 @@ impl RayCluster {
 
     /// The most Pods that it may have without an edit by the user.
     pub fn max_pods(&self) -> usize {
-        self.total(Group::max_pods)
-    }
-
-    /// The number of Pods once every group is at its `maxReplicas`.
-    pub fn pods_at_most_replicas(&self) -> usize {
-        self.total(|group| group.intended_replicas.saturating_mul(group.hosts))
-    }
-
-    fn total(&self, count: impl Fn(&Group) -> u32) -> usize {
-        let counts = self.groups().map(|group| usize::try_from(count(group)).unwrap_or(usize::MAX));
+        let counts = self.groups().map(|group| usize::try_from(group.max_pods()).unwrap_or(usize::MAX));
         counts.fold(0, usize::saturating_add)
     }
 
@@ -232,8 +224,7 @@ impl Autoscaler {
         let asks_for_v2 = if by_field.is_empty() { head.autoscaler_v2 } else { Some(by_field == "v2") };
         match asks_for_v2 {
             Some(true) => Self::V2,
-            None if head.version.defaults_to_autoscaler_v2() && head.version.is_certain() => Self::V2,
-            None if head.version.defaults_to_autoscaler_v2() => Self::ProbablyV2,
+            None if head.version.defaults_to_autoscaler_v2() => Self::V2,
             Some(false) | None => Self::V1,
         }
     }

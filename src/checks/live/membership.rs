@@ -44,11 +44,12 @@ fn opted_out(report: &mut Report, plan: &Plan, pods: &Pods, setting: OptOut) {
 }
 
 pub fn level_held(report: &mut Report, plan: &Plan) {
-    if plan.decision.reason == Reason::Held {
+    // A cluster that asks for nothing may have started under another default, which is not its owner's doing.
+    if plan.reason == Reason::Held && plan.wish.reason != Reason::Sidecars {
         let message = format!(
             "The cluster stays at {} while Pods of that level live, though it would now get {}.",
             plan.level(),
-            plan.decision.preferred
+            plan.wish.level
         );
         report.add(&rules::LEVEL_HELD, WHOLE_CLUSTER, message);
     }
@@ -112,7 +113,7 @@ pub fn next_pod_lacks_sidecar(report: &mut Report, plan: &Plan) {
 
 /// Reports a cluster that its running Pods keep under raymesh, in a namespace that the webhooks now skip.
 pub fn namespace_not_selected(report: &mut Report, plan: &Plan) {
-    if !plan.facts.is_selected(&plan.settings) {
+    if !plan.snapshot.is_selected(&plan.settings) {
         let message = "The Namespace no longer matches raymesh's namespace selector. The running Pods keep working, but a new Pod would not be patched, and so could not reach them.";
         report.add(&rules::NAMESPACE_NOT_SELECTED, WHOLE_CLUSTER, message);
     }

@@ -3,12 +3,12 @@
 use crate::api::Status;
 use crate::index::{Index, Key, StoredCluster};
 use crate::owned::{OwnedKind, Slot, StoredObject};
-use crate::plan::{ClusterState, Ownership, Settings};
+use crate::plan::{Ownership, Settings, Snapshot};
 
 /// One cluster as the cache had it at one moment.
-pub struct Snapshot {
+pub struct Observed {
     pub stored: StoredCluster,
-    pub state: ClusterState,
+    pub snapshot: Snapshot,
     /// The stored object in each of the cluster's slots, for the kinds that are served and that raymesh may
     /// write.
     pub slots: Vec<(Slot, Option<StoredObject>)>,
@@ -17,19 +17,23 @@ pub struct Snapshot {
     pub previous_status: Option<Status>,
 }
 
-impl Snapshot {
+impl Observed {
     /// Returns `None` if the cluster or its Namespace is missing or terminating. The garbage collector
     /// removes what a deleted cluster owned, and a Namespace that the cache lacks requeues its clusters when
     /// it arrives.
     pub fn take(index: &Index, key: &Key, settings: &Settings) -> Option<Self> {
         let stored = index.cluster(&key.namespace, &key.name)?.clone();
-        let state = index.state(&stored.cluster, settings);
-        if stored.cluster.meta.is_terminating() || state.facts.namespace.as_ref()?.is_terminating() {
+        let snapshot = index.snapshot(&stored.cluster, settings);
+        if stored.cluster.meta.is_terminating() || snapshot.namespace.as_ref()?.is_terminating() {
             return None;
         }
         let mut slots = Vec::new();
         for slot in Slot::all_of(&key.name) {
-            let may_write = settings.authorization_policies || slot.kind != OwnedKind::AuthorizationPolicy;
+            let may_write = match slot.kind {
+                OwnedKind::AuthorizationPolicy => settings.authorization_policies,
+                OwnedKind::EnvoyFilter => settings.envoy_filters,
+                _ => true,
+            };
             if may_write && index.serves(slot.kind.into()) {
                 let current = index.stored(&key.namespace, &slot);
                 slots.push((slot, current));
@@ -40,6 +44,6 @@ impl Snapshot {
             .filter(|mesh| Ownership::of(&mesh.object.meta, &stored.cluster.meta) == Ownership::Owned)
             .and_then(|mesh| mesh.status.clone());
         let raymesh = index.stored(&key.namespace, &Slot::of_status(&key.name));
-        Some(Self { stored, state, slots, raymesh, previous_status })
+        Some(Self { stored, snapshot, slots, raymesh, previous_status })
     }
 }
