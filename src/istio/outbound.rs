@@ -198,7 +198,11 @@ mod tests {
         ] {
             let patches = [json!({"applyTo": apply_to, "match": yaml(to), "patch": yaml(patch)})];
             let filter = json!({"spec": {"configPatches": patches}}).to_string();
-            assert_eq!(OutboundFilter::read(&filter).is_some(), expected, "{filter}");
+            assert_eq!(
+                OutboundFilter::read(&filter).is_some_and(|filter| filter.changes_catch_all),
+                expected,
+                "{filter}"
+            );
         }
     }
 

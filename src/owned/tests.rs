@@ -27,7 +27,7 @@ fn the_transport_decides_which_objects_there_are() {
     let rules = "Service/ray-mesh DestinationRule/ray-mesh VirtualService/ray-mesh DestinationRule/ray-mesh-head VirtualService/ray-mesh-head";
     for (namespace, edit, envoy_filters, expected) in [
         (INJECTED, "", true, format!("{rules} EnvoyFilter/ray-mesh")),
-        (INJECTED, "", false, rules.to_owned()),
+        (INJECTED, AT_L7, false, rules.to_owned()),
         (AMBIENT, "", true, "Service/ray-mesh".to_owned()),
         (UNLABELLED, AT_MTLS, true, "Service/ray-mesh".to_owned()),
         (UNLABELLED, "", true, String::new()),

@@ -27,11 +27,11 @@ fn isolated(scenario: &Scenario) -> String {
 fn one_deny_without_http_fields_lets_in_the_members_and_to_two_ports_the_guests() {
     let mut scenario = asking("cluster");
     scenario.settings.operators = vec!["ray-system/kuberay-operator".parse().unwrap()];
-    scenario.edit(OF_A_JOB).edit("metadata: {annotations: {raymesh.dev/allow: 'notebooks, gw/ingress'}}");
+    scenario.edit(OF_A_JOB);
     scenario
         .edit("spec: {enableInTreeAutoscaling: true}")
         .edit(&group_with("template: {spec: {serviceAccountName: gpu}}"));
-    scenario.apply("{apiVersion: ray.io/v1, kind: RayJob, metadata: {name: batch}, spec: {submitterPodTemplate: {spec: {serviceAccountName: ci}}}}");
+    scenario.apply("{apiVersion: ray.io/v1, kind: RayJob, metadata: {name: batch, annotations: {raymesh.dev/access: cluster, raymesh.dev/allow: 'notebooks, gw/ingress'}}, spec: {submitterPodTemplate: {spec: {serviceAccountName: ci}}}}");
     let expected = "
 selector: {matchLabels: {ray.io/cluster: ray}}
 action: DENY
@@ -142,7 +142,7 @@ fn an_operator_is_let_in_by_the_list_and_never_by_its_label() {
         (Some("ray-system/kuberay"), None, ""),
         (Some("ray-system/typo"), Some(("ray-system/kuberay", "{}")), "RM085 Warning"),
         // Without STRICT, the access policy is what refuses the operator's plaintext.
-        (Some("ray-system"), Some(("ray-system/kuberay", outside)), "RM065 Warning"),
+        (Some("ray-system"), Some(("ray-system/kuberay", outside)), "RM065 Error"),
     ] {
         let mut scenario = asking("namespace");
         scenario.edit(OF_A_JOB).settings.operators.extend(listed.map(|entry| entry.parse().unwrap()));

@@ -8,9 +8,7 @@ use crate::scenario::{OF_A_JOB, STRICT, Scenario, yaml};
 fn running_job(annotations: &str) -> Scenario {
     let mut scenario = Scenario::new(OF_A_JOB);
     scenario.edit(&format!("metadata: {{annotations: {annotations}}}")).apply(STRICT);
-    scenario.apply(
-        "{apiVersion: ray.io/v1, kind: RayJob, metadata: {name: batch}, spec: {submissionMode: HTTPMode}}",
-    );
+    scenario.apply(&format!("{{apiVersion: ray.io/v1, kind: RayJob, metadata: {{name: batch, annotations: {annotations}}}, spec: {{submissionMode: HTTPMode}}}}"));
     scenario.run_operator("ray-system/default", "{}");
     for (node_type, address) in [("head", "10.244.0.2"), ("worker", "10.244.0.3")] {
         scenario.settle().run_pod(node_type, |pod| {
@@ -33,7 +31,7 @@ fn the_verdicts_are_those_that_envoy_confirms() {
     let rows = yaml(include_str!("../../../tests/mesh/policies.yaml"));
     for row in rows.as_array().unwrap() {
         for (annotations, cuts) in [
-            ("{}", &row["cuts"]),
+            ("{raymesh.dev/level: l7}", &row["cuts"]),
             (
                 "{raymesh.dev/level: mtls, raymesh.dev/protocols: 8265=tcp}",
                 row.get("cutsAtMtls").unwrap_or(&row["cuts"]),

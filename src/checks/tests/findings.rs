@@ -109,7 +109,7 @@ fn a_policy_is_judged_whatever_marks_of_ours_it_has() {
         "ownerReferences: {OWNED}, labels: {{app.kubernetes.io/managed-by: raymesh, ray.io/cluster: ray}}"
     );
     let on_a_worker_port =
-        "{selector: {matchLabels: {ray.io/cluster: ray}}, portLevelMtls: {'10050': {mode: DISABLE}}}";
+        "{selector: {matchLabels: {ray.io/cluster: ray}}, portLevelMtls: {'16000': {mode: DISABLE}}}";
     for (group, kind, name, spec, expected) in [
         ("security", "PeerAuthentication", "ray-mesh", "{mtls: {mode: DISABLE}}", "RM066"),
         ("security", "PeerAuthentication", "one-port", on_a_worker_port, "RM066"),

@@ -43,9 +43,9 @@ fn a_destination_rule_is_judged_on_the_port_that_the_peers_use() {
         (sound.to_owned(), "", ""),
         (format!("{sound}, portLevelSettings: null"), "", ""),
         (on_port(8080, "tls: {mode: DISABLE}"), "", ""),
-        (on_port(6380, "tls: {mode: DISABLE}"), "RM066 RM067", "portLevelSettings for 6380"),
+        (on_port(9, "tls: {mode: DISABLE}"), "RM066 RM067", "portLevelSettings for 9"),
         // `portLevelSettings` inherit nothing from the rule's top-level traffic policy.
-        (on_port(6380, "loadBalancer: {simple: PASSTHROUGH}"), "RM067", "ISTIO_MUTUAL"),
+        (on_port(9, "loadBalancer: {simple: PASSTHROUGH}"), "RM067", "ISTIO_MUTUAL"),
         (
             sound.replace("tcpKeepalive", "maxConnections: 100, tcpKeepalive"),
             "RM067",
