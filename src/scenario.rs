@@ -231,6 +231,19 @@ impl Scenario {
         Plan::new(self.snapshot(), &Arc::new(self.settings.clone()))
     }
 
+    pub fn retries_connects(&self) -> bool {
+        crate::plan::retries_connects(&self.plan())
+    }
+
+    pub fn first_health_check_seconds(&self) -> Option<u32> {
+        crate::plan::first_health_check_seconds(&self.plan())
+    }
+
+    pub fn protocol(&self, port: u16, kind: crate::plan::ServiceKind) -> Option<crate::api::Protocol> {
+        let MeshPlan { plan, ports, .. } = self.mesh_plan();
+        ports.protocol(&plan, port, kind, None)
+    }
+
     pub fn desired(&self) -> Desired {
         owned::desired(self.snapshot(), &Arc::new(self.settings.clone()))
     }

@@ -10,7 +10,7 @@ use crate::checks;
 use crate::index::{Key, Unavailable};
 use crate::k8s::{Job, JsonPatch, Service};
 use crate::patch::{self, Hostname, IncomingPod};
-use crate::plan::ServiceOwner;
+use crate::plan::{Ports, ServiceOwner};
 use crate::ray::{self, NodeKind, NodeOf, RayCluster, StartCommand, WorkloadKind};
 
 #[derive(Debug, thiserror::Error)]
@@ -157,6 +157,6 @@ async fn service(webhook: &Webhook, request: &Request<'_>) -> Result<JsonPatch, 
     {
         patch::keep_cluster_ip(&mut ops, &mut service, &old);
     }
-    patch::set_protocols(&mut ops, &plan, &service);
+    patch::set_protocols(&mut ops, &plan, &Ports::plan(&plan), &service);
     Ok(ops)
 }

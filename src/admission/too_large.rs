@@ -35,5 +35,5 @@ pub async fn refuse(
     }
     let field = error.path.strip_prefix('.').unwrap_or("spec");
     let finding = checks::too_large(request.subject().label(), &plan.cluster.meta, field, limit);
-    checks::without_ignored(vec![finding], &plan, &plan.cluster.meta).pop().map(Verdict::refusing)
+    checks::without_ignored(vec![finding], &plan.snapshot, &plan.cluster.meta).pop().map(Verdict::refusing)
 }

@@ -11,7 +11,7 @@ use crate::checks::{self, without_ignored};
 use crate::index::{Key, Unavailable};
 use crate::k8s::{Meta, Pod, Service};
 use crate::patch::IncomingPod;
-use crate::plan::{MeshPlan, NewPod, Ownership, Plan, ServiceOwner, Snapshot, Source};
+use crate::plan::{MeshPlan, NewPod, Ownership, Plan, Ports, ServiceOwner, Snapshot, Source};
 use crate::ray::{self, NodeOf, RayCluster, Workload, WorkloadKind};
 
 #[derive(Debug, thiserror::Error)]
@@ -151,11 +151,14 @@ async fn workload(webhook: &Webhook, workload: &Workload) -> Result<Examination,
 pub fn examine_workload(webhook: &Webhook, workload: &Workload, snapshot: Snapshot) -> Examination {
     let mesh_plan = MeshPlan::new(snapshot, &webhook.reader.settings);
     let plan = &mesh_plan.plan;
-    let neighbours =
-        if workload.selected_cluster.is_some() { Vec::new() } else { checks::services_around(plan) };
+    let neighbours = if workload.selected_cluster.is_some() {
+        Vec::new()
+    } else {
+        checks::services_around(plan, &mesh_plan.ports)
+    };
     Examination {
-        own: without_ignored(checks::workload(workload, &mesh_plan), plan, &workload.meta),
-        neighbours: without_ignored(neighbours, plan, &workload.meta),
+        own: without_ignored(checks::workload(workload, &mesh_plan), &plan.snapshot, &workload.meta),
+        neighbours: without_ignored(neighbours, &plan.snapshot, &workload.meta),
         notes: checks::notes(workload, &mesh_plan),
         is_beyond_refusal: ray::controller_of(&workload.meta).is_some() || workload.meta.is_terminating(),
         inherited: HashSet::new(),
@@ -196,7 +199,11 @@ async fn service(
         snapshot.services.retain(|other| other.metadata.name != service.metadata.name);
         snapshot.services.push(Arc::new(service.clone()));
         let plan = Plan::new(snapshot, &webhook.reader.settings);
-        for finding in without_ignored(checks::service(&plan, &service), &plan, &service.metadata) {
+        for finding in without_ignored(
+            checks::service(&plan, &Ports::plan(&plan), &service),
+            &plan.snapshot,
+            &service.metadata,
+        ) {
             if !examination.own.contains(&finding) {
                 examination.own.push(finding);
             }
@@ -220,7 +227,7 @@ async fn pod(webhook: &Webhook, request: &Request<'_>, pod: &Pod) -> Result<Exam
 
     let findings_for = |pod| checks::pod(&plan, &meta, pod, incoming.ray_index);
     let node = incoming.node_as_patched();
-    let own = without_ignored(findings_for(NewPod { node: &node, ..unpatched }), &plan, &meta);
+    let own = without_ignored(findings_for(NewPod { node: &node, ..unpatched }), &plan.snapshot, &meta);
     let mut inherited = HashSet::new();
     if own.iter().any(checks::is_denied) {
         let without_our_flags = findings_for(unpatched);

@@ -5,6 +5,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::istio::ImplicitMembership;
+
 /// A value that is one of a few fixed words.
 pub trait Choice: Copy + 'static {
     const ALL: &[Self];
@@ -205,17 +207,6 @@ impl Choice for AccessLog {
             Self::Json => "json",
         }
     }
-}
-
-/// What puts a cluster's Pods in the mesh when neither their template nor their Namespace does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ImplicitMembership {
-    /// KubeRay's operator or a webhook gives them a label that asks for a sidecar.
-    SidecarLabel,
-    /// KubeRay's operator or a webhook gives them a label that asks for ambient mode.
-    AmbientLabel,
-    /// Istio injects them without any label.
-    Injector,
 }
 
 impl Choice for ImplicitMembership {

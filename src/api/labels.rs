@@ -1,6 +1,6 @@
 //! The labels that raymesh reads from Pods, and puts on Pods and on its own objects.
 
-use crate::k8s::{Map, value_of};
+use crate::k8s::Map;
 
 /// Set to `true` by the user, this keeps a Pod away from the webhook.
 pub const SKIP: &str = "raymesh.dev/skip";
@@ -24,5 +24,5 @@ pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const MANAGER: &str = "raymesh";
 
 pub fn is_skipped(labels: &Map) -> bool {
-    value_of(labels, SKIP) == Some("true")
+    labels.get(SKIP).is_some_and(|value| value == "true")
 }

@@ -10,7 +10,7 @@ mod raymesh;
 mod stamp;
 
 pub use annotations::Overrides;
-pub use choices::{Access, AccessLog, Choice, ImplicitMembership, Level, NameStyle, Protocol, Transport};
+pub use choices::{Access, AccessLog, Choice, Level, NameStyle, Protocol, Transport};
 pub use finding::{Finding, Severity};
 pub use principal::Principal;
 pub use raymesh::{Condition, Head, NodeCounts, RayMesh, Status};

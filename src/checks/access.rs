@@ -4,14 +4,13 @@ use super::report::{Report, key};
 use super::rules;
 use crate::api::annotations::{ACCESS, LEVEL};
 use crate::api::{Access, Principal};
-use crate::plan::{Involvement, IsolationGap, MeshPlan, Plan};
+use crate::plan::{Isolation, IsolationGap, Plan};
 use crate::ray::Paths;
 
-pub fn check(report: &mut Report, MeshPlan { plan, isolation, .. }: &MeshPlan, paths: Paths) {
+pub fn check(report: &mut Report, plan: &Plan, isolation: Option<&Isolation>, paths: Paths) {
     // The access floor of a Namespace or of the fleet applies only to clusters in the mesh.
-    let is_concerned = plan.involvement != Involvement::Unrelated || plan.overrides.access.is_some();
-    let Some(isolation) = isolation.as_ref().filter(|_| is_concerned && !plan.cluster.is_managed_elsewhere)
-    else {
+    let is_concerned = plan.is_involved() || plan.overrides.access.is_some();
+    let Some(isolation) = isolation.filter(|_| is_concerned && !plan.cluster.is_managed_elsewhere) else {
         return;
     };
     let path = key(paths.annotations, ACCESS);

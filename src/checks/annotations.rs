@@ -12,7 +12,7 @@ use crate::ray::{Paths, Workload, WorkloadKind};
 
 const KNOWN: [&str; 8] = [LEVEL, NAMES, WORKER_PORTS, PROTOCOLS, RETRY_CONNECT, ACCESS, ALLOW, IGNORE];
 
-pub fn check(report: &mut Report, workload: &Workload, plan: &Plan) {
+pub fn check(report: &mut Report, workload: &Workload, plan: &Plan, locations: &[NodeLocation]) {
     let mut own = &workload.meta.annotations;
     check_values(report, own, Paths::RAY_CLUSTER.annotations);
     if workload.kind == WorkloadKind::RayCronJob {
@@ -22,7 +22,7 @@ pub fn check(report: &mut Report, workload: &Workload, plan: &Plan) {
             check_values(report, own, workload.paths.annotations);
         }
     }
-    on_templates(report, workload, plan);
+    on_templates(report, workload, locations);
 
     // A bad value on the Namespace is only a warning, since whoever applies this resource may not be able to
     // edit the Namespace.
@@ -61,16 +61,13 @@ fn check_values(report: &mut Report, annotations: &Map, parent: &str) {
 }
 
 /// Reports raymesh's annotations on a Pod template, where Istio's go. Each is about a whole cluster.
-fn on_templates(report: &mut Report, workload: &Workload, plan: &Plan) {
-    if workload.cluster.is_none() {
-        return;
-    }
+fn on_templates(report: &mut Report, workload: &Workload, locations: &[NodeLocation]) {
     let fix = if workload.paths == Paths::OLDER_RAY_CRON_JOB {
         "Put it on the Namespace.".to_owned()
     } else {
         format!("Move it to the resource's {}.", workload.paths.annotations)
     };
-    for location in NodeLocation::of_groups(plan, workload.paths.cluster) {
+    for location in locations {
         for name in KNOWN.into_iter().filter(|&name| location.node.annotations.contains_key(name)) {
             let path = key(&location.pod_path("metadata.annotations"), name);
             let message = format!("{name} has no effect on the Pod template of {location}.");

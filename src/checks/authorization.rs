@@ -7,12 +7,13 @@ use super::rules;
 use crate::api::annotations::ACCESS;
 use crate::istio::{Refusal, RefusalCause, principal_pattern};
 use crate::k8s::{PortSet, ServiceAccount};
-use crate::plan::{MeshPlan, NodePorts};
+use crate::plan::node_accounts;
+use crate::plan::{Calls, NodePorts};
 use crate::ray::Role;
 
 /// `path` is that of the cluster's spec.
-pub fn check_nodes(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
-    let of = |which| mesh_plan.refusal_between_nodes(which);
+pub fn check_nodes(report: &mut Report, calls: &Calls, path: &str) {
+    let of = |which| calls.refusal_between_nodes(which);
     let (rule, refusal, effect) = if let Some(refusal) = of(NodePorts::Rays) {
         (&rules::POLICY_DENIES_NODES, refusal, "Ray will hang")
     } else if let Some(refusal) = of(NodePorts::Ephemeral) {
@@ -30,13 +31,13 @@ pub fn check_nodes(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
         describe(&refusal.ports),
         explanation(&refusal)
     );
-    let callers = mesh_plan.plan.node_accounts();
-    report.add_with_fix(rule, path, message, fix(mesh_plan, &refusal, &callers, None));
+    let callers = node_accounts(calls.plan);
+    report.add_with_fix(rule, path, message, fix(calls, &refusal, &callers, None));
 }
 
 /// The message and the fix for a refusal of `who`, which runs as `caller` unless it calls in plaintext.
 pub fn at_dashboard(
-    mesh_plan: &MeshPlan,
+    calls: &Calls,
     refusal: &Refusal,
     who: &str,
     caller: Option<&ServiceAccount>,
@@ -47,7 +48,7 @@ pub fn at_dashboard(
         explanation(refusal)
     );
     let fix = match caller {
-        Some(caller) => fix(mesh_plan, refusal, &[caller.clone()].into(), Some(&refusal.ports)),
+        Some(caller) => fix(calls, refusal, &[caller.clone()].into(), Some(&refusal.ports)),
         None => "Put it in the mesh, so that a policy can know it, and then let it in.".to_owned(),
     };
     (message, fix)
@@ -78,13 +79,13 @@ fn explanation(refusal: &Refusal) -> String {
 
 /// `ports` are all that the `callers` need, if that is not every port.
 fn fix(
-    mesh_plan: &MeshPlan,
+    calls: &Calls,
     refusal: &Refusal,
     callers: &BTreeSet<ServiceAccount>,
     ports: Option<&PortSet>,
 ) -> String {
-    let namespace = &mesh_plan.plan.cluster.meta.namespace;
-    let dashboard = mesh_plan.plan.head_port(Role::Dashboard).filter(|_| mesh_plan.is_dashboard_http());
+    let namespace = &calls.plan.cluster.meta.namespace;
+    let dashboard = calls.ports.on_head(Role::Dashboard).filter(|_| calls.is_dashboard_http());
     let principals =
         Vec::from_iter(callers.iter().map(|caller| format!("\"{}\"", principal_pattern(caller)))).join(", ");
     match (refusal.cause, dashboard, ports) {

@@ -7,17 +7,18 @@ use crate::api::Level;
 use crate::api::annotations::ALLOW;
 use crate::istio::DataPlane;
 use crate::k8s::{PortSet, Service};
-use crate::plan::{DashboardClient, MeshPlan, Plan};
+use crate::plan::{Calls, DashboardClient, Plan};
+use crate::plan::{Ports, head_refuses_plaintext, submitter_account};
 use crate::ray::{self, JobSettings, Paths, Role};
 
 /// Parts of the names of the gateway classes that Istio serves, in its own and in its vendors' builds.
 const ISTIO_GATEWAY_CLASSES: [&str; 3] = ["istio", "asm", "openshift"];
 
-pub fn check_submitter(report: &mut Report, mesh_plan: &MeshPlan, job: &JobSettings, paths: Paths) {
-    let MeshPlan { plan, .. } = mesh_plan;
-    let Some((pod, account)) = job.submitter.as_ref().zip(plan.submitter_account(job)) else { return };
+pub fn check_submitter(report: &mut Report, calls: &Calls, job: &JobSettings, paths: Paths) {
+    let Calls { plan, ports, .. } = *calls;
+    let Some((pod, account)) = job.submitter.as_ref().zip(submitter_account(plan, job)) else { return };
     let path = format!("{}.submitterPodTemplate", paths.owner);
-    let isolation = mesh_plan.enforced_isolation();
+    let isolation = calls.isolation;
     let data_plane = plan.snapshot.helper_data_plane(&pod.labels, &pod.annotations, pod.host_network);
     // Compare with the data plane that a new head would get. If the running Pods have another, other findings
     // report that.
@@ -32,7 +33,7 @@ pub fn check_submitter(report: &mut Report, mesh_plan: &MeshPlan, job: &JobSetti
         )),
         _ => None,
     };
-    let is_strict = plan.head_refuses_plaintext(Role::Dashboard);
+    let is_strict = head_refuses_plaintext(plan, ports, Role::Dashboard);
     let caller = Some(&account).filter(|_| plaintext.is_none());
     if let Some((cause, fix)) = plaintext.filter(|_| is_strict || isolation.is_some()) {
         let refuser = if is_strict { "STRICT" } else { "the cluster's access" };
@@ -48,13 +49,13 @@ pub fn check_submitter(report: &mut Report, mesh_plan: &MeshPlan, job: &JobSetti
             "Run the submitter as a ServiceAccount of that cluster, or add {account} to its {ALLOW}."
         );
         report.add_with_fix(&rules::POLICY_DENIES_SUBMITTER, &path, message, fix);
-    } else if let Some(refusal) = mesh_plan.refusal_at_dashboard(DashboardClient::Submitter, caller, &[]) {
-        let (message, fix) = authorization::at_dashboard(mesh_plan, &refusal, "the submitter", caller);
+    } else if let Some(refusal) = calls.refusal_at_dashboard(DashboardClient::Submitter, caller, &[]) {
+        let (message, fix) = authorization::at_dashboard(calls, &refusal, "the submitter", caller);
         report.add_with_fix(&rules::POLICY_DENIES_SUBMITTER, &path, message, fix);
     }
 }
 
-pub fn check_head_service(report: &mut Report, plan: &Plan, head: &NodeLocation) {
+pub fn check_head_service(report: &mut Report, plan: &Plan, ports: &Ports, head: &NodeLocation) {
     let cluster = &plan.cluster;
     let own_services = cluster.head_service.iter().chain(&plan.snapshot.serve.service);
     let mut in_service = cluster.kuberays_head_ports();
@@ -77,7 +78,7 @@ pub fn check_head_service(report: &mut Report, plan: &Plan, head: &NodeLocation)
         _ => true,
     };
     let needed = [Role::Gcs, Role::Dashboard, Role::Client, Role::ServeHttp].into_iter().filter(is_needed);
-    let missing = needed.filter_map(|role| plan.head_port(role)).collect::<PortSet>().without(&in_service);
+    let missing = needed.filter_map(|role| ports.on_head(role)).collect::<PortSet>().without(&in_service);
     if missing.is_empty() {
         return;
     }
@@ -94,9 +95,9 @@ pub fn check_head_service(report: &mut Report, plan: &Plan, head: &NodeLocation)
     report.add_with_fix(&rules::HEAD_PORT_DROPPED, &format!("{}.ports", head.container_path()), message, fix);
 }
 
-pub fn check_serve(report: &mut Report, mesh_plan: &MeshPlan, paths: Paths) {
-    let MeshPlan { plan, .. } = mesh_plan;
-    if plan.cluster.ray_service().is_none() || !plan.head_refuses_plaintext(Role::ServeHttp) {
+pub fn check_serve(report: &mut Report, calls: &Calls, paths: Paths) {
+    let Calls { plan, ports, .. } = *calls;
+    if plan.cluster.ray_service().is_none() || !head_refuses_plaintext(plan, ports, Role::ServeHttp) {
         return;
     }
     let serve = &plan.snapshot.serve;
@@ -111,7 +112,7 @@ pub fn check_serve(report: &mut Report, mesh_plan: &MeshPlan, paths: Paths) {
         let path = format!("{}.upgradeStrategy.clusterUpgradeOptions.gatewayClassName", paths.owner);
         report.add(&rules::GATEWAY_OUTSIDE_MESH, &path, message);
     }
-    if serve.excludes_head || can_check_head_proxy(mesh_plan) {
+    if serve.excludes_head || can_check_head_proxy(plan) {
         return;
     }
     let cause = "The head Service has a cluster IP, so under STRICT KubeRay cannot check Serve on the head, and sends requests to workers only.";
@@ -129,7 +130,7 @@ pub fn check_serve(report: &mut Report, mesh_plan: &MeshPlan, paths: Paths) {
 
 /// Whether the operator can health-check Serve's proxy on the head. It connects to the head's Pod IP, which
 /// needs a headless Service that is visible to the operator.
-fn can_check_head_proxy(MeshPlan { plan, .. }: &MeshPlan) -> bool {
+fn can_check_head_proxy(plan: &Plan) -> bool {
     let namespace = &plan.cluster.meta.namespace;
     let sees_mesh_service =
         plan.snapshot.watching_operators().any(|operator| operator.namespace == *namespace);

@@ -3,8 +3,7 @@
 use std::fmt;
 
 use super::report::key;
-use crate::plan::Plan;
-use crate::ray::{Flag, Flags, Form, Group, Node, NodeKind, RayPorts, Role};
+use crate::ray::{Flag, Flags, Form, Group, GroupPorts, Node, NodeKind, RayCluster, RayPorts, Role};
 
 /// A node, and where it is written: a group of a Ray resource, or a Pod.
 pub struct NodeLocation<'a> {
@@ -19,8 +18,12 @@ pub struct NodeLocation<'a> {
 }
 
 impl<'a> NodeLocation<'a> {
-    pub fn of_groups(plan: &'a Plan, root: &'a str) -> impl Iterator<Item = Self> {
-        plan.cluster.groups().zip(&plan.ports.groups).enumerate().map(move |(index, (group, ports))| {
+    pub fn of_groups(
+        cluster: &'a RayCluster,
+        ports: &'a [GroupPorts],
+        root: &'a str,
+    ) -> impl Iterator<Item = Self> {
+        cluster.groups().zip(ports).enumerate().map(move |(index, (group, ports))| {
             let path = match index.checked_sub(1) {
                 None => format!("{root}.headGroupSpec"),
                 Some(worker) => format!("{root}.workerGroupSpecs[{worker}]"),

@@ -1,68 +1,97 @@
 //! What is wrong with a Ray resource or a Pod, as it is written.
 
+use super::live::membership;
 use super::location::NodeLocation;
 use super::operator_calls::Polled;
 use super::report::Report;
 use super::{
-    access, annotations, authorization, callers, cluster, mesh_settings, names, network_policy, node,
-    operator, operator_calls, policies, ports, probes, protocols, rules, services, software, unpinned,
-    worker_ports,
+    access, annotations, authorization, bypass, callers, collisions, mesh_settings, names, network_policy,
+    node, operator, operator_calls, params, peers, policies, ports, probes, protocols, rules, services,
+    software, unpinned, worker_ports,
 };
 use crate::api::Finding;
 use crate::istio::DataPlane;
 use crate::k8s::Meta;
-use crate::plan::{Involvement, MeshPlan, NewPod, Plan, Reason, ServiceOwner};
+use crate::plan::{MeshPlan, NewPod, Plan, Ports, Reason, ServiceOwner};
 use crate::ray::{self, OwnerSettings, Paths, Workload, WorkloadKind};
 
 /// `mesh_plan` is for the cluster that the resource describes or selects.
 pub fn workload(workload: &Workload, mesh_plan: &MeshPlan) -> Vec<Finding> {
     let plan = &mesh_plan.plan;
-    let mut report = Report::new(workload.kind.name(), &workload.meta, plan);
-    annotations::check(&mut report, workload, plan);
+    let mut report = Report::new(workload.kind.name(), &workload.meta, plan.is_involved());
+    let mut locations = Vec::new();
     if workload.cluster.is_some() {
-        access::check(&mut report, mesh_plan, workload.paths);
+        locations.extend(NodeLocation::of_groups(
+            &plan.cluster,
+            &mesh_plan.ports.groups,
+            workload.paths.cluster,
+        ));
     }
-    if plan.involvement != Involvement::Unrelated && workload.cluster.is_some() {
-        own_cluster(&mut report, workload, mesh_plan);
+    annotations::check(&mut report, workload, plan, &locations);
+    if workload.cluster.is_some() {
+        access::check(&mut report, plan, mesh_plan.isolation.as_ref(), workload.paths);
+    }
+    if plan.is_involved() && workload.cluster.is_some() {
+        as_written(&mut report, workload, mesh_plan, &locations);
+        if plan.data_plane() != DataPlane::Outside {
+            in_the_mesh(&mut report, workload, mesh_plan, &locations);
+        }
     } else if plan.data_plane() != DataPlane::Outside && workload.selected_cluster.is_some() {
         selected_cluster(&mut report, workload, mesh_plan);
     }
     report.finish()
 }
 
-fn own_cluster(report: &mut Report, workload: &Workload, mesh_plan: &MeshPlan) {
-    let (plan, paths) = (&mesh_plan.plan, workload.paths);
-    let locations: Vec<NodeLocation> = NodeLocation::of_groups(plan, paths.cluster).collect();
-    for location in &locations {
+/// Checks a cluster's own fields, and what raymesh would make of them.
+fn as_written(report: &mut Report, workload: &Workload, mesh_plan: &MeshPlan, locations: &[NodeLocation]) {
+    let MeshPlan { plan, ports, listing, .. } = mesh_plan;
+    let (paths, addresses) = (workload.paths, plan.snapshot.addresses());
+    for location in locations {
         ports::check(report, plan, location);
         worker_ports::check_node(report, plan, location);
-        node::check(report, plan, location, &mesh_plan.plan.snapshot.addresses());
-        probes::check_group(report, mesh_plan, location);
+        node::check(report, plan, location);
+        bypass::check_node(report, plan, ports, location, &addresses);
+        probes::check_group(report, plan, location);
     }
-    cluster::check(report, workload, plan, &locations);
-    worker_ports::check_budget(report, plan, &locations, paths);
-    software::check_cluster(report, plan, &locations, paths);
-    unpinned::check(report, mesh_plan, &locations, paths.cluster);
-    protocols::check_cluster(report, plan, paths);
-    if plan.data_plane() == DataPlane::Outside {
-        return;
+    membership::refused_level(report, plan, paths);
+    // Other kinds generate their RayCluster, whose name is not known yet.
+    if workload.kind == WorkloadKind::RayCluster {
+        names::check_service_name(report, plan);
     }
+    for location in locations {
+        membership::check_group(report, plan, location);
+        names::check_group(report, plan, location);
+        params::check(report, plan, location);
+    }
+    worker_ports::check_budget(report, plan, ports, locations, paths);
+    software::check_cluster(report, plan, locations, paths);
+    unpinned::check(report, plan, locations, paths.cluster);
+    collisions::check(report, plan, listing, &mesh_plan.collisions, paths.cluster);
+    peers::check(report, plan, listing, paths.cluster);
+    protocols::check_cluster(report, plan, ports, paths);
+}
 
-    if let Some(head) = locations.first().filter(|_| plan.data_plane() == DataPlane::Sidecar) {
-        callers::check_head_service(report, plan, head);
+/// Checks a cluster against the mesh's policies and settings, and against those who call it.
+fn in_the_mesh(report: &mut Report, workload: &Workload, mesh_plan: &MeshPlan, locations: &[NodeLocation]) {
+    let MeshPlan { plan, ports, hosts, peers, .. } = mesh_plan;
+    let (paths, calls) = (workload.paths, mesh_plan.calls());
+    if let Some(head) = locations.first()
+        && plan.data_plane() == DataPlane::Sidecar
+    {
+        callers::check_head_service(report, plan, ports, head);
     }
-    network_policy::check(report, plan, &locations, paths.cluster);
-    policies::check(report, mesh_plan, paths.cluster);
-    authorization::check_nodes(report, mesh_plan, paths.cluster);
-    mesh_settings::check(report, mesh_plan, paths.cluster);
-    callers::check_submitter(report, mesh_plan, &plan.snapshot.job, paths);
+    network_policy::check(report, plan, locations, paths.cluster);
+    policies::check(report, plan, ports, hosts, peers, paths.cluster);
+    authorization::check_nodes(report, &calls, paths.cluster);
+    mesh_settings::check(report, plan, paths.cluster);
+    callers::check_submitter(report, &calls, &plan.snapshot.job, paths);
     if let Some(polled) = polled_resource(workload) {
-        operator_calls::check(report, mesh_plan, polled, paths.cluster);
+        operator_calls::check(report, &calls, polled, paths.cluster);
     }
-    operator::check_webhooks(report, mesh_plan, paths.cluster);
-    callers::check_serve(report, mesh_plan, paths);
-    let of_workers = mesh_plan.plan.snapshot.living().filter_map(|pod| pod.setup.kuberays_domain.as_deref());
-    let mut domains = of_workers.chain(operator::other_domain(mesh_plan));
+    operator::check_webhooks(report, plan, paths.cluster);
+    callers::check_serve(report, &calls, paths);
+    let of_workers = plan.snapshot.living().filter_map(|pod| pod.setup.kuberays_domain.as_deref());
+    let mut domains = of_workers.chain(operator::other_domain(plan));
     if let Some(domain) = domains.find(|domain| !plan.settings.cluster_domain.is(domain)) {
         names::check_domain(report, plan, domain, paths.cluster);
     }
@@ -74,8 +103,8 @@ fn selected_cluster(report: &mut Report, workload: &Workload, mesh_plan: &MeshPl
     };
     let paths = workload.paths;
     software::check_job(report, &mesh_plan.plan, &job.mentions, paths);
-    callers::check_submitter(report, mesh_plan, job, paths);
-    operator_calls::check(report, mesh_plan, polled, &format!("{}.clusterSelector", paths.owner));
+    callers::check_submitter(report, &mesh_plan.calls(), job, paths);
+    operator_calls::check(report, &mesh_plan.calls(), polled, &format!("{}.clusterSelector", paths.owner));
 }
 
 fn polled_resource(workload: &Workload) -> Option<Polled<'_>> {
@@ -91,9 +120,9 @@ fn polled_resource(workload: &Workload) -> Option<Polled<'_>> {
 /// Notes on what was not checked, so that the absence of findings is not mistaken for a clean result.
 pub fn notes(workload: &Workload, mesh_plan: &MeshPlan) -> Vec<String> {
     let (plan, meta) = (&mesh_plan.plan, &workload.meta);
-    if plan.involvement != Involvement::Unrelated {
+    if plan.is_involved() {
         return polled_resource(workload)
-            .and_then(|_| operator_calls::unread_config(mesh_plan))
+            .and_then(|_| operator_calls::unread_config(&mesh_plan.calls()))
             .into_iter()
             .collect();
     }
@@ -114,18 +143,19 @@ pub fn notes(workload: &Workload, mesh_plan: &MeshPlan) -> Vec<String> {
 }
 
 /// What is wrong with the hand-written Services around a cluster.
-pub fn services_around(plan: &Plan) -> Vec<Finding> {
-    plan.services_by(ServiceOwner::User).flat_map(|theirs| services::service(plan, theirs)).collect()
+pub fn services_around(plan: &Plan, ports: &Ports) -> Vec<Finding> {
+    plan.services_by(ServiceOwner::User).flat_map(|theirs| services::service(plan, ports, theirs)).collect()
 }
 
 /// What is wrong with a Ray Pod after every webhook. `ray_index` is that of Ray's container.
 pub fn pod(plan: &Plan, meta: &Meta, pod: NewPod, ray_index: usize) -> Vec<Finding> {
-    let mut report = Report::new("Pod", meta, plan);
-    if plan.involvement != Involvement::Unrelated {
+    let mut report = Report::new("Pod", meta, plan.is_involved());
+    if plan.is_involved() {
         let location = NodeLocation::of_pod(pod.node, ray_index);
         ports::check(&mut report, plan, &location);
         worker_ports::check_node(&mut report, plan, &location);
-        node::check(&mut report, plan, &location, &[]);
+        node::check(&mut report, plan, &location);
+        bypass::check_node(&mut report, plan, &Ports::plan(plan), &location, &[]);
         names::check_pod(&mut report, plan, &location, pod);
         probes::check_pod(&mut report, plan, &location, pod.has_sidecar);
     }
@@ -141,10 +171,11 @@ pub fn too_large(kind: &str, object: &Meta, field: &str, limit: &str) -> Finding
 /// The codes of the findings that a cluster's Pods inherit from its templates.
 pub fn codes_of_templates(plan: &Plan) -> Vec<String> {
     let kind = WorkloadKind::RayCluster;
-    let mut report = Report::new(kind.name(), &plan.cluster.meta, plan);
-    for location in NodeLocation::of_groups(plan, Paths::RAY_CLUSTER.cluster) {
+    let mut report = Report::new(kind.name(), &plan.cluster.meta, plan.is_involved());
+    let planned = Ports::plan(plan);
+    for location in NodeLocation::of_groups(&plan.cluster, &planned.groups, Paths::RAY_CLUSTER.cluster) {
         ports::check(&mut report, plan, &location);
-        node::check(&mut report, plan, &location, &[]);
+        bypass::check_node(&mut report, plan, &planned, &location, &[]);
     }
     report.finish().into_iter().map(|finding| finding.code).collect()
 }

@@ -3,26 +3,25 @@
 use super::report::Report;
 use super::rules;
 use crate::istio::{self, DEFAULT_ROOT_NAMESPACE, DataPlane, waypoint};
-use crate::plan::MeshPlan;
+use crate::plan::Plan;
 
 /// `path` is that of the cluster's spec.
-pub fn check(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
-    match mesh_plan.plan.data_plane() {
+pub fn check(report: &mut Report, plan: &Plan, path: &str) {
+    match plan.data_plane() {
         DataPlane::Sidecar => {
-            root_namespace(report, mesh_plan, path);
-            cluster_domain(report, mesh_plan, path);
+            root_namespace(report, plan, path);
+            cluster_domain(report, plan, path);
         }
-        DataPlane::Ambient => waypoints(report, mesh_plan, path),
+        DataPlane::Ambient => waypoints(report, plan, path),
         DataPlane::Outside => {}
     }
 }
 
 /// Reports an istiod outside the default root namespace. istiod need not run in the root namespace, so any
 /// other value of `--istio-namespace` is trusted.
-fn root_namespace(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
-    let plan = &mesh_plan.plan;
+fn root_namespace(report: &mut Report, plan: &Plan, path: &str) {
     let placement = plan.snapshot.placement(&plan.cluster.head.node);
-    let shown = mesh_plan.plan.snapshot.control_plane().and_then(|istiod| istiod.namespace.as_deref());
+    let shown = plan.snapshot.control_plane().and_then(|istiod| istiod.namespace.as_deref());
     let Some(actual) = shown.or_else(|| istio::root_namespace_of_revision(placement.revision()?)) else {
         return;
     };
@@ -35,12 +34,10 @@ fn root_namespace(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
     }
 }
 
-fn cluster_domain(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
-    let ours = &mesh_plan.plan.settings.cluster_domain;
-    let istios = mesh_plan.plan.snapshot.control_plane().and_then(|istiod| istiod.cluster_domain.as_deref());
-    if let Some(domain) =
-        istios.filter(|domain| !ours.is(domain) && mesh_plan.plan.transport().has_istio_rules())
-    {
+fn cluster_domain(report: &mut Report, plan: &Plan, path: &str) {
+    let ours = &plan.settings.cluster_domain;
+    let istios = plan.snapshot.control_plane().and_then(|istiod| istiod.cluster_domain.as_deref());
+    if let Some(domain) = istios.filter(|domain| !ours.is(domain) && plan.transport().has_istio_rules()) {
         let message = format!(
             "The sidecars have the cluster domain {domain}, and raymesh has {ours}. So raymesh's Istio objects name a host that istiod does not know."
         );
@@ -49,7 +46,7 @@ fn cluster_domain(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
     }
 }
 
-fn waypoints(report: &mut Report, MeshPlan { plan, .. }: &MeshPlan, path: &str) {
+fn waypoints(report: &mut Report, plan: &Plan, path: &str) {
     let namespace = &plan.cluster.meta.namespace;
     let of_namespace =
         plan.snapshot.namespace.as_ref().and_then(|meta| waypoint::asked_for(&meta.labels, namespace));

@@ -3,8 +3,9 @@
 mod access;
 mod annotations;
 mod authorization;
+mod bypass;
 mod callers;
-mod cluster;
+mod collisions;
 mod flags;
 mod install;
 mod live;
@@ -16,6 +17,7 @@ mod network_policy;
 mod node;
 mod operator;
 mod operator_calls;
+mod params;
 mod peers;
 mod policies;
 mod ports;

@@ -1,11 +1,12 @@
 //! Whether the name that a node advertises is one that the others can call.
 
+use super::live::pods::{Pods, WHOLE_CLUSTER};
 use super::location::NodeLocation;
 use super::report::Report;
 use super::rules;
 use crate::api::Level;
-use crate::plan::{NewPod, Obstacle, Plan};
-use crate::ray::{Address, Flag};
+use crate::plan::{NewPod, Obstacle, Plan, RayPod};
+use crate::ray::{Address, Autoscaler, Flag};
 
 pub fn check_pod(report: &mut Report, plan: &Plan, location: &NodeLocation, pod: NewPod) {
     advertised_name(report, plan, location);
@@ -18,7 +19,7 @@ pub fn check_pod(report: &mut Report, plan: &Plan, location: &NodeLocation, pod:
     }
 }
 
-pub fn despite_obstacle(pods: &str, obstacle: Obstacle) -> String {
+fn despite_obstacle(pods: &str, obstacle: Obstacle) -> String {
     format!("{pods} came too late to keep the cluster from level l7, which cannot work: {obstacle}.")
 }
 
@@ -63,5 +64,45 @@ fn advertised_name(report: &mut Report, plan: &Plan, location: &NodeLocation) {
             "This Pod advertises {advertised}, but its own name is {own}. The head will declare it dead."
         );
         report.add(&rules::NAME_NOT_ITS_OWN, "spec.hostname", message);
+    }
+}
+
+pub fn check_service_name(report: &mut Report, plan: &Plan) {
+    let name = &plan.names.service;
+    if plan.level() != Level::Off && plan.is_mesh_name_taken() {
+        report.add(
+            &rules::SERVICE_NAME_TAKEN,
+            "metadata.name",
+            format!("Service {name} is not raymesh's, so the nodes' names will not resolve."),
+        );
+    }
+}
+
+pub fn check_group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
+    let Some((group, _)) = &location.group else { return };
+    if group.shares_a_hostname() {
+        report.add(
+            &rules::SHARED_HOSTNAME,
+            &location.pod_path("spec.hostname"),
+            format!("Every Pod of {location} has the same hostname, so calls to it can reach the wrong one."),
+        );
+    }
+    if location.node.address == Address::Name && plan.cluster.autoscaler == Some(Autoscaler::V1) {
+        let message = format!(
+            "Autoscaler v1 knows nodes by Pod IP, and {location} advertises a name, so idle nodes will never be removed."
+        );
+        report.add(&rules::NAMES_WITH_AUTOSCALER_V1, &location.flag_path(Flag::NodeIpAddress), message);
+    }
+}
+
+/// Reports running Pods at `l7` to which the operator or a webhook has added something that rules it out.
+pub fn check_running(report: &mut Report, plan: &Plan) {
+    let obstacle_of = |pod: &RayPod| {
+        Obstacle::shown_by(pod.setup.evidence, &plan.cluster).filter(|_| pod.setup.level == Some(Level::L7))
+    };
+    if let Some(pods) = Pods::living(&plan.snapshot, |pod| obstacle_of(pod).is_some())
+        && let Some(obstacle) = obstacle_of(pods.first)
+    {
+        report.add(&rules::L7_DESPITE_OBSTACLE, WHOLE_CLUSTER, despite_obstacle(&pods.to_string(), obstacle));
     }
 }

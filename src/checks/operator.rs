@@ -7,41 +7,39 @@ use super::report::Report;
 use super::rules;
 use crate::istio::{Bypass, DataPlane, MtlsMode};
 use crate::k8s::Version;
-use crate::plan::{MeshPlan, Snapshot};
+use crate::plan::{Plan, Snapshot};
 use crate::ray::Operator;
 
 /// From this release on, KubeRay's probes use the ports in the `ray start` flags, and may be HTTP requests.
 const NEWER_PROBES_SINCE: Version = Version::new(1, 6);
 
-pub fn operators(mesh_plan: &MeshPlan) -> impl Iterator<Item = &Operator> {
-    mesh_plan.plan.snapshot.watching_operators()
+pub fn operators(plan: &Plan) -> impl Iterator<Item = &Operator> {
+    plan.snapshot.watching_operators()
 }
 
 /// The first operator and its fault, if every operator has one.
 pub fn common_fault<'a, T>(
-    mesh_plan: &'a MeshPlan,
+    plan: &'a Plan,
     fault: impl Fn(&'a Operator) -> Option<T>,
 ) -> Option<(&'a Operator, T)> {
-    let faults: Option<Vec<_>> =
-        operators(mesh_plan).map(|operator| Some((operator, fault(operator)?))).collect();
+    let faults: Option<Vec<_>> = operators(plan).map(|operator| Some((operator, fault(operator)?))).collect();
     faults?.into_iter().next()
 }
 
-pub fn has_older_probes(mesh_plan: &MeshPlan) -> bool {
-    common_fault(mesh_plan, |operator| operator.version.filter(|&version| version < NEWER_PROBES_SINCE))
-        .is_some()
+pub fn has_older_probes(plan: &Plan) -> bool {
+    common_fault(plan, |operator| operator.version.filter(|&version| version < NEWER_PROBES_SINCE)).is_some()
 }
 
 /// The cluster domain that the operator will give workers, if it differs from raymesh's.
-pub fn other_domain(mesh_plan: &MeshPlan) -> Option<&str> {
-    let is_other = |domain: &&str| !mesh_plan.plan.settings.cluster_domain.is(domain);
-    common_fault(mesh_plan, |operator| operator.cluster_domain.as_deref().filter(is_other))
+pub fn other_domain(plan: &Plan) -> Option<&str> {
+    let is_other = |domain: &&str| !plan.settings.cluster_domain.is(domain);
+    common_fault(plan, |operator| operator.cluster_domain.as_deref().filter(is_other))
         .map(|(_, domain)| domain)
 }
 
-pub fn check_webhooks(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
-    let is_refused = |operator| has_strict_webhooks(operator, &mesh_plan.plan.snapshot).then_some(());
-    if let Some((operator, ())) = common_fault(mesh_plan, is_refused) {
+pub fn check_webhooks(report: &mut Report, plan: &Plan, path: &str) {
+    let is_refused = |operator| has_strict_webhooks(operator, &plan.snapshot).then_some(());
+    if let Some((operator, ())) = common_fault(plan, is_refused) {
         let message = format!(
             "{operator} serves webhooks on port {}, where STRICT refuses the API server. So Ray resources cannot be applied, nor from KubeRay 1.8 workers created.",
             Operator::WEBHOOK_PORT

@@ -7,7 +7,7 @@ use super::{authorization, rules};
 use crate::api::Principal;
 use crate::istio::{self, DataPlane, Destination, ExportTo, MtlsMode, Peer};
 use crate::k8s::ServiceAccount;
-use crate::plan::{DashboardClient, Isolation, MeshPlan};
+use crate::plan::{Calls, DashboardClient, Isolation};
 use crate::ray::{Operator, Role, WorkloadKind};
 
 /// The resource for which the operator polls a head's dashboard.
@@ -18,11 +18,11 @@ pub struct Polled<'a> {
 }
 
 /// Reports only the first fault on the path from the operator to the dashboard.
-pub fn check(report: &mut Report, mesh_plan: &MeshPlan, polled: Polled, path: &str) {
-    let isolation = mesh_plan.enforced_isolation();
-    let fault = in_plaintext(mesh_plan, isolation)
-        .or_else(|| locked_out(mesh_plan, isolation?))
-        .or_else(|| refused_by_policy(mesh_plan, polled.kind));
+pub fn check(report: &mut Report, calls: &Calls, polled: Polled, path: &str) {
+    let isolation = calls.isolation;
+    let fault = in_plaintext(calls, isolation)
+        .or_else(|| locked_out(calls, isolation?))
+        .or_else(|| refused_by_policy(calls, polled.kind));
     if let Some(Fault { rule, is_certain, cause, fix }) = fault {
         let message = format!("{cause} {} {} will never progress.", polled.kind.name(), polled.name);
         report.add_if_certain_or_warn(is_certain, rule, path, &message, &fix);
@@ -43,10 +43,10 @@ impl Fault {
 }
 
 /// The fault if the operator sends plaintext and the head refuses it.
-fn in_plaintext(mesh_plan: &MeshPlan, isolation: Option<&Isolation>) -> Option<Fault> {
-    let plan = &mesh_plan.plan;
+fn in_plaintext(calls: &Calls, isolation: Option<&Isolation>) -> Option<Fault> {
+    let plan = calls.plan;
     let refuser = match isolation {
-        _ if is_dashboard_strict(mesh_plan) => "STRICT".to_owned(),
+        _ if is_dashboard_strict(calls) => "STRICT".to_owned(),
         Some(_) => format!("access {}", plan.access()),
         None => return None,
     };
@@ -55,7 +55,7 @@ fn in_plaintext(mesh_plan: &MeshPlan, isolation: Option<&Isolation>) -> Option<F
     let is_outside = |operator: &Operator| {
         !operator.calls_through_mesh() || (needs_ambient && operator.data_plane == DataPlane::Sidecar)
     };
-    if let Some((operator, ())) = common_fault(mesh_plan, |operator| is_outside(operator).then_some(())) {
+    if let Some((operator, ())) = common_fault(calls.plan, |operator| is_outside(operator).then_some(())) {
         let how = if operator.calls_through_mesh() {
             "has a sidecar, which calls the ambient head's headless Service in plaintext"
         } else {
@@ -72,24 +72,24 @@ fn in_plaintext(mesh_plan: &MeshPlan, isolation: Option<&Isolation>) -> Option<F
             fix,
         ));
     }
-    let inside = operators(mesh_plan).filter(|operator| !is_outside(operator));
+    let inside = operators(calls.plan).filter(|operator| !is_outside(operator));
     let hidden: Option<Vec<_>> =
-        inside.map(|operator| Some((operator, what_hides_the_head(mesh_plan, operator)?))).collect();
+        inside.map(|operator| Some((operator, what_hides_the_head(calls, operator)?))).collect();
     let (operator, obstruction) = hidden?.into_iter().next()?;
     let cause = format!("{operator} is kept from the head Service by {obstruction}, so it sends plaintext.");
     Some(Fault::new(&rules::OPERATOR_CANNOT_SEE_HEAD, cause, rules::OPERATOR_CANNOT_SEE_HEAD.fix))
 }
 
 /// The fault if the cluster's own access setting denies the operator.
-fn locked_out(mesh_plan: &MeshPlan, isolation: &Isolation) -> Option<Fault> {
-    let MeshPlan { plan, .. } = mesh_plan;
+fn locked_out(calls: &Calls, isolation: &Isolation) -> Option<Fault> {
+    let plan = calls.plan;
     let (access, is_none_listed) = (plan.access(), plan.settings.operators.is_empty());
     let unlisted = plan
         .snapshot
         .unlisted_operators
         .iter()
         .filter(|operator| operator.watches(&plan.cluster.meta.namespace));
-    let labelled = Vec::from_iter(operators(mesh_plan).chain(unlisted.map(AsRef::as_ref)));
+    let labelled = Vec::from_iter(operators(calls.plan).chain(unlisted.map(AsRef::as_ref)));
     let Some(operator) = labelled.first() else {
         let cause = format!(
             "Access is {access}, and raymesh's --operators is empty. Unless KubeRay's operator is let in otherwise,"
@@ -110,19 +110,19 @@ fn locked_out(mesh_plan: &MeshPlan, isolation: &Isolation) -> Option<Fault> {
     Some(Fault { is_certain: is_none_listed, ..fault })
 }
 
-fn refused_by_policy(mesh_plan: &MeshPlan, kind: WorkloadKind) -> Option<Fault> {
+fn refused_by_policy(calls: &Calls, kind: WorkloadKind) -> Option<Fault> {
     let fault = |who: String, caller: Option<&ServiceAccount>, sources| {
-        let refusal = mesh_plan.refusal_at_dashboard(DashboardClient::Operator(kind), caller, sources)?;
-        let (cause, fix) = authorization::at_dashboard(mesh_plan, &refusal, &who, caller);
+        let refusal = calls.refusal_at_dashboard(DashboardClient::Operator(kind), caller, sources)?;
+        let (cause, fix) = authorization::at_dashboard(calls, &refusal, &who, caller);
         Some(Fault::new(&rules::POLICY_DENIES_OPERATOR, cause, fix))
     };
-    let of_pods = operators(mesh_plan).map(|operator| {
+    let of_pods = operators(calls.plan).map(|operator| {
         let caller = operator.calls_through_mesh().then_some(&operator.service_account);
         fault(operator.to_string(), caller, &operator.addresses)
     });
     let mut faults = Vec::from_iter(of_pods);
     if faults.is_empty() {
-        faults.extend(mesh_plan.plan.settings.operators.iter().map(|listed| match listed {
+        faults.extend(calls.plan.settings.operators.iter().map(|listed| match listed {
             Principal::ServiceAccount(account) => {
                 fault(format!("KubeRay's operator, {account},"), Some(account), &[])
             }
@@ -133,25 +133,25 @@ fn refused_by_policy(mesh_plan: &MeshPlan, kind: WorkloadKind) -> Option<Fault> 
 }
 
 /// A note on an operator whose calls to a STRICT head could not be checked, because its config is unreadable.
-pub fn unread_config(mesh_plan: &MeshPlan) -> Option<String> {
+pub fn unread_config(calls: &Calls) -> Option<String> {
     let operator =
-        operators(mesh_plan).find(|operator| operator.unread_config.is_some() && has_joined(operator))?;
-    is_dashboard_strict(mesh_plan).then(|| {
+        operators(calls.plan).find(|operator| operator.unread_config.is_some() && has_joined(operator))?;
+    is_dashboard_strict(calls).then(|| {
         format!(
             "{operator} takes its flags from a --config that cannot be read here. If that sets useKubernetesProxy, STRICT refuses its calls (RM065)."
         )
     })
 }
 
-fn is_dashboard_strict(MeshPlan { plan, .. }: &MeshPlan) -> bool {
+fn is_dashboard_strict(&Calls { plan, ports, .. }: &Calls) -> bool {
     let cluster = &plan.cluster;
-    plan.head_port(Role::Dashboard).is_some_and(|port| {
+    ports.on_head(Role::Dashboard).is_some_and(|port| {
         plan.snapshot.policies.mtls(&cluster.meta.namespace, &cluster.head.node.labels, port).0
             == MtlsMode::Strict
     })
 }
 
-fn what_hides_the_head(MeshPlan { plan, .. }: &MeshPlan, operator: &Operator) -> Option<String> {
+fn what_hides_the_head(&Calls { plan, ports, .. }: &Calls, operator: &Operator) -> Option<String> {
     let namespace = &plan.cluster.meta.namespace;
     let stored = plan.head_service();
     let name =
@@ -164,7 +164,7 @@ fn what_hides_the_head(MeshPlan { plan, .. }: &MeshPlan, operator: &Operator) ->
     // A Sidecar resource does not apply to ztunnel.
     let client = Some(Peer { namespace: &operator.namespace, labels: &operator.labels })
         .filter(|_| operator.data_plane == DataPlane::Sidecar)?;
-    let ports = plan.head_port(Role::Dashboard).into_iter().collect();
+    let ports = ports.on_head(Role::Dashboard).into_iter().collect();
     let hiding = plan
         .snapshot
         .policies

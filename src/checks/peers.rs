@@ -1,10 +1,10 @@
-//! Whether the form of a cluster's EnvoyFilter suits the cluster's size, and which filter chains and routes
-//! it overrides.
+//! Whether the form of a cluster's EnvoyFilter suits the cluster's size, and which filter chains it overrides.
 
+use super::live::pods::WHOLE_CLUSTER;
 use super::report::Report;
 use super::rules;
 use crate::api::Transport;
-use crate::plan::{MeshPlan, Plan, max_nodes};
+use crate::plan::{Listing, Peers, Plan, max_nodes};
 use crate::ray::NO_MAXIMUM;
 
 /// The most Pods for which a mesh Service with TCP ports is cheap. At `mtls`, they cost each sidecar in the namespace
@@ -12,14 +12,16 @@ use crate::ray::NO_MAXIMUM;
 const LARGEST_SMALL_CLUSTER: usize = 64;
 
 /// `root` is the path of the cluster's spec.
-pub fn check(report: &mut Report, mesh_plan: &MeshPlan, root: &str) {
-    let form = mesh_plan.plan.transport();
-    frozen(report, &mesh_plan.plan, root);
+pub fn check(report: &mut Report, plan: &Plan, listing: &Listing, root: &str) {
+    let form = plan.transport();
+    if !form.has_envoy_filter() {
+        return;
+    }
+    frozen(report, plan, root);
     let groups = format!("{root}.workerGroupSpecs");
-    may_outgrow(report, &mesh_plan.plan, form, &groups);
-    costly_form(report, mesh_plan, form, &groups);
-    hidden_chains(report, &mesh_plan.plan, form, root);
-    lost_routes(report, mesh_plan, root);
+    may_outgrow(report, plan, form, &groups);
+    costly_form(report, plan, listing, form, &groups);
+    hidden_chains(report, plan, form, root);
 }
 
 fn frozen(report: &mut Report, plan: &Plan, path: &str) {
@@ -44,7 +46,15 @@ fn may_outgrow(report: &mut Report, plan: &Plan, form: Transport, path: &str) {
     }
 }
 
-pub fn beyond_the_limit(plan: &Plan) -> &'static str {
+pub fn peers_left_out(report: &mut Report, plan: &Plan, peers: &Peers) {
+    if !peers.left_out.is_empty() {
+        let consequence = beyond_the_limit(plan);
+        let message = format!("It has more than {} nodes. {consequence}", max_nodes(plan.transport()));
+        report.add(&rules::TOO_MANY_NODES, WHOLE_CLUSTER, message);
+    }
+}
+
+fn beyond_the_limit(plan: &Plan) -> &'static str {
     if plan.mode.lists_worker_ports() {
         "The newest are left out of the EnvoyFilter, so under STRICT calls to their random ports hang."
     } else {
@@ -52,8 +62,7 @@ pub fn beyond_the_limit(plan: &Plan) -> &'static str {
     }
 }
 
-fn costly_form(report: &mut Report, mesh_plan: &MeshPlan, form: Transport, path: &str) {
-    let MeshPlan { plan, listing, .. } = mesh_plan;
+fn costly_form(report: &mut Report, plan: &Plan, listing: &Listing, form: Transport, path: &str) {
     let is_costly = match form {
         Transport::Chains => true,
         Transport::MatcherAndPorts => listing.listeners_per_pod() > 0,
@@ -95,15 +104,5 @@ fn hidden_chains(report: &mut Report, plan: &Plan, form: Transport, path: &str) 
             filter.metadata
         );
         report.add(&rules::MATCHER_HIDES_CHAINS, path, message);
-    }
-}
-
-fn lost_routes(report: &mut Report, MeshPlan { plan, collisions, .. }: &MeshPlan, path: &str) {
-    let lost = collisions.removed.intersection(&plan.snapshot.http_ports.unrelated);
-    if !lost.is_empty() {
-        let message = format!(
-            "Another Service routes HTTP on ports {lost}, on which the nodes call each other. Ray comes first, so the nodes call that Service without its routes and without mTLS."
-        );
-        report.add(&rules::ROUTES_LOST, path, message);
     }
 }

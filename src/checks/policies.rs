@@ -3,22 +3,22 @@
 use super::report::Report;
 use super::rules;
 use crate::istio::{DataPlane, HidingCause, HostRule};
-use crate::plan::{Host, HostKind, MeshPlan};
+use crate::plan::{Host, HostKind, Peers, Plan, Ports, mtls_disabled_by};
 use crate::ray::Role;
 
 /// `path` is that of the cluster's spec.
-pub fn check(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
-    mtls_turned_off(report, mesh_plan, path);
-    nodes_hidden(report, mesh_plan, path);
-    users_rules(report, mesh_plan, path);
+pub fn check(report: &mut Report, plan: &Plan, ports: &Ports, hosts: &[Host], peers: &Peers, path: &str) {
+    mtls_turned_off(report, plan, ports, hosts, path);
+    nodes_hidden(report, hosts, path);
+    users_rules(report, ports, hosts, peers, path);
 }
 
-fn mtls_turned_off(report: &mut Report, MeshPlan { plan, hosts, .. }: &MeshPlan, path: &str) {
+fn mtls_turned_off(report: &mut Report, plan: &Plan, ports: &Ports, hosts: &[Host], path: &str) {
     if plan.data_plane() != DataPlane::Sidecar {
         return;
     }
     let mut in_plaintext = hosts.iter().filter(|host| host.is_mtls_turned_off);
-    let (culprit, fix) = if let Some(policy) = plan.mtls_disabled_by() {
+    let (culprit, fix) = if let Some(policy) = mtls_disabled_by(plan, ports) {
         (format!("PeerAuthentication {policy}"), rules::MTLS_TURNED_OFF.fix)
     } else if let Some(rule) = in_plaintext.find_map(|host| host.users_destination_rule.as_ref()) {
         let fix =
@@ -32,10 +32,10 @@ fn mtls_turned_off(report: &mut Report, MeshPlan { plan, hosts, .. }: &MeshPlan,
     report.add_with_fix(&rules::MTLS_TURNED_OFF, path, message, fix);
 }
 
-fn users_rules(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
-    let advised = mesh_plan.hosts.iter().find_map(|host| {
+fn users_rules(report: &mut Report, ports: &Ports, hosts: &[Host], peers: &Peers, path: &str) {
+    let advised = hosts.iter().find_map(|host| {
         let of_destination_rule =
-            |rule| Some(("DestinationRule", rule, shortcomings(mesh_plan, host, rule)?));
+            |rule| Some(("DestinationRule", rule, shortcomings(ports, peers, host, rule)?));
         let retries = "See that it has retries.attempts: 0, or Istio may run a call twice.";
         let of_virtual_service =
             || Some(("VirtualService", host.users_virtual_service.as_ref()?, retries.to_owned()));
@@ -53,9 +53,9 @@ fn users_rules(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
 
 /// Advice on the settings that raymesh's DestinationRule would have and the user's lacks. They are compared
 /// on the peers' upstream port, or else on the GCS's port.
-fn shortcomings(mesh_plan: &MeshPlan, host: &Host, rule: &HostRule) -> Option<String> {
-    let of_peers = mesh_plan.peers.upstream_port.filter(|_| host.kind == HostKind::MeshService);
-    let policy = rule.traffic_policy(of_peers.or(mesh_plan.plan.head_port(Role::Gcs)).unwrap_or_default());
+fn shortcomings(ports: &Ports, peers: &Peers, host: &Host, rule: &HostRule) -> Option<String> {
+    let of_peers = peers.upstream_port.filter(|_| host.kind == HostKind::MeshService);
+    let policy = rule.traffic_policy(of_peers.or(ports.on_head(Role::Gcs)).unwrap_or_default());
     let mut needs = Vec::new();
     if !policy.requires_mtls() {
         needs.push("tls.mode: ISTIO_MUTUAL, or Istio may send plaintext".to_owned());
@@ -79,9 +79,8 @@ fn shortcomings(mesh_plan: &MeshPlan, host: &Host, rule: &HostRule) -> Option<St
     })
 }
 
-fn nodes_hidden(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
-    let Some((host, hiding)) = mesh_plan.hosts.iter().find_map(|host| Some((host, host.hiding.as_ref()?)))
-    else {
+fn nodes_hidden(report: &mut Report, hosts: &[Host], path: &str) {
+    let Some((host, hiding)) = hosts.iter().find_map(|host| Some((host, host.hiding.as_ref()?))) else {
         return;
     };
     let (what, fix) = match &hiding.cause {

@@ -1,17 +1,20 @@
 //! Whether the kubelet's probes work. The kubelet has no identity in the mesh, so Istio's injector has to
 //! rewrite the probes.
 
+use super::live::pods::{Pods, WHOLE_CLUSTER};
 use super::location::NodeLocation;
 use super::report::{Report, key};
 use super::{operator, ports, rules};
+use crate::api::Finding;
 use crate::istio::{DataPlane, sidecar};
 use crate::k8s::{Map, PortSet};
-use crate::plan::{MeshPlan, Plan};
+use crate::plan::Plan;
+use crate::plan::RayPod;
 use crate::ray::{Node, Role};
 
-pub fn check_group(report: &mut Report, mesh_plan: &MeshPlan, location: &NodeLocation) {
-    let (plan, node) = (&mesh_plan.plan, location.node);
-    let has_older_probes = operator::has_older_probes(mesh_plan);
+pub fn check_group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
+    let node = location.node;
+    let has_older_probes = operator::has_older_probes(plan);
     if has_older_probes && !node.has_own_probes {
         for role in [Role::AgentHttp, Role::Dashboard] {
             ports::assumed_port(report, location, role, "KubeRay's probes before 1.6");
@@ -45,9 +48,25 @@ fn refused(report: &mut Report, plan: &Plan, location: &NodeLocation, probed: &P
 }
 
 /// The finding's message, if STRICT applies to one of the `probed` ports of a Pod with these labels.
-pub fn refusal(plan: &Plan, labels: &Map, probed: &PortSet, whose: &str) -> Option<String> {
+fn refusal(plan: &Plan, labels: &Map, probed: &PortSet, whose: &str) -> Option<String> {
     let port = probed.iter().find(|&port| plan.snapshot.refuses_plaintext(labels, port))?;
     Some(format!(
         "Istio does not rewrite the probes of {whose}, so STRICT refuses the kubelet on port {port}, and Ray never counts as healthy."
     ))
+}
+
+/// Reports running Pods whose probes STRICT refuses, unless the templates' findings in `written` already do.
+pub fn check_running(report: &mut Report, plan: &Plan, written: &[Finding]) {
+    let refusal = |pod: &RayPod, whose: &str| {
+        let group = plan.cluster.group(pod.setup.kind, &pod.setup.group)?;
+        refusal(plan, &group.node.labels, &pod.setup.probed_ports, whose)
+    };
+    if written.iter().all(|finding| finding.code != rules::PROBE_REFUSED.code)
+        && let Some(pods) = Pods::living(&plan.snapshot, |pod| {
+            !pod.setup.probed_ports.is_empty() && refusal(pod, "").is_some()
+        })
+        && let Some(message) = refusal(pods.first, &pods.to_string())
+    {
+        report.add(&rules::PROBE_REFUSED, WHOLE_CLUSTER, message);
+    }
 }

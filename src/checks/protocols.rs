@@ -6,6 +6,7 @@ use crate::api::{Choice, Level, annotations};
 use crate::istio::{DataPlane, IstioProtocol};
 use crate::k8s::{Service, ServicePort};
 use crate::plan::Plan;
+use crate::plan::Ports;
 use crate::ray::{Paths, Role, TokenAuth, Wire};
 
 /// One port, as somebody declared it.
@@ -30,9 +31,9 @@ impl<'a> Declaration<'a> {
 }
 
 /// Checks the protocols declared in raymesh's annotation, `headService` and `serveService`.
-pub fn check_cluster(report: &mut Report, plan: &Plan, paths: Paths) {
+pub fn check_cluster(report: &mut Report, plan: &Plan, ports: &Ports, paths: Paths) {
     for (&port, protocol) in plan.overrides.protocols.iter().filter(|_| plan.level() != Level::Off) {
-        if let Some(role) = plan.roles_of(port).next() {
+        if let Some(role) = ports.roles_of(port).next() {
             let (word, path) = (protocol.word(), key(paths.annotations, annotations::PROTOCOLS));
             judge(
                 report,
@@ -51,7 +52,7 @@ pub fn check_cluster(report: &mut Report, plan: &Plan, paths: Paths) {
             // port's name.
             let counts = written.is_tcp() && (written.app_protocol.is_some() || plan.level() == Level::Off);
             let port = plan.cluster.head.node.target_of(written).filter(|_| counts);
-            if let Some((port, role)) = port.and_then(|port| Some((port, plan.roles_of(port).next()?))) {
+            if let Some((port, role)) = port.and_then(|port| Some((port, ports.roles_of(port).next()?))) {
                 judge(
                     report,
                     plan,

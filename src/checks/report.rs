@@ -6,7 +6,7 @@ use super::rule::Rule;
 use super::rules;
 use crate::api::{Finding, Severity, annotations};
 use crate::k8s::Meta;
-use crate::plan::{Involvement, Plan};
+use crate::plan::Snapshot;
 
 /// The longest text in a finding. Findings quote manifests, which may hold anything,
 /// and end up in headers, logs and terminals.
@@ -21,8 +21,8 @@ pub struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(kind: &'static str, meta: &'a Meta, plan: &Plan) -> Self {
-        Self { kind, meta, may_refuse: plan.involvement != Involvement::Unrelated, findings: Vec::new() }
+    pub fn new(kind: &'static str, meta: &'a Meta, may_refuse: bool) -> Self {
+        Self { kind, meta, may_refuse, findings: Vec::new() }
     }
 
     pub fn add_with_fix(&mut self, rule: &Rule, path: &str, message: impl AsRef<str>, fix: impl AsRef<str>) {
@@ -80,8 +80,8 @@ fn printable(text: &str) -> String {
 }
 
 /// Drops the codes that `raymesh.dev/ignore` lists on the object, on its cluster or on their Namespace.
-pub fn without_ignored(mut findings: Vec<Finding>, plan: &Plan, object: &Meta) -> Vec<Finding> {
-    let annotated = [object, &plan.cluster.meta].into_iter().chain(plan.snapshot.namespace.as_deref());
+pub fn without_ignored(mut findings: Vec<Finding>, snapshot: &Snapshot, object: &Meta) -> Vec<Finding> {
+    let annotated = [object, &snapshot.cluster.meta].into_iter().chain(snapshot.namespace.as_deref());
     let lists = annotated.filter_map(|meta| meta.annotation(annotations::IGNORE));
     let ignored: BTreeSet<String> =
         lists.flat_map(annotations::entries).map(str::to_ascii_uppercase).collect();

@@ -6,13 +6,13 @@ use super::rules;
 use crate::api::{Choice, Finding, Level};
 use crate::istio::{self, DataPlane, ExportTo, IstioProtocol};
 use crate::k8s::{PortSet, Service};
-use crate::plan::{GroupPorts, Involvement, Plan, ServiceKind, ServiceOwner};
-use crate::ray::{Address, Group, Role, labels};
+use crate::plan::{Plan, Ports, ServiceKind, ServiceOwner};
+use crate::ray::{Address, Group, GroupPorts, Role, labels};
 
 type Selection<'a> = [(&'a Group, &'a GroupPorts)];
 
-pub fn service(plan: &Plan, service: &Service) -> Vec<Finding> {
-    let mut report = Report::new("Service", &service.metadata, plan);
+pub fn service(plan: &Plan, ports: &Ports, service: &Service) -> Vec<Finding> {
+    let mut report = Report::new("Service", &service.metadata, plan.is_involved());
     if service.metadata.name == plan.names.service && plan.level() != Level::Off && !plan.cluster.is_guessed {
         let message = format!(
             "RayCluster {} needs this name for its mesh Service, or its nodes' names will not resolve.",
@@ -28,14 +28,14 @@ pub fn service(plan: &Plan, service: &Service) -> Vec<Finding> {
     let selection: Vec<_> = plan
         .cluster
         .groups()
-        .zip(&plan.ports.groups)
+        .zip(&ports.groups)
         .filter(|(group, _)| plan.cluster.is_selected(group, service))
         .collect();
-    if plan.involvement != Involvement::Unrelated && !selection.is_empty() {
+    if plan.is_involved() && !selection.is_empty() {
         kuberays_labels(&mut report, plan, service);
         if plan.data_plane() == DataPlane::Sidecar {
             let declarations = declarations(service, &selection);
-            ports(&mut report, plan, service, &declarations);
+            declared_protocols(&mut report, plan, ports, service, &declarations);
             // The remaining checks apply only to a Service that is meant to carry the traffic between nodes.
             let is_internal = |declared: &Declaration| {
                 matches!(declared.role, Role::NodeManager | Role::ObjectManager | Role::Worker)
@@ -66,14 +66,20 @@ fn declarations<'a>(service: &'a Service, selection: &Selection) -> Vec<Declarat
 }
 
 /// Checks each declared port. Each role is reported once, so a whole worker range gets one finding.
-fn ports(report: &mut Report, plan: &Plan, service: &Service, declarations: &[Declaration]) {
+fn declared_protocols(
+    report: &mut Report,
+    plan: &Plan,
+    ports: &Ports,
+    service: &Service,
+    declarations: &[Declaration],
+) {
     let mut reported: Vec<Role> = Vec::new();
     for declaration in declarations {
         if reported.contains(&declaration.role) {
             continue;
         }
         let is_sound =
-            protocols::judge(report, plan, declaration) && agrees(report, plan, service, declaration);
+            protocols::judge(report, plan, declaration) && agrees(report, plan, ports, service, declaration);
         if !is_sound {
             reported.push(declaration.role);
         }
@@ -82,12 +88,18 @@ fn ports(report: &mut Report, plan: &Plan, service: &Service, declarations: &[De
 
 /// Reports a port to which another Service gives a different protocol, and returns whether all agree. A port
 /// that is left to protocol sniffing agrees with any protocol.
-fn agrees(report: &mut Report, plan: &Plan, service: &Service, declaration: &Declaration) -> bool {
+fn agrees(
+    report: &mut Report,
+    plan: &Plan,
+    ports: &Ports,
+    service: &Service,
+    declaration: &Declaration,
+) -> bool {
     let Declaration { port, selected, word, path, .. } = declaration;
     let differs =
         |other: IstioProtocol| other != *selected && ![other, *selected].contains(&IstioProtocol::Sniffed);
-    let planned = plan
-        .protocol(*port, ServiceKind::Mesh, None)
+    let planned = ports
+        .protocol(plan, *port, ServiceKind::Mesh, None)
         .filter(|_| plan.level().pins_ports() && !plan.cluster.is_guessed);
     let ours = planned
         .map(Choice::word)

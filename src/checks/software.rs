@@ -6,6 +6,7 @@ use super::rules;
 use crate::api::Level;
 use crate::istio::DataPlane;
 use crate::k8s::Version;
+use crate::plan::retries_connects;
 use crate::plan::{Plan, Reason};
 use crate::ray::{Mentions, NCCL_COMM_ID, Paths, RayVersion, Software};
 
@@ -34,7 +35,7 @@ pub fn check_cluster(report: &mut Report, plan: &Plan, locations: &[NodeLocation
 
 fn istio_cannot_retry(report: &mut Report, plan: &Plan, paths: Paths) {
     let Some(istio) = plan.snapshot.control_plane().and_then(|istiod| istiod.proxy_version) else { return };
-    if plan.retries_connects() && istio < RETRIES_SINCE {
+    if retries_connects(plan) && istio < RETRIES_SINCE {
         let message = format!(
             "The sidecars are from Istio {istio}, which cannot retry a connect. LightGBM, and any other software that calls a peer before it listens, will hang."
         );
@@ -75,7 +76,7 @@ fn needs_an_ip(report: &mut Report, plan: &Plan, software: Software, path: &str)
 
 fn connects_before_listen(report: &mut Report, plan: &Plan, parts: &[Part]) {
     let has_peers = plan.data_plane() == DataPlane::Sidecar && !plan.cluster.workers.is_empty();
-    if !has_peers || plan.retries_connects() {
+    if !has_peers || retries_connects(plan) {
         return;
     }
     let first_path = |field: fn(&Mentions) -> Option<&String>| {

@@ -1,26 +1,20 @@
-//! Findings on calls that hang, and on listeners that cost too much, where peer chains are missing or another
-//! listener takes the call.
+//! Findings on calls that hang, and on listeners that cost too much, in a cluster without an EnvoyFilter.
 
 use super::location::NodeLocation;
 use super::report::Report;
-use super::{peers, rules};
-use crate::api::annotations::{self, PROTOCOLS};
+use super::rules;
+use crate::api::annotations::{self};
 use crate::api::{Level, Transport};
 use crate::istio::DataPlane;
-use crate::plan::{LISTENER_BUDGET, MeshPlan, NoEnvoyFilter, Plan, Reason, is_too_large_to_list};
+use crate::plan::{LISTENER_BUDGET, NoEnvoyFilter, Plan, Reason, is_too_large_to_list};
 
 /// `root` is the path of the cluster's spec.
-pub fn check(report: &mut Report, mesh_plan: &MeshPlan, locations: &[NodeLocation], root: &str) {
-    let plan = &mesh_plan.plan;
-    if plan.data_plane() != DataPlane::Sidecar {
+pub fn check(report: &mut Report, plan: &Plan, locations: &[NodeLocation], root: &str) {
+    if plan.data_plane() != DataPlane::Sidecar || plan.transport().has_envoy_filter() {
         return;
     }
     let groups = format!("{root}.workerGroupSpecs");
     listeners(report, plan, &groups);
-    if plan.transport().has_envoy_filter() {
-        shadowed(report, mesh_plan, root);
-        return peers::check(report, mesh_plan, root);
-    }
 
     let remedy = plan.no_envoy_filter().map_or("Let raymesh use level mtls or l7.", NoEnvoyFilter::remedy);
     let mut serve = |path: &str, variable: &str, whose: String| {
@@ -69,27 +63,4 @@ fn listeners(report: &mut Report, plan: &Plan, path: &str) {
     let remedy = plan.no_envoy_filter().map(NoEnvoyFilter::remedy).unwrap_or_default();
     let fix = format!("{remedy} Or use l7, or lower maxReplicas or {}.", annotations::WORKER_PORTS);
     report.add_if_certain_or_warn(!is_over, &rules::TOO_MANY_LISTENERS, path, &message, &fix);
-}
-
-/// Reports the colliding ports that a node may bind without anybody having chosen them.
-fn shadowed(report: &mut Report, mesh_plan: &MeshPlan, path: &str) {
-    let MeshPlan { plan, listing, collisions, .. } = mesh_plan;
-    let of_workers = collisions.remaining.intersection(&listing.unlisted_workers);
-    let ephemeral = plan.colliding_ephemeral_ports(collisions).without(&of_workers);
-    for (rule, ports, victim) in [
-        (&rules::WORKER_PORTS_SHADOWED, of_workers, "a task or actor"),
-        (&rules::EPHEMERAL_PORTS_SHADOWED, ephemeral, "a server"),
-    ] {
-        if ports.is_empty() {
-            continue;
-        }
-        let message = format!(
-            "Other Services have listeners on ports that nodes may bind and that raymesh cannot reclaim, so calls to {victim} on one are plaintext: {ports}."
-        );
-        let fix = format!(
-            "{} Or name a port as tcp in {PROTOCOLS}, which costs each sidecar a listener for every Pod.",
-            rule.fix
-        );
-        report.add_with_fix(rule, path, message, fix);
-    }
 }

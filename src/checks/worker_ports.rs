@@ -7,6 +7,7 @@ use crate::api::Level;
 use crate::api::annotations::WORKER_PORTS;
 use crate::k8s::PortSet;
 use crate::plan::Plan;
+use crate::plan::Ports;
 use crate::ray::{Flag, Paths, WorkerPorts};
 
 /// No node is known to need more than this many.
@@ -58,11 +59,17 @@ fn meant_by_lone_maximum(location: &NodeLocation) -> Option<usize> {
     flags.port(Flag::MaxWorkerPort).filter(|_| is_lone).map(|max| (*WorkerPorts::DEFAULT.start()..=max).len())
 }
 
-pub fn check_budget(report: &mut Report, plan: &Plan, locations: &[NodeLocation], paths: Paths) {
+pub fn check_budget(
+    report: &mut Report,
+    plan: &Plan,
+    ports: &Ports,
+    locations: &[NodeLocation],
+    paths: Paths,
+) {
     if !plan.mode.lists_worker_ports() {
         return;
     }
-    let (budget, most) = (plan.ports.budget, plan.ports.most_workers);
+    let (budget, most) = (ports.budget, ports.most_workers);
     let widest = locations
         .iter()
         .filter(|location| location.has_own_range())
@@ -73,7 +80,7 @@ pub fn check_budget(report: &mut Report, plan: &Plan, locations: &[NodeLocation]
         );
         let fix = format!("Set {WORKER_PORTS} to {most} or fewer. {}", at_mtls(plan));
         report.add_with_fix(&rules::OVER_BUDGET, &key(paths.annotations, WORKER_PORTS), message, fix);
-    } else if let Some(location) = widest.filter(|_| plan.ports.listed().len() > budget) {
+    } else if let Some(location) = widest.filter(|_| ports.listed().len() > budget) {
         let message = format!(
             "With the worker ports of {location}, the mesh Service would need more than its {budget} ports. Calls to the rest will hang."
         );

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use crate::api::ImplicitMembership;
-use crate::k8s::{Map, value_of};
+use compact_str::CompactString;
+
+use crate::k8s::Map;
 
 pub const PROXY_CONTAINER: &str = "istio-proxy";
 pub(super) const REVISION: &str = "istio.io/rev";
@@ -27,12 +28,23 @@ impl DataPlane {
     pub fn of_running(containers: &[String], annotations: &Map) -> Self {
         if containers.iter().any(|name| name == PROXY_CONTAINER) {
             Self::Sidecar
-        } else if value_of(annotations, "ambient.istio.io/redirection") == Some("enabled") {
+        } else if annotations.get("ambient.istio.io/redirection").is_some_and(|value| value == "enabled") {
             Self::Ambient
         } else {
             Self::Outside
         }
     }
+}
+
+/// What puts a cluster's Pods in the mesh when neither their template nor their Namespace does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ImplicitMembership {
+    /// KubeRay's operator or a webhook gives them a label that asks for a sidecar.
+    SidecarLabel,
+    /// KubeRay's operator or a webhook gives them a label that asks for ambient mode.
+    AmbientLabel,
+    /// Istio injects them without any label.
+    Injector,
 }
 
 /// A setting of a Pod's own that keeps it out of the mesh.
@@ -46,12 +58,12 @@ pub enum OptOut {
 impl OptOut {
     pub fn all_of(labels: &Map, annotations: &Map) -> Vec<Self> {
         let settings = [
-            (Self::InjectLabel, value_of(labels, INJECT) == Some("false")),
+            (Self::InjectLabel, labels.get(INJECT).is_some_and(|value| value == "false")),
             (
                 Self::InjectAnnotation,
-                !labels.contains_key(INJECT) && value_of(annotations, INJECT) == Some("false"),
+                !labels.contains_key(INJECT) && annotations.get(INJECT).is_some_and(|value| value == "false"),
             ),
-            (Self::DataPlaneLabel, value_of(labels, DATAPLANE_MODE) == Some("none")),
+            (Self::DataPlaneLabel, labels.get(DATAPLANE_MODE).is_some_and(|value| value == "none")),
         ];
         settings.into_iter().filter_map(|(setting, is_set)| is_set.then_some(setting)).collect()
     }
@@ -128,16 +140,16 @@ impl<'a> PodPlacement<'a> {
 
     /// Whether istiod injects the Pod once its webhook is called. The label overrides the annotation.
     fn injector_agrees(&self) -> bool {
-        let inject = self.label(INJECT).or(value_of(self.annotations, INJECT));
+        let inject = self.label(INJECT).or(self.annotations.get(INJECT).map(CompactString::as_str));
         inject != Some("false") && !SYSTEM_NAMESPACES.contains(&self.namespace)
     }
 
     fn label(&self, key: &str) -> Option<&'a str> {
-        value_of(self.labels, key)
+        self.labels.get(key).map(CompactString::as_str)
     }
 
     fn namespace_label(&self, key: &str) -> Option<&'a str> {
-        value_of(self.namespace_labels?, key)
+        self.namespace_labels?.get(key).map(CompactString::as_str)
     }
 }
 

@@ -1,6 +1,8 @@
 //! Waypoints, the L7 proxies of ambient mode.
 
-use crate::k8s::{Map, Service, value_of};
+use compact_str::CompactString;
+
+use crate::k8s::{Map, Service};
 
 pub const USE_WAYPOINT: &str = "istio.io/use-waypoint";
 const WAYPOINT_NAMESPACE: &str = "istio.io/use-waypoint-namespace";
@@ -8,8 +10,8 @@ const WAYPOINT_FOR: &str = "istio.io/waypoint-for";
 
 /// The namespace and the name of the waypoint that the labels of a Pod or a Namespace ask for.
 pub fn asked_for<'a>(labels: &'a Map, own_namespace: &'a str) -> Option<(&'a str, &'a str)> {
-    let name = value_of(labels, USE_WAYPOINT).filter(|&name| name != "none")?;
-    Some((value_of(labels, WAYPOINT_NAMESPACE).unwrap_or(own_namespace), name))
+    let name = labels.get(USE_WAYPOINT).map(CompactString::as_str).filter(|&name| name != "none")?;
+    Some((labels.get(WAYPOINT_NAMESPACE).map(CompactString::as_str).unwrap_or(own_namespace), name))
 }
 
 /// Whether a Service may be a waypoint's. istiod puts this label on the Service of every Gateway.

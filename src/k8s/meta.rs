@@ -10,19 +10,6 @@ use super::decode::{nullable, short_list, short_map};
 /// and values are short enough to be stored inline.
 pub type Map = LiteMap<CompactString, CompactString>;
 
-/// A key's value. A short map is scanned, since most of its keys differ from this one in length, and a
-/// binary search would have to compare their bytes.
-pub fn value_of<'a>(map: &'a Map, key: &str) -> Option<&'a str> {
-    const SHORT: usize = 32;
-
-    let value = if map.len() <= SHORT {
-        map.iter().find_map(|(other, value)| (other == key).then_some(value))
-    } else {
-        map.get(key)
-    };
-    value.map(CompactString::as_str)
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Meta {
@@ -62,11 +49,11 @@ impl Meta {
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
-        value_of(&self.labels, key)
+        self.labels.get(key).map(CompactString::as_str)
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        value_of(&self.annotations, key)
+        self.annotations.get(key).map(CompactString::as_str)
     }
 
     pub fn is_terminating(&self) -> bool {
@@ -114,18 +101,4 @@ impl Meta {
 
 fn is_read(annotation: &str) -> bool {
     ["raymesh.dev/", "ray.io/", "istio.io/"].iter().any(|domain| annotation.contains(domain))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_value_is_found_in_a_map_of_any_size() {
-        for size in [1, 32, 33, 500] {
-            let map: Map = (0..size).map(|n| (format!("key-{n}").into(), n.to_string().into())).collect();
-            assert_eq!(value_of(&map, &format!("key-{}", size - 1)), Some((size - 1).to_string().as_str()));
-            assert_eq!(value_of(&map, "key-x"), None);
-        }
-    }
 }

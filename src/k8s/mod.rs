@@ -24,7 +24,7 @@ pub use job::Job;
 pub use json_patch::JsonPatch;
 pub use label_selector::LabelSelector;
 pub use managed_fields::ManagedFields;
-pub use meta::{Map, Meta, Owner, value_of};
+pub use meta::{Map, Meta, Owner};
 pub use network_policy::NetworkPolicyRule;
 pub use pod::{Container, EnvVar, Pod, Quantities};
 pub use port_set::PortSet;

@@ -3,8 +3,9 @@
 use super::condition::ConditionState;
 use crate::api::{Finding, Transport};
 use crate::checks;
+use crate::istio::{Bypass, RESERVED_PORTS};
 use crate::k8s::PortSet;
-use crate::plan::{MeshPlan, NoEnvoyFilter};
+use crate::plan::{Collisions, NoEnvoyFilter, Plan};
 
 const HANGS: &str = "Under STRICT, Ray Train and whatever else listens on a random port will hang";
 
@@ -12,8 +13,7 @@ const HANGS: &str = "Under STRICT, Ray Train and whatever else listens on a rand
 const MOST_NAMED_RUNS: usize = 200;
 
 /// `findings` includes those that the user ignores.
-pub fn state(mesh_plan: &MeshPlan, findings: &[Finding]) -> ConditionState {
-    let plan = &mesh_plan.plan;
+pub fn state(plan: &Plan, collisions: &Collisions, findings: &[Finding]) -> ConditionState {
     let gap = findings.iter().find_map(|finding| {
         let reason = checks::effect_of(finding).on_coverage()?;
         Some(ConditionState::of_finding(reason, finding))
@@ -34,8 +34,22 @@ pub fn state(mesh_plan: &MeshPlan, findings: &[Finding]) -> ConditionState {
         }
         (_, Some(gap)) => gap,
         (Transport::Ambient, None) => ConditionState::yes("Ambient", "Ambient mode encrypts every port."),
-        (_, None) => with_peer_chains(&mesh_plan.excluded_ports(), &mesh_plan.collisions.remaining),
+        (_, None) => with_peer_chains(&excluded_ports(plan), &collisions.remaining),
     }
+}
+
+/// The ports, Ray's or not, that a template or a living Pod excludes from its sidecar.
+fn excluded_ports(plan: &Plan) -> PortSet {
+    let nodes = plan.cluster.groups().map(|group| &group.node);
+    let in_templates =
+        nodes.flat_map(|node| &node.annotations).filter_map(|(name, value)| Bypass::of(name, value));
+    let in_pods =
+        plan.snapshot.living().flat_map(|pod| &pod.setup.bypasses).map(|(_, bypass)| bypass.clone());
+    let excluded = in_templates.chain(in_pods).filter_map(|bypass| match bypass {
+        Bypass::Inbound(ports) | Bypass::Outbound(ports) => Some(ports),
+        _ => None,
+    });
+    excluded.sum::<PortSet>().without(&RESERVED_PORTS.into_iter().collect())
 }
 
 fn reason_for(cause: NoEnvoyFilter) -> &'static str {

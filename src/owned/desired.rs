@@ -8,7 +8,7 @@ use super::{authorization, envoy_filter, istio, service};
 use crate::api::Level;
 use crate::k8s::{JsonPatch, Service};
 use crate::patch;
-use crate::plan::{Involvement, MeshPlan, Plan, Reason, ServiceOwner, Settings, Snapshot};
+use crate::plan::{Involvement, MeshPlan, Plan, Ports, Reason, ServiceOwner, Settings, Snapshot};
 use crate::ray::{self, labels};
 
 #[derive(Debug)]
@@ -41,7 +41,10 @@ pub fn desired(snapshot: Snapshot, settings: &Arc<Settings>) -> Desired {
         (Some(Vec::new()), Vec::new())
     } else {
         let kuberays = plan.services_by(ServiceOwner::KubeRay);
-        (Some(objects(&mesh_plan)), kuberays.filter_map(|service| service_patch(plan, service)).collect())
+        (
+            Some(objects(&mesh_plan)),
+            kuberays.filter_map(|service| service_patch(plan, &mesh_plan.ports, service)).collect(),
+        )
     };
     // The policy is made at every level, so that a level annotation cannot bypass the access floor.
     if let (Some(objects), Some(isolation)) = (&mut objects, mesh_plan.enforced_isolation()) {
@@ -58,18 +61,18 @@ fn objects(mesh_plan: &MeshPlan) -> Vec<OwnedObject> {
     }
     objects.extend(mesh_plan.hosts.iter().flat_map(|host| istio::rules(&plan.cluster, host)));
     if plan.transport().has_envoy_filter() {
-        objects.push(envoy_filter::envoy_filter(mesh_plan));
+        objects.push(envoy_filter::envoy_filter(plan, &mesh_plan.peers, &mesh_plan.collisions));
     }
     objects
 }
 
-fn service_patch(plan: &Plan, service: &Service) -> Option<ServicePatch> {
+fn service_patch(plan: &Plan, ports: &Ports, service: &Service) -> Option<ServicePatch> {
     let cluster = plan.cluster.meta.name.as_str();
     if ray::selected_cluster(service) != Some(cluster) {
         return None;
     }
     let mut ops = JsonPatch::default();
-    patch::set_protocols(&mut ops, plan, service);
+    patch::set_protocols(&mut ops, plan, ports, service);
     if ops.is_empty() {
         return None;
     }

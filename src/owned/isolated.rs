@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use super::condition::ConditionState;
 use crate::api::{Access, Principal, annotations};
-use crate::plan::{IsolationGap, MeshPlan};
+use crate::plan::{Isolation, IsolationGap, Plan};
 
 /// The most principals in the message, so that it does not grow with the cluster.
 const MOST_NAMED: usize = 8;
 
-pub fn state(MeshPlan { plan, isolation, .. }: &MeshPlan) -> ConditionState {
+pub fn state(plan: &Plan, isolation: Option<&Isolation>) -> ConditionState {
     if plan.cluster.unreadable_field.is_some() {
         return ConditionState::no(
             "Unreadable",

@@ -48,7 +48,7 @@ impl DesiredStatus {
         };
 
         let all = checks::live(mesh_plan);
-        let mut findings = checks::without_ignored(all.clone(), plan, &plan.cluster.meta);
+        let mut findings = checks::without_ignored(all.clone(), &plan.snapshot, &plan.cluster.meta);
         let heeded: BTreeSet<&str> = findings.iter().map(|finding| finding.code.as_str()).collect();
         let blocker = all.iter().find_map(|finding| {
             let is_ignored = !heeded.contains(finding.code.as_str());
@@ -68,8 +68,8 @@ impl DesiredStatus {
                 ready: count(|pod| pod.is_ready),
             },
             ready: blocker.unwrap_or_else(|| readiness(plan, head)),
-            coverage: coverage::state(mesh_plan, &all),
-            isolated: isolated::state(mesh_plan),
+            coverage: coverage::state(plan, &mesh_plan.collisions, &all),
+            isolated: isolated::state(plan, mesh_plan.isolation.as_ref()),
         }
     }
 

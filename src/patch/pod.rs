@@ -7,6 +7,7 @@ use crate::api::{Choice, Level, Stamp, labels};
 use crate::istio::{self, DataPlane};
 use crate::k8s::{Container, JsonPatch, Pod, sysctl};
 use crate::plan::{Naming, NewPod, Plan};
+use crate::plan::{Ports, first_health_check_seconds, naming_of, ports_to_reserve};
 use crate::ray::{Address, Flag, Flags, Launch, Node, NodeKind, NodeOf, RayPorts, StartCommand};
 
 /// The head's variable for the delay between a node's registration and its first health check.
@@ -70,7 +71,7 @@ impl<'a> IncomingPod<'a> {
     }
 
     pub fn naming(&self, plan: &Plan) -> Naming {
-        plan.naming(self.place, &self.node, self.launch.expands)
+        naming_of(plan, self.place, &self.node, self.launch.expands)
     }
 
     /// The host name that the Pod takes over, if an earlier Pod may have had it.
@@ -111,7 +112,8 @@ impl<'a> IncomingPod<'a> {
         // from the living ones cannot change what they hold.
         let membership =
             plan.snapshot.implicit_membership(self.as_new_pod()).filter(|_| data_plane == plan.data_plane());
-        let flags = self.flags(plan, address.as_deref());
+        let ports = Ports::plan(plan);
+        let flags = self.flags(plan, &ports, address.as_deref());
         let stamp = Stamp {
             flags: flags.iter().map(|(flag, value)| format!("--{}={value}", flag.name())).collect(),
             hostname: name.filter(|_| is_ours).cloned(),
@@ -125,7 +127,7 @@ impl<'a> IncomingPod<'a> {
         let ray_ports = RayPorts::of(&self.node, &flags.then(&self.node.flags));
         sidecar::configure(&mut ops, self.pod, self.place.kind, &ray_ports, plan);
         if has_sidecar {
-            sidecar::start_after_proxy(&mut ops, self.pod, plan, &mut command);
+            sidecar::start_after_proxy(&mut ops, self.pod, plan, &ports, &mut command);
         }
         let cache_seconds = plan.settings.dns_cache_seconds;
         match address.filter(|_| dns_may_lag && cache_seconds > 0) {
@@ -136,7 +138,7 @@ impl<'a> IncomingPod<'a> {
             None => {}
         }
         self.patch_container(&mut ops, plan, command);
-        let colliding = plan.ports_to_reserve(&self.node);
+        let colliding = ports_to_reserve(plan, &ports, &self.node);
         if !colliding.is_empty() {
             sysctl::reserve_ports(&mut ops, self.pod, &colliding);
         }
@@ -157,10 +159,10 @@ impl<'a> IncomingPod<'a> {
     }
 
     /// The flags to insert into the command. Each is a number or a validated name, so none needs quoting.
-    fn flags(&self, plan: &Plan, address: Option<&str>) -> Flags {
+    fn flags(&self, plan: &Plan, ports: &Ports, address: Option<&str>) -> Flags {
         let template =
             plan.cluster.group(self.place.kind, self.place.group).map_or(&self.node, |group| &group.node);
-        let mut flags = plan.ports.flags_for(&self.node, template).then(&self.ports_of_one_branch(plan));
+        let mut flags = ports.flags_for(&self.node, template).then(&self.ports_of_one_branch(plan));
         if let Some(address) = address {
             flags.set(Flag::NodeIpAddress, address);
         }
@@ -203,7 +205,7 @@ impl<'a> IncomingPod<'a> {
             ops.add(&end_of_env, POD_IP);
         }
         if self.place.kind == NodeKind::Head
-            && let Some(seconds) = plan.first_health_check_seconds()
+            && let Some(seconds) = first_health_check_seconds(plan)
             && self.ray.env_var(FIRST_HEALTH_CHECK).is_none()
         {
             ops.add(&end_of_env, Variable { name: FIRST_HEALTH_CHECK, value: &(seconds * 1000).to_string() });

@@ -3,6 +3,7 @@
 use crate::api::{Choice, Protocol};
 use crate::istio::IstioProtocol;
 use crate::k8s::{JsonPatch, Service, ServicePort};
+use crate::plan::Ports;
 use crate::plan::{Plan, ServiceKind};
 use crate::ray::{Role, labels};
 
@@ -12,7 +13,7 @@ const SNIFF: &str = "raymesh.dev/auto";
 
 /// Sets each port's `appProtocol`, in place of the `tcp` that KubeRay puts on all of them. No port is
 /// renamed, since KubeRay looks some up by name.
-pub fn set_protocols(ops: &mut JsonPatch, plan: &Plan, service: &Service) {
+pub fn set_protocols(ops: &mut JsonPatch, plan: &Plan, ports: &Ports, service: &Service) {
     for (index, port) in service.spec.ports.iter().enumerate().filter(|(_, port)| port.is_tcp()) {
         let current = port.app_protocol.as_deref();
         let wanted = match users_protocol(plan, service, port) {
@@ -21,9 +22,8 @@ pub fn set_protocols(ops: &mut JsonPatch, plan: &Plan, service: &Service) {
             None if current.is_some_and(|word| word != SNIFF && Protocol::from_word(word).is_none()) => {
                 current
             }
-            None => {
-                planned_protocol(plan, service, port).map_or(current, |protocol| spelling(protocol, port))
-            }
+            None => planned_protocol(plan, ports, service, port)
+                .map_or(current, |protocol| spelling(protocol, port)),
         };
         let path = ["spec", "ports", &index.to_string(), "appProtocol"];
         match wanted {
@@ -61,7 +61,7 @@ fn users_protocol<'a>(plan: &'a Plan, service: &Service, port: &ServicePort) -> 
     written.as_ref()?.tcp_ports().find(is_same)?.app_protocol.as_deref()
 }
 
-fn planned_protocol(plan: &Plan, service: &Service, port: &ServicePort) -> Option<Protocol> {
+fn planned_protocol(plan: &Plan, ports: &Ports, service: &Service, port: &ServicePort) -> Option<Protocol> {
     let target = plan.cluster.head.node.target_of(port)?;
     let service_kind = if service.is_headless() { ServiceKind::Headless } else { ServiceKind::Virtual };
     let by_name = || match port.name.as_str() {
@@ -71,7 +71,9 @@ fn planned_protocol(plan: &Plan, service: &Service, port: &ServicePort) -> Optio
         "serve-grpc" => Some(Role::ServeGrpc),
         _ => None,
     };
-    plan.protocol(target, service_kind, None).or_else(|| plan.protocol(target, service_kind, by_name()))
+    ports
+        .protocol(plan, target, service_kind, None)
+        .or_else(|| ports.protocol(plan, target, service_kind, by_name()))
 }
 
 fn spelling(protocol: Protocol, port: &ServicePort) -> Option<&'static str> {

@@ -11,6 +11,7 @@ use crate::api::Choice;
 use crate::istio::{PROXY_CONTAINER, sidecar};
 use crate::k8s::{Container, JsonPatch, Pod};
 use crate::plan::Plan;
+use crate::plan::{Ports, head_refuses_plaintext, retries_connects};
 use crate::ray::{GCS_WAIT, NodeKind, RayPorts, Role, StartCommand};
 
 /// The `$0` of a script that raymesh put around a command.
@@ -66,10 +67,10 @@ pub fn configure(ops: &mut JsonPatch, pod: &Pod, kind: NodeKind, ray_ports: &Ray
     if plan.transport().has_envoy_filter() {
         settings.push((sidecar::RECLAIM, "true"));
     }
-    if plan.retries_connects() && proxy.env_literal(sidecar::INTERCEPTION_MODE) == Some("TPROXY") {
+    if retries_connects(plan) && proxy.env_literal(sidecar::INTERCEPTION_MODE) == Some("TPROXY") {
         // The internal listener that spares Ray's ports would lose the caller's address, which TPROXY keeps.
         settings.push((sidecar::RETRY_CONNECT, sidecar::RETRY_EVERY_PORT));
-    } else if plan.retries_connects() {
+    } else if retries_connects(plan) {
         settings.extend([(sidecar::RETRY_CONNECT, sidecar::RETRY_EXCEPT_RAY), (sidecar::RAY_PORTS, &ports)]);
     }
     if let Some(form) = plan.peer_access_log() {
@@ -105,7 +106,13 @@ fn spared_ports(ray_ports: &RayPorts) -> String {
 
 /// With a classic sidecar, moves the wait for the GCS into Ray's container, since an init container would
 /// send plaintext and always be refused. The head waits for its proxy instead.
-pub fn start_after_proxy(ops: &mut JsonPatch, pod: &Pod, plan: &Plan, command: &mut StartCommand) {
+pub fn start_after_proxy(
+    ops: &mut JsonPatch,
+    pod: &Pod,
+    plan: &Plan,
+    ports: &Ports,
+    command: &mut StartCommand,
+) {
     let has_classic = match Proxy::of(pod) {
         Proxy::Native(..) => return,
         Proxy::Absent if native_annotation(pod, plan.has_native_sidecars()) == Some("true") => return,
@@ -125,7 +132,7 @@ pub fn start_after_proxy(ops: &mut JsonPatch, pod: &Pod, plan: &Plan, command: &
             _ => false,
         };
         // Ray may exit without the wait, so one that cannot be moved goes only if it could never end.
-        if was_moved || plan.head_refuses_plaintext(Role::Gcs) {
+        if was_moved || head_refuses_plaintext(plan, ports, Role::Gcs) {
             ops.remove(&["spec", "initContainers", &index.to_string()]);
         }
     } else if has_classic && runs_bash(&command.command) {

@@ -3,7 +3,11 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use super::mesh_plan::MeshPlan;
+use super::accounts::node_accounts;
+use super::cluster_plan::Plan;
+use super::isolation::Isolation;
+use super::listing::Listing;
+use super::ports::Ports;
 use super::protocols::ServiceKind;
 use crate::api::{Level, Protocol};
 use crate::istio::{Call, DataPlane, Peer, Refusal, Request, Text};
@@ -41,17 +45,26 @@ pub enum NodePorts {
     Ephemeral,
 }
 
-impl MeshPlan {
+/// What decides whether a call to a cluster is let in.
+pub struct Calls<'a> {
+    pub plan: &'a Plan,
+    pub ports: &'a Ports,
+    pub listing: &'a Listing,
+    /// The isolation, if the cluster is to have its AuthorizationPolicy.
+    pub isolation: Option<&'a Isolation>,
+}
+
+impl Calls<'_> {
     /// The first refusal of a node's call to another.
     pub fn refusal_between_nodes(&self, which: NodePorts) -> Option<Refusal<'_>> {
         let policies = &self.plan.snapshot.policies.authorizations;
         if policies.is_empty() {
             return None;
         }
-        let accounts = self.plan.node_accounts();
+        let accounts = node_accounts(self.plan);
         let addresses = self.plan.snapshot.addresses();
         let mut seen = BTreeSet::new();
-        let groups = self.plan.cluster.groups().zip(&self.plan.ports.groups).filter(|(group, ports)| {
+        let groups = self.plan.cluster.groups().zip(&self.ports.groups).filter(|(group, ports)| {
             let selected_by =
                 Vec::from_iter(policies.iter().map(|policy| policy.selects(&group.node.labels)));
             seen.insert((selected_by, &ports.ray_ports))
@@ -72,7 +85,7 @@ impl MeshPlan {
         caller: Option<&ServiceAccount>,
         sources: &[IpAddr],
     ) -> Option<Refusal<'_>> {
-        let port = self.plan.head_port(Role::Dashboard)?;
+        let port = self.ports.on_head(Role::Dashboard)?;
         let requests: &[Request] = match client {
             DashboardClient::Submitter => &[GET_VERSION, SUBMIT_JOB, POLL_JOB],
             DashboardClient::Operator(WorkloadKind::RayService) => &[POLL_SERVE, DEPLOY_SERVE],
@@ -93,9 +106,11 @@ impl MeshPlan {
     /// Whether the dashboard's port is proxied as HTTP, so that a policy can match individual requests.
     /// Without raymesh, KubeRay declares the port as TCP. In ambient mode, ztunnel does not parse HTTP.
     pub fn is_dashboard_http(&self) -> bool {
-        let plan = &self.plan;
-        let protocol =
-            plan.head_port(Role::Dashboard).and_then(|port| plan.protocol(port, ServiceKind::Headless, None));
+        let plan = self.plan;
+        let protocol = self
+            .ports
+            .on_head(Role::Dashboard)
+            .and_then(|port| self.ports.protocol(plan, port, ServiceKind::Headless, None));
         plan.data_plane() == DataPlane::Sidecar
             && plan.level() != Level::Off
             && protocol.is_some_and(|protocol| protocol != Protocol::Tcp)

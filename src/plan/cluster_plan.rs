@@ -1,23 +1,21 @@
-//! The decisions that a Pod's admission needs.
+//! What every topic knows of a cluster: its snapshot, what the user asked for, and its mode.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::level::{Reason, Wish};
 use super::mode::Mode;
 use super::names::Names;
 use super::no_envoy_filter::NoEnvoyFilter;
 use super::ownership::ServiceOwner;
-use super::ports::Ports;
-use super::protocol_exceptions::ProtocolExceptions;
 use super::settings::Settings;
 use super::snapshot::Snapshot;
-use crate::api::{AccessLog, Level, Overrides, Transport};
+use crate::api::{Access, AccessLog, Level, Overrides, Transport};
 use crate::istio::{DataPlane, PodPlacement};
 use crate::k8s::{PortSet, Service, ServicePort};
-use crate::ray::{Node, RayCluster, Role};
+use crate::ray::{Node, RayCluster};
 
-/// One cluster's mode, ports and names, with the inputs that they came from.
+/// One cluster's mode, with the inputs that it came from. Every other topic starts from it.
 #[derive(Debug)]
 pub struct Plan {
     pub cluster: Arc<RayCluster>,
@@ -29,10 +27,7 @@ pub struct Plan {
     /// Why the cluster has its level.
     pub reason: Reason,
     pub involvement: Involvement,
-    pub ports: Ports,
     pub names: Names,
-    /// Computed on first use, because a Pod's patch never needs it.
-    pub(super) protocol_exceptions: OnceLock<ProtocolExceptions>,
 }
 
 /// Whether raymesh checks a cluster and reports its status.
@@ -57,26 +52,18 @@ impl Plan {
         let names = Names::new(&cluster, overrides.names, &settings.cluster_domain);
         let wish = Wish::of(&snapshot, &overrides, &names, settings);
         let (mode, reason) = Mode::choose(&wish, &snapshot, &overrides, settings);
-        let ports = Ports::plan(&cluster, &snapshot, &overrides, mode);
         let involvement = Involvement::of(&cluster, &snapshot, overrides.level, mode.level, &reason);
         let settings = Arc::clone(settings);
-        Self {
-            cluster,
-            snapshot,
-            settings,
-            overrides,
-            wish,
-            mode,
-            reason,
-            involvement,
-            ports,
-            names,
-            protocol_exceptions: OnceLock::new(),
-        }
+        Self { cluster, snapshot, settings, overrides, wish, mode, reason, involvement, names }
     }
 
     pub fn level(&self) -> Level {
         self.mode.level
+    }
+
+    /// Whether raymesh has anything to do with the cluster.
+    pub fn is_involved(&self) -> bool {
+        self.involvement != Involvement::Unrelated
     }
 
     pub fn transport(&self) -> Transport {
@@ -127,10 +114,13 @@ impl Plan {
         }
     }
 
-    /// The port on which the head will listen for a role, if that is known.
-    pub fn head_port(&self, role: Role) -> Option<u16> {
-        let head = self.ports.groups.first()?;
-        head.ray_ports.fixed.iter().chain(&head.serve).find(|(of, _)| *of == role).map(|&(_, port)| port)
+    /// The loosest access that the fleet and the Namespace allow.
+    pub fn access_floor(&self) -> Access {
+        self.settings.default_access.max(self.overrides.namespace_access)
+    }
+
+    pub fn access(&self) -> Access {
+        self.access_floor().max(self.overrides.access.unwrap_or_default())
     }
 
     /// The access log format for a new Pod's calls to peers, if any. Only the matcher's filter

@@ -7,6 +7,7 @@ use std::net::IpAddr;
 
 use super::cluster_plan::Plan;
 use super::listing::{Listing, PLACEHOLDER_PORT};
+use super::ports::Ports;
 use crate::api::{Level, Protocol, Transport};
 use crate::istio::RESERVED_PORTS;
 use crate::k8s::{PortSet, Service};
@@ -49,15 +50,15 @@ pub struct Collisions {
 }
 
 impl Collisions {
-    pub fn plan(plan: &Plan, listing: &Listing) -> Self {
+    pub fn plan(plan: &Plan, ports: &Ports, listing: &Listing) -> Self {
         if !plan.transport().has_envoy_filter() {
             return Self::default();
         }
-        let metrics = head_metrics_ports(plan);
+        let metrics = head_metrics_ports(plan, ports);
         let colliding = colliding_ports(plan, listing).without(&metrics);
         let removed = ports_to_remove(plan, listing, &colliding);
         let colliding = colliding.without(&removed);
-        let by_priority = by_priority(plan, listing, &colliding.without(&unreclaimable(plan)));
+        let by_priority = by_priority(plan, listing, &colliding.without(&unreclaimable(plan, ports)));
         let within_budget =
             |nodes| by_priority.iter().copied().take(most_reclaimed(plan, nodes)).collect::<PortSet>();
 
@@ -75,7 +76,7 @@ impl Collisions {
         Self {
             remaining: if is_in_force { colliding.without(&reclaimed) } else { colliding },
             to_reserve: to_reserve.iter().take(MOST_RESERVED).collect(),
-            free_on_workers: free_on_workers(plan),
+            free_on_workers: free_on_workers(plan, ports),
             removed,
             metrics,
             reclaimed,
@@ -108,7 +109,7 @@ fn ports_to_remove(plan: &Plan, listing: &Listing, colliding: &PortSet) -> PortS
 }
 
 /// The ports whose listeners must be left alone.
-fn unreclaimable(plan: &Plan) -> PortSet {
+fn unreclaimable(plan: &Plan, ports: &Ports) -> PortSet {
     let snapshot = &plan.snapshot;
     // Envoy rejects a listener that has both a matcher and a chain without a name, so every source of such a chain
     // has to be known.
@@ -117,7 +118,7 @@ fn unreclaimable(plan: &Plan) -> PortSet {
     {
         return PortSet::all();
     }
-    let mut ports = snapshot.http_ports.not_only_http.clone();
+    let mut left_alone = snapshot.http_ports.not_only_http.clone();
     let selects_a_node =
         |selects: &dyn Fn(&_) -> bool| plan.cluster.groups().any(|group| selects(&group.node.labels));
     let namespaces = [&plan.cluster.meta.namespace, &plan.settings.istio_namespace];
@@ -125,19 +126,19 @@ fn unreclaimable(plan: &Plan) -> PortSet {
         if namespaces.contains(&&sidecar.metadata.namespace)
             && selects_a_node(&|labels| sidecar.selects(labels))
         {
-            ports.extend(sidecar.egress_ports());
+            left_alone.extend(sidecar.egress_ports());
         }
     }
     for filter in &snapshot.policies.outbound_filters {
         if selects_a_node(&|labels| filter.selects(labels)) {
-            ports = ports.union(&filter.wildcard_ports);
+            left_alone = left_alone.union(&filter.wildcard_ports);
         }
     }
     if uses_pod_networks(plan) {
         // The ranges hold other Services' Pods too, which their clients call by address if the Service is headless.
-        ports = ports.union(&snapshot.http_ports.headless).union(&plan.ports.listed());
+        left_alone = left_alone.union(&snapshot.http_ports.headless).union(&ports.listed());
     }
-    ports
+    left_alone
 }
 
 fn uses_pod_networks(plan: &Plan) -> bool {
@@ -176,27 +177,27 @@ fn most_reclaimed(plan: &Plan, nodes: usize) -> usize {
 
 /// Two of the head's metrics ports lie in the ephemeral range. A port of a Service with a cluster IP keeps its
 /// listener, because no filter chain matches that IP.
-fn head_metrics_ports(plan: &Plan) -> PortSet {
+fn head_metrics_ports(plan: &Plan, ports: &Ports) -> PortSet {
     let with_cluster_ip = plan.snapshot.services.iter().filter(|service| !service.is_headless());
     let declared: PortSet =
         with_cluster_ip.flat_map(|service| service.tcp_ports()).map(|port| port.port).collect();
-    let mut ports = PortSet::default();
+    let mut metrics = PortSet::default();
     for role in [Role::AutoscalerMetrics, Role::DashboardMetrics] {
-        ports.extend(role.default_port().filter(|&port| plan.roles_of(port).eq([role])));
+        metrics.extend(role.default_port().filter(|&port| ports.roles_of(port).eq([role])));
     }
-    ports.without(&declared)
+    metrics.without(&declared)
 }
 
 /// The mesh Service declares the head's HTTP ports, and Serve's, for every node. On a worker a job may use them for
 /// any protocol, unless something says that they are HTTP there too.
-fn free_on_workers(plan: &Plan) -> PortSet {
+fn free_on_workers(plan: &Plan, ports: &Ports) -> PortSet {
     if !plan.mode.relies_on_matcher() {
         return PortSet::default();
     }
     let is_ray_service = plan.cluster.ray_service().is_some();
     let is_free =
         |role| matches!(role, Role::Dashboard | Role::Client) || (role == Role::ServeHttp && !is_ray_service);
-    let roles = plan.ports.roles();
+    let roles = ports.roles();
     let workers = || plan.cluster.workers.iter().map(|group| &group.node);
     let services =
         plan.other_services().filter(|service| workers().any(|node| service.selects(&node.labels)));

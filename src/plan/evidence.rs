@@ -3,7 +3,7 @@
 //! KubeRay's operator and other webhooks add labels, variables, containers and subdomains, so a Pod is
 //! better evidence than its template.
 
-use crate::api::ImplicitMembership;
+use crate::istio::ImplicitMembership;
 use crate::ray::{Address, Flag, Node, NodeKind};
 
 /// The properties of a Pod that affect the mode.

@@ -9,7 +9,9 @@ use super::cluster_plan::Plan;
 use super::head_service::HeadService;
 use super::listing::Listing;
 use super::names::rule_names;
+use super::ports::Ports;
 use super::protocols::ServiceKind;
+use super::security::mtls_disabled_by;
 use super::snapshot::Source;
 use crate::api::{Principal, Protocol};
 use crate::istio::{Destination, Hiding, HostRule, IstioProtocol, Peer};
@@ -78,6 +80,7 @@ pub struct Routes {
 /// What the choice of hosts depends on.
 pub(super) struct HostInputs<'a> {
     pub plan: &'a Plan,
+    pub ports: &'a Ports,
     pub listing: &'a Listing,
 }
 
@@ -131,7 +134,7 @@ impl HostInputs<'_> {
             }
             HeadService::Missing if plan.snapshot.source != Source::Live => {
                 let may_be_http = |&port: &u16| {
-                    let protocol = plan.protocol(port, ServiceKind::Headless, None);
+                    let protocol = self.ports.protocol(plan, port, ServiceKind::Headless, None);
                     protocol.is_some_and(|protocol| protocol != Protocol::Tcp)
                 };
                 let ports = plan.cluster.expected_headless_ports()?.iter().filter(may_be_http).collect();
@@ -142,12 +145,12 @@ impl HostInputs<'_> {
     }
 
     fn called_by_nodes(&self, kind: HostKind) -> PortSet {
-        let is_for_others = |port| self.plan.roles_of(port).any(|role| !role.is_called_by_nodes());
+        let is_for_others = |port| self.ports.roles_of(port).any(|role| !role.is_called_by_nodes());
         match kind {
             HostKind::MeshService => {
                 self.listing.ports.keys().copied().filter(|&port| !is_for_others(port)).collect()
             }
-            HostKind::HeadService => self.plan.head_port(Role::Gcs).into_iter().collect(),
+            HostKind::HeadService => self.ports.on_head(Role::Gcs).into_iter().collect(),
         }
     }
 
@@ -178,7 +181,8 @@ impl HostInputs<'_> {
             service,
             fqdn,
             rule_name: if kind == HostKind::MeshService { for_mesh } else { for_head },
-            requires_mtls: users_destination_rule.is_none() && self.plan.mtls_disabled_by().is_none(),
+            requires_mtls: users_destination_rule.is_none()
+                && mtls_disabled_by(self.plan, self.ports).is_none(),
             is_mtls_turned_off,
             hiding,
             routes: needs_routes.then_some(routes),

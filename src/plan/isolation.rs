@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use super::accounts::{node_accounts, submitter_account};
 use super::cluster_plan::Plan;
 use super::hosts::Host;
 use super::level::Reason;
+use super::ports::Ports;
+use super::security::{head_refuses_plaintext, is_strict, mtls_disabled_by};
 use super::snapshot::Source;
 use crate::api::{Access, Principal, Transport};
 use crate::istio::{Bypass, DataPlane};
@@ -43,6 +46,7 @@ pub enum IsolationGap {
 /// What the isolation depends on.
 pub(super) struct IsolationInputs<'a> {
     pub plan: &'a Plan,
+    pub ports: &'a Ports,
     pub hosts: &'a [Host],
 }
 
@@ -62,13 +66,13 @@ impl IsolationInputs<'_> {
             Access::Mesh => return None,
             Access::Namespace => [Principal::Namespace(plan.cluster.meta.namespace.as_str().into())].into(),
             Access::Cluster => {
-                let submitter = plan.submitter_account(&plan.snapshot.job);
-                let accounts = plan.node_accounts().into_iter().chain(submitter);
+                let submitter = submitter_account(plan, &plan.snapshot.job);
+                let accounts = node_accounts(plan).into_iter().chain(submitter);
                 accounts.map(Principal::ServiceAccount).collect()
             }
         };
         let guest_ports: PortSet =
-            [Role::Dashboard, Role::Client].into_iter().filter_map(|role| plan.head_port(role)).collect();
+            [Role::Dashboard, Role::Client].into_iter().filter_map(|role| self.ports.on_head(role)).collect();
         let open_ports = self.open_ports();
         let obstacle = self.obstacle();
         let closed_ports = PortSet::all().without(&open_ports);
@@ -85,7 +89,7 @@ impl IsolationInputs<'_> {
     /// The Serve and metrics ports that the policy leaves open. One policy covers every group, so a port that
     /// Ray itself uses on any node stays closed.
     fn open_ports(&self) -> PortSet {
-        let planned = &self.plan.ports.groups;
+        let planned = &self.ports.groups;
         let running = self.plan.snapshot.pods.iter().map(|pod| &pod.setup.ray_ports);
         let of_nodes = BTreeSet::from_iter(planned.iter().map(|group| &group.ray_ports).chain(running));
         let single = of_nodes
@@ -122,7 +126,8 @@ impl IsolationInputs<'_> {
     /// without the policy.
     fn is_strict(&self) -> bool {
         let plan = self.plan;
-        plan.is_strict() || (plan.snapshot.source == Source::Files && plan.head_refuses_plaintext(Role::Gcs))
+        is_strict(plan, self.ports)
+            || (plan.snapshot.source == Source::Files && head_refuses_plaintext(plan, self.ports, Role::Gcs))
     }
 
     fn nodes_use_mtls(&self) -> bool {
@@ -133,7 +138,7 @@ impl IsolationInputs<'_> {
             Transport::Ambient => true,
             Transport::OutsideMesh | Transport::Sidecars => false,
             _ => {
-                plan.mtls_disabled_by().is_none()
+                mtls_disabled_by(plan, self.ports).is_none()
                     && self.hosts.iter().all(|host| host.hiding.is_none() && !host.is_mtls_turned_off)
             }
         };
@@ -144,7 +149,7 @@ impl IsolationInputs<'_> {
     fn unguarded(&self, closed: &PortSet) -> Option<String> {
         let plan = self.plan;
         let opens_a_port = |bypass: &Bypass| match bypass {
-            Bypass::Inbound(ports) => plan.ports.groups.iter().any(|group| {
+            Bypass::Inbound(ports) => self.ports.groups.iter().any(|group| {
                 group.ray_ports.ports().union(&PortSet::ephemeral()).intersection(closed).intersects(ports)
             }),
             other => *other == Bypass::Everything,

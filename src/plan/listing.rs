@@ -6,6 +6,7 @@ use super::cluster_plan::Plan;
 use super::legacy;
 use super::pods::RayPod;
 use super::port_roles::PortRoles;
+use super::ports::Ports;
 use super::protocols::ServiceKind;
 use crate::api::{Level, Protocol, Transport};
 use crate::k8s::PortSet;
@@ -26,22 +27,22 @@ pub struct Listing {
 
 impl Listing {
     /// Lists every planned port, and every port of a Pod that was admitted under an earlier plan.
-    pub fn plan(plan: &Plan) -> Self {
+    pub fn plan(plan: &Plan, ports: &Ports) -> Self {
         if !plan.level().pins_ports() {
             return Self::default();
         }
         let running: Vec<&RayPod> = plan.snapshot.admitted().collect();
-        let own = OwnPorts::of(plan, &running);
-        let mut ports = own.with_protocols(plan);
+        let own = OwnPorts::of(plan, ports, &running);
+        let mut listed = own.with_protocols(plan, ports);
         if plan.transport() == Transport::Matcher {
-            ports.entry(PLACEHOLDER_PORT).or_insert(Protocol::Http);
+            listed.entry(PLACEHOLDER_PORT).or_insert(Protocol::Http);
         } else {
             let unlisted = own.chained.union(&PortSet::ephemeral()).without(&own.fixed.union(&own.listed));
             let kept = legacy::listed_tcp_ports(&plan.snapshot).intersection(&unlisted);
-            let room = plan.ports.budget.saturating_sub(ports.len());
-            ports.extend(kept.iter().take(room).map(|port| (port, Protocol::Tcp)));
+            let room = ports.budget.saturating_sub(listed.len());
+            listed.extend(kept.iter().take(room).map(|port| (port, Protocol::Tcp)));
         }
-        Self { ports, internal: own.internal, unlisted_workers: own.chained }
+        Self { ports: listed, internal: own.internal, unlisted_workers: own.chained }
     }
 
     /// How many listeners each Pod adds to every sidecar in the namespace.
@@ -68,10 +69,10 @@ struct OwnPorts {
 }
 
 impl OwnPorts {
-    fn of(plan: &Plan, pods: &[&RayPod]) -> Self {
+    fn of(plan: &Plan, ports: &Ports, pods: &[&RayPod]) -> Self {
         let running: BTreeSet<&RayPorts> = pods.iter().map(|pod| &pod.setup.ray_ports).collect();
-        let planned = || plan.ports.groups.iter().map(|group| &group.ray_ports);
-        let serve = plan.ports.groups.iter().flat_map(|group| &group.serve);
+        let planned = || ports.groups.iter().map(|group| &group.ray_ports);
+        let serve = ports.groups.iter().flat_map(|group| &group.serve);
         let single = planned().chain(running.iter().copied()).flat_map(|ports| &ports.fixed).chain(serve);
         let fixed: PortSet =
             single.map(|&(_, port)| port).chain(plan.overrides.protocols.keys().copied()).collect();
@@ -81,7 +82,7 @@ impl OwnPorts {
         let running_ranges = running
             .iter()
             .filter_map(|ports| ports.workers.given())
-            .filter(|range| !is_listed || range.len() <= plan.ports.budget);
+            .filter(|range| !is_listed || range.len() <= ports.budget);
         let ranges = planned().filter_map(|ports| ports.workers.given()).chain(running_ranges);
         let workers = ranges.flat_map(PortSet::runs).collect::<PortSet>().without(&fixed);
         let (listed, chained) =
@@ -95,16 +96,16 @@ impl OwnPorts {
         let chained = chained.union(&ingress.without(&fixed.union(&listed)));
         let running = PortRoles::of(running, []);
         let is_internal = |role: Role| role.is_internal() && role != Role::Worker;
-        let internal = running.ports_where(is_internal).union(&plan.ports.roles().ports_where(is_internal));
+        let internal = running.ports_where(is_internal).union(&ports.roles().ports_where(is_internal));
         Self { running, internal, fixed, listed, chained }
     }
 
     /// The ports to list, with their protocols. Fixed ports come first, so that exceeding the budget cuts
     /// only the end of the worker range.
-    fn with_protocols(&self, plan: &Plan) -> BTreeMap<u16, Protocol> {
-        let left_to_the_head = left_to_the_head_service(plan);
+    fn with_protocols(&self, plan: &Plan, ports: &Ports) -> BTreeMap<u16, Protocol> {
+        let left_to_the_head = left_to_the_head_service(plan, ports);
         let with_protocol =
-            |port| Some((port, plan.protocol(port, ServiceKind::Mesh, self.running.of_port(port))?));
+            |port| Some((port, ports.protocol(plan, port, ServiceKind::Mesh, self.running.of_port(port))?));
         let is_listed = |&(port, protocol): &(u16, Protocol)| {
             if plan.transport() == Transport::Matcher {
                 is_http(protocol) || plan.overrides.protocols.contains_key(&port)
@@ -117,7 +118,7 @@ impl OwnPorts {
             .chain(self.listed.iter())
             .filter_map(with_protocol)
             .filter(is_listed)
-            .take(plan.ports.budget)
+            .take(ports.budget)
             .collect()
     }
 }
@@ -125,16 +126,16 @@ impl OwnPorts {
 /// The head-only ports that the head Service already declares. At `l7` the mesh Service omits them, because a
 /// single TCP port would cost every sidecar a listener for every Pod, and a config push whenever a Pod is
 /// added or removed.
-fn left_to_the_head_service(plan: &Plan) -> PortSet {
+fn left_to_the_head_service(plan: &Plan, ports: &Ports) -> PortSet {
     if plan.level() != Level::L7 {
         return PortSet::default();
     }
-    let workers = || plan.ports.groups.iter().skip(1);
+    let workers = || ports.groups.iter().skip(1);
     let on_workers =
         PortRoles::of(workers().map(|group| &group.ray_ports), workers().flat_map(|group| &group.serve));
     let is_on_a_worker = |port| on_workers.of_port(port).next().is_some();
     let declared = plan.headless_head_ports().unwrap_or_default();
-    declared.iter().filter(|&port| plan.roles_of(port).next().is_some() && !is_on_a_worker(port)).collect()
+    declared.iter().filter(|&port| ports.roles_of(port).next().is_some() && !is_on_a_worker(port)).collect()
 }
 
 fn is_http(protocol: Protocol) -> bool {

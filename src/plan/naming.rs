@@ -2,7 +2,7 @@
 
 use super::cluster_plan::Plan;
 use crate::api::{Level, NameStyle};
-use crate::k8s::{dns_label, value_of};
+use crate::k8s::dns_label;
 use crate::ray::{Address, Group, Node, NodeKind, NodeOf, labels};
 
 /// How one new Pod is to be named. The caller has to find out which names are free.
@@ -54,40 +54,38 @@ impl Sequence {
     }
 }
 
-impl Plan {
-    /// Decides how a new Pod is named. `expands` says whether bash expands variables in its `ray start`.
-    pub fn naming(&self, place: NodeOf, node: &Node, expands: bool) -> Naming {
-        let advertises_a_name = self.level() == Level::L7 && node.address == Address::Unset;
-        if self.names.is_foreign_subdomain(node) {
-            // At `l7` only names under the mesh Service are routed, so a Pod with another subdomain that
-            // joins a cluster held at that level advertises its dashed IP.
-            return if advertises_a_name && expands { Naming::DashedIp } else { Naming::Keep };
-        }
-        if node.hostname.is_some() {
-            return Naming::Keep;
-        }
-        let group = self.cluster.group(place.kind, place.group);
-        let sequence = Sequence {
-            group: (place.kind == NodeKind::Worker).then(|| place.group.to_owned()),
-            hosts: group.map_or(1, |group| group.hosts),
-            is_ambiguous: place.kind == NodeKind::Worker
-                && self.cluster.workers.iter().any(|other| spells(other, place.group)),
-        };
-        match self.names.style {
-            NameStyle::DashedIp if expands || !advertises_a_name => Naming::DashedIp,
-            NameStyle::DashedIp | NameStyle::Unique => Naming::Unique(sequence),
-            NameStyle::Stable => {
-                let index = |label| value_of(&node.labels, label)?.parse::<u32>().ok();
-                // An index label in the template is not KubeRay's, and is the same on every replica.
-                let is_kuberays =
-                    group.is_none_or(|group| value_of(&group.node.labels, labels::REPLICA_INDEX).is_none());
-                match index(labels::REPLICA_INDEX).filter(|_| is_kuberays && place.kind == NodeKind::Worker) {
-                    Some(replica) => {
-                        let name = sequence.numbered(replica, index(labels::HOST_INDEX));
-                        Naming::Indexed(sequence, name)
-                    }
-                    None => Naming::LowestFree(sequence),
+/// Decides how a new Pod is named. `expands` says whether bash expands variables in its `ray start`.
+pub fn naming_of(plan: &Plan, place: NodeOf, node: &Node, expands: bool) -> Naming {
+    let advertises_a_name = plan.level() == Level::L7 && node.address == Address::Unset;
+    if plan.names.is_foreign_subdomain(node) {
+        // At `l7` only names under the mesh Service are routed, so a Pod with another subdomain that
+        // joins a cluster held at that level advertises its dashed IP.
+        return if advertises_a_name && expands { Naming::DashedIp } else { Naming::Keep };
+    }
+    if node.hostname.is_some() {
+        return Naming::Keep;
+    }
+    let group = plan.cluster.group(place.kind, place.group);
+    let sequence = Sequence {
+        group: (place.kind == NodeKind::Worker).then(|| place.group.to_owned()),
+        hosts: group.map_or(1, |group| group.hosts),
+        is_ambiguous: place.kind == NodeKind::Worker
+            && plan.cluster.workers.iter().any(|other| spells(other, place.group)),
+    };
+    match plan.names.style {
+        NameStyle::DashedIp if expands || !advertises_a_name => Naming::DashedIp,
+        NameStyle::DashedIp | NameStyle::Unique => Naming::Unique(sequence),
+        NameStyle::Stable => {
+            let index = |label| node.labels.get(label)?.parse::<u32>().ok();
+            // An index label in the template is not KubeRay's, and is the same on every replica.
+            let is_kuberays =
+                group.is_none_or(|group| group.node.labels.get(labels::REPLICA_INDEX).is_none());
+            match index(labels::REPLICA_INDEX).filter(|_| is_kuberays && place.kind == NodeKind::Worker) {
+                Some(replica) => {
+                    let name = sequence.numbered(replica, index(labels::HOST_INDEX));
+                    Naming::Indexed(sequence, name)
                 }
+                None => Naming::LowestFree(sequence),
             }
         }
     }

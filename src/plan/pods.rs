@@ -7,8 +7,8 @@ use compact_str::CompactString;
 
 use super::evidence::Evidence;
 use super::names::mesh_service_name;
-use crate::api::{Choice, ImplicitMembership, Level, Stamp, Transport, labels};
-use crate::istio::{Bypass, ControlPlane, OptOut, PROXY_CONTAINER, PROXY_ID, sidecar};
+use crate::api::{Choice, Level, Stamp, Transport, labels};
+use crate::istio::{Bypass, ControlPlane, ImplicitMembership, OptOut, PROXY_CONTAINER, PROXY_ID, sidecar};
 use crate::k8s::{Pod, PortSet};
 use crate::ray::{Node, NodeKind, NodeOf, RayPorts, StartCommand};
 

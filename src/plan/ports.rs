@@ -5,14 +5,17 @@
 use std::ops::RangeInclusive;
 use std::sync::{LazyLock, OnceLock};
 
+use super::cluster_plan::Plan;
 use super::mode::Mode;
 use super::port_roles::PortRoles;
-use super::snapshot::Snapshot;
+use super::protocol_exceptions::ProtocolExceptions;
 use super::worker_range::{FEWEST_WORKERS, FIRST_CHAINED_WORKER, Taken, span, start_of};
-use crate::api::{Level, Overrides};
+use crate::api::Level;
 use crate::istio::RESERVED_PORTS;
 use crate::k8s::{PortSet, Version};
-use crate::ray::{Cpus, Flag, Flags, Group, Node, RayCluster, RayPorts, RayVersion, Role, WorkerPorts};
+use crate::ray::{
+    Cpus, Flag, Flags, Group, GroupPorts, Node, RayCluster, RayPorts, RayVersion, Role, WorkerPorts,
+};
 
 /// The numbers that Ray's Istio guide uses, and KubeRay's for metrics.
 const PREFERRED: [(Role, u16); 6] = [
@@ -55,9 +58,10 @@ pub struct Ports {
     pub budget: usize,
     /// One entry for each of [`RayCluster::groups`].
     pub groups: Vec<GroupPorts>,
-    /// `roles` and `between_nodes` are computed on first use, because a Pod's patch never needs them.
+    /// These three are computed on first use, because a Pod's patch never needs them.
     roles: OnceLock<PortRoles>,
     between_nodes: OnceLock<PortSet>,
+    pub(super) protocol_exceptions: OnceLock<ProtocolExceptions>,
     pins: Vec<(Role, u16)>,
     /// The single ports in use anywhere in the cluster. A worker range that raymesh chooses must avoid them.
     fixed: PortSet,
@@ -70,27 +74,10 @@ pub struct Ports {
     shared_workers: PortSet,
 }
 
-/// What a group's Pods will listen on once they are admitted.
-#[derive(Debug)]
-pub struct GroupPorts {
-    pub flags: Flags,
-    pub ray_ports: RayPorts,
-    pub serve: Vec<(Role, u16)>,
-}
-
-impl GroupPorts {
-    pub fn roles_of(&self, port: u16) -> impl Iterator<Item = Role> {
-        let serve = self.serve.iter().filter(move |&&(_, number)| number == port).map(|&(role, _)| role);
-        self.ray_ports.roles_of(port).chain(serve)
-    }
-
-    pub fn has(&self, port: u16) -> bool {
-        self.roles_of(port).next().is_some()
-    }
-}
-
 impl Ports {
-    pub(super) fn plan(cluster: &RayCluster, snapshot: &Snapshot, overrides: &Overrides, mode: Mode) -> Self {
+    pub fn plan(plan: &Plan) -> Self {
+        let Plan { cluster, snapshot, overrides, mode, .. } = plan;
+        let mode = *mode;
         let mut groups: Vec<GroupPorts> = cluster
             .groups()
             .map(|Group { node, .. }| GroupPorts {
@@ -147,6 +134,7 @@ impl Ports {
             mode,
             roles: OnceLock::new(),
             between_nodes: OnceLock::new(),
+            protocol_exceptions: OnceLock::new(),
             budget,
             groups: Vec::new(),
             asked_workers: overrides.worker_ports.map(|count| count.get().into()),
@@ -166,6 +154,12 @@ impl Ports {
         }
         ports.groups = groups;
         ports
+    }
+
+    /// The port on which the head will listen for a role, if that is known.
+    pub fn on_head(&self, role: Role) -> Option<u16> {
+        let head = self.groups.first()?;
+        head.ray_ports.fixed.iter().chain(&head.serve).find(|(of, _)| *of == role).map(|&(_, port)| port)
     }
 
     pub(super) fn roles(&self) -> &PortRoles {

@@ -5,11 +5,9 @@
 
 use super::cluster_plan::Plan;
 
-impl Plan {
-    /// Whether a new Pod gets connect retries, which are part of the EnvoyFilter. A RayService does without, since
-    /// they would hold its requests to a crashed replica.
-    pub fn retries_connects(&self) -> bool {
-        let by_default = self.cluster.ray_service().is_none();
-        self.transport().has_envoy_filter() && self.overrides.retry_connect.unwrap_or(by_default)
-    }
+/// Whether a new Pod gets connect retries, which are part of the EnvoyFilter. A RayService does without, since
+/// they would hold its requests to a crashed replica.
+pub fn retries_connects(plan: &Plan) -> bool {
+    let by_default = plan.cluster.ray_service().is_none();
+    plan.transport().has_envoy_filter() && plan.overrides.retry_connect.unwrap_or(by_default)
 }

@@ -8,9 +8,10 @@ use super::names::mesh_service_name;
 use super::ownership::ServiceOwner;
 use super::pods::{PodSummary, RayPod};
 use super::settings::Settings;
-use crate::api::{ImplicitMembership, annotations};
+use crate::api::annotations;
 use crate::istio::{
-    ControlPlane, DEFAULT_REVISION, DataPlane, MtlsMode, OutboundFilter, PodPlacement, Policies,
+    ControlPlane, DEFAULT_REVISION, DataPlane, ImplicitMembership, MtlsMode, OutboundFilter, PodPlacement,
+    Policies,
 };
 use crate::k8s::{Map, Meta, Pod, PortSet, Service, Version};
 use crate::ray::{self, JobSettings, Node, NodeKind, NodeOf, Operator, RayCluster, ServeSettings};

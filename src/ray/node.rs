@@ -6,7 +6,7 @@ use super::flags::variable_name;
 use super::hardware::{Cpus, has_accelerator};
 use super::software::Mentions;
 use super::switches::{ServeSwitches, is_on};
-use super::{Flag, Flags, Form, Launch, RayVersion, Role, StartCommand, controller_of, labels};
+use super::{Flag, Flags, Form, Launch, RayVersion, Role, StartCommand};
 use crate::istio::{Bypass, sidecar};
 use crate::k8s::{Container, EnvVar, Map, Pod, PortSet, ServicePort, sysctl};
 
@@ -23,27 +23,6 @@ impl NodeKind {
             Self::Head => "head",
             Self::Worker => "worker",
         }
-    }
-}
-
-/// The place of a Pod in its RayCluster.
-#[derive(Clone, Copy, Debug)]
-pub struct NodeOf<'a> {
-    pub cluster: &'a str,
-    pub cluster_uid: &'a str,
-    pub kind: NodeKind,
-    pub group: &'a str,
-}
-
-impl<'a> NodeOf<'a> {
-    /// `None` for a Pod that is not a Ray node. That includes the Pod of the Redis clean-up Job, although it
-    /// has most of a head's labels and env.
-    pub fn pod(pod: &'a Pod) -> Option<Self> {
-        let node_type = pod.metadata.label(labels::NODE_TYPE)?;
-        let kind = [NodeKind::Head, NodeKind::Worker].into_iter().find(|kind| kind.label() == node_type)?;
-        let owner = controller_of(&pod.metadata).filter(|owner| owner.kind == "RayCluster")?;
-        let group = pod.metadata.label(labels::GROUP).unwrap_or(node_type);
-        Some(Self { cluster: &owner.name, cluster_uid: &owner.uid, kind, group })
     }
 }
 

@@ -124,3 +124,22 @@ impl RayPorts {
         ports
     }
 }
+
+/// What a group's Pods will listen on once they are admitted.
+#[derive(Debug)]
+pub struct GroupPorts {
+    pub flags: Flags,
+    pub ray_ports: RayPorts,
+    pub serve: Vec<(Role, u16)>,
+}
+
+impl GroupPorts {
+    pub fn roles_of(&self, port: u16) -> impl Iterator<Item = Role> {
+        let serve = self.serve.iter().filter(move |&&(_, number)| number == port).map(|&(role, _)| role);
+        self.ray_ports.roles_of(port).chain(serve)
+    }
+
+    pub fn has(&self, port: u16) -> bool {
+        self.roles_of(port).next().is_some()
+    }
+}

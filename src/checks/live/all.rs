@@ -1,9 +1,9 @@
 //! Every finding for a stored cluster, in the order in which its status gives them.
 
-use super::{additions, membership, traffic};
+use super::{membership, traffic};
 use crate::api::Finding;
 use crate::checks::report::Report;
-use crate::checks::{manifest, rules};
+use crate::checks::{bypass, manifest, names, peers, probes, rules};
 use crate::istio::DataPlane;
 use crate::k8s::Meta;
 use crate::plan::{MeshPlan, Reason};
@@ -16,29 +16,29 @@ pub fn live(mesh_plan: &MeshPlan) -> Vec<Finding> {
     if let Some(field) = &plan.cluster.unreadable_field {
         return vec![unreadable(WorkloadKind::RayCluster.name(), &plan.cluster.meta, field)];
     }
-    let mut seen = Report::new(WorkloadKind::RayCluster.name(), &plan.cluster.meta, plan);
+    let mut seen = Report::new(WorkloadKind::RayCluster.name(), &plan.cluster.meta, plan.is_involved());
     // A cluster that is not adopted gets only that finding. Its manifest would be checked at level off, which
     // does not predict the findings after adoption. In ambient mode Ray works unpatched, so a Pod that missed
     // the webhook is not a fault.
     let needs_patches = plan.data_plane() != DataPlane::Ambient;
     if needs_patches && plan.reason == Reason::HeadPredates {
-        membership::not_adopted(&mut seen, mesh_plan);
+        membership::not_adopted(&mut seen, plan);
         return seen.finish();
     }
     let mut written = manifest::workload(&Workload::of_cluster(RayCluster::clone(&plan.cluster)), mesh_plan);
-    written.extend(manifest::services_around(plan));
+    written.extend(manifest::services_around(plan, &mesh_plan.ports));
 
-    membership::no_sidecar(&mut seen, mesh_plan);
+    membership::no_sidecar(&mut seen, plan);
     if needs_patches {
         membership::namespace_not_selected(&mut seen, plan);
-        membership::not_admitted(&mut seen, mesh_plan);
+        membership::not_admitted(&mut seen, plan);
     }
     membership::next_pod_lacks_sidecar(&mut seen, plan);
-    traffic::bypassing_pods(&mut seen, mesh_plan, &written);
-    additions::obstacles(&mut seen, mesh_plan);
-    additions::refused_probes(&mut seen, mesh_plan, &written);
-    traffic::peers_left_out(&mut seen, mesh_plan);
-    traffic::undeclared_ports(&mut seen, mesh_plan);
+    bypass::bypassing_pods(&mut seen, plan, &mesh_plan.ports, &written);
+    names::check_running(&mut seen, plan);
+    probes::check_running(&mut seen, plan, &written);
+    peers::peers_left_out(&mut seen, plan, &mesh_plan.peers);
+    traffic::undeclared_ports(&mut seen, plan, &mesh_plan.listing, &mesh_plan.peers);
     membership::level_held(&mut seen, plan);
 
     let (denied, others): (Vec<_>, Vec<_>) = written.into_iter().partition(rules::is_denied);

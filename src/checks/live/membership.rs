@@ -1,22 +1,25 @@
-//! Whether the running Pods, and the next ones, are in the mesh and at the cluster's level.
+//! Whether the groups, the running Pods and the next ones, are in the mesh and at the cluster's level.
 
 use super::pods::{Pods, WHOLE_CLUSTER, restart_command};
-use crate::api::{Level, labels};
-use crate::checks::report::Report;
+use crate::api::{Level, annotations, labels};
+use crate::checks::location::NodeLocation;
+use crate::checks::report::{Report, key};
 use crate::checks::rules;
 use crate::istio::{DataPlane, OptOut};
-use crate::plan::{MeshPlan, Plan, RayPod, Reason};
-use crate::ray::NodeKind;
+use crate::plan::{Plan, RayPod, Reason};
+use crate::ray::{NodeKind, Paths};
 
-pub fn not_adopted(report: &mut Report, mesh_plan: &MeshPlan) {
-    let plan = &mesh_plan.plan;
-    if let Some(head) = Pods::living(mesh_plan, |pod| pod.setup.kind == NodeKind::Head)
+pub fn not_adopted(report: &mut Report, plan: &Plan) {
+    if let Some(head) = Pods::living(&plan.snapshot, |pod| pod.setup.kind == NodeKind::Head)
         && let Some(setting) = added_opt_out(plan, head.first)
     {
         return opted_out(report, plan, &head, setting);
     }
     let message = "The head was started without raymesh, so the cluster is left as it is.";
-    let fix = format!("Adopt it by restarting its Pods, which ends running work: {}", restart_command(plan));
+    let fix = format!(
+        "Adopt it by restarting its Pods, which ends running work: {}",
+        restart_command(&plan.cluster)
+    );
     report.add_with_fix(&rules::NOT_ADOPTED, WHOLE_CLUSTER, message, fix);
 }
 
@@ -38,7 +41,7 @@ fn opted_out(report: &mut Report, plan: &Plan, pods: &Pods, setting: OptOut) {
     );
     let fix = format!(
         "See that KubeRay's defaultPodLabels and defaultPodAnnotations, and other webhooks, do not add it. Then have KubeRay replace them: {}",
-        pods.delete_command(plan)
+        pods.delete_command(&plan.cluster)
     );
     report.add_with_fix(&rules::NO_SIDECAR, WHOLE_CLUSTER, message, fix);
 }
@@ -55,9 +58,9 @@ pub fn level_held(report: &mut Report, plan: &Plan) {
     }
 }
 
-pub fn not_admitted(report: &mut Report, mesh_plan: &MeshPlan) {
-    let plan = &mesh_plan.plan;
-    let Some(pods) = Pods::living(mesh_plan, |pod| plan.level() != Level::Off && pod.setup.level.is_none())
+pub fn not_admitted(report: &mut Report, plan: &Plan) {
+    let Some(pods) =
+        Pods::living(&plan.snapshot, |pod| plan.level() != Level::Off && pod.setup.level.is_none())
     else {
         return;
     };
@@ -74,15 +77,16 @@ pub fn not_admitted(report: &mut Report, mesh_plan: &MeshPlan) {
         }
         _ => "Have".to_owned(),
     };
-    let fix = format!("{advice} KubeRay replace them: {}", pods.delete_command(plan));
+    let fix = format!("{advice} KubeRay replace them: {}", pods.delete_command(&plan.cluster));
     report.add_with_fix(&rules::POD_NOT_ADMITTED, WHOLE_CLUSTER, message, fix);
 }
 
-pub fn no_sidecar(report: &mut Report, mesh_plan: &MeshPlan) {
-    let plan = &mesh_plan.plan;
+pub fn no_sidecar(report: &mut Report, plan: &Plan) {
     let should_have_one =
         [plan.data_plane(), plan.next_data_plane(&plan.cluster.head.node)].contains(&DataPlane::Sidecar);
-    let Some(pods) = Pods::living(mesh_plan, |pod| should_have_one && !pod.setup.has_sidecar) else { return };
+    let Some(pods) = Pods::living(&plan.snapshot, |pod| should_have_one && !pod.setup.has_sidecar) else {
+        return;
+    };
     if let Some(setting) = added_opt_out(plan, pods.first) {
         return opted_out(report, plan, &pods, setting);
     }
@@ -91,7 +95,7 @@ pub fn no_sidecar(report: &mut Report, mesh_plan: &MeshPlan) {
     );
     let fix = format!(
         "See that Istio injects every group, then have KubeRay replace them: {}",
-        pods.delete_command(plan)
+        pods.delete_command(&plan.cluster)
     );
     report.add_with_fix(&rules::NO_SIDECAR, WHOLE_CLUSTER, message, fix);
 }
@@ -117,4 +121,41 @@ pub fn namespace_not_selected(report: &mut Report, plan: &Plan) {
         let message = "The Namespace no longer matches raymesh's namespace selector. The running Pods keep working, but a new Pod would not be patched, and so could not reach them.";
         report.add(&rules::NAMESPACE_NOT_SELECTED, WHOLE_CLUSTER, message);
     }
+}
+
+pub fn refused_level(report: &mut Report, plan: &Plan, paths: Paths) {
+    if let Some((obstacle, asked)) = plan.wish.refusal.zip(plan.overrides.level) {
+        let fix = format!("Ask for {}, or remove {}.", obstacle.highest_level(), annotations::LEVEL);
+        report.add_with_fix(
+            &rules::LEVEL_CANNOT_WORK,
+            &key(paths.annotations, annotations::LEVEL),
+            format!("Level {asked} cannot work: {obstacle}."),
+            fix,
+        );
+    }
+}
+
+/// Reports a group that would not be in the mesh in the same way as the head.
+pub fn check_group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
+    if location.node.host_network {
+        let message = format!(
+            "Istio leaves {location} out of the mesh, because it uses hostNetwork. raymesh leaves the whole cluster alone."
+        );
+        return report.add(&rules::HOST_NETWORK, &location.pod_path("spec.hostNetwork"), message);
+    }
+    let head = &plan.cluster.head.node;
+    // If the running Pods have another data plane than the labels now give, other findings report that.
+    if head.host_network || plan.next_data_plane(head) != plan.data_plane() {
+        return;
+    }
+    let (heads, groups) = match (plan.data_plane(), plan.next_data_plane(location.node)) {
+        (DataPlane::Outside, DataPlane::Ambient | DataPlane::Sidecar) => ("outside the mesh", "in it"),
+        (DataPlane::Ambient | DataPlane::Sidecar, DataPlane::Outside) => ("in the mesh", "outside it"),
+        // A sidecar calls the address of an ambient Pod in plaintext.
+        (DataPlane::Sidecar, DataPlane::Ambient) => ("behind a sidecar", "in ambient mode"),
+        (DataPlane::Ambient, DataPlane::Sidecar) => ("in ambient mode", "behind a sidecar"),
+        _ => return,
+    };
+    let message = format!("The head is {heads} and {location} is {groups}, so STRICT will keep them apart.");
+    report.add(&rules::MIXED_MEMBERSHIP, &location.pod_path("metadata"), message);
 }

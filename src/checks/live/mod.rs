@@ -1,9 +1,8 @@
 //! What is wrong with a cluster as it runs now.
 
-mod additions;
 mod all;
-mod membership;
-mod pods;
+pub(super) mod membership;
+pub(super) mod pods;
 mod traffic;
 
 pub use all::{live, unreadable};

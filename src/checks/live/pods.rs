@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::plan::{MeshPlan, Plan, RayPod};
-use crate::ray::{NodeKind, labels};
+use crate::plan::{RayPod, Snapshot};
+use crate::ray::{NodeKind, RayCluster, labels};
 
 /// The path of a finding that is about the running cluster rather than one of its fields.
 pub const WHOLE_CLUSTER: &str = "spec";
@@ -18,8 +18,8 @@ impl<'a> Pods<'a> {
     const NAMED: usize = 5;
 
     /// The living Pods that pass the test. `None` if none does.
-    pub fn living(mesh_plan: &'a MeshPlan, mut test: impl FnMut(&RayPod) -> bool) -> Option<Self> {
-        let all: Vec<&RayPod> = mesh_plan.plan.snapshot.living().filter(|pod| test(pod)).collect();
+    pub fn living(snapshot: &'a Snapshot, mut test: impl FnMut(&RayPod) -> bool) -> Option<Self> {
+        let all: Vec<&RayPod> = snapshot.living().filter(|pod| test(pod)).collect();
         Some(Self { first: all.first()?, all })
     }
 
@@ -29,11 +29,11 @@ impl<'a> Pods<'a> {
 
     /// The `kubectl` command that makes KubeRay replace these Pods. Workers cannot outlive their head, so if
     /// the head is among them, it deletes all of the cluster's Pods.
-    pub fn delete_command(&self, plan: &Plan) -> String {
+    pub fn delete_command(&self, cluster: &RayCluster) -> String {
         if self.all.len() > Self::NAMED || self.all.iter().any(|pod| pod.setup.kind == NodeKind::Head) {
-            return restart_command(plan);
+            return restart_command(cluster);
         }
-        format!("kubectl -n {} delete pods {}", plan.cluster.meta.namespace, self.names().join(" "))
+        format!("kubectl -n {} delete pods {}", cluster.meta.namespace, self.names().join(" "))
     }
 }
 
@@ -47,7 +47,7 @@ impl fmt::Display for Pods<'_> {
     }
 }
 
-pub fn restart_command(plan: &Plan) -> String {
-    let meta = &plan.cluster.meta;
+pub fn restart_command(cluster: &RayCluster) -> String {
+    let meta = &cluster.meta;
     format!("kubectl -n {} delete pods -l {}={}", meta.namespace, labels::CLUSTER, meta.name)
 }

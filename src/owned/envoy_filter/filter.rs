@@ -9,9 +9,9 @@ use crate::api::Level;
 use crate::owned::object::OwnedObject;
 use crate::owned::service::admitted_nodes;
 use crate::owned::slot::OwnedKind;
-use crate::plan::MeshPlan;
+use crate::plan::{Collisions, Peers, Plan};
 
-pub fn envoy_filter(MeshPlan { plan, peers, collisions, .. }: &MeshPlan) -> OwnedObject {
+pub fn envoy_filter(plan: &Plan, peers: &Peers, collisions: &Collisions) -> OwnedObject {
     let mut patches = Vec::new();
     if plan.level() == Level::L7 {
         patches.push(unlimited_streams());

@@ -188,7 +188,7 @@ fn a_pod_that_started_before_the_collision_is_reported() {
 #[test]
 fn new_pods_step_around_other_services_ports() {
     let ports_of = |scenario: &Scenario| {
-        let worker = scenario.plan().ports.groups.remove(1).ray_ports;
+        let worker = scenario.mesh_plan().ports.groups.remove(1).ray_ports;
         format!("{} {}", worker.port(Role::NodeManager).unwrap(), worker.workers.possible())
     };
     let mut scenario = Scenario::new("");

@@ -103,8 +103,11 @@ fn what_only_the_first_pod_shows_decides_the_level() {
 
 #[test]
 fn rays_tls_in_a_pod_makes_its_grpc_ports_tcp() {
-    let plan = Scenario::preferring_l7("").run_edited_pod("head", RAY_TLS).plan();
-    assert_eq!(plan.protocol(10001, ServiceKind::Virtual, None), Some(Protocol::Tcp));
+    let mut scenario = Scenario::preferring_l7("");
+    assert_eq!(
+        scenario.run_edited_pod("head", RAY_TLS).protocol(10001, ServiceKind::Virtual),
+        Some(Protocol::Tcp)
+    );
 }
 
 #[test]

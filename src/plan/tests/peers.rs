@@ -93,6 +93,6 @@ fn with_pod_networks_only_a_node_outside_them_changes_an_object() {
 
 #[test]
 fn the_head_waits_longer_for_a_node_that_only_the_matcher_makes_reachable() {
-    assert_eq!(Scenario::new("").plan().first_health_check_seconds(), Some(60));
-    assert_eq!(Scenario::new("").apply(USERS_CHAIN).plan().first_health_check_seconds(), None);
+    assert_eq!(Scenario::new("").first_health_check_seconds(), Some(60));
+    assert_eq!(Scenario::new("").apply(USERS_CHAIN).first_health_check_seconds(), None);
 }

@@ -25,8 +25,8 @@ fn pinned_ports_step_around_the_users() {
         (head("{rayStartParams: {max-worker-port: '19999'}}"), 6380, "19900-19999"),
         ("metadata: {annotations: {raymesh.dev/worker-ports: '10'}}".to_owned(), 6380, "10002-10011"),
     ] {
-        let plan = Scenario::preferring_l7(&edit).plan();
-        let ports = &plan.ports.groups[0].ray_ports;
+        let ports = Scenario::preferring_l7(&edit).mesh_plan().ports;
+        let ports = &ports.groups[0].ray_ports;
         assert_eq!(ports.port(Role::NodeManager), Some(node_manager), "{edit}");
         assert_eq!(ports.workers.given().unwrap().to_string(), workers, "{edit}");
     }
@@ -46,11 +46,11 @@ fn a_port_is_declared_as_http_only_where_it_is_called_by_name() {
         ("spec: {tlsOptions: {enabled: true}}", 10001, [Tcp, Tcp, Tcp]),
         ("metadata: {annotations: {raymesh.dev/protocols: 8265=tcp}}", 8265, [Tcp, Tcp, Tcp]),
     ] {
-        let plan = Scenario::preferring_l7(edit).plan();
-        let protocols = [Mesh, Headless, Virtual].map(|kind| plan.protocol(port, kind, None).unwrap());
+        let scenario = Scenario::preferring_l7(edit);
+        let protocols = [Mesh, Headless, Virtual].map(|kind| scenario.protocol(port, kind).unwrap());
         assert_eq!(protocols, expected, "{edit} {port}");
     }
-    assert_eq!(Scenario::new("").plan().protocol(5432, Mesh, None), None);
+    assert_eq!(Scenario::new("").protocol(5432, Mesh), None);
 }
 
 #[test]
@@ -76,8 +76,9 @@ fn the_worker_range_is_sized_from_whatever_tells_the_cpus() {
         ),
     ] {
         let mut scenario = Scenario::new(&container);
-        let plan = scenario.edit(&rest).edit("metadata: {annotations: {raymesh.dev/level: l7}}").plan();
-        assert_eq!(plan.ports.groups[0].ray_ports.workers.given().unwrap().len(), 288, "{container} {rest}");
+        let ports =
+            scenario.edit(&rest).edit("metadata: {annotations: {raymesh.dev/level: l7}}").mesh_plan().ports;
+        assert_eq!(ports.groups[0].ray_ports.workers.given().unwrap().len(), 288, "{container} {rest}");
         assert_eq!(scenario.codes(), if is_known { "" } else { "RM031" }, "{container} {rest}");
     }
 }

@@ -75,10 +75,10 @@ fn an_istio_that_is_too_old_for_them_is_reported() {
 #[test]
 fn only_a_cluster_with_an_envoy_filter_gets_them() {
     let mut scenario = Scenario::new(&asking("true"));
-    assert!(scenario.plan().retries_connects());
+    assert!(scenario.retries_connects());
     scenario.settings.envoy_filters = false;
-    assert!(!scenario.plan().retries_connects());
-    assert!(!Scenario::new(&asking("true")).label_namespace(AMBIENT).plan().retries_connects());
+    assert!(!scenario.retries_connects());
+    assert!(!Scenario::new(&asking("true")).label_namespace(AMBIENT).retries_connects());
 }
 
 #[test]
