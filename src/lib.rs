@@ -18,28 +18,19 @@
 )]
 
 // The core: no I/O, no `async`, no clock, no Kubernetes client.
-mod k8s;
+mod model;
 
 mod api;
 
-mod istio;
-mod ray;
+mod mesh;
 
-mod plan;
-
-mod checks;
-mod owned;
-mod patch;
-
-// Where facts come from.
-mod backoff;
-mod index;
+// Where snapshots come from.
+mod cache;
 
 // The edges.
-mod admission;
 mod controller;
-mod tls;
 mod verify;
+mod webhook;
 
 mod server;
 
@@ -48,6 +39,6 @@ mod cli;
 #[cfg(test)]
 mod scenario;
 
-#[cfg(fuzzing)]
-pub use admission::fuzz;
 pub use cli::run;
+#[cfg(fuzzing)]
+pub use webhook::fuzz;

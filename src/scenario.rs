@@ -9,13 +9,15 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::api::Status;
-use crate::index::{Index, Key, Kind};
-use crate::istio::DataPlane;
-use crate::k8s::Pod;
-use crate::owned::{self, Desired, History};
-use crate::patch::{Hostname, IncomingPod};
-use crate::plan::{MeshPlan, Naming, Plan, Settings, Snapshot};
-use crate::ray::{NodeOf, OperatorLabel};
+use crate::cache::{Index, Key, Kind};
+use crate::mesh::cluster::{self, Desired, History, Hostname, IncomingPod, MeshPlan};
+use crate::mesh::mode::Plan;
+use crate::mesh::names::Naming;
+use crate::mesh::objects;
+use crate::mesh::snapshot::{Settings, Snapshot};
+use crate::model::istio::DataPlane;
+use crate::model::k8s::Pod;
+use crate::model::kuberay::{NodeOf, OperatorLabel};
 
 pub const INJECTED: &str = "{istio-injection: enabled}";
 pub const AMBIENT: &str = "{istio.io/dataplane-mode: ambient}";
@@ -232,24 +234,24 @@ impl Scenario {
     }
 
     pub fn retries_connects(&self) -> bool {
-        crate::plan::retries_connects(&self.plan())
+        crate::mesh::peers::retries_connects(&self.plan())
     }
 
     pub fn first_health_check_seconds(&self) -> Option<u32> {
-        crate::plan::first_health_check_seconds(&self.plan())
+        crate::mesh::lifecycle::first_health_check_seconds(&self.plan())
     }
 
-    pub fn protocol(&self, port: u16, kind: crate::plan::ServiceKind) -> Option<crate::api::Protocol> {
+    pub fn protocol(&self, port: u16, kind: crate::mesh::ports::ServiceKind) -> Option<crate::api::Protocol> {
         let MeshPlan { plan, ports, .. } = self.mesh_plan();
         ports.protocol(&plan, port, kind, None)
     }
 
     pub fn desired(&self) -> Desired {
-        owned::desired(self.snapshot(), &Arc::new(self.settings.clone()))
+        cluster::desired(self.snapshot(), &Arc::new(self.settings.clone()))
     }
 
     pub fn manifests(&self) -> Vec<Value> {
-        self.desired().objects.unwrap().iter().map(owned::OwnedObject::manifest).collect()
+        self.desired().objects.unwrap().iter().map(objects::OwnedObject::manifest).collect()
     }
 
     pub fn status(&self) -> Status {

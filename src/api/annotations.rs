@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 
-use super::{Access, Choice, Level, NameStyle, Principal, Protocol};
-use crate::k8s::Map;
+use super::choices::{Access, Choice, Level, NameStyle, Protocol};
+use super::principal::Principal;
+use crate::model::k8s::Map;
 
 /// What the name of each of raymesh's annotations starts with.
 pub const PREFIX: &str = "raymesh.dev/";

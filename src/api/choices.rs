@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::istio::ImplicitMembership;
+use crate::model::istio::ImplicitMembership;
 
 /// A value that is one of a few fixed words.
 pub trait Choice: Copy + 'static {

@@ -1,6 +1,6 @@
 //! The labels that raymesh reads from Pods, and puts on Pods and on its own objects.
 
-use crate::k8s::Map;
+use crate::model::k8s::Map;
 
 /// Set to `true` by the user, this keeps a Pod away from the webhook.
 pub const SKIP: &str = "raymesh.dev/skip";

@@ -1,5 +1,5 @@
-//! raymesh's public API: annotations, labels, findings and status. Users write these names and clusters store
-//! them, so they may be added to but never changed or removed.
+//! raymesh's public API: annotations, labels, findings and status. Users write these names and
+//! clusters store them, so they may be added to but never changed or removed.
 
 pub mod annotations;
 mod choices;
@@ -7,6 +7,8 @@ mod finding;
 pub mod labels;
 mod principal;
 mod raymesh;
+mod rule;
+pub mod rules;
 mod stamp;
 
 pub use annotations::Overrides;
@@ -14,4 +16,5 @@ pub use choices::{Access, AccessLog, Choice, Level, NameStyle, Protocol, Transpo
 pub use finding::{Finding, Severity};
 pub use principal::Principal;
 pub use raymesh::{Condition, Head, NodeCounts, RayMesh, Status};
+pub use rule::{Admission, Effect, Example, Rule};
 pub use stamp::Stamp;

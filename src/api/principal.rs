@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use compact_str::CompactString;
 
-use crate::k8s::{ServiceAccount, dns_label};
+use crate::model::k8s::{ServiceAccount, dns_label};
 
 /// A namespace or a ServiceAccount. Parsing validates the names, so that no wildcard reaches an
 /// AuthorizationPolicy.

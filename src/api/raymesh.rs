@@ -7,7 +7,8 @@ use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Finding, Level};
+use super::choices::Level;
+use super::finding::Finding;
 
 /// How the RayCluster of the same name fares in the mesh. raymesh writes it; it has no spec.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::k8s::Map;
+use crate::model::k8s::Map;
 
 /// What raymesh put into a Pod, so that a later pass can tell its own values from the user's.
 ///

@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 
-use super::input::{self, DEFAULT_NAMESPACE, Input};
-use super::output::{self, Located};
+use super::input::{DEFAULT_NAMESPACE, Input};
+use super::output::Located;
 use super::process::{ExitStatus, block_on, tell};
 use super::settings::SettingFlags;
-use crate::admission::Webhook;
+use super::{input, output};
 use crate::api::Finding;
+use crate::webhook::Webhook;
 
 const AFTER_HELP: &str = "Exits 0 when clean or only warned, 1 on errors, and 2 on input that it cannot read.
 

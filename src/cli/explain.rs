@@ -2,7 +2,8 @@
 
 use anyhow::Context;
 
-use crate::checks::{Admission, Effect, Example, RULES, Rule, rule_coded};
+use crate::api::rules::{RULES, rule_coded};
+use crate::api::{Admission, Effect, Example, Rule};
 
 const INTRODUCTION: &str = "# Findings
 

@@ -22,7 +22,7 @@ use clap::{CommandFactory, Parser};
 
 use self::process::{ExitStatus, print, tell};
 use crate::api::RayMesh;
-use crate::index;
+use crate::cache;
 
 const EXAMPLES: &str = "Examples:
   raymesh check manifests/
@@ -79,7 +79,7 @@ pub fn run() -> ExitCode {
         Command::Completions { shell } => print(&completions(shell)).map(fine),
     };
     let outcome = outcome.unwrap_or_else(|error| {
-        tell(&format!("raymesh: {}", index::describe(error.as_ref())));
+        tell(&format!("raymesh: {}", cache::describe(error.as_ref())));
         ExitStatus::CouldNotWork
     });
     ExitCode::from(outcome as u8)

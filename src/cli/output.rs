@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::input::{Fault, Input, Place};
 use super::process::{ExitStatus, print, print_to_stderr, tell};
 use super::terminal;
+use crate::api::rules::RULES;
 use crate::api::{Finding, Severity};
-use crate::checks::RULES;
 
 #[derive(clap::Args)]
 #[group(id = "reporting")]

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use similar::TextDiff;
 
-use super::input::{self, Document, Input};
+use super::input::{Document, Input};
 use super::process::{ExitStatus, block_on, print};
 use super::settings::SettingFlags;
-use super::terminal;
-use super::{fold, output};
-use crate::admission::Webhook;
-use crate::owned::{self, Desired, OwnedObject};
-use crate::ray::RayCluster;
+use super::{fold, input, output, terminal};
+use crate::mesh::cluster::{self, Desired};
+use crate::mesh::objects::OwnedObject;
+use crate::model::kuberay::RayCluster;
+use crate::webhook::Webhook;
 
 #[derive(clap::Args)]
 #[command(
@@ -51,7 +51,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
             let changes = match webhook.snapshot(&document.manifest(), &pods).await {
                 Ok(Some(snapshot)) => {
                     let cluster = Arc::clone(&snapshot.cluster);
-                    let desired = owned::desired(snapshot, &settings);
+                    let desired = cluster::desired(snapshot, &settings);
                     let Desired { level, reason, .. } = &desired;
                     let comment =
                         format!("# {} {}: level {level}, because {reason}.", document.kind, document.name);

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use tracing::level_filters::LevelFilter;
 
-use super::input::{self, Input};
+use super::input;
+use super::input::Input;
 use super::settings::SettingFlags;
-use crate::admission::Enforcement;
-use crate::server::{self, Backend, ServerOptions};
-use crate::tls;
+use crate::server;
+use crate::server::tls;
+use crate::server::{Backend, ServerOptions};
+use crate::webhook::Enforcement;
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -6,8 +6,8 @@ use clap::{ArgAction, Args, FromArgMatches};
 use ipnet::IpNet;
 
 use crate::api::{Access, AccessLog, Choice, Level, Principal};
-use crate::k8s::LabelSelector;
-use crate::plan::{ClusterDomain, NativeSidecars, Settings};
+use crate::mesh::snapshot::{ClusterDomain, NativeSidecars, Settings};
+use crate::model::k8s::LabelSelector;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The cluster and its mesh")]

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use super::process::{ExitStatus, block_on, print, tell};
 use crate::api::Level;
+use crate::cache::{self, Kind, Listed};
 use crate::controller;
-use crate::index::{self, Kind, Listed};
-use crate::plan::PodSummary;
+use crate::mesh::snapshot::PodSummary;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -17,8 +17,8 @@ pub struct Options {
 
 pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
     block_on(async {
-        let client = index::connect(options.kubeconfig.as_deref()).await?;
-        let Listed { index, forbidden } = index::list_once(&client, None).await?;
+        let client = cache::connect(options.kubeconfig.as_deref()).await?;
+        let Listed { index, forbidden } = cache::list_once(&client, None).await?;
         if let Some(kind) = forbidden.iter().find(|kind| !kind.is_optional()) {
             anyhow::bail!("you may not list {} in all namespaces", kind.resource().plural);
         }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use super::process::{ExitStatus, block_on, print};
 use super::terminal;
-use crate::index;
-use crate::verify::{self, Access, Evidence, Outcome, Plaintext, Request, Verdict};
+use crate::cache;
+use crate::verify;
+use crate::verify::{Access, Evidence, Outcome, Plaintext, Request, Verdict};
 
 #[derive(clap::Args)]
 #[command(
@@ -46,7 +47,7 @@ enum Format {
 
 pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
     let evidence = block_on(async {
-        let config = index::client_config(options.kubeconfig.as_deref()).await?;
+        let config = cache::client_config(options.kubeconfig.as_deref()).await?;
         let namespace = options.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let request = Request {
             namespace: &namespace,

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::writes::Write;
-use crate::k8s::{JsonPatch, Map, Meta};
-use crate::owned::{OwnedKind, OwnedObject, Slot, StoredObject};
-use crate::plan::Ownership;
+use crate::mesh::objects::{OwnedKind, OwnedObject, Slot, StoredObject};
+use crate::mesh::snapshot::Ownership;
+use crate::model::k8s::{JsonPatch, Map, Meta};
 
 /// The write, if any, that brings the `stored` object in one of a cluster's slots closer to `wanted`.
 pub fn diff(

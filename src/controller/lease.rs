@@ -11,8 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::api::labels::MANAGER;
-use crate::backoff::Backoff;
-use crate::index;
+use crate::cache::{self, Backoff};
 
 /// How long after its last renewal a dead leader is replaced.
 const DURATION: Duration = Duration::from_secs(15);
@@ -57,7 +56,7 @@ pub struct Leadership {
 impl Leadership {
     pub fn new(client: Client, identity: Identity, is_elected: watch::Receiver<bool>) -> Self {
         Self {
-            leases: Api::default_namespaced(index::with_deadline(client, DEADLINE)),
+            leases: Api::default_namespaced(cache::with_deadline(client, DEADLINE)),
             identity,
             is_elected,
             held_until: Timestamp::MIN.into(),
@@ -94,7 +93,7 @@ pub async fn lead(
     is_leader: watch::Sender<bool>,
     stop: impl Future<Output = ()>,
 ) {
-    let client = index::with_deadline(client, DEADLINE);
+    let client = cache::with_deadline(client, DEADLINE);
     let mut stop = std::pin::pin!(stop);
     // A manager creates the Lease only when it is built, so a deleted Lease takes a new manager.
     loop {
@@ -172,7 +171,7 @@ async fn manager(client: &Client, Identity(identity): &Identity) -> LeaseManager
 async fn pause_after(error: &LeaseManagerError, backoff: &mut Backoff) {
     let retry = backoff.record_failure();
     if retry.should_log {
-        tracing::warn!(error = index::describe(error), "cannot read or write the Lease; retrying");
+        tracing::warn!(error = cache::describe(error), "cannot read or write the Lease; retrying");
     }
     tokio::time::sleep(retry.delay).await;
 }

@@ -10,7 +10,7 @@ use prometheus::{IntCounterVec, IntGauge, IntGaugeVec, Registry, opts};
 use super::lease::Leadership;
 use super::pass::PassResult;
 use crate::api::{Choice, Condition, Level};
-use crate::index::{Key, Kind, Reader};
+use crate::cache::{Key, Kind, Reader};
 
 const BETWEEN_LEADER_CHECKS: Duration = Duration::from_secs(1);
 

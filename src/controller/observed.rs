@@ -1,9 +1,9 @@
 //! The input of one reconcile pass. It is a copy, so that no lock is held while planning or writing.
 
 use crate::api::Status;
-use crate::index::{Index, Key, StoredCluster};
-use crate::owned::{OwnedKind, Slot, StoredObject};
-use crate::plan::{Ownership, Settings, Snapshot};
+use crate::cache::{Index, Key, StoredCluster};
+use crate::mesh::objects::{OwnedKind, Slot, StoredObject};
+use crate::mesh::snapshot::{Ownership, Settings, Snapshot};
 
 /// One cluster as the cache had it at one moment.
 pub struct Observed {

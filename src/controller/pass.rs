@@ -9,12 +9,14 @@ use serde_json::json;
 use super::diff::diff;
 use super::lease::Leadership;
 use super::observed::Observed;
-use super::status::{self, StoredStatus};
+use super::status;
+use super::status::StoredStatus;
 use super::writes::{Failure, Write};
-use crate::index::{Kind, StaleKinds};
-use crate::owned::{self, OwnedObject, ServicePatch, Slot, StoredObject};
-use crate::plan::{Ownership, Settings, Snapshot, mesh_service_name};
-use crate::ray::RayCluster;
+use crate::cache::{Kind, StaleKinds};
+use crate::mesh::cluster::{self, ServicePatch};
+use crate::mesh::objects::{OwnedObject, Slot, StoredObject};
+use crate::mesh::snapshot::{Ownership, Settings, Snapshot, mesh_service_name};
+use crate::model::kuberay::RayCluster;
 
 pub struct Pass<'a> {
     pub client: &'a Client,
@@ -48,7 +50,7 @@ impl Pass<'_> {
             ..PassResult::default()
         };
         let wake = if self.may_wake { wake_kuberay(&snapshot) } else { None };
-        let mut desired = owned::desired(snapshot, self.settings);
+        let mut desired = cluster::desired(snapshot, self.settings);
 
         let mut writes =
             desired.objects.map(|objects| object_writes(cluster, &objects, &slots)).unwrap_or_default();

@@ -18,7 +18,7 @@ use super::metrics::Metrics;
 use super::observed::Observed;
 use super::pass::{Pass, PassResult};
 use super::throttle::Throttle;
-use crate::index::{Key, Kind, Reader};
+use crate::cache::{Key, Kind, Reader};
 
 /// How many clusters are reconciled concurrently. More would only queue at the API server, ahead of
 /// admission's reads.

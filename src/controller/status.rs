@@ -3,8 +3,9 @@
 use super::diff::diff;
 use super::writes::{Subject, Write};
 use crate::api::{Condition, Status};
-use crate::owned::{self, DesiredStatus, History, OwnedObject, Slot, StoredObject};
-use crate::ray::RayCluster;
+use crate::mesh::cluster::{self, DesiredStatus, History};
+use crate::mesh::objects::{OwnedObject, Slot, StoredObject};
+use crate::model::kuberay::RayCluster;
 
 pub struct StoredStatus<'a> {
     pub raymesh: Option<&'a StoredObject>,
@@ -27,7 +28,7 @@ pub fn writes(
     let ready = status.as_ref().and_then(|status| status.condition(Condition::READY));
     let news_since = |earlier: Option<&Condition>| {
         ready.filter(|ready| {
-            owned::is_noteworthy(ready) && earlier.is_none_or(|earlier| earlier.reason != ready.reason)
+            cluster::is_noteworthy(ready) && earlier.is_none_or(|earlier| earlier.reason != ready.reason)
         })
     };
 

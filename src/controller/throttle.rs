@@ -9,8 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::pass::PassResult;
-use crate::backoff::Backoff;
-use crate::index::Key;
+use crate::cache::{Backoff, Key};
 
 /// The pause after a pass that wrote. It lets the cache see the writes before the next comparison. It does not grow
 /// with their number, because a new cluster's first nodes wait for the pass after the one that made its objects.

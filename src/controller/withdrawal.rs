@@ -7,10 +7,10 @@ use kube::Client;
 use super::diff::diff;
 use super::writes::{Failure, Subject, Write};
 use crate::api::Condition;
-use crate::index::{Index, Kind, StoredCluster};
-use crate::istio::{HostRule, IstioKind};
-use crate::k8s::JsonPatch;
-use crate::owned::{Slot, StoredObject};
+use crate::cache::{Index, Kind, StoredCluster};
+use crate::mesh::objects::{Slot, StoredObject};
+use crate::model::istio::{HostRule, IstioKind};
+use crate::model::k8s::JsonPatch;
 
 /// Removes a cluster's status and the head's IP in its VirtualServices, and records `warning` as an Event.
 pub async fn withdraw(

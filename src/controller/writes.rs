@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use crate::api::Condition;
 use crate::api::labels::MANAGER;
-use crate::index::{self, Kind};
-use crate::k8s::JsonPatch;
-use crate::ray::RayCluster;
+use crate::cache::{self, Kind};
+use crate::model::k8s::JsonPatch;
+use crate::model::kuberay::RayCluster;
 
 const DEADLINE: Duration = Duration::from_secs(15);
 
@@ -85,7 +85,7 @@ impl Write {
         tracing::debug!(cluster.meta.namespace, cluster = cluster.meta.name, what, "writing");
         let cause = match tokio::time::timeout(DEADLINE, self.request(client, cluster)).await {
             Ok(Ok(_)) => return Ok(()),
-            Ok(Err(error)) => index::describe(&error),
+            Ok(Err(error)) => cache::describe(&error),
             Err(elapsed) => elapsed.to_string(),
         };
         Err(Failure { what, cause })

@@ -13,8 +13,8 @@ use axum::routing::get;
 use prometheus::{IntGauge, Registry, TEXT_FORMAT, TextEncoder, opts};
 use tokio::runtime::Handle;
 
-use crate::index::Reader;
-use crate::tls::Served;
+use super::tls::Served;
+use crate::cache::Reader;
 
 /// How long the liveness check waits for the admission thread. It is shorter than the chart's probe timeout,
 /// so that the kubelet's Event shows the reason.
@@ -93,7 +93,7 @@ async fn metrics(State(admin): State<Arc<Admin>>) -> Response {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::index::Index;
+    use crate::cache::Index;
     use crate::server::threads::Threads;
 
     #[test]

@@ -6,5 +6,6 @@ mod listener;
 mod logging;
 mod serve;
 mod threads;
+pub mod tls;
 
 pub use serve::{Backend, ServerOptions, run};

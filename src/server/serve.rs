@@ -16,12 +16,13 @@ use tracing::level_filters::LevelFilter;
 use super::admin::Admin;
 use super::listener::Listener;
 use super::threads::Threads;
+use super::tls;
 use super::{limits, logging};
-use crate::admission::{self, Enforcement, Webhook};
-use crate::controller::{self, Controller, Identity, Leadership};
-use crate::index::{self, Index, Reader};
-use crate::plan::Settings;
-use crate::tls;
+use crate::cache::{self, Index, Reader};
+use crate::controller;
+use crate::controller::{Controller, Identity, Leadership};
+use crate::mesh::snapshot::Settings;
+use crate::webhook::{self, Enforcement, Webhook};
 
 /// How long shutdown waits for requests in flight to finish, and for the Lease to be released.
 const DRAIN: Duration = Duration::from_secs(5);
@@ -73,9 +74,9 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
     let reader = match options.backend {
         Backend::Standalone(fixed) => Arc::new(Reader::fixed(*fixed, options.settings)),
         Backend::Cluster { kubeconfig } => {
-            let client = index::connect(kubeconfig.as_deref()).await?;
+            let client = cache::connect(kubeconfig.as_deref()).await?;
             let reader = Arc::new(Reader::live(client.clone(), options.settings));
-            index::register_metrics(&registry, Arc::clone(&reader))?;
+            cache::register_metrics(&registry, Arc::clone(&reader))?;
             if !has_files {
                 tasks.spawn(tls::Managed::new(client.clone(), Arc::clone(&certificate)).run());
             }
@@ -84,12 +85,12 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
             let metrics = controller::Metrics::register(&registry, Arc::clone(&reader))?;
             // Give the controller its own client. A connection is driven by the thread that opened it, so
             // admission must not share connections with the controller.
-            let writer = index::connect(kubeconfig.as_deref()).await?;
+            let writer = cache::connect(kubeconfig.as_deref()).await?;
             let identity = Identity::unique();
             let leadership = Leadership::new(writer.clone(), identity.clone(), is_leader);
             let controller = Controller::new(writer, Arc::clone(&reader), metrics, leadership);
             let watched = Arc::clone(&reader);
-            tasks.spawn(async move { index::watch(&watched, touch).await });
+            tasks.spawn(async move { cache::watch(&watched, touch).await });
             tasks.spawn_on(controller.run(touched), threads.controller.handle());
             lease = Some(tokio::spawn(controller::lead(client, identity, set_leader, async {
                 _ = stopped_leading.await;
@@ -109,7 +110,7 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
     let https = Listener {
         socket: listener,
         tls: Some(tls.into()),
-        routes: admission::router(webhook),
+        routes: webhook::router(webhook),
         max_connections: limits::webhook_connections(),
         is_stopping: Arc::clone(&admin.is_stopping),
     };

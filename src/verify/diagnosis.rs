@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::evidence::{Connection, Plaintext, PlaintextCall, PortKind};
 use super::sidecar::{PeerChain, Sidecar};
 use crate::api::{Condition, Status};
-use crate::plan::mesh_service_name;
+use crate::mesh::snapshot::mesh_service_name;
 
 pub struct Diagnosis<'a> {
     pub namespace: &'a str,

@@ -7,7 +7,7 @@ use kube::Client;
 use kube::client::Body;
 
 use super::evidence::Plaintext;
-use crate::index;
+use crate::cache;
 
 const TIMEOUT: Duration = Duration::from_secs(8);
 
@@ -23,7 +23,7 @@ pub async fn send(client: &Client, namespace: &str, pod: &str, port: u16) -> (Pl
     };
     match tokio::time::timeout(TIMEOUT, exchange).await {
         Ok(Ok(judged)) => judged,
-        Ok(Err(error)) => (Plaintext::Unknown, Some(index::describe(error.as_ref()))),
+        Ok(Err(error)) => (Plaintext::Unknown, Some(cache::describe(error.as_ref()))),
         Err(_) => (Plaintext::Unknown, Some("the API server got no answer from the Pod".to_owned())),
     }
 }

@@ -19,10 +19,10 @@ use super::probe::{Greeting, Probe, Target};
 use super::sample::{Candidate, Sample};
 use super::sidecar::Sidecar;
 use crate::api::{RayMesh, Status};
-use crate::index;
-use crate::index::Kind;
-use crate::plan::mesh_service_name;
-use crate::ray::{NodeKind, Role, labels};
+use crate::cache::{self, Kind};
+use crate::mesh::snapshot::mesh_service_name;
+use crate::model::kuberay::labels;
+use crate::model::ray::{NodeKind, Role};
 
 pub struct Request<'a> {
     pub namespace: &'a str,
@@ -70,7 +70,7 @@ async fn gather(client: &Client, request: &Request<'_>) -> anyhow::Result<Eviden
             Err(error) => unknowns.push(format!(
                 "Pod {} was not tried: {}.",
                 node.pod.name,
-                index::describe(error.as_ref())
+                cache::describe(error.as_ref())
             )),
         }
     }

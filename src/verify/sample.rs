@@ -5,8 +5,9 @@ use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::Pod;
 
-use crate::plan::RayPod;
-use crate::ray::{GCS_WAIT, Node, NodeKind};
+use crate::mesh::snapshot::RayPod;
+use crate::model::kuberay::GCS_WAIT;
+use crate::model::ray::{Node, NodeKind};
 
 /// A Pod in which a probe can run.
 #[derive(Debug)]

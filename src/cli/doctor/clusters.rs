@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use crate::api::{Condition, Finding, Status};
+use crate::cache::{Index, Kind, StoredCluster};
 use crate::cli::process::tell;
-use crate::index::{Index, Kind, StoredCluster};
-use crate::owned::{self, History};
-use crate::plan::Settings;
+use crate::mesh::cluster::{self, History};
+use crate::mesh::snapshot::Settings;
 
 #[derive(Default)]
 pub struct Examined {
@@ -73,7 +73,7 @@ pub fn examine(index: &Index, settings: &Arc<Settings>, visibility: Visibility) 
 
 /// Computes the status that the controller should write, so that `doctor` also works while that is down.
 fn fresh_status(index: &Index, stored: &StoredCluster, settings: &Arc<Settings>) -> Option<Status> {
-    let desired = owned::desired(index.snapshot(&stored.cluster, settings), settings).status?;
+    let desired = cluster::desired(index.snapshot(&stored.cluster, settings), settings).status?;
     Some(desired.into_status(&History::default()))
 }
 
@@ -83,7 +83,7 @@ fn fresh_status(index: &Index, stored: &StoredCluster, settings: &Arc<Settings>)
 fn why_not_ready(status: Option<&Status>, written: Option<&Condition>) -> Option<String> {
     let judged = status.and_then(|status| status.condition(Condition::READY));
     match judged.into_iter().chain(written).find(|ready| !ready.is_true()) {
-        Some(ready) if owned::is_suspended(ready) => None,
+        Some(ready) if cluster::is_suspended(ready) => None,
         Some(ready) => Some(format!(" ({}): {}", ready.reason, ready.message)),
         None => (judged.is_some() && written.is_none())
             .then(|| ": raymesh has written no status for it.".to_owned()),

@@ -9,9 +9,9 @@ use kube::api::ListParams;
 use kube::{Api, Client};
 
 use crate::api::RayMesh;
-use crate::index::Kind;
-use crate::istio::{IstioKind, Istiod};
-use crate::k8s;
+use crate::cache::Kind;
+use crate::model::istio::{IstioKind, Istiod};
+use crate::model::k8s;
 
 /// Which projects' CRDs the API server has. Every user may ask for that.
 pub struct ApiGroups {

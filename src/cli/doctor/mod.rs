@@ -14,13 +14,14 @@ use kube::Client;
 
 use self::clusters::{Examined, Visibility};
 use self::installation::{ApiGroups, Server};
-use super::output::{self, Located};
+use super::output;
+use super::output::Located;
 use super::process::{ExitStatus, block_on, tell};
 use super::settings::SettingFlags;
 use crate::api::Finding;
-use crate::checks;
-use crate::index::{self, Kind, Listed};
-use crate::plan::Settings;
+use crate::cache::{self, Kind, Listed};
+use crate::mesh::cluster::checks;
+use crate::mesh::snapshot::Settings;
 
 const AFTER_HELP: &str =
     "Exits 0 when clean or only warned, 1 on errors, and 2 if it cannot read the cluster.
@@ -55,7 +56,7 @@ pub struct Options {
 pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
     let given = options.settings.into_settings()?;
     let Examined { findings, not_ready } = block_on(async {
-        let client = index::connect(options.kubeconfig.as_deref()).await?;
+        let client = cache::connect(options.kubeconfig.as_deref()).await?;
         examine(&client, options.namespace, given).await.context("cannot read the cluster")
     })?;
     for line in &not_ready {
@@ -98,11 +99,11 @@ async fn examine(client: &Client, namespace: Option<String>, given: Arc<Settings
 
 /// Reads the given namespace or else all, and returns which. A caller who may not read all gets the kubeconfig's.
 async fn list(client: &Client, namespace: Option<String>) -> kube::Result<(Option<String>, Listed)> {
-    match index::list_once(client, namespace.as_deref()).await {
+    match cache::list_once(client, namespace.as_deref()).await {
         Err(kube::Error::Api(status)) if status.code == 403 && namespace.is_none() => {
             let own = client.default_namespace();
             unexamined(&format!("namespaces other than {own}. --namespace names another"));
-            Ok((Some(own.to_owned()), index::list_once(client, Some(own)).await?))
+            Ok((Some(own.to_owned()), cache::list_once(client, Some(own)).await?))
         }
         listed => Ok((namespace, listed?)),
     }

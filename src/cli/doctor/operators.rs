@@ -6,16 +6,16 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::{Api, Client};
 
+use crate::cache::{Index, Key, Kind};
 use crate::cli::process::tell;
-use crate::index::{Index, Key, Kind};
-use crate::ray::{self, Operator};
+use crate::model::kuberay::{self, Operator};
 
 /// Completes each operator that has a `--config` with that file, which the server has no permission to read.
 pub async fn read_configs(client: &Client, index: &mut Index) {
     let is_polled = |key: &Key| {
         index
             .cluster(&key.namespace, &key.name)
-            .is_some_and(|stored| ray::controller_of(&stored.cluster.meta).is_some())
+            .is_some_and(|stored| kuberay::controller_of(&stored.cluster.meta).is_some())
     };
     let operators = index.operators();
     if operators.is_empty() && index.keys(Kind::RayCluster).iter().any(is_polled) {

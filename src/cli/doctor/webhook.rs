@@ -9,12 +9,11 @@ use kube::{Api, Client, ResourceExt};
 use super::installation::Server;
 use crate::api::Finding;
 use crate::api::annotations::{PROBE, PROBE_ANSWER};
-use crate::backoff::Backoff;
-use crate::checks;
+use crate::cache::{self, Backoff, Index, Kind};
 use crate::cli::process::tell;
-use crate::index::{self, Index, Kind};
-use crate::plan::Settings;
-use crate::ray::labels;
+use crate::mesh::cluster::checks;
+use crate::mesh::snapshot::Settings;
+use crate::model::kuberay::labels;
 
 /// A replica that has just become ready is not yet reachable through its Service, so the probe is retried.
 const ATTEMPTS: u32 = 4;
@@ -96,6 +95,6 @@ async fn probe_once(client: &Client, namespace: &str) -> Probe {
         Err(kube::Error::Api(status)) if status.code == 403 => {
             Probe::NotSent(format!("you may not dry-run the creation of a Service in {namespace}"))
         }
-        Err(error) => Probe::Unanswered(index::describe(&error)),
+        Err(error) => Probe::Unanswered(cache::describe(&error)),
     }
 }

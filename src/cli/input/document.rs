@@ -7,10 +7,10 @@ use serde_json::value::RawValue;
 
 use super::file::{Fault, File, Place};
 use super::tree::Tree;
-use crate::admission::{ExamineError, Manifest};
-use crate::index::{Kind, Object};
-use crate::k8s::Pod;
-use crate::ray::{OperatorLabel, WorkloadKind};
+use crate::cache::{Kind, Object};
+use crate::model::k8s::Pod;
+use crate::model::kuberay::{OperatorLabel, WorkloadKind};
+use crate::webhook::{ExamineError, Manifest};
 
 /// An object of a kind that raymesh knows.
 pub struct Document {

@@ -21,8 +21,8 @@ use self::folder::Exclusions;
 use self::relevance::Relevance;
 use self::skipped::Skipped;
 use self::tree::Tree;
-use crate::admission::PodsByCluster;
-use crate::index::{Index, Key, Kind};
+use crate::cache::{Index, Key, Kind};
+use crate::webhook::PodsByCluster;
 
 pub const DEFAULT_NAMESPACE: &str = "default";
 
@@ -151,7 +151,7 @@ impl Input {
     /// Builds an index from the documents. A document that cannot be decoded as its kind becomes a fault.
     pub fn index(&mut self) -> Index {
         let mut index = Index::default();
-        index.source = crate::plan::Source::Files;
+        index.source = crate::mesh::snapshot::Source::Files;
         for (position, document) in self.documents.iter().enumerate() {
             // Under `generateName`, two objects may have the same prefix.
             let suffix = if document.has("metadata.name") { String::new() } else { position.to_string() };

@@ -1,7 +1,7 @@
 //! Classifies a file by scanning its text for `kind` and `apiVersion`, without parsing it.
 
-use crate::index::Kind;
-use crate::ray::WorkloadKind;
+use crate::cache::Kind;
+use crate::model::kuberay::WorkloadKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Relevance {

@@ -1,0 +1,97 @@
+//! The ports on which sidecars have a wildcard listener, from every Service and ServiceEntry in the cluster.
+
+use std::collections::BTreeMap;
+
+use crate::mesh::snapshot::{HttpPorts, mesh_service_name};
+use crate::model::istio::{ExportTo, IstioProtocol, ServiceEntry};
+use crate::model::k8s::{PortSet, Service};
+use crate::model::kuberay;
+
+/// The wildcard listeners of one Service or ServiceEntry, and the namespaces that they are exported to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ExportedHttpPorts {
+    ports: PortSet,
+    /// Those of `ports` that get another filter chain than the usual one for HTTP.
+    not_http: PortSet,
+    export_to: ExportTo,
+    is_headless: bool,
+    is_mesh_service: bool,
+}
+
+impl ExportedHttpPorts {
+    pub fn of(namespace: &str, service: &Service) -> Option<Self> {
+        let http = service.tcp_ports().filter(|port| IstioProtocol::of(port).is_http());
+        let ports: PortSet = http.map(|port| port.port).collect();
+        if ports.is_empty() {
+            return None;
+        }
+        let proxies = service.tcp_ports().filter(|port| IstioProtocol::of(port) == IstioProtocol::HttpProxy);
+        let meta = &service.metadata;
+        let cluster = kuberay::controller_of(meta).filter(|owner| owner.kind == "RayCluster");
+        Some(Self {
+            ports,
+            not_http: proxies.map(|port| port.port).collect(),
+            export_to: ExportTo::of_service(namespace, service),
+            is_headless: service.is_headless(),
+            is_mesh_service: cluster.is_some_and(|cluster| mesh_service_name(&cluster.name) == meta.name),
+        })
+    }
+
+    pub fn of_entry(entry: &ServiceEntry) -> Option<Self> {
+        let not_http = entry.other_wildcard_ports();
+        let ports = entry.http_ports().union(&not_http);
+        if ports.is_empty() {
+            return None;
+        }
+        Some(Self {
+            ports,
+            not_http,
+            export_to: entry.export_to(),
+            is_headless: false,
+            is_mesh_service: false,
+        })
+    }
+
+    pub fn reach(&self, namespace: &str) -> bool {
+        self.export_to.includes(namespace)
+    }
+}
+
+/// Counts the Services that export each set of HTTP ports. Most of a namespace's mesh Services export the
+/// same set.
+#[derive(Debug, Default)]
+pub struct HttpPortIndex(BTreeMap<ExportedHttpPorts, usize>);
+
+impl HttpPortIndex {
+    /// Replaces one Service's `old` ports with `new`. Returns `new` if no Service had that set before, and
+    /// `old` if none has it any more.
+    pub fn replace(
+        &mut self,
+        old: Option<ExportedHttpPorts>,
+        new: Option<ExportedHttpPorts>,
+    ) -> Vec<ExportedHttpPorts> {
+        let mut news = Vec::new();
+        if let Some(new) = new {
+            let count = self.0.entry(new.clone()).or_default();
+            *count += 1;
+            news.extend((*count == 1).then_some(new));
+        }
+        if let Some(old) = old {
+            match self.0.get_mut(&old) {
+                Some(count) if *count > 1 => *count -= 1,
+                _ => news.extend(self.0.remove(&old).map(|_| old)),
+            }
+        }
+        news
+    }
+
+    pub fn seen_from(&self, namespace: &str) -> HttpPorts {
+        let seen = || self.0.keys().filter(|routes| routes.reach(namespace));
+        HttpPorts {
+            all: seen().map(|routes| &routes.ports).sum(),
+            not_only_http: seen().map(|routes| &routes.not_http).sum(),
+            headless: seen().filter(|routes| routes.is_headless).map(|routes| &routes.ports).sum(),
+            unrelated: seen().filter(|routes| !routes.is_mesh_service).map(|routes| &routes.ports).sum(),
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! What the cache stores of an Istio object.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::http_ports::ExportedHttpPorts;
+use crate::mesh::objects::{OwnedKind, Slot, StoredObject};
+use crate::model::istio::{
+    Authorization, HostRule, IstioKind, OutboundFilter, PeerAuthentication, SidecarResource,
+};
+use crate::model::k8s::{Map, Meta, Owner, PortSet};
+use crate::model::kuberay;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct IstioEntry {
+    /// The object read as a policy. It is used only if raymesh does not own the object.
+    pub policy: Option<Policy>,
+    /// The wildcard listeners of a ServiceEntry.
+    pub listeners: Option<ExportedHttpPorts>,
+    /// Set if the object has a kind and a name that an object of raymesh's could have.
+    pub stored: Option<Box<StoredObject>>,
+    /// The RayCluster that controls the object, or did until an edit removed the owner reference. It is set
+    /// only if the object is in one of that cluster's slots.
+    pub cluster: Option<Owner>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Policy {
+    PeerAuthentication(Arc<PeerAuthentication>),
+    DestinationRule(Arc<HostRule>),
+    VirtualService(Arc<HostRule>),
+    Sidecar(Arc<SidecarResource>),
+    Authorization(Arc<Authorization>),
+    OutboundFilter(Arc<OutboundFilter>),
+}
+
+impl Policy {
+    /// Whether the policy may apply to a Pod with these labels, in a namespace within its scope.
+    pub fn selects(&self, labels: &Map) -> bool {
+        match self {
+            Self::PeerAuthentication(policy) => policy.selects(labels),
+            Self::Sidecar(sidecar) => sidecar.selects(labels),
+            Self::Authorization(policy) => policy.selects(labels),
+            Self::OutboundFilter(filter) => filter.selects(labels),
+            Self::DestinationRule(_) | Self::VirtualService(_) => true,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct WithMetadata {
+    metadata: Meta,
+}
+
+impl IstioEntry {
+    pub fn decode(kind: IstioKind, json: &str) -> serde_json::Result<Self> {
+        let policy = match kind {
+            IstioKind::PeerAuthentication => Some(Policy::PeerAuthentication(serde_json::from_str(json)?)),
+            IstioKind::DestinationRule => Some(Policy::DestinationRule(serde_json::from_str(json)?)),
+            IstioKind::VirtualService => Some(Policy::VirtualService(serde_json::from_str(json)?)),
+            IstioKind::Sidecar => Some(Policy::Sidecar(serde_json::from_str(json)?)),
+            IstioKind::AuthorizationPolicy => Some(Policy::Authorization(serde_json::from_str(json)?)),
+            IstioKind::EnvoyFilter => OutboundFilter::read(json).map(Arc::new).map(Policy::OutboundFilter),
+            IstioKind::ServiceEntry => {
+                let listeners = ExportedHttpPorts::of_entry(&serde_json::from_str(json)?);
+                return Ok(Self { policy: None, listeners, stored: None, cluster: None });
+            }
+        };
+        let meta = serde_json::from_str::<WithMetadata>(json)?.metadata.without_unread_annotations();
+        let Some(kind) = OwnedKind::of_istio(kind).filter(|_| Slot::may_have_name(&meta.name)) else {
+            return Ok(Self { policy, listeners: None, stored: None, cluster: None });
+        };
+        let slot = Slot { kind, name: meta.name.clone() };
+        let cluster = kuberay::controller_of(&meta)
+            .filter(|owner| owner.kind == "RayCluster" && Slot::all_of(&owner.name).contains(&slot))
+            .cloned();
+        let stored = StoredObject::new(kind, meta, &serde_json::from_str(json)?);
+        Ok(Self { policy, listeners: None, stored: Some(Box::new(stored)), cluster })
+    }
+
+    /// Keeps the owner from an `earlier` version of the object, if an edit has removed the owner reference.
+    pub fn remember_controller(&mut self, earlier: &Self) {
+        if let (Some(stored), Some(earlier_stored)) = (&mut self.stored, &earlier.stored) {
+            stored.meta.remember_controller(&earlier_stored.meta);
+            if stored.meta.removed_controller.is_some() {
+                self.cluster.clone_from(&earlier.cluster);
+            }
+        }
+    }
+
+    pub fn is_authorization_policy(&self) -> bool {
+        matches!(self.policy, Some(Policy::Authorization(_)))
+    }
+
+    /// The ports on whose wildcard listeners an EnvoyFilter adds a chain.
+    pub fn patched_ports(&self) -> Option<&PortSet> {
+        match &self.policy {
+            Some(Policy::OutboundFilter(filter)) => Some(&filter.wildcard_ports),
+            _ => None,
+        }
+    }
+
+    pub fn has_lost_its_controller(&self) -> bool {
+        self.stored.as_ref().is_some_and(|stored| stored.meta.removed_controller.is_some())
+    }
+}

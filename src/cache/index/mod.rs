@@ -1,0 +1,17 @@
+//! Every watched object, trimmed and indexed, as plain state.
+
+mod affected;
+mod gather;
+mod http_ports;
+mod istio_entry;
+mod kind;
+mod labels;
+mod namespace;
+mod pods;
+mod store;
+mod stored_cluster;
+
+pub use kind::{Key, Kind, Object};
+pub use pods::PodIndex;
+pub use store::Index;
+pub use stored_cluster::StoredCluster;

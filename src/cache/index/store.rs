@@ -1,0 +1,264 @@
+//! The cache: every object that raymesh watches, trimmed and indexed, as plain state.
+//!
+//! It is filled either by watches or from files.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::http_ports::{ExportedHttpPorts, HttpPortIndex};
+use super::istio_entry::{IstioEntry, Policy};
+use super::kind::{Key, Kind, Object, StoredMesh};
+use super::namespace::{ByName, NamespaceIndex, Versions, put};
+use super::pods::PodIndex;
+use super::stored_cluster::StoredCluster;
+use crate::mesh::objects::{Slot, StoredObject};
+use crate::mesh::snapshot::{Ownership, RayPod, Source};
+use crate::model::istio::{HostRule, IstioKind};
+use crate::model::k8s::{Meta, Service, Version};
+use crate::model::kuberay::{Operator, OperatorLabel, RayCluster};
+
+#[derive(Debug, Default)]
+pub struct Index {
+    pub(super) namespaces: ByName<NamespaceIndex>,
+    pub(super) operators: BTreeMap<(OperatorLabel, Key), Arc<Operator>>,
+    /// Istio's objects. They are kept apart from the namespaces, because a policy in one can reach another.
+    pub istio: BTreeMap<IstioKind, BTreeMap<Key, IstioEntry>>,
+    pub(super) http_ports: HttpPortIndex,
+    /// The kinds that the API server does not serve, or that raymesh may not read.
+    unserved: BTreeSet<Kind>,
+    pub kubernetes: Option<Version>,
+    pub source: Source,
+}
+
+/// What a write to the cache changed. Which clusters that affects is worked out later, without the write lock.
+#[derive(Debug)]
+pub enum Change {
+    /// The named clusters in the object's namespace changed, or their Pods or their status did.
+    Clusters(Vec<String>),
+    Namespace,
+    /// A RayJob or a RayService.
+    Owner,
+    Operator(Versions<Arc<Operator>>),
+    /// A Service, with the sets of HTTP ports that it was the first to export or the last to stop exporting.
+    Service(Versions<Arc<Service>>, Vec<ExportedHttpPorts>),
+    /// An Istio object, with the same for a ServiceEntry.
+    Istio(Box<Versions<IstioEntry>>, Vec<ExportedHttpPorts>),
+}
+
+impl Index {
+    /// Stores an object, or removes it if `object` is `None`.
+    pub fn set(&mut self, kind: Kind, key: &Key, object: Option<Object>) -> Option<Change> {
+        match (kind, object) {
+            (_, Some(Object::Operator(operator))) => self.set_operator(operator.label, key, Some(operator)),
+            (Kind::Operator(label), None) => self.set_operator(label, key, None),
+            (_, Some(Object::Istio(kind, entry))) => self.set_istio(kind, key, Some(entry)),
+            (Kind::Istio(kind), None) => self.set_istio(kind, key, None),
+            (_, Some(Object::Service(service))) => self.set_service(key, Some(service)),
+            (Kind::Service, None) => self.set_service(key, None),
+            (Kind::Namespace, object) => {
+                self.edit(&key.name, |entries| set_in(entries, kind, &key.name, object))
+            }
+            (_, object) => self.edit(&key.namespace, |entries| set_in(entries, kind, &key.name, object)),
+        }
+    }
+
+    fn edit<T>(&mut self, namespace: &str, edit: impl FnOnce(&mut NamespaceIndex) -> T) -> T {
+        let entries = self.namespaces.entry(namespace.to_owned()).or_default();
+        let result = edit(entries);
+        if entries.is_empty() {
+            self.namespaces.remove(namespace);
+        }
+        result
+    }
+
+    fn set_service(&mut self, key: &Key, new: Option<Arc<Service>>) -> Option<Change> {
+        let versions = self.edit(&key.namespace, |entries| entries.set_service(&key.name, new))?;
+        let listeners =
+            versions.each_ref().map(|service| ExportedHttpPorts::of(&key.namespace, service.as_ref()?));
+        Some(Change::Service(versions, self.replace_http_ports(listeners)))
+    }
+
+    /// Returns the sets of ports that are now exported for the first time, or no longer.
+    fn replace_http_ports(&mut self, [old, new]: Versions<ExportedHttpPorts>) -> Vec<ExportedHttpPorts> {
+        let changed = self.http_ports.replace(old, new);
+        for (namespace, entries) in &mut self.namespaces {
+            if changed.iter().any(|ports| ports.reach(namespace)) {
+                entries.http_ports.take();
+            }
+        }
+        changed
+    }
+
+    /// Records whether a kind is served, and returns whether that changed.
+    pub fn set_served(&mut self, kind: Kind, is_served: bool) -> bool {
+        if is_served { self.unserved.remove(&kind) } else { self.unserved.insert(kind) }
+    }
+
+    pub fn serves(&self, kind: Kind) -> bool {
+        !self.unserved.contains(&kind)
+    }
+
+    pub fn set_operator(
+        &mut self,
+        label: OperatorLabel,
+        key: &Key,
+        operator: Option<Arc<Operator>>,
+    ) -> Option<Change> {
+        put(&mut self.operators, &(label, key.clone()), operator).map(Change::Operator)
+    }
+
+    fn set_istio(&mut self, kind: IstioKind, key: &Key, mut new: Option<IstioEntry>) -> Option<Change> {
+        let entries = self.istio.entry(kind).or_default();
+        if let (Some(old), Some(new)) = (entries.get(key), &mut new) {
+            new.remember_controller(old);
+        }
+        let [old, new] = put(entries, key, new)?;
+        let listeners = [&old, &new].map(|entry| entry.as_ref()?.listeners.clone());
+        let changed = self.replace_http_ports(listeners);
+        Some(Change::Istio(Box::new([old, new]), changed))
+    }
+
+    pub fn keys(&self, kind: Kind) -> Vec<Key> {
+        let mut keys = match kind {
+            Kind::Operator(label) => {
+                return self
+                    .operators
+                    .keys()
+                    .filter(|(by, _)| *by == label)
+                    .map(|(_, key)| key.clone())
+                    .collect();
+            }
+            Kind::Istio(kind) => {
+                return self.istio.get(&kind).into_iter().flat_map(BTreeMap::keys).cloned().collect();
+            }
+            _ => Vec::new(),
+        };
+        for (namespace, entries) in &self.namespaces {
+            let key = |name: &String| Key::new(namespace, name);
+            match kind {
+                Kind::Namespace => keys.extend(entries.meta.as_ref().map(|_| Key::new("", namespace))),
+                Kind::Pod => keys.extend(entries.pods.keys().map(|name| Key::new(namespace, name))),
+                Kind::Service => keys.extend(entries.services.keys().map(key)),
+                Kind::RayCluster => keys.extend(entries.clusters.keys().map(key)),
+                Kind::RayJob => keys.extend(entries.ray_jobs.keys().map(key)),
+                Kind::RayService => keys.extend(entries.ray_services.keys().map(key)),
+                Kind::RayMesh => keys.extend(entries.meshes.keys().map(key)),
+                Kind::Operator(_) | Kind::Istio(_) => {}
+            }
+        }
+        keys
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&Meta> {
+        self.namespaces.get(name)?.meta.as_deref()
+    }
+
+    pub fn cluster(&self, namespace: &str, name: &str) -> Option<&StoredCluster> {
+        self.namespaces.get(namespace)?.clusters.get(name)
+    }
+
+    pub fn mesh(&self, namespace: &str, name: &str) -> Option<&StoredMesh> {
+        self.namespaces.get(namespace)?.meshes.get(name).map(AsRef::as_ref)
+    }
+
+    pub fn pod_index(&self, cluster: &RayCluster) -> Option<&PodIndex> {
+        self.namespaces.get(&cluster.meta.namespace)?.pods_by_cluster.get(&cluster.meta.name)
+    }
+
+    pub fn pods(&self, cluster: &RayCluster) -> Vec<Arc<RayPod>> {
+        let pods = self.pod_index(cluster).into_iter().flat_map(PodIndex::pods);
+        pods.filter(|pod| pod.belongs_to(&cluster.meta.uid)).cloned().collect()
+    }
+
+    pub fn pod(&self, key: &Key) -> Option<&RayPod> {
+        self.namespaces.get(&key.namespace)?.pods.get(key.name.as_str()).map(AsRef::as_ref)
+    }
+
+    pub fn service(&self, namespace: &str, name: &str) -> Option<&Service> {
+        self.namespaces.get(namespace)?.services.get(name).map(AsRef::as_ref)
+    }
+
+    fn istio_entry(&self, namespace: &str, slot: &Slot) -> Option<&IstioEntry> {
+        self.istio.get(&slot.kind.istio_kind()?)?.get(&Key::new(namespace, &slot.name))
+    }
+
+    /// The object that is stored in a slot now, whoever owns it.
+    pub fn stored(&self, namespace: &str, slot: &Slot) -> Option<StoredObject> {
+        match Kind::from(slot.kind) {
+            Kind::Service => self.service(namespace, &slot.name).map(StoredObject::of_service),
+            Kind::RayMesh => self.mesh(namespace, &slot.name).map(|mesh| mesh.object.clone()),
+            _ => self.istio_entry(namespace, slot)?.stored.as_deref().cloned(),
+        }
+    }
+
+    /// The VirtualServices that a cluster owns.
+    pub fn virtual_services_of(&self, cluster: &RayCluster) -> Vec<(&StoredObject, &HostRule)> {
+        let routes =
+            self.istio_entries_of(cluster).filter_map(|entry| match (&entry.stored, &entry.policy) {
+                (Some(stored), Some(Policy::VirtualService(rule))) => Some((stored.as_ref(), rule.as_ref())),
+                _ => None,
+            });
+        routes.collect()
+    }
+
+    pub fn has_access_policy(&self, cluster: &RayCluster) -> bool {
+        self.istio_entries_of(cluster).any(IstioEntry::is_authorization_policy)
+    }
+
+    pub(super) fn istio_entries_of(&self, cluster: &RayCluster) -> impl Iterator<Item = &IstioEntry> {
+        let is_owned = |stored: &StoredObject| Ownership::of(&stored.meta, &cluster.meta) == Ownership::Owned;
+        Slot::all_of(&cluster.meta.name)
+            .into_iter()
+            .filter_map(|slot| self.istio_entry(&cluster.meta.namespace, &slot))
+            .filter(move |entry| entry.stored.as_deref().is_some_and(is_owned))
+    }
+
+    pub fn operators(&self) -> Vec<Arc<Operator>> {
+        self.operators.values().cloned().collect()
+    }
+
+    pub fn clusters_affected_by(&self, service: &Service) -> Vec<Arc<RayCluster>> {
+        self.namespaces
+            .get(&service.metadata.namespace)
+            .map(|entries| entries.clusters_affected_by(service))
+            .unwrap_or_default()
+    }
+
+    /// The RayJob or RayService that owns a cluster, if the cache lacks it.
+    pub fn missing_owner(&self, cluster: &RayCluster) -> Option<(Kind, Key)> {
+        let namespace = &cluster.meta.namespace;
+        let entries = self.namespaces.get(namespace);
+        let (kind, name, is_here) = if let Some(name) = cluster.ray_job() {
+            (Kind::RayJob, name, entries.is_some_and(|entries| entries.ray_jobs.contains_key(name)))
+        } else {
+            let name = cluster.ray_service()?;
+            (Kind::RayService, name, entries.is_some_and(|entries| entries.ray_services.contains_key(name)))
+        };
+        (!is_here && self.serves(kind)).then(|| (kind, Key::new(namespace, name)))
+    }
+}
+
+fn set_in(entries: &mut NamespaceIndex, kind: Kind, name: &str, object: Option<Object>) -> Option<Change> {
+    let itself = || Change::Clusters(vec![name.to_owned()]);
+    let mut set_meta = |meta| {
+        let old = std::mem::replace(&mut entries.meta, meta);
+        (old != entries.meta).then_some(Change::Namespace)
+    };
+    match (kind, object) {
+        (_, Some(Object::Namespace(meta))) => set_meta(Some(meta)),
+        (Kind::Namespace, None) => set_meta(None),
+        (_, Some(Object::Pod(pod))) => Some(Change::Clusters(entries.set_pod(name, Some(pod)))),
+        (Kind::Pod, None) => Some(Change::Clusters(entries.set_pod(name, None))),
+        (_, Some(Object::RayCluster(cluster))) => entries.set_cluster(name, Some(cluster)).then(itself),
+        (Kind::RayCluster, None) => entries.set_cluster(name, None).then(itself),
+        (_, Some(Object::RayMesh(mesh))) => put(&mut entries.meshes, name, Some(mesh)).map(|_| itself()),
+        (Kind::RayMesh, None) => put(&mut entries.meshes, name, None).map(|_| itself()),
+        (_, Some(Object::RayJob(job))) => put(&mut entries.ray_jobs, name, Some(job)).map(|_| Change::Owner),
+        (Kind::RayJob, None) => put(&mut entries.ray_jobs, name, None).map(|_| Change::Owner),
+        (_, Some(Object::RayService(serve))) => {
+            put(&mut entries.ray_services, name, Some(serve)).map(|_| Change::Owner)
+        }
+        (Kind::RayService, None) => put(&mut entries.ray_services, name, None).map(|_| Change::Owner),
+        _ => None,
+    }
+}

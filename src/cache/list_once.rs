@@ -1,0 +1,70 @@
+//! Reads a cluster once, for a command that then exits.
+
+use kube::api::ListParams;
+use kube::{Api, Client};
+
+use super::index::{Index, Kind};
+use super::live::Raw;
+use crate::model::k8s::Version;
+
+const PAGE_SIZE: u32 = 250;
+
+pub struct Listed {
+    pub index: Index,
+    /// The kinds that the caller may not read, and that the index therefore lacks.
+    pub forbidden: Vec<Kind>,
+}
+
+/// Lists every kind that raymesh follows. It fails for lack of permission only if that is to list RayClusters.
+///
+/// With a `namespace`, Ray's own objects are read from there alone. Istio's objects and KubeRay's operator
+/// can affect a cluster from any namespace, so they are always read from all.
+pub async fn list_once(client: &Client, namespace: Option<&str>) -> kube::Result<Listed> {
+    let mut index = Index::default();
+    index.kubernetes = Version::parse(&client.apiserver_version().await?.git_version);
+    let mut forbidden = Vec::new();
+    for kind in Kind::ALL {
+        let is_context = matches!(kind, Kind::Operator(_) | Kind::Istio(_));
+        let everywhere = Api::<Raw>::all_with(client.clone(), &kind.resource());
+        let outcome = match namespace {
+            Some(name) if kind == Kind::Namespace => {
+                everywhere.get(name).await.map(|raw| store(&mut index, kind, &raw))
+            }
+            Some(name) if !is_context => {
+                list(&mut index, kind, &Api::namespaced_with(client.clone(), name, &kind.resource())).await
+            }
+            _ => list(&mut index, kind, &everywhere).await,
+        };
+        match outcome {
+            Err(kube::Error::Api(status)) if status.code == 404 && kind != Kind::Namespace => {
+                index.set_served(kind, false);
+            }
+            Err(kube::Error::Api(status)) if status.code == 403 && kind != Kind::RayCluster => {
+                forbidden.push(kind);
+            }
+            outcome => outcome?,
+        }
+    }
+    Ok(Listed { index, forbidden })
+}
+
+async fn list(index: &mut Index, kind: Kind, api: &Api<Raw>) -> kube::Result<()> {
+    let mut params =
+        ListParams { label_selector: kind.label_selector(), limit: Some(PAGE_SIZE), ..ListParams::default() };
+    loop {
+        let page = api.list(&params).await?;
+        for raw in &page.items {
+            store(index, kind, raw);
+        }
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+fn store(index: &mut Index, kind: Kind, raw: &Raw) {
+    if let Ok(object) = raw.decode(kind) {
+        index.set(kind, &raw.key(), object);
+    }
+}

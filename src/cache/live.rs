@@ -1,0 +1,162 @@
+//! Direct reads from the API server, for when the cache lacks an object or may be behind.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::time::Duration;
+
+use kube::api::{ApiResource, ListParams, ObjectMeta};
+use kube::core::DynamicResourceScope;
+use kube::{Api, Client, Resource};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::cause::describe;
+use super::index::{Key, Kind, Object, StoredCluster};
+use crate::api::labels::HOSTNAME;
+use crate::mesh::snapshot::RayPod;
+use crate::model::kuberay::RayCluster;
+use crate::model::kuberay::labels::{CLUSTER, NODE_TYPE};
+
+/// How long a read may take. KubeRay creates Pods one at a time, so a slow answer holds up every cluster.
+const DEADLINE: Duration = Duration::from_secs(2);
+
+/// Why a fact cannot be read right now.
+#[derive(Debug, thiserror::Error)]
+pub enum Unavailable {
+    #[error("raymesh has not yet read the cluster's state")]
+    Starting,
+    #[error("the API server did not answer in time")]
+    Slow,
+    #[error("the API server could not be read: {}", describe(.0.as_ref()))]
+    Api(Box<kube::Error>),
+    #[error("a {0} has an unexpected shape")]
+    Undecodable(Kind),
+}
+
+/// An object of any kind, not yet decoded, so that one malformed object cannot end a list or a watch.
+#[derive(Clone, Debug)]
+pub(super) struct Raw {
+    metadata: ObjectMeta,
+    json: Box<RawValue>,
+}
+
+impl Raw {
+    pub(super) fn key(&self) -> Key {
+        let text = |field: &Option<String>| field.clone().unwrap_or_default();
+        Key { namespace: text(&self.metadata.namespace), name: text(&self.metadata.name) }
+    }
+
+    /// Returns `None` for an irrelevant object, and a placeholder for a RayCluster that cannot be decoded.
+    pub(super) fn decode(&self, kind: Kind) -> Result<Option<Object>, Unavailable> {
+        kind.decode(self.json.get()).or_else(|error| {
+            let Key { namespace, name } = self.key();
+            // Only the column is logged. serde's message may quote a value, and values can be passwords.
+            tracing::warn!(%kind, namespace, name, column = error.column(), "an object has an unexpected shape");
+            match kind {
+                Kind::RayCluster => Ok(Some(Object::RayCluster(StoredCluster::unreadable(self.json.get())))),
+                _ => Err(Unavailable::Undecodable(kind)),
+            }
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            metadata: Identity,
+        }
+
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Identity {
+            name: Option<String>,
+            namespace: Option<String>,
+            resource_version: Option<String>,
+        }
+
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let Envelope { metadata: Identity { name, namespace, resource_version } } =
+            serde_json::from_str(json.get()).map_err(serde::de::Error::custom)?;
+        Ok(Self { metadata: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, json })
+    }
+}
+
+impl Resource for Raw {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::Borrowed(&resource.kind)
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::Borrowed(&resource.group)
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::Borrowed(&resource.version)
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::Borrowed(&resource.plural)
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+/// `None` if the object does not exist.
+pub(super) async fn get(client: &Client, kind: Kind, key: &Key) -> Result<Option<Object>, Unavailable> {
+    // Validate the key, since it comes from a request and goes into a URL.
+    if !is_a_name(&key.name) || !(kind == Kind::Namespace || is_a_name(&key.namespace)) {
+        return Ok(None);
+    }
+    let api: Api<Raw> = match kind {
+        Kind::Namespace => Api::all_with(client.clone(), &kind.resource()),
+        _ => Api::namespaced_with(client.clone(), &key.namespace, &kind.resource()),
+    };
+    in_time(api.get_opt(&key.name)).await?.map_or(Ok(None), |raw| raw.decode(kind))
+}
+
+/// The cluster's living head, by a consistent read.
+pub(super) async fn head(client: &Client, cluster: &RayCluster) -> Result<Option<RayPod>, Unavailable> {
+    let meta = &cluster.meta;
+    let params = ListParams::default().labels(&format!("{CLUSTER}={},{NODE_TYPE}=head", meta.name));
+    let api: Api<Raw> = Api::namespaced_with(client.clone(), &meta.namespace, &Kind::Pod.resource());
+    Ok(in_time(api.list(&params)).await?.iter().find_map(|raw| match raw.decode(Kind::Pod) {
+        Ok(Some(Object::Pod(head))) if head.belongs_to(&meta.uid) && head.is_living() => Some(head),
+        _ => None,
+    }))
+}
+
+/// The host names that a cluster's Pods have now. `among` restricts the query to the given names.
+pub(super) async fn hostnames(
+    client: &Client,
+    cluster: &Key,
+    among: Option<&[String]>,
+) -> Result<HashSet<String>, Unavailable> {
+    let which = among.map_or(String::new(), |names| format!(" in ({})", names.join(",")));
+    // Without a resourceVersion a list is consistent: it shows every Pod whose creation has returned.
+    let params = ListParams::default().labels(&format!("{CLUSTER}={},{HOSTNAME}{which}", cluster.name));
+    let api: Api<Raw> = Api::namespaced_with(client.clone(), &cluster.namespace, &Kind::Pod.resource());
+    let pods = in_time(api.list_metadata(&params)).await?;
+    Ok(pods.into_iter().filter_map(|pod| pod.metadata.labels?.remove(HOSTNAME)).collect())
+}
+
+/// Applies [`DEADLINE`] to a read. The read is boxed, since its large state would otherwise be part of every
+/// request's future.
+fn in_time<T>(read: impl Future<Output = kube::Result<T>>) -> impl Future<Output = Result<T, Unavailable>> {
+    let read = Box::pin(tokio::time::timeout(DEADLINE, read));
+    async { read.await.map_err(|_| Unavailable::Slow)?.map_err(|error| Unavailable::Api(Box::new(error))) }
+}
+
+fn is_a_name(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
+}

@@ -1,0 +1,267 @@
+//! Keeps a [`Reader`] current.
+
+use std::collections::HashSet;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use futures::channel::mpsc::UnboundedSender;
+use futures::{Stream, StreamExt};
+use kube::runtime::watcher::{self, Event, watcher};
+use kube::{Api, Client};
+use tokio::sync::Semaphore;
+
+use super::backoff::Backoff;
+use super::cause::describe;
+use super::connect::reporting_watches;
+use super::index::{Key, Kind, Object};
+use super::live::Raw;
+use super::monitor::{monitor, read_version};
+use super::reader::Reader;
+
+/// The objects in one page of a list. Small pages keep the memory at start-up near that of the trimmed cache.
+const PAGE_SIZE: u32 = 50;
+
+/// How many pages of the initial lists are fetched concurrently. One page for every kind at once would be a
+/// fifth of the peak memory.
+const FIRST_LISTS_AT_ONCE: usize = 2;
+
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+/// The longest delay between retries. It also bounds how soon raymesh notices a CRD that is installed after
+/// it started.
+const LONGEST_RETRY: Duration = Duration::from_secs(8);
+
+/// How long the API server keeps one watch open. A silently dropped connection is detected after this time.
+const WATCH_SECONDS: u32 = 90;
+
+/// A restarted watch counts as working once it is accepted and has gone this long without an error, since it
+/// sends no event until an object changes.
+const QUIET_SUCCESS: Duration = Duration::from_secs(3);
+
+/// Runs for ever. `touched` gets the RayClusters whose facts have changed.
+pub async fn watch(reader: &Reader, touched: UnboundedSender<Key>) {
+    let Some(client) = &reader.client else { return };
+    // Read the Kubernetes version before any kind counts as listed, since the port budget depends on it.
+    await_version(reader, client).await;
+    let kinds = reader.unlisted.borrow().clone();
+    let first_lists = Semaphore::new(FIRST_LISTS_AT_ONCE);
+    let follow = |kind| {
+        let (touched, first_lists) = (&touched, &first_lists);
+        KindWatch { reader, kind, touched, first_lists, listed: None, is_accepted: Arc::default() }
+            .run(client)
+    };
+    let monitor = monitor(reader, client, || announce_all(reader, &touched));
+    futures::future::join(futures::future::join_all(kinds.into_iter().map(follow)), monitor).await;
+}
+
+async fn await_version(reader: &Reader, client: &Client) {
+    let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
+    while let Err(error) = read_version(reader, client).await {
+        let retry = backoff.record_failure();
+        if retry.should_log {
+            tracing::warn!(%error, "cannot reach the API server; retrying");
+        }
+        tokio::time::sleep(retry.delay).await;
+    }
+}
+
+fn announce_all(reader: &Reader, touched: &UnboundedSender<Key>) {
+    // The controller starts only once the cache is filled, and then reconciles every cluster anyway.
+    if reader.is_filled() {
+        let clusters = reader.index().keys(Kind::RayCluster);
+        announce(touched, clusters);
+    }
+}
+
+fn announce(touched: &UnboundedSender<Key>, clusters: Vec<Key>) {
+    for cluster in clusters {
+        _ = touched.unbounded_send(cluster);
+    }
+}
+
+struct KindWatch<'a> {
+    reader: &'a Reader,
+    kind: Kind,
+    touched: &'a UnboundedSender<Key>,
+    first_lists: &'a Semaphore,
+    /// The keys that the list in progress has returned so far, or `None` if no list is in progress.
+    listed: Option<HashSet<Key>>,
+    /// Whether the last request was a watch that the API server accepted.
+    is_accepted: Arc<AtomicBool>,
+}
+
+impl KindWatch<'_> {
+    async fn run(mut self, client: &Client) {
+        let mut config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
+        config.label_selector = self.kind.label_selector();
+        let is_accepted = Arc::clone(&self.is_accepted);
+        let client = reporting_watches(client.clone(), move |now| is_accepted.store(now, Ordering::Relaxed));
+        let api = Api::<Raw>::all_with(client, &self.kind.resource());
+        let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
+        loop {
+            self.follow(watcher(api.clone(), config.clone()), &mut backoff).await;
+            if self.reader.index().serves(self.kind) {
+                tracing::info!(kind = %self.kind, "this kind is not installed, or may not be read; waiting for it");
+            }
+            self.start_list();
+            self.finish_list(false);
+            tokio::time::sleep(backoff.record_failure().delay).await;
+        }
+    }
+
+    /// Applies events to the cache, with retries. Returns once the kind turns out not to be served.
+    async fn follow(
+        &mut self,
+        events: impl Stream<Item = watcher::Result<Event<Raw>>>,
+        backoff: &mut Backoff,
+    ) {
+        let mut events = pin!(events);
+        while let Some(event) = self.next(&mut events, backoff).await {
+            match event {
+                Ok(event) => {
+                    // `Init` does not prove success: every attempt emits it before sending a request.
+                    if !matches!(event, Event::Init) {
+                        backoff.record_success();
+                    }
+                    self.take(event);
+                }
+                Err(error) => {
+                    self.set_following(false);
+                    if self.is_not_served(&error) {
+                        return;
+                    }
+                    let retry = backoff.record_failure();
+                    if retry.should_log && !is_expiry(&error) {
+                        tracing::warn!(kind = %self.kind, error = describe(&error), "a watch broke; retrying");
+                    }
+                    tokio::time::sleep(retry.delay).await;
+                }
+            }
+        }
+    }
+
+    async fn next<S: Stream + Unpin>(&self, events: &mut S, backoff: &Backoff) -> Option<S::Item> {
+        if self.listed.is_some() && self.reader.unlisted.borrow().contains(&self.kind) {
+            // Nothing closes the semaphore.
+            let _turn = self.first_lists.acquire().await;
+            return events.next().await;
+        }
+        if backoff.is_failing() && self.listed.is_none() {
+            loop {
+                if let Ok(event) = tokio::time::timeout(QUIET_SUCCESS, events.next()).await {
+                    return event;
+                }
+                // Silence alone proves nothing: a busy API server queues a request before it refuses it.
+                if self.is_accepted.load(Ordering::Relaxed) {
+                    break;
+                }
+            }
+            self.set_broken(false);
+        }
+        events.next().await
+    }
+
+    fn take(&mut self, event: Event<Raw>) {
+        match event {
+            Event::Init => return self.start_list(),
+            Event::InitApply(raw) => {
+                self.apply(&raw);
+                self.listed.get_or_insert_default().insert(raw.key());
+                return;
+            }
+            Event::InitDone => self.finish_list(true),
+            Event::Apply(raw) => {
+                self.apply(&raw);
+            }
+            Event::Delete(raw) => {
+                self.set(&raw.key(), None);
+            }
+        }
+        self.set_following(true);
+    }
+
+    /// Stores an object. If it cannot be decoded, it still exists, so its last readable version is kept.
+    fn apply(&self, raw: &Raw) {
+        if let Ok(object) = raw.decode(self.kind) {
+            self.set(&raw.key(), object);
+        }
+    }
+
+    fn start_list(&mut self) {
+        self.set_following(false);
+        self.listed = Some(HashSet::new());
+    }
+
+    /// Ends a list, and removes the objects that were deleted while the watch was broken.
+    fn finish_list(&mut self, is_served: bool) {
+        let listed = self.listed.take().unwrap_or_default();
+        let known = self.reader.index().keys(self.kind);
+        for key in known.iter().filter(|key| !listed.contains(key)) {
+            self.set(key, None);
+        }
+        let is_news = self.reader.index.write().set_served(self.kind, is_served);
+        if is_news {
+            announce_all(self.reader, self.touched);
+        }
+        self.set_broken(false);
+        self.reader.unlisted.send_if_modified(|kinds| kinds.remove(&self.kind));
+    }
+
+    fn set(&self, key: &Key, object: Option<Object>) {
+        if self.kind == Kind::Pod && object.is_none() {
+            self.record_release(key);
+        }
+        let change = self.reader.index.write().set(self.kind, key, object);
+        if let Some(change) = change.filter(|_| self.reader.is_filled()) {
+            let affected = self.reader.index().affected_by(key, &change, &self.reader.settings);
+            announce(self.touched, affected);
+        }
+    }
+
+    fn record_release(&self, pod: &Key) {
+        let held = self
+            .reader
+            .index()
+            .pod(pod)
+            .and_then(|pod| Some((pod.setup.cluster.clone(), pod.hostname.as_deref()?.to_owned())));
+        if let Some((cluster, hostname)) = held {
+            self.reader.released_hostnames.lock().record(
+                Key::new(&pod.namespace, &cluster),
+                hostname,
+                Instant::now(),
+            );
+        }
+    }
+
+    /// Whether the error means that the kind is not installed, or is optional and forbidden, which must not
+    /// keep raymesh unready. A 403 counts only for a kind that was never read: an API server that is starting
+    /// refuses everybody, and that must not empty the cache.
+    fn is_not_served(&self, error: &watcher::Error) -> bool {
+        use watcher::Error::{InitialListFailed, WatchStartFailed};
+        let (InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status))) =
+            error
+        else {
+            return false;
+        };
+        let was_never_read =
+            self.reader.unlisted.borrow().contains(&self.kind) || !self.reader.index().serves(self.kind);
+        status.code == 404 || (status.code == 403 && self.kind.is_optional() && was_never_read)
+    }
+
+    fn set_broken(&self, is_broken: bool) {
+        self.reader.freshness.lock().set_broken(self.kind, is_broken, Instant::now());
+    }
+
+    fn set_following(&self, is_following: bool) {
+        self.set_broken(!is_following);
+        if self.kind == Kind::Pod {
+            self.reader.released_hostnames.lock().set_following(is_following, Instant::now());
+        }
+    }
+}
+
+/// Whether the watch's `resourceVersion` has expired (410 Gone). That is routine, and the watcher relists.
+fn is_expiry(error: &watcher::Error) -> bool {
+    matches!(error, watcher::Error::WatchError(status) if status.code == 410)
+}

@@ -1,0 +1,205 @@
+//! Who may reach a cluster's own ports, and whether raymesh can enforce that.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::accounts::{node_accounts, submitter_account};
+use crate::api::{Access, Principal, Transport};
+use crate::mesh::mode::{Plan, Reason};
+use crate::mesh::peers::Host;
+use crate::mesh::ports::{Ports, head_refuses_plaintext, is_strict, mtls_disabled_by};
+use crate::mesh::snapshot::Source;
+use crate::model::istio::{Bypass, DataPlane};
+use crate::model::k8s::{PortSet, ServiceAccount};
+use crate::model::ray::Role;
+
+/// The plan for a cluster whose access is not `mesh`.
+#[derive(Debug)]
+pub struct Isolation {
+    /// The principals that may reach every port.
+    pub members: BTreeSet<Principal>,
+    /// The guests and KubeRay's operators, which reach [`Self::guest_ports`].
+    pub guests: BTreeSet<Principal>,
+    /// The ports of the dashboard and of Ray Client.
+    pub guest_ports: PortSet,
+    /// Serve's and the metrics ports, which are left to the user's own policies.
+    pub open_ports: PortSet,
+    /// Whether the cluster is to have its AuthorizationPolicy.
+    pub has_policy: bool,
+    pub gap: Option<IsolationGap>,
+}
+
+/// Why callers other than the members and the guests can reach a cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum IsolationGap {
+    OutsideMesh,
+    PoliciesOff,
+    PoliciesUnavailable,
+    /// A policy would refuse the nodes themselves, since a call in plaintext has no identity.
+    NodesUsePlaintext,
+    /// Calls to this group or Pod bypass the proxy on some port.
+    Unguarded(String),
+}
+
+/// What the isolation depends on.
+pub struct IsolationInputs<'a> {
+    pub plan: &'a Plan,
+    pub ports: &'a Ports,
+    pub hosts: &'a [Host],
+}
+
+impl Isolation {
+    pub fn admits_to_dashboard(&self, caller: &ServiceAccount) -> bool {
+        self.members.iter().chain(&self.guests).any(|known| known.includes(caller))
+    }
+}
+
+impl IsolationInputs<'_> {
+    pub fn isolation(&self) -> Option<Isolation> {
+        let plan = self.plan;
+        if plan.reason == Reason::UnselectedNamespace {
+            return None;
+        }
+        let members = match plan.access() {
+            Access::Mesh => return None,
+            Access::Namespace => [Principal::Namespace(plan.cluster.meta.namespace.as_str().into())].into(),
+            Access::Cluster => {
+                let submitter = submitter_account(plan, &plan.snapshot.job);
+                let accounts = node_accounts(plan).into_iter().chain(submitter);
+                accounts.map(Principal::ServiceAccount).collect()
+            }
+        };
+        let guest_ports: PortSet =
+            [Role::Dashboard, Role::Client].into_iter().filter_map(|role| self.ports.on_head(role)).collect();
+        let open_ports = self.open_ports();
+        let obstacle = self.obstacle();
+        let closed_ports = PortSet::all().without(&open_ports);
+        Some(Isolation {
+            members,
+            guests: plan.overrides.guests.iter().chain(&plan.settings.operators).cloned().collect(),
+            guest_ports,
+            open_ports,
+            has_policy: obstacle.is_none(),
+            gap: obstacle.or_else(|| self.unguarded(&closed_ports).map(IsolationGap::Unguarded)),
+        })
+    }
+
+    /// The Serve and metrics ports that the policy leaves open. One policy covers every group, so a port that
+    /// Ray itself uses on any node stays closed.
+    fn open_ports(&self) -> PortSet {
+        let planned = &self.ports.groups;
+        let running = self.plan.snapshot.pods.iter().map(|pod| &pod.setup.ray_ports);
+        let of_nodes = BTreeSet::from_iter(planned.iter().map(|group| &group.ray_ports).chain(running));
+        let single = of_nodes
+            .iter()
+            .flat_map(|ports| &ports.fixed)
+            .chain(planned.iter().flat_map(|group| &group.serve));
+        let (open, closed): (Vec<(Role, u16)>, _) = single.partition(|(role, _)| role.is_serve_or_metrics());
+        let numbers = |ports: Vec<(Role, u16)>| ports.into_iter().map(|(_, port)| port).collect::<PortSet>();
+        numbers(open)
+            .without(&numbers(closed))
+            .without(&of_nodes.iter().map(|ports| ports.workers.possible()).sum())
+    }
+
+    /// Why the cluster should have no AuthorizationPolicy, if it should not. An existing policy is never
+    /// removed because of a later fault in the cluster.
+    fn obstacle(&self) -> Option<IsolationGap> {
+        let plan = self.plan;
+        if !plan.settings.authorization_policies {
+            Some(IsolationGap::PoliciesOff)
+        } else if plan.snapshot.lacks_authorization_policies {
+            Some(IsolationGap::PoliciesUnavailable)
+        } else if plan.snapshot.has_access_policy {
+            None
+        } else if plan.data_plane() == DataPlane::Outside {
+            Some(IsolationGap::OutsideMesh)
+        } else if self.nodes_use_mtls() || self.is_strict() {
+            None
+        } else {
+            Some(IsolationGap::NodesUsePlaintext)
+        }
+    }
+
+    /// Whether the nodes refuse plaintext. If they do, a policy refuses no call between nodes that would work
+    /// without the policy.
+    fn is_strict(&self) -> bool {
+        let plan = self.plan;
+        is_strict(plan, self.ports)
+            || (plan.snapshot.source == Source::Files && head_refuses_plaintext(plan, self.ports, Role::Gcs))
+    }
+
+    fn nodes_use_mtls(&self) -> bool {
+        let plan = self.plan;
+        let is_alike =
+            plan.cluster.groups().all(|group| plan.next_data_plane(&group.node) == plan.data_plane());
+        let is_carried = match plan.transport() {
+            Transport::Ambient => true,
+            Transport::OutsideMesh | Transport::Sidecars => false,
+            _ => {
+                mtls_disabled_by(plan, self.ports).is_none()
+                    && self.hosts.iter().all(|host| host.hiding.is_none() && !host.is_mtls_turned_off)
+            }
+        };
+        is_alike && is_carried
+    }
+
+    /// The first group or living Pod whose `closed` ports can be reached without passing through its proxy.
+    fn unguarded(&self, closed: &PortSet) -> Option<String> {
+        let plan = self.plan;
+        let opens_a_port = |bypass: &Bypass| match bypass {
+            Bypass::Inbound(ports) => self.ports.groups.iter().any(|group| {
+                group.ray_ports.ports().union(&PortSet::ephemeral()).intersection(closed).intersects(ports)
+            }),
+            other => *other == Bypass::Everything,
+        };
+        let group = plan.cluster.groups().find(|group| {
+            let mut bypasses =
+                group.node.annotations.iter().filter_map(|(name, value)| Bypass::of(name, value));
+            plan.next_data_plane(&group.node) == DataPlane::Outside
+                || bypasses.any(|bypass| opens_a_port(&bypass))
+        });
+        let pod = || {
+            self.plan.snapshot.pods.iter().filter(|pod| pod.is_living()).find(|pod| {
+                let setup = &pod.setup;
+                let lacks_proxy = plan.data_plane() == DataPlane::Sidecar || !setup.opt_outs.is_empty();
+                (lacks_proxy && !setup.has_sidecar)
+                    || setup.bypasses.iter().any(|(_, bypass)| opens_a_port(bypass))
+            })
+        };
+        group
+            .map(|group| format!("group {}", group.name))
+            .or_else(|| pod().map(|pod| format!("Pod {}", pod.name)))
+    }
+}
+
+impl IsolationGap {
+    pub fn remedy(&self) -> &'static str {
+        match self {
+            Self::OutsideMesh => "Label its Namespace or its Pods for the mesh.",
+            Self::PoliciesOff => "Run raymesh with --authorization-policies=true.",
+            Self::PoliciesUnavailable => {
+                "Install Istio's CRDs, and give raymesh permission to write AuthorizationPolicies."
+            }
+            Self::NodesUsePlaintext => {
+                "Run the cluster at level mtls or l7, with every group in the mesh, and correct any RM066 or RM072."
+            }
+            Self::Unguarded(_) => {
+                "Put every node in the mesh, and exclude none of its inbound ports from the proxy."
+            }
+        }
+    }
+}
+
+impl fmt::Display for IsolationGap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::OutsideMesh => f.write_str("the head is not in the mesh"),
+            Self::PoliciesOff => f.write_str("raymesh runs with --authorization-policies=false"),
+            Self::PoliciesUnavailable => f.write_str("raymesh cannot read AuthorizationPolicies"),
+            Self::NodesUsePlaintext => {
+                f.write_str("its nodes call each other in plaintext, so a policy would refuse them too")
+            }
+            Self::Unguarded(place) => write!(f, "calls to {place} can skip Istio's proxy"),
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Table tests, on a cluster in memory.
+
+mod access;
+mod ambient;
+mod authorization;

@@ -1,0 +1,89 @@
+//! Computes a cluster's desired objects, Service patches and status from its snapshot.
+
+use std::sync::Arc;
+
+use super::plan::MeshPlan;
+use super::status::DesiredStatus;
+use crate::api::Level;
+use crate::mesh::access::policy;
+use crate::mesh::mode::{Involvement, Plan, Reason};
+use crate::mesh::objects::OwnedObject;
+use crate::mesh::peers::{self, host_rules};
+use crate::mesh::ports::{self, Ports, mesh_service};
+use crate::mesh::snapshot::{ServiceOwner, Settings, Snapshot};
+use crate::model::k8s::{JsonPatch, Service};
+use crate::model::kuberay::{self, labels};
+
+#[derive(Debug)]
+pub struct Desired {
+    pub level: Level,
+    pub reason: Reason,
+    /// Every object that the cluster should have. Any other object that raymesh owns for it is to be deleted.
+    /// `None` if the cluster cannot be decoded, in which case its objects stay as they are.
+    pub objects: Option<Vec<OwnedObject>>,
+    pub service_patches: Vec<ServicePatch>,
+    /// `None` for a cluster that is to have no status.
+    pub status: Option<DesiredStatus>,
+}
+
+/// A patch that sets the protocols on one of KubeRay's Services. The Service lacks them if it was created
+/// before the cluster was adopted, or while the webhook was down.
+#[derive(Debug)]
+pub struct ServicePatch {
+    pub name: String,
+    pub ops: JsonPatch,
+}
+
+pub fn desired(snapshot: Snapshot, settings: &Arc<Settings>) -> Desired {
+    let mesh_plan = MeshPlan::new(snapshot, settings);
+    let plan = &mesh_plan.plan;
+    let status = (plan.involvement == Involvement::Reported).then(|| DesiredStatus::of(&mesh_plan));
+    let (mut objects, service_patches) = if plan.cluster.unreadable_field.is_some() {
+        (None, Vec::new())
+    } else if plan.level() == Level::Off {
+        (Some(Vec::new()), Vec::new())
+    } else {
+        let kuberays = plan.services_by(ServiceOwner::KubeRay);
+        (
+            Some(objects(&mesh_plan)),
+            kuberays.filter_map(|service| service_patch(plan, &mesh_plan.ports, service)).collect(),
+        )
+    };
+    // The policy is made at every level, so that a level annotation cannot bypass the access floor.
+    if let (Some(objects), Some(isolation)) = (&mut objects, mesh_plan.enforced_isolation()) {
+        objects.push(policy::policy(plan, isolation));
+    }
+    Desired { level: plan.level(), reason: plan.reason.clone(), objects, service_patches, status }
+}
+
+fn objects(mesh_plan: &MeshPlan) -> Vec<OwnedObject> {
+    let plan = &mesh_plan.plan;
+    let mut objects = Vec::new();
+    if !plan.is_mesh_name_taken() {
+        objects.push(mesh_service::mesh_service(plan, &mesh_plan.listing));
+    }
+    objects.extend(mesh_plan.hosts.iter().flat_map(|host| host_rules::rules(&plan.cluster, host)));
+    if plan.transport().has_envoy_filter() {
+        objects.push(peers::envoy_filter(plan, &mesh_plan.peers, &mesh_plan.collisions));
+    }
+    objects
+}
+
+fn service_patch(plan: &Plan, ports: &Ports, service: &Service) -> Option<ServicePatch> {
+    let cluster = plan.cluster.meta.name.as_str();
+    if kuberay::selected_cluster(service) != Some(cluster) {
+        return None;
+    }
+    let mut ops = JsonPatch::default();
+    ports::set_protocols(&mut ops, plan, ports, service);
+    if ops.is_empty() {
+        return None;
+    }
+    // Add preconditions: KubeRay may since have switched it to another cluster, and reordered its ports.
+    ops.require(&["metadata", "uid"], service.metadata.uid.as_str());
+    ops.require(&["spec", "selector", labels::CLUSTER], cluster);
+    for (index, port) in service.spec.ports.iter().enumerate() {
+        ops.require(&["spec", "ports", &index.to_string(), "port"], port.port);
+    }
+    Some(ServicePatch { name: service.metadata.name.clone(), ops })
+}

@@ -1,0 +1,56 @@
+//! The decisions that need a cluster's whole state.
+
+use std::sync::Arc;
+
+use crate::mesh::access::{Calls, Isolation, IsolationInputs};
+use crate::mesh::mode::Plan;
+use crate::mesh::peers::{Host, HostInputs, HostKind, Peers};
+use crate::mesh::ports::{Collisions, Listing, Ports};
+use crate::mesh::snapshot::{Settings, Snapshot};
+
+/// A [`Plan`], and how the mesh is to be configured for it.
+#[derive(Debug)]
+pub struct MeshPlan {
+    pub plan: Plan,
+    pub ports: Ports,
+    pub listing: Listing,
+    pub collisions: Collisions,
+    pub hosts: Vec<Host>,
+    /// Empty unless the cluster has an EnvoyFilter.
+    pub peers: Peers,
+    /// `None` where the access is `mesh`.
+    pub isolation: Option<Isolation>,
+}
+
+impl MeshPlan {
+    pub fn new(snapshot: Snapshot, settings: &Arc<Settings>) -> Self {
+        let plan = Plan::new(snapshot, settings);
+        let ports = Ports::plan(&plan);
+        let listing = Listing::plan(&plan, &ports);
+        let collisions = Collisions::plan(&plan, &ports, &listing);
+        let hosts = HostInputs { plan: &plan, ports: &ports, listing: &listing }.hosts();
+        let mut peers = Peers::plan(&plan, &ports, &listing);
+        // A chain to an Envoy cluster that the sidecars lack would reset calls that PERMISSIVE lets pass.
+        let hidden = hosts
+            .iter()
+            .find(|host| host.kind == HostKind::MeshService)
+            .and_then(|host| host.hiding.as_ref());
+        peers.upstream_port.take_if(|port| hidden.is_some_and(|hiding| hiding.ports.contains(*port)));
+        let isolation = IsolationInputs { plan: &plan, ports: &ports, hosts: &hosts }.isolation();
+        Self { plan, ports, listing, collisions, hosts, peers, isolation }
+    }
+
+    pub fn calls(&self) -> Calls<'_> {
+        Calls {
+            plan: &self.plan,
+            ports: &self.ports,
+            listing: &self.listing,
+            isolation: self.enforced_isolation(),
+        }
+    }
+
+    /// The isolation, if the cluster is to have its AuthorizationPolicy.
+    pub fn enforced_isolation(&self) -> Option<&Isolation> {
+        self.isolation.as_ref().filter(|isolation| isolation.has_policy)
+    }
+}

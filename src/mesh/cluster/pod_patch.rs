@@ -1,0 +1,215 @@
+//! The patch for a new Ray node.
+
+use crate::api::{Choice, Level, Stamp, labels};
+use crate::mesh::lifecycle::{Proxy, first_health_check_seconds, sidecar};
+use crate::mesh::mode::Plan;
+use crate::mesh::names::{Naming, POD_IP, Variable, dns_wait, naming_of};
+use crate::mesh::ports::{Ports, ports_to_reserve};
+use crate::mesh::snapshot::NewPod;
+use crate::model::istio::{self, DataPlane};
+use crate::model::k8s::{Container, JsonPatch, Pod, sysctl};
+use crate::model::kuberay::NodeOf;
+use crate::model::ray::{Address, Flag, Flags, Launch, Node, NodeKind, RayPorts, StartCommand};
+
+/// The head's variable for the delay between a node's registration and its first health check.
+const FIRST_HEALTH_CHECK: &str = "RAY_health_check_initial_delay_ms";
+
+/// A Ray Pod that is being admitted, read without the flags that an earlier invocation of this webhook added.
+#[derive(Debug)]
+pub struct IncomingPod<'a> {
+    pod: &'a Pod,
+    pub place: NodeOf<'a>,
+    pub node: Node,
+    pub ray_index: usize,
+    ray: &'a Container,
+    stamp: Stamp,
+    /// The start command without raymesh's flags. `launch` is the result of parsing it.
+    users_command: StartCommand<'a>,
+    launch: Launch,
+}
+
+/// The outcome of a [`Naming`].
+#[derive(Debug, PartialEq)]
+pub enum Hostname {
+    Unchanged,
+    DashedIp,
+    /// A name that no Pod has had.
+    Unique(String),
+    /// A name that an earlier Pod may have had.
+    Stable(String),
+}
+
+impl<'a> IncomingPod<'a> {
+    /// `None` if no container is Ray's.
+    pub fn read(pod: &'a Pod, place: NodeOf<'a>) -> Option<Self> {
+        let (ray_index, ray) = Node::ray_container(pod)?;
+        let stamp = Stamp::read(&pod.metadata.annotations).unwrap_or_default();
+        let command = StartCommand::of(ray);
+        let users_command = if stamp.flags.is_empty() { command } else { command.without(&stamp.flags) };
+        let launch = users_command.read();
+        let node = Node::read(place.kind, pod, ray, &launch, "");
+        Some(Self { pod, place, node, ray_index, ray, stamp, users_command, launch })
+    }
+
+    pub fn as_new_pod(&self) -> NewPod<'_> {
+        NewPod {
+            place: self.place,
+            node: &self.node,
+            has_sidecar: !matches!(Proxy::of(self.pod), Proxy::Absent),
+        }
+    }
+
+    /// The node as it will start, including any flags that an earlier invocation of this webhook inserted.
+    pub fn node_as_patched(&self) -> Node {
+        if self.stamp.flags.is_empty() {
+            return self.node.clone();
+        }
+        Node::read(self.place.kind, self.pod, self.ray, &StartCommand::of(self.ray).read(), "")
+    }
+
+    pub fn data_plane(&self, plan: &Plan) -> DataPlane {
+        plan.snapshot.data_plane_of(self.as_new_pod())
+    }
+
+    pub fn naming(&self, plan: &Plan) -> Naming {
+        naming_of(plan, self.place, &self.node, self.launch.expands)
+    }
+
+    /// The host name that the Pod takes over, if an earlier Pod may have had it.
+    pub fn reused_name<'b>(&'b self, hostname: &'b Hostname) -> Option<&'b str> {
+        match hostname {
+            Hostname::Stable(name) => Some(name),
+            Hostname::Unchanged if self.stamp.hostname.is_none() => self.node.hostname.as_deref(),
+            Hostname::Unchanged | Hostname::DashedIp | Hostname::Unique(_) => None,
+        }
+    }
+
+    /// `dns_may_lag` says whether a DNS cache may hold a wrong answer for the Pod's name.
+    pub fn patch(&self, plan: &Plan, hostname: &Hostname, dns_may_lag: bool) -> JsonPatch {
+        let mut ops = JsonPatch::default();
+        let (name, is_ours) = match hostname {
+            Hostname::Unique(name) | Hostname::Stable(name) => {
+                ops.add(&["spec", "hostname"], name.as_str());
+                (Some(name), true)
+            }
+            Hostname::Unchanged | Hostname::DashedIp => {
+                (self.node.hostname.as_ref(), self.stamp.hostname == self.node.hostname)
+            }
+        };
+        let subdomain = self.node.subdomain.as_ref().unwrap_or(&plan.names.service);
+        if name.is_some() && self.node.subdomain.is_none() {
+            ops.add(&["spec", "subdomain"], subdomain.as_str());
+        }
+
+        let held_name = name.filter(|_| *subdomain == plan.names.service);
+        let names = plan.names.of_pod(&self.node);
+        let address = match hostname {
+            Hostname::DashedIp => names.dashed_ip_expression(),
+            _ => held_name.and_then(|name| names.fqdn(name, subdomain)),
+        };
+        let address = address.filter(|_| plan.level() == Level::L7 && self.node.address == Address::Unset);
+        let data_plane = self.data_plane(plan);
+        // Record the membership only if the Pod has the cluster's data plane, so that a Pod which differs
+        // from the living ones cannot change what they hold.
+        let membership =
+            plan.snapshot.implicit_membership(self.as_new_pod()).filter(|_| data_plane == plan.data_plane());
+        let ports = Ports::plan(plan);
+        let flags = self.flags(plan, &ports, address.as_deref());
+        let stamp = Stamp {
+            flags: flags.iter().map(|(flag, value)| format!("--{}={value}", flag.name())).collect(),
+            hostname: name.filter(|_| is_ours).cloned(),
+            transport: Some(plan.stamped_transport().word().to_owned()),
+            membership: membership.map(|cause| cause.word().to_owned()),
+        };
+        let mut command = self.users_command.with(&self.launch, &stamp.flags);
+
+        // Keep these steps in this order, because each later step shifts the indices of the init containers.
+        let has_sidecar = data_plane == DataPlane::Sidecar;
+        let ray_ports = RayPorts::of(&self.node, &flags.then(&self.node.flags));
+        sidecar::configure(&mut ops, self.pod, self.place.kind, &ray_ports, plan);
+        if has_sidecar {
+            sidecar::start_after_proxy(&mut ops, self.pod, plan, &ports, &mut command);
+        }
+        let cache_seconds = plan.settings.dns_cache_seconds;
+        match address.filter(|_| dns_may_lag && cache_seconds > 0) {
+            Some(name) if *hostname == Hostname::DashedIp => {
+                dns_wait::await_own_name(&mut ops, self.pod, self.ray, cache_seconds, &name);
+            }
+            Some(_) => dns_wait::await_cache_expiry(&mut ops, self.pod, self.ray, cache_seconds),
+            None => {}
+        }
+        self.patch_container(&mut ops, plan, command);
+        let colliding = ports_to_reserve(plan, &ports, &self.node);
+        if !colliding.is_empty() {
+            sysctl::reserve_ports(&mut ops, self.pod, &colliding);
+        }
+
+        let wanted_labels = [
+            (labels::NODE, Some("true")),
+            (labels::LEVEL, Some(plan.level().word())),
+            (labels::HOSTNAME, held_name.map(String::as_str)),
+        ];
+        let meta = &self.pod.metadata;
+        ops.update_map(&["metadata", "labels"], &meta.labels, &wanted_labels);
+        let native = sidecar::native_annotation(self.pod, has_sidecar && plan.has_native_sidecars());
+        let stamp = stamp.to_json();
+        let wanted_annotations =
+            [(Stamp::ANNOTATION, Some(stamp.as_str())), (istio::sidecar::NATIVE, native)];
+        ops.update_map(&["metadata", "annotations"], &meta.annotations, &wanted_annotations);
+        ops
+    }
+
+    /// The flags to insert into the command. Each is a number or a validated name, so none needs quoting.
+    fn flags(&self, plan: &Plan, ports: &Ports, address: Option<&str>) -> Flags {
+        let template =
+            plan.cluster.group(self.place.kind, self.place.group).map_or(&self.node, |group| &group.node);
+        let mut flags = ports.flags_for(&self.node, template).then(&self.ports_of_one_branch(plan));
+        if let Some(address) = address {
+            flags.set(Flag::NodeIpAddress, address);
+        }
+        flags
+    }
+
+    /// The ports that one `ray start` call in the command sets and another call would pick at random.
+    fn ports_of_one_branch(&self, plan: &Plan) -> Flags {
+        let mut flags = Flags::default();
+        let uneven = self
+            .node
+            .flags
+            .iter()
+            .filter(|&(flag, _)| flag.is_a_port_of_every_node() && !self.launch.always_sets(flag));
+        for (flag, _) in uneven.filter(|_| plan.level().pins_ports()) {
+            if let Some(port) = self.node.flags.port(flag) {
+                flags.set_port(flag, port);
+            }
+        }
+        flags
+    }
+
+    fn patch_container(&self, ops: &mut JsonPatch, plan: &Plan, wanted: StartCommand) {
+        let index = self.ray_index.to_string();
+        let field = |name| ["spec", "containers", &index, name];
+        if *wanted.command != self.ray.command {
+            ops.add(&field("command"), wanted.command);
+        }
+        if *wanted.args != self.ray.args {
+            ops.add(&field("args"), wanted.args);
+        }
+        let variable = self.ray.env_index(StartCommand::VARIABLE);
+        if let Some(position) = variable.filter(|_| {
+            self.ray.env_literal(StartCommand::VARIABLE).is_some_and(|now| now != wanted.generated)
+        }) {
+            ops.add(&["spec", "containers", &index, "env", &position.to_string(), "value"], wanted.generated);
+        }
+        let end_of_env = ["spec", "containers", &index, "env", "-"];
+        if self.ray.env_var(POD_IP.name).is_none() {
+            ops.add(&end_of_env, POD_IP);
+        }
+        if self.place.kind == NodeKind::Head
+            && let Some(seconds) = first_health_check_seconds(plan)
+            && self.ray.env_var(FIRST_HEALTH_CHECK).is_none()
+        {
+            ops.add(&end_of_env, Variable { name: FIRST_HEALTH_CHECK, value: &(seconds * 1000).to_string() });
+        }
+    }
+}

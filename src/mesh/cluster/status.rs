@@ -1,0 +1,167 @@
+//! A cluster's status.
+
+use std::collections::BTreeSet;
+
+use super::plan::MeshPlan;
+use crate::api::rules;
+use crate::api::{Condition, Finding, Head, Level, NameStyle, NodeCounts, Status, Transport};
+use crate::mesh::access::isolated;
+use crate::mesh::cluster::checks;
+use crate::mesh::mode::Plan;
+use crate::mesh::objects::ConditionState;
+use crate::mesh::peers::coverage;
+use crate::mesh::report;
+use crate::mesh::snapshot::RayPod;
+
+/// The most findings in a status. More would bury the first, and make the object grow with the cluster.
+const MAX_FINDINGS: usize = 32;
+
+const SUSPENDED: &str = "Suspended";
+const NO_HEAD: &str = "NoHead";
+const HEAD_NOT_READY: &str = "HeadNotReady";
+
+/// The status that applies once the cluster's objects are written, without the conditions' transition times.
+#[derive(Debug)]
+pub struct DesiredStatus {
+    pub level: Level,
+    pub level_reason: String,
+    pub findings: Vec<Finding>,
+    transport: Transport,
+    head: Head,
+    nodes: NodeCounts,
+    ready: ConditionState,
+    coverage: ConditionState,
+    isolated: ConditionState,
+}
+
+/// The inputs from which each condition's `lastTransitionTime` is computed.
+#[derive(Default)]
+pub struct History<'a> {
+    pub previous: Option<&'a Status>,
+    /// The RayCluster's copy of `Ready`, which preserves the transition time if the `RayMesh` is deleted.
+    pub ready_on_cluster: Option<&'a Condition>,
+    /// The current time, in RFC 3339.
+    pub now: &'a str,
+}
+
+impl DesiredStatus {
+    pub fn of(mesh_plan: &MeshPlan) -> Self {
+        let plan = &mesh_plan.plan;
+        let head = plan.snapshot.living_head();
+        let count = |test: fn(&RayPod) -> bool| {
+            mesh_plan.plan.snapshot.living().filter(|pod| test(pod)).count().try_into().unwrap_or(u32::MAX)
+        };
+
+        let all = checks::live(mesh_plan);
+        let mut findings = report::without_ignored(all.clone(), &plan.snapshot, &plan.cluster.meta);
+        let heeded: BTreeSet<&str> = findings.iter().map(|finding| finding.code.as_str()).collect();
+        let blocker = all.iter().find_map(|finding| {
+            let is_ignored = !heeded.contains(finding.code.as_str());
+            let reason = rules::effect_of(finding).on_ready(is_ignored)?;
+            Some(ConditionState::of_finding(reason, finding))
+        });
+        findings.truncate(MAX_FINDINGS);
+        Self {
+            level: plan.level(),
+            level_reason: plan.reason.to_string(),
+            findings,
+            transport: plan.transport(),
+            head: head_addresses(plan, head),
+            nodes: NodeCounts {
+                total: count(|_| true),
+                admitted: count(|pod| pod.setup.level.is_some()),
+                ready: count(|pod| pod.is_ready),
+            },
+            ready: blocker.unwrap_or_else(|| readiness(plan, head)),
+            coverage: coverage::state(plan, &mesh_plan.collisions, &all),
+            isolated: isolated::state(plan, mesh_plan.isolation.as_ref()),
+        }
+    }
+
+    /// Sets the conditions that depend on the owned objects to false, since a write to one of them failed.
+    pub fn record_write_failure(&mut self, failure: &str) {
+        self.ready = ConditionState::no("WriteFailed", failure);
+        if self.transport.has_envoy_filter() {
+            self.coverage = self.ready.clone();
+        }
+        self.withdraw_isolation();
+    }
+
+    /// Sets the conditions to false, since the watches on these resources are stale.
+    pub fn record_stale_cache(&mut self, resources: &str) {
+        let message = format!(
+            "raymesh cannot watch {resources}, so this status may be out of date and new nodes may be unreachable. Its log says why."
+        );
+        self.ready = ConditionState::no("CacheStale", message);
+        self.coverage = self.ready.clone();
+        self.withdraw_isolation();
+    }
+
+    /// Sets `Isolated` to false with the reason of `Ready`. If it is already false, it keeps its own reason.
+    fn withdraw_isolation(&mut self) {
+        if self.isolated.is_true {
+            self.isolated = self.ready.clone();
+        }
+    }
+
+    pub fn into_status(self, history: &History) -> Status {
+        let previous = |type_| history.previous.and_then(|status| status.condition(type_));
+        let (ready, covered, isolated) =
+            (Condition::READY, Condition::UNPINNED_PORTS_COVERED, Condition::ISOLATED);
+        Status {
+            level: self.level,
+            level_reason: self.level_reason,
+            head: self.head,
+            nodes: self.nodes,
+            findings: self.findings,
+            conditions: vec![
+                self.ready.into_condition(ready, previous(ready).or(history.ready_on_cluster), history.now),
+                self.coverage.into_condition(covered, previous(covered), history.now),
+                self.isolated.into_condition(isolated, previous(isolated), history.now),
+            ],
+        }
+    }
+}
+
+fn head_addresses(plan: &Plan, head: Option<&RayPod>) -> Head {
+    let pod_ip = head.and_then(RayPod::ip);
+    let service_ip = match plan.head_service() {
+        Some(service) if service.is_headless() => pod_ip.clone(),
+        Some(service) if !service.spec.cluster_ip.is_empty() => Some(service.spec.cluster_ip.clone()),
+        _ => None,
+    };
+    let fqdn = head.filter(|head| head.setup.level.is_some()).and_then(|head| match &head.hostname {
+        Some(hostname) => plan.names.fqdn(hostname, &plan.names.service),
+        None if plan.overrides.names == NameStyle::DashedIp => plan.names.dashed_ip_fqdn(&head.ip()?),
+        None => None,
+    });
+    Head { pod_ip, service_ip, fqdn }
+}
+
+/// The `Ready` condition when no finding makes it false.
+fn readiness(plan: &Plan, head: Option<&RayPod>) -> ConditionState {
+    match head {
+        None if plan.cluster.is_suspended => ConditionState::no(SUSPENDED, "The cluster is suspended."),
+        None => ConditionState::no(NO_HEAD, "The cluster has no head Pod yet."),
+        Some(head) if !head.is_ready => {
+            ConditionState::no(HEAD_NOT_READY, format!("Pod {} is not ready.", head.name))
+        }
+        Some(_) if plan.level() == Level::Off => {
+            ConditionState::yes("Unmanaged", format!("raymesh changes nothing: {}.", plan.reason))
+        }
+        Some(_) => {
+            let message = format!("Names, ports and protocols are in place at level {}.", plan.level());
+            ConditionState::yes("InPlace", message)
+        }
+    }
+}
+
+/// Whether a `Ready` condition deserves an Event. The states that every cluster passes through do not.
+pub fn is_noteworthy(ready: &Condition) -> bool {
+    ![SUSPENDED, NO_HEAD, HEAD_NOT_READY].contains(&ready.reason.as_str())
+}
+
+/// Whether `Ready` is false only because the cluster's owner suspended it.
+pub fn is_suspended(ready: &Condition) -> bool {
+    ready.reason == SUSPENDED
+}

@@ -1,0 +1,19 @@
+//! A cluster's level and transport: what it asks for, and what its living Pods hold it to.
+
+pub mod checks;
+mod head_service;
+pub mod legacy;
+mod level;
+mod no_envoy_filter;
+mod obstacle;
+mod plan;
+mod running;
+#[cfg(test)]
+mod tests;
+
+pub use head_service::HeadService;
+pub use level::{LISTENER_BUDGET, Reason, is_too_large_to_list};
+pub use no_envoy_filter::NoEnvoyFilter;
+pub use obstacle::Obstacle;
+pub use plan::{Involvement, Plan};
+pub use running::Mode;

@@ -1,0 +1,201 @@
+//! What every topic knows of a cluster: its snapshot, what the user asked for, and its mode.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::level::{Reason, Wish};
+use super::no_envoy_filter::NoEnvoyFilter;
+use super::running::Mode;
+use crate::api::{Access, AccessLog, Level, Overrides, Transport};
+use crate::mesh::snapshot::{Names, ServiceOwner, Settings, Snapshot};
+use crate::model::istio::{DataPlane, PodPlacement};
+use crate::model::k8s::{PortSet, Service, ServicePort};
+use crate::model::kuberay::RayCluster;
+use crate::model::ray::Node;
+
+/// One cluster's mode, with the inputs that it came from. Every other topic starts from it.
+#[derive(Debug)]
+pub struct Plan {
+    pub cluster: Arc<RayCluster>,
+    pub snapshot: Snapshot,
+    pub settings: Arc<Settings>,
+    pub overrides: Overrides,
+    pub wish: Wish,
+    pub mode: Mode,
+    /// Why the cluster has its level.
+    pub reason: Reason,
+    pub involvement: Involvement,
+    pub names: Names,
+}
+
+/// Whether raymesh checks a cluster and reports its status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Involvement {
+    /// It is outside the mesh and asks for nothing, its namespace is not selected, or it runs in another
+    /// Kubernetes cluster.
+    Unrelated,
+    /// It is meant for the mesh and cannot join it. Its manifest is checked, and it has no status.
+    Checked,
+    /// It has a level, or some part of it is in the mesh. It is checked, and has a status.
+    Reported,
+}
+
+impl Plan {
+    pub fn new(mut snapshot: Snapshot, settings: &Arc<Settings>) -> Self {
+        snapshot.apply_owners_annotations();
+        snapshot.drop_other_revisions();
+        let cluster = Arc::clone(&snapshot.cluster);
+        let namespace_annotations = snapshot.namespace.as_ref().map(|meta| &meta.annotations);
+        let overrides = Overrides::read(&cluster.meta.annotations, namespace_annotations);
+        let names = Names::new(&cluster, overrides.names, &settings.cluster_domain);
+        let wish = Wish::of(&snapshot, &overrides, &names, settings);
+        let (mode, reason) = Mode::choose(&wish, &snapshot, &overrides, settings);
+        let involvement = Involvement::of(&cluster, &snapshot, overrides.level, mode.level, &reason);
+        let settings = Arc::clone(settings);
+        Self { cluster, snapshot, settings, overrides, wish, mode, reason, involvement, names }
+    }
+
+    pub fn level(&self) -> Level {
+        self.mode.level
+    }
+
+    /// Whether raymesh has anything to do with the cluster.
+    pub fn is_involved(&self) -> bool {
+        self.involvement != Involvement::Unrelated
+    }
+
+    pub fn transport(&self) -> Transport {
+        self.mode.transport
+    }
+
+    /// How the cluster is in the mesh now.
+    pub fn data_plane(&self) -> DataPlane {
+        self.mode.data_plane()
+    }
+
+    /// How a new Pod of this node would join the mesh, by the current labels.
+    pub fn next_data_plane(&self, node: &Node) -> DataPlane {
+        self.snapshot.placement(node).data_plane()
+    }
+
+    /// Whether raymesh patches a Pod with this data plane. In a cluster with sidecars, a Pod that would have
+    /// none is not patched, because a single such endpoint turns mTLS off for the whole mesh Service.
+    pub fn manages(&self, pod: DataPlane) -> bool {
+        let fits = match self.transport() {
+            Transport::OutsideMesh => true,
+            Transport::Ambient | Transport::Sidecars => pod != DataPlane::Outside,
+            _ => pod == DataPlane::Sidecar,
+        };
+        fits && self.level() != Level::Off
+    }
+
+    /// Why a cluster with sidecars has no EnvoyFilter, or would have none at level `mtls`.
+    pub fn no_envoy_filter(&self) -> Option<NoEnvoyFilter> {
+        match NoEnvoyFilter::find(&self.snapshot, &self.settings) {
+            None if self.transport() == Transport::ListedPorts => Some(NoEnvoyFilter::Held),
+            cause => cause,
+        }
+    }
+
+    /// Why raymesh cannot update the EnvoyFilter that the running Pods rely on.
+    pub fn frozen_envoy_filter(&self) -> Option<NoEnvoyFilter> {
+        let cause = self.no_envoy_filter()?;
+        (self.transport().has_envoy_filter() && cause != NoEnvoyFilter::RootNamespace).then_some(cause)
+    }
+
+    /// The transport that a new Pod's stamp records. A missing CRD may be installed later, so the stamp must not
+    /// rule an EnvoyFilter out because of it.
+    pub fn stamped_transport(&self) -> Transport {
+        match (self.transport(), self.no_envoy_filter()) {
+            (Transport::ListedPorts, Some(NoEnvoyFilter::NotServed)) => Transport::Sidecars,
+            (transport, _) => transport,
+        }
+    }
+
+    /// The loosest access that the fleet and the Namespace allow.
+    pub fn access_floor(&self) -> Access {
+        self.settings.default_access.max(self.overrides.namespace_access)
+    }
+
+    pub fn access(&self) -> Access {
+        self.access_floor().max(self.overrides.access.unwrap_or_default())
+    }
+
+    /// The access log format for a new Pod's calls to peers, if any. Only the matcher's filter
+    /// chain has an access log.
+    pub fn peer_access_log(&self) -> Option<AccessLog> {
+        let has_matcher = self.transport().has_matcher();
+        Some(self.settings.peer_access_log).filter(|&form| has_matcher && form != AccessLog::Off)
+    }
+
+    pub fn uses_ray_tls(&self) -> bool {
+        self.snapshot.pod_summary.evidence.uses_ray_tls
+            || self.cluster.groups().any(|group| group.node.uses_ray_tls)
+    }
+
+    pub fn has_native_sidecars(&self) -> bool {
+        self.settings.native_sidecars.are_available(self.snapshot.kubernetes)
+    }
+
+    pub fn owner_of(&self, service: &Service) -> ServiceOwner {
+        ServiceOwner::of(service, &self.cluster)
+    }
+
+    pub fn services_by(&self, owner: ServiceOwner) -> impl Iterator<Item = &Service> {
+        self.snapshot.services_by(owner)
+    }
+
+    /// The Services related to the cluster, other than its mesh Service.
+    pub fn other_services(&self) -> impl Iterator<Item = &Service> {
+        let services = self.snapshot.services.iter().map(AsRef::as_ref);
+        services.filter(|service| self.owner_of(service) != ServiceOwner::Raymesh)
+    }
+
+    /// The Pod ports, in any group, that these Service ports target.
+    pub fn targets_of<'a>(&self, ports: impl Iterator<Item = &'a ServicePort>) -> PortSet {
+        let mut names = BTreeSet::new();
+        let numbered: PortSet = ports
+            .filter_map(|port| {
+                names.extend(port.target_name());
+                port.target(|_| None)
+            })
+            .collect();
+        let declared = self.cluster.groups().flat_map(|group| &group.node.declared_ports);
+        let named = declared.filter(|declared| names.contains(declared.name.as_str()));
+        numbered.union(&named.map(|declared| declared.number).collect())
+    }
+
+    /// Whether the mesh Service's name is, or will be, somebody else's.
+    pub fn is_mesh_name_taken(&self) -> bool {
+        match self.snapshot.service_named(&self.names.service) {
+            Some(service) => self.owner_of(service) != ServiceOwner::Raymesh,
+            None => self.cluster.has_head_service_name(&self.names.service),
+        }
+    }
+}
+
+impl Involvement {
+    fn of(
+        cluster: &RayCluster,
+        snapshot: &Snapshot,
+        asked: Option<Level>,
+        level: Level,
+        reason: &Reason,
+    ) -> Self {
+        let is_in_mesh = |placement: PodPlacement| placement.data_plane() != DataPlane::Outside;
+        let head = snapshot.placement(&cluster.head.node);
+        if cluster.is_managed_elsewhere || *reason == Reason::UnselectedNamespace {
+            Self::Unrelated
+        } else if level != Level::Off
+            || cluster.groups().any(|group| is_in_mesh(snapshot.placement(&group.node)))
+        {
+            Self::Reported
+        } else if asked.is_some_and(|asked| asked != Level::Off)
+            || is_in_mesh(PodPlacement { host_network: false, ..head })
+        {
+            Self::Checked
+        } else {
+            Self::Unrelated
+        }
+    }
+}

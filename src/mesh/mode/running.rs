@@ -1,0 +1,82 @@
+//! A cluster's mode: how much raymesh does for it, and how the calls between its nodes are carried.
+
+use super::legacy;
+use super::level::{Reason, Wish};
+use super::no_envoy_filter::NoEnvoyFilter;
+use crate::api::{Level, Overrides, Transport};
+use crate::mesh::snapshot::{Settings, Snapshot};
+use crate::model::istio::DataPlane;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mode {
+    pub level: Level,
+    pub transport: Transport,
+}
+
+impl Mode {
+    /// The cluster's mode, and the reason for its level.
+    ///
+    /// This is the only place where living Pods outrank the wish. Istio never takes a sidecar off a running Pod, and
+    /// any other change of mode closes connections, so no edit to a label, annotation or flag applies while they live.
+    pub(super) fn choose(
+        wish: &Wish,
+        snapshot: &Snapshot,
+        overrides: &Overrides,
+        settings: &Settings,
+    ) -> (Self, Reason) {
+        let pods = snapshot.pod_summary;
+        let is_adopted_on_request = overrides.has_own_level && wish.reason == Reason::Asked;
+        let (level, reason) = match pods.level {
+            Some(running) if running != wish.level => (running, Reason::Held),
+            None if pods.has_unadmitted_head && wish.level != Level::Off && !is_adopted_on_request => {
+                (Level::Off, Reason::HeadPredates)
+            }
+            _ => (wish.level, wish.reason.clone()),
+        };
+        // A cluster whose head is outside the mesh gains nothing from it, so the head's labels decide.
+        let head = snapshot.placement(&snapshot.cluster.head.node);
+        let transport = match legacy::running_transport(snapshot, settings) {
+            // Ambient mode takes up and drops running Pods as soon as a label changes.
+            Some(Transport::OutsideMesh | Transport::Ambient) => {
+                transport_for(head.data_plane_without_sidecar(), level, snapshot, settings)
+            }
+            Some(running) => running,
+            None => transport_for(head.data_plane(), level, snapshot, settings),
+        };
+        (Self { level, transport }, reason)
+    }
+
+    pub fn data_plane(self) -> DataPlane {
+        match self.transport {
+            Transport::OutsideMesh => DataPlane::Outside,
+            Transport::Ambient => DataPlane::Ambient,
+            _ => DataPlane::Sidecar,
+        }
+    }
+
+    /// Whether the mesh Service lists each worker port. Otherwise the size of the range costs nothing.
+    pub fn lists_worker_ports(self) -> bool {
+        match self.level {
+            Level::Off | Level::Plain => false,
+            Level::Mtls => !self.transport.has_envoy_filter(),
+            Level::L7 => true,
+        }
+    }
+
+    /// Whether the nodes call each other by address, and only the matcher makes them reachable.
+    pub fn relies_on_matcher(self) -> bool {
+        self == Self { level: Level::Mtls, transport: Transport::Matcher }
+    }
+}
+
+/// The transport of a cluster whose Pods are all yet to start.
+fn transport_for(data_plane: DataPlane, level: Level, snapshot: &Snapshot, settings: &Settings) -> Transport {
+    match data_plane {
+        DataPlane::Outside => Transport::OutsideMesh,
+        DataPlane::Ambient => Transport::Ambient,
+        DataPlane::Sidecar if !level.pins_ports() => Transport::Sidecars,
+        DataPlane::Sidecar if NoEnvoyFilter::find(snapshot, settings).is_some() => Transport::ListedPorts,
+        DataPlane::Sidecar if snapshot.outbound_filter().is_some() => Transport::Chains,
+        DataPlane::Sidecar => Transport::Matcher,
+    }
+}

@@ -1,0 +1,119 @@
+use serde_json::Value;
+
+use crate::api::{
+    Transport::Ambient, Transport::Chains, Transport::ListedPorts, Transport::Matcher,
+    Transport::OutsideMesh, Transport::Sidecars,
+};
+use crate::cache::Kind;
+use crate::mesh::mode::no_envoy_filter::{
+    NoEnvoyFilter, NoEnvoyFilter::Held, NoEnvoyFilter::NotServed, NoEnvoyFilter::RootNamespace,
+    NoEnvoyFilter::TurnedOff,
+};
+use crate::model::istio::{DataPlane, IstioKind};
+use crate::scenario::{AMBIENT, AT_MTLS, INJECTED, Scenario, UNLABELLED};
+
+const AT_PLAIN: &str = "metadata: {annotations: {raymesh.dev/level: plain}}";
+const ENVOY_FILTER: Kind = Kind::Istio(IstioKind::EnvoyFilter);
+
+fn without_filter(scenario: &Scenario) -> Option<NoEnvoyFilter> {
+    assert_eq!(scenario.plan().transport(), ListedPorts);
+    scenario.plan().no_envoy_filter()
+}
+
+#[test]
+fn turning_envoy_filters_off_changes_nothing_under_running_pods() {
+    for stamp in ["{}", r#"{"transport": "peer-matcher"}"#, r#"{"transport": "peer-matcher-only"}"#] {
+        let mut scenario = Scenario::new("");
+        scenario
+            .run_pod("head", |pod| pod["metadata"]["annotations"]["raymesh.dev/stamp"] = stamp.into())
+            .settle();
+        let before = (scenario.manifests(), scenario.admit(&scenario.new_pod("worker")));
+        scenario.settings.envoy_filters = false;
+        assert_eq!((scenario.manifests(), scenario.admit(&scenario.new_pod("worker"))), before, "{stamp}");
+        assert!(scenario.conditions().starts_with("False EnvoyFilterFrozen"), "{stamp}");
+        assert_eq!(without_filter(scenario.delete_pods()), Some(TurnedOff));
+    }
+}
+
+#[test]
+fn living_pods_hold_the_transport_through_any_change_of_labels() {
+    // The level, the labels at the start and later, and the transport with those Pods and without them.
+    for (level, before, after, held, then) in [
+        ("", INJECTED, UNLABELLED, Matcher, OutsideMesh),
+        ("", INJECTED, AMBIENT, Matcher, Ambient),
+        (AT_MTLS, INJECTED, UNLABELLED, Matcher, OutsideMesh),
+        (AT_MTLS, INJECTED, AMBIENT, Matcher, Ambient),
+        (AT_PLAIN, INJECTED, AMBIENT, Sidecars, Ambient),
+        (AT_MTLS, UNLABELLED, INJECTED, OutsideMesh, Matcher),
+        (AT_MTLS, AMBIENT, "{istio-injection: enabled, istio.io/dataplane-mode: ambient}", Ambient, Matcher),
+        // Ambient mode takes up and drops running Pods at once.
+        (AT_MTLS, AMBIENT, INJECTED, OutsideMesh, Matcher),
+        (AT_MTLS, UNLABELLED, AMBIENT, Ambient, Ambient),
+    ] {
+        let mut scenario = Scenario::new(level);
+        scenario.label_namespace(before).start().label_namespace(after);
+        assert_eq!(scenario.plan().transport(), held, "{level}: {before} to {after}");
+        assert_eq!(scenario.delete_pods().plan().transport(), then, "{level}: {before} to {after}");
+    }
+}
+
+#[test]
+fn a_pod_that_istio_failed_to_inject_holds_no_sidecars() {
+    let mut scenario = Scenario::new("");
+    scenario.run_pod("head", |pod| pod["spec"]["initContainers"] = Value::Null).settle();
+    assert_eq!(scenario.label_namespace(UNLABELLED).plan().transport(), OutsideMesh);
+}
+
+#[test]
+fn a_stamp_without_a_known_transport_holds_sidecars_where_istio_objects_exist() {
+    for stamp in ["{}", r#"{"transport": "from-a-later-release"}"#] {
+        for (has_objects, labels, expected) in [
+            (true, UNLABELLED, Chains),
+            (false, AMBIENT, Chains),
+            // Such a Pod ran on listed ports, in a mesh that injects without a label.
+            (false, UNLABELLED, OutsideMesh),
+        ] {
+            let mut scenario = Scenario::new(AT_MTLS);
+            scenario
+                .run_pod("head", |pod| pod["metadata"]["annotations"]["raymesh.dev/stamp"] = stamp.into());
+            if has_objects {
+                scenario.settle();
+            }
+            assert_eq!(scenario.label_namespace(labels).plan().transport(), expected, "{stamp} {labels}");
+        }
+    }
+}
+
+#[test]
+fn an_envoy_filter_comes_under_running_pods_only_if_its_crd_was_late() {
+    let mut late = Scenario::new("");
+    late.index.set_served(ENVOY_FILTER, false);
+    assert_eq!(without_filter(late.start()), Some(NotServed));
+    late.index.set_served(ENVOY_FILTER, true);
+    assert_eq!(late.plan().transport(), Chains);
+
+    let mut turned_on = Scenario::new("");
+    turned_on.settings.envoy_filters = false;
+    assert_eq!(without_filter(turned_on.start()), Some(TurnedOff));
+    turned_on.settings.envoy_filters = true;
+    assert_eq!(without_filter(&turned_on), Some(Held));
+    assert_eq!(turned_on.delete_pods().plan().transport(), Matcher);
+
+    turned_on.settings.istio_namespace = "ml".to_owned();
+    assert_eq!(without_filter(&turned_on), Some(RootNamespace));
+}
+
+#[test]
+fn a_pod_is_managed_only_if_it_joins_as_its_cluster_does() {
+    let pods = [DataPlane::Sidecar, DataPlane::Ambient, DataPlane::Outside];
+    for (namespace, level, expected) in [
+        (INJECTED, "", [true, false, false]),
+        (INJECTED, AT_PLAIN, [true, true, false]),
+        (AMBIENT, "", [true, true, false]),
+        (UNLABELLED, AT_MTLS, [true, true, true]),
+        (UNLABELLED, "", [false, false, false]),
+    ] {
+        let plan = Scenario::new(level).label_namespace(namespace).plan();
+        assert_eq!(pods.map(|pod| plan.manages(pod)), expected, "{namespace} {level}");
+    }
+}

@@ -1,0 +1,107 @@
+//! Whether the name that a node advertises is one that the others can call.
+
+use crate::api::{Level, rules};
+use crate::mesh::mode::{Obstacle, Plan};
+use crate::mesh::report::{NodeLocation, Pods, Report, WHOLE_CLUSTER};
+use crate::mesh::snapshot::{NewPod, RayPod};
+use crate::model::kuberay::Autoscaler;
+use crate::model::ray::{Address, Flag};
+
+pub fn check_pod(report: &mut Report, plan: &Plan, location: &NodeLocation, pod: NewPod) {
+    advertised_name(report, plan, location);
+    if let Some(domain) = &pod.node.kuberays_domain {
+        check_domain(report, plan, domain, &format!("{}.env", location.container_path()));
+    }
+    let shown = || Obstacle::shown_by(plan.snapshot.evidence_of(pod), &plan.cluster);
+    if let Some(obstacle) = (plan.level() == Level::L7).then(shown).flatten() {
+        report.add(&rules::L7_DESPITE_OBSTACLE, "spec", despite_obstacle("This Pod", obstacle));
+    }
+}
+
+fn despite_obstacle(pods: &str, obstacle: Obstacle) -> String {
+    format!("{pods} came too late to keep the cluster from level l7, which cannot work: {obstacle}.")
+}
+
+/// Reports that KubeRay's cluster domain differs from raymesh's. A head Pod does not reveal KubeRay's domain,
+/// so the head's name always uses raymesh's, as do the Istio rules.
+pub fn check_domain(report: &mut Report, plan: &Plan, kuberays: &str, path: &str) {
+    let ours = &plan.settings.cluster_domain;
+    if ours.is(kuberays) || !(plan.level() == Level::L7 || plan.transport().has_istio_rules()) {
+        return;
+    }
+    let wrong = if plan.level() == Level::L7 { "The head's name and Istio's rules" } else { "Istio's rules" };
+    let message = format!(
+        "KubeRay has the cluster domain {kuberays}, and raymesh has {ours}. {wrong} are in raymesh's."
+    );
+    let fix = format!(
+        "Run raymesh with --cluster-domain={kuberays}, or correct the operator's CLUSTER_DOMAIN. Then restart the cluster's Pods."
+    );
+    report.add_with_fix(&rules::DOMAIN_DISAGREES, path, message, fix);
+}
+
+/// Checks that a Pod advertises its own DNS name. A name that the shell expands at run time is not checked.
+fn advertised_name(report: &mut Report, plan: &Plan, location: &NodeLocation) {
+    let node = location.node;
+    let Some(advertised) = node
+        .flags
+        .get(Flag::NodeIpAddress)
+        .filter(|name| node.address == Address::Name && !name.contains(['$', '`']))
+    else {
+        return;
+    };
+    let own = node
+        .hostname
+        .as_ref()
+        .zip(node.subdomain.as_ref())
+        .and_then(|(hostname, subdomain)| plan.names.of_pod(node).fqdn(hostname, subdomain));
+    let is_own = own
+        .as_ref()
+        .is_some_and(|own| format!("{own}.").starts_with(&format!("{}.", advertised.trim_end_matches('.'))));
+    if !is_own {
+        let own = own.unwrap_or_else(|| "none".to_owned());
+        let message = format!(
+            "This Pod advertises {advertised}, but its own name is {own}. The head will declare it dead."
+        );
+        report.add(&rules::NAME_NOT_ITS_OWN, "spec.hostname", message);
+    }
+}
+
+pub fn check_service_name(report: &mut Report, plan: &Plan) {
+    let name = &plan.names.service;
+    if plan.level() != Level::Off && plan.is_mesh_name_taken() {
+        report.add(
+            &rules::SERVICE_NAME_TAKEN,
+            "metadata.name",
+            format!("Service {name} is not raymesh's, so the nodes' names will not resolve."),
+        );
+    }
+}
+
+pub fn check_group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
+    let Some((group, _)) = &location.group else { return };
+    if group.shares_a_hostname() {
+        report.add(
+            &rules::SHARED_HOSTNAME,
+            &location.pod_path("spec.hostname"),
+            format!("Every Pod of {location} has the same hostname, so calls to it can reach the wrong one."),
+        );
+    }
+    if location.node.address == Address::Name && plan.cluster.autoscaler == Some(Autoscaler::V1) {
+        let message = format!(
+            "Autoscaler v1 knows nodes by Pod IP, and {location} advertises a name, so idle nodes will never be removed."
+        );
+        report.add(&rules::NAMES_WITH_AUTOSCALER_V1, &location.flag_path(Flag::NodeIpAddress), message);
+    }
+}
+
+/// Reports running Pods at `l7` to which the operator or a webhook has added something that rules it out.
+pub fn check_running(report: &mut Report, plan: &Plan) {
+    let obstacle_of = |pod: &RayPod| {
+        Obstacle::shown_by(pod.setup.evidence, &plan.cluster).filter(|_| pod.setup.level == Some(Level::L7))
+    };
+    if let Some(pods) = Pods::living(&plan.snapshot, |pod| obstacle_of(pod).is_some())
+        && let Some(obstacle) = obstacle_of(pods.first)
+    {
+        report.add(&rules::L7_DESPITE_OBSTACLE, WHOLE_CLUSTER, despite_obstacle(&pods.to_string(), obstacle));
+    }
+}

@@ -1,0 +1,27 @@
+//! The form of the EnvoyFilter that has one filter chain for each peer.
+
+use std::net::IpAddr;
+
+use serde_json::{Value, json};
+
+use super::tcp_proxy;
+use super::tcp_proxy::cidr_range;
+use crate::model::istio::outbound;
+
+/// The patch that adds one Pod's filter chain. Envoy drains the connections of a chain that changes, so the
+/// chain depends on no other Pod, and must stay exactly as the first release wrote it.
+pub fn patch(addresses: &[IpAddr], upstream: &str) -> Value {
+    json!({
+        "applyTo": "FILTER_CHAIN",
+        "match": {"context": "SIDECAR_OUTBOUND", "listener": {"name": outbound::LISTENER}},
+        "patch": {
+            "operation": "ADD",
+            "value": chain(addresses, upstream),
+        },
+    })
+}
+
+pub fn chain(addresses: &[IpAddr], upstream: &str) -> Value {
+    let ranges = Vec::from_iter(addresses.iter().map(|&address| cidr_range(address.into())));
+    json!({"filter_chain_match": {"prefix_ranges": ranges}, "filters": [tcp_proxy::to_peers(upstream)]})
+}

@@ -1,0 +1,98 @@
+//! Whether a node has enough worker ports. A task or actor that finds no free port hangs without an error.
+
+use crate::api::annotations::WORKER_PORTS;
+use crate::api::{Level, rules};
+use crate::mesh::mode::Plan;
+use crate::mesh::ports::pinning::Ports;
+use crate::mesh::report::{NodeLocation, Report, key};
+use crate::model::k8s::PortSet;
+use crate::model::kuberay::Paths;
+use crate::model::ray::{Flag, WorkerPorts};
+
+/// No node is known to need more than this many.
+const PLENTY: usize = 1000;
+
+pub fn check_node(report: &mut Report, plan: &Plan, location: &NodeLocation) {
+    let Some(count) = location.ray_ports.workers.given().map(PortSet::len) else { return };
+    let (cpus, is_sized_by_user) = (location.node.cpus, plan.overrides.worker_ports.is_some());
+    let needed = cpus.needed_worker_ports();
+    let (shortage, remedy) = if count < needed {
+        let shortage = format!("With num-cpus at {}, {location} has only {count} worker ports", cpus.count());
+        if location.has_own_range() {
+            (
+                shortage,
+                format!("Widen the range to {needed} ports or more, or remove it and set {WORKER_PORTS}"),
+            )
+        } else {
+            (shortage, format!("Raise {WORKER_PORTS} towards {needed}"))
+        }
+    } else if is_sized_by_user || count >= PLENTY || location.group.is_none() {
+        return;
+    } else if let Some(meant) = meant_by_lone_maximum(location).filter(|meant| count < meant / 2) {
+        let shortage =
+            format!("To Ray its max-worker-port means {meant} ports, but {location} can get only {count}");
+        (shortage, format!("Give min-worker-port too, or set {WORKER_PORTS}"))
+    } else if !cpus.are_known()
+        && !location.node.flags.has(Flag::MaxWorkerPort)
+        && !location.node.flags.has(Flag::WorkerPortList)
+    {
+        let shortage =
+            format!("Nothing says how many CPUs {location} has, so it gets only {count} worker ports");
+        (shortage, format!("Give it a CPU limit or num-cpus, or set {WORKER_PORTS}"))
+    } else {
+        return;
+    };
+    let message = format!("{shortage}. Each task and actor takes one, and hangs if none is left.");
+    report.add_with_fix(
+        &rules::RANGE_TIGHT,
+        &location.range_path(),
+        message,
+        format!("{remedy}. {}", at_mtls(plan)),
+    );
+}
+
+/// How many ports Ray would use, if the user gave only the range's end.
+fn meant_by_lone_maximum(location: &NodeLocation) -> Option<usize> {
+    let flags = &location.node.flags;
+    let is_lone = !flags.has(Flag::MinWorkerPort) && !flags.has(Flag::WorkerPortList);
+    flags.port(Flag::MaxWorkerPort).filter(|_| is_lone).map(|max| (*WorkerPorts::DEFAULT.start()..=max).len())
+}
+
+pub fn check_budget(
+    report: &mut Report,
+    plan: &Plan,
+    ports: &Ports,
+    locations: &[NodeLocation],
+    paths: Paths,
+) {
+    if !plan.mode.lists_worker_ports() {
+        return;
+    }
+    let (budget, most) = (ports.budget, ports.most_workers);
+    let widest = locations
+        .iter()
+        .filter(|location| location.has_own_range())
+        .max_by_key(|location| location.ray_ports.workers.given().map(PortSet::len));
+    if let Some(asked) = plan.overrides.worker_ports.filter(|asked| usize::from(asked.get()) > most) {
+        let message = format!(
+            "{asked} worker ports are more than fit in the mesh Service, which may list {budget} ports in all."
+        );
+        let fix = format!("Set {WORKER_PORTS} to {most} or fewer. {}", at_mtls(plan));
+        report.add_with_fix(&rules::OVER_BUDGET, &key(paths.annotations, WORKER_PORTS), message, fix);
+    } else if let Some(location) = widest.filter(|_| ports.listed().len() > budget) {
+        let message = format!(
+            "With the worker ports of {location}, the mesh Service would need more than its {budget} ports. Calls to the rest will hang."
+        );
+        let fix = format!("Narrow the range, or remove it and set {WORKER_PORTS}. {}", at_mtls(plan));
+        report.add_with_fix(&rules::OVER_BUDGET, &location.range_path(), message, fix);
+    }
+}
+
+/// Advice to use level mtls, where the worker range needs no sizing.
+fn at_mtls(plan: &Plan) -> &'static str {
+    match (plan.level(), plan.transport().has_envoy_filter()) {
+        (Level::Mtls, true) => "Without either, a node has thousands at its level, mtls.",
+        (_, true) => "Or use level mtls, where a node has thousands.",
+        _ => "At level mtls, with sidecars and EnvoyFilters, a node has thousands.",
+    }
+}

@@ -1,0 +1,214 @@
+//! The ports on which another Service's listener would take the calls between nodes.
+//!
+//! Istio gives every sidecar a wildcard listener for each HTTP port of any Service, and Envoy hands it a call before
+//! it looks at the peer chain. raymesh *reclaims* such a port by giving that listener a peer chain too.
+
+use std::net::IpAddr;
+
+use super::listing::{Listing, PLACEHOLDER_PORT};
+use super::pinning::Ports;
+use crate::api::{Level, Protocol, Transport};
+use crate::mesh::mode::Plan;
+use crate::model::istio::RESERVED_PORTS;
+use crate::model::k8s::{PortSet, Service};
+use crate::model::kuberay::NO_MAXIMUM;
+use crate::model::ray::Role;
+
+/// The most bytes that reclaimed ports add to one sidecar's config. That keeps the EnvoyFilter far below etcd's limit.
+const BYTES_PER_SIDECAR: usize = 256_000;
+
+/// The most bytes that they add to all of a cluster's sidecars, which istiod sends for each new node.
+const BYTES_PER_CLUSTER: usize = 28_000_000;
+
+/// What one reclaimed port costs a sidecar, and what each address or each node's own chain adds to that.
+const BYTES_PER_PORT: usize = 700;
+const BYTES_PER_IPV4: usize = 22;
+const BYTES_PER_IPV6: usize = 48;
+const BYTES_PER_CHAIN: usize = 250;
+
+/// The smallest number of nodes that is budgeted for, so that a cluster's first Pods change nothing.
+const FEWEST_NODES: usize = 16;
+
+/// The most wildcard listeners that are removed. Each takes a patch, and the EnvoyFilter must fit in etcd.
+const MOST_REMOVED: usize = 256;
+
+/// The most ephemeral ports that a Pod gives up. Another tenant must not be able to leave it short of them.
+const MOST_RESERVED: usize = 1024;
+
+#[derive(Debug, Default)]
+pub struct Collisions {
+    /// The ports that only Ray calls, whose wildcard listener is removed from the nodes' sidecars.
+    pub removed: PortSet,
+    /// The head's metrics ports, whose listeners are all removed, because a server on a worker may bind one.
+    pub metrics: PortSet,
+    pub reclaimed: PortSet,
+    /// The ports that Ray does not use on workers, where they are therefore not treated as HTTP.
+    pub free_on_workers: PortSet,
+    /// The colliding ports on which some node still cannot reach another.
+    pub remaining: PortSet,
+    /// The ephemeral ports that would collide once the cluster has its full size.
+    pub to_reserve: PortSet,
+}
+
+impl Collisions {
+    pub fn plan(plan: &Plan, ports: &Ports, listing: &Listing) -> Self {
+        if !plan.transport().has_envoy_filter() {
+            return Self::default();
+        }
+        let metrics = head_metrics_ports(plan, ports);
+        let colliding = colliding_ports(plan, listing).without(&metrics);
+        let removed = ports_to_remove(plan, listing, &colliding);
+        let colliding = colliding.without(&removed);
+        let by_priority = by_priority(plan, listing, &colliding.without(&unreclaimable(plan, ports)));
+        let within_budget =
+            |nodes| by_priority.iter().copied().take(most_reclaimed(plan, nodes)).collect::<PortSet>();
+
+        // An autoscaler seldom reaches its maximum, so there the budget follows the Pods that exist.
+        let (running, most) = (plan.snapshot.admitted().count(), plan.cluster.max_pods());
+        let reclaimed =
+            within_budget(if plan.cluster.autoscaler.is_some() { running } else { most.max(running) });
+        let has_maximum = u32::try_from(most).is_ok_and(|most| most < NO_MAXIMUM);
+        let at_full_size = within_budget(if has_maximum { most.max(running) } else { running });
+        let to_reserve = colliding.without(&at_full_size).intersection(&PortSet::ephemeral());
+
+        // The sidecar of a Pod from an earlier release reclaims nothing.
+        let is_in_force =
+            plan.snapshot.admitted().all(|pod| pod.setup.reclaims_ports || !pod.setup.has_sidecar);
+        Self {
+            remaining: if is_in_force { colliding.without(&reclaimed) } else { colliding },
+            to_reserve: to_reserve.iter().take(MOST_RESERVED).collect(),
+            free_on_workers: free_on_workers(plan, ports),
+            removed,
+            metrics,
+            reclaimed,
+        }
+    }
+}
+
+/// The ports that have a wildcard listener, except those on which the cluster's own Services carry its calls.
+fn colliding_ports(plan: &Plan, listing: &Listing) -> PortSet {
+    let mut carried: PortSet = RESERVED_PORTS.into_iter().chain([PLACEHOLDER_PORT]).collect();
+    for (&port, protocol) in &listing.ports {
+        // At `l7` nodes call each other by name, which is what an HTTP listener routes by.
+        if plan.level() == Level::L7 || matches!(protocol, Protocol::Tcp | Protocol::Auto) {
+            carried.extend([port]);
+        }
+    }
+    plan.snapshot.http_ports.all.union(&listing.http_ports().collect()).without(&carried)
+}
+
+/// Ray's internal ports are included before any Service has them, because Ray would not survive the time until the
+/// controller reacts. The nodes have no use for the routes to other Ray clusters' worker ports either.
+fn ports_to_remove(plan: &Plan, listing: &Listing, colliding: &PortSet) -> PortSet {
+    if plan.transport() != Transport::Matcher {
+        return PortSet::default();
+    }
+    let internal = listing.internal.without(&listing.ports.keys().copied().collect());
+    let of_other_clusters =
+        colliding.intersection(&listing.unlisted_workers).without(&plan.snapshot.http_ports.unrelated);
+    internal.iter().chain(of_other_clusters.iter()).take(MOST_REMOVED).collect()
+}
+
+/// The ports whose listeners must be left alone.
+fn unreclaimable(plan: &Plan, ports: &Ports) -> PortSet {
+    let snapshot = &plan.snapshot;
+    // Envoy rejects a listener that has both a matcher and a chain without a name, so every source of such a chain
+    // has to be known.
+    if snapshot.lacks_service_entries
+        || (snapshot.outbound_filter().is_some() && plan.transport().has_matcher())
+    {
+        return PortSet::all();
+    }
+    let mut left_alone = snapshot.http_ports.not_only_http.clone();
+    let selects_a_node =
+        |selects: &dyn Fn(&_) -> bool| plan.cluster.groups().any(|group| selects(&group.node.labels));
+    let namespaces = [&plan.cluster.meta.namespace, &plan.settings.istio_namespace];
+    for sidecar in &snapshot.policies.sidecars {
+        if namespaces.contains(&&sidecar.metadata.namespace)
+            && selects_a_node(&|labels| sidecar.selects(labels))
+        {
+            left_alone.extend(sidecar.egress_ports());
+        }
+    }
+    for filter in &snapshot.policies.outbound_filters {
+        if selects_a_node(&|labels| filter.selects(labels)) {
+            left_alone = left_alone.union(&filter.wildcard_ports);
+        }
+    }
+    if uses_pod_networks(plan) {
+        // The ranges hold other Services' Pods too, which their clients call by address if the Service is headless.
+        left_alone = left_alone.union(&snapshot.http_ports.headless).union(&ports.listed());
+    }
+    left_alone
+}
+
+fn uses_pod_networks(plan: &Plan) -> bool {
+    plan.transport().has_matcher() && !plan.settings.pod_networks.is_empty()
+}
+
+/// Orders ports by the cost of not reclaiming them, highest first. Ray will surely use a worker port. A port that is
+/// reclaimed now may have connections, which another tenant's new Service must not close.
+fn by_priority(plan: &Plan, listing: &Listing, ports: &PortSet) -> Vec<u16> {
+    let snapshot = &plan.snapshot;
+    let mut ordered: Vec<u16> = ports.iter().collect();
+    ordered.sort_by_cached_key(|&port| {
+        let is_rays = listing.unlisted_workers.contains(port) || listing.ports.contains_key(&port);
+        (
+            !is_rays,
+            !snapshot.reclaimed_ports.contains(port),
+            !listing.unlisted_workers.contains(port),
+            !snapshot.http_ports.unrelated.contains(port),
+        )
+    });
+    ordered
+}
+
+/// How many ports fit in the budget. Rounding the nodes up keeps that number still while Pods come and go.
+fn most_reclaimed(plan: &Plan, nodes: usize) -> usize {
+    let nodes = if uses_pod_networks(plan) { 0 } else { nodes };
+    let nodes = nodes.clamp(FEWEST_NODES, 1 << 20).next_power_of_two();
+    let size_of = |address: &IpAddr| if address.is_ipv4() { BYTES_PER_IPV4 } else { BYTES_PER_IPV6 };
+    let addresses = plan.snapshot.admitted().map(|pod| pod.addresses.iter().map(size_of).sum::<usize>());
+    let mut per_node = addresses.fold(BYTES_PER_IPV4, usize::max);
+    if !plan.transport().has_matcher() {
+        per_node += BYTES_PER_CHAIN;
+    }
+    BYTES_PER_SIDECAR.min(BYTES_PER_CLUSTER / nodes) / (BYTES_PER_PORT + nodes * per_node)
+}
+
+/// Two of the head's metrics ports lie in the ephemeral range. A port of a Service with a cluster IP keeps its
+/// listener, because no filter chain matches that IP.
+fn head_metrics_ports(plan: &Plan, ports: &Ports) -> PortSet {
+    let with_cluster_ip = plan.snapshot.services.iter().filter(|service| !service.is_headless());
+    let declared: PortSet =
+        with_cluster_ip.flat_map(|service| service.tcp_ports()).map(|port| port.port).collect();
+    let mut metrics = PortSet::default();
+    for role in [Role::AutoscalerMetrics, Role::DashboardMetrics] {
+        metrics.extend(role.default_port().filter(|&port| ports.roles_of(port).eq([role])));
+    }
+    metrics.without(&declared)
+}
+
+/// The mesh Service declares the head's HTTP ports, and Serve's, for every node. On a worker a job may use them for
+/// any protocol, unless something says that they are HTTP there too.
+fn free_on_workers(plan: &Plan, ports: &Ports) -> PortSet {
+    if !plan.mode.relies_on_matcher() {
+        return PortSet::default();
+    }
+    let is_ray_service = plan.cluster.ray_service().is_some();
+    let is_free =
+        |role| matches!(role, Role::Dashboard | Role::Client) || (role == Role::ServeHttp && !is_ray_service);
+    let roles = ports.roles();
+    let workers = || plan.cluster.workers.iter().map(|group| &group.node);
+    let services =
+        plan.other_services().filter(|service| workers().any(|node| service.selects(&node.labels)));
+    let mut named = plan.targets_of(services.flat_map(Service::tcp_ports));
+    named.extend(plan.overrides.protocols.keys().copied());
+    named.extend(workers().flat_map(|node| &node.declared_ports).map(|port| port.number));
+    // The inbound chain that would go also holds the port's own mTLS mode.
+    let namespace = &plan.cluster.meta.namespace;
+    named.extend(
+        workers().flat_map(|node| plan.snapshot.policies.ports_with_own_mode(namespace, &node.labels)),
+    );
+    roles.ports_where(is_free).without(&roles.ports_where(|role| !is_free(role))).without(&named)
+}

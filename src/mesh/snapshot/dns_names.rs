@@ -1,0 +1,77 @@
+//! The DNS names of a cluster's Services and nodes.
+
+use std::borrow::Cow;
+
+use super::settings::ClusterDomain;
+use crate::api::NameStyle;
+use crate::model::k8s::dns_label;
+use crate::model::kuberay::RayCluster;
+use crate::model::ray::Node;
+
+/// A bash expression for the label that CoreDNS gives the Pod's IPv4 or IPv6 address.
+const DASHED_POD_IP: &str = "${POD_IP//[.:]/-}";
+
+pub fn mesh_service_name(cluster: &str) -> String {
+    if cluster.starts_with(|c: char| c.is_ascii_lowercase()) {
+        dns_label::join(cluster, "mesh")
+    } else {
+        dns_label::hashed(cluster, "mesh")
+    }
+}
+
+/// The names of a cluster's Istio rules: for its mesh Service, and for its head Service.
+pub fn rule_names(cluster: &str) -> [String; 2] {
+    let mesh = mesh_service_name(cluster);
+    let head = format!("{mesh}-head");
+    [mesh, head]
+}
+
+#[derive(Clone, Debug)]
+pub struct Names {
+    pub style: NameStyle,
+    /// The mesh Service's name, and so every node's subdomain.
+    pub service: String,
+    namespace: String,
+    domain: ClusterDomain,
+}
+
+impl Names {
+    pub fn new(cluster: &RayCluster, style: NameStyle, domain: &ClusterDomain) -> Self {
+        let service = mesh_service_name(&cluster.meta.name);
+        Self { style, service, namespace: cluster.meta.namespace.clone(), domain: domain.clone() }
+    }
+
+    /// The names to use in one Pod. The cluster domain that KubeRay wrote into the Pod
+    /// overrides raymesh's default domain.
+    pub fn of_pod(&self, node: &Node) -> Cow<'_, Self> {
+        let differs = |domain: &&str| self.domain.is_default() && !self.domain.is(domain);
+        match node.kuberays_domain.as_deref().filter(differs).and_then(|domain| domain.parse().ok()) {
+            Some(domain) => Cow::Owned(Self { domain, ..self.clone() }),
+            None => Cow::Borrowed(self),
+        }
+    }
+
+    pub fn service_fqdn(&self, service: &str) -> String {
+        self.domain.service_fqdn(service, &self.namespace)
+    }
+
+    /// A node's FQDN. Returns `None` unless every part is a DNS label, which makes the name safe in a shell.
+    pub fn fqdn(&self, hostname: &str, subdomain: &str) -> Option<String> {
+        let is_safe = [hostname, subdomain, &self.namespace].into_iter().all(dns_label::is_valid);
+        is_safe.then(|| [hostname, ".", &self.service_fqdn(subdomain)].concat())
+    }
+
+    /// A bash expression that expands to the FQDN of a node without a host name.
+    pub fn dashed_ip_expression(&self) -> Option<String> {
+        dns_label::is_valid(&self.namespace)
+            .then(|| format!("{DASHED_POD_IP}.{}", self.service_fqdn(&self.service)))
+    }
+
+    pub fn dashed_ip_fqdn(&self, ip: &str) -> Option<String> {
+        self.fqdn(&ip.replace(['.', ':'], "-"), &self.service)
+    }
+
+    pub fn is_foreign_subdomain(&self, node: &Node) -> bool {
+        node.subdomain.as_ref().is_some_and(|subdomain| *subdomain != self.service)
+    }
+}

@@ -1,0 +1,17 @@
+//! The input: one cluster and its surroundings, and raymesh's settings.
+
+mod cluster_snapshot;
+mod dns_names;
+mod evidence;
+mod ownership;
+mod pods;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+pub use cluster_snapshot::{HttpPorts, NewPod, Snapshot, Source};
+pub use dns_names::{Names, mesh_service_name, rule_names};
+pub use evidence::Evidence;
+pub use ownership::{Ownership, ServiceOwner};
+pub use pods::{PodSetup, PodSummary, RayPod};
+pub use settings::{ClusterDomain, NativeSidecars, Settings};

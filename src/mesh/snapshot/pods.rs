@@ -1,0 +1,157 @@
+//! The current Pods of one RayCluster.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+
+use super::dns_names::mesh_service_name;
+use super::evidence::Evidence;
+use crate::api::{Choice, Level, Stamp, Transport, labels};
+use crate::model::istio::{
+    Bypass, ControlPlane, ImplicitMembership, OptOut, PROXY_CONTAINER, PROXY_ID, sidecar,
+};
+use crate::model::k8s::{Pod, PortSet};
+use crate::model::kuberay::NodeOf;
+use crate::model::ray::{Node, NodeKind, RayPorts, StartCommand};
+
+/// The fields of an existing Ray Pod that raymesh keeps.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RayPod {
+    pub name: Arc<str>,
+    /// Its name under the mesh Service.
+    pub hostname: Option<Arc<str>>,
+    /// The Pod's IP addresses, with the primary address first.
+    pub addresses: Box<[IpAddr]>,
+    /// In RFC 3339, which sorts by time.
+    pub created: Option<Box<str>>,
+    pub is_ready: bool,
+    pub is_terminating: bool,
+    pub is_finished: bool,
+    pub setup: Arc<PodSetup>,
+}
+
+/// The configuration that a Pod started with. It is equal for most of a group's Pods, so the cache shares one
+/// copy among them.
+#[derive(Debug, PartialEq)]
+pub struct PodSetup {
+    pub cluster: String,
+    pub cluster_uid: String,
+    pub kind: NodeKind,
+    pub group: String,
+    /// The level at admission, or `None` if raymesh did not admit the Pod.
+    pub level: Option<Level>,
+    /// The transport in the Pod's stamp, or `None` if that is absent or unknown to this release.
+    pub transport: Option<Transport>,
+    pub ray_ports: RayPorts,
+    /// The annotations and labels that let its traffic skip the sidecar, by name.
+    pub bypasses: Vec<(String, Bypass)>,
+    /// Whether Ray has the proxy's user or group id.
+    pub runs_as_proxy: bool,
+    pub evidence: Evidence,
+    pub opt_outs: Vec<OptOut>,
+    /// The ports on which the sidecar captures the kubelet's probes.
+    pub probed_ports: PortSet,
+    pub kuberays_domain: Option<String>,
+    /// Empty for the namespace's default.
+    pub service_account: CompactString,
+    pub has_sidecar: bool,
+    pub control_plane: ControlPlane,
+    /// Whether its sidecar gets the patches for colliding ports.
+    pub reclaims_ports: bool,
+    /// The ports that the kernel never gives to a server that asks for any.
+    pub reserved_ports: PortSet,
+    /// Whether its sidecar was told to retry the connections that the Pod refuses.
+    pub retries_connects: bool,
+}
+
+impl RayPod {
+    pub fn read(pod: &Pod) -> Option<Self> {
+        let place = NodeOf::pod(pod)?;
+        let (_, ray) = Node::ray_container(pod)?;
+        let node = Node::read(place.kind, pod, ray, &StartCommand::of(ray).read(), "");
+        let mesh_service = mesh_service_name(place.cluster);
+        let stamp = Stamp::read(&pod.metadata.annotations).unwrap_or_default();
+        let settings = node.annotations.iter().chain(&node.labels);
+        let bypasses = settings
+            .filter_map(|(name, value)| Bypass::of(name, value).map(|bypass| (name.to_string(), bypass)));
+        let level = pod.metadata.label(labels::LEVEL).and_then(Level::from_word);
+        let proxy = pod.all_containers().find(|container| container.name == PROXY_CONTAINER);
+        let has_sidecar = proxy.is_some();
+        let membership = match level {
+            Some(_) => stamp.membership.as_deref().and_then(ImplicitMembership::from_word),
+            // A head with a sidecar is in the mesh, whatever the current labels say.
+            None => (has_sidecar && place.kind == NodeKind::Head).then_some(ImplicitMembership::SidecarLabel),
+        };
+        let setup = PodSetup {
+            cluster: place.cluster.to_owned(),
+            cluster_uid: place.cluster_uid.to_owned(),
+            kind: place.kind,
+            group: place.group.to_owned(),
+            level,
+            transport: stamp.transport.as_deref().and_then(Transport::from_word),
+            ray_ports: RayPorts::of(&node, &node.flags),
+            bypasses: bypasses.collect(),
+            runs_as_proxy: node.run_as.iter().any(|id| id.value == PROXY_ID),
+            evidence: Evidence::of(&node, &mesh_service, membership),
+            opt_outs: OptOut::all_of(&node.labels, &node.annotations),
+            probed_ports: if has_sidecar { node.probed_through_sidecar(None) } else { PortSet::default() },
+            kuberays_domain: node.kuberays_domain.map(String::from),
+            service_account: node.service_account,
+            has_sidecar,
+            control_plane: ControlPlane::of(pod),
+            reclaims_ports: proxy.is_some_and(|proxy| proxy.env_literal(sidecar::RECLAIM) == Some("true")),
+            reserved_ports: node.reserved_ports.unwrap_or_default(),
+            retries_connects: proxy.is_some_and(|proxy| proxy.env_var(sidecar::RETRY_CONNECT).is_some()),
+        };
+        Some(Self {
+            name: pod.metadata.name.as_str().into(),
+            hostname: node.hostname.filter(|_| pod.spec.subdomain == mesh_service).map(Arc::from),
+            addresses: pod.addresses().into(),
+            created: pod.metadata.creation_timestamp.as_deref().map(Box::from),
+            is_ready: pod.is_ready(),
+            is_terminating: pod.metadata.is_terminating(),
+            is_finished: pod.is_finished(),
+            setup: Arc::new(setup),
+        })
+    }
+
+    pub fn ip(&self) -> Option<String> {
+        self.addresses.first().map(IpAddr::to_string)
+    }
+
+    /// Whether the Pod is neither finished nor terminating.
+    pub fn is_living(&self) -> bool {
+        !self.is_terminating && !self.is_finished
+    }
+
+    /// Whether the Pod belongs to this RayCluster rather than an earlier one of the same name. A manifest has
+    /// no uid, and matches any Pod.
+    pub fn belongs_to(&self, cluster_uid: &str) -> bool {
+        cluster_uid.is_empty() || self.setup.cluster_uid == cluster_uid
+    }
+}
+
+/// What the living Pods mean for the mode. If terminating Pods counted, a cluster whose Pods are all being
+/// replaced could never change its level.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct PodSummary {
+    /// The level at which they were admitted.
+    pub level: Option<Level>,
+    pub has_unadmitted_head: bool,
+    pub evidence: Evidence,
+}
+
+impl PodSummary {
+    /// Summarises the Pods. Where they disagree the earliest in `pods` wins, so heads should come first.
+    pub fn of(pods: &[Arc<RayPod>]) -> Self {
+        let mut summary = Self::default();
+        for pod in pods.iter().filter(|pod| pod.is_living()) {
+            let setup = &pod.setup;
+            summary.level = summary.level.or(setup.level);
+            summary.has_unadmitted_head |= setup.kind == NodeKind::Head && setup.level.is_none();
+            summary.evidence = summary.evidence.or(setup.evidence);
+        }
+        summary
+    }
+}

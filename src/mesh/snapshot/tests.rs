@@ -1,0 +1,53 @@
+use super::ownership::{ServiceOwner::KubeRay, ServiceOwner::Raymesh, ServiceOwner::User};
+use crate::scenario::{OWNED, Scenario};
+
+const OF_A_RAY_SERVICE: &str =
+    "[{apiVersion: ray.io/v1, kind: RayService, name: shop, uid: uid-shop, controller: true}]";
+
+fn service(metadata: &str) -> String {
+    format!(
+        "{{apiVersion: v1, kind: Service, metadata: {{{metadata}}}, spec: {{selector: {{ray.io/cluster: ray}}}}}}"
+    )
+}
+
+#[test]
+fn a_controllers_uid_decides_and_no_label_does() {
+    let labels = "labels: {app.kubernetes.io/managed-by: raymesh, ray.io/cluster: ray}";
+    let owned = |name, owners: &str| format!("name: {name}, ownerReferences: {owners}");
+    // `None` is a Service that the plan does not see.
+    for (metadata, expected) in [
+        (owned("ray-mesh", OWNED), Some(Raymesh)),
+        (format!("name: ray-mesh, {labels}"), Some(User)),
+        (owned("ray-mesh", &OWNED.replace("controller: true", "controller: false")), Some(User)),
+        (owned("ray-mesh", &OWNED.replace("uid-ray", "uid-earlier")), None),
+        (owned("ray-mesh", OWNED) + ", labels: {ray.io/node-type: head}", Some(KubeRay)),
+        (owned("ray-head-svc", OWNED), Some(KubeRay)),
+        (
+            owned("theirs", &OWNED.replace("name: ray, uid: uid-ray", "name: other, uid: uid-other")),
+            Some(User),
+        ),
+        (owned("shop-serve-svc", OF_A_RAY_SERVICE), Some(KubeRay)),
+        (owned("shop-serve-svc", &OF_A_RAY_SERVICE.replace("uid-shop", "uid-earlier")), Some(User)),
+    ] {
+        let mut scenario = Scenario::new(&format!("metadata: {{ownerReferences: {OF_A_RAY_SERVICE}}}"));
+        let plan = scenario.apply(&service(&metadata)).plan();
+        assert_eq!(
+            plan.snapshot.services.first().map(|service| plan.owner_of(service)),
+            expected,
+            "{metadata}"
+        );
+    }
+}
+
+#[test]
+fn a_removed_reference_counts_only_for_the_same_object_and_the_same_cluster() {
+    for (after_the_edit, cluster_edit, expected) in [
+        ("name: ray-mesh", "", Raymesh),
+        ("name: ray-mesh, uid: a-new-object", "", User),
+        ("name: ray-mesh", "metadata: {uid: a-new-cluster}", User),
+    ] {
+        let mut scenario = Scenario::new("");
+        let plan = scenario.settle().apply(&service(after_the_edit)).edit(cluster_edit).plan();
+        assert_eq!(plan.owner_of(&plan.snapshot.services[0]), expected, "{after_the_edit} {cluster_edit}");
+    }
+}

@@ -1,0 +1,271 @@
+//! The parts of Istio's configuration resources that affect Ray.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::authorization::{Authorization, Refusal};
+use super::call::{Call, Peer};
+use super::outbound::OutboundFilter;
+use super::resource::{Identity, Selector};
+use super::sidecar_resource::{Destination, Hiding, SidecarResource};
+use super::traffic_policy::TrafficPolicy;
+use super::{authorization, sidecar_resource};
+use crate::model::istio::proxy::ExportTo;
+use crate::model::k8s::{Map, PortSet};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum MtlsMode {
+    Disable,
+    Permissive,
+    Strict,
+    /// The mode is inherited from the policy with the next wider scope.
+    #[default]
+    #[serde(other)]
+    Unset,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Mtls {
+    mode: MtlsMode,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct PeerAuthentication {
+    pub metadata: Identity,
+    spec: PeerAuthenticationSpec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PeerAuthenticationSpec {
+    selector: Selector,
+    mtls: Mtls,
+    port_level_mtls: BTreeMap<u16, Mtls>,
+}
+
+/// A DestinationRule or a VirtualService.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct HostRule {
+    pub metadata: Identity,
+    spec: HostRuleSpec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct HostRuleSpec {
+    host: Option<String>,
+    hosts: Vec<String>,
+    gateways: Vec<String>,
+    export_to: Vec<String>,
+    workload_selector: Selector,
+    traffic_policy: TrafficPolicy,
+}
+
+impl PeerAuthentication {
+    pub fn selects(&self, labels: &Map) -> bool {
+        self.spec.selector.selects(labels)
+    }
+}
+
+impl HostRule {
+    /// Whether the sidecars in a Service's own namespace would apply this rule to that Service.
+    pub fn governs(&self, namespace: &str, service: &str, fqdn: &str) -> bool {
+        let names_it = |host: &String| match host.strip_prefix('*') {
+            Some(suffix) => fqdn.ends_with(suffix),
+            None => host == fqdn || (self.metadata.namespace == namespace && host == service),
+        };
+        self.all_hosts().any(names_it) && self.reaches_sidecars_in(namespace)
+    }
+
+    /// Whether this rule may apply to any Service in `namespace`. False means that it surely does not.
+    pub fn may_govern_in(&self, namespace: &str) -> bool {
+        let may_be_there = |host: &String| host.starts_with('*') || host.split('.').nth(1) == Some(namespace);
+        (self.metadata.namespace == namespace || self.all_hosts().any(may_be_there))
+            && self.reaches_sidecars_in(namespace)
+    }
+
+    fn all_hosts(&self) -> impl Iterator<Item = &String> {
+        self.spec.host.iter().chain(&self.spec.hosts)
+    }
+
+    fn reaches_sidecars_in(&self, namespace: &str) -> bool {
+        let HostRuleSpec { gateways, export_to, .. } = &self.spec;
+        (gateways.is_empty() || gateways.iter().any(|gateway| gateway == "mesh"))
+            && ExportTo::read(&self.metadata.namespace, export_to.iter().map(String::as_str))
+                .includes(namespace)
+    }
+
+    /// A VirtualService's hosts.
+    pub fn hosts(&self) -> &[String] {
+        &self.spec.hosts
+    }
+
+    /// A DestinationRule's settings for one port.
+    pub fn traffic_policy(&self, port: u16) -> &TrafficPolicy {
+        self.spec.traffic_policy.on_port(port)
+    }
+}
+
+/// The users' policies that may affect one namespace.
+#[derive(Clone, Debug, Default)]
+pub struct Policies {
+    /// Where mesh-wide policies live.
+    pub root_namespace: String,
+    pub peer_authentications: Vec<Arc<PeerAuthentication>>,
+    pub destination_rules: Vec<Arc<HostRule>>,
+    pub virtual_services: Vec<Arc<HostRule>>,
+    pub sidecars: Vec<Arc<SidecarResource>>,
+    pub authorizations: Vec<Arc<Authorization>>,
+    pub outbound_filters: Vec<Arc<OutboundFilter>>,
+}
+
+impl Policies {
+    /// The mTLS mode of a Pod's sidecar on a port, and the policy that sets the mode.
+    pub fn mtls(&self, namespace: &str, labels: &Map, port: u16) -> (MtlsMode, Option<&Identity>) {
+        // Of several policies at one scope, Istio takes the oldest.
+        let oldest = |namespace: &str, by_selector: bool| {
+            let policies = self.peer_authentications.iter().filter(|policy| {
+                let selector = &policy.spec.selector;
+                policy.metadata.namespace == namespace
+                    && selector.is_empty() != by_selector
+                    && selector.selects(labels)
+            });
+            policies.min_by_key(|policy| &policy.metadata.creation_timestamp)
+        };
+        let workloads = oldest(namespace, true);
+        let ports = workloads.and_then(|policy| Some((policy.spec.port_level_mtls.get(&port)?.mode, policy)));
+        let wider =
+            [workloads, oldest(namespace, false), oldest(&self.root_namespace, false)].into_iter().flatten();
+        let mut narrowest_first =
+            ports.into_iter().chain(wider.map(|policy| (policy.spec.mtls.mode, policy)));
+        narrowest_first
+            .find(|(mode, _)| *mode != MtlsMode::Unset)
+            .map_or((MtlsMode::Permissive, None), |(mode, policy)| (mode, Some(&policy.metadata)))
+    }
+
+    /// The EnvoyFilter that adds something to the listener `virtualOutbound` of these Pods which a matcher would
+    /// bypass. Of several, one that adds an unnamed chain is preferred, since it conflicts worst.
+    pub fn matcher_conflict(&self, pods: &[&Map]) -> Option<&OutboundFilter> {
+        let filters = self.outbound_filters.iter().map(AsRef::as_ref);
+        let conflicts = |filter: &&OutboundFilter| {
+            filter.changes_catch_all && pods.iter().any(|labels| filter.selects(labels))
+        };
+        filters.filter(conflicts).min_by_key(|filter| !filter.adds_unnamed_chain)
+    }
+
+    /// The ports that have a `portLevelMtls` entry in any policy that selects a Pod.
+    pub fn ports_with_own_mode(&self, namespace: &str, labels: &Map) -> impl Iterator<Item = u16> {
+        self.peer_authentications
+            .iter()
+            .filter(move |policy| {
+                policy.metadata.namespace == namespace && policy.spec.selector.selects(labels)
+            })
+            .flat_map(|policy| policy.spec.port_level_mtls.keys().copied())
+    }
+
+    /// The rule that a Pod with these labels would use to call a Service of its own namespace.
+    pub fn destination_rule(
+        &self,
+        namespace: &str,
+        service: &str,
+        fqdn: &str,
+        client: &Map,
+    ) -> Option<&HostRule> {
+        let in_namespace = |wanted: &str| {
+            let rules = self.destination_rules.iter().filter(|rule| {
+                rule.metadata.namespace == wanted
+                    && rule.spec.workload_selector.selects(client)
+                    && rule.governs(namespace, service, fqdn)
+            });
+            // An exact host beats a wildcard, and a long wildcard a short one.
+            rules.max_by_key(|rule| rule.spec.host.as_ref().map(|host| (!host.starts_with('*'), host.len())))
+        };
+        in_namespace(namespace).or_else(|| in_namespace(&self.root_namespace)).map(AsRef::as_ref)
+    }
+
+    /// The Sidecar resource, if any, that keeps a Pod's proxy from knowing a Service.
+    pub fn hides(&self, client: Peer, service: Destination) -> Option<Hiding> {
+        sidecar_resource::hiding(&self.sidecars, &self.root_namespace, client, service)
+    }
+
+    /// Why a call to some of these ports of a Pod is surely refused, if it is.
+    pub fn refusal(&self, server: Peer, call: Call, ports: &PortSet) -> Option<Refusal<'_>> {
+        authorization::refusal(&self.authorizations, &self.root_namespace, server, call, ports)
+    }
+
+    /// Drops the policies that apply to `namespace` but are labelled for an istiod revision
+    /// outside `revisions`.
+    pub fn retain_read_by(&mut self, namespace: &str, revisions: &[&str]) {
+        let counts = |policy: &Identity| {
+            policy.is_read_by(revisions)
+                || ![namespace, &self.root_namespace].contains(&policy.namespace.as_str())
+        };
+        self.peer_authentications.retain(|policy| counts(&policy.metadata));
+        self.destination_rules.retain(|rule| counts(&rule.metadata));
+        self.virtual_services.retain(|rule| rule.metadata.is_read_by(revisions));
+        self.sidecars.retain(|sidecar| counts(&sidecar.metadata));
+        self.authorizations.retain(|policy| counts(&policy.metadata));
+    }
+
+    /// The VirtualService that raymesh's own for a Service must yield to: one that names the Service, or a wildcard
+    /// of its own namespace. Another namespace's wildcard does not count, since any tenant could write it.
+    pub fn virtual_service(&self, namespace: &str, service: &str, fqdn: &str) -> Option<&HostRule> {
+        self.virtual_services.iter().map(AsRef::as_ref).find(|rule| {
+            let is_specific =
+                rule.metadata.namespace == namespace || rule.hosts().iter().any(|host| host == fqdn);
+            is_specific && rule.governs(namespace, service, fqdn)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn parse<T: serde::de::DeserializeOwned>(namespace: &str, spec: &Value) -> Arc<T> {
+        Arc::new(serde_json::from_value(json!({"metadata": {"namespace": namespace}, "spec": spec})).unwrap())
+    }
+
+    #[test]
+    fn the_narrowest_policy_that_says_anything_decides() {
+        let head = json!({"selector": {"matchLabels": {"role": "head"}}, "portLevelMtls": {"8265": {"mode": "DISABLE"}}});
+        let policies = Policies {
+            root_namespace: "root".to_owned(),
+            peer_authentications: vec![
+                parse("root", &json!({"mtls": {"mode": "STRICT"}})),
+                parse("lax", &json!({"mtls": {"mode": "PERMISSIVE"}})),
+                parse("ml", &head),
+            ],
+            ..Policies::default()
+        };
+        let head = Map::from_iter([("role".into(), "head".into())]);
+        assert_eq!(policies.mtls("ml", &head, 8265).0, MtlsMode::Disable);
+        assert_eq!(policies.mtls("ml", &head, 6379).0, MtlsMode::Strict);
+        assert_eq!(policies.mtls("ml", &Map::new(), 8265).0, MtlsMode::Strict);
+        assert_eq!(policies.mtls("lax", &head, 8265).0, MtlsMode::Permissive);
+        assert_eq!(Policies::default().mtls("ml", &head, 8265), (MtlsMode::Permissive, None));
+    }
+
+    #[test]
+    fn a_rule_governs_by_host_export_and_gateway() {
+        for (namespace, spec, expected) in [
+            ("ml", json!({"host": "a-mesh"}), true),
+            ("other", json!({"host": "a-mesh"}), false),
+            ("other", json!({"hosts": ["*.ml.svc.cluster.local"]}), true),
+            ("other", json!({"host": "*.local", "exportTo": ["."]}), false),
+            ("ml", json!({"hosts": ["*"], "gateways": ["public"]}), false),
+            ("ml", json!({"hosts": ["b-mesh.ml.svc.cluster.local"]}), false),
+        ] {
+            let rule: Arc<HostRule> = parse(namespace, &spec);
+            assert_eq!(rule.governs("ml", "a-mesh", "a-mesh.ml.svc.cluster.local"), expected, "{spec}");
+        }
+    }
+}

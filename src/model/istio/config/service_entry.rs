@@ -1,0 +1,57 @@
+//! ServiceEntries, as far as they give sidecars wildcard listeners.
+
+use serde::Deserialize;
+
+use super::resource::Identity;
+use crate::model::istio::proxy::{ExportTo, IstioProtocol};
+use crate::model::k8s::PortSet;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ServiceEntry {
+    metadata: Identity,
+    spec: Spec,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    addresses: Vec<String>,
+    export_to: Vec<String>,
+    ports: Vec<Port>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Port {
+    number: u16,
+    protocol: String,
+}
+
+impl ServiceEntry {
+    pub fn export_to(&self) -> ExportTo {
+        ExportTo::read(&self.metadata.namespace, self.spec.export_to.iter().map(String::as_str))
+    }
+
+    pub fn http_ports(&self) -> PortSet {
+        self.ports_where(IstioProtocol::is_http)
+    }
+
+    /// The ports that put another chain than the usual HTTP one on a wildcard listener. A TCP port does so if the
+    /// entry has no address, or has a range.
+    pub fn other_wildcard_ports(&self) -> PortSet {
+        let addresses = &self.spec.addresses;
+        let is_wide = |address: &String| address.contains('/') || address == "0.0.0.0" || address == "::";
+        let is_wildcard = addresses.is_empty() || addresses.iter().any(is_wide);
+        self.ports_where(|protocol| match protocol {
+            IstioProtocol::Opaque | IstioProtocol::Sniffed => is_wildcard,
+            IstioProtocol::HttpProxy => true,
+            IstioProtocol::Http1 | IstioProtocol::Http2 | IstioProtocol::Udp => false,
+        })
+    }
+
+    fn ports_where(&self, test: impl Fn(IstioProtocol) -> bool) -> PortSet {
+        let passes = |port: &&Port| test(IstioProtocol::for_port(port.number, &port.protocol, None));
+        self.spec.ports.iter().filter(passes).map(|port| port.number).collect()
+    }
+}

@@ -1,0 +1,127 @@
+//! Sidecar resources, which limit the Services that a proxy knows of.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::call::Peer;
+use super::pattern::matches;
+use super::resource::{Identity, Selector};
+use crate::model::k8s::decode::nullable;
+use crate::model::k8s::{Map, PortSet};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct SidecarResource {
+    pub metadata: Identity,
+    spec: Spec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    workload_selector: Selector,
+    egress: Vec<Egress>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Egress {
+    #[serde(deserialize_with = "nullable")]
+    port: EgressPort,
+    hosts: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct EgressPort {
+    number: u16,
+    protocol: String,
+}
+
+/// A Service that a proxy is to call.
+#[derive(Clone, Copy)]
+pub struct Destination<'a> {
+    pub namespace: &'a str,
+    pub fqdn: &'a str,
+    pub ports: &'a PortSet,
+}
+
+/// A Sidecar resource that keeps a proxy from knowing some ports of a Service.
+#[derive(Clone, Debug)]
+pub struct Hiding {
+    pub sidecar: Identity,
+    pub cause: HidingCause,
+    pub ports: PortSet,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HidingCause {
+    NotImported,
+    /// This entry of `hosts`, which starts with `~`, excludes the Service.
+    Excluded(String),
+    ImportedOnOtherPorts,
+}
+
+impl SidecarResource {
+    pub fn selects(&self, labels: &Map) -> bool {
+        self.spec.workload_selector.selects(labels)
+    }
+
+    /// The ports for which it defines a listener of its own.
+    pub fn egress_ports(&self) -> impl Iterator<Item = u16> {
+        self.spec.egress.iter().map(|egress| egress.port.number).filter(|&number| number != 0)
+    }
+}
+
+impl Egress {
+    /// The ports that this egress listener imports from each of its hosts.
+    fn ports(&self) -> PortSet {
+        let EgressPort { number, protocol } = &self.port;
+        if *number == 0 || protocol.eq_ignore_ascii_case("HTTP_PROXY") {
+            PortSet::all()
+        } else {
+            (*number..=*number).into()
+        }
+    }
+}
+
+pub(super) fn hiding(
+    sidecars: &[Arc<SidecarResource>],
+    root_namespace: &str,
+    client: Peer,
+    service: Destination,
+) -> Option<Hiding> {
+    // Of several Sidecar resources at one scope, Istio uses the oldest.
+    let oldest = |namespace: &str, by_selector: bool| {
+        let sidecars = sidecars.iter().filter(|sidecar| {
+            sidecar.metadata.namespace == namespace
+                && sidecar.spec.workload_selector.is_empty() != by_selector
+                && sidecar.selects(client.labels)
+        });
+        sidecars.min_by_key(|sidecar| &sidecar.metadata.creation_timestamp)
+    };
+    let sidecar = oldest(client.namespace, true)
+        .or_else(|| oldest(client.namespace, false))
+        .or_else(|| oldest(root_namespace, false))
+        .filter(|sidecar| !sidecar.spec.egress.is_empty())?;
+
+    let names_it = |host: &str| {
+        host.split_once('/').is_some_and(|(namespace, name)| {
+            let namespace = if namespace == "." { client.namespace } else { namespace };
+            ["*", "", service.namespace].contains(&namespace) && matches(name, service.fqdn)
+        })
+    };
+    let mut cause = HidingCause::NotImported;
+    let mut hidden = service.ports.clone();
+    for egress in sidecar.spec.egress.iter().filter(|egress| egress.hosts.iter().any(|host| names_it(host))) {
+        if let Some(exclusion) = egress.hosts.iter().find(|host| host.strip_prefix('~').is_some_and(names_it))
+        {
+            cause = HidingCause::Excluded(exclusion.clone());
+        } else {
+            cause = HidingCause::ImportedOnOtherPorts;
+            hidden = hidden.without(&egress.ports());
+        }
+    }
+    (!hidden.is_empty()).then(|| Hiding { sidecar: sidecar.metadata.clone(), cause, ports: hidden })
+}

@@ -1,0 +1,15 @@
+//! What Istio means.
+
+mod config;
+mod proxy;
+
+pub use config::{
+    Authorization, Call, Destination, Hiding, HidingCause, HostRule, Identity, IstioKind, MtlsMode,
+    OutboundFilter, Peer, PeerAuthentication, Policies, Refusal, RefusalCause, Request, ServiceEntry,
+    SidecarResource, Text, outbound, principal_pattern,
+};
+pub use proxy::{
+    Bypass, ControlPlane, DEFAULT_REVISION, DEFAULT_ROOT_NAMESPACE, DataPlane, EXPORT_TO, ExportTo,
+    ImplicitMembership, IstioProtocol, Istiod, OWN_NAMESPACE, OptOut, PROXY_CONTAINER, PROXY_ID,
+    PodPlacement, RESERVED_PORTS, reserved_ports, root_namespace_of_revision, sidecar, waypoint,
+};

@@ -1,0 +1,12 @@
+//! The values in Kubernetes' objects: names, images, ports and versions, and how they are decoded.
+
+pub mod decode;
+pub mod dns_label;
+pub mod image;
+mod port_set;
+mod scalar;
+mod version;
+
+pub use port_set::PortSet;
+pub use scalar::Scalar;
+pub use version::Version;

@@ -1,0 +1,137 @@
+//! The CPUs and the accelerators of a node.
+
+use super::flags::{Flag, Flags, variable_name};
+use super::launch::Form;
+use crate::model::k8s::{Container, Pod, Scalar};
+
+/// Parts of the names of the extended resources that are known not to be accelerators. Vendors of
+/// accelerators are too many to list, so any other extended resource is taken for one.
+const OTHER_DEVICES: [&str; 13] = [
+    "kubernetes.io/",
+    "kubevirt.io/",
+    "fuse",
+    "/kvm",
+    "/tun",
+    "sgx",
+    "rdma",
+    "sriov",
+    "hostdev",
+    "network",
+    "/efa",
+    "/pod-eni",
+    "/privateipv4address",
+];
+
+/// The annotations by which the KAI scheduler gives a Pod a share of a GPU.
+const GPU_SHARES: [&str; 2] = ["gpu-fraction", "gpu-memory"];
+
+/// Ray's own names for accelerators, in capitals.
+const RAY_ACCELERATORS: [&str; 10] =
+    ["GPU", "TPU", "NPU", "HPU", "MLU", "RBLN", "MBLT", "FURIOSA", "NEURON_CORES", "ACCELERATOR_TYPE"];
+
+/// The number of CPUs that Ray will count on a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cpus {
+    Known(u32),
+    /// A lower bound. Ray detects the number at startup, and may count all the CPUs of a large machine.
+    AtLeast(u32),
+}
+
+impl Cpus {
+    /// Works out a node's CPUs. KubeRay sets `--num-cpus` to the limit, or else the request. Without that
+    /// flag Ray reads only the limit.
+    pub fn of(pod: &Pod, ray: &Container, flags: &Flags, form: Form) -> Self {
+        let quantity = |quantity: Option<&Scalar>| whole_cpus(&quantity?.text()).filter(|&cpus| cpus > 0);
+        let (limit, request) =
+            (quantity(ray.resources.limits.get("cpu")), quantity(ray.resources.requests.get("cpu")));
+        let by_downward_api = |value| {
+            let source = ray.env_var(variable_name(value)?)?.value_from.as_ref()?;
+            match source.resource_field_ref.as_ref()?.resource.as_str() {
+                "limits.cpu" => limit,
+                "requests.cpu" => request,
+                _ => None,
+            }
+        };
+        let pods_limit = || quantity(pod.spec.resources.limits.get("cpu"));
+        let known = match flags.get(Flag::NumCpus) {
+            Some(value) => whole_cpus(value).or_else(|| by_downward_api(value)),
+            None => limit.or(request.filter(|_| form != Form::Written)).or_else(pods_limit),
+        };
+        known.map_or(Self::AtLeast(limit.or(request).unwrap_or(1)), Self::Known)
+    }
+
+    pub fn count(self) -> u32 {
+        match self {
+            Self::Known(count) | Self::AtLeast(count) => count,
+        }
+    }
+
+    /// How many ports a node needs for its drivers, tasks and actors. Idle, blocked and I/O workers each hold
+    /// a port too, so the result is well above the number of CPUs.
+    pub fn needed_worker_ports(self) -> usize {
+        usize::try_from(self.count()).unwrap_or(usize::MAX).saturating_mul(4).saturating_add(32)
+    }
+
+    /// The size of a worker range that a Service has to list. Actors that take no CPU need ports too, so even a
+    /// small node gets 100.
+    pub fn listed_worker_ports(self) -> usize {
+        self.needed_worker_ports().max(100)
+    }
+
+    pub fn are_known(self) -> bool {
+        matches!(self, Self::Known(_))
+    }
+}
+
+/// Parses a CPU quantity such as `2`, `1.5` or `500m`, and rounds it up.
+pub fn whole_cpus(quantity: &str) -> Option<u32> {
+    // Nearly all quantities are integers, which are far cheaper to parse than floats.
+    if let Ok(whole) = quantity.parse() {
+        return Some(whole);
+    }
+    let (number, per_cpu) = quantity.strip_suffix('m').map_or((quantity, 1.0), |millis| (millis, 1000.0));
+    let cpus = number.trim().parse::<f64>().ok()? / per_cpu;
+    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the cast saturates")]
+    Some(cpus.ceil() as u32)
+}
+
+pub fn has_accelerator(pod: &Pod, flags: &Flags) -> bool {
+    let asks_for_one = |container: &Container| {
+        let mut resources = container.resources.limits.iter().chain(&container.resources.requests);
+        !container.resources.claims.is_empty()
+            || resources.any(|(name, count)| is_accelerator(name) && !is_zero(&count.text()))
+    };
+    flags.get(Flag::NumGpus).is_some_and(|count| !is_zero(count))
+        || pod.spec.containers.iter().any(asks_for_one)
+        || GPU_SHARES.iter().any(|&name| pod.metadata.annotation(name).is_some())
+}
+
+fn is_accelerator(resource: &str) -> bool {
+    resource.contains('/') && {
+        let resource = resource.to_ascii_lowercase();
+        !OTHER_DEVICES.iter().any(|part| resource.contains(part))
+    }
+}
+
+/// Whether a Ray resource, such as `TPU`, is an accelerator and has a count other than zero.
+pub fn is_ray_accelerator(resource: &str, count: &str) -> bool {
+    let resource = resource.to_ascii_uppercase();
+    !is_zero(count) && RAY_ACCELERATORS.iter().any(|name| resource.contains(name))
+}
+
+fn is_zero(count: &str) -> bool {
+    count.trim().parse() == Ok(0.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cpus_round_up() {
+        assert_eq!(
+            ["500m", "1.5", "64", "-1", "many"].map(whole_cpus),
+            [Some(1), Some(2), Some(64), Some(0), None]
+        );
+    }
+}

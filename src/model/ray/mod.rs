@@ -1,0 +1,22 @@
+//! What Ray means: its start command, its ports and its versions.
+
+mod flags;
+mod hardware;
+mod launch;
+mod node;
+mod ports;
+mod role;
+pub mod shell;
+mod software;
+mod switches;
+mod version;
+
+pub use flags::{Flag, Flags};
+pub use hardware::{Cpus, is_ray_accelerator, whole_cpus};
+pub use launch::{Form, Launch, StartCommand};
+pub use node::{Address, Node, NodeKind};
+pub use ports::{GroupPorts, RayPorts, WorkerPorts};
+pub use role::{Role, Wire};
+pub use software::{Mentions, NCCL_COMM_ID, Software};
+pub use switches::{ServeSwitches, is_on};
+pub use version::RayVersion;

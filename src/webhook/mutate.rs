@@ -1,0 +1,166 @@
+//! `POST /mutate`: gathers the facts for an object, and has the core patch it.
+
+use std::sync::Arc;
+
+use super::state::Webhook;
+use super::wire::{DecodeError, ObjectVersion, Operation, Request, Subject, Verdict};
+use super::{closing, naming, unreadable};
+use crate::api::{Level, annotations, labels};
+use crate::cache::{Key, Unavailable};
+use crate::mesh::cluster::checks;
+use crate::mesh::cluster::{Hostname, IncomingPod};
+use crate::mesh::lifecycle;
+use crate::mesh::ports::{self, Ports};
+use crate::mesh::snapshot::ServiceOwner;
+use crate::model::k8s::{Job, JsonPatch, Service};
+use crate::model::kuberay::{self, NodeOf, RayCluster, WorkloadKind};
+use crate::model::ray::{NodeKind, StartCommand};
+
+#[derive(Debug, thiserror::Error)]
+enum MutateError {
+    #[error(transparent)]
+    DecodeError(#[from] DecodeError),
+    #[error("no container has the variable {}", StartCommand::VARIABLE)]
+    NoRayContainer,
+    #[error("its RayCluster is gone")]
+    NoCluster,
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+}
+
+pub async fn mutate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
+    let subject = request.subject();
+    let outcome = match (subject, request.operation) {
+        // A Pod is patched only on creation. KubeRay also updates whole Pods, but a Pod's spec is immutable.
+        (Subject::Pod, Operation::Create) => pod(webhook, request).await,
+        (Subject::Service, Operation::Create | Operation::Update) => {
+            service(webhook, request).await.map(Verdict::of)
+        }
+        (Subject::Job, Operation::Create) => job(webhook, request).await.map(Verdict::of),
+        _ => return Verdict::Unchanged,
+    };
+    if let Ok(verdict) = &outcome {
+        webhook.metrics.count_findings(verdict.errors());
+    }
+    outcome.unwrap_or_else(|error| {
+        tracing::warn!(kind = subject.label(), %error, "could not plan for an object");
+        match error {
+            // A Pod without its patch stays broken for life. The controller repairs a Service later.
+            MutateError::Unavailable(_) if subject == Subject::Pod => Verdict::Postponed(error.to_string()),
+            _ => Verdict::PassedOver(error.to_string()),
+        }
+    })
+}
+
+async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Verdict, MutateError> {
+    let pod = match request.pod() {
+        Ok(pod) => pod,
+        Err(error) => return unreadable::refuse_pod(webhook, request, &error).await?.ok_or(error.into()),
+    };
+    if labels::is_skipped(&pod.metadata.labels) {
+        return Ok(Verdict::Unchanged);
+    }
+    let Some(place) = NodeOf::pod(&pod) else {
+        let mut ops = JsonPatch::default();
+        if pod.metadata.label(labels::HELPER).is_some() {
+            lifecycle::finish_with_proxy(&mut ops, &pod);
+        }
+        return Ok(Verdict::of(ops));
+    };
+    let incoming = IncomingPod::read(&pod, place).ok_or(MutateError::NoRayContainer)?;
+
+    let key = Key::new(request.namespace_or(&pod.metadata.namespace), place.cluster);
+    let knows_the_pod = |cluster: &RayCluster| {
+        cluster.meta.uid == place.cluster_uid
+            && cluster.unreadable_field.is_none()
+            && cluster.group(place.kind, place.group).is_some()
+    };
+    let guess = || RayCluster::around(&key.namespace, place, &pod, &incoming.node);
+    let (cluster, unreadable_field) = match webhook.reader.cluster(&key, knows_the_pod).await? {
+        Some(known) if known.unreadable_field.is_none() => (known, None),
+        // The spec is unreadable, so guess it from the Pod, to decide whether raymesh would patch the Pod.
+        Some(known) => (Arc::new(guess().with_meta(known.meta.clone())), known.unreadable_field.clone()),
+        None if webhook.reader.is_live() => return Err(MutateError::NoCluster),
+        None => (Arc::new(guess()), None),
+    };
+    let plan = webhook.plan_for(cluster, &incoming).await?;
+    if place.kind == NodeKind::Head
+        && unreadable_field.is_none()
+        && !closing::await_policy(webhook, &plan).await
+    {
+        return Ok(Verdict::Postponed(format!(
+            "the head waits for AuthorizationPolicy {}",
+            plan.names.service
+        )));
+    }
+    if !plan.manages(incoming.data_plane(&plan)) {
+        return Ok(Verdict::Unchanged);
+    }
+    if let Some(field) = unreadable_field {
+        let kind = WorkloadKind::RayCluster.name();
+        return Ok(Verdict::refusing(checks::unreadable(kind, &plan.cluster.meta, &field)));
+    }
+    let hostname = naming::choose(&webhook.reader, &plan.cluster, incoming.naming(&plan), &request.uid).await;
+    tracing::debug!(key.namespace, cluster = key.name, ?hostname, level = %plan.level(), "admitting a node");
+    let dns_may_lag = match incoming.reused_name(&hostname) {
+        Some(name) => webhook.reader.was_held_lately(&plan.cluster, name),
+        None => hostname == Hostname::DashedIp && webhook.reader.is_live(),
+    };
+    Ok(Verdict::of(incoming.patch(&plan, &hostname, dns_may_lag)))
+}
+
+async fn job(webhook: &Webhook, request: &Request<'_>) -> Result<JsonPatch, MutateError> {
+    let job: Job = request.view(ObjectVersion::New)?;
+    let Some(owner) = kuberay::controller_of(&job.metadata) else { return Ok(JsonPatch::default()) };
+    let namespace = request.namespace_or(&job.metadata.namespace);
+    let submitted_to = || {
+        let index = webhook.reader.index();
+        let dashboard = index.service(namespace, kuberay::dashboard_service(&job)?)?;
+        kuberay::selected_cluster(dashboard).map(str::to_owned)
+    };
+    let name = if owner.kind == "RayCluster" { Some(owner.name.clone()) } else { submitted_to() };
+    let known = match name {
+        Some(name) => webhook.reader.cluster(&Key::new(namespace, &name), |_| true).await?,
+        None => None,
+    };
+    // If the cluster is unknown, plan for a stock one: the Namespace still decides whether raymesh applies.
+    let cluster = known.unwrap_or_else(|| Arc::new(RayCluster::stock(namespace, &owner.name)));
+    let plan = webhook.plan_of(cluster).await?;
+    Ok(if plan.level() == Level::Off { JsonPatch::default() } else { lifecycle::prepare_job(&plan, &job) })
+}
+
+async fn service(webhook: &Webhook, request: &Request<'_>) -> Result<JsonPatch, MutateError> {
+    let mut service: Service = request.view(ObjectVersion::New)?;
+    let mut ops = JsonPatch::default();
+    if service.metadata.annotation(annotations::PROBE) == Some("") {
+        ops.add(&["metadata", "annotations", annotations::PROBE], annotations::PROBE_ANSWER);
+    }
+    let (Some(name), Some(owner)) =
+        (kuberay::selected_cluster(&service), kuberay::controller_of(&service.metadata))
+    else {
+        return Ok(ops);
+    };
+
+    let key = Key::new(request.namespace_or(&service.metadata.namespace), name);
+    let is_current = |cluster: &RayCluster| owner.kind != "RayCluster" || owner.uid == cluster.meta.uid;
+    let cluster = match webhook.reader.cluster(&key, is_current).await? {
+        Some(cluster) => cluster,
+        // A Service outlives its RayJob's cluster, and is updated as it is deleted.
+        None if webhook.reader.is_live() => return Ok(ops),
+        None => Arc::new(RayCluster::behind(&key.namespace, name, &service)),
+    };
+    if cluster.unreadable_field.is_some() || ServiceOwner::of(&service, &cluster) != ServiceOwner::KubeRay {
+        return Ok(ops);
+    }
+    let plan = webhook.plan_of(cluster).await?;
+    if plan.level() == Level::Off {
+        return Ok(ops);
+    }
+    if request.operation == Operation::Update
+        && let Ok(old) = request.view(ObjectVersion::Old)
+    {
+        ports::keep_cluster_ip(&mut ops, &mut service, &old);
+    }
+    ports::set_protocols(&mut ops, &plan, &Ports::plan(&plan), &service);
+    Ok(ops)
+}

@@ -1,0 +1,102 @@
+//! The webhook's HTTP routes.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use tracing::Instrument;
+
+use super::mutate::mutate;
+use super::state::Webhook;
+use super::validate::validate;
+use super::wire::{Budget, Lane, Request, SMALL, Subject, Verdict};
+
+struct Shared {
+    webhook: Webhook,
+    budget: Budget,
+    lane: Lane,
+}
+
+pub fn router(webhook: Webhook) -> Router {
+    Router::new()
+        .route("/mutate", post(|shared, body| answer(Route::Mutate, shared, body)))
+        .route("/validate", post(|shared, body| answer(Route::Validate, shared, body)))
+        .with_state(Arc::new(Shared { webhook, budget: Budget::default(), lane: Lane::default() }))
+}
+
+#[derive(Clone, Copy)]
+enum Route {
+    Mutate,
+    Validate,
+}
+
+impl Route {
+    fn label(self) -> &'static str {
+        match self {
+            Self::Mutate => "mutate",
+            Self::Validate => "validate",
+        }
+    }
+
+    async fn judge(self, webhook: &Webhook, request: &Request<'_>) -> Verdict {
+        let span = tracing::info_span!(
+            "admission",
+            route = self.label(),
+            kind = request.subject().label(),
+            namespace = request.namespace_or(""),
+            object = request.name(),
+        );
+        let verdict = match self {
+            Self::Mutate => mutate(webhook, request).instrument(span.clone()).await,
+            Self::Validate => validate(webhook, request).instrument(span.clone()).await,
+        };
+        span.in_scope(|| verdict.log_if_denied());
+        verdict
+    }
+}
+
+async fn answer(route: Route, State(shared): State<Arc<Shared>>, body: Body) -> Response {
+    let Shared { webhook, budget, lane } = &*shared;
+    let body = budget.read(body).await;
+    let started = Instant::now();
+    let record = |subject: Subject, outcome| {
+        webhook.metrics.record(route.label(), subject.label(), outcome, started.elapsed());
+    };
+    let (body, _share) = match body {
+        Ok(read) => read,
+        Err(refusal) => {
+            record(Subject::Other, "over_limit");
+            return refusal.into_response();
+        }
+    };
+    let is_large = body.len() > SMALL;
+    let parsed =
+        if is_large { lane.run(async { Request::parse(&body) }).await } else { Request::parse(&body) };
+    let request = match parsed {
+        Ok(request) => request,
+        Err(cause) => {
+            record(Subject::Other, "bad_request");
+            return (StatusCode::BAD_REQUEST, format!("{cause}\n")).into_response();
+        }
+    };
+    let subject = request.subject();
+    // A small review of another kind can still be costly: a Service is checked against every cluster it affects.
+    let verdict = if is_large || subject != Subject::Pod {
+        lane.run(route.judge(webhook, &request)).await
+    } else {
+        route.judge(webhook, &request).await
+    };
+    let outcome = verdict.label();
+    let review = verdict.into_review(&request.uid, subject.label());
+    record(subject, outcome);
+    match review {
+        Ok(json) => ([(CONTENT_TYPE, "application/json")], json).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}

@@ -1,0 +1,11 @@
+//! Requests and responses as they cross the network, and the limits on them.
+
+mod body;
+mod lane;
+mod review;
+mod verdict;
+
+pub use body::{Budget, SMALL};
+pub use lane::Lane;
+pub use review::{DecodeError, Manifest, ObjectVersion, Operation, Request, Subject};
+pub use verdict::Verdict;
