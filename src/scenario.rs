@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::api::Status;
 use crate::cache::{Index, Key, Kind};
-use crate::mesh::cluster::{self, Desired, History, Hostname, IncomingPod, MeshPlan};
+use crate::mesh::cluster::{self, ClusterPlan, Desired, History, Hostname, IncomingPod};
 use crate::mesh::mode::Plan;
 use crate::mesh::names::Naming;
 use crate::mesh::objects;
@@ -225,8 +225,8 @@ impl Scenario {
         self.index.snapshot(&self.index.cluster("ml", "ray").unwrap().cluster, &self.settings)
     }
 
-    pub fn mesh_plan(&self) -> MeshPlan {
-        MeshPlan::new(self.snapshot(), &Arc::new(self.settings.clone()))
+    pub fn cluster_plan(&self) -> ClusterPlan {
+        ClusterPlan::new(self.snapshot(), &Arc::new(self.settings.clone()))
     }
 
     pub fn plan(&self) -> Plan {
@@ -242,7 +242,7 @@ impl Scenario {
     }
 
     pub fn protocol(&self, port: u16, kind: crate::mesh::ports::ServiceKind) -> Option<crate::api::Protocol> {
-        let MeshPlan { plan, ports, .. } = self.mesh_plan();
+        let ClusterPlan { plan, ports, .. } = self.cluster_plan();
         ports.protocol(&plan, port, kind, None)
     }
 

@@ -38,7 +38,7 @@ pub struct Overrides {
     /// The access that the resource itself asks for, as opposed to its Namespace.
     pub access: Option<Access>,
     pub namespace_access: Access,
-    pub guests: Vec<Principal>,
+    pub allowed: Vec<Principal>,
 }
 
 impl Overrides {
@@ -53,7 +53,7 @@ impl Overrides {
         Self {
             access: access(resource),
             namespace_access: namespace.and_then(access).unwrap_or_default(),
-            guests: entries(value(ALLOW).unwrap_or_default())
+            allowed: entries(value(ALLOW).unwrap_or_default())
                 .filter_map(|entry| entry.parse().ok())
                 .collect(),
             level: value(LEVEL).and_then(Level::from_word),

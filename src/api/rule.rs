@@ -73,7 +73,7 @@ pub enum Example {
     /// The YAML that follows a RayCluster's name. Further documents may come after it.
     Cluster(&'static str),
     /// Like `Cluster`, for a finding that needs `--envoy-filters=false`.
-    Unchained(&'static str),
+    WithoutEnvoyFilters(&'static str),
     Manifest(&'static str),
     /// A description in words, for a finding that only a running cluster can have.
     Seen(&'static str),

@@ -6,7 +6,7 @@ use super::finding::{Finding, Severity};
 use super::rule::{
     Admission::Deny, Admission::Warn, Effect, Effect::Advice, Effect::Broken, Effect::Invalid,
     Effect::NotReady, Effect::Uncovered, Example::Cluster, Example::Manifest, Example::Seen,
-    Example::Unchained, Rule,
+    Example::WithoutEnvoyFilters, Rule,
 };
 
 /// Declares each rule as a constant, and lists them all. No column is optional.
@@ -165,7 +165,7 @@ rules! {
 
     PORT_UNPINNED: "RM032" Warn, NotReady("PortUndeclared"),
     "A port is not known before Ray runs",
-    Unchained("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: \"0\"}"),
+    WithoutEnvoyFilters("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: \"0\"}"),
     "Give the flag a plain number, or leave it to raymesh.";
 
     SHARED_HOSTNAME: "RM033" Warn, Advice,
@@ -185,7 +185,7 @@ rules! {
 
     TOO_MANY_LISTENERS: "RM036" Warn, NotReady("TooManyListeners"),
     "Pods × ports is too much for `mtls`. It is a warning where the cluster gets that level all the same",
-    Unchained("spec:\n  tlsOptions: {enabled: true}\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 200}"),
+    WithoutEnvoyFilters("spec:\n  tlsOptions: {enabled: true}\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 200}"),
     "Allow EnvoyFilters, or use `l7`, or fewer worker ports.";
 
     NAME_NOT_ITS_OWN: "RM037" Warn, Advice,
@@ -225,7 +225,7 @@ rules! {
 
     RANDOM_PORTS: "RM044" Warn, Broken("RandomPorts"),
     "A setting makes Ray use ports that cannot be pinned",
-    Unchained("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{env: [{name: RAY_SERVE_THROUGHPUT_OPTIMIZED, value: \"1\"}]}]}}"),
+    WithoutEnvoyFilters("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{env: [{name: RAY_SERVE_THROUGHPUT_OPTIMIZED, value: \"1\"}]}]}}"),
     "Allow EnvoyFilters and use level `mtls` or `l7`, or turn the setting off.";
 
     NAMES_WITH_AUTOSCALER_V1: "RM045" Warn, Advice,
@@ -235,7 +235,7 @@ rules! {
 
     TRAINING_HANGS: "RM046" Warn, Uncovered("RandomPorts"),
     "A GPU or TPU group has no peer chains",
-    Unchained("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{resources: {limits: {nvidia.com/gpu: 8}}}]}}"),
+    WithoutEnvoyFilters("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{resources: {limits: {nvidia.com/gpu: 8}}}]}}"),
     "Allow EnvoyFilters. Work that stays on one node needs none.";
 
     MAY_OUTGROW_CHAINS: "RM047" Warn, Advice,
@@ -288,12 +288,12 @@ rules! {
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {node-manager-port: \"6380\"}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: by-hand}\nspec: {clusterIP: None, selector: {ray.io/cluster: example}, ports: [{port: 6380, appProtocol: grpc}]}"),
     "Declare it as `tcp`, or have the nodes advertise names.";
 
-    EPHEMERAL_PORTS_SHADOWED: "RM057" Warn, Uncovered("PortsShadowed"),
+    EPHEMERAL_PORTS_COLLIDE: "RM057" Warn, Uncovered("PortsShadowed"),
     "Another Service routes HTTP on ports that a node may bind",
     Cluster("spec:\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 2000}\n  headGroupSpec:\n    template: {spec: {runtimeClassName: gvisor}}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: search, namespace: other}\nspec: {ports: [{name: grpc, port: 50051}]}"),
     "Export that Service to fewer namespaces, with `networking.istio.io/exportTo`.";
 
-    WORKER_PORTS_SHADOWED: "RM058" Warn, Broken("PortsShadowed"),
+    WORKER_PORTS_COLLIDE: "RM058" Warn, Broken("PortsShadowed"),
     "Another Service routes HTTP on some of Ray's worker ports",
     Cluster("spec:\n  workerGroupSpecs:\n    - {groupName: cpu, replicas: 2000}\n  headGroupSpec:\n    rayStartParams: {min-worker-port: \"20000\"}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: tracing, namespace: other}\nspec: {ports: [{name: http, port: 20686}]}"),
     "Export that Service to fewer namespaces, with `networking.istio.io/exportTo`, or give Ray a worker range that avoids its ports.";
@@ -453,7 +453,7 @@ rules! {
     Cluster("  annotations: {raymesh.dev/access: cluster}"),
     "Set `serviceAccountName` in every group's template, and in a RayJob's `submitterPodTemplate`.";
 
-    ACCESS_BELOW_FLOOR: "RM091" Warn, Advice,
+    ACCESS_BELOW_MINIMUM: "RM091" Warn, Advice,
     "A resource asks for looser access than its Namespace or the fleet allows",
     Cluster("  annotations: {raymesh.dev/access: mesh}\n---\napiVersion: v1\nkind: Namespace\nmetadata:\n  name: default\n  labels: {istio-injection: enabled}\n  annotations: {raymesh.dev/access: namespace}"),
     "Remove the annotation, and list the callers that it was for in `raymesh.dev/allow`.";

@@ -26,7 +26,7 @@ fn section(rule: &Rule) -> String {
     };
     let example = match rule.example {
         Example::Cluster(rest) => cluster(rest),
-        Example::Unchained(rest) => format!("With `--envoy-filters=false`:\n\n{}", cluster(rest)),
+        Example::WithoutEnvoyFilters(rest) => format!("With `--envoy-filters=false`:\n\n{}", cluster(rest)),
         Example::Manifest(yaml) => format!("```yaml\n{yaml}\n```"),
         Example::Seen(story) => format!("Example: {story}"),
     };

@@ -34,7 +34,7 @@ pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
             if let Some(warning) = &warning {
                 print(&format!("{warning}\n"))?;
             }
-            for failure in controller::withdraw(&client, &index, stored, warning).await {
+            for failure in controller::clean_up(&client, &index, stored, warning).await {
                 tell(&format!("{}/{}: {failure}", meta.namespace, meta.name));
                 outcome = ExitStatus::CouldNotWork;
             }

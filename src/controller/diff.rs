@@ -5,21 +5,21 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::writes::Write;
-use crate::mesh::objects::{OwnedKind, OwnedObject, Slot, StoredObject};
+use crate::mesh::objects::{OwnedKind, OwnedObject, OwnedRef, StoredObject};
 use crate::mesh::snapshot::Ownership;
 use crate::model::k8s::{JsonPatch, Map, Meta};
 
 /// The write, if any, that brings the `stored` object in one of a cluster's slots closer to `wanted`.
 pub fn diff(
     cluster: &Meta,
-    slot: &Slot,
+    owned_ref: &OwnedRef,
     wanted: Option<&OwnedObject>,
     stored: Option<&StoredObject>,
 ) -> Option<Write> {
-    let (kind, name) = (slot.kind.into(), slot.name.clone());
+    let (kind, name) = (owned_ref.kind.into(), owned_ref.name.clone());
     // Only raymesh uses the kind RayMesh, so the one with the cluster's name is adopted whoever owns it.
     let is_ours = |stored: &&StoredObject| {
-        slot.kind == OwnedKind::RayMesh || Ownership::of(&stored.meta, cluster) == Ownership::Owned
+        owned_ref.kind == OwnedKind::RayMesh || Ownership::of(&stored.meta, cluster) == Ownership::Owned
     };
     let Some(stored) = stored.filter(is_ours) else {
         // If somebody else's object has this name, the create fails, and the status reports that.
@@ -30,7 +30,7 @@ pub fn diff(
     }
     let (uid, resource_version) = (stored.meta.uid.clone(), stored.meta.resource_version.clone());
     let can_become = |wanted: &&OwnedObject| {
-        !slot.kind.immutable_fields().iter().any(|path| stored.differs_at(path, wanted))
+        !owned_ref.kind.immutable_fields().iter().any(|path| stored.differs_at(path, wanted))
     };
     // Delete an object that is unwanted or has a wrong immutable field. The next pass recreates a wanted one.
     let Some(wanted) = wanted.filter(can_become) else {
@@ -50,7 +50,7 @@ pub fn diff(
 
 /// The patch from `stored` to `wanted`. It keeps the labels, annotations and owners that others have added.
 fn update(cluster: &Meta, wanted: &OwnedObject, stored: &StoredObject) -> JsonPatch {
-    let (kind, meta) = (wanted.slot.kind, &stored.meta);
+    let (kind, meta) = (wanted.owned_ref.kind, &stored.meta);
     let mut ops = JsonPatch::default();
     for path in kind.managed_fields().iter().filter(|path| stored.differs_at(path, wanted)) {
         ops.add(path, wanted.field(path));
@@ -114,10 +114,10 @@ mod tests {
     }
 
     /// Stores an object in a new cache, so that nothing is remembered of its owner, and compares it.
-    fn compare(slot: &Slot, wanted: Option<&OwnedObject>, stored: &Value) -> Option<Write> {
+    fn compare(owned_ref: &OwnedRef, wanted: Option<&OwnedObject>, stored: &Value) -> Option<Write> {
         let mut scenario = Scenario::new("");
-        let stored = scenario.store(stored).index.stored("ml", slot);
-        diff(&scenario.snapshot().cluster.meta, slot, wanted, stored.as_ref())
+        let stored = scenario.store(stored).index.stored("ml", owned_ref);
+        diff(&scenario.snapshot().cluster.meta, owned_ref, wanted, stored.as_ref())
     }
 
     fn edited(wanted: &OwnedObject, merge_patch: &str) -> Value {
@@ -155,9 +155,11 @@ mod tests {
         ] {
             for object in every_kind(Scenario::new("").start()) {
                 let stored = edited(&object, edit);
-                let verbs = [Some(&object), None].map(|wanted| verb(compare(&object.slot, wanted, &stored)));
-                let expected = if object.slot.kind == OwnedKind::RayMesh { to_raymesh } else { to_others };
-                assert_eq!(verbs, expected, "{:?} after {edit}", object.slot);
+                let verbs =
+                    [Some(&object), None].map(|wanted| verb(compare(&object.owned_ref, wanted, &stored)));
+                let expected =
+                    if object.owned_ref.kind == OwnedKind::RayMesh { to_raymesh } else { to_others };
+                assert_eq!(verbs, expected, "{:?} after {edit}", object.owned_ref);
             }
         }
     }
@@ -175,7 +177,7 @@ mod tests {
             let right = edited(&object, &additions);
             let mut stored = right.clone();
             json_patch::merge(&mut stored, &yaml(our_keys_removed));
-            let damage = match object.slot.kind {
+            let damage = match object.owned_ref.kind {
                 OwnedKind::Service => {
                     "{spec: {ports: [{port: 1}]}, metadata: {labels: {ray.io/identifier: x}}}"
                 }
@@ -184,8 +186,8 @@ mod tests {
             };
             json_patch::merge(&mut stored, &yaml(damage));
 
-            let Some(Write::Patch { ops, .. }) = compare(&object.slot, Some(&object), &stored) else {
-                panic!("{:?} is not patched", object.slot);
+            let Some(Write::Patch { ops, .. }) = compare(&object.owned_ref, Some(&object), &stored) else {
+                panic!("{:?} is not patched", object.owned_ref);
             };
             let patch = ops.into_patch();
             let mut successor = stored.clone();
@@ -208,7 +210,7 @@ mod tests {
             ("spec: {clusterIP: 10.96.0.1}", "delete"),
         ] {
             assert_eq!(
-                verb(compare(&service.slot, Some(&service), &edited(&service, edit))),
+                verb(compare(&service.owned_ref, Some(&service), &edited(&service, edit))),
                 expected,
                 "{edit}"
             );

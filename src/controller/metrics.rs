@@ -8,7 +8,7 @@ use prometheus::proto::MetricFamily;
 use prometheus::{IntCounterVec, IntGauge, IntGaugeVec, Registry, opts};
 
 use super::lease::Leadership;
-use super::pass::PassResult;
+use super::reconcile::ReconcileResult;
 use crate::api::{Choice, Condition, Level};
 use crate::cache::{Key, Kind, Reader};
 
@@ -41,11 +41,13 @@ impl Metrics {
         Ok(Self { reconciles, leader })
     }
 
-    pub(super) fn count(&self, outcome: &PassResult) {
+    pub(super) fn count(&self, outcome: &ReconcileResult) {
         let label = match outcome {
-            PassResult { failure: Some(_), .. } | PassResult { is_interrupted: true, .. } => "failed",
-            PassResult { writes: 0, .. } => "settled",
-            PassResult { .. } => "wrote",
+            ReconcileResult { failure: Some(_), .. } | ReconcileResult { is_interrupted: true, .. } => {
+                "failed"
+            }
+            ReconcileResult { writes: 0, .. } => "settled",
+            ReconcileResult { .. } => "wrote",
         };
         self.reconciles.with_label_values(&[label]).inc();
     }

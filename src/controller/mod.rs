@@ -2,18 +2,18 @@
 //!
 //! Every replica watches the cluster, and only the one that holds the Lease writes.
 
+mod cleanup;
 mod diff;
 mod lease;
 mod metrics;
 mod observed;
-mod pass;
 mod queue;
+mod reconcile;
 mod status;
 mod throttle;
-mod withdrawal;
 mod writes;
 
+pub use cleanup::clean_up;
 pub use lease::{Identity, Leadership, lead};
 pub use metrics::Metrics;
 pub use queue::Controller;
-pub use withdrawal::withdraw;

@@ -2,7 +2,7 @@
 
 use crate::api::Status;
 use crate::cache::{Index, Key, StoredCluster};
-use crate::mesh::objects::{OwnedKind, Slot, StoredObject};
+use crate::mesh::objects::{OwnedKind, OwnedRef, StoredObject};
 use crate::mesh::snapshot::{Ownership, Settings, Snapshot};
 
 /// One cluster as the cache had it at one moment.
@@ -11,7 +11,7 @@ pub struct Observed {
     pub snapshot: Snapshot,
     /// The stored object in each of the cluster's slots, for the kinds that are served and that raymesh may
     /// write.
-    pub slots: Vec<(Slot, Option<StoredObject>)>,
+    pub owned_refs: Vec<(OwnedRef, Option<StoredObject>)>,
     pub raymesh: Option<StoredObject>,
     /// The status in `raymesh`, unless that object belongs to an earlier cluster of the same name.
     pub previous_status: Option<Status>,
@@ -27,23 +27,23 @@ impl Observed {
         if stored.cluster.meta.is_terminating() || snapshot.namespace.as_ref()?.is_terminating() {
             return None;
         }
-        let mut slots = Vec::new();
-        for slot in Slot::all_of(&key.name) {
-            let may_write = match slot.kind {
+        let mut owned_refs = Vec::new();
+        for owned_ref in OwnedRef::all_of(&key.name) {
+            let may_write = match owned_ref.kind {
                 OwnedKind::AuthorizationPolicy => settings.authorization_policies,
                 OwnedKind::EnvoyFilter => settings.envoy_filters,
                 _ => true,
             };
-            if may_write && index.serves(slot.kind.into()) {
-                let current = index.stored(&key.namespace, &slot);
-                slots.push((slot, current));
+            if may_write && index.serves(owned_ref.kind.into()) {
+                let current = index.stored(&key.namespace, &owned_ref);
+                owned_refs.push((owned_ref, current));
             }
         }
         let previous_status = index
             .mesh(&key.namespace, &key.name)
             .filter(|mesh| Ownership::of(&mesh.object.meta, &stored.cluster.meta) == Ownership::Owned)
             .and_then(|mesh| mesh.status.clone());
-        let raymesh = index.stored(&key.namespace, &Slot::of_status(&key.name));
-        Some(Self { stored, snapshot, slots, raymesh, previous_status })
+        let raymesh = index.stored(&key.namespace, &OwnedRef::of_status(&key.name));
+        Some(Self { stored, snapshot, owned_refs, raymesh, previous_status })
     }
 }

@@ -16,7 +16,7 @@ use tracing::Instrument;
 use super::lease::Leadership;
 use super::metrics::Metrics;
 use super::observed::Observed;
-use super::pass::{Pass, PassResult};
+use super::reconcile::{Reconcile, ReconcileResult};
 use super::throttle::Throttle;
 use crate::cache::{Key, Kind, Reader};
 
@@ -100,7 +100,7 @@ impl Controller {
         let observed = Observed::take(&self.reader.index(), key, &self.reader.settings);
         let result = match observed {
             Some(observed) => {
-                let pass = Pass {
+                let pass = Reconcile {
                     client: &self.client,
                     leadership: &self.leadership,
                     settings: &self.reader.settings,
@@ -110,7 +110,7 @@ impl Controller {
                 };
                 pass.run(observed).await
             }
-            None => PassResult::default(),
+            None => ReconcileResult::default(),
         };
         self.metrics.count(&result);
         self.throttle.record(key, &result).map_or(Action::await_change(), Action::requeue)

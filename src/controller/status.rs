@@ -4,7 +4,7 @@ use super::diff::diff;
 use super::writes::{Subject, Write};
 use crate::api::{Condition, Status};
 use crate::mesh::cluster::{self, DesiredStatus, History};
-use crate::mesh::objects::{OwnedObject, Slot, StoredObject};
+use crate::mesh::objects::{OwnedObject, OwnedRef, StoredObject};
 use crate::model::kuberay::RayCluster;
 
 pub struct StoredStatus<'a> {
@@ -24,7 +24,7 @@ pub fn writes(
     let history = History { previous: stored.status, ready_on_cluster: stored.condition, now };
     let status = desired.map(|desired| desired.into_status(&history));
     let raymesh = status.as_ref().map(|status| OwnedObject::raymesh(cluster, status));
-    let slot = Slot::of_status(&cluster.meta.name);
+    let owned_ref = OwnedRef::of_status(&cluster.meta.name);
     let ready = status.as_ref().and_then(|status| status.condition(Condition::READY));
     let news_since = |earlier: Option<&Condition>| {
         ready.filter(|ready| {
@@ -33,7 +33,7 @@ pub fn writes(
     };
 
     let mut writes = Vec::new();
-    if let Some(write) = diff(&cluster.meta, &slot, raymesh.as_ref(), stored.raymesh) {
+    if let Some(write) = diff(&cluster.meta, &owned_ref, raymesh.as_ref(), stored.raymesh) {
         writes.push(match news_since(stored.status.and_then(|status| status.condition(Condition::READY))) {
             Some(ready) => Write::WithEvent(Box::new(write), ready.clone()),
             None => write,

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::pass::PassResult;
+use super::reconcile::ReconcileResult;
 use crate::cache::{Backoff, Key};
 
 /// The pause after a pass that wrote. It lets the cache see the writes before the next comparison. It does not grow
@@ -84,7 +84,7 @@ impl Throttle {
     }
 
     /// Records a pass, and returns when to try again if it left anything undone.
-    pub fn record(&self, key: &Key, result: &PassResult) -> Option<Duration> {
+    pub fn record(&self, key: &Key, result: &ReconcileResult) -> Option<Duration> {
         let mut records = self.records.lock();
         let record = records.entry(key.clone()).or_default();
         record.paused_until = Some(Instant::now() + pause_after(result));
@@ -112,7 +112,7 @@ impl Throttle {
     }
 }
 
-fn pause_after(result: &PassResult) -> Duration {
+fn pause_after(result: &ReconcileResult) -> Duration {
     if result.writes == 0 {
         return SHORTEST_PAUSE;
     }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Pod;
 
 use crate::mesh::snapshot::RayPod;
 use crate::model::kuberay::GCS_WAIT;
-use crate::model::ray::{Node, NodeKind};
+use crate::model::ray::{NodeKind, RayNode};
 
 /// A Pod in which a probe can run.
 #[derive(Debug)]
@@ -42,7 +42,7 @@ impl Sample {
 /// The Pod, and its running container that has Ray's Python.
 fn read(pod: &Pod) -> Option<(RayPod, Option<String>)> {
     let view = serde_json::to_value(pod).and_then(serde_json::from_value).ok()?;
-    let (_, ray) = Node::ray_container(&view)?;
+    let (_, ray) = RayNode::ray_container(&view)?;
     let status = pod.status.as_ref()?;
     let mut statuses = status.container_statuses.iter().chain(&status.init_container_statuses).flatten();
     let running = statuses.find(|container| {

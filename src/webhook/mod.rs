@@ -1,7 +1,7 @@
 //! The admission webhook: it answers each review with a verdict. It reads from the cluster, and
 //! never writes to it.
 
-mod closing;
+mod access_policy;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod metrics;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::state::Webhook;
 use super::wire::{DecodeError, ObjectVersion, Operation, Request, Subject, Verdict};
-use super::{closing, naming, unreadable};
+use super::{access_policy, naming, unreadable};
 use crate::api::{Level, annotations, labels};
 use crate::cache::{Key, Unavailable};
 use crate::mesh::cluster::checks;
@@ -86,7 +86,7 @@ async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Verdict, Mutate
     let plan = webhook.plan_for(cluster, &incoming).await?;
     if place.kind == NodeKind::Head
         && unreadable_field.is_none()
-        && !closing::await_policy(webhook, &plan).await
+        && !access_policy::await_policy(webhook, &plan).await
     {
         return Ok(Verdict::Postponed(format!(
             "the head waits for AuthorizationPolicy {}",

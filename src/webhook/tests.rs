@@ -13,7 +13,7 @@ use super::mutate::mutate;
 use super::state::Webhook;
 use super::wire::{Request, Verdict};
 use crate::cache::{Index, Key, Kind};
-use crate::mesh::cluster::MeshPlan;
+use crate::mesh::cluster::ClusterPlan;
 use crate::mesh::snapshot::Settings;
 use crate::model::istio::RESERVED_PORTS;
 
@@ -228,7 +228,7 @@ proptest! {
         let index = cluster.index(&[]);
         let view = Arc::clone(&index.cluster("ml", &cluster.name).unwrap().cluster);
         let settings: Arc<Settings> = Arc::default();
-        let declared = MeshPlan::new(index.snapshot(&view, &settings), &settings).listing.ports;
+        let declared = ClusterPlan::new(index.snapshot(&view, &settings), &settings).service_ports.ports;
         prop_assert!(declared.len() <= 1024);
         for (group, _, pod) in cluster.admit_all() {
             let ports = flag_ports(&pod);

@@ -10,7 +10,7 @@ use crate::api::rules;
 use crate::api::{Finding, labels};
 use crate::cache::{Key, Unavailable};
 use crate::mesh::cluster::checks;
-use crate::mesh::cluster::{IncomingPod, MeshPlan};
+use crate::mesh::cluster::{ClusterPlan, IncomingPod};
 use crate::mesh::mode::Plan;
 use crate::mesh::ports::Ports;
 use crate::mesh::ports::checks::services;
@@ -154,17 +154,17 @@ async fn workload(webhook: &Webhook, workload: &Workload) -> Result<Examination,
 }
 
 pub fn examine_workload(webhook: &Webhook, workload: &Workload, snapshot: Snapshot) -> Examination {
-    let mesh_plan = MeshPlan::new(snapshot, &webhook.reader.settings);
-    let plan = &mesh_plan.plan;
+    let cluster_plan = ClusterPlan::new(snapshot, &webhook.reader.settings);
+    let plan = &cluster_plan.plan;
     let neighbours = if workload.selected_cluster.is_some() {
         Vec::new()
     } else {
-        checks::services_around(plan, &mesh_plan.ports)
+        checks::services_around(plan, &cluster_plan.ports)
     };
     Examination {
-        own: without_ignored(checks::workload(workload, &mesh_plan), &plan.snapshot, &workload.meta),
+        own: without_ignored(checks::workload(workload, &cluster_plan), &plan.snapshot, &workload.meta),
         neighbours: without_ignored(neighbours, &plan.snapshot, &workload.meta),
-        notes: checks::notes(workload, &mesh_plan),
+        notes: checks::notes(workload, &cluster_plan),
         is_beyond_refusal: kuberay::controller_of(&workload.meta).is_some() || workload.meta.is_terminating(),
         inherited: HashSet::new(),
     }

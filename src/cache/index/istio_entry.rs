@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::http_ports::ExportedHttpPorts;
-use crate::mesh::objects::{OwnedKind, Slot, StoredObject};
+use crate::mesh::objects::{OwnedKind, OwnedRef, StoredObject};
 use crate::model::istio::{
     Authorization, HostRule, IstioKind, OutboundFilter, PeerAuthentication, SidecarResource,
 };
@@ -68,12 +68,12 @@ impl IstioEntry {
             }
         };
         let meta = serde_json::from_str::<WithMetadata>(json)?.metadata.without_unread_annotations();
-        let Some(kind) = OwnedKind::of_istio(kind).filter(|_| Slot::may_have_name(&meta.name)) else {
+        let Some(kind) = OwnedKind::of_istio(kind).filter(|_| OwnedRef::may_have_name(&meta.name)) else {
             return Ok(Self { policy, listeners: None, stored: None, cluster: None });
         };
-        let slot = Slot { kind, name: meta.name.clone() };
+        let owned_ref = OwnedRef { kind, name: meta.name.clone() };
         let cluster = kuberay::controller_of(&meta)
-            .filter(|owner| owner.kind == "RayCluster" && Slot::all_of(&owner.name).contains(&slot))
+            .filter(|owner| owner.kind == "RayCluster" && OwnedRef::all_of(&owner.name).contains(&owned_ref))
             .cloned();
         let stored = StoredObject::new(kind, meta, &serde_json::from_str(json)?);
         Ok(Self { policy, listeners: None, stored: Some(Box::new(stored)), cluster })

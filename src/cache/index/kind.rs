@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use super::istio_entry::IstioEntry;
 use super::stored_cluster::StoredCluster;
 use crate::api::{RayMesh, Status};
-use crate::mesh::objects::{OwnedKind, Slot, StoredObject};
+use crate::mesh::objects::{OwnedKind, OwnedRef, StoredObject};
 use crate::mesh::snapshot::RayPod;
 use crate::model::istio::IstioKind;
 use crate::model::k8s::{Meta, Service};
@@ -178,6 +178,6 @@ impl Kind {
 /// Trims a Service's metadata. A Service that may be raymesh's keeps every annotation, so that an update can
 /// preserve those that others added.
 fn trimmed(Service { metadata, spec }: Service) -> Service {
-    let metadata = if Slot::may_have_name(&metadata.name) { metadata } else { metadata.trimmed() };
+    let metadata = if OwnedRef::may_have_name(&metadata.name) { metadata } else { metadata.trimmed() };
     Service { metadata, spec }
 }

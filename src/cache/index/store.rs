@@ -11,7 +11,7 @@ use super::kind::{Key, Kind, Object, StoredMesh};
 use super::namespace::{ByName, NamespaceIndex, Versions, put};
 use super::pods::PodIndex;
 use super::stored_cluster::StoredCluster;
-use crate::mesh::objects::{Slot, StoredObject};
+use crate::mesh::objects::{OwnedRef, StoredObject};
 use crate::mesh::snapshot::{Ownership, RayPod, Source};
 use crate::model::istio::{HostRule, IstioKind};
 use crate::model::k8s::{Meta, Service, Version};
@@ -178,16 +178,16 @@ impl Index {
         self.namespaces.get(namespace)?.services.get(name).map(AsRef::as_ref)
     }
 
-    fn istio_entry(&self, namespace: &str, slot: &Slot) -> Option<&IstioEntry> {
-        self.istio.get(&slot.kind.istio_kind()?)?.get(&Key::new(namespace, &slot.name))
+    fn istio_entry(&self, namespace: &str, owned_ref: &OwnedRef) -> Option<&IstioEntry> {
+        self.istio.get(&owned_ref.kind.istio_kind()?)?.get(&Key::new(namespace, &owned_ref.name))
     }
 
     /// The object that is stored in a slot now, whoever owns it.
-    pub fn stored(&self, namespace: &str, slot: &Slot) -> Option<StoredObject> {
-        match Kind::from(slot.kind) {
-            Kind::Service => self.service(namespace, &slot.name).map(StoredObject::of_service),
-            Kind::RayMesh => self.mesh(namespace, &slot.name).map(|mesh| mesh.object.clone()),
-            _ => self.istio_entry(namespace, slot)?.stored.as_deref().cloned(),
+    pub fn stored(&self, namespace: &str, owned_ref: &OwnedRef) -> Option<StoredObject> {
+        match Kind::from(owned_ref.kind) {
+            Kind::Service => self.service(namespace, &owned_ref.name).map(StoredObject::of_service),
+            Kind::RayMesh => self.mesh(namespace, &owned_ref.name).map(|mesh| mesh.object.clone()),
+            _ => self.istio_entry(namespace, owned_ref)?.stored.as_deref().cloned(),
         }
     }
 
@@ -207,9 +207,9 @@ impl Index {
 
     pub(super) fn istio_entries_of(&self, cluster: &RayCluster) -> impl Iterator<Item = &IstioEntry> {
         let is_owned = |stored: &StoredObject| Ownership::of(&stored.meta, &cluster.meta) == Ownership::Owned;
-        Slot::all_of(&cluster.meta.name)
+        OwnedRef::all_of(&cluster.meta.name)
             .into_iter()
-            .filter_map(|slot| self.istio_entry(&cluster.meta.namespace, &slot))
+            .filter_map(|owned_ref| self.istio_entry(&cluster.meta.namespace, &owned_ref))
             .filter(move |entry| entry.stored.as_deref().is_some_and(is_owned))
     }
 

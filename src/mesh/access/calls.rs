@@ -7,8 +7,8 @@ use super::accounts::node_accounts;
 use super::isolation::Isolation;
 use crate::api::{Level, Protocol};
 use crate::mesh::mode::Plan;
-use crate::mesh::ports::{Listing, Ports, ServiceKind};
-use crate::model::istio::{Call, DataPlane, Peer, Refusal, Request, Text};
+use crate::mesh::ports::{Ports, ServiceKind, ServicePorts};
+use crate::model::istio::{Call, DataPlane, HttpRequest, Peer, Refusal, Text};
 use crate::model::k8s::{PortSet, ServiceAccount};
 use crate::model::kuberay::{Group, WorkloadKind};
 use crate::model::ray::{RayPorts, Role, Wire};
@@ -17,15 +17,16 @@ use crate::model::ray::{RayPorts, Role, Wire};
 const MOST_NODE_ACCOUNTS: usize = 16;
 const MOST_KINDS_OF_GROUP: usize = 16;
 
-const RAYS_RPC: Request = Request { method: Text::Is("POST"), path: Text::StartsWith("/ray.rpc.") };
-const ANY_REQUEST: Request = Request { method: Text::UNKNOWN, path: Text::StartsWith("/") };
+const RAYS_RPC: HttpRequest = HttpRequest { method: Text::Is("POST"), path: Text::StartsWith("/ray.rpc.") };
+const ANY_REQUEST: HttpRequest = HttpRequest { method: Text::UNKNOWN, path: Text::StartsWith("/") };
 
 /// The request for a job's status. The operator sends it, and so does the submitter after submitting.
-const POLL_JOB: Request = Request { method: Text::Is("GET"), path: Text::StartsWith("/api/jobs/") };
-const SUBMIT_JOB: Request = Request { method: Text::Is("POST"), path: Text::Is("/api/jobs/") };
-const GET_VERSION: Request = Request { method: Text::Is("GET"), path: Text::Is("/api/version") };
-const POLL_SERVE: Request = Request { method: Text::Is("GET"), path: Text::Is("/api/serve/applications/") };
-const DEPLOY_SERVE: Request = Request { method: Text::Is("PUT"), ..POLL_SERVE };
+const POLL_JOB: HttpRequest = HttpRequest { method: Text::Is("GET"), path: Text::StartsWith("/api/jobs/") };
+const SUBMIT_JOB: HttpRequest = HttpRequest { method: Text::Is("POST"), path: Text::Is("/api/jobs/") };
+const GET_VERSION: HttpRequest = HttpRequest { method: Text::Is("GET"), path: Text::Is("/api/version") };
+const POLL_SERVE: HttpRequest =
+    HttpRequest { method: Text::Is("GET"), path: Text::Is("/api/serve/applications/") };
+const DEPLOY_SERVE: HttpRequest = HttpRequest { method: Text::Is("PUT"), ..POLL_SERVE };
 
 /// Who calls the dashboard, and for what.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +49,7 @@ pub enum NodePorts {
 pub struct Calls<'a> {
     pub plan: &'a Plan,
     pub ports: &'a Ports,
-    pub listing: &'a Listing,
+    pub service_ports: &'a ServicePorts,
     /// The isolation, if the cluster is to have its AuthorizationPolicy.
     pub isolation: Option<&'a Isolation>,
 }
@@ -85,7 +86,7 @@ impl Calls<'_> {
         sources: &[IpAddr],
     ) -> Option<Refusal<'_>> {
         let port = self.ports.on_head(Role::Dashboard)?;
-        let requests: &[Request] = match client {
+        let requests: &[HttpRequest] = match client {
             DashboardClient::Submitter => &[GET_VERSION, SUBMIT_JOB, POLL_JOB],
             DashboardClient::Operator(WorkloadKind::RayService) => &[POLL_SERVE, DEPLOY_SERVE],
             DashboardClient::Operator(_) => &[POLL_JOB],
@@ -117,7 +118,7 @@ impl Calls<'_> {
 
     /// The ports of `server` that other nodes call, grouped by the HTTP request that its proxy sees on them.
     /// The request is `None` for TCP ports.
-    fn calls_to(&self, server: &RayPorts, which: NodePorts) -> [(PortSet, Option<Request>); 3] {
+    fn calls_to(&self, server: &RayPorts, which: NodePorts) -> [(PortSet, Option<HttpRequest>); 3] {
         // The dashboard is left out, because nodes only report events to it and work without it.
         let fixed = |wire| -> PortSet {
             let is_called =
@@ -128,7 +129,7 @@ impl Calls<'_> {
             NodePorts::Rays => (fixed(Wire::Grpc).union(&server.workers.possible()), fixed(Wire::Http1)),
             NodePorts::Ephemeral => (PortSet::default(), PortSet::ephemeral().without(&server.ports())),
         };
-        let listed = self.listing.ports.iter();
+        let listed = self.service_ports.ports.iter();
         let http: PortSet =
             listed.filter(|&(_, &protocol)| protocol != Protocol::Tcp).map(|(&port, _)| port).collect();
         [
@@ -143,7 +144,7 @@ impl Calls<'_> {
         server: &Group,
         caller: Option<&ServiceAccount>,
         sources: &[IpAddr],
-        request: Option<Request>,
+        request: Option<HttpRequest>,
         ports: &PortSet,
     ) -> Option<Refusal<'_>> {
         if ports.is_empty() {

@@ -28,14 +28,14 @@ pub fn state(plan: &Plan, isolation: Option<&Isolation>) -> ConditionState {
         let message = format!("Access {} is not enforced, because {gap}. {}", plan.access(), gap.remedy());
         return ConditionState::no(reason_for(gap), message);
     }
-    let guests = if isolation.guests.is_empty() {
+    let allowed = if isolation.allowed.is_empty() {
         String::new()
     } else {
-        format!(" The dashboard and Ray Client also let in {}.", list(&isolation.guests))
+        format!(" The dashboard and Ray Client also let in {}.", list(&isolation.allowed))
     };
     ConditionState::yes(
         if plan.access() == Access::Cluster { "Cluster" } else { "Namespace" },
-        format!("Ray's own ports let in only {}.{guests}", list(&isolation.members)),
+        format!("Ray's own ports let in only {}.{allowed}", list(&isolation.members)),
     )
 }
 

@@ -18,10 +18,10 @@ use crate::model::ray::Role;
 pub struct Isolation {
     /// The principals that may reach every port.
     pub members: BTreeSet<Principal>,
-    /// The guests and KubeRay's operators, which reach [`Self::guest_ports`].
-    pub guests: BTreeSet<Principal>,
+    /// The guests and KubeRay's operators, which reach [`Self::client_ports`].
+    pub allowed: BTreeSet<Principal>,
     /// The ports of the dashboard and of Ray Client.
-    pub guest_ports: PortSet,
+    pub client_ports: PortSet,
     /// Serve's and the metrics ports, which are left to the user's own policies.
     pub open_ports: PortSet,
     /// Whether the cluster is to have its AuthorizationPolicy.
@@ -50,7 +50,7 @@ pub struct IsolationInputs<'a> {
 
 impl Isolation {
     pub fn admits_to_dashboard(&self, caller: &ServiceAccount) -> bool {
-        self.members.iter().chain(&self.guests).any(|known| known.includes(caller))
+        self.members.iter().chain(&self.allowed).any(|known| known.includes(caller))
     }
 }
 
@@ -69,15 +69,15 @@ impl IsolationInputs<'_> {
                 accounts.map(Principal::ServiceAccount).collect()
             }
         };
-        let guest_ports: PortSet =
+        let client_ports: PortSet =
             [Role::Dashboard, Role::Client].into_iter().filter_map(|role| self.ports.on_head(role)).collect();
         let open_ports = self.open_ports();
         let obstacle = self.obstacle();
         let closed_ports = PortSet::all().without(&open_ports);
         Some(Isolation {
             members,
-            guests: plan.overrides.guests.iter().chain(&plan.settings.operators).cloned().collect(),
-            guest_ports,
+            allowed: plan.overrides.allowed.iter().chain(&plan.settings.operators).cloned().collect(),
+            client_ports,
             open_ports,
             has_policy: obstacle.is_none(),
             gap: obstacle.or_else(|| self.unguarded(&closed_ports).map(IsolationGap::Unguarded)),

@@ -14,11 +14,11 @@ use crate::model::k8s::PortSet;
 use crate::model::kuberay::labels;
 
 pub fn policy(plan: &Plan, isolation: &Isolation) -> OwnedObject {
-    let Isolation { members, guests, guest_ports, open_ports, .. } = isolation;
+    let Isolation { members, allowed, client_ports, open_ports, .. } = isolation;
     // Keep this order: `raymesh verify` reads the rules back from a sidecar, and identifies them by index.
-    let mut rules = vec![rule(members.iter(), "notPorts", &open_ports.union(guest_ports))];
-    if !guest_ports.is_empty() {
-        rules.push(rule(members.union(guests), "ports", guest_ports));
+    let mut rules = vec![rule(members.iter(), "notPorts", &open_ports.union(client_ports))];
+    if !client_ports.is_empty() {
+        rules.push(rule(members.union(allowed), "ports", client_ports));
     }
     let spec = json!({
         // Select by KubeRay's label, so that the policy also covers a node that missed the webhook.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::plan::MeshPlan;
+use super::plan::ClusterPlan;
 use super::status::DesiredStatus;
 use crate::api::Level;
 use crate::mesh::access::policy;
@@ -35,9 +35,9 @@ pub struct ServicePatch {
 }
 
 pub fn desired(snapshot: Snapshot, settings: &Arc<Settings>) -> Desired {
-    let mesh_plan = MeshPlan::new(snapshot, settings);
-    let plan = &mesh_plan.plan;
-    let status = (plan.involvement == Involvement::Reported).then(|| DesiredStatus::of(&mesh_plan));
+    let cluster_plan = ClusterPlan::new(snapshot, settings);
+    let plan = &cluster_plan.plan;
+    let status = (plan.involvement == Involvement::Reported).then(|| DesiredStatus::of(&cluster_plan));
     let (mut objects, service_patches) = if plan.cluster.unreadable_field.is_some() {
         (None, Vec::new())
     } else if plan.level() == Level::Off {
@@ -45,26 +45,26 @@ pub fn desired(snapshot: Snapshot, settings: &Arc<Settings>) -> Desired {
     } else {
         let kuberays = plan.services_by(ServiceOwner::KubeRay);
         (
-            Some(objects(&mesh_plan)),
-            kuberays.filter_map(|service| service_patch(plan, &mesh_plan.ports, service)).collect(),
+            Some(objects(&cluster_plan)),
+            kuberays.filter_map(|service| service_patch(plan, &cluster_plan.ports, service)).collect(),
         )
     };
     // The policy is made at every level, so that a level annotation cannot bypass the access floor.
-    if let (Some(objects), Some(isolation)) = (&mut objects, mesh_plan.enforced_isolation()) {
+    if let (Some(objects), Some(isolation)) = (&mut objects, cluster_plan.enforced_isolation()) {
         objects.push(policy::policy(plan, isolation));
     }
     Desired { level: plan.level(), reason: plan.reason.clone(), objects, service_patches, status }
 }
 
-fn objects(mesh_plan: &MeshPlan) -> Vec<OwnedObject> {
-    let plan = &mesh_plan.plan;
+fn objects(cluster_plan: &ClusterPlan) -> Vec<OwnedObject> {
+    let plan = &cluster_plan.plan;
     let mut objects = Vec::new();
     if !plan.is_mesh_name_taken() {
-        objects.push(mesh_service::mesh_service(plan, &mesh_plan.listing));
+        objects.push(mesh_service::mesh_service(plan, &cluster_plan.service_ports));
     }
-    objects.extend(mesh_plan.hosts.iter().flat_map(|host| host_rules::rules(&plan.cluster, host)));
+    objects.extend(cluster_plan.hosts.iter().flat_map(|host| host_rules::rules(&plan.cluster, host)));
     if plan.transport().has_envoy_filter() {
-        objects.push(peers::envoy_filter(plan, &mesh_plan.peers, &mesh_plan.collisions));
+        objects.push(peers::envoy_filter(plan, &cluster_plan.peers, &cluster_plan.collisions));
     }
     objects
 }

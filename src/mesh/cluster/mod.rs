@@ -12,6 +12,6 @@ mod status;
 mod tests;
 
 pub use desired::{Desired, ServicePatch, desired};
-pub use plan::MeshPlan;
+pub use plan::ClusterPlan;
 pub use pod_patch::{Hostname, IncomingPod};
 pub use status::{DesiredStatus, History, is_noteworthy, is_suspended};

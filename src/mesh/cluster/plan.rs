@@ -5,15 +5,15 @@ use std::sync::Arc;
 use crate::mesh::access::{Calls, Isolation, IsolationInputs};
 use crate::mesh::mode::Plan;
 use crate::mesh::peers::{Host, HostInputs, HostKind, Peers};
-use crate::mesh::ports::{Collisions, Listing, Ports};
+use crate::mesh::ports::{Collisions, Ports, ServicePorts};
 use crate::mesh::snapshot::{Settings, Snapshot};
 
 /// A [`Plan`], and how the mesh is to be configured for it.
 #[derive(Debug)]
-pub struct MeshPlan {
+pub struct ClusterPlan {
     pub plan: Plan,
     pub ports: Ports,
-    pub listing: Listing,
+    pub service_ports: ServicePorts,
     pub collisions: Collisions,
     pub hosts: Vec<Host>,
     /// Empty unless the cluster has an EnvoyFilter.
@@ -22,14 +22,14 @@ pub struct MeshPlan {
     pub isolation: Option<Isolation>,
 }
 
-impl MeshPlan {
+impl ClusterPlan {
     pub fn new(snapshot: Snapshot, settings: &Arc<Settings>) -> Self {
         let plan = Plan::new(snapshot, settings);
         let ports = Ports::plan(&plan);
-        let listing = Listing::plan(&plan, &ports);
-        let collisions = Collisions::plan(&plan, &ports, &listing);
-        let hosts = HostInputs { plan: &plan, ports: &ports, listing: &listing }.hosts();
-        let mut peers = Peers::plan(&plan, &ports, &listing);
+        let service_ports = ServicePorts::plan(&plan, &ports);
+        let collisions = Collisions::plan(&plan, &ports, &service_ports);
+        let hosts = HostInputs { plan: &plan, ports: &ports, service_ports: &service_ports }.hosts();
+        let mut peers = Peers::plan(&plan, &ports, &service_ports);
         // A chain to an Envoy cluster that the sidecars lack would reset calls that PERMISSIVE lets pass.
         let hidden = hosts
             .iter()
@@ -37,14 +37,14 @@ impl MeshPlan {
             .and_then(|host| host.hiding.as_ref());
         peers.upstream_port.take_if(|port| hidden.is_some_and(|hiding| hiding.ports.contains(*port)));
         let isolation = IsolationInputs { plan: &plan, ports: &ports, hosts: &hosts }.isolation();
-        Self { plan, ports, listing, collisions, hosts, peers, isolation }
+        Self { plan, ports, service_ports, collisions, hosts, peers, isolation }
     }
 
     pub fn calls(&self) -> Calls<'_> {
         Calls {
             plan: &self.plan,
             ports: &self.ports,
-            listing: &self.listing,
+            service_ports: &self.service_ports,
             isolation: self.enforced_isolation(),
         }
     }

@@ -9,7 +9,7 @@ use crate::mesh::snapshot::NewPod;
 use crate::model::istio::{self, DataPlane};
 use crate::model::k8s::{Container, JsonPatch, Pod, sysctl};
 use crate::model::kuberay::NodeOf;
-use crate::model::ray::{Address, Flag, Flags, Launch, Node, NodeKind, RayPorts, StartCommand};
+use crate::model::ray::{Address, Flag, Flags, Launch, NodeKind, RayNode, RayPorts, StartCommand};
 
 /// The head's variable for the delay between a node's registration and its first health check.
 const FIRST_HEALTH_CHECK: &str = "RAY_health_check_initial_delay_ms";
@@ -19,7 +19,7 @@ const FIRST_HEALTH_CHECK: &str = "RAY_health_check_initial_delay_ms";
 pub struct IncomingPod<'a> {
     pod: &'a Pod,
     pub place: NodeOf<'a>,
-    pub node: Node,
+    pub node: RayNode,
     pub ray_index: usize,
     ray: &'a Container,
     stamp: Stamp,
@@ -42,12 +42,12 @@ pub enum Hostname {
 impl<'a> IncomingPod<'a> {
     /// `None` if no container is Ray's.
     pub fn read(pod: &'a Pod, place: NodeOf<'a>) -> Option<Self> {
-        let (ray_index, ray) = Node::ray_container(pod)?;
+        let (ray_index, ray) = RayNode::ray_container(pod)?;
         let stamp = Stamp::read(&pod.metadata.annotations).unwrap_or_default();
         let command = StartCommand::of(ray);
         let users_command = if stamp.flags.is_empty() { command } else { command.without(&stamp.flags) };
         let launch = users_command.read();
-        let node = Node::read(place.kind, pod, ray, &launch, "");
+        let node = RayNode::read(place.kind, pod, ray, &launch, "");
         Some(Self { pod, place, node, ray_index, ray, stamp, users_command, launch })
     }
 
@@ -60,11 +60,11 @@ impl<'a> IncomingPod<'a> {
     }
 
     /// The node as it will start, including any flags that an earlier invocation of this webhook inserted.
-    pub fn node_as_patched(&self) -> Node {
+    pub fn node_as_patched(&self) -> RayNode {
         if self.stamp.flags.is_empty() {
             return self.node.clone();
         }
-        Node::read(self.place.kind, self.pod, self.ray, &StartCommand::of(self.ray).read(), "")
+        RayNode::read(self.place.kind, self.pod, self.ray, &StartCommand::of(self.ray).read(), "")
     }
 
     pub fn data_plane(&self, plan: &Plan) -> DataPlane {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::plan::MeshPlan;
+use super::plan::ClusterPlan;
 use crate::api::rules;
 use crate::api::{Condition, Finding, Head, Level, NameStyle, NodeCounts, Status, Transport};
 use crate::mesh::access::isolated;
@@ -45,14 +45,14 @@ pub struct History<'a> {
 }
 
 impl DesiredStatus {
-    pub fn of(mesh_plan: &MeshPlan) -> Self {
-        let plan = &mesh_plan.plan;
+    pub fn of(cluster_plan: &ClusterPlan) -> Self {
+        let plan = &cluster_plan.plan;
         let head = plan.snapshot.living_head();
         let count = |test: fn(&RayPod) -> bool| {
-            mesh_plan.plan.snapshot.living().filter(|pod| test(pod)).count().try_into().unwrap_or(u32::MAX)
+            cluster_plan.plan.snapshot.living().filter(|pod| test(pod)).count().try_into().unwrap_or(u32::MAX)
         };
 
-        let all = checks::live(mesh_plan);
+        let all = checks::live(cluster_plan);
         let mut findings = report::without_ignored(all.clone(), &plan.snapshot, &plan.cluster.meta);
         let heeded: BTreeSet<&str> = findings.iter().map(|finding| finding.code.as_str()).collect();
         let blocker = all.iter().find_map(|finding| {
@@ -73,8 +73,8 @@ impl DesiredStatus {
                 ready: count(|pod| pod.is_ready),
             },
             ready: blocker.unwrap_or_else(|| readiness(plan, head)),
-            coverage: coverage::state(plan, &mesh_plan.collisions, &all),
-            isolated: isolated::state(plan, mesh_plan.isolation.as_ref()),
+            coverage: coverage::state(plan, &cluster_plan.collisions, &all),
+            isolated: isolated::state(plan, cluster_plan.isolation.as_ref()),
         }
     }
 

@@ -55,7 +55,7 @@ impl Wish {
         if let Some(reason) = out_of_scope(snapshot, settings) {
             return wish(Level::Off, reason);
         }
-        let obstacle = Obstacle::find(&snapshot.cluster, names, snapshot.pod_summary.evidence);
+        let obstacle = Obstacle::find(&snapshot.cluster, names, snapshot.pod_summary.pod_overrides);
         let mut refusal = None;
         if let Some(asked) = overrides.level {
             match obstacle {

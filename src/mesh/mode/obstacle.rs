@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::api::Level;
-use crate::mesh::snapshot::{Evidence, Names};
+use crate::mesh::snapshot::{Names, PodOverrides};
 use crate::model::kuberay::{Autoscaler, Group, RayCluster};
 use crate::model::ray::{Address, Form};
 
@@ -22,7 +22,7 @@ pub enum Obstacle {
 
 impl Obstacle {
     /// The most severe obstacle in the templates or the Pods.
-    pub fn find(cluster: &RayCluster, names: &Names, pods: Evidence) -> Option<Self> {
+    pub fn find(cluster: &RayCluster, names: &Names, pods: PodOverrides) -> Option<Self> {
         let any = |test: &dyn Fn(&Group) -> bool| cluster.groups().any(test);
         let in_templates = first_that_applies([
             (Self::HostNetwork, any(&|group| group.node.host_network)),
@@ -37,7 +37,7 @@ impl Obstacle {
         in_templates.into_iter().chain(Self::shown_by(pods, cluster)).min()
     }
 
-    pub fn shown_by(pods: Evidence, cluster: &RayCluster) -> Option<Self> {
+    pub fn shown_by(pods: PodOverrides, cluster: &RayCluster) -> Option<Self> {
         first_that_applies([
             (Self::AutoscalerV1, pods.asks_for_autoscaler_v1 && cluster.autoscaler.is_some()),
             (Self::RayTls, pods.uses_ray_tls),

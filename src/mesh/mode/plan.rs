@@ -11,7 +11,7 @@ use crate::mesh::snapshot::{Names, ServiceOwner, Settings, Snapshot};
 use crate::model::istio::{DataPlane, PodPlacement};
 use crate::model::k8s::{PortSet, Service, ServicePort};
 use crate::model::kuberay::RayCluster;
-use crate::model::ray::Node;
+use crate::model::ray::RayNode;
 
 /// One cluster's mode, with the inputs that it came from. Every other topic starts from it.
 #[derive(Debug)]
@@ -74,7 +74,7 @@ impl Plan {
     }
 
     /// How a new Pod of this node would join the mesh, by the current labels.
-    pub fn next_data_plane(&self, node: &Node) -> DataPlane {
+    pub fn next_data_plane(&self, node: &RayNode) -> DataPlane {
         self.snapshot.placement(node).data_plane()
     }
 
@@ -113,12 +113,12 @@ impl Plan {
     }
 
     /// The loosest access that the fleet and the Namespace allow.
-    pub fn access_floor(&self) -> Access {
+    pub fn minimum_access(&self) -> Access {
         self.settings.default_access.max(self.overrides.namespace_access)
     }
 
     pub fn access(&self) -> Access {
-        self.access_floor().max(self.overrides.access.unwrap_or_default())
+        self.minimum_access().max(self.overrides.access.unwrap_or_default())
     }
 
     /// The access log format for a new Pod's calls to peers, if any. Only the matcher's filter
@@ -129,7 +129,7 @@ impl Plan {
     }
 
     pub fn uses_ray_tls(&self) -> bool {
-        self.snapshot.pod_summary.evidence.uses_ray_tls
+        self.snapshot.pod_summary.pod_overrides.uses_ray_tls
             || self.cluster.groups().any(|group| group.node.uses_ray_tls)
     }
 

@@ -12,7 +12,7 @@ pub fn check_pod(report: &mut Report, plan: &Plan, location: &NodeLocation, pod:
     if let Some(domain) = &pod.node.kuberays_domain {
         check_domain(report, plan, domain, &format!("{}.env", location.container_path()));
     }
-    let shown = || Obstacle::shown_by(plan.snapshot.evidence_of(pod), &plan.cluster);
+    let shown = || Obstacle::shown_by(plan.snapshot.overrides_of(pod), &plan.cluster);
     if let Some(obstacle) = (plan.level() == Level::L7).then(shown).flatten() {
         report.add(&rules::L7_DESPITE_OBSTACLE, "spec", despite_obstacle("This Pod", obstacle));
     }
@@ -97,7 +97,8 @@ pub fn check_group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
 /// Reports running Pods at `l7` to which the operator or a webhook has added something that rules it out.
 pub fn check_running(report: &mut Report, plan: &Plan) {
     let obstacle_of = |pod: &RayPod| {
-        Obstacle::shown_by(pod.setup.evidence, &plan.cluster).filter(|_| pod.setup.level == Some(Level::L7))
+        Obstacle::shown_by(pod.setup.pod_overrides, &plan.cluster)
+            .filter(|_| pod.setup.level == Some(Level::L7))
     };
     if let Some(pods) = Pods::living(&plan.snapshot, |pod| obstacle_of(pod).is_some())
         && let Some(obstacle) = obstacle_of(pods.first)

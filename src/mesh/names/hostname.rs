@@ -4,7 +4,7 @@ use crate::api::{Level, NameStyle};
 use crate::mesh::mode::Plan;
 use crate::model::k8s::dns_label;
 use crate::model::kuberay::{Group, NodeOf, labels};
-use crate::model::ray::{Address, Node, NodeKind};
+use crate::model::ray::{Address, NodeKind, RayNode};
 
 /// How one new Pod is to be named. The caller has to find out which names are free.
 #[derive(Debug, PartialEq)]
@@ -56,7 +56,7 @@ impl Sequence {
 }
 
 /// Decides how a new Pod is named. `expands` says whether bash expands variables in its `ray start`.
-pub fn naming_of(plan: &Plan, place: NodeOf, node: &Node, expands: bool) -> Naming {
+pub fn naming_of(plan: &Plan, place: NodeOf, node: &RayNode, expands: bool) -> Naming {
     let advertises_a_name = plan.level() == Level::L7 && node.address == Address::Unset;
     if plan.names.is_foreign_subdomain(node) {
         // At `l7` only names under the mesh Service are routed, so a Pod with another subdomain that

@@ -2,10 +2,10 @@
 
 mod condition;
 mod object;
-mod slot;
+mod owned_ref;
 mod stored;
 
 pub use condition::ConditionState;
 pub use object::{OwnedObject, map};
-pub use slot::{OwnedKind, Slot};
+pub use owned_ref::{OwnedKind, OwnedRef};
 pub use stored::StoredObject;

@@ -6,13 +6,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::slot::{OwnedKind, Slot};
+use super::owned_ref::{OwnedKind, OwnedRef};
 use crate::api::labels::{MANAGED_BY, MANAGER};
 use crate::model::kuberay::{RayCluster, labels};
 
 #[derive(Debug)]
 pub struct OwnedObject {
-    pub slot: Slot,
+    pub owned_ref: OwnedRef,
     pub metadata: ObjectMeta,
     /// The object's `spec` or `status`, under that key.
     pub body: Value,
@@ -20,14 +20,14 @@ pub struct OwnedObject {
 
 impl OwnedObject {
     pub fn with_spec(cluster: &RayCluster, kind: OwnedKind, name: &str, spec: impl Serialize) -> Self {
-        Self::new(cluster, Slot { kind, name: name.to_owned() }, json!({"spec": spec}))
+        Self::new(cluster, OwnedRef { kind, name: name.to_owned() }, json!({"spec": spec}))
     }
 
     pub fn raymesh(cluster: &RayCluster, status: impl Serialize) -> Self {
-        Self::new(cluster, Slot::of_status(&cluster.meta.name), json!({"status": status}))
+        Self::new(cluster, OwnedRef::of_status(&cluster.meta.name), json!({"status": status}))
     }
 
-    fn new(cluster: &RayCluster, slot: Slot, body: Value) -> Self {
+    fn new(cluster: &RayCluster, owned_ref: OwnedRef, body: Value) -> Self {
         let meta = &cluster.meta;
         // None of the RayCluster's own labels are copied, since KubeRay lists Services by some of them.
         let labels = [(MANAGED_BY, MANAGER), (labels::CLUSTER, &meta.name)];
@@ -41,13 +41,13 @@ impl OwnedObject {
             block_owner_deletion: None,
         };
         let metadata = ObjectMeta {
-            name: Some(slot.name.clone()),
+            name: Some(owned_ref.name.clone()),
             namespace: Some(meta.namespace.clone()),
             labels: Some(map(labels)),
             owner_references: (!meta.uid.is_empty()).then(|| vec![owner]),
             ..ObjectMeta::default()
         };
-        Self { slot, metadata, body }
+        Self { owned_ref, metadata, body }
     }
 
     pub fn field(&self, path: &[&str]) -> &Value {
@@ -55,7 +55,7 @@ impl OwnedObject {
     }
 
     pub fn manifest(&self) -> Value {
-        let (api_version, kind) = self.slot.kind.type_meta();
+        let (api_version, kind) = self.owned_ref.kind.type_meta();
         let mut manifest = json!({"apiVersion": api_version, "kind": kind, "metadata": self.metadata});
         json_patch::merge(&mut manifest, &self.body);
         manifest

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::{Value, json};
 
 use super::object::{OwnedObject, field};
-use super::slot::OwnedKind;
+use super::owned_ref::OwnedKind;
 use crate::model::k8s::{Meta, Service};
 
 #[derive(Clone, Debug, PartialEq)]

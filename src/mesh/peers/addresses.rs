@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use super::retries::retries_connects;
 use crate::api::Transport;
 use crate::mesh::mode::Plan;
-use crate::mesh::ports::{Listing, PLACEHOLDER_PORT, Ports};
+use crate::mesh::ports::{PLACEHOLDER_PORT, Ports, ServicePorts};
 use crate::mesh::snapshot::RayPod;
 use crate::model::ray::{NodeKind, Role};
 
@@ -38,7 +38,7 @@ pub struct Peers {
 impl Peers {
     /// Collects the peers. A terminating Pod stays a peer while it drains. A finished Pod does not, because
     /// its address can be reassigned to any Pod.
-    pub fn plan(plan: &Plan, ports: &Ports, listing: &Listing) -> Self {
+    pub fn plan(plan: &Plan, ports: &Ports, service_ports: &ServicePorts) -> Self {
         let form = plan.transport();
         if !form.has_envoy_filter() {
             return Self::default();
@@ -76,7 +76,7 @@ impl Peers {
             left_out: left_out.into_iter().map(|pod| pod.name.clone()).collect(),
             upstream_port: match form {
                 Transport::Matcher => Some(PLACEHOLDER_PORT),
-                _ => upstream_port(ports, listing, pods),
+                _ => upstream_port(ports, service_ports, pods),
             },
             dashboard: dashboard(plan, pods),
             has_connect_retries: retries_connects(plan) || pods.iter().any(|pod| pod.setup.retries_connects),
@@ -107,10 +107,10 @@ fn dashboard(plan: &Plan, pods: &[Arc<RayPod>]) -> Option<SocketAddr> {
 /// Chooses the listed port whose Envoy cluster carries the calls to peers. Any port would do, because the
 /// cluster connects to the original destination. Changing the port would close every connection, so the
 /// running head's port is preferred to the plan's.
-fn upstream_port(ports: &Ports, listing: &Listing, pods: &[Arc<RayPod>]) -> Option<u16> {
+fn upstream_port(ports: &Ports, service_ports: &ServicePorts, pods: &[Arc<RayPod>]) -> Option<u16> {
     let heads = pods.iter().filter(|pod| pod.setup.kind == NodeKind::Head).map(|head| &head.setup.ray_ports);
     heads
         .chain(ports.groups.iter().map(|group| &group.ray_ports))
         .filter_map(|ray_ports| ray_ports.port(Role::NodeManager).or(ray_ports.port(Role::AgentHttp)))
-        .find(|port| listing.ports.contains_key(port))
+        .find(|port| service_ports.ports.contains_key(port))
 }

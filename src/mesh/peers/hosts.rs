@@ -7,7 +7,7 @@ use std::net::IpAddr;
 
 use crate::api::{Principal, Protocol};
 use crate::mesh::mode::{HeadService, Plan};
-use crate::mesh::ports::{Listing, Ports, ServiceKind, mtls_disabled_by};
+use crate::mesh::ports::{Ports, ServiceKind, ServicePorts, mtls_disabled_by};
 use crate::mesh::snapshot::{Source, rule_names};
 use crate::model::istio::{Destination, Hiding, HostRule, IstioProtocol, Peer};
 use crate::model::k8s::{PortSet, dns_label};
@@ -76,7 +76,7 @@ pub struct Routes {
 pub struct HostInputs<'a> {
     pub plan: &'a Plan,
     pub ports: &'a Ports,
-    pub listing: &'a Listing,
+    pub service_ports: &'a ServicePorts,
 }
 
 impl HostInputs<'_> {
@@ -91,7 +91,11 @@ impl HostInputs<'_> {
         if self.plan.is_mesh_name_taken() {
             return None;
         }
-        self.host(HostKind::MeshService, self.plan.names.service.clone(), self.listing.http_ports().collect())
+        self.host(
+            HostKind::MeshService,
+            self.plan.names.service.clone(),
+            self.service_ports.http_ports().collect(),
+        )
     }
 
     fn head_host(&self) -> Option<Host> {
@@ -143,7 +147,7 @@ impl HostInputs<'_> {
         let is_for_others = |port| self.ports.roles_of(port).any(|role| !role.is_called_by_nodes());
         match kind {
             HostKind::MeshService => {
-                self.listing.ports.keys().copied().filter(|&port| !is_for_others(port)).collect()
+                self.service_ports.ports.keys().copied().filter(|&port| !is_for_others(port)).collect()
             }
             HostKind::HeadService => self.ports.on_head(Role::Gcs).into_iter().collect(),
         }

@@ -5,8 +5,8 @@
 
 use std::net::IpAddr;
 
-use super::listing::{Listing, PLACEHOLDER_PORT};
 use super::pinning::Ports;
+use super::service_ports::{PLACEHOLDER_PORT, ServicePorts};
 use crate::api::{Level, Protocol, Transport};
 use crate::mesh::mode::Plan;
 use crate::model::istio::RESERVED_PORTS;
@@ -51,15 +51,15 @@ pub struct Collisions {
 }
 
 impl Collisions {
-    pub fn plan(plan: &Plan, ports: &Ports, listing: &Listing) -> Self {
+    pub fn plan(plan: &Plan, ports: &Ports, service_ports: &ServicePorts) -> Self {
         if !plan.transport().has_envoy_filter() {
             return Self::default();
         }
         let metrics = head_metrics_ports(plan, ports);
-        let colliding = colliding_ports(plan, listing).without(&metrics);
-        let removed = ports_to_remove(plan, listing, &colliding);
+        let colliding = colliding_ports(plan, service_ports).without(&metrics);
+        let removed = ports_to_remove(plan, service_ports, &colliding);
         let colliding = colliding.without(&removed);
-        let by_priority = by_priority(plan, listing, &colliding.without(&unreclaimable(plan, ports)));
+        let by_priority = by_priority(plan, service_ports, &colliding.without(&unreclaimable(plan, ports)));
         let within_budget =
             |nodes| by_priority.iter().copied().take(most_reclaimed(plan, nodes)).collect::<PortSet>();
 
@@ -86,26 +86,26 @@ impl Collisions {
 }
 
 /// The ports that have a wildcard listener, except those on which the cluster's own Services carry its calls.
-fn colliding_ports(plan: &Plan, listing: &Listing) -> PortSet {
+fn colliding_ports(plan: &Plan, service_ports: &ServicePorts) -> PortSet {
     let mut carried: PortSet = RESERVED_PORTS.into_iter().chain([PLACEHOLDER_PORT]).collect();
-    for (&port, protocol) in &listing.ports {
+    for (&port, protocol) in &service_ports.ports {
         // At `l7` nodes call each other by name, which is what an HTTP listener routes by.
         if plan.level() == Level::L7 || matches!(protocol, Protocol::Tcp | Protocol::Auto) {
             carried.extend([port]);
         }
     }
-    plan.snapshot.http_ports.all.union(&listing.http_ports().collect()).without(&carried)
+    plan.snapshot.http_ports.all.union(&service_ports.http_ports().collect()).without(&carried)
 }
 
 /// Ray's internal ports are included before any Service has them, because Ray would not survive the time until the
 /// controller reacts. The nodes have no use for the routes to other Ray clusters' worker ports either.
-fn ports_to_remove(plan: &Plan, listing: &Listing, colliding: &PortSet) -> PortSet {
+fn ports_to_remove(plan: &Plan, service_ports: &ServicePorts, colliding: &PortSet) -> PortSet {
     if plan.transport() != Transport::Matcher {
         return PortSet::default();
     }
-    let internal = listing.internal.without(&listing.ports.keys().copied().collect());
+    let internal = service_ports.internal.without(&service_ports.ports.keys().copied().collect());
     let of_other_clusters =
-        colliding.intersection(&listing.unlisted_workers).without(&plan.snapshot.http_ports.unrelated);
+        colliding.intersection(&service_ports.unlisted_workers).without(&plan.snapshot.http_ports.unrelated);
     internal.iter().chain(of_other_clusters.iter()).take(MOST_REMOVED).collect()
 }
 
@@ -148,15 +148,16 @@ fn uses_pod_networks(plan: &Plan) -> bool {
 
 /// Orders ports by the cost of not reclaiming them, highest first. Ray will surely use a worker port. A port that is
 /// reclaimed now may have connections, which another tenant's new Service must not close.
-fn by_priority(plan: &Plan, listing: &Listing, ports: &PortSet) -> Vec<u16> {
+fn by_priority(plan: &Plan, service_ports: &ServicePorts, ports: &PortSet) -> Vec<u16> {
     let snapshot = &plan.snapshot;
     let mut ordered: Vec<u16> = ports.iter().collect();
     ordered.sort_by_cached_key(|&port| {
-        let is_rays = listing.unlisted_workers.contains(port) || listing.ports.contains_key(&port);
+        let is_rays =
+            service_ports.unlisted_workers.contains(port) || service_ports.ports.contains_key(&port);
         (
             !is_rays,
             !snapshot.reclaimed_ports.contains(port),
-            !listing.unlisted_workers.contains(port),
+            !service_ports.unlisted_workers.contains(port),
             !snapshot.http_ports.unrelated.contains(port),
         )
     });

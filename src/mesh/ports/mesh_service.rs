@@ -5,20 +5,20 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{ServicePort, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::listing::Listing;
+use super::service_ports::ServicePorts;
 use crate::api::{self, Choice, Protocol};
 use crate::mesh::mode::Plan;
 use crate::mesh::objects::{OwnedKind, OwnedObject, map};
 use crate::model::istio::{EXPORT_TO, OWN_NAMESPACE};
 use crate::model::kuberay::{RayCluster, labels};
 
-pub fn mesh_service(plan: &Plan, listing: &Listing) -> OwnedObject {
+pub fn mesh_service(plan: &Plan, service_ports: &ServicePorts) -> OwnedObject {
     let spec = ServiceSpec {
         cluster_ip: Some("None".to_owned()),
         // Ray must resolve its own name, and be reached, before its Pod can be ready.
         publish_not_ready_addresses: Some(true),
         selector: Some(admitted_nodes(&plan.cluster)),
-        ports: Some(listing.ports.iter().map(|(&number, &protocol)| port(number, protocol)).collect()),
+        ports: Some(service_ports.ports.iter().map(|(&number, &protocol)| port(number, protocol)).collect()),
         ..ServiceSpec::default()
     };
     let mut service = OwnedObject::with_spec(&plan.cluster, OwnedKind::Service, &plan.names.service, spec);

@@ -2,7 +2,6 @@
 
 pub mod checks;
 mod collisions;
-mod listing;
 pub mod mesh_service;
 mod mtls;
 mod pinning;
@@ -11,15 +10,16 @@ mod protocol_exceptions;
 mod protocols;
 mod reserved_ports;
 mod service_patch;
+mod service_ports;
 #[cfg(test)]
 mod tests;
 mod worker_range;
 
 pub use collisions::Collisions;
-pub use listing::{Listing, PLACEHOLDER_PORT};
 pub use mesh_service::admitted_nodes;
 pub use mtls::{head_refuses_plaintext, is_strict, mtls_disabled_by};
 pub use pinning::Ports;
 pub use protocols::ServiceKind;
 pub use reserved_ports::ports_to_reserve;
 pub use service_patch::{keep_cluster_ip, set_protocols};
+pub use service_ports::{PLACEHOLDER_PORT, ServicePorts};

@@ -2,7 +2,7 @@
 
 use super::pinning::Ports;
 use crate::mesh::mode::Plan;
-use crate::model::istio::{Identity, MtlsMode};
+use crate::model::istio::{MtlsMode, ResourceMeta};
 use crate::model::ray::Role;
 
 /// Whether every node refuses plaintext, judged by the node manager's port, which all nodes have.
@@ -22,7 +22,7 @@ pub fn head_refuses_plaintext(plan: &Plan, ports: &Ports, role: Role) -> bool {
 }
 
 /// The PeerAuthentication, if any, that disables mTLS on one of a node's ports.
-pub fn mtls_disabled_by<'a>(plan: &'a Plan, ports: &Ports) -> Option<&'a Identity> {
+pub fn mtls_disabled_by<'a>(plan: &'a Plan, ports: &Ports) -> Option<&'a ResourceMeta> {
     let policies = &plan.snapshot.policies;
     let namespace = &plan.cluster.meta.namespace;
     plan.cluster.groups().zip(&ports.groups).find_map(|(group, ports)| {

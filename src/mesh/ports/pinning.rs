@@ -13,7 +13,7 @@ use crate::mesh::mode::{Mode, Plan};
 use crate::model::istio::RESERVED_PORTS;
 use crate::model::k8s::{PortSet, Version};
 use crate::model::kuberay::{Group, RayCluster};
-use crate::model::ray::{Cpus, Flag, Flags, GroupPorts, Node, RayPorts, RayVersion, Role, WorkerPorts};
+use crate::model::ray::{Cpus, Flag, Flags, GroupPorts, RayNode, RayPorts, RayVersion, Role, WorkerPorts};
 
 /// The numbers that Ray's Istio guide uses, and KubeRay's for metrics.
 const PREFERRED: [(Role, u16); 6] = [
@@ -185,7 +185,7 @@ impl Ports {
     ///
     /// The CPU count comes from the template, because the mesh Service was planned before any LimitRange
     /// changed the Pod.
-    pub fn flags_for(&self, node: &Node, template: &Node) -> Flags {
+    pub fn flags_for(&self, node: &RayNode, template: &RayNode) -> Flags {
         if self.mode.level == Level::Off {
             return Flags::default();
         }

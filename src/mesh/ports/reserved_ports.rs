@@ -1,11 +1,11 @@
 //! Keeps the kernel from giving a server a colliding port, with the sysctl `net.ipv4.ip_local_reserved_ports`.
 
 use super::collisions::Collisions;
-use super::listing::Listing;
 use super::pinning::Ports;
+use super::service_ports::ServicePorts;
 use crate::mesh::mode::Plan;
 use crate::model::k8s::{PortSet, Version};
-use crate::model::ray::Node;
+use crate::model::ray::RayNode;
 
 /// The release from which the kubelet and the Pod Security Standards count the sysctl as safe.
 const SAFE_SINCE: Version = Version::new(1, 27);
@@ -16,11 +16,11 @@ const EVERY_KUBELET_SINCE: Version = Version::new(1, 30);
 const POD_SECURITY_VERSION: &str = "pod-security.kubernetes.io/enforce-version";
 
 /// The ports that a new Pod of this node should reserve.
-pub fn ports_to_reserve(plan: &Plan, ports: &Ports, node: &Node) -> PortSet {
+pub fn ports_to_reserve(plan: &Plan, ports: &Ports, node: &RayNode) -> PortSet {
     if !may_reserve_ports(plan, node) || !plan.snapshot.http_ports.all.intersects(&PortSet::ephemeral()) {
         return PortSet::default();
     }
-    Collisions::plan(plan, ports, &Listing::plan(plan, ports)).to_reserve
+    Collisions::plan(plan, ports, &ServicePorts::plan(plan, ports)).to_reserve
 }
 
 /// The remaining collisions that the kernel may give to a server, in a living Pod or in the next one.
@@ -42,7 +42,7 @@ pub fn colliding_ephemeral_ports(plan: &Plan, collisions: &Collisions) -> PortSe
 }
 
 /// Whether the Pod surely starts with the sysctl. A sandboxed runtime may not support it.
-fn may_reserve_ports(plan: &Plan, node: &Node) -> bool {
+fn may_reserve_ports(plan: &Plan, node: &RayNode) -> bool {
     let namespace = plan.snapshot.namespace.as_deref();
     let standard = namespace.and_then(|meta| Version::parse(meta.label(POD_SECURITY_VERSION)?));
     node.reserved_ports.is_none()

@@ -4,11 +4,11 @@ use std::fmt;
 
 use super::findings::key;
 use crate::model::kuberay::{Group, RayCluster};
-use crate::model::ray::{Flag, Flags, Form, GroupPorts, Node, NodeKind, RayPorts, Role};
+use crate::model::ray::{Flag, Flags, Form, GroupPorts, NodeKind, RayNode, RayPorts, Role};
 
 /// A node, and where it is written: a group of a Ray resource, or a Pod.
 pub struct NodeLocation<'a> {
-    pub node: &'a Node,
+    pub node: &'a RayNode,
     /// The group, and its path.
     pub group: Option<(&'a Group, String)>,
     /// The node's flags, including those that raymesh will add.
@@ -40,7 +40,7 @@ impl<'a> NodeLocation<'a> {
         })
     }
 
-    pub fn of_pod(node: &'a Node, ray_index: usize) -> Self {
+    pub fn of_pod(node: &'a RayNode, ray_index: usize) -> Self {
         Self {
             node,
             group: None,

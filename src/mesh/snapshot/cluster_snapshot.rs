@@ -4,8 +4,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::dns_names::mesh_service_name;
-use super::evidence::Evidence;
 use super::ownership::ServiceOwner;
+use super::pod_overrides::PodOverrides;
 use super::pods::{PodSummary, RayPod};
 use super::settings::Settings;
 use crate::api::annotations;
@@ -15,7 +15,7 @@ use crate::model::istio::{
 };
 use crate::model::k8s::{Map, Meta, Pod, PortSet, Service, Version};
 use crate::model::kuberay::{self, JobSettings, NodeOf, Operator, RayCluster, ServeSettings};
-use crate::model::ray::{Node, NodeKind};
+use crate::model::ray::{NodeKind, RayNode};
 
 /// One RayCluster and everything that affects it, at one moment.
 #[derive(Clone, Debug)]
@@ -84,7 +84,7 @@ pub struct HttpPorts {
 #[derive(Clone, Copy, Debug)]
 pub struct NewPod<'a> {
     pub place: NodeOf<'a>,
-    pub node: &'a Node,
+    pub node: &'a RayNode,
     /// Whether Istio's injector has already added the sidecar.
     pub has_sidecar: bool,
 }
@@ -102,7 +102,7 @@ impl Snapshot {
             self.pod_summary.has_unadmitted_head = false;
         }
         if self.pod_summary.level.is_none() {
-            self.pod_summary.evidence = self.evidence_of(pod).or(self.pod_summary.evidence);
+            self.pod_summary.pod_overrides = self.overrides_of(pod).or(self.pod_summary.pod_overrides);
         }
     }
 
@@ -166,14 +166,14 @@ impl Snapshot {
         self.namespace.as_ref().is_none_or(|namespace| settings.selects(namespace))
     }
 
-    pub fn placement<'a>(&'a self, node: &'a Node) -> PodPlacement<'a> {
+    pub fn placement<'a>(&'a self, node: &'a RayNode) -> PodPlacement<'a> {
         PodPlacement {
             namespace: &self.cluster.meta.namespace,
             namespace_labels: self.namespace.as_ref().map(|meta| &meta.labels),
             labels: &node.labels,
             annotations: &node.annotations,
             host_network: node.host_network,
-            implicit: self.pod_summary.evidence.membership,
+            implicit: self.pod_summary.pod_overrides.membership,
         }
     }
 
@@ -195,7 +195,7 @@ impl Snapshot {
         if pod.has_sidecar { DataPlane::Sidecar } else { self.by_labels_alone(pod.node) }
     }
 
-    fn by_labels_alone(&self, node: &Node) -> DataPlane {
+    fn by_labels_alone(&self, node: &RayNode) -> DataPlane {
         PodPlacement { implicit: None, ..self.placement(node) }.data_plane()
     }
 
@@ -211,8 +211,8 @@ impl Snapshot {
         }
     }
 
-    pub fn evidence_of(&self, pod: NewPod) -> Evidence {
-        Evidence::of(pod.node, &mesh_service_name(&self.cluster.meta.name), self.implicit_membership(pod))
+    pub fn overrides_of(&self, pod: NewPod) -> PodOverrides {
+        PodOverrides::of(pod.node, &mesh_service_name(&self.cluster.meta.name), self.implicit_membership(pod))
     }
 
     pub fn service_named(&self, name: &str) -> Option<&Service> {

@@ -6,7 +6,7 @@ use super::settings::ClusterDomain;
 use crate::api::NameStyle;
 use crate::model::k8s::dns_label;
 use crate::model::kuberay::RayCluster;
-use crate::model::ray::Node;
+use crate::model::ray::RayNode;
 
 /// A bash expression for the label that CoreDNS gives the Pod's IPv4 or IPv6 address.
 const DASHED_POD_IP: &str = "${POD_IP//[.:]/-}";
@@ -43,7 +43,7 @@ impl Names {
 
     /// The names to use in one Pod. The cluster domain that KubeRay wrote into the Pod
     /// overrides raymesh's default domain.
-    pub fn of_pod(&self, node: &Node) -> Cow<'_, Self> {
+    pub fn of_pod(&self, node: &RayNode) -> Cow<'_, Self> {
         let differs = |domain: &&str| self.domain.is_default() && !self.domain.is(domain);
         match node.kuberays_domain.as_deref().filter(differs).and_then(|domain| domain.parse().ok()) {
             Some(domain) => Cow::Owned(Self { domain, ..self.clone() }),
@@ -71,7 +71,7 @@ impl Names {
         self.fqdn(&ip.replace(['.', ':'], "-"), &self.service)
     }
 
-    pub fn is_foreign_subdomain(&self, node: &Node) -> bool {
+    pub fn is_foreign_subdomain(&self, node: &RayNode) -> bool {
         node.subdomain.as_ref().is_some_and(|subdomain| *subdomain != self.service)
     }
 }

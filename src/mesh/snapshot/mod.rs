@@ -2,8 +2,8 @@
 
 mod cluster_snapshot;
 mod dns_names;
-mod evidence;
 mod ownership;
+mod pod_overrides;
 mod pods;
 mod settings;
 #[cfg(test)]
@@ -11,7 +11,7 @@ mod tests;
 
 pub use cluster_snapshot::{HttpPorts, NewPod, Snapshot, Source};
 pub use dns_names::{Names, mesh_service_name, rule_names};
-pub use evidence::Evidence;
 pub use ownership::{Ownership, ServiceOwner};
+pub use pod_overrides::PodOverrides;
 pub use pods::{PodSetup, PodSummary, RayPod};
 pub use settings::{ClusterDomain, NativeSidecars, Settings};

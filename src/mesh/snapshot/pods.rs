@@ -6,14 +6,14 @@ use std::sync::Arc;
 use compact_str::CompactString;
 
 use super::dns_names::mesh_service_name;
-use super::evidence::Evidence;
+use super::pod_overrides::PodOverrides;
 use crate::api::{Choice, Level, Stamp, Transport, labels};
 use crate::model::istio::{
     Bypass, ControlPlane, ImplicitMembership, OptOut, PROXY_CONTAINER, PROXY_ID, sidecar,
 };
 use crate::model::k8s::{Pod, PortSet};
 use crate::model::kuberay::NodeOf;
-use crate::model::ray::{Node, NodeKind, RayPorts, StartCommand};
+use crate::model::ray::{NodeKind, RayNode, RayPorts, StartCommand};
 
 /// The fields of an existing Ray Pod that raymesh keeps.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,7 +48,7 @@ pub struct PodSetup {
     pub bypasses: Vec<(String, Bypass)>,
     /// Whether Ray has the proxy's user or group id.
     pub runs_as_proxy: bool,
-    pub evidence: Evidence,
+    pub pod_overrides: PodOverrides,
     pub opt_outs: Vec<OptOut>,
     /// The ports on which the sidecar captures the kubelet's probes.
     pub probed_ports: PortSet,
@@ -68,8 +68,8 @@ pub struct PodSetup {
 impl RayPod {
     pub fn read(pod: &Pod) -> Option<Self> {
         let place = NodeOf::pod(pod)?;
-        let (_, ray) = Node::ray_container(pod)?;
-        let node = Node::read(place.kind, pod, ray, &StartCommand::of(ray).read(), "");
+        let (_, ray) = RayNode::ray_container(pod)?;
+        let node = RayNode::read(place.kind, pod, ray, &StartCommand::of(ray).read(), "");
         let mesh_service = mesh_service_name(place.cluster);
         let stamp = Stamp::read(&pod.metadata.annotations).unwrap_or_default();
         let settings = node.annotations.iter().chain(&node.labels);
@@ -93,7 +93,7 @@ impl RayPod {
             ray_ports: RayPorts::of(&node, &node.flags),
             bypasses: bypasses.collect(),
             runs_as_proxy: node.run_as.iter().any(|id| id.value == PROXY_ID),
-            evidence: Evidence::of(&node, &mesh_service, membership),
+            pod_overrides: PodOverrides::of(&node, &mesh_service, membership),
             opt_outs: OptOut::all_of(&node.labels, &node.annotations),
             probed_ports: if has_sidecar { node.probed_through_sidecar(None) } else { PortSet::default() },
             kuberays_domain: node.kuberays_domain.map(String::from),
@@ -139,7 +139,7 @@ pub struct PodSummary {
     /// The level at which they were admitted.
     pub level: Option<Level>,
     pub has_unadmitted_head: bool,
-    pub evidence: Evidence,
+    pub pod_overrides: PodOverrides,
 }
 
 impl PodSummary {
@@ -150,7 +150,7 @@ impl PodSummary {
             let setup = &pod.setup;
             summary.level = summary.level.or(setup.level);
             summary.has_unadmitted_head |= setup.kind == NodeKind::Head && setup.level.is_none();
-            summary.evidence = summary.evidence.or(setup.evidence);
+            summary.pod_overrides = summary.pod_overrides.or(setup.pod_overrides);
         }
         summary
     }

@@ -4,8 +4,8 @@ mod config;
 mod proxy;
 
 pub use config::{
-    Authorization, Call, Destination, Hiding, HidingCause, HostRule, Identity, IstioKind, MtlsMode,
-    OutboundFilter, Peer, PeerAuthentication, Policies, Refusal, RefusalCause, Request, ServiceEntry,
+    Authorization, Call, Destination, Hiding, HidingCause, HostRule, HttpRequest, IstioKind, MtlsMode,
+    OutboundFilter, Peer, PeerAuthentication, Policies, Refusal, RefusalCause, ResourceMeta, ServiceEntry,
     SidecarResource, Text, outbound, principal_pattern,
 };
 pub use proxy::{

@@ -5,7 +5,7 @@ use super::manifest::ClusterSpec;
 use super::relations::{NodeOf, controller_of};
 use super::{labels, manifest};
 use crate::model::k8s::{Map, Meta, Pod, PortSet, Service, ServiceAccount};
-use crate::model::ray::{Mentions, Node, NodeKind, RayVersion, Software};
+use crate::model::ray::{Mentions, NodeKind, RayNode, RayVersion, Software};
 
 /// The value of `managedBy` that leaves a resource to KubeRay.
 const KUBERAY: &str = "ray.io/kuberay-operator";
@@ -80,10 +80,10 @@ impl RayCluster {
     }
 
     /// The best guess at a cluster of which only one Pod is known.
-    pub fn around(namespace: &str, place: NodeOf, pod: &Pod, node: &Node) -> Self {
+    pub fn around(namespace: &str, place: NodeOf, pod: &Pod, node: &RayNode) -> Self {
         let mut cluster = Self::stock(namespace, place.cluster);
         let group = Group { name: place.group.to_owned(), node: node.clone(), ..cluster.head.clone() };
-        cluster.head.node = Node { kind: NodeKind::Head, ..node.clone() };
+        cluster.head.node = RayNode { kind: NodeKind::Head, ..node.clone() };
         if place.kind == NodeKind::Worker {
             cluster.workers.push(group);
         } else if pod.spec.containers.iter().any(|container| container.name == "autoscaler") {
@@ -97,7 +97,7 @@ impl RayCluster {
         let mut cluster = Self::stock(namespace, name);
         // A RayService owns both its Services and its clusters, so the Service's owner is the cluster's.
         cluster.meta.owner_references.clone_from(&service.metadata.owner_references);
-        let node = Node { kind: NodeKind::Worker, ..cluster.head.node.clone() };
+        let node = RayNode { kind: NodeKind::Worker, ..cluster.head.node.clone() };
         cluster.workers.push(Group { name: "workers".to_owned(), node, ..cluster.head.clone() });
         cluster
     }
@@ -222,7 +222,7 @@ fn mentions(spec: &ClusterSpec) -> Mentions {
 }
 
 impl Autoscaler {
-    fn chosen(by_field: &str, head: &Node) -> Self {
+    fn chosen(by_field: &str, head: &RayNode) -> Self {
         let asks_for_v2 = if by_field.is_empty() { head.autoscaler_v2 } else { Some(by_field == "v2") };
         match asks_for_v2 {
             Some(true) => Self::V2,
@@ -234,7 +234,7 @@ impl Autoscaler {
 
 impl TokenAuth {
     /// The mode that takes effect. The user's `RAY_AUTH_MODE` comes first, as KubeRay never overrides it.
-    fn chosen(by_field: &str, head: &Node) -> Self {
+    fn chosen(by_field: &str, head: &RayNode) -> Self {
         match head.token_auth.or((!by_field.is_empty()).then(|| by_field == "token")) {
             Some(true) => Self::On,
             None if head.version.defaults_to_token_auth() => Self::OnBeforeKubeRay18,

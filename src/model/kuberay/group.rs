@@ -8,7 +8,7 @@ use super::manifest::{ClusterSpec, GroupSpec};
 use super::network_policy::Denied;
 use crate::model::k8s::{Container, EnvVar, Meta, Pod, Scalar, Version};
 use crate::model::ray::{
-    Flag, Form, Node, NodeKind, RayPorts, Role, StartCommand, is_ray_accelerator, shell, whole_cpus,
+    Flag, Form, NodeKind, RayNode, RayPorts, Role, StartCommand, is_ray_accelerator, shell, whole_cpus,
 };
 
 /// From this `rayVersion` on, KubeRay 1.6 and later probe by HTTP request and not by command.
@@ -34,7 +34,7 @@ pub struct Group {
     pub kuberays_probe: Option<u16>,
     pub network_init: Option<NetworkInit>,
     pub denied: Denied,
-    pub node: Node,
+    pub node: RayNode,
 }
 
 /// What the shell makes of a value that KubeRay does not quote.
@@ -111,7 +111,7 @@ impl Split {
     }
 }
 
-fn read_node(kind: NodeKind, name: &str, group: &GroupSpec, cluster: &Meta, spec: &ClusterSpec) -> Node {
+fn read_node(kind: NodeKind, name: &str, group: &GroupSpec, cluster: &Meta, spec: &ClusterSpec) -> RayNode {
     let mut pod = group.template.clone();
     pod.metadata.labels.extend(group.labels.clone());
     add_labels(&mut pod, kind, name, &cluster.name);
@@ -122,7 +122,7 @@ fn read_node(kind: NodeKind, name: &str, group: &GroupSpec, cluster: &Meta, spec
     add_start_command(&mut ray, generated_command(group), overwrites);
     let launch = StartCommand::of(&ray).read();
     let mut node =
-        Node::read(kind, &pod, pod.spec.containers.first().unwrap_or(&ray), &launch, &spec.ray_version);
+        RayNode::read(kind, &pod, pod.spec.containers.first().unwrap_or(&ray), &launch, &spec.ray_version);
     node.uses_ray_tls |= spec.tls_options.enabled;
     node.has_accelerator |= declares_an_accelerator(group);
     node.mentions.scan_template(&pod);

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::manifest::RayServiceSpec;
 use crate::model::k8s::{Meta, Scalar, Service};
-use crate::model::ray::{Mentions, Node, Role, ServeSwitches, is_on};
+use crate::model::ray::{Mentions, RayNode, Role, ServeSwitches, is_on};
 
 /// The settings of a RayService that are not copied to its RayClusters.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -98,7 +98,7 @@ impl ServeSettings {
 
     /// The ports on which Serve may listen on `node`. Each comes from the Serve config, or else from a
     /// container port's name, or else from its default number.
-    pub fn ports_on(&self, node: &Node) -> Vec<(Role, u16)> {
+    pub fn ports_on(&self, node: &RayNode) -> Vec<(Role, u16)> {
         let rays = || node.declared_ports.iter().filter(|port| port.is_rays);
         let named =
             |names: &[&str]| rays().find(|port| names.contains(&port.name.as_str())).map(|port| port.number);

@@ -14,7 +14,7 @@ mod version;
 pub use flags::{Flag, Flags};
 pub use hardware::{Cpus, is_ray_accelerator, whole_cpus};
 pub use launch::{Form, Launch, StartCommand};
-pub use node::{Address, Node, NodeKind};
+pub use node::{Address, NodeKind, RayNode};
 pub use ports::{GroupPorts, RayPorts, WorkerPorts};
 pub use role::{Role, Wire};
 pub use software::{Mentions, NCCL_COMM_ID, Software};

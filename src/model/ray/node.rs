@@ -56,7 +56,7 @@ pub struct RunAs {
 /// All that planning needs to know of a node. It keeps no command line, and no env value but those
 /// that are flags or ports.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Node {
+pub struct RayNode {
     pub kind: NodeKind,
     pub labels: Map,
     pub annotations: Map,
@@ -95,7 +95,7 @@ pub struct Node {
     pub kuberays_domain: Option<CompactString>,
 }
 
-impl Node {
+impl RayNode {
     /// The index and the view of Ray's container. Istio may have moved it from index 0.
     pub fn ray_container(pod: &Pod) -> Option<(usize, &Container)> {
         let mut containers = pod.spec.containers.iter().enumerate();

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::flags::{Flag, Flags};
-use super::node::{Node, NodeKind};
+use super::node::{NodeKind, RayNode};
 use super::role::Role;
 use crate::model::k8s::{PortSet, Version};
 
@@ -76,7 +76,7 @@ impl WorkerPorts {
 
 impl RayPorts {
     /// The ports of `node` under `flags`, which are either its own flags or those merged with raymesh's.
-    pub fn of(node: &Node, flags: &Flags) -> Self {
+    pub fn of(node: &RayNode, flags: &Flags) -> Self {
         let is_head = node.kind == NodeKind::Head;
         let has_grpc = is_head && (node.version.has_dashboard_grpc() || flags.has(Flag::DashboardGrpcPort));
         let heads =

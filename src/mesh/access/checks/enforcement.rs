@@ -14,16 +14,17 @@ pub fn check(report: &mut Report, plan: &Plan, isolation: Option<&Isolation>, pa
         return;
     };
     let path = key(paths.annotations, ACCESS);
-    let floor = plan.access_floor();
-    if let Some(asked) = plan.overrides.access.filter(|&asked| asked < floor) {
-        let by = if plan.overrides.namespace_access == floor {
+    let minimum = plan.minimum_access();
+    if let Some(asked) = plan.overrides.access.filter(|&asked| asked < minimum) {
+        let by = if plan.overrides.namespace_access == minimum {
             "its Namespace"
         } else {
             "raymesh's --default-access"
         };
-        let message =
-            format!("The cluster asks for access {asked} and gets {floor}, which {by} sets as the minimum.");
-        report.add(&rules::ACCESS_BELOW_FLOOR, &path, message);
+        let message = format!(
+            "The cluster asks for access {asked} and gets {minimum}, which {by} sets as the minimum."
+        );
+        report.add(&rules::ACCESS_BELOW_MINIMUM, &path, message);
     }
     if let Some(gap) = &isolation.gap {
         let message = format!("Access {} is not enforced, because {gap}.", plan.access());

@@ -14,9 +14,9 @@ pub fn webhook_silent(how: &str) -> Finding {
     of_webhook(&message, WEBHOOK_SILENT.fix)
 }
 
-pub fn not_installed(evidence: &str) -> Finding {
+pub fn not_installed(pod_overrides: &str) -> Finding {
     let message = format!(
-        "raymesh is not installed: {evidence}. Under STRICT, Ray's nodes cannot reach each other without it."
+        "raymesh is not installed: {pod_overrides}. Under STRICT, Ray's nodes cannot reach each other without it."
     );
     of_webhook(&message, "Install its Helm chart, as docs/install.md describes.")
 }

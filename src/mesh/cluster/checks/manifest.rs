@@ -5,7 +5,7 @@ use crate::api::{Finding, rules};
 use crate::mesh::access::checks::{
     Polled, authorization, callers, enforcement, network_policy, operator_calls,
 };
-use crate::mesh::cluster::plan::MeshPlan;
+use crate::mesh::cluster::plan::ClusterPlan;
 use crate::mesh::lifecycle::checks::{operator, probes, start};
 use crate::mesh::mode::checks::{annotations, membership, mesh_settings};
 use crate::mesh::mode::{Plan, Reason};
@@ -20,35 +20,40 @@ use crate::model::k8s::Meta;
 use crate::model::kuberay::{self, OwnerSettings, Paths, Workload, WorkloadKind};
 
 /// `mesh_plan` is for the cluster that the resource describes or selects.
-pub fn workload(workload: &Workload, mesh_plan: &MeshPlan) -> Vec<Finding> {
-    let plan = &mesh_plan.plan;
+pub fn workload(workload: &Workload, cluster_plan: &ClusterPlan) -> Vec<Finding> {
+    let plan = &cluster_plan.plan;
     let mut report = Report::new(workload.kind.name(), &workload.meta, plan.is_involved());
     let mut locations = Vec::new();
     if workload.cluster.is_some() {
         locations.extend(NodeLocation::of_groups(
             &plan.cluster,
-            &mesh_plan.ports.groups,
+            &cluster_plan.ports.groups,
             workload.paths.cluster,
         ));
     }
     annotations::check(&mut report, workload, plan, &locations);
     if workload.cluster.is_some() {
-        enforcement::check(&mut report, plan, mesh_plan.isolation.as_ref(), workload.paths);
+        enforcement::check(&mut report, plan, cluster_plan.isolation.as_ref(), workload.paths);
     }
     if plan.is_involved() && workload.cluster.is_some() {
-        as_written(&mut report, workload, mesh_plan, &locations);
+        as_written(&mut report, workload, cluster_plan, &locations);
         if plan.data_plane() != DataPlane::Outside {
-            in_the_mesh(&mut report, workload, mesh_plan, &locations);
+            in_the_mesh(&mut report, workload, cluster_plan, &locations);
         }
     } else if plan.data_plane() != DataPlane::Outside && workload.selected_cluster.is_some() {
-        selected_cluster(&mut report, workload, mesh_plan);
+        selected_cluster(&mut report, workload, cluster_plan);
     }
     report.finish()
 }
 
 /// Checks a cluster's own fields, and what raymesh would make of them.
-fn as_written(report: &mut Report, workload: &Workload, mesh_plan: &MeshPlan, locations: &[NodeLocation]) {
-    let MeshPlan { plan, ports, listing, .. } = mesh_plan;
+fn as_written(
+    report: &mut Report,
+    workload: &Workload,
+    cluster_plan: &ClusterPlan,
+    locations: &[NodeLocation],
+) {
+    let ClusterPlan { plan, ports, service_ports, .. } = cluster_plan;
     let (paths, addresses) = (workload.paths, plan.snapshot.addresses());
     for location in locations {
         conflicts::check(report, plan, location);
@@ -70,15 +75,20 @@ fn as_written(report: &mut Report, workload: &Workload, mesh_plan: &MeshPlan, lo
     worker_ports::check_budget(report, plan, ports, locations, paths);
     software::check_cluster(report, plan, locations, paths);
     unpinned::check(report, plan, locations, paths.cluster);
-    collisions::check(report, plan, listing, &mesh_plan.collisions, paths.cluster);
-    form::check(report, plan, listing, paths.cluster);
+    collisions::check(report, plan, service_ports, &cluster_plan.collisions, paths.cluster);
+    form::check(report, plan, service_ports, paths.cluster);
     protocols::check_cluster(report, plan, ports, paths);
 }
 
 /// Checks a cluster against the mesh's policies and settings, and against those who call it.
-fn in_the_mesh(report: &mut Report, workload: &Workload, mesh_plan: &MeshPlan, locations: &[NodeLocation]) {
-    let MeshPlan { plan, ports, hosts, peers, .. } = mesh_plan;
-    let (paths, calls) = (workload.paths, mesh_plan.calls());
+fn in_the_mesh(
+    report: &mut Report,
+    workload: &Workload,
+    cluster_plan: &ClusterPlan,
+    locations: &[NodeLocation],
+) {
+    let ClusterPlan { plan, ports, hosts, peers, .. } = cluster_plan;
+    let (paths, calls) = (workload.paths, cluster_plan.calls());
     if let Some(head) = locations.first()
         && plan.data_plane() == DataPlane::Sidecar
     {
@@ -101,14 +111,14 @@ fn in_the_mesh(report: &mut Report, workload: &Workload, mesh_plan: &MeshPlan, l
     }
 }
 
-fn selected_cluster(report: &mut Report, workload: &Workload, mesh_plan: &MeshPlan) {
+fn selected_cluster(report: &mut Report, workload: &Workload, cluster_plan: &ClusterPlan) {
     let (Some(OwnerSettings::Job(job)), Some(polled)) = (&workload.owner, polled_resource(workload)) else {
         return;
     };
     let paths = workload.paths;
-    software::check_job(report, &mesh_plan.plan, &job.mentions, paths);
-    callers::check_submitter(report, &mesh_plan.calls(), job, paths);
-    operator_calls::check(report, &mesh_plan.calls(), polled, &format!("{}.clusterSelector", paths.owner));
+    software::check_job(report, &cluster_plan.plan, &job.mentions, paths);
+    callers::check_submitter(report, &cluster_plan.calls(), job, paths);
+    operator_calls::check(report, &cluster_plan.calls(), polled, &format!("{}.clusterSelector", paths.owner));
 }
 
 fn polled_resource(workload: &Workload) -> Option<Polled<'_>> {
@@ -122,11 +132,11 @@ fn polled_resource(workload: &Workload) -> Option<Polled<'_>> {
 }
 
 /// Notes on what was not checked, so that the absence of findings is not mistaken for a clean result.
-pub fn notes(workload: &Workload, mesh_plan: &MeshPlan) -> Vec<String> {
-    let (plan, meta) = (&mesh_plan.plan, &workload.meta);
+pub fn notes(workload: &Workload, cluster_plan: &ClusterPlan) -> Vec<String> {
+    let (plan, meta) = (&cluster_plan.plan, &workload.meta);
     if plan.is_involved() {
         return polled_resource(workload)
-            .and_then(|_| operator_calls::unread_config(&mesh_plan.calls()))
+            .and_then(|_| operator_calls::unread_config(&cluster_plan.calls()))
             .into_iter()
             .collect();
     }

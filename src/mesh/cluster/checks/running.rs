@@ -2,7 +2,7 @@
 
 use super::manifest;
 use crate::api::{Finding, rules};
-use crate::mesh::cluster::plan::MeshPlan;
+use crate::mesh::cluster::plan::ClusterPlan;
 use crate::mesh::lifecycle::checks::probes;
 use crate::mesh::mode::Reason;
 use crate::mesh::mode::checks::membership;
@@ -15,8 +15,8 @@ use crate::model::kuberay::{RayCluster, Workload, WorkloadKind};
 
 /// Lists causes before their effects, since a condition takes its reason from the first finding that affects
 /// it.
-pub fn live(mesh_plan: &MeshPlan) -> Vec<Finding> {
-    let plan = &mesh_plan.plan;
+pub fn live(cluster_plan: &ClusterPlan) -> Vec<Finding> {
+    let plan = &cluster_plan.plan;
     if let Some(field) = &plan.cluster.unreadable_field {
         return vec![unreadable(WorkloadKind::RayCluster.name(), &plan.cluster.meta, field)];
     }
@@ -29,8 +29,9 @@ pub fn live(mesh_plan: &MeshPlan) -> Vec<Finding> {
         membership::not_adopted(&mut seen, plan);
         return seen.finish();
     }
-    let mut written = manifest::workload(&Workload::of_cluster(RayCluster::clone(&plan.cluster)), mesh_plan);
-    written.extend(manifest::services_around(plan, &mesh_plan.ports));
+    let mut written =
+        manifest::workload(&Workload::of_cluster(RayCluster::clone(&plan.cluster)), cluster_plan);
+    written.extend(manifest::services_around(plan, &cluster_plan.ports));
 
     membership::no_sidecar(&mut seen, plan);
     if needs_patches {
@@ -38,11 +39,11 @@ pub fn live(mesh_plan: &MeshPlan) -> Vec<Finding> {
         membership::not_admitted(&mut seen, plan);
     }
     membership::next_pod_lacks_sidecar(&mut seen, plan);
-    bypass::bypassing_pods(&mut seen, plan, &mesh_plan.ports, &written);
+    bypass::bypassing_pods(&mut seen, plan, &cluster_plan.ports, &written);
     names::check_running(&mut seen, plan);
     probes::check_running(&mut seen, plan, &written);
-    form::peers_left_out(&mut seen, plan, &mesh_plan.peers);
-    undeclared::undeclared_ports(&mut seen, plan, &mesh_plan.listing, &mesh_plan.peers);
+    form::peers_left_out(&mut seen, plan, &cluster_plan.peers);
+    undeclared::undeclared_ports(&mut seen, plan, &cluster_plan.service_ports, &cluster_plan.peers);
     membership::level_held(&mut seen, plan);
 
     let (denied, others): (Vec<_>, Vec<_>) = written.into_iter().partition(rules::is_denied);

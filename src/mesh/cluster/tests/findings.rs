@@ -21,7 +21,7 @@ fn codes_are_unique_and_only_what_is_denied_is_invalid() {
 fn each_example_has_its_finding_and_its_effect_on_the_conditions() {
     let mut tried = 0;
     for rule in RULES {
-        let (Example::Cluster(text) | Example::Unchained(text)) = rule.example else { continue };
+        let (Example::Cluster(text) | Example::WithoutEnvoyFilters(text)) = rule.example else { continue };
         let text = format!("metadata:\n  name: ray\n{}", text.replace("example", "ray"));
         let mut documents = text.split("\n---\n");
         let mut scenario = Scenario::new(documents.next().unwrap());

@@ -183,7 +183,7 @@ fn a_ray_services_head_address_reaches_only_the_operators_namespaces() {
         scenario.apply(&format!("{{apiVersion: v1, kind: Pod, metadata: {{name: operator, namespace: {namespace}, labels: {labels}}}, spec: {{containers: [{{name: operator}}]}}}}"));
     }
     let objects = scenario.start().desired().objects.unwrap();
-    let route = objects.iter().rfind(|object| object.slot.kind == OwnedKind::VirtualService).unwrap();
+    let route = objects.iter().rfind(|object| object.owned_ref.kind == OwnedKind::VirtualService).unwrap();
     assert_eq!(route.field(&["spec", "hosts"]), &json!(["ray-head-svc.ml.svc.cluster.local", "10.0.0.1"]));
     assert_eq!(route.field(&["spec", "exportTo"]), &json!([".", "another", "ray-system"]));
 }

@@ -97,11 +97,11 @@ fn kuberays_blanket_tcp_gives_way_and_a_chosen_word_stays() {
     ] {
         let service = yaml(&format!("{{spec: {{clusterIP: None, ports: [{port}]}}}}"));
         let mut ops = JsonPatch::default();
-        let mesh_plan = Scenario::new(edit).mesh_plan();
+        let cluster_plan = Scenario::new(edit).cluster_plan();
         set_protocols(
             &mut ops,
-            &mesh_plan.plan,
-            &mesh_plan.ports,
+            &cluster_plan.plan,
+            &cluster_plan.ports,
             &serde_json::from_value(service.clone()).unwrap(),
         );
         assert_eq!(patched(&service, ops)["spec"]["ports"][0]["appProtocol"], expected, "{edit} {port}");

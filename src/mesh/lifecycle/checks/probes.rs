@@ -9,7 +9,7 @@ use crate::mesh::report::{NodeLocation, Pods, Report, WHOLE_CLUSTER, key};
 use crate::mesh::snapshot::RayPod;
 use crate::model::istio::{DataPlane, sidecar};
 use crate::model::k8s::{Map, PortSet};
-use crate::model::ray::{Node, Role};
+use crate::model::ray::{RayNode, Role};
 
 pub fn check_group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
     let node = location.node;
@@ -35,7 +35,7 @@ pub fn check_pod(report: &mut Report, plan: &Plan, location: &NodeLocation, has_
     }
 }
 
-fn forbids_rewriting(node: &Node) -> bool {
+fn forbids_rewriting(node: &RayNode) -> bool {
     node.annotations.get(sidecar::REWRITE_PROBES).is_some_and(|value| sidecar::is_false(value))
 }
 

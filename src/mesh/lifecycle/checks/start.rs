@@ -4,7 +4,7 @@ use crate::api::rules;
 use crate::mesh::mode::Plan;
 use crate::mesh::report::{NodeLocation, Report, key};
 use crate::model::istio::{Bypass, DataPlane, sidecar};
-use crate::model::ray::{Form, Node};
+use crate::model::ray::{Form, RayNode};
 
 pub fn check(report: &mut Report, plan: &Plan, location: &NodeLocation) {
     let data_plane = plan.next_data_plane(location.node);
@@ -30,7 +30,7 @@ fn ray_start(report: &mut Report, location: &NodeLocation) {
     report.add_with_fix(&rules::RAY_START_NOT_FOUND, &location.container_path(), message, fix);
 }
 
-fn has_classic_sidecar(plan: &Plan, node: &Node) -> bool {
+fn has_classic_sidecar(plan: &Plan, node: &RayNode) -> bool {
     node.annotations.get(sidecar::NATIVE).map_or(!plan.has_native_sidecars(), |native| native == "false")
 }
 

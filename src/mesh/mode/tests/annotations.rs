@@ -16,7 +16,7 @@ fn owned_by(kind: &str, annotations: &str) -> Scenario {
 
 fn access_and_guests(scenario: &Scenario) -> (Access, usize) {
     let plan = scenario.plan();
-    (plan.access(), plan.overrides.guests.len())
+    (plan.access(), plan.overrides.allowed.len())
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Table tests, on a cluster in memory.
 
 mod annotations;
-mod evidence;
 mod level;
+mod pod_overrides;
 mod transport;

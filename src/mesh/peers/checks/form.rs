@@ -3,7 +3,7 @@
 use crate::api::{Transport, rules};
 use crate::mesh::mode::Plan;
 use crate::mesh::peers::addresses::{Peers, max_nodes};
-use crate::mesh::ports::Listing;
+use crate::mesh::ports::ServicePorts;
 use crate::mesh::report::{Report, WHOLE_CLUSTER};
 use crate::model::kuberay::NO_MAXIMUM;
 
@@ -12,7 +12,7 @@ use crate::model::kuberay::NO_MAXIMUM;
 const LARGEST_SMALL_CLUSTER: usize = 64;
 
 /// `root` is the path of the cluster's spec.
-pub fn check(report: &mut Report, plan: &Plan, listing: &Listing, root: &str) {
+pub fn check(report: &mut Report, plan: &Plan, service_ports: &ServicePorts, root: &str) {
     let form = plan.transport();
     if !form.has_envoy_filter() {
         return;
@@ -20,7 +20,7 @@ pub fn check(report: &mut Report, plan: &Plan, listing: &Listing, root: &str) {
     frozen(report, plan, root);
     let groups = format!("{root}.workerGroupSpecs");
     may_outgrow(report, plan, form, &groups);
-    costly_form(report, plan, listing, form, &groups);
+    costly_form(report, plan, service_ports, form, &groups);
     hidden_chains(report, plan, form, root);
 }
 
@@ -62,10 +62,10 @@ fn beyond_the_limit(plan: &Plan) -> &'static str {
     }
 }
 
-fn costly_form(report: &mut Report, plan: &Plan, listing: &Listing, form: Transport, path: &str) {
+fn costly_form(report: &mut Report, plan: &Plan, service_ports: &ServicePorts, form: Transport, path: &str) {
     let is_costly = match form {
         Transport::Chains => true,
-        Transport::MatcherAndPorts => listing.listeners_per_pod() > 0,
+        Transport::MatcherAndPorts => service_ports.listeners_per_pod() > 0,
         _ => false,
     };
     // An autoscaler's maximum is seldom reached, so there only the Pods that exist count.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::api::{Level, rules};
 use crate::mesh::mode::Plan;
 use crate::mesh::peers::addresses::Peers;
-use crate::mesh::ports::Listing;
+use crate::mesh::ports::ServicePorts;
 use crate::mesh::report::{Pods, Report, WHOLE_CLUSTER};
 use crate::mesh::snapshot::RayPod;
 use crate::model::istio::DataPlane;
@@ -14,11 +14,11 @@ use crate::model::kuberay::Group;
 use crate::model::ray::WorkerPorts;
 
 /// Without a peer chain, a sidecar encrypts a call to a Pod only on a port that a headless Service declares.
-pub fn undeclared_ports(report: &mut Report, plan: &Plan, listing: &Listing, peers: &Peers) {
+pub fn undeclared_ports(report: &mut Report, plan: &Plan, service_ports: &ServicePorts, peers: &Peers) {
     if plan.data_plane() != DataPlane::Sidecar {
         return;
     }
-    let listed: PortSet = listing.ports.keys().copied().collect();
+    let listed: PortSet = service_ports.ports.keys().copied().collect();
     let mut declared = BTreeMap::new();
     let mut undeclared_of = |pod: &RayPod| {
         let of_its_group = declared.entry((pod.setup.kind, pod.setup.group.clone())).or_insert_with(|| {

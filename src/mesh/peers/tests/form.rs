@@ -8,7 +8,7 @@ fn form(scenario: &Scenario) -> Transport {
 }
 
 fn ranges(scenario: &Scenario) -> String {
-    let ranges = scenario.mesh_plan().peers.ranges(&scenario.settings.pod_networks);
+    let ranges = scenario.cluster_plan().peers.ranges(&scenario.settings.pod_networks);
     ranges.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
 }
 
@@ -49,7 +49,7 @@ fn pods_of_an_earlier_release_keep_their_form_whatever_the_size_and_the_settings
         scenario.run_pod("head", |pod| from_earlier_release(pod, stamp));
         assert_eq!(form(scenario.settle().run_pod("worker", |_| {})), expected, "{stamp}");
         assert_eq!(
-            (scenario.mesh_plan().peers.nodes.len(), scenario.codes().as_str()),
+            (scenario.cluster_plan().peers.nodes.len(), scenario.codes().as_str()),
             (2, "RM080"),
             "{stamp}"
         );

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::mesh::cluster::MeshPlan;
+use crate::mesh::cluster::ClusterPlan;
 use crate::mesh::snapshot::{Snapshot, Source};
 use crate::scenario::{OWNED, Scenario};
 
@@ -17,8 +17,8 @@ fn headless(name: &str, owners: &str) -> String {
 }
 
 fn hosts(scenario: &Scenario, source: Source) -> String {
-    let mesh_plan = MeshPlan::new(Snapshot { source, ..scenario.snapshot() }, &Arc::default());
-    mesh_plan.hosts.into_iter().map(|host| host.service).collect::<Vec<_>>().join(" ")
+    let cluster_plan = ClusterPlan::new(Snapshot { source, ..scenario.snapshot() }, &Arc::default());
+    cluster_plan.hosts.into_iter().map(|host| host.service).collect::<Vec<_>>().join(" ")
 }
 
 #[test]

@@ -4,17 +4,23 @@ use crate::api::annotations::PROTOCOLS;
 use crate::api::rules;
 use crate::mesh::mode::Plan;
 use crate::mesh::ports::collisions::Collisions;
-use crate::mesh::ports::listing::Listing;
 use crate::mesh::ports::reserved_ports::colliding_ephemeral_ports;
+use crate::mesh::ports::service_ports::ServicePorts;
 use crate::mesh::report::Report;
 
 /// Reports the colliding ports that a node may bind without anybody having chosen them.
-pub fn check(report: &mut Report, plan: &Plan, listing: &Listing, collisions: &Collisions, path: &str) {
-    let of_workers = collisions.remaining.intersection(&listing.unlisted_workers);
+pub fn check(
+    report: &mut Report,
+    plan: &Plan,
+    service_ports: &ServicePorts,
+    collisions: &Collisions,
+    path: &str,
+) {
+    let of_workers = collisions.remaining.intersection(&service_ports.unlisted_workers);
     let ephemeral = colliding_ephemeral_ports(plan, collisions).without(&of_workers);
     for (rule, ports, victim) in [
-        (&rules::WORKER_PORTS_SHADOWED, of_workers, "a task or actor"),
-        (&rules::EPHEMERAL_PORTS_SHADOWED, ephemeral, "a server"),
+        (&rules::WORKER_PORTS_COLLIDE, of_workers, "a task or actor"),
+        (&rules::EPHEMERAL_PORTS_COLLIDE, ephemeral, "a server"),
     ] {
         if ports.is_empty() {
             continue;

@@ -11,7 +11,7 @@ use crate::scenario::{
 const OWN: &str = "8000, 8080, 8265, 10001";
 
 fn reclaimed(scenario: &Scenario) -> String {
-    scenario.mesh_plan().collisions.reclaimed.to_string()
+    scenario.cluster_plan().collisions.reclaimed.to_string()
 }
 
 fn coverage(scenario: &Scenario) -> String {
@@ -59,7 +59,7 @@ fn the_budget_goes_to_rays_ports_first_and_the_status_names_the_rest() {
 fn a_later_service_takes_no_reclaimed_port_away() {
     let mut scenario = with_replicas(255);
     scenario.store(&neighbour("first", 9090..=9090)).start().store(&neighbour("later", 5000..=5999));
-    assert!(scenario.mesh_plan().collisions.reclaimed.contains(9090));
+    assert!(scenario.cluster_plan().collisions.reclaimed.contains(9090));
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn nothing_is_promised_while_a_sidecar_of_an_earlier_release_lives() {
 fn a_worker_treats_a_port_as_http_only_if_something_says_that_it_is() {
     let service = "{apiVersion: v1, kind: Service, metadata: {name: serve}, spec: {selector: {ray.io/cluster: ray}, ports: [{name: http, port: 80, targetPort: 8000}]}}";
     let policy = "{apiVersion: security.istio.io/v1, kind: PeerAuthentication, metadata: {name: serve}, spec: {selector: {matchLabels: {ray.io/cluster: ray}}, portLevelMtls: {'8000': {mode: STRICT}}}}";
-    let free = |scenario: &Scenario| scenario.mesh_plan().collisions.free_on_workers.to_string();
+    let free = |scenario: &Scenario| scenario.cluster_plan().collisions.free_on_workers.to_string();
     assert_eq!(free(&Scenario::new("")), "8000, 8265, 10001");
     assert_eq!(free(&Scenario::new(AT_L7)), "");
     for object in [service, policy] {
@@ -188,7 +188,7 @@ fn a_pod_that_started_before_the_collision_is_reported() {
 #[test]
 fn new_pods_step_around_other_services_ports() {
     let ports_of = |scenario: &Scenario| {
-        let worker = scenario.mesh_plan().ports.groups.remove(1).ray_ports;
+        let worker = scenario.cluster_plan().ports.groups.remove(1).ray_ports;
         format!("{} {}", worker.port(Role::NodeManager).unwrap(), worker.workers.possible())
     };
     let mut scenario = Scenario::new("");
@@ -204,7 +204,7 @@ fn new_pods_step_around_other_services_ports() {
 
 #[test]
 fn the_nodes_drop_the_listeners_that_other_clusters_give_them() {
-    let removed = |scenario: &Scenario| scenario.mesh_plan().collisions.removed.to_string();
+    let removed = |scenario: &Scenario| scenario.cluster_plan().collisions.removed.to_string();
     let mut scenario =
         Scenario::new(&group_with("{rayStartParams: {min-worker-port: '10002', max-worker-port: '10999'}}"));
     assert_eq!(removed(&scenario), "6380-6383, 52365");
@@ -230,8 +230,9 @@ fn the_ports_of_serves_direct_ingress_and_haproxy_count_as_rays_where_those_are_
         (format!("{}, {moved}", on("THROUGHPUT_OPTIMIZED")), "29500, 30000, 32500"),
         (on("ENABLE_HA_PROXY"), "8500, 9500, 30000, 32500"),
     ] {
-        let listing = Scenario::new(&head_with(&format!("{{env: [{env}]}}"))).mesh_plan().listing;
+        let service_ports =
+            Scenario::new(&head_with(&format!("{{env: [{env}]}}"))).cluster_plan().service_ports;
         let probed = [8500, 9500, 29500, 30000, 32500].into_iter().collect();
-        assert_eq!(listing.unlisted_workers.intersection(&probed).to_string(), expected, "{env}");
+        assert_eq!(service_ports.unlisted_workers.intersection(&probed).to_string(), expected, "{env}");
     }
 }

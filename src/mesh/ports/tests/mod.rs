@@ -1,5 +1,5 @@
 //! Table tests, on a cluster in memory.
 
 mod collisions;
-mod listing;
 mod pinning;
+mod service_ports;

@@ -25,7 +25,7 @@ fn pinned_ports_step_around_the_users() {
         (head("{rayStartParams: {max-worker-port: '19999'}}"), 6380, "19900-19999"),
         ("metadata: {annotations: {raymesh.dev/worker-ports: '10'}}".to_owned(), 6380, "10002-10011"),
     ] {
-        let ports = Scenario::preferring_l7(&edit).mesh_plan().ports;
+        let ports = Scenario::preferring_l7(&edit).cluster_plan().ports;
         let ports = &ports.groups[0].ray_ports;
         assert_eq!(ports.port(Role::NodeManager), Some(node_manager), "{edit}");
         assert_eq!(ports.workers.given().unwrap().to_string(), workers, "{edit}");
@@ -76,8 +76,11 @@ fn the_worker_range_is_sized_from_whatever_tells_the_cpus() {
         ),
     ] {
         let mut scenario = Scenario::new(&container);
-        let ports =
-            scenario.edit(&rest).edit("metadata: {annotations: {raymesh.dev/level: l7}}").mesh_plan().ports;
+        let ports = scenario
+            .edit(&rest)
+            .edit("metadata: {annotations: {raymesh.dev/level: l7}}")
+            .cluster_plan()
+            .ports;
         assert_eq!(ports.groups[0].ray_ports.workers.given().unwrap().len(), 288, "{container} {rest}");
         assert_eq!(scenario.codes(), if is_known { "" } else { "RM031" }, "{container} {rest}");
     }

@@ -11,14 +11,14 @@ use serde::Deserialize;
 use super::authorization_rule::Rule;
 use super::call::{Call, Peer};
 use super::matched::Matched;
-use super::resource::{Identity, Selector};
+use super::resource::{ResourceMeta, Selector};
 use crate::model::k8s::decode::nullable;
 use crate::model::k8s::{Map, PortSet};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Authorization {
-    pub metadata: Identity,
+    pub metadata: ResourceMeta,
     #[serde(deserialize_with = "nullable")]
     spec: Spec,
 }
@@ -48,7 +48,7 @@ enum Action {
 /// Some ports on which a call is surely refused.
 #[derive(Debug)]
 pub struct Refusal<'a> {
-    pub policy: &'a Identity,
+    pub policy: &'a ResourceMeta,
     pub cause: RefusalCause,
     pub ports: PortSet,
 }

@@ -21,12 +21,12 @@ pub struct Call<'a> {
     /// The addresses that the call may come from. Empty if they are not known.
     pub sources: &'a [IpAddr],
     /// The HTTP request, or `None` if the proxy treats the port as TCP.
-    pub request: Option<Request>,
+    pub request: Option<HttpRequest>,
 }
 
 /// What is known of an HTTP request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Request {
+pub struct HttpRequest {
     pub method: Text<'static>,
     pub path: Text<'static>,
 }

@@ -14,11 +14,11 @@ mod sidecar_resource;
 mod traffic_policy;
 
 pub use authorization::{Authorization, Refusal, RefusalCause};
-pub use call::{Call, Peer, Request, Text};
+pub use call::{Call, HttpRequest, Peer, Text};
 pub use kind::IstioKind;
 pub use outbound::OutboundFilter;
 pub use pattern::principal_pattern;
 pub use policy::{HostRule, MtlsMode, PeerAuthentication, Policies};
-pub use resource::Identity;
+pub use resource::ResourceMeta;
 pub use service_entry::ServiceEntry;
 pub use sidecar_resource::{Destination, Hiding, HidingCause, SidecarResource};

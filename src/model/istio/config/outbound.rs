@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::resource::{Identity, Selector};
+use super::resource::{ResourceMeta, Selector};
 use crate::model::k8s::{Map, PortSet};
 
 pub const LISTENER: &str = "virtualOutbound";
@@ -29,7 +29,7 @@ pub const WILDCARDS: [&str; 2] = ["0.0.0.0", "::"];
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct OutboundFilter {
-    pub metadata: Identity,
+    pub metadata: ResourceMeta,
     /// Whether it does so on the listener [`LISTENER`].
     #[serde(skip)]
     pub changes_catch_all: bool,

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::authorization::{Authorization, Refusal};
 use super::call::{Call, Peer};
 use super::outbound::OutboundFilter;
-use super::resource::{Identity, Selector};
+use super::resource::{ResourceMeta, Selector};
 use super::sidecar_resource::{Destination, Hiding, SidecarResource};
 use super::traffic_policy::TrafficPolicy;
 use super::{authorization, sidecar_resource};
@@ -36,7 +36,7 @@ struct Mtls {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct PeerAuthentication {
-    pub metadata: Identity,
+    pub metadata: ResourceMeta,
     spec: PeerAuthenticationSpec,
 }
 
@@ -52,7 +52,7 @@ struct PeerAuthenticationSpec {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct HostRule {
-    pub metadata: Identity,
+    pub metadata: ResourceMeta,
     spec: HostRuleSpec,
 }
 
@@ -127,7 +127,7 @@ pub struct Policies {
 
 impl Policies {
     /// The mTLS mode of a Pod's sidecar on a port, and the policy that sets the mode.
-    pub fn mtls(&self, namespace: &str, labels: &Map, port: u16) -> (MtlsMode, Option<&Identity>) {
+    pub fn mtls(&self, namespace: &str, labels: &Map, port: u16) -> (MtlsMode, Option<&ResourceMeta>) {
         // Of several policies at one scope, Istio takes the oldest.
         let oldest = |namespace: &str, by_selector: bool| {
             let policies = self.peer_authentications.iter().filter(|policy| {
@@ -202,7 +202,7 @@ impl Policies {
     /// Drops the policies that apply to `namespace` but are labelled for an istiod revision
     /// outside `revisions`.
     pub fn retain_read_by(&mut self, namespace: &str, revisions: &[&str]) {
-        let counts = |policy: &Identity| {
+        let counts = |policy: &ResourceMeta| {
             policy.is_read_by(revisions)
                 || ![namespace, &self.root_namespace].contains(&policy.namespace.as_str())
         };

@@ -8,7 +8,7 @@ use crate::model::k8s::decode::nullable;
 /// A resource's name, and the metadata by which Istio decides whether to apply the resource.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Identity {
+pub struct ResourceMeta {
     pub name: String,
     pub namespace: String,
     /// In RFC 3339, which sorts by time.
@@ -31,7 +31,7 @@ struct Annotations {
     dry_run: Option<Box<str>>,
 }
 
-impl Identity {
+impl ResourceMeta {
     /// Whether an istiod reads the resource. `revisions` holds that istiod's revision and tags.
     pub(super) fn is_read_by(&self, revisions: &[&str]) -> bool {
         self.labels.revision.as_deref().is_none_or(|revision| revisions.contains(&revision))
@@ -42,7 +42,7 @@ impl Identity {
     }
 }
 
-impl std::fmt::Display for Identity {
+impl std::fmt::Display for ResourceMeta {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
     }

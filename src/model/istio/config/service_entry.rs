@@ -2,14 +2,14 @@
 
 use serde::Deserialize;
 
-use super::resource::Identity;
+use super::resource::ResourceMeta;
 use crate::model::istio::proxy::{ExportTo, IstioProtocol};
 use crate::model::k8s::PortSet;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct ServiceEntry {
-    metadata: Identity,
+    metadata: ResourceMeta,
     spec: Spec,
 }
 

@@ -6,14 +6,14 @@ use serde::Deserialize;
 
 use super::call::Peer;
 use super::pattern::matches;
-use super::resource::{Identity, Selector};
+use super::resource::{ResourceMeta, Selector};
 use crate::model::k8s::decode::nullable;
 use crate::model::k8s::{Map, PortSet};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct SidecarResource {
-    pub metadata: Identity,
+    pub metadata: ResourceMeta,
     spec: Spec,
 }
 
@@ -50,7 +50,7 @@ pub struct Destination<'a> {
 /// A Sidecar resource that keeps a proxy from knowing some ports of a Service.
 #[derive(Clone, Debug)]
 pub struct Hiding {
-    pub sidecar: Identity,
+    pub sidecar: ResourceMeta,
     pub cause: HidingCause,
     pub ports: PortSet,
 }

@@ -16,7 +16,7 @@ use crate::model::ray::{RayPorts, Role};
 pub const PLACEHOLDER_PORT: u16 = 9;
 
 #[derive(Debug, Default)]
-pub struct Listing {
+pub struct ServicePorts {
     pub ports: BTreeMap<u16, Protocol>,
     /// The single ports that only nodes call.
     pub internal: PortSet,
@@ -24,7 +24,7 @@ pub struct Listing {
     pub unlisted_workers: PortSet,
 }
 
-impl Listing {
+impl ServicePorts {
     /// Lists every planned port, and every port of a Pod that was admitted under an earlier plan.
     pub fn plan(plan: &Plan, ports: &Ports) -> Self {
         if !plan.level().pins_ports() {

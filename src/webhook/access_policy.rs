@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::state::Webhook;
 use crate::api::Access;
-use crate::mesh::cluster::MeshPlan;
+use crate::mesh::cluster::ClusterPlan;
 use crate::mesh::mode::Plan;
 
 /// How long a head waits for the policy, which the controller writes some milliseconds after it sees the
@@ -18,19 +18,19 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 /// Returns whether the head of this plan's cluster may start.
 pub async fn await_policy(webhook: &Webhook, plan: &Plan) -> bool {
     let reader = &webhook.reader;
-    let is_closed = || reader.index().has_access_policy(&plan.cluster);
-    if plan.access() == Access::Mesh || !reader.is_live() || is_closed() {
+    let has_policy = || reader.index().has_access_policy(&plan.cluster);
+    if plan.access() == Access::Mesh || !reader.is_live() || has_policy() {
         return true;
     }
     // Wait only for a policy that the controller will write. It has not seen this Pod's evidence, so plan
     // from the stored Pods, as it does.
     let mut stored = plan.snapshot.clone();
     stored.set_pods(plan.snapshot.pods.clone());
-    if MeshPlan::new(stored, &reader.settings).enforced_isolation().is_none() {
+    if ClusterPlan::new(stored, &reader.settings).enforced_isolation().is_none() {
         return true;
     }
     let closed = async {
-        while !is_closed() {
+        while !has_policy() {
             tokio::time::sleep(BETWEEN_LOOKS).await;
         }
     };

@@ -4,11 +4,11 @@
 //! better evidence than its template.
 
 use crate::model::istio::ImplicitMembership;
-use crate::model::ray::{Address, Flag, Node, NodeKind};
+use crate::model::ray::{Address, Flag, NodeKind, RayNode};
 
 /// The properties of a Pod that affect the mode.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Evidence {
+pub struct PodOverrides {
     pub membership: Option<ImplicitMembership>,
     pub uses_ray_tls: bool,
     pub asks_for_autoscaler_v1: bool,
@@ -17,8 +17,8 @@ pub struct Evidence {
     pub has_foreign_subdomain: bool,
 }
 
-impl Evidence {
-    pub fn of(node: &Node, mesh_service: &str, membership: Option<ImplicitMembership>) -> Self {
+impl PodOverrides {
+    pub fn of(node: &RayNode, mesh_service: &str, membership: Option<ImplicitMembership>) -> Self {
         let advertises_our_name = || {
             node.flags
                 .get(Flag::NodeIpAddress)

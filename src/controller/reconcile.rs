@@ -14,11 +14,11 @@ use super::status::StoredStatus;
 use super::writes::{Failure, Write};
 use crate::cache::{Kind, StaleKinds};
 use crate::mesh::cluster::{self, ServicePatch};
-use crate::mesh::objects::{OwnedObject, Slot, StoredObject};
+use crate::mesh::objects::{OwnedObject, OwnedRef, StoredObject};
 use crate::mesh::snapshot::{Ownership, Settings, Snapshot, mesh_service_name};
 use crate::model::kuberay::RayCluster;
 
-pub struct Pass<'a> {
+pub struct Reconcile<'a> {
     pub client: &'a Client,
     pub leadership: &'a Leadership,
     pub settings: &'a Arc<Settings>,
@@ -29,7 +29,7 @@ pub struct Pass<'a> {
 }
 
 #[derive(Default)]
-pub struct PassResult {
+pub struct ReconcileResult {
     pub writes: u32,
     pub pods: usize,
     /// The first write that failed.
@@ -40,20 +40,20 @@ pub struct PassResult {
     pub is_interrupted: bool,
 }
 
-impl Pass<'_> {
-    pub async fn run(&self, observed: Observed) -> PassResult {
-        let Observed { stored, snapshot, slots, raymesh, previous_status } = observed;
+impl Reconcile<'_> {
+    pub async fn run(&self, observed: Observed) -> ReconcileResult {
+        let Observed { stored, snapshot, owned_refs, raymesh, previous_status } = observed;
         let cluster = &stored.cluster;
-        let mut result = PassResult {
+        let mut result = ReconcileResult {
             pods: snapshot.pods.len(),
             is_waiting: stored.is_waiting_for_us,
-            ..PassResult::default()
+            ..ReconcileResult::default()
         };
         let wake = if self.may_wake { wake_kuberay(&snapshot) } else { None };
         let mut desired = cluster::desired(snapshot, self.settings);
 
         let mut writes =
-            desired.objects.map(|objects| object_writes(cluster, &objects, &slots)).unwrap_or_default();
+            desired.objects.map(|objects| object_writes(cluster, &objects, &owned_refs)).unwrap_or_default();
         // With stale Pods nothing is updated or deleted, since another replica may have written newer addresses.
         if self.stale.contains(Kind::Pod) {
             writes.retain(|write| matches!(write, Write::Create { .. }));
@@ -87,7 +87,7 @@ impl Pass<'_> {
         &self,
         writes: impl IntoIterator<Item = Write>,
         cluster: &RayCluster,
-        result: &mut PassResult,
+        result: &mut ReconcileResult,
     ) {
         for write in writes {
             if result.is_interrupted || !self.leadership.may_write().await {
@@ -105,13 +105,13 @@ impl Pass<'_> {
 fn object_writes(
     cluster: &RayCluster,
     wanted: &[OwnedObject],
-    slots: &[(Slot, Option<StoredObject>)],
+    owned_refs: &[(OwnedRef, Option<StoredObject>)],
 ) -> Vec<Write> {
-    let write_for = |(slot, current): &(Slot, Option<StoredObject>)| {
-        let wanted = wanted.iter().find(|object| object.slot == *slot);
-        diff(&cluster.meta, slot, wanted, current.as_ref())
+    let write_for = |(owned_ref, current): &(OwnedRef, Option<StoredObject>)| {
+        let wanted = wanted.iter().find(|object| object.owned_ref == *owned_ref);
+        diff(&cluster.meta, owned_ref, wanted, current.as_ref())
     };
-    slots.iter().filter_map(write_for).collect()
+    owned_refs.iter().filter_map(write_for).collect()
 }
 
 /// Makes KubeRay try again at once, by a write to a Service that its RayCluster controls. After failed

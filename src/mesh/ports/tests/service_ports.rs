@@ -5,7 +5,7 @@ use crate::model::k8s::PortSet;
 use crate::scenario::{AT_L7, Scenario, from_earlier_release, neighbour};
 
 fn listed(scenario: &Scenario) -> PortSet {
-    scenario.mesh_plan().listing.ports.into_keys().collect()
+    scenario.cluster_plan().service_ports.ports.into_keys().collect()
 }
 
 #[test]
@@ -16,7 +16,7 @@ fn a_new_cluster_lists_no_tcp_port_but_those_that_the_user_names() {
         scenario
             .edit("spec: {headGroupSpec: {serviceType: NodePort}}")
             .store(&neighbour("search", 50051..=50051));
-        let ports = scenario.mesh_plan().listing.ports;
+        let ports = scenario.cluster_plan().service_ports.ports;
         let fixed = ports.iter().filter(|(port, _)| !(10002..=10101).contains(*port));
         assert_eq!(
             Vec::from_iter(fixed.map(|(port, protocol)| format!("{port}={}", protocol.word()))).join(" "),
@@ -24,7 +24,7 @@ fn a_new_cluster_lists_no_tcp_port_but_those_that_the_user_names() {
         );
 
         scenario.edit("metadata: {annotations: {raymesh.dev/protocols: 50051=tcp}}");
-        assert_eq!(scenario.mesh_plan().listing.listeners_per_pod(), 1);
+        assert_eq!(scenario.cluster_plan().service_ports.listeners_per_pod(), 1);
     }
 }
 

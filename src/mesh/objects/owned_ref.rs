@@ -68,12 +68,12 @@ impl OwnedKind {
 
 /// The kind and the name of one object, in its cluster's namespace.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Slot {
+pub struct OwnedRef {
     pub kind: OwnedKind,
     pub name: String,
 }
 
-impl Slot {
+impl OwnedRef {
     /// Every slot in which a cluster can have an object, except [`Self::of_status`]. raymesh owns nothing
     /// outside these slots. They are written in this order, with the AuthorizationPolicy first because a
     /// head's admission may be waiting for it.

@@ -8,24 +8,24 @@ use super::diff::diff;
 use super::writes::{Failure, Subject, Write};
 use crate::api::Condition;
 use crate::cache::{Index, Kind, StoredCluster};
-use crate::mesh::objects::{Slot, StoredObject};
+use crate::mesh::objects::{OwnedRef, StoredObject};
 use crate::model::istio::{HostRule, IstioKind};
 use crate::model::k8s::JsonPatch;
 
 /// Removes a cluster's status and the head's IP in its VirtualServices, and records `warning` as an Event.
-pub async fn withdraw(
+pub async fn clean_up(
     client: &Client,
     index: &Index,
     stored: &StoredCluster,
     warning: Option<String>,
 ) -> Vec<Failure> {
     let meta = &stored.cluster.meta;
-    let slot = Slot::of_status(&meta.name);
+    let owned_ref = OwnedRef::of_status(&meta.name);
     let mut writes = Vec::new();
     if stored.condition.is_some() {
         writes.push(Write::Condition(None));
     }
-    writes.extend(diff(meta, &slot, None, index.stored(&meta.namespace, &slot).as_ref()));
+    writes.extend(diff(meta, &owned_ref, None, index.stored(&meta.namespace, &owned_ref).as_ref()));
     // A second run finds no status, and so does not repeat the Event.
     if !writes.is_empty() {
         writes.extend(warning.map(farewell));
