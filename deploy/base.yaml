@@ -23,7 +23,7 @@ rules:
   - {apiGroups: [raymesh.dev], resources: [raymeshes], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [security.istio.io], resources: [peerauthentications, authorizationpolicies], verbs: [list, watch]}
   - {apiGroups: [security.istio.io], resources: [authorizationpolicies], verbs: [create, patch, delete]}
-  - {apiGroups: [networking.istio.io], resources: [sidecars], verbs: [list, watch]}
+  - {apiGroups: [networking.istio.io], resources: [sidecars, serviceentries], verbs: [list, watch]}
   - apiGroups: [networking.istio.io]
     resources: [destinationrules, virtualservices, envoyfilters]
     verbs: [list, watch, create, patch, delete]

@@ -1,12 +1,12 @@
 //! The level that a cluster gets, and what that does to a Pod.
 
 use rig::Raymesh;
-use rig::objects::{flags, hostname, label, name, text};
+use rig::objects::{flags, hostname, label, text};
 use rig::verdicts::codes;
 use serde_json::{Value, json};
 
 use crate::golden;
-use crate::manifests::{self, annotated, at_l7, cluster, find, findings, head, owner, rendered};
+use crate::manifests::{self, annotated, at_l7, cluster, findings, head, owner, rendered};
 
 const HEAD: &str = "/spec/headGroupSpec";
 const WORKERS: &str = "/spec/workerGroupSpecs/0";
@@ -130,7 +130,7 @@ fn each_level_adds_its_own_flags() {
 /// Returns the level of the first manifest, and the reason for it.
 fn decision(manifests: &[Value], flags: &[&str]) -> [String; 2] {
     let objects = rendered(manifests, flags);
-    let status = &find(&objects, "RayMesh", name(&manifests[0]))["status"];
+    let status = &objects.iter().find(|object| object["kind"] == "RayMesh").unwrap()["status"];
     ["level", "levelReason"].map(|field| text(&status[field]).to_owned())
 }
 

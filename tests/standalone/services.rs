@@ -15,9 +15,10 @@ fn admitted(cluster: Value, service: &Value) -> Vec<String> {
 fn the_head_service_by_level_and_annotation() {
     for (annotations, expected) in [
         (&[("level", "l7")], ["tcp", "http", "http", "http", "grpc"]),
+        (&[("level", "mtls")], ["tcp", "http", "tcp", "", "grpc"]),
         (&[("level", "plain")], ["tcp", "http", "http", "", "grpc"]),
         (&[("level", "off")], ["tcp"; 5]),
-        (&[("protocols", "6379=grpc, 10001=tcp")], ["grpc", "http", "http", "http", "tcp"]),
+        (&[("protocols", "6379=grpc, 10001=tcp")], ["grpc", "http", "tcp", "", "tcp"]),
     ] {
         assert_eq!(
             admitted(golden::annotated(annotations), &golden::head_service()),

@@ -96,7 +96,7 @@ fn marks(facts: &[Value]) -> Value {
 #[test]
 fn a_new_sidecar_is_marked_for_reclaiming_and_outside_a_ray_service_for_retries() {
     let expected =
-        json!({"WORKER": "true", "ACCESS_LOG": "text", "RECLAIM": "true", "RETRY_CONNECT": "except-grpc"});
+        json!({"WORKER": "true", "ACCESS_LOG": "text", "RECLAIM": "true", "RETRY_CONNECT": "except-ray"});
     assert_eq!(marks(&[golden::cluster()]), expected);
 
     let retries = |kind: &str, annotations: &[(&str, &str)]| {
@@ -107,10 +107,10 @@ fn a_new_sidecar_is_marked_for_reclaiming_and_outside_a_ray_service_for_retries(
         cluster["metadata"]["ownerReferences"] = controlled_by(&parent);
         marks(&[cluster, parent])["RETRY_CONNECT"].take()
     };
-    assert_eq!(retries("RayJob", &[]), "except-grpc");
+    assert_eq!(retries("RayJob", &[]), "except-ray");
     assert_eq!(retries("RayJob", &[("retry-connect", "false")]), Value::Null);
     assert_eq!(retries("RayService", &[]), Value::Null);
-    assert_eq!(retries("RayService", &[("retry-connect", "true")]), "except-grpc");
+    assert_eq!(retries("RayService", &[("retry-connect", "true")]), "except-ray");
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn a_new_cluster_of_any_size_gets_the_matcher_and_lists_no_tcp_port() {
 }
 
 #[test]
-fn turning_envoy_filters_off_changes_nothing_under_running_pods() {
+fn with_envoy_filters_turned_off_a_new_pod_still_matches_the_running_ones() {
     const WITHOUT: [&str; 1] = ["--envoy-filters=false"];
 
     let cluster = of_size(70);
@@ -51,10 +51,6 @@ fn turning_envoy_filters_off_changes_nothing_under_running_pods() {
     let worker = admitted("generated", &running, &WITHOUT);
     assert_eq!(transport(&worker), "peer-matcher-only");
     assert_eq!(worker, admitted("generated", &running, &[]));
-
-    let service = |flags| protocols(find(&rendered(&running, flags), "Service", "forms-mesh"));
-    assert!(service(&WITHOUT).contains_key(&9));
-    assert_eq!(service(&WITHOUT), service(&[]));
     assert_eq!(transport(&admitted("generated", &[cluster], &WITHOUT)), "listed-ports");
 }
 

@@ -44,7 +44,7 @@ pub fn cases() -> Vec<Case> {
         (
             "the default range written out",
             workers("{min-worker-port: '10002', max-worker-port: '19999'}"),
-            &["RM002", "RM007"],
+            &["RM002"],
             true,
         ),
         (

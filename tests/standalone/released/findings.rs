@@ -7,19 +7,20 @@ use serde_json::{Value, json};
 
 use super::released;
 
+/// raymesh now prevents the faults in these codes' released examples. Their present examples are tested with the others.
+const PREVENTED: [&str; 2] = ["RM025", "RM057"];
+
 #[test]
 fn a_code_keeps_its_severity_unless_it_makes_ready_false() {
     let first = released("v1", "findings.yaml");
-    let second = released("v2", "findings.yaml");
-    for (code, finding) in second.as_object().unwrap() {
-        let expected = if finding["unready"] == true {
-            "error"
-        } else {
-            first[code].as_str().unwrap_or(text(&finding["severity"]))
-        };
+    for (code, finding) in released("v2", "findings.yaml").as_object().unwrap() {
         let explained = Raymesh::run(&["explain", code], b"");
-        let stated = explained.stdout.lines().nth(2).unwrap_or_default().to_lowercase();
-        assert!(stated.starts_with(expected), "{explained:?}");
+        let summary = explained.stdout.lines().nth(2).unwrap_or_default().to_lowercase();
+        let makes_ready_false = summary.contains("`ready` is false") || summary.contains("`ready` and ");
+        assert!(makes_ready_false || finding["unready"] != true, "{explained:?}");
+
+        let as_released = first[code].as_str().unwrap_or(text(&finding["severity"]));
+        assert!(summary.starts_with(if makes_ready_false { "error" } else { as_released }), "{explained:?}");
     }
 }
 
@@ -38,7 +39,7 @@ fn each_example_still_gets_its_code_and_its_verdict() {
             let findings = Raymesh::run(&arguments, json!(example).to_string().as_bytes()).findings();
             codes(&findings).contains(&code.as_str())
         };
-        assert!(is_found(&example), "{code}");
+        assert_eq!(is_found(&example), !PREVENTED.contains(&code.as_str()), "{code}");
 
         let raymesh = Raymesh::standalone_with(&example, &flags);
         let is_denied = example.iter().any(|object| {
