@@ -31,9 +31,14 @@ struct Figures {
 }
 
 pub fn run(sandbox: &Sandbox) {
-    let captures = capture::workers(sandbox, [cluster("stock-0", 1), with_ballast(cluster("large-0", 1))]);
+    let captures = capture::workers(
+        sandbox,
+        [cluster("stock-0", 1), with_ballast(cluster("large-0", 1))],
+    );
     let facts = kept("clusters.json");
-    let clusters = captures.iter().flat_map(|capture| copies(capture, &at_l7(&capture.cluster).to_string()));
+    let clusters = captures
+        .iter()
+        .flat_map(|capture| copies(capture, &at_l7(&capture.cluster).to_string()));
     std::fs::write(&facts, format!("[{}]", Vec::from_iter(clusters).join(","))).unwrap();
     let (folder, pki) = (sandbox.folder(), Pki::new(sandbox.folder(), &["127.0.0.1"]));
     let servers = [
@@ -44,29 +49,60 @@ pub fn run(sandbox: &Sandbox) {
     ];
 
     let mut panels = Vec::new();
-    for (title, capture) in ["The stock Pod", "The large Pod"].into_iter().zip(&captures) {
+    for (title, capture) in ["The stock Pod", "The large Pod"]
+        .into_iter()
+        .zip(&captures)
+    {
         // For a profiler.
-        std::fs::write(kept(&format!("{}.json", name(&capture.cluster))), &capture.review).unwrap();
+        std::fs::write(
+            kept(&format!("{}.json", name(&capture.cluster))),
+            &capture.review,
+        )
+        .unwrap();
         let reviews = copies(capture, &capture.review);
         assert_same_change(&servers, &pki, &reviews);
         let figures = measure(&servers, &pki, &reviews);
-        let title = format!("{title}, in a review of {:.0} KiB", capture.review.len() as f64 / 1024.0);
+        let title = format!(
+            "{title}, in a review of {:.0} KiB",
+            capture.review.len() as f64 / 1024.0
+        );
         heading(&[&title, "CPU, µs", "Top rate, /s", "p50, µs", "p99, µs"]);
-        for (server, Figures { cpu, top_rate, p50, p99 }) in servers.iter().zip(&figures) {
+        for (
+            server,
+            Figures {
+                cpu,
+                top_rate,
+                p50,
+                p99,
+            },
+        ) in servers.iter().zip(&figures)
+        {
             row(server.name, &[cpu, top_rate, p50, p99]);
         }
         let [ours, _, controller_runtime, _] = &figures;
-        goals(&[("CPU, over controller-runtime's", ours.cpu.over(&controller_runtime.cpu), 0.2)]);
-        let bars = servers.iter().zip(&figures).map(|(server, figures)| (server.name, figures.cpu.median()));
+        goals(&[(
+            "CPU, over controller-runtime's",
+            ours.cpu.over(&controller_runtime.cpu),
+            0.2,
+        )]);
+        let bars = servers
+            .iter()
+            .zip(&figures)
+            .map(|(server, figures)| (server.name, figures.cpu.median()));
         panels.push((title, bars.collect()));
     }
-    println!("\nThe chart is in {}", chart::save("Server CPU for one admission, in µs", &panels).display());
+    println!(
+        "\nThe chart is in {}",
+        chart::save("Server CPU for one admission, in µs", &panels).display()
+    );
 }
 
 /// Text about the captured cluster, once for each of the clusters.
 fn copies(capture: &Capture, text: &str) -> Vec<String> {
     let first = name(&capture.cluster);
-    (0..CLUSTERS).map(|number| text.replace(first, &first.replace("-0", &format!("-{number}")))).collect()
+    (0..CLUSTERS)
+        .map(|number| text.replace(first, &first.replace("-0", &format!("-{number}"))))
+        .collect()
 }
 
 /// Asks for `l7`, since the peers make the patch of that level.
@@ -98,7 +134,12 @@ fn assert_same_change([ours, floor, peers @ ..]: &[Server; 4], pki: &Pki, review
     let admitted = |server: &Server| Load::new(server.url(), pki, reviews, 1).admitted();
     assert_ne!(admitted(ours), admitted(floor), "raymesh changes nothing");
     for peer in peers {
-        assert_eq!(admitted(peer), admitted(ours), "{} makes another change", peer.name);
+        assert_eq!(
+            admitted(peer),
+            admitted(ours),
+            "{} makes another change",
+            peer.name
+        );
     }
 }
 
@@ -109,7 +150,10 @@ fn measure(servers: &[Server; 4], pki: &Pki, reviews: &[String]) -> [Figures; 4]
         load(server, CONNECTIONS).flat_out(SPELL / 2);
     }
 
-    let mut figures = serial_cpu(servers, pki, reviews).map(|cpu| Figures { cpu, ..Figures::default() });
+    let mut figures = serial_cpu(servers, pki, reviews).map(|cpu| Figures {
+        cpu,
+        ..Figures::default()
+    });
     for round in 0..ROUNDS {
         for index in in_turn(servers.len(), round) {
             let answered = load(&servers[index], CONNECTIONS).flat_out(SPELL);
@@ -120,7 +164,8 @@ fn measure(servers: &[Server; 4], pki: &Pki, reviews: &[String]) -> [Figures; 4]
     let rate = controller_runtime.top_rate.median() / 2.0;
     for round in 0..ROUNDS {
         for index in in_turn(servers.len(), round) {
-            let latencies = load(&servers[index], CONNECTIONS).steady(rate, for_the_next(2 * SPELL));
+            let latencies =
+                load(&servers[index], CONNECTIONS).steady(rate, for_the_next(2 * SPELL));
             figures[index].p50.add(latencies.median());
             figures[index].p99.add(latencies.quantile(0.99));
         }

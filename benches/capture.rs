@@ -25,7 +25,10 @@ pub fn cluster(name: &str, workers: usize) -> Value {
 pub fn with_sidecars(mut cluster: Value) -> Value {
     for group in ["/spec/headGroupSpec", "/spec/workerGroupSpecs/0"] {
         let containers = &mut cluster.pointer_mut(group).unwrap()["template"]["spec"]["containers"];
-        containers.as_array_mut().unwrap().push(json!({"name": "istio-proxy", "image": "proxy"}));
+        containers
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"name": "istio-proxy", "image": "proxy"}));
     }
     cluster
 }
@@ -33,8 +36,9 @@ pub fn with_sidecars(mut cluster: Value) -> Value {
 pub fn with_ballast(mut cluster: Value) -> Value {
     let list = |item: fn(usize) -> Value| Value::from_iter((0..BALLAST).map(item));
     let spec = &mut cluster["spec"]["workerGroupSpecs"][0]["template"]["spec"];
-    spec["volumes"] =
-        list(|n| json!({"name": format!("dataset-{n}"), "configMap": {"name": format!("dataset-{n}")}}));
+    spec["volumes"] = list(
+        |n| json!({"name": format!("dataset-{n}"), "configMap": {"name": format!("dataset-{n}")}}),
+    );
     let ray = &mut spec["containers"][0];
     ray["volumeMounts"] =
         list(|n| json!({"name": format!("dataset-{n}"), "mountPath": format!("/data/sets/{n}")}));
@@ -52,15 +56,25 @@ pub fn workers<const N: usize>(sandbox: &Sandbox, clusters: [Value; N]) -> [Capt
     let _operator = KubeRay::V1_8.start(&plane);
     Raymesh::install_crd(&plane);
     let raymesh = Raymesh::start(&plane, "raymesh", &[]);
-    let (relay, api) = (Relay::install(&plane, &[&raymesh]), plane.mesh_namespace("ml"));
+    let (relay, api) = (
+        Relay::install(&plane, &[&raymesh]),
+        plane.mesh_namespace("ml"),
+    );
     clusters.map(|cluster| {
         let cluster = api.create(Kind::RAY_CLUSTER, &cluster);
         let is_its_worker = |review: &String| {
             let pod = &serde_json::from_str::<Value>(review).unwrap()["request"]["object"];
-            cluster["metadata"]["name"] == label(pod, "ray.io/cluster") && label(pod, "ray.io/group") == "cpu"
+            cluster["metadata"]["name"] == label(pod, "ray.io/cluster")
+                && label(pod, "ray.io/group") == "cpu"
         };
-        let review =
-            until("its worker", || relay.reviews("Pod").into_iter().find(is_its_worker), Option::is_some);
-        Capture { review: review.unwrap(), cluster }
+        let review = until(
+            "its worker",
+            || relay.reviews("Pod").into_iter().find(is_its_worker),
+            Option::is_some,
+        );
+        Capture {
+            review: review.unwrap(),
+            cluster,
+        }
     })
 }

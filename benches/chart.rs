@@ -17,12 +17,19 @@ pub fn save(title: &str, panels: &[Panel]) -> PathBuf {
     let mut y = LINE;
     for (title, bars) in panels {
         y += LINE * 3 / 2;
-        write!(body, "\n<text x=\"12\" y=\"{y}\" font-style=\"italic\">{title}</text>").unwrap();
+        write!(
+            body,
+            "\n<text x=\"12\" y=\"{y}\" font-style=\"italic\">{title}</text>"
+        )
+        .unwrap();
         let longest = bars.iter().map(|&(_, value)| value).fold(0.0, f64::max);
         for (index, (name, value)) in bars.iter().enumerate() {
             y += LINE;
             let (width, top) = (LONGEST_BAR * value / longest, y - 14);
-            let (colour, end) = (if index == 0 { "#0b6bcb" } else { "#9aa4ae" }, BARS_START + width + 6.0);
+            let (colour, end) = (
+                if index == 0 { "#0b6bcb" } else { "#9aa4ae" },
+                BARS_START + width + 6.0,
+            );
             write!(
                 body,
                 r#"

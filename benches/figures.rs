@@ -15,7 +15,11 @@ impl Sample {
     pub fn quantile(&self, share: f64) -> f64 {
         let mut values = self.0.clone();
         values.sort_by(f64::total_cmp);
-        #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it is an index")]
+        #[expect(
+            clippy::cast_possible_truncation,
+            clippy::cast_sign_loss,
+            reason = "it is an index"
+        )]
         values[((values.len() - 1) as f64 * share).round() as usize]
     }
 
@@ -25,7 +29,11 @@ impl Sample {
 
     /// Round by round, so that a slow spell of the machine's bears on both alike.
     pub fn over(&self, other: &Self) -> Self {
-        self.0.iter().zip(&other.0).map(|(ours, theirs)| ours / theirs).collect()
+        self.0
+            .iter()
+            .zip(&other.0)
+            .map(|(ours, theirs)| ours / theirs)
+            .collect()
     }
 }
 
@@ -38,21 +46,36 @@ impl FromIterator<f64> for Sample {
 /// The median, then the lowest and the highest.
 impl fmt::Display for Sample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let decimals = [100.0, 10.0, 0.1].iter().filter(|&&bound| self.median() < bound).count();
+        let decimals = [100.0, 10.0, 0.1]
+            .iter()
+            .filter(|&&bound| self.median() < bound)
+            .count();
         write!(f, "{:.decimals$}", self.median())?;
         if self.0.len() > 1 {
-            write!(f, " ({:.decimals$}-{:.decimals$})", self.quantile(0.0), self.quantile(1.0))?;
+            write!(
+                f,
+                " ({:.decimals$}-{:.decimals$})",
+                self.quantile(0.0),
+                self.quantile(1.0)
+            )?;
         }
         Ok(())
     }
 }
 
 pub fn heading(columns: &[&str]) {
-    println!("\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
+    println!(
+        "\n| {} |\n|{}",
+        columns.join(" | "),
+        "---|".repeat(columns.len())
+    );
 }
 
 pub fn row(name: &str, samples: &[&Sample]) {
-    println!("| {name} | {} |", Vec::from_iter(samples.iter().map(ToString::to_string)).join(" | "));
+    println!(
+        "| {name} | {} |",
+        Vec::from_iter(samples.iter().map(ToString::to_string)).join(" | ")
+    );
 }
 
 pub fn goals(rows: &[(&str, Sample, f64)]) {
@@ -60,7 +83,11 @@ pub fn goals(rows: &[(&str, Sample, f64)]) {
     for (what, measured, most) in rows {
         println!(
             "| {what} | {most} | {measured} | {} |",
-            if measured.median() <= *most { "yes" } else { "**no**" }
+            if measured.median() <= *most {
+                "yes"
+            } else {
+                "**no**"
+            }
         );
     }
 }

@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use rig::objects::text;
-use rig::{Api, ControlPlane, Istio, Kind, KubeRay, Raymesh, Sandbox, clean, pretend_running, tools};
+use rig::{
+    Api, ControlPlane, Istio, Kind, KubeRay, Raymesh, Sandbox, clean, pretend_running, tools,
+};
 use serde_json::{Value, json};
 
 use crate::capture::{self, cluster, with_sidecars};
@@ -23,23 +25,36 @@ const QUIET_SPELL: Duration = Duration::from_secs(30);
 pub fn run(sandbox: &Sandbox) {
     let template = with_sidecars(cluster("fleet-0", 1));
     let [capture] = capture::workers(sandbox, [template.clone()]);
-    let worker =
-        Raymesh::standalone(std::slice::from_ref(&capture.cluster)).mutate(&pod_in(&capture.review)).object;
+    let worker = Raymesh::standalone(std::slice::from_ref(&capture.cluster))
+        .mutate(&pod_in(&capture.review))
+        .object;
 
     let plane = ControlPlane::start(sandbox);
     KubeRay::V1_8.install_crds(&plane);
     Istio::install_crds(&plane);
     Raymesh::install_crd(&plane);
-    let start =
-        || Raymesh::start(&plane, &format!("raymesh-{}", plane.raymesh_requests().len()), &[USUAL_LOG]);
+    let start = || {
+        Raymesh::start(
+            &plane,
+            &format!("raymesh-{}", plane.raymesh_requests().len()),
+            &[USUAL_LOG],
+        )
+    };
     let idle = settled(&start()).process.memory_mib("VmRSS");
     let uid = populate(&plane, &template, &worker);
-    let review = capture.review.replace(text(&capture.cluster["metadata"]["uid"]), &uid);
+    let review = capture
+        .review
+        .replace(text(&capture.cluster["metadata"]["uid"]), &uid);
     let reviews = [review.replace(r#"replica-index":"0""#, r#"replica-index":"99""#)];
 
     keep_off_the_control_planes_core();
     let raymesh = start();
-    let load = Load::new(format!("{}/mutate", raymesh.webhook_url), &plane.pki, &reviews, 4);
+    let load = Load::new(
+        format!("{}/mutate", raymesh.webhook_url),
+        &plane.pki,
+        &reviews,
+        4,
+    );
     assert_eq!(load.admitted()["spec"]["hostname"], "cpu-99");
     let is_busy = AtomicBool::new(true);
     let busy = std::thread::scope(|scope| {
@@ -50,7 +65,10 @@ pub fn run(sandbox: &Sandbox) {
         is_busy.store(false, Relaxed);
         latencies.join().unwrap()
     });
-    assert_eq!(settled(&raymesh).metric(&["raymesh_clusters", r#"ready="true""#]), CLUSTERS as f64);
+    assert_eq!(
+        settled(&raymesh).metric(&["raymesh_clusters", r#"ready="true""#]),
+        CLUSTERS as f64
+    );
     let quiet = load.steady(RATE, for_the_next(QUIET_SPELL));
     let first_peak = raymesh.process.memory_mib("VmHWM");
     raymesh.ask_to_stop();
@@ -58,14 +76,32 @@ pub fn run(sandbox: &Sandbox) {
 
     let one = |value| Sample::from_iter([value]);
     heading(&["Admission", "p50, µs", "p99, µs"]);
-    for (name, latencies) in [("while 500 clusters are reconciled", &busy), ("quiet", &quiet)] {
-        row(name, &[&one(latencies.median()), &one(latencies.quantile(0.99))]);
+    for (name, latencies) in [
+        ("while 500 clusters are reconciled", &busy),
+        ("quiet", &quiet),
+    ] {
+        row(
+            name,
+            &[&one(latencies.median()), &one(latencies.quantile(0.99))],
+        );
     }
     goals(&[
         ("resident MiB, idle", one(idle), 20.0),
-        ("peak MiB, from the start until every object is made", one(first_peak), 48.0),
-        ("peak MiB, from a restart until every object is checked", one(restart_peak), 48.0),
-        ("p99 while reconciling, over the quiet p99", one(busy.quantile(0.99) / quiet.quantile(0.99)), 2.0),
+        (
+            "peak MiB, from the start until every object is made",
+            one(first_peak),
+            48.0,
+        ),
+        (
+            "peak MiB, from a restart until every object is checked",
+            one(restart_peak),
+            48.0,
+        ),
+        (
+            "p99 while reconciling, over the quiet p99",
+            one(busy.quantile(0.99) / quiet.quantile(0.99)),
+            2.0,
+        ),
     ]);
 }
 
@@ -76,8 +112,10 @@ fn pod_in(review: &str) -> Value {
 /// Waits until it leads, and has reconciled nothing for five seconds.
 fn settled(raymesh: &Raymesh) -> &Raymesh {
     loop {
-        let (leads, before) =
-            (raymesh.metric(&["raymesh_leader"]) > 0.0, raymesh.metric(&["raymesh_reconciles_total"]));
+        let (leads, before) = (
+            raymesh.metric(&["raymesh_leader"]) > 0.0,
+            raymesh.metric(&["raymesh_reconciles_total"]),
+        );
         std::thread::sleep(Duration::from_secs(5));
         if leads && raymesh.metric(&["raymesh_reconciles_total"]) == before {
             return raymesh;
@@ -87,8 +125,13 @@ fn settled(raymesh: &Raymesh) -> &Raymesh {
 
 /// Returns the uid of `fleet-0`, which is in `ml`.
 fn populate(plane: &ControlPlane, template: &Value, worker: &Value) -> String {
-    let names =
-        (0..NAMESPACES).map(|number| if number == 0 { "ml".to_owned() } else { format!("ml-{number}") });
+    let names = (0..NAMESPACES).map(|number| {
+        if number == 0 {
+            "ml".to_owned()
+        } else {
+            format!("ml-{number}")
+        }
+    });
     let namespaces = Vec::from_iter(names.map(|name| plane.mesh_namespace(&name)));
     std::thread::scope(|scope| {
         for (first, api) in namespaces.iter().enumerate() {
@@ -109,8 +152,11 @@ fn add_cluster(api: &Api, number: usize, template: &Value, worker: &Value) {
     };
     let owner = api.create(Kind::RAY_CLUSTER, &renamed(template.to_string()));
     for index in 0..PODS_EACH {
-        let (hostname, node_type) =
-            if index == 0 { ("head".to_owned(), "head") } else { (format!("cpu-{}", index - 1), "worker") };
+        let (hostname, node_type) = if index == 0 {
+            ("head".to_owned(), "head")
+        } else {
+            (format!("cpu-{}", index - 1), "worker")
+        };
         let mut pod = renamed(worker.to_string().replace("cpu-0", &hostname));
         pod["metadata"]["namespace"] = api.namespace.as_str().into();
         pod["metadata"]["labels"]["ray.io/node-type"] = node_type.into();
@@ -135,8 +181,10 @@ fn keep_off_the_control_planes_core() {
     for id in Vec::from_iter(ids) {
         let core = if id == std::process::id() { "1" } else { "0" };
         let mut taskset = clean(tools::program(tools::KUBERNETES, "taskset"));
-        let output =
-            taskset.args(["--all-tasks", "--cpu-list", "--pid", core, &id.to_string()]).output().unwrap();
+        let output = taskset
+            .args(["--all-tasks", "--cpu-list", "--pid", core, &id.to_string()])
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{output:?}");
     }
 }

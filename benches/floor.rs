@@ -18,13 +18,20 @@ pub const COMMAND: &str = "floor";
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 pub fn serve(address: &str, cert: &str, key: &str) {
-    let chain = CertificateDer::pem_file_iter(cert).unwrap().map(Result::unwrap).collect();
+    let chain = CertificateDer::pem_file_iter(cert)
+        .unwrap()
+        .map(Result::unwrap)
+        .collect();
     let key = PrivateKeyDer::from_pem_file(key).unwrap();
     #[expect(deprecated, reason = "the provider that raymesh uses")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let builder =
-        ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
-    let mut tls = builder.with_no_client_auth().with_single_cert(chain, key).unwrap();
+    let builder = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap();
+    let mut tls = builder
+        .with_no_client_auth()
+        .with_single_cert(chain, key)
+        .unwrap();
     tls.alpn_protocols = vec![b"http/1.1".to_vec()];
     let server = listener::Listener {
         socket: TcpListener::bind(address).unwrap(),
@@ -34,14 +41,25 @@ pub fn serve(address: &str, cert: &str, key: &str) {
         max_connections: 1024,
         is_stopping: Arc::default(),
     };
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-    runtime.block_on(runtime.spawn(server.serve(std::future::pending()))).unwrap().unwrap();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()
+        .unwrap();
+    runtime
+        .block_on(runtime.spawn(server.serve(std::future::pending())))
+        .unwrap()
+        .unwrap();
 }
 
 /// The API server writes the request's uid within the first hundred bytes or so.
 fn allow(review: &[u8]) -> String {
     let start = String::from_utf8_lossy(&review[..review.len().min(200)]);
-    let uid = start.split(r#""uid":""#).nth(1).and_then(|rest| rest.split('"').next()).unwrap_or_default();
+    let uid = start
+        .split(r#""uid":""#)
+        .nth(1)
+        .and_then(|rest| rest.split('"').next())
+        .unwrap_or_default();
     format!(
         r#"{{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{{"uid":"{uid}","allowed":true}}}}"#
     )

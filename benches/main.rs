@@ -24,8 +24,13 @@ use rig::Sandbox;
 
 fn main() {
     // Cargo adds `--bench`.
-    let arguments: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
-    if let [floor::COMMAND, address, cert, key] = Vec::from_iter(arguments.iter().map(String::as_str))[..] {
+    let arguments: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with("--"))
+        .collect();
+    if let [floor::COMMAND, address, cert, key] =
+        Vec::from_iter(arguments.iter().map(String::as_str))[..]
+    {
         return floor::serve(address, cert, key);
     }
     for part in &arguments {
@@ -36,7 +41,9 @@ fn main() {
             "scale-up" => Sandbox::part(part, false, scale_up::run),
             "fleet" => Sandbox::part(part, false, fleet::run),
             "mesh" => Sandbox::part(part, true, mesh::run),
-            _ => panic!("there is no part {part}; try admission, size, scale-up, fleet, mesh or push"),
+            _ => panic!(
+                "there is no part {part}; try admission, size, scale-up, fleet, mesh or push"
+            ),
         }
     }
 }

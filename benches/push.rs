@@ -30,8 +30,20 @@ struct Push {
 }
 
 pub fn run(sandbox: &Sandbox) {
-    heading(&["Form and nodes", "Listeners", "One push, kB", "istiod's time for it, ms", "EnvoyFilter, kB"]);
-    let mut scene = Scene::start(sandbox, &Setup { operator_in_mesh: false, ..Setup::default() });
+    heading(&[
+        "Form and nodes",
+        "Listeners",
+        "One push, kB",
+        "istiod's time for it, ms",
+        "EnvoyFilter, kB",
+    ]);
+    let mut scene = Scene::start(
+        sandbox,
+        &Setup {
+            operator_in_mesh: false,
+            ..Setup::default()
+        },
+    );
     scene.install_raymesh(&["logLevel=info"]);
     let mut in_namespace = |namespace: &str, level: &str, sizes: &[usize]| {
         scene.api = scene.node.plane.mesh_namespace(namespace);
@@ -55,12 +67,29 @@ pub fn run(sandbox: &Sandbox) {
     let mtls = in_namespace("matcher-mtls", "mtls", &[100, 500, 1000, LARGEST]);
 
     let ((_, old), (_, new)) = (&chains[1], &mtls[1]);
-    let more_listeners = |small: usize, large: usize| Sample::from_iter([large.abs_diff(small) as f64]);
+    let more_listeners =
+        |small: usize, large: usize| Sample::from_iter([large.abs_diff(small) as f64]);
     goals(&[
-        ("bytes of a push at 500 nodes, over the chains'", new.kilobytes.over(&old.kilobytes), 1.0 / 50.0),
-        ("istiod's time for it, over the chains'", new.milliseconds.over(&old.milliseconds), 1.0 / 25.0),
-        ("kB of a push at 500 nodes, beside 20 HTTP ports", beside_http.kilobytes, 140.0),
-        ("more listeners at 1,000 nodes than at 100, `mtls`", more_listeners(mtls[0].0, mtls[2].0), 0.0),
+        (
+            "bytes of a push at 500 nodes, over the chains'",
+            new.kilobytes.over(&old.kilobytes),
+            1.0 / 50.0,
+        ),
+        (
+            "istiod's time for it, over the chains'",
+            new.milliseconds.over(&old.milliseconds),
+            1.0 / 25.0,
+        ),
+        (
+            "kB of a push at 500 nodes, beside 20 HTTP ports",
+            beside_http.kilobytes,
+            140.0,
+        ),
+        (
+            "more listeners at 1,000 nodes than at 100, `mtls`",
+            more_listeners(mtls[0].0, mtls[2].0),
+            0.0,
+        ),
         ("the same, `l7`", more_listeners(l7[0].0, l7[1].0), 0.0),
     ]);
 }
@@ -68,9 +97,11 @@ pub fn run(sandbox: &Sandbox) {
 /// A Service with 20 HTTP ports, each of which costs a copy of the addresses if it is reclaimed. The other
 /// namespaces' clusters do not see it.
 fn neighbour() -> Value {
-    let ports =
-        Vec::from_iter((5000..5020).map(|port| json!({"name": format!("http-{port}"), "port": port})));
-    let metadata = json!({"name": "neighbour", "annotations": {"networking.istio.io/exportTo": "."}});
+    let ports = Vec::from_iter(
+        (5000..5020).map(|port| json!({"name": format!("http-{port}"), "port": port})),
+    );
+    let metadata =
+        json!({"name": "neighbour", "annotations": {"networking.istio.io/exportTo": "."}});
     json!({"metadata": metadata, "spec": {"ports": ports}})
 }
 
@@ -78,19 +109,34 @@ impl<'a> Stage<'a> {
     fn start(scene: &'a Scene<'a>, level: &str) -> Self {
         let mut manifest = at_level(level, cluster());
         // Not even the scheduler then spends time on the workers.
-        manifest["spec"]["workerGroupSpecs"][0]["template"]["spec"]["schedulerName"] = "none".into();
+        manifest["spec"]["workerGroupSpecs"][0]["template"]["spec"]["schedulerName"] =
+            "none".into();
         scene.api.create(Kind::RAY_CLUSTER, &manifest);
-        let head = scene.node.ready_pods(&scene.api, "ray.io/node-type=head", 1).remove(0);
-        let worker =
-            until("a worker", || scene.api.list(Kind::POD, "ray.io/group=cpu").pop(), Option::is_some);
+        let head = scene
+            .node
+            .ready_pods(&scene.api, "ray.io/node-type=head", 1)
+            .remove(0);
+        let worker = until(
+            "a worker",
+            || scene.api.list(Kind::POD, "ray.io/group=cpu").pop(),
+            Option::is_some,
+        );
         scene.await_reason("demo", "InPlace");
-        Self { scene, head, worker: worker.unwrap(), nodes: 1 }
+        Self {
+            scene,
+            head,
+            worker: worker.unwrap(),
+            nodes: 1,
+        }
     }
 
     /// Returns the head's listeners, and the cost of the pushes that the last nodes caused.
     fn measure(&mut self, form: &str, nodes: usize) -> (usize, Push) {
         self.grow_to(nodes - PUSHES);
-        let mut push = Push { kilobytes: Sample::default(), milliseconds: Sample::default() };
+        let mut push = Push {
+            kilobytes: Sample::default(),
+            milliseconds: Sample::default(),
+        };
         while self.nodes < nodes {
             let before = self.settled_totals();
             self.grow_to(self.nodes + 1);
@@ -102,10 +148,19 @@ impl<'a> Stage<'a> {
         let sidecar = self.scene.sidecar(&self.head);
         assert_eq!(sidecar.rejected_listener_updates(), 0);
         let listeners = sidecar.listeners().len();
-        let filter = self.scene.api.get(Kind::ENVOY_FILTER, "demo-mesh").to_string().len();
+        let filter = self
+            .scene
+            .api
+            .get(Kind::ENVOY_FILTER, "demo-mesh")
+            .to_string()
+            .len();
         let one = |value: f64| Sample::from_iter([value]);
-        let columns =
-            [&one(listeners as f64), &push.kilobytes, &push.milliseconds, &one(filter as f64 / 1e3)];
+        let columns = [
+            &one(listeners as f64),
+            &push.kilobytes,
+            &push.milliseconds,
+            &one(filter as f64 / 1e3),
+        ];
         row(&format!("{form}, {nodes}"), &columns);
         (listeners, push)
     }
@@ -117,7 +172,9 @@ impl<'a> Stage<'a> {
             for first in (stage.nodes..nodes).take(THREADS) {
                 let (api, worker) = (&stage.scene.api, &stage.worker);
                 scope.spawn(move || {
-                    (first..nodes).step_by(THREADS).for_each(|number| add_node(api, worker, number));
+                    (first..nodes)
+                        .step_by(THREADS)
+                        .for_each(|number| add_node(api, worker, number));
                 });
             }
         });
@@ -135,8 +192,10 @@ impl<'a> Stage<'a> {
         let read = || {
             let metrics = Istio::monitoring(&self.scene.node, "metrics");
             let value = |name: &str, type_: &str| -> f64 {
-                let line =
-                    metrics.lines().find(|line| line.starts_with(name) && line.contains(type_)).unwrap();
+                let line = metrics
+                    .lines()
+                    .find(|line| line.starts_with(name) && line.contains(type_))
+                    .unwrap();
                 line.rsplit(' ').next().unwrap().parse().unwrap()
             };
             [
@@ -157,8 +216,18 @@ impl<'a> Stage<'a> {
         let api = &self.scene.api;
         api.delete(Kind::RAY_CLUSTER, "demo");
         api.delete(Kind::POD, name(&self.head));
-        api.call("DELETE", Kind::POD, "?labelSelector=ray.io/group=copies", &Value::Null).unwrap();
-        until("the Pods to go", || api.list(Kind::POD, "").len(), |count| *count == 0);
+        api.call(
+            "DELETE",
+            Kind::POD,
+            "?labelSelector=ray.io/group=copies",
+            &Value::Null,
+        )
+        .unwrap();
+        until(
+            "the Pods to go",
+            || api.list(Kind::POD, "").len(),
+            |count| *count == 0,
+        );
     }
 }
 

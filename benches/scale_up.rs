@@ -5,7 +5,8 @@ use std::time::Duration;
 use rig::generated::repository_file;
 use rig::objects::yaml;
 use rig::{
-    Api, ControlPlane, Istio, Kind, KubeRay, Process, Raymesh, Request, Sandbox, pretend_running, until,
+    Api, ControlPlane, Istio, Kind, KubeRay, Process, Raymesh, Request, Sandbox, pretend_running,
+    until,
 };
 use serde_json::{Value, json};
 
@@ -32,26 +33,47 @@ struct Figures {
 pub fn run(sandbox: &Sandbox) {
     let [mut on, mut off]: [[Figures; 2]; 2] = Default::default();
     for round in 0..ROUNDS {
-        for (kuberay, figures) in [(KubeRay::V1_8, &mut on), (KubeRay::V1_8_UNINDEXED, &mut off)] {
+        for (kuberay, figures) in [
+            (KubeRay::V1_8, &mut on),
+            (KubeRay::V1_8_UNINDEXED, &mut off),
+        ] {
             for index in in_turn(2, round) {
                 let sandbox = sandbox.inner(&format!("{round}-{}-{index}", kuberay.index_labels));
-                let created =
-                    Stage::start(&sandbox, kuberay, index == 0, &cluster("big", 0)).scale_up(|_| {});
+                let created = Stage::start(&sandbox, kuberay, index == 0, &cluster("big", 0))
+                    .scale_up(|_| {});
                 figures[index].seconds.add(span(&created));
-                figures[index].slowing.add(span(&created[WORKERS - 100..]) / span(&created[..100]));
+                figures[index]
+                    .slowing
+                    .add(span(&created[WORKERS - 100..]) / span(&created[..100]));
             }
         }
     }
     heading(&["1,000 workers", "Seconds", "Last hundred, over the first"]);
     for (labels, figures) in [("on", &on), ("off", &off)] {
-        for (webhook, Figures { seconds, slowing }) in ["raymesh", "floor"].into_iter().zip(figures) {
-            row(&format!("{webhook}, index labels {labels}"), &[seconds, slowing]);
+        for (webhook, Figures { seconds, slowing }) in ["raymesh", "floor"].into_iter().zip(figures)
+        {
+            row(
+                &format!("{webhook}, index labels {labels}"),
+                &[seconds, slowing],
+            );
         }
     }
     goals(&[
-        ("time over the floor's, index labels on", on[0].seconds.over(&on[1].seconds), 1.2),
-        ("the same, index labels off", off[0].seconds.over(&off[1].seconds), 1.6),
-        ("the last hundred over the first, index labels off", off[0].slowing.clone(), 1.5),
+        (
+            "time over the floor's, index labels on",
+            on[0].seconds.over(&on[1].seconds),
+            1.2,
+        ),
+        (
+            "the same, index labels off",
+            off[0].seconds.over(&off[1].seconds),
+            1.6,
+        ),
+        (
+            "the last hundred over the first, index labels off",
+            off[0].slowing.clone(),
+            1.5,
+        ),
         (
             "writes a second, in the busiest 5 s",
             Sample::from_iter([write_rate(&sandbox.inner("writes"))]),
@@ -63,11 +85,22 @@ pub fn run(sandbox: &Sandbox) {
 /// Here the Pods get addresses as they come, so that each is news for the EnvoyFilter and the status.
 fn write_rate(sandbox: &Sandbox) -> f64 {
     const WINDOW: f64 = 5.0;
-    let stage = Stage::start(sandbox, KubeRay::V1_8, true, &with_sidecars(cluster("big", 0)));
+    let stage = Stage::start(
+        sandbox,
+        KubeRay::V1_8,
+        true,
+        &with_sidecars(cluster("big", 0)),
+    );
     let mut addresses = (0..).map(|number| format!("10.245.{}.{}", number / 250, 1 + number % 250));
     let created = stage.scale_up(|api| {
-        let pending =
-            api.call("GET", Kind::POD, "?fieldSelector=status.phase=Pending", &Value::Null).unwrap();
+        let pending = api
+            .call(
+                "GET",
+                Kind::POD,
+                "?fieldSelector=status.phase=Pending",
+                &Value::Null,
+            )
+            .unwrap();
         for pod in pending["items"].as_array().unwrap() {
             pretend_running(api, pod, &addresses.next().unwrap());
         }
@@ -76,15 +109,24 @@ fn write_rate(sandbox: &Sandbox) -> f64 {
     writes.retain(|request| {
         request.is_write() && request.namespace == "ml" && request.received > created[0].received
     });
-    assert!(writes.iter().any(|write| write.resource == "envoyfilters"), "no chain was written");
-    let in_window =
-        |first: usize| (first..writes.len()).take_while(|&last| span(&writes[first..=last]) < WINDOW).count();
+    assert!(
+        writes.iter().any(|write| write.resource == "envoyfilters"),
+        "no chain was written"
+    );
+    let in_window = |first: usize| {
+        (first..writes.len())
+            .take_while(|&last| span(&writes[first..=last]) < WINDOW)
+            .count()
+    };
     (0..writes.len()).map(in_window).max().unwrap() as f64 / WINDOW
 }
 
 /// The seconds from the first request to the last.
 fn span(requests: &[Request]) -> f64 {
-    requests[requests.len() - 1].received.duration_since(requests[0].received).as_secs_f64()
+    requests[requests.len() - 1]
+        .received
+        .duration_since(requests[0].received)
+        .as_secs_f64()
 }
 
 /// A new control plane, with the cluster `big` and its head.
@@ -112,9 +154,18 @@ impl<'a> Stage<'a> {
         register(&plane, &origin);
         let api = plane.mesh_namespace("ml");
         api.create(Kind::RAY_CLUSTER, cluster);
-        until("the head", || api.list(Kind::POD, "").len(), |count| *count == 1);
+        until(
+            "the head",
+            || api.list(Kind::POD, "").len(),
+            |count| *count == 1,
+        );
         std::thread::sleep(SETTLING);
-        Self { _programs: [operator, webhook], plane, api, has_raymesh }
+        Self {
+            _programs: [operator, webhook],
+            plane,
+            api,
+            has_raymesh,
+        }
     }
 
     /// Returns the creations of the workers. `meanwhile` is called about once a second.
@@ -144,10 +195,15 @@ impl<'a> Stage<'a> {
 /// The shipped configurations, pointed at a process in place of a Service.
 fn register(plane: &ControlPlane, origin: &str) {
     let text = std::fs::read_to_string(repository_file("webhook-config/webhooks.yaml")).unwrap();
-    let documents = text.split("\n---\n").filter(|document| document.contains("webhooks:"));
+    let documents = text
+        .split("\n---\n")
+        .filter(|document| document.contains("webhooks:"));
     for mut configuration in documents.map(yaml) {
         for webhook in configuration["webhooks"].as_array_mut().unwrap() {
-            let url = format!("{origin}{}", webhook["clientConfig"]["service"]["path"].as_str().unwrap());
+            let url = format!(
+                "{origin}{}",
+                webhook["clientConfig"]["service"]["path"].as_str().unwrap()
+            );
             webhook["clientConfig"] = json!({"url": url, "caBundle": plane.pki.ca_bundle()});
         }
         plane.apply("default", &configuration.to_string());

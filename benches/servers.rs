@@ -30,9 +30,16 @@ impl Server {
     }
 
     pub fn raymesh(folder: &Path, pki: &Pki, facts: &Path) -> Self {
-        let mut command = Raymesh::command(&["serve", "--admin-listen=127.0.0.1:0", "--standalone"]);
+        let mut command =
+            Raymesh::command(&["serve", "--admin-listen=127.0.0.1:0", "--standalone"]);
         command.arg(facts);
-        command.args(["--listen=127.0.0.1:9001", "--tls-cert", &pki.cert, "--tls-key", &pki.key]);
+        command.args([
+            "--listen=127.0.0.1:9001",
+            "--tls-cert",
+            &pki.cert,
+            "--tls-key",
+            &pki.key,
+        ]);
         Self::start("raymesh", 9001, "/mutate", folder, &mut command)
     }
 
@@ -59,11 +66,29 @@ impl Server {
         let opa = || clean(tools::program("opa-1.22.4", "opa"));
         let bundle = folder.join("bundle.tar.gz");
         let mut build = opa();
-        build.args(["build", "--optimize=1", "--entrypoint=system/main", "--output"]).arg(&bundle);
-        assert!(build.arg(repository_file("benches/peers/policy.rego")).status().unwrap().success());
+        build
+            .args([
+                "build",
+                "--optimize=1",
+                "--entrypoint=system/main",
+                "--output",
+            ])
+            .arg(&bundle);
+        assert!(
+            build
+                .arg(repository_file("benches/peers/policy.rego"))
+                .status()
+                .unwrap()
+                .success()
+        );
 
         let mut command = opa();
-        command.envs([GOGC]).args(["run", "--server", "--addr=127.0.0.1:9004", "--log-level=error"]);
+        command.envs([GOGC]).args([
+            "run",
+            "--server",
+            "--addr=127.0.0.1:9004",
+            "--log-level=error",
+        ]);
         command.args([
             "--skip-version-check",
             "--tls-cert-file",
@@ -71,7 +96,13 @@ impl Server {
             "--tls-private-key-file",
             &pki.key,
         ]);
-        Self::start("OPA", 9004, "/", folder, command.arg("--bundle").arg(bundle))
+        Self::start(
+            "OPA",
+            9004,
+            "/",
+            folder,
+            command.arg("--bundle").arg(bundle),
+        )
     }
 
     fn start(
@@ -86,6 +117,11 @@ impl Server {
             process.assert_running();
             TcpStream::connect(("127.0.0.1", port)).map_err(|error| error.to_string())
         });
-        Self { name, origin: format!("https://127.0.0.1:{port}"), path, process }
+        Self {
+            name,
+            origin: format!("https://127.0.0.1:{port}"),
+            path,
+            process,
+        }
     }
 }

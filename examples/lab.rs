@@ -36,7 +36,9 @@ fn main() {
 
         println!("{INVITATION}");
         let mut shell = terminal.bash();
-        shell.env("PS1", "lab$ ").envs(std::env::var_os("TERM").map(|kind| ("TERM", kind)));
+        shell
+            .env("PS1", "lab$ ")
+            .envs(std::env::var_os("TERM").map(|kind| ("TERM", kind)));
         // The shell's exit status is that of the user's last command, which is no failure of the lab.
         shell.status().unwrap();
     });

@@ -107,11 +107,19 @@ impl Scenario {
         json_patch::merge(&mut stored, object);
         let operator =
             OperatorLabel::of(|key| stored["metadata"]["labels"][key].as_str()).map(Kind::Operator);
-        let kind = operator.or(Kind::of(&text(&stored["apiVersion"]), &text(&stored["kind"]))).unwrap();
+        let kind = operator
+            .or(Kind::of(
+                &text(&stored["apiVersion"]),
+                &text(&stored["kind"]),
+            ))
+            .unwrap();
         let key = Key::new(&text(&stored["metadata"]["namespace"]), &name);
-        let change = self.index.set(kind, &key, kind.decode(&stored.to_string()).unwrap());
+        let change = self
+            .index
+            .set(kind, &key, kind.decode(&stored.to_string()).unwrap());
         let affected = change.map(|change| self.index.affected_by(&key, &change, &self.settings));
-        self.was_affected = affected.is_some_and(|clusters| clusters.contains(&Key::new("ml", "ray")));
+        self.was_affected =
+            affected.is_some_and(|clusters| clusters.contains(&Key::new("ml", "ray")));
         self
     }
 
@@ -122,7 +130,10 @@ impl Scenario {
             "{{apiVersion: v1, kind: Service, metadata: {{name: ray-head-svc, labels: {labels}, ownerReferences: {OWNED}}},
               spec: {{clusterIP: None, selector: {labels}, ports: [{{port: 6379, appProtocol: tcp}}, {{port: 8265, appProtocol: http}}]}}}}"
         ));
-        self.settle().run_pod("head", |_| {}).run_pod("worker", |_| {}).settle()
+        self.settle()
+            .run_pod("head", |_| {})
+            .run_pod("worker", |_| {})
+            .settle()
     }
 
     /// Stores every desired object, as the controller would.
@@ -136,7 +147,11 @@ impl Scenario {
     /// The Pod that KubeRay would send for the head, or for a worker of the first group.
     pub fn new_pod(&self, node_type: &str) -> Value {
         let spec = &self.cluster["spec"];
-        let group = if node_type == "head" { &spec["headGroupSpec"] } else { &spec["workerGroupSpecs"][0] };
+        let group = if node_type == "head" {
+            &spec["headGroupSpec"]
+        } else {
+            &spec["workerGroupSpecs"][0]
+        };
         let mut command = "ray start --metrics-export-port=8080".to_owned();
         for (name, value) in group["rayStartParams"].as_object().into_iter().flatten() {
             write!(command, " --{name}={}", value.as_str().unwrap()).unwrap();
@@ -170,7 +185,11 @@ impl Scenario {
                 Naming::DashedIp => Hostname::DashedIp,
                 _ => Hostname::Stable(view.metadata.name.clone()),
             };
-            json_patch::patch(&mut admitted, &incoming.patch(&plan, &hostname, false).into_patch()).unwrap();
+            json_patch::patch(
+                &mut admitted,
+                &incoming.patch(&plan, &hostname, false).into_patch(),
+            )
+            .unwrap();
         }
         admitted
     }
@@ -181,7 +200,11 @@ impl Scenario {
     }
 
     /// The same for a Pod to which KubeRay's operator, or an earlier webhook, has made a `first_edit`.
-    pub fn run_edited_pod(&mut self, node_type: &str, first_edit: impl FnOnce(&mut Value)) -> &mut Self {
+    pub fn run_edited_pod(
+        &mut self,
+        node_type: &str,
+        first_edit: impl FnOnce(&mut Value),
+    ) -> &mut Self {
         let mut pod = self.new_pod(node_type);
         first_edit(&mut pod);
         self.run(&pod, |_| {})
@@ -197,7 +220,8 @@ impl Scenario {
         }
         self.pod_count += 1;
         let address = std::net::Ipv4Addr::from_bits(0x0a00_0000 + self.pod_count);
-        pod["status"] = json!({"podIP": address, "conditions": [{"type": "Ready", "status": "True"}]});
+        pod["status"] =
+            json!({"podIP": address, "conditions": [{"type": "Ready", "status": "True"}]});
         last_edit(&mut pod);
         self.store(&pod)
     }
@@ -222,7 +246,10 @@ impl Scenario {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        self.index.snapshot(&self.index.cluster("ml", "ray").unwrap().cluster, &self.settings)
+        self.index.snapshot(
+            &self.index.cluster("ml", "ray").unwrap().cluster,
+            &self.settings,
+        )
     }
 
     pub fn cluster_plan(&self) -> ClusterPlan {
@@ -241,7 +268,11 @@ impl Scenario {
         crate::mesh::lifecycle::first_health_check_seconds(&self.plan())
     }
 
-    pub fn protocol(&self, port: u16, kind: crate::mesh::ports::ServiceKind) -> Option<crate::api::Protocol> {
+    pub fn protocol(
+        &self,
+        port: u16,
+        kind: crate::mesh::ports::ServiceKind,
+    ) -> Option<crate::api::Protocol> {
         let ClusterPlan { plan, ports, .. } = self.cluster_plan();
         ports.protocol(&plan, port, kind, None)
     }
@@ -251,11 +282,19 @@ impl Scenario {
     }
 
     pub fn manifests(&self) -> Vec<Value> {
-        self.desired().objects.unwrap().iter().map(objects::OwnedObject::manifest).collect()
+        self.desired()
+            .objects
+            .unwrap()
+            .iter()
+            .map(objects::OwnedObject::manifest)
+            .collect()
     }
 
     pub fn status(&self) -> Status {
-        self.desired().status.unwrap().into_status(&History::default())
+        self.desired()
+            .status
+            .unwrap()
+            .into_status(&History::default())
     }
 
     /// `Ready` and `UnpinnedPortsCovered`, as in `True InPlace, False LevelTooLow`.
@@ -271,7 +310,12 @@ impl Scenario {
 
     /// The codes of the findings in the status, with spaces between.
     pub fn codes(&self) -> String {
-        self.status().findings.into_iter().map(|finding| finding.code).collect::<Vec<_>>().join(" ")
+        self.status()
+            .findings
+            .into_iter()
+            .map(|finding| finding.code)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }
 
@@ -285,7 +329,9 @@ pub fn from_earlier_release(pod: &mut Value, stamp: &str) {
 pub fn set_env(pod: &mut Value, name: &str, value: &str) {
     let env = &mut pod["spec"]["containers"][0]["env"];
     let others = env.as_array().into_iter().flatten().cloned();
-    *env = others.chain([json!({"name": name, "value": value})]).collect();
+    *env = others
+        .chain([json!({"name": name, "value": value})])
+        .collect();
 }
 
 /// An edit that gives the head's container these fields, beside its name and its CPU limit.
@@ -304,7 +350,9 @@ pub fn group_with(fields: &str) -> String {
 
 /// A Service in another namespace, with a gRPC port for each number.
 pub fn neighbour(name: &str, ports: std::ops::RangeInclusive<u16>) -> Value {
-    let ports: Vec<Value> = ports.map(|port| json!({"name": format!("grpc-{port}"), "port": port})).collect();
+    let ports: Vec<Value> = ports
+        .map(|port| json!({"name": format!("grpc-{port}"), "port": port}))
+        .collect();
     let metadata = json!({"name": name, "namespace": "other"});
     json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": ports}})
 }

@@ -6,9 +6,19 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-const CORE: [&str; 8] = ["k8s", "api", "istio", "ray", "plan", "checks", "patch", "owned"];
-const AROUND_THE_CORE: [&str; 8] =
-    ["backoff", "index", "admission", "controller", "tls", "verify", "server", "cli"];
+const CORE: [&str; 8] = [
+    "k8s", "api", "istio", "ray", "plan", "checks", "patch", "owned",
+];
+const AROUND_THE_CORE: [&str; 8] = [
+    "backoff",
+    "index",
+    "admission",
+    "controller",
+    "tls",
+    "verify",
+    "server",
+    "cli",
+];
 
 fn source() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
@@ -16,13 +26,26 @@ fn source() -> PathBuf {
 
 /// The code of a file or of a folder, without its comments and its tests.
 fn code(path: &Path) -> String {
-    let is_test = |entry: &walkdir::DirEntry| entry.path().file_stem().is_some_and(|stem| stem == "tests");
+    let is_test =
+        |entry: &walkdir::DirEntry| entry.path().file_stem().is_some_and(|stem| stem == "tests");
     let mut code = String::new();
-    for entry in WalkDir::new(path).into_iter().filter_entry(|entry| !is_test(entry)).map(Result::unwrap) {
-        if entry.path().extension().is_some_and(|extension| extension == "rs") {
+    for entry in WalkDir::new(path)
+        .into_iter()
+        .filter_entry(|entry| !is_test(entry))
+        .map(Result::unwrap)
+    {
+        if entry
+            .path()
+            .extension()
+            .is_some_and(|extension| extension == "rs")
+        {
             let text = fs::read_to_string(entry.path()).unwrap();
             let product = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-            code.extend(product.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//")));
+            code.extend(
+                product
+                    .split_inclusive('\n')
+                    .filter(|line| !line.trim_start().starts_with("//")),
+            );
         }
     }
     code
@@ -30,11 +53,18 @@ fn code(path: &Path) -> String {
 
 fn module_code(folder: &Path, name: &str) -> String {
     let as_folder = folder.join(name);
-    code(&if as_folder.is_dir() { as_folder } else { as_folder.with_extension("rs") })
+    code(&if as_folder.is_dir() {
+        as_folder
+    } else {
+        as_folder.with_extension("rs")
+    })
 }
 
 fn first_word(text: &str) -> &str {
-    text.trim_start().split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap()
+    text.trim_start()
+        .split(|c: char| !c.is_alphanumeric() && c != '_')
+        .next()
+        .unwrap()
 }
 
 /// The names that follow a path's `prefix`, alone or in braces.
@@ -55,7 +85,10 @@ fn a_folder_imports_only_from_those_before_it() {
     let order = [&CORE[..], &AROUND_THE_CORE].concat();
     for (position, folder) in order.iter().enumerate() {
         for imported in names_after(&module_code(&source(), folder), "crate::") {
-            assert!(order[..=position].contains(&imported), "{folder} imports {imported}");
+            assert!(
+                order[..=position].contains(&imported),
+                "{folder} imports {imported}"
+            );
         }
     }
 }
@@ -64,7 +97,15 @@ fn a_folder_imports_only_from_those_before_it() {
 fn the_core_has_no_io_no_clock_and_no_client() {
     for folder in CORE {
         let code = module_code(&source(), folder);
-        for word in ["async ", "tokio::", "kube::Client", "std::fs", "std::io", "Instant", "::now("] {
+        for word in [
+            "async ",
+            "tokio::",
+            "kube::Client",
+            "std::fs",
+            "std::io",
+            "Instant",
+            "::now(",
+        ] {
             assert!(!code.contains(word), "{folder} has {word}");
         }
     }
@@ -73,13 +114,23 @@ fn the_core_has_no_io_no_clock_and_no_client() {
 /// For each module of a folder, the others that it imports. `mod` stands for the folder's own file.
 fn imports_within(folder: &Path) -> BTreeMap<String, BTreeSet<String>> {
     let own = code(&folder.join("mod.rs"));
-    let modules: BTreeSet<&str> =
-        names_after(&own, "mod ").into_iter().filter(|&name| name != "tests").collect();
+    let modules: BTreeSet<&str> = names_after(&own, "mod ")
+        .into_iter()
+        .filter(|&name| name != "tests")
+        .collect();
     let defining = |name: &str| {
         let exports = |module: &str| names_after(&own, &format!("use {module}::")).contains(&name);
-        modules.iter().copied().find(|&module| module == name || exports(module)).unwrap_or("mod").to_owned()
+        modules
+            .iter()
+            .copied()
+            .find(|&module| module == name || exports(module))
+            .unwrap_or("mod")
+            .to_owned()
     };
-    let from_the_root = format!("crate::{}::", folder.strip_prefix(source()).unwrap().display());
+    let from_the_root = format!(
+        "crate::{}::",
+        folder.strip_prefix(source()).unwrap().display()
+    );
 
     let mut imports = BTreeMap::new();
     for &module in &modules {
@@ -90,25 +141,41 @@ fn imports_within(folder: &Path) -> BTreeMap<String, BTreeSet<String>> {
         }
         imports.insert(
             module.to_owned(),
-            names.into_iter().map(defining).filter(|other| other != module).collect(),
+            names
+                .into_iter()
+                .map(defining)
+                .filter(|other| other != module)
+                .collect(),
         );
     }
-    imports.insert("mod".to_owned(), modules.into_iter().map(str::to_owned).collect());
+    imports.insert(
+        "mod".to_owned(),
+        modules.into_iter().map(str::to_owned).collect(),
+    );
     imports
 }
 
 #[test]
 fn no_files_import_each_other_in_a_circle() {
-    let entries = WalkDir::new(source()).min_depth(1).into_iter().map(Result::unwrap);
-    for folder in entries.filter(|entry| entry.file_type().is_dir() && entry.file_name() != "tests") {
+    let entries = WalkDir::new(source())
+        .min_depth(1)
+        .into_iter()
+        .map(Result::unwrap);
+    for folder in entries.filter(|entry| entry.file_type().is_dir() && entry.file_name() != "tests")
+    {
         // Modules that import nothing that is left are taken away, until none is left or only circles are.
         let mut left = imports_within(folder.path());
-        while let Some(leaf) =
-            left.iter().find(|(_, imports)| imports.iter().all(|other| !left.contains_key(other)))
+        while let Some(leaf) = left
+            .iter()
+            .find(|(_, imports)| imports.iter().all(|other| !left.contains_key(other)))
         {
             let name = leaf.0.clone();
             left.remove(&name);
         }
-        assert!(left.is_empty(), "{} has a circle among {left:#?}", folder.path().display());
+        assert!(
+            left.is_empty(),
+            "{} has a circle among {left:#?}",
+            folder.path().display()
+        );
     }
 }

@@ -58,9 +58,13 @@ impl Overrides {
                 .collect(),
             level: value(LEVEL).and_then(Level::from_word),
             has_own_level: resource.contains_key(LEVEL),
-            names: value(NAMES).and_then(NameStyle::from_word).unwrap_or_default(),
+            names: value(NAMES)
+                .and_then(NameStyle::from_word)
+                .unwrap_or_default(),
             worker_ports: value(WORKER_PORTS).and_then(worker_count),
-            protocols: entries(value(PROTOCOLS).unwrap_or_default()).filter_map(port_protocol).collect(),
+            protocols: entries(value(PROTOCOLS).unwrap_or_default())
+                .filter_map(port_protocol)
+                .collect(),
             retry_connect: value(RETRY_CONNECT).and_then(|word| word.parse().ok()),
         }
     }
@@ -68,13 +72,17 @@ impl Overrides {
 
 /// The entries of a comma-separated value.
 pub fn entries(list: &str) -> impl Iterator<Item = &str> {
-    list.split(',').map(str::trim).filter(|entry| !entry.is_empty())
+    list.split(',')
+        .map(str::trim)
+        .filter(|entry| !entry.is_empty())
 }
 
 /// Parses a number of worker ports. The minimum is 2, because Ray requires a range's maximum to
 /// be above its minimum.
 pub fn worker_count(text: &str) -> Option<NonZeroU16> {
-    text.parse().ok().filter(|count: &NonZeroU16| count.get() >= 2)
+    text.parse()
+        .ok()
+        .filter(|count: &NonZeroU16| count.get() >= 2)
 }
 
 pub fn port_protocol(entry: &str) -> Option<(u16, Protocol)> {
@@ -88,14 +96,20 @@ mod tests {
     use super::*;
 
     fn annotations(pairs: &[(&str, &str)]) -> Map {
-        pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()
+        pairs
+            .iter()
+            .map(|&(key, value)| (key.into(), value.into()))
+            .collect()
     }
 
     #[test]
     fn the_resource_outranks_its_namespace_key_by_key() {
         let namespace = annotations(&[(LEVEL, "mtls"), (NAMES, "unique")]);
         let overrides = Overrides::read(&annotations(&[(LEVEL, "auto")]), Some(&namespace));
-        assert_eq!((overrides.level, overrides.names), (None, NameStyle::Unique));
+        assert_eq!(
+            (overrides.level, overrides.names),
+            (None, NameStyle::Unique)
+        );
     }
 
     #[test]

@@ -63,9 +63,23 @@ mod tests {
     #[test]
     fn only_real_names_are_read() {
         for text in ["gw", "gw/ingress", "gw/ingress.v2"] {
-            assert_eq!(format!(" {text} ").parse::<Principal>().unwrap().to_string(), text);
+            assert_eq!(
+                format!(" {text} ")
+                    .parse::<Principal>()
+                    .unwrap()
+                    .to_string(),
+                text
+            );
         }
-        for text in ["", "*", "gw/*", "gw/", "/ingress", "Gw", "cluster.local/ns/gw/sa/ingress"] {
+        for text in [
+            "",
+            "*",
+            "gw/*",
+            "gw/",
+            "/ingress",
+            "Gw",
+            "cluster.local/ns/gw/sa/ingress",
+        ] {
             assert!(text.parse::<Principal>().is_err(), "{text}");
         }
     }

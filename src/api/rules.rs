@@ -26,7 +26,9 @@ macro_rules! rules {
 }
 
 pub fn rule_coded(code: &str) -> Option<&'static Rule> {
-    RULES.iter().find(|rule| rule.code.eq_ignore_ascii_case(code))
+    RULES
+        .iter()
+        .find(|rule| rule.code.eq_ignore_ascii_case(code))
 }
 
 /// An error that raymesh is not sure of is reported as a warning, and then it is only advice.

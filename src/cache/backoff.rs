@@ -27,9 +27,16 @@ pub struct Retry {
 impl Backoff {
     /// The delay doubles from `first` up to `longest`. There is no limit on the number of attempts.
     pub fn new(first: Duration, longest: Duration) -> Self {
-        let policy =
-            ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).without_max_times();
-        Self { policy, longest, delays: policy.build(), next_log_line: None }
+        let policy = ExponentialBuilder::new()
+            .with_min_delay(first)
+            .with_max_delay(longest)
+            .without_max_times();
+        Self {
+            policy,
+            longest,
+            delays: policy.build(),
+            next_log_line: None,
+        }
     }
 
     pub fn is_failing(&self) -> bool {
@@ -51,7 +58,10 @@ impl Backoff {
         if should_log {
             *due = now + BETWEEN_LOG_LINES;
         }
-        Retry { delay: self.delays.next().unwrap_or(self.longest), should_log }
+        Retry {
+            delay: self.delays.next().unwrap_or(self.longest),
+            should_log,
+        }
     }
 }
 

@@ -24,8 +24,9 @@ pub fn describe(error: &(dyn Error + 'static)) -> String {
 
 /// Describes the errors whose own message is a `Debug` dump.
 fn root_cause(error: &(dyn Error + 'static)) -> Option<String> {
-    let of_client =
-        error.downcast_ref::<kube::Error>().or(error.downcast_ref::<Box<kube::Error>>().map(AsRef::as_ref));
+    let of_client = error
+        .downcast_ref::<kube::Error>()
+        .or(error.downcast_ref::<Box<kube::Error>>().map(AsRef::as_ref));
     if let Some(kube::Error::Api(status)) = of_client {
         return Some(status.message.trim().to_owned());
     }
@@ -33,13 +34,18 @@ fn root_cause(error: &(dyn Error + 'static)) -> Option<String> {
         let said = String::from_utf8_lossy(&out.stderr);
         let said = Vec::from_iter(said.split_whitespace()).join(" ");
         return Some(
-            format!("the kubeconfig's credential plugin {cmd} failed ({}). {said}", out.status)
-                .trim_end()
-                .to_owned(),
+            format!(
+                "the kubeconfig's credential plugin {cmd} failed ({}). {said}",
+                out.status
+            )
+            .trim_end()
+            .to_owned(),
         );
     }
     match error.downcast_ref()? {
-        KubeconfigError::ReadConfig(cause, path) => Some(format!("cannot read {}: {cause}", path.display())),
+        KubeconfigError::ReadConfig(cause, path) => {
+            Some(format!("cannot read {}: {cause}", path.display()))
+        }
         _ => None,
     }
 }
@@ -51,7 +57,11 @@ fn own_words(error: &(dyn Error + 'static)) -> Option<String> {
         return None;
     }
     let message = error.to_string();
-    let own = cause.and_then(|cause| message.strip_suffix(&cause)).unwrap_or(&message);
+    let own = cause
+        .and_then(|cause| message.strip_suffix(&cause))
+        .unwrap_or(&message);
     // Later lines quote the kubeconfig, which holds credentials.
-    own.lines().next().map(|line| line.trim_end_matches([':', ' ']).to_owned())
+    own.lines()
+        .next()
+        .map(|line| line.trim_end_matches([':', ' ']).to_owned())
 }

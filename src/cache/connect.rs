@@ -28,7 +28,9 @@ const LONGEST_RETRY: Duration = Duration::from_secs(2);
 pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
     let client = Client::try_from(client_config(kubeconfig).await?)?;
     let policy = RetryPolicy::new(FIRST_RETRY, LONGEST_RETRY, RETRIES, true)?;
-    Ok(intercept(client, move |client, request| send(client, request, policy.clone())))
+    Ok(intercept(client, move |client, request| {
+        send(client, request, policy.clone())
+    }))
 }
 
 /// A client that is built from this config alone has no retries and no deadline.
@@ -38,7 +40,9 @@ pub async fn client_config(kubeconfig: Option<&Path>) -> anyhow::Result<kube::Co
             let file = Kubeconfig::read_from(path).context("the --kubeconfig is unusable")?;
             kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?
         }
-        None => kube::Config::infer().await.context("found no cluster; give --kubeconfig")?,
+        None => kube::Config::infer()
+            .await
+            .context("found no cluster; give --kubeconfig")?,
     };
     config.default_retry = false;
     Ok(config)
@@ -46,12 +50,17 @@ pub async fn client_config(kubeconfig: Option<&Path>) -> anyhow::Result<kube::Co
 
 /// The same client with a shorter deadline, for a library that makes its own requests.
 pub fn with_deadline(client: Client, deadline: Duration) -> Client {
-    intercept(client, move |client, request| within(deadline, send_once(client, request)))
+    intercept(client, move |client, request| {
+        within(deadline, send_once(client, request))
+    })
 }
 
 /// The same client, which also calls `report` with `false` as it asks for a watch, and with `true` once the
 /// API server has accepted it. The watcher has no event for either.
-pub(super) fn reporting_watches(client: Client, report: impl Fn(bool) + Clone + Send + 'static) -> Client {
+pub(super) fn reporting_watches(
+    client: Client,
+    report: impl Fn(bool) + Clone + Send + 'static,
+) -> Client {
     intercept(client, move |client, request| {
         let report = report.clone();
         async move {
@@ -65,12 +74,18 @@ pub(super) fn reporting_watches(client: Client, report: impl Fn(bool) + Clone + 
 }
 
 /// A client that hands each request to `send`, along with the client that it wraps.
-fn intercept<F>(client: Client, send: impl Fn(Client, Request<Body>) -> F + Send + 'static) -> Client
+fn intercept<F>(
+    client: Client,
+    send: impl Fn(Client, Request<Body>) -> F + Send + 'static,
+) -> Client
 where
     F: Future<Output = Result<Response<Body>, BoxError>> + Send + 'static,
 {
     let namespace = client.default_namespace().to_owned();
-    Client::new(service_fn(move |request| send(client.clone(), request)), namespace)
+    Client::new(
+        service_fn(move |request| send(client.clone(), request)),
+        namespace,
+    )
 }
 
 async fn send(
@@ -94,7 +109,10 @@ async fn send_once(client: Client, request: Request<Body>) -> Result<Response<Bo
         return Ok(response);
     }
     let (head, body) = response.into_parts();
-    Ok(Response::from_parts(head, body.collect_bytes().await?.into()))
+    Ok(Response::from_parts(
+        head,
+        body.collect_bytes().await?.into(),
+    ))
 }
 
 async fn within<T>(
@@ -103,10 +121,17 @@ async fn within<T>(
 ) -> Result<T, BoxError> {
     match tokio::time::timeout(deadline, request).await {
         Ok(outcome) => outcome,
-        Err(_) => Err(format!("the API server did not answer within {} s", deadline.as_secs()).into()),
+        Err(_) => Err(format!(
+            "the API server did not answer within {} s",
+            deadline.as_secs()
+        )
+        .into()),
     }
 }
 
 fn is_watch(request: &Request<Body>) -> bool {
-    request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"))
+    request
+        .uri()
+        .query()
+        .is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"))
 }

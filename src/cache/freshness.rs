@@ -46,12 +46,23 @@ impl Freshness {
 
     /// For how long the cache may have been missing changes to this kind.
     pub fn lag(&self, kind: Kind, now: Instant) -> Duration {
-        let since = self.broken_since.get(&kind).copied().into_iter().chain(self.silent_since).min();
+        let since = self
+            .broken_since
+            .get(&kind)
+            .copied()
+            .into_iter()
+            .chain(self.silent_since)
+            .min();
         since.map_or(Duration::ZERO, |since| now.saturating_duration_since(since))
     }
 
     pub fn stale(&self, now: Instant) -> StaleKinds {
-        StaleKinds(Kind::ALL.into_iter().filter(|&kind| self.lag(kind, now) > GRACE).collect())
+        StaleKinds(
+            Kind::ALL
+                .into_iter()
+                .filter(|&kind| self.lag(kind, now) > GRACE)
+                .collect(),
+        )
     }
 
     /// The kinds that have been stale while the API server was reachable. After an outage the watches need a

@@ -27,11 +27,17 @@ pub async fn list_once(client: &Client, namespace: Option<&str>) -> kube::Result
         let is_context = matches!(kind, Kind::Operator(_) | Kind::Istio(_));
         let everywhere = Api::<Raw>::all_with(client.clone(), &kind.resource());
         let outcome = match namespace {
-            Some(name) if kind == Kind::Namespace => {
-                everywhere.get(name).await.map(|raw| store(&mut index, kind, &raw))
-            }
+            Some(name) if kind == Kind::Namespace => everywhere
+                .get(name)
+                .await
+                .map(|raw| store(&mut index, kind, &raw)),
             Some(name) if !is_context => {
-                list(&mut index, kind, &Api::namespaced_with(client.clone(), name, &kind.resource())).await
+                list(
+                    &mut index,
+                    kind,
+                    &Api::namespaced_with(client.clone(), name, &kind.resource()),
+                )
+                .await
             }
             _ => list(&mut index, kind, &everywhere).await,
         };
@@ -49,8 +55,11 @@ pub async fn list_once(client: &Client, namespace: Option<&str>) -> kube::Result
 }
 
 async fn list(index: &mut Index, kind: Kind, api: &Api<Raw>) -> kube::Result<()> {
-    let mut params =
-        ListParams { label_selector: kind.label_selector(), limit: Some(PAGE_SIZE), ..ListParams::default() };
+    let mut params = ListParams {
+        label_selector: kind.label_selector(),
+        limit: Some(PAGE_SIZE),
+        ..ListParams::default()
+    };
     loop {
         let page = api.list(&params).await?;
         for raw in &page.items {

@@ -43,7 +43,10 @@ pub(super) struct Raw {
 impl Raw {
     pub(super) fn key(&self) -> Key {
         let text = |field: &Option<String>| field.clone().unwrap_or_default();
-        Key { namespace: text(&self.metadata.namespace), name: text(&self.metadata.name) }
+        Key {
+            namespace: text(&self.metadata.namespace),
+            name: text(&self.metadata.name),
+        }
     }
 
     /// Returns `None` for an irrelevant object, and a placeholder for a RayCluster that cannot be decoded.
@@ -76,9 +79,23 @@ impl<'de> Deserialize<'de> for Raw {
         }
 
         let json = Box::<RawValue>::deserialize(deserializer)?;
-        let Envelope { metadata: Identity { name, namespace, resource_version } } =
-            serde_json::from_str(json.get()).map_err(serde::de::Error::custom)?;
-        Ok(Self { metadata: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, json })
+        let Envelope {
+            metadata:
+                Identity {
+                    name,
+                    namespace,
+                    resource_version,
+                },
+        } = serde_json::from_str(json.get()).map_err(serde::de::Error::custom)?;
+        Ok(Self {
+            metadata: ObjectMeta {
+                name,
+                namespace,
+                resource_version,
+                ..ObjectMeta::default()
+            },
+            json,
+        })
     }
 }
 
@@ -112,7 +129,11 @@ impl Resource for Raw {
 }
 
 /// `None` if the object does not exist.
-pub(super) async fn get(client: &Client, kind: Kind, key: &Key) -> Result<Option<Object>, Unavailable> {
+pub(super) async fn get(
+    client: &Client,
+    kind: Kind,
+    key: &Key,
+) -> Result<Option<Object>, Unavailable> {
     // Validate the key, since it comes from a request and goes into a URL.
     if !is_a_name(&key.name) || !(kind == Kind::Namespace || is_a_name(&key.namespace)) {
         return Ok(None);
@@ -121,18 +142,29 @@ pub(super) async fn get(client: &Client, kind: Kind, key: &Key) -> Result<Option
         Kind::Namespace => Api::all_with(client.clone(), &kind.resource()),
         _ => Api::namespaced_with(client.clone(), &key.namespace, &kind.resource()),
     };
-    in_time(api.get_opt(&key.name)).await?.map_or(Ok(None), |raw| raw.decode(kind))
+    in_time(api.get_opt(&key.name))
+        .await?
+        .map_or(Ok(None), |raw| raw.decode(kind))
 }
 
 /// The cluster's living head, by a consistent read.
-pub(super) async fn head(client: &Client, cluster: &RayCluster) -> Result<Option<RayPod>, Unavailable> {
+pub(super) async fn head(
+    client: &Client,
+    cluster: &RayCluster,
+) -> Result<Option<RayPod>, Unavailable> {
     let meta = &cluster.meta;
     let params = ListParams::default().labels(&format!("{CLUSTER}={},{NODE_TYPE}=head", meta.name));
-    let api: Api<Raw> = Api::namespaced_with(client.clone(), &meta.namespace, &Kind::Pod.resource());
-    Ok(in_time(api.list(&params)).await?.iter().find_map(|raw| match raw.decode(Kind::Pod) {
-        Ok(Some(Object::Pod(head))) if head.belongs_to(&meta.uid) && head.is_living() => Some(head),
-        _ => None,
-    }))
+    let api: Api<Raw> =
+        Api::namespaced_with(client.clone(), &meta.namespace, &Kind::Pod.resource());
+    Ok(in_time(api.list(&params))
+        .await?
+        .iter()
+        .find_map(|raw| match raw.decode(Kind::Pod) {
+            Ok(Some(Object::Pod(head))) if head.belongs_to(&meta.uid) && head.is_living() => {
+                Some(head)
+            }
+            _ => None,
+        }))
 }
 
 /// The host names that a cluster's Pods have now. `among` restricts the query to the given names.
@@ -143,20 +175,33 @@ pub(super) async fn hostnames(
 ) -> Result<HashSet<String>, Unavailable> {
     let which = among.map_or(String::new(), |names| format!(" in ({})", names.join(",")));
     // Without a resourceVersion a list is consistent: it shows every Pod whose creation has returned.
-    let params = ListParams::default().labels(&format!("{CLUSTER}={},{HOSTNAME}{which}", cluster.name));
-    let api: Api<Raw> = Api::namespaced_with(client.clone(), &cluster.namespace, &Kind::Pod.resource());
+    let params =
+        ListParams::default().labels(&format!("{CLUSTER}={},{HOSTNAME}{which}", cluster.name));
+    let api: Api<Raw> =
+        Api::namespaced_with(client.clone(), &cluster.namespace, &Kind::Pod.resource());
     let pods = in_time(api.list_metadata(&params)).await?;
-    Ok(pods.into_iter().filter_map(|pod| pod.metadata.labels?.remove(HOSTNAME)).collect())
+    Ok(pods
+        .into_iter()
+        .filter_map(|pod| pod.metadata.labels?.remove(HOSTNAME))
+        .collect())
 }
 
 /// Applies [`DEADLINE`] to a read. The read is boxed, since its large state would otherwise be part of every
 /// request's future.
-fn in_time<T>(read: impl Future<Output = kube::Result<T>>) -> impl Future<Output = Result<T, Unavailable>> {
+fn in_time<T>(
+    read: impl Future<Output = kube::Result<T>>,
+) -> impl Future<Output = Result<T, Unavailable>> {
     let read = Box::pin(tokio::time::timeout(DEADLINE, read));
-    async { read.await.map_err(|_| Unavailable::Slow)?.map_err(|error| Unavailable::Api(Box::new(error))) }
+    async {
+        read.await
+            .map_err(|_| Unavailable::Slow)?
+            .map_err(|error| Unavailable::Api(Box::new(error)))
+    }
 }
 
 fn is_a_name(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
 }

@@ -37,7 +37,9 @@ impl Collector for Lag {
             *lag = self.reader.freshness.lock().lag(kind, now).max(*lag);
         }
         for (resource, lag) in longest {
-            self.gauge.with_label_values(&[resource]).set(lag.as_secs_f64());
+            self.gauge
+                .with_label_values(&[resource])
+                .set(lag.as_secs_f64());
         }
         self.gauge.collect()
     }

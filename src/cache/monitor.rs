@@ -22,7 +22,8 @@ pub async fn monitor(reader: &Reader, client: &Client, on_change: impl Fn()) {
         let (stale, has_changed) = {
             let mut freshness = reader.freshness.lock();
             let announced = freshness.stale_while_reachable(now);
-            let has_changed = std::mem::replace(&mut freshness.announced, announced) != freshness.announced;
+            let has_changed =
+                std::mem::replace(&mut freshness.announced, announced) != freshness.announced;
             (freshness.stale(now), has_changed)
         };
         if has_changed {

@@ -49,9 +49,14 @@ impl Reader {
     /// A reader that is backed by an API server. Its cache is empty until the watches run.
     pub fn live(client: Client, settings: Arc<Settings>) -> Self {
         // With EnvoyFilters turned off, raymesh has no permission to watch them.
-        let is_wanted = |kind: &Kind| settings.envoy_filters || *kind != Kind::Istio(IstioKind::EnvoyFilter);
+        let is_wanted =
+            |kind: &Kind| settings.envoy_filters || *kind != Kind::Istio(IstioKind::EnvoyFilter);
         let unlisted = watch::Sender::new(Kind::ALL.into_iter().filter(is_wanted).collect());
-        Self { client: Some(client), unlisted, ..Self::fixed(Index::default(), settings) }
+        Self {
+            client: Some(client),
+            unlisted,
+            ..Self::fixed(Index::default(), settings)
+        }
     }
 
     /// The kinds whose watches have been failing for a while, though the API server answers.
@@ -76,7 +81,9 @@ impl Reader {
         if self.is_filled() {
             return Ok(());
         }
-        tokio::time::timeout(START_UP_TIMEOUT, self.filled()).await.map_err(|_| Unavailable::Starting)
+        tokio::time::timeout(START_UP_TIMEOUT, self.filled())
+            .await
+            .map_err(|_| Unavailable::Starting)
     }
 
     pub fn index(&self) -> RwLockReadGuard<'_, Index> {
@@ -92,10 +99,16 @@ impl Reader {
     pub fn was_held_lately(&self, cluster: &RayCluster, hostname: &str) -> bool {
         let key = Key::new(&cluster.meta.namespace, &cluster.meta.name);
         // The cache first: a release is recorded before the cache forgets the Pod.
-        let is_still_cached =
-            self.index().pod_index(cluster).is_some_and(|pod_index| pod_index.holds(hostname));
+        let is_still_cached = self
+            .index()
+            .pod_index(cluster)
+            .is_some_and(|pod_index| pod_index.holds(hostname));
         self.is_live()
-            && (is_still_cached || self.released_hostnames.lock().may_include(&key, hostname, Instant::now()))
+            && (is_still_cached
+                || self
+                    .released_hostnames
+                    .lock()
+                    .may_include(&key, hostname, Instant::now()))
     }
 
     /// A RayCluster from the cache if it satisfies `will_do`, or else from the API server. The cache may lag,
@@ -106,8 +119,10 @@ impl Reader {
         will_do: impl Fn(&RayCluster) -> bool,
     ) -> Result<Option<Arc<RayCluster>>, Unavailable> {
         self.await_filled().await?;
-        let cached =
-            self.index().cluster(&key.namespace, &key.name).map(|stored| Arc::clone(&stored.cluster));
+        let cached = self
+            .index()
+            .cluster(&key.namespace, &key.name)
+            .map(|stored| Arc::clone(&stored.cluster));
         let client = match &self.client {
             Some(client) if !cached.as_deref().is_some_and(will_do) => client,
             _ => return Ok(cached),
@@ -129,7 +144,11 @@ impl Reader {
         let namespace = &cluster.meta.namespace;
         let (mut snapshot, missing_owner) = {
             let index = self.index();
-            let missing_owner = if owner.is_none() { index.missing_owner(&cluster) } else { None };
+            let missing_owner = if owner.is_none() {
+                index.missing_owner(&cluster)
+            } else {
+                None
+            };
             (index.snapshot(&cluster, &self.settings), missing_owner)
         };
         match owner {
@@ -137,14 +156,17 @@ impl Reader {
             Some(OwnerSettings::Serve(serve)) => snapshot.serve = serve,
             None => {}
         }
-        let Some(client) = &self.client else { return Ok(snapshot) };
+        let Some(client) = &self.client else {
+            return Ok(snapshot);
+        };
         if snapshot.namespace.is_none() {
             // A Namespace that is gone has no labels, which puts it outside the mesh.
-            snapshot.namespace =
-                Some(match live::get(client, Kind::Namespace, &Key::new("", namespace)).await? {
+            snapshot.namespace = Some(
+                match live::get(client, Kind::Namespace, &Key::new("", namespace)).await? {
                     Some(Object::Namespace(meta)) => meta,
                     _ => Arc::default(),
-                });
+                },
+            );
         }
         if let Some((kind, key)) = missing_owner {
             match live::get(client, kind, &key).await {
@@ -167,7 +189,9 @@ impl Reader {
             return;
         }
         match live::head(client, &snapshot.cluster).await {
-            Ok(Some(head)) => snapshot.set_pods([&[Arc::new(head)], snapshot.pods.as_slice()].concat()),
+            Ok(Some(head)) => {
+                snapshot.set_pods([&[Arc::new(head)], snapshot.pods.as_slice()].concat())
+            }
             Ok(None) => {}
             // A worker nearly always gets the same mode as its head, so it is admitted despite the error.
             Err(error) => {
@@ -185,7 +209,12 @@ impl Reader {
     ) -> Result<HashSet<String>, Unavailable> {
         match &self.client {
             Some(client) => {
-                live::hostnames(client, &Key::new(&cluster.meta.namespace, &cluster.meta.name), among).await
+                live::hostnames(
+                    client,
+                    &Key::new(&cluster.meta.namespace, &cluster.meta.name),
+                    among,
+                )
+                .await
             }
             None => Ok(self
                 .index()

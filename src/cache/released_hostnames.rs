@@ -19,7 +19,11 @@ pub struct ReleasedHostnames {
 
 impl ReleasedHostnames {
     pub fn new(dns_cache: Duration) -> Self {
-        Self { lately: dns_cache + MARGIN, unbroken_since: None, recent: VecDeque::new() }
+        Self {
+            lately: dns_cache + MARGIN,
+            unbroken_since: None,
+            recent: VecDeque::new(),
+        }
     }
 
     pub fn is_following(&self) -> bool {
@@ -31,15 +35,24 @@ impl ReleasedHostnames {
     }
 
     pub fn record(&mut self, cluster: Key, hostname: String, now: Instant) {
-        while self.recent.pop_front_if(|(when, ..)| now - *when > self.lately).is_some() {}
+        while self
+            .recent
+            .pop_front_if(|(when, ..)| now - *when > self.lately)
+            .is_some()
+        {}
         self.recent.push_back((now, cluster, hostname));
     }
 
     /// Whether the name may have been released recently. This is also true if the watch was interrupted
     /// recently, since it may have missed a release.
     pub fn may_include(&self, cluster: &Key, hostname: &str, now: Instant) -> bool {
-        let mut recent = self.recent.iter().rev().take_while(|(when, ..)| now - *when <= self.lately);
-        self.unbroken_since.is_none_or(|since| now - since <= self.lately)
+        let mut recent = self
+            .recent
+            .iter()
+            .rev()
+            .take_while(|(when, ..)| now - *when <= self.lately);
+        self.unbroken_since
+            .is_none_or(|since| now - since <= self.lately)
             || recent.any(|(_, of, name)| name == hostname && of == cluster)
     }
 }

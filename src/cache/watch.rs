@@ -48,11 +48,22 @@ pub async fn watch(reader: &Reader, touched: UnboundedSender<Key>) {
     let first_lists = Semaphore::new(FIRST_LISTS_AT_ONCE);
     let follow = |kind| {
         let (touched, first_lists) = (&touched, &first_lists);
-        KindWatch { reader, kind, touched, first_lists, listed: None, is_accepted: Arc::default() }
-            .run(client)
+        KindWatch {
+            reader,
+            kind,
+            touched,
+            first_lists,
+            listed: None,
+            is_accepted: Arc::default(),
+        }
+        .run(client)
     };
     let monitor = monitor(reader, client, || announce_all(reader, &touched));
-    futures::future::join(futures::future::join_all(kinds.into_iter().map(follow)), monitor).await;
+    futures::future::join(
+        futures::future::join_all(kinds.into_iter().map(follow)),
+        monitor,
+    )
+    .await;
 }
 
 async fn await_version(reader: &Reader, client: &Client) {
@@ -93,14 +104,19 @@ struct KindWatch<'a> {
 
 impl KindWatch<'_> {
     async fn run(mut self, client: &Client) {
-        let mut config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
+        let mut config = watcher::Config::default()
+            .page_size(PAGE_SIZE)
+            .timeout(WATCH_SECONDS);
         config.label_selector = self.kind.label_selector();
         let is_accepted = Arc::clone(&self.is_accepted);
-        let client = reporting_watches(client.clone(), move |now| is_accepted.store(now, Ordering::Relaxed));
+        let client = reporting_watches(client.clone(), move |now| {
+            is_accepted.store(now, Ordering::Relaxed)
+        });
         let api = Api::<Raw>::all_with(client, &self.kind.resource());
         let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
         loop {
-            self.follow(watcher(api.clone(), config.clone()), &mut backoff).await;
+            self.follow(watcher(api.clone(), config.clone()), &mut backoff)
+                .await;
             if self.reader.index().serves(self.kind) {
                 tracing::info!(kind = %self.kind, "this kind is not installed, or may not be read; waiting for it");
             }
@@ -205,7 +221,9 @@ impl KindWatch<'_> {
             announce_all(self.reader, self.touched);
         }
         self.set_broken(false);
-        self.reader.unlisted.send_if_modified(|kinds| kinds.remove(&self.kind));
+        self.reader
+            .unlisted
+            .send_if_modified(|kinds| kinds.remove(&self.kind));
     }
 
     fn set(&self, key: &Key, object: Option<Object>) {
@@ -214,17 +232,21 @@ impl KindWatch<'_> {
         }
         let change = self.reader.index.write().set(self.kind, key, object);
         if let Some(change) = change.filter(|_| self.reader.is_filled()) {
-            let affected = self.reader.index().affected_by(key, &change, &self.reader.settings);
+            let affected = self
+                .reader
+                .index()
+                .affected_by(key, &change, &self.reader.settings);
             announce(self.touched, affected);
         }
     }
 
     fn record_release(&self, pod: &Key) {
-        let held = self
-            .reader
-            .index()
-            .pod(pod)
-            .and_then(|pod| Some((pod.setup.cluster.clone(), pod.hostname.as_deref()?.to_owned())));
+        let held = self.reader.index().pod(pod).and_then(|pod| {
+            Some((
+                pod.setup.cluster.clone(),
+                pod.hostname.as_deref()?.to_owned(),
+            ))
+        });
         if let Some((cluster, hostname)) = held {
             self.reader.released_hostnames.lock().record(
                 Key::new(&pod.namespace, &cluster),
@@ -239,24 +261,30 @@ impl KindWatch<'_> {
     /// refuses everybody, and that must not empty the cache.
     fn is_not_served(&self, error: &watcher::Error) -> bool {
         use watcher::Error::{InitialListFailed, WatchStartFailed};
-        let (InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status))) =
-            error
+        let (InitialListFailed(kube::Error::Api(status))
+        | WatchStartFailed(kube::Error::Api(status))) = error
         else {
             return false;
         };
-        let was_never_read =
-            self.reader.unlisted.borrow().contains(&self.kind) || !self.reader.index().serves(self.kind);
+        let was_never_read = self.reader.unlisted.borrow().contains(&self.kind)
+            || !self.reader.index().serves(self.kind);
         status.code == 404 || (status.code == 403 && self.kind.is_optional() && was_never_read)
     }
 
     fn set_broken(&self, is_broken: bool) {
-        self.reader.freshness.lock().set_broken(self.kind, is_broken, Instant::now());
+        self.reader
+            .freshness
+            .lock()
+            .set_broken(self.kind, is_broken, Instant::now());
     }
 
     fn set_following(&self, is_following: bool) {
         self.set_broken(!is_following);
         if self.kind == Kind::Pod {
-            self.reader.released_hostnames.lock().set_following(is_following, Instant::now());
+            self.reader
+                .released_hostnames
+                .lock()
+                .set_following(is_following, Instant::now());
         }
     }
 }

@@ -10,7 +10,8 @@ use super::{input, output};
 use crate::api::Finding;
 use crate::webhook::Webhook;
 
-const AFTER_HELP: &str = "Exits 0 when clean or only warned, 1 on errors, and 2 on input that it cannot read.
+const AFTER_HELP: &str =
+    "Exits 0 when clean or only warned, 1 on errors, and 2 on input that it cannot read.
 
 Examples:
   raymesh check raycluster.yaml manifests/
@@ -41,15 +42,19 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
         for document in &input.documents {
             match webhook.examine(&document.manifest(), &pods).await {
                 Ok(examination) => {
-                    if may_be_misplaced && !document.has("metadata.namespace") && !examination.own.is_empty()
+                    if may_be_misplaced
+                        && !document.has("metadata.namespace")
+                        && !examination.own.is_empty()
                     {
                         notes.push(format!(
                             "Objects that name no namespace were taken to be in {DEFAULT_NAMESPACE}. --namespace changes that."
                         ));
                     }
                     notes.extend(examination.notes);
-                    let located =
-                        |finding: Finding| Located { place: Some(document.place_of(&finding.path)), finding };
+                    let located = |finding: Finding| Located {
+                        place: Some(document.place_of(&finding.path)),
+                        finding,
+                    };
                     findings.extend(examination.own.into_iter().map(located));
                 }
                 Err(error) => faults.push(document.fault_of(&error)),
@@ -58,11 +63,18 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
         Ok(())
     })?;
     let mut told = HashSet::new();
-    notes.iter().filter(|&note| told.insert(note)).for_each(|note| tell(note));
+    notes
+        .iter()
+        .filter(|&note| told.insert(note))
+        .for_each(|note| tell(note));
     let is_empty = input.documents.is_empty();
     let reading = output::unread(input, faults);
     if is_empty && reading == ExitStatus::Clean {
         tell("The input holds nothing that raymesh checks.");
     }
-    Ok(reading.max(options.output.report(&findings, reading == ExitStatus::Clean)?))
+    Ok(reading.max(
+        options
+            .output
+            .report(&findings, reading == ExitStatus::Clean)?,
+    ))
 }

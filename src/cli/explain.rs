@@ -15,28 +15,42 @@ where findings appear, and how to ignore one. The examples leave out all that do
 
 pub fn text(code: Option<&str>) -> anyhow::Result<String> {
     match code {
-        Some(code) => Ok(section(rule_coded(code).with_context(|| format!("there is no finding {code}"))?)),
-        None => Ok(RULES.iter().fold(INTRODUCTION.to_owned(), |page, rule| page + "\n" + &section(rule))),
+        Some(code) => Ok(section(
+            rule_coded(code).with_context(|| format!("there is no finding {code}"))?,
+        )),
+        None => Ok(RULES.iter().fold(INTRODUCTION.to_owned(), |page, rule| {
+            page + "\n" + &section(rule)
+        })),
     }
 }
 
 fn section(rule: &Rule) -> String {
     let cluster = |rest| {
-        format!("```yaml\napiVersion: ray.io/v1\nkind: RayCluster\nmetadata:\n  name: example\n{rest}\n```")
+        format!(
+            "```yaml\napiVersion: ray.io/v1\nkind: RayCluster\nmetadata:\n  name: example\n{rest}\n```"
+        )
     };
     let example = match rule.example {
         Example::Cluster(rest) => cluster(rest),
-        Example::WithoutEnvoyFilters(rest) => format!("With `--envoy-filters=false`:\n\n{}", cluster(rest)),
+        Example::WithoutEnvoyFilters(rest) => {
+            format!("With `--envoy-filters=false`:\n\n{}", cluster(rest))
+        }
         Example::Manifest(yaml) => format!("```yaml\n{yaml}\n```"),
         Example::Seen(story) => format!("Example: {story}"),
     };
-    let admission = if rule.admission == Admission::Deny { " Admission denies it." } else { "" };
+    let admission = if rule.admission == Admission::Deny {
+        " Admission denies it."
+    } else {
+        ""
+    };
     let effect = match rule.effect {
         Effect::Advice => String::new(),
         Effect::Invalid => " Unless it is ignored, `Ready` is false: `Invalid`.".to_owned(),
         Effect::NotReady(reason) => format!(" `Ready` is false: `{reason}`."),
         Effect::Uncovered(reason) => format!(" `UnpinnedPortsCovered` is false: `{reason}`."),
-        Effect::Broken(reason) => format!(" `Ready` and `UnpinnedPortsCovered` are false: `{reason}`."),
+        Effect::Broken(reason) => {
+            format!(" `Ready` and `UnpinnedPortsCovered` are false: `{reason}`.")
+        }
     };
     format!(
         "## {}\n\n{:?}: {}.{admission}{effect}\n\n{example}\n\nFix: {}\n",

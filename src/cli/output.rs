@@ -16,11 +16,22 @@ use crate::api::{Finding, Severity};
 #[group(id = "reporting")]
 pub struct Options {
     /// The form of the findings
-    #[arg(long, short, env = "RAYMESH_OUTPUT", value_name = "FORMAT", default_value = "text")]
+    #[arg(
+        long,
+        short,
+        env = "RAYMESH_OUTPUT",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
     output: Format,
 
     /// The least severity that makes the exit status 1
-    #[arg(long, env = "RAYMESH_FAIL_ON", value_name = "SEVERITY", default_value = "error")]
+    #[arg(
+        long,
+        env = "RAYMESH_FAIL_ON",
+        value_name = "SEVERITY",
+        default_value = "error"
+    )]
     fail_on: Threshold,
 }
 
@@ -49,15 +60,19 @@ impl Options {
         print(&match self.output {
             Format::Text if findings.is_empty() && !is_complete => String::new(),
             Format::Text => text(findings),
-            Format::Json => {
-                terminal::json(&json!({"findings": findings.iter().map(Located::json).collect::<Vec<_>>()}))
-            }
+            Format::Json => terminal::json(
+                &json!({"findings": findings.iter().map(Located::json).collect::<Vec<_>>()}),
+            ),
             Format::Sarif => terminal::json(&sarif(findings)),
         })?;
         let fails = |located: &Located| {
             located.finding.severity == Severity::Error || self.fail_on == Threshold::Warning
         };
-        Ok(if findings.iter().any(fails) { ExitStatus::FoundFaults } else { ExitStatus::Clean })
+        Ok(if findings.iter().any(fails) {
+            ExitStatus::FoundFaults
+        } else {
+            ExitStatus::Clean
+        })
     }
 }
 
@@ -76,23 +91,32 @@ pub fn unread(input: Input, faults_of_checks: Vec<Fault>) -> ExitStatus {
         {
             continue;
         }
-        let group = Group::with_title(Level::ERROR.primary_title(terminal::line(&fault.to_string())))
-            .elements(fault.place.as_deref().map(snippet));
+        let group =
+            Group::with_title(Level::ERROR.primary_title(terminal::line(&fault.to_string())))
+                .elements(fault.place.as_deref().map(snippet));
         print_to_stderr(&format!("{}\n\n", renderer.render(&[group])));
     }
-    if faults.is_empty() { ExitStatus::Clean } else { ExitStatus::CouldNotWork }
+    if faults.is_empty() {
+        ExitStatus::Clean
+    } else {
+        ExitStatus::CouldNotWork
+    }
 }
 
 fn renderer(stream: &impl IsTerminal) -> Renderer {
     let is_wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    if stream.is_terminal() && is_wanted { Renderer::styled() } else { Renderer::plain() }
+    if stream.is_terminal() && is_wanted {
+        Renderer::styled()
+    } else {
+        Renderer::plain()
+    }
 }
 
 fn snippet(place: &Place) -> Snippet<'_, annotate_snippets::Annotation<'_>> {
     // A replaced character may have another length, so the columns are counted again.
     let length_up_to = |end| terminal::line(place.excerpt.get(..end).unwrap_or_default()).len();
-    let annotation =
-        AnnotationKind::Primary.span(length_up_to(place.columns.start)..length_up_to(place.columns.end));
+    let annotation = AnnotationKind::Primary
+        .span(length_up_to(place.columns.start)..length_up_to(place.columns.end));
     Snippet::source(terminal::line(&place.excerpt))
         .path(terminal::line(&place.file))
         .line_start(place.line)
@@ -103,31 +127,61 @@ fn text(findings: &[Located]) -> String {
     let renderer = renderer(&std::io::stdout());
     let mut text = String::new();
     for Located { finding, place } in findings {
-        let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
-        let slash = if finding.namespace.is_empty() { "" } else { "/" };
-        let object =
-            format!("{} {}{slash}{}, {}", finding.kind, finding.namespace, finding.name, finding.path);
-        let group =
-            Group::with_title(level.primary_title(terminal::line(&finding.message)).id(&finding.code))
-                .elements(place.as_ref().map(snippet))
-                .element(Level::NOTE.with_name("in").message(terminal::line(&object)))
-                .element(Level::HELP.with_name("fix").message(terminal::line(&finding.fix)));
+        let level = if finding.severity == Severity::Error {
+            Level::ERROR
+        } else {
+            Level::WARNING
+        };
+        let slash = if finding.namespace.is_empty() {
+            ""
+        } else {
+            "/"
+        };
+        let object = format!(
+            "{} {}{slash}{}, {}",
+            finding.kind, finding.namespace, finding.name, finding.path
+        );
+        let group = Group::with_title(
+            level
+                .primary_title(terminal::line(&finding.message))
+                .id(&finding.code),
+        )
+        .elements(place.as_ref().map(snippet))
+        .element(Level::NOTE.with_name("in").message(terminal::line(&object)))
+        .element(
+            Level::HELP
+                .with_name("fix")
+                .message(terminal::line(&finding.fix)),
+        );
         text += &renderer.render(&[group]);
         text += "\n\n";
     }
     let count = |severity, noun| {
-        let count = findings.iter().filter(|located| located.finding.severity == severity).count();
+        let count = findings
+            .iter()
+            .filter(|located| located.finding.severity == severity)
+            .count();
         format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
     };
-    format!("{text}{}, {}\n", count(Severity::Error, "error"), count(Severity::Warning, "warning"))
+    format!(
+        "{text}{}, {}\n",
+        count(Severity::Error, "error"),
+        count(Severity::Warning, "warning")
+    )
 }
 
 impl Located {
     fn json(&self) -> Value {
         let mut json = json!(self.finding);
         if let Some(fields) = json.as_object_mut() {
-            fields.insert("file".to_owned(), json!(self.place.as_ref().map(|place| &place.file)));
-            fields.insert("line".to_owned(), json!(self.place.as_ref().map(|place| place.line)));
+            fields.insert(
+                "file".to_owned(),
+                json!(self.place.as_ref().map(|place| &place.file)),
+            );
+            fields.insert(
+                "line".to_owned(),
+                json!(self.place.as_ref().map(|place| place.line)),
+            );
         }
         json
     }
@@ -146,8 +200,7 @@ fn sarif(findings: &[Located]) -> Value {
             "locations": locations.collect::<Vec<_>>(),
         })
     });
-    let driver =
-        json!({"name": "raymesh", "version": env!("CARGO_PKG_VERSION"), "rules": rules.collect::<Vec<_>>()});
+    let driver = json!({"name": "raymesh", "version": env!("CARGO_PKG_VERSION"), "rules": rules.collect::<Vec<_>>()});
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",

@@ -53,8 +53,10 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
                     let cluster = Arc::clone(&snapshot.cluster);
                     let desired = cluster::desired(snapshot, &settings);
                     let Desired { level, reason, .. } = &desired;
-                    let comment =
-                        format!("# {} {}: level {level}, because {reason}.", document.kind, document.name);
+                    let comment = format!(
+                        "# {} {}: level {level}, because {reason}.",
+                        document.kind, document.name
+                    );
                     parts.push(terminal::line(&comment) + "\n");
                     created(&cluster, desired)
                 }
@@ -85,14 +87,26 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
 /// Returns the objects that raymesh would create. The status shows only the level, since the rest is about Pods that do not exist yet.
 fn created(cluster: &RayCluster, desired: Desired) -> Vec<Change> {
     let raymesh = desired.status.map(|status| {
-        OwnedObject::raymesh(cluster, json!({"level": status.level, "levelReason": status.level_reason}))
+        OwnedObject::raymesh(
+            cluster,
+            json!({"level": status.level, "levelReason": status.level_reason}),
+        )
     });
-    let objects = raymesh.into_iter().chain(desired.objects.unwrap_or_default());
-    objects.map(|object| Change { before: Value::Null, after: object.manifest() }).collect()
+    let objects = raymesh
+        .into_iter()
+        .chain(desired.objects.unwrap_or_default());
+    objects
+        .map(|object| Change {
+            before: Value::Null,
+            after: object.manifest(),
+        })
+        .collect()
 }
 
 async fn admitted(webhook: &Webhook, document: &Document) -> anyhow::Result<Option<Change>> {
-    let Some(patch) = webhook.patch(&document.manifest()).await else { return Ok(None) };
+    let Some(patch) = webhook.patch(&document.manifest()).await else {
+        return Ok(None);
+    };
     let before: Value = serde_json::from_str(document.manifest().json.get())?;
     let mut after = before.clone();
     json_patch::patch(&mut after, &patch.into_patch())?;
@@ -102,14 +116,27 @@ async fn admitted(webhook: &Webhook, document: &Document) -> anyhow::Result<Opti
 impl Change {
     fn diff(&self) -> anyhow::Result<String> {
         let text = |pointer| self.after.pointer(pointer).and_then(Value::as_str);
-        let name = text("/metadata/name").or(text("/metadata/generateName")).unwrap_or_default();
+        let name = text("/metadata/name")
+            .or(text("/metadata/generateName"))
+            .unwrap_or_default();
         let title = terminal::line(&format!("{}/{name}", text("/kind").unwrap_or_default()));
         let (before, after) = (yaml(&self.before)?, yaml(&self.after)?);
-        let from = if self.before.is_null() { "/dev/null" } else { &title };
-        Ok(TextDiff::from_lines(&before, &after).unified_diff().header(from, &title).to_string())
+        let from = if self.before.is_null() {
+            "/dev/null"
+        } else {
+            &title
+        };
+        Ok(TextDiff::from_lines(&before, &after)
+            .unified_diff()
+            .header(from, &title)
+            .to_string())
     }
 }
 
 fn yaml(object: &Value) -> anyhow::Result<String> {
-    Ok(if object.is_null() { String::new() } else { serde_saphyr::to_string(object)? })
+    Ok(if object.is_null() {
+        String::new()
+    } else {
+        serde_saphyr::to_string(object)?
+    })
 }

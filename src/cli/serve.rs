@@ -17,19 +17,39 @@ use crate::webhook::Enforcement;
 #[derive(clap::Args)]
 pub struct Options {
     /// Where the webhook listens, over HTTPS
-    #[arg(long, env = "RAYMESH_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8443")]
+    #[arg(
+        long,
+        env = "RAYMESH_LISTEN",
+        value_name = "ADDR",
+        default_value = "0.0.0.0:8443"
+    )]
     listen: SocketAddr,
 
     /// Where /healthz, /readyz and /metrics are served, over plain HTTP
-    #[arg(long, env = "RAYMESH_ADMIN_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8080")]
+    #[arg(
+        long,
+        env = "RAYMESH_ADMIN_LISTEN",
+        value_name = "ADDR",
+        default_value = "0.0.0.0:8080"
+    )]
     admin_listen: SocketAddr,
 
     /// The webhook's certificate chain, in PEM [default: one that raymesh manages]
-    #[arg(long, env = "RAYMESH_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    #[arg(
+        long,
+        env = "RAYMESH_TLS_CERT",
+        value_name = "FILE",
+        requires = "tls_key"
+    )]
     tls_cert: Option<PathBuf>,
 
     /// The certificate's key, in PEM
-    #[arg(long, env = "RAYMESH_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    #[arg(
+        long,
+        env = "RAYMESH_TLS_KEY",
+        value_name = "FILE",
+        requires = "tls_cert"
+    )]
     tls_key: Option<PathBuf>,
 
     /// Let in only callers with a certificate from this CA, in PEM
@@ -45,15 +65,30 @@ pub struct Options {
     standalone: Option<Vec<PathBuf>>,
 
     /// What becomes of an object with an error; warn suits a first roll-out
-    #[arg(long, env = "RAYMESH_ENFORCEMENT", value_name = "MODE", default_value = "deny")]
+    #[arg(
+        long,
+        env = "RAYMESH_ENFORCEMENT",
+        value_name = "MODE",
+        default_value = "deny"
+    )]
     enforcement: Enforcement,
 
     /// How long to go on serving after SIGTERM, while the API server still has this address
-    #[arg(long, env = "RAYMESH_SHUTDOWN_DELAY_SECONDS", value_name = "SECONDS", default_value_t = 5)]
+    #[arg(
+        long,
+        env = "RAYMESH_SHUTDOWN_DELAY_SECONDS",
+        value_name = "SECONDS",
+        default_value_t = 5
+    )]
     shutdown_delay_seconds: u16,
 
     /// off, error, warn, info or debug
-    #[arg(long, env = "RAYMESH_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    #[arg(
+        long,
+        env = "RAYMESH_LOG_LEVEL",
+        value_name = "LEVEL",
+        default_value = "info"
+    )]
     log_level: LevelFilter,
 
     #[command(flatten)]
@@ -62,15 +97,20 @@ pub struct Options {
 
 pub fn run(options: Options) -> anyhow::Result<()> {
     let backend = match options.standalone {
-        Some(files) => {
-            Backend::Standalone(Box::new(Input::read(&input::Options::of_paths(files))?.complete_index()?))
-        }
-        None => Backend::Cluster { kubeconfig: options.kubeconfig },
+        Some(files) => Backend::Standalone(Box::new(
+            Input::read(&input::Options::of_paths(files))?.complete_index()?,
+        )),
+        None => Backend::Cluster {
+            kubeconfig: options.kubeconfig,
+        },
     };
     server::run(ServerOptions {
         listen: options.listen,
         admin_listen: options.admin_listen,
-        certificate_files: options.tls_cert.zip(options.tls_key).map(|(cert, key)| tls::Files { cert, key }),
+        certificate_files: options
+            .tls_cert
+            .zip(options.tls_key)
+            .map(|(cert, key)| tls::Files { cert, key }),
         client_ca: options.client_ca,
         backend,
         enforcement: options.enforcement,

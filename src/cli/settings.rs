@@ -25,11 +25,21 @@ pub struct SettingFlags {
     default_access: Access,
 
     /// What KubeRay's operators run as, each as namespace or namespace/serviceaccount. Isolated clusters let them in
-    #[arg(long, env = "RAYMESH_OPERATORS", value_name = "NS[/SA],…", value_delimiter = ',')]
+    #[arg(
+        long,
+        env = "RAYMESH_OPERATORS",
+        value_name = "NS[/SA],…",
+        value_delimiter = ','
+    )]
     operators: Vec<Principal>,
 
     /// The cluster's DNS suffix, as istiod and KubeRay know it
-    #[arg(long, env = "RAYMESH_CLUSTER_DOMAIN", value_name = "DOMAIN", default_value_t)]
+    #[arg(
+        long,
+        env = "RAYMESH_CLUSTER_DOMAIN",
+        value_name = "DOMAIN",
+        default_value_t
+    )]
     cluster_domain: ClusterDomain,
 
     /// Istio's root namespace
@@ -41,7 +51,12 @@ pub struct SettingFlags {
     dns_cache_seconds: u16,
 
     /// Whether Ray's Pods ask Istio for a native sidecar: auto (from Kubernetes 1.32), always or never
-    #[arg(long, env = "RAYMESH_NATIVE_SIDECARS", value_name = "WHEN", default_value = "auto")]
+    #[arg(
+        long,
+        env = "RAYMESH_NATIVE_SIDECARS",
+        value_name = "WHEN",
+        default_value = "auto"
+    )]
     native_sidecars: NativeSidecars,
 
     /// Whether raymesh may make EnvoyFilters
@@ -74,10 +89,18 @@ impl SettingFlags {
     pub fn among(arguments: &[String]) -> Option<Arc<Settings>> {
         let command = Self::augment_args(clap::Command::new("serve").no_binary_name(true));
         let is_setting = |argument: &&String| {
-            let name = argument.strip_prefix("--").and_then(|flag| Some(flag.split_once('=')?.0));
-            name.is_some() && command.get_arguments().any(|known| known.get_long() == name)
+            let name = argument
+                .strip_prefix("--")
+                .and_then(|flag| Some(flag.split_once('=')?.0));
+            name.is_some()
+                && command
+                    .get_arguments()
+                    .any(|known| known.get_long() == name)
         };
-        let matches = command.clone().try_get_matches_from(arguments.iter().filter(is_setting)).ok()?;
+        let matches = command
+            .clone()
+            .try_get_matches_from(arguments.iter().filter(is_setting))
+            .ok()?;
         Self::from_arg_matches(&matches).ok()?.into_settings().ok()
     }
 
@@ -119,11 +142,20 @@ fn access_log(word: &str) -> Result<AccessLog, &'static str> {
 }
 
 fn pod_network(text: &str) -> Result<IpNet, String> {
-    let network: IpNet = text.trim().parse().map_err(|_| "expected a range such as 10.244.0.0/16")?;
+    let network: IpNet = text
+        .trim()
+        .parse()
+        .map_err(|_| "expected a range such as 10.244.0.0/16")?;
     if network.prefix_len() == 0 {
-        Err("that range holds every address, so nodes could call nothing outside the mesh".to_owned())
+        Err(
+            "that range holds every address, so nodes could call nothing outside the mesh"
+                .to_owned(),
+        )
     } else if network != network.trunc() {
-        Err(format!("the address is not the start of its range; that would be {}", network.trunc()))
+        Err(format!(
+            "the address is not the start of its range; that would be {}",
+            network.trunc()
+        ))
     } else {
         Ok(network)
     }

@@ -8,7 +8,15 @@ fn is_control(character: char) -> bool {
 }
 
 fn replacing(text: &str, is_kept: impl Fn(char) -> bool) -> String {
-    text.chars().map(|c| if is_control(c) && !is_kept(c) { char::REPLACEMENT_CHARACTER } else { c }).collect()
+    text.chars()
+        .map(|c| {
+            if is_control(c) && !is_kept(c) {
+                char::REPLACEMENT_CHARACTER
+            } else {
+                c
+            }
+        })
+        .collect()
 }
 
 /// A line break goes too, since CI systems take commands from the start of a line.

@@ -23,19 +23,32 @@ from the server's Deployment, unless you give any.
 
 fn page() -> String {
     let settings = SettingFlags::augment_args(clap::Command::new("settings"));
-    let is_setting =
-        |argument: &Arg| settings.get_arguments().any(|setting| setting.get_id() == argument.get_id());
+    let is_setting = |argument: &Arg| {
+        settings
+            .get_arguments()
+            .any(|setting| setting.get_id() == argument.get_id())
+    };
     let mut page = INTRODUCTION.to_owned();
     for command in Command::command().get_subcommands() {
-        let mut paragraphs =
-            vec![format!("\n## `raymesh {}`\n\n{}.", command.get_name(), command.get_about().unwrap())];
+        let mut paragraphs = vec![format!(
+            "\n## `raymesh {}`\n\n{}.",
+            command.get_name(),
+            command.get_about().unwrap()
+        )];
         if command.get_arguments().any(is_setting) {
             paragraphs[0] += " It also takes the [settings](#settings).";
         }
-        paragraphs.extend(table(command.get_arguments().filter(|argument| !is_setting(argument))));
+        paragraphs.extend(table(
+            command
+                .get_arguments()
+                .filter(|argument| !is_setting(argument)),
+        ));
         page += &(paragraphs.join("\n\n") + "\n");
     }
-    format!("{page}{SETTINGS}{}\n", table(settings.get_arguments()).unwrap())
+    format!(
+        "{page}{SETTINGS}{}\n",
+        table(settings.get_arguments()).unwrap()
+    )
 }
 
 fn table<'a>(arguments: impl Iterator<Item = &'a Arg>) -> Option<String> {
@@ -49,22 +62,45 @@ fn row(argument: &Arg) -> String {
     let mut words = Vec::from_iter(argument.get_short().map(|letter| format!("-{letter},")));
     words.extend(argument.get_long().map(|name| format!("--{name}")));
     if argument.get_action().takes_values() {
-        let choices =
-            Vec::from_iter(argument.get_possible_values().iter().map(|value| value.get_name().to_owned()));
-        let value_name = argument.get_value_names().map_or(id.to_uppercase(), |names| names[0].to_string());
-        words.push(if choices.is_empty() { value_name } else { choices.join("\\|") });
+        let choices = Vec::from_iter(
+            argument
+                .get_possible_values()
+                .iter()
+                .map(|value| value.get_name().to_owned()),
+        );
+        let value_name = argument
+            .get_value_names()
+            .map_or(id.to_uppercase(), |names| names[0].to_string());
+        words.push(if choices.is_empty() {
+            value_name
+        } else {
+            choices.join("\\|")
+        });
     }
-    let variable = argument.get_env().map(|name| format!("`{}`", name.display())).unwrap_or_default();
+    let variable = argument
+        .get_env()
+        .map(|name| format!("`{}`", name.display()))
+        .unwrap_or_default();
 
     // A default that is no plain value is written at the end of the help.
-    let help = argument.get_help().unwrap_or_else(|| panic!("{id} has no help")).to_string();
-    let defaults =
-        Vec::from_iter(argument.get_default_values().iter().map(|value| format!("`{}`", value.display())));
+    let help = argument
+        .get_help()
+        .unwrap_or_else(|| panic!("{id} has no help"))
+        .to_string();
+    let defaults = Vec::from_iter(
+        argument
+            .get_default_values()
+            .iter()
+            .map(|value| format!("`{}`", value.display())),
+    );
     let (meaning, default) = match help.split_once(" [default: ") {
         Some((meaning, default)) => (meaning, default.trim_end_matches(']').to_owned()),
         None => (help.as_str(), defaults.join(", ")),
     };
-    format!("| `{}` | {variable} | {default} | {meaning} |", words.join(" "))
+    format!(
+        "| `{}` | {variable} | {default} | {meaning} |",
+        words.join(" ")
+    )
 }
 
 #[test]

@@ -20,14 +20,21 @@ pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
         let client = cache::connect(options.kubeconfig.as_deref()).await?;
         let Listed { index, forbidden } = cache::list_once(&client, None).await?;
         if let Some(kind) = forbidden.iter().find(|kind| !kind.is_optional()) {
-            anyhow::bail!("you may not list {} in all namespaces", kind.resource().plural);
+            anyhow::bail!(
+                "you may not list {} in all namespaces",
+                kind.resource().plural
+            );
         }
         let mut outcome = ExitStatus::Clean;
-        for stored in
-            index.keys(Kind::RayCluster).iter().filter_map(|key| index.cluster(&key.namespace, &key.name))
+        for stored in index
+            .keys(Kind::RayCluster)
+            .iter()
+            .filter_map(|key| index.cluster(&key.namespace, &key.name))
         {
             let meta = &stored.cluster.meta;
-            let level = PodSummary::of(&index.pods(&stored.cluster)).level.unwrap_or(Level::Off);
+            let level = PodSummary::of(&index.pods(&stored.cluster))
+                .level
+                .unwrap_or(Level::Off);
             let warning = level.pins_ports().then(|| {
                 format!("RayCluster {}/{} runs at level {level}. Its Pods keep working, but under STRICT a new or replacement Pod will not.", meta.namespace, meta.name)
             });

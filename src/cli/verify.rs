@@ -48,7 +48,10 @@ enum Format {
 pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
     let evidence = block_on(async {
         let config = cache::client_config(options.kubeconfig.as_deref()).await?;
-        let namespace = options.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        let namespace = options
+            .namespace
+            .clone()
+            .unwrap_or_else(|| config.default_namespace.clone());
         let request = Request {
             namespace: &namespace,
             cluster: &options.cluster,
@@ -69,14 +72,24 @@ pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
 }
 
 fn text(evidence: &Evidence) -> String {
-    let Evidence { namespace, cluster, time, total_nodes, nodes, .. } = evidence;
+    let Evidence {
+        namespace,
+        cluster,
+        time,
+        total_nodes,
+        nodes,
+        ..
+    } = evidence;
     let tried = if nodes.len() < *total_nodes {
         format!("a sample of {} of its {total_nodes} nodes", nodes.len())
     } else {
         format!("all {total_nodes} of its nodes")
     };
     let identities = nodes.iter().map(|node| {
-        let identity = node.certificate.as_ref().map_or("none seen", |certificate| &certificate.identity);
+        let identity = node
+            .certificate
+            .as_ref()
+            .map_or("none seen", |certificate| &certificate.identity);
         [node.pod.clone(), node.ip.to_string(), identity.to_owned()]
     });
     let connections = evidence.connections.iter().map(|call| {
@@ -85,7 +98,12 @@ fn text(evidence: &Evidence) -> String {
             Outcome::Connected => "connected, not shown to be mTLS",
             Outcome::Failed => "FAILED",
         };
-        [call.from.clone(), call.to.clone(), format!("{} ({})", call.port, call.kind), result.to_owned()]
+        [
+            call.from.clone(),
+            call.to.clone(),
+            format!("{} ({})", call.port, call.kind),
+            result.to_owned(),
+        ]
     });
     let plaintext = evidence.plaintext.iter().map(|call| {
         let result = match call.outcome {
@@ -93,40 +111,75 @@ fn text(evidence: &Evidence) -> String {
             Plaintext::Accepted => "ACCEPTED",
             Plaintext::Unknown => "not known",
         };
-        [call.to.clone(), format!("{} ({})", call.port, call.kind), result.to_owned()]
+        [
+            call.to.clone(),
+            format!("{} ({})", call.port, call.kind),
+            result.to_owned(),
+        ]
     });
     let verdict = match evidence.verdict {
-        Verdict::Verified => "Verified: every connection worked over mTLS, and plaintext was refused.",
+        Verdict::Verified => {
+            "Verified: every connection worked over mTLS, and plaintext was refused."
+        }
         Verdict::Failed => "Failed:",
         Verdict::Inconclusive => "Could not tell:",
     };
-    let remarks = evidence.faults.iter().chain(&evidence.unknowns).map(|remark| format!("- {remark}"));
+    let remarks = evidence
+        .faults
+        .iter()
+        .chain(&evidence.unknowns)
+        .map(|remark| format!("- {remark}"));
     let sections = [
-        vec![format!("RayCluster {namespace}/{cluster} at {time}, {tried}")],
+        vec![format!(
+            "RayCluster {namespace}/{cluster} at {time}, {tried}"
+        )],
         table(["POD", "IP", "IDENTITY"], identities),
         table(["FROM", "TO", "PORT", "RESULT"], connections),
         table(["PLAINTEXT TO", "PORT", "RESULT"], plaintext),
         access(evidence.access.as_ref()),
         [verdict.to_owned()].into_iter().chain(remarks).collect(),
     ];
-    let printable =
-        |lines: Vec<String>| lines.iter().map(|line| terminal::line(line) + "\n").collect::<String>();
+    let printable = |lines: Vec<String>| {
+        lines
+            .iter()
+            .map(|line| terminal::line(line) + "\n")
+            .collect::<String>()
+    };
     sections.map(printable).join("\n")
 }
 
 fn access(access: Option<&Access>) -> Vec<String> {
-    let Some(Access { ray_ports, dashboard, policies }) = access else {
-        return vec!["Who is let in is not known, since the head has no sidecar to ask.".to_owned()];
+    let Some(Access {
+        ray_ports,
+        dashboard,
+        policies,
+    }) = access
+    else {
+        return vec![
+            "Who is let in is not known, since the head has no sidecar to ask.".to_owned(),
+        ];
     };
-    let list = |names: &BTreeSet<String>| Vec::from_iter(names.iter().map(String::as_str)).join(", ");
-    let everybody =
-        if policies.is_empty() { "every workload in the mesh" } else { "whomever the policies allow" };
-    let admitted = |exempt: &Option<BTreeSet<String>>| exempt.as_ref().map_or(everybody.to_owned(), list);
-    let rows = [("Ray's own ports", ray_ports), ("the dashboard and Ray Client", dashboard)];
-    let mut lines =
-        table(["ON", "LET IN"], rows.into_iter().map(|(ports, exempt)| [ports.to_owned(), admitted(exempt)]));
+    let list =
+        |names: &BTreeSet<String>| Vec::from_iter(names.iter().map(String::as_str)).join(", ");
+    let everybody = if policies.is_empty() {
+        "every workload in the mesh"
+    } else {
+        "whomever the policies allow"
+    };
+    let admitted =
+        |exempt: &Option<BTreeSet<String>>| exempt.as_ref().map_or(everybody.to_owned(), list);
+    let rows = [
+        ("Ray's own ports", ray_ports),
+        ("the dashboard and Ray Client", dashboard),
+    ];
+    let mut lines = table(
+        ["ON", "LET IN"],
+        rows.into_iter()
+            .map(|(ports, exempt)| [ports.to_owned(), admitted(exempt)]),
+    );
     lines.extend(
-        (!policies.is_empty()).then(|| format!("AuthorizationPolicies in force: {}", list(policies))),
+        (!policies.is_empty())
+            .then(|| format!("AuthorizationPolicies in force: {}", list(policies))),
     );
     lines
 }
@@ -143,7 +196,10 @@ fn table<const COLUMNS: usize>(
         }
     }
     let line = |row: &[String; COLUMNS]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"));
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}"));
         Vec::from_iter(cells).join("   ").trim_end().to_owned()
     };
     rows.iter().map(line).collect()

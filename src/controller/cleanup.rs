@@ -25,13 +25,22 @@ pub async fn clean_up(
     if stored.condition.is_some() {
         writes.push(Write::Condition(None));
     }
-    writes.extend(diff(meta, &owned_ref, None, index.stored(&meta.namespace, &owned_ref).as_ref()));
+    writes.extend(diff(
+        meta,
+        &owned_ref,
+        None,
+        index.stored(&meta.namespace, &owned_ref).as_ref(),
+    ));
     // A second run finds no status, and so does not repeat the Event.
     if !writes.is_empty() {
         writes.extend(warning.map(farewell));
     }
     let routes = index.virtual_services_of(&stored.cluster);
-    writes.extend(routes.into_iter().filter_map(|(object, rule)| remove_address(object, rule)));
+    writes.extend(
+        routes
+            .into_iter()
+            .filter_map(|(object, rule)| remove_address(object, rule)),
+    );
 
     let mut failures = Vec::new();
     for write in writes {
@@ -55,12 +64,19 @@ fn farewell(message: String) -> Write {
 
 /// Removes a Pod's IP from a VirtualService's hosts, since the IP will be reassigned to an unrelated Pod.
 fn remove_address(object: &StoredObject, rule: &HostRule) -> Option<Write> {
-    let (position, address) =
-        rule.hosts().iter().enumerate().find(|(_, host)| host.parse::<IpAddr>().is_ok())?;
+    let (position, address) = rule
+        .hosts()
+        .iter()
+        .enumerate()
+        .find(|(_, host)| host.parse::<IpAddr>().is_ok())?;
     let path = ["spec", "hosts", &position.to_string()];
     let mut ops = JsonPatch::default();
     ops.remove(&path);
     ops.require(&path, address.as_str());
     ops.require(&["metadata", "uid"], object.meta.uid.as_str());
-    Some(Write::Patch { kind: Kind::Istio(IstioKind::VirtualService), name: object.meta.name.clone(), ops })
+    Some(Write::Patch {
+        kind: Kind::Istio(IstioKind::VirtualService),
+        name: object.meta.name.clone(),
+        ops,
+    })
 }

@@ -19,22 +19,39 @@ pub fn diff(
     let (kind, name) = (owned_ref.kind.into(), owned_ref.name.clone());
     // Only raymesh uses the kind RayMesh, so the one with the cluster's name is adopted whoever owns it.
     let is_ours = |stored: &&StoredObject| {
-        owned_ref.kind == OwnedKind::RayMesh || Ownership::of(&stored.meta, cluster) == Ownership::Owned
+        owned_ref.kind == OwnedKind::RayMesh
+            || Ownership::of(&stored.meta, cluster) == Ownership::Owned
     };
     let Some(stored) = stored.filter(is_ours) else {
         // If somebody else's object has this name, the create fails, and the status reports that.
-        return wanted.map(|wanted| Write::Create { kind, name, manifest: wanted.manifest() });
+        return wanted.map(|wanted| Write::Create {
+            kind,
+            name,
+            manifest: wanted.manifest(),
+        });
     };
     if stored.meta.is_terminating() {
         return None;
     }
-    let (uid, resource_version) = (stored.meta.uid.clone(), stored.meta.resource_version.clone());
+    let (uid, resource_version) = (
+        stored.meta.uid.clone(),
+        stored.meta.resource_version.clone(),
+    );
     let can_become = |wanted: &&OwnedObject| {
-        !owned_ref.kind.immutable_fields().iter().any(|path| stored.differs_at(path, wanted))
+        !owned_ref
+            .kind
+            .immutable_fields()
+            .iter()
+            .any(|path| stored.differs_at(path, wanted))
     };
     // Delete an object that is unwanted or has a wrong immutable field. The next pass recreates a wanted one.
     let Some(wanted) = wanted.filter(can_become) else {
-        return Some(Write::Delete { kind, name, uid, resource_version });
+        return Some(Write::Delete {
+            kind,
+            name,
+            uid,
+            resource_version,
+        });
     };
 
     let mut ops = update(cluster, wanted, stored);
@@ -52,12 +69,31 @@ pub fn diff(
 fn update(cluster: &Meta, wanted: &OwnedObject, stored: &StoredObject) -> JsonPatch {
     let (kind, meta) = (wanted.owned_ref.kind, &stored.meta);
     let mut ops = JsonPatch::default();
-    for path in kind.managed_fields().iter().filter(|path| stored.differs_at(path, wanted)) {
+    for path in kind
+        .managed_fields()
+        .iter()
+        .filter(|path| stored.differs_at(path, wanted))
+    {
         ops.add(path, wanted.field(path));
     }
-    update_keys(&mut ops, "labels", &meta.labels, wanted.metadata.labels.as_ref(), kind.forbidden_labels());
-    update_keys(&mut ops, "annotations", &meta.annotations, wanted.metadata.annotations.as_ref(), &[]);
-    if meta.controller().is_none_or(|controller| controller.uid != cluster.uid) {
+    update_keys(
+        &mut ops,
+        "labels",
+        &meta.labels,
+        wanted.metadata.labels.as_ref(),
+        kind.forbidden_labels(),
+    );
+    update_keys(
+        &mut ops,
+        "annotations",
+        &meta.annotations,
+        wanted.metadata.annotations.as_ref(),
+        &[],
+    );
+    if meta
+        .controller()
+        .is_none_or(|controller| controller.uid != cluster.uid)
+    {
         for owner in wanted.metadata.owner_references.iter().flatten() {
             set_controller(&mut ops, meta, json!(owner));
         }
@@ -74,7 +110,9 @@ fn update_keys(
 ) {
     let Some(ours) = ours else { return };
     let path = ["metadata", field];
-    let set = ours.iter().map(|(key, value)| (key.as_str(), Some(value.as_str())));
+    let set = ours
+        .iter()
+        .map(|(key, value)| (key.as_str(), Some(value.as_str())));
     let unset = forbidden.iter().map(|&key| (key, None));
     ops.update_map(&path, stored, &set.chain(unset).collect::<Vec<_>>());
     // The patch first creates an absent map. Test that it is still absent, so that this cannot erase a key
@@ -87,11 +125,19 @@ fn update_keys(
 fn set_controller(ops: &mut JsonPatch, stored: &Meta, controller: Value) {
     const OWNERS: [&str; 2] = ["metadata", "ownerReferences"];
     let at = |position| [OWNERS[0], OWNERS[1], position];
-    match stored.owner_references.iter().enumerate().find(|(_, owner)| owner.controller) {
+    match stored
+        .owner_references
+        .iter()
+        .enumerate()
+        .find(|(_, owner)| owner.controller)
+    {
         Some((position, former)) => {
             let position = position.to_string();
             ops.replace(&at(&position), controller);
-            ops.require(&[&at(&position)[..], &["uid"]].concat(), former.uid.as_str());
+            ops.require(
+                &[&at(&position)[..], &["uid"]].concat(),
+                former.uid.as_str(),
+            );
         }
         None if stored.owner_references.is_empty() => {
             ops.add(&OWNERS, vec![controller]);
@@ -109,15 +155,27 @@ mod tests {
     /// One desired object of each kind.
     fn every_kind(scenario: &Scenario) -> Vec<OwnedObject> {
         let mut objects = scenario.desired().objects.unwrap();
-        objects.push(OwnedObject::raymesh(&scenario.snapshot().cluster, scenario.status()));
+        objects.push(OwnedObject::raymesh(
+            &scenario.snapshot().cluster,
+            scenario.status(),
+        ));
         objects
     }
 
     /// Stores an object in a new cache, so that nothing is remembered of its owner, and compares it.
-    fn compare(owned_ref: &OwnedRef, wanted: Option<&OwnedObject>, stored: &Value) -> Option<Write> {
+    fn compare(
+        owned_ref: &OwnedRef,
+        wanted: Option<&OwnedObject>,
+        stored: &Value,
+    ) -> Option<Write> {
         let mut scenario = Scenario::new("");
         let stored = scenario.store(stored).index.stored("ml", owned_ref);
-        diff(&scenario.snapshot().cluster.meta, owned_ref, wanted, stored.as_ref())
+        diff(
+            &scenario.snapshot().cluster.meta,
+            owned_ref,
+            wanted,
+            stored.as_ref(),
+        )
     }
 
     fn edited(wanted: &OwnedObject, merge_patch: &str) -> Value {
@@ -140,25 +198,46 @@ mod tests {
 
     #[test]
     fn only_an_object_that_the_cluster_controls_is_changed_or_deleted() {
-        let predecessor =
-            format!("metadata: {{ownerReferences: {}}}", OWNED.replace("uid-ray", "uid-earlier"));
+        let predecessor = format!(
+            "metadata: {{ownerReferences: {}}}",
+            OWNED.replace("uid-ray", "uid-earlier")
+        );
         let others_additions =
             "metadata: {labels: {cost-center: ml}, annotations: {example.com/seen: 'yes'}}";
         // The expected verbs if the object is wanted and if it is not: for a RayMesh, then for other kinds.
         for (edit, to_raymesh, to_others) in [
             ("{}", ["nothing", "delete"], ["nothing", "delete"]),
-            (others_additions, ["nothing", "delete"], ["nothing", "delete"]),
-            ("metadata: {labels: {ray.io/cluster: null}}", ["patch", "delete"], ["patch", "delete"]),
-            ("metadata: {labels: null, deletionTimestamp: now}", ["nothing"; 2], ["nothing"; 2]),
-            ("metadata: {ownerReferences: null}", ["patch", "delete"], ["create", "nothing"]),
+            (
+                others_additions,
+                ["nothing", "delete"],
+                ["nothing", "delete"],
+            ),
+            (
+                "metadata: {labels: {ray.io/cluster: null}}",
+                ["patch", "delete"],
+                ["patch", "delete"],
+            ),
+            (
+                "metadata: {labels: null, deletionTimestamp: now}",
+                ["nothing"; 2],
+                ["nothing"; 2],
+            ),
+            (
+                "metadata: {ownerReferences: null}",
+                ["patch", "delete"],
+                ["create", "nothing"],
+            ),
             (&predecessor, ["patch", "delete"], ["create", "nothing"]),
         ] {
             for object in every_kind(Scenario::new("").start()) {
                 let stored = edited(&object, edit);
-                let verbs =
-                    [Some(&object), None].map(|wanted| verb(compare(&object.owned_ref, wanted, &stored)));
-                let expected =
-                    if object.owned_ref.kind == OwnedKind::RayMesh { to_raymesh } else { to_others };
+                let verbs = [Some(&object), None]
+                    .map(|wanted| verb(compare(&object.owned_ref, wanted, &stored)));
+                let expected = if object.owned_ref.kind == OwnedKind::RayMesh {
+                    to_raymesh
+                } else {
+                    to_others
+                };
                 assert_eq!(verbs, expected, "{:?} after {edit}", object.owned_ref);
             }
         }
@@ -171,8 +250,7 @@ mod tests {
         let additions = format!(
             "metadata: {{labels: {{cost-center: ml}}, annotations: {{example.com/seen: 'yes'}}, ownerReferences: {owners}}}"
         );
-        let our_keys_removed =
-            "metadata: {labels: {ray.io/cluster: null}, annotations: {networking.istio.io/exportTo: null}}";
+        let our_keys_removed = "metadata: {labels: {ray.io/cluster: null}, annotations: {networking.istio.io/exportTo: null}}";
         for object in every_kind(Scenario::new("").start()) {
             let right = edited(&object, &additions);
             let mut stored = right.clone();
@@ -186,7 +264,8 @@ mod tests {
             };
             json_patch::merge(&mut stored, &yaml(damage));
 
-            let Some(Write::Patch { ops, .. }) = compare(&object.owned_ref, Some(&object), &stored) else {
+            let Some(Write::Patch { ops, .. }) = compare(&object.owned_ref, Some(&object), &stored)
+            else {
                 panic!("{:?} is not patched", object.owned_ref);
             };
             let patch = ops.into_patch();
@@ -204,13 +283,20 @@ mod tests {
     fn a_service_is_replaced_only_where_no_update_makes_it_headless() {
         let service = every_kind(&Scenario::new("")).remove(0);
         for (edit, expected) in [
-            ("spec: {type: ClusterIP, clusterIPs: [None], ipFamilies: [IPv4]}", "nothing"),
+            (
+                "spec: {type: ClusterIP, clusterIPs: [None], ipFamilies: [IPv4]}",
+                "nothing",
+            ),
             ("spec: {publishNotReadyAddresses: null}", "patch"),
             ("spec: {selector: {extra: x}}", "patch"),
             ("spec: {clusterIP: 10.96.0.1}", "delete"),
         ] {
             assert_eq!(
-                verb(compare(&service.owned_ref, Some(&service), &edited(&service, edit))),
+                verb(compare(
+                    &service.owned_ref,
+                    Some(&service),
+                    &edited(&service, edit)
+                )),
                 expected,
                 "{edit}"
             );

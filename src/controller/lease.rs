@@ -36,7 +36,10 @@ impl Identity {
     pub fn unique() -> Self {
         // Two processes can share a host name, and a restarted container also keeps its process id.
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| MANAGER.to_owned());
-        Self(format!("{host}-{:016x}", RandomState::new().hash_one(std::process::id())))
+        Self(format!(
+            "{host}-{:016x}",
+            RandomState::new().hash_one(std::process::id())
+        ))
     }
 }
 
@@ -79,7 +82,9 @@ impl Leadership {
 
     /// When this process must stop writing, or `None` if it does not hold the Lease.
     fn end_of(&self, lease: Lease) -> Option<Timestamp> {
-        let spec = lease.spec.filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity.0))?;
+        let spec = lease
+            .spec
+            .filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity.0))?;
         let duration = SignedDuration::from_secs(spec.lease_duration_seconds?.into());
         spec.renew_time?.0.checked_add(duration - MARGIN).ok()
     }
@@ -171,7 +176,10 @@ async fn manager(client: &Client, Identity(identity): &Identity) -> LeaseManager
 async fn pause_after(error: &LeaseManagerError, backoff: &mut Backoff) {
     let retry = backoff.record_failure();
     if retry.should_log {
-        tracing::warn!(error = cache::describe(error), "cannot read or write the Lease; retrying");
+        tracing::warn!(
+            error = cache::describe(error),
+            "cannot read or write the Lease; retrying"
+        );
     }
     tokio::time::sleep(retry.delay).await;
 }

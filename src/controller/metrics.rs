@@ -22,7 +22,10 @@ pub struct Metrics {
 impl Metrics {
     pub fn register(registry: &Registry, reader: Arc<Reader>) -> prometheus::Result<Self> {
         let reconciles = IntCounterVec::new(
-            opts!("raymesh_reconciles_total", "Passes over a cluster, by how they ended."),
+            opts!(
+                "raymesh_reconciles_total",
+                "Passes over a cluster, by how they ended."
+            ),
             &["outcome"],
         )?;
         let leader = IntGauge::new("raymesh_leader", "1 on the replica that holds the Lease.")?;
@@ -32,20 +35,34 @@ impl Metrics {
             reconciles.with_label_values(&[outcome]);
         }
         let gauge = IntGaugeVec::new(
-            opts!("raymesh_clusters", "RayClusters in the mesh, by level and readiness."),
+            opts!(
+                "raymesh_clusters",
+                "RayClusters in the mesh, by level and readiness."
+            ),
             &["level", "ready"],
         )?;
-        registry.register(Box::new(Clusters { gauge, reader: Arc::clone(&reader) }))?;
+        registry.register(Box::new(Clusters {
+            gauge,
+            reader: Arc::clone(&reader),
+        }))?;
         let description = NotReadyClusters::new_gauge()?;
-        registry.register(Box::new(NotReadyClusters { description, leader: leader.clone(), reader }))?;
+        registry.register(Box::new(NotReadyClusters {
+            description,
+            leader: leader.clone(),
+            reader,
+        }))?;
         Ok(Self { reconciles, leader })
     }
 
     pub(super) fn count(&self, outcome: &ReconcileResult) {
         let label = match outcome {
-            ReconcileResult { failure: Some(_), .. } | ReconcileResult { is_interrupted: true, .. } => {
-                "failed"
+            ReconcileResult {
+                failure: Some(_), ..
             }
+            | ReconcileResult {
+                is_interrupted: true,
+                ..
+            } => "failed",
             ReconcileResult { writes: 0, .. } => "settled",
             ReconcileResult { .. } => "wrote",
         };
@@ -81,11 +98,23 @@ impl Collector for Clusters {
     fn collect(&self) -> Vec<MetricFamily> {
         let index = self.reader.index();
         let keys = index.keys(Kind::RayMesh);
-        let statuses = keys.iter().filter_map(|key| index.mesh(&key.namespace, &key.name)?.status.as_ref());
+        let statuses = keys
+            .iter()
+            .filter_map(|key| index.mesh(&key.namespace, &key.name)?.status.as_ref());
         let states: Vec<_> = statuses
-            .map(|status| (status.level, status.condition(Condition::READY).is_some_and(Condition::is_true)))
+            .map(|status| {
+                (
+                    status.level,
+                    status
+                        .condition(Condition::READY)
+                        .is_some_and(Condition::is_true),
+                )
+            })
             .collect();
-        for state in Level::ALL.iter().flat_map(|&level| [(level, true), (level, false)]) {
+        for state in Level::ALL
+            .iter()
+            .flat_map(|&level| [(level, true), (level, false)])
+        {
             let count = states.iter().filter(|&&other| other == state).count();
             self.gauge
                 .with_label_values(&[state.0.word(), &state.1.to_string()])
@@ -105,18 +134,32 @@ struct NotReadyClusters {
 
 impl NotReadyClusters {
     fn new_gauge() -> prometheus::Result<IntGaugeVec> {
-        let help = "1 for each RayCluster in the mesh that is not Ready. Only the leader exports it.";
-        IntGaugeVec::new(opts!("raymesh_cluster_not_ready", help), &["namespace", "name", "reason"])
+        let help =
+            "1 for each RayCluster in the mesh that is not Ready. Only the leader exports it.";
+        IntGaugeVec::new(
+            opts!("raymesh_cluster_not_ready", help),
+            &["namespace", "name", "reason"],
+        )
     }
 
     fn label_values(&self) -> Vec<[String; 3]> {
         let index = self.reader.index();
         let of_cluster = |Key { namespace, name }| {
-            index.cluster(&namespace, &name).filter(|stored| !stored.cluster.meta.is_terminating())?;
-            let ready = index.mesh(&namespace, &name)?.status.as_ref()?.condition(Condition::READY)?;
+            index
+                .cluster(&namespace, &name)
+                .filter(|stored| !stored.cluster.meta.is_terminating())?;
+            let ready = index
+                .mesh(&namespace, &name)?
+                .status
+                .as_ref()?
+                .condition(Condition::READY)?;
             (!ready.is_true()).then(|| [namespace, name, ready.reason.clone()])
         };
-        index.keys(Kind::RayMesh).into_iter().filter_map(of_cluster).collect()
+        index
+            .keys(Kind::RayMesh)
+            .into_iter()
+            .filter_map(of_cluster)
+            .collect()
     }
 }
 
@@ -127,7 +170,9 @@ impl Collector for NotReadyClusters {
 
     /// Each scrape fills a new gauge, so a series ends when its cluster becomes Ready or is deleted.
     fn collect(&self) -> Vec<MetricFamily> {
-        let Some(gauge) = Self::new_gauge().ok().filter(|_| self.leader.get() > 0) else { return Vec::new() };
+        let Some(gauge) = Self::new_gauge().ok().filter(|_| self.leader.get() > 0) else {
+            return Vec::new();
+        };
         for values in self.label_values() {
             gauge.with_label_values(&values).set(1);
         }

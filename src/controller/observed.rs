@@ -41,9 +41,17 @@ impl Observed {
         }
         let previous_status = index
             .mesh(&key.namespace, &key.name)
-            .filter(|mesh| Ownership::of(&mesh.object.meta, &stored.cluster.meta) == Ownership::Owned)
+            .filter(|mesh| {
+                Ownership::of(&mesh.object.meta, &stored.cluster.meta) == Ownership::Owned
+            })
             .and_then(|mesh| mesh.status.clone());
         let raymesh = index.stored(&key.namespace, &OwnedRef::of_status(&key.name));
-        Some(Self { stored, snapshot, owned_refs, raymesh, previous_status })
+        Some(Self {
+            stored,
+            snapshot,
+            owned_refs,
+            raymesh,
+            previous_status,
+        })
     }
 }

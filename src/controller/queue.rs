@@ -33,8 +33,19 @@ pub struct Controller {
 }
 
 impl Controller {
-    pub fn new(client: Client, reader: Arc<Reader>, metrics: Metrics, leadership: Leadership) -> Self {
-        Self { client, reader, metrics, leadership, throttle: Throttle::default() }
+    pub fn new(
+        client: Client,
+        reader: Arc<Reader>,
+        metrics: Metrics,
+        leadership: Leadership,
+    ) -> Self {
+        Self {
+            client,
+            reader,
+            metrics,
+            leadership,
+            throttle: Throttle::default(),
+        }
     }
 
     /// Runs for ever. `touched` names the RayClusters whose facts have changed.
@@ -51,7 +62,12 @@ impl Controller {
         let queue = stream::select(touched, controller.all_on_taking_over()).map(|key| {
             let stand_in = DynamicObject::new(&key.name, &resource).within(&key.namespace);
             let reference = ObjectRef::from_obj_with(&stand_in, resource.clone());
-            if controller.reader.index().cluster(&key.namespace, &key.name).is_some() {
+            if controller
+                .reader
+                .index()
+                .cluster(&key.namespace, &key.name)
+                .is_some()
+            {
                 names.apply_watcher_event(&Event::Apply(stand_in));
             } else {
                 names.apply_watcher_event(&Event::Delete(stand_in));
@@ -62,15 +78,25 @@ impl Controller {
 
         let reconcile = |cluster: Arc<DynamicObject>, controller: Arc<Self>| {
             let text = |field: &Option<String>| field.clone().unwrap_or_default();
-            let key =
-                Key { namespace: text(&cluster.metadata.namespace), name: text(&cluster.metadata.name) };
+            let key = Key {
+                namespace: text(&cluster.metadata.namespace),
+                name: text(&cluster.metadata.name),
+            };
             let span = tracing::info_span!("pass", namespace = key.namespace, cluster = key.name);
-            async move { Ok::<_, Infallible>(controller.visit(&key).await) }.instrument(span).boxed()
+            async move { Ok::<_, Infallible>(controller.visit(&key).await) }
+                .instrument(span)
+                .boxed()
         };
         let config = controller::Config::default().concurrency(CONCURRENCY);
         // Errors are ignored: they occur only for clusters that were deleted while they were queued.
-        let passes =
-            applier(reconcile, |_, never, _| match *never {}, Arc::clone(&controller), store, queue, config);
+        let passes = applier(
+            reconcile,
+            |_, never, _| match *never {},
+            Arc::clone(&controller),
+            store,
+            queue,
+            config,
+        );
         tokio::select! {
             _ = passes.count() => {}
             () = controller.metrics.export_leadership(&controller.leadership) => {}
@@ -83,7 +109,11 @@ impl Controller {
         let next = move |mut is_leader: watch::Receiver<bool>| async move {
             is_leader.changed().await.ok()?;
             let leads = *is_leader.borrow_and_update();
-            let clusters = if leads { self.reader.index().keys(Kind::RayCluster) } else { Vec::new() };
+            let clusters = if leads {
+                self.reader.index().keys(Kind::RayCluster)
+            } else {
+                Vec::new()
+            };
             Some((stream::iter(clusters), is_leader))
         };
         stream::unfold(is_leader, next).flatten()
@@ -113,6 +143,8 @@ impl Controller {
             None => ReconcileResult::default(),
         };
         self.metrics.count(&result);
-        self.throttle.record(key, &result).map_or(Action::await_change(), Action::requeue)
+        self.throttle
+            .record(key, &result)
+            .map_or(Action::await_change(), Action::requeue)
     }
 }

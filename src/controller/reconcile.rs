@@ -42,24 +42,40 @@ pub struct ReconcileResult {
 
 impl Reconcile<'_> {
     pub async fn run(&self, observed: Observed) -> ReconcileResult {
-        let Observed { stored, snapshot, owned_refs, raymesh, previous_status } = observed;
+        let Observed {
+            stored,
+            snapshot,
+            owned_refs,
+            raymesh,
+            previous_status,
+        } = observed;
         let cluster = &stored.cluster;
         let mut result = ReconcileResult {
             pods: snapshot.pods.len(),
             is_waiting: stored.is_waiting_for_us,
             ..ReconcileResult::default()
         };
-        let wake = if self.may_wake { wake_kuberay(&snapshot) } else { None };
+        let wake = if self.may_wake {
+            wake_kuberay(&snapshot)
+        } else {
+            None
+        };
         let mut desired = cluster::desired(snapshot, self.settings);
 
-        let mut writes =
-            desired.objects.map(|objects| object_writes(cluster, &objects, &owned_refs)).unwrap_or_default();
+        let mut writes = desired
+            .objects
+            .map(|objects| object_writes(cluster, &objects, &owned_refs))
+            .unwrap_or_default();
         // With stale Pods nothing is updated or deleted, since another replica may have written newer addresses.
         if self.stale.contains(Kind::Pod) {
             writes.retain(|write| matches!(write, Write::Create { .. }));
         }
         for ServicePatch { name, ops } in desired.service_patches {
-            writes.push(Write::Patch { kind: Kind::Service, name, ops });
+            writes.push(Write::Patch {
+                kind: Kind::Service,
+                name,
+                ops,
+            });
         }
         self.send(writes, cluster, &mut result).await;
 
@@ -77,7 +93,12 @@ impl Reconcile<'_> {
                 condition: stored.condition.as_ref(),
             };
             let now = Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-            self.send(status::writes(cluster, desired.status, &current, &now), cluster, &mut result).await;
+            self.send(
+                status::writes(cluster, desired.status, &current, &now),
+                cluster,
+                &mut result,
+            )
+            .await;
         }
         self.send(wake, cluster, &mut result).await;
         result
@@ -118,11 +139,18 @@ fn object_writes(
 /// creations it would otherwise back off for up to 17 minutes.
 fn wake_kuberay(snapshot: &Snapshot) -> Option<Write> {
     let cluster = &snapshot.cluster;
-    let service = [mesh_service_name(&cluster.meta.name), cluster.head_service_name()]
-        .iter()
-        .filter_map(|name| snapshot.service_named(name))
-        .find(|service| Ownership::of(&service.metadata, &cluster.meta) == Ownership::Owned)?;
+    let service = [
+        mesh_service_name(&cluster.meta.name),
+        cluster.head_service_name(),
+    ]
+    .iter()
+    .filter_map(|name| snapshot.service_named(name))
+    .find(|service| Ownership::of(&service.metadata, &cluster.meta) == Ownership::Owned)?;
     let annotations = json!({"raymesh.dev/woken-at": Timestamp::now().to_string()});
     let change = json!({"metadata": {"annotations": annotations}});
-    Some(Write::Merge { kind: Kind::Service, name: service.metadata.name.clone(), change })
+    Some(Write::Merge {
+        kind: Kind::Service,
+        name: service.metadata.name.clone(),
+        change,
+    })
 }

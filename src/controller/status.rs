@@ -21,26 +21,43 @@ pub fn writes(
     stored: &StoredStatus,
     now: &str,
 ) -> Vec<Write> {
-    let history = History { previous: stored.status, ready_on_cluster: stored.condition, now };
+    let history = History {
+        previous: stored.status,
+        ready_on_cluster: stored.condition,
+        now,
+    };
     let status = desired.map(|desired| desired.into_status(&history));
-    let raymesh = status.as_ref().map(|status| OwnedObject::raymesh(cluster, status));
+    let raymesh = status
+        .as_ref()
+        .map(|status| OwnedObject::raymesh(cluster, status));
     let owned_ref = OwnedRef::of_status(&cluster.meta.name);
-    let ready = status.as_ref().and_then(|status| status.condition(Condition::READY));
+    let ready = status
+        .as_ref()
+        .and_then(|status| status.condition(Condition::READY));
     let news_since = |earlier: Option<&Condition>| {
         ready.filter(|ready| {
-            cluster::is_noteworthy(ready) && earlier.is_none_or(|earlier| earlier.reason != ready.reason)
+            cluster::is_noteworthy(ready)
+                && earlier.is_none_or(|earlier| earlier.reason != ready.reason)
         })
     };
 
     let mut writes = Vec::new();
     if let Some(write) = diff(&cluster.meta, &owned_ref, raymesh.as_ref(), stored.raymesh) {
-        writes.push(match news_since(stored.status.and_then(|status| status.condition(Condition::READY))) {
-            Some(ready) => Write::WithEvent(Box::new(write), ready.clone()),
-            None => write,
-        });
+        writes.push(
+            match news_since(
+                stored
+                    .status
+                    .and_then(|status| status.condition(Condition::READY)),
+            ) {
+                Some(ready) => Write::WithEvent(Box::new(write), ready.clone()),
+                None => write,
+            },
+        );
     }
-    let wanted =
-        ready.map(|ready| Condition { type_: Condition::READY_ON_RAYCLUSTER.to_owned(), ..ready.clone() });
+    let wanted = ready.map(|ready| Condition {
+        type_: Condition::READY_ON_RAYCLUSTER.to_owned(),
+        ..ready.clone()
+    });
     if wanted.as_ref() != stored.condition {
         writes.push(Write::Condition(wanted));
     }

@@ -64,11 +64,18 @@ impl Default for Record {
 impl Throttle {
     /// How long the next pass still has to wait.
     pub fn wait(&self, key: &Key) -> Option<Duration> {
-        self.records.lock().get(key)?.paused_until?.checked_duration_since(Instant::now())
+        self.records
+            .lock()
+            .get(key)?
+            .paused_until?
+            .checked_duration_since(Instant::now())
     }
 
     pub fn is_failing(&self, key: &Key) -> bool {
-        self.records.lock().get(key).is_some_and(|record| record.backoff.is_failing())
+        self.records
+            .lock()
+            .get(key)
+            .is_some_and(|record| record.backoff.is_failing())
     }
 
     /// Whether KubeRay may be woken now. If so, the caller must wake it, and the next wake is scheduled.
@@ -95,7 +102,9 @@ impl Throttle {
             record.next_wake = None;
             record.wakes.record_success();
         }
-        let wake = record.next_wake.map(|next| next.saturating_duration_since(Instant::now()));
+        let wake = record
+            .next_wake
+            .map(|next| next.saturating_duration_since(Instant::now()));
         let Some(failure) = &result.failure else {
             record.backoff.record_success();
             return wake;
@@ -117,5 +126,9 @@ fn pause_after(result: &ReconcileResult) -> Duration {
         return SHORTEST_PAUSE;
     }
     let pods = u32::try_from(result.pods).unwrap_or(u32::MAX);
-    PAUSE_AFTER_WRITES.max(PAUSE_PER_POD.saturating_mul(pods).min(LONGEST_PAUSE_FOR_PODS))
+    PAUSE_AFTER_WRITES.max(
+        PAUSE_PER_POD
+            .saturating_mul(pods)
+            .min(LONGEST_PAUSE_FOR_PODS),
+    )
 }

@@ -82,7 +82,12 @@ impl Write {
 
     pub async fn send(self, client: &Client, cluster: &RayCluster) -> Result<(), Failure> {
         let what = self.describe();
-        tracing::debug!(cluster.meta.namespace, cluster = cluster.meta.name, what, "writing");
+        tracing::debug!(
+            cluster.meta.namespace,
+            cluster = cluster.meta.name,
+            what,
+            "writing"
+        );
         let cause = match tokio::time::timeout(DEADLINE, self.request(client, cluster)).await {
             Ok(Ok(_)) => return Ok(()),
             Ok(Err(error)) => cache::describe(&error),
@@ -97,21 +102,38 @@ impl Write {
         let api = |kind: Kind| {
             Api::<DynamicObject>::namespaced_with(client.clone(), &meta.namespace, &kind.resource())
         };
-        let as_raymesh = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
+        let as_raymesh = PatchParams {
+            field_manager: Some(MANAGER.to_owned()),
+            ..PatchParams::default()
+        };
         match self {
             Self::Create { kind, manifest, .. } => {
-                let params = PostParams { field_manager: Some(MANAGER.to_owned()), ..PostParams::default() };
+                let params = PostParams {
+                    field_manager: Some(MANAGER.to_owned()),
+                    ..PostParams::default()
+                };
                 let object = serde_json::from_value(manifest).map_err(kube::Error::SerdeError)?;
                 Ok(api(kind).create(&params, &object).await?.metadata.uid)
             }
             Self::Patch { kind, name, ops } => {
                 let patch = Patch::Json::<()>(ops.into_patch());
-                Ok(api(kind).patch_metadata(&name, &as_raymesh, &patch).await?.metadata.uid)
+                Ok(api(kind)
+                    .patch_metadata(&name, &as_raymesh, &patch)
+                    .await?
+                    .metadata
+                    .uid)
             }
-            Self::Merge { kind, name, change } => {
-                Ok(api(kind).patch_metadata(&name, &as_raymesh, &Patch::Merge(change)).await?.metadata.uid)
-            }
-            Self::Delete { kind, name, uid, resource_version } => {
+            Self::Merge { kind, name, change } => Ok(api(kind)
+                .patch_metadata(&name, &as_raymesh, &Patch::Merge(change))
+                .await?
+                .metadata
+                .uid),
+            Self::Delete {
+                kind,
+                name,
+                uid,
+                resource_version,
+            } => {
                 let params = DeleteParams::default().preconditions(Preconditions {
                     uid: Some(uid),
                     resource_version: Some(resource_version),
@@ -120,8 +142,10 @@ impl Write {
             }
             // Server-side apply merges conditions by type. A merge patch would wipe KubeRay's.
             Self::Condition(condition) => {
-                let status = condition.map_or(json!({}), |condition| json!({"conditions": [condition]}));
-                let manifest = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "status": status});
+                let status =
+                    condition.map_or(json!({}), |condition| json!({"conditions": [condition]}));
+                let manifest =
+                    json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "status": status});
                 let params = PatchParams::apply(MANAGER).force();
                 Ok(api(Kind::RayCluster)
                     .patch_status(&meta.name, &params, &Patch::Apply(manifest))
@@ -129,9 +153,9 @@ impl Write {
                     .metadata
                     .uid)
             }
-            Self::Event(subject, condition) => {
-                record(client, cluster, subject, condition).await.map(|()| None)
-            }
+            Self::Event(subject, condition) => record(client, cluster, subject, condition)
+                .await
+                .map(|()| None),
             Self::WithEvent(write, condition) => {
                 let uid = Box::pin(write.request(client, cluster)).await?;
                 if let Some(uid) = uid.clone() {
@@ -161,7 +185,11 @@ async fn record(
         uid: Some(uid),
         ..ObjectReference::default()
     };
-    let type_ = if condition.is_true() { EventType::Normal } else { EventType::Warning };
+    let type_ = if condition.is_true() {
+        EventType::Normal
+    } else {
+        EventType::Warning
+    };
     let mut note = condition.message;
     note.truncate(note.floor_char_boundary(MAX_NOTE));
     let event = Event {
@@ -171,5 +199,7 @@ async fn record(
         action: "Reconcile".to_owned(),
         secondary: None,
     };
-    Recorder::new(client.clone(), MANAGER.into()).publish(&event, &subject).await
+    Recorder::new(client.clone(), MANAGER.into())
+        .publish(&event, &subject)
+        .await
 }

@@ -36,11 +36,20 @@ impl Admin {
         certificate: Arc<Served>,
         admission: Handle,
     ) -> prometheus::Result<Arc<Self>> {
-        let info = opts!("raymesh_build_info", "Always 1. The label holds the version.");
+        let info = opts!(
+            "raymesh_build_info",
+            "Always 1. The label holds the version."
+        );
         let info = IntGauge::with_opts(info.const_label("version", env!("CARGO_PKG_VERSION")))?;
         info.set(1);
         registry.register(Box::new(info))?;
-        Ok(Arc::new(Self { registry, reader, certificate, admission, is_stopping: Arc::default() }))
+        Ok(Arc::new(Self {
+            registry,
+            reader,
+            certificate,
+            admission,
+            is_stopping: Arc::default(),
+        }))
     }
 
     pub fn router(self: &Arc<Self>) -> Router {
@@ -60,12 +69,18 @@ async fn liveness(State(admin): State<Arc<Admin>>) -> (StatusCode, &'static str)
     if runs_tasks(&admin.admission, LIVENESS_DEADLINE).await {
         (StatusCode::OK, "ok\n")
     } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "the thread that answers admissions is stuck\n")
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the thread that answers admissions is stuck\n",
+        )
     }
 }
 
 async fn runs_tasks(runtime: &Handle, deadline: Duration) -> bool {
-    matches!(tokio::time::timeout(deadline, runtime.spawn(async {})).await, Ok(Ok(())))
+    matches!(
+        tokio::time::timeout(deadline, runtime.spawn(async {})).await,
+        Ok(Ok(()))
+    )
 }
 
 async fn readiness(State(admin): State<Arc<Admin>>) -> (StatusCode, &'static str) {
@@ -79,7 +94,10 @@ async fn readiness(State(admin): State<Arc<Admin>>) -> (StatusCode, &'static str
     } else if admin.reader.is_filled() {
         (StatusCode::OK, "ok\n")
     } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "the caches are not filled yet\n")
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the caches are not filled yet\n",
+        )
     }
 }
 
@@ -101,8 +119,19 @@ mod tests {
         let (threads, registry) = (Threads::start().unwrap(), Registry::new());
         let reader = Arc::new(Reader::fixed(Index::default(), Arc::default()));
         let certificate = Served::register(&registry).unwrap();
-        let admin = Admin::new(registry, reader, certificate, threads.admission.handle().clone()).unwrap();
-        let probe = || threads.watches.block_on(liveness(State(Arc::clone(&admin)))).0;
+        let admin = Admin::new(
+            registry,
+            reader,
+            certificate,
+            threads.admission.handle().clone(),
+        )
+        .unwrap();
+        let probe = || {
+            threads
+                .watches
+                .block_on(liveness(State(Arc::clone(&admin))))
+                .0
+        };
 
         let (release, released) = std::sync::mpsc::channel::<()>();
         threads.admission.spawn(async move { released.recv() });

@@ -31,6 +31,9 @@ fn within(files: usize) -> usize {
 mod tests {
     #[test]
     fn the_cap_is_below_both_the_file_limit_and_the_memory_limit() {
-        assert_eq!([64, 256, 1024, 1 << 20].map(super::within), [8, 64, 448, 1024]);
+        assert_eq!(
+            [64, 256, 1024, 1 << 20].map(super::within),
+            [8, 64, 448, 1024]
+        );
     }
 }

@@ -87,7 +87,9 @@ impl Listener {
                 is_stopping: Arc::clone(&self.is_stopping),
                 shutdown: shutdown.watcher(),
             };
-            let task = connections.tasks.spawn(connection.serve(stream, self.tls.clone()));
+            let task = connections
+                .tasks
+                .spawn(connection.serve(stream, self.tls.clone()));
             connections.open.insert(task.id(), (task, activity));
         }
         drop(socket);
@@ -109,11 +111,21 @@ impl Connections {
 
     /// Evicts the connection that has been idle longest, and waits until a socket has really been closed.
     async fn make_room(&mut self) {
-        if self.last_warning.is_none_or(|last| last.elapsed() >= BETWEEN_WARNINGS) {
+        if self
+            .last_warning
+            .is_none_or(|last| last.elapsed() >= BETWEEN_WARNINGS)
+        {
             self.last_warning = Some(Instant::now());
-            tracing::warn!(limit = self.open.len(), "too many connections; closing those idle longest");
+            tracing::warn!(
+                limit = self.open.len(),
+                "too many connections; closing those idle longest"
+            );
         }
-        if let Some((task, _)) = self.open.values().min_by_key(|(_, activity)| *activity.lock()) {
+        if let Some((task, _)) = self
+            .open
+            .values()
+            .min_by_key(|(_, activity)| *activity.lock())
+        {
             task.abort();
         }
         self.reap().await;
@@ -131,15 +143,23 @@ impl Connection {
     /// Serves one connection. Errors are ignored, since they come from the client and need no action.
     async fn serve(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
         _ = stream.set_nodelay(true);
-        let Some(tls) = tls else { return self.serve_http(stream).await };
+        let Some(tls) = tls else {
+            return self.serve_http(stream).await;
+        };
         if let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE, tls.accept(stream)).await {
             self.serve_http(stream).await;
         }
     }
 
     async fn serve_http(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let Self { routes, activity, is_stopping, shutdown } = self;
-        let (routes, activity, is_stopping) = (&TowerToHyperService::new(routes), &activity, &is_stopping);
+        let Self {
+            routes,
+            activity,
+            is_stopping,
+            shutdown,
+        } = self;
+        let (routes, activity, is_stopping) =
+            (&TowerToHyperService::new(routes), &activity, &is_stopping);
         let service = service_fn(move |request| {
             *activity.lock() = Activity::BusySince(Instant::now());
             let response = routes.call(request);
@@ -147,13 +167,19 @@ impl Connection {
                 let mut response = response.await?;
                 *activity.lock() = Activity::IdleSince(Instant::now());
                 if is_stopping.load(Ordering::Relaxed) {
-                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                    response
+                        .headers_mut()
+                        .insert(CONNECTION, HeaderValue::from_static("close"));
                 }
                 Ok::<_, Infallible>(response)
             }
         });
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(READ_BUFFER);
-        _ = shutdown.watch(http.serve_connection(TokioIo::new(stream), service)).await;
+        http.timer(TokioTimer::new())
+            .header_read_timeout(IDLE)
+            .max_buf_size(READ_BUFFER);
+        _ = shutdown
+            .watch(http.serve_connection(TokioIo::new(stream), service))
+            .await;
     }
 }

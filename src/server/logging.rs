@@ -13,5 +13,8 @@ pub fn start(level: LevelFilter) {
         .flatten_event(true)
         .with_span_list(false)
         .with_writer(std::io::stderr);
-    tracing_subscriber::registry().with(format).with(targets).init();
+    tracing_subscriber::registry()
+        .with(format)
+        .with(targets)
+        .init();
 }

@@ -92,18 +92,31 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
             let watched = Arc::clone(&reader);
             tasks.spawn(async move { cache::watch(&watched, touch).await });
             tasks.spawn_on(controller.run(touched), threads.controller.handle());
-            lease = Some(tokio::spawn(controller::lead(client, identity, set_leader, async {
-                _ = stopped_leading.await;
-            })));
+            lease = Some(tokio::spawn(controller::lead(
+                client,
+                identity,
+                set_leader,
+                async {
+                    _ = stopped_leading.await;
+                },
+            )));
             reader
         }
     };
 
     let webhook = Webhook::new(Arc::clone(&reader), options.enforcement, &registry)?;
     let is_live = reader.is_live();
-    let admin = Admin::new(registry, reader, certificate, threads.admission.handle().clone())?;
+    let admin = Admin::new(
+        registry,
+        reader,
+        certificate,
+        threads.admission.handle().clone(),
+    )?;
     let (listener, admin_listener) = (bind(options.listen)?, bind(options.admin_listen)?);
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     tracing::info!(listen = %listener.local_addr()?, admin_listen = %admin_listener.local_addr()?, "serving");
 
     let (stop_serving, stopped_serving) = oneshot::channel::<()>();
@@ -114,7 +127,9 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
         max_connections: limits::webhook_connections(),
         is_stopping: Arc::clone(&admin.is_stopping),
     };
-    let mut https = threads.admission.spawn(https.serve(async { _ = stopped_serving.await }));
+    let mut https = threads
+        .admission
+        .spawn(https.serve(async { _ = stopped_serving.await }));
     let http = Listener {
         socket: admin_listener,
         tls: None,

@@ -19,7 +19,9 @@ impl Threads {
         Ok(Self {
             admission: one_thread("admission").build()?,
             watches: one_thread("watches").build()?,
-            controller: one_thread("controller").on_thread_start(lower_priority).build()?,
+            controller: one_thread("controller")
+                .on_thread_start(lower_priority)
+                .build()?,
         })
     }
 }

@@ -19,16 +19,21 @@ pub struct Diagnosis<'a> {
 impl Diagnosis<'_> {
     /// The causes of the failures, without duplicates, in the order of their first occurrence.
     pub fn faults(&self, connections: &[Connection], plaintext: &[PlaintextCall]) -> Vec<String> {
-        let of_connections =
-            connections.iter().filter_map(|call| Some(self.cause(call, call.error.as_ref()?)));
+        let of_connections = connections
+            .iter()
+            .filter_map(|call| Some(self.cause(call, call.error.as_ref()?)));
         let mut faults = Vec::new();
-        for fault in of_connections.chain(self.accepted(plaintext)).chain(self.missing_policy()) {
+        for fault in of_connections
+            .chain(self.accepted(plaintext))
+            .chain(self.missing_policy())
+        {
             if !faults.contains(&fault) {
                 faults.push(fault);
             }
         }
-        if let Some(ready) =
-            self.condition(Condition::READY).filter(|ready| !ready.is_true() && !faults.is_empty())
+        if let Some(ready) = self
+            .condition(Condition::READY)
+            .filter(|ready| !ready.is_true() && !faults.is_empty())
         {
             faults.push(format!("The cluster's status says: {}", ready.message));
         }
@@ -53,7 +58,9 @@ impl Diagnosis<'_> {
             fault
         } else if server.denials > 0 {
             let policies = Vec::from_iter(server.policies()).join(", ");
-            format!("An AuthorizationPolicy refuses calls between the nodes. Those in force are: {policies}.")
+            format!(
+                "An AuthorizationPolicy refuses calls between the nodes. Those in force are: {policies}."
+            )
         } else if client.peer_chain.is_none() && call.kind != PortKind::Gcs {
             self.no_peer_chain()
         } else {
@@ -62,40 +69,55 @@ impl Diagnosis<'_> {
     }
 
     fn no_peer_chain(&self) -> String {
-        let effect =
-            "The sidecars have no peer chain, so a call to a port that no Service lists leaves in plaintext.";
+        let effect = "The sidecars have no peer chain, so a call to a port that no Service lists leaves in plaintext.";
         match self.condition(Condition::UNPINNED_PORTS_COVERED) {
             Some(covered) if covered.is_true() => format!(
                 "{effect} raymesh has written EnvoyFilter {}, so istiod ignores it or Envoy rejects it. If this mesh does not support EnvoyFilters, run raymesh with --envoy-filters=false.",
                 mesh_service_name(self.cluster)
             ),
             Some(covered) => format!("{effect} {}", covered.message),
-            None => format!("{effect} See that raymesh runs, and that istiod applies its EnvoyFilter."),
+            None => {
+                format!("{effect} See that raymesh runs, and that istiod applies its EnvoyFilter.")
+            }
         }
     }
 
     fn accepted(&self, plaintext: &[PlaintextCall]) -> Option<String> {
-        let call = plaintext.iter().find(|call| call.outcome == Plaintext::Accepted)?;
+        let call = plaintext
+            .iter()
+            .find(|call| call.outcome == Plaintext::Accepted)?;
         let cause = if self.sidecars.contains_key(&call.to) {
             "No STRICT PeerAuthentication covers that port, or the Pod excludes it from its sidecar."
         } else {
             "It has no sidecar, and no STRICT PeerAuthentication protects it in ambient mode."
         };
-        Some(format!("Pod {} accepts plaintext on port {}. {cause}", call.to, call.port))
+        Some(format!(
+            "Pod {} accepts plaintext on port {}. {cause}",
+            call.to, call.port
+        ))
     }
 
     fn missing_policy(&self) -> Option<String> {
-        self.condition(Condition::ISOLATED).filter(|isolated| isolated.is_true())?;
+        self.condition(Condition::ISOLATED)
+            .filter(|isolated| isolated.is_true())?;
         let policy = mesh_service_name(self.cluster);
-        let (pod, _) =
-            self.sidecars.iter().find(|(_, sidecar)| sidecar.exempt(self.namespace, &policy, 0).is_none())?;
+        let (pod, _) = self
+            .sidecars
+            .iter()
+            .find(|(_, sidecar)| sidecar.exempt(self.namespace, &policy, 0).is_none())?;
         Some(format!(
             "The status says Isolated, but the sidecar of Pod {pod} does not enforce AuthorizationPolicy {policy}."
         ))
     }
 }
 
-fn upstream_fault(PeerChain { cluster, discovery, has_tls }: &PeerChain) -> Option<String> {
+fn upstream_fault(
+    PeerChain {
+        cluster,
+        discovery,
+        has_tls,
+    }: &PeerChain,
+) -> Option<String> {
     let fault = match discovery.as_deref() {
         None => {
             "which they lack. A Sidecar resource hides the mesh Service, or raymesh's --cluster-domain is not istiod's."
@@ -103,18 +125,29 @@ fn upstream_fault(PeerChain { cluster, discovery, has_tls }: &PeerChain) -> Opti
         Some("EDS") => {
             "which balances calls over all nodes. Turn off istiod's PILOT_ENABLE_EDS_FOR_HEADLESS_SERVICES."
         }
-        Some(_) if !has_tls => "which has no TLS. A DestinationRule or a PeerAuthentication turns mTLS off.",
+        Some(_) if !has_tls => {
+            "which has no TLS. A DestinationRule or a PeerAuthentication turns mTLS off."
+        }
         Some(_) => return None,
     };
-    Some(format!("The sidecars call their peers through Envoy cluster {cluster}, {fault}"))
+    Some(format!(
+        "The sidecars call their peers through Envoy cluster {cluster}, {fault}"
+    ))
 }
 
 fn lacks_sidecar(pod: &str) -> String {
     format!("Pod {pod} has no sidecar, and other nodes have one.")
 }
 
-fn unexplained(Connection { from, host, port, .. }: &Connection, error: &str) -> String {
-    format!("Pod {from} cannot reach {host} on port {port}: {error}. Look at DNS and at NetworkPolicies.")
+fn unexplained(
+    Connection {
+        from, host, port, ..
+    }: &Connection,
+    error: &str,
+) -> String {
+    format!(
+        "Pod {from} cannot reach {host} on port {port}: {error}. Look at DNS and at NetworkPolicies."
+    )
 }
 
 #[cfg(test)]
@@ -145,8 +178,12 @@ mod tests {
             outcome: Outcome::Failed,
             error: error.map(str::to_owned),
         };
-        let diagnosis =
-            Diagnosis { namespace: "ml", cluster: "ray", sidecars: &sidecars, status: Some(&status) };
+        let diagnosis = Diagnosis {
+            namespace: "ml",
+            cluster: "ray",
+            sidecars: &sidecars,
+            status: Some(&status),
+        };
         diagnosis.faults(&[call], &[]).join(" ")
     }
 
@@ -156,10 +193,15 @@ mod tests {
             (None, "Pod worker has no sidecar"),
             (Some("peerChain: null"), "istiod ignores it"),
             (Some("peerChain: {discovery: null}"), "which they lack"),
-            (Some("peerChain: {discovery: EDS}"), "PILOT_ENABLE_EDS_FOR_HEADLESS_SERVICES"),
+            (
+                Some("peerChain: {discovery: EDS}"),
+                "PILOT_ENABLE_EDS_FOR_HEADLESS_SERVICES",
+            ),
             (Some("peerChain: {hasTls: false}"), "has no TLS"),
             (
-                Some("{denials: 1, rules: {'ns[ml]-policy[jobs]-rule[0]': {action: DENY, patterns: []}}}"),
+                Some(
+                    "{denials: 1, rules: {'ns[ml]-policy[jobs]-rule[0]': {action: DENY, patterns: []}}}",
+                ),
                 "DENY ml/jobs",
             ),
             (Some("{}"), "cannot reach 10.0.0.2 on port 40000: timed out"),
@@ -173,9 +215,15 @@ mod tests {
     #[test]
     fn a_sidecar_without_the_policy_that_the_status_promises_is_a_fault() {
         let closed = "metadata: {annotations: {raymesh.dev/access: namespace}}";
-        assert!(faults(closed, Some("{}"), None).contains("does not enforce AuthorizationPolicy ray-mesh"));
+        assert!(
+            faults(closed, Some("{}"), None)
+                .contains("does not enforce AuthorizationPolicy ray-mesh")
+        );
         let enforcing = "rules: {'ns[ml]-policy[ray-mesh]-rule[0]': {action: DENY, patterns: []}}";
         assert_eq!(faults(closed, Some(enforcing), None), "");
-        assert_ne!(faults(closed, Some(&enforcing.replace("DENY", "LOG")), None), "");
+        assert_ne!(
+            faults(closed, Some(&enforcing.replace("DENY", "LOG")), None),
+            ""
+        );
     }
 }

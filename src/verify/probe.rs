@@ -46,7 +46,11 @@ pub struct Probe {
 
 impl Probe {
     /// Starts a probe in a Pod. It exits when it is dropped, and after `seconds` at the latest.
-    pub async fn start(pods: &Api<Pod>, node: &Candidate, seconds: u64) -> anyhow::Result<(Self, Greeting)> {
+    pub async fn start(
+        pods: &Api<Pod>,
+        node: &Candidate,
+        seconds: u64,
+    ) -> anyhow::Result<(Self, Greeting)> {
         let arguments = [
             node.pod.name.to_string(),
             node.ip.to_string(),
@@ -54,16 +58,27 @@ impl Probe {
             seconds.to_string(),
         ];
         // `-B` keeps Python from writing bytecode into the Pod.
-        let command =
-            ["python", "-B", "-c", include_str!("probe.py")].map(str::to_owned).into_iter().chain(arguments);
-        let streams =
-            AttachParams::default().container(&node.container).stdin(true).max_stderr_buf_size(LONGEST_ERROR);
+        let command = ["python", "-B", "-c", include_str!("probe.py")]
+            .map(str::to_owned)
+            .into_iter()
+            .chain(arguments);
+        let streams = AttachParams::default()
+            .container(&node.container)
+            .stdin(true)
+            .max_stderr_buf_size(LONGEST_ERROR);
         let mut process = pods
             .exec(&node.pod.name, Vec::from_iter(command), &streams)
             .await
             .context("cannot exec into it")?;
-        let (input, output) = process.stdin().zip(process.stdout()).context("the exec has no streams")?;
-        let mut probe = Self { process, input, output: BufReader::new(output) };
+        let (input, output) = process
+            .stdin()
+            .zip(process.stdout())
+            .context("the exec has no streams")?;
+        let mut probe = Self {
+            process,
+            input,
+            output: BufReader::new(output),
+        };
         let greeting = probe.read().await?;
         Ok((probe, greeting))
     }
@@ -78,13 +93,20 @@ impl Probe {
     }
 
     async fn ask<T: DeserializeOwned>(&mut self, request: &impl Serialize) -> anyhow::Result<T> {
-        self.input.write_all(format!("{}\n", serde_json::to_string(request)?).as_bytes()).await?;
+        self.input
+            .write_all(format!("{}\n", serde_json::to_string(request)?).as_bytes())
+            .await?;
         self.read().await
     }
 
     async fn read<T: DeserializeOwned>(&mut self) -> anyhow::Result<T> {
         let mut line = String::new();
-        if (&mut self.output).take(LONGEST_ANSWER).read_line(&mut line).await? == 0 {
+        if (&mut self.output)
+            .take(LONGEST_ANSWER)
+            .read_line(&mut line)
+            .await?
+            == 0
+        {
             bail!("its probe ended: {}", self.last_words().await);
         }
         serde_json::from_str(&line).context("its probe's answer cannot be read")
@@ -95,10 +117,16 @@ impl Probe {
     async fn last_words(&mut self) -> String {
         let mut errors = String::new();
         if let Some(stream) = self.process.stderr() {
-            _ = stream.take(LONGEST_ANSWER).read_to_string(&mut errors).await;
+            _ = stream
+                .take(LONGEST_ANSWER)
+                .read_to_string(&mut errors)
+                .await;
         }
         if let (None, Some(status)) = (errors.lines().last(), self.process.take_status()) {
-            errors = status.await.and_then(|status| status.message).unwrap_or_default();
+            errors = status
+                .await
+                .and_then(|status| status.message)
+                .unwrap_or_default();
         }
         errors.lines().last().unwrap_or_default().to_owned()
     }

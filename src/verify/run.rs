@@ -39,26 +39,44 @@ struct Probed {
 
 /// `client` must not retry, since the API server reports refused plaintext as 503.
 pub async fn verify(client: &Client, request: &Request<'_>) -> anyhow::Result<Evidence> {
-    let timed_out = || format!("no result within {} s; give a longer --timeout", request.timeout.as_secs());
-    tokio::time::timeout(request.timeout, gather(client, request)).await.with_context(timed_out)?
+    let timed_out = || {
+        format!(
+            "no result within {} s; give a longer --timeout",
+            request.timeout.as_secs()
+        )
+    };
+    tokio::time::timeout(request.timeout, gather(client, request))
+        .await
+        .with_context(timed_out)?
 }
 
 async fn gather(client: &Client, request: &Request<'_>) -> anyhow::Result<Evidence> {
-    let Request { namespace, cluster, .. } = *request;
+    let Request {
+        namespace, cluster, ..
+    } = *request;
     let api = Api::<Pod>::namespaced(client.clone(), namespace);
-    let pods = api.list(&ListParams::default().labels(&format!("{}={cluster}", labels::CLUSTER))).await;
-    let sample = Sample::of(&pods.context("cannot list the cluster's Pods")?.items, request.most_workers);
-    let head = sample
-        .head
-        .with_context(|| format!("no head of a RayCluster {cluster} runs in namespace {namespace}"))?;
+    let pods = api
+        .list(&ListParams::default().labels(&format!("{}={cluster}", labels::CLUSTER)))
+        .await;
+    let sample = Sample::of(
+        &pods.context("cannot list the cluster's Pods")?.items,
+        request.most_workers,
+    );
+    let head = sample.head.with_context(|| {
+        format!("no head of a RayCluster {cluster} runs in namespace {namespace}")
+    })?;
 
     let mut unknowns = Vec::new();
     if sample.workers.is_empty() {
         unknowns.push("No worker runs, so no connection between nodes was tried.".to_owned());
     }
     let candidates = Vec::from_iter([head].into_iter().chain(sample.workers));
-    let started =
-        join_all(candidates.iter().map(|node| Probe::start(&api, node, request.timeout.as_secs()))).await;
+    let started = join_all(
+        candidates
+            .iter()
+            .map(|node| Probe::start(&api, node, request.timeout.as_secs())),
+    )
+    .await;
     let (mut nodes, mut probes) = (Vec::new(), Vec::new());
     for (node, started) in candidates.into_iter().zip(started) {
         match started {
@@ -66,7 +84,9 @@ async fn gather(client: &Client, request: &Request<'_>) -> anyhow::Result<Eviden
                 nodes.push(Probed { node, greeting });
                 probes.push(probe);
             }
-            Err(error) if nodes.is_empty() => return Err(error.context(format!("Pod {}", node.pod.name))),
+            Err(error) if nodes.is_empty() => {
+                return Err(error.context(format!("Pod {}", node.pod.name)));
+            }
             Err(error) => unknowns.push(format!(
                 "Pod {} was not tried: {}.",
                 node.pod.name,
@@ -74,28 +94,44 @@ async fn gather(client: &Client, request: &Request<'_>) -> anyhow::Result<Eviden
             )),
         }
     }
-    unknowns.extend(nodes.iter().filter(|probed| probed.greeting.node_manager_port.is_none()).map(
-        |probed| {
-            format!("Ray does not run on a pinned port in Pod {}, so none was tried there.", probed.name())
-        },
-    ));
+    unknowns.extend(
+        nodes
+            .iter()
+            .filter(|probed| probed.greeting.node_manager_port.is_none())
+            .map(|probed| {
+                format!(
+                    "Ray does not run on a pinned port in Pod {}, so none was tried there.",
+                    probed.name()
+                )
+            }),
+    );
 
     let mut connections = connect(&nodes, &mut probes).await?;
     // Read the sidecars before sending plaintext, which would increase their counts of denials.
     let sidecars = read_sidecars(&nodes, &mut probes).await?;
     let plaintext = send_plaintext(client, namespace, &nodes).await;
-    for connection in connections.iter_mut().filter(|connection| connection.outcome == Outcome::Connected) {
-        let same_port =
-            plaintext.iter().find(|call| call.to == connection.to && call.kind == connection.kind);
+    for connection in connections
+        .iter_mut()
+        .filter(|connection| connection.outcome == Outcome::Connected)
+    {
+        let same_port = plaintext
+            .iter()
+            .find(|call| call.to == connection.to && call.kind == connection.kind);
         if same_port.is_some_and(|call| call.outcome == Plaintext::Refused) {
             connection.outcome = Outcome::Mtls;
         }
     }
     let unsent = plaintext.iter().find_map(|call| call.error.as_ref());
-    unknowns.extend(unsent.map(|error| format!("Plaintext could not be sent to every port: {error}.")));
+    unknowns
+        .extend(unsent.map(|error| format!("Plaintext could not be sent to every port: {error}.")));
 
     let status = read_status(client, namespace, cluster).await;
-    let diagnosis = Diagnosis { namespace, cluster, sidecars: &sidecars, status: status.as_ref() };
+    let diagnosis = Diagnosis {
+        namespace,
+        cluster,
+        sidecars: &sidecars,
+        status: status.as_ref(),
+    };
     let faults = diagnosis.faults(&connections, &plaintext);
     let policy = mesh_service_name(cluster);
     Ok(Evidence {
@@ -109,12 +145,18 @@ async fn gather(client: &Client, request: &Request<'_>) -> anyhow::Result<Eviden
             (true, true) => Verdict::Verified,
         },
         total_nodes: sample.total,
-        access: nodes.first().and_then(|head| sidecars.get(head.name())).map(|sidecar| Access {
-            ray_ports: sidecar.exempt(namespace, &policy, 0),
-            dashboard: sidecar.exempt(namespace, &policy, 1),
-            policies: sidecar.policies(),
-        }),
-        nodes: nodes.iter().map(|probed| probed.describe(sidecars.get(probed.name()))).collect(),
+        access: nodes
+            .first()
+            .and_then(|head| sidecars.get(head.name()))
+            .map(|sidecar| Access {
+                ray_ports: sidecar.exempt(namespace, &policy, 0),
+                dashboard: sidecar.exempt(namespace, &policy, 1),
+                policies: sidecar.policies(),
+            }),
+        nodes: nodes
+            .iter()
+            .map(|probed| probed.describe(sidecars.get(probed.name())))
+            .collect(),
         connections,
         plaintext,
         faults,
@@ -128,10 +170,21 @@ async fn connect(nodes: &[Probed], probes: &mut [Probe]) -> anyhow::Result<Vec<C
         let others = nodes.iter().filter(|to| to.is_head() != from.is_head());
         let mut connections = Vec::from_iter(others.flat_map(|to| from.connections_to(to)));
         let targets = Vec::from_iter(connections.iter().map(target));
-        let errors = probe.call(&targets).await.with_context(|| format!("Pod {}", from.name()))?;
-        anyhow::ensure!(errors.len() == targets.len(), "the probe in Pod {} left calls out", from.name());
+        let errors = probe
+            .call(&targets)
+            .await
+            .with_context(|| format!("Pod {}", from.name()))?;
+        anyhow::ensure!(
+            errors.len() == targets.len(),
+            "the probe in Pod {} left calls out",
+            from.name()
+        );
         for (connection, error) in connections.iter_mut().zip(errors) {
-            connection.outcome = if error.is_some() { Outcome::Failed } else { Outcome::Connected };
+            connection.outcome = if error.is_some() {
+                Outcome::Failed
+            } else {
+                Outcome::Connected
+            };
             connection.error = error;
         }
         Ok(connections)
@@ -145,28 +198,61 @@ async fn connect(nodes: &[Probed], probes: &mut [Probe]) -> anyhow::Result<Vec<C
         .collect())
 }
 
-fn target(Connection { to, host, port, kind, .. }: &Connection) -> Target {
-    let address = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
-    Target { address, pod: (*kind == PortKind::Random).then(|| to.clone()) }
+fn target(
+    Connection {
+        to,
+        host,
+        port,
+        kind,
+        ..
+    }: &Connection,
+) -> Target {
+    let address = if host.contains(':') {
+        format!("[{host}]:{port}")
+    } else {
+        format!("{host}:{port}")
+    };
+    Target {
+        address,
+        pod: (*kind == PortKind::Random).then(|| to.clone()),
+    }
 }
 
-async fn read_sidecars(nodes: &[Probed], probes: &mut [Probe]) -> anyhow::Result<BTreeMap<String, Sidecar>> {
-    let injected = nodes.iter().zip(probes).filter(|(probed, _)| probed.node.pod.setup.has_sidecar);
+async fn read_sidecars(
+    nodes: &[Probed],
+    probes: &mut [Probe],
+) -> anyhow::Result<BTreeMap<String, Sidecar>> {
+    let injected = nodes
+        .iter()
+        .zip(probes)
+        .filter(|(probed, _)| probed.node.pod.setup.has_sidecar);
     let reads = injected.map(|(probed, probe)| async move {
         Ok((
             probed.name().to_owned(),
-            probe.sidecar().await.with_context(|| format!("Pod {}", probed.name()))?,
+            probe
+                .sidecar()
+                .await
+                .with_context(|| format!("Pod {}", probed.name()))?,
         ))
     });
     join_all(reads).await.into_iter().collect()
 }
 
 async fn send_plaintext(client: &Client, namespace: &str, nodes: &[Probed]) -> Vec<PlaintextCall> {
-    let ports =
-        nodes.iter().flat_map(|probed| probed.ports().map(move |(kind, port)| (probed.name(), kind, port)));
+    let ports = nodes.iter().flat_map(|probed| {
+        probed
+            .ports()
+            .map(move |(kind, port)| (probed.name(), kind, port))
+    });
     let calls = ports.map(|(pod, kind, port)| async move {
         let (outcome, error) = plaintext::send(client, namespace, pod, port).await;
-        PlaintextCall { to: pod.to_owned(), port, kind, outcome, error }
+        PlaintextCall {
+            to: pod.to_owned(),
+            port,
+            kind,
+            outcome,
+            error,
+        }
     });
     join_all(calls).await
 }
@@ -174,8 +260,11 @@ async fn send_plaintext(client: &Client, namespace: &str, nodes: &[Probed]) -> V
 /// Reads the cluster's status. Errors such as a missing permission are ignored, since the status only adds
 /// detail to a diagnosis.
 async fn read_status(client: &Client, namespace: &str, cluster: &str) -> Option<Status> {
-    let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &Kind::RayMesh.resource());
-    serde_json::from_value::<RayMesh>(api.get(cluster).await.ok()?.data).ok()?.status
+    let api =
+        Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &Kind::RayMesh.resource());
+    serde_json::from_value::<RayMesh>(api.get(cluster).await.ok()?.data)
+        .ok()?
+        .status
 }
 
 impl Probed {
@@ -202,14 +291,26 @@ impl Probed {
 
     /// The connections to try from this Pod to `server`. Each is marked as failed until it has succeeded.
     fn connections_to(&self, server: &Self) -> Vec<Connection> {
-        let advertised = server.greeting.advertised.clone().unwrap_or_else(|| server.node.ip.to_string());
-        let gcs = self.greeting.gcs.as_ref().and_then(|address| address.rsplit_once(':'));
-        let called = server.ports().filter(|&(kind, _)| kind != PortKind::Dashboard);
+        let advertised = server
+            .greeting
+            .advertised
+            .clone()
+            .unwrap_or_else(|| server.node.ip.to_string());
+        let gcs = self
+            .greeting
+            .gcs
+            .as_ref()
+            .and_then(|address| address.rsplit_once(':'));
+        let called = server
+            .ports()
+            .filter(|&(kind, _)| kind != PortKind::Dashboard);
         let connections = called.map(|(kind, port)| Connection {
             from: self.name().to_owned(),
             to: server.name().to_owned(),
             host: match gcs {
-                Some((host, _)) if kind == PortKind::Gcs => host.trim_matches(['[', ']']).to_owned(),
+                Some((host, _)) if kind == PortKind::Gcs => {
+                    host.trim_matches(['[', ']']).to_owned()
+                }
                 _ => advertised.clone(),
             },
             port,

@@ -28,28 +28,52 @@ pub struct Sample {
 
 impl Sample {
     pub fn of(pods: &[Pod], most_workers: usize) -> Self {
-        let living = Vec::from_iter(pods.iter().filter_map(read).filter(|(pod, _)| pod.is_living()));
+        let living = Vec::from_iter(
+            pods.iter()
+                .filter_map(read)
+                .filter(|(pod, _)| pod.is_living()),
+        );
         let total = living.len();
         let candidates = living.into_iter().filter_map(|(pod, container)| {
-            Some(Candidate { ip: *pod.addresses.first()?, container: container?, pod })
+            Some(Candidate {
+                ip: *pod.addresses.first()?,
+                container: container?,
+                pod,
+            })
         });
         let (mut heads, workers): (Vec<_>, _) =
             candidates.partition(|node| node.pod.setup.kind == NodeKind::Head);
-        Self { head: heads.pop(), workers: choose(workers, most_workers), total }
+        Self {
+            head: heads.pop(),
+            workers: choose(workers, most_workers),
+            total,
+        }
     }
 }
 
 /// The Pod, and its running container that has Ray's Python.
 fn read(pod: &Pod) -> Option<(RayPod, Option<String>)> {
-    let view = serde_json::to_value(pod).and_then(serde_json::from_value).ok()?;
+    let view = serde_json::to_value(pod)
+        .and_then(serde_json::from_value)
+        .ok()?;
     let (_, ray) = RayNode::ray_container(&view)?;
     let status = pod.status.as_ref()?;
-    let mut statuses = status.container_statuses.iter().chain(&status.init_container_statuses).flatten();
+    let mut statuses = status
+        .container_statuses
+        .iter()
+        .chain(&status.init_container_statuses)
+        .flatten();
     let running = statuses.find(|container| {
         [ray.name.as_str(), GCS_WAIT].contains(&container.name.as_str())
-            && container.state.as_ref().is_some_and(|state| state.running.is_some())
+            && container
+                .state
+                .as_ref()
+                .is_some_and(|state| state.running.is_some())
     });
-    Some((RayPod::read(&view)?, running.map(|container| container.name.clone())))
+    Some((
+        RayPod::read(&view)?,
+        running.map(|container| container.name.clone()),
+    ))
 }
 
 /// Picks up to `most` workers, round-robin across the groups. In each group the newest and the oldest Pods
@@ -59,21 +83,32 @@ fn choose(mut workers: Vec<Candidate>, most: usize) -> Vec<Candidate> {
     if workers.iter().any(|node| node.pod.is_ready) {
         workers.retain(|node| node.pod.is_ready);
     }
-    workers
-        .sort_by(|one, other| (&one.pod.created, &one.pod.name).cmp(&(&other.pod.created, &other.pod.name)));
+    workers.sort_by(|one, other| {
+        (&one.pod.created, &one.pod.name).cmp(&(&other.pod.created, &other.pod.name))
+    });
     let mut groups = BTreeMap::<String, Vec<Candidate>>::new();
     for node in workers {
-        groups.entry(node.pod.setup.group.clone()).or_default().push(node);
+        groups
+            .entry(node.pod.setup.group.clone())
+            .or_default()
+            .push(node);
     }
     let mut ranked = Vec::new();
     for group in groups.into_values() {
         let last = group.len() - 1;
         ranked.extend(
-            group.into_iter().enumerate().map(|(age, node)| ((2 * (last - age)).min(2 * age + 1), node)),
+            group
+                .into_iter()
+                .enumerate()
+                .map(|(age, node)| ((2 * (last - age)).min(2 * age + 1), node)),
         );
     }
     ranked.sort_by_key(|&(turn, _)| turn);
-    ranked.into_iter().take(most).map(|(_, node)| node).collect()
+    ranked
+        .into_iter()
+        .take(most)
+        .map(|(_, node)| node)
+        .collect()
 }
 
 #[cfg(test)]
@@ -90,7 +125,8 @@ mod tests {
         pod["metadata"]["labels"]["ray.io/group"] = group.into();
         pod["metadata"]["creationTimestamp"] = format!("2026-01-0{day}T00:00:00Z").into();
         pod["spec"]["containers"][0]["resources"].take();
-        let running = json!([{"name": if is_ready { "ray" } else { GCS_WAIT }, "state": {"running": {}}}]);
+        let running =
+            json!([{"name": if is_ready { "ray" } else { GCS_WAIT }, "state": {"running": {}}}]);
         pod["status"] = json!({
             "podIP": "10.0.0.1",
             "conditions": [{"type": "Ready", "status": if is_ready { "True" } else { "False" }}],
@@ -105,16 +141,23 @@ mod tests {
 
     #[test]
     fn every_group_is_sampled_at_both_ends() {
-        let mut pods =
-            Vec::from(["cpu-1", "cpu-2", "cpu-3", "cpu-4", "gpu-1", "gpu-2"].map(|name| worker(name, true)));
+        let mut pods = Vec::from(
+            ["cpu-1", "cpu-2", "cpu-3", "cpu-4", "gpu-1", "gpu-2"].map(|name| worker(name, true)),
+        );
         pods.push(worker("cpu-5", false));
         let sample = Sample::of(&pods, 4);
-        assert_eq!((chosen(&sample), sample.total), (vec!["cpu-4", "gpu-2", "cpu-1", "gpu-1"], 7));
+        assert_eq!(
+            (chosen(&sample), sample.total),
+            (vec!["cpu-4", "gpu-2", "cpu-1", "gpu-1"], 7)
+        );
     }
 
     #[test]
     fn workers_that_all_wait_for_the_gcs_are_tried_from_there() {
         let sample = Sample::of(&[worker("cpu-1", false)], 4);
-        assert_eq!((chosen(&sample), sample.workers[0].container.as_str()), (vec!["cpu-1"], GCS_WAIT));
+        assert_eq!(
+            (chosen(&sample), sample.workers[0].container.as_str()),
+            (vec!["cpu-1"], GCS_WAIT)
+        );
     }
 }

@@ -43,7 +43,11 @@ impl Sidecar {
     pub fn policies(&self) -> BTreeSet<String> {
         let describe = |(name, rule): (&String, &Rule)| {
             let (namespace, rest) = name.strip_prefix("ns[")?.split_once("]-policy[")?;
-            Some(format!("{} {namespace}/{}", rule.action, rest.split_once(']')?.0))
+            Some(format!(
+                "{} {namespace}/{}",
+                rule.action,
+                rest.split_once(']')?.0
+            ))
         };
         self.rules.iter().filter_map(describe).collect()
     }

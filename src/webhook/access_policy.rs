@@ -26,7 +26,10 @@ pub async fn await_policy(webhook: &Webhook, plan: &Plan) -> bool {
     // from the stored Pods, as it does.
     let mut stored = plan.snapshot.clone();
     stored.set_pods(plan.snapshot.pods.clone());
-    if ClusterPlan::new(stored, &reader.settings).enforced_isolation().is_none() {
+    if ClusterPlan::new(stored, &reader.settings)
+        .enforced_isolation()
+        .is_none()
+    {
         return true;
     }
     let closed = async {

@@ -13,8 +13,15 @@ use crate::model::ray::StartCommand;
 
 /// Asserts that removing the flags that were inserted into a script restores the original.
 pub fn script(script: &str) {
-    let (command, args) = (vec!["bash".into(), "-c".into()].into(), vec![script.into()].into());
-    let original = StartCommand { command, args, generated: "ray start --block".into() };
+    let (command, args) = (
+        vec!["bash".into(), "-c".into()].into(),
+        vec![script.into()].into(),
+    );
+    let original = StartCommand {
+        command,
+        args,
+        generated: "ray start --block".into(),
+    };
     let flags = ["--node-manager-port=6380".to_owned()];
     let admitted = original.with(&original.read(), &flags);
     // A script that already ends with the patched command is indistinguishable from a patched script.
@@ -28,8 +35,10 @@ pub fn review(body: &[u8]) {
     static WEBHOOK: LazyLock<Option<Webhook>> =
         LazyLock::new(|| Webhook::offline(Index::default(), Arc::default()).ok());
     if let (Ok(request), Some(webhook)) = (Request::parse(body), WEBHOOK.as_ref()) {
-        for verdict in [mutate(webhook, &request).now_or_never(), validate(webhook, &request).now_or_never()]
-        {
+        for verdict in [
+            mutate(webhook, &request).now_or_never(),
+            validate(webhook, &request).now_or_never(),
+        ] {
             assert!(verdict.is_some_and(|verdict| verdict.into_review(&request.uid, "").is_ok()));
         }
     }

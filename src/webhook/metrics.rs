@@ -7,7 +7,9 @@ use prometheus::{HistogramVec, IntCounterVec, Registry, histogram_opts, opts};
 use crate::api::Finding;
 
 /// The latency buckets, in seconds. A cached answer takes microseconds, and a live read milliseconds.
-const BUCKETS: [f64; 10] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1.0, 5.0];
+const BUCKETS: [f64; 10] = [
+    0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1.0, 5.0,
+];
 
 pub struct Metrics {
     admissions: IntCounterVec,
@@ -18,7 +20,10 @@ pub struct Metrics {
 impl Metrics {
     pub fn register(registry: &Registry) -> prometheus::Result<Self> {
         let admissions = IntCounterVec::new(
-            opts!("raymesh_admissions_total", "Admission requests, by what was asked and how it ended."),
+            opts!(
+                "raymesh_admissions_total",
+                "Admission requests, by what was asked and how it ended."
+            ),
             &["route", "kind", "outcome"],
         )?;
         let durations = HistogramVec::new(
@@ -39,7 +44,11 @@ impl Metrics {
         // A metric is exported only once it has a series, so create the usual ones before the first request.
         admissions.with_label_values(&["mutate", "Pod", "patched"]);
         durations.with_label_values(&["mutate", "Pod"]);
-        Ok(Self { admissions, durations, findings })
+        Ok(Self {
+            admissions,
+            durations,
+            findings,
+        })
     }
 
     pub(super) fn count_findings(&self, findings: &[Finding]) {
@@ -55,7 +64,11 @@ impl Metrics {
         outcome: &'static str,
         took: Duration,
     ) {
-        self.admissions.with_label_values(&[route, kind, outcome]).inc();
-        self.durations.with_label_values(&[route, kind]).observe(took.as_secs_f64());
+        self.admissions
+            .with_label_values(&[route, kind, outcome])
+            .inc();
+        self.durations
+            .with_label_values(&[route, kind])
+            .observe(took.as_secs_f64());
     }
 }

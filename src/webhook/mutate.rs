@@ -46,7 +46,9 @@ pub async fn mutate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
         tracing::warn!(kind = subject.label(), %error, "could not plan for an object");
         match error {
             // A Pod without its patch stays broken for life. The controller repairs a Service later.
-            MutateError::Unavailable(_) if subject == Subject::Pod => Verdict::Postponed(error.to_string()),
+            MutateError::Unavailable(_) if subject == Subject::Pod => {
+                Verdict::Postponed(error.to_string())
+            }
             _ => Verdict::PassedOver(error.to_string()),
         }
     })
@@ -55,7 +57,11 @@ pub async fn mutate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
 async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Verdict, MutateError> {
     let pod = match request.pod() {
         Ok(pod) => pod,
-        Err(error) => return unreadable::refuse_pod(webhook, request, &error).await?.ok_or(error.into()),
+        Err(error) => {
+            return unreadable::refuse_pod(webhook, request, &error)
+                .await?
+                .ok_or(error.into());
+        }
     };
     if labels::is_skipped(&pod.metadata.labels) {
         return Ok(Verdict::Unchanged);
@@ -79,7 +85,10 @@ async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Verdict, Mutate
     let (cluster, unreadable_field) = match webhook.reader.cluster(&key, knows_the_pod).await? {
         Some(known) if known.unreadable_field.is_none() => (known, None),
         // The spec is unreadable, so guess it from the Pod, to decide whether raymesh would patch the Pod.
-        Some(known) => (Arc::new(guess().with_meta(known.meta.clone())), known.unreadable_field.clone()),
+        Some(known) => (
+            Arc::new(guess().with_meta(known.meta.clone())),
+            known.unreadable_field.clone(),
+        ),
         None if webhook.reader.is_live() => return Err(MutateError::NoCluster),
         None => (Arc::new(guess()), None),
     };
@@ -98,9 +107,19 @@ async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Verdict, Mutate
     }
     if let Some(field) = unreadable_field {
         let kind = WorkloadKind::RayCluster.name();
-        return Ok(Verdict::refusing(checks::unreadable(kind, &plan.cluster.meta, &field)));
+        return Ok(Verdict::refusing(checks::unreadable(
+            kind,
+            &plan.cluster.meta,
+            &field,
+        )));
     }
-    let hostname = naming::choose(&webhook.reader, &plan.cluster, incoming.naming(&plan), &request.uid).await;
+    let hostname = naming::choose(
+        &webhook.reader,
+        &plan.cluster,
+        incoming.naming(&plan),
+        &request.uid,
+    )
+    .await;
     tracing::debug!(key.namespace, cluster = key.name, ?hostname, level = %plan.level(), "admitting a node");
     let dns_may_lag = match incoming.reused_name(&hostname) {
         Some(name) => webhook.reader.was_held_lately(&plan.cluster, name),
@@ -111,45 +130,67 @@ async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Verdict, Mutate
 
 async fn job(webhook: &Webhook, request: &Request<'_>) -> Result<JsonPatch, MutateError> {
     let job: Job = request.view(ObjectVersion::New)?;
-    let Some(owner) = kuberay::controller_of(&job.metadata) else { return Ok(JsonPatch::default()) };
+    let Some(owner) = kuberay::controller_of(&job.metadata) else {
+        return Ok(JsonPatch::default());
+    };
     let namespace = request.namespace_or(&job.metadata.namespace);
     let submitted_to = || {
         let index = webhook.reader.index();
         let dashboard = index.service(namespace, kuberay::dashboard_service(&job)?)?;
         kuberay::selected_cluster(dashboard).map(str::to_owned)
     };
-    let name = if owner.kind == "RayCluster" { Some(owner.name.clone()) } else { submitted_to() };
+    let name = if owner.kind == "RayCluster" {
+        Some(owner.name.clone())
+    } else {
+        submitted_to()
+    };
     let known = match name {
-        Some(name) => webhook.reader.cluster(&Key::new(namespace, &name), |_| true).await?,
+        Some(name) => {
+            webhook
+                .reader
+                .cluster(&Key::new(namespace, &name), |_| true)
+                .await?
+        }
         None => None,
     };
     // If the cluster is unknown, plan for a stock one: the Namespace still decides whether raymesh applies.
     let cluster = known.unwrap_or_else(|| Arc::new(RayCluster::stock(namespace, &owner.name)));
     let plan = webhook.plan_of(cluster).await?;
-    Ok(if plan.level() == Level::Off { JsonPatch::default() } else { lifecycle::prepare_job(&plan, &job) })
+    Ok(if plan.level() == Level::Off {
+        JsonPatch::default()
+    } else {
+        lifecycle::prepare_job(&plan, &job)
+    })
 }
 
 async fn service(webhook: &Webhook, request: &Request<'_>) -> Result<JsonPatch, MutateError> {
     let mut service: Service = request.view(ObjectVersion::New)?;
     let mut ops = JsonPatch::default();
     if service.metadata.annotation(annotations::PROBE) == Some("") {
-        ops.add(&["metadata", "annotations", annotations::PROBE], annotations::PROBE_ANSWER);
+        ops.add(
+            &["metadata", "annotations", annotations::PROBE],
+            annotations::PROBE_ANSWER,
+        );
     }
-    let (Some(name), Some(owner)) =
-        (kuberay::selected_cluster(&service), kuberay::controller_of(&service.metadata))
-    else {
+    let (Some(name), Some(owner)) = (
+        kuberay::selected_cluster(&service),
+        kuberay::controller_of(&service.metadata),
+    ) else {
         return Ok(ops);
     };
 
     let key = Key::new(request.namespace_or(&service.metadata.namespace), name);
-    let is_current = |cluster: &RayCluster| owner.kind != "RayCluster" || owner.uid == cluster.meta.uid;
+    let is_current =
+        |cluster: &RayCluster| owner.kind != "RayCluster" || owner.uid == cluster.meta.uid;
     let cluster = match webhook.reader.cluster(&key, is_current).await? {
         Some(cluster) => cluster,
         // A Service outlives its RayJob's cluster, and is updated as it is deleted.
         None if webhook.reader.is_live() => return Ok(ops),
         None => Arc::new(RayCluster::behind(&key.namespace, name, &service)),
     };
-    if cluster.unreadable_field.is_some() || ServiceOwner::of(&service, &cluster) != ServiceOwner::KubeRay {
+    if cluster.unreadable_field.is_some()
+        || ServiceOwner::of(&service, &cluster) != ServiceOwner::KubeRay
+    {
         return Ok(ops);
     }
     let plan = webhook.plan_of(cluster).await?;

@@ -32,7 +32,10 @@ pub async fn choose(reader: &Reader, cluster: &RayCluster, naming: Naming, seed:
         None
     });
     let unique = || free_in_cache(reader, cluster, sequence.unique(seed), 1).pop();
-    stable.map(Hostname::Stable).or_else(|| unique().map(Hostname::Unique)).unwrap_or(Hostname::Unchanged)
+    stable
+        .map(Hostname::Stable)
+        .or_else(|| unique().map(Hostname::Unique))
+        .unwrap_or(Hostname::Unchanged)
 }
 
 /// Returns `name` if no Pod has it. KubeRay gives an index to only one living Pod, so any holder is an old
@@ -45,8 +48,15 @@ async fn if_free(
 ) -> Result<Option<String>, Unavailable> {
     let names = std::slice::from_ref(name);
     let is_surely_free = reader.follows_pods()
-        && !reader.index().pod_index(cluster).is_some_and(|pod_index| pod_index.holds(name));
-    let is_free = is_surely_free || !reader.held_hostnames(cluster, Some(names)).await?.contains(name);
+        && !reader
+            .index()
+            .pod_index(cluster)
+            .is_some_and(|pod_index| pod_index.holds(name));
+    let is_free = is_surely_free
+        || !reader
+            .held_hostnames(cluster, Some(names))
+            .await?
+            .contains(name);
     Ok(is_free.then(|| name.clone()))
 }
 
@@ -76,5 +86,8 @@ fn free_in_cache(
 ) -> Vec<String> {
     let index = reader.index();
     let pod_index = index.pod_index(cluster);
-    names.filter(|name| !pod_index.is_some_and(|pod_index| pod_index.holds(name))).take(count).collect()
+    names
+        .filter(|name| !pod_index.is_some_and(|pod_index| pod_index.holds(name)))
+        .take(count)
+        .collect()
 }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use super::mutate::mutate;
 use super::state::Webhook;
-use super::validate::{Examination, ExamineError, examine, examine_workload, read_workload, snapshot_of};
+use super::validate::{
+    Examination, ExamineError, examine, examine_workload, read_workload, snapshot_of,
+};
 use super::wire::{Manifest, ObjectVersion, Request, Subject, Verdict};
 use crate::cache::Key;
 use crate::mesh::cluster::IncomingPod;
@@ -20,7 +22,10 @@ impl FromIterator<Pod> for PodsByCluster {
         let mut by_cluster: BTreeMap<Key, Vec<Pod>> = BTreeMap::new();
         for pod in pods {
             if let Some(place) = NodeOf::pod(&pod) {
-                by_cluster.entry(Key::new(&pod.metadata.namespace, place.cluster)).or_default().push(pod);
+                by_cluster
+                    .entry(Key::new(&pod.metadata.namespace, place.cluster))
+                    .or_default()
+                    .push(pod);
             }
         }
         Self(by_cluster)
@@ -47,7 +52,10 @@ impl Webhook {
         manifest: &Manifest<'_>,
         pods: &PodsByCluster,
     ) -> Result<Option<Snapshot>, ExamineError> {
-        Ok(self.workload(manifest, pods).await?.map(|(_, snapshot)| snapshot))
+        Ok(self
+            .workload(manifest, pods)
+            .await?
+            .map(|(_, snapshot)| snapshot))
     }
 
     async fn workload(
@@ -56,15 +64,23 @@ impl Webhook {
         pods: &PodsByCluster,
     ) -> Result<Option<(Workload, Snapshot)>, ExamineError> {
         let request = Request::creating(manifest);
-        let Subject::Workload(kind) = request.subject() else { return Ok(None) };
+        let Subject::Workload(kind) = request.subject() else {
+            return Ok(None);
+        };
         let workload = read_workload(&request, kind, ObjectVersion::New)?;
         if workload.cluster.is_none() {
             return Ok(None);
         }
         let mut snapshot = snapshot_of(self, &workload).await?;
         let meta = &snapshot.cluster.meta;
-        for pod in pods.0.get(&Key::new(&meta.namespace, &meta.name)).into_iter().flatten() {
-            if let Some(incoming) = NodeOf::pod(pod).and_then(|place| IncomingPod::read(pod, place)) {
+        for pod in pods
+            .0
+            .get(&Key::new(&meta.namespace, &meta.name))
+            .into_iter()
+            .flatten()
+        {
+            if let Some(incoming) = NodeOf::pod(pod).and_then(|place| IncomingPod::read(pod, place))
+            {
                 snapshot.add_new_pod(incoming.as_new_pod());
             }
         }
@@ -76,8 +92,11 @@ impl Webhook {
         let request = Request::creating(manifest);
         match mutate(self, &request).await {
             Verdict::Patched(ops) => Some(ops),
-            _ => matches!(request.subject(), Subject::Pod | Subject::Service | Subject::Job)
-                .then(JsonPatch::default),
+            _ => matches!(
+                request.subject(),
+                Subject::Pod | Subject::Service | Subject::Job
+            )
+            .then(JsonPatch::default),
         }
     }
 }

@@ -25,9 +25,19 @@ struct Shared {
 
 pub fn router(webhook: Webhook) -> Router {
     Router::new()
-        .route("/mutate", post(|shared, body| answer(Route::Mutate, shared, body)))
-        .route("/validate", post(|shared, body| answer(Route::Validate, shared, body)))
-        .with_state(Arc::new(Shared { webhook, budget: Budget::default(), lane: Lane::default() }))
+        .route(
+            "/mutate",
+            post(|shared, body| answer(Route::Mutate, shared, body)),
+        )
+        .route(
+            "/validate",
+            post(|shared, body| answer(Route::Validate, shared, body)),
+        )
+        .with_state(Arc::new(Shared {
+            webhook,
+            budget: Budget::default(),
+            lane: Lane::default(),
+        }))
 }
 
 #[derive(Clone, Copy)]
@@ -62,11 +72,17 @@ impl Route {
 }
 
 async fn answer(route: Route, State(shared): State<Arc<Shared>>, body: Body) -> Response {
-    let Shared { webhook, budget, lane } = &*shared;
+    let Shared {
+        webhook,
+        budget,
+        lane,
+    } = &*shared;
     let body = budget.read(body).await;
     let started = Instant::now();
     let record = |subject: Subject, outcome| {
-        webhook.metrics.record(route.label(), subject.label(), outcome, started.elapsed());
+        webhook
+            .metrics
+            .record(route.label(), subject.label(), outcome, started.elapsed());
     };
     let (body, _share) = match body {
         Ok(read) => read,
@@ -76,8 +92,11 @@ async fn answer(route: Route, State(shared): State<Arc<Shared>>, body: Body) -> 
         }
     };
     let is_large = body.len() > SMALL;
-    let parsed =
-        if is_large { lane.run(async { Request::parse(&body) }).await } else { Request::parse(&body) };
+    let parsed = if is_large {
+        lane.run(async { Request::parse(&body) }).await
+    } else {
+        Request::parse(&body)
+    };
     let request = match parsed {
         Ok(request) => request,
         Err(cause) => {

@@ -33,11 +33,18 @@ impl Webhook {
         enforcement: Enforcement,
         registry: &Registry,
     ) -> prometheus::Result<Self> {
-        Ok(Self { reader, enforcement, metrics: Metrics::register(registry)? })
+        Ok(Self {
+            reader,
+            enforcement,
+            metrics: Metrics::register(registry)?,
+        })
     }
 
     pub(super) async fn plan_of(&self, cluster: Arc<RayCluster>) -> Result<Plan, Unavailable> {
-        Ok(Plan::new(self.reader.snapshot(cluster, None).await?, &self.reader.settings))
+        Ok(Plan::new(
+            self.reader.snapshot(cluster, None).await?,
+            &self.reader.settings,
+        ))
     }
 
     /// The plan of a cluster that this Pod is about to join.
@@ -56,6 +63,10 @@ impl Webhook {
 
     /// A webhook that answers from `index` alone. It has no API server, and its metrics are not exported.
     pub fn offline(index: Index, settings: Arc<Settings>) -> prometheus::Result<Self> {
-        Self::new(Arc::new(Reader::fixed(index, settings)), Enforcement::Deny, &Registry::new())
+        Self::new(
+            Arc::new(Reader::fixed(index, settings)),
+            Enforcement::Deny,
+            &Registry::new(),
+        )
     }
 }

@@ -47,63 +47,102 @@ fn port() -> impl Strategy<Value = u16> {
 }
 
 fn group() -> impl Strategy<Value = Group> {
-    let name = prop_oneof!["[ab](-[01])?", "[a-zA-Z0-9][a-zA-Z0-9._-]{0,62}", "x{60}[a-c]"];
+    let name = prop_oneof![
+        "[ab](-[01])?",
+        "[a-zA-Z0-9][a-zA-Z0-9._-]{0,62}",
+        "x{60}[a-c]"
+    ];
     let ports = || prop::collection::vec(port(), 0..3);
-    let prefix = select(&["", "echo 'ray start'; ", "echo it's && ", "# é\n"][..]).prop_map(str::to_owned);
-    (name, 1..3_u32, 0..400_u32, (ports(), ports()), prop::option::of(7000..7004_u16), prefix, any::<bool>())
-        .prop_map(|(name, hosts, cpus, ports, object_manager, prefix, is_ray_second)| Group {
-            name,
-            hosts,
-            cpus,
-            ports,
-            object_manager,
-            prefix,
-            is_ray_second,
-        })
+    let prefix =
+        select(&["", "echo 'ray start'; ", "echo it's && ", "# é\n"][..]).prop_map(str::to_owned);
+    (
+        name,
+        1..3_u32,
+        0..400_u32,
+        (ports(), ports()),
+        prop::option::of(7000..7004_u16),
+        prefix,
+        any::<bool>(),
+    )
+        .prop_map(
+            |(name, hosts, cpus, ports, object_manager, prefix, is_ray_second)| Group {
+                name,
+                hosts,
+                cpus,
+                ports,
+                object_manager,
+                prefix,
+                is_ray_second,
+            },
+        )
 }
 
 fn cluster() -> impl Strategy<Value = Cluster> {
-    let (levels, names) =
-        (select(&["plain", "mtls", "l7"][..]), select(&["stable", "unique", "dashed-ip"][..]));
-    ("[a-z0-9][a-z0-9.-]{0,62}", levels, names, prop::collection::vec(group(), 1..5)).prop_map(
-        |(name, level, names, mut groups)| {
+    let (levels, names) = (
+        select(&["plain", "mtls", "l7"][..]),
+        select(&["stable", "unique", "dashed-ip"][..]),
+    );
+    (
+        "[a-z0-9][a-z0-9.-]{0,62}",
+        levels,
+        names,
+        prop::collection::vec(group(), 1..5),
+    )
+        .prop_map(|(name, level, names, mut groups)| {
             let mut seen = BTreeSet::new();
             groups.retain(|group| seen.insert(group.name.clone()));
-            Cluster { name, level, names, groups }
-        },
-    )
+            Cluster {
+                name,
+                level,
+                names,
+                groups,
+            }
+        })
 }
 
 impl Group {
     fn containers(&self) -> [Value; 2] {
         let container = |name, ports: &[u16]| json!({"name": name, UNKNOWN: 1, "ports": ports.iter().map(|port| json!({"containerPort": port})).collect::<Vec<_>>()});
-        [container("ray", &self.ports.0), container("other", &self.ports.1)]
+        [
+            container("ray", &self.ports.0),
+            container("other", &self.ports.1),
+        ]
     }
 
     fn params(&self) -> Vec<(&'static str, String)> {
-        let object_manager = self.object_manager.map(|port| ("object-manager-port", port.to_string()));
-        [("num-cpus", self.cpus.to_string())].into_iter().chain(object_manager).collect()
+        let object_manager = self
+            .object_manager
+            .map(|port| ("object-manager-port", port.to_string()));
+        [("num-cpus", self.cpus.to_string())]
+            .into_iter()
+            .chain(object_manager)
+            .collect()
     }
 
     fn spec(&self) -> Value {
-        let params: serde_json::Map<_, _> =
-            self.params().into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect();
+        let params: serde_json::Map<_, _> = self
+            .params()
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value.into()))
+            .collect();
         json!({"groupName": self.name, "replicas": 2, "numOfHosts": self.hosts, "rayStartParams": params, "template": {"spec": {"containers": self.containers()}}})
     }
 
     fn pod(&self, cluster: &str, node_type: &str) -> Value {
-        let flags: Vec<String> =
-            self.params().iter().map(|(name, value)| format!("--{name}={value}")).collect();
+        let flags: Vec<String> = self
+            .params()
+            .iter()
+            .map(|(name, value)| format!("--{name}={value}"))
+            .collect();
         let generated = format!("ray start --metrics-export-port=8080 {}", flags.join(" "));
         let mut containers = self.containers();
         containers[0]["command"] = json!(["/bin/bash", "-c", "--"]);
         containers[0]["args"] = json!([format!("{}{generated}", self.prefix)]);
-        containers[0]["env"] = json!([{"name": "KUBERAY_GEN_RAY_START_CMD", "value": generated, UNKNOWN: 1}]);
+        containers[0]["env"] =
+            json!([{"name": "KUBERAY_GEN_RAY_START_CMD", "value": generated, UNKNOWN: 1}]);
         containers.rotate_left(self.is_ray_second.into());
-        let owner =
-            json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": cluster, "controller": true});
-        let labels =
-            json!({"ray.io/cluster": cluster, "ray.io/node-type": node_type, "ray.io/group": self.name});
+        let owner = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": cluster, "controller": true});
+        let labels = json!({"ray.io/cluster": cluster, "ray.io/node-type": node_type, "ray.io/group": self.name});
         json!({UNKNOWN: 1, "metadata": {UNKNOWN: 1, "labels": labels, "ownerReferences": [owner]}, "spec": {UNKNOWN: 1, "containers": containers}})
     }
 }
@@ -118,7 +157,11 @@ impl Cluster {
         });
         let mut index = Index::default();
         let mut add = |kind: Kind, name: &str, json: &Value| {
-            index.set(kind, &Key::new("ml", name), kind.decode(&json.to_string()).unwrap())
+            index.set(
+                kind,
+                &Key::new("ml", name),
+                kind.decode(&json.to_string()).unwrap(),
+            )
         };
         add(Kind::RayCluster, &self.name, &manifest);
         for pod in pods {
@@ -146,12 +189,14 @@ impl Cluster {
 /// Returns the object after mutation. Panics if the patch does not apply.
 fn admit(index: Index, kind: &str, object: &Value) -> Value {
     let request = json!({"uid": "u", "kind": {"kind": kind}, "namespace": "ml", "operation": "CREATE", "object": object});
-    let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
-        .to_string();
+    let body =
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+            .to_string();
     let webhook = Webhook::offline(index, Arc::default()).unwrap();
     let mut object = object.clone();
-    if let Verdict::Patched(ops) =
-        mutate(&webhook, &Request::parse(body.as_bytes()).unwrap()).now_or_never().unwrap()
+    if let Verdict::Patched(ops) = mutate(&webhook, &Request::parse(body.as_bytes()).unwrap())
+        .now_or_never()
+        .unwrap()
     {
         let before = object.clone();
         json_patch::patch(&mut object, &ops.into_patch()).unwrap();
@@ -167,10 +212,24 @@ fn flag_ports(pod: &Value) -> Vec<u16> {
         .iter()
         .find(|container| container["name"] == "ray")
         .unwrap();
-    let flags: Vec<(&str, &str)> =
-        ray["args"][0].as_str().unwrap().split(' ').filter_map(|word| word.split_once('=')).collect();
-    let number = |wanted| flags.iter().find(|(name, _)| *name == wanted).unwrap().1.parse::<u16>().unwrap();
-    let fixed = flags.iter().filter(|(name, _)| name.ends_with("-port") && !name.contains("worker"));
+    let flags: Vec<(&str, &str)> = ray["args"][0]
+        .as_str()
+        .unwrap()
+        .split(' ')
+        .filter_map(|word| word.split_once('='))
+        .collect();
+    let number = |wanted| {
+        flags
+            .iter()
+            .find(|(name, _)| *name == wanted)
+            .unwrap()
+            .1
+            .parse::<u16>()
+            .unwrap()
+    };
+    let fixed = flags
+        .iter()
+        .filter(|(name, _)| name.ends_with("-port") && !name.contains("worker"));
     fixed
         .map(|(_, port)| port.parse().unwrap())
         .chain(number("--min-worker-port")..=number("--max-worker-port"))
@@ -185,13 +244,20 @@ fn is_dns_label(text: &str) -> bool {
 /// Every value of a document, by its JSON pointer.
 fn pointers(value: &Value, here: &str) -> Vec<String> {
     let children: Vec<(String, &Value)> = match value {
-        Value::Object(map) => map.iter().map(|(key, child)| (key.replace('/', "~1"), child)).collect(),
-        Value::Array(list) => {
-            list.iter().enumerate().map(|(index, child)| (index.to_string(), child)).collect()
-        }
+        Value::Object(map) => map
+            .iter()
+            .map(|(key, child)| (key.replace('/', "~1"), child))
+            .collect(),
+        Value::Array(list) => list
+            .iter()
+            .enumerate()
+            .map(|(index, child)| (index.to_string(), child))
+            .collect(),
         _ => Vec::new(),
     };
-    let below = children.into_iter().flat_map(|(key, child)| pointers(child, &format!("{here}/{key}")));
+    let below = children
+        .into_iter()
+        .flat_map(|(key, child)| pointers(child, &format!("{here}/{key}")));
     below.chain([here.to_owned()]).collect()
 }
 

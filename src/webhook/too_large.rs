@@ -35,5 +35,7 @@ pub async fn refuse(
     }
     let field = error.path.strip_prefix('.').unwrap_or("spec");
     let finding = checks::too_large(request.subject().label(), &plan.cluster.meta, field, limit);
-    report::without_ignored(vec![finding], &plan.snapshot, &plan.cluster.meta).pop().map(Verdict::refusing)
+    report::without_ignored(vec![finding], &plan.snapshot, &plan.cluster.meta)
+        .pop()
+        .map(Verdict::refusing)
 }

@@ -21,13 +21,19 @@ pub async fn refuse_pod(
     }
     let metadata = request.metadata();
     let has_metadata = metadata.is_some();
-    let pod = Pod { metadata: metadata.unwrap_or_default(), ..Pod::default() };
+    let pod = Pod {
+        metadata: metadata.unwrap_or_default(),
+        ..Pod::default()
+    };
     let namespace = request.namespace_or(&pod.metadata.namespace);
     let known = match NodeOf::pod(&pod) {
         _ if labels::is_skipped(&pod.metadata.labels) => return Ok(None),
         Some(place) => {
             let key = Key::new(namespace, place.cluster);
-            webhook.reader.cluster(&key, |cluster| cluster.meta.uid == place.cluster_uid).await?
+            webhook
+                .reader
+                .cluster(&key, |cluster| cluster.meta.uid == place.cluster_uid)
+                .await?
         }
         None if has_metadata => return Ok(None),
         // The metadata is unreadable too. The webhook's selectors matched the Pod as KubeRay's, so its
@@ -40,5 +46,9 @@ pub async fn refuse_pod(
         return Ok(None);
     }
     let field = error.path.strip_prefix('.').unwrap_or("spec");
-    Ok(Some(Verdict::refusing(checks::unreadable("Pod", &pod.metadata, field))))
+    Ok(Some(Verdict::refusing(checks::unreadable(
+        "Pod",
+        &pod.metadata,
+        field,
+    ))))
 }

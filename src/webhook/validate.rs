@@ -49,16 +49,24 @@ pub async fn validate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
     if !is_judged {
         return Verdict::Unchanged;
     }
-    let Examination { mut own, neighbours, is_beyond_refusal, inherited, .. } =
-        match examine(webhook, request, ObjectVersion::New).await {
-            Ok(examination) => examination,
-            Err(ExamineError::DecodeError(error)) => return undecodable(webhook, request, &error).await,
-            Err(error) => return Verdict::PassedOver(error.to_string()),
-        };
+    let Examination {
+        mut own,
+        neighbours,
+        is_beyond_refusal,
+        inherited,
+        ..
+    } = match examine(webhook, request, ObjectVersion::New).await {
+        Ok(examination) => examination,
+        Err(ExamineError::DecodeError(error)) => {
+            return undecodable(webhook, request, &error).await;
+        }
+        Err(error) => return Verdict::PassedOver(error.to_string()),
+    };
     webhook.metrics.count_findings(&own);
 
-    let mut may_refuse =
-        webhook.enforcement == Enforcement::Deny && !is_beyond_refusal && own.iter().any(rules::is_denied);
+    let mut may_refuse = webhook.enforcement == Enforcement::Deny
+        && !is_beyond_refusal
+        && own.iter().any(rules::is_denied);
     let mut before = Vec::new();
     if may_refuse && request.operation == Operation::Update {
         match examine(webhook, request, ObjectVersion::Old).await {
@@ -73,20 +81,30 @@ pub async fn validate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
     let is_added = |finding: &Finding| {
         !inherited.contains(&finding.code) && !before.contains(&(&finding.code, &finding.message))
     };
-    let errors =
-        own.extract_if(.., |finding| may_refuse && rules::is_denied(finding) && is_added(finding)).collect();
+    let errors = own
+        .extract_if(.., |finding| {
+            may_refuse && rules::is_denied(finding) && is_added(finding)
+        })
+        .collect();
     own.extend(neighbours);
-    Verdict::Judged { errors, warnings: own }
+    Verdict::Judged {
+        errors,
+        warnings: own,
+    }
 }
 
 async fn undecodable(webhook: &Webhook, request: &Request<'_>, error: &DecodeError) -> Verdict {
-    let Subject::Workload(kind) = request.subject() else { return Verdict::PassedOver(error.to_string()) };
+    let Subject::Workload(kind) = request.subject() else {
+        return Verdict::PassedOver(error.to_string());
+    };
     let was_within_limits = || read_workload(request, kind, ObjectVersion::Old).is_ok();
     if let Some(refusal) = too_large::refuse(webhook, request, error, was_within_limits).await {
         webhook.metrics.count_findings(refusal.errors());
         refusal
     } else if webhook.reader.is_live() {
-        Verdict::PassedOver(format!("{error}. In the mesh, its new Pods will be refused (RM076)."))
+        Verdict::PassedOver(format!(
+            "{error}. In the mesh, its new Pods will be refused (RM076)."
+        ))
     } else {
         Verdict::PassedOver(error.to_string())
     }
@@ -128,8 +146,14 @@ pub fn read_workload(
 /// depending on what is running.
 pub async fn snapshot_of(webhook: &Webhook, workload: &Workload) -> Result<Snapshot, Unavailable> {
     let meta = &workload.meta;
-    let cluster = workload.cluster.clone().unwrap_or_else(|| RayCluster::stock(&meta.namespace, &meta.name));
-    let mut snapshot = webhook.reader.snapshot(Arc::new(cluster), workload.owner.clone()).await?;
+    let cluster = workload
+        .cluster
+        .clone()
+        .unwrap_or_else(|| RayCluster::stock(&meta.namespace, &meta.name));
+    let mut snapshot = webhook
+        .reader
+        .snapshot(Arc::new(cluster), workload.owner.clone())
+        .await?;
     snapshot.set_pods(Vec::new());
     snapshot.has_access_policy = false;
     if snapshot.source == Source::Live {
@@ -147,7 +171,9 @@ async fn snapshot_of_selected(webhook: &Webhook, key: &Key) -> Result<Snapshot, 
 
 async fn workload(webhook: &Webhook, workload: &Workload) -> Result<Examination, ExamineError> {
     let snapshot = match &workload.selected_cluster {
-        Some(name) => snapshot_of_selected(webhook, &Key::new(&workload.meta.namespace, name)).await?,
+        Some(name) => {
+            snapshot_of_selected(webhook, &Key::new(&workload.meta.namespace, name)).await?
+        }
         None => snapshot_of(webhook, workload).await?,
     };
     Ok(examine_workload(webhook, workload, snapshot))
@@ -162,10 +188,15 @@ pub fn examine_workload(webhook: &Webhook, workload: &Workload, snapshot: Snapsh
         checks::services_around(plan, &cluster_plan.ports)
     };
     Examination {
-        own: without_ignored(checks::workload(workload, &cluster_plan), &plan.snapshot, &workload.meta),
+        own: without_ignored(
+            checks::workload(workload, &cluster_plan),
+            &plan.snapshot,
+            &workload.meta,
+        ),
         neighbours: without_ignored(neighbours, &plan.snapshot, &workload.meta),
         notes: checks::notes(workload, &cluster_plan),
-        is_beyond_refusal: kuberay::controller_of(&workload.meta).is_some() || workload.meta.is_terminating(),
+        is_beyond_refusal: kuberay::controller_of(&workload.meta).is_some()
+            || workload.meta.is_terminating(),
         inherited: HashSet::new(),
     }
 }
@@ -179,10 +210,17 @@ async fn service(
     // The cache may not yet have the owner of a Service that KubeRay or raymesh has just made.
     let has_ray_owner = kuberay::controller_of(&service.metadata).is_some();
     let is_beyond_refusal = has_ray_owner || service.metadata.is_terminating();
-    let mut examination = Examination { is_beyond_refusal, ..Examination::default() };
+    let mut examination = Examination {
+        is_beyond_refusal,
+        ..Examination::default()
+    };
     let mut clusters = webhook.reader.index().clusters_affected_by(&service);
     // Ray's guide applies the Service before its RayCluster, so infer the cluster from the Service.
-    let selects_ray = service.spec.selector.keys().any(|key| key.starts_with(kuberay::labels::DOMAIN));
+    let selects_ray = service
+        .spec
+        .selector
+        .keys()
+        .any(|key| key.starts_with(kuberay::labels::DOMAIN));
     if clusters.is_empty() && selects_ray && !has_ray_owner {
         clusters.push(Arc::new(RayCluster::behind(
             &service.metadata.namespace,
@@ -190,7 +228,10 @@ async fn service(
             &service,
         )));
     }
-    if let Some(stored) = webhook.reader.index().service(&service.metadata.namespace, &service.metadata.name)
+    if let Some(stored) = webhook
+        .reader
+        .index()
+        .service(&service.metadata.namespace, &service.metadata.name)
     {
         service.metadata.remember_controller(&stored.metadata);
     }
@@ -201,7 +242,9 @@ async fn service(
     });
     for cluster in clusters {
         let mut snapshot = webhook.reader.snapshot(cluster, None).await?;
-        snapshot.services.retain(|other| other.metadata.name != service.metadata.name);
+        snapshot
+            .services
+            .retain(|other| other.metadata.name != service.metadata.name);
         snapshot.services.push(Arc::new(service.clone()));
         let plan = Plan::new(snapshot, &webhook.reader.settings);
         for finding in without_ignored(
@@ -217,31 +260,69 @@ async fn service(
     Ok(examination)
 }
 
-async fn pod(webhook: &Webhook, request: &Request<'_>, pod: &Pod) -> Result<Examination, ExamineError> {
-    let meta =
-        Meta { namespace: request.namespace_or(&pod.metadata.namespace).to_owned(), ..pod.metadata.clone() };
+async fn pod(
+    webhook: &Webhook,
+    request: &Request<'_>,
+    pod: &Pod,
+) -> Result<Examination, ExamineError> {
+    let meta = Meta {
+        namespace: request.namespace_or(&pod.metadata.namespace).to_owned(),
+        ..pod.metadata.clone()
+    };
     let place = NodeOf::pod(pod).filter(|_| !labels::is_skipped(&pod.metadata.labels));
     let Some(incoming) = place.and_then(|place| IncomingPod::read(pod, place)) else {
         return Ok(Examination::default());
     };
     let (place, unpatched) = (incoming.place, incoming.as_new_pod());
     let key = Key::new(&meta.namespace, place.cluster);
-    let known = webhook.reader.cluster(&key, |cluster| cluster.meta.uid == place.cluster_uid).await?;
-    let guess = || Arc::new(RayCluster::around(&key.namespace, place, pod, unpatched.node));
-    let plan = webhook.plan_for(known.unwrap_or_else(guess), &incoming).await?;
+    let known = webhook
+        .reader
+        .cluster(&key, |cluster| cluster.meta.uid == place.cluster_uid)
+        .await?;
+    let guess = || {
+        Arc::new(RayCluster::around(
+            &key.namespace,
+            place,
+            pod,
+            unpatched.node,
+        ))
+    };
+    let plan = webhook
+        .plan_for(known.unwrap_or_else(guess), &incoming)
+        .await?;
 
     let findings_for = |pod| checks::pod(&plan, &meta, pod, incoming.ray_index);
     let node = incoming.node_as_patched();
-    let own = without_ignored(findings_for(NewPod { node: &node, ..unpatched }), &plan.snapshot, &meta);
+    let own = without_ignored(
+        findings_for(NewPod {
+            node: &node,
+            ..unpatched
+        }),
+        &plan.snapshot,
+        &meta,
+    );
     let mut inherited = HashSet::new();
     if own.iter().any(rules::is_denied) {
         let without_our_flags = findings_for(unpatched);
-        let is_ours = |finding: &&Finding| without_our_flags.iter().all(|other| other.code != finding.code);
+        let is_ours = |finding: &&Finding| {
+            without_our_flags
+                .iter()
+                .all(|other| other.code != finding.code)
+        };
         inherited.extend(checks::codes_of_templates(&plan));
-        inherited.extend(own.iter().filter(is_ours).map(|finding| finding.code.clone()));
+        inherited.extend(
+            own.iter()
+                .filter(is_ours)
+                .map(|finding| finding.code.clone()),
+        );
     }
     // Never refuse a Pod that raymesh does not manage: installing raymesh must not stop such a cluster from
     // replacing its Pods.
     let is_beyond_refusal = plan.cluster.is_guessed || !plan.manages(incoming.data_plane(&plan));
-    Ok(Examination { own, is_beyond_refusal, inherited, ..Examination::default() })
+    Ok(Examination {
+        own,
+        is_beyond_refusal,
+        inherited,
+        ..Examination::default()
+    })
 }

@@ -23,7 +23,8 @@ fn raymesh_recovers_with_no_restart() {
         // The CRD accepts this number, though it is too large for a port.
         let mut malformed = cluster("malformed", 0);
         malformed["spec"]["suspend"] = true.into();
-        malformed["spec"]["headGroupSpec"]["headService"] = json!({"spec": {"ports": [{"port": 70000}]}});
+        malformed["spec"]["headGroupSpec"]["headService"] =
+            json!({"spec": {"ports": [{"port": 70000}]}});
         scene.api.create(Kind::RAY_CLUSTER, &malformed);
         let ready = until(
             "the malformed cluster's status",
@@ -35,17 +36,28 @@ fn raymesh_recovers_with_no_restart() {
         // A new API server has no history, so every watch that resumes from before it has expired.
         let lists = |scene: &Scene| {
             let requests = scene.node.plane.raymesh_requests();
-            requests.iter().filter(|request| request.verb == "list" && request.resource == "services").count()
+            requests
+                .iter()
+                .filter(|request| request.verb == "list" && request.resource == "services")
+                .count()
         };
         let before = lists(&scene);
         scene.node.plane.restart_apiserver();
         // A watch that only broke would resume. One that has expired lists again.
-        until("both replicas to list again", || lists(&scene), |now| *now >= before + 2);
+        until(
+            "both replicas to list again",
+            || lists(&scene),
+            |now| *now >= before + 2,
+        );
         scene.api.delete(Kind::SERVICE, "load-mesh");
         eventually("admission", || admit(&scene.api));
         scene.api.create(Kind::RAY_CLUSTER, &cluster("later", 0));
         for name in ["load-mesh", "later-mesh"] {
-            until(name, || scene.api.get(Kind::SERVICE, name), Value::is_object);
+            until(
+                name,
+                || scene.api.get(Kind::SERVICE, name),
+                Value::is_object,
+            );
         }
         for replica in scene.replicas() {
             assert_eq!(replica["status"]["containerStatuses"][0]["restartCount"], 0);

@@ -15,13 +15,23 @@ fn follow(scene: &Scene, heading: &str) {
 }
 
 fn our_condition(scene: &Scene) -> Value {
-    condition(&scene.api.get(Kind::RAY_CLUSTER, "load"), "raymesh.dev/Ready").clone()
+    condition(
+        &scene.api.get(Kind::RAY_CLUSTER, "load"),
+        "raymesh.dev/Ready",
+    )
+    .clone()
 }
 
 #[track_caller]
 fn assert_no_drift(scene: &Scene, source: &[&str]) {
-    let diff =
-        scene.node.plane.kubectl_command().args(["diff", "--server-side"]).args(source).output().unwrap();
+    let diff = scene
+        .node
+        .plane
+        .kubectl_command()
+        .args(["diff", "--server-side"])
+        .args(source)
+        .output()
+        .unwrap();
     assert!(
         diff.status.success(),
         "{}{}",
@@ -43,12 +53,18 @@ fn kustomize_installs_with_no_drift_and_the_least_permissions_and_is_removed() {
 
         let may = |what: &[&str]| {
             let mut ask = scene.node.plane.kubectl_command();
-            ask.args(["auth", "can-i", "-n", HOME, "--as=system:serviceaccount:raymesh-system:raymesh"])
-                .args(what)
-                .output()
-                .unwrap()
-                .status
-                .success()
+            ask.args([
+                "auth",
+                "can-i",
+                "-n",
+                HOME,
+                "--as=system:serviceaccount:raymesh-system:raymesh",
+            ])
+            .args(what)
+            .output()
+            .unwrap()
+            .status
+            .success()
         };
         assert!(may(&["get", "secret/raymesh-ca"]));
         for what in [
@@ -79,15 +95,30 @@ fn helm_shows_no_drift_and_leaves_nothing_stale() {
         }
         until("the condition", || our_condition(&scene), Value::is_object);
         let release = Chart::helm(&scene.node, &["get", "manifest", "raymesh"]);
-        assert_no_drift(&scene, &["-f", &scene.sandbox.write("release.yaml", release)]);
+        assert_no_drift(
+            &scene,
+            &["-f", &scene.sandbox.write("release.yaml", release)],
+        );
 
         follow(&scene, "Removal");
-        let log = scene.node.plane.kubectl(&["logs", "-n", HOME, "job/raymesh-uninstall"]);
-        assert!(log.contains("RayCluster ml/load runs at level mtls"), "{log}");
+        let log = scene
+            .node
+            .plane
+            .kubectl(&["logs", "-n", HOME, "job/raymesh-uninstall"]);
+        assert!(
+            log.contains("RayCluster ml/load runs at level mtls"),
+            "{log}"
+        );
         let left = [our_condition(&scene), scene.api.get(Kind::RAY_MESH, "load")];
         let configurations = [Kind::MUTATING_WEBHOOKS, Kind::VALIDATING_WEBHOOKS]
             .map(|kind| scene.api.get(kind, "00-raymesh"));
-        assert!(left.iter().chain(&configurations).all(Value::is_null), "{left:?} {configurations:?}");
-        assert!(scene.api.get(Kind::SERVICE, "load-mesh").is_object(), "running Pods need it");
+        assert!(
+            left.iter().chain(&configurations).all(Value::is_null),
+            "{left:?} {configurations:?}"
+        );
+        assert!(
+            scene.api.get(Kind::SERVICE, "load-mesh").is_object(),
+            "running Pods need it"
+        );
     });
 }

@@ -45,24 +45,44 @@ fn a_service_switches_clusters_and_nodes_get_dns() {
         );
         let switched = switch().unwrap();
         assert_eq!(
-            (&switched["spec"]["clusterIP"], protocols(&switched)[&8000].as_str()),
+            (
+                &switched["spec"]["clusterIP"],
+                protocols(&switched)[&8000].as_str()
+            ),
             (&created["spec"]["clusterIP"], "http")
         );
 
         // This controller-manager makes an endpoint only for a Pod on a Node that exists.
         api.create(Kind::NODE, &json!({"metadata": {"name": "pretend"}}));
         let mut pod = manifest("examples/review.json")["request"]["object"].take();
-        (pod["metadata"]["ownerReferences"], pod["metadata"]["labels"]["ray.io/cluster"]) =
-            (owned_by(&blue), "blue".into());
-        (pod["spec"]["containers"][0]["image"], pod["spec"]["nodeName"]) = ("none".into(), "pretend".into());
+        (
+            pod["metadata"]["ownerReferences"],
+            pod["metadata"]["labels"]["ray.io/cluster"],
+        ) = (owned_by(&blue), "blue".into());
+        (
+            pod["spec"]["containers"][0]["image"],
+            pod["spec"]["nodeName"],
+        ) = ("none".into(), "pretend".into());
         let pod = api.create(Kind::POD, &pod);
         pretend_running(&api, &pod, "10.244.0.10");
-        let slices = || api.list(Kind::OLD_ENDPOINT_SLICE, "kubernetes.io/service-name=blue-mesh");
+        let slices = || {
+            api.list(
+                Kind::OLD_ENDPOINT_SLICE,
+                "kubernetes.io/service-name=blue-mesh",
+            )
+        };
         let slices = until("an EndpointSlice", slices, |slices| {
-            slices.iter().any(|slice| !items(&slice["endpoints"]).is_empty())
+            slices
+                .iter()
+                .any(|slice| !items(&slice["endpoints"]).is_empty())
         });
         let last: u64 = flags(&pod)["max-worker-port"].parse().unwrap();
-        assert!(slices.iter().flat_map(|slice| items(&slice["ports"])).any(|port| port["port"] == last));
+        assert!(
+            slices
+                .iter()
+                .flat_map(|slice| items(&slice["ports"]))
+                .any(|port| port["port"] == last)
+        );
 
         let _dns = plane.start_dns("127.0.0.1", "");
         until(
@@ -82,20 +102,29 @@ fn install_schemaless_crds(sandbox: &Sandbox, plane: &ControlPlane) {
         let spec = json!({"group": "ray.io", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
         json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.ray.io")}, "spec": spec})
     });
-    let file =
-        sandbox.write("crds.json", json!({"apiVersion": "v1", "kind": "List", "items": crds}).to_string());
+    let file = sandbox.write(
+        "crds.json",
+        json!({"apiVersion": "v1", "kind": "List", "items": crds}).to_string(),
+    );
     plane.install_crds(&file, &[Kind::RAY_CLUSTER, Kind::RAY_SERVICE]);
 }
 
 /// The answer to one query for an A record, which ends with the address if there is one.
 fn address_of(name: &str) -> Vec<u8> {
-    let labels = name
-        .split('.')
-        .flat_map(|label| [u8::try_from(label.len()).unwrap()].into_iter().chain(label.bytes()));
-    let query: Vec<u8> =
-        [0, 1, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0].into_iter().chain(labels).chain([0, 0, 1, 0, 1]).collect();
+    let labels = name.split('.').flat_map(|label| {
+        [u8::try_from(label.len()).unwrap()]
+            .into_iter()
+            .chain(label.bytes())
+    });
+    let query: Vec<u8> = [0, 1, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0]
+        .into_iter()
+        .chain(labels)
+        .chain([0, 0, 1, 0, 1])
+        .collect();
     let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
-    socket.set_read_timeout(Some(Duration::from_secs(1))).unwrap();
+    socket
+        .set_read_timeout(Some(Duration::from_secs(1)))
+        .unwrap();
     socket.send_to(&query, "127.0.0.1:53").unwrap();
     let mut answer = vec![0; 512];
     let length = socket.recv(&mut answer).unwrap_or(0);

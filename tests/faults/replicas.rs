@@ -12,7 +12,12 @@ use crate::scene::{HOME, Scene, admit, cluster};
 #[test]
 fn a_rolling_restart_and_a_ca_rotation_fail_no_admission() {
     Scene::run(|scene| {
-        let kubectl = |arguments: &[&str]| scene.node.plane.kubectl(&[arguments, &["-n", HOME]].concat());
+        let kubectl = |arguments: &[&str]| {
+            scene
+                .node
+                .plane
+                .kubectl(&[arguments, &["-n", HOME]].concat())
+        };
         let failures = scene.under_load(|| {
             kubectl(&["rollout", "restart", "deployment/raymesh"]);
             kubectl(&["rollout", "status", "deployment/raymesh"]);
@@ -42,8 +47,11 @@ fn a_rolling_restart_and_a_ca_rotation_fail_no_admission() {
 fn the_other_replica_takes_over_from_a_killed_leader() {
     Scene::run(|scene| {
         let lease = || scene.home.get(Kind::LEASE, "raymesh")["spec"].take();
-        let before = until("a leader", lease, |lease| lease["holderIdentity"].is_string());
-        let holds = |lease: &Value, pod: &Value| text(&lease["holderIdentity"]).starts_with(name(pod));
+        let before = until("a leader", lease, |lease| {
+            lease["holderIdentity"].is_string()
+        });
+        let holds =
+            |lease: &Value, pod: &Value| text(&lease["holderIdentity"]).starts_with(name(pod));
         let mut replicas = scene.replicas();
         let leader = replicas.remove(replicas.iter().position(|pod| holds(&before, pod)).unwrap());
         let other = replicas.remove(0);
@@ -55,10 +63,14 @@ fn the_other_replica_takes_over_from_a_killed_leader() {
         scene.api.create(Kind::RAY_CLUSTER, &cluster("busy", 100));
         Chart::kill(&leader);
         kubectl(&["delete", "pod", name(&leader), "--namespace", HOME, "--now"]);
-        until("the other replica to hold the Lease", lease, |now| holds(now, &other));
+        until("the other replica to hold the Lease", lease, |now| {
+            holds(now, &other)
+        });
 
-        let expected: BTreeSet<String> =
-            (0..100).map(|number| format!("cpu-{number}")).chain(["head".to_owned()]).collect();
+        let expected: BTreeSet<String> = (0..100)
+            .map(|number| format!("cpu-{number}"))
+            .chain(["head".to_owned()])
+            .collect();
         assert_eq!(BTreeSet::from_iter(scene.hostnames("busy", 101)), expected);
         until(
             "its status",
@@ -78,7 +90,11 @@ fn with_every_replica_down_only_meshed_ray_pods_wait() {
         api.create(Kind::POD, &json!({"metadata": {"name": "ordinary"}, "spec": {"containers": [{"name": "a", "image": "none"}]}}));
         let outside = plane.namespace("outside", json!({}));
         outside.create(Kind::RAY_CLUSTER, &cluster("free", 1));
-        until("Pods outside the mesh", || outside.list(Kind::POD, "").len(), |count| *count == 2);
+        until(
+            "Pods outside the mesh",
+            || outside.list(Kind::POD, "").len(),
+            |count| *count == 2,
+        );
         api.patch(
             Kind::RAY_CLUSTER,
             "load",
@@ -104,7 +120,10 @@ fn with_every_replica_down_only_meshed_ray_pods_wait() {
         Chart::scale(&scene.node, 1);
         let returned = Instant::now();
         scene.hostnames("load", 3);
-        println!("Pods were created {:?} after the replica was ready", returned.elapsed());
+        println!(
+            "Pods were created {:?} after the replica was ready",
+            returned.elapsed()
+        );
         assert!(
             api.get(Kind::SERVICE, "load-mesh")["metadata"]["annotations"]["raymesh.dev/woken-at"]
                 .is_string()

@@ -93,14 +93,26 @@ impl<'a> Scene<'a> {
 
         let (is_over, admissions, api) = (AtomicBool::new(false), AtomicUsize::new(0), &self.api);
         std::thread::scope(|scope| {
-            let attempts =
-                std::iter::repeat_with(|| admit(api)).inspect(|_| _ = admissions.fetch_add(1, Relaxed));
-            let load = scope
-                .spawn(|| attempts.take_while(|_| !is_over.load(Relaxed)).filter_map(Result::err).collect());
+            let attempts = std::iter::repeat_with(|| admit(api))
+                .inspect(|_| _ = admissions.fetch_add(1, Relaxed));
+            let load = scope.spawn(|| {
+                attempts
+                    .take_while(|_| !is_over.load(Relaxed))
+                    .filter_map(Result::err)
+                    .collect()
+            });
             let stop = Stop(&is_over);
-            until("the load to start", || admissions.load(Relaxed), |count| *count > 0);
+            until(
+                "the load to start",
+                || admissions.load(Relaxed),
+                |count| *count > 0,
+            );
             trouble();
-            until("1,000 admissions", || admissions.load(Relaxed), |count| *count >= 1000);
+            until(
+                "1,000 admissions",
+                || admissions.load(Relaxed),
+                |count| *count >= 1000,
+            );
             drop(stop);
             load.join().unwrap()
         })
@@ -115,7 +127,9 @@ pub fn admit(api: &Api) -> Result<(), String> {
     let owner = &mut pod["metadata"]["ownerReferences"][0];
     (owner["name"], owner["uid"]) = ("load".into(), "any".into());
     let admitted = api.call("POST", Kind::POD, "?dryRun=All", &pod)?;
-    (text(&admitted["spec"]["subdomain"]) == "load-mesh").then_some(()).ok_or("it was not patched".to_owned())
+    (text(&admitted["spec"]["subdomain"]) == "load-mesh")
+        .then_some(())
+        .ok_or("it was not patched".to_owned())
 }
 
 pub fn cluster(name: &str, workers: u32) -> Value {
@@ -125,7 +139,8 @@ pub fn cluster(name: &str, workers: u32) -> Value {
     // Without EnvoyFilters, a cluster that may grow to the example's size would get `l7`.
     cluster["spec"]["workerGroupSpecs"][0]["maxReplicas"] = workers.max(2).into();
     for group in ["/spec/headGroupSpec", "/spec/workerGroupSpecs/0"] {
-        cluster.pointer_mut(group).unwrap()["template"]["spec"]["nodeSelector"] = json!({"no-such": "node"});
+        cluster.pointer_mut(group).unwrap()["template"]["spec"]["nodeSelector"] =
+            json!({"no-such": "node"});
     }
     cluster
 }

@@ -15,22 +15,35 @@ const READINESS_PERIOD: Duration = Duration::from_secs(5);
 #[test]
 fn pods_that_only_the_operators_default_labels_put_in_the_mesh_run_tasks() {
     let kuberay = KubeRay::V1_8.with_config("defaultPodLabels: {sidecar.istio.io/inject: 'true'}");
-    runs_tasks_in_an_unlabelled_namespace(&Setup { kuberay, ..Setup::default() });
+    runs_tasks_in_an_unlabelled_namespace(&Setup {
+        kuberay,
+        ..Setup::default()
+    });
 }
 
 #[test]
 fn pods_that_the_mesh_injects_by_default_run_tasks() {
     let istio = &["values.sidecarInjectorWebhook.enableNamespacesByDefault=true"];
-    runs_tasks_in_an_unlabelled_namespace(&Setup { istio, ..Setup::default() });
+    runs_tasks_in_an_unlabelled_namespace(&Setup {
+        istio,
+        ..Setup::default()
+    });
 }
 
 fn runs_tasks_in_an_unlabelled_namespace(setup: &Setup) {
     Sandbox::node_test(|sandbox| {
         let scene = Scene::start(sandbox, setup);
         scene.install_raymesh(&[]);
-        scene.api.patch(Kind::NAMESPACE, "ml", &json!({"metadata": {"labels": {"istio-injection": null}}}));
+        scene.api.patch(
+            Kind::NAMESPACE,
+            "ml",
+            &json!({"metadata": {"labels": {"istio-injection": null}}}),
+        );
         let nodes = scene.launch(&cluster());
-        assert_eq!(scene.check(&nodes.head, &["work.tasks"]), ip(&nodes.workers[0]));
+        assert_eq!(
+            scene.check(&nodes.head, &["work.tasks"]),
+            ip(&nodes.workers[0])
+        );
         scene.await_reason("demo", "InPlace");
         scene.await_condition("demo", "UnpinnedPortsCovered", "PeerChains");
         assert_all_mtls(&scene, &nodes);
@@ -45,14 +58,22 @@ fn runs_tasks_in_an_unlabelled_namespace(setup: &Setup) {
 pub fn a_worker_that_comes_with_another_subdomain_joins_at_l7(scene: &Scene) {
     scene.install_raymesh(&["preferL7=true"]);
     scene.launch(&with_workers(cluster(), 0));
-    let subdomain =
-        json!([{"op": "add", "path": "/spec/workerGroupSpecs/0/template/spec/subdomain", "value": "peers"}]);
+    let subdomain = json!([{"op": "add", "path": "/spec/workerGroupSpecs/0/template/spec/subdomain", "value": "peers"}]);
     scene.api.patch(Kind::RAY_CLUSTER, "demo", &subdomain);
     scene.scale("demo", 1);
     let nodes = scene.nodes("demo", 1);
     let worker = &nodes.workers[0];
-    assert_eq!((label(worker, "raymesh.dev/level"), text(&worker["spec"]["subdomain"])), ("l7", "peers"));
-    let name = format!("{}.demo-mesh.ml.svc.cluster.local", ip(worker).replace('.', "-"));
+    assert_eq!(
+        (
+            label(worker, "raymesh.dev/level"),
+            text(&worker["spec"]["subdomain"])
+        ),
+        ("l7", "peers")
+    );
+    let name = format!(
+        "{}.demo-mesh.ml.svc.cluster.local",
+        ip(worker).replace('.', "-")
+    );
     assert_eq!(scene.check(&nodes.head, &["work.tasks"]), name);
     assert_all_mtls(scene, &nodes);
 }
@@ -61,22 +82,42 @@ pub fn a_worker_that_comes_with_another_subdomain_joins_at_l7(scene: &Scene) {
 fn probes_that_the_mesh_does_not_rewrite_are_named_in_the_status() {
     Sandbox::node_test(|sandbox| {
         let istio = &["values.sidecarInjectorWebhook.rewriteAppHTTPProbe=false"];
-        let scene = Scene::start(sandbox, &Setup { istio, ..Setup::default() });
+        let scene = Scene::start(
+            sandbox,
+            &Setup {
+                istio,
+                ..Setup::default()
+            },
+        );
         scene.install_raymesh(&[]);
-        scene.api.create(Kind::RAY_CLUSTER, &with_workers(cluster(), 0));
-        assert!(text(&scene.await_reason("demo", "ProbesRefused")["message"]).contains("port 52365"));
+        scene
+            .api
+            .create(Kind::RAY_CLUSTER, &with_workers(cluster(), 0));
+        assert!(
+            text(&scene.await_reason("demo", "ProbesRefused")["message"]).contains("port 52365")
+        );
 
         // What the status foretells: Ray answers inside its Pod, and the kubelet is still refused.
         let head = || scene.api.list(Kind::POD, "ray.io/node-type=head").remove(0);
         let health = || {
-            let answer = scene.try_check(&head(), &["net.get", "http://127.0.0.1:52365/api/healthz"]);
+            let answer =
+                scene.try_check(&head(), &["net.get", "http://127.0.0.1:52365/api/healthz"]);
             answer.unwrap_or_else(|failure| failure)
         };
-        until("Ray to be healthy", health, |answer| answer.starts_with("200"));
+        until("Ray to be healthy", health, |answer| {
+            answer.starts_with("200")
+        });
         std::thread::sleep(3 * READINESS_PERIOD);
         assert_eq!(condition(&head(), "Ready")["status"], "False");
-        let is_a_failed_probe =
-            |event: &Value| event["reason"] == "Unhealthy" && text(&event["message"]).contains(":52365");
-        assert!(scene.api.list(Kind::EVENT, "").iter().any(is_a_failed_probe));
+        let is_a_failed_probe = |event: &Value| {
+            event["reason"] == "Unhealthy" && text(&event["message"]).contains(":52365")
+        };
+        assert!(
+            scene
+                .api
+                .list(Kind::EVENT, "")
+                .iter()
+                .any(is_a_failed_probe)
+        );
     });
 }

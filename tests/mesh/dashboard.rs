@@ -18,27 +18,55 @@ pub fn host_routing_and_jwt_take_effect(scene: &Scene) {
     scene.nodes("stock", 0);
     let client = scene.client(&scene.api, "client", json!({}));
     for cluster in ["stock", "demo"] {
-        scene.node.plane.apply("ml", &include_str!("dashboard.yaml").replace("CLUSTER", cluster));
+        scene.node.plane.apply(
+            "ml",
+            &include_str!("dashboard.yaml").replace("CLUSTER", cluster),
+        );
     }
 
     let answer = |cluster: &str, header: &str| {
-        scene.check(&client, &["net.get", &format!("http://{cluster}-head-svc:8265/api/version"), header])
+        scene.check(
+            &client,
+            &[
+                "net.get",
+                &format!("http://{cluster}-head-svc:8265/api/version"),
+                header,
+            ],
+        )
     };
     let blue = |cluster: &str| format!("Host: blue.{cluster}-head-svc.ml.svc.cluster.local");
     let bearer = |secret| {
-        format!("Authorization: Bearer {}", scene.check(&client, &["net.signed_token", ISSUER, secret]))
+        format!(
+            "Authorization: Bearer {}",
+            scene.check(&client, &["net.signed_token", ISSUER, secret])
+        )
     };
     let (genuine, forged) = (bearer(SECRET), bearer("another secret"));
-    until("the route", || answer("demo", &blue("demo")), |answer| answer.starts_with("418"));
-    until("the policy", || answer("demo", &forged), |answer| answer.starts_with("401 Jwt"));
+    until(
+        "the route",
+        || answer("demo", &blue("demo")),
+        |answer| answer.starts_with("418"),
+    );
+    until(
+        "the policy",
+        || answer("demo", &forged),
+        |answer| answer.starts_with("401 Jwt"),
+    );
     assert!(answer("demo", &genuine).starts_with("200"));
 
     // Its rules were applied first, so they have arrived too.
     assert!(answer("stock", &blue("stock")).starts_with("200"));
     // The forged token passes the sidecar. Ray refuses it, as it does any token while its auth is off.
     let refusal = answer("stock", &forged);
-    assert!(refusal.starts_with("401") && !refusal.contains("Jwt"), "{refusal}");
+    assert!(
+        refusal.starts_with("401") && !refusal.contains("Jwt"),
+        "{refusal}"
+    );
 
     let findings = scene.api.get(Kind::RAY_MESH, "demo")["status"]["findings"].take();
-    assert_eq!(items(&findings)[0]["code"], "RM067", "the user's VirtualService is not reported");
+    assert_eq!(
+        items(&findings)[0]["code"],
+        "RM067",
+        "the user's VirtualService is not reported"
+    );
 }

@@ -7,7 +7,8 @@ use serde_json::json;
 use crate::encryption::assert_all_mtls;
 use crate::parts::Checks;
 use crate::scene::{
-    Nodes, RAY_WITH_LIGHTGBM, SHORT_DRAIN, Scene, Setup, cluster, ip, on_ray, transport, with_workers,
+    Nodes, RAY_WITH_LIGHTGBM, SHORT_DRAIN, Scene, Setup, cluster, ip, on_ray, transport,
+    with_workers,
 };
 
 /// The port of the neighbour's HTTP Service.
@@ -22,7 +23,11 @@ const UNLISTED: &str = "29500";
 #[test]
 fn programs_run_beside_a_neighbour_on_their_ports() {
     Sandbox::node_test(|sandbox| {
-        let setup = Setup { dns: Dns::Cached, istio: &[SHORT_DRAIN], ..Setup::default() };
+        let setup = Setup {
+            dns: Dns::Cached,
+            istio: &[SHORT_DRAIN],
+            ..Setup::default()
+        };
         let scene = &Scene::start(sandbox, &setup);
         scene.install_raymesh(&[]);
         let shop = scene.node.plane.mesh_namespace("shop");
@@ -35,8 +40,10 @@ fn programs_run_beside_a_neighbour_on_their_ports() {
         expose(&shop, "web", "http", &[WEB]);
         let binary_ports = [&[UNLISTED, WEB], &RPC[..], &RAYS_OWN[..]].concat();
         let _http = scene.start_check(&nodes.workers[0], &["net.serve_echo", WEB, RAYS_OWN[0]]);
-        let _mirror =
-            scene.start_check(&nodes.workers[1], &[&["net.serve_mirror"], &binary_ports[..]].concat());
+        let _mirror = scene.start_check(
+            &nodes.workers[1],
+            &[&["net.serve_mirror"], &binary_ports[..]].concat(),
+        );
 
         Checks::together(|checks| {
             checks.run("the default mode", || has_the_default_mode(scene, nodes));
@@ -60,16 +67,27 @@ fn programs_run_beside_a_neighbour_on_their_ports() {
                     }
                 });
             }
-            checks.run("the neighbour answers by name", || the_neighbour_answers(scene, nodes));
+            checks.run("the neighbour answers by name", || {
+                the_neighbour_answers(scene, nodes)
+            });
             run_programs(checks, scene, nodes);
-            checks.run("connections on reclaimed ports outlive a scale-up", || scale_up(scene, nodes));
+            checks.run("connections on reclaimed ports outlive a scale-up", || {
+                scale_up(scene, nodes)
+            });
             checks.run("no sidecar rejected a listener", || {
                 for pod in scene.api.list(Kind::POD, "ray.io/cluster=demo") {
-                    assert_eq!(scene.sidecar(&pod).rejected_listener_updates(), 0, "{}", name(&pod));
+                    assert_eq!(
+                        scene.sidecar(&pod).rejected_listener_updates(),
+                        0,
+                        "{}",
+                        name(&pod)
+                    );
                 }
             });
             checks.run("every call was mTLS", || assert_all_mtls(scene, nodes));
-            checks.run("a ServiceEntry shares the neighbour's port", || share_the_port(scene, nodes));
+            checks.run("a ServiceEntry shares the neighbour's port", || {
+                share_the_port(scene, nodes)
+            });
         });
     });
 }
@@ -82,7 +100,9 @@ fn lightgbm_trains_with_a_late_rank() {
         let nodes = scene.launch(&on_ray(RAY_WITH_LIGHTGBM, with_workers(cluster(), 2)));
         Checks::together(|checks| {
             checks.run("the default mode", || has_the_default_mode(scene, &nodes));
-            checks.run("training", || _ = scene.check(&nodes.head, &["boost.train_lightgbm"]));
+            checks.run("training", || {
+                _ = scene.check(&nodes.head, &["boost.train_lightgbm"])
+            });
             checks.run("every call was mTLS", || assert_all_mtls(scene, &nodes));
         });
     });
@@ -90,10 +110,13 @@ fn lightgbm_trains_with_a_late_rank() {
 
 /// Gives the neighbour a Service whose ports are named for this protocol.
 fn expose(shop: &Api, name: &str, protocol: &str, ports: &[&str]) {
-    let port =
-        |port: &&str| json!({"name": format!("{protocol}-{port}"), "port": port.parse::<u16>().unwrap()});
-    let spec = json!({"selector": {"app": "neighbour"}, "ports": Vec::from_iter(ports.iter().map(port))});
-    shop.create(Kind::SERVICE, &json!({"metadata": {"name": name}, "spec": spec}));
+    let port = |port: &&str| json!({"name": format!("{protocol}-{port}"), "port": port.parse::<u16>().unwrap()});
+    let spec =
+        json!({"selector": {"app": "neighbour"}, "ports": Vec::from_iter(ports.iter().map(port))});
+    shop.create(
+        Kind::SERVICE,
+        &json!({"metadata": {"name": name}, "spec": spec}),
+    );
 }
 
 fn has_the_default_mode(scene: &Scene, nodes: &Nodes) {
@@ -106,7 +129,12 @@ fn has_the_default_mode(scene: &Scene, nodes: &Nodes) {
         assert_eq!(transport(pod), "peer-matcher-only");
     }
     let listed = protocols(&scene.api.get(Kind::SERVICE, "demo-mesh"));
-    assert!(listed.values().all(|protocol| ["http", "grpc"].contains(&protocol.as_str())), "{listed:?}");
+    assert!(
+        listed
+            .values()
+            .all(|protocol| ["http", "grpc"].contains(&protocol.as_str())),
+        "{listed:?}"
+    );
 }
 
 /// The neighbour is STRICT, so it answers only a call that Istio routed.
@@ -115,7 +143,10 @@ fn the_neighbour_answers(scene: &Scene, nodes: &Nodes) {
     let [first, second] = RPC.map(|port| format!("rpc.shop.svc.cluster.local:{port}"));
     for node in nodes.all() {
         assert_eq!(scene.check(node, &["net.get", &url]), "204");
-        assert_eq!(scene.check(node, &["net.grpc_answer", &first, &second]), "answered answered");
+        assert_eq!(
+            scene.check(node, &["net.grpc_answer", &first, &second]),
+            "answered answered"
+        );
     }
 }
 
@@ -126,21 +157,31 @@ fn run_programs(checks: &mut Checks, scene: &Scene, nodes: &Nodes) {
     let programs: [&[&str]; 7] = [
         &["programs.a_finished_job_goes_quiet"],
         &["programs.a_dead_owner_is_reported"],
-        &["programs.a_node_address_is_an_ip", ip(&nodes.workers[0]), ip(&nodes.workers[1])],
+        &[
+            "programs.a_node_address_is_an_ip",
+            ip(&nodes.workers[0]),
+            ip(&nodes.workers[1]),
+        ],
         &["programs.a_node_resource_has_the_pod_ip"],
         &["programs.actors_start_beside_110_others", first_worker_port],
         &["programs.a_client_waits_for_a_port"],
         &["programs.a_crashed_replica_holds_up_no_request"],
     ];
     for program in programs {
-        checks.run(program[0], || println!("{}: {}", program[0], scene.check(&nodes.head, program)));
+        checks.run(program[0], || {
+            println!("{}: {}", program[0], scene.check(&nodes.head, program))
+        });
     }
 }
 
 fn scale_up(scene: &Scene, nodes: &Nodes) {
     let ports = [WEB, RAYS_OWN[0]];
-    let talks = ports
-        .map(|port| scene.start_check(&nodes.head, &["net.keep_mirroring", ip(&nodes.workers[1]), port]));
+    let talks = ports.map(|port| {
+        scene.start_check(
+            &nodes.head,
+            &["net.keep_mirroring", ip(&nodes.workers[1]), port],
+        )
+    });
     scene.scale("demo", 3);
     let more = scene.nodes("demo", 3);
     for port in ports {
@@ -161,16 +202,34 @@ fn share_the_port(scene: &Scene, nodes: &Nodes) {
         "spec": {"hosts": ["payments.example.test"], "resolution": "NONE", "ports": [port]},
     });
     scene.node.plane.apply("shop", &entry.to_string());
-    let covered = || condition(&scene.api.get(Kind::RAY_MESH, "demo"), "UnpinnedPortsCovered").clone();
-    let covered = until("the status to name the port", covered, |now| text(&now["message"]).contains(WEB));
+    let covered = || {
+        condition(
+            &scene.api.get(Kind::RAY_MESH, "demo"),
+            "UnpinnedPortsCovered",
+        )
+        .clone()
+    };
+    let covered = until("the status to name the port", covered, |now| {
+        text(&now["message"]).contains(WEB)
+    });
     assert_eq!(covered["status"], "True", "{covered}");
-    until("Istio's own listener", || scene.sidecar(&nodes.head).reclaimed_for(WEB), Vec::is_empty);
+    until(
+        "Istio's own listener",
+        || scene.sidecar(&nodes.head).reclaimed_for(WEB),
+        Vec::is_empty,
+    );
 
     let before = scene.api.list(Kind::POD, "ray.io/group=cpu");
     scene.scale("demo", before.len() + 1);
     let workers = scene.nodes("demo", before.len() + 1).workers;
-    let newest = workers.iter().find(|pod| before.iter().all(|old| name(old) != name(pod))).unwrap();
+    let newest = workers
+        .iter()
+        .find(|pod| before.iter().all(|old| name(old) != name(pod)))
+        .unwrap();
     assert_eq!(scene.sidecar(newest).rejected_listener_updates(), 0);
-    assert_eq!(scene.check(&nodes.head, &["work.place_on", ip(newest), "90"]), "scheduled");
+    assert_eq!(
+        scene.check(&nodes.head, &["work.place_on", ip(newest), "90"]),
+        "scheduled"
+    );
     scene.await_reason("demo", "InPlace");
 }

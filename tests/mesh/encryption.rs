@@ -11,7 +11,10 @@ const RETRY_CLUSTER: &str = "ray-retry";
 
 /// How the identities of the nodes' namespace begin.
 fn identity(nodes: &Nodes) -> String {
-    format!("spiffe://cluster.local/ns/{}/sa/", text(&nodes.head["metadata"]["namespace"]))
+    format!(
+        "spiffe://cluster.local/ns/{}/sa/",
+        text(&nodes.head["metadata"]["namespace"])
+    )
 }
 
 /// Nothing left a node in plaintext, and each side of each call knew the other.
@@ -24,16 +27,35 @@ pub fn assert_all_mtls(scene: &Scene, nodes: &Nodes) {
     }
     // A TCP connection is logged only when it ends.
     let log = eventually("calls between the nodes to be logged", || {
-        let log: Vec<AccessLog> = nodes.all().flat_map(|pod| scene.sidecar(pod).access_log()).collect();
-        let has = |direction| log.iter().any(|line| line.cluster.starts_with(direction) && line.flags == "-");
-        if has("inbound|") && has("outbound|") { Ok(log) } else { Err(format!("{log:#?}")) }
+        let log: Vec<AccessLog> = nodes
+            .all()
+            .flat_map(|pod| scene.sidecar(pod).access_log())
+            .collect();
+        let has = |direction| {
+            log.iter()
+                .any(|line| line.cluster.starts_with(direction) && line.flags == "-")
+        };
+        if has("inbound|") && has("outbound|") {
+            Ok(log)
+        } else {
+            Err(format!("{log:#?}"))
+        }
     });
     for line in log.iter().filter(|line| line.flags == "-") {
         let inbound = ["inbound|", "PassthroughCluster", RETRY_CLUSTER];
-        if inbound.iter().any(|cluster| line.cluster.starts_with(cluster)) {
-            assert!(line.client_identity.starts_with("spiffe://cluster.local/"), "{line:?}");
+        if inbound
+            .iter()
+            .any(|cluster| line.cluster.starts_with(cluster))
+        {
+            assert!(
+                line.client_identity.starts_with("spiffe://cluster.local/"),
+                "{line:?}"
+            );
         } else if line.cluster.contains("-mesh.") || line.cluster.contains("-head-svc.") {
-            assert!(line.server_identity.starts_with(&identity(nodes)), "{line:?}");
+            assert!(
+                line.server_identity.starts_with(&identity(nodes)),
+                "{line:?}"
+            );
         }
     }
 }
@@ -48,24 +70,40 @@ fn passed_through(mut log: Vec<AccessLog>, own_address: &str) -> Vec<AccessLog> 
 }
 
 pub fn assert_methods_are_named(scene: &Scene, nodes: &Nodes) {
-    for method in ["/ray.rpc.NodeManagerService/RequestWorkerLease", "/ray.rpc.CoreWorkerService/PushTask"] {
+    for method in [
+        "/ray.rpc.NodeManagerService/RequestWorkerLease",
+        "/ray.rpc.CoreWorkerService/PushTask",
+    ] {
         eventually(method, || {
             let log = scene.sidecar(&nodes.workers[0]).access_log();
-            let is_it =
-                |line: &AccessLog| line.path == method && line.client_identity.starts_with(&identity(nodes));
-            log.iter().any(is_it).then_some(()).ok_or(format!("{} other lines", log.len()))
+            let is_it = |line: &AccessLog| {
+                line.path == method && line.client_identity.starts_with(&identity(nodes))
+            };
+            log.iter()
+                .any(is_it)
+                .then_some(())
+                .ok_or(format!("{} other lines", log.len()))
         });
     }
 }
 
 pub fn assert_plaintext_is_refused(scene: &Scene, nodes: &Nodes) {
-    let stranger =
-        scene.client(&scene.api, "stranger", json!({"labels": {"sidecar.istio.io/inject": "false"}}));
-    for (pod, port) in
-        [(&nodes.head, 8265), (&nodes.head, 6379), (&nodes.workers[0], 52365), (&nodes.workers[0], 6380)]
-    {
+    let stranger = scene.client(
+        &scene.api,
+        "stranger",
+        json!({"labels": {"sidecar.istio.io/inject": "false"}}),
+    );
+    for (pod, port) in [
+        (&nodes.head, 8265),
+        (&nodes.head, 6379),
+        (&nodes.workers[0], 52365),
+        (&nodes.workers[0], 6380),
+    ] {
         assert_eq!(
-            scene.check(&stranger, &["net.get", &format!("http://{}:{port}/", ip(pod))]),
+            scene.check(
+                &stranger,
+                &["net.get", &format!("http://{}:{port}/", ip(pod))]
+            ),
             "refused",
             "port {port}"
         );

@@ -19,7 +19,10 @@ pub struct Ghosts<'a> {
 
 impl<'a> Ghosts<'a> {
     pub fn of(scene: &'a Scene<'a>) -> Self {
-        Self { scene, last_address: Ipv4Addr::new(10, 245, 0, 1) }
+        Self {
+            scene,
+            last_address: Ipv4Addr::new(10, 245, 0, 1),
+        }
     }
 
     /// Waits for this many Ray Pods, gives each an address, and waits until these sidecars have heard.
@@ -36,7 +39,10 @@ impl<'a> Ghosts<'a> {
         }
         let endpoints = || {
             let slices = api.list(Kind::ENDPOINT_SLICE, "app.kubernetes.io/managed-by=raymesh");
-            slices.iter().map(|slice| items(&slice["endpoints"]).len()).sum::<usize>()
+            slices
+                .iter()
+                .map(|slice| items(&slice["endpoints"]).len())
+                .sum::<usize>()
         };
         until("their endpoints", endpoints, |now| *now == count);
         self.scene.await_push(sidecars);
@@ -55,6 +61,9 @@ pub fn with_ghosts(mut cluster: Value, replicas: usize) -> Value {
     ghosts["groupName"] = "ghosts".into();
     (ghosts["replicas"], ghosts["maxReplicas"]) = (replicas.into(), replicas.into());
     keep_off_the_node(&mut ghosts);
-    cluster["spec"]["workerGroupSpecs"].as_array_mut().unwrap().push(ghosts);
+    cluster["spec"]["workerGroupSpecs"]
+        .as_array_mut()
+        .unwrap()
+        .push(ghosts);
     cluster
 }

@@ -7,11 +7,20 @@ use crate::scene::{Scene, Setup, annotated, cluster, ip, named};
 #[test]
 fn a_permissive_cluster_works_in_plaintext() {
     Sandbox::node_test(|sandbox| {
-        let scene = Scene::start(sandbox, &Setup { mtls_mode: "PERMISSIVE", ..Setup::default() });
+        let scene = Scene::start(
+            sandbox,
+            &Setup {
+                mtls_mode: "PERMISSIVE",
+                ..Setup::default()
+            },
+        );
         scene.install_raymesh(&[]);
         for (level, egress) in [
             ("mtls", "[{hosts: [istio-system/*]}]"),
-            ("l7", "[{port: {number: 6379, name: gcs, protocol: TCP}, hosts: [./*]}]"),
+            (
+                "l7",
+                "[{port: {number: 6379, name: gcs, protocol: TCP}, hosts: [./*]}]",
+            ),
         ] {
             let sidecar = format!(
                 "{{apiVersion: networking.istio.io/v1, kind: Sidecar, metadata: {{name: default}}, spec: {{egress: {egress}}}}}"
@@ -21,7 +30,10 @@ fn a_permissive_cluster_works_in_plaintext() {
             scene.await_reason(level, "SidecarHidesNodes");
             scene.check(&nodes.head, &["work.tasks"]);
             let (_server, port) = scene.serve_banner(&nodes.workers[0], &["0"]);
-            assert_eq!(scene.check(&nodes.head, &["net.echo", ip(&nodes.workers[0]), &port]), "echoed");
+            assert_eq!(
+                scene.check(&nodes.head, &["net.echo", ip(&nodes.workers[0]), &port]),
+                "echoed"
+            );
             scene.api.delete(Kind::RAY_CLUSTER, level);
         }
     });

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::parts::Checks;
 use crate::scene::{
-    Nodes, OPERATOR, RAY_WITH_TORCH, Scene, Setup, annotated, at_level, cluster, ip, on_ray, with_workers,
+    Nodes, OPERATOR, RAY_WITH_TORCH, Scene, Setup, annotated, at_level, cluster, ip, on_ray,
+    with_workers,
 };
 use crate::serving::{await_serving, start_upgrade};
 
@@ -35,7 +36,10 @@ fn closed_clusters_work(level: &str) {
         // Policies must not depend on the usual trust domain.
         let scene = Scene::start(
             sandbox,
-            &Setup { istio: &["meshConfig.trustDomain=corp.example"], ..Setup::default() },
+            &Setup {
+                istio: &["meshConfig.trustDomain=corp.example"],
+                ..Setup::default()
+            },
         );
         scene.install_raymesh(&[&format!("operators={{{OPERATOR}}}")]);
         scene.import_ray(RAY_WITH_TORCH);
@@ -54,7 +58,8 @@ fn closed_clusters_work(level: &str) {
                         "apiVersion": "security.istio.io/v1", "kind": "AuthorizationPolicy",
                         "metadata": {"name": "default-deny"}, "spec": {},
                     });
-                    api.within("istio-system").create(Kind::AUTHORIZATION_POLICY, &deny_all);
+                    api.within("istio-system")
+                        .create(Kind::AUTHORIZATION_POLICY, &deny_all);
                     scene.apply_example("allow-ray.yaml");
                 }
                 for access in ["namespace", "cluster"] {
@@ -71,17 +76,29 @@ fn closed_clusters_work(level: &str) {
                             },
                         );
                     };
-                    run("RayCluster", &|| a_ray_cluster_trains(&scene, &closed, &callers, access));
+                    run("RayCluster", &|| {
+                        a_ray_cluster_trains(&scene, &closed, &callers, access)
+                    });
                     run("RayJob", &|| a_ray_job_succeeds(&scene, &closed));
-                    run("RayService", &|| a_ray_service_is_upgraded(&scene, &closed, &callers.stranger));
+                    run("RayService", &|| {
+                        a_ray_service_is_upgraded(&scene, &closed, &callers.stranger)
+                    });
                 }
             }
         });
     });
 }
 
-fn a_ray_cluster_trains(scene: &Scene, closed: &dyn Fn(Value) -> Value, callers: &Callers, access: &str) {
-    let nodes = scene.launch(&closed(as_ray(on_ray(RAY_WITH_TORCH, with_workers(cluster(), 2)))));
+fn a_ray_cluster_trains(
+    scene: &Scene,
+    closed: &dyn Fn(Value) -> Value,
+    callers: &Callers,
+    access: &str,
+) {
+    let nodes = scene.launch(&closed(as_ray(on_ray(
+        RAY_WITH_TORCH,
+        with_workers(cluster(), 2),
+    ))));
     assert_isolated(scene, "demo");
     let status = scene.api.get(Kind::RAY_MESH, "demo");
     assert!(items(&status["status"]["findings"]).is_empty(), "{status}");
@@ -92,7 +109,8 @@ fn a_ray_cluster_trains(scene: &Scene, closed: &dyn Fn(Value) -> Value, callers:
 
 fn as_ray(mut cluster: Value) -> Value {
     for group in ["/spec/headGroupSpec", "/spec/workerGroupSpecs/0"] {
-        cluster.pointer_mut(group).unwrap()["template"]["spec"]["serviceAccountName"] = "ray".into();
+        cluster.pointer_mut(group).unwrap()["template"]["spec"]["serviceAccountName"] =
+            "ray".into();
     }
     cluster
 }
@@ -101,39 +119,95 @@ fn only_the_invited_get_in(scene: &Scene, nodes: &Nodes, callers: &Callers, acce
     let worker = &nodes.workers[0];
     let (_server, random_port) = scene.serve_banner(worker, &["0"]);
     // A Service with a cluster IP gives every caller mTLS to that port, so that only a policy can refuse it.
-    let selector = json!({"raymesh.dev/hostname": worker["metadata"]["labels"]["raymesh.dev/hostname"]});
-    let port = json!({"name": "tcp", "port": 2525, "targetPort": random_port.parse::<u16>().unwrap()});
+    let selector =
+        json!({"raymesh.dev/hostname": worker["metadata"]["labels"]["raymesh.dev/hostname"]});
+    let port =
+        json!({"name": "tcp", "port": 2525, "targetPort": random_port.parse::<u16>().unwrap()});
     let spec = json!({"selector": selector, "ports": [port]});
-    scene.api.create(Kind::SERVICE, &json!({"metadata": {"name": "random"}, "spec": spec}));
-    scene.await_push(&[&callers.stranger, &callers.neighbour, &callers.guest, &nodes.head, worker]);
+    scene.api.create(
+        Kind::SERVICE,
+        &json!({"metadata": {"name": "random"}, "spec": spec}),
+    );
+    scene.await_push(&[
+        &callers.stranger,
+        &callers.neighbour,
+        &callers.guest,
+        &nodes.head,
+        worker,
+    ]);
 
     let reached = |caller: &Value| {
         let answers = [
             (
                 "dashboard",
                 scene
-                    .check(caller, &["net.get", "http://demo-head-svc.ml:8265/api/version"])
+                    .check(
+                        caller,
+                        &["net.get", "http://demo-head-svc.ml:8265/api/version"],
+                    )
                     .starts_with("200"),
             ),
-            ("client", scene.check(caller, &["net.grpc_answer", "demo-head-svc.ml:10001"]) == "answered"),
-            ("gcs", scene.check(caller, &["net.grpc_answer", "demo-head-svc.ml:6379"]) == "answered"),
-            ("random", scene.check(caller, &["net.echo", "random.ml", "2525"]) == "echoed"),
+            (
+                "client",
+                scene.check(caller, &["net.grpc_answer", "demo-head-svc.ml:10001"]) == "answered",
+            ),
+            (
+                "gcs",
+                scene.check(caller, &["net.grpc_answer", "demo-head-svc.ml:6379"]) == "answered",
+            ),
+            (
+                "random",
+                scene.check(caller, &["net.echo", "random.ml", "2525"]) == "echoed",
+            ),
         ];
-        Vec::from_iter(answers.into_iter().filter(|&(_, is_answered)| is_answered).map(|(port, _)| port))
+        Vec::from_iter(
+            answers
+                .into_iter()
+                .filter(|&(_, is_answered)| is_answered)
+                .map(|(port, _)| port),
+        )
     };
     let everything = ["dashboard", "client", "gcs", "random"];
-    until("a node to reach every port", || reached(&nodes.workers[1]), |ports| *ports == everything);
-    assert_eq!(reached(&callers.neighbour), if access == "namespace" { &everything[..] } else { &[] });
+    until(
+        "a node to reach every port",
+        || reached(&nodes.workers[1]),
+        |ports| *ports == everything,
+    );
+    assert_eq!(
+        reached(&callers.neighbour),
+        if access == "namespace" {
+            &everything[..]
+        } else {
+            &[]
+        }
+    );
     assert_eq!(reached(&callers.guest), ["dashboard", "client"]);
 
-    let denials = || nodes.all().map(|pod| scene.sidecar(pod).counter("rbac.denied$")).sum::<u64>();
+    let denials = || {
+        nodes
+            .all()
+            .map(|pod| scene.sidecar(pod).counter("rbac.denied$"))
+            .sum::<u64>()
+    };
     let before = denials();
     assert_eq!(reached(&callers.stranger), [""; 0]);
-    assert!(denials() >= before + 4, "something other than a policy refused the stranger");
-    assert_eq!(scene.check(&callers.stranger, &["net.echo", ip(worker), &random_port]), "refused");
+    assert!(
+        denials() >= before + 4,
+        "something other than a policy refused the stranger"
+    );
+    assert_eq!(
+        scene.check(&callers.stranger, &["net.echo", ip(worker), &random_port]),
+        "refused"
+    );
 
-    scene.check(&callers.guest, &["work.submit_job", "http://demo-head-svc.ml:8265"]);
-    scene.check(&callers.guest, &["work.through_ray_client", "ray://demo-head-svc.ml:10001"]);
+    scene.check(
+        &callers.guest,
+        &["work.submit_job", "http://demo-head-svc.ml:8265"],
+    );
+    scene.check(
+        &callers.guest,
+        &["work.through_ray_client", "ray://demo-head-svc.ml:10001"],
+    );
     scene.api.delete(Kind::SERVICE, "random");
 }
 
@@ -144,16 +218,25 @@ fn a_ray_job_succeeds(scene: &Scene, closed: &dyn Fn(Value) -> Value) {
         "rayClusterSpec": as_ray(cluster())["spec"],
         "submitterPodTemplate": {"spec": {"restartPolicy": "Never", "containers": [submitter], "serviceAccountName": "ray"}},
     });
-    let job =
-        json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "batch"}, "spec": spec});
+    let job = json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "batch"}, "spec": spec});
     scene.api.create(Kind::RAY_JOB, &closed(job));
     let status = || scene.api.get(Kind::RAY_JOB, "batch")["status"].take();
-    let ended = until("the job to end", status, |status| status["endTime"].is_string());
-    assert_eq!([&ended["jobDeploymentStatus"], &ended["jobStatus"]], ["Complete", "SUCCEEDED"]);
+    let ended = until("the job to end", status, |status| {
+        status["endTime"].is_string()
+    });
+    assert_eq!(
+        [&ended["jobDeploymentStatus"], &ended["jobStatus"]],
+        ["Complete", "SUCCEEDED"]
+    );
     assert_isolated(scene, text(&ended["rayClusterName"]));
     // `doctor` is given no flag, so it has to take `--operators` from the installed server.
     let doctor = Raymesh::run(
-        &["doctor", "--output=json", "--kubeconfig", &scene.node.plane.kubeconfig("admin")],
+        &[
+            "doctor",
+            "--output=json",
+            "--kubeconfig",
+            &scene.node.plane.kubeconfig("admin"),
+        ],
         b"",
     );
     assert!(doctor.findings().is_empty(), "{doctor:?}");
@@ -165,29 +248,47 @@ fn a_ray_service_is_upgraded(scene: &Scene, closed: &dyn Fn(Value) -> Value, str
         "rayClusterConfig": as_ray(cluster())["spec"],
         "rayClusterDeletionDelaySeconds": 10,
     });
-    let service =
-        json!({"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": {"name": "shop"}, "spec": spec});
+    let service = json!({"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": {"name": "shop"}, "spec": spec});
     scene.api.create(Kind::RAY_SERVICE, &closed(service));
     let old = await_serving(scene, "");
     let url = "http://shop-serve-svc.ml:8000/";
-    until("an answer", || scene.check(stranger, &["net.get", url]), |answer| answer.starts_with("200"));
+    until(
+        "an answer",
+        || scene.check(stranger, &["net.get", url]),
+        |answer| answer.starts_with("200"),
+    );
     let requests = scene.start_check(stranger, &["net.steady_requests", url]);
 
     start_upgrade(scene);
     let new = await_serving(scene, &old);
     until(
         "the old Pods to go",
-        || scene.api.list(Kind::POD, &format!("ray.io/cluster={old}")).len(),
+        || {
+            scene
+                .api
+                .list(Kind::POD, &format!("ray.io/cluster={old}"))
+                .len()
+        },
         |count| *count == 0,
     );
-    assert_eq!(requests.stop().split(' ').count(), 2, "both clusters answer, and no request fails");
+    assert_eq!(
+        requests.stop().split(' ').count(),
+        2,
+        "both clusters answer, and no request fails"
+    );
     assert_isolated(scene, &new);
-    let dashboard = scene.check(stranger, &["net.get", "http://shop-head-svc.ml:8265/api/version"]);
+    let dashboard = scene.check(
+        stranger,
+        &["net.get", "http://shop-head-svc.ml:8265/api/version"],
+    );
     assert!(!dashboard.starts_with("200"), "{dashboard}");
 }
 
 #[track_caller]
 fn assert_isolated(scene: &Scene, cluster: &str) {
     scene.await_reason(cluster, "InPlace");
-    assert_eq!(condition(&scene.api.get(Kind::RAY_MESH, cluster), "Isolated")["status"], "True");
+    assert_eq!(
+        condition(&scene.api.get(Kind::RAY_MESH, cluster), "Isolated")["status"],
+        "True"
+    );
 }

@@ -30,8 +30,16 @@ fn ray_refuses_what_check_calls_an_error() {
                 "--object-store-memory=80000000",
             ])
             .args(flags);
-            let has_started = ray.stdout(log.try_clone().unwrap()).stderr(log).status().unwrap().success();
-            (has_started, std::fs::read_to_string(sandbox.folder().join("ray.log")).unwrap())
+            let has_started = ray
+                .stdout(log.try_clone().unwrap())
+                .stderr(log)
+                .status()
+                .unwrap()
+                .success();
+            (
+                has_started,
+                std::fs::read_to_string(sandbox.folder().join("ray.log")).unwrap(),
+            )
         };
         let temporary = tempfile::tempdir().unwrap();
         let (has_started, log) = ray_start(&[
@@ -42,25 +50,61 @@ fn ray_refuses_what_check_calls_an_error() {
         assert!(has_started, "{log}");
 
         for (params, code, complaint) in [
-            ("node-manager-port=7001 object-manager-port=7001", "RM003", "used by other components"),
-            ("object-manager-port=8265", "RM003", "used by other components"),
-            ("worker-port-list=11000,11000", "RM003", "used by other components"),
-            ("object-manager-port=12345", "RM004", "used by other components"),
+            (
+                "node-manager-port=7001 object-manager-port=7001",
+                "RM003",
+                "used by other components",
+            ),
+            (
+                "object-manager-port=8265",
+                "RM003",
+                "used by other components",
+            ),
+            (
+                "worker-port-list=11000,11000",
+                "RM003",
+                "used by other components",
+            ),
+            (
+                "object-manager-port=12345",
+                "RM004",
+                "used by other components",
+            ),
             (
                 "object-manager-port=10101 min-worker-port=10002 max-worker-port=10101",
                 "RM004",
                 "used by other components",
             ),
-            ("min-worker-port=10001 max-worker-port=10101", "RM004", "used by other components"),
-            ("min-worker-port=11000 max-worker-port=11000", "RM006", "must be higher"),
+            (
+                "min-worker-port=10001 max-worker-port=10101",
+                "RM004",
+                "used by other components",
+            ),
+            (
+                "min-worker-port=11000 max-worker-port=11000",
+                "RM006",
+                "must be higher",
+            ),
             ("min-worker-port=20000", "RM006", "must be higher"),
-            ("min-worker-port=80 max-worker-port=1100", "RM005", "between 1024 and 65535"),
+            (
+                "min-worker-port=80 max-worker-port=1100",
+                "RM005",
+                "between 1024 and 65535",
+            ),
             ("worker-port-list=11000-11005", "RM005", "comma-separated"),
             ("port=6379", "RM008", "--port"),
             ("dashboard-grpc-port=6384", "RM008", "No such option"),
             ("metrics-agent-port=52400", "RM008", "No such option"),
-            ("object-manager-port=10102 min-worker-port=10002 max-worker-port=10101", "", ""),
-            ("object-manager-port=12345 worker-port-list=11000,11002", "", ""),
+            (
+                "object-manager-port=10102 min-worker-port=10002 max-worker-port=10101",
+                "",
+                "",
+            ),
+            (
+                "object-manager-port=12345 worker-port-list=11000,11002",
+                "",
+                "",
+            ),
         ] {
             let mut manifest = annotated(cluster(), "level", "off");
             let pairs = params.split(' ').filter_map(|pair| pair.split_once('='));
@@ -76,7 +120,10 @@ fn ray_refuses_what_check_calls_an_error() {
                 .map(|flag| format!("--{flag}"))
                 .collect();
             let (has_started, log) = ray_start(&flags);
-            assert!(has_started == code.is_empty() && log.contains(complaint), "{params}: {log}");
+            assert!(
+                has_started == code.is_empty() && log.contains(complaint),
+                "{params}: {log}"
+            );
         }
     });
 }
@@ -112,8 +159,10 @@ fn istiod_selects_the_same_protocols() {
         "raymesh.dev/auto",
     ];
     let by_name = names.map(|name| json!({"name": name}));
-    let ports: Vec<Value> =
-        by_name.into_iter().chain(words.map(|word| json!({"name": "grpc-x", "appProtocol": word}))).collect();
+    let ports: Vec<Value> = by_name
+        .into_iter()
+        .chain(words.map(|word| json!({"name": "grpc-x", "appProtocol": word})))
+        .collect();
     let service = |index: usize, number: u16| {
         let mut port = ports[index].clone();
         port["port"] = number.into();
@@ -127,10 +176,11 @@ fn istiod_selects_the_same_protocols() {
             node.plane.api.create(Kind::SERVICE, &service(index, 8265));
         }
         let registry = || Istio::monitoring(&node, "debug/registryz");
-        let registry: Value = serde_json::from_str(&until("istiod to know them", registry, |known| {
-            known.contains(&format!("row-{}.", ports.len() - 1))
-        }))
-        .unwrap();
+        let registry: Value =
+            serde_json::from_str(&until("istiod to know them", registry, |known| {
+                known.contains(&format!("row-{}.", ports.len() - 1))
+            }))
+            .unwrap();
 
         for (index, port) in ports.iter().enumerate() {
             let row = service(index, 8265);
@@ -146,7 +196,8 @@ fn istiod_selects_the_same_protocols() {
                 _ => ["RM054", "RM054"],
             };
             let found = [8265, 10001].map(|number| {
-                codes(&Raymesh::check(&[at_l7(cluster()), service(index, number)]).findings()).join(" ")
+                codes(&Raymesh::check(&[at_l7(cluster()), service(index, number)]).findings())
+                    .join(" ")
             });
             assert_eq!(found, expected, "{port}: {}", entry["ports"]);
         }

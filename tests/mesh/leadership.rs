@@ -15,7 +15,10 @@ const RAYS_PATIENCE: Duration = Duration::from_secs(17);
 fn a_worker_outlives_a_late_controller() {
     Scene::run(|scene| {
         scene.in_turn(&[
-            ("killed leader", &a_worker_that_joins_as_the_leader_is_killed_lives),
+            (
+                "killed leader",
+                &a_worker_that_joins_as_the_leader_is_killed_lives,
+            ),
             ("new cluster", &a_new_clusters_first_worker_lives),
         ]);
     });
@@ -25,21 +28,38 @@ fn a_worker_outlives_a_late_controller() {
 /// longer than Ray would allow.
 fn a_worker_that_joins_as_the_leader_is_killed_lives(scene: &Scene) {
     let mut manifest = cluster();
-    manifest["spec"]["workerGroupSpecs"][0]["template"]["spec"]["nodeSelector"] = json!({"join": "now"});
+    manifest["spec"]["workerGroupSpecs"][0]["template"]["spec"]["nodeSelector"] =
+        json!({"join": "now"});
     scene.api.create(Kind::RAY_CLUSTER, &manifest);
     let head = ready(scene, "ray.io/node-type=head");
-    until("the head's own address", || scene.sidecar(&head).peer_addresses(), |now| *now == [ip(&head)]);
+    until(
+        "the head's own address",
+        || scene.sidecar(&head).peer_addresses(),
+        |now| *now == [ip(&head)],
+    );
 
     let home = scene.api.within(Chart::NAMESPACE);
     let set_lease_seconds = |seconds: u32| {
-        home.patch(Kind::LEASE, "raymesh", &json!({"spec": {"leaseDurationSeconds": seconds}}));
+        home.patch(
+            Kind::LEASE,
+            "raymesh",
+            &json!({"spec": {"leaseDurationSeconds": seconds}}),
+        );
     };
     let renewed = || home.get(Kind::LEASE, "raymesh")["spec"]["renewTime"].take();
     let (leader, before) = (Chart::replicas(&scene.node, 1).remove(0), renewed());
-    until("a renewal, after which the next is seconds away", renewed, |now| *now != before);
+    until(
+        "a renewal, after which the next is seconds away",
+        renewed,
+        |now| *now != before,
+    );
     set_lease_seconds(3600);
     Chart::kill(&leader);
-    scene.api.patch(Kind::NODE, "rig", &json!({"metadata": {"labels": {"join": "now"}}}));
+    scene.api.patch(
+        Kind::NODE,
+        "rig",
+        &json!({"metadata": {"labels": {"join": "now"}}}),
+    );
 
     let worker = worker_past_rays_patience(scene);
     assert_eq!(scene.sidecar(&head).peer_addresses(), [ip(&head)]);
@@ -53,7 +73,11 @@ fn a_worker_that_joins_as_the_leader_is_killed_lives(scene: &Scene) {
 /// Somebody else holds the Lease, so the webhooks admit the Pods and nothing is written for them.
 fn a_new_clusters_first_worker_lives(scene: &Scene) {
     let home = scene.api.within(Chart::NAMESPACE);
-    let lease = until("the Lease", || home.get(Kind::LEASE, "raymesh"), Value::is_object);
+    let lease = until(
+        "the Lease",
+        || home.get(Kind::LEASE, "raymesh"),
+        Value::is_object,
+    );
     Chart::scale(&scene.node, 0);
     let renewed = text(&lease["metadata"]["creationTimestamp"]).replace('Z', ".000000Z");
     let held = json!({"holderIdentity": "somebody-else", "renewTime": renewed, "leaseDurationSeconds": 7200});
@@ -76,30 +100,49 @@ fn a_new_clusters_first_worker_lives(scene: &Scene) {
 }
 
 fn ready(scene: &Scene, selector: &str) -> Value {
-    scene.node.ready_pods(&scene.api, &format!("ray.io/cluster=demo,{selector}"), 1).remove(0)
+    scene
+        .node
+        .ready_pods(&scene.api, &format!("ray.io/cluster=demo,{selector}"), 1)
+        .remove(0)
 }
 
 /// Returns the worker once it has been registered for longer than Ray would wait to reach it.
 fn worker_past_rays_patience(scene: &Scene) -> Value {
     let has_registered = || {
         let workers = scene.api.list(Kind::POD, "ray.io/group=cpu");
-        workers.iter().any(|pod| scene.node.logs(pod, "ray").contains("Ray runtime started"))
+        workers
+            .iter()
+            .any(|pod| scene.node.logs(pod, "ray").contains("Ray runtime started"))
     };
     until("the worker to register", has_registered, |has| *has);
-    let (registered, worker) = (Instant::now(), scene.api.list(Kind::POD, "ray.io/group=cpu").remove(0));
-    until("Ray's patience to pass", || registered.elapsed(), |passed| *passed > RAYS_PATIENCE * 3 / 2);
+    let (registered, worker) = (
+        Instant::now(),
+        scene.api.list(Kind::POD, "ray.io/group=cpu").remove(0),
+    );
+    until(
+        "Ray's patience to pass",
+        || registered.elapsed(),
+        |passed| *passed > RAYS_PATIENCE * 3 / 2,
+    );
     worker
 }
 
 /// A worker that was declared dead would have restarted.
 fn assert_joins(scene: &Scene, head: &Value, worker: &Value) {
     for pod in [head, worker] {
-        until("both addresses", || scene.sidecar(pod).peer_addresses().len(), |count| *count == 2);
+        until(
+            "both addresses",
+            || scene.sidecar(pod).peer_addresses().len(),
+            |count| *count == 2,
+        );
     }
     assert_eq!(scene.check(head, &["work.tasks"]), ip(worker));
     let now = ready(scene, "ray.io/group=cpu");
     assert_eq!(
-        (name(&now), &now["status"]["containerStatuses"][0]["restartCount"]),
+        (
+            name(&now),
+            &now["status"]["containerStatuses"][0]["restartCount"]
+        ),
         (name(worker), &json!(0))
     );
 }

@@ -10,7 +10,9 @@ use rig::{Kind, Sandbox, eventually};
 use serde_json::{Value, json};
 
 use crate::encryption::assert_all_mtls;
-use crate::scene::{Background, Nodes, SHORT_DRAIN, Scene, Setup, annotated, at_level, cluster, ip};
+use crate::scene::{
+    Background, Nodes, SHORT_DRAIN, Scene, Setup, annotated, at_level, cluster, ip,
+};
 
 /// A port that the cluster declares, so that its mesh Service lists it.
 const PINNED_PORT: &str = "7000";
@@ -21,7 +23,13 @@ const DATA_PLANE: &str = "istio.io/dataplane-mode";
 #[test]
 fn relabelling_the_namespace_harms_nothing() {
     Sandbox::node_test(|sandbox| {
-        let scene = Scene::start(sandbox, &Setup { istio: &[SHORT_DRAIN], ..Setup::default() });
+        let scene = Scene::start(
+            sandbox,
+            &Setup {
+                istio: &[SHORT_DRAIN],
+                ..Setup::default()
+            },
+        );
         scene.install_raymesh(&[]);
         scene.in_turn(&[
             ("mtls", &|scene| relabelling_harms_nothing(scene, "mtls")),
@@ -31,8 +39,11 @@ fn relabelling_the_namespace_harms_nothing() {
 }
 
 fn relabelling_harms_nothing(scene: &Scene, level: &str) {
-    let nodes =
-        scene.launch(&annotated(at_level(level, cluster()), "protocols", &format!("{PINNED_PORT}=tcp")));
+    let nodes = scene.launch(&annotated(
+        at_level(level, cluster()),
+        "protocols",
+        &format!("{PINNED_PORT}=tcp"),
+    ));
     scene.await_reason("demo", "InPlace");
     scene.await_condition("demo", "UnpinnedPortsCovered", "PeerChains");
     scene.await_drains(&nodes);
@@ -45,21 +56,35 @@ fn relabelling_harms_nothing(scene: &Scene, level: &str) {
         (json!({INJECTION: null}), "NextPodLacksSidecar"),
         (json!({DATA_PLANE: "ambient"}), "NextPodLacksSidecar"),
         (json!({INJECTION: "enabled", DATA_PLANE: null}), "InPlace"),
-        (json!({INJECTION: null, DATA_PLANE: "ambient"}), "NextPodLacksSidecar"),
+        (
+            json!({INJECTION: null, DATA_PLANE: "ambient"}),
+            "NextPodLacksSidecar",
+        ),
         (json!({INJECTION: "enabled", DATA_PLANE: null}), "InPlace"),
     ];
     for (labels, reason) in steps {
         println!("Labelling the Namespace with {labels}");
-        scene.api.patch(Kind::NAMESPACE, "ml", &json!({"metadata": {"labels": labels}}));
+        scene.api.patch(
+            Kind::NAMESPACE,
+            "ml",
+            &json!({"metadata": {"labels": labels}}),
+        );
         eventually(reason, || {
             traffic.assert_running();
             let ready = condition(&scene.api.get(Kind::RAY_MESH, "demo"), "Ready").clone();
-            if ready["reason"] == reason { Ok(()) } else { Err(ready.to_string()) }
+            if ready["reason"] == reason {
+                Ok(())
+            } else {
+                Err(ready.to_string())
+            }
         });
         scene.await_drains(&nodes);
 
         traffic.assert_running();
-        assert_eq!(scene.greeting(&nodes.head, &nodes.workers[0], &traffic.random_port), "greeted");
+        assert_eq!(
+            scene.greeting(&nodes.head, &nodes.workers[0], &traffic.random_port),
+            "greeted"
+        );
         assert_eq!(mesh_objects(scene), objects);
         assert_status(&scene.api.get(Kind::RAY_MESH, "demo"), level, reason);
     }
@@ -83,7 +108,11 @@ impl Traffic {
             scene.start_check(&nodes.head, &["net.converse", ip(worker), PINNED_PORT]),
             scene.start_check(&nodes.head, &["net.converse", ip(worker), &random_port]),
         ];
-        Self { clients, server, random_port }
+        Self {
+            clients,
+            server,
+            random_port,
+        }
     }
 
     fn assert_running(&mut self) {
@@ -113,8 +142,7 @@ fn mesh_objects(scene: &Scene) -> BTreeMap<String, Value> {
         assert!(!listed.is_empty(), "there is no {kind_name}");
         for object in &listed {
             let metadata = &object["metadata"];
-            let state =
-                json!({"uid": metadata["uid"], "generation": metadata["generation"], "spec": object["spec"]});
+            let state = json!({"uid": metadata["uid"], "generation": metadata["generation"], "spec": object["spec"]});
             objects.insert(format!("{kind_name} {}", name(object)), state);
         }
     }
@@ -125,16 +153,25 @@ fn mesh_objects(scene: &Scene) -> BTreeMap<String, Value> {
 fn assert_status(mesh: &Value, level: &str, reason: &str) {
     assert_eq!(mesh["status"]["level"], level, "{mesh}");
     let covered = condition(mesh, "UnpinnedPortsCovered");
-    assert_eq!([&covered["status"], &covered["reason"]], ["True", "PeerChains"], "{mesh}");
+    assert_eq!(
+        [&covered["status"], &covered["reason"]],
+        ["True", "PeerChains"],
+        "{mesh}"
+    );
 
     let ready = condition(mesh, "Ready");
-    let finding = items(&mesh["status"]["findings"]).iter().find(|finding| finding["code"] == "RM075");
+    let finding = items(&mesh["status"]["findings"])
+        .iter()
+        .find(|finding| finding["code"] == "RM075");
     assert_eq!(ready["reason"], reason, "{mesh}");
     if reason == "InPlace" {
         assert_eq!(ready["status"], "True", "{mesh}");
         assert_eq!(finding, None);
     } else {
         assert_eq!(ready["status"], "False", "{mesh}");
-        assert!(finding.is_some_and(|finding| text(&finding["message"]).contains("sidecar")), "{mesh}");
+        assert!(
+            finding.is_some_and(|finding| text(&finding["message"]).contains("sidecar")),
+            "{mesh}"
+        );
     }
 }

@@ -32,38 +32,72 @@ fn prometheus_scrapes_closed_clusters_at_both_levels() {
             );
         }
 
-        let prometheus = scene.node.ready_pods(&monitoring, "prometheus=ray", 1).remove(0);
+        let prometheus = scene
+            .node
+            .ready_pods(&monitoring, "prometheus=ray", 1)
+            .remove(0);
         eventually("every target to be up, with samples", || {
             let query = "http://localhost:9090/api/v1/query?query=scrape_samples_scraped>0";
-            let answer = scene.node.exec(&prometheus, "prometheus", &["wget", "-qO-", query])?;
+            let answer = scene
+                .node
+                .exec(&prometheus, "prometheus", &["wget", "-qO-", query])?;
             let answer: Value = serde_json::from_str(&answer).unwrap();
-            let scraped = BTreeSet::from_iter(items(&answer["data"]["result"]).iter().map(|series| {
-                let label = |name: &str| text(&series["metric"][name]);
-                let kind = if label("pod").contains("-head") { "head" } else { "worker" };
-                format!(
-                    "{} {kind} {}",
-                    label("ray_io_cluster"),
-                    label("instance").rsplit(':').next().unwrap()
-                )
-            }));
-            if scraped == expected { Ok(()) } else { Err(format!("{scraped:?}")) }
+            let scraped =
+                BTreeSet::from_iter(items(&answer["data"]["result"]).iter().map(|series| {
+                    let label = |name: &str| text(&series["metric"][name]);
+                    let kind = if label("pod").contains("-head") {
+                        "head"
+                    } else {
+                        "worker"
+                    };
+                    format!(
+                        "{} {kind} {}",
+                        label("ray_io_cluster"),
+                        label("instance").rsplit(':').next().unwrap()
+                    )
+                }));
+            if scraped == expected {
+                Ok(())
+            } else {
+                Err(format!("{scraped:?}"))
+            }
         });
     });
 }
 
 fn start_operator(sandbox: &Sandbox, scene: &Scene) -> Process {
     let (node, plane) = (&scene.node, &scene.node.plane);
-    let kinds = ["podmonitors", "probes", "prometheuses", "prometheusrules", "servicemonitors"];
-    for crd in kinds.map(|kind| tools::file(OPERATOR, &format!("crds/monitoring.coreos.com_{kind}.yaml"))) {
+    let kinds = [
+        "podmonitors",
+        "probes",
+        "prometheuses",
+        "prometheusrules",
+        "servicemonitors",
+    ];
+    for crd in
+        kinds.map(|kind| tools::file(OPERATOR, &format!("crds/monitoring.coreos.com_{kind}.yaml")))
+    {
         plane.kubectl(&["create", "--filename", crd.to_str().unwrap()]);
     }
-    plane.kubectl(&["wait", "--for=condition=Established", "--timeout=5m", "crd", "--all"]);
+    plane.kubectl(&[
+        "wait",
+        "--for=condition=Established",
+        "--timeout=5m",
+        "crd",
+        "--all",
+    ]);
 
-    node.import(&Image::of_program("localhost/prometheus:v3.12.0", &tools::program(OPERATOR, "prometheus")));
+    node.import(&Image::of_program(
+        "localhost/prometheus:v3.12.0",
+        &tools::program(OPERATOR, "prometheus"),
+    ));
     // The operator runs this program by its path in the official image.
     let reloader = tools::program(OPERATOR, "prometheus-config-reloader");
     node.import(&Image {
-        files: vec![("bin/prometheus-config-reloader", std::fs::read(&reloader).unwrap())],
+        files: vec![(
+            "bin/prometheus-config-reloader",
+            std::fs::read(&reloader).unwrap(),
+        )],
         ..Image::of_program(RELOADER_IMAGE, &reloader)
     });
     let mut operator = clean(tools::program(OPERATOR, "operator"));

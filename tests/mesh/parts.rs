@@ -23,10 +23,17 @@ pub struct Checks {
 
 impl Checks {
     pub fn together(scenario: impl FnOnce(&mut Self)) {
-        let mut checks = Self { failures: Vec::new() };
+        let mut checks = Self {
+            failures: Vec::new(),
+        };
         scenario(&mut checks);
         let Self { failures } = checks;
-        assert!(failures.is_empty(), "{} checks failed:\n\n{}", failures.len(), failures.join("\n\n"));
+        assert!(
+            failures.is_empty(),
+            "{} checks failed:\n\n{}",
+            failures.len(),
+            failures.join("\n\n")
+        );
     }
 
     /// Runs one check, and prints how long it took.
@@ -34,7 +41,10 @@ impl Checks {
         let started = Instant::now();
         let outcome = catch_unwind(AssertUnwindSafe(check));
         let verdict = if outcome.is_ok() { "ok" } else { "FAILED" };
-        println!("{name}: {verdict} in {:.1} s", started.elapsed().as_secs_f64());
+        println!(
+            "{name}: {verdict} in {:.1} s",
+            started.elapsed().as_secs_f64()
+        );
         if let Err(panic) = outcome {
             let message = match panic.downcast_ref::<String>() {
                 Some(message) => message,
@@ -53,7 +63,10 @@ impl Scene<'_> {
     pub fn in_turn(&self, parts: &[Part]) {
         let wanted = std::env::var(ONLY_PART).unwrap_or_default();
         let parts = Vec::from_iter(parts.iter().filter(|(name, _)| name.contains(&wanted)));
-        assert!(!parts.is_empty(), "{ONLY_PART} names no part of this scenario");
+        assert!(
+            !parts.is_empty(),
+            "{ONLY_PART} names no part of this scenario"
+        );
         Checks::together(|checks| {
             for (index, (name, part)) in parts.into_iter().enumerate() {
                 checks.run(name, || {
@@ -69,17 +82,26 @@ impl Scene<'_> {
     /// Deletes Ray's resources, and waits until their Pods and all that was made for them are gone.
     pub fn remove_clusters(&self) {
         let kinds = "rayjobs,rayservices,rayclusters";
-        self.node.plane.kubectl(&["delete", kinds, "--all", "--namespace=ml", "--wait=false"]);
+        self.node
+            .plane
+            .kubectl(&["delete", kinds, "--all", "--namespace=ml", "--wait=false"]);
         self.await_none(&[Kind::RAY_JOB, Kind::RAY_SERVICE, Kind::RAY_CLUSTER], "");
         self.await_none(&[Kind::POD], "ray.io/is-ray-node");
         self.await_none(&[Kind::SERVICE], "ray.io/node-type");
-        let ours = [Kind::RAY_MESH, Kind::SERVICE, Kind::ENVOY_FILTER, Kind::DESTINATION_RULE];
+        let ours = [
+            Kind::RAY_MESH,
+            Kind::SERVICE,
+            Kind::ENVOY_FILTER,
+            Kind::DESTINATION_RULE,
+        ];
         self.await_none(&ours, "app.kubernetes.io/managed-by=raymesh");
     }
 
     fn empty_namespace(&self) {
         self.remove_clusters();
-        self.node.plane.kubectl(&["delete", LEFTOVERS, "--all", "--namespace=ml", "--now"]);
+        self.node
+            .plane
+            .kubectl(&["delete", LEFTOVERS, "--all", "--namespace=ml", "--now"]);
     }
 
     #[track_caller]

@@ -11,13 +11,27 @@ use crate::scene::{Nodes, SHORT_DRAIN, Scene, Setup, at_level, cluster, ip, name
 #[test]
 fn nodes_and_addresses_come_and_go() {
     Sandbox::node_test(|sandbox| {
-        let scene = Scene::start(sandbox, &Setup { istio: &[SHORT_DRAIN], ..Setup::default() });
+        let scene = Scene::start(
+            sandbox,
+            &Setup {
+                istio: &[SHORT_DRAIN],
+                ..Setup::default()
+            },
+        );
         scene.install_raymesh(&[]);
         scene.in_turn(&[
-            ("any port at mtls", &|scene| any_port_is_reached_and_stays_so(scene, "mtls", "50051")),
-            ("any port at l7", &|scene| any_port_is_reached_and_stays_so(scene, "l7", "50052")),
-            ("an address at mtls", &|scene| an_address_changes_hands(scene, "mtls")),
-            ("an address at l7", &|scene| an_address_changes_hands(scene, "l7")),
+            ("any port at mtls", &|scene| {
+                any_port_is_reached_and_stays_so(scene, "mtls", "50051")
+            }),
+            ("any port at l7", &|scene| {
+                any_port_is_reached_and_stays_so(scene, "l7", "50052")
+            }),
+            ("an address at mtls", &|scene| {
+                an_address_changes_hands(scene, "mtls")
+            }),
+            ("an address at l7", &|scene| {
+                an_address_changes_hands(scene, "l7")
+            }),
         ]);
     });
 }
@@ -30,8 +44,11 @@ fn any_port_is_reached_and_stays_so(scene: &Scene, level: &str, taken_port: &str
     assert_eq!(scene.greeting(&nodes.head, worker, &random_port), "greeted");
     assert_eq!(scene.greeting(&nodes.head, worker, "44217"), "greeted");
 
-    let stranger =
-        scene.client(&scene.api, "stranger", json!({"labels": {"sidecar.istio.io/inject": "false"}}));
+    let stranger = scene.client(
+        &scene.api,
+        "stranger",
+        json!({"labels": {"sidecar.istio.io/inject": "false"}}),
+    );
     let url = format!("http://{}:{random_port}/", ip(worker));
     assert_eq!(scene.check(&stranger, &["net.get", &url]), "refused");
 
@@ -50,7 +67,11 @@ fn any_port_is_reached_and_stays_so(scene: &Scene, level: &str, taken_port: &str
 fn await_chains<'a>(scene: &Scene, on: &Value, addresses: impl IntoIterator<Item = &'a str>) {
     let mut wanted = Vec::from_iter(addresses);
     wanted.sort_unstable();
-    until("the chains", || scene.sidecar(on).peer_addresses(), |now| *now == wanted);
+    until(
+        "the chains",
+        || scene.sidecar(on).peer_addresses(),
+        |now| *now == wanted,
+    );
     assert_eq!(scene.sidecar(on).rejected_listener_updates(), 0);
 }
 
@@ -58,7 +79,11 @@ fn a_third_node_joins_and_leaves(scene: &Scene, nodes: &Nodes) {
     scene.scale("demo", 2);
     let three = scene.nodes("demo", 2);
     await_chains(scene, &nodes.head, three.all().map(ip));
-    let third = three.workers.iter().find(|pod| hostname(pod) == "cpu-1").unwrap();
+    let third = three
+        .workers
+        .iter()
+        .find(|pod| hostname(pod) == "cpu-1")
+        .unwrap();
     let one_less = json!([
         {"op": "replace", "path": "/spec/workerGroupSpecs/0/replicas", "value": 1},
         {"op": "add", "path": "/spec/workerGroupSpecs/0/scaleStrategy", "value": {"workersToDelete": [name(third)]}},
@@ -80,7 +105,10 @@ fn a_service_takes_the_port(scene: &Scene, nodes: &Nodes, port: &str) {
     let service = json!({"metadata": {"generateName": "unrelated-"}, "spec": {"ports": ports}});
     scene.api.within("default").create(Kind::SERVICE, &service);
     scene.await_reclaimed(nodes, port);
-    assert_eq!(scene.check(&nodes.head, &["net.echo", ip(&nodes.workers[0]), port]), "echoed");
+    assert_eq!(
+        scene.check(&nodes.head, &["net.echo", ip(&nodes.workers[0]), port]),
+        "echoed"
+    );
 }
 
 fn an_address_changes_hands(scene: &Scene, level: &str) {
@@ -114,7 +142,11 @@ fn an_address_changes_hands(scene: &Scene, level: &str) {
         let patch = json!([{"op": "add", "path": "/spec/workerGroupSpecs/-", "value": lost}]);
         scene.api.patch(Kind::RAY_CLUSTER, cluster, &patch);
     }
-    let ghosts = until("the Pods", || scene.api.list(Kind::POD, "ray.io/group=lost"), |pods| pods.len() == 4);
+    let ghosts = until(
+        "the Pods",
+        || scene.api.list(Kind::POD, "ray.io/group=lost"),
+        |pods| pods.len() == 4,
+    );
     for ghost in &ghosts {
         pretend_running_on(&scene.api, ghost, &[address, "fd00::7"]);
     }
@@ -129,5 +161,9 @@ fn a_second_chain_would_be_rejected(scene: &Scene, head: &Value) {
     let mut copy = scene.api.get(Kind::ENVOY_FILTER, "other-mesh");
     copy["metadata"] = json!({"name": "copy"});
     scene.api.create(Kind::ENVOY_FILTER, &copy);
-    until("a rejection", || scene.sidecar(head).rejected_listener_updates(), |count| *count > 0);
+    until(
+        "a rejection",
+        || scene.sidecar(head).rejected_listener_updates(),
+        |count| *count > 0,
+    );
 }

@@ -4,7 +4,9 @@ use rig::objects::{items, manifest, name, text, yaml};
 use rig::{Kind, Raymesh, Sandbox, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Nodes, Scene, Setup, advertised, annotated, at_level, cluster, ip, with_containers};
+use crate::scene::{
+    Nodes, Scene, Setup, advertised, annotated, at_level, cluster, ip, with_containers,
+};
 
 const RANDOM_PORT: &str = "45000";
 
@@ -19,8 +21,17 @@ struct Trial<'a> {
 fn verdicts_and_fixes_hold_at_each_level() {
     Sandbox::node_test(|sandbox| {
         // Ray's open connections have to outlast every policy, so that only new ones are judged.
-        let istio = &["meshConfig.trustDomain=corp.example", "meshConfig.defaultConfig.drainDuration=3600s"];
-        let scene = Scene::start(sandbox, &Setup { istio, ..Setup::default() });
+        let istio = &[
+            "meshConfig.trustDomain=corp.example",
+            "meshConfig.defaultConfig.drainDuration=3600s",
+        ];
+        let scene = Scene::start(
+            sandbox,
+            &Setup {
+                istio,
+                ..Setup::default()
+            },
+        );
         scene.install_raymesh(&[]);
         scene.in_turn(&[
             ("mtls", &|scene| verdicts_and_fixes_hold(scene, "mtls")),
@@ -36,20 +47,33 @@ fn verdicts_and_fixes_hold(scene: &Scene, level: &str) {
 
     let mut disagreements = Vec::new();
     for row in items(&manifest("tests/mesh/policies.yaml")) {
-        let expected = row.get("cutsAtMtls").filter(|_| level == "mtls").map_or(text(&row["cuts"]), text);
+        let expected = row
+            .get("cutsAtMtls")
+            .filter(|_| level == "mtls")
+            .map_or(text(&row["cuts"]), text);
         let mut policy = policy(name_of(row), &row["spec"]);
-        json_patch::merge(&mut policy["metadata"], row.get("metadata").unwrap_or(&json!({})));
+        json_patch::merge(
+            &mut policy["metadata"],
+            row.get("metadata").unwrap_or(&json!({})),
+        );
         trial.apply(&policy);
         let verdicts = [trial.observed(), reported(&trial.findings())];
         if verdicts != [expected; 2] {
-            disagreements
-                .push(format!("{}: expected {expected:?}; Envoy and raymesh say {verdicts:?}", name_of(row)));
+            disagreements.push(format!(
+                "{}: expected {expected:?}; Envoy and raymesh say {verdicts:?}",
+                name_of(row)
+            ));
         }
         let fixes = trial.follow_fixes(&mut policy);
         if fixes > 0 && !trial.observed().is_empty() {
             disagreements.push(format!("{}: the fixes do not work", name_of(row)));
         }
-        scene.node.plane.kubectl(&["delete", "authorizationpolicies", "--all", "--all-namespaces"]);
+        scene.node.plane.kubectl(&[
+            "delete",
+            "authorizationpolicies",
+            "--all",
+            "--all-namespaces",
+        ]);
     }
     assert!(disagreements.is_empty(), "{disagreements:#?}");
 }
@@ -77,10 +101,8 @@ impl<'a> Trial<'a> {
     fn start(scene: &'a Scene, level: &str) -> Self {
         let patient = json!([{"name": "RAY_health_check_failure_threshold", "value": "1000"}]);
         let spec = with_containers(cluster(), |ray| ray["env"] = patient.clone())["spec"].take();
-        let spec =
-            json!({"entrypoint": "sleep infinity", "submissionMode": "HTTPMode", "rayClusterSpec": spec});
-        let job =
-            json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "batch"}, "spec": spec});
+        let spec = json!({"entrypoint": "sleep infinity", "submissionMode": "HTTPMode", "rayClusterSpec": spec});
+        let job = json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "batch"}, "spec": spec});
         let mut job = at_level(level, job);
         // This Envoy lacks the filter by which Istio's own build takes a sniffed port for HTTP, and the
         // head Service leaves the dashboard to sniffing. With no protocol, Envoy's verdict would not be Istio's.
@@ -89,20 +111,34 @@ impl<'a> Trial<'a> {
         }
         scene.api.create(Kind::RAY_JOB, &job);
         let status = || scene.api.get(Kind::RAY_JOB, "batch")["status"].take();
-        let running = until("the job to run", status, |status| status["jobStatus"] == "RUNNING");
+        let running = until("the job to run", status, |status| {
+            status["jobStatus"] == "RUNNING"
+        });
         let cluster = text(&running["rayClusterName"]).to_owned();
         let operator = scene.api.within("ray-system").list(Kind::POD, "").remove(0);
-        Self { scene, nodes: scene.nodes(&cluster, 1), cluster, operator }
+        Self {
+            scene,
+            nodes: scene.nodes(&cluster, 1),
+            cluster,
+            operator,
+        }
     }
 
     fn apply(&self, policy: &Value) {
-        self.scene.node.plane.apply(text(&policy["metadata"]["namespace"]), &policy.to_string());
+        self.scene
+            .node
+            .plane
+            .apply(text(&policy["metadata"]["namespace"]), &policy.to_string());
     }
 
     /// `doctor` reads the API server itself, so it is never behind.
     fn findings(&self) -> Vec<Value> {
         let kubeconfig = self.scene.node.plane.kubeconfig("admin");
-        Raymesh::run(&["doctor", "--output=json", "--kubeconfig", &kubeconfig], b"").findings()
+        Raymesh::run(
+            &["doctor", "--output=json", "--kubeconfig", &kubeconfig],
+            b"",
+        )
+        .findings()
     }
 
     /// Whom the sidecars refuse, on new connections.
@@ -116,16 +152,30 @@ impl<'a> Trial<'a> {
     }
 
     fn refused(&self) -> String {
-        let Self { scene, cluster, nodes: Nodes { head, workers }, operator } = self;
+        let Self {
+            scene,
+            cluster,
+            nodes: Nodes { head, workers },
+            operator,
+        } = self;
         let head_service = format!("{cluster}-head-svc.ml.svc.cluster.local");
         let node_manager = |pod: &Value| format!("{}:6380", advertised(pod));
         let answers = |from, addresses: &[&str]| {
-            !scene.check(from, &[&["net.grpc_answer"], addresses].concat()).contains("refused")
+            !scene
+                .check(from, &[&["net.grpc_answer"], addresses].concat())
+                .contains("refused")
         };
-        let nodes_work = answers(&workers[0], &[&format!("{head_service}:6379"), &node_manager(head)])
-            && answers(head, &[&node_manager(&workers[0])]);
-        let poll =
-            ["wget", "-qO-", "--tries=1", "--timeout=10", &format!("http://{head_service}:8265/api/jobs/")];
+        let nodes_work = answers(
+            &workers[0],
+            &[&format!("{head_service}:6379"), &node_manager(head)],
+        ) && answers(head, &[&node_manager(&workers[0])]);
+        let poll = [
+            "wget",
+            "-qO-",
+            "--tries=1",
+            "--timeout=10",
+            &format!("http://{head_service}:8265/api/jobs/"),
+        ];
 
         let mut cut = Vec::new();
         if !nodes_work {
@@ -142,7 +192,9 @@ impl<'a> Trial<'a> {
     /// Does what the findings say, word for word, until none is left. Returns how many there were.
     fn follow_fixes(&self, faulty: &mut Value) -> usize {
         for count in 0..4 {
-            let Some(finding) = self.findings().into_iter().next() else { return count };
+            let Some(finding) = self.findings().into_iter().next() else {
+                return count;
+            };
             let fix = text(&finding["fix"]);
             let quoted = Vec::from_iter(fix.split('`').skip(1).step_by(2));
             if let [fields, place] = quoted[..] {

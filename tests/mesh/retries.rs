@@ -18,7 +18,13 @@ const RECLAIMED_PORT: &str = "8000";
 #[test]
 fn running_pods_keep_their_retries_and_their_filter() {
     Sandbox::node_test(|sandbox| {
-        let scene = &Scene::start(sandbox, &Setup { istio: &[SHORT_DRAIN], ..Setup::default() });
+        let scene = &Scene::start(
+            sandbox,
+            &Setup {
+                istio: &[SHORT_DRAIN],
+                ..Setup::default()
+            },
+        );
         scene.install_raymesh(&[]);
         let nodes = &scene.launch(&cluster());
         let (head, worker) = (&nodes.head, &nodes.workers[0]);
@@ -30,12 +36,23 @@ fn running_pods_keep_their_retries_and_their_filter() {
             });
             checks.run("gRPC is not retried", || {
                 let closed = format!("{}:{CLOSED_PORT}", ip(worker));
-                assert_eq!(scene.check(head, &["net.grpc_status", &closed]), "UNAVAILABLE");
+                assert_eq!(
+                    scene.check(head, &["net.grpc_status", &closed]),
+                    "UNAVAILABLE"
+                );
             });
-            checks.run("crashes", || assert_eq!(scene.check(head, &["work.crashes"]), ip(worker)));
-            checks.run("retries", || only_pods_admitted_with_retries_have_them(scene, nodes));
-            checks.run("every call was mTLS", || assert_all_mtls(scene, &scene.nodes("demo", 2)));
-            checks.run("EnvoyFilters off", || turning_envoy_filters_off_changes_nothing(scene, nodes));
+            checks.run("crashes", || {
+                assert_eq!(scene.check(head, &["work.crashes"]), ip(worker))
+            });
+            checks.run("retries", || {
+                only_pods_admitted_with_retries_have_them(scene, nodes)
+            });
+            checks.run("every call was mTLS", || {
+                assert_all_mtls(scene, &scene.nodes("demo", 2))
+            });
+            checks.run("EnvoyFilters off", || {
+                turning_envoy_filters_off_changes_nothing(scene, nodes)
+            });
         });
     });
 }
@@ -48,7 +65,11 @@ fn only_pods_admitted_with_retries_have_them(scene: &Scene, nodes: &Nodes) {
     ask_for_retries(scene, "false");
     scene.scale("demo", 2);
     let nodes = scene.nodes("demo", 2);
-    let second = nodes.workers.iter().find(|pod| name(pod) != name(first)).unwrap();
+    let second = nodes
+        .workers
+        .iter()
+        .find(|pod| name(pod) != name(first))
+        .unwrap();
     scene.await_drains(&nodes);
     let (second_server, port) = scene.serve_banner(second, &["0"]);
     let to_second = scene.start_check(head, &["net.converse", ip(second), &port]);
@@ -80,7 +101,10 @@ fn turning_envoy_filters_off_changes_nothing(scene: &Scene, nodes: &Nodes) {
     let before = objects();
 
     scene.install_raymesh(&["envoyFilters=false"]);
-    assert_eq!(scene.await_reason("demo", "EnvoyFilterFrozen")["status"], "False");
+    assert_eq!(
+        scene.await_reason("demo", "EnvoyFilterFrozen")["status"],
+        "False"
+    );
     scene.await_drains(nodes);
     assert_eq!(objects(), before);
     scene.check(head, &["work.tasks"]);
@@ -91,8 +115,11 @@ fn turning_envoy_filters_off_changes_nothing(scene: &Scene, nodes: &Nodes) {
     server.stop();
 
     scene.scale("demo", 3);
-    let workers =
-        until("a new Pod", || scene.api.list(Kind::POD, "ray.io/group=cpu"), |pods| pods.len() == 3);
+    let workers = until(
+        "a new Pod",
+        || scene.api.list(Kind::POD, "ray.io/group=cpu"),
+        |pods| pods.len() == 3,
+    );
     for pod in &workers {
         assert_eq!(transport(pod), transport(head));
     }
@@ -102,7 +129,11 @@ fn turning_envoy_filters_off_changes_nothing(scene: &Scene, nodes: &Nodes) {
 }
 
 fn ask_for_retries(scene: &Scene, value: &str) {
-    scene.api.patch(Kind::RAY_CLUSTER, "demo", &annotated(json!({}), "retry-connect", value));
+    scene.api.patch(
+        Kind::RAY_CLUSTER,
+        "demo",
+        &annotated(json!({}), "retry-connect", value),
+    );
 }
 
 pub fn connect_before_it_listens(scene: &Scene, from: &Value, to: &Value) -> String {

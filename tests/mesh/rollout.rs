@@ -8,7 +8,13 @@ use crate::scene::{Scene, Setup, cluster};
 #[test]
 fn a_permissive_cluster_loses_no_task() {
     Sandbox::node_test(|sandbox| {
-        let scene = Scene::start(sandbox, &Setup { mtls_mode: "PERMISSIVE", ..Setup::default() });
+        let scene = Scene::start(
+            sandbox,
+            &Setup {
+                mtls_mode: "PERMISSIVE",
+                ..Setup::default()
+            },
+        );
         let head = scene.launch(&cluster()).head;
         let tasks = scene.start_check(&head, &["work.steady_tasks"]);
 
@@ -22,7 +28,10 @@ fn a_permissive_cluster_loses_no_task() {
         scene.nodes("demo", 2);
 
         Chart::helm(&scene.node, &["uninstall", "raymesh"]);
-        scene.node.plane.kubectl(&["delete", "crd", "raymeshes.raymesh.dev"]);
+        scene
+            .node
+            .plane
+            .kubectl(&["delete", "crd", "raymeshes.raymesh.dev"]);
         scene.check(&head, &["work.tasks"]);
         assert_eq!(tasks.stop(), "2", "the new worker ran nothing");
     });

@@ -5,7 +5,8 @@ use std::process::{Child, ChildStdout, Stdio};
 
 use rig::objects::{condition, items, label, manifest, ray_container, text};
 use rig::{
-    Api, Chart, Dns, Image, Istio, Kind, KubeRay, Node, Sandbox, Sidecar, Terminal, eventually, tools, until,
+    Api, Chart, Dns, Image, Istio, Kind, KubeRay, Node, Sandbox, Sidecar, Terminal, eventually,
+    tools, until,
 };
 use serde_json::{Value, json};
 
@@ -68,15 +69,35 @@ impl<'a> Scene<'a> {
     /// Everything but raymesh.
     pub fn start(sandbox: &'a Sandbox, setup: &Setup) -> Self {
         let node = Node::start(sandbox, setup.dns);
-        Istio::install(&node, &[&["values.pilot.env.ENABLE_NATIVE_SIDECARS=false"], setup.istio].concat());
+        Istio::install(
+            &node,
+            &[
+                &["values.pilot.env.ENABLE_NATIVE_SIDECARS=false"],
+                setup.istio,
+            ]
+            .concat(),
+        );
         let policy = json!({
             "apiVersion": "security.istio.io/v1", "kind": "PeerAuthentication",
             "metadata": {"name": "default"}, "spec": {"mtls": {"mode": setup.mtls_mode}},
         });
-        node.plane.api.within("istio-system").create(Kind::PEER_AUTHENTICATION, &policy);
-        let injection = if setup.operator_in_mesh { "enabled" } else { "disabled" };
-        setup.kuberay.deploy(&node, &json!({"istio-injection": injection}));
-        let scene = Self { api: node.plane.mesh_namespace("ml"), node, dns: setup.dns };
+        node.plane
+            .api
+            .within("istio-system")
+            .create(Kind::PEER_AUTHENTICATION, &policy);
+        let injection = if setup.operator_in_mesh {
+            "enabled"
+        } else {
+            "disabled"
+        };
+        setup
+            .kuberay
+            .deploy(&node, &json!({"istio-injection": injection}));
+        let scene = Self {
+            api: node.plane.mesh_namespace("ml"),
+            node,
+            dns: setup.dns,
+        };
         scene.import_ray(NEWEST_RAY);
         // The markers' port collides from the start, so that `await_push` changes no listener or EnvoyFilter.
         scene.create_marker();
@@ -86,7 +107,13 @@ impl<'a> Scene<'a> {
     /// What `docs/walkthrough.md` starts from: Istio with its default sidecars, KubeRay, and raymesh's image.
     pub fn for_the_walkthrough(sandbox: &'a Sandbox) -> (Self, Terminal) {
         let istio = &["values.pilot.env.ENABLE_NATIVE_SIDECARS=true"];
-        let scene = Self::start(sandbox, &Setup { istio, ..Setup::default() });
+        let scene = Self::start(
+            sandbox,
+            &Setup {
+                istio,
+                ..Setup::default()
+            },
+        );
         Chart::import_image(&scene.node);
         let terminal = Terminal::on(&scene.node.plane);
         (scene, terminal)
@@ -118,9 +145,13 @@ impl<'a> Scene<'a> {
     /// A ready replica is not enough: its endpoint and its CA bundle arrive later, and most webhooks fail open.
     pub fn await_webhooks(&self) {
         let mut on_envoys_port = named("probe", cluster());
-        on_envoys_port["spec"]["headGroupSpec"]["rayStartParams"]["node-manager-port"] = "15001".into();
+        on_envoys_port["spec"]["headGroupSpec"]["rayStartParams"]["node-manager-port"] =
+            "15001".into();
         eventually("the validating webhook", || {
-            match self.api.call("POST", Kind::RAY_CLUSTER, "?dryRun=All", &on_envoys_port) {
+            match self
+                .api
+                .call("POST", Kind::RAY_CLUSTER, "?dryRun=All", &on_envoys_port)
+            {
                 Err(denial) if denial.contains("RM001") => Ok(()),
                 answer => Err(format!("{answer:?}")),
             }
@@ -131,14 +162,18 @@ impl<'a> Scene<'a> {
             "metadata": {"name": "probe", "labels": {"ray.io/node-type": "worker"}},
             "spec": {"containers": [{"name": "probe", "image": "none"}]},
         });
-        eventually("the mutating webhook", || self.api.call("POST", Kind::POD, "?dryRun=All", &pod));
+        eventually("the mutating webhook", || {
+            self.api.call("POST", Kind::POD, "?dryRun=All", &pod)
+        });
     }
 
     /// Under the official image's name, and with its user.
     pub fn import_ray(&self, version: &str) {
         let tool = version
             .split_once('-')
-            .map_or(format!("ray-{version}"), |(ray, extra)| format!("ray-{extra}-{ray}"));
+            .map_or(format!("ray-{version}"), |(ray, extra)| {
+                format!("ray-{extra}-{ray}")
+            });
         self.node.import(&Image {
             name: format!("rayproject/ray:{version}"),
             user: "1000:100".to_owned(),
@@ -161,27 +196,46 @@ impl<'a> Scene<'a> {
     /// Applies a file of `examples/` as it stands, and as strictly as kubectl does by default.
     pub fn apply_example(&self, path: &str) {
         let file = rig::generated::repository_file(&format!("examples/{path}"));
-        self.node.plane.kubectl(&["apply", "--filename", file.to_str().unwrap()]);
+        self.node
+            .plane
+            .kubectl(&["apply", "--filename", file.to_str().unwrap()]);
     }
 
     /// Creates a RayCluster, and waits until its Pods are ready.
     pub fn launch(&self, cluster: &Value) -> Nodes {
         self.api.create(Kind::RAY_CLUSTER, cluster);
-        let workers = cluster["spec"]["workerGroupSpecs"][0]["replicas"].as_u64().unwrap();
-        self.nodes(text(&cluster["metadata"]["name"]), workers.try_into().unwrap())
+        let workers = cluster["spec"]["workerGroupSpecs"][0]["replicas"]
+            .as_u64()
+            .unwrap();
+        self.nodes(
+            text(&cluster["metadata"]["name"]),
+            workers.try_into().unwrap(),
+        )
     }
 
     #[track_caller]
     pub fn nodes(&self, cluster: &str, workers: usize) -> Nodes {
-        let pods = self.node.ready_pods(&self.api, &format!("ray.io/cluster={cluster}"), workers + 1);
-        let (mut heads, workers): (Vec<_>, _) =
-            pods.into_iter().partition(|pod| label(pod, "ray.io/node-type") == "head");
-        Nodes { head: heads.remove(0), workers }
+        let pods =
+            self.node
+                .ready_pods(&self.api, &format!("ray.io/cluster={cluster}"), workers + 1);
+        let (mut heads, workers): (Vec<_>, _) = pods
+            .into_iter()
+            .partition(|pod| label(pod, "ray.io/node-type") == "head");
+        Nodes {
+            head: heads.remove(0),
+            workers,
+        }
     }
 
     /// Starts an idle Pod that can run the functions of `ray/net.py`, and Ray's clients without a token.
     pub fn client(&self, api: &Api, name: &str, metadata: Value) -> Value {
-        self.idle_pod(api, name, metadata, &format!("rayproject/ray:{NEWEST_RAY}"), &[without_token()])
+        self.idle_pod(
+            api,
+            name,
+            metadata,
+            &format!("rayproject/ray:{NEWEST_RAY}"),
+            &[without_token()],
+        )
     }
 
     /// Starts an idle Pod with a head's image and token, from which Ray's own clients can call it.
@@ -192,7 +246,14 @@ impl<'a> Scene<'a> {
         self.idle_pod(&self.api, "client", json!({}), text(&ray["image"]), &auth)
     }
 
-    fn idle_pod(&self, api: &Api, name: &str, mut metadata: Value, image: &str, env: &[Value]) -> Value {
+    fn idle_pod(
+        &self,
+        api: &Api,
+        name: &str,
+        mut metadata: Value,
+        image: &str,
+        env: &[Value],
+    ) -> Value {
         let mut spec = cluster()["spec"]["headGroupSpec"]["template"]["spec"].take();
         let container = &mut spec["containers"][0];
         container["image"] = image.into();
@@ -202,13 +263,25 @@ impl<'a> Scene<'a> {
         metadata["labels"]["app"] = name.into();
         metadata["annotations"]["sidecar.istio.io/nativeSidecar"] = "true".into();
         api.create(Kind::POD, &json!({"metadata": metadata, "spec": spec}));
-        self.node.ready_pods(api, &format!("app={name}"), 1).remove(0)
+        self.node
+            .ready_pods(api, &format!("app={name}"), 1)
+            .remove(0)
     }
 
     /// Runs a function of `ray/checks.py` in a Pod.
-    pub fn try_check(&self, pod: &Value, function_and_arguments: &[&str]) -> Result<String, String> {
-        let words = [&["timeout", "300", "python", "/scripts/checks.py"], function_and_arguments].concat();
-        self.node.exec(pod, "ray", &words).map(|output| output.trim().to_owned())
+    pub fn try_check(
+        &self,
+        pod: &Value,
+        function_and_arguments: &[&str],
+    ) -> Result<String, String> {
+        let words = [
+            &["timeout", "300", "python", "/scripts/checks.py"],
+            function_and_arguments,
+        ]
+        .concat();
+        self.node
+            .exec(pod, "ray", &words)
+            .map(|output| output.trim().to_owned())
     }
 
     #[track_caller]
@@ -224,10 +297,21 @@ impl<'a> Scene<'a> {
             "ray",
             &[&["python", "/scripts/checks.py"], function_and_arguments].concat(),
         );
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
-        assert!(lines.any(|line| line.unwrap() == "started"), "{function_and_arguments:?} did not start");
-        Background { call: function_and_arguments.join(" "), child, lines }
+        assert!(
+            lines.any(|line| line.unwrap() == "started"),
+            "{function_and_arguments:?} did not start"
+        );
+        Background {
+            call: function_and_arguments.join(" "),
+            child,
+            lines,
+        }
     }
 
     /// Starts a server that speaks first, on these ports. Returns it, and the first port that it got.
@@ -244,7 +328,10 @@ impl<'a> Scene<'a> {
 
     /// A Redis in the mesh, for GCS fault tolerance. Returns its address.
     pub fn start_redis(&self) -> &'static str {
-        self.node.import(&Image::of_program("redis:rig", &tools::program("redis-7.4.7", "redis-server")));
+        self.node.import(&Image::of_program(
+            "redis:rig",
+            &tools::program("redis-7.4.7", "redis-server"),
+        ));
         self.node.plane.apply("ml", include_str!("redis.yaml"));
         self.node.ready_pods(&self.api, "app=redis", 1);
         "redis:6379"
@@ -279,8 +366,14 @@ impl<'a> Scene<'a> {
         let marker = &self.create_marker();
         for pod in pods {
             eventually("a push", || {
-                let routes = self.sidecar(pod).admin("config_dump?resource=dynamic_route_configs");
-                if routes.contains(marker) { Ok(()) } else { Err(format!("no route to {marker}")) }
+                let routes = self
+                    .sidecar(pod)
+                    .admin("config_dump?resource=dynamic_route_configs");
+                if routes.contains(marker) {
+                    Ok(())
+                } else {
+                    Err(format!("no route to {marker}"))
+                }
             });
         }
     }
@@ -302,7 +395,11 @@ impl<'a> Scene<'a> {
         addresses.sort_unstable();
         let what = format!("port {port} to be reclaimed");
         for pod in nodes.all() {
-            until(&what, || self.sidecar(pod).reclaimed_for(port), |now| *now == addresses);
+            until(
+                &what,
+                || self.sidecar(pod).reclaimed_for(port),
+                |now| *now == addresses,
+            );
         }
     }
 
@@ -310,12 +407,19 @@ impl<'a> Scene<'a> {
     pub fn await_drains(&self, nodes: &Nodes) {
         self.await_push(&Vec::from_iter(nodes.all()));
         for pod in nodes.all() {
-            until("the drains to end", || self.sidecar(pod).listeners_in_transition(), |count| *count == 0);
+            until(
+                "the drains to end",
+                || self.sidecar(pod).listeners_in_transition(),
+                |count| *count == 0,
+            );
         }
     }
 
     pub fn sidecar<'b>(&'b self, pod: &'b Value) -> Sidecar<'b> {
-        Sidecar { node: &self.node, pod }
+        Sidecar {
+            node: &self.node,
+            pod,
+        }
     }
 }
 
@@ -345,7 +449,11 @@ impl Background {
     pub fn stop(mut self) -> String {
         drop(self.child.stdin.take());
         let last = self.lines.map_while(Result::ok).last().unwrap_or_default();
-        assert!(self.child.wait().unwrap().success(), "{} failed: {last}", self.call);
+        assert!(
+            self.child.wait().unwrap().success(),
+            "{} failed: {last}",
+            self.call
+        );
         last
     }
 }
@@ -377,13 +485,21 @@ pub fn at_l7(resource: Value) -> Value {
 
 /// Asks for a level as a user would, which for the default is not at all.
 pub fn at_level(level: &str, resource: Value) -> Value {
-    if level == "mtls" { resource } else { annotated(resource, "level", level) }
+    if level == "mtls" {
+        resource
+    } else {
+        annotated(resource, "level", level)
+    }
 }
 
 /// Changes Ray's container in the head's template and in the workers'.
 pub fn with_containers(mut cluster: Value, edit: impl Fn(&mut Value)) -> Value {
     for group in ["/spec/headGroupSpec", "/spec/workerGroupSpecs/0"] {
-        edit(cluster.pointer_mut(&format!("{group}/template/spec/containers/0")).unwrap());
+        edit(
+            cluster
+                .pointer_mut(&format!("{group}/template/spec/containers/0"))
+                .unwrap(),
+        );
     }
     cluster
 }
@@ -434,7 +550,9 @@ pub fn named(name: &str, mut cluster: Value) -> Value {
 /// Sets the image, and the `rayVersion` by which KubeRay picks its probes.
 pub fn on_ray(version: &str, mut cluster: Value) -> Value {
     cluster["spec"]["rayVersion"] = version.split('-').next().into();
-    with_containers(cluster, |ray| ray["image"] = format!("rayproject/ray:{version}").into())
+    with_containers(cluster, |ray| {
+        ray["image"] = format!("rayproject/ray:{version}").into()
+    })
 }
 
 pub fn ip(pod: &Value) -> &str {
@@ -452,6 +570,10 @@ pub fn advertised(pod: &Value) -> String {
     if label(pod, "raymesh.dev/level") != "l7" {
         return ip(pod).to_owned();
     }
-    let parts = [&pod["spec"]["hostname"], &pod["spec"]["subdomain"], &pod["metadata"]["namespace"]];
+    let parts = [
+        &pod["spec"]["hostname"],
+        &pod["spec"]["subdomain"],
+        &pod["metadata"]["namespace"],
+    ];
     format!("{}.svc.cluster.local", parts.map(text).join("."))
 }

@@ -10,7 +10,10 @@ use crate::token::assert_token_is_enforced;
 #[test]
 fn an_upgrade_fails_no_request() {
     Scene::run(|scene| {
-        scene.in_turn(&[("mtls", &|scene| upgrade(scene, "mtls")), ("l7", &|scene| upgrade(scene, "l7"))]);
+        scene.in_turn(&[
+            ("mtls", &|scene| upgrade(scene, "mtls")),
+            ("l7", &|scene| upgrade(scene, "l7")),
+        ]);
     });
 }
 
@@ -21,8 +24,7 @@ fn upgrade(scene: &Scene, level: &str) {
         "rayClusterConfig": with_token(cluster())["spec"],
         "rayClusterDeletionDelaySeconds": 10,
     });
-    let service =
-        json!({"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": {"name": "shop"}, "spec": spec});
+    let service = json!({"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": {"name": "shop"}, "spec": spec});
     api.create(Kind::RAY_SERVICE, &at_level(level, service));
     let client = scene.client(api, "client", json!({}));
     let old = serving_cluster(scene, level, "");
@@ -32,7 +34,10 @@ fn upgrade(scene: &Scene, level: &str) {
         |answer| answer.starts_with("200"),
     );
     assert_token_is_enforced(scene, &client, &scene.nodes(&old, 1).head, "shop-head-svc");
-    let requests = scene.start_check(&client, &["net.steady_requests", "http://shop-serve-svc:8000/"]);
+    let requests = scene.start_check(
+        &client,
+        &["net.steady_requests", "http://shop-serve-svc:8000/"],
+    );
 
     start_upgrade(scene);
     let new = serving_cluster(scene, level, &old);
@@ -43,7 +48,8 @@ fn upgrade(scene: &Scene, level: &str) {
     );
     assert_token_is_enforced(scene, &client, &scene.nodes(&new, 1).head, "shop-head-svc");
 
-    let mut expected = [old, new].map(|cluster| format!("cpu-0.{cluster}-mesh.ml.svc.cluster.local"));
+    let mut expected =
+        [old, new].map(|cluster| format!("cpu-0.{cluster}-mesh.ml.svc.cluster.local"));
     expected.sort();
     assert_eq!(requests.stop(), expected.join(" "));
 }
@@ -62,19 +68,40 @@ pub fn await_serving(scene: &Scene, previous: &str) -> String {
         let name = text(&service["status"]["activeServiceStatus"]["rayClusterName"]).to_owned();
         (name, condition(&service, "Ready").clone())
     };
-    until("a cluster to serve", active, |(name, ready)| name != previous && ready["status"] == "True").0
+    until("a cluster to serve", active, |(name, ready)| {
+        name != previous && ready["status"] == "True"
+    })
+    .0
 }
 
 /// The same, and checks its Services.
 fn serving_cluster(scene: &Scene, level: &str, previous: &str) -> String {
     let (api, cluster) = (&scene.api, await_serving(scene, previous));
-    let (head, serve) = (api.get(Kind::SERVICE, "shop-head-svc"), api.get(Kind::SERVICE, "shop-serve-svc"));
-    assert!([&head, &serve].iter().all(|service| service["spec"]["selector"]["ray.io/cluster"] == cluster));
+    let (head, serve) = (
+        api.get(Kind::SERVICE, "shop-head-svc"),
+        api.get(Kind::SERVICE, "shop-serve-svc"),
+    );
+    assert!(
+        [&head, &serve]
+            .iter()
+            .all(|service| service["spec"]["selector"]["ray.io/cluster"] == cluster)
+    );
     assert_eq!(api.get(Kind::RAY_MESH, &cluster)["status"]["level"], level);
-    let [metrics, dashboard] = if level == "l7" { ["http", "http"] } else { ["tcp", ""] };
-    assert_eq!(Vec::from_iter(protocols(&head).into_values()), ["tcp", "", metrics, dashboard, "grpc"]);
+    let [metrics, dashboard] = if level == "l7" {
+        ["http", "http"]
+    } else {
+        ["tcp", ""]
+    };
+    assert_eq!(
+        Vec::from_iter(protocols(&head).into_values()),
+        ["tcp", "", metrics, dashboard, "grpc"]
+    );
     assert_eq!(protocols(&serve)[&8000], "http");
     // KubeRay sets this once it has reached the head's proxy by its address.
-    scene.node.ready_pods(api, &format!("ray.io/cluster={cluster},ray.io/serve=true"), 2);
+    scene.node.ready_pods(
+        api,
+        &format!("ray.io/cluster={cluster},ray.io/serve=true"),
+        2,
+    );
     cluster
 }

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use crate::scene::{Scene, at_l7, cluster, ip, with_containers};
 
 fn naming_vllm(cluster: Value) -> Value {
-    let variable = json!({"name": "VLLM_HOST_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}});
+    let variable =
+        json!({"name": "VLLM_HOST_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}});
     with_containers(cluster, |ray| ray["env"] = json!([variable]))
 }
 
@@ -14,17 +15,28 @@ pub fn a_hint_warns_and_chooses_nothing(scene: &Scene) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, at_l7(naming_vllm(cluster())).to_string()).unwrap();
     let mut apply = scene.node.plane.kubectl_command();
-    let applied =
-        apply.args(["apply", "--dry-run=server", "-n", "ml", "-f"]).arg(file.path()).output().unwrap();
+    let applied = apply
+        .args(["apply", "--dry-run=server", "-n", "ml", "-f"])
+        .arg(file.path())
+        .output()
+        .unwrap();
     let warnings = String::from_utf8(applied.stderr).unwrap();
     assert!(
-        applied.status.success() && warnings.contains("RM024") && warnings.contains("node:<Pod IP>"),
+        applied.status.success()
+            && warnings.contains("RM024")
+            && warnings.contains("node:<Pod IP>"),
         "{warnings}"
     );
 
     scene.install_raymesh(&["preferL7=true"]);
     let nodes = scene.launch(&naming_vllm(cluster()));
     let name = "cpu-0.demo-mesh.ml.svc.cluster.local";
-    assert_eq!(scene.check(&nodes.head, &["work.place_on", name, "90"]), "scheduled");
-    assert_eq!(scene.check(&nodes.head, &["work.place_on", ip(&nodes.workers[0]), "15"]), "pending");
+    assert_eq!(
+        scene.check(&nodes.head, &["work.place_on", name, "90"]),
+        "scheduled"
+    );
+    assert_eq!(
+        scene.check(&nodes.head, &["work.place_on", ip(&nodes.workers[0]), "15"]),
+        "pending"
+    );
 }

@@ -6,7 +6,10 @@ use crate::scene::Scene;
 
 /// Returns the HTTP header that carries a node's token.
 pub fn authorization(scene: &Scene, node: &Value) -> String {
-    let token = scene.node.exec(node, "ray", &["printenv", "RAY_AUTH_TOKEN"]).unwrap();
+    let token = scene
+        .node
+        .exec(node, "ray", &["printenv", "RAY_AUTH_TOKEN"])
+        .unwrap();
     format!("Authorization: Bearer {}", token.trim())
 }
 
@@ -15,7 +18,10 @@ pub fn assert_token_is_enforced(scene: &Scene, caller: &Value, head: &Value, ser
     let url = format!("http://{service}:8265/api/jobs/");
     let assert_status = |headers: &[&str], status: &str| {
         let answer = scene.check(caller, &[&["net.get", &url], headers].concat());
-        assert!(answer.starts_with(status), "expected {status}, and got {answer}");
+        assert!(
+            answer.starts_with(status),
+            "expected {status}, and got {answer}"
+        );
     };
     assert_status(&[&authorization(scene, head)], "200");
     assert_status(&[], "401");

@@ -13,7 +13,13 @@ const JOBS: [&str; 3] = ["train.gloo", "train.ray_train", "train.serve_over_grpc
 #[test]
 fn an_unedited_cluster_works_at_mtls() {
     Sandbox::node_test(|sandbox| {
-        let scene = Scene::start(sandbox, &Setup { dns: Dns::Cached, ..Setup::default() });
+        let scene = Scene::start(
+            sandbox,
+            &Setup {
+                dns: Dns::Cached,
+                ..Setup::default()
+            },
+        );
         scene.install_raymesh(&[]);
         scene.import_ray(RAY_WITH_TORCH);
         works(&scene, "mtls");
@@ -26,8 +32,12 @@ fn it_works_at_l7_and_fails_without_envoy_filters() {
         scene.import_ray(RAY_WITH_TORCH);
         scene.in_turn(&[
             ("works at l7", &|scene| works(scene, "l7")),
-            ("fails at l7", &|scene| fails_without_envoy_filters(scene, "l7")),
-            ("fails at mtls", &|scene| fails_without_envoy_filters(scene, "mtls")),
+            ("fails at l7", &|scene| {
+                fails_without_envoy_filters(scene, "l7")
+            }),
+            ("fails at mtls", &|scene| {
+                fails_without_envoy_filters(scene, "mtls")
+            }),
         ]);
     });
 }
@@ -38,7 +48,12 @@ fn works(scene: &Scene, level: &str) {
     for job in JOBS {
         scene.check(&nodes.head, &[job, "120"]);
     }
-    assert!(nodes.workers.iter().any(|pod| scene.sidecar(pod).peer_chain_connections() > 0));
+    assert!(
+        nodes
+            .workers
+            .iter()
+            .any(|pod| scene.sidecar(pod).peer_chain_connections() > 0)
+    );
     assert_all_mtls(scene, &nodes);
 }
 
@@ -49,20 +64,36 @@ fn fails_without_envoy_filters(scene: &Scene, level: &str) {
     if level == "l7" {
         // This is the control for the 3,000 calls that `workloads` holds open.
         let arrived = scene.check(&nodes.head, &["work.held_calls", "3000", "15"]);
-        assert!(arrived.parse::<u32>().unwrap() <= 1024, "{arrived} calls passed Envoy's cap");
+        assert!(
+            arrived.parse::<u32>().unwrap() <= 1024,
+            "{arrived} calls passed Envoy's cap"
+        );
     }
-    let in_plaintext = || nodes.all().map(|pod| scene.sidecar(pod).passthrough_connections()).sum::<u64>();
+    let in_plaintext = || {
+        nodes
+            .all()
+            .map(|pod| scene.sidecar(pod).passthrough_connections())
+            .sum::<u64>()
+    };
     for job in JOBS {
         let before = in_plaintext();
         let failure = scene.try_check(&nodes.head, &[job, "10"]).unwrap_err();
-        assert!(in_plaintext() > before, "{job} failed for another reason:\n{failure}");
+        assert!(
+            in_plaintext() > before,
+            "{job} failed for another reason:\n{failure}"
+        );
     }
 }
 
 fn two_workers(scene: &Scene, level: &str) -> Nodes {
-    let nodes =
-        scene.launch(&at_level(level, on_ray(RAY_WITH_TORCH, with_token(with_workers(cluster(), 2)))));
+    let nodes = scene.launch(&at_level(
+        level,
+        on_ray(RAY_WITH_TORCH, with_token(with_workers(cluster(), 2))),
+    ));
     scene.await_reason("demo", "InPlace");
-    assert_eq!(scene.api.get(Kind::RAY_MESH, "demo")["status"]["level"], level);
+    assert_eq!(
+        scene.api.get(Kind::RAY_MESH, "demo")["status"]["level"],
+        level
+    );
     nodes
 }

@@ -10,8 +10,8 @@ use crate::encryption::assert_all_mtls;
 use crate::parts::Checks;
 use crate::retries::connect_before_it_listens;
 use crate::scene::{
-    Background, Nodes, SHORT_DRAIN, Scene, Setup, advertised, annotated, cluster, ip, transport, users_chain,
-    with_containers,
+    Background, Nodes, SHORT_DRAIN, Scene, Setup, advertised, annotated, cluster, ip, transport,
+    users_chain, with_containers,
 };
 
 /// A port that some of the clusters declare, so that their mesh Services list it.
@@ -19,7 +19,13 @@ const PINNED_PORT: &str = "7000";
 
 /// Starts a scene with the raymesh that this tool holds.
 fn with_release<'a>(sandbox: &'a Sandbox, tool: &str, values: &[&str]) -> Scene<'a> {
-    let scene = Scene::start(sandbox, &Setup { istio: &[SHORT_DRAIN], ..Setup::default() });
+    let scene = Scene::start(
+        sandbox,
+        &Setup {
+            istio: &[SHORT_DRAIN],
+            ..Setup::default()
+        },
+    );
     Chart::import_binary(&scene.node, "released", &tools::program(tool, "raymesh"));
     let values = [&["replicas=1", "image.tag=released"], values].concat();
     Chart::install_from(&scene.node, &tools::file(tool, "source/deploy"), &values);
@@ -30,7 +36,10 @@ fn with_release<'a>(sandbox: &'a Sandbox, tool: &str, values: &[&str]) -> Scene<
 fn upgrade(scene: &Scene, values: &[&str]) {
     scene.install_raymesh(values);
     let deployed = Chart::replicas(&scene.node, 1).remove(0);
-    assert_ne!(deployed["spec"]["containers"][0]["image"], "raymesh:released");
+    assert_ne!(
+        deployed["spec"]["containers"][0]["image"],
+        "raymesh:released"
+    );
 }
 
 /// A new cluster with this spec would get the matcher alone, which is the furthest from what it has.
@@ -49,14 +58,24 @@ fn from_3883d2d_a_running_cluster_keeps_its_connections() {
         upgrade(&scene, &["podNetworks={10.244.0.0/16}"]);
         scene.scale("demo", 2);
         let three = scene.nodes("demo", 2);
-        until("a chain for the new node", || scene.sidecar(head).peer_addresses().len(), |count| *count == 3);
+        until(
+            "a chain for the new node",
+            || scene.sidecar(head).peer_addresses().len(),
+            |count| *count == 3,
+        );
         scene.await_drains(&three);
         scene.check(head, &["work.tasks"]);
         talk.stop();
         tasks.stop();
         server.stop();
-        assert_eq!(scene.sidecar(head).outbound_listener()["filter_chain_matcher"], Value::Null);
-        assert_eq!(scene.api.get(Kind::RAY_MESH, "demo")["status"]["findings"], Value::Null);
+        assert_eq!(
+            scene.sidecar(head).outbound_listener()["filter_chain_matcher"],
+            Value::Null
+        );
+        assert_eq!(
+            scene.api.get(Kind::RAY_MESH, "demo")["status"]["findings"],
+            Value::Null
+        );
         assert_all_mtls(&scene, &three);
     });
 }
@@ -66,8 +85,11 @@ fn from_3883d2d_a_running_cluster_keeps_its_connections() {
 fn from_1e6edb4_clusters_in_each_mode_keep_it() {
     Sandbox::node_test(|sandbox| {
         let mut scene = with_release(sandbox, "raymesh-1e6edb4", &["dnsCacheSeconds=0"]);
-        let small =
-            || with_containers(cluster(), |ray| ray["resources"]["requests"]["memory"] = "256Mi".into());
+        let small = || {
+            with_containers(cluster(), |ray| {
+                ray["resources"]["requests"]["memory"] = "256Mi".into()
+            })
+        };
         let mtls = || annotated(small(), "level", "mtls");
         let pinned = || annotated(mtls(), "protocols", &format!("{PINNED_PORT}=tcp"));
         // That release gave the matcher alone to a cluster that could grow past 64 Pods, and `l7` by default.
@@ -75,7 +97,11 @@ fn from_1e6edb4_clusters_in_each_mode_keep_it() {
         large["spec"]["workerGroupSpecs"][0]["maxReplicas"] = 500.into();
         let clusters = [
             ("l7", small(), ["l7", "peer-matcher"]),
-            ("matcher", annotated(pinned(), "retry-connect", "true"), ["mtls", "peer-matcher"]),
+            (
+                "matcher",
+                annotated(pinned(), "retry-connect", "true"),
+                ["mtls", "peer-matcher"],
+            ),
             ("matcher-only", large, ["mtls", "peer-matcher-only"]),
             ("chains", pinned(), ["mtls", "peer-chains"]),
         ];
@@ -121,7 +147,14 @@ impl Running {
         let talks = [&random_port, PINNED_PORT]
             .map(|port| scene.start_check(&nodes.head, &["net.converse", ip(worker), port]));
         let listed = protocols(&scene.api.get(Kind::SERVICE, "demo-mesh"));
-        Self { manifest, mode, nodes, listed, talks: talks.into(), server }
+        Self {
+            manifest,
+            mode,
+            nodes,
+            listed,
+            talks: talks.into(),
+            server,
+        }
     }
 
     fn grows_and_keeps_its_mode(self, scene: &Scene) {
@@ -130,11 +163,22 @@ impl Running {
         let three = scene.nodes("demo", 2);
         assert_mode(&three, self.mode);
         for pod in three.all() {
-            until("every address", || scene.sidecar(pod).peer_addresses().len(), |count| *count == 3);
+            until(
+                "every address",
+                || scene.sidecar(pod).peer_addresses().len(),
+                |count| *count == 3,
+            );
         }
-        let new = three.workers.iter().find(|pod| name(pod) != name(old)).unwrap();
+        let new = three
+            .workers
+            .iter()
+            .find(|pod| name(pod) != name(old))
+            .unwrap();
         for worker in [old, new] {
-            assert_eq!(scene.check(head, &["work.place_on", &advertised(worker), "90"]), "scheduled");
+            assert_eq!(
+                scene.check(head, &["work.place_on", &advertised(worker), "90"]),
+                "scheduled"
+            );
         }
         if self.manifest["metadata"]["annotations"]["raymesh.dev/retry-connect"] == "true" {
             for worker in [old, new] {
@@ -151,13 +195,27 @@ impl Running {
             let now = scene.api.get(Kind::POD, name(before));
             let stamp = |pod: &Value| pod["metadata"]["annotations"]["raymesh.dev/stamp"].clone();
             assert_eq!(stamp(&now), stamp(before));
-            assert_eq!(now["status"]["containerStatuses"][0]["restartCount"], json!(0));
+            assert_eq!(
+                now["status"]["containerStatuses"][0]["restartCount"],
+                json!(0)
+            );
         }
         scene.await_reason("demo", "InPlace");
-        assert_eq!(scene.api.get(Kind::RAY_MESH, "demo")["status"]["level"], self.mode[0]);
-        assert_eq!(protocols(&scene.api.get(Kind::SERVICE, "demo-mesh")), self.listed);
+        assert_eq!(
+            scene.api.get(Kind::RAY_MESH, "demo")["status"]["level"],
+            self.mode[0]
+        );
+        assert_eq!(
+            protocols(&scene.api.get(Kind::SERVICE, "demo-mesh")),
+            self.listed
+        );
         for pod in three.all() {
-            assert_eq!(scene.sidecar(pod).rejected_listener_updates(), 0, "{}", name(pod));
+            assert_eq!(
+                scene.sidecar(pod).rejected_listener_updates(),
+                0,
+                "{}",
+                name(pod)
+            );
         }
         assert_all_mtls(scene, &three);
     }
@@ -166,6 +224,11 @@ impl Running {
 #[track_caller]
 fn assert_mode(nodes: &Nodes, mode: [&str; 2]) {
     for pod in nodes.all() {
-        assert_eq!([label(pod, "raymesh.dev/level"), &transport(pod)], mode, "{}", name(pod));
+        assert_eq!(
+            [label(pod, "raymesh.dev/level"), &transport(pod)],
+            mode,
+            "{}",
+            name(pod)
+        );
     }
 }

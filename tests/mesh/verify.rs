@@ -4,25 +4,45 @@ use rig::objects::{items, name, text};
 use rig::{Kind, Ran, Raymesh, Sandbox, eventually, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Nodes, SHORT_DRAIN, Scene, Setup, annotated, at_l7, cluster, with_token, with_workers};
+use crate::scene::{
+    Nodes, SHORT_DRAIN, Scene, Setup, annotated, at_l7, cluster, with_token, with_workers,
+};
 
 #[test]
 fn a_healthy_cluster_is_verified_with_a_teams_own_rights() {
     Scene::run(|scene| {
-        let closed =
-            annotated(annotated(with_token(cluster()), "access", "namespace"), "allow", "gw/ingress");
+        let closed = annotated(
+            annotated(with_token(cluster()), "access", "namespace"),
+            "allow",
+            "gw/ingress",
+        );
         let nodes = scene.launch(&with_workers(closed, 2));
         scene.await_reason("demo", "InPlace");
         let as_team = |rules: &str, arguments: &[&str]| {
-            scene.node.plane.apply("ml", &include_str!("team.yaml").replace("RULES", rules));
+            scene
+                .node
+                .plane
+                .apply("ml", &include_str!("team.yaml").replace("RULES", rules));
             let kubeconfig = scene.node.plane.kubeconfig_of("ml", "team");
             Raymesh::run(
-                &[&["verify", "demo", "--namespace=ml", "--kubeconfig", &kubeconfig], arguments].concat(),
+                &[
+                    &[
+                        "verify",
+                        "demo",
+                        "--namespace=ml",
+                        "--kubeconfig",
+                        &kubeconfig,
+                    ],
+                    arguments,
+                ]
+                .concat(),
                 b"",
             )
         };
         let may = |subresources: &str| {
-            format!("[{{apiGroups: [''], resources: [pods, {subresources}], verbs: [get, list, create]}}]")
+            format!(
+                "[{{apiGroups: [''], resources: [pods, {subresources}], verbs: [get, list, create]}}]"
+            )
         };
         let status = |ran: &Ran| (ran.status, ran.stdout.clone() + &ran.stderr);
 
@@ -37,8 +57,11 @@ fn a_healthy_cluster_is_verified_with_a_teams_own_rights() {
             |(code, said)| *code == 2 && said.contains("pods/proxy"),
         );
         let rights = may("pods/exec, pods/proxy");
-        let (_, table) =
-            until("a verdict", || status(&as_team(&rights, &["--workers=1"])), |(code, _)| *code == 0);
+        let (_, table) = until(
+            "a verdict",
+            || status(&as_team(&rights, &["--workers=1"])),
+            |(code, _)| *code == 0,
+        );
         println!("{table}");
         assert!(table.contains("a sample of 2 of its 3 nodes") && table.contains("Verified"));
 
@@ -46,14 +69,20 @@ fn a_healthy_cluster_is_verified_with_a_teams_own_rights() {
         let evidence: Value = serde_json::from_str(&ran.stdout).unwrap();
         assert_eq!((ran.status, text(&evidence["verdict"])), (0, "verified"));
         let each = |list: &str, pointer: &str| {
-            Vec::from_iter(items(&evidence[list]).iter().map(|item| text(item.pointer(pointer).unwrap())))
+            Vec::from_iter(
+                items(&evidence[list])
+                    .iter()
+                    .map(|item| text(item.pointer(pointer).unwrap())),
+            )
         };
-        assert_eq!(each("nodes", "/certificate/identity"), ["spiffe://cluster.local/ns/ml/sa/default"; 3]);
+        assert_eq!(
+            each("nodes", "/certificate/identity"),
+            ["spiffe://cluster.local/ns/ml/sa/default"; 3]
+        );
         // The head calls two ports of each worker, and each worker three of the head.
         assert_eq!(each("connections", "/outcome"), ["mtls"; 10]);
         assert_eq!(each("plaintext", "/outcome"), ["refused"; 8]);
-        let access =
-            json!({"rayPorts": ["ml"], "dashboard": ["gw/ingress", "ml"], "policies": ["DENY ml/demo-mesh"]});
+        let access = json!({"rayPorts": ["ml"], "dashboard": ["gw/ingress", "ml"], "policies": ["DENY ml/demo-mesh"]});
         assert_eq!(evidence["access"], access);
 
         for pod in nodes.all() {
@@ -63,13 +92,27 @@ fn a_healthy_cluster_is_verified_with_a_teams_own_rights() {
                     .exec(pod, "ray", &["sh", "-c", "cat /proc/[0-9]*/cmdline"])
                     .unwrap_or_else(|partial| partial)
             };
-            until("the probe to end", || processes().contains("raymesh verify"), |is_left| !is_left);
+            until(
+                "the probe to end",
+                || processes().contains("raymesh verify"),
+                |is_left| !is_left,
+            );
         }
-        let missing =
-            Raymesh::run(&["verify", "other", "--kubeconfig", &scene.node.plane.kubeconfig("admin")], b"");
+        let missing = Raymesh::run(
+            &[
+                "verify",
+                "other",
+                "--kubeconfig",
+                &scene.node.plane.kubeconfig("admin"),
+            ],
+            b"",
+        );
         assert_eq!(
             status(&missing),
-            (2, "raymesh: no head of a RayCluster other runs in namespace default\n".to_owned())
+            (
+                2,
+                "raymesh: no head of a RayCluster other runs in namespace default\n".to_owned()
+            )
         );
     });
 }
@@ -86,20 +129,35 @@ fn each_fault_is_named_at_mtls() {
 
 fn each_fault_is_named(cluster: &Value) {
     Sandbox::node_test(|sandbox| {
-        let scene = Scene::start(sandbox, &Setup { istio: &[SHORT_DRAIN], ..Setup::default() });
+        let scene = Scene::start(
+            sandbox,
+            &Setup {
+                istio: &[SHORT_DRAIN],
+                ..Setup::default()
+            },
+        );
         scene.install_raymesh(&[]);
         let (plane, api) = (&scene.node.plane, &scene.api);
         let restart = || {
-            plane.kubectl(&["delete", "pods", "--namespace=ml", "--selector=ray.io/cluster=demo"]);
+            plane.kubectl(&[
+                "delete",
+                "pods",
+                "--namespace=ml",
+                "--selector=ray.io/cluster=demo",
+            ]);
             scene.nodes("demo", 1)
         };
         let mut nodes = scene.launch(cluster);
         await_verdict(&scene, 0, "Verified");
 
-        let hide =
-            "{egress: [{hosts: [./*, ~ml/demo-mesh.ml.svc.cluster.local, istio-system/*, default/*]}]}";
+        let hide = "{egress: [{hosts: [./*, ~ml/demo-mesh.ml.svc.cluster.local, istio-system/*, default/*]}]}";
         for (group, kind, spec, cause) in [
-            ("security", "PeerAuthentication", "{mtls: {mode: PERMISSIVE}}", "accepts plaintext"),
+            (
+                "security",
+                "PeerAuthentication",
+                "{mtls: {mode: PERMISSIVE}}",
+                "accepts plaintext",
+            ),
             (
                 "security",
                 "AuthorizationPolicy",
@@ -117,7 +175,10 @@ fn each_fault_is_named(cluster: &Value) {
         ] {
             plane.apply("ml", &format!("{{apiVersion: {group}.istio.io/v1, kind: {kind}, metadata: {{name: fault}}, spec: {spec}}}"));
             let table = await_verdict(&scene, 1, cause);
-            assert!(kind != "PeerAuthentication" || !table.contains("refused"), "{table}");
+            assert!(
+                kind != "PeerAuthentication" || !table.contains("refused"),
+                "{table}"
+            );
             plane.kubectl(&["delete", kind, "fault", "--namespace=ml"]);
             if kind != "PeerAuthentication" {
                 nodes = restart();
@@ -132,7 +193,11 @@ fn each_fault_is_named(cluster: &Value) {
             &json!({"metadata": {"labels": {"istio.io/rev": "other"}}}),
         );
         assert_fails_because(&scene, &nodes, "istiod ignores it");
-        api.patch(Kind::ENVOY_FILTER, "demo-mesh", &json!({"metadata": {"labels": {"istio.io/rev": null}}}));
+        api.patch(
+            Kind::ENVOY_FILTER,
+            "demo-mesh",
+            &json!({"metadata": {"labels": {"istio.io/rev": null}}}),
+        );
         nodes = restart();
         await_verdict(&scene, 0, "Verified");
 
@@ -146,8 +211,16 @@ fn each_fault_is_named(cluster: &Value) {
         ]);
         assert_fails_because(&scene, &nodes, eds);
         let kubeconfig = plane.kubeconfig("admin");
-        let doctor = || Raymesh::run(&["doctor", "--output=json", "--kubeconfig", &kubeconfig], b"").stdout;
-        until("doctor to name the setting too", doctor, |report| report.contains(eds));
+        let doctor = || {
+            Raymesh::run(
+                &["doctor", "--output=json", "--kubeconfig", &kubeconfig],
+                b"",
+            )
+            .stdout
+        };
+        until("doctor to name the setting too", doctor, |report| {
+            report.contains(eds)
+        });
     });
 }
 
@@ -156,7 +229,16 @@ fn each_fault_is_named(cluster: &Value) {
 fn await_verdict(scene: &Scene, status: i32, words: &str) -> String {
     let kubeconfig = scene.node.plane.kubeconfig("admin");
     eventually(words, || {
-        let ran = Raymesh::run(&["verify", "demo", "--namespace=ml", "--kubeconfig", &kubeconfig], b"");
+        let ran = Raymesh::run(
+            &[
+                "verify",
+                "demo",
+                "--namespace=ml",
+                "--kubeconfig",
+                &kubeconfig,
+            ],
+            b"",
+        );
         if ran.status == status && ran.stdout.contains(words) {
             Ok(ran.stdout)
         } else {

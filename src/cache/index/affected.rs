@@ -14,28 +14,47 @@ impl Index {
     /// `key` is that of the object that changed. A cluster may be named more than once.
     pub fn affected_by(&self, key: &Key, change: &Change, settings: &Settings) -> Vec<Key> {
         match change {
-            Change::Clusters(names) => names.iter().map(|name| Key::new(&key.namespace, name)).collect(),
+            Change::Clusters(names) => names
+                .iter()
+                .map(|name| Key::new(&key.namespace, name))
+                .collect(),
             Change::Namespace => self.clusters_in(&key.name, |_| true),
             Change::Owner => self.clusters_in(&key.namespace, |cluster| {
                 cluster.ray_job().or(cluster.ray_service()) == Some(&key.name)
             }),
             Change::Operator(versions) => {
                 // An operator Pod that `--operators` does not list matters only if no listed one exists.
-                let has_trusted = self.operators.values().any(|operator| settings.trusts(operator));
+                let has_trusted = self
+                    .operators
+                    .values()
+                    .any(|operator| settings.trusts(operator));
                 let counts = |operator: &Operator| settings.trusts(operator) || !has_trusted;
                 let is_watched = |namespace: &str| {
-                    versions.iter().flatten().any(|operator| counts(operator) && operator.watches(namespace))
+                    versions
+                        .iter()
+                        .flatten()
+                        .any(|operator| counts(operator) && operator.watches(namespace))
                 };
                 self.clusters_where(is_watched, |_, _| true)
             }
             Change::Service(versions, http_ports) => {
-                let selected =
-                    versions.iter().flatten().flat_map(|service| self.clusters_affected_by(service));
+                let selected = versions
+                    .iter()
+                    .flatten()
+                    .flat_map(|service| self.clusters_affected_by(service));
 
-                let is_waypoint = versions.iter().flatten().any(|service| waypoint::may_be_one(service));
-                let uses_it =
-                    |namespace: &str| self.waypoint_of(namespace) == Some((&key.namespace, &key.name));
-                let behind = if is_waypoint { self.clusters_where(uses_it, |_, _| true) } else { Vec::new() };
+                let is_waypoint = versions
+                    .iter()
+                    .flatten()
+                    .any(|service| waypoint::may_be_one(service));
+                let uses_it = |namespace: &str| {
+                    self.waypoint_of(namespace) == Some((&key.namespace, &key.name))
+                };
+                let behind = if is_waypoint {
+                    self.clusters_where(uses_it, |_, _| true)
+                } else {
+                    Vec::new()
+                };
                 selected
                     .map(|cluster| key_of(&cluster))
                     .chain(self.reached_by(http_ports))
@@ -56,25 +75,41 @@ impl Index {
         if listeners.is_empty() {
             return Vec::new();
         }
-        self.clusters_where(|namespace| listeners.iter().any(|ports| ports.reach(namespace)), |_, _| true)
+        self.clusters_where(
+            |namespace| listeners.iter().any(|ports| ports.reach(namespace)),
+            |_, _| true,
+        )
     }
 
     fn affected_by_entry(&self, key: &Key, entry: &IstioEntry, settings: &Settings) -> Vec<Key> {
         // An object that raymesh owns affects only its own cluster.
-        if let Some(owner) = entry.cluster.as_ref().filter(|_| !entry.has_lost_its_controller()) {
+        if let Some(owner) = entry
+            .cluster
+            .as_ref()
+            .filter(|_| !entry.has_lost_its_controller())
+        {
             return vec![Key::new(&key.namespace, &owner.name)];
         }
-        let has_its_name = |cluster: &RayCluster| rule_names(&cluster.meta.name).contains(&key.name);
-        let mut affected =
-            if entry.stored.is_some() { self.clusters_in(&key.namespace, has_its_name) } else { Vec::new() };
-        affected
-            .extend(entry.policy.iter().flat_map(|policy| self.affected_by_policy(key, policy, settings)));
+        let has_its_name =
+            |cluster: &RayCluster| rule_names(&cluster.meta.name).contains(&key.name);
+        let mut affected = if entry.stored.is_some() {
+            self.clusters_in(&key.namespace, has_its_name)
+        } else {
+            Vec::new()
+        };
+        affected.extend(
+            entry
+                .policy
+                .iter()
+                .flat_map(|policy| self.affected_by_policy(key, policy, settings)),
+        );
         affected
     }
 
     fn affected_by_policy(&self, key: &Key, policy: &Policy, settings: &Settings) -> Vec<Key> {
-        let is_in_scope =
-            |namespace: &str| key.namespace == namespace || key.namespace == settings.istio_namespace;
+        let is_in_scope = |namespace: &str| {
+            key.namespace == namespace || key.namespace == settings.istio_namespace
+        };
         let selects = |labels: &Map| policy.selects(labels);
         match policy {
             Policy::DestinationRule(rule) => self.governed_by(rule, is_in_scope, settings),
@@ -83,7 +118,9 @@ impl Index {
             // since findings on the operator are reported there.
             Policy::PeerAuthentication(_) | Policy::Sidecar(_)
                 if self.operators.values().any(|operator| {
-                    settings.trusts(operator) && is_in_scope(&operator.namespace) && selects(&operator.labels)
+                    settings.trusts(operator)
+                        && is_in_scope(&operator.namespace)
+                        && selects(&operator.labels)
                 }) =>
             {
                 self.clusters_where(|_| true, |_, _| true)
@@ -104,8 +141,10 @@ impl Index {
             |namespace| is_in_scope(namespace) && rule.may_govern_in(namespace),
             |entries, cluster| {
                 let namespace = &cluster.meta.namespace;
-                let stored =
-                    entries.services_around(cluster).into_iter().map(|service| service.metadata.name.clone());
+                let stored = entries
+                    .services_around(cluster)
+                    .into_iter()
+                    .map(|service| service.metadata.name.clone());
                 let [mesh_service, _] = rule_names(&cluster.meta.name);
                 stored.chain([mesh_service]).any(|service| {
                     rule.governs(
@@ -119,9 +158,16 @@ impl Index {
     }
 
     fn clusters_in(&self, namespace: &str, test: impl Fn(&RayCluster) -> bool) -> Vec<Key> {
-        let clusters =
-            self.namespaces.get(namespace).into_iter().flat_map(|entries| entries.clusters.values());
-        clusters.map(|stored| stored.cluster.as_ref()).filter(|cluster| test(cluster)).map(key_of).collect()
+        let clusters = self
+            .namespaces
+            .get(namespace)
+            .into_iter()
+            .flat_map(|entries| entries.clusters.values());
+        clusters
+            .map(|stored| stored.cluster.as_ref())
+            .filter(|cluster| test(cluster))
+            .map(key_of)
+            .collect()
     }
 
     fn clusters_where(
@@ -129,10 +175,15 @@ impl Index {
         namespace_test: impl Fn(&str) -> bool,
         test: impl Fn(&NamespaceIndex, &RayCluster) -> bool,
     ) -> Vec<Key> {
-        let with_clusters = self.namespaces.iter().filter(|(_, entries)| !entries.clusters.is_empty());
+        let with_clusters = self
+            .namespaces
+            .iter()
+            .filter(|(_, entries)| !entries.clusters.is_empty());
         with_clusters
             .filter(|(namespace, _)| namespace_test(namespace))
-            .flat_map(|(namespace, entries)| self.clusters_in(namespace, |cluster| test(entries, cluster)))
+            .flat_map(|(namespace, entries)| {
+                self.clusters_in(namespace, |cluster| test(entries, cluster))
+            })
             .collect()
     }
 }
@@ -167,15 +218,40 @@ mod tests {
     fn a_rule_affects_the_clusters_whose_hosts_it_governs() {
         for (kind, namespace, spec, expected) in [
             ("DestinationRule", "ml", "{host: ray-mesh}", true),
-            ("DestinationRule", "ml", "{host: ray-head-svc.ml.svc.cluster.local}", true),
+            (
+                "DestinationRule",
+                "ml",
+                "{host: ray-head-svc.ml.svc.cluster.local}",
+                true,
+            ),
             ("DestinationRule", "ml", "{host: postgres}", false),
             ("DestinationRule", "istio-system", "{host: '*.local'}", true),
-            ("DestinationRule", "istio-system", "{host: '*.example.com'}", false),
+            (
+                "DestinationRule",
+                "istio-system",
+                "{host: '*.example.com'}",
+                false,
+            ),
             ("DestinationRule", "other", "{host: '*.local'}", false),
-            ("VirtualService", "other", "{hosts: [ray-mesh.ml.svc.cluster.local]}", true),
+            (
+                "VirtualService",
+                "other",
+                "{hosts: [ray-mesh.ml.svc.cluster.local]}",
+                true,
+            ),
             ("VirtualService", "other", "{hosts: ['*']}", true),
-            ("VirtualService", "other", "{hosts: ['*'], exportTo: ['.']}", false),
-            ("VirtualService", "other", "{hosts: ['*'], gateways: [public]}", false),
+            (
+                "VirtualService",
+                "other",
+                "{hosts: ['*'], exportTo: ['.']}",
+                false,
+            ),
+            (
+                "VirtualService",
+                "other",
+                "{hosts: ['*'], gateways: [public]}",
+                false,
+            ),
             ("VirtualService", "other", "{hosts: [ray-mesh]}", false),
         ] {
             let metadata = format!("name: theirs, namespace: {namespace}");
@@ -193,9 +269,24 @@ mod tests {
         let chain = "{configPatches: [{applyTo: FILTER_CHAIN, patch: {operation: ADD}}]}";
         for (kind, namespace, spec, expected) in [
             ("PeerAuthentication", "ml", "{mtls: {mode: DISABLE}}", true),
-            ("PeerAuthentication", "istio-system", "{mtls: {mode: STRICT}}", true),
-            ("PeerAuthentication", "ray-system", "{mtls: {mode: STRICT}}", true),
-            ("PeerAuthentication", "other", "{mtls: {mode: DISABLE}}", false),
+            (
+                "PeerAuthentication",
+                "istio-system",
+                "{mtls: {mode: STRICT}}",
+                true,
+            ),
+            (
+                "PeerAuthentication",
+                "ray-system",
+                "{mtls: {mode: STRICT}}",
+                true,
+            ),
+            (
+                "PeerAuthentication",
+                "other",
+                "{mtls: {mode: DISABLE}}",
+                false,
+            ),
             ("PeerAuthentication", "ml", web, false),
             ("AuthorizationPolicy", "ml", "{}", true),
             ("AuthorizationPolicy", "ml", web, false),
@@ -204,9 +295,18 @@ mod tests {
             ("Sidecar", "other", "{egress: [{hosts: [./*]}]}", false),
             ("EnvoyFilter", "istio-system", chain, true),
             ("EnvoyFilter", "other", chain, false),
-            ("EnvoyFilter", "ml", "{configPatches: [{applyTo: HTTP_FILTER}]}", false),
+            (
+                "EnvoyFilter",
+                "ml",
+                "{configPatches: [{applyTo: HTTP_FILTER}]}",
+                false,
+            ),
         ] {
-            let group = if ["Sidecar", "EnvoyFilter"].contains(&kind) { "networking" } else { "security" };
+            let group = if ["Sidecar", "EnvoyFilter"].contains(&kind) {
+                "networking"
+            } else {
+                "security"
+            };
             let metadata = format!("name: theirs, namespace: {namespace}");
             assert_eq!(
                 affects(&format!("{group}.istio.io/v1"), kind, &metadata, spec),
@@ -215,7 +315,12 @@ mod tests {
             );
         }
         assert!(
-            affects("networking.istio.io/v1", "EnvoyFilter", "name: ray-mesh", "{}"),
+            affects(
+                "networking.istio.io/v1",
+                "EnvoyFilter",
+                "name: ray-mesh",
+                "{}"
+            ),
             "it is in the cluster's slot"
         );
     }
@@ -229,14 +334,34 @@ mod tests {
             (elsewhere, http(16686), true),
             (elsewhere, http(6380), true),
             (elsewhere, http(9090), true),
-            (elsewhere, "{ports: [{name: tcp, port: 9090}]}".to_owned(), false),
-            (&format!("{elsewhere}, annotations: {{networking.istio.io/exportTo: .}}"), http(50051), false),
-            ("name: theirs", "{selector: {ray.io/node-type: head}}".to_owned(), true),
-            ("name: theirs", "{selector: {ray.io/cluster: another}}".to_owned(), false),
+            (
+                elsewhere,
+                "{ports: [{name: tcp, port: 9090}]}".to_owned(),
+                false,
+            ),
+            (
+                &format!("{elsewhere}, annotations: {{networking.istio.io/exportTo: .}}"),
+                http(50051),
+                false,
+            ),
+            (
+                "name: theirs",
+                "{selector: {ray.io/node-type: head}}".to_owned(),
+                true,
+            ),
+            (
+                "name: theirs",
+                "{selector: {ray.io/cluster: another}}".to_owned(),
+                false,
+            ),
             ("name: theirs", "{selector: {app: web}}".to_owned(), false),
             ("name: ray-mesh", "{}".to_owned(), true),
         ] {
-            assert_eq!(affects("v1", "Service", metadata, &spec), expected, "{metadata} {spec}");
+            assert_eq!(
+                affects("v1", "Service", metadata, &spec),
+                expected,
+                "{metadata} {spec}"
+            );
         }
     }
 }

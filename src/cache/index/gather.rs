@@ -16,13 +16,20 @@ impl Index {
     pub fn snapshot(&self, cluster: &Arc<RayCluster>, settings: &Settings) -> Snapshot {
         let namespace = &cluster.meta.namespace;
         let entries = self.namespaces.get(namespace);
-        let (operators, mut unlisted_operators): (Vec<_>, Vec<_>) =
-            self.operators.values().cloned().partition(|operator| settings.trusts(operator));
+        let (operators, mut unlisted_operators): (Vec<_>, Vec<_>) = self
+            .operators
+            .values()
+            .cloned()
+            .partition(|operator| settings.trusts(operator));
         if !operators.is_empty() {
             unlisted_operators.clear();
         }
-        let serve = cluster.ray_service().and_then(|owner| entries?.ray_services.get(owner));
-        let job = cluster.ray_job().and_then(|owner| entries?.ray_jobs.get(owner));
+        let serve = cluster
+            .ray_service()
+            .and_then(|owner| entries?.ray_services.get(owner));
+        let job = cluster
+            .ray_job()
+            .and_then(|owner| entries?.ray_jobs.get(owner));
         let waypoint = self.waypoint_of(namespace);
         let pods = self.pods(cluster);
         Snapshot {
@@ -32,16 +39,24 @@ impl Index {
             job: job.cloned().unwrap_or_default(),
             pod_summary: PodSummary::of(&pods),
             pods,
-            services: entries.map(|entries| entries.services_around(cluster)).unwrap_or_default(),
-            waypoint: waypoint
-                .and_then(|(namespace, name)| self.namespaces.get(namespace)?.services.get(name).cloned()),
+            services: entries
+                .map(|entries| entries.services_around(cluster))
+                .unwrap_or_default(),
+            waypoint: waypoint.and_then(|(namespace, name)| {
+                self.namespaces.get(namespace)?.services.get(name).cloned()
+            }),
             http_ports: self.http_ports_in(namespace),
             policies: self.policies_for(namespace, &operators, settings),
-            reclaimed_ports: self.istio_entries_of(cluster).filter_map(IstioEntry::patched_ports).sum(),
+            reclaimed_ports: self
+                .istio_entries_of(cluster)
+                .filter_map(IstioEntry::patched_ports)
+                .sum(),
             operators,
             unlisted_operators,
             has_access_policy: self.has_access_policy(cluster),
-            has_istio_rules: self.istio_entries_of(cluster).any(|entry| !entry.is_authorization_policy()),
+            has_istio_rules: self
+                .istio_entries_of(cluster)
+                .any(|entry| !entry.is_authorization_policy()),
             kubernetes: self.kubernetes,
             lacks_envoy_filters: !self.serves(Kind::Istio(IstioKind::EnvoyFilter)),
             lacks_authorization_policies: !self.serves(Kind::Istio(IstioKind::AuthorizationPolicy)),
@@ -59,14 +74,25 @@ impl Index {
     }
 
     /// The users' policies that may affect a namespace, or the calls of these operators to it.
-    fn policies_for(&self, namespace: &str, operators: &[Arc<Operator>], settings: &Settings) -> Policies {
+    fn policies_for(
+        &self,
+        namespace: &str,
+        operators: &[Arc<Operator>],
+        settings: &Settings,
+    ) -> Policies {
         let of_operators = operators.iter().map(|operator| operator.namespace.as_str());
-        let namespaces = of_operators.chain([namespace, &settings.istio_namespace]).collect();
-        let mut policies =
-            Policies { root_namespace: settings.istio_namespace.clone(), ..Policies::default() };
+        let namespaces = of_operators
+            .chain([namespace, &settings.istio_namespace])
+            .collect();
+        let mut policies = Policies {
+            root_namespace: settings.istio_namespace.clone(),
+            ..Policies::default()
+        };
         for policy in self.users_policies(&namespaces) {
             match policy {
-                Policy::PeerAuthentication(policy) => policies.peer_authentications.push(Arc::clone(policy)),
+                Policy::PeerAuthentication(policy) => {
+                    policies.peer_authentications.push(Arc::clone(policy))
+                }
                 Policy::DestinationRule(rule) => policies.destination_rules.push(Arc::clone(rule)),
                 Policy::VirtualService(rule) if rule.may_govern_in(namespace) => {
                     policies.virtual_services.push(Arc::clone(rule));
@@ -87,7 +113,10 @@ impl Index {
 
     /// The namespace and the name of the waypoint that a Namespace asks for.
     pub(super) fn waypoint_of<'a>(&'a self, namespace: &'a str) -> Option<(&'a str, &'a str)> {
-        waypoint::asked_for(&self.namespaces.get(namespace)?.meta.as_ref()?.labels, namespace)
+        waypoint::asked_for(
+            &self.namespaces.get(namespace)?.meta.as_ref()?.labels,
+            namespace,
+        )
     }
 
     /// The user's policies in these namespaces, plus every VirtualService, since only that kind applies from
@@ -104,14 +133,20 @@ impl Index {
                 found.extend(from_the_first.take_while(|(key, _)| key.namespace == namespace));
             }
         }
-        let users = found.into_iter().filter(|(key, entry)| !self.is_raymeshs(key, entry));
-        users.filter_map(|(_, entry)| entry.policy.as_ref()).collect()
+        let users = found
+            .into_iter()
+            .filter(|(key, entry)| !self.is_raymeshs(key, entry));
+        users
+            .filter_map(|(_, entry)| entry.policy.as_ref())
+            .collect()
     }
 
     /// Whether an object belongs to a RayCluster, so that the controller restores it or it is deleted with
     /// the cluster.
     fn is_raymeshs(&self, key: &Key, entry: &IstioEntry) -> bool {
-        let Some(owner) = &entry.cluster else { return false };
+        let Some(owner) = &entry.cluster else {
+            return false;
+        };
         !entry.has_lost_its_controller()
             || self
                 .cluster(&key.namespace, &owner.name)

@@ -20,12 +20,16 @@ pub struct ExportedHttpPorts {
 
 impl ExportedHttpPorts {
     pub fn of(namespace: &str, service: &Service) -> Option<Self> {
-        let http = service.tcp_ports().filter(|port| IstioProtocol::of(port).is_http());
+        let http = service
+            .tcp_ports()
+            .filter(|port| IstioProtocol::of(port).is_http());
         let ports: PortSet = http.map(|port| port.port).collect();
         if ports.is_empty() {
             return None;
         }
-        let proxies = service.tcp_ports().filter(|port| IstioProtocol::of(port) == IstioProtocol::HttpProxy);
+        let proxies = service
+            .tcp_ports()
+            .filter(|port| IstioProtocol::of(port) == IstioProtocol::HttpProxy);
         let meta = &service.metadata;
         let cluster = kuberay::controller_of(meta).filter(|owner| owner.kind == "RayCluster");
         Some(Self {
@@ -33,7 +37,8 @@ impl ExportedHttpPorts {
             not_http: proxies.map(|port| port.port).collect(),
             export_to: ExportTo::of_service(namespace, service),
             is_headless: service.is_headless(),
-            is_mesh_service: cluster.is_some_and(|cluster| mesh_service_name(&cluster.name) == meta.name),
+            is_mesh_service: cluster
+                .is_some_and(|cluster| mesh_service_name(&cluster.name) == meta.name),
         })
     }
 
@@ -90,8 +95,14 @@ impl HttpPortIndex {
         HttpPorts {
             all: seen().map(|routes| &routes.ports).sum(),
             not_only_http: seen().map(|routes| &routes.not_http).sum(),
-            headless: seen().filter(|routes| routes.is_headless).map(|routes| &routes.ports).sum(),
-            unrelated: seen().filter(|routes| !routes.is_mesh_service).map(|routes| &routes.ports).sum(),
+            headless: seen()
+                .filter(|routes| routes.is_headless)
+                .map(|routes| &routes.ports)
+                .sum(),
+            unrelated: seen()
+                .filter(|routes| !routes.is_mesh_service)
+                .map(|routes| &routes.ports)
+                .sum(),
         }
     }
 }

@@ -56,27 +56,58 @@ struct WithMetadata {
 impl IstioEntry {
     pub fn decode(kind: IstioKind, json: &str) -> serde_json::Result<Self> {
         let policy = match kind {
-            IstioKind::PeerAuthentication => Some(Policy::PeerAuthentication(serde_json::from_str(json)?)),
-            IstioKind::DestinationRule => Some(Policy::DestinationRule(serde_json::from_str(json)?)),
+            IstioKind::PeerAuthentication => {
+                Some(Policy::PeerAuthentication(serde_json::from_str(json)?))
+            }
+            IstioKind::DestinationRule => {
+                Some(Policy::DestinationRule(serde_json::from_str(json)?))
+            }
             IstioKind::VirtualService => Some(Policy::VirtualService(serde_json::from_str(json)?)),
             IstioKind::Sidecar => Some(Policy::Sidecar(serde_json::from_str(json)?)),
-            IstioKind::AuthorizationPolicy => Some(Policy::Authorization(serde_json::from_str(json)?)),
-            IstioKind::EnvoyFilter => OutboundFilter::read(json).map(Arc::new).map(Policy::OutboundFilter),
+            IstioKind::AuthorizationPolicy => {
+                Some(Policy::Authorization(serde_json::from_str(json)?))
+            }
+            IstioKind::EnvoyFilter => OutboundFilter::read(json)
+                .map(Arc::new)
+                .map(Policy::OutboundFilter),
             IstioKind::ServiceEntry => {
                 let listeners = ExportedHttpPorts::of_entry(&serde_json::from_str(json)?);
-                return Ok(Self { policy: None, listeners, stored: None, cluster: None });
+                return Ok(Self {
+                    policy: None,
+                    listeners,
+                    stored: None,
+                    cluster: None,
+                });
             }
         };
-        let meta = serde_json::from_str::<WithMetadata>(json)?.metadata.without_unread_annotations();
-        let Some(kind) = OwnedKind::of_istio(kind).filter(|_| OwnedRef::may_have_name(&meta.name)) else {
-            return Ok(Self { policy, listeners: None, stored: None, cluster: None });
+        let meta = serde_json::from_str::<WithMetadata>(json)?
+            .metadata
+            .without_unread_annotations();
+        let Some(kind) = OwnedKind::of_istio(kind).filter(|_| OwnedRef::may_have_name(&meta.name))
+        else {
+            return Ok(Self {
+                policy,
+                listeners: None,
+                stored: None,
+                cluster: None,
+            });
         };
-        let owned_ref = OwnedRef { kind, name: meta.name.clone() };
+        let owned_ref = OwnedRef {
+            kind,
+            name: meta.name.clone(),
+        };
         let cluster = kuberay::controller_of(&meta)
-            .filter(|owner| owner.kind == "RayCluster" && OwnedRef::all_of(&owner.name).contains(&owned_ref))
+            .filter(|owner| {
+                owner.kind == "RayCluster" && OwnedRef::all_of(&owner.name).contains(&owned_ref)
+            })
             .cloned();
         let stored = StoredObject::new(kind, meta, &serde_json::from_str(json)?);
-        Ok(Self { policy, listeners: None, stored: Some(Box::new(stored)), cluster })
+        Ok(Self {
+            policy,
+            listeners: None,
+            stored: Some(Box::new(stored)),
+            cluster,
+        })
     }
 
     /// Keeps the owner from an `earlier` version of the object, if an edit has removed the owner reference.
@@ -102,6 +133,8 @@ impl IstioEntry {
     }
 
     pub fn has_lost_its_controller(&self) -> bool {
-        self.stored.as_ref().is_some_and(|stored| stored.meta.removed_controller.is_some())
+        self.stored
+            .as_ref()
+            .is_some_and(|stored| stored.meta.removed_controller.is_some())
     }
 }

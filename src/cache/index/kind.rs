@@ -13,7 +13,9 @@ use crate::mesh::objects::{OwnedKind, OwnedRef, StoredObject};
 use crate::mesh::snapshot::RayPod;
 use crate::model::istio::IstioKind;
 use crate::model::k8s::{Meta, Service};
-use crate::model::kuberay::{JobSettings, Operator, OperatorLabel, ServeSettings, labels, manifest};
+use crate::model::kuberay::{
+    JobSettings, Operator, OperatorLabel, ServeSettings, labels, manifest,
+};
 
 /// An object's namespace and name. For a Namespace, `namespace` is empty.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,7 +26,10 @@ pub struct Key {
 
 impl Key {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+        Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
     }
 }
 
@@ -113,7 +118,12 @@ impl Kind {
             Self::RayCluster => ("ray.io", "v1", "RayCluster", "rayclusters"),
             Self::RayJob => ("ray.io", "v1", "RayJob", "rayjobs"),
             Self::RayService => ("ray.io", "v1", "RayService", "rayservices"),
-            Self::RayMesh => (RayMesh::GROUP, RayMesh::VERSION, RayMesh::KIND, RayMesh::PLURAL),
+            Self::RayMesh => (
+                RayMesh::GROUP,
+                RayMesh::VERSION,
+                RayMesh::KIND,
+                RayMesh::PLURAL,
+            ),
             Self::Istio(kind) => kind.coordinates().into(),
         };
         ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
@@ -149,19 +159,27 @@ impl Kind {
         Ok(match self {
             Self::Namespace => Some(Object::Namespace(Arc::new(meta()?.trimmed()))),
             Self::Pod => RayPod::read(&serde_json::from_str(json)?).map(Object::Pod),
-            Self::Service => Some(Object::Service(Arc::new(trimmed(serde_json::from_str(json)?)))),
+            Self::Service => Some(Object::Service(Arc::new(trimmed(serde_json::from_str(
+                json,
+            )?)))),
             Self::RayCluster => Some(Object::RayCluster(StoredCluster::decode(json)?)),
             Self::RayJob => {
                 let job: manifest::RayJob<IgnoredAny> = serde_json::from_str(json)?;
-                Some(Object::RayJob(Arc::new(JobSettings::of(job.metadata, &job.spec.unwrap_or_default()))))
+                Some(Object::RayJob(Arc::new(JobSettings::of(
+                    job.metadata,
+                    &job.spec.unwrap_or_default(),
+                ))))
             }
             Self::RayService => {
                 let service: manifest::RayService = serde_json::from_str(json)?;
-                Some(Object::RayService(Arc::new(ServeSettings::of(service.metadata, &service.spec))))
+                Some(Object::RayService(Arc::new(ServeSettings::of(
+                    service.metadata,
+                    &service.spec,
+                ))))
             }
-            Self::Operator(_) => {
-                Operator::read(&serde_json::from_str(json)?).map(Arc::new).map(Object::Operator)
-            }
+            Self::Operator(_) => Operator::read(&serde_json::from_str(json)?)
+                .map(Arc::new)
+                .map(Object::Operator),
             Self::Istio(kind) => Some(Object::Istio(kind, IstioEntry::decode(kind, json)?)),
             Self::RayMesh => Some(Object::RayMesh(Box::new(StoredMesh {
                 object: StoredObject::new(
@@ -169,7 +187,9 @@ impl Kind {
                     meta()?.without_unread_annotations(),
                     &serde_json::from_str(json)?,
                 ),
-                status: serde_json::from_str::<RayMesh>(json).unwrap_or_default().status,
+                status: serde_json::from_str::<RayMesh>(json)
+                    .unwrap_or_default()
+                    .status,
             }))),
         })
     }
@@ -178,6 +198,10 @@ impl Kind {
 /// Trims a Service's metadata. A Service that may be raymesh's keeps every annotation, so that an update can
 /// preserve those that others added.
 fn trimmed(Service { metadata, spec }: Service) -> Service {
-    let metadata = if OwnedRef::may_have_name(&metadata.name) { metadata } else { metadata.trimmed() };
+    let metadata = if OwnedRef::may_have_name(&metadata.name) {
+        metadata
+    } else {
+        metadata.trimmed()
+    };
     Service { metadata, spec }
 }

@@ -15,11 +15,13 @@ pub struct LabelIndex {
 
 impl LabelIndex {
     pub fn insert(&mut self, label: Label, name: &str) {
-        self.names.insert((self.hasher.hash_one(label), name.into()));
+        self.names
+            .insert((self.hasher.hash_one(label), name.into()));
     }
 
     pub fn remove(&mut self, label: Label, name: &str) {
-        self.names.remove(&(self.hasher.hash_one(label), name.into()));
+        self.names
+            .remove(&(self.hasher.hash_one(label), name.into()));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -29,6 +31,8 @@ impl LabelIndex {
     pub fn names_with(&self, label: Label) -> impl Iterator<Item = &str> + use<'_> {
         let hash = self.hasher.hash_one(label);
         let from_the_first = self.names.range((hash, Box::default())..);
-        from_the_first.take_while(move |(other, _)| *other == hash).map(|(_, name)| name.as_ref())
+        from_the_first
+            .take_while(move |(other, _)| *other == hash)
+            .map(|(_, name)| name.as_ref())
     }
 }

@@ -54,14 +54,24 @@ impl NamespaceIndex {
         let name = &service.metadata.name;
         let is_selected = |cluster: &RayCluster| match kuberay::selected_cluster(service) {
             Some(selected) => cluster.meta.name == selected,
-            None => cluster.groups().any(|group| service.selects(&group.node.labels)),
+            None => cluster
+                .groups()
+                .any(|group| service.selects(&group.node.labels)),
         };
         let is_named_for = |cluster: &RayCluster| own_service_names(cluster).contains(name);
-        let labels = indexed_label(service).into_iter().chain([(SERVICE_NAME, name.as_str())]);
-        let candidates: BTreeSet<&str> =
-            labels.flat_map(|label| self.clusters_by_label.names_with(label)).collect();
-        let clusters = candidates.into_iter().filter_map(|name| Some(&self.clusters.get(name)?.cluster));
-        clusters.filter(|cluster| is_selected(cluster) || is_named_for(cluster)).cloned().collect()
+        let labels = indexed_label(service)
+            .into_iter()
+            .chain([(SERVICE_NAME, name.as_str())]);
+        let candidates: BTreeSet<&str> = labels
+            .flat_map(|label| self.clusters_by_label.names_with(label))
+            .collect();
+        let clusters = candidates
+            .into_iter()
+            .filter_map(|name| Some(&self.clusters.get(name)?.cluster));
+        clusters
+            .filter(|cluster| is_selected(cluster) || is_named_for(cluster))
+            .cloned()
+            .collect()
     }
 
     /// The Services that may select a cluster's Pods, or that have the name of one of its own Services. Those
@@ -74,24 +84,38 @@ impl NamespaceIndex {
         let by_name = self.services_by_cluster.names_with((labels::CLUSTER, name));
         let by_name = by_name.filter_map(|service| self.services.get(service));
         let by_name = by_name.filter(|service| kuberay::selected_cluster(service) == Some(name));
-        let mut services: Vec<Arc<Service>> =
-            by_name.chain(self.selecting_by_labels(cluster)).cloned().collect();
+        let mut services: Vec<Arc<Service>> = by_name
+            .chain(self.selecting_by_labels(cluster))
+            .cloned()
+            .collect();
         for name in own_service_names(cluster) {
             if services.iter().all(|service| service.metadata.name != name) {
                 services.extend(self.services.get(&name).cloned());
             }
         }
-        services.retain(|service| Ownership::of(&service.metadata, &cluster.meta) != Ownership::Predecessor);
+        services.retain(|service| {
+            Ownership::of(&service.metadata, &cluster.meta) != Ownership::Predecessor
+        });
         services
     }
 
     /// The Services that select some of a cluster's Pods, without naming the cluster.
     fn selecting_by_labels(&self, cluster: &RayCluster) -> impl Iterator<Item = &Arc<Service>> {
         let mut selecting = BTreeMap::new();
-        for group in cluster.groups().take_while(|_| !self.services_by_label.is_empty()) {
-            let labels = group.node.labels.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        for group in cluster
+            .groups()
+            .take_while(|_| !self.services_by_label.is_empty())
+        {
+            let labels = group
+                .node
+                .labels
+                .iter()
+                .map(|(key, value)| (key.as_str(), value.as_str()));
             for name in labels.flat_map(|label| self.services_by_label.names_with(label)) {
-                let service = self.services.get(name).filter(|service| service.selects(&group.node.labels));
+                let service = self
+                    .services
+                    .get(name)
+                    .filter(|service| service.selects(&group.node.labels));
                 selecting.extend(service.map(|service| (name, service)));
             }
         }
@@ -100,12 +124,18 @@ impl NamespaceIndex {
 
     /// Returns whether anything changed.
     pub fn set_cluster(&mut self, name: &str, new: Option<StoredCluster>) -> bool {
-        let Some([old, new]) = put(&mut self.clusters, name, new) else { return false };
+        let Some([old, new]) = put(&mut self.clusters, name, new) else {
+            return false;
+        };
         if let Some(old) = old {
-            for_each_label(&old.cluster, |label| self.clusters_by_label.remove(label, name));
+            for_each_label(&old.cluster, |label| {
+                self.clusters_by_label.remove(label, name)
+            });
         }
         if let Some(new) = new {
-            for_each_label(&new.cluster, |label| self.clusters_by_label.insert(label, name));
+            for_each_label(&new.cluster, |label| {
+                self.clusters_by_label.insert(label, name)
+            });
         }
         true
     }
@@ -116,10 +146,17 @@ impl NamespaceIndex {
             return Vec::new();
         }
         if let Some(new) = &mut new {
-            self.pods_by_cluster.entry(new.setup.cluster.clone()).or_default().share_setup(new);
+            self.pods_by_cluster
+                .entry(new.setup.cluster.clone())
+                .or_default()
+                .share_setup(new);
         }
         let (old, new) = (self.pods.remove(name), new.map(Arc::new));
-        let clusters = old.iter().chain(&new).map(|pod| pod.setup.cluster.clone()).collect();
+        let clusters = old
+            .iter()
+            .chain(&new)
+            .map(|pod| pod.setup.cluster.clone())
+            .collect();
         if let Some(old) = old
             && let Some(pod_index) = self.pods_by_cluster.get_mut(&old.setup.cluster)
         {
@@ -130,9 +167,16 @@ impl NamespaceIndex {
         }
         if let Some(new) = new {
             // In a file, a Pod under `generateName` has no name of its own.
-            let key = if *new.name == *name { Arc::clone(&new.name) } else { name.into() };
+            let key = if *new.name == *name {
+                Arc::clone(&new.name)
+            } else {
+                name.into()
+            };
             self.pods.insert(key, Arc::clone(&new));
-            self.pods_by_cluster.entry(new.setup.cluster.clone()).or_default().insert(new);
+            self.pods_by_cluster
+                .entry(new.setup.cluster.clone())
+                .or_default()
+                .insert(new);
         }
         clusters
     }
@@ -143,7 +187,9 @@ impl NamespaceIndex {
         mut new: Option<Arc<Service>>,
     ) -> Option<Versions<Arc<Service>>> {
         if let (Some(old), Some(new)) = (self.services.get(name), &mut new) {
-            Arc::make_mut(new).metadata.remember_controller(&old.metadata);
+            Arc::make_mut(new)
+                .metadata
+                .remember_controller(&old.metadata);
         }
         let [old, new] = put(&mut self.services, name, new)?;
         if let Some(label) = old.as_deref().and_then(indexed_label) {
@@ -156,19 +202,30 @@ impl NamespaceIndex {
     }
 
     fn service_index(&mut self, (key, _): Label) -> &mut LabelIndex {
-        if key == labels::CLUSTER { &mut self.services_by_cluster } else { &mut self.services_by_label }
+        if key == labels::CLUSTER {
+            &mut self.services_by_cluster
+        } else {
+            &mut self.services_by_label
+        }
     }
 }
 
 /// The label under which a Service is indexed. It is from the selector, so every selected Pod has it.
 fn indexed_label(service: &Service) -> Option<Label<'_>> {
     let selector = &service.spec.selector;
-    let first = selector.first().map(|(key, value)| (key.as_str(), value.as_str()));
-    kuberay::selected_cluster(service).map(|cluster| (labels::CLUSTER, cluster)).or(first)
+    let first = selector
+        .first()
+        .map(|(key, value)| (key.as_str(), value.as_str()));
+    kuberay::selected_cluster(service)
+        .map(|cluster| (labels::CLUSTER, cluster))
+        .or(first)
 }
 
 fn own_service_names(cluster: &RayCluster) -> [String; 2] {
-    [mesh_service_name(&cluster.meta.name), cluster.head_service_name()]
+    [
+        mesh_service_name(&cluster.meta.name),
+        cluster.head_service_name(),
+    ]
 }
 
 fn for_each_label(cluster: &RayCluster, mut visit: impl FnMut(Label)) {

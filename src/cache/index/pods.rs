@@ -21,9 +21,18 @@ impl PodIndex {
     /// Pod's name with its group's, so only the adjacent names are compared.
     pub fn share_setup(&self, pod: &mut RayPod) {
         let name = &*pod.name;
-        let before = self.workers.range::<str, _>((Unbounded, Excluded(name))).next_back();
-        let after = self.workers.range::<str, _>((Included(name), Unbounded)).next();
-        if let Some((_, other)) = before.into_iter().chain(after).find(|(_, other)| other.setup == pod.setup)
+        let before = self
+            .workers
+            .range::<str, _>((Unbounded, Excluded(name)))
+            .next_back();
+        let after = self
+            .workers
+            .range::<str, _>((Included(name), Unbounded))
+            .next();
+        if let Some((_, other)) = before
+            .into_iter()
+            .chain(after)
+            .find(|(_, other)| other.setup == pod.setup)
         {
             pod.setup = Arc::clone(&other.setup);
         }
@@ -34,12 +43,22 @@ impl PodIndex {
         if let Some(hostname) = &pod.hostname {
             *self.hostnames.entry(hostname.clone()).or_default() += 1;
         }
-        let by_name = if pod.setup.kind == NodeKind::Head { &mut self.heads } else { &mut self.workers };
+        let by_name = if pod.setup.kind == NodeKind::Head {
+            &mut self.heads
+        } else {
+            &mut self.workers
+        };
         by_name.insert(pod.name.clone(), pod);
     }
 
     pub fn remove(&mut self, name: &str) {
-        let Some(pod) = self.heads.remove(name).or_else(|| self.workers.remove(name)) else { return };
+        let Some(pod) = self
+            .heads
+            .remove(name)
+            .or_else(|| self.workers.remove(name))
+        else {
+            return;
+        };
         if let Some(hostname) = &pod.hostname {
             decrement(&mut self.hostnames, hostname);
         }

@@ -49,16 +49,20 @@ impl Index {
     /// Stores an object, or removes it if `object` is `None`.
     pub fn set(&mut self, kind: Kind, key: &Key, object: Option<Object>) -> Option<Change> {
         match (kind, object) {
-            (_, Some(Object::Operator(operator))) => self.set_operator(operator.label, key, Some(operator)),
+            (_, Some(Object::Operator(operator))) => {
+                self.set_operator(operator.label, key, Some(operator))
+            }
             (Kind::Operator(label), None) => self.set_operator(label, key, None),
             (_, Some(Object::Istio(kind, entry))) => self.set_istio(kind, key, Some(entry)),
             (Kind::Istio(kind), None) => self.set_istio(kind, key, None),
             (_, Some(Object::Service(service))) => self.set_service(key, Some(service)),
             (Kind::Service, None) => self.set_service(key, None),
-            (Kind::Namespace, object) => {
-                self.edit(&key.name, |entries| set_in(entries, kind, &key.name, object))
-            }
-            (_, object) => self.edit(&key.namespace, |entries| set_in(entries, kind, &key.name, object)),
+            (Kind::Namespace, object) => self.edit(&key.name, |entries| {
+                set_in(entries, kind, &key.name, object)
+            }),
+            (_, object) => self.edit(&key.namespace, |entries| {
+                set_in(entries, kind, &key.name, object)
+            }),
         }
     }
 
@@ -72,14 +76,23 @@ impl Index {
     }
 
     fn set_service(&mut self, key: &Key, new: Option<Arc<Service>>) -> Option<Change> {
-        let versions = self.edit(&key.namespace, |entries| entries.set_service(&key.name, new))?;
-        let listeners =
-            versions.each_ref().map(|service| ExportedHttpPorts::of(&key.namespace, service.as_ref()?));
-        Some(Change::Service(versions, self.replace_http_ports(listeners)))
+        let versions = self.edit(&key.namespace, |entries| {
+            entries.set_service(&key.name, new)
+        })?;
+        let listeners = versions
+            .each_ref()
+            .map(|service| ExportedHttpPorts::of(&key.namespace, service.as_ref()?));
+        Some(Change::Service(
+            versions,
+            self.replace_http_ports(listeners),
+        ))
     }
 
     /// Returns the sets of ports that are now exported for the first time, or no longer.
-    fn replace_http_ports(&mut self, [old, new]: Versions<ExportedHttpPorts>) -> Vec<ExportedHttpPorts> {
+    fn replace_http_ports(
+        &mut self,
+        [old, new]: Versions<ExportedHttpPorts>,
+    ) -> Vec<ExportedHttpPorts> {
         let changed = self.http_ports.replace(old, new);
         for (namespace, entries) in &mut self.namespaces {
             if changed.iter().any(|ports| ports.reach(namespace)) {
@@ -91,7 +104,11 @@ impl Index {
 
     /// Records whether a kind is served, and returns whether that changed.
     pub fn set_served(&mut self, kind: Kind, is_served: bool) -> bool {
-        if is_served { self.unserved.remove(&kind) } else { self.unserved.insert(kind) }
+        if is_served {
+            self.unserved.remove(&kind)
+        } else {
+            self.unserved.insert(kind)
+        }
     }
 
     pub fn serves(&self, kind: Kind) -> bool {
@@ -107,7 +124,12 @@ impl Index {
         put(&mut self.operators, &(label, key.clone()), operator).map(Change::Operator)
     }
 
-    fn set_istio(&mut self, kind: IstioKind, key: &Key, mut new: Option<IstioEntry>) -> Option<Change> {
+    fn set_istio(
+        &mut self,
+        kind: IstioKind,
+        key: &Key,
+        mut new: Option<IstioEntry>,
+    ) -> Option<Change> {
         let entries = self.istio.entry(kind).or_default();
         if let (Some(old), Some(new)) = (entries.get(key), &mut new) {
             new.remember_controller(old);
@@ -129,14 +151,22 @@ impl Index {
                     .collect();
             }
             Kind::Istio(kind) => {
-                return self.istio.get(&kind).into_iter().flat_map(BTreeMap::keys).cloned().collect();
+                return self
+                    .istio
+                    .get(&kind)
+                    .into_iter()
+                    .flat_map(BTreeMap::keys)
+                    .cloned()
+                    .collect();
             }
             _ => Vec::new(),
         };
         for (namespace, entries) in &self.namespaces {
             let key = |name: &String| Key::new(namespace, name);
             match kind {
-                Kind::Namespace => keys.extend(entries.meta.as_ref().map(|_| Key::new("", namespace))),
+                Kind::Namespace => {
+                    keys.extend(entries.meta.as_ref().map(|_| Key::new("", namespace)))
+                }
                 Kind::Pod => keys.extend(entries.pods.keys().map(|name| Key::new(namespace, name))),
                 Kind::Service => keys.extend(entries.services.keys().map(key)),
                 Kind::RayCluster => keys.extend(entries.clusters.keys().map(key)),
@@ -158,55 +188,90 @@ impl Index {
     }
 
     pub fn mesh(&self, namespace: &str, name: &str) -> Option<&StoredMesh> {
-        self.namespaces.get(namespace)?.meshes.get(name).map(AsRef::as_ref)
+        self.namespaces
+            .get(namespace)?
+            .meshes
+            .get(name)
+            .map(AsRef::as_ref)
     }
 
     pub fn pod_index(&self, cluster: &RayCluster) -> Option<&PodIndex> {
-        self.namespaces.get(&cluster.meta.namespace)?.pods_by_cluster.get(&cluster.meta.name)
+        self.namespaces
+            .get(&cluster.meta.namespace)?
+            .pods_by_cluster
+            .get(&cluster.meta.name)
     }
 
     pub fn pods(&self, cluster: &RayCluster) -> Vec<Arc<RayPod>> {
         let pods = self.pod_index(cluster).into_iter().flat_map(PodIndex::pods);
-        pods.filter(|pod| pod.belongs_to(&cluster.meta.uid)).cloned().collect()
+        pods.filter(|pod| pod.belongs_to(&cluster.meta.uid))
+            .cloned()
+            .collect()
     }
 
     pub fn pod(&self, key: &Key) -> Option<&RayPod> {
-        self.namespaces.get(&key.namespace)?.pods.get(key.name.as_str()).map(AsRef::as_ref)
+        self.namespaces
+            .get(&key.namespace)?
+            .pods
+            .get(key.name.as_str())
+            .map(AsRef::as_ref)
     }
 
     pub fn service(&self, namespace: &str, name: &str) -> Option<&Service> {
-        self.namespaces.get(namespace)?.services.get(name).map(AsRef::as_ref)
+        self.namespaces
+            .get(namespace)?
+            .services
+            .get(name)
+            .map(AsRef::as_ref)
     }
 
     fn istio_entry(&self, namespace: &str, owned_ref: &OwnedRef) -> Option<&IstioEntry> {
-        self.istio.get(&owned_ref.kind.istio_kind()?)?.get(&Key::new(namespace, &owned_ref.name))
+        self.istio
+            .get(&owned_ref.kind.istio_kind()?)?
+            .get(&Key::new(namespace, &owned_ref.name))
     }
 
     /// The object that is stored in a slot now, whoever owns it.
     pub fn stored(&self, namespace: &str, owned_ref: &OwnedRef) -> Option<StoredObject> {
         match Kind::from(owned_ref.kind) {
-            Kind::Service => self.service(namespace, &owned_ref.name).map(StoredObject::of_service),
-            Kind::RayMesh => self.mesh(namespace, &owned_ref.name).map(|mesh| mesh.object.clone()),
-            _ => self.istio_entry(namespace, owned_ref)?.stored.as_deref().cloned(),
+            Kind::Service => self
+                .service(namespace, &owned_ref.name)
+                .map(StoredObject::of_service),
+            Kind::RayMesh => self
+                .mesh(namespace, &owned_ref.name)
+                .map(|mesh| mesh.object.clone()),
+            _ => self
+                .istio_entry(namespace, owned_ref)?
+                .stored
+                .as_deref()
+                .cloned(),
         }
     }
 
     /// The VirtualServices that a cluster owns.
     pub fn virtual_services_of(&self, cluster: &RayCluster) -> Vec<(&StoredObject, &HostRule)> {
-        let routes =
-            self.istio_entries_of(cluster).filter_map(|entry| match (&entry.stored, &entry.policy) {
-                (Some(stored), Some(Policy::VirtualService(rule))) => Some((stored.as_ref(), rule.as_ref())),
+        let routes = self.istio_entries_of(cluster).filter_map(|entry| {
+            match (&entry.stored, &entry.policy) {
+                (Some(stored), Some(Policy::VirtualService(rule))) => {
+                    Some((stored.as_ref(), rule.as_ref()))
+                }
                 _ => None,
-            });
+            }
+        });
         routes.collect()
     }
 
     pub fn has_access_policy(&self, cluster: &RayCluster) -> bool {
-        self.istio_entries_of(cluster).any(IstioEntry::is_authorization_policy)
+        self.istio_entries_of(cluster)
+            .any(IstioEntry::is_authorization_policy)
     }
 
-    pub(super) fn istio_entries_of(&self, cluster: &RayCluster) -> impl Iterator<Item = &IstioEntry> {
-        let is_owned = |stored: &StoredObject| Ownership::of(&stored.meta, &cluster.meta) == Ownership::Owned;
+    pub(super) fn istio_entries_of(
+        &self,
+        cluster: &RayCluster,
+    ) -> impl Iterator<Item = &IstioEntry> {
+        let is_owned =
+            |stored: &StoredObject| Ownership::of(&stored.meta, &cluster.meta) == Ownership::Owned;
         OwnedRef::all_of(&cluster.meta.name)
             .into_iter()
             .filter_map(|owned_ref| self.istio_entry(&cluster.meta.namespace, &owned_ref))
@@ -229,16 +294,29 @@ impl Index {
         let namespace = &cluster.meta.namespace;
         let entries = self.namespaces.get(namespace);
         let (kind, name, is_here) = if let Some(name) = cluster.ray_job() {
-            (Kind::RayJob, name, entries.is_some_and(|entries| entries.ray_jobs.contains_key(name)))
+            (
+                Kind::RayJob,
+                name,
+                entries.is_some_and(|entries| entries.ray_jobs.contains_key(name)),
+            )
         } else {
             let name = cluster.ray_service()?;
-            (Kind::RayService, name, entries.is_some_and(|entries| entries.ray_services.contains_key(name)))
+            (
+                Kind::RayService,
+                name,
+                entries.is_some_and(|entries| entries.ray_services.contains_key(name)),
+            )
         };
         (!is_here && self.serves(kind)).then(|| (kind, Key::new(namespace, name)))
     }
 }
 
-fn set_in(entries: &mut NamespaceIndex, kind: Kind, name: &str, object: Option<Object>) -> Option<Change> {
+fn set_in(
+    entries: &mut NamespaceIndex,
+    kind: Kind,
+    name: &str,
+    object: Option<Object>,
+) -> Option<Change> {
     let itself = || Change::Clusters(vec![name.to_owned()]);
     let mut set_meta = |meta| {
         let old = std::mem::replace(&mut entries.meta, meta);
@@ -249,16 +327,24 @@ fn set_in(entries: &mut NamespaceIndex, kind: Kind, name: &str, object: Option<O
         (Kind::Namespace, None) => set_meta(None),
         (_, Some(Object::Pod(pod))) => Some(Change::Clusters(entries.set_pod(name, Some(pod)))),
         (Kind::Pod, None) => Some(Change::Clusters(entries.set_pod(name, None))),
-        (_, Some(Object::RayCluster(cluster))) => entries.set_cluster(name, Some(cluster)).then(itself),
+        (_, Some(Object::RayCluster(cluster))) => {
+            entries.set_cluster(name, Some(cluster)).then(itself)
+        }
         (Kind::RayCluster, None) => entries.set_cluster(name, None).then(itself),
-        (_, Some(Object::RayMesh(mesh))) => put(&mut entries.meshes, name, Some(mesh)).map(|_| itself()),
+        (_, Some(Object::RayMesh(mesh))) => {
+            put(&mut entries.meshes, name, Some(mesh)).map(|_| itself())
+        }
         (Kind::RayMesh, None) => put(&mut entries.meshes, name, None).map(|_| itself()),
-        (_, Some(Object::RayJob(job))) => put(&mut entries.ray_jobs, name, Some(job)).map(|_| Change::Owner),
+        (_, Some(Object::RayJob(job))) => {
+            put(&mut entries.ray_jobs, name, Some(job)).map(|_| Change::Owner)
+        }
         (Kind::RayJob, None) => put(&mut entries.ray_jobs, name, None).map(|_| Change::Owner),
         (_, Some(Object::RayService(serve))) => {
             put(&mut entries.ray_services, name, Some(serve)).map(|_| Change::Owner)
         }
-        (Kind::RayService, None) => put(&mut entries.ray_services, name, None).map(|_| Change::Owner),
+        (Kind::RayService, None) => {
+            put(&mut entries.ray_services, name, None).map(|_| Change::Owner)
+        }
         _ => None,
     }
 }

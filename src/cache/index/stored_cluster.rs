@@ -44,21 +44,38 @@ struct Conditions {
 
 impl StoredCluster {
     pub fn decode(json: &str) -> serde_json::Result<Self> {
-        Ok(Self::with_status(RayCluster::read(serde_json::from_str(json)?), json))
+        Ok(Self::with_status(
+            RayCluster::read(serde_json::from_str(json)?),
+            json,
+        ))
     }
 
     /// A placeholder for a RayCluster on which [`Self::decode`] failed, with as much of its metadata as can
     /// be read.
     pub fn unreadable(json: &str) -> Self {
         let mut deserializer = serde_json::Deserializer::from_str(json);
-        let error = serde_path_to_error::deserialize::<_, manifest::RayCluster>(&mut deserializer).err();
-        let field = error.map(|error| error.path().to_string()).unwrap_or_default();
+        let error =
+            serde_path_to_error::deserialize::<_, manifest::RayCluster>(&mut deserializer).err();
+        let field = error
+            .map(|error| error.path().to_string())
+            .unwrap_or_default();
         let meta = if let Ok(WithMetadata { metadata }) = serde_json::from_str(json) {
             metadata
         } else {
             let WithMetadata { metadata } = serde_json::from_str(json).unwrap_or_default();
-            let Identity { name, namespace, uid, deletion_timestamp } = metadata;
-            Meta { name, namespace, uid, deletion_timestamp, ..Meta::default() }
+            let Identity {
+                name,
+                namespace,
+                uid,
+                deletion_timestamp,
+            } = metadata;
+            Meta {
+                name,
+                namespace,
+                uid,
+                deletion_timestamp,
+                ..Meta::default()
+            }
         };
         Self::with_status(RayCluster::unreadable(meta, field), json)
     }
@@ -68,7 +85,10 @@ impl StoredCluster {
             let managers: ManagedFields = serde_json::from_str(json).unwrap_or_default();
             cluster.direct_annotations = managers.not_set_by_owner(&cluster.meta.annotations);
         }
-        let conditions = serde_json::from_str::<WithStatus>(json).unwrap_or_default().status.conditions;
+        let conditions = serde_json::from_str::<WithStatus>(json)
+            .unwrap_or_default()
+            .status
+            .conditions;
         Self {
             cluster: Arc::new(cluster),
             is_waiting_for_us: conditions.iter().any(is_about_our_absence),
@@ -80,7 +100,9 @@ impl StoredCluster {
 }
 
 fn is_about_our_absence(condition: &Condition) -> bool {
-    condition.type_ == "ReplicaFailure" && condition.is_true() && blames_our_absence(&condition.message)
+    condition.type_ == "ReplicaFailure"
+        && condition.is_true()
+        && blames_our_absence(&condition.message)
 }
 
 /// Whether the API server's message says that a raymesh webhook could not be called, or postponed the Pod.
@@ -104,15 +126,30 @@ mod tests {
     #[test]
     fn only_a_failure_that_may_have_passed_is_blamed_on_our_absence() {
         for (message, expected) in [
-            (r#"Internal error occurred: failed calling webhook "nodes.raymesh.dev": no endpoints"#, true),
+            (
+                r#"Internal error occurred: failed calling webhook "nodes.raymesh.dev": no endpoints"#,
+                true,
+            ),
             (
                 r#"admission webhook "nodes.raymesh.dev" denied the request: the API server did not answer"#,
                 true,
             ),
-            (r#"admission webhook "nodes.raymesh.dev" denied the request: RM100 spec: wrong"#, false),
-            (r#"failed calling webhook "policy.example.com": label raymesh.dev/level"#, false),
-            (r#"admission webhook "policy.example.com" denied the request: "raymesh.dev""#, false),
-            ("ValidatingAdmissionPolicy 'labels' denied request: raymesh.dev/level is not allowed", false),
+            (
+                r#"admission webhook "nodes.raymesh.dev" denied the request: RM100 spec: wrong"#,
+                false,
+            ),
+            (
+                r#"failed calling webhook "policy.example.com": label raymesh.dev/level"#,
+                false,
+            ),
+            (
+                r#"admission webhook "policy.example.com" denied the request: "raymesh.dev""#,
+                false,
+            ),
+            (
+                "ValidatingAdmissionPolicy 'labels' denied request: raymesh.dev/level is not allowed",
+                false,
+            ),
         ] {
             assert_eq!(blames_our_absence(message), expected, "{message}");
         }

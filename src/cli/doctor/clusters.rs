@@ -27,7 +27,10 @@ pub enum Visibility {
 
 impl Visibility {
     pub fn of(forbidden: &[Kind], knows_settings: bool) -> Self {
-        if forbidden.iter().any(|kind| matches!(kind, Kind::Namespace | Kind::Pod | Kind::Service)) {
+        if forbidden
+            .iter()
+            .any(|kind| matches!(kind, Kind::Namespace | Kind::Pod | Kind::Service))
+        {
             Self::Insufficient
         } else if knows_settings && forbidden.iter().all(|&kind| kind == Kind::RayMesh) {
             Self::Everything
@@ -41,9 +44,13 @@ pub fn examine(index: &Index, settings: &Arc<Settings>, visibility: Visibility) 
     let mut examined = Examined::default();
     let mut has_used_stored_status = false;
     for key in index.keys(Kind::RayCluster) {
-        let Some(stored) = index.cluster(&key.namespace, &key.name) else { continue };
+        let Some(stored) = index.cluster(&key.namespace, &key.name) else {
+            continue;
+        };
         let title = format!("RayCluster {}/{}", key.namespace, key.name);
-        let stored_status = index.mesh(&key.namespace, &key.name).and_then(|mesh| mesh.status.clone());
+        let stored_status = index
+            .mesh(&key.namespace, &key.name)
+            .and_then(|mesh| mesh.status.clone());
         // The controller saw what this caller cannot, so its status is better than a judgement from a part.
         let status = match (visibility, stored_status) {
             (Visibility::Everything, _) | (Visibility::OwnObjects, None) => {
@@ -54,14 +61,20 @@ pub fn examine(index: &Index, settings: &Arc<Settings>, visibility: Visibility) 
                 Some(status)
             }
             (Visibility::Insufficient, None) => {
-                tell(&format!("Not examined: {title}, which has no RayMesh that you can read."));
+                tell(&format!(
+                    "Not examined: {title}, which has no RayMesh that you can read."
+                ));
                 None
             }
         };
         if let Some(why) = why_not_ready(status.as_ref(), stored.condition.as_ref()) {
-            examined.not_ready.push(format!("{title} is not Ready{why}"));
+            examined
+                .not_ready
+                .push(format!("{title} is not Ready{why}"));
         }
-        examined.findings.extend(status.into_iter().flat_map(|status| status.findings));
+        examined
+            .findings
+            .extend(status.into_iter().flat_map(|status| status.findings));
     }
     if has_used_stored_status {
         tell(
@@ -82,7 +95,11 @@ fn fresh_status(index: &Index, stored: &StoredCluster, settings: &Arc<Settings>)
 /// `written` is the RayCluster's condition. It counts too, since only the controller knows whether its writes succeeded.
 fn why_not_ready(status: Option<&Status>, written: Option<&Condition>) -> Option<String> {
     let judged = status.and_then(|status| status.condition(Condition::READY));
-    match judged.into_iter().chain(written).find(|ready| !ready.is_true()) {
+    match judged
+        .into_iter()
+        .chain(written)
+        .find(|ready| !ready.is_true())
+    {
         Some(ready) if cluster::is_suspended(ready) => None,
         Some(ready) => Some(format!(" ({}): {}", ready.reason, ready.message)),
         None => (judged.is_some() && written.is_none())

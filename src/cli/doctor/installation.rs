@@ -57,7 +57,9 @@ impl Server {
     async fn read(client: &Client) -> kube::Result<Self> {
         let configurations = Api::<MutatingWebhookConfiguration>::all(client.clone());
         let Some(configuration) = configurations.get_opt("00-raymesh").await? else {
-            return Ok(Self::NotInstalled("its webhook configuration does not exist"));
+            return Ok(Self::NotInstalled(
+                "its webhook configuration does not exist",
+            ));
         };
         let deployment = match configuration
             .webhooks
@@ -72,27 +74,54 @@ impl Server {
             }
             None => None,
         };
-        let arguments =
-            deployment.and_then(|found| found.spec?.template.spec?.containers.into_iter().next()?.args);
-        Ok(Self::Installed { arguments: arguments.unwrap_or_default() })
+        let arguments = deployment.and_then(|found| {
+            found
+                .spec?
+                .template
+                .spec?
+                .containers
+                .into_iter()
+                .next()?
+                .args
+        });
+        Ok(Self::Installed {
+            arguments: arguments.unwrap_or_default(),
+        })
     }
 }
 
 /// Returns one istiod Pod of each revision. Any tenant can label a Pod, so other namespaces count only if `root_namespace` has none.
 pub async fn istiods(client: &Client, root_namespace: &str) -> kube::Result<Vec<Istiod>> {
     let labelled = ListParams::default().labels(Istiod::SELECTOR);
-    let mut pods = Api::<Pod>::namespaced(client.clone(), root_namespace).list(&labelled).await?;
+    let mut pods = Api::<Pod>::namespaced(client.clone(), root_namespace)
+        .list(&labelled)
+        .await?;
     if pods.items.is_empty() {
         pods = Api::<Pod>::all(client.clone()).list(&labelled).await?;
     }
-    let views = pods.iter().filter_map(|pod| serde_json::to_value(pod).and_then(serde_json::from_value).ok());
+    let views = pods.iter().filter_map(|pod| {
+        serde_json::to_value(pod)
+            .and_then(serde_json::from_value)
+            .ok()
+    });
     let revisions: BTreeMap<_, k8s::Pod> = views
-        .map(|pod: k8s::Pod| ((pod.metadata.namespace.clone(), Istiod::config_map_of(&pod)), pod))
+        .map(|pod: k8s::Pod| {
+            (
+                (pod.metadata.namespace.clone(), Istiod::config_map_of(&pod)),
+                pod,
+            )
+        })
         .collect();
     let mut istiods = Vec::new();
     for ((namespace, name), pod) in revisions {
-        let config = Api::<ConfigMap>::namespaced(client.clone(), &namespace).get(&name).await.ok();
-        istiods.push(Istiod { pod, mesh_config: config.and_then(|config| config.data?.remove("mesh")) });
+        let config = Api::<ConfigMap>::namespaced(client.clone(), &namespace)
+            .get(&name)
+            .await
+            .ok();
+        istiods.push(Istiod {
+            pod,
+            mesh_config: config.and_then(|config| config.data?.remove("mesh")),
+        });
     }
     Ok(istiods)
 }

@@ -55,19 +55,35 @@ pub struct Options {
 
 pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
     let given = options.settings.into_settings()?;
-    let Examined { findings, not_ready } = block_on(async {
+    let Examined {
+        findings,
+        not_ready,
+    } = block_on(async {
         let client = cache::connect(options.kubeconfig.as_deref()).await?;
-        examine(&client, options.namespace, given).await.context("cannot read the cluster")
+        examine(&client, options.namespace, given)
+            .await
+            .context("cannot read the cluster")
     })?;
     for line in &not_ready {
         tell(line);
     }
-    let located = Vec::from_iter(findings.into_iter().map(|finding| Located { finding, place: None }));
+    let located = Vec::from_iter(findings.into_iter().map(|finding| Located {
+        finding,
+        place: None,
+    }));
     let status = options.output.report(&located, true)?;
-    Ok(if options.require_ready && !not_ready.is_empty() { ExitStatus::FoundFaults } else { status })
+    Ok(if options.require_ready && !not_ready.is_empty() {
+        ExitStatus::FoundFaults
+    } else {
+        status
+    })
 }
 
-async fn examine(client: &Client, namespace: Option<String>, given: Arc<Settings>) -> kube::Result<Examined> {
+async fn examine(
+    client: &Client,
+    namespace: Option<String>,
+    given: Arc<Settings>,
+) -> kube::Result<Examined> {
     let groups = ApiGroups::discover(client).await?;
     if !groups.has_kuberay {
         tell("KubeRay is not installed: the API server has none of its CRDs.");
@@ -76,34 +92,66 @@ async fn examine(client: &Client, namespace: Option<String>, given: Arc<Settings
     let known_settings = settings_in_force(&server, &given);
     let settings = known_settings.as_ref().unwrap_or(&given);
 
-    let (namespace, Listed { mut index, forbidden }) = list(client, namespace).await?;
+    let (
+        namespace,
+        Listed {
+            mut index,
+            forbidden,
+        },
+    ) = list(client, namespace).await?;
     if !forbidden.is_empty() {
-        let kinds: BTreeSet<String> = forbidden.iter().map(|&kind| forbidden_objects(kind)).collect();
+        let kinds: BTreeSet<String> = forbidden
+            .iter()
+            .map(|&kind| forbidden_objects(kind))
+            .collect();
         unexamined(&Vec::from_iter(kinds).join(", "));
     }
-    if !forbidden.iter().any(|kind| matches!(kind, Kind::Operator(_))) {
+    if !forbidden
+        .iter()
+        .any(|kind| matches!(kind, Kind::Operator(_)))
+    {
         operators::read_configs(client, &mut index).await;
     }
 
     let probed = webhook::namespace_to_probe(&index, settings, namespace.as_deref());
     let mut findings = Vec::from_iter(webhook::examine(client, &server, probed.as_deref()).await);
     findings.extend(istio(client, &groups, settings).await);
-    let clusters = clusters::examine(&index, settings, Visibility::of(&forbidden, known_settings.is_some()));
+    let clusters = clusters::examine(
+        &index,
+        settings,
+        Visibility::of(&forbidden, known_settings.is_some()),
+    );
     findings.extend(clusters.findings);
 
     let count = index.keys(Kind::RayCluster).len();
-    let place = namespace.map_or("all namespaces".to_owned(), |name| format!("namespace {name}"));
-    tell(&format!("Found {count} RayCluster{} in {place}.", if count == 1 { "" } else { "s" }));
-    Ok(Examined { findings, not_ready: clusters.not_ready })
+    let place = namespace.map_or("all namespaces".to_owned(), |name| {
+        format!("namespace {name}")
+    });
+    tell(&format!(
+        "Found {count} RayCluster{} in {place}.",
+        if count == 1 { "" } else { "s" }
+    ));
+    Ok(Examined {
+        findings,
+        not_ready: clusters.not_ready,
+    })
 }
 
 /// Reads the given namespace or else all, and returns which. A caller who may not read all gets the kubeconfig's.
-async fn list(client: &Client, namespace: Option<String>) -> kube::Result<(Option<String>, Listed)> {
+async fn list(
+    client: &Client,
+    namespace: Option<String>,
+) -> kube::Result<(Option<String>, Listed)> {
     match cache::list_once(client, namespace.as_deref()).await {
         Err(kube::Error::Api(status)) if status.code == 403 && namespace.is_none() => {
             let own = client.default_namespace();
-            unexamined(&format!("namespaces other than {own}. --namespace names another"));
-            Ok((Some(own.to_owned()), cache::list_once(client, Some(own)).await?))
+            unexamined(&format!(
+                "namespaces other than {own}. --namespace names another"
+            ));
+            Ok((
+                Some(own.to_owned()),
+                cache::list_once(client, Some(own)).await?,
+            ))
         }
         listed => Ok((namespace, listed?)),
     }
@@ -126,7 +174,9 @@ fn settings_in_force(server: &Server, given: &Arc<Settings>) -> Option<Arc<Setti
     match server {
         _ if **given != Settings::default() => Some(Arc::clone(given)),
         Server::NotInstalled(_) => Some(Arc::clone(given)),
-        Server::Installed { arguments } => Some(SettingFlags::among(arguments).unwrap_or(Arc::clone(given))),
+        Server::Installed { arguments } => {
+            Some(SettingFlags::among(arguments).unwrap_or(Arc::clone(given)))
+        }
         Server::Forbidden => {
             unexamined("raymesh's own installation and flags");
             None
@@ -150,5 +200,8 @@ async fn istio(client: &Client, groups: &ApiGroups, settings: &Settings) -> Vec<
     } else if istiods.iter().any(|istiod| istiod.mesh_config.is_none()) {
         tell("Not examined: the mesh config, whose ConfigMap cannot be read.");
     }
-    istiods.iter().flat_map(|istiod| checks::istiod(istiod, settings)).collect()
+    istiods
+        .iter()
+        .flat_map(|istiod| checks::istiod(istiod, settings))
+        .collect()
 }

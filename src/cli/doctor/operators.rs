@@ -22,13 +22,19 @@ pub async fn read_configs(client: &Client, index: &mut Index) {
         tell("Not examined: KubeRay's operator, since no Pod has its labels.");
     }
     for operator in operators {
-        let Some(path) = &operator.unread_config else { continue };
+        let Some(path) = &operator.unread_config else {
+            continue;
+        };
         match mounted_file(client, &operator, Path::new(path))
             .await
             .and_then(|text| operator.with_config(&text))
         {
             Some(read) => {
-                index.set_operator(read.label, &Key::new(&read.namespace, &read.name), Some(Arc::new(read)));
+                index.set_operator(
+                    read.label,
+                    &Key::new(&read.namespace, &read.name),
+                    Some(Arc::new(read)),
+                );
             }
             None => tell(&format!(
                 "Not examined: the --config of {operator} which is in no ConfigMap that can be read."
@@ -39,13 +45,28 @@ pub async fn read_configs(client: &Client, index: &mut Index) {
 
 /// Returns the text of a file that the operator's Pod mounts from a ConfigMap.
 async fn mounted_file(client: &Client, operator: &Operator, path: &Path) -> Option<String> {
-    let spec =
-        Api::<Pod>::namespaced(client.clone(), &operator.namespace).get(&operator.name).await.ok()?.spec?;
-    let mut mounts = spec.containers.iter().flat_map(|container| container.volume_mounts.iter().flatten());
+    let spec = Api::<Pod>::namespaced(client.clone(), &operator.namespace)
+        .get(&operator.name)
+        .await
+        .ok()?
+        .spec?;
+    let mut mounts = spec
+        .containers
+        .iter()
+        .flat_map(|container| container.volume_mounts.iter().flatten());
     let mount = mounts.find(|mount| path.starts_with(&mount.mount_path))?;
-    let source =
-        spec.volumes.iter().flatten().find(|volume| volume.name == mount.name)?.config_map.as_ref()?;
-    let config =
-        Api::<ConfigMap>::namespaced(client.clone(), &operator.namespace).get(&source.name).await.ok()?;
-    config.data?.remove(mount.sub_path.as_deref().or(path.file_name()?.to_str())?)
+    let source = spec
+        .volumes
+        .iter()
+        .flatten()
+        .find(|volume| volume.name == mount.name)?
+        .config_map
+        .as_ref()?;
+    let config = Api::<ConfigMap>::namespaced(client.clone(), &operator.namespace)
+        .get(&source.name)
+        .await
+        .ok()?;
+    config
+        .data?
+        .remove(mount.sub_path.as_deref().or(path.file_name()?.to_str())?)
 }

@@ -29,26 +29,39 @@ enum Probe {
 }
 
 /// Picks a namespace that the webhooks cover: the one examined, or else one with a RayCluster, or else any.
-pub fn namespace_to_probe(index: &Index, settings: &Settings, examined: Option<&str>) -> Option<String> {
+pub fn namespace_to_probe(
+    index: &Index,
+    settings: &Settings,
+    examined: Option<&str>,
+) -> Option<String> {
     let is_covered = |name: &String| {
         !settings.excluded_namespaces.contains(name)
-            && index.namespace(name).is_none_or(|meta| settings.selects(meta) && !meta.is_terminating())
+            && index
+                .namespace(name)
+                .is_none_or(|meta| settings.selects(meta) && !meta.is_terminating())
     };
     if let Some(name) = examined {
         return Some(name.to_owned()).filter(is_covered);
     }
-    let with_clusters = index.keys(Kind::RayCluster).into_iter().map(|key| key.namespace);
+    let with_clusters = index
+        .keys(Kind::RayCluster)
+        .into_iter()
+        .map(|key| key.namespace);
     let all = index.keys(Kind::Namespace).into_iter().map(|key| key.name);
     with_clusters.chain(all).find(is_covered)
 }
 
 pub async fn examine(client: &Client, server: &Server, namespace: Option<&str>) -> Option<Finding> {
-    let attempts = if matches!(server, Server::NotInstalled(_)) { 1 } else { ATTEMPTS };
+    let attempts = if matches!(server, Server::NotInstalled(_)) {
+        1
+    } else {
+        ATTEMPTS
+    };
     let outcome = match namespace {
         Some(namespace) => probe(client, namespace, attempts).await,
-        None => {
-            Probe::NotSent("raymesh's webhooks select none of the namespaces that were examined".to_owned())
-        }
+        None => Probe::NotSent(
+            "raymesh's webhooks select none of the namespaces that were examined".to_owned(),
+        ),
     };
     match (outcome, server) {
         // An installation under other names still answers.
@@ -84,17 +97,35 @@ async fn probe_once(client: &Client, namespace: &str) -> Probe {
         annotations: Some([(PROBE.to_owned(), String::new())].into()),
         ..ObjectMeta::default()
     };
-    let spec = ServiceSpec { cluster_ip: Some("None".to_owned()), ..ServiceSpec::default() };
-    let service = Service { metadata, spec: Some(spec), status: None };
-    let dry_run = PostParams { dry_run: true, ..PostParams::default() };
-    match Api::namespaced(client.clone(), namespace).create(&dry_run, &service).await {
-        Ok(answer) if answer.annotations().get(PROBE).is_some_and(|value| value == PROBE_ANSWER) => {
+    let spec = ServiceSpec {
+        cluster_ip: Some("None".to_owned()),
+        ..ServiceSpec::default()
+    };
+    let service = Service {
+        metadata,
+        spec: Some(spec),
+        status: None,
+    };
+    let dry_run = PostParams {
+        dry_run: true,
+        ..PostParams::default()
+    };
+    match Api::namespaced(client.clone(), namespace)
+        .create(&dry_run, &service)
+        .await
+    {
+        Ok(answer)
+            if answer
+                .annotations()
+                .get(PROBE)
+                .is_some_and(|value| value == PROBE_ANSWER) =>
+        {
             Probe::Answered
         }
         Ok(_) => Probe::Unanswered("the API server did not call it, or got no answer".to_owned()),
-        Err(kube::Error::Api(status)) if status.code == 403 => {
-            Probe::NotSent(format!("you may not dry-run the creation of a Service in {namespace}"))
-        }
+        Err(kube::Error::Api(status)) if status.code == 403 => Probe::NotSent(format!(
+            "you may not dry-run the creation of a Service in {namespace}"
+        )),
         Err(error) => Probe::Unanswered(cache::describe(&error)),
     }
 }

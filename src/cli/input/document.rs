@@ -26,7 +26,11 @@ pub struct Document {
 impl Document {
     /// Reads an object, or returns `None` for a kind that raymesh does not know. `namespace` is the default
     /// for an object that names none.
-    pub(super) fn read(file: &Rc<File>, tree: &Rc<Tree>, namespace: &str) -> Result<Option<Self>, Fault> {
+    pub(super) fn read(
+        file: &Rc<File>,
+        tree: &Rc<Tree>,
+        namespace: &str,
+    ) -> Result<Option<Self>, Fault> {
         let api_version = tree.str_at("apiVersion").unwrap_or_default();
         let kind = tree.str_at("kind").unwrap_or_default();
         if let Some((field, cause)) = misspelt_ray_type(api_version, kind) {
@@ -47,7 +51,10 @@ impl Document {
             api_version: api_version.to_owned(),
             kind: kind.to_owned(),
             namespace: text("metadata.namespace").unwrap_or(namespace).to_owned(),
-            name: text("metadata.name").or(text("metadata.generateName")).unwrap_or_default().to_owned(),
+            name: text("metadata.name")
+                .or(text("metadata.generateName"))
+                .unwrap_or_default()
+                .to_owned(),
             json,
         }))
     }
@@ -75,9 +82,12 @@ impl Document {
             ExamineError::DecodeError(error) => {
                 let path = error.path.trim_start_matches('.');
                 let cause = error.cause.as_ref().map(describe).unwrap_or_default();
-                self.file.fault(self.tree.span_of(path), &format!("{path}: {cause}"))
+                self.file
+                    .fault(self.tree.span_of(path), &format!("{path}: {cause}"))
             }
-            ExamineError::Unavailable(error) => self.file.fault(self.tree.span.clone(), &error.to_string()),
+            ExamineError::Unavailable(error) => {
+                self.file.fault(self.tree.span.clone(), &error.to_string())
+            }
         }
     }
 
@@ -85,7 +95,11 @@ impl Document {
     pub(super) fn kinds(&self) -> impl Iterator<Item = Kind> {
         let kind = Kind::of(&self.api_version, &self.kind);
         let label = |key: &str| self.tree.str_at(&format!("metadata.labels[{key}]"));
-        let operator = if kind == Some(Kind::Pod) { OperatorLabel::of(label) } else { None };
+        let operator = if kind == Some(Kind::Pod) {
+            OperatorLabel::of(label)
+        } else {
+            None
+        };
         kind.into_iter().chain(operator.map(Kind::Operator))
     }
 
@@ -106,15 +120,19 @@ impl Document {
         if let Some(Value::Object(metadata)) = value.get_mut("metadata") {
             metadata.insert("namespace".to_owned(), self.namespace.as_str().into());
         }
-        kind.decode(&value.to_string())
-            .map_err(|error| self.file.fault(self.tree.span_of("kind"), &describe(&error)))
+        kind.decode(&value.to_string()).map_err(|error| {
+            self.file
+                .fault(self.tree.span_of("kind"), &describe(&error))
+        })
     }
 
     /// Whether the object belongs in the index. A Pod does only if it seems to exist already, since a head
     /// that is yet to be admitted would count as one that started before raymesh.
     pub(super) fn belongs_in_index(&self, kind: Kind) -> bool {
         kind != Kind::Pod
-            || ["metadata.uid", "status.phase", "spec.hostname"].iter().any(|path| self.has(path))
+            || ["metadata.uid", "status.phase", "spec.hostname"]
+                .iter()
+                .any(|path| self.has(path))
     }
 }
 
@@ -124,14 +142,18 @@ fn misspelt_ray_type(api_version: &str, kind: &str) -> Option<(&'static str, Str
     let is_ray_group = letters(api_version).starts_with("rayio");
     // Another group may have a kind with a similar name, such as CronJob.
     let max_typos = if is_ray_group { 2 } else { 0 };
-    let is_similar = |known: &&str| strsim::osa_distance(&letters(known), &letters(kind)) <= max_typos;
+    let is_similar =
+        |known: &&str| strsim::osa_distance(&letters(known), &letters(kind)) <= max_typos;
     let mut known_kinds = WorkloadKind::ALL.into_iter().map(WorkloadKind::name);
     let Some(intended) = known_kinds.find(is_similar) else {
         if is_ray_group && kind.is_empty() {
             return Some(("apiVersion", "this Ray resource has no kind".to_owned()));
         }
         if is_ray_group && !kind.is_ascii() {
-            return Some(("kind", format!("the kind `{kind}` has letters that are not ASCII")));
+            return Some((
+                "kind",
+                format!("the kind `{kind}` has letters that are not ASCII"),
+            ));
         }
         return None;
     };
@@ -139,7 +161,10 @@ fn misspelt_ray_type(api_version: &str, kind: &str) -> Option<(&'static str, Str
         return Some(("kind", format!("this {intended} has no apiVersion")));
     }
     if is_ray_group && kind != intended {
-        return Some(("kind", format!("there is no kind `{kind}`; did you mean {intended}?")));
+        return Some((
+            "kind",
+            format!("there is no kind `{kind}`; did you mean {intended}?"),
+        ));
     }
     let is_known_version = ["ray.io/v1", "ray.io/v1alpha1"].contains(&api_version);
     if (is_ray_group || !api_version.is_ascii()) && !is_known_version {
@@ -151,7 +176,10 @@ fn misspelt_ray_type(api_version: &str, kind: &str) -> Option<(&'static str, Str
 
 /// The ASCII letters of a text, in lower case.
 fn letters(text: &str) -> String {
-    text.chars().filter(char::is_ascii_alphabetic).collect::<String>().to_lowercase()
+    text.chars()
+        .filter(char::is_ascii_alphabetic)
+        .collect::<String>()
+        .to_lowercase()
 }
 
 /// serde's message without its position, which refers to intermediate JSON and not to the user's file.

@@ -24,7 +24,12 @@ pub struct Fault {
 
 impl Fault {
     pub(super) fn without_place(file: String, cause: &impl Display) -> Self {
-        Self { file, place: None, cause: cause.to_string(), is_skippable: false }
+        Self {
+            file,
+            place: None,
+            cause: cause.to_string(),
+            is_skippable: false,
+        }
     }
 }
 
@@ -32,7 +37,11 @@ impl Display for Fault {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let Self { file, cause, .. } = self;
         match &self.place {
-            Some(place) => write!(formatter, "cannot read {file}, line {}: {cause}", place.line),
+            Some(place) => write!(
+                formatter,
+                "cannot read {file}, line {}: {cause}",
+                place.line
+            ),
             None => write!(formatter, "cannot read {file}: {cause}"),
         }
     }
@@ -71,19 +80,31 @@ pub struct Place {
 impl RawFile {
     /// `-` is standard input.
     pub fn read(path: &Path) -> Result<Self, Fault> {
-        let name = if path == "-" { "<stdin>".to_owned() } else { path.display().to_string() };
+        let name = if path == "-" {
+            "<stdin>".to_owned()
+        } else {
+            path.display().to_string()
+        };
         let bytes = read_bytes(path).map_err(|error| Fault::without_place(name.clone(), &error))?;
         // A byte order mark switches the decoder to UTF-16, as it does in kubectl.
         let (text, _, has_invalid_bytes) = encoding_rs::UTF_8.decode(&bytes);
         let is_too_large = bytes.len() as u64 > MAX_BYTES;
-        Ok(Self { name, text: text.into_owned(), is_too_large, has_invalid_bytes })
+        Ok(Self {
+            name,
+            text: text.into_owned(),
+            is_too_large,
+            has_invalid_bytes,
+        })
     }
 }
 
 /// Reads at most one byte more than the limit.
 fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
-    let source: Box<dyn Read> =
-        if path == "-" { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+    let source: Box<dyn Read> = if path == "-" {
+        Box::new(io::stdin())
+    } else {
+        Box::new(std::fs::File::open(path)?)
+    };
     let mut bytes = Vec::new();
     source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
@@ -91,27 +112,47 @@ fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
 
 impl File {
     pub fn new(raw: RawFile, is_skippable: bool) -> Result<Self, Fault> {
-        let RawFile { name, text, is_too_large, has_invalid_bytes } = raw;
+        let RawFile {
+            name,
+            text,
+            is_too_large,
+            has_invalid_bytes,
+        } = raw;
         if is_too_large {
             let cause = format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20);
-            return Err(Fault { is_skippable, ..Fault::without_place(name, &cause) });
+            return Err(Fault {
+                is_skippable,
+                ..Fault::without_place(name, &cause)
+            });
         }
         // DOS ends a file with Ctrl-Z, and concatenated files may each start with a byte order mark.
-        let text = text.trim_end_matches('\u{1a}').replace("\r\n", "\n").replace('\r', "\n");
+        let text = text
+            .trim_end_matches('\u{1a}')
+            .replace("\r\n", "\n")
+            .replace('\r', "\n");
         let text = text.replace("\n\u{feff}", "\n");
         let mut line_starts = vec![0];
         line_starts.extend(text.match_indices('\n').map(|(index, _)| index + 1));
-        let file = Self { name, text, line_starts, is_skippable };
+        let file = Self {
+            name,
+            text,
+            line_starts,
+            is_skippable,
+        };
         if let Some(at) = file.text.find('\0') {
             let cause = "it has a NUL byte, so it is not text, or is UTF-32, or is UTF-16 without a byte order \
                 mark; save it as UTF-8";
             return Err(file.fault(at..at, cause));
         }
         if has_invalid_bytes {
-            let at = file.text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
-            return Err(
-                file.fault(at..at, "it has bytes that are not valid UTF-8 or UTF-16; save it as UTF-8")
-            );
+            let at = file
+                .text
+                .find(char::REPLACEMENT_CHARACTER)
+                .unwrap_or_default();
+            return Err(file.fault(
+                at..at,
+                "it has bytes that are not valid UTF-8 or UTF-16; save it as UTF-8",
+            ));
         }
         Ok(file)
     }
@@ -119,9 +160,14 @@ impl File {
     pub fn place(&self, span: Span) -> Place {
         let text = &self.text;
         let start = text.floor_char_boundary(span.start);
-        let line = self.line_starts.partition_point(|&line_start| line_start <= start);
+        let line = self
+            .line_starts
+            .partition_point(|&line_start| line_start <= start);
         let line_start = self.line_starts.get(line - 1).copied().unwrap_or_default();
-        let line_end = self.line_starts.get(line).map_or(text.len(), |next| next - 1);
+        let line_end = self
+            .line_starts
+            .get(line)
+            .map_or(text.len(), |next| next - 1);
         let from = text.ceil_char_boundary(start.saturating_sub(EXCERPT_MARGIN).max(line_start));
         let to = text.floor_char_boundary((start + EXCERPT_MARGIN).min(line_end));
         let end = text.floor_char_boundary(span.end).clamp(start, to);

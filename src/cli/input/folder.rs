@@ -39,8 +39,14 @@ pub fn manifests(
     exclusions: &Exclusions,
 ) -> impl Iterator<Item = Result<PathBuf, ignore::Error>> {
     let real_folder = folder.canonicalize().unwrap_or_default();
-    let is_in_a_repository = real_folder.ancestors().any(|ancestor| ancestor.join(".git").exists());
-    let (root, exclusions, seen) = (folder.to_owned(), exclusions.clone(), Mutex::new(HashSet::new()));
+    let is_in_a_repository = real_folder
+        .ancestors()
+        .any(|ancestor| ancestor.join(".git").exists());
+    let (root, exclusions, seen) = (
+        folder.to_owned(),
+        exclusions.clone(),
+        Mutex::new(HashSet::new()),
+    );
     let is_wanted = move |entry: &DirEntry| {
         if !is_folder(entry) && !has_manifest_extension(entry.path()) {
             return false;
@@ -78,7 +84,9 @@ fn is_folder(entry: &DirEntry) -> bool {
 
 fn has_manifest_extension(path: &Path) -> bool {
     path.extension().is_some_and(|extension| {
-        ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+        ["yaml", "yml", "json"]
+            .iter()
+            .any(|known| extension.eq_ignore_ascii_case(known))
     })
 }
 
@@ -86,16 +94,21 @@ fn has_manifest_extension(path: &Path) -> bool {
 /// would also skip hide none.
 fn may_hide_a_manifest(error: &ignore::Error) -> bool {
     let broken_link_errors = [Errno::NOENT, Errno::NOTDIR, Errno::LOOP].map(Errno::kind);
-    error.io_error().is_some_and(|error| !broken_link_errors.contains(&error.kind()))
+    error
+        .io_error()
+        .is_some_and(|error| !broken_link_errors.contains(&error.kind()))
 }
 
 /// Whether this is a Helm chart's template or values file, and so not a plain manifest.
 pub fn is_helm_file(path: &Path, text: &str) -> bool {
     let is_in_a_chart = |path: &Path| path.with_file_name("Chart.yaml").is_file();
-    let has_values_name = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"values"));
+    let has_values_name = path
+        .file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"values"));
     let is_among_templates = || {
         let path = path.canonicalize().unwrap_or_default();
-        path.ancestors().any(|folder| folder.ends_with("templates") && is_in_a_chart(folder))
+        path.ancestors()
+            .any(|folder| folder.ends_with("templates") && is_in_a_chart(folder))
     };
     (has_values_name && is_in_a_chart(path)) || (text.contains("{{") && is_among_templates())
 }
@@ -107,7 +120,11 @@ mod tests {
     #[test]
     fn only_a_link_that_leads_nowhere_is_skipped_in_silence() {
         let is_reported = |code: Errno| may_hide_a_manifest(&ignore::Error::Io(code.into()));
-        assert!([Errno::ACCESS, Errno::IO, Errno::MFILE].into_iter().all(is_reported));
+        assert!(
+            [Errno::ACCESS, Errno::IO, Errno::MFILE]
+                .into_iter()
+                .all(is_reported)
+        );
         assert!(![Errno::NOENT, Errno::LOOP].into_iter().any(is_reported));
     }
 }

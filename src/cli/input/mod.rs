@@ -44,7 +44,11 @@ pub struct Options {
 
 impl Options {
     pub fn of_paths(paths: Vec<PathBuf>) -> Self {
-        Self { paths, exclude: Vec::new(), namespace: None }
+        Self {
+            paths,
+            exclude: Vec::new(),
+            namespace: None,
+        }
     }
 }
 
@@ -111,13 +115,15 @@ impl Input {
     }
 
     fn add_file(&mut self, file: File, namespace: &str) -> Result<(), Fault> {
-        let trees = parse::documents(&file.text).map_err(|error| file.fault(error.span, &error.cause))?;
+        let trees =
+            parse::documents(&file.text).map_err(|error| file.fault(error.span, &error.cause))?;
         let file = Rc::new(file);
         for tree in &trees {
             if tree.is_scalar() {
-                return Err(
-                    file.fault(tree.span.clone(), "expected a Kubernetes object, and found plain text")
-                );
+                return Err(file.fault(
+                    tree.span.clone(),
+                    "expected a Kubernetes object, and found plain text",
+                ));
             }
             self.add_objects(&file, tree, namespace)?;
         }
@@ -125,9 +131,15 @@ impl Input {
     }
 
     /// Adds one object, or each object of a list. As in kubectl, any object with `items` is a list.
-    fn add_objects(&mut self, file: &Rc<File>, tree: &Rc<Tree>, namespace: &str) -> Result<(), Fault> {
+    fn add_objects(
+        &mut self,
+        file: &Rc<File>,
+        tree: &Rc<Tree>,
+        namespace: &str,
+    ) -> Result<(), Fault> {
         let Some(items) = tree.get("items").unwrap_or(tree).as_list() else {
-            self.documents.extend(Document::read(file, tree, namespace)?);
+            self.documents
+                .extend(Document::read(file, tree, namespace)?);
             return Ok(());
         };
         for item in items {
@@ -154,7 +166,11 @@ impl Input {
         index.source = crate::mesh::snapshot::Source::Files;
         for (position, document) in self.documents.iter().enumerate() {
             // Under `generateName`, two objects may have the same prefix.
-            let suffix = if document.has("metadata.name") { String::new() } else { position.to_string() };
+            let suffix = if document.has("metadata.name") {
+                String::new()
+            } else {
+                position.to_string()
+            };
             let key = Key::new(&document.namespace, &format!("{}{suffix}", document.name));
             for kind in document.kinds() {
                 let is_checked_later = matches!(

@@ -92,7 +92,8 @@ impl Builder {
             let (event, span) = event.map_err(|error| syntax_error(&error, offset, text))?;
             let span = span.byte_range().unwrap_or_default();
             let span = offset + span.start..offset + span.end;
-            self.handle(event, span.clone()).map_err(|cause| Error { span, cause })?;
+            self.handle(event, span.clone())
+                .map_err(|cause| Error { span, cause })?;
         }
         Ok(())
     }
@@ -102,18 +103,43 @@ impl Builder {
             Event::SequenceStart(_, anchor, _) | Event::MappingStart(_, anchor, _) => {
                 self.check_depth(1)?;
                 let is_map = matches!(event, Event::MappingStart(..));
-                let size = Size { depth: 1, bytes: BYTES_PER_VALUE };
-                self.stack.push(Collection { span, anchor, is_map, children: Vec::new(), size });
+                let size = Size {
+                    depth: 1,
+                    bytes: BYTES_PER_VALUE,
+                };
+                self.stack.push(Collection {
+                    span,
+                    anchor,
+                    is_map,
+                    children: Vec::new(),
+                    size,
+                });
             }
             Event::SequenceEnd | Event::MappingEnd => self.end_collection()?,
             Event::Scalar(text, style, anchor, tag) => {
                 let is_string = match tag {
-                    Some(tag) => !matches!(tag.core_suffix(), Some("null" | "bool" | "int" | "float")),
+                    Some(tag) => {
+                        !matches!(tag.core_suffix(), Some("null" | "bool" | "int" | "float"))
+                    }
                     None => style != ScalarStyle::Plain,
                 };
-                let value = if is_string { text.as_ref().into() } else { scalar::resolve(&text) };
-                let size = Size { depth: 0, bytes: BYTES_PER_VALUE + text.len() };
-                self.add(Rc::new(Tree { span, content: Content::Scalar(value) }), size, anchor);
+                let value = if is_string {
+                    text.as_ref().into()
+                } else {
+                    scalar::resolve(&text)
+                };
+                let size = Size {
+                    depth: 0,
+                    bytes: BYTES_PER_VALUE + text.len(),
+                };
+                self.add(
+                    Rc::new(Tree {
+                        span,
+                        content: Content::Scalar(value),
+                    }),
+                    size,
+                    anchor,
+                );
             }
             Event::Alias(anchor) => self.add_alias(anchor)?,
             _ => {}
@@ -122,7 +148,10 @@ impl Builder {
     }
 
     fn end_collection(&mut self) -> Result<(), String> {
-        let collection = self.stack.pop().ok_or("something ends that did not begin")?;
+        let collection = self
+            .stack
+            .pop()
+            .ok_or("something ends that did not begin")?;
         let is_count = self.stack.last().is_some_and(Collection::expects_count);
         let content = if is_count && collection.is_placeholder() {
             Content::Scalar("{{ }}".into())
@@ -131,12 +160,23 @@ impl Builder {
         } else {
             Content::List(collection.children)
         };
-        self.add(Rc::new(Tree { span: collection.span, content }), collection.size, collection.anchor);
+        self.add(
+            Rc::new(Tree {
+                span: collection.span,
+                content,
+            }),
+            collection.size,
+            collection.anchor,
+        );
         Ok(())
     }
 
     fn add_alias(&mut self, anchor: usize) -> Result<(), String> {
-        let (tree, size) = self.anchors.get(&anchor).ok_or("this alias is inside its own anchor")?.clone();
+        let (tree, size) = self
+            .anchors
+            .get(&anchor)
+            .ok_or("this alias is inside its own anchor")?
+            .clone();
         self.alias_bytes += size.bytes;
         if self.alias_bytes > MAX_ALIAS_BYTES {
             return Err(format!(
@@ -188,7 +228,11 @@ impl Collection {
 
     /// Whether this is a template's `{{ workers }}`, which YAML parses as a map whose key is a map.
     fn is_placeholder(&self) -> bool {
-        self.is_map && self.children.first().is_some_and(|key| matches!(key.content, Content::Map(_)))
+        self.is_map
+            && self
+                .children
+                .first()
+                .is_some_and(|key| matches!(key.content, Content::Map(_)))
     }
 }
 
@@ -198,10 +242,18 @@ fn syntax_error(error: &ScanError, offset: usize, text: &str) -> Error {
     let at = offset + before.len();
     let mut cause = error.info();
     // Text copied from a web page has these, and the parser fails only on the line after one.
-    if before.rsplit('\n').take(2).any(|line| line.contains('\u{a0}')) {
-        cause += "; this line or the one before has a no-break space, so replace it with a plain space";
+    if before
+        .rsplit('\n')
+        .take(2)
+        .any(|line| line.contains('\u{a0}'))
+    {
+        cause +=
+            "; this line or the one before has a no-break space, so replace it with a plain space";
     }
-    Error { span: at..at, cause }
+    Error {
+        span: at..at,
+        cause,
+    }
 }
 
 /// Builds a map's fields. Of two equal keys the later wins. As in kubectl, and against YAML's specification,
@@ -210,8 +262,10 @@ fn fields(keys_and_values: &[Rc<Tree>]) -> Result<BTreeMap<String, Field>, &'sta
     let mut fields = BTreeMap::new();
     for [key, value] in keys_and_values.as_chunks().0 {
         let Content::Scalar(name) = &key.content else {
-            return Err("a key here is a list or a map; if this is a template, check what Helm or its own \
-                tool makes of it, and leave it out with --exclude");
+            return Err(
+                "a key here is a list or a map; if this is a template, check what Helm or its own \
+                tool makes of it, and leave it out with --exclude",
+            );
         };
         if name == "<<" {
             merge(&mut fields, value)?;
@@ -221,14 +275,25 @@ fn fields(keys_and_values: &[Rc<Tree>]) -> Result<BTreeMap<String, Field>, &'sta
             Some(name) => name.to_owned(),
             None => name.to_string(),
         };
-        fields.insert(name, Field { key_span: key.span.clone(), value: Rc::clone(value) });
+        fields.insert(
+            name,
+            Field {
+                key_span: key.span.clone(),
+                value: Rc::clone(value),
+            },
+        );
     }
     Ok(fields)
 }
 
 /// Applies `<<`, whose value is a map or a list of maps. In a list, the earlier map wins.
 fn merge(fields: &mut BTreeMap<String, Field>, value: &Rc<Tree>) -> Result<(), &'static str> {
-    for source in value.as_list().unwrap_or(std::slice::from_ref(value)).iter().rev() {
+    for source in value
+        .as_list()
+        .unwrap_or(std::slice::from_ref(value))
+        .iter()
+        .rev()
+    {
         let Content::Map(merged) = &source.content else {
             return Err("only a map can be merged with <<");
         };

@@ -31,7 +31,9 @@ impl Relevance {
     }
 
     fn of_kind(kind: &str) -> Self {
-        let is_ray = WorkloadKind::ALL.iter().any(|known| known.name().eq_ignore_ascii_case(kind));
+        let is_ray = WorkloadKind::ALL
+            .iter()
+            .any(|known| known.name().eq_ignore_ascii_case(kind));
         let is_istio = Kind::ALL
             .iter()
             .any(|known| matches!(known, Kind::Istio(istio) if istio.coordinates()[2] == kind));
@@ -45,8 +47,16 @@ impl Relevance {
     }
 
     fn of_api_version(api_version: &str) -> Self {
-        let group = api_version.split('/').next().unwrap_or_default().to_ascii_lowercase();
-        if group == "ray.io" || group.ends_with(".istio.io") { Self::RayOrIstio } else { Self::Unrelated }
+        let group = api_version
+            .split('/')
+            .next()
+            .unwrap_or_default()
+            .to_ascii_lowercase();
+        if group == "ray.io" || group.ends_with(".istio.io") {
+            Self::RayOrIstio
+        } else {
+            Self::Unrelated
+        }
     }
 }
 
@@ -54,8 +64,13 @@ impl Relevance {
 fn values_of<'a>(key: &'a str, line: &'a str) -> impl Iterator<Item = &'a str> {
     const PADDING: [char; 4] = ['"', '\'', ' ', '\t'];
     line.split(key).skip(1).filter_map(|rest| {
-        let value = rest.trim_start_matches(PADDING).strip_prefix(':')?.trim_start_matches(PADDING);
-        value.split(|c: char| !c.is_alphanumeric() && !"./".contains(c)).next()
+        let value = rest
+            .trim_start_matches(PADDING)
+            .strip_prefix(':')?
+            .trim_start_matches(PADDING);
+        value
+            .split(|c: char| !c.is_alphanumeric() && !"./".contains(c))
+            .next()
     })
 }
 
@@ -67,11 +82,23 @@ mod tests {
     fn only_a_kind_or_an_api_version_counts() {
         for (text, expected) in [
             ("{{ if .on }}\nkind: RayCluster", Relevance::RayOrIstio),
-            (r#"{"items":[{"kind":"Pod"},{"kind" : "Sidecar"}]}"#, Relevance::RayOrIstio),
-            ("apiVersion: ray.io/v1\rkind: {{ .kind }}", Relevance::RayOrIstio),
-            ("- apiVersion: 'networking.istio.io/v1'", Relevance::RayOrIstio),
+            (
+                r#"{"items":[{"kind":"Pod"},{"kind" : "Sidecar"}]}"#,
+                Relevance::RayOrIstio,
+            ),
+            (
+                "apiVersion: ray.io/v1\rkind: {{ .kind }}",
+                Relevance::RayOrIstio,
+            ),
+            (
+                "- apiVersion: 'networking.istio.io/v1'",
+                Relevance::RayOrIstio,
+            ),
             ("kind: Service # for a RayCluster", Relevance::BuiltInKind),
-            ("# kind: RayCluster\nkind: ServiceAccount\nlabels: {ray.io/cluster: a}", Relevance::Unrelated),
+            (
+                "# kind: RayCluster\nkind: ServiceAccount\nlabels: {ray.io/cluster: a}",
+                Relevance::Unrelated,
+            ),
         ] {
             assert_eq!(Relevance::of(text), expected, "{text}");
         }

@@ -5,8 +5,12 @@ use serde_json::{Number, Value};
 pub fn resolve(text: &str) -> Value {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
-        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "y" | "Y" => true.into(),
-        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "n" | "N" => false.into(),
+        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "y" | "Y" => {
+            true.into()
+        }
+        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "n" | "N" => {
+            false.into()
+        }
         _ => match number(text) {
             Some(number) => number.into(),
             None => text.into(),
@@ -28,7 +32,10 @@ fn number(text: &str) -> Option<Number> {
 
 /// Reads an integer in Go's notation.
 fn integer(text: &str) -> Option<i64> {
-    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text).to_ascii_lowercase();
+    let unsigned = text
+        .strip_prefix(['+', '-'])
+        .unwrap_or(text)
+        .to_ascii_lowercase();
     if unsigned.contains(['+', '-']) {
         return None;
     }
@@ -40,5 +47,9 @@ fn integer(text: &str) -> Option<i64> {
         _ => (unsigned.as_str(), 10),
     };
     let magnitude = i64::from_str_radix(digits, radix).ok()?;
-    Some(if text.starts_with('-') { -magnitude } else { magnitude })
+    Some(if text.starts_with('-') {
+        -magnitude
+    } else {
+        magnitude
+    })
 }

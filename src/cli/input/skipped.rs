@@ -22,11 +22,16 @@ impl Skipped {
         }
         let mut parts = Vec::new();
         if self.unrelated > 0 {
-            parts.push(format!("{} with nothing that raymesh checks", self.unrelated));
+            parts.push(format!(
+                "{} with nothing that raymesh checks",
+                self.unrelated
+            ));
         }
         if let Some(first) = self.unreadable.first() {
             let unreadable = self.unreadable.len();
-            parts.push(format!("{unreadable} unreadable and not about Ray or Istio, such as {first}"));
+            parts.push(format!(
+                "{unreadable} unreadable and not about Ray or Istio, such as {first}"
+            ));
         }
         match (self.helm_files, self.helm_files_about_ray_or_istio) {
             (0, _) => {}

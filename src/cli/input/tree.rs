@@ -78,7 +78,11 @@ impl Tree {
 
     /// Follows a path as far as it exists.
     fn look_up<'path>(&self, path: &'path str) -> Lookup<'_, 'path> {
-        let mut lookup = Lookup { tree: self, span: self.span.clone(), rest: path };
+        let mut lookup = Lookup {
+            tree: self,
+            span: self.span.clone(),
+            rest: path,
+        };
         while !lookup.rest.is_empty()
             && let Some(next) = lookup.tree.step(lookup.rest)
         {
@@ -98,7 +102,11 @@ impl Tree {
             Content::Scalar(_) => None,
             Content::List(items) => {
                 let item = items.get(first.parse::<usize>().ok()?)?;
-                Some(Lookup { tree: item, span: item.span.clone(), rest })
+                Some(Lookup {
+                    tree: item,
+                    span: item.span.clone(),
+                    rest,
+                })
             }
             Content::Map(fields) => {
                 let (field, rest) = match fields.get(first) {
@@ -106,7 +114,11 @@ impl Tree {
                     // serde's paths do not escape dots in a key, so the whole path may be one key.
                     None => (fields.get(path)?, ""),
                 };
-                Some(Lookup { tree: &field.value, span: field.span(), rest })
+                Some(Lookup {
+                    tree: &field.value,
+                    span: field.span(),
+                    rest,
+                })
             }
         }
     }

@@ -10,13 +10,26 @@ use crate::model::kuberay::JobSettings;
 /// earlier template.
 pub fn node_accounts(plan: &Plan) -> BTreeSet<ServiceAccount> {
     let namespace = &plan.cluster.meta.namespace;
-    let running =
-        plan.snapshot.pods.iter().filter(|pod| !pod.is_finished).map(|pod| &pod.setup.service_account);
-    let running = BTreeSet::from_iter(running).into_iter().map(|name| ServiceAccount::new(namespace, name));
-    plan.cluster.groups().map(|group| plan.cluster.service_account(group)).chain(running).collect()
+    let running = plan
+        .snapshot
+        .pods
+        .iter()
+        .filter(|pod| !pod.is_finished)
+        .map(|pod| &pod.setup.service_account);
+    let running = BTreeSet::from_iter(running)
+        .into_iter()
+        .map(|name| ServiceAccount::new(namespace, name));
+    plan.cluster
+        .groups()
+        .map(|group| plan.cluster.service_account(group))
+        .chain(running)
+        .collect()
 }
 
 /// The ServiceAccount of a RayJob's submitter, or `None` if no separate Pod submits the job.
 pub fn submitter_account(plan: &Plan, job: &JobSettings) -> Option<ServiceAccount> {
-    Some(ServiceAccount::new(&plan.cluster.meta.namespace, &job.submitter.as_ref()?.service_account))
+    Some(ServiceAccount::new(
+        &plan.cluster.meta.namespace,
+        &job.submitter.as_ref()?.service_account,
+    ))
 }

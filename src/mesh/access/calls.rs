@@ -17,16 +17,36 @@ use crate::model::ray::{RayPorts, Role, Wire};
 const MOST_NODE_ACCOUNTS: usize = 16;
 const MOST_KINDS_OF_GROUP: usize = 16;
 
-const RAYS_RPC: HttpRequest = HttpRequest { method: Text::Is("POST"), path: Text::StartsWith("/ray.rpc.") };
-const ANY_REQUEST: HttpRequest = HttpRequest { method: Text::UNKNOWN, path: Text::StartsWith("/") };
+const RAYS_RPC: HttpRequest = HttpRequest {
+    method: Text::Is("POST"),
+    path: Text::StartsWith("/ray.rpc."),
+};
+const ANY_REQUEST: HttpRequest = HttpRequest {
+    method: Text::UNKNOWN,
+    path: Text::StartsWith("/"),
+};
 
 /// The request for a job's status. The operator sends it, and so does the submitter after submitting.
-const POLL_JOB: HttpRequest = HttpRequest { method: Text::Is("GET"), path: Text::StartsWith("/api/jobs/") };
-const SUBMIT_JOB: HttpRequest = HttpRequest { method: Text::Is("POST"), path: Text::Is("/api/jobs/") };
-const GET_VERSION: HttpRequest = HttpRequest { method: Text::Is("GET"), path: Text::Is("/api/version") };
-const POLL_SERVE: HttpRequest =
-    HttpRequest { method: Text::Is("GET"), path: Text::Is("/api/serve/applications/") };
-const DEPLOY_SERVE: HttpRequest = HttpRequest { method: Text::Is("PUT"), ..POLL_SERVE };
+const POLL_JOB: HttpRequest = HttpRequest {
+    method: Text::Is("GET"),
+    path: Text::StartsWith("/api/jobs/"),
+};
+const SUBMIT_JOB: HttpRequest = HttpRequest {
+    method: Text::Is("POST"),
+    path: Text::Is("/api/jobs/"),
+};
+const GET_VERSION: HttpRequest = HttpRequest {
+    method: Text::Is("GET"),
+    path: Text::Is("/api/version"),
+};
+const POLL_SERVE: HttpRequest = HttpRequest {
+    method: Text::Is("GET"),
+    path: Text::Is("/api/serve/applications/"),
+};
+const DEPLOY_SERVE: HttpRequest = HttpRequest {
+    method: Text::Is("PUT"),
+    ..POLL_SERVE
+};
 
 /// Who calls the dashboard, and for what.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,16 +84,28 @@ impl Calls<'_> {
         let accounts = node_accounts(self.plan);
         let addresses = self.plan.snapshot.addresses();
         let mut seen = BTreeSet::new();
-        let groups = self.plan.cluster.groups().zip(&self.ports.groups).filter(|(group, ports)| {
-            let selected_by =
-                Vec::from_iter(policies.iter().map(|policy| policy.selects(&group.node.labels)));
-            seen.insert((selected_by, &ports.ray_ports))
-        });
+        let groups = self
+            .plan
+            .cluster
+            .groups()
+            .zip(&self.ports.groups)
+            .filter(|(group, ports)| {
+                let selected_by = Vec::from_iter(
+                    policies
+                        .iter()
+                        .map(|policy| policy.selects(&group.node.labels)),
+                );
+                seen.insert((selected_by, &ports.ray_ports))
+            });
         groups.take(MOST_KINDS_OF_GROUP).find_map(|(group, ports)| {
-            self.calls_to(&ports.ray_ports, which).into_iter().find_map(|(ports, request)| {
-                let mut callers = accounts.iter().take(MOST_NODE_ACCOUNTS);
-                callers.find_map(|caller| self.refusal(group, Some(caller), &addresses, request, &ports))
-            })
+            self.calls_to(&ports.ray_ports, which)
+                .into_iter()
+                .find_map(|(ports, request)| {
+                    let mut callers = accounts.iter().take(MOST_NODE_ACCOUNTS);
+                    callers.find_map(|caller| {
+                        self.refusal(group, Some(caller), &addresses, request, &ports)
+                    })
+                })
         })
     }
 
@@ -121,17 +153,31 @@ impl Calls<'_> {
     fn calls_to(&self, server: &RayPorts, which: NodePorts) -> [(PortSet, Option<HttpRequest>); 3] {
         // The dashboard is left out, because nodes only report events to it and work without it.
         let fixed = |wire| -> PortSet {
-            let is_called =
-                |role: Role| role.is_called_by_nodes() && role != Role::Dashboard && role.wire() == wire;
-            server.fixed.iter().filter(|&&(role, _)| is_called(role)).map(|&(_, port)| port).collect()
+            let is_called = |role: Role| {
+                role.is_called_by_nodes() && role != Role::Dashboard && role.wire() == wire
+            };
+            server
+                .fixed
+                .iter()
+                .filter(|&&(role, _)| is_called(role))
+                .map(|&(_, port)| port)
+                .collect()
         };
         let (grpc, other) = match which {
-            NodePorts::Rays => (fixed(Wire::Grpc).union(&server.workers.possible()), fixed(Wire::Http1)),
-            NodePorts::Ephemeral => (PortSet::default(), PortSet::ephemeral().without(&server.ports())),
+            NodePorts::Rays => (
+                fixed(Wire::Grpc).union(&server.workers.possible()),
+                fixed(Wire::Http1),
+            ),
+            NodePorts::Ephemeral => (
+                PortSet::default(),
+                PortSet::ephemeral().without(&server.ports()),
+            ),
         };
         let listed = self.service_ports.ports.iter();
-        let http: PortSet =
-            listed.filter(|&(_, &protocol)| protocol != Protocol::Tcp).map(|(&port, _)| port).collect();
+        let http: PortSet = listed
+            .filter(|&(_, &protocol)| protocol != Protocol::Tcp)
+            .map(|(&port, _)| port)
+            .collect();
         [
             (grpc.union(&other).without(&http), None),
             (grpc.intersection(&http), Some(RAYS_RPC)),
@@ -150,9 +196,24 @@ impl Calls<'_> {
         if ports.is_empty() {
             return None;
         }
-        let server = Peer { namespace: &self.plan.cluster.meta.namespace, labels: &server.node.labels };
-        let trust_domain =
-            self.plan.snapshot.control_plane().and_then(|istiod| istiod.trust_domain.as_deref());
-        self.plan.snapshot.policies.refusal(server, Call { caller, trust_domain, sources, request }, ports)
+        let server = Peer {
+            namespace: &self.plan.cluster.meta.namespace,
+            labels: &server.node.labels,
+        };
+        let trust_domain = self
+            .plan
+            .snapshot
+            .control_plane()
+            .and_then(|istiod| istiod.trust_domain.as_deref());
+        self.plan.snapshot.policies.refusal(
+            server,
+            Call {
+                caller,
+                trust_domain,
+                sources,
+                request,
+            },
+            ports,
+        )
     }
 }

@@ -25,17 +25,31 @@ pub fn state(plan: &Plan, isolation: Option<&Isolation>) -> ConditionState {
         return ConditionState::no("OpenToMesh", message);
     };
     if let Some(gap) = &isolation.gap {
-        let message = format!("Access {} is not enforced, because {gap}. {}", plan.access(), gap.remedy());
+        let message = format!(
+            "Access {} is not enforced, because {gap}. {}",
+            plan.access(),
+            gap.remedy()
+        );
         return ConditionState::no(reason_for(gap), message);
     }
     let allowed = if isolation.allowed.is_empty() {
         String::new()
     } else {
-        format!(" The dashboard and Ray Client also let in {}.", list(&isolation.allowed))
+        format!(
+            " The dashboard and Ray Client also let in {}.",
+            list(&isolation.allowed)
+        )
     };
     ConditionState::yes(
-        if plan.access() == Access::Cluster { "Cluster" } else { "Namespace" },
-        format!("Ray's own ports let in only {}.{allowed}", list(&isolation.members)),
+        if plan.access() == Access::Cluster {
+            "Cluster"
+        } else {
+            "Namespace"
+        },
+        format!(
+            "Ray's own ports let in only {}.{allowed}",
+            list(&isolation.members)
+        ),
     )
 }
 
@@ -50,7 +64,8 @@ fn reason_for(gap: &IsolationGap) -> &'static str {
 }
 
 fn list(principals: &BTreeSet<Principal>) -> String {
-    let named = Vec::from_iter(principals.iter().take(MOST_NAMED).map(Principal::to_string)).join(", ");
+    let named =
+        Vec::from_iter(principals.iter().take(MOST_NAMED).map(Principal::to_string)).join(", ");
     match principals.len().saturating_sub(MOST_NAMED) {
         0 => named,
         more => format!("{named} and {more} more"),

@@ -50,7 +50,10 @@ pub struct IsolationInputs<'a> {
 
 impl Isolation {
     pub fn admits_to_dashboard(&self, caller: &ServiceAccount) -> bool {
-        self.members.iter().chain(&self.allowed).any(|known| known.includes(caller))
+        self.members
+            .iter()
+            .chain(&self.allowed)
+            .any(|known| known.includes(caller))
     }
 }
 
@@ -62,21 +65,32 @@ impl IsolationInputs<'_> {
         }
         let members = match plan.access() {
             Access::Mesh => return None,
-            Access::Namespace => [Principal::Namespace(plan.cluster.meta.namespace.as_str().into())].into(),
+            Access::Namespace => [Principal::Namespace(
+                plan.cluster.meta.namespace.as_str().into(),
+            )]
+            .into(),
             Access::Cluster => {
                 let submitter = submitter_account(plan, &plan.snapshot.job);
                 let accounts = node_accounts(plan).into_iter().chain(submitter);
                 accounts.map(Principal::ServiceAccount).collect()
             }
         };
-        let client_ports: PortSet =
-            [Role::Dashboard, Role::Client].into_iter().filter_map(|role| self.ports.on_head(role)).collect();
+        let client_ports: PortSet = [Role::Dashboard, Role::Client]
+            .into_iter()
+            .filter_map(|role| self.ports.on_head(role))
+            .collect();
         let open_ports = self.open_ports();
         let obstacle = self.obstacle();
         let closed_ports = PortSet::all().without(&open_ports);
         Some(Isolation {
             members,
-            allowed: plan.overrides.allowed.iter().chain(&plan.settings.operators).cloned().collect(),
+            allowed: plan
+                .overrides
+                .allowed
+                .iter()
+                .chain(&plan.settings.operators)
+                .cloned()
+                .collect(),
             client_ports,
             open_ports,
             has_policy: obstacle.is_none(),
@@ -88,14 +102,22 @@ impl IsolationInputs<'_> {
     /// Ray itself uses on any node stays closed.
     fn open_ports(&self) -> PortSet {
         let planned = &self.ports.groups;
-        let running = self.plan.snapshot.pods.iter().map(|pod| &pod.setup.ray_ports);
-        let of_nodes = BTreeSet::from_iter(planned.iter().map(|group| &group.ray_ports).chain(running));
+        let running = self
+            .plan
+            .snapshot
+            .pods
+            .iter()
+            .map(|pod| &pod.setup.ray_ports);
+        let of_nodes =
+            BTreeSet::from_iter(planned.iter().map(|group| &group.ray_ports).chain(running));
         let single = of_nodes
             .iter()
             .flat_map(|ports| &ports.fixed)
             .chain(planned.iter().flat_map(|group| &group.serve));
-        let (open, closed): (Vec<(Role, u16)>, _) = single.partition(|(role, _)| role.is_serve_or_metrics());
-        let numbers = |ports: Vec<(Role, u16)>| ports.into_iter().map(|(_, port)| port).collect::<PortSet>();
+        let (open, closed): (Vec<(Role, u16)>, _) =
+            single.partition(|(role, _)| role.is_serve_or_metrics());
+        let numbers =
+            |ports: Vec<(Role, u16)>| ports.into_iter().map(|(_, port)| port).collect::<PortSet>();
         numbers(open)
             .without(&numbers(closed))
             .without(&of_nodes.iter().map(|ports| ports.workers.possible()).sum())
@@ -125,19 +147,25 @@ impl IsolationInputs<'_> {
     fn is_strict(&self) -> bool {
         let plan = self.plan;
         is_strict(plan, self.ports)
-            || (plan.snapshot.source == Source::Files && head_refuses_plaintext(plan, self.ports, Role::Gcs))
+            || (plan.snapshot.source == Source::Files
+                && head_refuses_plaintext(plan, self.ports, Role::Gcs))
     }
 
     fn nodes_use_mtls(&self) -> bool {
         let plan = self.plan;
-        let is_alike =
-            plan.cluster.groups().all(|group| plan.next_data_plane(&group.node) == plan.data_plane());
+        let is_alike = plan
+            .cluster
+            .groups()
+            .all(|group| plan.next_data_plane(&group.node) == plan.data_plane());
         let is_carried = match plan.transport() {
             Transport::Ambient => true,
             Transport::OutsideMesh | Transport::Sidecars => false,
             _ => {
                 mtls_disabled_by(plan, self.ports).is_none()
-                    && self.hosts.iter().all(|host| host.hiding.is_none() && !host.is_mtls_turned_off)
+                    && self
+                        .hosts
+                        .iter()
+                        .all(|host| host.hiding.is_none() && !host.is_mtls_turned_off)
             }
         };
         is_alike && is_carried
@@ -148,23 +176,40 @@ impl IsolationInputs<'_> {
         let plan = self.plan;
         let opens_a_port = |bypass: &Bypass| match bypass {
             Bypass::Inbound(ports) => self.ports.groups.iter().any(|group| {
-                group.ray_ports.ports().union(&PortSet::ephemeral()).intersection(closed).intersects(ports)
+                group
+                    .ray_ports
+                    .ports()
+                    .union(&PortSet::ephemeral())
+                    .intersection(closed)
+                    .intersects(ports)
             }),
             other => *other == Bypass::Everything,
         };
         let group = plan.cluster.groups().find(|group| {
-            let mut bypasses =
-                group.node.annotations.iter().filter_map(|(name, value)| Bypass::of(name, value));
+            let mut bypasses = group
+                .node
+                .annotations
+                .iter()
+                .filter_map(|(name, value)| Bypass::of(name, value));
             plan.next_data_plane(&group.node) == DataPlane::Outside
                 || bypasses.any(|bypass| opens_a_port(&bypass))
         });
         let pod = || {
-            self.plan.snapshot.pods.iter().filter(|pod| pod.is_living()).find(|pod| {
-                let setup = &pod.setup;
-                let lacks_proxy = plan.data_plane() == DataPlane::Sidecar || !setup.opt_outs.is_empty();
-                (lacks_proxy && !setup.has_sidecar)
-                    || setup.bypasses.iter().any(|(_, bypass)| opens_a_port(bypass))
-            })
+            self.plan
+                .snapshot
+                .pods
+                .iter()
+                .filter(|pod| pod.is_living())
+                .find(|pod| {
+                    let setup = &pod.setup;
+                    let lacks_proxy =
+                        plan.data_plane() == DataPlane::Sidecar || !setup.opt_outs.is_empty();
+                    (lacks_proxy && !setup.has_sidecar)
+                        || setup
+                            .bypasses
+                            .iter()
+                            .any(|(_, bypass)| opens_a_port(bypass))
+                })
         };
         group
             .map(|group| format!("group {}", group.name))
@@ -196,9 +241,9 @@ impl fmt::Display for IsolationGap {
             Self::OutsideMesh => f.write_str("the head is not in the mesh"),
             Self::PoliciesOff => f.write_str("raymesh runs with --authorization-policies=false"),
             Self::PoliciesUnavailable => f.write_str("raymesh cannot read AuthorizationPolicies"),
-            Self::NodesUsePlaintext => {
-                f.write_str("its nodes call each other in plaintext, so a policy would refuse them too")
-            }
+            Self::NodesUsePlaintext => f.write_str(
+                "its nodes call each other in plaintext, so a policy would refuse them too",
+            ),
             Self::Unguarded(place) => write!(f, "calls to {place} can skip Istio's proxy"),
         }
     }

@@ -14,9 +14,19 @@ use crate::model::k8s::PortSet;
 use crate::model::kuberay::labels;
 
 pub fn policy(plan: &Plan, isolation: &Isolation) -> OwnedObject {
-    let Isolation { members, allowed, client_ports, open_ports, .. } = isolation;
+    let Isolation {
+        members,
+        allowed,
+        client_ports,
+        open_ports,
+        ..
+    } = isolation;
     // Keep this order: `raymesh verify` reads the rules back from a sidecar, and identifies them by index.
-    let mut rules = vec![rule(members.iter(), "notPorts", &open_ports.union(client_ports))];
+    let mut rules = vec![rule(
+        members.iter(),
+        "notPorts",
+        &open_ports.union(client_ports),
+    )];
     if !client_ports.is_empty() {
         rules.push(rule(members.union(allowed), "ports", client_ports));
     }
@@ -26,11 +36,20 @@ pub fn policy(plan: &Plan, isolation: &Isolation) -> OwnedObject {
         "action": "DENY",
         "rules": rules,
     });
-    OwnedObject::with_spec(&plan.cluster, OwnedKind::AuthorizationPolicy, &plan.names.service, spec)
+    OwnedObject::with_spec(
+        &plan.cluster,
+        OwnedKind::AuthorizationPolicy,
+        &plan.names.service,
+        spec,
+    )
 }
 
 /// A rule that matches every caller except the `exempt` ones, and therefore any plaintext call.
-fn rule<'a>(exempt: impl Iterator<Item = &'a Principal>, port_field: &str, ports: &PortSet) -> Value {
+fn rule<'a>(
+    exempt: impl Iterator<Item = &'a Principal>,
+    port_field: &str,
+    ports: &PortSet,
+) -> Value {
     let (mut namespaces, mut principals) = (Vec::new(), Vec::new());
     for principal in exempt {
         match principal {

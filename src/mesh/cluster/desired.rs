@@ -37,7 +37,8 @@ pub struct ServicePatch {
 pub fn desired(snapshot: Snapshot, settings: &Arc<Settings>) -> Desired {
     let cluster_plan = ClusterPlan::new(snapshot, settings);
     let plan = &cluster_plan.plan;
-    let status = (plan.involvement == Involvement::Reported).then(|| DesiredStatus::of(&cluster_plan));
+    let status =
+        (plan.involvement == Involvement::Reported).then(|| DesiredStatus::of(&cluster_plan));
     let (mut objects, service_patches) = if plan.cluster.unreadable_field.is_some() {
         (None, Vec::new())
     } else if plan.level() == Level::Off {
@@ -46,25 +47,45 @@ pub fn desired(snapshot: Snapshot, settings: &Arc<Settings>) -> Desired {
         let kuberays = plan.services_by(ServiceOwner::KubeRay);
         (
             Some(objects(&cluster_plan)),
-            kuberays.filter_map(|service| service_patch(plan, &cluster_plan.ports, service)).collect(),
+            kuberays
+                .filter_map(|service| service_patch(plan, &cluster_plan.ports, service))
+                .collect(),
         )
     };
     // The policy is made at every level, so that a level annotation cannot bypass the access floor.
     if let (Some(objects), Some(isolation)) = (&mut objects, cluster_plan.enforced_isolation()) {
         objects.push(policy::policy(plan, isolation));
     }
-    Desired { level: plan.level(), reason: plan.reason.clone(), objects, service_patches, status }
+    Desired {
+        level: plan.level(),
+        reason: plan.reason.clone(),
+        objects,
+        service_patches,
+        status,
+    }
 }
 
 fn objects(cluster_plan: &ClusterPlan) -> Vec<OwnedObject> {
     let plan = &cluster_plan.plan;
     let mut objects = Vec::new();
     if !plan.is_mesh_name_taken() {
-        objects.push(mesh_service::mesh_service(plan, &cluster_plan.service_ports));
+        objects.push(mesh_service::mesh_service(
+            plan,
+            &cluster_plan.service_ports,
+        ));
     }
-    objects.extend(cluster_plan.hosts.iter().flat_map(|host| host_rules::rules(&plan.cluster, host)));
+    objects.extend(
+        cluster_plan
+            .hosts
+            .iter()
+            .flat_map(|host| host_rules::rules(&plan.cluster, host)),
+    );
     if plan.transport().has_envoy_filter() {
-        objects.push(peers::envoy_filter(plan, &cluster_plan.peers, &cluster_plan.collisions));
+        objects.push(peers::envoy_filter(
+            plan,
+            &cluster_plan.peers,
+            &cluster_plan.collisions,
+        ));
     }
     objects
 }
@@ -85,5 +106,8 @@ fn service_patch(plan: &Plan, ports: &Ports, service: &Service) -> Option<Servic
     for (index, port) in service.spec.ports.iter().enumerate() {
         ops.require(&["spec", "ports", &index.to_string(), "port"], port.port);
     }
-    Some(ServicePatch { name: service.metadata.name.clone(), ops })
+    Some(ServicePatch {
+        name: service.metadata.name.clone(),
+        ops,
+    })
 }

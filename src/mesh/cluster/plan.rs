@@ -28,16 +28,36 @@ impl ClusterPlan {
         let ports = Ports::plan(&plan);
         let service_ports = ServicePorts::plan(&plan, &ports);
         let collisions = Collisions::plan(&plan, &ports, &service_ports);
-        let hosts = HostInputs { plan: &plan, ports: &ports, service_ports: &service_ports }.hosts();
+        let hosts = HostInputs {
+            plan: &plan,
+            ports: &ports,
+            service_ports: &service_ports,
+        }
+        .hosts();
         let mut peers = Peers::plan(&plan, &ports, &service_ports);
         // A chain to an Envoy cluster that the sidecars lack would reset calls that PERMISSIVE lets pass.
         let hidden = hosts
             .iter()
             .find(|host| host.kind == HostKind::MeshService)
             .and_then(|host| host.hiding.as_ref());
-        peers.upstream_port.take_if(|port| hidden.is_some_and(|hiding| hiding.ports.contains(*port)));
-        let isolation = IsolationInputs { plan: &plan, ports: &ports, hosts: &hosts }.isolation();
-        Self { plan, ports, service_ports, collisions, hosts, peers, isolation }
+        peers
+            .upstream_port
+            .take_if(|port| hidden.is_some_and(|hiding| hiding.ports.contains(*port)));
+        let isolation = IsolationInputs {
+            plan: &plan,
+            ports: &ports,
+            hosts: &hosts,
+        }
+        .isolation();
+        Self {
+            plan,
+            ports,
+            service_ports,
+            collisions,
+            hosts,
+            peers,
+            isolation,
+        }
     }
 
     pub fn calls(&self) -> Calls<'_> {
@@ -51,6 +71,8 @@ impl ClusterPlan {
 
     /// The isolation, if the cluster is to have its AuthorizationPolicy.
     pub fn enforced_isolation(&self) -> Option<&Isolation> {
-        self.isolation.as_ref().filter(|isolation| isolation.has_policy)
+        self.isolation
+            .as_ref()
+            .filter(|isolation| isolation.has_policy)
     }
 }

@@ -45,10 +45,23 @@ impl<'a> IncomingPod<'a> {
         let (ray_index, ray) = RayNode::ray_container(pod)?;
         let stamp = Stamp::read(&pod.metadata.annotations).unwrap_or_default();
         let command = StartCommand::of(ray);
-        let users_command = if stamp.flags.is_empty() { command } else { command.without(&stamp.flags) };
+        let users_command = if stamp.flags.is_empty() {
+            command
+        } else {
+            command.without(&stamp.flags)
+        };
         let launch = users_command.read();
         let node = RayNode::read(place.kind, pod, ray, &launch, "");
-        Some(Self { pod, place, node, ray_index, ray, stamp, users_command, launch })
+        Some(Self {
+            pod,
+            place,
+            node,
+            ray_index,
+            ray,
+            stamp,
+            users_command,
+            launch,
+        })
     }
 
     pub fn as_new_pod(&self) -> NewPod<'_> {
@@ -64,7 +77,13 @@ impl<'a> IncomingPod<'a> {
         if self.stamp.flags.is_empty() {
             return self.node.clone();
         }
-        RayNode::read(self.place.kind, self.pod, self.ray, &StartCommand::of(self.ray).read(), "")
+        RayNode::read(
+            self.place.kind,
+            self.pod,
+            self.ray,
+            &StartCommand::of(self.ray).read(),
+            "",
+        )
     }
 
     pub fn data_plane(&self, plan: &Plan) -> DataPlane {
@@ -92,9 +111,10 @@ impl<'a> IncomingPod<'a> {
                 ops.add(&["spec", "hostname"], name.as_str());
                 (Some(name), true)
             }
-            Hostname::Unchanged | Hostname::DashedIp => {
-                (self.node.hostname.as_ref(), self.stamp.hostname == self.node.hostname)
-            }
+            Hostname::Unchanged | Hostname::DashedIp => (
+                self.node.hostname.as_ref(),
+                self.stamp.hostname == self.node.hostname,
+            ),
         };
         let subdomain = self.node.subdomain.as_ref().unwrap_or(&plan.names.service);
         if name.is_some() && self.node.subdomain.is_none() {
@@ -107,16 +127,22 @@ impl<'a> IncomingPod<'a> {
             Hostname::DashedIp => names.dashed_ip_expression(),
             _ => held_name.and_then(|name| names.fqdn(name, subdomain)),
         };
-        let address = address.filter(|_| plan.level() == Level::L7 && self.node.address == Address::Unset);
+        let address =
+            address.filter(|_| plan.level() == Level::L7 && self.node.address == Address::Unset);
         let data_plane = self.data_plane(plan);
         // Record the membership only if the Pod has the cluster's data plane, so that a Pod which differs
         // from the living ones cannot change what they hold.
-        let membership =
-            plan.snapshot.implicit_membership(self.as_new_pod()).filter(|_| data_plane == plan.data_plane());
+        let membership = plan
+            .snapshot
+            .implicit_membership(self.as_new_pod())
+            .filter(|_| data_plane == plan.data_plane());
         let ports = Ports::plan(plan);
         let flags = self.flags(plan, &ports, address.as_deref());
         let stamp = Stamp {
-            flags: flags.iter().map(|(flag, value)| format!("--{}={value}", flag.name())).collect(),
+            flags: flags
+                .iter()
+                .map(|(flag, value)| format!("--{}={value}", flag.name()))
+                .collect(),
             hostname: name.filter(|_| is_ours).cloned(),
             transport: Some(plan.stamped_transport().word().to_owned()),
             membership: membership.map(|cause| cause.word().to_owned()),
@@ -151,19 +177,30 @@ impl<'a> IncomingPod<'a> {
         ];
         let meta = &self.pod.metadata;
         ops.update_map(&["metadata", "labels"], &meta.labels, &wanted_labels);
-        let native = sidecar::native_annotation(self.pod, has_sidecar && plan.has_native_sidecars());
+        let native =
+            sidecar::native_annotation(self.pod, has_sidecar && plan.has_native_sidecars());
         let stamp = stamp.to_json();
-        let wanted_annotations =
-            [(Stamp::ANNOTATION, Some(stamp.as_str())), (istio::sidecar::NATIVE, native)];
-        ops.update_map(&["metadata", "annotations"], &meta.annotations, &wanted_annotations);
+        let wanted_annotations = [
+            (Stamp::ANNOTATION, Some(stamp.as_str())),
+            (istio::sidecar::NATIVE, native),
+        ];
+        ops.update_map(
+            &["metadata", "annotations"],
+            &meta.annotations,
+            &wanted_annotations,
+        );
         ops
     }
 
     /// The flags to insert into the command. Each is a number or a validated name, so none needs quoting.
     fn flags(&self, plan: &Plan, ports: &Ports, address: Option<&str>) -> Flags {
-        let template =
-            plan.cluster.group(self.place.kind, self.place.group).map_or(&self.node, |group| &group.node);
-        let mut flags = ports.flags_for(&self.node, template).then(&self.ports_of_one_branch(plan));
+        let template = plan
+            .cluster
+            .group(self.place.kind, self.place.group)
+            .map_or(&self.node, |group| &group.node);
+        let mut flags = ports
+            .flags_for(&self.node, template)
+            .then(&self.ports_of_one_branch(plan));
         if let Some(address) = address {
             flags.set(Flag::NodeIpAddress, address);
         }
@@ -173,11 +210,10 @@ impl<'a> IncomingPod<'a> {
     /// The ports that one `ray start` call in the command sets and another call would pick at random.
     fn ports_of_one_branch(&self, plan: &Plan) -> Flags {
         let mut flags = Flags::default();
-        let uneven = self
-            .node
-            .flags
-            .iter()
-            .filter(|&(flag, _)| flag.is_a_port_of_every_node() && !self.launch.always_sets(flag));
+        let uneven =
+            self.node.flags.iter().filter(|&(flag, _)| {
+                flag.is_a_port_of_every_node() && !self.launch.always_sets(flag)
+            });
         for (flag, _) in uneven.filter(|_| plan.level().pins_ports()) {
             if let Some(port) = self.node.flags.port(flag) {
                 flags.set_port(flag, port);
@@ -197,9 +233,21 @@ impl<'a> IncomingPod<'a> {
         }
         let variable = self.ray.env_index(StartCommand::VARIABLE);
         if let Some(position) = variable.filter(|_| {
-            self.ray.env_literal(StartCommand::VARIABLE).is_some_and(|now| now != wanted.generated)
+            self.ray
+                .env_literal(StartCommand::VARIABLE)
+                .is_some_and(|now| now != wanted.generated)
         }) {
-            ops.add(&["spec", "containers", &index, "env", &position.to_string(), "value"], wanted.generated);
+            ops.add(
+                &[
+                    "spec",
+                    "containers",
+                    &index,
+                    "env",
+                    &position.to_string(),
+                    "value",
+                ],
+                wanted.generated,
+            );
         }
         let end_of_env = ["spec", "containers", &index, "env", "-"];
         if self.ray.env_var(POD_IP.name).is_none() {
@@ -209,7 +257,13 @@ impl<'a> IncomingPod<'a> {
             && let Some(seconds) = first_health_check_seconds(plan)
             && self.ray.env_var(FIRST_HEALTH_CHECK).is_none()
         {
-            ops.add(&end_of_env, Variable { name: FIRST_HEALTH_CHECK, value: &(seconds * 1000).to_string() });
+            ops.add(
+                &end_of_env,
+                Variable {
+                    name: FIRST_HEALTH_CHECK,
+                    value: &(seconds * 1000).to_string(),
+                },
+            );
         }
     }
 }

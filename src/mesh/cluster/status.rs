@@ -49,12 +49,22 @@ impl DesiredStatus {
         let plan = &cluster_plan.plan;
         let head = plan.snapshot.living_head();
         let count = |test: fn(&RayPod) -> bool| {
-            cluster_plan.plan.snapshot.living().filter(|pod| test(pod)).count().try_into().unwrap_or(u32::MAX)
+            cluster_plan
+                .plan
+                .snapshot
+                .living()
+                .filter(|pod| test(pod))
+                .count()
+                .try_into()
+                .unwrap_or(u32::MAX)
         };
 
         let all = checks::live(cluster_plan);
         let mut findings = report::without_ignored(all.clone(), &plan.snapshot, &plan.cluster.meta);
-        let heeded: BTreeSet<&str> = findings.iter().map(|finding| finding.code.as_str()).collect();
+        let heeded: BTreeSet<&str> = findings
+            .iter()
+            .map(|finding| finding.code.as_str())
+            .collect();
         let blocker = all.iter().find_map(|finding| {
             let is_ignored = !heeded.contains(finding.code.as_str());
             let reason = rules::effect_of(finding).on_ready(is_ignored)?;
@@ -106,8 +116,11 @@ impl DesiredStatus {
 
     pub fn into_status(self, history: &History) -> Status {
         let previous = |type_| history.previous.and_then(|status| status.condition(type_));
-        let (ready, covered, isolated) =
-            (Condition::READY, Condition::UNPINNED_PORTS_COVERED, Condition::ISOLATED);
+        let (ready, covered, isolated) = (
+            Condition::READY,
+            Condition::UNPINNED_PORTS_COVERED,
+            Condition::ISOLATED,
+        );
         Status {
             level: self.level,
             level_reason: self.level_reason,
@@ -115,9 +128,15 @@ impl DesiredStatus {
             nodes: self.nodes,
             findings: self.findings,
             conditions: vec![
-                self.ready.into_condition(ready, previous(ready).or(history.ready_on_cluster), history.now),
-                self.coverage.into_condition(covered, previous(covered), history.now),
-                self.isolated.into_condition(isolated, previous(isolated), history.now),
+                self.ready.into_condition(
+                    ready,
+                    previous(ready).or(history.ready_on_cluster),
+                    history.now,
+                ),
+                self.coverage
+                    .into_condition(covered, previous(covered), history.now),
+                self.isolated
+                    .into_condition(isolated, previous(isolated), history.now),
             ],
         }
     }
@@ -127,30 +146,46 @@ fn head_addresses(plan: &Plan, head: Option<&RayPod>) -> Head {
     let pod_ip = head.and_then(RayPod::ip);
     let service_ip = match plan.head_service() {
         Some(service) if service.is_headless() => pod_ip.clone(),
-        Some(service) if !service.spec.cluster_ip.is_empty() => Some(service.spec.cluster_ip.clone()),
+        Some(service) if !service.spec.cluster_ip.is_empty() => {
+            Some(service.spec.cluster_ip.clone())
+        }
         _ => None,
     };
-    let fqdn = head.filter(|head| head.setup.level.is_some()).and_then(|head| match &head.hostname {
-        Some(hostname) => plan.names.fqdn(hostname, &plan.names.service),
-        None if plan.overrides.names == NameStyle::DashedIp => plan.names.dashed_ip_fqdn(&head.ip()?),
-        None => None,
-    });
-    Head { pod_ip, service_ip, fqdn }
+    let fqdn = head
+        .filter(|head| head.setup.level.is_some())
+        .and_then(|head| match &head.hostname {
+            Some(hostname) => plan.names.fqdn(hostname, &plan.names.service),
+            None if plan.overrides.names == NameStyle::DashedIp => {
+                plan.names.dashed_ip_fqdn(&head.ip()?)
+            }
+            None => None,
+        });
+    Head {
+        pod_ip,
+        service_ip,
+        fqdn,
+    }
 }
 
 /// The `Ready` condition when no finding makes it false.
 fn readiness(plan: &Plan, head: Option<&RayPod>) -> ConditionState {
     match head {
-        None if plan.cluster.is_suspended => ConditionState::no(SUSPENDED, "The cluster is suspended."),
+        None if plan.cluster.is_suspended => {
+            ConditionState::no(SUSPENDED, "The cluster is suspended.")
+        }
         None => ConditionState::no(NO_HEAD, "The cluster has no head Pod yet."),
         Some(head) if !head.is_ready => {
             ConditionState::no(HEAD_NOT_READY, format!("Pod {} is not ready.", head.name))
         }
-        Some(_) if plan.level() == Level::Off => {
-            ConditionState::yes("Unmanaged", format!("raymesh changes nothing: {}.", plan.reason))
-        }
+        Some(_) if plan.level() == Level::Off => ConditionState::yes(
+            "Unmanaged",
+            format!("raymesh changes nothing: {}.", plan.reason),
+        ),
         Some(_) => {
-            let message = format!("Names, ports and protocols are in place at level {}.", plan.level());
+            let message = format!(
+                "Names, ports and protocols are in place at level {}.",
+                plan.level()
+            );
             ConditionState::yes("InPlace", message)
         }
     }

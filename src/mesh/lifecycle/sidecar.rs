@@ -32,7 +32,10 @@ pub enum Proxy<'a> {
 impl<'a> Proxy<'a> {
     pub fn of(pod: &'a Pod) -> Self {
         let find = |containers: &'a [Container]| {
-            containers.iter().enumerate().find(|(_, container)| container.name == PROXY_CONTAINER)
+            containers
+                .iter()
+                .enumerate()
+                .find(|(_, container)| container.name == PROXY_CONTAINER)
         };
         match (find(&pod.spec.init_containers), find(&pod.spec.containers)) {
             (Some((index, proxy)), _) => Self::Native(index, proxy),
@@ -45,14 +48,22 @@ impl<'a> Proxy<'a> {
 /// The value that the annotation [`sidecar::NATIVE`] should have.
 pub fn native_annotation(pod: &Pod, cluster_has_native: bool) -> Option<&str> {
     let may_ask = cluster_has_native && matches!(Proxy::of(pod), Proxy::Absent);
-    pod.metadata.annotation(sidecar::NATIVE).or(may_ask.then_some("true"))
+    pod.metadata
+        .annotation(sidecar::NATIVE)
+        .or(may_ask.then_some("true"))
 }
 
 /// Sets the sidecar's environment. It disables the idle timeout, since Ray's connections can be silent for a
 /// whole epoch, and keeps a classic sidecar up while Ray drains, which takes longer than the default five
 /// seconds. The other variables tell the EnvoyFilter which sidecars are workers', which reclaim ports, which retry connects, and
 /// which log them.
-pub fn configure(ops: &mut JsonPatch, pod: &Pod, kind: NodeKind, ray_ports: &RayPorts, plan: &Plan) {
+pub fn configure(
+    ops: &mut JsonPatch,
+    pod: &Pod,
+    kind: NodeKind,
+    ray_ports: &RayPorts,
+    plan: &Plan,
+) {
     let (list, index, proxy, outlasts_ray) = match Proxy::of(pod) {
         Proxy::Absent => return,
         Proxy::Native(index, proxy) => ("initContainers", index, proxy, true),
@@ -73,17 +84,23 @@ pub fn configure(ops: &mut JsonPatch, pod: &Pod, kind: NodeKind, ray_ports: &Ray
         // The internal listener that spares Ray's ports would lose the caller's address, which TPROXY keeps.
         settings.push((sidecar::RETRY_CONNECT, sidecar::RETRY_EVERY_PORT));
     } else if retries_connects(plan) {
-        settings.extend([(sidecar::RETRY_CONNECT, sidecar::RETRY_EXCEPT_RAY), (sidecar::RAY_PORTS, &ports)]);
+        settings.extend([
+            (sidecar::RETRY_CONNECT, sidecar::RETRY_EXCEPT_RAY),
+            (sidecar::RAY_PORTS, &ports),
+        ]);
     }
     if let Some(form) = plan.peer_access_log() {
         settings.push((sidecar::ACCESS_LOG, form.word()));
     }
     // A setting in the Pod's own annotation is the user's, and is kept. Any other existing value is a
     // mesh-wide default, and is overridden.
-    let own_settings = pod.metadata.annotation(sidecar::PROXY_CONFIG).unwrap_or_default();
-    let wanted = settings
-        .iter()
-        .filter(|(name, value)| !own_settings.contains(name) && proxy.env_literal(name) != Some(value));
+    let own_settings = pod
+        .metadata
+        .annotation(sidecar::PROXY_CONFIG)
+        .unwrap_or_default();
+    let wanted = settings.iter().filter(|(name, value)| {
+        !own_settings.contains(name) && proxy.env_literal(name) != Some(value)
+    });
     let variable = |&(name, value)| Variable { name, value };
     let env = ["spec", list, &index.to_string(), "env"];
     if proxy.env.is_empty() {
@@ -91,7 +108,10 @@ pub fn configure(ops: &mut JsonPatch, pod: &Pod, kind: NodeKind, ray_ports: &Ray
     }
     for setting in wanted {
         match proxy.env_index(setting.0) {
-            Some(position) => ops.replace(&[&env[..], &[&position.to_string()]].concat(), variable(setting)),
+            Some(position) => ops.replace(
+                &[&env[..], &[&position.to_string()]].concat(),
+                variable(setting),
+            ),
             None => ops.add(&[&env[..], &["-"]].concat(), variable(setting)),
         }
     }
@@ -117,12 +137,18 @@ pub fn start_after_proxy(
 ) {
     let has_classic = match Proxy::of(pod) {
         Proxy::Native(..) => return,
-        Proxy::Absent if native_annotation(pod, plan.has_native_sidecars()) == Some("true") => return,
+        Proxy::Absent if native_annotation(pod, plan.has_native_sidecars()) == Some("true") => {
+            return;
+        }
         Proxy::Absent => false,
         Proxy::Classic(..) => true,
     };
-    let gcs_wait =
-        pod.spec.init_containers.iter().enumerate().find(|(_, container)| container.name == GCS_WAIT);
+    let gcs_wait = pod
+        .spec
+        .init_containers
+        .iter()
+        .enumerate()
+        .find(|(_, container)| container.name == GCS_WAIT);
     if let Some((index, wait)) = gcs_wait {
         let was_moved = match wait.args.as_slice() {
             // Reuse KubeRay's own shell and script, which have the path of `ray` and the head's address.
@@ -149,13 +175,18 @@ pub fn start_after_proxy(
 /// With a classic sidecar, makes a Job's Pod wait for its proxy, and stop the proxy when it finishes.
 pub fn finish_with_proxy(ops: &mut JsonPatch, pod: &Pod) {
     let mut containers = pod.spec.containers.iter().enumerate();
-    let (Proxy::Classic(..), Some((index, main))) =
-        (Proxy::of(pod), containers.find(|(_, container)| container.name != PROXY_CONTAINER))
-    else {
+    let (Proxy::Classic(..), Some((index, main))) = (
+        Proxy::of(pod),
+        containers.find(|(_, container)| container.name != PROXY_CONTAINER),
+    ) else {
         return;
     };
     // A container that will be restarted still needs the proxy.
-    let unless_retried = if pod.spec.restart_policy == "Never" { "" } else { "((status)) || " };
+    let unless_retried = if pod.spec.restart_policy == "Never" {
+        ""
+    } else {
+        "((status)) || "
+    };
     let script = format!(
         "{}\n\"$@\"; status=$?\n{unless_retried}{}\nexit $status",
         sidecar::AWAIT_READY,
@@ -164,12 +195,17 @@ pub fn finish_with_proxy(ops: &mut JsonPatch, pod: &Pod) {
     let mut command = main.command.clone();
     // Wrap only a command that implies bash. Ray's images have it; KubeRay's light-weight submitter lacks it.
     if runs_bash(&command)
-        || command.first().is_some_and(|program| ["ray", "python"].contains(&program.as_str()))
+        || command
+            .first()
+            .is_some_and(|program| ["ray", "python"].contains(&program.as_str()))
     {
         wrap(&mut command, &bash(), &script);
     }
     if command != main.command {
-        ops.add(&["spec", "containers", &index.to_string(), "command"], command);
+        ops.add(
+            &["spec", "containers", &index.to_string(), "command"],
+            command,
+        );
     }
 }
 
@@ -178,7 +214,9 @@ fn bash() -> [CompactString; 2] {
 }
 
 fn runs_bash(command: &[CompactString]) -> bool {
-    command.first().is_some_and(|program| program.rsplit('/').next() == Some("bash"))
+    command
+        .first()
+        .is_some_and(|program| program.rsplit('/').next() == Some("bash"))
 }
 
 /// Wraps `command` in `script`, passing it as arguments so that it stays byte for byte the same. Returns whether it
@@ -187,6 +225,12 @@ fn wrap(command: &mut Vec<CompactString>, shell: &[CompactString], script: &str)
     if command.is_empty() || shell.is_empty() || command.iter().any(|word| word == WRAPPER) {
         return false;
     }
-    command.splice(0..0, shell.iter().cloned().chain([script, WRAPPER].map(CompactString::from)));
+    command.splice(
+        0..0,
+        shell
+            .iter()
+            .cloned()
+            .chain([script, WRAPPER].map(CompactString::from)),
+    );
     true
 }

@@ -18,16 +18,26 @@ pub enum HeadService<'a> {
 
 impl Plan {
     pub fn find_head_service(&self) -> HeadService<'_> {
-        let is_own =
-            |service: &Service| Ownership::of(&service.metadata, &self.cluster.meta) == Ownership::Owned;
-        let is_for_head =
-            |service: &Service| service.metadata.label(labels::NODE_TYPE) == Some(NodeKind::Head.label());
-        let named =
-            self.other_services().find(|service| self.cluster.has_head_service_name(&service.metadata.name));
+        let is_own = |service: &Service| {
+            Ownership::of(&service.metadata, &self.cluster.meta) == Ownership::Owned
+        };
+        let is_for_head = |service: &Service| {
+            service.metadata.label(labels::NODE_TYPE) == Some(NodeKind::Head.label())
+        };
+        let named = self
+            .other_services()
+            .find(|service| self.cluster.has_head_service_name(&service.metadata.name));
         // KubeRay keeps the existing Service when the name in the spec is edited.
-        let under_an_earlier_name =
-            || self.other_services().find(|service| is_own(service) && is_for_head(service));
-        match (named.filter(|service| is_own(service)).or_else(under_an_earlier_name), named) {
+        let under_an_earlier_name = || {
+            self.other_services()
+                .find(|service| is_own(service) && is_for_head(service))
+        };
+        match (
+            named
+                .filter(|service| is_own(service))
+                .or_else(under_an_earlier_name),
+            named,
+        ) {
             (Some(own), _) => HeadService::Own(own),
             (None, Some(foreign)) => HeadService::Foreign(foreign),
             (None, None) => HeadService::Missing,
@@ -38,7 +48,9 @@ impl Plan {
     pub fn head_service(&self) -> Option<&Service> {
         match self.find_head_service() {
             HeadService::Own(service) => Some(service),
-            HeadService::Foreign(service) if service.selects(&self.cluster.head.node.labels) => Some(service),
+            HeadService::Foreign(service) if service.selects(&self.cluster.head.node.labels) => {
+                Some(service)
+            }
             HeadService::Foreign(_) | HeadService::Missing => None,
         }
     }
@@ -49,7 +61,14 @@ impl Plan {
         if matches!(self.find_head_service(), HeadService::Missing) {
             return self.cluster.expected_headless_ports();
         }
-        let service = self.head_service().filter(|service| service.is_headless())?;
-        Some(service.tcp_ports().filter_map(|port| self.cluster.head.node.target_of(port)).collect())
+        let service = self
+            .head_service()
+            .filter(|service| service.is_headless())?;
+        Some(
+            service
+                .tcp_ports()
+                .filter_map(|port| self.cluster.head.node.target_of(port))
+                .collect(),
+        )
     }
 }

@@ -16,7 +16,12 @@ const WIDEST_LISTED_RANGE: usize = 1024;
 
 /// The transport that the living Pods started with, heads first. A Pod that raymesh never admitted has none.
 pub(super) fn running_transport(snapshot: &Snapshot, settings: &Settings) -> Option<Transport> {
-    let admitted = || snapshot.living().map(|pod| pod.setup.as_ref()).filter(|pod| pod.level.is_some());
+    let admitted = || {
+        snapshot
+            .living()
+            .map(|pod| pod.setup.as_ref())
+            .filter(|pod| pod.level.is_some())
+    };
     if let Some(transport) = admitted().find_map(recorded) {
         return Some(transport);
     }
@@ -49,7 +54,11 @@ fn unrecorded(pod: &PodSetup, snapshot: &Snapshot, settings: &Settings) -> Trans
     if pod.level < Some(Level::Mtls) {
         return Transport::Sidecars;
     }
-    let needs_chains = pod.ray_ports.workers.given().is_some_and(|range| range.len() > WIDEST_LISTED_RANGE);
+    let needs_chains = pod
+        .ray_ports
+        .workers
+        .given()
+        .is_some_and(|range| range.len() > WIDEST_LISTED_RANGE);
     if needs_chains || NoEnvoyFilter::find(snapshot, settings).is_none() {
         Transport::Chains
     } else {
@@ -63,7 +72,9 @@ pub fn listed_tcp_ports(snapshot: &Snapshot) -> PortSet {
     if snapshot.admitted().next().is_none() {
         return PortSet::default();
     }
-    let ports = snapshot.services_by(ServiceOwner::Raymesh).flat_map(Service::tcp_ports);
+    let ports = snapshot
+        .services_by(ServiceOwner::Raymesh)
+        .flat_map(Service::tcp_ports);
     ports
         .filter(|port| port.app_protocol.as_deref() == Some(Protocol::Tcp.word()))
         .map(|port| port.port)

@@ -50,8 +50,17 @@ pub enum Reason {
 }
 
 impl Wish {
-    pub fn of(snapshot: &Snapshot, overrides: &Overrides, names: &Names, settings: &Settings) -> Self {
-        let wish = |level, reason| Self { level, reason, refusal: None };
+    pub fn of(
+        snapshot: &Snapshot,
+        overrides: &Overrides,
+        names: &Names,
+        settings: &Settings,
+    ) -> Self {
+        let wish = |level, reason| Self {
+            level,
+            reason,
+            refusal: None,
+        };
         if let Some(reason) = out_of_scope(snapshot, settings) {
             return wish(Level::Off, reason);
         }
@@ -77,15 +86,26 @@ impl Wish {
             None => with_sidecars(snapshot, overrides, settings, obstacle),
         };
         if level > settings.default_level {
-            return Self { level: settings.default_level, reason: Reason::DefaultLevel, refusal };
+            return Self {
+                level: settings.default_level,
+                reason: Reason::DefaultLevel,
+                refusal,
+            };
         }
-        Self { level, reason, refusal }
+        Self {
+            level,
+            reason,
+            refusal,
+        }
     }
 }
 
 /// Why raymesh leaves the cluster alone, whatever it asks for.
 fn out_of_scope(snapshot: &Snapshot, settings: &Settings) -> Option<Reason> {
-    if settings.excluded_namespaces.contains(&snapshot.cluster.meta.namespace) {
+    if settings
+        .excluded_namespaces
+        .contains(&snapshot.cluster.meta.namespace)
+    {
         Some(Reason::ExcludedNamespace)
     } else if !snapshot.is_selected(settings) {
         Some(Reason::UnselectedNamespace)
@@ -97,7 +117,10 @@ fn out_of_scope(snapshot: &Snapshot, settings: &Settings) -> Option<Reason> {
 }
 
 /// The level of a cluster that has no sidecars for raymesh to configure.
-fn without_pinned_ports(snapshot: &Snapshot, obstacle: Option<Obstacle>) -> Option<(Level, Reason)> {
+fn without_pinned_ports(
+    snapshot: &Snapshot,
+    obstacle: Option<Obstacle>,
+) -> Option<(Level, Reason)> {
     let head = &snapshot.cluster.head.node;
     let data_plane = snapshot.placement(head).data_plane();
     if obstacle == Some(Obstacle::HostNetwork) {
@@ -123,8 +146,8 @@ fn with_sidecars(
     obstacle: Option<Obstacle>,
 ) -> (Level, Reason) {
     // A missing CRD does not count, since it may be installed later.
-    let lists_every_port =
-        NoEnvoyFilter::find(snapshot, settings).is_some_and(|cause| cause != NoEnvoyFilter::NotServed);
+    let lists_every_port = NoEnvoyFilter::find(snapshot, settings)
+        .is_some_and(|cause| cause != NoEnvoyFilter::NotServed);
     if lists_every_port
         && settings.default_level.pins_ports()
         && is_too_large_to_list(&snapshot.cluster, overrides)
@@ -157,12 +180,22 @@ pub fn is_too_large_to_list(cluster: &RayCluster, overrides: &Overrides) -> bool
             _ => shared_range = size.max(shared_range),
         }
     }
-    let workers = users_ranges.iter().sum::<PortSet>().len().saturating_add(shared_range);
-    cluster.max_pods().saturating_mul(workers.saturating_add(FIXED_PORTS)) > LISTENER_BUDGET
+    let workers = users_ranges
+        .iter()
+        .sum::<PortSet>()
+        .len()
+        .saturating_add(shared_range);
+    cluster
+        .max_pods()
+        .saturating_mul(workers.saturating_add(FIXED_PORTS))
+        > LISTENER_BUDGET
 }
 
 fn done_by_hand(cluster: &RayCluster, snapshot: &Snapshot) -> Option<Reason> {
-    if cluster.groups().any(|group| group.node.address == Address::Name) {
+    if cluster
+        .groups()
+        .any(|group| group.node.address == Address::Name)
+    {
         return Some(Reason::OwnAddress);
     }
     let mut pinned = cluster
@@ -172,7 +205,9 @@ fn done_by_hand(cluster: &RayCluster, snapshot: &Snapshot) -> Option<Reason> {
         let service = snapshot.services_by(ServiceOwner::User).find(|service| {
             service.is_headless()
                 && service.selects(&node.labels)
-                && service.tcp_ports().any(|port| node.target_of(port) == Some(node_manager))
+                && service
+                    .tcp_ports()
+                    .any(|port| node.target_of(port) == Some(node_manager))
         })?;
         Some(Reason::OwnService(service.metadata.name.clone()))
     })
@@ -194,12 +229,16 @@ impl fmt::Display for Reason {
             Self::UnselectedNamespace => {
                 f.write_str("its Namespace does not match raymesh's namespace selector")
             }
-            Self::ManagedElsewhere => f.write_str("its managedBy has it run in another Kubernetes cluster"),
+            Self::ManagedElsewhere => {
+                f.write_str("its managedBy has it run in another Kubernetes cluster")
+            }
             Self::OutsideMesh => f.write_str("the head is not in the mesh"),
             Self::HeadSkipped => write!(f, "the head has the label {}", labels::SKIP),
             Self::Ambient => f.write_str("ambient mode encrypts every port without help"),
             Self::OwnAddress => f.write_str("it is set up by hand: node-ip-address is a name"),
-            Self::OwnService(name) => write!(f, "it is set up by hand: Service {name} declares its ports"),
+            Self::OwnService(name) => {
+                write!(f, "it is set up by hand: Service {name} declares its ports")
+            }
             Self::Obstacle(obstacle) => obstacle.fmt(f),
             Self::TooLargeForMtls => {
                 write!(
@@ -207,9 +246,15 @@ impl fmt::Display for Reason {
                     "without an EnvoyFilter mtls would give each sidecar over {LISTENER_BUDGET} listeners"
                 )
             }
-            Self::TooManyListeners(Some(obstacle)) => write!(f, "{obstacle}, and {}", Self::TooLargeForMtls),
+            Self::TooManyListeners(Some(obstacle)) => {
+                write!(f, "{obstacle}, and {}", Self::TooLargeForMtls)
+            }
             Self::TooManyListeners(None) => {
-                write!(f, "--default-level rules out l7, and {}", Self::TooLargeForMtls)
+                write!(
+                    f,
+                    "--default-level rules out l7, and {}",
+                    Self::TooLargeForMtls
+                )
             }
             Self::DefaultLevel => f.write_str("it is the fleet's --default-level"),
             Self::PreferL7 => f.write_str("raymesh runs with --prefer-l7"),

@@ -33,7 +33,9 @@ impl NoEnvoyFilter {
             Self::TurnedOff => "Run raymesh with --envoy-filters=true.",
             Self::RootNamespace => "Move the cluster to another namespace.",
             Self::Held => "Suspend the cluster, and resume it once its Pods are gone.",
-            Self::NotServed => "Install Istio's CRDs, and give raymesh permission to write EnvoyFilters.",
+            Self::NotServed => {
+                "Install Istio's CRDs, and give raymesh permission to write EnvoyFilters."
+            }
         }
     }
 }

@@ -26,20 +26,41 @@ impl Obstacle {
         let any = |test: &dyn Fn(&Group) -> bool| cluster.groups().any(test);
         let in_templates = first_that_applies([
             (Self::HostNetwork, any(&|group| group.node.host_network)),
-            (Self::AutoscalerV1, cluster.autoscaler == Some(Autoscaler::V1)),
+            (
+                Self::AutoscalerV1,
+                cluster.autoscaler == Some(Autoscaler::V1),
+            ),
             (Self::RayTls, any(&|group| group.node.uses_ray_tls)),
-            (Self::PodIpAddress, any(&|group| group.node.address == Address::Ip)),
-            (Self::OwnSubdomain, any(&|group| names.is_foreign_subdomain(&group.node))),
-            (Self::MultiHostTpu, any(&|group| group.node.has_tpu && group.hosts > 1)),
+            (
+                Self::PodIpAddress,
+                any(&|group| group.node.address == Address::Ip),
+            ),
+            (
+                Self::OwnSubdomain,
+                any(&|group| names.is_foreign_subdomain(&group.node)),
+            ),
+            (
+                Self::MultiHostTpu,
+                any(&|group| group.node.has_tpu && group.hosts > 1),
+            ),
             (Self::SharedHostname, any(&Group::shares_a_hostname)),
-            (Self::StartCommand, any(&|group| matches!(group.node.form, Form::NotFound | Form::NotEditable))),
+            (
+                Self::StartCommand,
+                any(&|group| matches!(group.node.form, Form::NotFound | Form::NotEditable)),
+            ),
         ]);
-        in_templates.into_iter().chain(Self::shown_by(pods, cluster)).min()
+        in_templates
+            .into_iter()
+            .chain(Self::shown_by(pods, cluster))
+            .min()
     }
 
     pub fn shown_by(pods: PodOverrides, cluster: &RayCluster) -> Option<Self> {
         first_that_applies([
-            (Self::AutoscalerV1, pods.asks_for_autoscaler_v1 && cluster.autoscaler.is_some()),
+            (
+                Self::AutoscalerV1,
+                pods.asks_for_autoscaler_v1 && cluster.autoscaler.is_some(),
+            ),
             (Self::RayTls, pods.uses_ray_tls),
             (Self::PodIpAddress, pods.advertises_an_ip),
             (Self::OwnSubdomain, pods.has_foreign_subdomain),
@@ -53,18 +74,26 @@ impl Obstacle {
     }
 
     pub fn highest_level(self) -> Level {
-        if self == Self::HostNetwork { Level::Off } else { Level::Mtls }
+        if self == Self::HostNetwork {
+            Level::Off
+        } else {
+            Level::Mtls
+        }
     }
 }
 
 fn first_that_applies(obstacles: impl IntoIterator<Item = (Obstacle, bool)>) -> Option<Obstacle> {
-    obstacles.into_iter().find_map(|(obstacle, applies)| applies.then_some(obstacle))
+    obstacles
+        .into_iter()
+        .find_map(|(obstacle, applies)| applies.then_some(obstacle))
 }
 
 impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::HostNetwork => "a group uses hostNetwork, and Istio leaves such Pods out of the mesh",
+            Self::HostNetwork => {
+                "a group uses hostNetwork, and Istio leaves such Pods out of the mesh"
+            }
             Self::AutoscalerV1 => {
                 "autoscaler v1 knows nodes by Pod IP, and would never scale down named ones"
             }

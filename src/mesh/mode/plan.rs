@@ -50,9 +50,20 @@ impl Plan {
         let names = Names::new(&cluster, overrides.names, &settings.cluster_domain);
         let wish = Wish::of(&snapshot, &overrides, &names, settings);
         let (mode, reason) = Mode::choose(&wish, &snapshot, &overrides, settings);
-        let involvement = Involvement::of(&cluster, &snapshot, overrides.level, mode.level, &reason);
+        let involvement =
+            Involvement::of(&cluster, &snapshot, overrides.level, mode.level, &reason);
         let settings = Arc::clone(settings);
-        Self { cluster, snapshot, settings, overrides, wish, mode, reason, involvement, names }
+        Self {
+            cluster,
+            snapshot,
+            settings,
+            overrides,
+            wish,
+            mode,
+            reason,
+            involvement,
+            names,
+        }
     }
 
     pub fn level(&self) -> Level {
@@ -100,7 +111,8 @@ impl Plan {
     /// Why raymesh cannot update the EnvoyFilter that the running Pods rely on.
     pub fn frozen_envoy_filter(&self) -> Option<NoEnvoyFilter> {
         let cause = self.no_envoy_filter()?;
-        (self.transport().has_envoy_filter() && cause != NoEnvoyFilter::RootNamespace).then_some(cause)
+        (self.transport().has_envoy_filter() && cause != NoEnvoyFilter::RootNamespace)
+            .then_some(cause)
     }
 
     /// The transport that a new Pod's stamp records. A missing CRD may be installed later, so the stamp must not
@@ -114,11 +126,14 @@ impl Plan {
 
     /// The loosest access that the fleet and the Namespace allow.
     pub fn minimum_access(&self) -> Access {
-        self.settings.default_access.max(self.overrides.namespace_access)
+        self.settings
+            .default_access
+            .max(self.overrides.namespace_access)
     }
 
     pub fn access(&self) -> Access {
-        self.minimum_access().max(self.overrides.access.unwrap_or_default())
+        self.minimum_access()
+            .max(self.overrides.access.unwrap_or_default())
     }
 
     /// The access log format for a new Pod's calls to peers, if any. Only the matcher's filter
@@ -134,7 +149,9 @@ impl Plan {
     }
 
     pub fn has_native_sidecars(&self) -> bool {
-        self.settings.native_sidecars.are_available(self.snapshot.kubernetes)
+        self.settings
+            .native_sidecars
+            .are_available(self.snapshot.kubernetes)
     }
 
     pub fn owner_of(&self, service: &Service) -> ServiceOwner {
@@ -160,7 +177,10 @@ impl Plan {
                 port.target(|_| None)
             })
             .collect();
-        let declared = self.cluster.groups().flat_map(|group| &group.node.declared_ports);
+        let declared = self
+            .cluster
+            .groups()
+            .flat_map(|group| &group.node.declared_ports);
         let named = declared.filter(|declared| names.contains(declared.name.as_str()));
         numbered.union(&named.map(|declared| declared.number).collect())
     }
@@ -187,11 +207,16 @@ impl Involvement {
         if cluster.is_managed_elsewhere || *reason == Reason::UnselectedNamespace {
             Self::Unrelated
         } else if level != Level::Off
-            || cluster.groups().any(|group| is_in_mesh(snapshot.placement(&group.node)))
+            || cluster
+                .groups()
+                .any(|group| is_in_mesh(snapshot.placement(&group.node)))
         {
             Self::Reported
         } else if asked.is_some_and(|asked| asked != Level::Off)
-            || is_in_mesh(PodPlacement { host_network: false, ..head })
+            || is_in_mesh(PodPlacement {
+                host_network: false,
+                ..head
+            })
         {
             Self::Checked
         } else {

@@ -28,7 +28,10 @@ impl Mode {
         let is_adopted_on_request = overrides.has_own_level && wish.reason == Reason::Asked;
         let (level, reason) = match pods.level {
             Some(running) if running != wish.level => (running, Reason::Held),
-            None if pods.has_unadmitted_head && wish.level != Level::Off && !is_adopted_on_request => {
+            None if pods.has_unadmitted_head
+                && wish.level != Level::Off
+                && !is_adopted_on_request =>
+            {
                 (Level::Off, Reason::HeadPredates)
             }
             _ => (wish.level, wish.reason.clone()),
@@ -65,17 +68,27 @@ impl Mode {
 
     /// Whether the nodes call each other by address, and only the matcher makes them reachable.
     pub fn relies_on_matcher(self) -> bool {
-        self == Self { level: Level::Mtls, transport: Transport::Matcher }
+        self == Self {
+            level: Level::Mtls,
+            transport: Transport::Matcher,
+        }
     }
 }
 
 /// The transport of a cluster whose Pods are all yet to start.
-fn transport_for(data_plane: DataPlane, level: Level, snapshot: &Snapshot, settings: &Settings) -> Transport {
+fn transport_for(
+    data_plane: DataPlane,
+    level: Level,
+    snapshot: &Snapshot,
+    settings: &Settings,
+) -> Transport {
     match data_plane {
         DataPlane::Outside => Transport::OutsideMesh,
         DataPlane::Ambient => Transport::Ambient,
         DataPlane::Sidecar if !level.pins_ports() => Transport::Sidecars,
-        DataPlane::Sidecar if NoEnvoyFilter::find(snapshot, settings).is_some() => Transport::ListedPorts,
+        DataPlane::Sidecar if NoEnvoyFilter::find(snapshot, settings).is_some() => {
+            Transport::ListedPorts
+        }
         DataPlane::Sidecar if snapshot.outbound_filter().is_some() => Transport::Chains,
         DataPlane::Sidecar => Transport::Matcher,
     }

@@ -10,16 +10,27 @@ use crate::model::ray::{Address, Flag};
 pub fn check_pod(report: &mut Report, plan: &Plan, location: &NodeLocation, pod: NewPod) {
     advertised_name(report, plan, location);
     if let Some(domain) = &pod.node.kuberays_domain {
-        check_domain(report, plan, domain, &format!("{}.env", location.container_path()));
+        check_domain(
+            report,
+            plan,
+            domain,
+            &format!("{}.env", location.container_path()),
+        );
     }
     let shown = || Obstacle::shown_by(plan.snapshot.overrides_of(pod), &plan.cluster);
     if let Some(obstacle) = (plan.level() == Level::L7).then(shown).flatten() {
-        report.add(&rules::L7_DESPITE_OBSTACLE, "spec", despite_obstacle("This Pod", obstacle));
+        report.add(
+            &rules::L7_DESPITE_OBSTACLE,
+            "spec",
+            despite_obstacle("This Pod", obstacle),
+        );
     }
 }
 
 fn despite_obstacle(pods: &str, obstacle: Obstacle) -> String {
-    format!("{pods} came too late to keep the cluster from level l7, which cannot work: {obstacle}.")
+    format!(
+        "{pods} came too late to keep the cluster from level l7, which cannot work: {obstacle}."
+    )
 }
 
 /// Reports that KubeRay's cluster domain differs from raymesh's. A head Pod does not reveal KubeRay's domain,
@@ -29,7 +40,11 @@ pub fn check_domain(report: &mut Report, plan: &Plan, kuberays: &str, path: &str
     if ours.is(kuberays) || !(plan.level() == Level::L7 || plan.transport().has_istio_rules()) {
         return;
     }
-    let wrong = if plan.level() == Level::L7 { "The head's name and Istio's rules" } else { "Istio's rules" };
+    let wrong = if plan.level() == Level::L7 {
+        "The head's name and Istio's rules"
+    } else {
+        "Istio's rules"
+    };
     let message = format!(
         "KubeRay has the cluster domain {kuberays}, and raymesh has {ours}. {wrong} are in raymesh's."
     );
@@ -54,9 +69,9 @@ fn advertised_name(report: &mut Report, plan: &Plan, location: &NodeLocation) {
         .as_ref()
         .zip(node.subdomain.as_ref())
         .and_then(|(hostname, subdomain)| plan.names.of_pod(node).fqdn(hostname, subdomain));
-    let is_own = own
-        .as_ref()
-        .is_some_and(|own| format!("{own}.").starts_with(&format!("{}.", advertised.trim_end_matches('.'))));
+    let is_own = own.as_ref().is_some_and(|own| {
+        format!("{own}.").starts_with(&format!("{}.", advertised.trim_end_matches('.')))
+    });
     if !is_own {
         let own = own.unwrap_or_else(|| "none".to_owned());
         let message = format!(
@@ -78,7 +93,9 @@ pub fn check_service_name(report: &mut Report, plan: &Plan) {
 }
 
 pub fn check_group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
-    let Some((group, _)) = &location.group else { return };
+    let Some((group, _)) = &location.group else {
+        return;
+    };
     if group.shares_a_hostname() {
         report.add(
             &rules::SHARED_HOSTNAME,
@@ -90,7 +107,11 @@ pub fn check_group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
         let message = format!(
             "Autoscaler v1 knows nodes by Pod IP, and {location} advertises a name, so idle nodes will never be removed."
         );
-        report.add(&rules::NAMES_WITH_AUTOSCALER_V1, &location.flag_path(Flag::NodeIpAddress), message);
+        report.add(
+            &rules::NAMES_WITH_AUTOSCALER_V1,
+            &location.flag_path(Flag::NodeIpAddress),
+            message,
+        );
     }
 }
 
@@ -103,6 +124,10 @@ pub fn check_running(report: &mut Report, plan: &Plan) {
     if let Some(pods) = Pods::living(&plan.snapshot, |pod| obstacle_of(pod).is_some())
         && let Some(obstacle) = obstacle_of(pods.first)
     {
-        report.add(&rules::L7_DESPITE_OBSTACLE, WHOLE_CLUSTER, despite_obstacle(&pods.to_string(), obstacle));
+        report.add(
+            &rules::L7_DESPITE_OBSTACLE,
+            WHOLE_CLUSTER,
+            despite_obstacle(&pods.to_string(), obstacle),
+        );
     }
 }

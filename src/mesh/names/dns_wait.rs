@@ -23,7 +23,13 @@ pub fn await_cache_expiry(ops: &mut JsonPatch, pod: &Pod, ray: &Container, cache
 
 /// Makes the Pod wait until its own name resolves. Unlike a host name, a dashed IP is not in `/etc/hosts`,
 /// and Ray exits if it cannot resolve its own name.
-pub fn await_own_name(ops: &mut JsonPatch, pod: &Pod, ray: &Container, cache_seconds: u16, name: &str) {
+pub fn await_own_name(
+    ops: &mut JsonPatch,
+    pod: &Pod,
+    ray: &Container,
+    cache_seconds: u16,
+    name: &str,
+) {
     let deadline = u32::from(cache_seconds) + MARGIN_SECONDS;
     let script = format!(
         "sleep {RECORD_DELAY_SECONDS}; until getent hosts {name} || ((SECONDS > {deadline})); do sleep 1; done"
@@ -34,14 +40,20 @@ pub fn await_own_name(ops: &mut JsonPatch, pod: &Pod, ray: &Container, cache_sec
 /// Adds an init container that runs `script`. It has Ray's image, user and resources, so it passes every
 /// policy and quota that Ray's container passes, and does not change the Pod's size or QoS class.
 fn add_init_container(ops: &mut JsonPatch, pod: &Pod, ray: &Container, script: &str, env: &Value) {
-    if pod.spec.init_containers.iter().any(|container| container.name == CONTAINER) {
+    if pod
+        .spec
+        .init_containers
+        .iter()
+        .any(|container| container.name == CONTAINER)
+    {
         return;
     }
     let plain = |quantities: &Quantities| -> serde_json::Map<String, Value> {
         let kept = quantities
             .iter()
             .filter(|(name, _)| ["cpu", "memory", "ephemeral-storage"].contains(&name.as_str()));
-        kept.map(|(name, quantity)| (name.to_string(), quantity.to_string().into())).collect()
+        kept.map(|(name, quantity)| (name.to_string(), quantity.to_string().into()))
+            .collect()
     };
     let container = json!({
         "name": CONTAINER,

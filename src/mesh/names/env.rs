@@ -5,7 +5,10 @@ use serde::Serialize;
 /// The variable that gives a container its Pod's IP.
 pub const POD_IP: FieldVariable = FieldVariable {
     name: "POD_IP",
-    value_from: Source::FieldRef { api_version: "v1", field_path: "status.podIP" },
+    value_from: Source::FieldRef {
+        api_version: "v1",
+        field_path: "status.podIP",
+    },
 };
 
 /// A variable with a literal value.
@@ -26,5 +29,8 @@ pub struct FieldVariable {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Source {
-    FieldRef { api_version: &'static str, field_path: &'static str },
+    FieldRef {
+        api_version: &'static str,
+        field_path: &'static str,
+    },
 }

@@ -32,7 +32,11 @@ pub struct Sequence {
 impl Sequence {
     fn name(&self, suffix: &str) -> String {
         let stem = self.group.as_deref().unwrap_or("head");
-        if self.is_ambiguous { dns_label::hashed(stem, suffix) } else { dns_label::join(stem, suffix) }
+        if self.is_ambiguous {
+            dns_label::hashed(stem, suffix)
+        } else {
+            dns_label::join(stem, suffix)
+        }
     }
 
     fn numbered(&self, replica: u32, host: Option<u32>) -> String {
@@ -51,7 +55,8 @@ impl Sequence {
 
     /// Names that are not used twice, derived from `seed`.
     pub fn unique(&self, seed: &str) -> impl Iterator<Item = String> {
-        (0..u32::MAX).map(move |attempt| self.name(&dns_label::letters(&format!("{attempt}{seed}"), 5)))
+        (0..u32::MAX)
+            .map(move |attempt| self.name(&dns_label::letters(&format!("{attempt}{seed}"), 5)))
     }
 }
 
@@ -61,7 +66,11 @@ pub fn naming_of(plan: &Plan, place: NodeOf, node: &RayNode, expands: bool) -> N
     if plan.names.is_foreign_subdomain(node) {
         // At `l7` only names under the mesh Service are routed, so a Pod with another subdomain that
         // joins a cluster held at that level advertises its dashed IP.
-        return if advertises_a_name && expands { Naming::DashedIp } else { Naming::Keep };
+        return if advertises_a_name && expands {
+            Naming::DashedIp
+        } else {
+            Naming::Keep
+        };
     }
     if node.hostname.is_some() {
         return Naming::Keep;
@@ -71,7 +80,11 @@ pub fn naming_of(plan: &Plan, place: NodeOf, node: &RayNode, expands: bool) -> N
         group: (place.kind == NodeKind::Worker).then(|| place.group.to_owned()),
         hosts: group.map_or(1, |group| group.hosts),
         is_ambiguous: place.kind == NodeKind::Worker
-            && plan.cluster.workers.iter().any(|other| spells(other, place.group)),
+            && plan
+                .cluster
+                .workers
+                .iter()
+                .any(|other| spells(other, place.group)),
     };
     match plan.names.style {
         NameStyle::DashedIp if expands || !advertises_a_name => Naming::DashedIp,
@@ -81,7 +94,9 @@ pub fn naming_of(plan: &Plan, place: NodeOf, node: &RayNode, expands: bool) -> N
             // An index label in the template is not KubeRay's, and is the same on every replica.
             let is_kuberays =
                 group.is_none_or(|group| group.node.labels.get(labels::REPLICA_INDEX).is_none());
-            match index(labels::REPLICA_INDEX).filter(|_| is_kuberays && place.kind == NodeKind::Worker) {
+            match index(labels::REPLICA_INDEX)
+                .filter(|_| is_kuberays && place.kind == NodeKind::Worker)
+            {
                 Some(replica) => {
                     let name = sequence.numbered(replica, index(labels::HOST_INDEX));
                     Naming::Indexed(sequence, name)
@@ -95,6 +110,8 @@ pub fn naming_of(plan: &Plan, place: NodeOf, node: &RayNode, expands: bool) -> N
 /// Whether a replica of `group` is called `name`, so that host names can collide. For example, multi-host
 /// group `a` and single-host group `a-1` both produce `a-1-0`.
 fn spells(group: &Group, name: &str) -> bool {
-    let replica = name.strip_prefix(&group.name).and_then(|rest| rest.strip_prefix('-'));
+    let replica = name
+        .strip_prefix(&group.name)
+        .and_then(|rest| rest.strip_prefix('-'));
     group.hosts > 1 && replica.is_some_and(|replica| replica.parse::<u32>().is_ok())
 }

@@ -11,15 +11,26 @@ pub struct ConditionState {
 
 impl ConditionState {
     pub fn yes(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { is_true: true, reason, message: message.into() }
+        Self {
+            is_true: true,
+            reason,
+            message: message.into(),
+        }
     }
 
     pub fn no(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { is_true: false, reason, message: message.into() }
+        Self {
+            is_true: false,
+            reason,
+            message: message.into(),
+        }
     }
 
     pub fn of_finding(reason: &'static str, finding: &Finding) -> Self {
-        Self::no(reason, format!("{}: {} {}", finding.code, finding.message, finding.fix))
+        Self::no(
+            reason,
+            format!("{}: {} {}", finding.code, finding.message, finding.fix),
+        )
     }
 
     /// Builds the condition. It keeps the transition time of `previous`, unless the status has changed.

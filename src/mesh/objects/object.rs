@@ -19,12 +19,28 @@ pub struct OwnedObject {
 }
 
 impl OwnedObject {
-    pub fn with_spec(cluster: &RayCluster, kind: OwnedKind, name: &str, spec: impl Serialize) -> Self {
-        Self::new(cluster, OwnedRef { kind, name: name.to_owned() }, json!({"spec": spec}))
+    pub fn with_spec(
+        cluster: &RayCluster,
+        kind: OwnedKind,
+        name: &str,
+        spec: impl Serialize,
+    ) -> Self {
+        Self::new(
+            cluster,
+            OwnedRef {
+                kind,
+                name: name.to_owned(),
+            },
+            json!({"spec": spec}),
+        )
     }
 
     pub fn raymesh(cluster: &RayCluster, status: impl Serialize) -> Self {
-        Self::new(cluster, OwnedRef::of_status(&cluster.meta.name), json!({"status": status}))
+        Self::new(
+            cluster,
+            OwnedRef::of_status(&cluster.meta.name),
+            json!({"status": status}),
+        )
     }
 
     fn new(cluster: &RayCluster, owned_ref: OwnedRef, body: Value) -> Self {
@@ -47,7 +63,11 @@ impl OwnedObject {
             owner_references: (!meta.uid.is_empty()).then(|| vec![owner]),
             ..ObjectMeta::default()
         };
-        Self { owned_ref, metadata, body }
+        Self {
+            owned_ref,
+            metadata,
+            body,
+        }
     }
 
     pub fn field(&self, path: &[&str]) -> &Value {
@@ -56,7 +76,8 @@ impl OwnedObject {
 
     pub fn manifest(&self) -> Value {
         let (api_version, kind) = self.owned_ref.kind.type_meta();
-        let mut manifest = json!({"apiVersion": api_version, "kind": kind, "metadata": self.metadata});
+        let mut manifest =
+            json!({"apiVersion": api_version, "kind": kind, "metadata": self.metadata});
         json_patch::merge(&mut manifest, &self.body);
         manifest
     }
@@ -64,9 +85,13 @@ impl OwnedObject {
 
 /// The value at `path`, or `null` if the object lacks it.
 pub fn field<'a>(object: &'a Value, path: &[&str]) -> &'a Value {
-    path.iter().try_fold(object, |parent, key| parent.get(key)).unwrap_or(&Value::Null)
+    path.iter()
+        .try_fold(object, |parent, key| parent.get(key))
+        .unwrap_or(&Value::Null)
 }
 
 pub fn map<const N: usize>(pairs: [(&str, &str); N]) -> BTreeMap<String, String> {
-    pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).into()
+    pairs
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .into()
 }

@@ -17,9 +17,14 @@ pub enum OwnedKind {
 
 impl OwnedKind {
     pub fn of_istio(kind: IstioKind) -> Option<Self> {
-        [Self::DestinationRule, Self::VirtualService, Self::EnvoyFilter, Self::AuthorizationPolicy]
-            .into_iter()
-            .find(|owned| owned.istio_kind() == Some(kind))
+        [
+            Self::DestinationRule,
+            Self::VirtualService,
+            Self::EnvoyFilter,
+            Self::AuthorizationPolicy,
+        ]
+        .into_iter()
+        .find(|owned| owned.istio_kind() == Some(kind))
     }
 
     pub fn istio_kind(self) -> Option<IstioKind> {
@@ -37,7 +42,10 @@ impl OwnedKind {
         match self.istio_kind().map(IstioKind::coordinates) {
             Some([group, version, kind, _]) => (format!("{group}/{version}"), kind),
             None if self == Self::Service => ("v1".to_owned(), "Service"),
-            None => (format!("{}/{}", RayMesh::GROUP, RayMesh::VERSION), RayMesh::KIND),
+            None => (
+                format!("{}/{}", RayMesh::GROUP, RayMesh::VERSION),
+                RayMesh::KIND,
+            ),
         }
     }
 
@@ -45,24 +53,35 @@ impl OwnedKind {
     /// it.
     pub fn managed_fields(self) -> &'static [&'static [&'static str]] {
         match self {
-            Self::Service => {
-                &[&["spec", "ports"], &["spec", "selector"], &["spec", "publishNotReadyAddresses"]]
-            }
-            Self::DestinationRule | Self::VirtualService | Self::EnvoyFilter | Self::AuthorizationPolicy => {
-                &[&["spec"]]
-            }
+            Self::Service => &[
+                &["spec", "ports"],
+                &["spec", "selector"],
+                &["spec", "publishNotReadyAddresses"],
+            ],
+            Self::DestinationRule
+            | Self::VirtualService
+            | Self::EnvoyFilter
+            | Self::AuthorizationPolicy => &[&["spec"]],
             Self::RayMesh => &[&["status"]],
         }
     }
 
     /// The paths of the fields that raymesh sets and no update can change.
     pub fn immutable_fields(self) -> &'static [&'static [&'static str]] {
-        if self == Self::Service { &[&["spec", "clusterIP"]] } else { &[] }
+        if self == Self::Service {
+            &[&["spec", "clusterIP"]]
+        } else {
+            &[]
+        }
     }
 
     /// The labels that must not be on such an object, whoever put them there.
     pub fn forbidden_labels(self) -> &'static [&'static str] {
-        if self == Self::Service { &labels::SERVICES_ARE_LISTED_BY } else { &[] }
+        if self == Self::Service {
+            &labels::SERVICES_ARE_LISTED_BY
+        } else {
+            &[]
+        }
     }
 }
 
@@ -92,7 +111,10 @@ impl OwnedRef {
     }
 
     pub fn of_status(cluster: &str) -> Self {
-        Self { kind: OwnedKind::RayMesh, name: cluster.to_owned() }
+        Self {
+            kind: OwnedKind::RayMesh,
+            name: cluster.to_owned(),
+        }
     }
 
     /// Whether a slot in any cluster's [`Self::all_of`] could have this name. It lets the cache skip work on

@@ -18,7 +18,12 @@ pub struct StoredObject {
 impl StoredObject {
     pub fn new(kind: OwnedKind, meta: Meta, object: &Value) -> Self {
         let paths = kind.managed_fields().iter().chain(kind.immutable_fields());
-        Self { meta, fingerprints: paths.map(|&path| (path, fingerprint(field(object, path)))).collect() }
+        Self {
+            meta,
+            fingerprints: paths
+                .map(|&path| (path, fingerprint(field(object, path))))
+                .collect(),
+        }
     }
 
     /// Rebuilds the compared fields from the view that the cache already has of every Service.
@@ -44,7 +49,10 @@ impl StoredObject {
 
     pub fn differs_at(&self, path: &[&str], wanted: &OwnedObject) -> bool {
         let wanted = fingerprint(wanted.field(path));
-        !self.fingerprints.iter().any(|&(stored_path, stored)| stored_path == path && stored == wanted)
+        !self
+            .fingerprints
+            .iter()
+            .any(|&(stored_path, stored)| stored_path == path && stored == wanted)
     }
 }
 

@@ -16,7 +16,11 @@ use crate::model::ray::{NodeKind, Role};
 /// The most nodes that an EnvoyFilter holds. At this limit it stays within etcd's 1.5 MiB, even with dual-stack
 /// nodes and the longest names and addresses.
 pub fn max_nodes(transport: Transport) -> usize {
-    if transport.has_matcher() { 10_240 } else { 2048 }
+    if transport.has_matcher() {
+        10_240
+    } else {
+        2048
+    }
 }
 
 #[derive(Debug, Default)]
@@ -45,7 +49,12 @@ impl Peers {
         }
         let pods = &plan.snapshot.pods;
         let is_in_pod_networks = |pod: &RayPod| {
-            let holds = |address| plan.settings.pod_networks.iter().any(|network| network.contains(address));
+            let holds = |address| {
+                plan.settings
+                    .pod_networks
+                    .iter()
+                    .any(|network| network.contains(address))
+            };
             form.has_matcher() && pod.addresses.iter().all(holds)
         };
         let is_peer = |pod: &&RayPod| {
@@ -65,8 +74,12 @@ impl Peers {
         let mut claimed = BTreeSet::new();
         let mut nodes = BTreeSet::new();
         for pod in peers.iter().rev() {
-            let addresses: Vec<IpAddr> =
-                pod.addresses.iter().copied().filter(|&address| claimed.insert(address)).collect();
+            let addresses: Vec<IpAddr> = pod
+                .addresses
+                .iter()
+                .copied()
+                .filter(|&address| claimed.insert(address))
+                .collect();
             if !addresses.is_empty() {
                 nodes.insert(addresses);
             }
@@ -79,13 +92,18 @@ impl Peers {
                 _ => upstream_port(ports, service_ports, pods),
             },
             dashboard: dashboard(plan, pods),
-            has_connect_retries: retries_connects(plan) || pods.iter().any(|pod| pod.setup.retries_connects),
+            has_connect_retries: retries_connects(plan)
+                || pods.iter().any(|pod| pod.setup.retries_connects),
         }
     }
 
     /// The fewest CIDR ranges that cover exactly the Pod networks and the nodes' addresses.
     pub fn ranges(&self, pod_networks: &[IpNet]) -> Vec<IpNet> {
-        let single = self.nodes.iter().flatten().map(|&address| IpNet::from(address));
+        let single = self
+            .nodes
+            .iter()
+            .flatten()
+            .map(|&address| IpNet::from(address));
         IpNet::aggregate(&single.chain(pod_networks.iter().copied()).collect())
     }
 }
@@ -101,16 +119,26 @@ fn dashboard(plan: &Plan, pods: &[Arc<RayPod>]) -> Option<SocketAddr> {
     let head = pods
         .iter()
         .find(|pod| pod.setup.kind == NodeKind::Head && pod.is_living() && pod.setup.has_sidecar)?;
-    Some(SocketAddr::new(*head.addresses.first()?, head.setup.ray_ports.port(Role::Dashboard)?))
+    Some(SocketAddr::new(
+        *head.addresses.first()?,
+        head.setup.ray_ports.port(Role::Dashboard)?,
+    ))
 }
 
 /// Chooses the listed port whose Envoy cluster carries the calls to peers. Any port would do, because the
 /// cluster connects to the original destination. Changing the port would close every connection, so the
 /// running head's port is preferred to the plan's.
 fn upstream_port(ports: &Ports, service_ports: &ServicePorts, pods: &[Arc<RayPod>]) -> Option<u16> {
-    let heads = pods.iter().filter(|pod| pod.setup.kind == NodeKind::Head).map(|head| &head.setup.ray_ports);
+    let heads = pods
+        .iter()
+        .filter(|pod| pod.setup.kind == NodeKind::Head)
+        .map(|head| &head.setup.ray_ports);
     heads
         .chain(ports.groups.iter().map(|group| &group.ray_ports))
-        .filter_map(|ray_ports| ray_ports.port(Role::NodeManager).or(ray_ports.port(Role::AgentHttp)))
+        .filter_map(|ray_ports| {
+            ray_ports
+                .port(Role::NodeManager)
+                .or(ray_ports.port(Role::AgentHttp))
+        })
         .find(|port| service_ports.ports.contains_key(port))
 }

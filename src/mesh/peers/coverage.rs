@@ -26,15 +26,21 @@ pub fn state(plan: &Plan, collisions: &Collisions, findings: &[Finding]) -> Cond
             "OutsideMesh",
             format!("{HANGS}: the head is not in the mesh. Label its Namespace or its Pods."),
         ),
-        (Transport::Sidecars, _) => {
-            ConditionState::no("LevelTooLow", format!("{HANGS} at level {}. Use mtls or l7.", plan.level()))
-        }
+        (Transport::Sidecars, _) => ConditionState::no(
+            "LevelTooLow",
+            format!("{HANGS} at level {}. Use mtls or l7.", plan.level()),
+        ),
         (Transport::ListedPorts, _) => {
             let cause = plan.no_envoy_filter().unwrap_or(NoEnvoyFilter::Held);
-            ConditionState::no(reason_for(cause), format!("{HANGS}, because {cause}. {}", cause.remedy()))
+            ConditionState::no(
+                reason_for(cause),
+                format!("{HANGS}, because {cause}. {}", cause.remedy()),
+            )
         }
         (_, Some(gap)) => gap,
-        (Transport::Ambient, None) => ConditionState::yes("Ambient", "Ambient mode encrypts every port."),
+        (Transport::Ambient, None) => {
+            ConditionState::yes("Ambient", "Ambient mode encrypts every port.")
+        }
         (_, None) => with_peer_chains(&excluded_ports(plan), &collisions.remaining),
     }
 }
@@ -42,15 +48,23 @@ pub fn state(plan: &Plan, collisions: &Collisions, findings: &[Finding]) -> Cond
 /// The ports, Ray's or not, that a template or a living Pod excludes from its sidecar.
 fn excluded_ports(plan: &Plan) -> PortSet {
     let nodes = plan.cluster.groups().map(|group| &group.node);
-    let in_templates =
-        nodes.flat_map(|node| &node.annotations).filter_map(|(name, value)| Bypass::of(name, value));
-    let in_pods =
-        plan.snapshot.living().flat_map(|pod| &pod.setup.bypasses).map(|(_, bypass)| bypass.clone());
-    let excluded = in_templates.chain(in_pods).filter_map(|bypass| match bypass {
-        Bypass::Inbound(ports) | Bypass::Outbound(ports) => Some(ports),
-        _ => None,
-    });
-    excluded.sum::<PortSet>().without(&RESERVED_PORTS.into_iter().collect())
+    let in_templates = nodes
+        .flat_map(|node| &node.annotations)
+        .filter_map(|(name, value)| Bypass::of(name, value));
+    let in_pods = plan
+        .snapshot
+        .living()
+        .flat_map(|pod| &pod.setup.bypasses)
+        .map(|(_, bypass)| bypass.clone());
+    let excluded = in_templates
+        .chain(in_pods)
+        .filter_map(|bypass| match bypass {
+            Bypass::Inbound(ports) | Bypass::Outbound(ports) => Some(ports),
+            _ => None,
+        });
+    excluded
+        .sum::<PortSet>()
+        .without(&RESERVED_PORTS.into_iter().collect())
 }
 
 fn reason_for(cause: NoEnvoyFilter) -> &'static str {
@@ -75,13 +89,20 @@ fn with_peer_chains(excluded: &PortSet, colliding: &PortSet) -> ConditionState {
     if excluded.is_empty() && colliding.is_empty() {
         return ConditionState::yes("PeerChains", "Every port between two nodes is mTLS.");
     }
-    let mut sentences = vec!["Ray's ports and the ephemeral ones are mTLS between nodes.".to_owned()];
+    let mut sentences =
+        vec!["Ray's ports and the ephemeral ones are mTLS between nodes.".to_owned()];
     if !excluded.is_empty() {
-        sentences.push(format!("The Pods exclude ports {excluded} from their sidecars."));
+        sentences.push(format!(
+            "The Pods exclude ports {excluded} from their sidecars."
+        ));
     }
     if !colliding.is_empty() {
         let named: PortSet = colliding.runs().take(MOST_NAMED_RUNS).collect();
-        let more = if named == *colliding { "" } else { " and others" };
+        let more = if named == *colliding {
+            ""
+        } else {
+            " and others"
+        };
         sentences.push(format!("A Service's listener takes ports {named}{more}, so a node cannot call another's address on those."));
     }
     ConditionState::yes("PeerChains", sentences.join(" "))

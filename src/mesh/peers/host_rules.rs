@@ -29,11 +29,21 @@ pub fn rules(cluster: &RayCluster, host: &Host) -> Vec<OwnedObject> {
     let mut rules = Vec::new();
     if host.requires_mtls {
         let spec = destination_rule(host);
-        rules.push(OwnedObject::with_spec(cluster, OwnedKind::DestinationRule, &host.rule_name, spec));
+        rules.push(OwnedObject::with_spec(
+            cluster,
+            OwnedKind::DestinationRule,
+            &host.rule_name,
+            spec,
+        ));
     }
     if let Some(routes) = &host.routes {
         let spec = virtual_service(host, routes);
-        rules.push(OwnedObject::with_spec(cluster, OwnedKind::VirtualService, &host.rule_name, spec));
+        rules.push(OwnedObject::with_spec(
+            cluster,
+            OwnedKind::VirtualService,
+            &host.rule_name,
+            spec,
+        ));
     }
     rules
 }

@@ -20,7 +20,8 @@ pub struct OwnHostname(String);
 
 impl OwnHostname {
     fn new(plan: &Plan, service: &str) -> Option<Self> {
-        let is_valid = dns_label::is_valid(service) && dns_label::is_valid(&plan.cluster.meta.namespace);
+        let is_valid =
+            dns_label::is_valid(service) && dns_label::is_valid(&plan.cluster.meta.namespace);
         is_valid.then(|| Self(plan.names.service_fqdn(service)))
     }
 
@@ -84,7 +85,10 @@ impl HostInputs<'_> {
         if !self.plan.transport().has_istio_rules() {
             return Vec::new();
         }
-        self.mesh_host().into_iter().chain(self.head_host()).collect()
+        self.mesh_host()
+            .into_iter()
+            .chain(self.head_host())
+            .collect()
     }
 
     fn mesh_host(&self) -> Option<Host> {
@@ -112,10 +116,22 @@ impl HostInputs<'_> {
         {
             routes.head_address = Some(address);
             let own = &self.plan.cluster.meta.namespace;
-            let found = self.plan.snapshot.watching_operators().map(|operator| operator.namespace.as_str());
-            let listed = self.plan.settings.operators.iter().map(Principal::namespace);
-            routes.operator_namespaces =
-                found.chain(listed).filter(|namespace| namespace != own).map(str::to_owned).collect();
+            let found = self
+                .plan
+                .snapshot
+                .watching_operators()
+                .map(|operator| operator.namespace.as_str());
+            let listed = self
+                .plan
+                .settings
+                .operators
+                .iter()
+                .map(Principal::namespace);
+            routes.operator_namespaces = found
+                .chain(listed)
+                .filter(|namespace| namespace != own)
+                .map(str::to_owned)
+                .collect();
         }
         Some(host)
     }
@@ -125,9 +141,14 @@ impl HostInputs<'_> {
         let plan = self.plan;
         match plan.find_head_service() {
             HeadService::Own(service) if service.is_headless() => {
-                let may_be_http =
-                    |protocol: IstioProtocol| protocol.is_http() || protocol == IstioProtocol::Sniffed;
-                let routed = service.spec.ports.iter().filter(|port| may_be_http(IstioProtocol::of(port)));
+                let may_be_http = |protocol: IstioProtocol| {
+                    protocol.is_http() || protocol == IstioProtocol::Sniffed
+                };
+                let routed = service
+                    .spec
+                    .ports
+                    .iter()
+                    .filter(|port| may_be_http(IstioProtocol::of(port)));
                 let ports: BTreeSet<u16> = routed.map(|port| port.port).collect();
                 Some((service.metadata.name.clone(), ports.into_iter().collect()))
             }
@@ -136,7 +157,12 @@ impl HostInputs<'_> {
                     let protocol = self.ports.protocol(plan, port, ServiceKind::Headless, None);
                     protocol.is_some_and(|protocol| protocol != Protocol::Tcp)
                 };
-                let ports = plan.cluster.expected_headless_ports()?.iter().filter(may_be_http).collect();
+                let ports = plan
+                    .cluster
+                    .expected_headless_ports()?
+                    .iter()
+                    .filter(may_be_http)
+                    .collect();
                 Some((plan.cluster.head_service_name(), ports))
             }
             HeadService::Own(_) | HeadService::Foreign(_) | HeadService::Missing => None,
@@ -144,11 +170,19 @@ impl HostInputs<'_> {
     }
 
     fn called_by_nodes(&self, kind: HostKind) -> PortSet {
-        let is_for_others = |port| self.ports.roles_of(port).any(|role| !role.is_called_by_nodes());
+        let is_for_others = |port| {
+            self.ports
+                .roles_of(port)
+                .any(|role| !role.is_called_by_nodes())
+        };
         match kind {
-            HostKind::MeshService => {
-                self.service_ports.ports.keys().copied().filter(|&port| !is_for_others(port)).collect()
-            }
+            HostKind::MeshService => self
+                .service_ports
+                .ports
+                .keys()
+                .copied()
+                .filter(|&port| !is_for_others(port))
+                .collect(),
             HostKind::HeadService => self.ports.on_head(Role::Gcs).into_iter().collect(),
         }
     }
@@ -164,22 +198,44 @@ impl HostInputs<'_> {
             })
             .cloned();
         let called = self.called_by_nodes(kind);
-        let destination = Destination { namespace, fqdn: fqdn.as_str(), ports: &called };
-        let hiding = cluster
-            .groups()
-            .find_map(|group| policies.hides(Peer { namespace, labels: &group.node.labels }, destination));
-        let is_mtls_turned_off = users_destination_rule
-            .as_ref()
-            .is_some_and(|rule| called.iter().any(|port| rule.traffic_policy(port).turns_mtls_off()));
-        let users_virtual_service = policies.virtual_service(namespace, &service, fqdn.as_str()).cloned();
+        let destination = Destination {
+            namespace,
+            fqdn: fqdn.as_str(),
+            ports: &called,
+        };
+        let hiding = cluster.groups().find_map(|group| {
+            policies.hides(
+                Peer {
+                    namespace,
+                    labels: &group.node.labels,
+                },
+                destination,
+            )
+        });
+        let is_mtls_turned_off = users_destination_rule.as_ref().is_some_and(|rule| {
+            called
+                .iter()
+                .any(|port| rule.traffic_policy(port).turns_mtls_off())
+        });
+        let users_virtual_service = policies
+            .virtual_service(namespace, &service, fqdn.as_str())
+            .cloned();
         let needs_routes = users_virtual_service.is_none() && !http_ports.is_empty();
-        let routes = Routes { ports: http_ports, head_address: None, operator_namespaces: BTreeSet::new() };
+        let routes = Routes {
+            ports: http_ports,
+            head_address: None,
+            operator_namespaces: BTreeSet::new(),
+        };
         let [for_mesh, for_head] = rule_names(&cluster.meta.name);
         Some(Host {
             kind,
             service,
             fqdn,
-            rule_name: if kind == HostKind::MeshService { for_mesh } else { for_head },
+            rule_name: if kind == HostKind::MeshService {
+                for_mesh
+            } else {
+                for_head
+            },
             requires_mtls: users_destination_rule.is_none()
                 && mtls_disabled_by(self.plan, self.ports).is_none(),
             is_mtls_turned_off,

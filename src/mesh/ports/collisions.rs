@@ -59,23 +59,47 @@ impl Collisions {
         let colliding = colliding_ports(plan, service_ports).without(&metrics);
         let removed = ports_to_remove(plan, service_ports, &colliding);
         let colliding = colliding.without(&removed);
-        let by_priority = by_priority(plan, service_ports, &colliding.without(&unreclaimable(plan, ports)));
-        let within_budget =
-            |nodes| by_priority.iter().copied().take(most_reclaimed(plan, nodes)).collect::<PortSet>();
+        let by_priority = by_priority(
+            plan,
+            service_ports,
+            &colliding.without(&unreclaimable(plan, ports)),
+        );
+        let within_budget = |nodes| {
+            by_priority
+                .iter()
+                .copied()
+                .take(most_reclaimed(plan, nodes))
+                .collect::<PortSet>()
+        };
 
         // An autoscaler seldom reaches its maximum, so there the budget follows the Pods that exist.
         let (running, most) = (plan.snapshot.admitted().count(), plan.cluster.max_pods());
-        let reclaimed =
-            within_budget(if plan.cluster.autoscaler.is_some() { running } else { most.max(running) });
+        let reclaimed = within_budget(if plan.cluster.autoscaler.is_some() {
+            running
+        } else {
+            most.max(running)
+        });
         let has_maximum = u32::try_from(most).is_ok_and(|most| most < NO_MAXIMUM);
-        let at_full_size = within_budget(if has_maximum { most.max(running) } else { running });
-        let to_reserve = colliding.without(&at_full_size).intersection(&PortSet::ephemeral());
+        let at_full_size = within_budget(if has_maximum {
+            most.max(running)
+        } else {
+            running
+        });
+        let to_reserve = colliding
+            .without(&at_full_size)
+            .intersection(&PortSet::ephemeral());
 
         // The sidecar of a Pod from an earlier release reclaims nothing.
-        let is_in_force =
-            plan.snapshot.admitted().all(|pod| pod.setup.reclaims_ports || !pod.setup.has_sidecar);
+        let is_in_force = plan
+            .snapshot
+            .admitted()
+            .all(|pod| pod.setup.reclaims_ports || !pod.setup.has_sidecar);
         Self {
-            remaining: if is_in_force { colliding.without(&reclaimed) } else { colliding },
+            remaining: if is_in_force {
+                colliding.without(&reclaimed)
+            } else {
+                colliding
+            },
             to_reserve: to_reserve.iter().take(MOST_RESERVED).collect(),
             free_on_workers: free_on_workers(plan, ports),
             removed,
@@ -87,14 +111,21 @@ impl Collisions {
 
 /// The ports that have a wildcard listener, except those on which the cluster's own Services carry its calls.
 fn colliding_ports(plan: &Plan, service_ports: &ServicePorts) -> PortSet {
-    let mut carried: PortSet = RESERVED_PORTS.into_iter().chain([PLACEHOLDER_PORT]).collect();
+    let mut carried: PortSet = RESERVED_PORTS
+        .into_iter()
+        .chain([PLACEHOLDER_PORT])
+        .collect();
     for (&port, protocol) in &service_ports.ports {
         // At `l7` nodes call each other by name, which is what an HTTP listener routes by.
         if plan.level() == Level::L7 || matches!(protocol, Protocol::Tcp | Protocol::Auto) {
             carried.extend([port]);
         }
     }
-    plan.snapshot.http_ports.all.union(&service_ports.http_ports().collect()).without(&carried)
+    plan.snapshot
+        .http_ports
+        .all
+        .union(&service_ports.http_ports().collect())
+        .without(&carried)
 }
 
 /// Ray's internal ports are included before any Service has them, because Ray would not survive the time until the
@@ -103,10 +134,17 @@ fn ports_to_remove(plan: &Plan, service_ports: &ServicePorts, colliding: &PortSe
     if plan.transport() != Transport::Matcher {
         return PortSet::default();
     }
-    let internal = service_ports.internal.without(&service_ports.ports.keys().copied().collect());
-    let of_other_clusters =
-        colliding.intersection(&service_ports.unlisted_workers).without(&plan.snapshot.http_ports.unrelated);
-    internal.iter().chain(of_other_clusters.iter()).take(MOST_REMOVED).collect()
+    let internal = service_ports
+        .internal
+        .without(&service_ports.ports.keys().copied().collect());
+    let of_other_clusters = colliding
+        .intersection(&service_ports.unlisted_workers)
+        .without(&plan.snapshot.http_ports.unrelated);
+    internal
+        .iter()
+        .chain(of_other_clusters.iter())
+        .take(MOST_REMOVED)
+        .collect()
 }
 
 /// The ports whose listeners must be left alone.
@@ -120,8 +158,11 @@ fn unreclaimable(plan: &Plan, ports: &Ports) -> PortSet {
         return PortSet::all();
     }
     let mut left_alone = snapshot.http_ports.not_only_http.clone();
-    let selects_a_node =
-        |selects: &dyn Fn(&_) -> bool| plan.cluster.groups().any(|group| selects(&group.node.labels));
+    let selects_a_node = |selects: &dyn Fn(&_) -> bool| {
+        plan.cluster
+            .groups()
+            .any(|group| selects(&group.node.labels))
+    };
     let namespaces = [&plan.cluster.meta.namespace, &plan.settings.istio_namespace];
     for sidecar in &snapshot.policies.sidecars {
         if namespaces.contains(&&sidecar.metadata.namespace)
@@ -137,7 +178,9 @@ fn unreclaimable(plan: &Plan, ports: &Ports) -> PortSet {
     }
     if uses_pod_networks(plan) {
         // The ranges hold other Services' Pods too, which their clients call by address if the Service is headless.
-        left_alone = left_alone.union(&snapshot.http_ports.headless).union(&ports.listed());
+        left_alone = left_alone
+            .union(&snapshot.http_ports.headless)
+            .union(&ports.listed());
     }
     left_alone
 }
@@ -152,8 +195,8 @@ fn by_priority(plan: &Plan, service_ports: &ServicePorts, ports: &PortSet) -> Ve
     let snapshot = &plan.snapshot;
     let mut ordered: Vec<u16> = ports.iter().collect();
     ordered.sort_by_cached_key(|&port| {
-        let is_rays =
-            service_ports.unlisted_workers.contains(port) || service_ports.ports.contains_key(&port);
+        let is_rays = service_ports.unlisted_workers.contains(port)
+            || service_ports.ports.contains_key(&port);
         (
             !is_rays,
             !snapshot.reclaimed_ports.contains(port),
@@ -168,8 +211,17 @@ fn by_priority(plan: &Plan, service_ports: &ServicePorts, ports: &PortSet) -> Ve
 fn most_reclaimed(plan: &Plan, nodes: usize) -> usize {
     let nodes = if uses_pod_networks(plan) { 0 } else { nodes };
     let nodes = nodes.clamp(FEWEST_NODES, 1 << 20).next_power_of_two();
-    let size_of = |address: &IpAddr| if address.is_ipv4() { BYTES_PER_IPV4 } else { BYTES_PER_IPV6 };
-    let addresses = plan.snapshot.admitted().map(|pod| pod.addresses.iter().map(size_of).sum::<usize>());
+    let size_of = |address: &IpAddr| {
+        if address.is_ipv4() {
+            BYTES_PER_IPV4
+        } else {
+            BYTES_PER_IPV6
+        }
+    };
+    let addresses = plan
+        .snapshot
+        .admitted()
+        .map(|pod| pod.addresses.iter().map(size_of).sum::<usize>());
     let mut per_node = addresses.fold(BYTES_PER_IPV4, usize::max);
     if !plan.transport().has_matcher() {
         per_node += BYTES_PER_CHAIN;
@@ -180,12 +232,21 @@ fn most_reclaimed(plan: &Plan, nodes: usize) -> usize {
 /// Two of the head's metrics ports lie in the ephemeral range. A port of a Service with a cluster IP keeps its
 /// listener, because no filter chain matches that IP.
 fn head_metrics_ports(plan: &Plan, ports: &Ports) -> PortSet {
-    let with_cluster_ip = plan.snapshot.services.iter().filter(|service| !service.is_headless());
-    let declared: PortSet =
-        with_cluster_ip.flat_map(|service| service.tcp_ports()).map(|port| port.port).collect();
+    let with_cluster_ip = plan
+        .snapshot
+        .services
+        .iter()
+        .filter(|service| !service.is_headless());
+    let declared: PortSet = with_cluster_ip
+        .flat_map(|service| service.tcp_ports())
+        .map(|port| port.port)
+        .collect();
     let mut metrics = PortSet::default();
     for role in [Role::AutoscalerMetrics, Role::DashboardMetrics] {
-        metrics.extend(role.default_port().filter(|&port| ports.roles_of(port).eq([role])));
+        metrics.extend(
+            role.default_port()
+                .filter(|&port| ports.roles_of(port).eq([role])),
+        );
     }
     metrics.without(&declared)
 }
@@ -197,19 +258,31 @@ fn free_on_workers(plan: &Plan, ports: &Ports) -> PortSet {
         return PortSet::default();
     }
     let is_ray_service = plan.cluster.ray_service().is_some();
-    let is_free =
-        |role| matches!(role, Role::Dashboard | Role::Client) || (role == Role::ServeHttp && !is_ray_service);
+    let is_free = |role| {
+        matches!(role, Role::Dashboard | Role::Client)
+            || (role == Role::ServeHttp && !is_ray_service)
+    };
     let roles = ports.roles();
     let workers = || plan.cluster.workers.iter().map(|group| &group.node);
-    let services =
-        plan.other_services().filter(|service| workers().any(|node| service.selects(&node.labels)));
+    let services = plan
+        .other_services()
+        .filter(|service| workers().any(|node| service.selects(&node.labels)));
     let mut named = plan.targets_of(services.flat_map(Service::tcp_ports));
     named.extend(plan.overrides.protocols.keys().copied());
-    named.extend(workers().flat_map(|node| &node.declared_ports).map(|port| port.number));
+    named.extend(
+        workers()
+            .flat_map(|node| &node.declared_ports)
+            .map(|port| port.number),
+    );
     // The inbound chain that would go also holds the port's own mTLS mode.
     let namespace = &plan.cluster.meta.namespace;
-    named.extend(
-        workers().flat_map(|node| plan.snapshot.policies.ports_with_own_mode(namespace, &node.labels)),
-    );
-    roles.ports_where(is_free).without(&roles.ports_where(|role| !is_free(role))).without(&named)
+    named.extend(workers().flat_map(|node| {
+        plan.snapshot
+            .policies
+            .ports_with_own_mode(namespace, &node.labels)
+    }));
+    roles
+        .ports_where(is_free)
+        .without(&roles.ports_where(|role| !is_free(role)))
+        .without(&named)
 }

@@ -18,17 +18,27 @@ pub fn mesh_service(plan: &Plan, service_ports: &ServicePorts) -> OwnedObject {
         // Ray must resolve its own name, and be reached, before its Pod can be ready.
         publish_not_ready_addresses: Some(true),
         selector: Some(admitted_nodes(&plan.cluster)),
-        ports: Some(service_ports.ports.iter().map(|(&number, &protocol)| port(number, protocol)).collect()),
+        ports: Some(
+            service_ports
+                .ports
+                .iter()
+                .map(|(&number, &protocol)| port(number, protocol))
+                .collect(),
+        ),
         ..ServiceSpec::default()
     };
-    let mut service = OwnedObject::with_spec(&plan.cluster, OwnedKind::Service, &plan.names.service, spec);
+    let mut service =
+        OwnedObject::with_spec(&plan.cluster, OwnedKind::Service, &plan.names.service, spec);
     service.metadata.annotations = Some(map([(EXPORT_TO, OWN_NAMESPACE)]));
     service
 }
 
 /// The labels that select the nodes of one cluster that raymesh admitted.
 pub fn admitted_nodes(cluster: &RayCluster) -> BTreeMap<String, String> {
-    map([(labels::CLUSTER, &cluster.meta.name), (api::labels::NODE, "true")])
+    map([
+        (labels::CLUSTER, &cluster.meta.name),
+        (api::labels::NODE, "true"),
+    ])
 }
 
 fn port(number: u16, protocol: Protocol) -> ServicePort {

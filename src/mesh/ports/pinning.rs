@@ -13,7 +13,9 @@ use crate::mesh::mode::{Mode, Plan};
 use crate::model::istio::RESERVED_PORTS;
 use crate::model::k8s::{PortSet, Version};
 use crate::model::kuberay::{Group, RayCluster};
-use crate::model::ray::{Cpus, Flag, Flags, GroupPorts, RayNode, RayPorts, RayVersion, Role, WorkerPorts};
+use crate::model::ray::{
+    Cpus, Flag, Flags, GroupPorts, RayNode, RayPorts, RayVersion, Role, WorkerPorts,
+};
 
 /// The numbers that Ray's Istio guide uses, and KubeRay's for metrics.
 const PREFERRED: [(Role, u16); 6] = [
@@ -74,7 +76,13 @@ pub struct Ports {
 
 impl Ports {
     pub fn plan(plan: &Plan) -> Self {
-        let Plan { cluster, snapshot, overrides, mode, .. } = plan;
+        let Plan {
+            cluster,
+            snapshot,
+            overrides,
+            mode,
+            ..
+        } = plan;
         let mode = *mode;
         let mut groups: Vec<GroupPorts> = cluster
             .groups()
@@ -89,8 +97,14 @@ impl Ports {
             .flat_map(|group| group.ray_ports.fixed.iter().chain(&group.serve))
             .map(|&(_, port)| port);
         let listed: PortSet = rays.chain(overrides.protocols.keys().copied()).collect();
-        let declared = cluster.groups().flat_map(|group| &group.node.declared_ports).map(|port| port.number);
-        let mut fixed: PortSet = declared.chain(RESERVED_PORTS).chain(listed.iter()).collect();
+        let declared = cluster
+            .groups()
+            .flat_map(|group| &group.node.declared_ports)
+            .map(|port| port.number);
+        let mut fixed: PortSet = declared
+            .chain(RESERVED_PORTS)
+            .chain(listed.iter())
+            .collect();
         let users_workers: PortSet = groups
             .iter()
             .filter_map(|group| group.ray_ports.workers.given())
@@ -108,8 +122,12 @@ impl Ports {
 
         let mut pins = Vec::new();
         for (role, preferred) in PREFERRED {
-            if groups.iter().any(|group| group.ray_ports.random.contains(&role)) {
-                let is_free = |port| !fixed.contains(port) || is_only_used_as(role, port, cluster, &groups);
+            if groups
+                .iter()
+                .any(|group| group.ray_ports.random.contains(&role))
+            {
+                let is_free =
+                    |port| !fixed.contains(port) || is_only_used_as(role, port, cluster, &groups);
                 let port = if is_free(preferred)
                     && !users_workers.contains(preferred)
                     && !routed.contains(preferred)
@@ -123,7 +141,10 @@ impl Ports {
             }
         }
 
-        let budget = if snapshot.kubernetes.is_some_and(|version| version < MANY_PORTS_SINCE) {
+        let budget = if snapshot
+            .kubernetes
+            .is_some_and(|version| version < MANY_PORTS_SINCE)
+        {
             OLD_BUDGET
         } else {
             BUDGET
@@ -136,17 +157,26 @@ impl Ports {
             budget,
             groups: Vec::new(),
             asked_workers: overrides.worker_ports.map(|count| count.get().into()),
-            most_workers: budget.saturating_sub(listed.len() + pins.len()).max(FEWEST_WORKERS),
+            most_workers: budget
+                .saturating_sub(listed.len() + pins.len())
+                .max(FEWEST_WORKERS),
             shared_workers: PortSet::default(),
             pins,
             fixed,
             users_workers,
         };
-        let largest = cluster.groups().filter_map(|group| ports.worker_count(group.node.cpus)).max();
-        ports.shared_workers =
-            ports.place_shared_workers(largest, &routed).map(PortSet::from).unwrap_or_default();
+        let largest = cluster
+            .groups()
+            .filter_map(|group| ports.worker_count(group.node.cpus))
+            .max();
+        ports.shared_workers = ports
+            .place_shared_workers(largest, &routed)
+            .map(PortSet::from)
+            .unwrap_or_default();
         for (planned, group) in groups.iter_mut().zip(cluster.groups()) {
-            let flags = ports.flags_for(&group.node, &group.node).then(&group.node.flags);
+            let flags = ports
+                .flags_for(&group.node, &group.node)
+                .then(&group.node.flags);
             planned.ray_ports = RayPorts::of(&group.node, &flags);
             planned.flags = flags;
         }
@@ -157,13 +187,21 @@ impl Ports {
     /// The port on which the head will listen for a role, if that is known.
     pub fn on_head(&self, role: Role) -> Option<u16> {
         let head = self.groups.first()?;
-        head.ray_ports.fixed.iter().chain(&head.serve).find(|(of, _)| *of == role).map(|&(_, port)| port)
+        head.ray_ports
+            .fixed
+            .iter()
+            .chain(&head.serve)
+            .find(|(of, _)| *of == role)
+            .map(|&(_, port)| port)
     }
 
     pub(super) fn roles(&self) -> &PortRoles {
         let groups = || self.groups.iter();
         self.roles.get_or_init(|| {
-            PortRoles::of(groups().map(|group| &group.ray_ports), groups().flat_map(|group| &group.serve))
+            PortRoles::of(
+                groups().map(|group| &group.ray_ports),
+                groups().flat_map(|group| &group.serve),
+            )
         })
     }
 
@@ -171,13 +209,16 @@ impl Ports {
     pub fn between_nodes(&self) -> &PortSet {
         let nodes = self.groups.iter().map(|group| &group.ray_ports);
         self.between_nodes.get_or_init(|| {
-            nodes.flat_map(|node| [node.fixed_between_nodes(), node.workers.possible()]).sum()
+            nodes
+                .flat_map(|node| [node.fixed_between_nodes(), node.workers.possible()])
+                .sum()
         })
     }
 
     /// The ports of Ray's that the mesh Service has to list, from any group.
     pub fn listed(&self) -> PortSet {
-        self.roles().ports_where(|role| role != Role::Worker || self.mode.lists_worker_ports())
+        self.roles()
+            .ports_where(|role| role != Role::Worker || self.mode.lists_worker_ports())
     }
 
     /// The port flags that `node` lacks. If the Pod has containers that its template does not, the chosen
@@ -192,35 +233,58 @@ impl Ports {
         let mut flags = Flags::with_usual_capacity();
         let own = RayPorts::of(node, &node.flags);
         let declared = |by_ray| {
-            node.declared_ports.iter().filter(move |port| port.is_rays == by_ray).map(|port| port.number)
+            node.declared_ports
+                .iter()
+                .filter(move |port| port.is_rays == by_ray)
+                .map(|port| port.number)
         };
         let (mut busy, mut taken) = (own.ports(), Taken::new(&self.fixed));
         busy.extend(declared(false));
-        taken
-            .on_node
-            .extend(own.fixed.iter().map(|&(_, port)| port).chain(declared(false)).chain(declared(true)));
+        taken.on_node.extend(
+            own.fixed
+                .iter()
+                .map(|&(_, port)| port)
+                .chain(declared(false))
+                .chain(declared(true)),
+        );
 
         let unpinned = own.random.iter().filter(|_| self.mode.level.pins_ports());
-        let is_wanted =
-            |&flag: &Flag| !node.flags.has(flag) && self.may_insert(flag, node.version.or(template.version));
-        for (role, flag) in unpinned.filter_map(|&role| Some((role, role.flag().filter(is_wanted)?))) {
-            let pin = self.pins.iter().find(|(of, _)| *of == role).map(|&(_, port)| port);
-            let elsewhere = || first_free(&taken, &[&busy, &self.users_workers, &self.shared_workers]);
+        let is_wanted = |&flag: &Flag| {
+            !node.flags.has(flag) && self.may_insert(flag, node.version.or(template.version))
+        };
+        for (role, flag) in
+            unpinned.filter_map(|&role| Some((role, role.flag().filter(is_wanted)?)))
+        {
+            let pin = self
+                .pins
+                .iter()
+                .find(|(of, _)| *of == role)
+                .map(|&(_, port)| port);
+            let elsewhere =
+                || first_free(&taken, &[&busy, &self.users_workers, &self.shared_workers]);
             let preferred = || {
                 PREFERRED
                     .iter()
                     .find(|&&(of, port)| of == role && !taken.contains(port))
                     .map(|&(_, port)| port)
             };
-            if let Some(port) = pin.or_else(preferred).filter(|&port| !busy.contains(port)).or_else(elsewhere)
+            if let Some(port) = pin
+                .or_else(preferred)
+                .filter(|&port| !busy.contains(port))
+                .or_else(elsewhere)
             {
                 taken.on_node.extend([port]);
                 flags.set_port(flag, port);
             }
         }
 
-        if let Some(range) = self.worker_range(&node.flags, self.worker_count(template.cpus), &taken) {
-            for (flag, port) in [(Flag::MinWorkerPort, *range.start()), (Flag::MaxWorkerPort, *range.end())] {
+        if let Some(range) =
+            self.worker_range(&node.flags, self.worker_count(template.cpus), &taken)
+        {
+            for (flag, port) in [
+                (Flag::MinWorkerPort, *range.start()),
+                (Flag::MaxWorkerPort, *range.end()),
+            ] {
                 if !node.flags.has(flag) {
                     flags.set_port(flag, port);
                 }
@@ -245,7 +309,11 @@ impl Ports {
         if !self.mode.lists_worker_ports() {
             return self.asked_workers;
         }
-        Some(self.asked_workers.unwrap_or(cpus.listed_worker_ports()).min(self.most_workers))
+        Some(
+            self.asked_workers
+                .unwrap_or(cpus.listed_worker_ports())
+                .min(self.most_workers),
+        )
     }
 
     /// Chooses a node's worker range, keeping either end that the user gave.
@@ -258,7 +326,10 @@ impl Ports {
         if given.has(Flag::WorkerPortList) {
             return None;
         }
-        let range = match (given.has(Flag::MinWorkerPort), given.has(Flag::MaxWorkerPort)) {
+        let range = match (
+            given.has(Flag::MinWorkerPort),
+            given.has(Flag::MaxWorkerPort),
+        ) {
             (true, true) => return None,
             (true, false) => {
                 let min = given.port(Flag::MinWorkerPort)?;
@@ -279,9 +350,12 @@ impl Ports {
             (false, false) => {
                 // If no range fits for the cluster as a whole, none fits on a single node either.
                 let shared = start_of(&self.shared_workers.runs().next()?, count);
-                let is_free =
-                    |range: &RangeInclusive<u16>| taken.gaps(range.clone()).next().as_ref() == Some(range);
-                Some(shared).filter(is_free).or_else(|| self.place_workers(taken, count))?
+                let is_free = |range: &RangeInclusive<u16>| {
+                    taken.gaps(range.clone()).next().as_ref() == Some(range)
+                };
+                Some(shared)
+                    .filter(is_free)
+                    .or_else(|| self.place_workers(taken, count))?
             }
         };
         Some(range)
@@ -290,27 +364,47 @@ impl Ports {
     fn place_workers(&self, taken: &Taken, count: Option<usize>) -> Option<RangeInclusive<u16>> {
         let is_chained = self.mode.level == Level::Mtls && self.mode.transport.has_envoy_filter();
         taken.place_workers(
-            if is_chained { FIRST_CHAINED_WORKER } else { *WorkerPorts::DEFAULT.start() },
+            if is_chained {
+                FIRST_CHAINED_WORKER
+            } else {
+                *WorkerPorts::DEFAULT.start()
+            },
             count,
         )
     }
 
     /// The range for the largest group, clear of the `routed` ports if that leaves it wide enough.
-    fn place_shared_workers(&self, count: Option<usize>, routed: &PortSet) -> Option<RangeInclusive<u16>> {
-        let clear = Taken { in_cluster: &self.fixed, on_node: routed.clone() };
-        let is_wide = |range: &RangeInclusive<u16>| range.len() >= count.unwrap_or(FEWEST_AFTER_STEPPING);
+    fn place_shared_workers(
+        &self,
+        count: Option<usize>,
+        routed: &PortSet,
+    ) -> Option<RangeInclusive<u16>> {
+        let clear = Taken {
+            in_cluster: &self.fixed,
+            on_node: routed.clone(),
+        };
+        let is_wide =
+            |range: &RangeInclusive<u16>| range.len() >= count.unwrap_or(FEWEST_AFTER_STEPPING);
         let stepped = self.place_workers(&clear, count).filter(is_wide);
         stepped.or_else(|| self.place_workers(&Taken::new(&self.fixed), count))
     }
 }
 
 /// The ports from which raymesh chooses for a cluster whose mesh Service lists none of them.
-static CHOSEN_PORTS: LazyLock<PortSet> =
-    LazyLock::new(|| [USUAL_PINS, FIRST_CHAINED_WORKER..=*WorkerPorts::DEFAULT.end()].into_iter().collect());
+static CHOSEN_PORTS: LazyLock<PortSet> = LazyLock::new(|| {
+    [
+        USUAL_PINS,
+        FIRST_CHAINED_WORKER..=*WorkerPorts::DEFAULT.end(),
+    ]
+    .into_iter()
+    .collect()
+});
 
 /// Whether `port` is used only for `role`, such as by one group's flag or by KubeRay's `metrics` port.
 fn is_only_used_as(role: Role, port: u16, cluster: &RayCluster, groups: &[GroupPorts]) -> bool {
-    let mut rays = groups.iter().flat_map(|group| group.ray_ports.fixed.iter().chain(&group.serve));
+    let mut rays = groups
+        .iter()
+        .flat_map(|group| group.ray_ports.fixed.iter().chain(&group.serve));
     let mut declared = cluster.groups().zip(groups).flat_map(|(group, ports)| {
         group
             .node
@@ -321,10 +415,15 @@ fn is_only_used_as(role: Role, port: u16, cluster: &RayCluster, groups: &[GroupP
     });
     let is_flagged = |ports: &GroupPorts| ports.ray_ports.port(role) == Some(port);
     rays.all(|&(of, number)| number != port || of == role)
-        && declared.all(|(declared, ports)| declared.is_rays && (role == Role::Metrics || is_flagged(ports)))
+        && declared.all(|(declared, ports)| {
+            declared.is_rays && (role == Role::Metrics || is_flagged(ports))
+        })
 }
 
 /// The lowest spare port that is neither `taken` nor in any of the `others`.
 fn first_free(taken: &Taken, others: &[&PortSet]) -> Option<u16> {
-    taken.gaps(SPARE).flatten().find(|&port| others.iter().all(|other| !other.contains(port)))
+    taken
+        .gaps(SPARE)
+        .flatten()
+        .find(|&port| others.iter().all(|other| !other.contains(port)))
 }

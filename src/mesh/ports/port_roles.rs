@@ -27,15 +27,26 @@ impl PortRoles {
         for &(role, port) in serve {
             runs.entry(role).or_default().push(port..=port);
         }
-        Self(runs.into_iter().map(|(role, runs)| (role, runs.into_iter().collect())).collect())
+        Self(
+            runs.into_iter()
+                .map(|(role, runs)| (role, runs.into_iter().collect()))
+                .collect(),
+        )
     }
 
     pub fn of_port(&self, port: u16) -> impl Iterator<Item = Role> {
-        self.0.iter().filter(move |(_, ports)| ports.contains(port)).map(|&(role, _)| role)
+        self.0
+            .iter()
+            .filter(move |(_, ports)| ports.contains(port))
+            .map(|&(role, _)| role)
     }
 
     /// The ports that have a role which passes the test.
     pub fn ports_where(&self, test: impl Fn(Role) -> bool) -> PortSet {
-        self.0.iter().filter(|&&(role, _)| test(role)).map(|(_, ports)| ports).sum()
+        self.0
+            .iter()
+            .filter(|&&(role, _)| test(role))
+            .map(|(_, ports)| ports)
+            .sum()
     }
 }

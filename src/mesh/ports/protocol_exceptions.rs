@@ -16,12 +16,20 @@ pub struct ProtocolExceptions {
 impl ProtocolExceptions {
     pub fn of(cluster: &RayCluster) -> Self {
         let written = cluster.head_service.iter().flat_map(Service::tcp_ports);
-        let opaque = written
-            .filter(|port| port.app_protocol.is_some() && IstioProtocol::of(port) == IstioProtocol::Opaque);
-        let declared = cluster.groups().flat_map(|group| &group.node.declared_ports);
+        let opaque = written.filter(|port| {
+            port.app_protocol.is_some() && IstioProtocol::of(port) == IstioProtocol::Opaque
+        });
+        let declared = cluster
+            .groups()
+            .flat_map(|group| &group.node.declared_ports);
         Self {
-            opaque: opaque.filter_map(|port| cluster.head.node.target_of(port)).collect(),
-            shared: declared.filter(|declared| !declared.is_rays).map(|declared| declared.number).collect(),
+            opaque: opaque
+                .filter_map(|port| cluster.head.node.target_of(port))
+                .collect(),
+            shared: declared
+                .filter(|declared| !declared.is_rays)
+                .map(|declared| declared.number)
+                .collect(),
         }
     }
 }

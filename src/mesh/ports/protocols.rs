@@ -35,17 +35,27 @@ impl Ports {
         if let Some(&asked) = plan.overrides.protocols.get(&port) {
             return Some(asked);
         }
-        let protocols = self.roles_of(port).chain(also).map(|role| protocol_of(plan, role, service_kind));
+        let protocols = self
+            .roles_of(port)
+            .chain(also)
+            .map(|role| protocol_of(plan, role, service_kind));
         // If two roles on one port have different protocols, only TCP carries both.
-        let protocol = protocols.reduce(|one, other| if one == other { one } else { Protocol::Tcp })?;
+        let protocol =
+            protocols.reduce(|one, other| if one == other { one } else { Protocol::Tcp })?;
         if service_kind != ServiceKind::Mesh || protocol == Protocol::Tcp {
             return Some(protocol);
         }
-        let exceptions = self.protocol_exceptions.get_or_init(|| ProtocolExceptions::of(&plan.cluster));
+        let exceptions = self
+            .protocol_exceptions
+            .get_or_init(|| ProtocolExceptions::of(&plan.cluster));
         if exceptions.opaque.contains(port) {
             return Some(Protocol::Tcp);
         }
-        Some(if exceptions.shared.contains(port) { Protocol::Auto } else { protocol })
+        Some(if exceptions.shared.contains(port) {
+            Protocol::Auto
+        } else {
+            protocol
+        })
     }
 }
 
@@ -60,7 +70,9 @@ fn protocol_of(plan: &Plan, role: Role, service_kind: ServiceKind) -> Protocol {
     };
     // A sniffed or TCP port costs a listener for each Pod, so the matcher's Service declares the real protocol
     // and other callers than the nodes have to use a node's name.
-    if service_kind == ServiceKind::Mesh && plan.transport() == Transport::Matcher && is_called_by_name(role)
+    if service_kind == ServiceKind::Mesh
+        && plan.transport() == Transport::Matcher
+        && is_called_by_name(role)
     {
         return spoken;
     }
@@ -77,7 +89,11 @@ fn protocol_of(plan: &Plan, role: Role, service_kind: ServiceKind) -> Protocol {
         (ServiceKind::Headless, Role::ServeHttp) => plan.cluster.ray_service().is_some(),
         (ServiceKind::Headless, _) => false,
     };
-    if is_called_by_address { Protocol::Auto } else { spoken }
+    if is_called_by_address {
+        Protocol::Auto
+    } else {
+        spoken
+    }
 }
 
 /// Whether clients other than Ray nodes may call this port by a node's name.

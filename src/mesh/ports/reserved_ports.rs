@@ -17,7 +17,13 @@ const POD_SECURITY_VERSION: &str = "pod-security.kubernetes.io/enforce-version";
 
 /// The ports that a new Pod of this node should reserve.
 pub fn ports_to_reserve(plan: &Plan, ports: &Ports, node: &RayNode) -> PortSet {
-    if !may_reserve_ports(plan, node) || !plan.snapshot.http_ports.all.intersects(&PortSet::ephemeral()) {
+    if !may_reserve_ports(plan, node)
+        || !plan
+            .snapshot
+            .http_ports
+            .all
+            .intersects(&PortSet::ephemeral())
+    {
         return PortSet::default();
     }
     Collisions::plan(plan, ports, &ServicePorts::plan(plan, ports)).to_reserve
@@ -48,6 +54,9 @@ fn may_reserve_ports(plan: &Plan, node: &RayNode) -> bool {
     node.reserved_ports.is_none()
         && !node.host_network
         && !node.has_runtime_class
-        && plan.snapshot.kubernetes.is_none_or(|version| version >= EVERY_KUBELET_SINCE)
+        && plan
+            .snapshot
+            .kubernetes
+            .is_none_or(|version| version >= EVERY_KUBELET_SINCE)
         && standard.is_none_or(|version| version >= SAFE_SINCE)
 }

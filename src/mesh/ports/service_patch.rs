@@ -16,12 +16,20 @@ const SNIFF: &str = "raymesh.dev/auto";
 /// Sets each port's `appProtocol`, in place of the `tcp` that KubeRay puts on all of them. No port is
 /// renamed, since KubeRay looks some up by name.
 pub fn set_protocols(ops: &mut JsonPatch, plan: &Plan, ports: &Ports, service: &Service) {
-    for (index, port) in service.spec.ports.iter().enumerate().filter(|(_, port)| port.is_tcp()) {
+    for (index, port) in service
+        .spec
+        .ports
+        .iter()
+        .enumerate()
+        .filter(|(_, port)| port.is_tcp())
+    {
         let current = port.app_protocol.as_deref();
         let wanted = match users_protocol(plan, service, port) {
             Some(written) => Some(written),
             // Keep any other value: neither KubeRay nor raymesh writes it, so a user chose it.
-            None if current.is_some_and(|word| word != SNIFF && Protocol::from_word(word).is_none()) => {
+            None if current
+                .is_some_and(|word| word != SNIFF && Protocol::from_word(word).is_none()) =>
+            {
                 current
             }
             None => planned_protocol(plan, ports, service, port)
@@ -56,16 +64,34 @@ pub fn keep_cluster_ip(ops: &mut JsonPatch, new: &mut Service, old: &Service) {
 /// drops the one in `serveService`.
 fn users_protocol<'a>(plan: &'a Plan, service: &Service, port: &ServicePort) -> Option<&'a str> {
     let is_head_service = service.metadata.label(labels::NODE_TYPE).is_some();
-    let written = if is_head_service { &plan.cluster.head_service } else { &plan.snapshot.serve.service };
+    let written = if is_head_service {
+        &plan.cluster.head_service
+    } else {
+        &plan.snapshot.serve.service
+    };
     let is_same = |theirs: &&ServicePort| {
         theirs.port == port.port || (!port.name.is_empty() && theirs.name == port.name)
     };
-    written.as_ref()?.tcp_ports().find(is_same)?.app_protocol.as_deref()
+    written
+        .as_ref()?
+        .tcp_ports()
+        .find(is_same)?
+        .app_protocol
+        .as_deref()
 }
 
-fn planned_protocol(plan: &Plan, ports: &Ports, service: &Service, port: &ServicePort) -> Option<Protocol> {
+fn planned_protocol(
+    plan: &Plan,
+    ports: &Ports,
+    service: &Service,
+    port: &ServicePort,
+) -> Option<Protocol> {
     let target = plan.cluster.head.node.target_of(port)?;
-    let service_kind = if service.is_headless() { ServiceKind::Headless } else { ServiceKind::Virtual };
+    let service_kind = if service.is_headless() {
+        ServiceKind::Headless
+    } else {
+        ServiceKind::Virtual
+    };
     let by_name = || match port.name.as_str() {
         "dashboard" => Some(Role::Dashboard),
         "client" => Some(Role::Client),
@@ -80,7 +106,9 @@ fn planned_protocol(plan: &Plan, ports: &Ports, service: &Service, port: &Servic
 
 fn spelling(protocol: Protocol, port: &ServicePort) -> Option<&'static str> {
     match protocol {
-        Protocol::Auto if IstioProtocol::for_port(port.port, &port.name, None) == IstioProtocol::Sniffed => {
+        Protocol::Auto
+            if IstioProtocol::for_port(port.port, &port.name, None) == IstioProtocol::Sniffed =>
+        {
             None
         }
         Protocol::Auto => Some(SNIFF),

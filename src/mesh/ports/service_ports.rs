@@ -36,12 +36,19 @@ impl ServicePorts {
         if plan.transport() == Transport::Matcher {
             listed.entry(PLACEHOLDER_PORT).or_insert(Protocol::Http);
         } else {
-            let unlisted = own.chained.union(&PortSet::ephemeral()).without(&own.fixed.union(&own.listed));
+            let unlisted = own
+                .chained
+                .union(&PortSet::ephemeral())
+                .without(&own.fixed.union(&own.listed));
             let kept = legacy::listed_tcp_ports(&plan.snapshot).intersection(&unlisted);
             let room = ports.budget.saturating_sub(listed.len());
             listed.extend(kept.iter().take(room).map(|port| (port, Protocol::Tcp)));
         }
-        Self { ports: listed, internal: own.internal, unlisted_workers: own.chained }
+        Self {
+            ports: listed,
+            internal: own.internal,
+            unlisted_workers: own.chained,
+        }
     }
 
     /// How many listeners each Pod adds to every sidecar in the namespace.
@@ -51,7 +58,10 @@ impl ServicePorts {
 
     /// The ports on which sidecars route each request.
     pub fn http_ports(&self) -> impl Iterator<Item = u16> {
-        self.ports.iter().filter(|&(_, &protocol)| is_http(protocol)).map(|(&port, _)| port)
+        self.ports
+            .iter()
+            .filter(|&(_, &protocol)| is_http(protocol))
+            .map(|(&port, _)| port)
     }
 }
 
@@ -72,9 +82,14 @@ impl OwnPorts {
         let running: BTreeSet<&RayPorts> = pods.iter().map(|pod| &pod.setup.ray_ports).collect();
         let planned = || ports.groups.iter().map(|group| &group.ray_ports);
         let serve = ports.groups.iter().flat_map(|group| &group.serve);
-        let single = planned().chain(running.iter().copied()).flat_map(|ports| &ports.fixed).chain(serve);
-        let fixed: PortSet =
-            single.map(|&(_, port)| port).chain(plan.overrides.protocols.keys().copied()).collect();
+        let single = planned()
+            .chain(running.iter().copied())
+            .flat_map(|ports| &ports.fixed)
+            .chain(serve);
+        let fixed: PortSet = single
+            .map(|&(_, port)| port)
+            .chain(plan.overrides.protocols.keys().copied())
+            .collect();
 
         // A running Pod's range that was meant for peer chains is too wide to list.
         let is_listed = plan.mode.lists_worker_ports();
@@ -82,29 +97,51 @@ impl OwnPorts {
             .iter()
             .filter_map(|ports| ports.workers.given())
             .filter(|range| !is_listed || range.len() <= ports.budget);
-        let ranges = planned().filter_map(|ports| ports.workers.given()).chain(running_ranges);
-        let workers = ranges.flat_map(PortSet::runs).collect::<PortSet>().without(&fixed);
-        let (listed, chained) =
-            if is_listed { (workers, PortSet::default()) } else { (PortSet::default(), workers) };
+        let ranges = planned()
+            .filter_map(|ports| ports.workers.given())
+            .chain(running_ranges);
+        let workers = ranges
+            .flat_map(PortSet::runs)
+            .collect::<PortSet>()
+            .without(&fixed);
+        let (listed, chained) = if is_listed {
+            (workers, PortSet::default())
+        } else {
+            (PortSet::default(), workers)
+        };
         let switches = plan
             .cluster
             .groups()
             .map(|group| &group.node.serve_switches)
             .chain([&plan.snapshot.serve.switches]);
-        let ingress: PortSet = switches.flat_map(|switches| switches.ingress_ports.runs()).collect();
+        let ingress: PortSet = switches
+            .flat_map(|switches| switches.ingress_ports.runs())
+            .collect();
         let chained = chained.union(&ingress.without(&fixed.union(&listed)));
         let running = PortRoles::of(running, []);
         let is_internal = |role: Role| role.is_internal() && role != Role::Worker;
-        let internal = running.ports_where(is_internal).union(&ports.roles().ports_where(is_internal));
-        Self { running, internal, fixed, listed, chained }
+        let internal = running
+            .ports_where(is_internal)
+            .union(&ports.roles().ports_where(is_internal));
+        Self {
+            running,
+            internal,
+            fixed,
+            listed,
+            chained,
+        }
     }
 
     /// The ports to list, with their protocols. Fixed ports come first, so that exceeding the budget cuts
     /// only the end of the worker range.
     fn with_protocols(&self, plan: &Plan, ports: &Ports) -> BTreeMap<u16, Protocol> {
         let left_to_the_head = left_to_the_head_service(plan, ports);
-        let with_protocol =
-            |port| Some((port, ports.protocol(plan, port, ServiceKind::Mesh, self.running.of_port(port))?));
+        let with_protocol = |port| {
+            Some((
+                port,
+                ports.protocol(plan, port, ServiceKind::Mesh, self.running.of_port(port))?,
+            ))
+        };
         let is_listed = |&(port, protocol): &(u16, Protocol)| {
             if plan.transport() == Transport::Matcher {
                 is_http(protocol) || plan.overrides.protocols.contains_key(&port)
@@ -130,11 +167,16 @@ fn left_to_the_head_service(plan: &Plan, ports: &Ports) -> PortSet {
         return PortSet::default();
     }
     let workers = || ports.groups.iter().skip(1);
-    let on_workers =
-        PortRoles::of(workers().map(|group| &group.ray_ports), workers().flat_map(|group| &group.serve));
+    let on_workers = PortRoles::of(
+        workers().map(|group| &group.ray_ports),
+        workers().flat_map(|group| &group.serve),
+    );
     let is_on_a_worker = |port| on_workers.of_port(port).next().is_some();
     let declared = plan.headless_head_ports().unwrap_or_default();
-    declared.iter().filter(|&port| ports.roles_of(port).next().is_some() && !is_on_a_worker(port)).collect()
+    declared
+        .iter()
+        .filter(|&port| ports.roles_of(port).next().is_some() && !is_on_a_worker(port))
+        .collect()
 }
 
 fn is_http(protocol: Protocol) -> bool {

@@ -24,22 +24,36 @@ pub struct Taken<'a> {
 
 impl<'a> Taken<'a> {
     pub fn new(in_cluster: &'a PortSet) -> Self {
-        Self { in_cluster, on_node: PortSet::default() }
+        Self {
+            in_cluster,
+            on_node: PortSet::default(),
+        }
     }
 
     pub fn contains(&self, port: u16) -> bool {
         self.in_cluster.contains(port) || self.on_node.contains(port)
     }
 
-    pub fn gaps(&self, bounds: RangeInclusive<u16>) -> impl DoubleEndedIterator<Item = RangeInclusive<u16>> {
-        self.in_cluster.gaps(bounds).flat_map(|gap| self.on_node.gaps(gap))
+    pub fn gaps(
+        &self,
+        bounds: RangeInclusive<u16>,
+    ) -> impl DoubleEndedIterator<Item = RangeInclusive<u16>> {
+        self.in_cluster
+            .gaps(bounds)
+            .flat_map(|gap| self.on_node.gaps(gap))
     }
 
     /// The first free range of `count` ports at or above `first`, or else the widest free range there that is
     /// within Ray's default range.
     pub fn place_workers(&self, first: u16, count: Option<usize>) -> Option<RangeInclusive<u16>> {
-        let fitting = count.and_then(|count| self.gaps(first..=LAST_WORKER).find(|gap| gap.len() >= count));
-        let widest = || self.gaps(first..=*WorkerPorts::DEFAULT.end()).max_by_key(ExactSizeIterator::len);
+        let fitting = count.and_then(|count| {
+            self.gaps(first..=LAST_WORKER)
+                .find(|gap| gap.len() >= count)
+        });
+        let widest = || {
+            self.gaps(first..=*WorkerPorts::DEFAULT.end())
+                .max_by_key(ExactSizeIterator::len)
+        };
         let gap = fitting.or_else(widest)?;
         (gap.len() >= FEWEST_WORKERS).then(|| start_of(&gap, count))
     }
@@ -52,5 +66,7 @@ pub fn start_of(range: &RangeInclusive<u16>, count: Option<usize>) -> RangeInclu
 
 /// The distance from the first port of a range to its last.
 pub fn span(count: Option<usize>) -> u16 {
-    count.and_then(|count| u16::try_from(count.saturating_sub(1)).ok()).unwrap_or(u16::MAX)
+    count
+        .and_then(|count| u16::try_from(count.saturating_sub(1)).ok())
+        .unwrap_or(u16::MAX)
 }

@@ -20,10 +20,21 @@ pub struct Report<'a> {
 
 impl<'a> Report<'a> {
     pub fn new(kind: &'static str, meta: &'a Meta, may_refuse: bool) -> Self {
-        Self { kind, meta, may_refuse, findings: Vec::new() }
+        Self {
+            kind,
+            meta,
+            may_refuse,
+            findings: Vec::new(),
+        }
     }
 
-    pub fn add_with_fix(&mut self, rule: &Rule, path: &str, message: impl AsRef<str>, fix: impl AsRef<str>) {
+    pub fn add_with_fix(
+        &mut self,
+        rule: &Rule,
+        path: &str,
+        message: impl AsRef<str>,
+        fix: impl AsRef<str>,
+    ) {
         let mut finding = rule.at(self.kind, self.meta, path, message.as_ref(), fix.as_ref());
         if !self.may_refuse {
             finding.severity = Severity::Warning;
@@ -53,7 +64,8 @@ impl<'a> Report<'a> {
 
     /// Returns the findings, with those that admission denies first.
     pub fn finish(mut self) -> Vec<Finding> {
-        self.findings.sort_by_key(|finding| !rules::is_denied(finding));
+        self.findings
+            .sort_by_key(|finding| !rules::is_denied(finding));
         self.findings
     }
 }
@@ -74,20 +86,35 @@ impl Rule {
 }
 
 fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { ' ' } else { c }).take(MAX_TEXT).collect()
+    text.chars()
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .take(MAX_TEXT)
+        .collect()
 }
 
 /// Drops the codes that `raymesh.dev/ignore` lists on the object, on its cluster or on their Namespace.
-pub fn without_ignored(mut findings: Vec<Finding>, snapshot: &Snapshot, object: &Meta) -> Vec<Finding> {
-    let annotated = [object, &snapshot.cluster.meta].into_iter().chain(snapshot.namespace.as_deref());
+pub fn without_ignored(
+    mut findings: Vec<Finding>,
+    snapshot: &Snapshot,
+    object: &Meta,
+) -> Vec<Finding> {
+    let annotated = [object, &snapshot.cluster.meta]
+        .into_iter()
+        .chain(snapshot.namespace.as_deref());
     let lists = annotated.filter_map(|meta| meta.annotation(annotations::IGNORE));
-    let ignored: BTreeSet<String> =
-        lists.flat_map(annotations::entries).map(str::to_ascii_uppercase).collect();
+    let ignored: BTreeSet<String> = lists
+        .flat_map(annotations::entries)
+        .map(str::to_ascii_uppercase)
+        .collect();
     findings.retain(|finding| !ignored.contains(&finding.code));
     findings
 }
 
 /// Appends a map key to a field path. A key that contains a dot or a slash goes in brackets.
 pub fn key(parent: &str, key: &str) -> String {
-    if key.contains(['.', '/']) { format!("{parent}[{key}]") } else { format!("{parent}.{key}") }
+    if key.contains(['.', '/']) {
+        format!("{parent}[{key}]")
+    } else {
+        format!("{parent}.{key}")
+    }
 }

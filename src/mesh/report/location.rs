@@ -24,20 +24,24 @@ impl<'a> NodeLocation<'a> {
         ports: &'a [GroupPorts],
         root: &'a str,
     ) -> impl Iterator<Item = Self> {
-        cluster.groups().zip(ports).enumerate().map(move |(index, (group, ports))| {
-            let path = match index.checked_sub(1) {
-                None => format!("{root}.headGroupSpec"),
-                Some(worker) => format!("{root}.workerGroupSpecs[{worker}]"),
-            };
-            Self {
-                node: &group.node,
-                group: Some((group, path)),
-                flags: &ports.flags,
-                ray_ports: ports.ray_ports.clone(),
-                serve: &ports.serve,
-                ray_index: 0,
-            }
-        })
+        cluster
+            .groups()
+            .zip(ports)
+            .enumerate()
+            .map(move |(index, (group, ports))| {
+                let path = match index.checked_sub(1) {
+                    None => format!("{root}.headGroupSpec"),
+                    Some(worker) => format!("{root}.workerGroupSpecs[{worker}]"),
+                };
+                Self {
+                    node: &group.node,
+                    group: Some((group, path)),
+                    flags: &ports.flags,
+                    ray_ports: ports.ray_ports.clone(),
+                    serve: &ports.serve,
+                    ray_index: 0,
+                }
+            })
     }
 
     pub fn of_pod(node: &'a RayNode, ray_index: usize) -> Self {
@@ -53,7 +57,9 @@ impl<'a> NodeLocation<'a> {
 
     /// The full path of `field`, which is relative to the Pod, as in `spec.hostname`.
     pub fn pod_path(&self, field: &str) -> String {
-        self.group.as_ref().map_or(field.to_owned(), |(_, path)| format!("{path}.template.{field}"))
+        self.group.as_ref().map_or(field.to_owned(), |(_, path)| {
+            format!("{path}.template.{field}")
+        })
     }
 
     pub fn container_path(&self) -> String {
@@ -62,10 +68,14 @@ impl<'a> NodeLocation<'a> {
 
     pub fn flag_path(&self, flag: Flag) -> String {
         match &self.group {
-            Some((group, path)) if self.node.form != Form::Written && group.params.contains(&flag) => {
+            Some((group, path))
+                if self.node.form != Form::Written && group.params.contains(&flag) =>
+            {
                 format!("{path}.rayStartParams.{}", flag.name())
             }
-            Some((_, path)) if self.node.form == Form::Generated => format!("{path}.rayStartParams"),
+            Some((_, path)) if self.node.form == Form::Generated => {
+                format!("{path}.rayStartParams")
+            }
             _ => self.container_path(),
         }
     }
@@ -81,13 +91,18 @@ impl<'a> NodeLocation<'a> {
     }
 
     pub fn role_path(&self, role: Role) -> String {
-        role.flag().map_or(self.container_path(), |flag| self.flag_path(flag))
+        role.flag()
+            .map_or(self.container_path(), |flag| self.flag_path(flag))
     }
 
     fn own_range_flag(&self) -> Option<Flag> {
-        [Flag::WorkerPortList, Flag::MaxWorkerPort, Flag::MinWorkerPort]
-            .into_iter()
-            .find(|&flag| self.node.flags.has(flag))
+        [
+            Flag::WorkerPortList,
+            Flag::MaxWorkerPort,
+            Flag::MinWorkerPort,
+        ]
+        .into_iter()
+        .find(|&flag| self.node.flags.has(flag))
     }
 
     pub fn has_own_range(&self) -> bool {

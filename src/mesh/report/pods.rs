@@ -21,20 +21,33 @@ impl<'a> Pods<'a> {
     /// The living Pods that pass the test. `None` if none does.
     pub fn living(snapshot: &'a Snapshot, mut test: impl FnMut(&RayPod) -> bool) -> Option<Self> {
         let all: Vec<&RayPod> = snapshot.living().filter(|pod| test(pod)).collect();
-        Some(Self { first: all.first()?, all })
+        Some(Self {
+            first: all.first()?,
+            all,
+        })
     }
 
     fn names(&self) -> Vec<&str> {
-        self.all.iter().take(Self::NAMED).map(|pod| &*pod.name).collect()
+        self.all
+            .iter()
+            .take(Self::NAMED)
+            .map(|pod| &*pod.name)
+            .collect()
     }
 
     /// The `kubectl` command that makes KubeRay replace these Pods. Workers cannot outlive their head, so if
     /// the head is among them, it deletes all of the cluster's Pods.
     pub fn delete_command(&self, cluster: &RayCluster) -> String {
-        if self.all.len() > Self::NAMED || self.all.iter().any(|pod| pod.setup.kind == NodeKind::Head) {
+        if self.all.len() > Self::NAMED
+            || self.all.iter().any(|pod| pod.setup.kind == NodeKind::Head)
+        {
             return restart_command(cluster);
         }
-        format!("kubectl -n {} delete pods {}", cluster.meta.namespace, self.names().join(" "))
+        format!(
+            "kubectl -n {} delete pods {}",
+            cluster.meta.namespace,
+            self.names().join(" ")
+        )
     }
 }
 
@@ -50,5 +63,10 @@ impl fmt::Display for Pods<'_> {
 
 pub fn restart_command(cluster: &RayCluster) -> String {
     let meta = &cluster.meta;
-    format!("kubectl -n {} delete pods -l {}={}", meta.namespace, labels::CLUSTER, meta.name)
+    format!(
+        "kubectl -n {} delete pods -l {}={}",
+        meta.namespace,
+        labels::CLUSTER,
+        meta.name
+    )
 }

@@ -10,8 +10,8 @@ use super::pods::{PodSummary, RayPod};
 use super::settings::Settings;
 use crate::api::annotations;
 use crate::model::istio::{
-    ControlPlane, DEFAULT_REVISION, DataPlane, ImplicitMembership, MtlsMode, OutboundFilter, PodPlacement,
-    Policies,
+    ControlPlane, DEFAULT_REVISION, DataPlane, ImplicitMembership, MtlsMode, OutboundFilter,
+    PodPlacement, Policies,
 };
 use crate::model::k8s::{Map, Meta, Pod, PortSet, Service, Version};
 use crate::model::kuberay::{self, JobSettings, NodeOf, Operator, RayCluster, ServeSettings};
@@ -102,7 +102,8 @@ impl Snapshot {
             self.pod_summary.has_unadmitted_head = false;
         }
         if self.pod_summary.level.is_none() {
-            self.pod_summary.pod_overrides = self.overrides_of(pod).or(self.pod_summary.pod_overrides);
+            self.pod_summary.pod_overrides =
+                self.overrides_of(pod).or(self.pod_summary.pod_overrides);
         }
     }
 
@@ -110,8 +111,14 @@ impl Snapshot {
     /// it creates the cluster, and passes on neither a later edit nor a removal.
     pub fn apply_owners_annotations(&mut self) {
         let cluster = &self.cluster;
-        let Some(reference) = kuberay::controller_of(&cluster.meta) else { return };
-        let owner = if cluster.ray_job().is_some() { &self.job.meta } else { &self.serve.meta };
+        let Some(reference) = kuberay::controller_of(&cluster.meta) else {
+            return;
+        };
+        let owner = if cluster.ray_job().is_some() {
+            &self.job.meta
+        } else {
+            &self.serve.meta
+        };
         if owner.name != reference.name || owner.uid != reference.uid {
             return;
         }
@@ -130,15 +137,25 @@ impl Snapshot {
     /// Drops the policies that are labelled for another istiod than the cluster's, which is known by the tag that
     /// the labels ask for and by the revision that its Pods got.
     pub fn drop_other_revisions(&mut self) {
-        let asked = self.placement(&self.cluster.head.node).revision().unwrap_or(DEFAULT_REVISION);
-        let got = self.control_plane().and_then(|istiod| istiod.revision.as_deref()).unwrap_or(asked);
+        let asked = self
+            .placement(&self.cluster.head.node)
+            .revision()
+            .unwrap_or(DEFAULT_REVISION);
+        let got = self
+            .control_plane()
+            .and_then(|istiod| istiod.revision.as_deref())
+            .unwrap_or(asked);
         let (asked, got) = (asked.to_owned(), got.to_owned());
-        self.policies.retain_read_by(&self.cluster.meta.namespace, &[&asked, &got]);
+        self.policies
+            .retain_read_by(&self.cluster.meta.namespace, &[&asked, &got]);
     }
 
     /// The Pods that are neither finished nor terminating.
     pub fn living(&self) -> impl Iterator<Item = &RayPod> {
-        self.pods.iter().map(AsRef::as_ref).filter(|pod| pod.is_living())
+        self.pods
+            .iter()
+            .map(AsRef::as_ref)
+            .filter(|pod| pod.is_living())
     }
 
     pub fn living_head(&self) -> Option<&RayPod> {
@@ -147,12 +164,18 @@ impl Snapshot {
 
     /// The Pods that raymesh admitted and that have not finished. A terminating one still has its connections.
     pub fn admitted(&self) -> impl Iterator<Item = &RayPod> {
-        self.pods.iter().map(AsRef::as_ref).filter(|pod| pod.setup.level.is_some() && !pod.is_finished)
+        self.pods
+            .iter()
+            .map(AsRef::as_ref)
+            .filter(|pod| pod.setup.level.is_some() && !pod.is_finished)
     }
 
     /// The addresses of the living Pods.
     pub fn addresses(&self) -> Vec<IpAddr> {
-        self.living().flat_map(|pod| &pod.addresses).copied().collect()
+        self.living()
+            .flat_map(|pod| &pod.addresses)
+            .copied()
+            .collect()
     }
 
     /// The control plane of the first living Pod with a sidecar. That is the head, if the head has a sidecar.
@@ -163,7 +186,9 @@ impl Snapshot {
 
     /// Whether raymesh is rolled out to the cluster's Namespace. One that is not known is taken to be selected.
     pub fn is_selected(&self, settings: &Settings) -> bool {
-        self.namespace.as_ref().is_none_or(|namespace| settings.selects(namespace))
+        self.namespace
+            .as_ref()
+            .is_none_or(|namespace| settings.selects(namespace))
     }
 
     pub fn placement<'a>(&'a self, node: &'a RayNode) -> PodPlacement<'a> {
@@ -179,30 +204,62 @@ impl Snapshot {
 
     /// How a Pod in the cluster's namespace that is not a Ray node would join the mesh.
     pub fn template_data_plane(&self, pod: &Pod) -> DataPlane {
-        self.helper_data_plane(&pod.metadata.labels, &pod.metadata.annotations, pod.spec.host_network)
+        self.helper_data_plane(
+            &pod.metadata.labels,
+            &pod.metadata.annotations,
+            pod.spec.host_network,
+        )
     }
 
     /// Like [`Self::template_data_plane`], from the parts of such a Pod. Membership through an added label
     /// does not apply, because KubeRay gives its default labels only to Ray nodes.
-    pub fn helper_data_plane(&self, labels: &Map, annotations: &Map, host_network: bool) -> DataPlane {
+    pub fn helper_data_plane(
+        &self,
+        labels: &Map,
+        annotations: &Map,
+        host_network: bool,
+    ) -> DataPlane {
         let head = self.placement(&self.cluster.head.node);
-        let implicit = head.implicit.filter(|&cause| cause == ImplicitMembership::Injector);
-        PodPlacement { labels, annotations, host_network, implicit, ..head }.data_plane()
+        let implicit = head
+            .implicit
+            .filter(|&cause| cause == ImplicitMembership::Injector);
+        PodPlacement {
+            labels,
+            annotations,
+            host_network,
+            implicit,
+            ..head
+        }
+        .data_plane()
     }
 
     /// How a Pod joins the mesh, judged only by the Pod and its Namespace.
     pub fn data_plane_of(&self, pod: NewPod) -> DataPlane {
-        if pod.has_sidecar { DataPlane::Sidecar } else { self.by_labels_alone(pod.node) }
+        if pod.has_sidecar {
+            DataPlane::Sidecar
+        } else {
+            self.by_labels_alone(pod.node)
+        }
     }
 
     fn by_labels_alone(&self, node: &RayNode) -> DataPlane {
-        PodPlacement { implicit: None, ..self.placement(node) }.data_plane()
+        PodPlacement {
+            implicit: None,
+            ..self.placement(node)
+        }
+        .data_plane()
     }
 
     /// What puts a Pod in the mesh, if its template would not.
     pub fn implicit_membership(&self, pod: NewPod) -> Option<ImplicitMembership> {
-        let template = self.cluster.group(pod.place.kind, pod.place.group).unwrap_or(&self.cluster.head);
-        match (self.by_labels_alone(&template.node), self.by_labels_alone(pod.node)) {
+        let template = self
+            .cluster
+            .group(pod.place.kind, pod.place.group)
+            .unwrap_or(&self.cluster.head);
+        match (
+            self.by_labels_alone(&template.node),
+            self.by_labels_alone(pod.node),
+        ) {
             (DataPlane::Sidecar, _) => None,
             (_, DataPlane::Sidecar) => Some(ImplicitMembership::SidecarLabel),
             _ if pod.has_sidecar => Some(ImplicitMembership::Injector),
@@ -212,11 +269,18 @@ impl Snapshot {
     }
 
     pub fn overrides_of(&self, pod: NewPod) -> PodOverrides {
-        PodOverrides::of(pod.node, &mesh_service_name(&self.cluster.meta.name), self.implicit_membership(pod))
+        PodOverrides::of(
+            pod.node,
+            &mesh_service_name(&self.cluster.meta.name),
+            self.implicit_membership(pod),
+        )
     }
 
     pub fn service_named(&self, name: &str) -> Option<&Service> {
-        self.services.iter().map(AsRef::as_ref).find(|service| service.metadata.name == name)
+        self.services
+            .iter()
+            .map(AsRef::as_ref)
+            .find(|service| service.metadata.name == name)
     }
 
     pub fn services_by(&self, owner: ServiceOwner) -> impl Iterator<Item = &Service> {
@@ -227,13 +291,19 @@ impl Snapshot {
     /// Whether a port of a node with these labels is STRICT. Files that set no mode are assumed to be for a
     /// STRICT mesh.
     pub fn refuses_plaintext(&self, labels: &Map, port: u16) -> bool {
-        let (mode, policy) = self.policies.mtls(&self.cluster.meta.namespace, labels, port);
+        let (mode, policy) = self
+            .policies
+            .mtls(&self.cluster.meta.namespace, labels, port);
         mode == MtlsMode::Strict || (self.source == Source::Files && policy.is_none())
     }
 
     /// A user's EnvoyFilter that adds something to the nodes' outbound listener which a matcher would bypass.
     pub fn outbound_filter(&self) -> Option<&OutboundFilter> {
-        let labels: Vec<&Map> = self.cluster.groups().map(|group| &group.node.labels).collect();
+        let labels: Vec<&Map> = self
+            .cluster
+            .groups()
+            .map(|group| &group.node.labels)
+            .collect();
         self.policies.matcher_conflict(&labels)
     }
 

@@ -38,15 +38,28 @@ pub struct Names {
 impl Names {
     pub fn new(cluster: &RayCluster, style: NameStyle, domain: &ClusterDomain) -> Self {
         let service = mesh_service_name(&cluster.meta.name);
-        Self { style, service, namespace: cluster.meta.namespace.clone(), domain: domain.clone() }
+        Self {
+            style,
+            service,
+            namespace: cluster.meta.namespace.clone(),
+            domain: domain.clone(),
+        }
     }
 
     /// The names to use in one Pod. The cluster domain that KubeRay wrote into the Pod
     /// overrides raymesh's default domain.
     pub fn of_pod(&self, node: &RayNode) -> Cow<'_, Self> {
         let differs = |domain: &&str| self.domain.is_default() && !self.domain.is(domain);
-        match node.kuberays_domain.as_deref().filter(differs).and_then(|domain| domain.parse().ok()) {
-            Some(domain) => Cow::Owned(Self { domain, ..self.clone() }),
+        match node
+            .kuberays_domain
+            .as_deref()
+            .filter(differs)
+            .and_then(|domain| domain.parse().ok())
+        {
+            Some(domain) => Cow::Owned(Self {
+                domain,
+                ..self.clone()
+            }),
             None => Cow::Borrowed(self),
         }
     }
@@ -57,7 +70,9 @@ impl Names {
 
     /// A node's FQDN. Returns `None` unless every part is a DNS label, which makes the name safe in a shell.
     pub fn fqdn(&self, hostname: &str, subdomain: &str) -> Option<String> {
-        let is_safe = [hostname, subdomain, &self.namespace].into_iter().all(dns_label::is_valid);
+        let is_safe = [hostname, subdomain, &self.namespace]
+            .into_iter()
+            .all(dns_label::is_valid);
         is_safe.then(|| [hostname, ".", &self.service_fqdn(subdomain)].concat())
     }
 
@@ -72,6 +87,8 @@ impl Names {
     }
 
     pub fn is_foreign_subdomain(&self, node: &RayNode) -> bool {
-        node.subdomain.as_ref().is_some_and(|subdomain| *subdomain != self.service)
+        node.subdomain
+            .as_ref()
+            .is_some_and(|subdomain| *subdomain != self.service)
     }
 }

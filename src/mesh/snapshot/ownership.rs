@@ -17,13 +17,18 @@ pub enum Ownership {
 
 impl Ownership {
     pub fn of(object: &Meta, cluster: &Meta) -> Self {
-        let is_its_namesake = |owner: &&Owner| owner.kind == "RayCluster" && owner.name == cluster.name;
+        let is_its_namesake =
+            |owner: &&Owner| owner.kind == "RayCluster" && owner.name == cluster.name;
         match kuberay::controller_of(object).filter(is_its_namesake) {
             Some(owner) if has_uid(owner, &cluster.uid) => Self::Owned,
             Some(_) => Self::Predecessor,
             // An object whose owner reference was removed is still owned, so that edit is
             // reverted like any other.
-            None if object.removed_controller.as_ref().is_some_and(|owner| owner.uid == cluster.uid) => {
+            None if object
+                .removed_controller
+                .as_ref()
+                .is_some_and(|owner| owner.uid == cluster.uid) =>
+            {
                 Self::Owned
             }
             None => Self::Foreign,
@@ -50,7 +55,11 @@ impl ServiceOwner {
     pub fn of(service: &Service, cluster: &RayCluster) -> Self {
         let meta = &service.metadata;
         if Ownership::of(meta, &cluster.meta) != Ownership::Owned {
-            return if has_same_controller(meta, &cluster.meta) { Self::KubeRay } else { Self::User };
+            return if has_same_controller(meta, &cluster.meta) {
+                Self::KubeRay
+            } else {
+                Self::User
+            };
         }
         // A user can give KubeRay's head Service the mesh Service's name.
         let is_head_service = meta.label(labels::NODE_TYPE).is_some();
@@ -64,7 +73,10 @@ impl ServiceOwner {
 
 /// Whether one RayJob or RayService controls both objects. Those resources own Services as well as a cluster.
 fn has_same_controller(service: &Meta, cluster: &Meta) -> bool {
-    match (kuberay::controller_of(service), kuberay::controller_of(cluster)) {
+    match (
+        kuberay::controller_of(service),
+        kuberay::controller_of(cluster),
+    ) {
         (Some(services), Some(clusters)) => {
             services.kind == clusters.kind
                 && services.name == clusters.name

@@ -27,9 +27,13 @@ impl PodOverrides {
         Self {
             membership,
             uses_ray_tls: node.uses_ray_tls,
-            asks_for_autoscaler_v1: node.kind == NodeKind::Head && node.autoscaler_v2 == Some(false),
+            asks_for_autoscaler_v1: node.kind == NodeKind::Head
+                && node.autoscaler_v2 == Some(false),
             advertises_an_ip: node.address == Address::Ip,
-            has_foreign_subdomain: node.subdomain.as_ref().is_some_and(|subdomain| subdomain != mesh_service)
+            has_foreign_subdomain: node
+                .subdomain
+                .as_ref()
+                .is_some_and(|subdomain| subdomain != mesh_service)
                 && !advertises_our_name(),
         }
     }

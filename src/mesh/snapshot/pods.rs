@@ -73,15 +73,22 @@ impl RayPod {
         let mesh_service = mesh_service_name(place.cluster);
         let stamp = Stamp::read(&pod.metadata.annotations).unwrap_or_default();
         let settings = node.annotations.iter().chain(&node.labels);
-        let bypasses = settings
-            .filter_map(|(name, value)| Bypass::of(name, value).map(|bypass| (name.to_string(), bypass)));
+        let bypasses = settings.filter_map(|(name, value)| {
+            Bypass::of(name, value).map(|bypass| (name.to_string(), bypass))
+        });
         let level = pod.metadata.label(labels::LEVEL).and_then(Level::from_word);
-        let proxy = pod.all_containers().find(|container| container.name == PROXY_CONTAINER);
+        let proxy = pod
+            .all_containers()
+            .find(|container| container.name == PROXY_CONTAINER);
         let has_sidecar = proxy.is_some();
         let membership = match level {
-            Some(_) => stamp.membership.as_deref().and_then(ImplicitMembership::from_word),
+            Some(_) => stamp
+                .membership
+                .as_deref()
+                .and_then(ImplicitMembership::from_word),
             // A head with a sidecar is in the mesh, whatever the current labels say.
-            None => (has_sidecar && place.kind == NodeKind::Head).then_some(ImplicitMembership::SidecarLabel),
+            None => (has_sidecar && place.kind == NodeKind::Head)
+                .then_some(ImplicitMembership::SidecarLabel),
         };
         let setup = PodSetup {
             cluster: place.cluster.to_owned(),
@@ -95,18 +102,27 @@ impl RayPod {
             runs_as_proxy: node.run_as.iter().any(|id| id.value == PROXY_ID),
             pod_overrides: PodOverrides::of(&node, &mesh_service, membership),
             opt_outs: OptOut::all_of(&node.labels, &node.annotations),
-            probed_ports: if has_sidecar { node.probed_through_sidecar(None) } else { PortSet::default() },
+            probed_ports: if has_sidecar {
+                node.probed_through_sidecar(None)
+            } else {
+                PortSet::default()
+            },
             kuberays_domain: node.kuberays_domain.map(String::from),
             service_account: node.service_account,
             has_sidecar,
             control_plane: ControlPlane::of(pod),
-            reclaims_ports: proxy.is_some_and(|proxy| proxy.env_literal(sidecar::RECLAIM) == Some("true")),
+            reclaims_ports: proxy
+                .is_some_and(|proxy| proxy.env_literal(sidecar::RECLAIM) == Some("true")),
             reserved_ports: node.reserved_ports.unwrap_or_default(),
-            retries_connects: proxy.is_some_and(|proxy| proxy.env_var(sidecar::RETRY_CONNECT).is_some()),
+            retries_connects: proxy
+                .is_some_and(|proxy| proxy.env_var(sidecar::RETRY_CONNECT).is_some()),
         };
         Some(Self {
             name: pod.metadata.name.as_str().into(),
-            hostname: node.hostname.filter(|_| pod.spec.subdomain == mesh_service).map(Arc::from),
+            hostname: node
+                .hostname
+                .filter(|_| pod.spec.subdomain == mesh_service)
+                .map(Arc::from),
             addresses: pod.addresses().into(),
             created: pod.metadata.creation_timestamp.as_deref().map(Box::from),
             is_ready: pod.is_ready(),

@@ -65,14 +65,22 @@ impl Settings {
         // The API server gives every Namespace this label, which a manifest in a file therefore lacks.
         const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
-        self.namespace_selector
-            .matches(|key| if key == NAME_LABEL { Some(&namespace.name) } else { namespace.label(key) })
+        self.namespace_selector.matches(|key| {
+            if key == NAME_LABEL {
+                Some(&namespace.name)
+            } else {
+                namespace.label(key)
+            }
+        })
     }
 
     /// Whether a Pod with the operator's label counts as one. Any tenant can set that label.
     pub fn trusts(&self, operator: &Operator) -> bool {
         self.operators.is_empty()
-            || self.operators.iter().any(|listed| listed.includes(&operator.service_account))
+            || self
+                .operators
+                .iter()
+                .any(|listed| listed.includes(&operator.service_account))
     }
 }
 

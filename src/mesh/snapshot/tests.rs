@@ -18,21 +18,47 @@ fn a_controllers_uid_decides_and_no_label_does() {
     for (metadata, expected) in [
         (owned("ray-mesh", OWNED), Some(Raymesh)),
         (format!("name: ray-mesh, {labels}"), Some(User)),
-        (owned("ray-mesh", &OWNED.replace("controller: true", "controller: false")), Some(User)),
-        (owned("ray-mesh", &OWNED.replace("uid-ray", "uid-earlier")), None),
-        (owned("ray-mesh", OWNED) + ", labels: {ray.io/node-type: head}", Some(KubeRay)),
+        (
+            owned(
+                "ray-mesh",
+                &OWNED.replace("controller: true", "controller: false"),
+            ),
+            Some(User),
+        ),
+        (
+            owned("ray-mesh", &OWNED.replace("uid-ray", "uid-earlier")),
+            None,
+        ),
+        (
+            owned("ray-mesh", OWNED) + ", labels: {ray.io/node-type: head}",
+            Some(KubeRay),
+        ),
         (owned("ray-head-svc", OWNED), Some(KubeRay)),
         (
-            owned("theirs", &OWNED.replace("name: ray, uid: uid-ray", "name: other, uid: uid-other")),
+            owned(
+                "theirs",
+                &OWNED.replace("name: ray, uid: uid-ray", "name: other, uid: uid-other"),
+            ),
             Some(User),
         ),
         (owned("shop-serve-svc", OF_A_RAY_SERVICE), Some(KubeRay)),
-        (owned("shop-serve-svc", &OF_A_RAY_SERVICE.replace("uid-shop", "uid-earlier")), Some(User)),
+        (
+            owned(
+                "shop-serve-svc",
+                &OF_A_RAY_SERVICE.replace("uid-shop", "uid-earlier"),
+            ),
+            Some(User),
+        ),
     ] {
-        let mut scenario = Scenario::new(&format!("metadata: {{ownerReferences: {OF_A_RAY_SERVICE}}}"));
+        let mut scenario = Scenario::new(&format!(
+            "metadata: {{ownerReferences: {OF_A_RAY_SERVICE}}}"
+        ));
         let plan = scenario.apply(&service(&metadata)).plan();
         assert_eq!(
-            plan.snapshot.services.first().map(|service| plan.owner_of(service)),
+            plan.snapshot
+                .services
+                .first()
+                .map(|service| plan.owner_of(service)),
             expected,
             "{metadata}"
         );
@@ -47,7 +73,15 @@ fn a_removed_reference_counts_only_for_the_same_object_and_the_same_cluster() {
         ("name: ray-mesh", "metadata: {uid: a-new-cluster}", User),
     ] {
         let mut scenario = Scenario::new("");
-        let plan = scenario.settle().apply(&service(after_the_edit)).edit(cluster_edit).plan();
-        assert_eq!(plan.owner_of(&plan.snapshot.services[0]), expected, "{after_the_edit} {cluster_edit}");
+        let plan = scenario
+            .settle()
+            .apply(&service(after_the_edit))
+            .edit(cluster_edit)
+            .plan();
+        assert_eq!(
+            plan.owner_of(&plan.snapshot.services[0]),
+            expected,
+            "{after_the_edit} {cluster_edit}"
+        );
     }
 }

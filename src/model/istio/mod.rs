@@ -4,9 +4,9 @@ mod config;
 mod proxy;
 
 pub use config::{
-    Authorization, Call, Destination, Hiding, HidingCause, HostRule, HttpRequest, IstioKind, MtlsMode,
-    OutboundFilter, Peer, PeerAuthentication, Policies, Refusal, RefusalCause, ResourceMeta, ServiceEntry,
-    SidecarResource, Text, outbound, principal_pattern,
+    Authorization, Call, Destination, Hiding, HidingCause, HostRule, HttpRequest, IstioKind,
+    MtlsMode, OutboundFilter, Peer, PeerAuthentication, Policies, Refusal, RefusalCause,
+    ResourceMeta, ServiceEntry, SidecarResource, Text, outbound, principal_pattern,
 };
 pub use proxy::{
     Bypass, ControlPlane, DEFAULT_REVISION, DEFAULT_ROOT_NAMESPACE, DataPlane, EXPORT_TO, ExportTo,

@@ -42,6 +42,10 @@ impl Job {
 
     pub fn template(&self) -> Pod {
         let Template { metadata, spec } = self.spec.template.clone();
-        Pod { metadata: metadata.unwrap_or_default(), spec, ..Pod::default() }
+        Pod {
+            metadata: metadata.unwrap_or_default(),
+            spec,
+            ..Pod::default()
+        }
     }
 }

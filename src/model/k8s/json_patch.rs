@@ -1,7 +1,9 @@
 //! Builds a JSON patch (RFC 6902).
 
 use json_patch::jsonptr::PointerBuf;
-use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation, TestOperation};
+use json_patch::{
+    AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation, TestOperation,
+};
 use serde::Serialize;
 use serde_json::json;
 
@@ -14,7 +16,10 @@ pub struct JsonPatch(Vec<PatchOperation>);
 impl JsonPatch {
     /// Sets a field whether or not it exists, or inserts into a list.
     pub fn add(&mut self, path: &[&str], value: impl Serialize) {
-        self.0.push(PatchOperation::Add(AddOperation { path: pointer(path), value: json!(value) }));
+        self.0.push(PatchOperation::Add(AddOperation {
+            path: pointer(path),
+            value: json!(value),
+        }));
     }
 
     /// Sets a list that is now empty or absent. Does nothing if `values` is empty.
@@ -25,16 +30,27 @@ impl JsonPatch {
     }
 
     pub fn replace(&mut self, path: &[&str], value: impl Serialize) {
-        self.0.push(PatchOperation::Replace(ReplaceOperation { path: pointer(path), value: json!(value) }));
+        self.0.push(PatchOperation::Replace(ReplaceOperation {
+            path: pointer(path),
+            value: json!(value),
+        }));
     }
 
     pub fn remove(&mut self, path: &[&str]) {
-        self.0.push(PatchOperation::Remove(RemoveOperation { path: pointer(path) }));
+        self.0.push(PatchOperation::Remove(RemoveOperation {
+            path: pointer(path),
+        }));
     }
 
     /// Makes the whole patch fail unless the field has this value before any change.
     pub fn require(&mut self, path: &[&str], value: impl Serialize) {
-        self.0.insert(0, PatchOperation::Test(TestOperation { path: pointer(path), value: json!(value) }));
+        self.0.insert(
+            0,
+            PatchOperation::Test(TestOperation {
+                path: pointer(path),
+                value: json!(value),
+            }),
+        );
     }
 
     /// Sets some keys of a map, or removes those whose value is `None`.

@@ -18,12 +18,20 @@ struct Requirement {
 impl LabelSelector {
     /// `label` looks up the value of one of the object's labels.
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
-        self.0.iter().all(|Requirement { key, values, is_negated }| {
-            let is_listed = |value: &str| {
-                values.as_ref().is_none_or(|values| values.iter().any(|listed| listed == value))
-            };
-            label(key).is_some_and(is_listed) != *is_negated
-        })
+        self.0.iter().all(
+            |Requirement {
+                 key,
+                 values,
+                 is_negated,
+             }| {
+                let is_listed = |value: &str| {
+                    values
+                        .as_ref()
+                        .is_none_or(|values| values.iter().any(|listed| listed == value))
+                };
+                label(key).is_some_and(is_listed) != *is_negated
+            },
+        )
     }
 }
 
@@ -75,13 +83,22 @@ impl Requirement {
 
     /// Returns `None` if the key or a value has a character that no label can have.
     fn checked(key: &str, values: Option<Vec<&str>>, is_negated: bool) -> Option<Self> {
-        let is_word =
-            |word: &str| word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+        let is_word = |word: &str| {
+            word.bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        };
         let key = key.trim().to_owned();
-        let values = values.map(|values| Vec::from_iter(values.iter().map(|value| value.trim().to_owned())));
-        let is_valid = key.splitn(2, '/').all(|part| !part.is_empty() && is_word(part))
+        let values =
+            values.map(|values| Vec::from_iter(values.iter().map(|value| value.trim().to_owned())));
+        let is_valid = key
+            .splitn(2, '/')
+            .all(|part| !part.is_empty() && is_word(part))
             && values.iter().flatten().all(|value| is_word(value));
-        is_valid.then_some(Self { key, values, is_negated })
+        is_valid.then_some(Self {
+            key,
+            values,
+            is_negated,
+        })
     }
 }
 
@@ -92,7 +109,12 @@ mod tests {
     #[test]
     fn each_operator_means_what_it_does_to_kubernetes() {
         let labels = [("team", "ml"), ("example.com/empty", "")];
-        let label = |key: &str| labels.iter().find(|(other, _)| *other == key).map(|(_, value)| *value);
+        let label = |key: &str| {
+            labels
+                .iter()
+                .find(|(other, _)| *other == key)
+                .map(|(_, value)| *value)
+        };
         for (selector, expected) in [
             ("", true),
             ("team", true),
@@ -110,15 +132,26 @@ mod tests {
             ("team in (web,ml), !tier,example.com/empty", true),
             ("team in (web,ml),tier", false),
         ] {
-            assert_eq!(selector.parse::<LabelSelector>().unwrap().matches(label), expected, "{selector}");
+            assert_eq!(
+                selector.parse::<LabelSelector>().unwrap().matches(label),
+                expected,
+                "{selector}"
+            );
         }
     }
 
     #[test]
     fn a_malformed_selector_is_refused() {
-        for selector in
-            ["team=ml,", "=ml", "team: ml", "team in ml", "team in (ml", "team is (ml)", "!a=b", "a/b/c"]
-        {
+        for selector in [
+            "team=ml,",
+            "=ml",
+            "team: ml",
+            "team in ml",
+            "team in (ml",
+            "team is (ml)",
+            "!a=b",
+            "a/b/c",
+        ] {
             assert!(selector.parse::<LabelSelector>().is_err(), "{selector}");
         }
     }

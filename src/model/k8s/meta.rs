@@ -45,7 +45,11 @@ pub struct Owner {
 
 impl Meta {
     pub fn name_or_prefix(&self) -> &str {
-        if self.name.is_empty() { &self.generate_name } else { &self.name }
+        if self.name.is_empty() {
+            &self.generate_name
+        } else {
+            &self.name
+        }
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
@@ -68,14 +72,19 @@ impl Meta {
     /// Records the controller of an `earlier` version of this object, if this version has none.
     pub fn remember_controller(&mut self, earlier: &Self) {
         if self.uid == earlier.uid && self.controller().is_none() {
-            let controller = earlier.controller().or(earlier.removed_controller.as_deref());
+            let controller = earlier
+                .controller()
+                .or(earlier.removed_controller.as_deref());
             self.removed_controller = controller.cloned().map(Box::new);
         }
     }
 
     /// Drops what raymesh never reads of an object that it does not write. So an edit to the rest is no change.
     pub fn trimmed(self) -> Self {
-        Self { resource_version: String::new(), ..self.without_unread_annotations() }
+        Self {
+            resource_version: String::new(),
+            ..self.without_unread_annotations()
+        }
     }
 
     /// kubectl keeps a whole copy of the object in one.
@@ -100,5 +109,7 @@ impl Meta {
 }
 
 fn is_read(annotation: &str) -> bool {
-    ["raymesh.dev/", "ray.io/", "istio.io/"].iter().any(|domain| annotation.contains(domain))
+    ["raymesh.dev/", "ray.io/", "istio.io/"]
+        .iter()
+        .any(|domain| annotation.contains(domain))
 }

@@ -25,12 +25,13 @@ impl NetworkPolicyRule {
     /// Whether the rule may allow this port. A named port could be any number, so it counts as a match.
     pub fn may_allow(&self, protocol: &str, port: u16) -> bool {
         let holds_it = |entry: &RulePort| match &entry.port {
-            Some(Scalar::Number(first)) => first
-                .as_u64()
-                .is_some_and(|first| (first..=entry.end_port.unwrap_or(first)).contains(&port.into())),
+            Some(Scalar::Number(first)) => first.as_u64().is_some_and(|first| {
+                (first..=entry.end_port.unwrap_or(first)).contains(&port.into())
+            }),
             _ => true,
         };
-        let of_protocol = |entry: &&RulePort| entry.protocol.as_deref().unwrap_or("TCP") == protocol;
+        let of_protocol =
+            |entry: &&RulePort| entry.protocol.as_deref().unwrap_or("TCP") == protocol;
         self.ports.is_empty() || self.ports.iter().filter(of_protocol).any(holds_it)
     }
 }

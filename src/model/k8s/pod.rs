@@ -165,7 +165,10 @@ pub struct PodCondition {
 
 impl Pod {
     pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
-        self.spec.containers.iter().chain(&self.spec.init_containers)
+        self.spec
+            .containers
+            .iter()
+            .chain(&self.spec.init_containers)
     }
 
     /// The primary address, and on a dual-stack Pod one of the other family.
@@ -173,9 +176,14 @@ impl Pod {
         let others = self.status.pod_ips.iter().map(|entry| &entry.ip);
         let mut addresses: Vec<IpAddr> = Vec::new();
         for text in [&self.status.pod_ip].into_iter().chain(others) {
-            let Ok(address) = text.parse::<IpAddr>() else { continue };
+            let Ok(address) = text.parse::<IpAddr>() else {
+                continue;
+            };
             let address = address.to_canonical();
-            if addresses.iter().all(|earlier| earlier.is_ipv4() != address.is_ipv4()) {
+            if addresses
+                .iter()
+                .all(|earlier| earlier.is_ipv4() != address.is_ipv4())
+            {
                 addresses.push(address);
             }
         }
@@ -195,7 +203,11 @@ impl Pod {
 impl PodSpec {
     /// The name of the Pod's ServiceAccount. Empty for the namespace's default.
     pub fn service_account(&self) -> &CompactString {
-        if self.service_account_name.is_empty() { &self.service_account } else { &self.service_account_name }
+        if self.service_account_name.is_empty() {
+            &self.service_account
+        } else {
+            &self.service_account_name
+        }
     }
 }
 
@@ -219,12 +231,18 @@ impl Container {
     }
 
     pub fn limit_or_request(&self, resource: &str) -> Option<&Scalar> {
-        self.resources.limits.get(resource).or(self.resources.requests.get(resource))
+        self.resources
+            .limits
+            .get(resource)
+            .or(self.resources.requests.get(resource))
     }
 
     /// The command, and then the args.
     pub fn words(&self) -> impl Iterator<Item = &str> + Clone {
-        self.command.iter().chain(&self.args).map(CompactString::as_str)
+        self.command
+            .iter()
+            .chain(&self.args)
+            .map(CompactString::as_str)
     }
 
     /// The word after the first `flag`.
@@ -234,10 +252,27 @@ impl Container {
 
     /// The ports to which the kubelet sends an HTTP or gRPC request.
     pub fn probed_ports(&self) -> impl Iterator<Item = u16> {
-        let probes = [&self.liveness_probe, &self.readiness_probe, &self.startup_probe].into_iter().flatten();
+        let probes = [
+            &self.liveness_probe,
+            &self.readiness_probe,
+            &self.startup_probe,
+        ]
+        .into_iter()
+        .flatten();
         probes.filter_map(|probe| {
-            let number = match probe.http_get.as_ref().or(probe.grpc.as_ref())?.port.as_ref()? {
-                Scalar::Text(name) => self.ports.iter().find(|port| port.name == *name)?.container_port,
+            let number = match probe
+                .http_get
+                .as_ref()
+                .or(probe.grpc.as_ref())?
+                .port
+                .as_ref()?
+            {
+                Scalar::Text(name) => {
+                    self.ports
+                        .iter()
+                        .find(|port| port.name == *name)?
+                        .container_port
+                }
                 Scalar::Number(number) => number.as_i64()?,
                 Scalar::Switch(_) => return None,
             };

@@ -61,7 +61,10 @@ impl Service {
 
     pub fn selects(&self, pod_labels: &Map) -> bool {
         let selector = &self.spec.selector;
-        !selector.is_empty() && selector.iter().all(|(key, value)| pod_labels.get(key) == Some(value))
+        !selector.is_empty()
+            && selector
+                .iter()
+                .all(|(key, value)| pod_labels.get(key) == Some(value))
     }
 
     pub fn tcp_ports(&self) -> impl Iterator<Item = &ServicePort> {
@@ -89,7 +92,9 @@ impl ServicePort {
         }
         match &self.target_port {
             // Go writes an unset target as 0.
-            Some(Scalar::Number(number)) if number.as_u64() != Some(0) => number.as_u64()?.try_into().ok(),
+            Some(Scalar::Number(number)) if number.as_u64() != Some(0) => {
+                number.as_u64()?.try_into().ok()
+            }
             _ => Some(self.port),
         }
     }

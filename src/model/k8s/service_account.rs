@@ -15,7 +15,10 @@ impl ServiceAccount {
 
     /// An empty `name` is the namespace's default, as in a Pod's spec.
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), name: if name.is_empty() { Self::DEFAULT } else { name }.into() }
+        Self {
+            namespace: namespace.into(),
+            name: if name.is_empty() { Self::DEFAULT } else { name }.into(),
+        }
     }
 
     /// Whether this is the namespace's default ServiceAccount, which every Pod that names no other shares.

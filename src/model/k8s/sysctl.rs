@@ -9,18 +9,28 @@ use super::values::PortSet;
 const RESERVED_PORTS: &str = "net.ipv4.ip_local_reserved_ports";
 
 fn sysctls(pod: &Pod) -> Option<&Vec<Value>> {
-    pod.spec.security_context.as_ref()?.get("sysctls")?.as_array()
+    pod.spec
+        .security_context
+        .as_ref()?
+        .get("sysctls")?
+        .as_array()
 }
 
 /// The ports that the Pod reserves, or `None` if it does not set the sysctl.
 pub fn reserved_ports(pod: &Pod) -> Option<PortSet> {
     // Kubernetes accepts slashes in place of the dots.
     let is_it = |name: &str| name.replace('/', ".") == RESERVED_PORTS;
-    let sysctl = sysctls(pod)?.iter().find(|sysctl| sysctl["name"].as_str().is_some_and(is_it))?;
-    let runs = sysctl["value"].as_str().unwrap_or_default().split(',').filter_map(|entry| {
-        let (first, last) = entry.split_once('-').unwrap_or((entry, entry));
-        Some(first.trim().parse::<u16>().ok()?..=last.trim().parse().ok()?)
-    });
+    let sysctl = sysctls(pod)?
+        .iter()
+        .find(|sysctl| sysctl["name"].as_str().is_some_and(is_it))?;
+    let runs = sysctl["value"]
+        .as_str()
+        .unwrap_or_default()
+        .split(',')
+        .filter_map(|entry| {
+            let (first, last) = entry.split_once('-').unwrap_or((entry, entry));
+            Some(first.trim().parse::<u16>().ok()?..=last.trim().parse().ok()?)
+        });
     Some(runs.collect())
 }
 

@@ -56,13 +56,20 @@ impl RayCluster {
         let manifest::RayCluster { metadata, spec } = manifest;
         let group = |kind, group| Group::read(kind, group, &metadata, &spec);
         let head = group(NodeKind::Head, &spec.head_group_spec);
-        let workers = spec.worker_group_specs.iter().map(|spec| group(NodeKind::Worker, spec)).collect();
+        let workers = spec
+            .worker_group_specs
+            .iter()
+            .map(|spec| group(NodeKind::Worker, spec))
+            .collect();
         Self {
             autoscaler: spec
                 .enable_in_tree_autoscaling
                 .then(|| Autoscaler::chosen(&spec.autoscaler_options.version, &head.node)),
             token_auth: TokenAuth::chosen(&spec.auth_options.mode, &head.node),
-            is_managed_elsewhere: spec.managed_by.as_ref().is_some_and(|manager| manager != KUBERAY),
+            is_managed_elsewhere: spec
+                .managed_by
+                .as_ref()
+                .is_some_and(|manager| manager != KUBERAY),
             mentions: mentions(&spec),
             direct_annotations: Map::new(),
             is_guessed: false,
@@ -82,11 +89,23 @@ impl RayCluster {
     /// The best guess at a cluster of which only one Pod is known.
     pub fn around(namespace: &str, place: NodeOf, pod: &Pod, node: &RayNode) -> Self {
         let mut cluster = Self::stock(namespace, place.cluster);
-        let group = Group { name: place.group.to_owned(), node: node.clone(), ..cluster.head.clone() };
-        cluster.head.node = RayNode { kind: NodeKind::Head, ..node.clone() };
+        let group = Group {
+            name: place.group.to_owned(),
+            node: node.clone(),
+            ..cluster.head.clone()
+        };
+        cluster.head.node = RayNode {
+            kind: NodeKind::Head,
+            ..node.clone()
+        };
         if place.kind == NodeKind::Worker {
             cluster.workers.push(group);
-        } else if pod.spec.containers.iter().any(|container| container.name == "autoscaler") {
+        } else if pod
+            .spec
+            .containers
+            .iter()
+            .any(|container| container.name == "autoscaler")
+        {
             cluster.autoscaler = Some(Autoscaler::chosen("", node));
         }
         cluster
@@ -96,27 +115,53 @@ impl RayCluster {
     pub fn behind(namespace: &str, name: &str, service: &Service) -> Self {
         let mut cluster = Self::stock(namespace, name);
         // A RayService owns both its Services and its clusters, so the Service's owner is the cluster's.
-        cluster.meta.owner_references.clone_from(&service.metadata.owner_references);
-        let node = RayNode { kind: NodeKind::Worker, ..cluster.head.node.clone() };
-        cluster.workers.push(Group { name: "workers".to_owned(), node, ..cluster.head.clone() });
+        cluster
+            .meta
+            .owner_references
+            .clone_from(&service.metadata.owner_references);
+        let node = RayNode {
+            kind: NodeKind::Worker,
+            ..cluster.head.node.clone()
+        };
+        cluster.workers.push(Group {
+            name: "workers".to_owned(),
+            node,
+            ..cluster.head.clone()
+        });
         cluster
     }
 
     /// A cluster of which only the name is known. Its Ray is assumed to support all of raymesh's flags.
     pub fn stock(namespace: &str, name: &str) -> Self {
-        let metadata = Meta { name: name.to_owned(), namespace: namespace.to_owned(), ..Meta::default() };
-        let spec =
-            ClusterSpec { ray_version: RayVersion::OLDEST_SUPPORTED.to_string(), ..ClusterSpec::default() };
-        Self { is_guessed: true, ..Self::read(manifest::RayCluster { metadata, spec }) }
+        let metadata = Meta {
+            name: name.to_owned(),
+            namespace: namespace.to_owned(),
+            ..Meta::default()
+        };
+        let spec = ClusterSpec {
+            ray_version: RayVersion::OLDEST_SUPPORTED.to_string(),
+            ..ClusterSpec::default()
+        };
+        Self {
+            is_guessed: true,
+            ..Self::read(manifest::RayCluster { metadata, spec })
+        }
     }
 
     /// A stand-in for a cluster whose spec cannot be decoded.
     pub fn unreadable(meta: Meta, field: String) -> Self {
-        Self { unreadable_field: Some(field), ..Self::stock(&meta.namespace, &meta.name) }.with_meta(meta)
+        Self {
+            unreadable_field: Some(field),
+            ..Self::stock(&meta.namespace, &meta.name)
+        }
+        .with_meta(meta)
     }
 
     pub fn with_meta(self, meta: Meta) -> Self {
-        Self { meta: meta.trimmed(), ..self }
+        Self {
+            meta: meta.trimmed(),
+            ..self
+        }
     }
 
     /// The head's group, then the workers'.
@@ -128,17 +173,24 @@ impl RayCluster {
     /// ServiceAccount with the cluster's name.
     pub fn service_account(&self, group: &Group) -> ServiceAccount {
         let node = &group.node;
-        let is_generated =
-            node.service_account.is_empty() && node.kind == NodeKind::Head && self.autoscaler.is_some();
+        let is_generated = node.service_account.is_empty()
+            && node.kind == NodeKind::Head
+            && self.autoscaler.is_some();
         ServiceAccount::new(
             &self.meta.namespace,
-            if is_generated { &self.meta.name } else { &node.service_account },
+            if is_generated {
+                &self.meta.name
+            } else {
+                &node.service_account
+            },
         )
     }
 
     /// The most Pods that it may have without an edit by the user.
     pub fn max_pods(&self) -> usize {
-        let counts = self.groups().map(|group| usize::try_from(group.max_pods()).unwrap_or(usize::MAX));
+        let counts = self
+            .groups()
+            .map(|group| usize::try_from(group.max_pods()).unwrap_or(usize::MAX));
         counts.fold(0, usize::saturating_add)
     }
 
@@ -165,7 +217,8 @@ impl RayCluster {
     /// The software mentioned in the name that the user chose. That is the owner's name if there is an owner,
     /// because KubeRay ends a generated name with random letters.
     pub fn software_in_name(&self) -> impl Iterator<Item = Software> {
-        Software::named_in(controller_of(&self.meta).map_or(&self.meta.name, |owner| &owner.name)).into_iter()
+        Software::named_in(controller_of(&self.meta).map_or(&self.meta.name, |owner| &owner.name))
+            .into_iter()
     }
 
     /// The name of the RayService that made this cluster.
@@ -179,18 +232,29 @@ impl RayCluster {
     }
 
     fn owner_of_kind(&self, kind: &str) -> Option<&str> {
-        controller_of(&self.meta).filter(|owner| owner.kind == kind).map(|owner| owner.name.as_str())
+        controller_of(&self.meta)
+            .filter(|owner| owner.kind == kind)
+            .map(|owner| owner.name.as_str())
     }
 
     pub fn head_service_name(&self) -> String {
-        let chosen =
-            self.head_service.as_ref().map(|service| &service.metadata.name).filter(|name| !name.is_empty());
-        chosen.cloned().unwrap_or_else(|| format!("{}-head-svc", self.meta.name))
+        let chosen = self
+            .head_service
+            .as_ref()
+            .map(|service| &service.metadata.name)
+            .filter(|name| !name.is_empty());
+        chosen
+            .cloned()
+            .unwrap_or_else(|| format!("{}-head-svc", self.meta.name))
     }
 
     /// The same as a comparison with [`Self::head_service_name`], without its allocation.
     pub fn has_head_service_name(&self, name: &str) -> bool {
-        match self.head_service.as_ref().filter(|service| !service.metadata.name.is_empty()) {
+        match self
+            .head_service
+            .as_ref()
+            .filter(|service| !service.metadata.name.is_empty())
+        {
             Some(service) => service.metadata.name == name,
             None => name.strip_suffix("-head-svc") == Some(&self.meta.name),
         }
@@ -199,9 +263,18 @@ impl RayCluster {
     /// The ports that KubeRay itself puts in the head Service. KubeRay ignores the head's flags for this.
     pub fn kuberays_head_ports(&self) -> PortSet {
         const WHEN_NONE_IS_DECLARED: [u16; 5] = [6379, 8000, 8080, 8265, 10001];
-        let declared = self.head.node.declared_ports.iter().filter(|port| port.is_rays);
+        let declared = self
+            .head
+            .node
+            .declared_ports
+            .iter()
+            .filter(|port| port.is_rays);
         let declared: PortSet = declared.map(|port| port.number).collect();
-        if declared.is_empty() { WHEN_NONE_IS_DECLARED.into_iter().collect() } else { declared }
+        if declared.is_empty() {
+            WHEN_NONE_IS_DECLARED.into_iter().collect()
+        } else {
+            declared
+        }
     }
 
     /// The ports of [`Self::kuberays_head_ports`], or `None` if the head Service will not be headless.
@@ -213,17 +286,26 @@ impl RayCluster {
 fn mentions(spec: &ClusterSpec) -> Mentions {
     let mut mentions = Mentions::default();
     if spec.history_server_options.collector_options.is_some() {
-        mentions.software = Some((Software::HistoryCollector, "historyServerOptions".to_owned()));
+        mentions.software = Some((
+            Software::HistoryCollector,
+            "historyServerOptions".to_owned(),
+        ));
     }
     for (index, group) in spec.worker_group_specs.iter().enumerate() {
-        mentions.scan(&group.group_name, || format!("workerGroupSpecs[{index}].groupName"));
+        mentions.scan(&group.group_name, || {
+            format!("workerGroupSpecs[{index}].groupName")
+        });
     }
     mentions
 }
 
 impl Autoscaler {
     fn chosen(by_field: &str, head: &RayNode) -> Self {
-        let asks_for_v2 = if by_field.is_empty() { head.autoscaler_v2 } else { Some(by_field == "v2") };
+        let asks_for_v2 = if by_field.is_empty() {
+            head.autoscaler_v2
+        } else {
+            Some(by_field == "v2")
+        };
         match asks_for_v2 {
             Some(true) => Self::V2,
             None if head.version.defaults_to_autoscaler_v2() => Self::V2,
@@ -235,7 +317,10 @@ impl Autoscaler {
 impl TokenAuth {
     /// The mode that takes effect. The user's `RAY_AUTH_MODE` comes first, as KubeRay never overrides it.
     fn chosen(by_field: &str, head: &RayNode) -> Self {
-        match head.token_auth.or((!by_field.is_empty()).then(|| by_field == "token")) {
+        match head
+            .token_auth
+            .or((!by_field.is_empty()).then(|| by_field == "token"))
+        {
             Some(true) => Self::On,
             None if head.version.defaults_to_token_auth() => Self::OnBeforeKubeRay18,
             Some(false) | None => Self::Off,

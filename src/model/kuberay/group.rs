@@ -8,7 +8,8 @@ use super::manifest::{ClusterSpec, GroupSpec};
 use super::network_policy::Denied;
 use crate::model::k8s::{Container, EnvVar, Meta, Pod, Scalar, Version};
 use crate::model::ray::{
-    Flag, Form, NodeKind, RayNode, RayPorts, Role, StartCommand, is_ray_accelerator, shell, whole_cpus,
+    Flag, Form, NodeKind, RayNode, RayPorts, Role, StartCommand, is_ray_accelerator, shell,
+    whole_cpus,
 };
 
 /// From this `rayVersion` on, KubeRay 1.6 and later probe by HTTP request and not by command.
@@ -56,18 +57,22 @@ impl Group {
     }
 
     pub fn read(kind: NodeKind, group: &GroupSpec, cluster: &Meta, spec: &ClusterSpec) -> Self {
-        let count = |count: Option<i64>| count.map(|count| u32::try_from(count.max(0)).unwrap_or(u32::MAX));
+        let count =
+            |count: Option<i64>| count.map(|count| u32::try_from(count.max(0)).unwrap_or(u32::MAX));
         let (name, max_replicas) = match kind {
             NodeKind::Head => (labels::HEAD_GROUP, 1),
-            NodeKind::Worker if spec.enable_in_tree_autoscaling => {
-                (group.group_name.as_str(), count(group.max_replicas).unwrap_or(u32::MAX))
-            }
-            NodeKind::Worker => {
-                (group.group_name.as_str(), count(group.replicas.max(group.min_replicas)).unwrap_or(0))
-            }
+            NodeKind::Worker if spec.enable_in_tree_autoscaling => (
+                group.group_name.as_str(),
+                count(group.max_replicas).unwrap_or(u32::MAX),
+            ),
+            NodeKind::Worker => (
+                group.group_name.as_str(),
+                count(group.replicas.max(group.min_replicas)).unwrap_or(0),
+            ),
         };
         let node = read_node(kind, name, group, cluster, spec);
-        let has_http_probes = Version::parse(&spec.ray_version).is_some_and(|ray| ray >= HTTP_PROBES_SINCE);
+        let has_http_probes =
+            Version::parse(&spec.ray_version).is_some_and(|ray| ray >= HTTP_PROBES_SINCE);
         let params = || group.ray_start_params.iter();
         Self {
             name: name.to_owned(),
@@ -103,26 +108,44 @@ impl Split {
         let script = format!("--flag={value} {NEXT}");
         let words = shell::commands(&script).next().unwrap_or_default();
         // A value that contains a second flag is a known way to pass extra flags, so it is accepted.
-        if words.get(1).is_some_and(|word| !word.text().starts_with("--")) {
+        if words
+            .get(1)
+            .is_some_and(|word| !word.text().starts_with("--"))
+        {
             Some(Self::StrayWord)
         } else {
-            words.last().is_none_or(|word| word.text() != NEXT).then_some(Self::EndOfCommand)
+            words
+                .last()
+                .is_none_or(|word| word.text() != NEXT)
+                .then_some(Self::EndOfCommand)
         }
     }
 }
 
-fn read_node(kind: NodeKind, name: &str, group: &GroupSpec, cluster: &Meta, spec: &ClusterSpec) -> RayNode {
+fn read_node(
+    kind: NodeKind,
+    name: &str,
+    group: &GroupSpec,
+    cluster: &Meta,
+    spec: &ClusterSpec,
+) -> RayNode {
     let mut pod = group.template.clone();
     pod.metadata.labels.extend(group.labels.clone());
     add_labels(&mut pod, kind, name, &cluster.name);
     let overwrites = [cluster, &pod.metadata].iter().any(|meta| {
-        meta.annotation(labels::OVERWRITE_COMMAND).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        meta.annotation(labels::OVERWRITE_COMMAND)
+            .is_some_and(|value| value.eq_ignore_ascii_case("true"))
     });
     let mut ray = pod.spec.containers.first().cloned().unwrap_or_default();
     add_start_command(&mut ray, generated_command(group), overwrites);
     let launch = StartCommand::of(&ray).read();
-    let mut node =
-        RayNode::read(kind, &pod, pod.spec.containers.first().unwrap_or(&ray), &launch, &spec.ray_version);
+    let mut node = RayNode::read(
+        kind,
+        &pod,
+        pod.spec.containers.first().unwrap_or(&ray),
+        &launch,
+        &spec.ray_version,
+    );
     node.uses_ray_tls |= spec.tls_options.enabled;
     node.has_accelerator |= declares_an_accelerator(group);
     node.mentions.scan_template(&pod);
@@ -132,11 +155,19 @@ fn read_node(kind: NodeKind, name: &str, group: &GroupSpec, cluster: &Meta, spec
 /// Whether the group declares an accelerator to Ray, in its `resources` or in the JSON of
 /// `rayStartParams.resources`.
 fn declares_an_accelerator(group: &GroupSpec) -> bool {
-    let json = group.ray_start_params.get("resources").map(Scalar::to_string).unwrap_or_default();
+    let json = group
+        .ray_start_params
+        .get("resources")
+        .map(Scalar::to_string)
+        .unwrap_or_default();
     // The JSON is quoted for the shell in several ways, and its entries are all `name: count`.
     let mut entries = json.split(',').filter_map(|entry| entry.rsplit_once(':'));
-    entries.any(|(name, count)| is_ray_accelerator(name, count.trim_end_matches(['}', '"', '\'', ' '])))
-        || group.resources.iter().any(|(name, count)| is_ray_accelerator(name, &count.to_string()))
+    entries.any(|(name, count)| {
+        is_ray_accelerator(name, count.trim_end_matches(['}', '"', '\'', ' ']))
+    }) || group
+        .resources
+        .iter()
+        .any(|(name, count)| is_ray_accelerator(name, &count.to_string()))
 }
 
 /// Adds the labels that KubeRay will add, so that selectors can be matched against a template.
@@ -149,11 +180,16 @@ fn add_labels(pod: &mut Pod, kind: NodeKind, group: &str, cluster: &str) {
         ("app.kubernetes.io/created-by", "kuberay-operator"),
     ];
     for (key, value) in overridable {
-        pod.metadata.labels.entry(key.into()).or_insert_with(|| value.into());
+        pod.metadata
+            .labels
+            .entry(key.into())
+            .or_insert_with(|| value.into());
     }
-    for (key, value) in
-        [(labels::CLUSTER, cluster), (labels::NODE_TYPE, kind.label()), (labels::GROUP, group)]
-    {
+    for (key, value) in [
+        (labels::CLUSTER, cluster),
+        (labels::NODE_TYPE, kind.label()),
+        (labels::GROUP, group),
+    ] {
         pod.metadata.labels.insert(key.into(), value.into());
     }
 }
@@ -162,15 +198,24 @@ fn add_labels(pod: &mut Pod, kind: NodeKind, group: &str, cluster: &str) {
 /// KubeRay, this quotes nothing.
 fn generated_command(group: &GroupSpec) -> String {
     let mut command = "ray start --metrics-export-port=8080".to_owned();
-    let counts =
-        group.resources.iter().filter_map(|(name, count)| match name.to_ascii_lowercase().as_str() {
-            "cpu" => Some((Flag::NumCpus.name(), whole_cpus(&count.to_string())?.to_string())),
+    let counts = group.resources.iter().filter_map(|(name, count)| {
+        match name.to_ascii_lowercase().as_str() {
+            "cpu" => Some((
+                Flag::NumCpus.name(),
+                whole_cpus(&count.to_string())?.to_string(),
+            )),
             "gpu" => Some((Flag::NumGpus.name(), count.to_string())),
             _ => None,
-        });
-    let params = group.ray_start_params.iter().map(|(name, value)| (name.as_str(), value.to_string()));
+        }
+    });
+    let params = group
+        .ray_start_params
+        .iter()
+        .map(|(name, value)| (name.as_str(), value.to_string()));
     for (name, value) in params.chain(counts) {
-        if (Flag::named(name).is_some() || Flag::is_misspelt(name)) && !value.eq_ignore_ascii_case("false") {
+        if (Flag::named(name).is_some() || Flag::is_misspelt(name))
+            && !value.eq_ignore_ascii_case("false")
+        {
             _ = write!(command, " --{name}={value}");
         }
     }
@@ -184,5 +229,9 @@ fn add_start_command(ray: &mut Container, generated: String, overwrites: bool) {
         ray.command = ["/bin/bash", "-c", "--"].map(Into::into).into();
         ray.args = vec![format!("{users}{joint}ulimit -n 65536; {generated}").into()];
     }
-    ray.env.push(EnvVar { name: StartCommand::VARIABLE.into(), value: generated.into(), value_from: None });
+    ray.env.push(EnvVar {
+        name: StartCommand::VARIABLE.into(),
+        value: generated.into(),
+        value_from: None,
+    });
 }

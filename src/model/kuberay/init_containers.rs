@@ -37,8 +37,14 @@ const NETWORK_CLIENTS: [&str; 22] = [
 ];
 
 /// Substrings of the names of images whose entry point is a network client.
-const CLIENT_IMAGES: [&str; 6] =
-    ["aws-cli", "cloud-sdk", "curlimages/", "git-sync", "alpine/git", "storage-initializer"];
+const CLIENT_IMAGES: [&str; 6] = [
+    "aws-cli",
+    "cloud-sdk",
+    "curlimages/",
+    "git-sync",
+    "alpine/git",
+    "storage-initializer",
+];
 
 /// An init container of the user's that shows a sign of using the network.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,32 +56,52 @@ pub struct NetworkInit {
 
 impl NetworkInit {
     pub(super) fn first_of(template: &Pod) -> Option<Self> {
-        template.spec.init_containers.iter().enumerate().find_map(|(index, container)| {
-            // raymesh moves KubeRay's wait for the GCS, and a native sidecar does not block startup.
-            if container.name == GCS_WAIT || container.restart_policy.as_deref() == Some("Always") {
-                return None;
-            }
-            let calls_the_head =
-                container.words().any(|word| SIGNS_OF_THE_HEAD.iter().any(|sign| word.contains(sign)));
-            let is_affected = calls_the_head || (is_network_client(container) && !runs_as_proxy(container));
-            is_affected.then(|| Self { index, name: container.name.to_string(), calls_the_head })
-        })
+        template
+            .spec
+            .init_containers
+            .iter()
+            .enumerate()
+            .find_map(|(index, container)| {
+                // raymesh moves KubeRay's wait for the GCS, and a native sidecar does not block startup.
+                if container.name == GCS_WAIT
+                    || container.restart_policy.as_deref() == Some("Always")
+                {
+                    return None;
+                }
+                let calls_the_head = container
+                    .words()
+                    .any(|word| SIGNS_OF_THE_HEAD.iter().any(|sign| word.contains(sign)));
+                let is_affected =
+                    calls_the_head || (is_network_client(container) && !runs_as_proxy(container));
+                is_affected.then(|| Self {
+                    index,
+                    name: container.name.to_string(),
+                    calls_the_head,
+                })
+            })
     }
 }
 
 fn is_network_client(container: &Container) -> bool {
-    let is_client =
-        |word: shell::Word| NETWORK_CLIENTS.contains(&word.text().rsplit('/').next().unwrap_or_default());
+    let is_client = |word: shell::Word| {
+        NETWORK_CLIENTS.contains(&word.text().rsplit('/').next().unwrap_or_default())
+    };
     let has_entry_point = container.command.is_empty();
-    (has_entry_point && CLIENT_IMAGES.iter().any(|name| container.image.contains(name)))
-        || container
-            .words()
-            .any(|word| word.contains("snapshot_download") || shell::commands(word).flatten().any(is_client))
+    (has_entry_point
+        && CLIENT_IMAGES
+            .iter()
+            .any(|name| container.image.contains(name)))
+        || container.words().any(|word| {
+            word.contains("snapshot_download") || shell::commands(word).flatten().any(is_client)
+        })
 }
 
 /// Whether the container runs as the proxy's user, whose traffic is not redirected. That is Istio's own
 /// advice for an init container that needs the network.
 fn runs_as_proxy(container: &Container) -> bool {
-    let user = container.security_context.as_ref().and_then(|context| context.get("runAsUser")?.as_i64());
+    let user = container
+        .security_context
+        .as_ref()
+        .and_then(|context| context.get("runAsUser")?.as_i64());
     user == Some(PROXY_ID)
 }

@@ -33,7 +33,11 @@ impl JobSettings {
         mentions.scan(&spec.runtime_env_yaml, || "runtimeEnvYAML".to_owned());
         let template = spec.submitter_pod_template.as_ref();
         // A submitter's own command replaces the entry point.
-        for word in template.iter().flat_map(|pod| &pod.spec.containers).flat_map(Container::words) {
+        for word in template
+            .iter()
+            .flat_map(|pod| &pod.spec.containers)
+            .flat_map(Container::words)
+        {
             mentions.scan(word, || "submitterPodTemplate".to_owned());
         }
         let submitter = template.map(|pod| Submitter {

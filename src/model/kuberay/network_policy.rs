@@ -50,14 +50,17 @@ impl NetworkPolicyConfig {
     pub(super) fn denied_to(&self, kind: NodeKind, group: &str) -> Denied {
         let rules = match kind {
             NodeKind::Head => &self.head,
-            NodeKind::Worker => {
-                self.worker_groups.iter().find(|rules| rules.group_name == group).unwrap_or(&self.worker)
-            }
+            NodeKind::Worker => self
+                .worker_groups
+                .iter()
+                .find(|rules| rules.group_name == group)
+                .unwrap_or(&self.worker),
         };
         let denies = |rules: &[NetworkPolicyRule], protocol, port| {
             !rules.iter().any(|rule| rule.may_allow(protocol, port))
         };
-        let (limits_egress, limits_ingress) = (self.mode != "DenyAllIngress", self.mode != "DenyAllEgress");
+        let (limits_egress, limits_ingress) =
+            (self.mode != "DenyAllIngress", self.mode != "DenyAllEgress");
         Denied {
             dns: limits_egress && denies(&rules.egress, "UDP", DNS),
             istiod: limits_egress && denies(&rules.egress, "TCP", ISTIOD),

@@ -23,7 +23,9 @@ impl OperatorLabel {
     /// The label that marks a Pod as an operator, if any. `value_of` looks up one of the Pod's labels.
     pub fn of<'a>(value_of: impl Fn(&str) -> Option<&'a str>) -> Option<Self> {
         let labels = [(Self::Component, COMPONENT), (Self::Name, NAME)];
-        labels.into_iter().find_map(|(label, key)| (value_of(key) == Some(KUBERAY_OPERATOR)).then_some(label))
+        labels
+            .into_iter()
+            .find_map(|(label, key)| (value_of(key) == Some(KUBERAY_OPERATOR)).then_some(label))
     }
 
     pub fn selector(self) -> String {
@@ -73,7 +75,11 @@ impl Operator {
     pub fn read(pod: &Pod) -> Option<Self> {
         let label = OperatorLabel::of(|key| pod.metadata.label(key))
             .filter(|_| !pod.metadata.is_terminating() && !pod.is_finished())?;
-        let manager = pod.spec.containers.iter().find(|container| container.name != PROXY_CONTAINER)?;
+        let manager = pod
+            .spec
+            .containers
+            .iter()
+            .find(|container| container.name != PROXY_CONTAINER)?;
         let unread_config = flag(manager, "config").filter(|path| !path.is_empty());
         let by_flags = || OperatorOptions {
             use_kubernetes_proxy: switch(manager, "use-kubernetes-proxy"),
@@ -82,18 +88,28 @@ impl Operator {
                 .filter(|list| !list.contains('$'))
                 .unwrap_or_default(),
         };
-        let containers = Vec::from_iter(pod.all_containers().map(|container| container.name.to_string()));
+        let containers = Vec::from_iter(
+            pod.all_containers()
+                .map(|container| container.name.to_string()),
+        );
         Some(Self {
             label,
             namespace: pod.metadata.namespace.clone(),
             name: pod.metadata.name.clone(),
-            service_account: ServiceAccount::new(&pod.metadata.namespace, pod.spec.service_account()),
+            service_account: ServiceAccount::new(
+                &pod.metadata.namespace,
+                pod.spec.service_account(),
+            ),
             addresses: pod.addresses(),
             data_plane: DataPlane::of_running(&containers, &pod.metadata.annotations),
             labels: pod.metadata.labels.clone(),
             annotations: pod.metadata.read_annotations(),
             version: image::tag_in(&manager.image, &["kuberay/operator"]).and_then(Version::parse),
-            options: if unread_config.is_some() { OperatorOptions::default() } else { by_flags() },
+            options: if unread_config.is_some() {
+                OperatorOptions::default()
+            } else {
+                by_flags()
+            },
             unread_config,
             serves_webhooks: manager
                 .env_literal("ENABLE_WEBHOOKS")
@@ -106,7 +122,11 @@ impl Operator {
 
     /// This operator with the options from `text`, its `--config` file. `None` if that cannot be decoded.
     pub fn with_config(&self, text: &str) -> Option<Self> {
-        Some(Self { options: serde_saphyr::from_str(text).ok()?, unread_config: None, ..self.clone() })
+        Some(Self {
+            options: serde_saphyr::from_str(text).ok()?,
+            unread_config: None,
+            ..self.clone()
+        })
     }
 
     /// Whether its calls to a head carry its identity.
@@ -122,23 +142,44 @@ impl Operator {
 
 impl std::fmt::Display for Operator {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "KubeRay's operator, Pod {}/{},", self.namespace, self.name)
+        write!(
+            f,
+            "KubeRay's operator, Pod {}/{},",
+            self.namespace, self.name
+        )
     }
 }
 
 /// Each occurrence of a Go flag, with one dash or two, as the value after its `=` and the next argument.
-fn uses<'a>(container: &'a Container, name: &'a str) -> impl Iterator<Item = (Option<&'a str>, &'a str)> {
+fn uses<'a>(
+    container: &'a Container,
+    name: &'a str,
+) -> impl Iterator<Item = (Option<&'a str>, &'a str)> {
     let next_words = container.words().skip(1).chain([""]);
-    container.words().zip(next_words).filter_map(move |(word, next)| {
-        let rest = word.strip_prefix('-')?.trim_start_matches('-').strip_prefix(name)?;
-        if rest.is_empty() { Some((None, next)) } else { Some((Some(rest.strip_prefix('=')?), next)) }
-    })
+    container
+        .words()
+        .zip(next_words)
+        .filter_map(move |(word, next)| {
+            let rest = word
+                .strip_prefix('-')?
+                .trim_start_matches('-')
+                .strip_prefix(name)?;
+            if rest.is_empty() {
+                Some((None, next))
+            } else {
+                Some((Some(rest.strip_prefix('=')?), next))
+            }
+        })
 }
 
 fn flag(container: &Container, name: &str) -> Option<String> {
-    uses(container, name).last().map(|(value, next)| value.unwrap_or(next).to_owned())
+    uses(container, name)
+        .last()
+        .map(|(value, next)| value.unwrap_or(next).to_owned())
 }
 
 fn switch(container: &Container, name: &str) -> bool {
-    uses(container, name).last().is_some_and(|(value, _)| !value.is_some_and(sidecar::is_false))
+    uses(container, name)
+        .last()
+        .is_some_and(|(value, _)| !value.is_some_and(sidecar::is_false))
 }

@@ -8,18 +8,28 @@ use crate::model::ray::NodeKind;
 
 /// The object's controlling owner, if that is one of KubeRay's resources.
 pub fn controller_of(meta: &Meta) -> Option<&Owner> {
-    meta.controller().filter(|owner| owner.api_version.starts_with("ray.io/"))
+    meta.controller()
+        .filter(|owner| owner.api_version.starts_with("ray.io/"))
 }
 
 /// The RayCluster that a Service's selector names. Every Service of KubeRay's names one.
 pub fn selected_cluster(service: &Service) -> Option<&str> {
-    service.spec.selector.get(labels::CLUSTER).map(CompactString::as_str)
+    service
+        .spec
+        .selector
+        .get(labels::CLUSTER)
+        .map(CompactString::as_str)
 }
 
 /// The head Service that a RayJob's submitter is told to call. Nothing else in the Job names the cluster.
 pub fn dashboard_service(job: &Job) -> Option<&str> {
-    let address = job.first_container()?.env_literal("RAY_DASHBOARD_ADDRESS")?;
-    address.trim_start_matches("http://").split(['.', ':']).next()
+    let address = job
+        .first_container()?
+        .env_literal("RAY_DASHBOARD_ADDRESS")?;
+    address
+        .trim_start_matches("http://")
+        .split(['.', ':'])
+        .next()
 }
 
 /// The place of a Pod in its RayCluster.
@@ -36,9 +46,16 @@ impl<'a> NodeOf<'a> {
     /// has most of a head's labels and env.
     pub fn pod(pod: &'a Pod) -> Option<Self> {
         let node_type = pod.metadata.label(labels::NODE_TYPE)?;
-        let kind = [NodeKind::Head, NodeKind::Worker].into_iter().find(|kind| kind.label() == node_type)?;
+        let kind = [NodeKind::Head, NodeKind::Worker]
+            .into_iter()
+            .find(|kind| kind.label() == node_type)?;
         let owner = controller_of(&pod.metadata).filter(|owner| owner.kind == "RayCluster")?;
         let group = pod.metadata.label(labels::GROUP).unwrap_or(node_type);
-        Some(Self { cluster: &owner.name, cluster_uid: &owner.uid, kind, group })
+        Some(Self {
+            cluster: &owner.name,
+            cluster_uid: &owner.uid,
+            kind,
+            group,
+        })
     }
 }

@@ -64,12 +64,16 @@ impl ServeSettings {
         // KubeRay itself reports a config that cannot be read.
         let config: ServeConfig = serde_saphyr::from_str(&spec.serve_config_v2).unwrap_or_default();
         // The applications are parsed separately, so that a malformed application does not hide the ports.
-        let Applications { applications } = serde_saphyr::from_str(&spec.serve_config_v2).unwrap_or_default();
+        let Applications { applications } =
+            serde_saphyr::from_str(&spec.serve_config_v2).unwrap_or_default();
         // A switch is on if any application turns it on, and any other variable has its first value.
         let variable = |name: &str| {
-            let values =
-                applications.iter().filter_map(|application| application.runtime_env.env_vars.get(name));
-            values.map(Scalar::to_string).min_by_key(|value| !is_on(value))
+            let values = applications
+                .iter()
+                .filter_map(|application| application.runtime_env.env_vars.get(name));
+            values
+                .map(Scalar::to_string)
+                .min_by_key(|value| !is_on(value))
         };
         let mut mentions = Mentions::default();
         mentions.scan(&spec.serve_config_v2, || "serveConfigV2".to_owned());
@@ -81,8 +85,9 @@ impl ServeSettings {
             mentions,
             has_proxy_on_head_only: config.proxy_location.as_deref() == Some("HeadOnly"),
             excludes_head: spec.exclude_head_pod_from_serve_svc,
-            gateway_class: (upgrade.type_.ends_with("IncrementalUpgrade") && !gateway_class.is_empty())
-                .then(|| gateway_class.clone()),
+            gateway_class: (upgrade.type_.ends_with("IncrementalUpgrade")
+                && !gateway_class.is_empty())
+            .then(|| gateway_class.clone()),
             http_port: config.http_options.and_then(|options| options.port),
             grpc_port: config
                 .grpc_options
@@ -100,26 +105,45 @@ impl ServeSettings {
     /// container port's name, or else from its default number.
     pub fn ports_on(&self, node: &RayNode) -> Vec<(Role, u16)> {
         let rays = || node.declared_ports.iter().filter(|port| port.is_rays);
-        let named =
-            |names: &[&str]| rays().find(|port| names.contains(&port.name.as_str())).map(|port| port.number);
-        let is_a_sidecars =
-            |number| node.declared_ports.iter().any(|port| port.number == number && !port.is_rays);
+        let named = |names: &[&str]| {
+            rays()
+                .find(|port| names.contains(&port.name.as_str()))
+                .map(|port| port.number)
+        };
+        let is_a_sidecars = |number| {
+            node.declared_ports
+                .iter()
+                .any(|port| port.number == number && !port.is_rays)
+        };
 
         let grpc = self.grpc_port.or(named(&["serve-grpc", "grpc-serve"]));
-        let http = self.http_port.or(named(&["serve", "serve-http", "http-serve"]));
+        let http = self
+            .http_port
+            .or(named(&["serve", "serve-http", "http-serve"]));
         // Any cluster may start the HTTP proxy. The gRPC proxy runs only when it is configured, and its
         // default port is a common number, so it counts only if Ray's container declares that port.
-        let http = http.or(Role::ServeHttp.default_port().filter(|&port| !is_a_sidecars(port)));
+        let http = http.or(Role::ServeHttp
+            .default_port()
+            .filter(|&port| !is_a_sidecars(port)));
         let grpc = grpc.or(Role::ServeGrpc.default_port().filter(|&number| {
-            rays().any(|port| port.number == number && (port.name.is_empty() || port.name.contains("grpc")))
+            rays().any(|port| {
+                port.number == number && (port.name.is_empty() || port.name.contains("grpc"))
+            })
         }));
         let http = http.filter(|&port| self.grpc_port != Some(port));
         let grpc = grpc.filter(|&port| http != Some(port));
-        let metrics = node.serve_switches.haproxy_metrics_port.or(self.switches.haproxy_metrics_port);
-        [(Role::ServeHttp, http), (Role::ServeGrpc, grpc), (Role::HaproxyMetrics, metrics)]
-            .into_iter()
-            .filter_map(|(role, port)| Some((role, port?)))
-            .collect()
+        let metrics = node
+            .serve_switches
+            .haproxy_metrics_port
+            .or(self.switches.haproxy_metrics_port);
+        [
+            (Role::ServeHttp, http),
+            (Role::ServeGrpc, grpc),
+            (Role::HaproxyMetrics, metrics),
+        ]
+        .into_iter()
+        .filter_map(|(role, port)| Some((role, port?)))
+        .collect()
     }
 }
 
@@ -129,15 +153,23 @@ mod tests {
 
     #[test]
     fn a_switch_is_on_if_any_application_turns_it_on() {
-        let application =
-            |value| format!("{{runtime_env: {{env_vars: {{RAY_SERVE_USE_GRPC_BY_DEFAULT: '{value}'}}}}}}");
+        let application = |value| {
+            format!("{{runtime_env: {{env_vars: {{RAY_SERVE_USE_GRPC_BY_DEFAULT: '{value}'}}}}}}")
+        };
         for (values, expected) in [([0, 1], true), ([1, 0], true), ([0, 0], false)] {
             let serve_config_v2 = format!("applications: [{}]", values.map(application).join(", "));
             let settings = ServeSettings::of(
                 Meta::default(),
-                &RayServiceSpec { serve_config_v2, ..RayServiceSpec::default() },
+                &RayServiceSpec {
+                    serve_config_v2,
+                    ..RayServiceSpec::default()
+                },
             );
-            assert_eq!(settings.switches.random_ports.is_some(), expected, "{values:?}");
+            assert_eq!(
+                settings.switches.random_ports.is_some(),
+                expected,
+                "{values:?}"
+            );
         }
     }
 }

@@ -7,8 +7,14 @@ use crate::model::k8s::{Container, Version};
 
 /// Valid flags that are not a [`Flag`] and must not be reported as misspelt: those that KubeRay gives nearly
 /// every node, and those that resemble a port flag.
-const OTHER_REAL_FLAGS: [&str; 6] =
-    ["address", "block", "head", "memory", "dashboard-host", "redis-shard-ports"];
+const OTHER_REAL_FLAGS: [&str; 6] = [
+    "address",
+    "block",
+    "head",
+    "memory",
+    "dashboard-host",
+    "redis-shard-ports",
+];
 
 /// Limits on the number and the length of the misspelt flags that are recorded. A single misspelt flag is
 /// enough to abort `ray start`.
@@ -132,11 +138,17 @@ impl Flag {
 
     /// Whether a name that Ray does not know was meant as a port flag.
     pub fn is_misspelt(name: &str) -> bool {
-        if name.len() > LONGEST_NAME || OTHER_REAL_FLAGS.contains(&name) || Self::named(name).is_some() {
+        if name.len() > LONGEST_NAME
+            || OTHER_REAL_FLAGS.contains(&name)
+            || Self::named(name).is_some()
+        {
             return false;
         }
-        let is_port =
-            |part: &str| ["port", "ports", "prot"].iter().any(|port| part.eq_ignore_ascii_case(port));
+        let is_port = |part: &str| {
+            ["port", "ports", "prot"]
+                .iter()
+                .any(|port| part.eq_ignore_ascii_case(port))
+        };
         // The cheap checks come before the edit distance, and rule out all of Ray's other flags.
         let is_near = |real: &str| {
             real.len().abs_diff(name.len()) <= 2
@@ -160,7 +172,10 @@ pub struct Flags {
 impl Flags {
     /// An empty set with capacity for as many flags as KubeRay or raymesh gives a node.
     pub fn with_usual_capacity() -> Self {
-        Self { values: LiteMap::with_capacity(8), misspelt: Vec::new() }
+        Self {
+            values: LiteMap::with_capacity(8),
+            misspelt: Vec::new(),
+        }
     }
 
     /// Parses `--flag=value` and `--flag value`. As in Ray, the last occurrence of a flag wins.
@@ -168,9 +183,12 @@ impl Flags {
         let mut flags = Self::with_usual_capacity();
         let mut words = words.into_iter();
         while let Some(word) = words.next() {
-            let Some(option) = word.strip_prefix("--") else { continue };
-            let (name, value) =
-                option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)));
+            let Some(option) = word.strip_prefix("--") else {
+                continue;
+            };
+            let (name, value) = option
+                .split_once('=')
+                .map_or((option, None), |(name, value)| (name, Some(value)));
             if let Some(flag) = Flag::named(name) {
                 flags.set(flag, value.or_else(|| words.next()).unwrap_or_default());
             } else if Flag::is_misspelt(name) {
@@ -196,11 +214,17 @@ impl Flags {
 
     /// A flag's port. `None` if the flag is absent, not a port, or 0, which asks Ray for a random port.
     pub fn port(&self, flag: Flag) -> Option<u16> {
-        self.get(flag)?.trim().parse().ok().filter(|&port| port != 0)
+        self.get(flag)?
+            .trim()
+            .parse()
+            .ok()
+            .filter(|&port| port != 0)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Flag, &str)> {
-        self.values.iter().map(|(&flag, value)| (flag, value.as_str()))
+        self.values
+            .iter()
+            .map(|(&flag, value)| (flag, value.as_str()))
     }
 
     pub fn set(&mut self, flag: Flag, value: &str) {
@@ -226,7 +250,8 @@ impl Flags {
     /// container's env.
     pub fn resolved_in(mut self, container: &Container) -> Self {
         for (_, value) in self.values.iter_mut() {
-            if let Some(literal) = variable_name(value).and_then(|name| container.env_literal(name)) {
+            if let Some(literal) = variable_name(value).and_then(|name| container.env_literal(name))
+            {
                 *value = literal.into();
             }
         }
@@ -239,7 +264,9 @@ pub(super) fn variable_name(text: &str) -> Option<&str> {
     let rest = text.strip_prefix('$')?;
     let bracketed = |open, close| rest.strip_prefix(open)?.strip_suffix(close);
     let name = bracketed('{', '}').or(bracketed('(', ')')).unwrap_or(rest);
-    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_').then_some(name)
+    name.bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        .then_some(name)
 }
 
 #[cfg(test)]

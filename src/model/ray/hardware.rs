@@ -26,8 +26,18 @@ const OTHER_DEVICES: [&str; 13] = [
 const GPU_SHARES: [&str; 2] = ["gpu-fraction", "gpu-memory"];
 
 /// Ray's own names for accelerators, in capitals.
-const RAY_ACCELERATORS: [&str; 10] =
-    ["GPU", "TPU", "NPU", "HPU", "MLU", "RBLN", "MBLT", "FURIOSA", "NEURON_CORES", "ACCELERATOR_TYPE"];
+const RAY_ACCELERATORS: [&str; 10] = [
+    "GPU",
+    "TPU",
+    "NPU",
+    "HPU",
+    "MLU",
+    "RBLN",
+    "MBLT",
+    "FURIOSA",
+    "NEURON_CORES",
+    "ACCELERATOR_TYPE",
+];
 
 /// The number of CPUs that Ray will count on a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,9 +51,12 @@ impl Cpus {
     /// Works out a node's CPUs. KubeRay sets `--num-cpus` to the limit, or else the request. Without that
     /// flag Ray reads only the limit.
     pub fn of(pod: &Pod, ray: &Container, flags: &Flags, form: Form) -> Self {
-        let quantity = |quantity: Option<&Scalar>| whole_cpus(&quantity?.text()).filter(|&cpus| cpus > 0);
-        let (limit, request) =
-            (quantity(ray.resources.limits.get("cpu")), quantity(ray.resources.requests.get("cpu")));
+        let quantity =
+            |quantity: Option<&Scalar>| whole_cpus(&quantity?.text()).filter(|&cpus| cpus > 0);
+        let (limit, request) = (
+            quantity(ray.resources.limits.get("cpu")),
+            quantity(ray.resources.requests.get("cpu")),
+        );
         let by_downward_api = |value| {
             let source = ray.env_var(variable_name(value)?)?.value_from.as_ref()?;
             match source.resource_field_ref.as_ref()?.resource.as_str() {
@@ -55,7 +68,9 @@ impl Cpus {
         let pods_limit = || quantity(pod.spec.resources.limits.get("cpu"));
         let known = match flags.get(Flag::NumCpus) {
             Some(value) => whole_cpus(value).or_else(|| by_downward_api(value)),
-            None => limit.or(request.filter(|_| form != Form::Written)).or_else(pods_limit),
+            None => limit
+                .or(request.filter(|_| form != Form::Written))
+                .or_else(pods_limit),
         };
         known.map_or(Self::AtLeast(limit.or(request).unwrap_or(1)), Self::Known)
     }
@@ -69,7 +84,10 @@ impl Cpus {
     /// How many ports a node needs for its drivers, tasks and actors. Idle, blocked and I/O workers each hold
     /// a port too, so the result is well above the number of CPUs.
     pub fn needed_worker_ports(self) -> usize {
-        usize::try_from(self.count()).unwrap_or(usize::MAX).saturating_mul(4).saturating_add(32)
+        usize::try_from(self.count())
+            .unwrap_or(usize::MAX)
+            .saturating_mul(4)
+            .saturating_add(32)
     }
 
     /// The size of a worker range that a Service has to list. Actors that take no CPU need ports too, so even a
@@ -89,21 +107,35 @@ pub fn whole_cpus(quantity: &str) -> Option<u32> {
     if let Ok(whole) = quantity.parse() {
         return Some(whole);
     }
-    let (number, per_cpu) = quantity.strip_suffix('m').map_or((quantity, 1.0), |millis| (millis, 1000.0));
+    let (number, per_cpu) = quantity
+        .strip_suffix('m')
+        .map_or((quantity, 1.0), |millis| (millis, 1000.0));
     let cpus = number.trim().parse::<f64>().ok()? / per_cpu;
-    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the cast saturates")]
+    #[expect(
+        clippy::cast_possible_truncation,
+        clippy::cast_sign_loss,
+        reason = "the cast saturates"
+    )]
     Some(cpus.ceil() as u32)
 }
 
 pub fn has_accelerator(pod: &Pod, flags: &Flags) -> bool {
     let asks_for_one = |container: &Container| {
-        let mut resources = container.resources.limits.iter().chain(&container.resources.requests);
+        let mut resources = container
+            .resources
+            .limits
+            .iter()
+            .chain(&container.resources.requests);
         !container.resources.claims.is_empty()
             || resources.any(|(name, count)| is_accelerator(name) && !is_zero(&count.text()))
     };
-    flags.get(Flag::NumGpus).is_some_and(|count| !is_zero(count))
+    flags
+        .get(Flag::NumGpus)
+        .is_some_and(|count| !is_zero(count))
         || pod.spec.containers.iter().any(asks_for_one)
-        || GPU_SHARES.iter().any(|&name| pod.metadata.annotation(name).is_some())
+        || GPU_SHARES
+            .iter()
+            .any(|&name| pod.metadata.annotation(name).is_some())
 }
 
 fn is_accelerator(resource: &str) -> bool {

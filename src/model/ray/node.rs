@@ -103,7 +103,13 @@ impl RayNode {
     }
 
     /// Reads a node from a Pod. `ray` is the Pod's Ray container, and `launch` was read from that container.
-    pub fn read(kind: NodeKind, pod: &Pod, ray: &Container, launch: &Launch, claimed_version: &str) -> Self {
+    pub fn read(
+        kind: NodeKind,
+        pod: &Pod,
+        ray: &Container,
+        launch: &Launch,
+        claimed_version: &str,
+    ) -> Self {
         let flags = launch.flags().resolved_in(ray);
         let given = |text: &String| (!text.is_empty()).then(|| text.clone());
         let env_port = |role, name| Some((role, ray.env_literal(name)?.parse().ok()?));
@@ -118,7 +124,9 @@ impl RayNode {
             hostname: given(&pod.spec.hostname),
             subdomain: given(&pod.spec.subdomain),
             form: launch.form,
-            address: flags.get(Flag::NodeIpAddress).map_or(Address::Unset, |value| address(value, ray)),
+            address: flags
+                .get(Flag::NodeIpAddress)
+                .map_or(Address::Unset, |value| address(value, ray)),
             has_accelerator: has_accelerator(pod, &flags),
             cpus: Cpus::of(pod, ray, &flags, launch.form),
             flags,
@@ -131,9 +139,13 @@ impl RayNode {
             .flatten()
             .collect(),
             version: RayVersion::of(&ray.image, claimed_version),
-            has_tpu: ray.limit_or_request("google.com/tpu").is_some_and(|count| count.text() != "0"),
+            has_tpu: ray
+                .limit_or_request("google.com/tpu")
+                .is_some_and(|count| count.text() != "0"),
             uses_ray_tls: ray.env_var("RAY_USE_TLS").is_some_and(may_be_on),
-            token_auth: ray.env_literal("RAY_AUTH_MODE").map(|mode| mode.eq_ignore_ascii_case("token")),
+            token_auth: ray
+                .env_literal("RAY_AUTH_MODE")
+                .map(|mode| mode.eq_ignore_ascii_case("token")),
             autoscaler_v2: ray.env_literal("RAY_enable_autoscaler_v2").map(is_on),
             run_as: ["runAsUser", "runAsGroup"]
                 .into_iter()
@@ -150,17 +162,28 @@ impl RayNode {
     /// The probed ports, plus `also`, whose probes a sidecar would capture. The status port is left out,
     /// because the sidecar answers a rewritten probe itself.
     pub fn probed_through_sidecar(&self, also: Option<u16>) -> PortSet {
-        let bypasses = || self.annotations.iter().filter_map(|(name, value)| Bypass::of(name, value));
+        let bypasses = || {
+            self.annotations
+                .iter()
+                .filter_map(|(name, value)| Bypass::of(name, value))
+        };
         let is_captured = |&port: &u16| {
             port != sidecar::STATUS_PORT && !bypasses().any(|bypass| bypass.covers_inbound(port))
         };
-        self.probed_ports.iter().chain(also).filter(is_captured).collect()
+        self.probed_ports
+            .iter()
+            .chain(also)
+            .filter(is_captured)
+            .collect()
     }
 
     /// The port of this node that a Service's port leads to.
     pub fn target_of(&self, port: &ServicePort) -> Option<u16> {
         port.target(|name| {
-            self.declared_ports.iter().find(|declared| declared.name == name).map(|declared| declared.number)
+            self.declared_ports
+                .iter()
+                .find(|declared| declared.name == name)
+                .map(|declared| declared.number)
         })
     }
 }
@@ -177,20 +200,34 @@ fn domain_of(service_fqdn: &str) -> Option<CompactString> {
 }
 
 fn run_as(field: &'static str, pod: &Pod, ray: &Container) -> Option<RunAs> {
-    [(&ray.security_context, true), (&pod.spec.security_context, false)].into_iter().find_map(
-        |(context, is_containers)| {
-            Some(RunAs { field, value: context.as_ref()?.get(field)?.as_i64()?, is_containers })
-        },
-    )
+    [
+        (&ray.security_context, true),
+        (&pod.spec.security_context, false),
+    ]
+    .into_iter()
+    .find_map(|(context, is_containers)| {
+        Some(RunAs {
+            field,
+            value: context.as_ref()?.get(field)?.as_i64()?,
+            is_containers,
+        })
+    })
 }
 
 fn declared_ports(pod: &Pod, ray: &Container) -> Vec<DeclaredPort> {
-    let ports =
-        pod.all_containers().flat_map(|container| container.ports.iter().map(move |port| (container, port)));
+    let ports = pod
+        .all_containers()
+        .flat_map(|container| container.ports.iter().map(move |port| (container, port)));
     ports
         .filter_map(|(container, port)| {
-            let number = u16::try_from(port.container_port).ok().filter(|&number| number != 0)?;
-            Some(DeclaredPort { number, name: port.name.clone(), is_rays: std::ptr::eq(container, ray) })
+            let number = u16::try_from(port.container_port)
+                .ok()
+                .filter(|&number| number != 0)?;
+            Some(DeclaredPort {
+                number,
+                name: port.name.clone(),
+                is_rays: std::ptr::eq(container, ray),
+            })
         })
         .collect()
 }
@@ -201,9 +238,13 @@ fn address(value: &str, ray: &Container) -> Address {
     let is_name = if let Some(variable) = variable_name(value) {
         let field = ray.env_var(variable).and_then(EnvVar::pod_field);
         let named = |word| variable.to_ascii_uppercase().contains(word);
-        field.map_or(named("FQDN") || named("HOSTNAME"), |field| field.starts_with("metadata."))
+        field.map_or(named("FQDN") || named("HOSTNAME"), |field| {
+            field.starts_with("metadata.")
+        })
     } else if value.contains(['$', '`']) {
-        [".svc", "hostname -f", "hostname --fqdn"].iter().any(|sign| value.contains(sign))
+        [".svc", "hostname -f", "hostname --fqdn"]
+            .iter()
+            .any(|sign| value.contains(sign))
     } else {
         !matches!(value, "" | "localhost") && value.parse::<std::net::IpAddr>().is_err()
     };
@@ -222,7 +263,10 @@ mod tests {
             ("0.0.0.0", Address::Ip),
             ("fd00::5", Address::Ip),
             ("$(hostname --fqdn)", Address::Name),
-            ("$(hostname -I | tr -d ' ' | sed 's/\\./-/g').hl.ml.svc.cluster.local", Address::Name),
+            (
+                "$(hostname -I | tr -d ' ' | sed 's/\\./-/g').hl.ml.svc.cluster.local",
+                Address::Name,
+            ),
             ("head.hl.ml", Address::Name),
             ("${NODE_FQDN}", Address::Name),
         ] {

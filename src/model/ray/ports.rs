@@ -15,8 +15,13 @@ const ON_EVERY_NODE: [Role; 6] = [
     Role::AgentHttp,
     Role::Metrics,
 ];
-const ON_THE_HEAD: [Role; 5] =
-    [Role::Gcs, Role::Dashboard, Role::Client, Role::AutoscalerMetrics, Role::DashboardMetrics];
+const ON_THE_HEAD: [Role; 5] = [
+    Role::Gcs,
+    Role::Dashboard,
+    Role::Client,
+    Role::AutoscalerMetrics,
+    Role::DashboardMetrics,
+];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RayPorts {
@@ -41,13 +46,22 @@ impl WorkerPorts {
 
     fn of(flags: &Flags) -> Self {
         if let Some(list) = flags.get(Flag::WorkerPortList) {
-            let ports: Result<PortSet, _> = list.split(',').map(|port| port.trim().parse::<u16>()).collect();
+            let ports: Result<PortSet, _> = list
+                .split(',')
+                .map(|port| port.trim().parse::<u16>())
+                .collect();
             return ports.map_or(Self::Unknown, Self::Given);
         }
         if !flags.has(Flag::MinWorkerPort) && !flags.has(Flag::MaxWorkerPort) {
             return Self::Default;
         }
-        let bound = |flag, default: &u16| if flags.has(flag) { flags.port(flag) } else { Some(*default) };
+        let bound = |flag, default: &u16| {
+            if flags.has(flag) {
+                flags.port(flag)
+            } else {
+                Some(*default)
+            }
+        };
         match (
             bound(Flag::MinWorkerPort, Self::DEFAULT.start()),
             bound(Flag::MaxWorkerPort, Self::DEFAULT.end()),
@@ -78,16 +92,32 @@ impl RayPorts {
     /// The ports of `node` under `flags`, which are either its own flags or those merged with raymesh's.
     pub fn of(node: &RayNode, flags: &Flags) -> Self {
         let is_head = node.kind == NodeKind::Head;
-        let has_grpc = is_head && (node.version.has_dashboard_grpc() || flags.has(Flag::DashboardGrpcPort));
-        let heads =
-            ON_THE_HEAD.into_iter().filter(|_| is_head).chain(has_grpc.then_some(Role::DashboardGrpc));
-        let mut ray_ports = Self { fixed: Vec::new(), random: Vec::new(), workers: WorkerPorts::of(flags) };
+        let has_grpc =
+            is_head && (node.version.has_dashboard_grpc() || flags.has(Flag::DashboardGrpcPort));
+        let heads = ON_THE_HEAD
+            .into_iter()
+            .filter(|_| is_head)
+            .chain(has_grpc.then_some(Role::DashboardGrpc));
+        let mut ray_ports = Self {
+            fixed: Vec::new(),
+            random: Vec::new(),
+            workers: WorkerPorts::of(flags),
+        };
         // Before Ray 2.7 the runtime env agent was a part of the dashboard agent.
-        let is_old = node.version.best_guess().is_some_and(|ray| ray < Version::new(2, 7));
-        let on_every_node =
-            ON_EVERY_NODE.into_iter().filter(|&role| !(is_old && role == Role::RuntimeEnvAgent));
+        let is_old = node
+            .version
+            .best_guess()
+            .is_some_and(|ray| ray < Version::new(2, 7));
+        let on_every_node = ON_EVERY_NODE
+            .into_iter()
+            .filter(|&role| !(is_old && role == Role::RuntimeEnvAgent));
         for role in on_every_node.chain(heads) {
-            let from_env = || node.env_ports.iter().find(|(of, _)| *of == role).map(|&(_, port)| port);
+            let from_env = || {
+                node.env_ports
+                    .iter()
+                    .find(|(of, _)| *of == role)
+                    .map(|&(_, port)| port)
+            };
             let port = match role.flag().filter(|&flag| flags.has(flag)) {
                 Some(flag) => flags.port(flag),
                 None => from_env().or(role.default_port()),
@@ -101,13 +131,25 @@ impl RayPorts {
     }
 
     pub fn port(&self, role: Role) -> Option<u16> {
-        self.fixed.iter().find(|(of, _)| *of == role).map(|&(_, port)| port)
+        self.fixed
+            .iter()
+            .find(|(of, _)| *of == role)
+            .map(|&(_, port)| port)
     }
 
     /// The roles that use a port. More than one role means a port conflict.
     pub fn roles_of(&self, port: u16) -> impl Iterator<Item = Role> {
-        let fixed = self.fixed.iter().filter(move |&&(_, number)| number == port).map(|&(role, _)| role);
-        fixed.chain(self.workers.given().is_some_and(|ports| ports.contains(port)).then_some(Role::Worker))
+        let fixed = self
+            .fixed
+            .iter()
+            .filter(move |&&(_, number)| number == port)
+            .map(|&(role, _)| role);
+        fixed.chain(
+            self.workers
+                .given()
+                .is_some_and(|ports| ports.contains(port))
+                .then_some(Role::Worker),
+        )
     }
 
     pub fn fixed_ports(&self) -> PortSet {
@@ -116,7 +158,11 @@ impl RayPorts {
 
     /// The single ports that the other nodes call.
     pub fn fixed_between_nodes(&self) -> PortSet {
-        self.fixed.iter().filter(|(role, _)| role.is_called_by_nodes()).map(|&(_, port)| port).collect()
+        self.fixed
+            .iter()
+            .filter(|(role, _)| role.is_called_by_nodes())
+            .map(|&(_, port)| port)
+            .collect()
     }
 
     /// Every port that is known to be taken.
@@ -137,7 +183,11 @@ pub struct GroupPorts {
 
 impl GroupPorts {
     pub fn roles_of(&self, port: u16) -> impl Iterator<Item = Role> {
-        let serve = self.serve.iter().filter(move |&&(_, number)| number == port).map(|&(role, _)| role);
+        let serve = self
+            .serve
+            .iter()
+            .filter(move |&&(_, number)| number == port)
+            .map(|&(role, _)| role);
         self.ray_ports.roles_of(port).chain(serve)
     }
 

@@ -123,7 +123,10 @@ impl Role {
 
     /// Whether the port serves Ray's users, rather than its other nodes or a scraper.
     pub fn is_user_facing(self) -> bool {
-        matches!(self, Self::Dashboard | Self::Client | Self::ServeHttp | Self::ServeGrpc)
+        matches!(
+            self,
+            Self::Dashboard | Self::Client | Self::ServeHttp | Self::ServeGrpc
+        )
     }
 }
 

@@ -35,7 +35,11 @@ impl<'a> Word<'a> {
 
     /// The word without its quotes. Expansions stay as they were written.
     pub fn text(&self) -> Cow<'a, str> {
-        if self.raw.bytes().any(|byte| matches!(byte, b'\'' | b'"' | b'\\')) {
+        if self
+            .raw
+            .bytes()
+            .any(|byte| matches!(byte, b'\'' | b'"' | b'\\'))
+        {
             self.characters().map(|(character, _)| character).collect()
         } else {
             Cow::Borrowed(self.raw)
@@ -60,8 +64,9 @@ impl<'a> Word<'a> {
                         continue;
                     }
                     (None | Some('"'), '\\') => {
-                        let escapes =
-                            |&(_, next): &(usize, char)| quote.is_none() || "$`\"\\\n".contains(next);
+                        let escapes = |&(_, next): &(usize, char)| {
+                            quote.is_none() || "$`\"\\\n".contains(next)
+                        };
                         match characters.next_if(escapes) {
                             Some((_, '\n')) => continue,
                             Some(escaped) => (index, character) = escaped,
@@ -71,7 +76,13 @@ impl<'a> Word<'a> {
                     _ => {}
                 }
                 let end = start + index + character.len_utf8();
-                return Some((character, Origin { end, quoted: quote.is_some() }));
+                return Some((
+                    character,
+                    Origin {
+                        end,
+                        quoted: quote.is_some(),
+                    },
+                ));
             }
         })
     }
@@ -79,7 +90,11 @@ impl<'a> Word<'a> {
 
 /// The simple commands of a script, without comments, redirections and here-documents.
 pub fn commands(script: &str) -> impl Iterator<Item = Vec<Word<'_>>> {
-    let mut tokenizer = Tokenizer { script, position: 0, here_documents: Vec::new() };
+    let mut tokenizer = Tokenizer {
+        script,
+        position: 0,
+        here_documents: Vec::new(),
+    };
     std::iter::from_fn(move || tokenizer.command())
 }
 
@@ -92,7 +107,10 @@ struct Tokenizer<'a> {
 
 impl<'a> Tokenizer<'a> {
     fn rest(&self) -> &'a [u8] {
-        self.script.as_bytes().get(self.position..).unwrap_or_default()
+        self.script
+            .as_bytes()
+            .get(self.position..)
+            .unwrap_or_default()
     }
 
     fn advance(&mut self, bytes: usize) {
@@ -175,7 +193,9 @@ impl<'a> Tokenizer<'a> {
         let mut closers = Vec::new();
         loop {
             // Skip the bytes that are special in no context. They make up most of a script.
-            self.skip_while(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'='));
+            self.skip_while(|byte| {
+                byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'=')
+            });
             let closer = closers.last().copied();
             let mut length = 1;
             match (closer, self.rest()) {
@@ -208,7 +228,10 @@ impl<'a> Tokenizer<'a> {
             self.advance(length);
         }
         // Words start and end at ASCII bytes, so this never splits a character.
-        closers.is_empty().then_some(Word { raw: self.script.get(start..self.position)?, start })
+        closers.is_empty().then_some(Word {
+            raw: self.script.get(start..self.position)?,
+            start,
+        })
     }
 }
 
@@ -217,12 +240,17 @@ mod tests {
     use super::*;
 
     fn split(script: &str) -> Vec<String> {
-        commands(script).map(|words| words.iter().map(Word::text).collect::<Vec<_>>().join("·")).collect()
+        commands(script)
+            .map(|words| words.iter().map(Word::text).collect::<Vec<_>>().join("·"))
+            .collect()
     }
 
     #[test]
     fn separators_end_commands_unless_quoted() {
-        assert_eq!(split("a 1; b 'x; y' && (c \"|\" | d) &\ne"), ["a·1", "b·x; y", "c·|", "d", "e"]);
+        assert_eq!(
+            split("a 1; b 'x; y' && (c \"|\" | d) &\ne"),
+            ["a·1", "b·x; y", "c·|", "d", "e"]
+        );
     }
 
     #[test]

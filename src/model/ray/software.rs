@@ -31,7 +31,10 @@ const NAMES: [(&str, Software); 9] = [
 impl Software {
     pub fn named_in(text: &str) -> Vec<Self> {
         let text = text.to_ascii_lowercase();
-        NAMES.into_iter().filter_map(|(name, software)| text.contains(name).then_some(software)).collect()
+        NAMES
+            .into_iter()
+            .filter_map(|(name, software)| text.contains(name).then_some(software))
+            .collect()
     }
 
     /// How the software fails where nodes advertise names.
@@ -88,7 +91,9 @@ impl Mentions {
             mentions.scan(&container.image, || field("image"));
             mentions.scan(&container.name, || field("name"));
             if is_hand_added_collector(container) {
-                mentions.software.get_or_insert_with(|| (Software::HistoryCollector, field("name")));
+                mentions
+                    .software
+                    .get_or_insert_with(|| (Software::HistoryCollector, field("name")));
             }
             for (position, variable) in container.env.iter().enumerate() {
                 if variable.name.starts_with("VLLM_") || variable.name == NCCL_COMM_ID {
@@ -102,8 +107,10 @@ impl Mentions {
     /// Also scans a template's commands and variable values. Init containers are included, because they may
     /// install the software.
     pub fn scan_template(&mut self, template: &Pod) {
-        let lists =
-            [("containers", &template.spec.containers), ("initContainers", &template.spec.init_containers)];
+        let lists = [
+            ("containers", &template.spec.containers),
+            ("initContainers", &template.spec.init_containers),
+        ];
         for (list, containers) in lists {
             for (index, container) in containers.iter().enumerate() {
                 let field = |name: &str| format!("spec.{list}[{index}].{name}");
@@ -125,7 +132,9 @@ impl Mentions {
 /// `collector`, but so do many users of OpenTelemetry, whose images are therefore excluded.
 fn is_hand_added_collector(container: &Container) -> bool {
     container.name == "collector"
-        && !["otel", "opentelemetry"].iter().any(|name| container.image.contains(name))
+        && !["otel", "opentelemetry"]
+            .iter()
+            .any(|name| container.image.contains(name))
 }
 
 #[cfg(test)]
@@ -135,7 +144,10 @@ mod tests {
     #[test]
     fn every_name_is_found_in_either_case() {
         for (name, software) in NAMES {
-            for text in [name.to_owned(), format!("registry/{}:1", name.to_uppercase())] {
+            for text in [
+                name.to_owned(),
+                format!("registry/{}:1", name.to_uppercase()),
+            ] {
                 assert!(Software::named_in(&text).contains(&software), "{text}");
             }
         }

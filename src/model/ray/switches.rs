@@ -35,19 +35,27 @@ impl ServeSwitches {
                 .and_then(|value| value.as_ref().parse().ok())
                 .unwrap_or(default)
         };
-        let mut switches = Self { random_ports: Some(random_ports), ..Self::default() };
+        let mut switches = Self {
+            random_ports: Some(random_ports),
+            ..Self::default()
+        };
         // Either of the first two variables also enables direct ingress.
-        if [THROUGHPUT_OPTIMIZED, HAPROXY, DIRECT_INGRESS].into_iter().any(is_set) {
+        if [THROUGHPUT_OPTIMIZED, HAPROXY, DIRECT_INGRESS]
+            .into_iter()
+            .any(is_set)
+        {
             switches.ingress_ports = PortSet::from_iter([
                 port("DIRECT_INGRESS_MIN_HTTP", 30000)..=port("DIRECT_INGRESS_MAX_HTTP", 31000),
                 port("DIRECT_INGRESS_MIN_GRPC", 31500)..=port("DIRECT_INGRESS_MAX_GRPC", 32500),
             ]);
         }
         if is_set(HAPROXY) {
-            switches
-                .ingress_ports
-                .extend([port("FALLBACK_PROXY_HTTP", 8500), port("FALLBACK_PROXY_GRPC", 9500)]);
-            switches.haproxy_metrics_port = Some(port("HAPROXY_METRICS", 9101)).filter(|&port| port != 0);
+            switches.ingress_ports.extend([
+                port("FALLBACK_PROXY_HTTP", 8500),
+                port("FALLBACK_PROXY_GRPC", 9500),
+            ]);
+            switches.haproxy_metrics_port =
+                Some(port("HAPROXY_METRICS", 9101)).filter(|&port| port != 0);
         }
         switches
     }

@@ -32,10 +32,16 @@ impl RayVersion {
     pub fn of(image: &str, claimed: &str) -> Self {
         // Only 1.x and 2.x tags are trusted. RayLLM's own 0.x releases were published in these repositories
         // too, and `3.0.0.dev0` is the tag of any nightly build.
-        let is_rays = |version: &Version| (Version::new(1, 0)..Version::new(3, 0)).contains(version);
+        let is_rays =
+            |version: &Version| (Version::new(1, 0)..Version::new(3, 0)).contains(version);
         let tag = image::tag_in(image, &OFFICIAL_IMAGES);
-        let certain = tag.and_then(Version::parse).filter(is_rays).map(Self::Certain);
-        certain.or_else(|| Version::parse(claimed).map(Self::Claimed)).unwrap_or(Self::Unknown)
+        let certain = tag
+            .and_then(Version::parse)
+            .filter(is_rays)
+            .map(Self::Certain);
+        certain
+            .or_else(|| Version::parse(claimed).map(Self::Claimed))
+            .unwrap_or(Self::Unknown)
     }
 
     /// This, or `other` if nothing is known.
@@ -57,31 +63,47 @@ impl RayVersion {
     }
 
     pub fn defaults_to_token_auth(self) -> bool {
-        self.best_guess().is_some_and(|version| version >= Version::new(2, 61))
+        self.best_guess()
+            .is_some_and(|version| version >= Version::new(2, 61))
     }
 
     pub fn defaults_to_autoscaler_v2(self) -> bool {
-        self.best_guess().is_some_and(|version| version >= Version::new(2, 48))
+        self.best_guess()
+            .is_some_and(|version| version >= Version::new(2, 48))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::ray::version::{RayVersion::Certain, RayVersion::Claimed, RayVersion::Unknown};
+    use crate::model::ray::version::{
+        RayVersion::Certain, RayVersion::Claimed, RayVersion::Unknown,
+    };
 
     #[test]
     fn only_an_official_tag_that_is_rays_version_is_certain() {
         let version = |minor, patch| Version::new(2, minor).with_patch(patch);
         for (image, claimed, expected) in [
             ("rayproject/ray:2.44.1", "2.52.0", Certain(version(44, 1))),
-            ("mirror.example:5000/rayproject/ray-ml:2.9.3-py310@sha256:ab", "", Certain(version(9, 3))),
-            ("rayproject/ray:2.9.0.932919-py39", "", Certain(version(9, 0))),
+            (
+                "mirror.example:5000/rayproject/ray-ml:2.9.3-py310@sha256:ab",
+                "",
+                Certain(version(9, 3)),
+            ),
+            (
+                "rayproject/ray:2.9.0.932919-py39",
+                "",
+                Certain(version(9, 0)),
+            ),
             ("rayproject/ray:nightly", "2.52.0", Claimed(version(52, 0))),
             ("rayproject/ray:3.0.0.dev0", "", Unknown),
             ("anyscale/ray-llm:0.5.0", "", Unknown),
             ("anyscale/ray-llm:0.5.0", "2.9.0", Claimed(version(9, 0))),
-            ("anyscale/ray-llm:2.44.1-py311-cu124", "", Certain(version(44, 1))),
+            (
+                "anyscale/ray-llm:2.44.1-py311-cu124",
+                "",
+                Certain(version(44, 1)),
+            ),
             ("acme/trainer:1.3.0", "2.40", Claimed(version(40, 0))),
             ("notrayproject/ray:2.9.0", "latest", Unknown),
         ] {

@@ -28,7 +28,10 @@ impl Authority {
     pub fn generate(now: OffsetDateTime) -> anyhow::Result<Self> {
         let mut params = CertificateParams::default();
         // Give each CA a unique name, since the old and the new one share a bundle during a rotation.
-        params.distinguished_name.push(DnType::CommonName, format!("raymesh-{}", now.unix_timestamp_nanos()));
+        params.distinguished_name.push(
+            DnType::CommonName,
+            format!("raymesh-{}", now.unix_timestamp_nanos()),
+        );
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         (params.not_before, params.not_after) = (now - BACKDATING, now + LIFETIME);
@@ -43,8 +46,10 @@ impl Authority {
 
     /// Parses a CA from PEM. Returns `None` unless the inputs are a certificate and its matching key.
     pub fn read(cert: &[u8], key: &[u8]) -> Option<Self> {
-        let (cert_pem, key_pem) =
-            (str::from_utf8(cert).ok()?.to_owned(), str::from_utf8(key).ok()?.to_owned());
+        let (cert_pem, key_pem) = (
+            str::from_utf8(cert).ok()?.to_owned(),
+            str::from_utf8(key).ok()?.to_owned(),
+        );
         let der = CertificateDer::from_pem_slice(cert).ok()?;
         let (_, parsed) = x509_parser::parse_x509_certificate(&der).ok()?;
         let (born, expires) = (
@@ -53,7 +58,12 @@ impl Authority {
         );
         let is_its_key = *parsed.public_key().subject_public_key.data
             == *KeyPair::from_pem(&key_pem).ok()?.public_key_raw();
-        is_its_key.then_some(Self { cert_pem, key_pem, born, expires })
+        is_its_key.then_some(Self {
+            cert_pem,
+            key_pem,
+            born,
+            expires,
+        })
     }
 
     pub fn is_due(&self, now: OffsetDateTime) -> bool {
@@ -105,7 +115,10 @@ mod tests {
         let both = new.bundle(&old.cert_pem, later);
         assert!(both.contains(&old.cert_pem) && both.contains(&new.cert_pem));
         assert_eq!(new.bundle(&both, later + Duration::minutes(59)), both);
-        assert_eq!(new.bundle(&both, later + Duration::minutes(61)), new.cert_pem);
+        assert_eq!(
+            new.bundle(&both, later + Duration::minutes(61)),
+            new.cert_pem
+        );
         assert!(Authority::read(new.cert_pem.as_bytes(), old.key_pem.as_bytes()).is_none());
     }
 }

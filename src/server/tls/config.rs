@@ -10,8 +10,12 @@ use super::crypto::{provider, read_certificates};
 use super::served::Served;
 
 /// With `client_ca`, only a caller with a certificate from that CA is let in.
-pub fn server_config(served: Arc<Served>, client_ca: Option<&Path>) -> anyhow::Result<Arc<ServerConfig>> {
-    let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+pub fn server_config(
+    served: Arc<Served>,
+    client_ca: Option<&Path>,
+) -> anyhow::Result<Arc<ServerConfig>> {
+    let builder =
+        ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     let builder = match client_ca {
         Some(path) => {
             let mut roots = RootCertStore::empty();
@@ -30,6 +34,7 @@ pub fn server_config(served: Arc<Served>, client_ca: Option<&Path>) -> anyhow::R
 
 /// Serves a self-signed certificate for localhost, for trying raymesh out.
 pub fn self_sign(served: &Served) -> anyhow::Result<()> {
-    let made = rcgen::generate_simple_self_signed(["localhost", "127.0.0.1", "::1"].map(str::to_owned))?;
+    let made =
+        rcgen::generate_simple_self_signed(["localhost", "127.0.0.1", "::1"].map(str::to_owned))?;
     served.set(vec![made.cert.into()], made.signing_key.into())
 }

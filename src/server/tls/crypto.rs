@@ -13,7 +13,10 @@ pub fn read_certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'stat
     certificates.with_context(|| format!("cannot read a certificate from {}", path.display()))
 }
 
-#[expect(deprecated, reason = "kube and rcgen use ring too, and the other provider is a large C build")]
+#[expect(
+    deprecated,
+    reason = "kube and rcgen use ring too, and the other provider is a large C build"
+)]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

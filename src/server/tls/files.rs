@@ -26,7 +26,9 @@ impl Files {
         let chain = read_certificates(&self.cert)?;
         let private = PrivateKeyDer::from_pem_file(&self.key)
             .with_context(|| format!("cannot read a key from {key}"))?;
-        served.set(chain, private).with_context(|| format!("cannot serve with {cert} and {key}"))
+        served
+            .set(chain, private)
+            .with_context(|| format!("cannot serve with {cert} and {key}"))
     }
 
     /// Reloads the files for ever. If a reload fails, the old certificate stays in use.

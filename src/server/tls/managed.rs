@@ -53,13 +53,23 @@ pub struct Managed {
 
 impl Managed {
     pub fn new(client: Client, served: Arc<Served>) -> Self {
-        Self { client, served, signer: None, successor: None }
+        Self {
+            client,
+            served,
+            signer: None,
+            successor: None,
+        }
     }
 
     /// Keeps the CA, the bundles and the leaf certificate current. Runs for ever.
     pub async fn run(mut self) {
-        let secret = changes_to(Api::<Secret>::default_namespaced(self.client.clone()), SECRET);
-        let configurations = self.configurations().map(|api| changes_to(api, CONFIGURATION));
+        let secret = changes_to(
+            Api::<Secret>::default_namespaced(self.client.clone()),
+            SECRET,
+        );
+        let configurations = self
+            .configurations()
+            .map(|api| changes_to(api, CONFIGURATION));
         let mut changes =
             pin!(stream::select_all(configurations.into_iter().chain([secret])).ready_chunks(16));
         let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
@@ -72,7 +82,10 @@ impl Managed {
                 Err(error) => {
                     let retry = backoff.record_failure();
                     if retry.should_log {
-                        tracing::warn!(error = format!("{error:#}"), "cannot keep the certificate; retrying");
+                        tracing::warn!(
+                            error = format!("{error:#}"),
+                            "cannot keep the certificate; retrying"
+                        );
                     }
                     retry.delay
                 }
@@ -85,10 +98,18 @@ impl Managed {
     }
 
     fn configurations(&self) -> [Api<DynamicObject>; 2] {
-        ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"].map(|kind| {
+        [
+            "MutatingWebhookConfiguration",
+            "ValidatingWebhookConfiguration",
+        ]
+        .map(|kind| {
             Api::all_with(
                 self.client.clone(),
-                &ApiResource::from_gvk(&GroupVersionKind::gvk("admissionregistration.k8s.io", "v1", kind)),
+                &ApiResource::from_gvk(&GroupVersionKind::gvk(
+                    "admissionregistration.k8s.io",
+                    "v1",
+                    kind,
+                )),
             )
         })
     }
@@ -99,7 +120,11 @@ impl Managed {
         // its resourceVersion check.
         let mut found = Vec::new();
         for api in self.configurations() {
-            found.extend(api.get_opt(CONFIGURATION).await?.map(|configuration| (api, configuration)));
+            found.extend(
+                api.get_opt(CONFIGURATION)
+                    .await?
+                    .map(|configuration| (api, configuration)),
+            );
         }
         let now = OffsetDateTime::now_utc();
         let authority = self.authority(now).await?;
@@ -108,20 +133,26 @@ impl Managed {
             bundles.extend(publish(api, configuration, &authority, now).await?);
         }
 
-        let trust = |cert: &String| !bundles.is_empty() && bundles.iter().all(|bundle| bundle.contains(cert));
+        let trust = |cert: &String| {
+            !bundles.is_empty() && bundles.iter().all(|bundle| bundle.contains(cert))
+        };
         let has_working_leaf = self.signer.as_ref().is_some_and(trust);
         let is_current = self.signer.as_ref() == Some(&authority.cert_pem);
         if has_working_leaf && !is_current {
-            self.successor.take_if(|(cert, _)| *cert != authority.cert_pem);
-            let (_, since) =
-                self.successor.get_or_insert_with(|| (authority.cert_pem.clone(), Instant::now()));
+            self.successor
+                .take_if(|(cert, _)| *cert != authority.cert_pem);
+            let (_, since) = self
+                .successor
+                .get_or_insert_with(|| (authority.cert_pem.clone(), Instant::now()));
             if let Some(wait) = SETTLING.checked_sub(since.elapsed()) {
                 return Ok(wait);
             }
         }
         if !is_current || Authority::is_leaf_due(self.served.expiry(), now) {
-            let (leaf, key) =
-                authority.sign(&format!("{MANAGER}.{}.svc", self.client.default_namespace()), now)?;
+            let (leaf, key) = authority.sign(
+                &format!("{MANAGER}.{}.svc", self.client.default_namespace()),
+                now,
+            )?;
             self.served.set_trusted(trust(&authority.cert_pem));
             self.served.set(vec![leaf], key)?;
             self.signer = Some(authority.cert_pem.clone());
@@ -135,10 +166,15 @@ impl Managed {
         // The install creates the Secret empty, because RBAC cannot limit the `create` permission to one
         // name.
         let secrets = Api::<Secret>::default_namespaced(self.client.clone());
-        let mut secret = secrets.get(SECRET).await.with_context(|| format!("cannot read Secret {SECRET}"))?;
+        let mut secret = secrets
+            .get(SECRET)
+            .await
+            .with_context(|| format!("cannot read Secret {SECRET}"))?;
         let data = secret.data.get_or_insert_default();
-        let stored =
-            data.get(CERT).zip(data.get(KEY)).and_then(|(cert, key)| Authority::read(&cert.0, &key.0));
+        let stored = data
+            .get(CERT)
+            .zip(data.get(KEY))
+            .and_then(|(cert, key)| Authority::read(&cert.0, &key.0));
         if let Some(authority) = stored.filter(|authority| !authority.is_due(now)) {
             return Ok(authority);
         }
@@ -149,7 +185,10 @@ impl Managed {
         secrets
             .replace(
                 SECRET,
-                &PostParams { field_manager: Some(MANAGER.to_owned()), ..PostParams::default() },
+                &PostParams {
+                    field_manager: Some(MANAGER.to_owned()),
+                    ..PostParams::default()
+                },
                 &secret,
             )
             .await?;
@@ -163,7 +202,11 @@ fn changes_to<K>(api: Api<K>, name: &str) -> BoxStream<'static, ()>
 where
     K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
 {
-    let events = watcher(api, watcher::Config::default().fields(&format!("metadata.name={name}"))).boxed();
+    let events = watcher(
+        api,
+        watcher::Config::default().fields(&format!("metadata.name={name}")),
+    )
+    .boxed();
     let backoff = Backoff::new(FIRST_RETRY, LONGEST_WATCH_RETRY);
     stream::unfold((events, backoff), |(mut events, mut backoff)| async move {
         match events.next().await? {
@@ -186,21 +229,40 @@ async fn publish(
 ) -> kube::Result<Vec<String>> {
     let mut ops = JsonPatch::default();
     let mut bundles = Vec::new();
-    for (index, webhook) in
-        configuration.data.get("webhooks").and_then(Value::as_array).into_iter().flatten().enumerate()
+    for (index, webhook) in configuration
+        .data
+        .get("webhooks")
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+        .enumerate()
     {
-        let encoded = webhook.pointer("/clientConfig/caBundle").and_then(Value::as_str).unwrap_or_default();
-        let current = String::from_utf8_lossy(&STANDARD.decode(encoded).unwrap_or_default()).into_owned();
+        let encoded = webhook
+            .pointer("/clientConfig/caBundle")
+            .and_then(Value::as_str)
+            .unwrap_or_default();
+        let current =
+            String::from_utf8_lossy(&STANDARD.decode(encoded).unwrap_or_default()).into_owned();
         let wanted = authority.bundle(&current, now);
         if wanted != current {
-            ops.add(&["webhooks", &index.to_string(), "clientConfig", "caBundle"], STANDARD.encode(&wanted));
+            ops.add(
+                &["webhooks", &index.to_string(), "clientConfig", "caBundle"],
+                STANDARD.encode(&wanted),
+            );
         }
         bundles.push(wanted);
     }
     if !ops.is_empty() {
-        ops.require(&["metadata", "resourceVersion"], configuration.resource_version());
-        let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
-        api.patch(CONFIGURATION, &params, &Patch::Json::<()>(ops.into_patch())).await?;
+        ops.require(
+            &["metadata", "resourceVersion"],
+            configuration.resource_version(),
+        );
+        let params = PatchParams {
+            field_manager: Some(MANAGER.to_owned()),
+            ..PatchParams::default()
+        };
+        api.patch(CONFIGURATION, &params, &Patch::Json::<()>(ops.into_patch()))
+            .await?;
     }
     Ok(bundles)
 }

@@ -24,7 +24,11 @@ impl Served {
             "When the webhook's certificate expires.",
         )?;
         registry.register(Box::new(expiry.clone()))?;
-        Ok(Arc::new(Self { current: RwLock::default(), is_distrusted: false.into(), expiry }))
+        Ok(Arc::new(Self {
+            current: RwLock::default(),
+            is_distrusted: false.into(),
+            expiry,
+        }))
     }
 
     /// Replaces the certificate. Fails, and changes nothing, unless the key matches the certificate.
@@ -36,8 +40,11 @@ impl Served {
         let (_, leaf) =
             x509_parser::parse_x509_certificate(chain.first().context("there is no certificate")?)?;
         let expiry = leaf.validity().not_after.timestamp();
-        *self.current.write() =
-            Some(Arc::new(CertifiedKey::from_der(chain, key, &super::crypto::provider())?));
+        *self.current.write() = Some(Arc::new(CertifiedKey::from_der(
+            chain,
+            key,
+            &super::crypto::provider(),
+        )?));
         self.expiry.set(expiry);
         Ok(())
     }

@@ -26,9 +26,18 @@ pub const MAX_VALUES: usize = 100_000;
 
 type Refusal = (StatusCode, &'static str);
 
-const TOO_LARGE: Refusal = (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than 7 MiB\n");
-const BUSY: Refusal = (StatusCode::SERVICE_UNAVAILABLE, "too many requests are in progress\n");
-const TOO_SLOW: Refusal = (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time\n");
+const TOO_LARGE: Refusal = (
+    StatusCode::PAYLOAD_TOO_LARGE,
+    "the body is larger than 7 MiB\n",
+);
+const BUSY: Refusal = (
+    StatusCode::SERVICE_UNAVAILABLE,
+    "too many requests are in progress\n",
+);
+const TOO_SLOW: Refusal = (
+    StatusCode::REQUEST_TIMEOUT,
+    "the body did not arrive in time\n",
+);
 const CUT_SHORT: Refusal = (StatusCode::BAD_REQUEST, "the body was cut short\n");
 
 pub struct Budget {
@@ -38,7 +47,10 @@ pub struct Budget {
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { small: Semaphore::new(SMALL_BODIES_KIB), large: Semaphore::new(LARGE_BODIES_KIB) }
+        Self {
+            small: Semaphore::new(SMALL_BODIES_KIB),
+            large: Semaphore::new(LARGE_BODIES_KIB),
+        }
     }
 }
 
@@ -56,12 +68,21 @@ impl Budget {
             _ = timeout_at(deadline, chunks.count()).await;
             return Err(TOO_LARGE);
         }
-        let pool = if length <= SMALL { &self.small } else { &self.large };
+        let pool = if length <= SMALL {
+            &self.small
+        } else {
+            &self.large
+        };
         let kib = u32::try_from(length.div_ceil(1024)).unwrap_or(u32::MAX);
-        let Ok(Ok(permit)) = timeout_at(deadline, pool.acquire_many(kib)).await else { return Err(BUSY) };
+        let Ok(Ok(permit)) = timeout_at(deadline, pool.acquire_many(kib)).await else {
+            return Err(BUSY);
+        };
 
         let mut bytes = Vec::with_capacity(length);
-        while let Some(chunk) = timeout_at(deadline, chunks.next()).await.map_err(|_| TOO_SLOW)? {
+        while let Some(chunk) = timeout_at(deadline, chunks.next())
+            .await
+            .map_err(|_| TOO_SLOW)?
+        {
             let chunk = chunk.map_err(|_| CUT_SHORT)?;
             if bytes.len() + chunk.len() > MAX_BYTES {
                 return Err(TOO_LARGE);

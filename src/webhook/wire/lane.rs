@@ -67,7 +67,10 @@ mod tests {
 
         tokio::spawn(async move { drop(releases) });
         for task in tasks {
-            assert_eq!(task.await.unwrap(), Err(mpsc::RecvTimeoutError::Disconnected));
+            assert_eq!(
+                task.await.unwrap(),
+                Err(mpsc::RecvTimeoutError::Disconnected)
+            );
         }
         further.await;
     }

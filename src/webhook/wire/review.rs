@@ -138,15 +138,25 @@ impl<'a> Request<'a> {
             return Err(NotAReview::OtherKind);
         }
         let request = review.request.ok_or(NotAReview::NoRequest)?;
-        if request.uid.is_empty() { Err(NotAReview::NoUid) } else { Ok(request) }
+        if request.uid.is_empty() {
+            Err(NotAReview::NoUid)
+        } else {
+            Ok(request)
+        }
     }
 
     pub fn subject(&self) -> Subject {
-        match (self.kind.group.as_ref(), self.kind.kind.as_ref(), self.sub_resource.as_ref()) {
+        match (
+            self.kind.group.as_ref(),
+            self.kind.kind.as_ref(),
+            self.sub_resource.as_ref(),
+        ) {
             ("", "Pod", "") => Subject::Pod,
             ("", "Service", "") => Subject::Service,
             ("batch", "Job", "") => Subject::Job,
-            ("ray.io", kind, "") => WorkloadKind::named(kind).map_or(Subject::Other, Subject::Workload),
+            ("ray.io", kind, "") => {
+                WorkloadKind::named(kind).map_or(Subject::Other, Subject::Workload)
+            }
             _ => Subject::Other,
         }
     }
@@ -161,7 +171,10 @@ impl<'a> Request<'a> {
         if !self.name.is_empty() {
             return self.name.to_string();
         }
-        self.metadata().unwrap_or_default().name_or_prefix().to_owned()
+        self.metadata()
+            .unwrap_or_default()
+            .name_or_prefix()
+            .to_owned()
     }
 
     /// The metadata of the new object, even of one that has too many values to be decoded whole.
@@ -196,8 +209,14 @@ impl<'a> Request<'a> {
 
     /// What the API server would send if the manifest were applied.
     pub fn creating(manifest: &Manifest<'a>) -> Self {
-        let group = manifest.api_version.rsplit_once('/').map_or("", |(group, _)| group);
-        let kind = GroupKind { group: group.into(), kind: manifest.kind.into() };
+        let group = manifest
+            .api_version
+            .rsplit_once('/')
+            .map_or("", |(group, _)| group);
+        let kind = GroupKind {
+            group: group.into(),
+            kind: manifest.kind.into(),
+        };
         Self {
             kind,
             namespace: manifest.namespace.into(),
@@ -211,7 +230,12 @@ impl<'a> Request<'a> {
 fn view<T: DeserializeOwned>(name: &'static str, raw: Option<&RawValue>) -> Result<T, DecodeError> {
     const LONGEST_PATH: usize = 120;
 
-    let as_a_whole = |limit| DecodeError { name, path: String::new(), cause: None, limit };
+    let as_a_whole = |limit| DecodeError {
+        name,
+        path: String::new(),
+        cause: None,
+        limit,
+    };
     let json = match raw {
         Some(raw) if raw.get().starts_with('{') => raw.get(),
         _ => return Err(as_a_whole(None)),
@@ -223,13 +247,19 @@ fn view<T: DeserializeOwned>(name: &'static str, raw: Option<&RawValue>) -> Resu
     if let Ok(object) = serde_json::from_str(json) {
         return Ok(object);
     }
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
-        let path = format!(".{}", error.path());
-        DecodeError {
-            name,
-            path: path.chars().filter(|c| !c.is_control()).take(LONGEST_PATH).collect(),
-            limit: decode::exceeded_limit(error.inner()),
-            cause: Some(error.into_inner()),
-        }
-    })
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(
+        |error| {
+            let path = format!(".{}", error.path());
+            DecodeError {
+                name,
+                path: path
+                    .chars()
+                    .filter(|c| !c.is_control())
+                    .take(LONGEST_PATH)
+                    .collect(),
+                limit: decode::exceeded_limit(error.inner()),
+                cause: Some(error.into_inner()),
+            }
+        },
+    )
 }

@@ -64,22 +64,42 @@ struct Refusal {
 
 impl Verdict {
     pub fn of(ops: JsonPatch) -> Self {
-        if ops.is_empty() { Self::Unchanged } else { Self::Patched(ops) }
+        if ops.is_empty() {
+            Self::Unchanged
+        } else {
+            Self::Patched(ops)
+        }
     }
 
     pub fn refusing(error: Finding) -> Self {
-        Self::Judged { errors: vec![error], warnings: Vec::new() }
+        Self::Judged {
+            errors: vec![error],
+            warnings: Vec::new(),
+        }
     }
 
     pub fn errors(&self) -> &[Finding] {
-        if let Self::Judged { errors, .. } = self { errors } else { &[] }
+        if let Self::Judged { errors, .. } = self {
+            errors
+        } else {
+            &[]
+        }
     }
 
     /// Logs a denial with only the findings' codes and the field, since a message can quote the manifest.
     pub fn log_if_denied(&self) {
         if let Some(Finding { name, path, .. }) = self.errors().first() {
-            let codes: BTreeSet<&str> = self.errors().iter().map(|error| error.code.as_str()).collect();
-            tracing::info!(name, codes = Vec::from_iter(codes).join(","), field = path, "denied");
+            let codes: BTreeSet<&str> = self
+                .errors()
+                .iter()
+                .map(|error| error.code.as_str())
+                .collect();
+            tracing::info!(
+                name,
+                codes = Vec::from_iter(codes).join(","),
+                field = path,
+                "denied"
+            );
         }
     }
 
@@ -96,20 +116,29 @@ impl Verdict {
     }
 
     pub fn into_review(self, uid: &str, kind: &str) -> serde_json::Result<String> {
-        let mut response = Response { uid, allowed: true, ..Response::default() };
+        let mut response = Response {
+            uid,
+            allowed: true,
+            ..Response::default()
+        };
         match self {
             Self::Unchanged => {}
             Self::Patched(ops) => {
                 response.patch_type = Some("JSONPatch");
                 response.patch = Some(STANDARD.encode(serde_json::to_vec(&ops.into_patch())?));
             }
-            Self::PassedOver(why) => response.warnings.push(format!("raymesh passed this over: {why}")),
+            Self::PassedOver(why) => response
+                .warnings
+                .push(format!("raymesh passed this over: {why}")),
             Self::Judged { errors, warnings } => {
                 response.warnings = warning_lines(&warnings, kind);
                 if !errors.is_empty() {
                     let lines: Vec<String> = errors.iter().take(MAX_ERRORS).map(sentence).collect();
                     response.allowed = false;
-                    response.status = Some(Refusal { code: 403, message: lines.join("\n") });
+                    response.status = Some(Refusal {
+                        code: 403,
+                        message: lines.join("\n"),
+                    });
                 }
             }
             Self::Postponed(message) => {
@@ -117,12 +146,19 @@ impl Verdict {
                 response.status = Some(Refusal { code: 503, message });
             }
         }
-        serde_json::to_string(&Answer { api_version: API_VERSION, kind: KIND, response })
+        serde_json::to_string(&Answer {
+            api_version: API_VERSION,
+            kind: KIND,
+            response,
+        })
     }
 }
 
 fn sentence(finding: &Finding) -> String {
-    format!("{} {}: {} {}", finding.code, finding.path, finding.message, finding.fix)
+    format!(
+        "{} {}: {} {}",
+        finding.code, finding.path, finding.message, finding.fix
+    )
 }
 
 /// Formats the warnings within [`WARNINGS_BUDGET`]. `kind` is the kind under review, and a finding on another
@@ -131,8 +167,11 @@ fn warning_lines(warnings: &[Finding], kind: &str) -> Vec<String> {
     let mut lines = Vec::new();
     let mut length = 0;
     for finding in warnings {
-        let about =
-            if finding.kind == kind { String::new() } else { format!("{} {}: ", finding.kind, finding.name) };
+        let about = if finding.kind == kind {
+            String::new()
+        } else {
+            format!("{} {}: ", finding.kind, finding.name)
+        };
         let line = about + &sentence(finding);
         length += line.len();
         if length > WARNINGS_BUDGET {

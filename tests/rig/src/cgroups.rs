@@ -13,7 +13,8 @@ const MOUNT: &str = "/sys/fs/cgroup";
 const CONTROLLERS: [&str; 4] = ["cpu", "cpuset", "memory", "pids"];
 
 /// A script that joins the cgroups before `--` and then becomes the command after it.
-const JOIN: &str = r#"while [ "$1" != -- ]; do echo $$ > "$1/cgroup.procs"; shift; done; shift; exec "$@""#;
+const JOIN: &str =
+    r#"while [ "$1" != -- ]; do echo $$ > "$1/cgroup.procs"; shift; done; shift; exec "$@""#;
 
 #[derive(Default)]
 pub struct Cgroups {
@@ -39,11 +40,20 @@ impl Cgroups {
     fn create_v1(name: &str, memberships: &str) -> Self {
         let mut created = Self::default();
         for line in memberships.lines() {
-            let [_, controllers, own] = line.splitn(3, ':').collect::<Vec<_>>()[..] else { continue };
-            let hierarchy =
-                if controllers.is_empty() { "unified" } else { controllers.trim_start_matches("name=") };
+            let [_, controllers, own] = line.splitn(3, ':').collect::<Vec<_>>()[..] else {
+                continue;
+            };
+            let hierarchy = if controllers.is_empty() {
+                "unified"
+            } else {
+                controllers.trim_start_matches("name=")
+            };
             let parent = PathBuf::from(format!("{MOUNT}/{hierarchy}{own}"));
-            assert!(parent.exists(), "the node needs cgroups, and {} is missing", parent.display());
+            assert!(
+                parent.exists(),
+                "the node needs cgroups, and {} is missing",
+                parent.display()
+            );
             let child = parent.join(name);
             created.add_root(&child);
             if controllers == "cpuset" {
@@ -58,13 +68,21 @@ impl Cgroups {
     /// Makes one below the nearest cgroup that hands down the controllers. The caller's own cannot,
     /// as it holds processes, and those are not ours to move.
     fn create_v2(name: &str, memberships: &str) -> Self {
-        let own = memberships.lines().find_map(|line| line.strip_prefix("0::/")).unwrap();
+        let own = memberships
+            .lines()
+            .find_map(|line| line.strip_prefix("0::/"))
+            .unwrap();
         let own = Path::new(MOUNT).join(own);
-        let lineage = || own.ancestors().take_while(|cgroup| cgroup.starts_with(MOUNT));
-        let parent = lineage().find(|cgroup| hands_down_controllers(cgroup)).unwrap_or_else(|| {
-            enable_controllers_at_the_top();
-            Path::new(MOUNT)
-        });
+        let lineage = || {
+            own.ancestors()
+                .take_while(|cgroup| cgroup.starts_with(MOUNT))
+        };
+        let parent = lineage()
+            .find(|cgroup| hands_down_controllers(cgroup))
+            .unwrap_or_else(|| {
+                enable_controllers_at_the_top();
+                Path::new(MOUNT)
+            });
 
         let mut created = Self::default();
         let root = parent.join(name);
@@ -82,18 +100,25 @@ impl Cgroups {
     }
 
     fn add_root(&mut self, cgroup: &Path) {
-        fs::create_dir(cgroup).unwrap_or_else(|error| panic!("cannot create {}: {error}", cgroup.display()));
+        fs::create_dir(cgroup)
+            .unwrap_or_else(|error| panic!("cannot create {}: {error}", cgroup.display()));
         self.roots.push(cgroup.to_owned());
     }
 
     /// A command that enters the cgroups and their namespace, and then becomes `unshare`.
     pub fn command(&self, unshare: &Path) -> Command {
         let mut command = Command::new("sh");
-        command.args(["-ec", JOIN, "sh"]).args(&self.roots).arg("--");
+        command
+            .args(["-ec", JOIN, "sh"])
+            .args(&self.roots)
+            .arg("--");
         command.arg(unshare).arg("--cgroup");
         // The move to the leaf comes before the process namespace is made, since the `unshare` that
         // waits outside that namespace cannot be moved from within it.
-        command.args(["sh", "-ec", JOIN, "sh"]).args(&self.leaf).arg("--");
+        command
+            .args(["sh", "-ec", JOIN, "sh"])
+            .args(&self.leaf)
+            .arg("--");
         command.arg(unshare);
         command
     }
@@ -111,12 +136,18 @@ impl Drop for Cgroups {
 
 fn hands_down_controllers(cgroup: &Path) -> bool {
     let enabled = fs::read_to_string(cgroup.join("cgroup.subtree_control")).unwrap();
-    CONTROLLERS.iter().all(|needed| enabled.split_whitespace().any(|controller| controller == *needed))
+    CONTROLLERS.iter().all(|needed| {
+        enabled
+            .split_whitespace()
+            .any(|controller| controller == *needed)
+    })
 }
 
 /// The controllers stay enabled afterwards, because other cgroups may have come to rely on them.
 fn enable_controllers_at_the_top() {
-    let request = CONTROLLERS.map(|controller| format!("+{controller}")).join(" ");
+    let request = CONTROLLERS
+        .map(|controller| format!("+{controller}"))
+        .join(" ");
     if let Err(error) = fs::write(Path::new(MOUNT).join("cgroup.subtree_control"), &request) {
         panic!(
             "cannot write `{request}` to {MOUNT}/cgroup.subtree_control: {error}. In a container, \
@@ -127,7 +158,11 @@ fn enable_controllers_at_the_top() {
 
 /// There is none if the file says `max`, or is missing because the controller is off.
 fn memory_limit(cgroup: &Path) -> Option<u64> {
-    fs::read_to_string(cgroup.join("memory.max")).ok()?.trim().parse().ok()
+    fs::read_to_string(cgroup.join("memory.max"))
+        .ok()?
+        .trim()
+        .parse()
+        .ok()
 }
 
 fn remove(cgroup: &Path) -> std::io::Result<()> {

@@ -18,13 +18,22 @@ impl Chart {
 
     /// Gives the node the image that the chart names, with the Dockerfile's entry point and user.
     pub fn import_image(node: &Node) {
-        Self::import_binary(node, text(&manifest("deploy/Chart.yaml")["appVersion"]), &Raymesh::binary());
+        Self::import_binary(
+            node,
+            text(&manifest("deploy/Chart.yaml")["appVersion"]),
+            &Raymesh::binary(),
+        );
     }
 
     /// The same for another build, under this tag.
     pub fn import_binary(node: &Node, tag: &str, binary: &Path) {
         let dockerfile = fs::read_to_string(repository_file("Dockerfile")).unwrap();
-        let instruction = |name| dockerfile.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        let instruction = |name| {
+            dockerfile
+                .lines()
+                .find_map(|line| line.strip_prefix(name))
+                .unwrap()
+        };
         node.import(&Image {
             name: format!("raymesh:{tag}"),
             user: instruction("USER ").to_owned(),
@@ -37,12 +46,26 @@ impl Chart {
     /// Makes the imported image known by its digest too, as a pull would, and returns the digest.
     pub fn image_digest() -> String {
         let ctr = |arguments: &[&str]| {
-            process::output(clean("ctr").args(["--namespace=k8s.io", "images"]).args(arguments)).unwrap()
+            process::output(
+                clean("ctr")
+                    .args(["--namespace=k8s.io", "images"])
+                    .args(arguments),
+            )
+            .unwrap()
         };
         let listing = ctr(&["list"]);
-        let row = listing.lines().find(|row| row.contains("/raymesh:")).unwrap();
-        let [tagged, _, digest, ..] = Vec::from_iter(row.split_whitespace())[..] else { panic!("{row}") };
-        ctr(&["tag", tagged, &format!("{}@{digest}", tagged.split_once(':').unwrap().0)]);
+        let row = listing
+            .lines()
+            .find(|row| row.contains("/raymesh:"))
+            .unwrap();
+        let [tagged, _, digest, ..] = Vec::from_iter(row.split_whitespace())[..] else {
+            panic!("{row}")
+        };
+        ctr(&[
+            "tag",
+            tagged,
+            &format!("{}@{digest}", tagged.split_once(':').unwrap().0),
+        ]);
         digest.to_owned()
     }
 
@@ -56,7 +79,8 @@ impl Chart {
     /// The same for the chart in this folder. It upgrades a release that is there.
     pub fn install_from(node: &Node, chart: &Path, values: &[&str]) {
         let namespace = repository_file("deploy/namespace.yaml");
-        node.plane.kubectl(&["apply", "--filename", namespace.to_str().unwrap()]);
+        node.plane
+            .kubectl(&["apply", "--filename", namespace.to_str().unwrap()]);
 
         let mut arguments = vec!["upgrade", "--install", "raymesh", chart.to_str().unwrap()];
         for value in values {
@@ -92,7 +116,13 @@ impl Chart {
     #[track_caller]
     pub fn scale(node: &Node, count: usize) {
         let replicas = format!("--replicas={count}");
-        node.plane.kubectl(&["scale", "deployment/raymesh", "--namespace", Self::NAMESPACE, &replicas]);
+        node.plane.kubectl(&[
+            "scale",
+            "deployment/raymesh",
+            "--namespace",
+            Self::NAMESPACE,
+            &replicas,
+        ]);
         Self::replicas(node, count);
     }
 }
@@ -102,7 +132,10 @@ fn stripped(binary: &Path) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let stripped = folder.path().join("raymesh");
     let mut strip = clean("strip");
-    strip.args(["--strip-debug", "-o"]).arg(&stripped).arg(binary);
+    strip
+        .args(["--strip-debug", "-o"])
+        .arg(&stripped)
+        .arg(binary);
     process::output(&mut strip).unwrap();
     fs::read(stripped).unwrap()
 }

@@ -50,14 +50,23 @@ impl<'a> ControlPlane<'a> {
     }
 
     pub fn start_version(sandbox: &'a Sandbox, version: &'static str) -> Self {
-        let pki = Pki::new(sandbox.folder(), &["127.0.0.1", HOST, "10.96.0.1", "kubernetes.default.svc"]);
+        let pki = Pki::new(
+            sandbox.folder(),
+            &["127.0.0.1", HOST, "10.96.0.1", "kubernetes.default.svc"],
+        );
         let api = Api {
             http: Http::new(Some(&pki)),
             server: SERVER.to_owned(),
             token: "admin",
             namespace: "default".to_owned(),
         };
-        let mut plane = Self { api, sandbox, pki, version, programs: Vec::new() };
+        let mut plane = Self {
+            api,
+            sandbox,
+            pki,
+            version,
+            programs: Vec::new(),
+        };
         let etcd = plane.start_etcd();
         let apiserver = plane.start_apiserver();
         plane.programs = vec![plane.start_controller_manager(), apiserver, etcd];
@@ -67,8 +76,14 @@ impl<'a> ControlPlane<'a> {
     /// Starts with the objects that [`Self::save_snapshot`] wrote to this file.
     pub(crate) fn from_snapshot(sandbox: &'a Sandbox, snapshot: &Path) -> Self {
         let data = sandbox.folder().join("etcd");
-        process::output(etcdctl().args(["snapshot", "restore"]).arg(snapshot).arg("--data-dir").arg(data))
-            .unwrap();
+        process::output(
+            etcdctl()
+                .args(["snapshot", "restore"])
+                .arg(snapshot)
+                .arg("--data-dir")
+                .arg(data),
+        )
+        .unwrap();
         Self::start(sandbox)
     }
 
@@ -92,9 +107,10 @@ impl<'a> ControlPlane<'a> {
             "kubernetes cluster.local in-addr.arpa ip6.arpa {{\n kubeconfig {} rig\n ttl 30\n }}",
             self.kubeconfig("admin")
         );
-        let corefile = self
-            .sandbox
-            .write("Corefile", format!(".:53 {{\n bind {address}\n {kubernetes}\n {plugins}\n}}\n"));
+        let corefile = self.sandbox.write(
+            "Corefile",
+            format!(".:53 {{\n bind {address}\n {kubernetes}\n {plugins}\n}}\n"),
+        );
         Process::start(
             self.sandbox.folder(),
             "coredns",
@@ -104,23 +120,31 @@ impl<'a> ControlPlane<'a> {
 
     fn start_etcd(&self) -> Process {
         let mut etcd = process::clean(tools::program(KUBERNETES, "etcd"));
-        etcd.arg("--data-dir").arg(self.sandbox.folder().join("etcd"));
+        etcd.arg("--data-dir")
+            .arg(self.sandbox.folder().join("etcd"));
         etcd.args([
             "--listen-client-urls=http://127.0.0.1:2379",
             "--advertise-client-urls=http://127.0.0.1:2379",
         ]);
-        etcd.args(["--listen-peer-urls=http://127.0.0.1:2380", "--unsafe-no-fsync"]);
+        etcd.args([
+            "--listen-peer-urls=http://127.0.0.1:2380",
+            "--unsafe-no-fsync",
+        ]);
         etcd.args(["--heartbeat-interval=20", "--election-timeout=200"]);
         let mut etcd = Process::start(self.sandbox.folder(), "etcd", &mut etcd);
         eventually("etcd", || {
             etcd.assert_running();
-            self.api.http.send("GET", "http://127.0.0.1:2379/health", &[], b"")
+            self.api
+                .http
+                .send("GET", "http://127.0.0.1:2379/health", &[], b"")
         });
         etcd
     }
 
     fn start_apiserver(&self) -> Process {
-        let tokens = USERS.map(|user| format!("{user},{user},{user},system:masters\n")).concat();
+        let tokens = USERS
+            .map(|user| format!("{user},{user},{user},system:masters\n"))
+            .concat();
         let audit = json!({
             "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseStarted", "ResponseComplete"],
             "rules": [
@@ -144,9 +168,17 @@ impl<'a> ControlPlane<'a> {
         ]);
         apiserver.arg("--kubelet-preferred-address-types=InternalIP");
         apiserver.args(["--tls-cert-file", cert, "--tls-private-key-file", key]);
-        apiserver.args(["--token-auth-file", &self.sandbox.write("tokens.csv", tokens)]);
+        apiserver.args([
+            "--token-auth-file",
+            &self.sandbox.write("tokens.csv", tokens),
+        ]);
         apiserver.args(["--service-account-issuer=https://kubernetes.default.svc"]);
-        apiserver.args(["--service-account-key-file", cert, "--service-account-signing-key-file", key]);
+        apiserver.args([
+            "--service-account-key-file",
+            cert,
+            "--service-account-signing-key-file",
+            key,
+        ]);
         apiserver.args([
             "--audit-policy-file",
             &self.sandbox.write("audit.json", audit.to_string()),
@@ -162,11 +194,27 @@ impl<'a> ControlPlane<'a> {
 
     fn start_controller_manager(&self) -> Process {
         let mut manager = process::clean(tools::program(self.version, "kube-controller-manager"));
-        manager.args(["--kubeconfig", &self.kubeconfig("admin"), "--leader-elect=false", "--secure-port=0"]);
-        manager.args(["--root-ca-file", &self.pki.ca, "--service-account-private-key-file", &self.pki.key]);
+        manager.args([
+            "--kubeconfig",
+            &self.kubeconfig("admin"),
+            "--leader-elect=false",
+            "--secure-port=0",
+        ]);
+        manager.args([
+            "--root-ca-file",
+            &self.pki.ca,
+            "--service-account-private-key-file",
+            &self.pki.key,
+        ]);
         manager.args(["--kube-api-qps=200", "--kube-api-burst=400"]);
-        manager.arg("--flex-volume-plugin-dir").arg(self.sandbox.folder().join("flex"));
-        Process::start(self.sandbox.folder(), "kube-controller-manager", &mut manager)
+        manager
+            .arg("--flex-volume-plugin-dir")
+            .arg(self.sandbox.folder().join("flex"));
+        Process::start(
+            self.sandbox.folder(),
+            "kube-controller-manager",
+            &mut manager,
+        )
     }
 
     /// The path of a kubeconfig for one of the users.
@@ -191,12 +239,15 @@ impl<'a> ControlPlane<'a> {
             "clusters": [{"name": "rig", "cluster": {"server": SERVER, "certificate-authority": self.pki.ca}}],
             "users": [{"name": user, "user": {"token": token}}],
         });
-        self.sandbox.write(&format!("{user}.kubeconfig"), config.to_string())
+        self.sandbox
+            .write(&format!("{user}.kubeconfig"), config.to_string())
     }
 
     pub fn kubectl_command(&self) -> Command {
         let mut kubectl = process::clean(tools::program(KUBERNETES, "kubectl"));
-        kubectl.env("KUBECONFIG", self.kubeconfig("admin")).env("HOME", self.sandbox.folder());
+        kubectl
+            .env("KUBECONFIG", self.kubeconfig("admin"))
+            .env("HOME", self.sandbox.folder());
         kubectl
     }
 
@@ -223,9 +274,14 @@ impl<'a> ControlPlane<'a> {
     /// Makes a namespace with these metadata, and waits until Pods can be made in it.
     pub fn namespace(&self, name: &str, mut metadata: Value) -> Api {
         metadata["name"] = name.into();
-        self.api.create(Kind::NAMESPACE, &json!({"metadata": metadata}));
+        self.api
+            .create(Kind::NAMESPACE, &json!({"metadata": metadata}));
         let api = self.api.within(name);
-        until("the default ServiceAccount", || api.get(Kind::SERVICE_ACCOUNT, "default"), Value::is_object);
+        until(
+            "the default ServiceAccount",
+            || api.get(Kind::SERVICE_ACCOUNT, "default"),
+            Value::is_object,
+        );
         api
     }
 
@@ -238,7 +294,9 @@ impl<'a> ControlPlane<'a> {
     pub fn install_crds(&self, path: &str, kinds: &[Kind]) {
         self.kubectl(&["create", "--validate=false", "--filename", path]);
         for &kind in kinds {
-            eventually("a CRD to be served", || self.api.call("GET", kind, "", &Value::Null));
+            eventually("a CRD to be served", || {
+                self.api.call("GET", kind, "", &Value::Null)
+            });
         }
     }
 
@@ -253,10 +311,13 @@ impl<'a> ControlPlane<'a> {
     }
 
     fn requests_of(&self, user: &str) -> Vec<Request> {
-        let log = std::fs::read_to_string(self.sandbox.folder().join("audit.log")).unwrap_or_default();
+        let log =
+            std::fs::read_to_string(self.sandbox.folder().join("audit.log")).unwrap_or_default();
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         // The last line may be half written.
-        let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let events = log
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
         events
             .filter(|event| text(&event["user"]["username"]).ends_with(user))
             .map(|event| Request {

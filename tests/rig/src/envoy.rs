@@ -32,5 +32,9 @@ fn spelt_out(range: IpNet) -> Vec<String> {
     if range.max_prefix_len() - range.prefix_len() > WIDEST {
         return vec![range.to_string()];
     }
-    range.subnets(range.max_prefix_len()).unwrap().map(|single| single.addr().to_string()).collect()
+    range
+        .subnets(range.max_prefix_len())
+        .unwrap()
+        .map(|single| single.addr().to_string())
+        .collect()
 }

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 /// A path from the repository's root.
 pub fn repository_file(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../..")
+        .join(path)
 }
 
 /// Fails unless the file has these contents. Under `make generate` it writes them instead.
@@ -17,7 +19,10 @@ pub fn assert_current(path: &str, contents: &str) {
         fs::write(&file, contents).unwrap();
     }
     let committed = fs::read_to_string(&file).unwrap_or_default();
-    let difference = committed.lines().zip(contents.lines()).find(|(old, new)| old != new);
+    let difference = committed
+        .lines()
+        .zip(contents.lines())
+        .find(|(old, new)| old != new);
     assert!(
         committed == contents,
         "{path} is out of date: run `make generate`. First difference: {difference:#?}"

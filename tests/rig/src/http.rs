@@ -18,10 +18,10 @@ impl Http {
     pub fn new(pki: Option<&Pki>) -> Self {
         let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider());
         let tls = match pki {
-            Some(pki) => tls
-                .root_certs(RootCerts::from([
-                    Certificate::from_pem(&std::fs::read(&pki.ca).unwrap()).unwrap()
-                ])),
+            Some(pki) => tls.root_certs(RootCerts::from([Certificate::from_pem(
+                &std::fs::read(&pki.ca).unwrap(),
+            )
+            .unwrap()])),
             None => tls.disable_verification(true),
         };
         let config = Agent::config_builder()
@@ -33,7 +33,17 @@ impl Http {
 
     /// A header of the answer to an empty POST.
     pub fn answer_header(&self, url: &str, name: &str) -> Option<String> {
-        Some(self.0.post(url).send_empty().unwrap().headers().get(name)?.to_str().unwrap().to_owned())
+        Some(
+            self.0
+                .post(url)
+                .send_empty()
+                .unwrap()
+                .headers()
+                .get(name)?
+                .to_str()
+                .unwrap()
+                .to_owned(),
+        )
     }
 
     /// The status and the body.
@@ -44,12 +54,14 @@ impl Http {
         headers: &[(&str, &str)],
         body: &[u8],
     ) -> Result<(u16, String), String> {
-        let request =
-            headers.iter().fold(Request::builder().method(method).uri(url), |request, &(name, value)| {
-                request.header(name, value)
-            });
-        let mut response =
-            self.0.run(request.body(body).unwrap()).map_err(|error| format!("{method} {url}: {error}"))?;
+        let request = headers.iter().fold(
+            Request::builder().method(method).uri(url),
+            |request, &(name, value)| request.header(name, value),
+        );
+        let mut response = self
+            .0
+            .run(request.body(body).unwrap())
+            .map_err(|error| format!("{method} {url}: {error}"))?;
         let text = response
             .body_mut()
             .with_config()

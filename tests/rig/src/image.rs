@@ -42,7 +42,12 @@ impl Image {
         self.lay_out(&root);
         let tar = |from: &Path, archive: &str, members: &[&str]| {
             process::output(
-                clean("tar").arg("-C").arg(from).arg("-cf").arg(folder.join(archive)).args(members),
+                clean("tar")
+                    .arg("-C")
+                    .arg(from)
+                    .arg("-cf")
+                    .arg(folder.join(archive))
+                    .args(members),
             )
             .unwrap();
         };
@@ -57,9 +62,14 @@ impl Image {
             "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", &digest[..64])]},
         });
         fs::write(folder.join("config.json"), config.to_string()).unwrap();
-        let manifest = json!([{"Config": "config.json", "RepoTags": [self.name], "Layers": ["layer.tar"]}]);
+        let manifest =
+            json!([{"Config": "config.json", "RepoTags": [self.name], "Layers": ["layer.tar"]}]);
         fs::write(folder.join("manifest.json"), manifest.to_string()).unwrap();
-        tar(folder, "image.tar", &["config.json", "manifest.json", "layer.tar"]);
+        tar(
+            folder,
+            "image.tar",
+            &["config.json", "manifest.json", "layer.tar"],
+        );
         folder.join("image.tar")
     }
 
@@ -69,10 +79,17 @@ impl Image {
                 "etc/passwd",
                 "root:x:0:0::/:/bin/sh\nray:x:1000:100::/home/ray:/bin/bash\nistio-proxy:x:1337:1337::/:/bin/sh\n",
             ),
-            ("etc/group", "root:x:0:\nusers:x:100:\nistio-proxy:x:1337:\n"),
+            (
+                "etc/group",
+                "root:x:0:\nusers:x:100:\nistio-proxy:x:1337:\n",
+            ),
             ("etc/nsswitch.conf", "hosts: files dns\n"),
         ];
-        for (path, contents) in basics.map(|(path, text)| (path, text.into())).iter().chain(&self.files) {
+        for (path, contents) in basics
+            .map(|(path, text)| (path, text.into()))
+            .iter()
+            .chain(&self.files)
+        {
             fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
             fs::write(root.join(path), contents).unwrap();
             fs::set_permissions(root.join(path), fs::Permissions::from_mode(0o755)).unwrap();
@@ -81,7 +98,10 @@ impl Image {
             fs::create_dir_all(root.join(writable)).unwrap();
             fs::set_permissions(root.join(writable), fs::Permissions::from_mode(0o1777)).unwrap();
         }
-        for link in ["bin", "sbin", "lib", "lib64"].into_iter().filter(|link| !root.join(link).exists()) {
+        for link in ["bin", "sbin", "lib", "lib64"]
+            .into_iter()
+            .filter(|link| !root.join(link).exists())
+        {
             symlink(format!("usr/{link}"), root.join(link)).unwrap();
         }
     }

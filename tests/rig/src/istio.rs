@@ -17,12 +17,18 @@ pub struct Istio;
 impl Istio {
     /// `settings` are arguments of `istioctl --set`.
     pub fn install(node: &Node, settings: &[&str]) {
-        node.import(&Image::of_program("localhost/pilot:rig", &tools::program(ISTIO, "pilot-discovery")));
+        node.import(&Image::of_program(
+            "localhost/pilot:rig",
+            &tools::program(ISTIO, "pilot-discovery"),
+        ));
         let template = std::fs::read(tools::file(ISTIO, "envoy_bootstrap.json")).unwrap();
         node.import(&Image {
             user: String::new(),
             files: vec![("var/lib/istio/envoy/envoy_bootstrap_tmpl.json", template)],
-            ..Image::of_program("localhost/proxyv2:rig", &tools::program(ISTIO, "pilot-agent"))
+            ..Image::of_program(
+                "localhost/proxyv2:rig",
+                &tools::program(ISTIO, "pilot-agent"),
+            )
         });
 
         let plane = &node.plane;
@@ -36,7 +42,10 @@ impl Istio {
         });
         eventually("the injector", || {
             let pod = plane.api.call("POST", Kind::POD, "?dryRun=All", &probe)?;
-            pod.to_string().contains("istio-proxy").then_some(()).ok_or("no sidecar".to_owned())
+            pod.to_string()
+                .contains("istio-proxy")
+                .then_some(())
+                .ok_or("no sidecar".to_owned())
         });
     }
 
@@ -61,21 +70,39 @@ impl Istio {
             "manifest",
             "generate",
             "--filename",
-            &plane.sandbox.write("istio.yaml", include_str!("../config/istio.yaml")),
+            &plane
+                .sandbox
+                .write("istio.yaml", include_str!("../config/istio.yaml")),
         ]);
-        generate.arg(format!("--set=meshConfig.defaultConfig.binaryPath={}", envoy.display()));
-        process::output(generate.args(settings.iter().map(|setting| format!("--set={setting}")))).unwrap()
+        generate.arg(format!(
+            "--set=meshConfig.defaultConfig.binaryPath={}",
+            envoy.display()
+        ));
+        process::output(generate.args(settings.iter().map(|setting| format!("--set={setting}"))))
+            .unwrap()
     }
 
     /// A page of istiod's monitoring port, such as `metrics`.
     pub fn monitoring(node: &Node, path: &str) -> String {
-        let istiod = node.plane.api.within("istio-system").list(Kind::POD, "app=istiod").remove(0);
-        node.exec(&istiod, "discovery", &["wget", "-qO-", &format!("http://127.0.0.1:15014/{path}")]).unwrap()
+        let istiod = node
+            .plane
+            .api
+            .within("istio-system")
+            .list(Kind::POD, "app=istiod")
+            .remove(0);
+        node.exec(
+            &istiod,
+            "discovery",
+            &["wget", "-qO-", &format!("http://127.0.0.1:15014/{path}")],
+        )
+        .unwrap()
     }
 
     pub fn istioctl(plane: &ControlPlane) -> Command {
         let mut istioctl = clean(tools::program(ISTIO, "istioctl"));
-        istioctl.env("KUBECONFIG", plane.kubeconfig("admin")).env("HOME", plane.sandbox.folder());
+        istioctl
+            .env("KUBECONFIG", plane.kubeconfig("admin"))
+            .env("HOME", plane.sandbox.folder());
         istioctl
     }
 }
@@ -107,14 +134,22 @@ impl Sidecar<'_> {
         self.node.exec(
             self.pod,
             "istio-proxy",
-            &["wget", "--quiet", "--output-document=-", &format!("http://127.0.0.1:15000/{path}")],
+            &[
+                "wget",
+                "--quiet",
+                "--output-document=-",
+                &format!("http://127.0.0.1:15000/{path}"),
+            ],
         )
     }
 
     /// The sum of the counters whose names match a regular expression. Envoy makes one when it first counts.
     pub fn counter(&self, pattern: &str) -> u64 {
         let stats = self.admin(&format!("stats?filter={pattern}"));
-        stats.lines().filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum()
+        stats
+            .lines()
+            .filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok())
+            .sum()
     }
 
     /// TCP connections that left in plaintext. Unlike the access log, this counts those still open.
@@ -134,8 +169,11 @@ impl Sidecar<'_> {
 
     /// `null` if the sidecar has no such listener in force.
     fn listener(&self, name: &str) -> Value {
-        let dump = self.admin(&format!("config_dump?resource=dynamic_listeners&name_regex={name}"));
-        serde_json::from_str::<Value>(&dump).unwrap()["configs"][0]["active_state"]["listener"].clone()
+        let dump = self.admin(&format!(
+            "config_dump?resource=dynamic_listeners&name_regex={name}"
+        ));
+        serde_json::from_str::<Value>(&dump).unwrap()["configs"][0]["active_state"]["listener"]
+            .clone()
     }
 
     pub fn peer_addresses(&self) -> Vec<String> {
@@ -157,7 +195,10 @@ impl Sidecar<'_> {
         let gauge = |name: &str| -> u64 {
             let prefix = format!("listener_manager.total_{name}: ");
             let value = stats.lines().find_map(|line| line.strip_prefix(&prefix));
-            value.unwrap_or_else(|| panic!("{name} is not among {stats}")).parse().unwrap()
+            value
+                .unwrap_or_else(|| panic!("{name} is not among {stats}"))
+                .parse()
+                .unwrap()
         };
         gauge("listeners_warming") + gauge("listeners_draining") + gauge("filter_chains_draining")
     }
@@ -172,7 +213,9 @@ impl Sidecar<'_> {
 
     pub fn access_log(&self) -> Vec<AccessLog> {
         let log = self.node.logs(self.pod, "istio-proxy");
-        let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let lines = log
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
         lines
             .map(|line| {
                 let field = |name: &str| text(&line[name]).to_owned();

@@ -16,5 +16,9 @@ pub fn pretend_running_on(api: &Api, pod: &Value, addresses: &[&str]) {
         "phase": "Running", "podIP": addresses[0], "podIPs": Vec::from_iter(addresses.iter().map(|ip| json!({"ip": ip}))),
         "conditions": [{"type": "Ready", "status": "True"}],
     });
-    api.patch(Kind::POD, &format!("{}/status", name(pod)), &json!({"status": status}));
+    api.patch(
+        Kind::POD,
+        &format!("{}/status", name(pod)),
+        &json!({"status": status}),
+    );
 }

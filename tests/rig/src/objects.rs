@@ -41,7 +41,10 @@ pub fn hostname(pod: &Value) -> &str {
 
 /// The element of a list that has this name, or `null`.
 pub fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
-    items(list).iter().find(|item| item["name"] == name).unwrap_or(&Value::Null)
+    items(list)
+        .iter()
+        .find(|item| item["name"] == name)
+        .unwrap_or(&Value::Null)
 }
 
 pub fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
@@ -61,14 +64,21 @@ pub fn ray_container(pod: &Value) -> &Value {
 /// The `--name=value` flags of a Pod whose command KubeRay generated. The last of a name wins.
 pub fn flags(pod: &Value) -> BTreeMap<String, String> {
     let script = text(&ray_container(pod)["args"][0]);
-    let pairs = script.split_whitespace().filter_map(|word| word.strip_prefix("--")?.split_once('='));
-    pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    let pairs = script
+        .split_whitespace()
+        .filter_map(|word| word.strip_prefix("--")?.split_once('='));
+    pairs
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect()
 }
 
 /// Each port of a Service with its `appProtocol`, or "" if it has none.
 pub fn protocols(service: &Value) -> BTreeMap<u16, String> {
     let entry = |port: &Value| {
-        (port["port"].as_u64().unwrap().try_into().unwrap(), text(&port["appProtocol"]).to_owned())
+        (
+            port["port"].as_u64().unwrap().try_into().unwrap(),
+            text(&port["appProtocol"]).to_owned(),
+        )
     };
     items(&service["spec"]["ports"]).iter().map(entry).collect()
 }

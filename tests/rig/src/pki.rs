@@ -22,8 +22,13 @@ impl Pki {
         let issuer = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
 
         let key = KeyPair::generate().unwrap();
-        let leaf =
-            CertificateParams::new(names.iter().map(|&name| name.to_owned()).collect::<Vec<_>>()).unwrap();
+        let leaf = CertificateParams::new(
+            names
+                .iter()
+                .map(|&name| name.to_owned())
+                .collect::<Vec<_>>(),
+        )
+        .unwrap();
         let write = |name: &str, pem: String| {
             std::fs::write(folder.join(name), pem).unwrap();
             folder.join(name).to_str().unwrap().to_owned()

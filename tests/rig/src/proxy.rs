@@ -48,11 +48,19 @@ impl Proxy {
         std::fs::write(path, kubeconfig.to_string()).unwrap();
 
         let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_file(&plane.pki.ca).unwrap()).unwrap();
-        let tls =
-            ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
+        roots
+            .add(CertificateDer::from_pem_file(&plane.pki.ca).unwrap())
+            .unwrap();
+        let tls = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .unwrap();
         let tls = Arc::new(tls.with_root_certificates(roots).with_no_client_auth());
-        let server = plane.api.server.strip_prefix("https://").unwrap().to_owned();
+        let server = plane
+            .api
+            .server
+            .strip_prefix("https://")
+            .unwrap()
+            .to_owned();
         let proxy = Self::default();
         let shared = proxy.clone();
         std::thread::spawn(move || {
@@ -67,10 +75,15 @@ impl Proxy {
     /// Gives a fault to every request whose line contains all of `parts`, and ends such watches that are open.
     pub fn inject(&self, parts: &[&str], fault: Fault) {
         let mut state = self.0.lock().unwrap();
-        for (_, client) in state.watches.extract_if(.., |(line, _)| contains_all(line, parts)) {
+        for (_, client) in state
+            .watches
+            .extract_if(.., |(line, _)| contains_all(line, parts))
+        {
             _ = client.shutdown(Shutdown::Both);
         }
-        state.faults.push((parts.iter().map(|&part| part.to_owned()).collect(), fault));
+        state
+            .faults
+            .push((parts.iter().map(|&part| part.to_owned()).collect(), fault));
     }
 
     /// Forwards every new request again. A request that hangs goes on hanging.
@@ -81,7 +94,10 @@ impl Proxy {
     /// For each request so far whose line contains all of `parts`, whether it got a fault.
     pub fn requests(&self, parts: &[&str]) -> Vec<bool> {
         let state = self.0.lock().unwrap();
-        let matching = state.requests.iter().filter(|(line, _)| contains_all(line, parts));
+        let matching = state
+            .requests
+            .iter()
+            .filter(|(line, _)| contains_all(line, parts));
         matching.map(|&(_, got_fault)| got_fault).collect()
     }
 
@@ -89,7 +105,8 @@ impl Proxy {
         let (line, rest) = read_request(&client)?;
         match self.record(&line, &client)? {
             None => {
-                let connection = ClientConnection::new(tls, "127.0.0.1".try_into().unwrap()).unwrap();
+                let connection =
+                    ClientConnection::new(tls, "127.0.0.1".try_into().unwrap()).unwrap();
                 let mut server = StreamOwned::new(connection, TcpStream::connect(server)?);
                 server.write_all(&[line.as_bytes(), b"Connection: close\r\n", &rest].concat())?;
                 let copied = io::copy(&mut server, &mut client);
@@ -97,15 +114,16 @@ impl Proxy {
                 return copied.map(drop);
             }
             Some(Fault::Refuse(code)) => {
-                let status =
-                    json!({"kind": "Status", "code": code, "message": format!("refused with {code}")});
+                let status = json!({"kind": "Status", "code": code, "message": format!("refused with {code}")});
                 return write!(
                     client,
                     "HTTP/1.1 {code} Refused\r\nRetry-After: 1\r\nConnection: close\r\n\r\n{status}"
                 );
             }
             Some(Fault::Hang) => {}
-            Some(Fault::HangInBody) => client.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{")?,
+            Some(Fault::HangInBody) => {
+                client.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{")?
+            }
         }
         // Keep the connection open until the client gives up.
         io::copy(&mut client, &mut io::sink()).map(drop)
@@ -114,7 +132,11 @@ impl Proxy {
     /// Records a request, and returns its fault.
     fn record(&self, line: &str, client: &TcpStream) -> io::Result<Option<Fault>> {
         let mut state = self.0.lock().unwrap();
-        let fault = state.faults.iter().find(|(parts, _)| contains_all(line, parts)).map(|&(_, fault)| fault);
+        let fault = state
+            .faults
+            .iter()
+            .find(|(parts, _)| contains_all(line, parts))
+            .map(|&(_, fault)| fault);
         state.requests.push((line.to_owned(), fault.is_some()));
         if fault.is_none() && line.contains("watch=true") {
             state.watches.push((line.to_owned(), client.try_clone()?));
@@ -133,7 +155,9 @@ fn read_request(client: &TcpStream) -> io::Result<(String, Vec<u8>)> {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
     }
-    let length = headers.lines().find_map(|header| header.strip_prefix("content-length: "));
+    let length = headers
+        .lines()
+        .find_map(|header| header.strip_prefix("content-length: "));
     let length = length.map_or(0, |length| length.parse().unwrap());
     let mut rest = headers.into_bytes();
     reader.take(length).read_to_end(&mut rest)?;

@@ -35,7 +35,8 @@ impl Admitted {
         let mut object = object.clone();
         if let Some(patch) = response["patch"].as_str() {
             assert_eq!(response["patchType"], "JSONPatch");
-            let patch: json_patch::Patch = serde_json::from_slice(&STANDARD.decode(patch).unwrap()).unwrap();
+            let patch: json_patch::Patch =
+                serde_json::from_slice(&STANDARD.decode(patch).unwrap()).unwrap();
             json_patch::patch(&mut object, &patch).unwrap();
         }
         Self { response, object }
@@ -64,7 +65,8 @@ impl From<std::process::Output> for Ran {
 impl Ran {
     #[track_caller]
     pub fn findings(&self) -> Vec<Value> {
-        let mut output: Value = serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{self:?}"));
+        let mut output: Value =
+            serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{self:?}"));
         serde_json::from_value(output["findings"].take()).unwrap()
     }
 }
@@ -73,17 +75,33 @@ impl Raymesh {
     pub fn run(arguments: &[&str], input: &[u8]) -> Ran {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(file.path(), input).unwrap();
-        Self::command(arguments).stdin(file.reopen().unwrap()).output().unwrap().into()
+        Self::command(arguments)
+            .stdin(file.reopen().unwrap())
+            .output()
+            .unwrap()
+            .into()
     }
 
     pub fn check(manifests: &[Value]) -> Ran {
-        Self::run(&["check", "--output=json", "-"], json!(manifests).to_string().as_bytes())
+        Self::run(
+            &["check", "--output=json", "-"],
+            json!(manifests).to_string().as_bytes(),
+        )
     }
 
     /// The binary that Cargo built beside the running test or example.
     pub fn binary() -> PathBuf {
-        let binary = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("raymesh");
-        assert!(binary.exists(), "{} is missing: run `cargo build`", binary.display());
+        let binary = std::env::current_exe()
+            .unwrap()
+            .ancestors()
+            .nth(2)
+            .unwrap()
+            .join("raymesh");
+        assert!(
+            binary.exists(),
+            "{} is missing: run `cargo build`",
+            binary.display()
+        );
         binary
     }
 
@@ -105,15 +123,19 @@ impl Raymesh {
     /// The same, where the process may have only this many open files.
     pub fn standalone_with_file_limit(files: usize, flags: &[&str]) -> Self {
         let mut bash = process::clean("bash");
-        bash.args(["-c", &format!("ulimit -n {files} && exec \"$@\""), "bash"]).arg(Self::binary());
+        bash.args(["-c", &format!("ulimit -n {files} && exec \"$@\""), "bash"])
+            .arg(Self::binary());
         Self::standalone_by(bash, &[], flags)
     }
 
     fn standalone_by(launcher: Command, manifests: &[Value], flags: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
         let facts = folder.path().join("facts.json");
-        std::fs::write(&facts, json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string())
-            .unwrap();
+        std::fs::write(
+            &facts,
+            json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string(),
+        )
+        .unwrap();
         let replica = Self::serve(
             launcher,
             folder.path(),
@@ -121,17 +143,31 @@ impl Raymesh {
             &[flags, &["--standalone", facts.to_str().unwrap()]].concat(),
             Http::new(None),
         );
-        Self { _folder: Some(folder), ..replica }
+        Self {
+            _folder: Some(folder),
+            ..replica
+        }
     }
 
     pub fn install_crd(plane: &ControlPlane) {
-        plane
-            .install_crds(repository_file("deploy/crds/raymeshes.yaml").to_str().unwrap(), &[Kind::RAY_MESH]);
+        plane.install_crds(
+            repository_file("deploy/crds/raymeshes.yaml")
+                .to_str()
+                .unwrap(),
+            &[Kind::RAY_MESH],
+        );
     }
 
     pub fn start(plane: &ControlPlane, name: &str, flags: &[&str]) -> Self {
         let (pki, kubeconfig) = (&plane.pki, plane.kubeconfig("raymesh"));
-        let arguments = ["--kubeconfig", &kubeconfig, "--tls-cert", &pki.cert, "--tls-key", &pki.key];
+        let arguments = [
+            "--kubeconfig",
+            &kubeconfig,
+            "--tls-cert",
+            &pki.cert,
+            "--tls-key",
+            &pki.key,
+        ];
         Self::serve(
             Self::command(&[]),
             plane.sandbox.folder(),
@@ -141,8 +177,18 @@ impl Raymesh {
         )
     }
 
-    fn serve(mut command: Command, folder: &Path, name: &str, arguments: &[&str], http: Http) -> Self {
-        command.args(["serve", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"]);
+    fn serve(
+        mut command: Command,
+        folder: &Path,
+        name: &str,
+        arguments: &[&str],
+        http: Http,
+    ) -> Self {
+        command.args([
+            "serve",
+            "--listen=127.0.0.1:0",
+            "--admin-listen=127.0.0.1:0",
+        ]);
         // A flag outranks the variable.
         command.env("RAYMESH_LOG_LEVEL", "debug");
         let mut process = Process::start(folder, name, command.args(arguments));
@@ -156,8 +202,18 @@ impl Raymesh {
         });
         let webhook_url = format!("https://{}", serving["listen"].as_str().unwrap());
         let admin_url = format!("http://{}", serving["admin_listen"].as_str().unwrap());
-        let replica = Self { process, http, webhook_url, admin_url, _folder: None };
-        until("raymesh to be ready", || replica.admin("/readyz"), |(status, _)| *status == 200);
+        let replica = Self {
+            process,
+            http,
+            webhook_url,
+            admin_url,
+            _folder: None,
+        };
+        until(
+            "raymesh to be ready",
+            || replica.admin("/readyz"),
+            |(status, _)| *status == 200,
+        );
         replica
     }
 
@@ -172,17 +228,23 @@ impl Raymesh {
 
     /// Whether an answer lets the caller keep its connection.
     pub fn keeps_connections(&self) -> bool {
-        self.http.answer_header(&format!("{}/mutate", self.webhook_url), "connection").as_deref()
+        self.http
+            .answer_header(&format!("{}/mutate", self.webhook_url), "connection")
+            .as_deref()
             != Some("close")
     }
 
     /// Whether a new connection that trusts only this CA gets an answer.
     pub fn is_trusted_by(&self, pki: &Pki) -> bool {
-        Http::new(Some(pki)).send("POST", &format!("{}/mutate", self.webhook_url), &[], b"").is_ok()
+        Http::new(Some(pki))
+            .send("POST", &format!("{}/mutate", self.webhook_url), &[], b"")
+            .is_ok()
     }
 
     pub fn admin(&self, path: &str) -> (u16, String) {
-        self.http.send("GET", &format!("{}{path}", self.admin_url), &[], b"").unwrap()
+        self.http
+            .send("GET", &format!("{}{path}", self.admin_url), &[], b"")
+            .unwrap()
     }
 
     /// The sum of the series whose name and labels contain all of `parts`.
@@ -191,7 +253,9 @@ impl Raymesh {
         let series = text
             .lines()
             .filter(|line| !line.starts_with('#') && parts.iter().all(|part| line.contains(part)));
-        series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        series
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
     }
 
     pub fn post(&self, path: &str, body: &[u8]) -> (u16, String) {
@@ -207,7 +271,12 @@ impl Raymesh {
 
     /// Has an object created, as the API server would.
     pub fn mutate(&self, object: &Value) -> Admitted {
-        self.review("/mutate", object["kind"].as_str().unwrap(), object, &Value::Null)
+        self.review(
+            "/mutate",
+            object["kind"].as_str().unwrap(),
+            object,
+            &Value::Null,
+        )
     }
 
     /// An update, unless `old` is `null`.

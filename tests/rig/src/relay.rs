@@ -26,8 +26,16 @@ pub struct Relay {
 impl Relay {
     /// Registers the webhooks for every Pod, Job and Service, so that raymesh alone decides what it leaves alone.
     pub fn install(plane: &ControlPlane, replicas: &[&Raymesh]) -> Self {
-        let relay = Self { requests: Arc::default() };
-        let url = relay.listen(plane, replicas.iter().map(|replica| replica.webhook_url.clone()).collect());
+        let relay = Self {
+            requests: Arc::default(),
+        };
+        let url = relay.listen(
+            plane,
+            replicas
+                .iter()
+                .map(|replica| replica.webhook_url.clone())
+                .collect(),
+        );
         let rule = |resource, operations| json!({"apiGroups": ["", "batch"], "apiVersions": ["v1"], "resources": [resource], "operations": operations});
         let configuration = json!({"metadata": {"name": CONFIGURATION}, "webhooks": [{
             "name": "all.raymesh.dev", "admissionReviewVersions": ["v1"], "sideEffects": "None",
@@ -66,7 +74,10 @@ impl Relay {
 
     /// The whole reviews of the same objects, as the API server wrote them.
     pub fn reviews(&self, kind: &str) -> Vec<String> {
-        self.first_passes(kind, "body").iter().map(|body| text(body).to_owned()).collect()
+        self.first_passes(kind, "body")
+            .iter()
+            .map(|body| text(body).to_owned())
+            .collect()
     }
 
     fn first_passes(&self, kind: &str, field: &str) -> Vec<Value> {
@@ -89,17 +100,31 @@ impl Relay {
             // Second passes take turns of their own, or one replica would get every first pass.
             let is_second_pass =
                 request["object"]["metadata"]["annotations"]["raymesh.dev/stamp"].is_string();
-            request["route"] =
-                format!("{}{}", uri.path(), if is_second_pass { ", again" } else { "" }).into();
+            request["route"] = format!(
+                "{}{}",
+                uri.path(),
+                if is_second_pass { ", again" } else { "" }
+            )
+            .into();
             let turn = requests
                 .iter()
-                .filter(|earlier| ["kind", "route"].iter().all(|&field| earlier[field] == request[field]))
+                .filter(|earlier| {
+                    ["kind", "route"]
+                        .iter()
+                        .all(|&field| earlier[field] == request[field])
+                })
                 .count();
             request["body"] = String::from_utf8_lossy(&body).into();
             requests.push(request);
             let url = format!("{}{}", replicas[turn % replicas.len()], uri.path());
-            let (status, text) = http.send("POST", &url, &[], &body).unwrap_or_else(|error| (502, error));
-            (StatusCode::from_u16(status).unwrap(), [("Content-Type", "application/json")], text)
+            let (status, text) = http
+                .send("POST", &url, &[], &body)
+                .unwrap_or_else(|error| (502, error));
+            (
+                StatusCode::from_u16(status).unwrap(),
+                [("Content-Type", "application/json")],
+                text,
+            )
         };
 
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -107,7 +132,9 @@ impl Relay {
         let url = format!("https://{}", listener.local_addr().unwrap());
         let pki = plane.pki.clone();
         let serve = async move {
-            let tls = RustlsConfig::from_pem_file(&pki.cert, &pki.key).await.unwrap();
+            let tls = RustlsConfig::from_pem_file(&pki.cert, &pki.key)
+                .await
+                .unwrap();
             let routes = axum::Router::new().fallback(forward);
             axum_server::from_tcp_rustls(listener, tls)
                 .unwrap()
@@ -116,7 +143,11 @@ impl Relay {
                 .unwrap();
         };
         std::thread::spawn(|| {
-            tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(serve)
+            tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .unwrap()
+                .block_on(serve)
         });
         url
     }

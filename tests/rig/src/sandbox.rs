@@ -56,7 +56,11 @@ impl Sandbox {
         Self::enter(
             name,
             &[name],
-            if runs_containers { Reach::Containers } else { Reach::Network },
+            if runs_containers {
+                Reach::Containers
+            } else {
+                Reach::Network
+            },
             scenario,
         );
     }
@@ -65,7 +69,9 @@ impl Sandbox {
         if let Some(folder) = env::var_os(INSIDE) {
             end_with_the_outer_run(Path::new(&folder));
             bring_up_loopback();
-            let sandbox = Self { folder: folder.into() };
+            let sandbox = Self {
+                folder: folder.into(),
+            };
             scenario(&sandbox);
             sandbox.write("passed", "");
             return;
@@ -78,25 +84,47 @@ impl Sandbox {
             assert!(is_root(), "{name} runs containers, which takes root");
             Cgroups::create(folder.path().file_name().unwrap().to_str().unwrap())
         });
-        let mut command =
-            cgroups.as_ref().map_or_else(|| Command::new(&unshare), |cgroups| cgroups.command(&unshare));
+        let mut command = cgroups.as_ref().map_or_else(
+            || Command::new(&unshare),
+            |cgroups| cgroups.command(&unshare),
+        );
         if cgroups.is_some() {
             command.args(["--uts", "--ipc"]);
         } else if !is_root() {
             command.args(["--user", "--map-root-user"]);
         }
         command.args(["--net", "--pid", "--fork", "--kill-child", "--mount-proc"]);
-        command.arg(env::current_exe().unwrap()).args(arguments).env(INSIDE, folder.path());
+        command
+            .arg(env::current_exe().unwrap())
+            .args(arguments)
+            .env(INSIDE, folder.path());
         let lock = File::create(folder.path().join(LOCK)).unwrap();
         lock.lock().unwrap();
         // A test's output goes through `print!`, so that the test harness shows it only on failure.
-        let stream = if arguments.contains(&"--exact") { Stdio::piped } else { Stdio::inherit };
-        let output = command.stdin(stream()).stdout(stream()).stderr(stream()).output().unwrap();
-        print!("{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        let stream = if arguments.contains(&"--exact") {
+            Stdio::piped
+        } else {
+            Stdio::inherit
+        };
+        let output = command
+            .stdin(stream())
+            .stdout(stream())
+            .stderr(stream())
+            .output()
+            .unwrap();
+        print!(
+            "{}{}",
+            String::from_utf8_lossy(&output.stdout),
+            String::from_utf8_lossy(&output.stderr)
+        );
 
         // The exit status alone would also pass a run that matched no test.
         let passed = output.status.success() && folder.path().join("passed").exists();
-        assert!(passed, "{name} failed; its logs are in {}", folder.keep().display());
+        assert!(
+            passed,
+            "{name} failed; its logs are in {}",
+            folder.keep().display()
+        );
     }
 
     pub fn folder(&self) -> &Path {
@@ -143,11 +171,25 @@ fn bring_up_loopback() {
 
     let (length, sequence, port, family_and_type) = (32_u32, 0_u32, 0_u32, 0_u32);
     let mut message = length.to_ne_bytes().to_vec();
-    message.extend([RTM_NEWLINK, NLM_F_REQUEST].into_iter().flat_map(u16::to_ne_bytes));
     message.extend(
-        [sequence, port, family_and_type, LOOPBACK_INDEX, IFF_UP, IFF_UP]
+        [RTM_NEWLINK, NLM_F_REQUEST]
             .into_iter()
-            .flat_map(u32::to_ne_bytes),
+            .flat_map(u16::to_ne_bytes),
     );
-    Socket::new(Domain::from(AF_NETLINK), Type::DGRAM, None).unwrap().send(&message).unwrap();
+    message.extend(
+        [
+            sequence,
+            port,
+            family_and_type,
+            LOOPBACK_INDEX,
+            IFF_UP,
+            IFF_UP,
+        ]
+        .into_iter()
+        .flat_map(u32::to_ne_bytes),
+    );
+    Socket::new(Domain::from(AF_NETLINK), Type::DGRAM, None)
+        .unwrap()
+        .send(&message)
+        .unwrap();
 }

@@ -12,13 +12,17 @@ pub(crate) const NODE: &str = "node-1.34.3";
 /// A file of a tool, such as `bin/etcd`. A missing tool fails the test.
 pub fn file(tool: &str, path: &str) -> PathBuf {
     let file = root().join(tool).join(path);
-    assert!(file.exists(), "{} is missing: run `scripts/install-tools.sh {tool}`", file.display());
+    assert!(
+        file.exists(),
+        "{} is missing: run `scripts/install-tools.sh {tool}`",
+        file.display()
+    );
     file
 }
 
 pub(crate) fn root() -> PathBuf {
-    let cache =
-        env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
+    let cache = env::var_os("XDG_CACHE_HOME")
+        .map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
     env::var_os("RAYMESH_TOOLS").map_or_else(|| cache.join("raymesh"), PathBuf::from)
 }
 
@@ -30,5 +34,9 @@ pub fn program(tool: &str, name: &str) -> PathBuf {
 pub fn helm(arguments: &[&str]) -> Result<String, String> {
     // Without a home it keeps its caches in the current folder, which is the checkout.
     let home = tempfile::tempdir().unwrap();
-    process::output(process::clean(program(HELM, "helm")).env("HOME", home.path()).args(arguments))
+    process::output(
+        process::clean(program(HELM, "helm"))
+            .env("HOME", home.path())
+            .args(arguments),
+    )
 }

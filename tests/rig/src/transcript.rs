@@ -46,7 +46,11 @@ impl Step {
     }
 
     pub fn under_heading(page: &str, heading: &str) -> Vec<Self> {
-        let steps = Vec::from_iter(Self::of_page(page).into_iter().filter(|step| step.heading == heading));
+        let steps = Vec::from_iter(
+            Self::of_page(page)
+                .into_iter()
+                .filter(|step| step.heading == heading),
+        );
         assert!(!steps.is_empty(), "{page} has no command under {heading}");
         steps
     }
@@ -72,9 +76,16 @@ impl Step {
 fn matches(shown: &str, printed: &str) -> bool {
     let single_spaced = |line: &str| Vec::from_iter(line.split_whitespace()).join(" ");
     // The newlines anchor the first piece at the start of the line, and the last at its end.
-    let (shown, printed) =
-        (format!("\n{}\n", single_spaced(shown)), format!("\n{}\n", single_spaced(printed)));
-    shown.split('…').try_fold(printed.as_str(), |rest, piece| Some(rest.split_once(piece)?.1)).is_some()
+    let (shown, printed) = (
+        format!("\n{}\n", single_spaced(shown)),
+        format!("\n{}\n", single_spaced(printed)),
+    );
+    shown
+        .split('…')
+        .try_fold(printed.as_str(), |rest, piece| {
+            Some(rest.split_once(piece)?.1)
+        })
+        .is_some()
 }
 
 /// The shell of a reader who is in the checkout, and has raymesh on the `PATH`.
@@ -84,7 +95,9 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn without_cluster() -> Self {
-        Self { env: vec![("PATH", search_path(&[]))] }
+        Self {
+            env: vec![("PATH", search_path(&[]))],
+        }
     }
 
     /// The same, with kubectl and helm for this cluster. `$IMAGE` is the image that [`crate::Chart`] imports.
@@ -100,7 +113,9 @@ impl Terminal {
 
     pub fn bash(&self) -> Command {
         let mut bash = clean("bash");
-        bash.envs(self.env.iter().cloned()).current_dir(repository_file("")).arg("--norc");
+        bash.envs(self.env.iter().cloned())
+            .current_dir(repository_file(""))
+            .arg("--norc");
         bash
     }
 
@@ -120,8 +135,15 @@ impl Terminal {
         reader.read_to_string(&mut output).unwrap();
         let status = child.wait().unwrap();
 
-        let context = format!("`{}` ended with {status}, and printed:\n{output}", step.command);
-        assert_eq!(status.success(), !step.command.ends_with("# fails"), "{context}");
+        let context = format!(
+            "`{}` ended with {status}, and printed:\n{output}",
+            step.command
+        );
+        assert_eq!(
+            status.success(),
+            !step.command.ends_with("# fails"),
+            "{context}"
+        );
         if let Some(line) = step.line_missing_from(&output) {
             panic!("the page shows `{line}`, but {context}");
         }
@@ -131,6 +153,8 @@ impl Terminal {
 
 fn search_path(tools: &[&str]) -> OsString {
     let ours = Raymesh::binary().parent().unwrap().to_owned();
-    let folders = [ours].into_iter().chain(tools.iter().map(|tool| tools::file(tool, "bin")));
+    let folders = [ours]
+        .into_iter()
+        .chain(tools.iter().map(|tool| tools::file(tool, "bin")));
     std::env::join_paths(folders.chain(["/usr/bin".into(), "/bin".into()])).unwrap()
 }

@@ -12,15 +12,21 @@ pub struct Case {
 }
 
 pub fn codes(findings: &[Value]) -> Vec<&str> {
-    findings.iter().map(|finding| text(&finding["code"])).collect()
+    findings
+        .iter()
+        .map(|finding| text(&finding["code"]))
+        .collect()
 }
 
 /// In a namespace with sidecars.
 pub fn cases() -> Vec<Case> {
     let cluster = |ray: &str, group: &str, params: &str| {
-        let mut cluster: Value =
-            serde_json::from_str(&manifest("examples/raycluster.yaml").to_string().replace("2.52.0", ray))
-                .unwrap();
+        let mut cluster: Value = serde_json::from_str(
+            &manifest("examples/raycluster.yaml")
+                .to_string()
+                .replace("2.52.0", ray),
+        )
+        .unwrap();
         cluster.pointer_mut(group).unwrap()["rayStartParams"] = yaml(params);
         cluster
     };
@@ -39,7 +45,12 @@ pub fn cases() -> Vec<Case> {
     }});
     let cases: [(_, _, &[_], _); 10] = [
         ("autoscaler v1", autoscaled(json!({})), &[], false),
-        ("autoscaler v1 forced to l7", autoscaled(json!({"raymesh.dev/level": "l7"})), &["RM020"], true),
+        (
+            "autoscaler v1 forced to l7",
+            autoscaled(json!({"raymesh.dev/level": "l7"})),
+            &["RM020"],
+            true,
+        ),
         ("the dashboard called grpc", dashboard, &["RM011"], true),
         (
             "the default range written out",
@@ -54,17 +65,39 @@ pub fn cases() -> Vec<Case> {
             false,
         ),
         ("a flag on an older Ray", grpc_flag("2.35.0"), &[], false),
-        ("a flag that Ray has removed", grpc_flag("2.52.0"), &["RM008"], true),
-        ("only a fixed port", workers("object-manager-port: '10040'"), &[], false),
+        (
+            "a flag that Ray has removed",
+            grpc_flag("2.52.0"),
+            &["RM008"],
+            true,
+        ),
+        (
+            "only a fixed port",
+            workers("object-manager-port: '10040'"),
+            &[],
+            false,
+        ),
         (
             "a port inside its own range",
-            workers("{object-manager-port: '10040', min-worker-port: '10002', max-worker-port: '10101'}"),
+            workers(
+                "{object-manager-port: '10040', min-worker-port: '10002', max-worker-port: '10101'}",
+            ),
             &["RM004"],
             true,
         ),
-        ("Flyte's address", workers("node-ip-address: $MY_POD_IP"), &[], false),
+        (
+            "Flyte's address",
+            workers("node-ip-address: $MY_POD_IP"),
+            &[],
+            false,
+        ),
     ];
     cases
-        .map(|(name, manifest, codes, is_denied)| Case { name, manifest, codes: codes.to_vec(), is_denied })
+        .map(|(name, manifest, codes, is_denied)| Case {
+            name,
+            manifest,
+            codes: codes.to_vec(),
+            is_denied,
+        })
         .into()
 }

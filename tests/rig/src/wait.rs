@@ -18,7 +18,9 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Result<T, String>)
     loop {
         match attempt() {
             Ok(value) => return value,
-            Err(seen) if started.elapsed() > patience() => panic!("gave up waiting for {what}: {seen}"),
+            Err(seen) if started.elapsed() > patience() => {
+                panic!("gave up waiting for {what}: {seen}")
+            }
             Err(_) => std::thread::sleep(INTERVAL),
         }
     }
@@ -26,9 +28,17 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Result<T, String>)
 
 /// Reads until what is read passes `test`, and returns that.
 #[track_caller]
-pub fn until<T: std::fmt::Debug>(what: &str, mut read: impl FnMut() -> T, test: impl Fn(&T) -> bool) -> T {
+pub fn until<T: std::fmt::Debug>(
+    what: &str,
+    mut read: impl FnMut() -> T,
+    test: impl Fn(&T) -> bool,
+) -> T {
     eventually(what, || {
         let seen = read();
-        if test(&seen) { Ok(seen) } else { Err(format!("{seen:?}")) }
+        if test(&seen) {
+            Ok(seen)
+        } else {
+            Err(format!("{seen:?}"))
+        }
     })
 }

@@ -48,7 +48,12 @@ pub fn at_dashboard(
         explanation(refusal)
     );
     let fix = match caller {
-        Some(caller) => fix(calls, refusal, &[caller.clone()].into(), Some(&refusal.ports)),
+        Some(caller) => fix(
+            calls,
+            refusal,
+            &[caller.clone()].into(),
+            Some(&refusal.ports),
+        ),
         None => "Put it in the mesh, so that a policy can know it, and then let it in.".to_owned(),
     };
     (message, fix)
@@ -58,7 +63,11 @@ fn describe(ports: &PortSet) -> String {
     match ports.runs().count() {
         _ if ports.len() == 1 => format!("port {ports}"),
         ..=4 => format!("ports {ports}"),
-        _ => format!("{} ports, from {}", ports.len(), ports.iter().next().unwrap_or_default()),
+        _ => format!(
+            "{} ports, from {}",
+            ports.len(),
+            ports.iter().next().unwrap_or_default()
+        ),
     }
 }
 
@@ -85,9 +94,16 @@ fn fix(
     ports: Option<&PortSet>,
 ) -> String {
     let namespace = &calls.plan.cluster.meta.namespace;
-    let dashboard = calls.ports.on_head(Role::Dashboard).filter(|_| calls.is_dashboard_http());
-    let principals =
-        Vec::from_iter(callers.iter().map(|caller| format!("\"{}\"", principal_pattern(caller)))).join(", ");
+    let dashboard = calls
+        .ports
+        .on_head(Role::Dashboard)
+        .filter(|_| calls.is_dashboard_http());
+    let principals = Vec::from_iter(
+        callers
+            .iter()
+            .map(|caller| format!("\"{}\"", principal_pattern(caller))),
+    )
+    .join(", ");
     match (refusal.cause, dashboard, ports) {
         (RefusalCause::Widened(index), Some(dashboard), None) => format!(
             "Limit rules[{index}] to the dashboard, with `ports: [\"{dashboard}\"]` in each `to.operation`. Or use {ACCESS}."

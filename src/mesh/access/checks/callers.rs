@@ -18,10 +18,14 @@ const ISTIO_GATEWAY_CLASSES: [&str; 3] = ["istio", "asm", "openshift"];
 
 pub fn check_submitter(report: &mut Report, calls: &Calls, job: &JobSettings, paths: Paths) {
     let Calls { plan, ports, .. } = *calls;
-    let Some((pod, account)) = job.submitter.as_ref().zip(submitter_account(plan, job)) else { return };
+    let Some((pod, account)) = job.submitter.as_ref().zip(submitter_account(plan, job)) else {
+        return;
+    };
     let path = format!("{}.submitterPodTemplate", paths.owner);
     let isolation = calls.isolation;
-    let data_plane = plan.snapshot.helper_data_plane(&pod.labels, &pod.annotations, pod.host_network);
+    let data_plane =
+        plan.snapshot
+            .helper_data_plane(&pod.labels, &pod.annotations, pod.host_network);
     // Compare with the data plane that a new head would get. If the running Pods have another, other findings
     // report that.
     let plaintext = match (data_plane, plan.next_data_plane(&plan.cluster.head.node)) {
@@ -38,7 +42,11 @@ pub fn check_submitter(report: &mut Report, calls: &Calls, job: &JobSettings, pa
     let is_strict = head_refuses_plaintext(plan, ports, Role::Dashboard);
     let caller = Some(&account).filter(|_| plaintext.is_none());
     if let Some((cause, fix)) = plaintext.filter(|_| is_strict || isolation.is_some()) {
-        let refuser = if is_strict { "STRICT" } else { "the cluster's access" };
+        let refuser = if is_strict {
+            "STRICT"
+        } else {
+            "the cluster's access"
+        };
         let message = format!("The submitter {cause}, so {refuser} will refuse the job.");
         report.add_with_fix(&rules::MIXED_MEMBERSHIP, &path, message, fix);
     } else if isolation.is_some_and(|isolation| !isolation.admits_to_dashboard(&account)) {
@@ -51,7 +59,9 @@ pub fn check_submitter(report: &mut Report, calls: &Calls, job: &JobSettings, pa
             "Run the submitter as a ServiceAccount of that cluster, or add {account} to its {ALLOW}."
         );
         report.add_with_fix(&rules::POLICY_DENIES_SUBMITTER, &path, message, fix);
-    } else if let Some(refusal) = calls.refusal_at_dashboard(DashboardClient::Submitter, caller, &[]) {
+    } else if let Some(refusal) =
+        calls.refusal_at_dashboard(DashboardClient::Submitter, caller, &[])
+    {
         let (message, fix) = authorization::at_dashboard(calls, &refusal, "the submitter", caller);
         report.add_with_fix(&rules::POLICY_DENIES_SUBMITTER, &path, message, fix);
     }
@@ -59,7 +69,10 @@ pub fn check_submitter(report: &mut Report, calls: &Calls, job: &JobSettings, pa
 
 pub fn check_head_service(report: &mut Report, plan: &Plan, ports: &Ports, head: &NodeLocation) {
     let cluster = &plan.cluster;
-    let own_services = cluster.head_service.iter().chain(&plan.snapshot.serve.service);
+    let own_services = cluster
+        .head_service
+        .iter()
+        .chain(&plan.snapshot.serve.service);
     let mut in_service = cluster.kuberays_head_ports();
     in_service.extend(
         own_services
@@ -79,39 +92,57 @@ pub fn check_head_service(report: &mut Report, plan: &Plan, ports: &Ports, head:
         Role::ServeHttp => plan.snapshot.serve.http_port().is_some(),
         _ => true,
     };
-    let needed = [Role::Gcs, Role::Dashboard, Role::Client, Role::ServeHttp].into_iter().filter(is_needed);
-    let missing = needed.filter_map(|role| ports.on_head(role)).collect::<PortSet>().without(&in_service);
+    let needed = [Role::Gcs, Role::Dashboard, Role::Client, Role::ServeHttp]
+        .into_iter()
+        .filter(is_needed);
+    let missing = needed
+        .filter_map(|role| ports.on_head(role))
+        .collect::<PortSet>()
+        .without(&in_service);
     if missing.is_empty() {
         return;
     }
     let (cause, fix) = if head.node.declared_ports.iter().any(|port| port.is_rays) {
-        ("The head declares ports, so KubeRay leaves", format!("Declare {missing} too."))
+        (
+            "The head declares ports, so KubeRay leaves",
+            format!("Declare {missing} too."),
+        )
     } else {
         (
             "The head declares no ports, so KubeRay takes its defaults and leaves",
             format!("Declare all of the head's ports, with {missing}."),
         )
     };
-    let message =
-        format!("{cause} {missing} out of the head Service. Under STRICT they cannot be reached through it.");
-    report.add_with_fix(&rules::HEAD_PORT_DROPPED, &format!("{}.ports", head.container_path()), message, fix);
+    let message = format!(
+        "{cause} {missing} out of the head Service. Under STRICT they cannot be reached through it."
+    );
+    report.add_with_fix(
+        &rules::HEAD_PORT_DROPPED,
+        &format!("{}.ports", head.container_path()),
+        message,
+        fix,
+    );
 }
 
 pub fn check_serve(report: &mut Report, calls: &Calls, paths: Paths) {
     let Calls { plan, ports, .. } = *calls;
-    if plan.cluster.ray_service().is_none() || !head_refuses_plaintext(plan, ports, Role::ServeHttp) {
+    if plan.cluster.ray_service().is_none() || !head_refuses_plaintext(plan, ports, Role::ServeHttp)
+    {
         return;
     }
     let serve = &plan.snapshot.serve;
-    if let Some(class) = serve
-        .gateway_class
-        .as_ref()
-        .filter(|class| !ISTIO_GATEWAY_CLASSES.iter().any(|name| class.contains(name)))
-    {
+    if let Some(class) = serve.gateway_class.as_ref().filter(|class| {
+        !ISTIO_GATEWAY_CLASSES
+            .iter()
+            .any(|name| class.contains(name))
+    }) {
         let message = format!(
             "KubeRay sends every request through a Gateway of class {class}. Unless that is in the mesh, STRICT refuses them all."
         );
-        let path = format!("{}.upgradeStrategy.clusterUpgradeOptions.gatewayClassName", paths.owner);
+        let path = format!(
+            "{}.upgradeStrategy.clusterUpgradeOptions.gatewayClassName",
+            paths.owner
+        );
         report.add(&rules::GATEWAY_OUTSIDE_MESH, &path, message);
     }
     if serve.excludes_head || can_check_head_proxy(plan) {
@@ -134,8 +165,10 @@ pub fn check_serve(report: &mut Report, calls: &Calls, paths: Paths) {
 /// needs a headless Service that is visible to the operator.
 fn can_check_head_proxy(plan: &Plan) -> bool {
     let namespace = &plan.cluster.meta.namespace;
-    let sees_mesh_service =
-        plan.snapshot.watching_operators().any(|operator| operator.namespace == *namespace);
+    let sees_mesh_service = plan
+        .snapshot
+        .watching_operators()
+        .any(|operator| operator.namespace == *namespace);
     !plan.transport().has_istio_rules()
         || plan.headless_head_ports().is_some()
         || (sees_mesh_service && plan.level() == Level::Mtls && !plan.mode.relies_on_matcher())

@@ -10,7 +10,8 @@ use crate::model::kuberay::Paths;
 pub fn check(report: &mut Report, plan: &Plan, isolation: Option<&Isolation>, paths: Paths) {
     // The access floor of a Namespace or of the fleet applies only to clusters in the mesh.
     let is_concerned = plan.is_involved() || plan.overrides.access.is_some();
-    let Some(isolation) = isolation.filter(|_| is_concerned && !plan.cluster.is_managed_elsewhere) else {
+    let Some(isolation) = isolation.filter(|_| is_concerned && !plan.cluster.is_managed_elsewhere)
+    else {
         return;
     };
     let path = key(paths.annotations, ACCESS);
@@ -36,8 +37,7 @@ pub fn check(report: &mut Report, plan: &Plan, isolation: Option<&Isolation>, pa
             gap.remedy(),
         );
     }
-    let is_default =
-        |member: &Principal| matches!(member, Principal::ServiceAccount(account) if account.is_default());
+    let is_default = |member: &Principal| matches!(member, Principal::ServiceAccount(account) if account.is_default());
     if plan.access() == Access::Cluster && isolation.members.iter().any(is_default) {
         let message = format!(
             "Access is cluster, but a node or the submitter runs as ServiceAccount default. So any Pod of {} that names no other is let in.",
@@ -54,8 +54,13 @@ fn is_own_doing(plan: &Plan, gap: &IsolationGap) -> bool {
         IsolationGap::PoliciesOff => plan.overrides.access > Some(Access::Mesh),
         IsolationGap::NodesUsePlaintext => {
             plan.cluster.meta.annotation(LEVEL).is_some()
-                && plan.overrides.level.is_some_and(|level| !level.pins_ports())
+                && plan
+                    .overrides
+                    .level
+                    .is_some_and(|level| !level.pins_ports())
         }
-        IsolationGap::OutsideMesh | IsolationGap::PoliciesUnavailable | IsolationGap::Unguarded(_) => false,
+        IsolationGap::OutsideMesh
+        | IsolationGap::PoliciesUnavailable
+        | IsolationGap::Unguarded(_) => false,
     }
 }

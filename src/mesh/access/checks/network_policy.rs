@@ -10,16 +10,20 @@ use crate::model::ray::NodeKind;
 /// `root` is the path of the cluster's spec.
 pub fn check(report: &mut Report, plan: &Plan, locations: &[NodeLocation], root: &str) {
     let path = format!("{root}.networkPolicy");
-    let mut groups =
-        locations.iter().filter_map(|location| Some((location, location.group.as_ref()?.0.denied)));
+    let mut groups = locations
+        .iter()
+        .filter_map(|location| Some((location, location.group.as_ref()?.0.denied)));
     match plan.data_plane() {
         DataPlane::Sidecar => {
-            let Some((location, denied)) = groups.find(|(_, denied)| denied.dns || denied.istiod) else {
+            let Some((location, denied)) = groups.find(|(_, denied)| denied.dns || denied.istiod)
+            else {
                 return;
             };
             let needs = [(denied.dns, "DNS"), (denied.istiod, "istiod")];
-            let needs: Vec<&str> =
-                needs.into_iter().filter_map(|(is_denied, name)| is_denied.then_some(name)).collect();
+            let needs: Vec<&str> = needs
+                .into_iter()
+                .filter_map(|(is_denied, name)| is_denied.then_some(name))
+                .collect();
             let message = format!(
                 "KubeRay's NetworkPolicy for {location} denies egress to {}, which its sidecar needs.",
                 needs.join(" and ")
@@ -33,8 +37,14 @@ pub fn check(report: &mut Report, plan: &Plan, locations: &[NodeLocation], root:
             let is_cut_off = groups.find(|(location, denied)| {
                 denied.hbone && (denied.has_own_ingress || has_submitter(location))
             });
-            let Some((location, _)) = is_cut_off else { return };
-            let callers = if has_submitter(location) { "the submitter" } else { "its callers" };
+            let Some((location, _)) = is_cut_off else {
+                return;
+            };
+            let callers = if has_submitter(location) {
+                "the submitter"
+            } else {
+                "its callers"
+            };
             let message = format!(
                 "KubeRay's NetworkPolicy for {location} lets {callers} in on other ports than {HBONE}, and in ambient mode every call arrives on that one."
             );

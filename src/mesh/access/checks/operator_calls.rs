@@ -24,8 +24,18 @@ pub fn check(report: &mut Report, calls: &Calls, polled: Polled, path: &str) {
     let fault = in_plaintext(calls, isolation)
         .or_else(|| locked_out(calls, isolation?))
         .or_else(|| refused_by_policy(calls, polled.kind));
-    if let Some(Fault { rule, is_certain, cause, fix }) = fault {
-        let message = format!("{cause} {} {} will never progress.", polled.kind.name(), polled.name);
+    if let Some(Fault {
+        rule,
+        is_certain,
+        cause,
+        fix,
+    }) = fault
+    {
+        let message = format!(
+            "{cause} {} {} will never progress.",
+            polled.kind.name(),
+            polled.name
+        );
         report.add_if_certain_or_warn(is_certain, rule, path, &message, &fix);
     }
 }
@@ -39,7 +49,12 @@ struct Fault {
 
 impl Fault {
     fn new(rule: &'static Rule, cause: String, fix: impl Into<String>) -> Self {
-        Self { rule, is_certain: true, cause, fix: fix.into() }
+        Self {
+            rule,
+            is_certain: true,
+            cause,
+            fix: fix.into(),
+        }
     }
 }
 
@@ -52,11 +67,15 @@ fn in_plaintext(calls: &Calls, isolation: Option<&Isolation>) -> Option<Fault> {
         None => return None,
     };
     // A sidecar does not tunnel to the ambient Pod behind a headless Service.
-    let needs_ambient = plan.data_plane() == DataPlane::Ambient && plan.headless_head_ports().is_some();
+    let needs_ambient =
+        plan.data_plane() == DataPlane::Ambient && plan.headless_head_ports().is_some();
     let is_outside = |operator: &Operator| {
-        !operator.calls_through_mesh() || (needs_ambient && operator.data_plane == DataPlane::Sidecar)
+        !operator.calls_through_mesh()
+            || (needs_ambient && operator.data_plane == DataPlane::Sidecar)
     };
-    if let Some((operator, ())) = common_fault(calls.plan, |operator| is_outside(operator).then_some(())) {
+    if let Some((operator, ())) =
+        common_fault(calls.plan, |operator| is_outside(operator).then_some(()))
+    {
         let how = if operator.calls_through_mesh() {
             "has a sidecar, which calls the ambient head's headless Service in plaintext"
         } else {
@@ -74,11 +93,18 @@ fn in_plaintext(calls: &Calls, isolation: Option<&Isolation>) -> Option<Fault> {
         ));
     }
     let inside = operators(calls.plan).filter(|operator| !is_outside(operator));
-    let hidden: Option<Vec<_>> =
-        inside.map(|operator| Some((operator, what_hides_the_head(calls, operator)?))).collect();
+    let hidden: Option<Vec<_>> = inside
+        .map(|operator| Some((operator, what_hides_the_head(calls, operator)?)))
+        .collect();
     let (operator, obstruction) = hidden?.into_iter().next()?;
-    let cause = format!("{operator} is kept from the head Service by {obstruction}, so it sends plaintext.");
-    Some(Fault::new(&rules::OPERATOR_CANNOT_SEE_HEAD, cause, rules::OPERATOR_CANNOT_SEE_HEAD.fix))
+    let cause = format!(
+        "{operator} is kept from the head Service by {obstruction}, so it sends plaintext."
+    );
+    Some(Fault::new(
+        &rules::OPERATOR_CANNOT_SEE_HEAD,
+        cause,
+        rules::OPERATOR_CANNOT_SEE_HEAD.fix,
+    ))
 }
 
 /// The fault if the cluster's own access setting denies the operator.
@@ -95,48 +121,80 @@ fn locked_out(calls: &Calls, isolation: &Isolation) -> Option<Fault> {
         let cause = format!(
             "Access is {access}, and raymesh's --operators is empty. Unless KubeRay's operator is let in otherwise,"
         );
-        let fault = Fault::new(&rules::OPERATOR_LOCKED_OUT, cause, rules::OPERATOR_LOCKED_OUT.fix);
-        return is_none_listed.then_some(Fault { is_certain: false, ..fault });
+        let fault = Fault::new(
+            &rules::OPERATOR_LOCKED_OUT,
+            cause,
+            rules::OPERATOR_LOCKED_OUT.fix,
+        );
+        return is_none_listed.then_some(Fault {
+            is_certain: false,
+            ..fault
+        });
     };
-    if labelled.iter().any(|operator| isolation.admits_to_dashboard(&operator.service_account)) {
+    if labelled
+        .iter()
+        .any(|operator| isolation.admits_to_dashboard(&operator.service_account))
+    {
         return None;
     }
     let fault = Fault::new(
         &rules::OPERATOR_LOCKED_OUT,
         format!("Access {access} refuses {operator} since raymesh's --operators does not list it."),
-        format!("If that Pod is the operator, add {} to --operators.", operator.service_account),
+        format!(
+            "If that Pod is the operator, add {} to --operators.",
+            operator.service_account
+        ),
     );
     // Any tenant can give a Pod the operator's label. If `--operators` is set, an unlisted Pod therefore
     // causes only a warning, which refuses no resource and changes no condition.
-    Some(Fault { is_certain: is_none_listed, ..fault })
+    Some(Fault {
+        is_certain: is_none_listed,
+        ..fault
+    })
 }
 
 fn refused_by_policy(calls: &Calls, kind: WorkloadKind) -> Option<Fault> {
     let fault = |who: String, caller: Option<&ServiceAccount>, sources| {
-        let refusal = calls.refusal_at_dashboard(DashboardClient::Operator(kind), caller, sources)?;
+        let refusal =
+            calls.refusal_at_dashboard(DashboardClient::Operator(kind), caller, sources)?;
         let (cause, fix) = authorization::at_dashboard(calls, &refusal, &who, caller);
         Some(Fault::new(&rules::POLICY_DENIES_OPERATOR, cause, fix))
     };
     let of_pods = operators(calls.plan).map(|operator| {
-        let caller = operator.calls_through_mesh().then_some(&operator.service_account);
+        let caller = operator
+            .calls_through_mesh()
+            .then_some(&operator.service_account);
         fault(operator.to_string(), caller, &operator.addresses)
     });
     let mut faults = Vec::from_iter(of_pods);
     if faults.is_empty() {
-        faults.extend(calls.plan.settings.operators.iter().map(|listed| match listed {
-            Principal::ServiceAccount(account) => {
-                fault(format!("KubeRay's operator, {account},"), Some(account), &[])
-            }
-            Principal::Namespace(_) => None,
-        }));
+        faults.extend(
+            calls
+                .plan
+                .settings
+                .operators
+                .iter()
+                .map(|listed| match listed {
+                    Principal::ServiceAccount(account) => fault(
+                        format!("KubeRay's operator, {account},"),
+                        Some(account),
+                        &[],
+                    ),
+                    Principal::Namespace(_) => None,
+                }),
+        );
     }
-    faults.into_iter().collect::<Option<Vec<_>>>()?.into_iter().next()
+    faults
+        .into_iter()
+        .collect::<Option<Vec<_>>>()?
+        .into_iter()
+        .next()
 }
 
 /// A note on an operator whose calls to a STRICT head could not be checked, because its config is unreadable.
 pub fn unread_config(calls: &Calls) -> Option<String> {
-    let operator =
-        operators(calls.plan).find(|operator| operator.unread_config.is_some() && has_joined(operator))?;
+    let operator = operators(calls.plan)
+        .find(|operator| operator.unread_config.is_some() && has_joined(operator))?;
     is_dashboard_strict(calls).then(|| {
         format!(
             "{operator} takes its flags from a --config that cannot be read here. If that sets useKubernetesProxy, STRICT refuses its calls (RM065)."
@@ -147,7 +205,10 @@ pub fn unread_config(calls: &Calls) -> Option<String> {
 fn is_dashboard_strict(&Calls { plan, ports, .. }: &Calls) -> bool {
     let cluster = &plan.cluster;
     ports.on_head(Role::Dashboard).is_some_and(|port| {
-        plan.snapshot.policies.mtls(&cluster.meta.namespace, &cluster.head.node.labels, port).0
+        plan.snapshot
+            .policies
+            .mtls(&cluster.meta.namespace, &cluster.head.node.labels, port)
+            .0
             == MtlsMode::Strict
     })
 }
@@ -155,20 +216,29 @@ fn is_dashboard_strict(&Calls { plan, ports, .. }: &Calls) -> bool {
 fn what_hides_the_head(&Calls { plan, ports, .. }: &Calls, operator: &Operator) -> Option<String> {
     let namespace = &plan.cluster.meta.namespace;
     let stored = plan.head_service();
-    let name =
-        stored.map_or_else(|| plan.cluster.head_service_name(), |service| service.metadata.name.clone());
+    let name = stored.map_or_else(
+        || plan.cluster.head_service_name(),
+        |service| service.metadata.name.clone(),
+    );
     if let Some(service) = stored.or(plan.cluster.head_service.as_ref())
         && !ExportTo::of_service(namespace, service).includes(&operator.namespace)
     {
         return Some(format!("its annotation {}", istio::EXPORT_TO));
     }
     // A Sidecar resource does not apply to ztunnel.
-    let client = Some(Peer { namespace: &operator.namespace, labels: &operator.labels })
-        .filter(|_| operator.data_plane == DataPlane::Sidecar)?;
+    let client = Some(Peer {
+        namespace: &operator.namespace,
+        labels: &operator.labels,
+    })
+    .filter(|_| operator.data_plane == DataPlane::Sidecar)?;
     let ports = ports.on_head(Role::Dashboard).into_iter().collect();
-    let hiding = plan
-        .snapshot
-        .policies
-        .hides(client, Destination { namespace, fqdn: &plan.names.service_fqdn(&name), ports: &ports })?;
+    let hiding = plan.snapshot.policies.hides(
+        client,
+        Destination {
+            namespace,
+            fqdn: &plan.names.service_fqdn(&name),
+            ports: &ports,
+        },
+    )?;
     Some(format!("Sidecar {}", hiding.sidecar))
 }

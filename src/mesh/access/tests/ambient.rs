@@ -12,30 +12,41 @@ fn ambient(edit: &str) -> Scenario {
 
 #[test]
 fn nothing_that_works_there_is_reported() {
-    let rays_own_range = group_with("rayStartParams: {min-worker-port: '10002', max-worker-port: '19999'}");
+    let rays_own_range =
+        group_with("rayStartParams: {min-worker-port: '10002', max-worker-port: '19999'}");
     assert_eq!(ambient(&rays_own_range).codes(), "");
     assert!(Scenario::new(&rays_own_range).codes().contains("RM002"));
 
-    let missed_the_webhook = |pod: &mut Value| pod["metadata"]["labels"]["raymesh.dev/level"] = Value::Null;
+    let missed_the_webhook =
+        |pod: &mut Value| pod["metadata"]["labels"]["raymesh.dev/level"] = Value::Null;
     assert_eq!(
-        ambient("").start().run_pod("worker", missed_the_webhook).conditions(),
+        ambient("")
+            .start()
+            .run_pod("worker", missed_the_webhook)
+            .conditions(),
         "True InPlace, True Ambient"
     );
-    assert_eq!(ambient("").run_pod("head", missed_the_webhook).conditions(), "True Unmanaged, True Ambient");
+    assert_eq!(
+        ambient("").run_pod("head", missed_the_webhook).conditions(),
+        "True Unmanaged, True Ambient"
+    );
 }
 
 #[test]
 fn sidecars_and_ambient_nodes_do_not_mix() {
     let labelled = |labels| group_with(&format!("template: {{metadata: {{labels: {labels}}}}}"));
-    assert_eq!(ambient(&labelled("{sidecar.istio.io/inject: 'true'}")).codes(), "RM034");
-    let ambient_workers = labelled("{sidecar.istio.io/inject: 'false', istio.io/dataplane-mode: ambient}");
+    assert_eq!(
+        ambient(&labelled("{sidecar.istio.io/inject: 'true'}")).codes(),
+        "RM034"
+    );
+    let ambient_workers =
+        labelled("{sidecar.istio.io/inject: 'false', istio.io/dataplane-mode: ambient}");
     assert_eq!(Scenario::new(&ambient_workers).codes(), "RM034");
 }
 
 #[test]
 fn the_operator_needs_ambient_mode_too_or_a_cluster_ip() {
-    let captured =
-        "{spec: {initContainers: null}, metadata: {annotations: {ambient.istio.io/redirection: enabled}}}";
+    let captured = "{spec: {initContainers: null}, metadata: {annotations: {ambient.istio.io/redirection: enabled}}}";
     for (service_type, operator, expected) in [
         ("ClusterIP", "spec: {initContainers: null}", "RM065"),
         ("ClusterIP", "{}", "RM065"),
@@ -43,13 +54,23 @@ fn the_operator_needs_ambient_mode_too_or_a_cluster_ip() {
         ("NodePort", "{}", ""),
     ] {
         let mut scenario = ambient(OF_A_JOB);
-        scenario.edit(&format!("spec: {{headGroupSpec: {{serviceType: {service_type}}}}}"));
+        scenario.edit(&format!(
+            "spec: {{headGroupSpec: {{serviceType: {service_type}}}}}"
+        ));
         assert_eq!(
-            scenario.run_operator("ray-system/default", operator).codes(),
+            scenario
+                .run_operator("ray-system/default", operator)
+                .codes(),
             expected,
             "{service_type} {operator}"
         );
-        assert!(scenario.status().findings.iter().all(|finding| finding.fix.contains("in ambient mode")));
+        assert!(
+            scenario
+                .status()
+                .findings
+                .iter()
+                .all(|finding| finding.fix.contains("in ambient mode"))
+        );
     }
 }
 
@@ -59,8 +80,9 @@ fn only_a_waypoint_that_may_take_calls_to_pods_is_reported() {
     scenario.label_namespace("{istio.io/dataplane-mode: ambient, istio.io/use-waypoint: shared}");
     assert_eq!(scenario.codes(), "RM092");
     for (traffic, expected) in [("service", ""), ("all", "RM092")] {
-        let labels =
-            format!("{{gateway.networking.k8s.io/gateway-name: shared, istio.io/waypoint-for: {traffic}}}");
+        let labels = format!(
+            "{{gateway.networking.k8s.io/gateway-name: shared, istio.io/waypoint-for: {traffic}}}"
+        );
         scenario.apply(&format!(
             "{{apiVersion: v1, kind: Service, metadata: {{name: shared, labels: {labels}}}}}"
         ));
@@ -68,6 +90,8 @@ fn only_a_waypoint_that_may_take_calls_to_pods_is_reported() {
         assert_eq!(scenario.codes(), expected);
     }
     let opted_out = "template: {metadata: {labels: {istio.io/use-waypoint: none}}}";
-    scenario.edit(&group_with(opted_out)).edit(&format!("spec: {{headGroupSpec: {{{opted_out}}}}}"));
+    scenario
+        .edit(&group_with(opted_out))
+        .edit(&format!("spec: {{headGroupSpec: {{{opted_out}}}}}"));
     assert_eq!(scenario.codes(), "");
 }

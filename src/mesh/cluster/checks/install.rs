@@ -18,12 +18,24 @@ pub fn not_installed(pod_overrides: &str) -> Finding {
     let message = format!(
         "raymesh is not installed: {pod_overrides}. Under STRICT, Ray's nodes cannot reach each other without it."
     );
-    of_webhook(&message, "Install its Helm chart, as docs/install.md describes.")
+    of_webhook(
+        &message,
+        "Install its Helm chart, as docs/install.md describes.",
+    )
 }
 
 fn of_webhook(message: &str, fix: &str) -> Finding {
-    let configuration = Meta { name: "00-raymesh".to_owned(), ..Meta::default() };
-    WEBHOOK_SILENT.at("MutatingWebhookConfiguration", &configuration, "webhooks", message, fix)
+    let configuration = Meta {
+        name: "00-raymesh".to_owned(),
+        ..Meta::default()
+    };
+    WEBHOOK_SILENT.at(
+        "MutatingWebhookConfiguration",
+        &configuration,
+        "webhooks",
+        message,
+        fix,
+    )
 }
 
 pub fn istiod(istiod: &Istiod, settings: &Settings) -> Vec<Finding> {
@@ -31,11 +43,19 @@ pub fn istiod(istiod: &Istiod, settings: &Settings) -> Vec<Finding> {
     let disagreements = disagreements(istiod, settings).into_iter();
     let of_settings = disagreements
         .map(|(path, message, fix)| MESH_SETTING_DISAGREES.at("Pod", meta, path, &message, &fix));
-    broken_version(istiod).into_iter().chain(of_settings).collect()
+    broken_version(istiod)
+        .into_iter()
+        .chain(of_settings)
+        .collect()
 }
 
 fn broken_version(istiod: &Istiod) -> Option<Finding> {
-    let (_, tag) = istiod.container()?.image.split('@').next()?.rsplit_once(':')?;
+    let (_, tag) = istiod
+        .container()?
+        .image
+        .split('@')
+        .next()?
+        .rsplit_once(':')?;
     let mut lines = istiod.mesh_config.iter().flat_map(|text| text.lines());
     let has_workaround = lines.any(|line| line.contains("sanitize_te") && line.contains("false"));
     let message = "Istio 1.21.0 strips the `te` header that Ray's gRPC needs, so calls through a port declared as grpc fail.";
@@ -55,21 +75,30 @@ fn disagreements(istiod: &Istiod, settings: &Settings) -> Vec<(&'static str, Str
     const EDS: &str = "PILOT_ENABLE_EDS_FOR_HEADLESS_SERVICES";
 
     let mut found = Vec::new();
-    if let Some(domain) = istiod.cluster_domain().filter(|domain| !settings.cluster_domain.is(domain)) {
+    if let Some(domain) = istiod
+        .cluster_domain()
+        .filter(|domain| !settings.cluster_domain.is(domain))
+    {
         found.push((
             "spec.containers[0].args",
             format!("istiod has the cluster domain {domain}, and raymesh has {}. So raymesh's Istio objects name hosts that istiod does not know.", settings.cluster_domain),
             "Give raymesh's --cluster-domain and Istio's global.proxy.clusterDomain the cluster's real domain.".to_owned(),
         ));
     }
-    if istiod.container().and_then(|container| container.env_literal(EDS)) == Some("true") {
+    if istiod
+        .container()
+        .and_then(|container| container.env_literal(EDS))
+        == Some("true")
+    {
         found.push((
             "spec.containers[0].env",
             "istiod balances the calls to a headless Service over its Pods, so a call to one node can reach another.".to_owned(),
             format!("Turn {EDS} off."),
         ));
     }
-    let Some(mesh) = istiod.mesh() else { return found };
+    let Some(mesh) = istiod.mesh() else {
+        return found;
+    };
     let root = mesh.root_namespace();
     if root != settings.istio_namespace {
         found.push((
@@ -79,7 +108,10 @@ fn disagreements(istiod: &Istiod, settings: &Settings) -> Vec<(&'static str, Str
         ));
     }
     if !mesh.default_service_export_to.is_empty()
-        && !mesh.default_service_export_to.iter().any(|scope| scope == "*")
+        && !mesh
+            .default_service_export_to
+            .iter()
+            .any(|scope| scope == "*")
     {
         found.push((
             "meshConfig.defaultServiceExportTo",

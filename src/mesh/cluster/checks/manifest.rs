@@ -12,7 +12,9 @@ use crate::mesh::mode::{Plan, Reason};
 use crate::mesh::names::checks as names;
 use crate::mesh::peers::checks::{bypass, form, policies, unpinned};
 use crate::mesh::ports::Ports;
-use crate::mesh::ports::checks::{collisions, conflicts, params, protocols, services, worker_ports};
+use crate::mesh::ports::checks::{
+    collisions, conflicts, params, protocols, services, worker_ports,
+};
 use crate::mesh::report::{NodeLocation, Report};
 use crate::mesh::snapshot::{NewPod, ServiceOwner};
 use crate::model::istio::DataPlane;
@@ -33,7 +35,12 @@ pub fn workload(workload: &Workload, cluster_plan: &ClusterPlan) -> Vec<Finding>
     }
     annotations::check(&mut report, workload, plan, &locations);
     if workload.cluster.is_some() {
-        enforcement::check(&mut report, plan, cluster_plan.isolation.as_ref(), workload.paths);
+        enforcement::check(
+            &mut report,
+            plan,
+            cluster_plan.isolation.as_ref(),
+            workload.paths,
+        );
     }
     if plan.is_involved() && workload.cluster.is_some() {
         as_written(&mut report, workload, cluster_plan, &locations);
@@ -53,7 +60,12 @@ fn as_written(
     cluster_plan: &ClusterPlan,
     locations: &[NodeLocation],
 ) {
-    let ClusterPlan { plan, ports, service_ports, .. } = cluster_plan;
+    let ClusterPlan {
+        plan,
+        ports,
+        service_ports,
+        ..
+    } = cluster_plan;
     let (paths, addresses) = (workload.paths, plan.snapshot.addresses());
     for location in locations {
         conflicts::check(report, plan, location);
@@ -75,7 +87,13 @@ fn as_written(
     worker_ports::check_budget(report, plan, ports, locations, paths);
     software::check_cluster(report, plan, locations, paths);
     unpinned::check(report, plan, locations, paths.cluster);
-    collisions::check(report, plan, service_ports, &cluster_plan.collisions, paths.cluster);
+    collisions::check(
+        report,
+        plan,
+        service_ports,
+        &cluster_plan.collisions,
+        paths.cluster,
+    );
     form::check(report, plan, service_ports, paths.cluster);
     protocols::check_cluster(report, plan, ports, paths);
 }
@@ -87,7 +105,13 @@ fn in_the_mesh(
     cluster_plan: &ClusterPlan,
     locations: &[NodeLocation],
 ) {
-    let ClusterPlan { plan, ports, hosts, peers, .. } = cluster_plan;
+    let ClusterPlan {
+        plan,
+        ports,
+        hosts,
+        peers,
+        ..
+    } = cluster_plan;
     let (paths, calls) = (workload.paths, cluster_plan.calls());
     if let Some(head) = locations.first()
         && plan.data_plane() == DataPlane::Sidecar
@@ -104,7 +128,10 @@ fn in_the_mesh(
     }
     operator::check_webhooks(report, plan, paths.cluster);
     callers::check_serve(report, &calls, paths);
-    let of_workers = plan.snapshot.living().filter_map(|pod| pod.setup.kuberays_domain.as_deref());
+    let of_workers = plan
+        .snapshot
+        .living()
+        .filter_map(|pod| pod.setup.kuberays_domain.as_deref());
     let mut domains = of_workers.chain(operator::other_domain(plan));
     if let Some(domain) = domains.find(|domain| !plan.settings.cluster_domain.is(domain)) {
         names::check_domain(report, plan, domain, paths.cluster);
@@ -112,22 +139,35 @@ fn in_the_mesh(
 }
 
 fn selected_cluster(report: &mut Report, workload: &Workload, cluster_plan: &ClusterPlan) {
-    let (Some(OwnerSettings::Job(job)), Some(polled)) = (&workload.owner, polled_resource(workload)) else {
+    let (Some(OwnerSettings::Job(job)), Some(polled)) =
+        (&workload.owner, polled_resource(workload))
+    else {
         return;
     };
     let paths = workload.paths;
     software::check_job(report, &cluster_plan.plan, &job.mentions, paths);
     callers::check_submitter(report, &cluster_plan.calls(), job, paths);
-    operator_calls::check(report, &cluster_plan.calls(), polled, &format!("{}.clusterSelector", paths.owner));
+    operator_calls::check(
+        report,
+        &cluster_plan.calls(),
+        polled,
+        &format!("{}.clusterSelector", paths.owner),
+    );
 }
 
 fn polled_resource(workload: &Workload) -> Option<Polled<'_>> {
     match workload.kind {
         WorkloadKind::RayCluster => {
             let owner = kuberay::controller_of(&workload.meta)?;
-            Some(Polled { kind: WorkloadKind::named(&owner.kind)?, name: &owner.name })
+            Some(Polled {
+                kind: WorkloadKind::named(&owner.kind)?,
+                name: &owner.name,
+            })
         }
-        kind => Some(Polled { kind, name: workload.meta.name_or_prefix() }),
+        kind => Some(Polled {
+            kind,
+            name: workload.meta.name_or_prefix(),
+        }),
     }
 }
 
@@ -144,7 +184,10 @@ pub fn notes(workload: &Workload, cluster_plan: &ClusterPlan) -> Vec<String> {
     let is_namespace_outside = plan.next_data_plane(&stock.head.node) == DataPlane::Outside;
     let why = match plan.reason {
         Reason::OutsideMesh if is_namespace_outside => {
-            format!("its Namespace, {}, has no label here that puts it in the mesh", meta.namespace)
+            format!(
+                "its Namespace, {}, has no label here that puts it in the mesh",
+                meta.namespace
+            )
         }
         ref reason => reason.to_string(),
     };
@@ -158,7 +201,9 @@ pub fn notes(workload: &Workload, cluster_plan: &ClusterPlan) -> Vec<String> {
 
 /// What is wrong with the hand-written Services around a cluster.
 pub fn services_around(plan: &Plan, ports: &Ports) -> Vec<Finding> {
-    plan.services_by(ServiceOwner::User).flat_map(|theirs| services::service(plan, ports, theirs)).collect()
+    plan.services_by(ServiceOwner::User)
+        .flat_map(|theirs| services::service(plan, ports, theirs))
+        .collect()
 }
 
 /// What is wrong with a Ray Pod after every webhook. `ray_index` is that of Ray's container.
@@ -187,9 +232,15 @@ pub fn codes_of_templates(plan: &Plan) -> Vec<String> {
     let kind = WorkloadKind::RayCluster;
     let mut report = Report::new(kind.name(), &plan.cluster.meta, plan.is_involved());
     let planned = Ports::plan(plan);
-    for location in NodeLocation::of_groups(&plan.cluster, &planned.groups, Paths::RAY_CLUSTER.cluster) {
+    for location in
+        NodeLocation::of_groups(&plan.cluster, &planned.groups, Paths::RAY_CLUSTER.cluster)
+    {
         conflicts::check(&mut report, plan, &location);
         bypass::check_node(&mut report, plan, &planned, &location, &[]);
     }
-    report.finish().into_iter().map(|finding| finding.code).collect()
+    report
+        .finish()
+        .into_iter()
+        .map(|finding| finding.code)
+        .collect()
 }

@@ -18,9 +18,17 @@ use crate::model::kuberay::{RayCluster, Workload, WorkloadKind};
 pub fn live(cluster_plan: &ClusterPlan) -> Vec<Finding> {
     let plan = &cluster_plan.plan;
     if let Some(field) = &plan.cluster.unreadable_field {
-        return vec![unreadable(WorkloadKind::RayCluster.name(), &plan.cluster.meta, field)];
+        return vec![unreadable(
+            WorkloadKind::RayCluster.name(),
+            &plan.cluster.meta,
+            field,
+        )];
     }
-    let mut seen = Report::new(WorkloadKind::RayCluster.name(), &plan.cluster.meta, plan.is_involved());
+    let mut seen = Report::new(
+        WorkloadKind::RayCluster.name(),
+        &plan.cluster.meta,
+        plan.is_involved(),
+    );
     // A cluster that is not adopted gets only that finding. Its manifest would be checked at level off, which
     // does not predict the findings after adoption. In ambient mode Ray works unpatched, so a Pod that missed
     // the webhook is not a fault.
@@ -29,8 +37,10 @@ pub fn live(cluster_plan: &ClusterPlan) -> Vec<Finding> {
         membership::not_adopted(&mut seen, plan);
         return seen.finish();
     }
-    let mut written =
-        manifest::workload(&Workload::of_cluster(RayCluster::clone(&plan.cluster)), cluster_plan);
+    let mut written = manifest::workload(
+        &Workload::of_cluster(RayCluster::clone(&plan.cluster)),
+        cluster_plan,
+    );
     written.extend(manifest::services_around(plan, &cluster_plan.ports));
 
     membership::no_sidecar(&mut seen, plan);
@@ -43,7 +53,12 @@ pub fn live(cluster_plan: &ClusterPlan) -> Vec<Finding> {
     names::check_running(&mut seen, plan);
     probes::check_running(&mut seen, plan, &written);
     form::peers_left_out(&mut seen, plan, &cluster_plan.peers);
-    undeclared::undeclared_ports(&mut seen, plan, &cluster_plan.service_ports, &cluster_plan.peers);
+    undeclared::undeclared_ports(
+        &mut seen,
+        plan,
+        &cluster_plan.service_ports,
+        &cluster_plan.peers,
+    );
     membership::level_held(&mut seen, plan);
 
     let (denied, others): (Vec<_>, Vec<_>) = written.into_iter().partition(rules::is_denied);

@@ -22,9 +22,16 @@ pub fn check_cluster(report: &mut Report, plan: &Plan, locations: &[NodeLocation
         (&plan.snapshot.serve.mentions, format!("{}.", paths.owner)),
         (&plan.cluster.mentions, format!("{}.", paths.cluster)),
     ];
-    parts.extend(locations.iter().map(|location| (&location.node.mentions, location.pod_path(""))));
-    let in_name =
-        plan.cluster.software_in_name().next().map(|software| (software, "metadata.name".to_owned()));
+    parts.extend(
+        locations
+            .iter()
+            .map(|location| (&location.node.mentions, location.pod_path(""))),
+    );
+    let in_name = plan
+        .cluster
+        .software_in_name()
+        .next()
+        .map(|software| (software, "metadata.name".to_owned()));
     if let Some((software, path)) = first_software(&parts).or(in_name) {
         needs_an_ip(report, plan, software, &path);
     }
@@ -33,7 +40,13 @@ pub fn check_cluster(report: &mut Report, plan: &Plan, locations: &[NodeLocation
 }
 
 fn istio_cannot_retry(report: &mut Report, plan: &Plan, paths: Paths) {
-    let Some(istio) = plan.snapshot.control_plane().and_then(|istiod| istiod.proxy_version) else { return };
+    let Some(istio) = plan
+        .snapshot
+        .control_plane()
+        .and_then(|istiod| istiod.proxy_version)
+    else {
+        return;
+    };
     if retries_connects(plan) && istio < RETRIES_SINCE {
         let message = format!(
             "The sidecars are from Istio {istio}, which cannot retry a connect. LightGBM, and any other software that calls a peer before it listens, will hang."
@@ -53,7 +66,10 @@ pub fn check_job(report: &mut Report, plan: &Plan, job: &Mentions, paths: Paths)
 
 fn first_software(parts: &[Part]) -> Option<(Software, String)> {
     parts.iter().find_map(|(mentions, parent)| {
-        mentions.software.as_ref().map(|(software, field)| (*software, format!("{parent}{field}")))
+        mentions
+            .software
+            .as_ref()
+            .map(|(software, field)| (*software, format!("{parent}{field}")))
     })
 }
 
@@ -79,7 +95,9 @@ fn connects_before_listen(report: &mut Report, plan: &Plan, parts: &[Part]) {
         return;
     }
     let first_path = |field: fn(&Mentions) -> Option<&String>| {
-        parts.iter().find_map(|(mentions, parent)| Some(format!("{parent}{}", field(mentions)?)))
+        parts
+            .iter()
+            .find_map(|(mentions, parent)| Some(format!("{parent}{}", field(mentions)?)))
     };
     if let Some(path) = first_path(|mentions| mentions.nccl_comm_id.as_ref()) {
         let message = format!(
@@ -90,7 +108,9 @@ fn connects_before_listen(report: &mut Report, plan: &Plan, parts: &[Part]) {
     }
     // At other levels LightGBM fails before it connects, and without a peer chain it cannot connect at all.
     let lightgbm_connects = plan.level() == Level::Mtls && plan.transport().has_envoy_filter();
-    if let Some(path) = first_path(|mentions| mentions.lightgbm.as_ref()).filter(|_| lightgbm_connects) {
+    if let Some(path) =
+        first_path(|mentions| mentions.lightgbm.as_ref()).filter(|_| lightgbm_connects)
+    {
         let message = "A rank of LightGBM may call another before that listens. Its sidecar accepts the call, so it never retries, and both hang.";
         report.add(&rules::CONNECTS_BEFORE_LISTEN, &path, message);
     }
@@ -98,16 +118,19 @@ fn connects_before_listen(report: &mut Report, plan: &Plan, parts: &[Part]) {
 
 fn too_old(report: &mut Report, plan: &Plan, locations: &[NodeLocation], paths: Paths) {
     let oldest = RayVersion::OLDEST_SUPPORTED;
-    let old = locations.iter().find_map(|location| match location.node.version {
-        RayVersion::Certain(ray) if ray < oldest => Some((
-            format!("The image of {location} holds Ray {ray}"),
-            format!("{}.image", location.container_path()),
-        )),
-        RayVersion::Claimed(ray) if ray < oldest => {
-            Some((format!("rayVersion says {ray}"), format!("{}.rayVersion", paths.cluster)))
-        }
-        _ => None,
-    });
+    let old = locations
+        .iter()
+        .find_map(|location| match location.node.version {
+            RayVersion::Certain(ray) if ray < oldest => Some((
+                format!("The image of {location} holds Ray {ray}"),
+                format!("{}.image", location.container_path()),
+            )),
+            RayVersion::Claimed(ray) if ray < oldest => Some((
+                format!("rayVersion says {ray}"),
+                format!("{}.rayVersion", paths.cluster),
+            )),
+            _ => None,
+        });
     if let Some((sign, path)) = old.filter(|_| plan.level().pins_ports()) {
         let message = format!(
             "{sign}, and raymesh supports Ray from {oldest}. It leaves out the flags that this Ray lacks, and is untested with it."

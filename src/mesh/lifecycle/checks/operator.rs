@@ -23,19 +23,28 @@ pub fn common_fault<'a, T>(
     plan: &'a Plan,
     fault: impl Fn(&'a Operator) -> Option<T>,
 ) -> Option<(&'a Operator, T)> {
-    let faults: Option<Vec<_>> = operators(plan).map(|operator| Some((operator, fault(operator)?))).collect();
+    let faults: Option<Vec<_>> = operators(plan)
+        .map(|operator| Some((operator, fault(operator)?)))
+        .collect();
     faults?.into_iter().next()
 }
 
 pub fn has_older_probes(plan: &Plan) -> bool {
-    common_fault(plan, |operator| operator.version.filter(|&version| version < NEWER_PROBES_SINCE)).is_some()
+    common_fault(plan, |operator| {
+        operator
+            .version
+            .filter(|&version| version < NEWER_PROBES_SINCE)
+    })
+    .is_some()
 }
 
 /// The cluster domain that the operator will give workers, if it differs from raymesh's.
 pub fn other_domain(plan: &Plan) -> Option<&str> {
     let is_other = |domain: &&str| !plan.settings.cluster_domain.is(domain);
-    common_fault(plan, |operator| operator.cluster_domain.as_deref().filter(is_other))
-        .map(|(_, domain)| domain)
+    common_fault(plan, |operator| {
+        operator.cluster_domain.as_deref().filter(is_other)
+    })
+    .map(|(_, domain)| domain)
 }
 
 pub fn check_webhooks(report: &mut Report, plan: &Plan, path: &str) {
@@ -55,9 +64,16 @@ pub fn has_joined(operator: &Operator) -> bool {
 
 fn has_strict_webhooks(operator: &Operator, snapshot: &Snapshot) -> bool {
     let port = Operator::WEBHOOK_PORT;
-    let mut bypasses = operator.annotations.iter().filter_map(|(name, value)| Bypass::of(name, value));
+    let mut bypasses = operator
+        .annotations
+        .iter()
+        .filter_map(|(name, value)| Bypass::of(name, value));
     operator.serves_webhooks
         && has_joined(operator)
         && !bypasses.any(|bypass| bypass.covers_inbound(port))
-        && snapshot.policies.mtls(&operator.namespace, &operator.labels, port).0 == MtlsMode::Strict
+        && snapshot
+            .policies
+            .mtls(&operator.namespace, &operator.labels, port)
+            .0
+            == MtlsMode::Strict
 }

@@ -20,9 +20,17 @@ pub fn check_group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
         }
     }
     if forbids_rewriting(node) && plan.next_data_plane(node) == DataPlane::Sidecar {
-        let kuberays =
-            location.group.as_ref().and_then(|(group, _)| group.kuberays_probe).filter(|_| !has_older_probes);
-        refused(report, plan, location, &node.probed_through_sidecar(kuberays));
+        let kuberays = location
+            .group
+            .as_ref()
+            .and_then(|(group, _)| group.kuberays_probe)
+            .filter(|_| !has_older_probes);
+        refused(
+            report,
+            plan,
+            location,
+            &node.probed_through_sidecar(kuberays),
+        );
     }
 }
 
@@ -30,25 +38,33 @@ pub fn check_group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
 /// whole mesh.
 pub fn check_pod(report: &mut Report, plan: &Plan, location: &NodeLocation, has_sidecar: bool) {
     let node = location.node;
-    if has_sidecar || (forbids_rewriting(node) && plan.next_data_plane(node) == DataPlane::Sidecar) {
+    if has_sidecar || (forbids_rewriting(node) && plan.next_data_plane(node) == DataPlane::Sidecar)
+    {
         refused(report, plan, location, &node.probed_through_sidecar(None));
     }
 }
 
 fn forbids_rewriting(node: &RayNode) -> bool {
-    node.annotations.get(sidecar::REWRITE_PROBES).is_some_and(|value| sidecar::is_false(value))
+    node.annotations
+        .get(sidecar::REWRITE_PROBES)
+        .is_some_and(|value| sidecar::is_false(value))
 }
 
 fn refused(report: &mut Report, plan: &Plan, location: &NodeLocation, probed: &PortSet) {
     if let Some(message) = refusal(plan, &location.node.labels, probed, &location.to_string()) {
-        let path = key(&location.pod_path("metadata.annotations"), sidecar::REWRITE_PROBES);
+        let path = key(
+            &location.pod_path("metadata.annotations"),
+            sidecar::REWRITE_PROBES,
+        );
         report.add(&rules::PROBE_REFUSED, &path, message);
     }
 }
 
 /// The finding's message, if STRICT applies to one of the `probed` ports of a Pod with these labels.
 fn refusal(plan: &Plan, labels: &Map, probed: &PortSet, whose: &str) -> Option<String> {
-    let port = probed.iter().find(|&port| plan.snapshot.refuses_plaintext(labels, port))?;
+    let port = probed
+        .iter()
+        .find(|&port| plan.snapshot.refuses_plaintext(labels, port))?;
     Some(format!(
         "Istio does not rewrite the probes of {whose}, so STRICT refuses the kubelet on port {port}, and Ray never counts as healthy."
     ))
@@ -60,7 +76,9 @@ pub fn check_running(report: &mut Report, plan: &Plan, written: &[Finding]) {
         let group = plan.cluster.group(pod.setup.kind, &pod.setup.group)?;
         refusal(plan, &group.node.labels, &pod.setup.probed_ports, whose)
     };
-    if written.iter().all(|finding| finding.code != rules::PROBE_REFUSED.code)
+    if written
+        .iter()
+        .all(|finding| finding.code != rules::PROBE_REFUSED.code)
         && let Some(pods) = Pods::living(&plan.snapshot, |pod| {
             !pod.setup.probed_ports.is_empty() && refusal(pod, "").is_some()
         })

@@ -26,19 +26,35 @@ fn ray_start(report: &mut Report, location: &NodeLocation) {
         ),
         Form::Generated | Form::ThroughVariable | Form::Written => return,
     };
-    let message = format!("The command of {location} {lack}, so Ray may not get its ports and its name.");
-    report.add_with_fix(&rules::RAY_START_NOT_FOUND, &location.container_path(), message, fix);
+    let message =
+        format!("The command of {location} {lack}, so Ray may not get its ports and its name.");
+    report.add_with_fix(
+        &rules::RAY_START_NOT_FOUND,
+        &location.container_path(),
+        message,
+        fix,
+    );
 }
 
 fn has_classic_sidecar(plan: &Plan, node: &RayNode) -> bool {
-    node.annotations.get(sidecar::NATIVE).map_or(!plan.has_native_sidecars(), |native| native == "false")
+    node.annotations
+        .get(sidecar::NATIVE)
+        .map_or(!plan.has_native_sidecars(), |native| native == "false")
 }
 
 fn init_before_proxy(report: &mut Report, location: &NodeLocation) {
-    let Some(init) = location.group.as_ref().and_then(|(group, _)| group.network_init.as_ref()) else {
+    let Some(init) = location
+        .group
+        .as_ref()
+        .and_then(|(group, _)| group.network_init.as_ref())
+    else {
         return;
     };
-    let mut bypasses = location.node.annotations.iter().filter_map(|(name, value)| Bypass::of(name, value));
+    let mut bypasses = location
+        .node
+        .annotations
+        .iter()
+        .filter_map(|(name, value)| Bypass::of(name, value));
     let outcome = if init.calls_the_head {
         "STRICT will never let it reach the head"
     } else if bypasses.any(|bypass| !matches!(bypass, Bypass::Inbound(_))) {
@@ -67,7 +83,10 @@ fn proxy_comes_first(report: &mut Report, location: &NodeLocation) {
         );
         report.add(
             &rules::PROXY_COMES_FIRST,
-            &key(&location.pod_path("metadata.annotations"), sidecar::PROXY_CONFIG),
+            &key(
+                &location.pod_path("metadata.annotations"),
+                sidecar::PROXY_CONFIG,
+            ),
             message,
         );
     }

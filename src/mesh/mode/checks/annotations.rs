@@ -1,20 +1,34 @@
 //! Checks the names and values of raymesh's own annotations.
 
-use crate::api::annotations::{ACCESS, ALLOW, IGNORE, LEVEL, NAMES, PROTOCOLS, RETRY_CONNECT, WORKER_PORTS};
+use crate::api::annotations::{
+    ACCESS, ALLOW, IGNORE, LEVEL, NAMES, PROTOCOLS, RETRY_CONNECT, WORKER_PORTS,
+};
 use crate::api::{Access, Choice, Level, NameStyle, Principal, Protocol, annotations, rules};
 use crate::mesh::mode::plan::Plan;
 use crate::mesh::report::{NodeLocation, Report, key, nearest};
 use crate::model::k8s::Map;
 use crate::model::kuberay::{Paths, Workload, WorkloadKind};
 
-const KNOWN: [&str; 8] = [LEVEL, NAMES, WORKER_PORTS, PROTOCOLS, RETRY_CONNECT, ACCESS, ALLOW, IGNORE];
+const KNOWN: [&str; 8] = [
+    LEVEL,
+    NAMES,
+    WORKER_PORTS,
+    PROTOCOLS,
+    RETRY_CONNECT,
+    ACCESS,
+    ALLOW,
+    IGNORE,
+];
 
 pub fn check(report: &mut Report, workload: &Workload, plan: &Plan, locations: &[NodeLocation]) {
     let mut own = &workload.meta.annotations;
     check_values(report, own, Paths::RAY_CLUSTER.annotations);
     if workload.kind == WorkloadKind::RayCronJob {
         not_passed_on(report, workload);
-        own = workload.cluster.as_ref().map_or(own, |cluster| &cluster.meta.annotations);
+        own = workload
+            .cluster
+            .as_ref()
+            .map_or(own, |cluster| &cluster.meta.annotations);
         if workload.cluster.is_some() {
             check_values(report, own, workload.paths.annotations);
         }
@@ -29,7 +43,8 @@ pub fn check(report: &mut Report, workload: &Workload, plan: &Plan, locations: &
         .iter()
         .flat_map(|meta| &meta.annotations)
         .filter(|(name, _)| *name == ACCESS || !own.contains_key(*name));
-    for (name, (fault, fix)) in inherited.filter_map(|(name, value)| Some((name, fault(name, value.trim())?)))
+    for (name, (fault, fix)) in
+        inherited.filter_map(|(name, value)| Some((name, fault(name, value.trim())?)))
     {
         report.add_with_fix(
             &rules::ANNOTATION_UNUSED,
@@ -41,7 +56,10 @@ pub fn check(report: &mut Report, workload: &Workload, plan: &Plan, locations: &
 }
 
 fn check_values(report: &mut Report, annotations: &Map, parent: &str) {
-    for (name, value) in annotations.iter().filter(|(name, _)| name.starts_with(annotations::PREFIX)) {
+    for (name, value) in annotations
+        .iter()
+        .filter(|(name, _)| name.starts_with(annotations::PREFIX))
+    {
         let path = key(parent, name);
         if !KNOWN.contains(&name.as_str()) {
             let fix = format!("Did you mean {}?", nearest(name, KNOWN));
@@ -52,7 +70,12 @@ fn check_values(report: &mut Report, annotations: &Map, parent: &str) {
                 fix,
             );
         } else if let Some((fault, fix)) = fault(name, value.trim()) {
-            report.add_with_fix(&rules::BAD_ANNOTATION, &path, format!("In {name}, {fault}."), fix);
+            report.add_with_fix(
+                &rules::BAD_ANNOTATION,
+                &path,
+                format!("In {name}, {fault}."),
+                fix,
+            );
         }
     }
 }
@@ -65,7 +88,10 @@ fn on_templates(report: &mut Report, workload: &Workload, locations: &[NodeLocat
         format!("Move it to the resource's {}.", workload.paths.annotations)
     };
     for location in locations {
-        for name in KNOWN.into_iter().filter(|&name| location.node.annotations.contains_key(name)) {
+        for name in KNOWN
+            .into_iter()
+            .filter(|&name| location.node.annotations.contains_key(name))
+        {
             let path = key(&location.pod_path("metadata.annotations"), name);
             let message = format!("{name} has no effect on the Pod template of {location}.");
             report.add_with_fix(&rules::ANNOTATION_UNUSED, &path, message, &fix);
@@ -79,7 +105,10 @@ fn not_passed_on(report: &mut Report, cron_job: &Workload) {
     } else {
         format!("Move it to {}.", cron_job.paths.annotations)
     };
-    for name in KNOWN.into_iter().filter(|&name| name != IGNORE && cron_job.meta.annotation(name).is_some()) {
+    for name in KNOWN
+        .into_iter()
+        .filter(|&name| name != IGNORE && cron_job.meta.annotation(name).is_some())
+    {
         let message = format!("KubeRay does not pass {name} on to a RayCronJob's clusters.");
         report.add_with_fix(
             &rules::ANNOTATION_UNUSED,
@@ -100,8 +129,8 @@ fn fault(name: &str, value: &str) -> Option<(String, String)> {
             "Give a number from 2 up, such as 200.".to_owned(),
         )),
         PROTOCOLS => {
-            let entry =
-                annotations::entries(value).find(|entry| annotations::port_protocol(entry).is_none())?;
+            let entry = annotations::entries(value)
+                .find(|entry| annotations::port_protocol(entry).is_none())?;
             let misspelt = entry
                 .split_once('=')
                 .and_then(|(_, word)| not_among(word.trim(), "a protocol", words::<Protocol>()));
@@ -113,7 +142,8 @@ fn fault(name: &str, value: &str) -> Option<(String, String)> {
         RETRY_CONNECT => not_among(value, "true or false", ["true", "false"].into_iter()),
         ACCESS => not_among(value, "a kind of access", words::<Access>()),
         ALLOW => {
-            let entry = annotations::entries(value).find(|entry| entry.parse::<Principal>().is_err())?;
+            let entry =
+                annotations::entries(value).find(|entry| entry.parse::<Principal>().is_err())?;
             Some((
                 format!("`{entry}` is neither a namespace nor a ServiceAccount"),
                 "Write it as notebooks,gateways/ingress.".to_owned(),
@@ -124,10 +154,16 @@ fn fault(name: &str, value: &str) -> Option<(String, String)> {
             let is_a_code = |entry: &str| {
                 rules::rule_coded(entry).is_some()
                     || (entry.len() == 5
-                        && entry.strip_prefix("RM").is_some_and(|number| number.parse::<u16>().is_ok()))
+                        && entry
+                            .strip_prefix("RM")
+                            .is_some_and(|number| number.parse::<u16>().is_ok()))
             };
             let entry = annotations::entries(value).find(|entry| !is_a_code(entry))?;
-            not_among(entry, "a finding's code", rules::RULES.iter().map(|rule| rule.code))
+            not_among(
+                entry,
+                "a finding's code",
+                rules::RULES.iter().map(|rule| rule.code),
+            )
         }
         _ => None,
     }
@@ -143,6 +179,10 @@ fn not_among(
     right: impl Iterator<Item = &'static str> + Clone,
 ) -> Option<(String, String)> {
     let is_right = right.clone().any(|word| word == value);
-    (!is_right)
-        .then(|| (format!("`{value}` is not {what}"), format!("Did you mean `{}`?", nearest(value, right))))
+    (!is_right).then(|| {
+        (
+            format!("`{value}` is not {what}"),
+            format!("Did you mean `{}`?", nearest(value, right)),
+        )
+    })
 }

@@ -25,7 +25,8 @@ pub fn not_adopted(report: &mut Report, plan: &Plan) {
 
 /// A setting on a Pod that keeps it out of the mesh, although its template would put it in.
 fn added_opt_out(plan: &Plan, pod: &RayPod) -> Option<OptOut> {
-    let expected = plan.next_data_plane(&plan.cluster.group(pod.setup.kind, &pod.setup.group)?.node);
+    let expected =
+        plan.next_data_plane(&plan.cluster.group(pod.setup.kind, &pod.setup.group)?.node);
     pod.setup
         .opt_outs
         .iter()
@@ -59,15 +60,18 @@ pub fn level_held(report: &mut Report, plan: &Plan) {
 }
 
 pub fn not_admitted(report: &mut Report, plan: &Plan) {
-    let Some(pods) =
-        Pods::living(&plan.snapshot, |pod| plan.level() != Level::Off && pod.setup.level.is_none())
-    else {
+    let Some(pods) = Pods::living(&plan.snapshot, |pod| {
+        plan.level() != Level::Off && pod.setup.level.is_none()
+    }) else {
         return;
     };
-    let message = format!("{pods} started without raymesh, and so on ports that no Service declares.");
+    let message =
+        format!("{pods} started without raymesh, and so on ports that no Service declares.");
     // If raymesh would not patch the replacements either, deleting the Pods is not enough.
-    let template =
-        plan.cluster.group(pods.first.setup.kind, &pods.first.setup.group).map(|group| &group.node);
+    let template = plan
+        .cluster
+        .group(pods.first.setup.kind, &pods.first.setup.group)
+        .map(|group| &group.node);
     let advice = match template {
         Some(node) if labels::is_skipped(&node.labels) => {
             format!("Take the label {} off their group, then have", labels::SKIP)
@@ -77,14 +81,22 @@ pub fn not_admitted(report: &mut Report, plan: &Plan) {
         }
         _ => "Have".to_owned(),
     };
-    let fix = format!("{advice} KubeRay replace them: {}", pods.delete_command(&plan.cluster));
+    let fix = format!(
+        "{advice} KubeRay replace them: {}",
+        pods.delete_command(&plan.cluster)
+    );
     report.add_with_fix(&rules::POD_NOT_ADMITTED, WHOLE_CLUSTER, message, fix);
 }
 
 pub fn no_sidecar(report: &mut Report, plan: &Plan) {
-    let should_have_one =
-        [plan.data_plane(), plan.next_data_plane(&plan.cluster.head.node)].contains(&DataPlane::Sidecar);
-    let Some(pods) = Pods::living(&plan.snapshot, |pod| should_have_one && !pod.setup.has_sidecar) else {
+    let should_have_one = [
+        plan.data_plane(),
+        plan.next_data_plane(&plan.cluster.head.node),
+    ]
+    .contains(&DataPlane::Sidecar);
+    let Some(pods) = Pods::living(&plan.snapshot, |pod| {
+        should_have_one && !pod.setup.has_sidecar
+    }) else {
         return;
     };
     if let Some(setting) = added_opt_out(plan, pods.first) {
@@ -101,14 +113,23 @@ pub fn no_sidecar(report: &mut Report, plan: &Plan) {
 }
 
 pub fn next_pod_lacks_sidecar(report: &mut Report, plan: &Plan) {
-    let instead = match (plan.data_plane(), plan.next_data_plane(&plan.cluster.head.node)) {
+    let instead = match (
+        plan.data_plane(),
+        plan.next_data_plane(&plan.cluster.head.node),
+    ) {
         (DataPlane::Sidecar, DataPlane::Outside) => "be outside the mesh",
         (DataPlane::Sidecar, DataPlane::Ambient) => "be in ambient mode",
         _ => return,
     };
-    let lacking =
-        plan.cluster.groups().filter(|group| plan.next_data_plane(&group.node) != DataPlane::Sidecar);
-    let which = if lacking.count() > plan.cluster.workers.len() { "Pod" } else { "head" };
+    let lacking = plan
+        .cluster
+        .groups()
+        .filter(|group| plan.next_data_plane(&group.node) != DataPlane::Sidecar);
+    let which = if lacking.count() > plan.cluster.workers.len() {
+        "Pod"
+    } else {
+        "head"
+    };
     let message = format!(
         "The running Pods keep their sidecars and their mTLS. By today's labels a new {which} would get no sidecar and {instead}, so it would not work with them."
     );
@@ -125,7 +146,11 @@ pub fn namespace_not_selected(report: &mut Report, plan: &Plan) {
 
 pub fn refused_level(report: &mut Report, plan: &Plan, paths: Paths) {
     if let Some((obstacle, asked)) = plan.wish.refusal.zip(plan.overrides.level) {
-        let fix = format!("Ask for {}, or remove {}.", obstacle.highest_level(), annotations::LEVEL);
+        let fix = format!(
+            "Ask for {}, or remove {}.",
+            obstacle.highest_level(),
+            annotations::LEVEL
+        );
         report.add_with_fix(
             &rules::LEVEL_CANNOT_WORK,
             &key(paths.annotations, annotations::LEVEL),
@@ -141,7 +166,11 @@ pub fn check_group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
         let message = format!(
             "Istio leaves {location} out of the mesh, because it uses hostNetwork. raymesh leaves the whole cluster alone."
         );
-        return report.add(&rules::HOST_NETWORK, &location.pod_path("spec.hostNetwork"), message);
+        return report.add(
+            &rules::HOST_NETWORK,
+            &location.pod_path("spec.hostNetwork"),
+            message,
+        );
     }
     let head = &plan.cluster.head.node;
     // If the running Pods have another data plane than the labels now give, other findings report that.
@@ -149,13 +178,22 @@ pub fn check_group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
         return;
     }
     let (heads, groups) = match (plan.data_plane(), plan.next_data_plane(location.node)) {
-        (DataPlane::Outside, DataPlane::Ambient | DataPlane::Sidecar) => ("outside the mesh", "in it"),
-        (DataPlane::Ambient | DataPlane::Sidecar, DataPlane::Outside) => ("in the mesh", "outside it"),
+        (DataPlane::Outside, DataPlane::Ambient | DataPlane::Sidecar) => {
+            ("outside the mesh", "in it")
+        }
+        (DataPlane::Ambient | DataPlane::Sidecar, DataPlane::Outside) => {
+            ("in the mesh", "outside it")
+        }
         // A sidecar calls the address of an ambient Pod in plaintext.
         (DataPlane::Sidecar, DataPlane::Ambient) => ("behind a sidecar", "in ambient mode"),
         (DataPlane::Ambient, DataPlane::Sidecar) => ("in ambient mode", "behind a sidecar"),
         _ => return,
     };
-    let message = format!("The head is {heads} and {location} is {groups}, so STRICT will keep them apart.");
-    report.add(&rules::MIXED_MEMBERSHIP, &location.pod_path("metadata"), message);
+    let message =
+        format!("The head is {heads} and {location} is {groups}, so STRICT will keep them apart.");
+    report.add(
+        &rules::MIXED_MEMBERSHIP,
+        &location.pod_path("metadata"),
+        message,
+    );
 }

@@ -21,23 +21,34 @@ pub fn check(report: &mut Report, plan: &Plan, path: &str) {
 /// other value of `--istio-namespace` is trusted.
 fn root_namespace(report: &mut Report, plan: &Plan, path: &str) {
     let placement = plan.snapshot.placement(&plan.cluster.head.node);
-    let shown = plan.snapshot.control_plane().and_then(|istiod| istiod.namespace.as_deref());
-    let Some(actual) = shown.or_else(|| istio::root_namespace_of_revision(placement.revision()?)) else {
+    let shown = plan
+        .snapshot
+        .control_plane()
+        .and_then(|istiod| istiod.namespace.as_deref());
+    let Some(actual) = shown.or_else(|| istio::root_namespace_of_revision(placement.revision()?))
+    else {
         return;
     };
     if plan.settings.istio_namespace == DEFAULT_ROOT_NAMESPACE && actual != DEFAULT_ROOT_NAMESPACE {
         let message = format!(
             "The cluster's istiod is in {actual}, not in {DEFAULT_ROOT_NAMESPACE}. So raymesh may miss STRICT and every other mesh-wide policy."
         );
-        let fix = format!("Give raymesh --istio-namespace={actual}, if that is the mesh's rootNamespace.");
+        let fix = format!(
+            "Give raymesh --istio-namespace={actual}, if that is the mesh's rootNamespace."
+        );
         report.add_with_fix(&rules::MESH_SETTING_DISAGREES, path, message, fix);
     }
 }
 
 fn cluster_domain(report: &mut Report, plan: &Plan, path: &str) {
     let ours = &plan.settings.cluster_domain;
-    let istios = plan.snapshot.control_plane().and_then(|istiod| istiod.cluster_domain.as_deref());
-    if let Some(domain) = istios.filter(|domain| !ours.is(domain) && plan.transport().has_istio_rules()) {
+    let istios = plan
+        .snapshot
+        .control_plane()
+        .and_then(|istiod| istiod.cluster_domain.as_deref());
+    if let Some(domain) =
+        istios.filter(|domain| !ours.is(domain) && plan.transport().has_istio_rules())
+    {
         let message = format!(
             "The sidecars have the cluster domain {domain}, and raymesh has {ours}. So raymesh's Istio objects name a host that istiod does not know."
         );
@@ -48,10 +59,17 @@ fn cluster_domain(report: &mut Report, plan: &Plan, path: &str) {
 
 fn waypoints(report: &mut Report, plan: &Plan, path: &str) {
     let namespace = &plan.cluster.meta.namespace;
-    let of_namespace =
-        plan.snapshot.namespace.as_ref().and_then(|meta| waypoint::asked_for(&meta.labels, namespace));
-    let of_namespace =
-        of_namespace.filter(|_| plan.snapshot.waypoint.as_deref().is_none_or(waypoint::takes_calls_to_pods));
+    let of_namespace = plan
+        .snapshot
+        .namespace
+        .as_ref()
+        .and_then(|meta| waypoint::asked_for(&meta.labels, namespace));
+    let of_namespace = of_namespace.filter(|_| {
+        plan.snapshot
+            .waypoint
+            .as_deref()
+            .is_none_or(waypoint::takes_calls_to_pods)
+    });
     let used = plan.cluster.groups().find_map(|group| {
         let labels = &group.node.labels;
         if labels.contains_key(waypoint::USE_WAYPOINT) {

@@ -7,8 +7,9 @@ const HOST_NETWORK: &str = "spec: {headGroupSpec: {template: {spec: {hostNetwork
 
 #[test]
 fn a_fleet_that_prefers_l7_gets_the_highest_level_that_works() {
-    let address =
-        |value| format!("spec: {{headGroupSpec: {{rayStartParams: {{node-ip-address: {value}}}}}}}");
+    let address = |value| {
+        format!("spec: {{headGroupSpec: {{rayStartParams: {{node-ip-address: {value}}}}}}}")
+    };
     for (namespace, edit, level, reason) in [
         (INJECTED, "", L7, "--prefer-l7"),
         (
@@ -21,38 +22,70 @@ fn a_fleet_that_prefers_l7_gets_the_highest_level_that_works() {
         (UNLABELLED, "", Off, "not in the mesh"),
         (UNLABELLED, AT_MTLS, Mtls, "an annotation"),
         (INJECTED, HOST_NETWORK, Off, "hostNetwork"),
-        (INJECTED, "spec: {rayVersion: 2.46.0, enableInTreeAutoscaling: true}", Mtls, "autoscaler v1"),
-        (INJECTED, "spec: {tlsOptions: {enabled: true}}", Mtls, "Ray's own TLS"),
+        (
+            INJECTED,
+            "spec: {rayVersion: 2.46.0, enableInTreeAutoscaling: true}",
+            Mtls,
+            "autoscaler v1",
+        ),
+        (
+            INJECTED,
+            "spec: {tlsOptions: {enabled: true}}",
+            Mtls,
+            "Ray's own TLS",
+        ),
         (INJECTED, &address("$POD_IP"), Mtls, "an IP address"),
         (INJECTED, &address("head.own.ml"), Off, "by hand"),
-        (INJECTED, "spec: {headGroupSpec: {template: {spec: {subdomain: own}}}}", Mtls, "a subdomain"),
+        (
+            INJECTED,
+            "spec: {headGroupSpec: {template: {spec: {subdomain: own}}}}",
+            Mtls,
+            "a subdomain",
+        ),
     ] {
-        let plan = Scenario::preferring_l7(edit).label_namespace(namespace).plan();
+        let plan = Scenario::preferring_l7(edit)
+            .label_namespace(namespace)
+            .plan();
         assert_eq!(
-            Scenario::new(edit).label_namespace(namespace).plan().level(),
+            Scenario::new(edit)
+                .label_namespace(namespace)
+                .plan()
+                .level(),
             level.min(Mtls),
             "{namespace} {edit}"
         );
         assert_eq!(plan.level(), level, "{namespace} {edit}");
-        assert!(plan.reason.to_string().contains(reason), "{namespace} {edit}: {}", plan.reason);
+        assert!(
+            plan.reason.to_string().contains(reason),
+            "{namespace} {edit}: {}",
+            plan.reason
+        );
     }
 }
 
 #[test]
 fn living_pods_hold_the_level_and_terminating_ones_do_not() {
     let mut scenario = Scenario::new(AT_L7);
-    scenario.run_pod("head", |pod| pod["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into());
+    scenario.run_pod("head", |pod| {
+        pod["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into()
+    });
     assert_eq!(scenario.edit(AT_MTLS).plan().level(), Mtls);
 
     let plan = scenario.run_pod("head", |_| {}).edit(AT_L7).plan();
-    assert_eq!((plan.level(), plan.wish.level, plan.reason), (Mtls, L7, Reason::Held));
+    assert_eq!(
+        (plan.level(), plan.wish.level, plan.reason),
+        (Mtls, L7, Reason::Held)
+    );
     assert_eq!(scenario.delete_pods().plan().level(), L7);
 }
 
 #[test]
 fn the_pods_of_an_earlier_cluster_hold_nothing() {
     let mut scenario = Scenario::new(AT_MTLS);
-    scenario.start().label_namespace(UNLABELLED).edit("metadata: {uid: another, annotations: null}");
+    scenario
+        .start()
+        .label_namespace(UNLABELLED)
+        .edit("metadata: {uid: another, annotations: null}");
     assert_eq!(scenario.plan().involvement, Involvement::Unrelated);
 }
 
@@ -61,14 +94,19 @@ fn a_namespace_that_the_webhooks_leave_out_is_off_whatever_is_asked() {
     let mut scenario = Scenario::new(AT_MTLS);
     scenario.settings.excluded_namespaces.push("ml".to_owned());
     let plan = scenario.plan();
-    assert_eq!((plan.level(), plan.reason), (Off, Reason::ExcludedNamespace));
+    assert_eq!(
+        (plan.level(), plan.reason),
+        (Off, Reason::ExcludedNamespace)
+    );
 }
 
 #[test]
 fn a_namespace_that_is_not_selected_gets_nothing_once_no_pod_holds_a_level() {
-    let mut scenario =
-        Scenario::new("metadata: {annotations: {raymesh.dev/level: mtls, raymesh.dev/access: namespace}}");
-    scenario.settings.namespace_selector = "team=ml,kubernetes.io/metadata.name=ml".parse().unwrap();
+    let mut scenario = Scenario::new(
+        "metadata: {annotations: {raymesh.dev/level: mtls, raymesh.dev/access: namespace}}",
+    );
+    scenario.settings.namespace_selector =
+        "team=ml,kubernetes.io/metadata.name=ml".parse().unwrap();
     let assert_left_alone = |scenario: &Scenario| {
         let desired = scenario.desired();
         assert_eq!(desired.reason, Reason::UnselectedNamespace);
@@ -76,9 +114,18 @@ fn a_namespace_that_is_not_selected_gets_nothing_once_no_pod_holds_a_level() {
     };
     assert_left_alone(&scenario);
 
-    let while_selected = scenario.label_namespace("{istio-injection: enabled, team: ml}").start().manifests();
-    assert_eq!(scenario.label_namespace(INJECTED).manifests(), while_selected);
-    assert_eq!(scenario.status().conditions[0].reason, "NamespaceNotSelected");
+    let while_selected = scenario
+        .label_namespace("{istio-injection: enabled, team: ml}")
+        .start()
+        .manifests();
+    assert_eq!(
+        scenario.label_namespace(INJECTED).manifests(),
+        while_selected
+    );
+    assert_eq!(
+        scenario.status().conditions[0].reason,
+        "NamespaceNotSelected"
+    );
     assert_left_alone(scenario.delete_pods());
 }
 
@@ -93,7 +140,14 @@ fn only_a_cluster_with_a_part_in_the_mesh_or_a_level_is_reported() {
         (INJECTED, HOST_NETWORK, Involvement::Reported),
         (UNLABELLED, AT_MTLS, Involvement::Reported),
     ] {
-        assert_eq!(Scenario::new(edit).label_namespace(namespace).plan().involvement, expected, "{edit}");
+        assert_eq!(
+            Scenario::new(edit)
+                .label_namespace(namespace)
+                .plan()
+                .involvement,
+            expected,
+            "{edit}"
+        );
     }
 }
 
@@ -105,13 +159,22 @@ fn the_default_level_caps_auto_and_yields_to_an_annotation() {
         (Mtls, INJECTED, "", Mtls),
         (Mtls, AMBIENT, "", Plain),
         (Mtls, INJECTED, AT_L7, L7),
-        (Mtls, INJECTED, "metadata: {annotations: {raymesh.dev/level: auto}}", Mtls),
+        (
+            Mtls,
+            INJECTED,
+            "metadata: {annotations: {raymesh.dev/level: auto}}",
+            Mtls,
+        ),
         (Off, INJECTED, "", Off),
         (Off, INJECTED, AT_L7, L7),
     ] {
         let mut scenario = Scenario::preferring_l7(edit);
         scenario.label_namespace(namespace).settings.default_level = cap;
-        assert_eq!(scenario.plan().level(), expected, "{cap} {namespace} {edit}");
+        assert_eq!(
+            scenario.plan().level(),
+            expected,
+            "{cap} {namespace} {edit}"
+        );
     }
 }
 
@@ -120,7 +183,14 @@ fn a_cluster_that_started_under_another_default_keeps_l7_without_a_finding() {
     let mut scenario = Scenario::preferring_l7("");
     let before = scenario.start().manifests();
     scenario.settings.prefer_l7 = false;
-    assert_eq!((scenario.plan().level(), scenario.manifests(), scenario.codes().as_str()), (L7, before, ""));
+    assert_eq!(
+        (
+            scenario.plan().level(),
+            scenario.manifests(),
+            scenario.codes().as_str()
+        ),
+        (L7, before, "")
+    );
     assert_eq!(scenario.edit(AT_MTLS).codes(), "RM063");
 }
 
@@ -129,9 +199,11 @@ fn a_namespaces_l7_is_a_preference_and_adopts_nothing() {
     let namespace = format!(
         "{{apiVersion: v1, kind: Namespace, metadata: {{name: ml, labels: {INJECTED}, annotations: {{raymesh.dev/level: l7}}}}}}"
     );
-    for (edit, second_edit, level, codes) in
-        [("", "", L7, ""), (RAY_TLS, "", Mtls, ""), (RAY_TLS, AT_L7, Mtls, "RM020")]
-    {
+    for (edit, second_edit, level, codes) in [
+        ("", "", L7, ""),
+        (RAY_TLS, "", Mtls, ""),
+        (RAY_TLS, AT_L7, Mtls, "RM020"),
+    ] {
         let mut scenario = Scenario::new(edit);
         scenario.apply(&namespace).edit(second_edit);
         assert_eq!(
@@ -142,8 +214,13 @@ fn a_namespaces_l7_is_a_preference_and_adopts_nothing() {
     }
 
     let mut scenario = Scenario::new("");
-    scenario.run_pod("head", |pod| pod["metadata"]["labels"]["raymesh.dev/level"] = "".into());
-    assert_eq!(scenario.apply(&namespace).plan().reason, Reason::HeadPredates);
+    scenario.run_pod("head", |pod| {
+        pod["metadata"]["labels"]["raymesh.dev/level"] = "".into()
+    });
+    assert_eq!(
+        scenario.apply(&namespace).plan().reason,
+        Reason::HeadPredates
+    );
     assert_eq!(scenario.edit(AT_L7).plan().level(), L7);
 }
 

@@ -6,9 +6,12 @@ use crate::scenario::{AMBIENT, AT_MTLS, Scenario, UNLABELLED, set_env};
 
 type Edit = fn(&mut Value);
 
-const INJECT_LABEL: Edit = |pod| pod["metadata"]["labels"]["sidecar.istio.io/inject"] = "true".into();
-const AMBIENT_LABEL: Edit = |pod| pod["metadata"]["labels"]["istio.io/dataplane-mode"] = "ambient".into();
-const INJECTED_BY_DEFAULT: Edit = |pod| pod["spec"]["initContainers"] = json!([{"name": "istio-proxy"}]);
+const INJECT_LABEL: Edit =
+    |pod| pod["metadata"]["labels"]["sidecar.istio.io/inject"] = "true".into();
+const AMBIENT_LABEL: Edit =
+    |pod| pod["metadata"]["labels"]["istio.io/dataplane-mode"] = "ambient".into();
+const INJECTED_BY_DEFAULT: Edit =
+    |pod| pod["spec"]["initContainers"] = json!([{"name": "istio-proxy"}]);
 const RAY_TLS: Edit = |pod| set_env(pod, "RAY_USE_TLS", "1");
 const SUBDOMAIN: Edit = |pod| pod["spec"]["subdomain"] = "peers".into();
 
@@ -22,7 +25,13 @@ fn a_pod_puts_its_cluster_in_the_mesh_where_no_template_does() {
         (UNLABELLED, "", INJECT_LABEL, L7, Transport::Matcher),
         (AMBIENT, "", INJECT_LABEL, L7, Transport::Matcher),
         (UNLABELLED, "", INJECTED_BY_DEFAULT, L7, Transport::Matcher),
-        (UNLABELLED, AT_MTLS, INJECTED_BY_DEFAULT, Mtls, Transport::Matcher),
+        (
+            UNLABELLED,
+            AT_MTLS,
+            INJECTED_BY_DEFAULT,
+            Mtls,
+            Transport::Matcher,
+        ),
         (UNLABELLED, "", AMBIENT_LABEL, Plain, Transport::Ambient),
     ] {
         let mut scenario = Scenario::preferring_l7(edit);
@@ -31,7 +40,11 @@ fn a_pod_puts_its_cluster_in_the_mesh_where_no_template_does() {
             .run_edited_pod("head", first_edit)
             .run_edited_pod("worker", first_edit);
         let plan = scenario.settle().plan();
-        assert_eq!((plan.level(), plan.transport()), (level, transport), "{namespace} {edit}");
+        assert_eq!(
+            (plan.level(), plan.transport()),
+            (level, transport),
+            "{namespace} {edit}"
+        );
         assert_eq!(
             (scenario.status().nodes.admitted, scenario.codes().as_str()),
             (2, ""),
@@ -43,14 +56,20 @@ fn a_pod_puts_its_cluster_in_the_mesh_where_no_template_does() {
 #[test]
 fn a_pod_that_lacks_the_default_label_of_the_others_is_left_alone() {
     let mut scenario = Scenario::preferring_l7("");
-    let pod = scenario.label_namespace(UNLABELLED).run_edited_pod("head", INJECT_LABEL).new_pod("worker");
+    let pod = scenario
+        .label_namespace(UNLABELLED)
+        .run_edited_pod("head", INJECT_LABEL)
+        .new_pod("worker");
     assert_eq!(scenario.admit(&pod), pod);
 }
 
 #[test]
 fn a_late_pod_with_a_sidecar_does_not_bring_istio_objects_to_pods_without() {
     let mut scenario = Scenario::preferring_l7(AT_MTLS);
-    scenario.label_namespace(UNLABELLED).run_pod("head", |_| {}).run_edited_pod("worker", INJECT_LABEL);
+    scenario
+        .label_namespace(UNLABELLED)
+        .run_pod("head", |_| {})
+        .run_edited_pod("worker", INJECT_LABEL);
     assert_eq!(scenario.plan().transport(), Transport::OutsideMesh);
 }
 
@@ -58,16 +77,25 @@ fn a_late_pod_with_a_sidecar_does_not_bring_istio_objects_to_pods_without() {
 fn a_groups_labels_outrank_its_templates() {
     let labels = |inject| format!("labels: {{sidecar.istio.io/inject: '{inject}'}}");
     for (group, template, expected) in [(true, false, L7), (false, true, Off)] {
-        let head = format!("{{{}, template: {{metadata: {{{}}}}}}}", labels(group), labels(template));
+        let head = format!(
+            "{{{}, template: {{metadata: {{{}}}}}}}",
+            labels(group),
+            labels(template)
+        );
         let mut scenario = Scenario::preferring_l7(&format!("spec: {{headGroupSpec: {head}}}"));
-        assert_eq!(scenario.label_namespace(UNLABELLED).plan().level(), expected);
+        assert_eq!(
+            scenario.label_namespace(UNLABELLED).plan().level(),
+            expected
+        );
     }
 }
 
 #[test]
 fn a_head_with_a_sidecar_that_raymesh_missed_is_reported_whatever_the_labels() {
     let mut scenario = Scenario::preferring_l7("");
-    scenario.label_namespace(UNLABELLED).run_pod("head", INJECTED_BY_DEFAULT);
+    scenario
+        .label_namespace(UNLABELLED)
+        .run_pod("head", INJECTED_BY_DEFAULT);
     assert!(scenario.conditions().starts_with("False NotAdopted"));
 }
 
@@ -79,7 +107,13 @@ fn a_setting_that_keeps_the_pods_out_is_named() {
     });
     let ready = scenario.status().conditions.remove(0);
     assert_eq!(ready.reason, "NoSidecar");
-    assert!(ready.message.contains("the annotation sidecar.istio.io/inject: false"), "{}", ready.message);
+    assert!(
+        ready
+            .message
+            .contains("the annotation sidecar.istio.io/inject: false"),
+        "{}",
+        ready.message
+    );
 }
 
 #[test]
@@ -88,15 +122,32 @@ fn what_only_the_first_pod_shows_decides_the_level() {
     let cases: [(&str, Edit, &str); 3] = [
         ("", RAY_TLS, "Ray's own TLS"),
         ("", SUBDOMAIN, "a subdomain"),
-        (autoscaling, |pod| set_env(pod, "RAY_enable_autoscaler_v2", "0"), "autoscaler v1"),
+        (
+            autoscaling,
+            |pod| set_env(pod, "RAY_enable_autoscaler_v2", "0"),
+            "autoscaler v1",
+        ),
     ];
     for (edit, first_edit, reason) in cases {
         let mut scenario = Scenario::preferring_l7(edit);
-        let worker = scenario.run_edited_pod("head", first_edit).new_pod("worker");
+        let worker = scenario
+            .run_edited_pod("head", first_edit)
+            .new_pod("worker");
         let status = scenario.status();
-        assert_eq!((status.level, scenario.codes().as_str()), (Mtls, ""), "{reason}");
-        assert!(status.level_reason.contains(reason), "{}", status.level_reason);
-        assert!(!command(&scenario.admit(&worker)).contains("node-ip-address"), "{reason}");
+        assert_eq!(
+            (status.level, scenario.codes().as_str()),
+            (Mtls, ""),
+            "{reason}"
+        );
+        assert!(
+            status.level_reason.contains(reason),
+            "{}",
+            status.level_reason
+        );
+        assert!(
+            !command(&scenario.admit(&worker)).contains("node-ip-address"),
+            "{reason}"
+        );
     }
 }
 
@@ -104,7 +155,9 @@ fn what_only_the_first_pod_shows_decides_the_level() {
 fn rays_tls_in_a_pod_makes_its_grpc_ports_tcp() {
     let mut scenario = Scenario::preferring_l7("");
     assert_eq!(
-        scenario.run_edited_pod("head", RAY_TLS).protocol(10001, ServiceKind::Virtual),
+        scenario
+            .run_edited_pod("head", RAY_TLS)
+            .protocol(10001, ServiceKind::Virtual),
         Some(Protocol::Tcp)
     );
 }
@@ -113,7 +166,10 @@ fn rays_tls_in_a_pod_makes_its_grpc_ports_tcp() {
 fn an_obstacle_that_comes_too_late_is_reported() {
     let mut scenario = Scenario::preferring_l7("");
     scenario.start().run_edited_pod("worker", RAY_TLS);
-    assert_eq!((scenario.plan().level(), scenario.codes().as_str()), (L7, "RM077 RM063"));
+    assert_eq!(
+        (scenario.plan().level(), scenario.codes().as_str()),
+        (L7, "RM077 RM063")
+    );
     assert!(scenario.conditions().starts_with("False LevelCannotWork"));
 }
 
@@ -124,7 +180,10 @@ fn a_late_pod_with_another_subdomain_is_named_by_its_address() {
     SUBDOMAIN(&mut pod);
     pod["spec"]["hostname"] = "w1".into();
     let admitted = scenario.admit(&pod);
-    assert!(command(&admitted).contains("--node-ip-address=${POD_IP//[.:]/-}.ray-mesh.ml."), "{admitted}");
+    assert!(
+        command(&admitted).contains("--node-ip-address=${POD_IP//[.:]/-}.ray-mesh.ml."),
+        "{admitted}"
+    );
     assert_eq!(scenario.admit(&admitted), admitted);
     assert_eq!(scenario.run_edited_pod("worker", SUBDOMAIN).codes(), "");
 }
@@ -148,6 +207,10 @@ fn the_domain_that_kuberay_wrote_outranks_only_the_default_and_any_difference_is
             command(&scenario.admit(&pod)).contains(&format!(".ray-mesh.ml.svc.{advertised} ")),
             "{ours} {kuberays}"
         );
-        assert_eq!(scenario.run_edited_pod("worker", from_kuberay).codes(), codes, "{ours} {kuberays}");
+        assert_eq!(
+            scenario.run_edited_pod("worker", from_kuberay).codes(),
+            codes,
+            "{ours} {kuberays}"
+        );
     }
 }

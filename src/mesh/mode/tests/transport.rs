@@ -22,15 +22,34 @@ fn without_filter(scenario: &Scenario) -> Option<NoEnvoyFilter> {
 
 #[test]
 fn turning_envoy_filters_off_changes_nothing_under_running_pods() {
-    for stamp in ["{}", r#"{"transport": "peer-matcher"}"#, r#"{"transport": "peer-matcher-only"}"#] {
+    for stamp in [
+        "{}",
+        r#"{"transport": "peer-matcher"}"#,
+        r#"{"transport": "peer-matcher-only"}"#,
+    ] {
         let mut scenario = Scenario::new("");
         scenario
-            .run_pod("head", |pod| pod["metadata"]["annotations"]["raymesh.dev/stamp"] = stamp.into())
+            .run_pod("head", |pod| {
+                pod["metadata"]["annotations"]["raymesh.dev/stamp"] = stamp.into()
+            })
             .settle();
-        let before = (scenario.manifests(), scenario.admit(&scenario.new_pod("worker")));
+        let before = (
+            scenario.manifests(),
+            scenario.admit(&scenario.new_pod("worker")),
+        );
         scenario.settings.envoy_filters = false;
-        assert_eq!((scenario.manifests(), scenario.admit(&scenario.new_pod("worker"))), before, "{stamp}");
-        assert!(scenario.conditions().starts_with("False EnvoyFilterFrozen"), "{stamp}");
+        assert_eq!(
+            (
+                scenario.manifests(),
+                scenario.admit(&scenario.new_pod("worker"))
+            ),
+            before,
+            "{stamp}"
+        );
+        assert!(
+            scenario.conditions().starts_with("False EnvoyFilterFrozen"),
+            "{stamp}"
+        );
         assert_eq!(without_filter(scenario.delete_pods()), Some(TurnedOff));
     }
 }
@@ -45,23 +64,45 @@ fn living_pods_hold_the_transport_through_any_change_of_labels() {
         (AT_MTLS, INJECTED, AMBIENT, Matcher, Ambient),
         (AT_PLAIN, INJECTED, AMBIENT, Sidecars, Ambient),
         (AT_MTLS, UNLABELLED, INJECTED, OutsideMesh, Matcher),
-        (AT_MTLS, AMBIENT, "{istio-injection: enabled, istio.io/dataplane-mode: ambient}", Ambient, Matcher),
+        (
+            AT_MTLS,
+            AMBIENT,
+            "{istio-injection: enabled, istio.io/dataplane-mode: ambient}",
+            Ambient,
+            Matcher,
+        ),
         // Ambient mode takes up and drops running Pods at once.
         (AT_MTLS, AMBIENT, INJECTED, OutsideMesh, Matcher),
         (AT_MTLS, UNLABELLED, AMBIENT, Ambient, Ambient),
     ] {
         let mut scenario = Scenario::new(level);
-        scenario.label_namespace(before).start().label_namespace(after);
-        assert_eq!(scenario.plan().transport(), held, "{level}: {before} to {after}");
-        assert_eq!(scenario.delete_pods().plan().transport(), then, "{level}: {before} to {after}");
+        scenario
+            .label_namespace(before)
+            .start()
+            .label_namespace(after);
+        assert_eq!(
+            scenario.plan().transport(),
+            held,
+            "{level}: {before} to {after}"
+        );
+        assert_eq!(
+            scenario.delete_pods().plan().transport(),
+            then,
+            "{level}: {before} to {after}"
+        );
     }
 }
 
 #[test]
 fn a_pod_that_istio_failed_to_inject_holds_no_sidecars() {
     let mut scenario = Scenario::new("");
-    scenario.run_pod("head", |pod| pod["spec"]["initContainers"] = Value::Null).settle();
-    assert_eq!(scenario.label_namespace(UNLABELLED).plan().transport(), OutsideMesh);
+    scenario
+        .run_pod("head", |pod| pod["spec"]["initContainers"] = Value::Null)
+        .settle();
+    assert_eq!(
+        scenario.label_namespace(UNLABELLED).plan().transport(),
+        OutsideMesh
+    );
 }
 
 #[test]
@@ -74,12 +115,17 @@ fn a_stamp_without_a_known_transport_holds_sidecars_where_istio_objects_exist() 
             (false, UNLABELLED, OutsideMesh),
         ] {
             let mut scenario = Scenario::new(AT_MTLS);
-            scenario
-                .run_pod("head", |pod| pod["metadata"]["annotations"]["raymesh.dev/stamp"] = stamp.into());
+            scenario.run_pod("head", |pod| {
+                pod["metadata"]["annotations"]["raymesh.dev/stamp"] = stamp.into()
+            });
             if has_objects {
                 scenario.settle();
             }
-            assert_eq!(scenario.label_namespace(labels).plan().transport(), expected, "{stamp} {labels}");
+            assert_eq!(
+                scenario.label_namespace(labels).plan().transport(),
+                expected,
+                "{stamp} {labels}"
+            );
         }
     }
 }
@@ -114,6 +160,10 @@ fn a_pod_is_managed_only_if_it_joins_as_its_cluster_does() {
         (UNLABELLED, "", [false, false, false]),
     ] {
         let plan = Scenario::new(level).label_namespace(namespace).plan();
-        assert_eq!(pods.map(|pod| plan.manages(pod)), expected, "{namespace} {level}");
+        assert_eq!(
+            pods.map(|pod| plan.manages(pod)),
+            expected,
+            "{namespace} {level}"
+        );
     }
 }

@@ -27,13 +27,26 @@ pub fn check_node(
 }
 
 fn proxy_identity(report: &mut Report, location: &NodeLocation) {
-    for id in location.node.run_as.iter().filter(|id| id.value == PROXY_ID) {
-        let owner = if id.is_containers { location.container_path() } else { location.pod_path("spec") };
+    for id in location
+        .node
+        .run_as
+        .iter()
+        .filter(|id| id.value == PROXY_ID)
+    {
+        let owner = if id.is_containers {
+            location.container_path()
+        } else {
+            location.pod_path("spec")
+        };
         let message = format!(
             "Ray's {} in {location} is {}, the proxy's own. Its calls would skip the sidecar, and STRICT will refuse them.",
             id.field, id.value
         );
-        report.add(&rules::PROXY_IDENTITY, &format!("{owner}.securityContext.{}", id.field), message);
+        report.add(
+            &rules::PROXY_IDENTITY,
+            &format!("{owner}.securityContext.{}", id.field),
+            message,
+        );
     }
 }
 
@@ -41,7 +54,9 @@ fn bypasses(report: &mut Report, ports: &Ports, location: &NodeLocation, peers: 
     let node = location.node;
     for (field, settings) in [("annotations", &node.annotations), ("labels", &node.labels)] {
         for (name, value) in settings {
-            let Some(bypass) = Bypass::of(name, value) else { continue };
+            let Some(bypass) = Bypass::of(name, value) else {
+                continue;
+            };
             let ports = bypassed_ports(ports, &bypass, &location.ray_ports, location.serve, peers);
             if !ports.is_empty() {
                 let message = format!(
@@ -80,29 +95,43 @@ pub fn bypassing_pods(report: &mut Report, plan: &Plan, ports: &Ports, written: 
     };
 
     if is_news(&rules::PROXY_IDENTITY)
-        && let Some(pods) =
-            Pods::living(&plan.snapshot, |pod| pod.setup.has_sidecar && pod.setup.runs_as_proxy)
+        && let Some(pods) = Pods::living(&plan.snapshot, |pod| {
+            pod.setup.has_sidecar && pod.setup.runs_as_proxy
+        })
     {
-        let message =
-            format!("{pods} run Ray with the proxy's id {PROXY_ID}, so its calls skip the sidecar.");
+        let message = format!(
+            "{pods} run Ray with the proxy's id {PROXY_ID}, so its calls skip the sidecar."
+        );
         report.add_with_fix(&rules::PROXY_IDENTITY, WHOLE_CLUSTER, message, fix(&pods));
     }
 
     let setting_of = |pod: &RayPod| {
         pod.setup.bypasses.iter().find_map(|(name, bypass)| {
-            let group = plan.cluster.groups().zip(&ports.groups).find(|(group, _)| is_in(pod, group));
-            let serve = group.map(|(_, ports)| ports.serve.as_slice()).unwrap_or_default();
+            let group = plan
+                .cluster
+                .groups()
+                .zip(&ports.groups)
+                .find(|(group, _)| is_in(pod, group));
+            let serve = group
+                .map(|(_, ports)| ports.serve.as_slice())
+                .unwrap_or_default();
             let ports = bypassed_ports(ports, bypass, &pod.setup.ray_ports, serve, &addresses);
             (!ports.is_empty()).then(|| (name.clone(), ports))
         })
     };
     if is_news(&rules::PORT_BYPASSES_MESH)
-        && let Some(pods) =
-            Pods::living(&plan.snapshot, |pod| pod.setup.has_sidecar && setting_of(pod).is_some())
+        && let Some(pods) = Pods::living(&plan.snapshot, |pod| {
+            pod.setup.has_sidecar && setting_of(pod).is_some()
+        })
         && let Some((name, ports)) = setting_of(pods.first)
     {
         let message = format!("{pods} have {name}, which takes ports {ports} out of the mesh.");
-        report.add_with_fix(&rules::PORT_BYPASSES_MESH, WHOLE_CLUSTER, message, fix(&pods));
+        report.add_with_fix(
+            &rules::PORT_BYPASSES_MESH,
+            WHOLE_CLUSTER,
+            message,
+            fix(&pods),
+        );
     }
 }
 

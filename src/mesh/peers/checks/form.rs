@@ -41,7 +41,11 @@ fn may_outgrow(report: &mut Report, plan: &Plan, form: Transport, path: &str) {
     let has_no_limit = form.has_matcher() && !plan.settings.pod_networks.is_empty();
     let is_stated = |pods: &usize| u32::try_from(*pods).is_ok_and(|pods| pods < NO_MAXIMUM);
     if !has_no_limit && Some(plan.cluster.max_pods()).filter(is_stated) > Some(max_nodes(form)) {
-        let message = format!("It may grow past {} nodes. {}", max_nodes(form), beyond_the_limit(plan));
+        let message = format!(
+            "It may grow past {} nodes. {}",
+            max_nodes(form),
+            beyond_the_limit(plan)
+        );
         report.add(&rules::MAY_OUTGROW_CHAINS, path, message);
     }
 }
@@ -49,7 +53,10 @@ fn may_outgrow(report: &mut Report, plan: &Plan, form: Transport, path: &str) {
 pub fn peers_left_out(report: &mut Report, plan: &Plan, peers: &Peers) {
     if !peers.left_out.is_empty() {
         let consequence = beyond_the_limit(plan);
-        let message = format!("It has more than {} nodes. {consequence}", max_nodes(plan.transport()));
+        let message = format!(
+            "It has more than {} nodes. {consequence}",
+            max_nodes(plan.transport())
+        );
         report.add(&rules::TOO_MANY_NODES, WHOLE_CLUSTER, message);
     }
 }
@@ -62,14 +69,24 @@ fn beyond_the_limit(plan: &Plan) -> &'static str {
     }
 }
 
-fn costly_form(report: &mut Report, plan: &Plan, service_ports: &ServicePorts, form: Transport, path: &str) {
+fn costly_form(
+    report: &mut Report,
+    plan: &Plan,
+    service_ports: &ServicePorts,
+    form: Transport,
+    path: &str,
+) {
     let is_costly = match form {
         Transport::Chains => true,
         Transport::MatcherAndPorts => service_ports.listeners_per_pod() > 0,
         _ => false,
     };
     // An autoscaler's maximum is seldom reached, so there only the Pods that exist count.
-    let asked = if plan.cluster.autoscaler.is_some() { 0 } else { plan.cluster.max_pods() };
+    let asked = if plan.cluster.autoscaler.is_some() {
+        0
+    } else {
+        plan.cluster.max_pods()
+    };
     if !is_costly || asked.max(plan.snapshot.pods.len()) <= LARGEST_SMALL_CLUSTER {
         return;
     }
@@ -80,7 +97,8 @@ fn costly_form(report: &mut Report, plan: &Plan, service_ports: &ServicePorts, f
             format!("Keep that filter from selecting Ray's Pods. {restart}"),
         ),
         None => (
-            "its Pods were admitted by an earlier release, in its form for small clusters".to_owned(),
+            "its Pods were admitted by an earlier release, in its form for small clusters"
+                .to_owned(),
             restart.to_owned(),
         ),
     };
@@ -91,7 +109,13 @@ fn costly_form(report: &mut Report, plan: &Plan, service_ports: &ServicePorts, f
 }
 
 fn hidden_chains(report: &mut Report, plan: &Plan, form: Transport, path: &str) {
-    let Some(filter) = plan.snapshot.outbound_filter().filter(|_| form.has_matcher()) else { return };
+    let Some(filter) = plan
+        .snapshot
+        .outbound_filter()
+        .filter(|_| form.has_matcher())
+    else {
+        return;
+    };
     if filter.adds_unnamed_chain {
         let message = format!(
             "EnvoyFilter {} adds a filter chain without a name to the nodes' listener virtualOutbound. Envoy rejects that beside raymesh's matcher, so a new Pod's sidecar never becomes ready.",

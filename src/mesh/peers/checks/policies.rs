@@ -10,7 +10,14 @@ use crate::model::istio::{DataPlane, HidingCause, HostRule};
 use crate::model::ray::Role;
 
 /// `path` is that of the cluster's spec.
-pub fn check(report: &mut Report, plan: &Plan, ports: &Ports, hosts: &[Host], peers: &Peers, path: &str) {
+pub fn check(
+    report: &mut Report,
+    plan: &Plan,
+    ports: &Ports,
+    hosts: &[Host],
+    peers: &Peers,
+    path: &str,
+) {
     mtls_turned_off(report, plan, ports, hosts, path);
     nodes_hidden(report, hosts, path);
     users_rules(report, ports, hosts, peers, path);
@@ -22,34 +29,52 @@ fn mtls_turned_off(report: &mut Report, plan: &Plan, ports: &Ports, hosts: &[Hos
     }
     let mut in_plaintext = hosts.iter().filter(|host| host.is_mtls_turned_off);
     let (culprit, fix) = if let Some(policy) = mtls_disabled_by(plan, ports) {
-        (format!("PeerAuthentication {policy}"), rules::MTLS_TURNED_OFF.fix)
+        (
+            format!("PeerAuthentication {policy}"),
+            rules::MTLS_TURNED_OFF.fix,
+        )
     } else if let Some(rule) = in_plaintext.find_map(|host| host.users_destination_rule.as_ref()) {
-        let fix =
-            "Give it `tls.mode: ISTIO_MUTUAL`, in its portLevelSettings too, or leave the cluster out of it.";
+        let fix = "Give it `tls.mode: ISTIO_MUTUAL`, in its portLevelSettings too, or leave the cluster out of it.";
         (format!("DestinationRule {}", rule.metadata), fix)
     } else {
         return;
     };
-    let message =
-        format!("{culprit} turns Istio's mTLS off for Ray's ports, so raymesh makes no DestinationRule.");
+    let message = format!(
+        "{culprit} turns Istio's mTLS off for Ray's ports, so raymesh makes no DestinationRule."
+    );
     report.add_with_fix(&rules::MTLS_TURNED_OFF, path, message, fix);
 }
 
 fn users_rules(report: &mut Report, ports: &Ports, hosts: &[Host], peers: &Peers, path: &str) {
     let advised = hosts.iter().find_map(|host| {
-        let of_destination_rule =
-            |rule| Some(("DestinationRule", rule, shortcomings(ports, peers, host, rule)?));
+        let of_destination_rule = |rule| {
+            Some((
+                "DestinationRule",
+                rule,
+                shortcomings(ports, peers, host, rule)?,
+            ))
+        };
         let retries = "See that it has retries.attempts: 0, or Istio may run a call twice.";
-        let of_virtual_service =
-            || Some(("VirtualService", host.users_virtual_service.as_ref()?, retries.to_owned()));
+        let of_virtual_service = || {
+            Some((
+                "VirtualService",
+                host.users_virtual_service.as_ref()?,
+                retries.to_owned(),
+            ))
+        };
         Some((
             host,
-            host.users_destination_rule.as_ref().and_then(of_destination_rule).or_else(of_virtual_service)?,
+            host.users_destination_rule
+                .as_ref()
+                .and_then(of_destination_rule)
+                .or_else(of_virtual_service)?,
         ))
     });
     if let Some((host, (kind, rule, fix))) = advised {
-        let message =
-            format!("{kind} {} applies to Service {}, so raymesh makes none.", rule.metadata, host.service);
+        let message = format!(
+            "{kind} {} applies to Service {}, so raymesh makes none.",
+            rule.metadata, host.service
+        );
         report.add_with_fix(&rules::USERS_RULE_APPLIES, path, message, fix);
     }
 }
@@ -57,7 +82,9 @@ fn users_rules(report: &mut Report, ports: &Ports, hosts: &[Host], peers: &Peers
 /// Advice on the settings that raymesh's DestinationRule would have and the user's lacks. They are compared
 /// on the peers' upstream port, or else on the GCS's port.
 fn shortcomings(ports: &Ports, peers: &Peers, host: &Host, rule: &HostRule) -> Option<String> {
-    let of_peers = peers.upstream_port.filter(|_| host.kind == HostKind::MeshService);
+    let of_peers = peers
+        .upstream_port
+        .filter(|_| host.kind == HostKind::MeshService);
     let policy = rule.traffic_policy(of_peers.or(ports.on_head(Role::Gcs)).unwrap_or_default());
     let mut needs = Vec::new();
     if !policy.requires_mtls() {
@@ -71,8 +98,10 @@ fn shortcomings(ports: &Ports, peers: &Peers, host: &Host, rule: &HostRule) -> O
     if !policy.has_keepalive() {
         needs.push("connectionPool.tcp.tcpKeepalive, or calls to a vanished node hang".to_owned());
     }
-    let place =
-        policy.port().map(|port| format!(", in its portLevelSettings for {port},")).unwrap_or_default();
+    let place = policy
+        .port()
+        .map(|port| format!(", in its portLevelSettings for {port},"))
+        .unwrap_or_default();
     (!needs.is_empty()).then(|| {
         format!(
             "See that it has{place} {}. Or give the host {} such a rule of its own.",
@@ -83,14 +112,21 @@ fn shortcomings(ports: &Ports, peers: &Peers, host: &Host, rule: &HostRule) -> O
 }
 
 fn nodes_hidden(report: &mut Report, hosts: &[Host], path: &str) {
-    let Some((host, hiding)) = hosts.iter().find_map(|host| Some((host, host.hiding.as_ref()?))) else {
+    let Some((host, hiding)) = hosts
+        .iter()
+        .find_map(|host| Some((host, host.hiding.as_ref()?)))
+    else {
         return;
     };
     let (what, fix) = match &hiding.cause {
-        HidingCause::NotImported => {
-            ("does not import", "Add `./*` to the hosts of an egress entry that has no port.".to_owned())
-        }
-        HidingCause::Excluded(entry) => ("excludes", format!("Remove `{entry}` from its egress hosts.")),
+        HidingCause::NotImported => (
+            "does not import",
+            "Add `./*` to the hosts of an egress entry that has no port.".to_owned(),
+        ),
+        HidingCause::Excluded(entry) => (
+            "excludes",
+            format!("Remove `{entry}` from its egress hosts."),
+        ),
         HidingCause::ImportedOnOtherPorts => (
             "imports only some ports of",
             "End its egress with an entry that has the host `./*` and no port.".to_owned(),

@@ -14,26 +14,36 @@ use crate::model::kuberay::Group;
 use crate::model::ray::WorkerPorts;
 
 /// Without a peer chain, a sidecar encrypts a call to a Pod only on a port that a headless Service declares.
-pub fn undeclared_ports(report: &mut Report, plan: &Plan, service_ports: &ServicePorts, peers: &Peers) {
+pub fn undeclared_ports(
+    report: &mut Report,
+    plan: &Plan,
+    service_ports: &ServicePorts,
+    peers: &Peers,
+) {
     if plan.data_plane() != DataPlane::Sidecar {
         return;
     }
     let listed: PortSet = service_ports.ports.keys().copied().collect();
     let mut declared = BTreeMap::new();
     let mut undeclared_of = |pod: &RayPod| {
-        let of_its_group = declared.entry((pod.setup.kind, pod.setup.group.clone())).or_insert_with(|| {
-            plan.cluster
-                .group(pod.setup.kind, &pod.setup.group)
-                .map(|group| declared_by_others(plan, group).union(&listed))
-        });
+        let of_its_group = declared
+            .entry((pod.setup.kind, pod.setup.group.clone()))
+            .or_insert_with(|| {
+                plan.cluster
+                    .group(pod.setup.kind, &pod.setup.group)
+                    .map(|group| declared_by_others(plan, group).union(&listed))
+            });
         undeclared(pod, of_its_group.as_ref()?)
     };
     // Skip a Pod that raymesh did not admit, since a separate finding reports it.
     let is_judged = |pod: &RayPod| pod.setup.level.is_some() || plan.level() == Level::Off;
     let is_chained =
         |pod: &RayPod| plan.transport().has_envoy_filter() && !peers.left_out.contains(&pod.name);
-    let is_at_fault = |pod: &RayPod| is_judged(pod) && !is_chained(pod) && undeclared_of(pod).is_some();
-    let Some(pods) = Pods::living(&plan.snapshot, is_at_fault) else { return };
+    let is_at_fault =
+        |pod: &RayPod| is_judged(pod) && !is_chained(pod) && undeclared_of(pod).is_some();
+    let Some(pods) = Pods::living(&plan.snapshot, is_at_fault) else {
+        return;
+    };
 
     let message = format!(
         "{pods} listen on {}, which no headless Service declares. Calls to them are plaintext, which STRICT refuses.",
@@ -64,10 +74,16 @@ fn declared_by_others(plan: &Plan, group: &Group) -> PortSet {
 /// Describes the ports that other nodes call on this Pod and that are not in `declared`.
 fn undeclared(pod: &RayPod, declared: &PortSet) -> Option<String> {
     let ray_ports = &pod.setup.ray_ports;
-    let has_random_port = ray_ports.random.iter().any(|role| role.is_called_by_nodes());
+    let has_random_port = ray_ports
+        .random
+        .iter()
+        .any(|role| role.is_called_by_nodes());
     match &ray_ports.workers {
         WorkerPorts::Given(workers) if !has_random_port => {
-            let missing = ray_ports.fixed_between_nodes().union(workers).without(declared);
+            let missing = ray_ports
+                .fixed_between_nodes()
+                .union(workers)
+                .without(declared);
             (!missing.is_empty()).then(|| format!("ports {missing}"))
         }
         _ => Some("ports that are not pinned".to_owned()),

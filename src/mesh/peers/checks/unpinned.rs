@@ -13,7 +13,9 @@ pub fn check(report: &mut Report, plan: &Plan, locations: &[NodeLocation], root:
     let groups = format!("{root}.workerGroupSpecs");
     listeners(report, plan, &groups);
 
-    let remedy = plan.no_envoy_filter().map_or("Let raymesh use level mtls or l7.", NoEnvoyFilter::remedy);
+    let remedy = plan
+        .no_envoy_filter()
+        .map_or("Let raymesh use level mtls or l7.", NoEnvoyFilter::remedy);
     let mut serve = |path: &str, variable: &str, whose: String| {
         let message = format!(
             "With {variable}, Serve's replicas in {whose} listen on ports that no Service declares. Under STRICT, calls to them will hang."
@@ -30,12 +32,21 @@ pub fn check(report: &mut Report, plan: &Plan, locations: &[NodeLocation], root:
     }
     for location in locations {
         if let Some(variable) = location.node.serve_switches.random_ports {
-            serve(&format!("{}.env", location.container_path()), variable, location.to_string());
+            serve(
+                &format!("{}.env", location.container_path()),
+                variable,
+                location.to_string(),
+            );
         }
     }
     // At lower levels the user sets up Ray's own ports, and other findings cover those.
-    let (Transport::ListedPorts, Some(cause)) = (plan.transport(), plan.no_envoy_filter()) else { return };
-    for location in locations.iter().filter(|location| location.node.has_accelerator) {
+    let (Transport::ListedPorts, Some(cause)) = (plan.transport(), plan.no_envoy_filter()) else {
+        return;
+    };
+    for location in locations
+        .iter()
+        .filter(|location| location.node.has_accelerator)
+    {
         let message = format!(
             "Under STRICT, Ray Train, torch.distributed, NCCL and vLLM will hang between nodes of {location}. They listen on random ports, and {cause}."
         );
@@ -50,14 +61,23 @@ fn listeners(report: &mut Report, plan: &Plan, path: &str) {
         && is_too_large_to_list(&plan.cluster, &plan.overrides);
     let message = match plan.reason {
         Reason::TooManyListeners(_) => {
-            format!("raymesh leaves this cluster alone, so it will hang under STRICT: {}.", plan.reason)
+            format!(
+                "raymesh leaves this cluster alone, so it will hang under STRICT: {}.",
+                plan.reason
+            )
         }
         _ if is_over => format!(
             "Every sidecar in the namespace gets a listener for each port of each Pod. At over {LISTENER_BUDGET}, it may run out of memory."
         ),
         _ => return,
     };
-    let remedy = plan.no_envoy_filter().map(NoEnvoyFilter::remedy).unwrap_or_default();
-    let fix = format!("{remedy} Or use l7, or lower maxReplicas or {}.", annotations::WORKER_PORTS);
+    let remedy = plan
+        .no_envoy_filter()
+        .map(NoEnvoyFilter::remedy)
+        .unwrap_or_default();
+    let fix = format!(
+        "{remedy} Or use l7, or lower maxReplicas or {}.",
+        annotations::WORKER_PORTS
+    );
     report.add_if_certain_or_warn(!is_over, &rules::TOO_MANY_LISTENERS, path, &message, &fix);
 }

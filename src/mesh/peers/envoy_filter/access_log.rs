@@ -14,12 +14,24 @@ const FIELDS: [(&str, &str, [&str; 2]); 24] = [
     ("response_code", "RESPONSE_CODE", BARE),
     ("response_flags", "RESPONSE_FLAGS", BARE),
     ("response_code_details", "RESPONSE_CODE_DETAILS", BARE),
-    ("connection_termination_details", "CONNECTION_TERMINATION_DETAILS", BARE),
-    ("upstream_transport_failure_reason", "UPSTREAM_TRANSPORT_FAILURE_REASON", QUOTED),
+    (
+        "connection_termination_details",
+        "CONNECTION_TERMINATION_DETAILS",
+        BARE,
+    ),
+    (
+        "upstream_transport_failure_reason",
+        "UPSTREAM_TRANSPORT_FAILURE_REASON",
+        QUOTED,
+    ),
     ("bytes_received", "BYTES_RECEIVED", BARE),
     ("bytes_sent", "BYTES_SENT", BARE),
     ("duration", "DURATION", BARE),
-    ("upstream_service_time", "RESP(X-ENVOY-UPSTREAM-SERVICE-TIME)", BARE),
+    (
+        "upstream_service_time",
+        "RESP(X-ENVOY-UPSTREAM-SERVICE-TIME)",
+        BARE,
+    ),
     ("x_forwarded_for", "REQ(X-FORWARDED-FOR)", QUOTED),
     ("user_agent", "REQ(USER-AGENT)", QUOTED),
     ("request_id", "REQ(X-REQUEST-ID)", QUOTED),
@@ -29,7 +41,11 @@ const FIELDS: [(&str, &str, [&str; 2]); 24] = [
     ("upstream_cluster", "UPSTREAM_CLUSTER", BARE),
     ("upstream_local_address", "UPSTREAM_LOCAL_ADDRESS", BARE),
     ("downstream_local_address", "DOWNSTREAM_LOCAL_ADDRESS", BARE),
-    ("downstream_remote_address", "DOWNSTREAM_REMOTE_ADDRESS", BARE),
+    (
+        "downstream_remote_address",
+        "DOWNSTREAM_REMOTE_ADDRESS",
+        BARE,
+    ),
     ("requested_server_name", "REQUESTED_SERVER_NAME", BARE),
     ("route_name", "ROUTE_NAME", BARE),
 ];
@@ -41,11 +57,13 @@ pub fn logger(form: AccessLog) -> Option<Value> {
     let log_format = match form {
         AccessLog::Off => return None,
         AccessLog::Text => {
-            let fields = FIELDS.map(|(_, operator, [before, after])| format!("{before}%{operator}%{after}"));
+            let fields =
+                FIELDS.map(|(_, operator, [before, after])| format!("{before}%{operator}%{after}"));
             json!({"text_format_source": {"inline_string": fields.join(" ") + "\n"}})
         }
         AccessLog::Json => {
-            let fields = FIELDS.map(|(key, operator, _)| (key.to_owned(), format!("%{operator}%").into()));
+            let fields =
+                FIELDS.map(|(key, operator, _)| (key.to_owned(), format!("%{operator}%").into()));
             json!({"json_format": Map::from_iter(fields)})
         }
     };

@@ -25,11 +25,15 @@ pub fn removals(collisions: &Collisions) -> Vec<Value> {
     }
     for port in collisions.removed.iter() {
         patches.extend(
-            WILDCARDS.map(|wildcard| remove_listeners(&json!({"name": format!("{wildcard}_{port}")}))),
+            WILDCARDS
+                .map(|wildcard| remove_listeners(&json!({"name": format!("{wildcard}_{port}")}))),
         );
     }
     for port in collisions.free_on_workers.iter() {
-        patches.push(remove_inbound_chain(port, &json!({RAY_WORKER_KEY: "true", RECLAIM_KEY: "true"})));
+        patches.push(remove_inbound_chain(
+            port,
+            &json!({RAY_WORKER_KEY: "true", RECLAIM_KEY: "true"}),
+        ));
     }
     patches
 }
@@ -39,12 +43,20 @@ pub fn reclaims(plan: &Plan, peers: &Peers, ports: &PortSet, upstream: &str) -> 
     let mut patches = Vec::new();
     let addition = if plan.transport().has_matcher() {
         patches.push(name_http_chains());
-        matcher::for_wildcard_listener(&peers.ranges(&plan.settings.pod_networks), upstream, HTTP_CHAIN)
+        matcher::for_wildcard_listener(
+            &peers.ranges(&plan.settings.pod_networks),
+            upstream,
+            HTTP_CHAIN,
+        )
     } else {
         json!({"filter_chains": Vec::from_iter(peers.nodes.iter().map(|addresses| chains::chain(addresses, upstream)))})
     };
     let [ipv4, ipv6] = WILDCARDS;
-    let mut addresses = plan.snapshot.admitted().flat_map(|pod| &pod.addresses).peekable();
+    let mut addresses = plan
+        .snapshot
+        .admitted()
+        .flat_map(|pod| &pod.addresses)
+        .peekable();
     let is_ipv6_only = addresses.peek().is_some() && addresses.all(IpAddr::is_ipv6);
     let wildcard = if is_ipv6_only { ipv6 } else { ipv4 };
     for port in ports.iter() {

@@ -23,14 +23,34 @@ pub fn envoy_filter(plan: &Plan, peers: &Peers, collisions: &Collisions) -> Owne
     if let Some(port) = peers.upstream_port {
         // This is Envoy's cluster for one port of the mesh Service. It connects over mTLS to whatever
         // address and port were asked for, and accepts only the identities of this cluster's Pods.
-        let upstream = format!("outbound|{port}||{}", plan.names.service_fqdn(&plan.names.service));
-        patches.extend(peers.dashboard.map(|dashboard| route_by_address(dashboard, &upstream)));
+        let upstream = format!(
+            "outbound|{port}||{}",
+            plan.names.service_fqdn(&plan.names.service)
+        );
+        patches.extend(
+            peers
+                .dashboard
+                .map(|dashboard| route_by_address(dashboard, &upstream)),
+        );
         if plan.transport().has_matcher() {
-            patches.extend(matcher::patches(&peers.ranges(&plan.settings.pod_networks), &upstream));
+            patches.extend(matcher::patches(
+                &peers.ranges(&plan.settings.pod_networks),
+                &upstream,
+            ));
         } else {
-            patches.extend(peers.nodes.iter().map(|addresses| chains::patch(addresses, &upstream)));
+            patches.extend(
+                peers
+                    .nodes
+                    .iter()
+                    .map(|addresses| chains::patch(addresses, &upstream)),
+            );
         }
-        patches.extend(collisions::reclaims(plan, peers, &collisions.reclaimed, &upstream));
+        patches.extend(collisions::reclaims(
+            plan,
+            peers,
+            &collisions.reclaimed,
+            &upstream,
+        ));
     }
     let spec = json!({
         "workloadSelector": {"labels": admitted_nodes(&plan.cluster)},
@@ -39,7 +59,12 @@ pub fn envoy_filter(plan: &Plan, peers: &Peers, collisions: &Collisions) -> Owne
         "priority": -1,
         "configPatches": patches,
     });
-    OwnedObject::with_spec(&plan.cluster, OwnedKind::EnvoyFilter, &plan.names.service, spec)
+    OwnedObject::with_spec(
+        &plan.cluster,
+        OwnedKind::EnvoyFilter,
+        &plan.names.service,
+        spec,
+    )
 }
 
 /// Adds a route for this address to the port's wildcard listener, which would otherwise pass its requests

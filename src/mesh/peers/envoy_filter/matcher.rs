@@ -10,7 +10,9 @@ use super::tcp_proxy::{PEERS, cidr_range};
 use super::{access_log, tcp_proxy};
 use crate::api::{AccessLog, Choice};
 use crate::model::istio::outbound;
-use crate::model::istio::outbound::{BLACKHOLE_CHAIN, CATCH_ALL_CHAIN, DYNAMIC_DNS_CHAIN, HTTP_PROTOCOLS};
+use crate::model::istio::outbound::{
+    BLACKHOLE_CHAIN, CATCH_ALL_CHAIN, DYNAMIC_DNS_CHAIN, HTTP_PROTOCOLS,
+};
 use crate::model::istio::sidecar::ACCESS_LOG_KEY;
 
 const BLACKHOLE_CLUSTER: &str = "BlackHoleCluster";
@@ -72,7 +74,10 @@ fn peers_chain(upstream: &str) -> [Value; 3] {
 fn log_connections(form: AccessLog) -> Option<Value> {
     let logger = access_log::logger(form)?;
     let mut marked = on_the_peers_proxy();
-    json_patch::merge(&mut marked, &json!({"proxy": {"metadata": {ACCESS_LOG_KEY: form.word()}}}));
+    json_patch::merge(
+        &mut marked,
+        &json!({"proxy": {"metadata": {ACCESS_LOG_KEY: form.word()}}}),
+    );
     Some(json!({
         "applyTo": "NETWORK_FILTER",
         "match": marked,
@@ -96,7 +101,10 @@ fn on_the_peers_proxy() -> Value {
 /// [`by_protocol`] reproduce the conditions of Istio's own chains.
 fn by_port(otherwise: Value) -> Value {
     let map = json!({outbound::PORT.to_string(): chain(BLACKHOLE_CHAIN)});
-    tree(json!({"input": input("DestinationPortInput"), "exact_match_map": {"map": map}}), nested(otherwise))
+    tree(
+        json!({"input": input("DestinationPortInput"), "exact_match_map": {"map": map}}),
+        nested(otherwise),
+    )
 }
 
 fn by_address(ranges: &[IpNet], otherwise: Value) -> Value {
@@ -112,12 +120,16 @@ fn by_address(ranges: &[IpNet], otherwise: Value) -> Value {
             "range_matchers": [{"ranges": ranges, "on_match": chain(PEERS)}],
         },
     });
-    tree(json!({"input": input("DestinationIPInput"), "custom_match": ip_matcher}), nested(otherwise))
+    tree(
+        json!({"input": input("DestinationIPInput"), "custom_match": ip_matcher}),
+        nested(otherwise),
+    )
 }
 
 fn by_protocol(http_chain: &str) -> Value {
     // This input puts each protocol in quotes.
-    let map = Map::from_iter(HTTP_PROTOCOLS.map(|protocol| (format!("'{protocol}'"), chain(http_chain))));
+    let map =
+        Map::from_iter(HTTP_PROTOCOLS.map(|protocol| (format!("'{protocol}'"), chain(http_chain))));
     json!({"input": input("ApplicationProtocolInput"), "exact_match_map": {"map": map}})
 }
 
@@ -130,7 +142,8 @@ fn nested(matcher: Value) -> Value {
 }
 
 fn input(name: &str) -> Value {
-    let type_url = format!("type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.{name}");
+    let type_url =
+        format!("type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.{name}");
     json!({"name": name, "typed_config": {"@type": type_url}})
 }
 

@@ -23,7 +23,8 @@ const PASSTHROUGH: &str = "InboundPassthroughCluster";
 const PROXY_VERSIONS: &str = r"^(1\.(2[6-9]|[3-9]\d)|[^1])";
 
 pub fn patches() -> [Value; 4] {
-    let marked = json!({"metadata": {RETRY_CONNECT_KEY: RETRY_EXCEPT_RAY}, "proxyVersion": PROXY_VERSIONS});
+    let marked =
+        json!({"metadata": {RETRY_CONNECT_KEY: RETRY_EXCEPT_RAY}, "proxyVersion": PROXY_VERSIONS});
     let inbound = json!({"context": "SIDECAR_INBOUND", "proxy": marked});
     [
         json!({
@@ -57,8 +58,10 @@ fn attempts() -> Value {
 /// The filter that sends a connection to the internal listener, unless it is for one of Ray's ports. Those are in the
 /// sidecar's own metadata, so that the filter is the same for every Pod and never has to change.
 fn divert_other_ports() -> Value {
-    let (fixed, workers) =
-        (format!("xds.node.metadata.{FIXED_PORTS_KEY}"), format!("xds.node.metadata.{WORKER_PORTS_KEY}"));
+    let (fixed, workers) = (
+        format!("xds.node.metadata.{FIXED_PORTS_KEY}"),
+        format!("xds.node.metadata.{WORKER_PORTS_KEY}"),
+    );
     let is_rays = format!(
         "double(destination.port) in {fixed} || destination.port >= int({workers}[0]) && destination.port <= int({workers}[1])"
     );
@@ -78,7 +81,11 @@ fn divert_other_ports() -> Value {
         "format_string": {"text_format_source": {"inline_string": "%DOWNSTREAM_LOCAL_ADDRESS%"}},
     });
     let config = json!({"on_new_connection": [cluster, destination]});
-    extension("envoy.filters.network.set_filter_state", "filters.network.set_filter_state.v3.Config", config)
+    extension(
+        "envoy.filters.network.set_filter_state",
+        "filters.network.set_filter_state.v3.Config",
+        config,
+    )
 }
 
 fn cluster() -> Value {

@@ -8,8 +8,15 @@ fn form(scenario: &Scenario) -> Transport {
 }
 
 fn ranges(scenario: &Scenario) -> String {
-    let ranges = scenario.cluster_plan().peers.ranges(&scenario.settings.pod_networks);
-    ranges.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
+    let ranges = scenario
+        .cluster_plan()
+        .peers
+        .ranges(&scenario.settings.pod_networks);
+    ranges
+        .iter()
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]
@@ -19,7 +26,9 @@ fn living_pods_hold_the_form_and_the_status_says_what_that_costs() {
     let shrink: Edit = |scenario| scenario.edit(&group_with("{}"));
     let add_a_chain: Edit = |scenario| scenario.apply(USERS_CHAIN);
     let add_an_unnamed_chain: Edit = |scenario| {
-        let second = USERS_CHAIN.replace("egress", "second").replace("name: mine", "");
+        let second = USERS_CHAIN
+            .replace("egress", "second")
+            .replace("name: mine", "");
         scenario.apply(USERS_CHAIN).apply(&second)
     };
     for (first, later, held, codes, then) in [
@@ -47,9 +56,16 @@ fn pods_of_an_earlier_release_keep_their_form_whatever_the_size_and_the_settings
         let mut scenario = Scenario::new(&group_with("{replicas: 500}"));
         scenario.settings.pod_networks = vec!["10.9.0.0/16".parse().unwrap()];
         scenario.run_pod("head", |pod| from_earlier_release(pod, stamp));
-        assert_eq!(form(scenario.settle().run_pod("worker", |_| {})), expected, "{stamp}");
         assert_eq!(
-            (scenario.cluster_plan().peers.nodes.len(), scenario.codes().as_str()),
+            form(scenario.settle().run_pod("worker", |_| {})),
+            expected,
+            "{stamp}"
+        );
+        assert_eq!(
+            (
+                scenario.cluster_plan().peers.nodes.len(),
+                scenario.codes().as_str()
+            ),
             (2, "RM080"),
             "{stamp}"
         );
@@ -74,8 +90,13 @@ fn the_matcher_holds_exactly_the_nodes_addresses() {
         |pod: &mut Value| pod["status"]["podIPs"] = json!([{"ip": "10.0.0.3"}, {"ip": "fd00::3"}]);
     scenario.start().run_pod("worker", dual_stack);
     scenario.run_pod("worker", |pod| pod["status"]["phase"] = "Failed".into());
-    scenario.run_pod("worker", |pod| pod["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into());
-    assert_eq!(ranges(&scenario), "10.0.0.1/32 10.0.0.2/31 10.0.0.5/32 fd00::3/128");
+    scenario.run_pod("worker", |pod| {
+        pod["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into()
+    });
+    assert_eq!(
+        ranges(&scenario),
+        "10.0.0.1/32 10.0.0.2/31 10.0.0.5/32 fd00::3/128"
+    );
 }
 
 #[test]
@@ -94,5 +115,10 @@ fn with_pod_networks_only_a_node_outside_them_changes_an_object() {
 #[test]
 fn the_head_waits_longer_for_a_node_that_only_the_matcher_makes_reachable() {
     assert_eq!(Scenario::new("").first_health_check_seconds(), Some(60));
-    assert_eq!(Scenario::new("").apply(USERS_CHAIN).first_health_check_seconds(), None);
+    assert_eq!(
+        Scenario::new("")
+            .apply(USERS_CHAIN)
+            .first_health_check_seconds(),
+        None
+    );
 }

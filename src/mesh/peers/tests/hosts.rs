@@ -17,8 +17,19 @@ fn headless(name: &str, owners: &str) -> String {
 }
 
 fn hosts(scenario: &Scenario, source: Source) -> String {
-    let cluster_plan = ClusterPlan::new(Snapshot { source, ..scenario.snapshot() }, &Arc::default());
-    cluster_plan.hosts.into_iter().map(|host| host.service).collect::<Vec<_>>().join(" ")
+    let cluster_plan = ClusterPlan::new(
+        Snapshot {
+            source,
+            ..scenario.snapshot()
+        },
+        &Arc::default(),
+    );
+    cluster_plan
+        .hosts
+        .into_iter()
+        .map(|host| host.service)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]
@@ -26,7 +37,12 @@ fn a_host_is_a_service_of_the_clusters_own() {
     // The head Service's name, a Service that exists, and the hosts of a stored cluster and of a manifest.
     for (name, existing, stored, in_manifest) in [
         ("db", None, "ray-mesh", "ray-mesh db"),
-        ("db", Some(headless("db", OWNED)), "ray-mesh db", "ray-mesh db"),
+        (
+            "db",
+            Some(headless("db", OWNED)),
+            "ray-mesh db",
+            "ray-mesh db",
+        ),
         ("db", Some(headless("db", "[]")), "ray-mesh", "ray-mesh"),
         ("db", Some(headless("ray-mesh", "[]")), "", "db"),
         ("*", None, "ray-mesh", "ray-mesh"),
@@ -37,8 +53,16 @@ fn a_host_is_a_service_of_the_clusters_own() {
         if let Some(service) = &existing {
             scenario.apply(service);
         }
-        assert_eq!(hosts(&scenario, Source::Live), stored, "{name} {existing:?}");
-        assert_eq!(hosts(&scenario, Source::Request), in_manifest, "{name} {existing:?}");
+        assert_eq!(
+            hosts(&scenario, Source::Live),
+            stored,
+            "{name} {existing:?}"
+        );
+        assert_eq!(
+            hosts(&scenario, Source::Request),
+            in_manifest,
+            "{name} {existing:?}"
+        );
     }
 }
 
@@ -60,7 +84,10 @@ fn only_an_exact_host_or_the_clusters_own_namespace_displaces_its_routes() {
         scenario.start().apply(&format!(
             "{{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {{name: theirs, namespace: {namespace}}}, spec: {{hosts: ['{host}']}}}}"
         ));
-        let routes = scenario.manifests().into_iter().filter(|object| object["kind"] == "VirtualService");
+        let routes = scenario
+            .manifests()
+            .into_iter()
+            .filter(|object| object["kind"] == "VirtualService");
         assert_eq!(routes.count(), expected, "{namespace} {host}");
     }
 }

@@ -16,7 +16,9 @@ pub fn check(
     collisions: &Collisions,
     path: &str,
 ) {
-    let of_workers = collisions.remaining.intersection(&service_ports.unlisted_workers);
+    let of_workers = collisions
+        .remaining
+        .intersection(&service_ports.unlisted_workers);
     let ephemeral = colliding_ephemeral_ports(plan, collisions).without(&of_workers);
     for (rule, ports, victim) in [
         (&rules::WORKER_PORTS_COLLIDE, of_workers, "a task or actor"),
@@ -38,7 +40,9 @@ pub fn check(
 }
 
 fn lost_routes(report: &mut Report, plan: &Plan, collisions: &Collisions, path: &str) {
-    let lost = collisions.removed.intersection(&plan.snapshot.http_ports.unrelated);
+    let lost = collisions
+        .removed
+        .intersection(&plan.snapshot.http_ports.unrelated);
     if !lost.is_empty() {
         let message = format!(
             "Another Service routes HTTP on ports {lost}, on which the nodes call each other. Ray comes first, so the nodes call that Service without its routes and without mTLS."

@@ -8,7 +8,9 @@ use crate::model::istio::DataPlane;
 use crate::model::ray::{Flag, Role, WorkerPorts};
 
 pub fn check(report: &mut Report, plan: &Plan, location: &NodeLocation) {
-    let Some((group, path)) = &location.group else { return };
+    let Some((group, path)) = &location.group else {
+        return;
+    };
     let data_plane = plan.next_data_plane(location.node);
     for name in &group.unquoted_params {
         report.add(
@@ -18,7 +20,10 @@ pub fn check(report: &mut Report, plan: &Plan, location: &NodeLocation) {
         );
     }
     let is_unpinned = |role: &&Role| {
-        role.is_called_by_nodes() && role.flag().is_some_and(|flag| !location.node.flags.has(flag))
+        role.is_called_by_nodes()
+            && role
+                .flag()
+                .is_some_and(|flag| !location.node.flags.has(flag))
     };
     let mut unpinned: Vec<&str> = location
         .ray_ports
@@ -27,8 +32,9 @@ pub fn check(report: &mut Report, plan: &Plan, location: &NodeLocation) {
         .filter(is_unpinned)
         .filter_map(|role| Some(role.flag()?.name()))
         .collect();
-    unpinned
-        .extend((location.ray_ports.workers == WorkerPorts::Default).then_some(Flag::MaxWorkerPort.name()));
+    unpinned.extend(
+        (location.ray_ports.workers == WorkerPorts::Default).then_some(Flag::MaxWorkerPort.name()),
+    );
     if plan.reason.is_by_hand() && data_plane == DataPlane::Sidecar && !unpinned.is_empty() {
         let message = format!(
             "This cluster is set up by hand, and {location} lacks {}. STRICT will refuse calls to the ports that Ray then picks.",

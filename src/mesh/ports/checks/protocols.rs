@@ -25,38 +25,74 @@ impl<'a> Declaration<'a> {
         let (word, field) = written
             .app_protocol
             .as_deref()
-            .map_or((written.name.as_str(), "name"), |word| (word, "appProtocol"));
-        Self { port, role, selected: IstioProtocol::of(written), word, path: format!("{path}.{field}") }
+            .map_or((written.name.as_str(), "name"), |word| {
+                (word, "appProtocol")
+            });
+        Self {
+            port,
+            role,
+            selected: IstioProtocol::of(written),
+            word,
+            path: format!("{path}.{field}"),
+        }
     }
 }
 
 /// Checks the protocols declared in raymesh's annotation, `headService` and `serveService`.
 pub fn check_cluster(report: &mut Report, plan: &Plan, ports: &Ports, paths: Paths) {
-    for (&port, protocol) in plan.overrides.protocols.iter().filter(|_| plan.level() != Level::Off) {
+    for (&port, protocol) in plan
+        .overrides
+        .protocols
+        .iter()
+        .filter(|_| plan.level() != Level::Off)
+    {
         if let Some(role) = ports.roles_of(port).next() {
-            let (word, path) = (protocol.word(), key(paths.annotations, annotations::PROTOCOLS));
+            let (word, path) = (
+                protocol.word(),
+                key(paths.annotations, annotations::PROTOCOLS),
+            );
             judge(
                 report,
                 plan,
-                &Declaration { port, role, selected: IstioProtocol::for_port(port, word, None), word, path },
+                &Declaration {
+                    port,
+                    role,
+                    selected: IstioProtocol::for_port(port, word, None),
+                    word,
+                    path,
+                },
             );
         }
     }
     let templates: [(&Option<Service>, String); 2] = [
-        (&plan.cluster.head_service, format!("{}.headGroupSpec.headService", paths.cluster)),
+        (
+            &plan.cluster.head_service,
+            format!("{}.headGroupSpec.headService", paths.cluster),
+        ),
         (&plan.snapshot.serve.service, "spec.serveService".to_owned()),
     ];
     for (service, path) in templates {
-        for (index, written) in service.iter().flat_map(|service| service.spec.ports.iter().enumerate()) {
+        for (index, written) in service
+            .iter()
+            .flat_map(|service| service.spec.ports.iter().enumerate())
+        {
             // Skip a port without an appProtocol: raymesh will set the right one, which Istio prefers to the
             // port's name.
-            let counts = written.is_tcp() && (written.app_protocol.is_some() || plan.level() == Level::Off);
+            let counts =
+                written.is_tcp() && (written.app_protocol.is_some() || plan.level() == Level::Off);
             let port = plan.cluster.head.node.target_of(written).filter(|_| counts);
-            if let Some((port, role)) = port.and_then(|port| Some((port, ports.roles_of(port).next()?))) {
+            if let Some((port, role)) =
+                port.and_then(|port| Some((port, ports.roles_of(port).next()?)))
+            {
                 judge(
                     report,
                     plan,
-                    &Declaration::in_service(written, port, role, &format!("{path}.spec.ports[{index}]")),
+                    &Declaration::in_service(
+                        written,
+                        port,
+                        role,
+                        &format!("{path}.spec.ports[{index}]"),
+                    ),
                 );
             }
         }
@@ -65,9 +101,17 @@ pub fn check_cluster(report: &mut Report, plan: &Plan, ports: &Ports, paths: Pat
 
 /// Reports a declaration that would break calls, and returns whether it is correct.
 pub fn judge(report: &mut Report, plan: &Plan, declaration: &Declaration) -> bool {
-    let &Declaration { port, role, selected, word, ref path } = declaration;
+    let &Declaration {
+        port,
+        role,
+        selected,
+        word,
+        ref path,
+    } = declaration;
     let sent = match selected {
-        IstioProtocol::Http1 | IstioProtocol::HttpProxy if plan.data_plane() == DataPlane::Sidecar => {
+        IstioProtocol::Http1 | IstioProtocol::HttpProxy
+            if plan.data_plane() == DataPlane::Sidecar =>
+        {
             Wire::Http1
         }
         IstioProtocol::Http2 if plan.data_plane() == DataPlane::Sidecar => Wire::Grpc,
@@ -78,8 +122,11 @@ pub fn judge(report: &mut Report, plan: &Plan, declaration: &Declaration) -> boo
         let breaks_auth = role == Role::Gcs && plan.cluster.token_auth != TokenAuth::Off;
         if breaks_auth {
             let is_certain = plan.cluster.token_auth == TokenAuth::On;
-            let when =
-                if is_certain { "" } else { " Before KubeRay 1.8, this Ray has token auth on by default." };
+            let when = if is_certain {
+                ""
+            } else {
+                " Before KubeRay 1.8, this Ray has token auth on by default."
+            };
             let message = format!(
                 "Port {port}, the GCS, is declared as `{word}`. Through an L7 proxy Ray's token auth fails, and no task is ever scheduled.{when}"
             );
@@ -101,12 +148,20 @@ pub fn judge(report: &mut Report, plan: &Plan, declaration: &Declaration) -> boo
         Role::NodeManager | Role::ObjectManager | Role::Worker => !plan.cluster.is_guessed,
         _ => false,
     };
-    let sends = if sent == Wire::Grpc { "HTTP/2" } else { "HTTP/1.1" };
+    let sends = if sent == Wire::Grpc {
+        "HTTP/2"
+    } else {
+        "HTTP/1.1"
+    };
     let message = format!(
         "Port {port}, the {role}, speaks {speaks}. It is declared as `{word}`, so sidecars will send it {sends}, and every call will fail."
     );
     report.add_with_fix(
-        if is_vital { &rules::PROTOCOL_BREAKS } else { &rules::PROTOCOL_WRONG },
+        if is_vital {
+            &rules::PROTOCOL_BREAKS
+        } else {
+            &rules::PROTOCOL_WRONG
+        },
         path,
         message,
         format!("Declare it as `{right}`."),

@@ -17,7 +17,10 @@ type Selection<'a> = [(&'a Group, &'a GroupPorts)];
 
 pub fn service(plan: &Plan, ports: &Ports, service: &Service) -> Vec<Finding> {
     let mut report = Report::new("Service", &service.metadata, plan.is_involved());
-    if service.metadata.name == plan.names.service && plan.level() != Level::Off && !plan.cluster.is_guessed {
+    if service.metadata.name == plan.names.service
+        && plan.level() != Level::Off
+        && !plan.cluster.is_guessed
+    {
         let message = format!(
             "RayCluster {} needs this name for its mesh Service, or its nodes' names will not resolve.",
             plan.cluster.meta.name
@@ -42,7 +45,10 @@ pub fn service(plan: &Plan, ports: &Ports, service: &Service) -> Vec<Finding> {
             declared_protocols(&mut report, plan, ports, service, &declarations);
             // The remaining checks apply only to a Service that is meant to carry the traffic between nodes.
             let is_internal = |declared: &Declaration| {
-                matches!(declared.role, Role::NodeManager | Role::ObjectManager | Role::Worker)
+                matches!(
+                    declared.role,
+                    Role::NodeManager | Role::ObjectManager | Role::Worker
+                )
             };
             if service.is_headless() && declarations.iter().any(is_internal) {
                 between_nodes(&mut report, plan, service, &selection, &declarations);
@@ -53,7 +59,12 @@ pub fn service(plan: &Plan, ports: &Ports, service: &Service) -> Vec<Finding> {
 }
 
 fn declarations<'a>(service: &'a Service, selection: &Selection) -> Vec<Declaration<'a>> {
-    let ports = service.spec.ports.iter().enumerate().filter(|(_, written)| written.is_tcp());
+    let ports = service
+        .spec
+        .ports
+        .iter()
+        .enumerate()
+        .filter(|(_, written)| written.is_tcp());
     ports
         .filter_map(|(index, written)| {
             selection.iter().find_map(|(group, ports)| {
@@ -82,8 +93,8 @@ fn declared_protocols(
         if reported.contains(&declaration.role) {
             continue;
         }
-        let is_sound =
-            protocols::judge(report, plan, declaration) && agrees(report, plan, ports, service, declaration);
+        let is_sound = protocols::judge(report, plan, declaration)
+            && agrees(report, plan, ports, service, declaration);
         if !is_sound {
             reported.push(declaration.role);
         }
@@ -99,9 +110,16 @@ fn agrees(
     service: &Service,
     declaration: &Declaration,
 ) -> bool {
-    let Declaration { port, selected, word, path, .. } = declaration;
-    let differs =
-        |other: IstioProtocol| other != *selected && ![other, *selected].contains(&IstioProtocol::Sniffed);
+    let Declaration {
+        port,
+        selected,
+        word,
+        path,
+        ..
+    } = declaration;
+    let differs = |other: IstioProtocol| {
+        other != *selected && ![other, *selected].contains(&IstioProtocol::Sniffed)
+    };
     let planned = ports
         .protocol(plan, *port, ServiceKind::Mesh, None)
         .filter(|_| plan.level().pins_ports() && !plan.cluster.is_guessed);
@@ -109,15 +127,24 @@ fn agrees(
         .map(Choice::word)
         .filter(|word| differs(IstioProtocol::for_port(*port, word, None)))
         .map(|word| (&plan.names.service, word));
-    let others = plan.other_services().filter(|other| other.metadata.name != service.metadata.name);
-    let mut theirs =
-        others.flat_map(|other| other.tcp_ports().map(move |written| (&other.metadata.name, written)));
-    let theirs = theirs.find(|(_, written)| {
-        plan.cluster.head.node.target_of(written) == Some(*port) && differs(IstioProtocol::of(written))
+    let others = plan
+        .other_services()
+        .filter(|other| other.metadata.name != service.metadata.name);
+    let mut theirs = others.flat_map(|other| {
+        other
+            .tcp_ports()
+            .map(move |written| (&other.metadata.name, written))
     });
-    let Some((other, other_word)) = ours
-        .or(theirs.map(|(name, written)| (name, written.app_protocol.as_deref().unwrap_or(&written.name))))
-    else {
+    let theirs = theirs.find(|(_, written)| {
+        plan.cluster.head.node.target_of(written) == Some(*port)
+            && differs(IstioProtocol::of(written))
+    });
+    let Some((other, other_word)) = ours.or(theirs.map(|(name, written)| {
+        (
+            name,
+            written.app_protocol.as_deref().unwrap_or(&written.name),
+        )
+    })) else {
         return true;
     };
     let message = format!(
@@ -135,13 +162,21 @@ fn between_nodes(
     declarations: &[Declaration],
 ) {
     if !service.spec.publish_not_ready_addresses {
-        let message = "Nodes are left out of DNS until they are ready, and Ray must be reached before it is.";
-        report.add(&rules::SERVICE_HIDES_UNREADY, "spec.publishNotReadyAddresses", message);
+        let message =
+            "Nodes are left out of DNS until they are ready, and Ray must be reached before it is.";
+        report.add(
+            &rules::SERVICE_HIDES_UNREADY,
+            "spec.publishNotReadyAddresses",
+            message,
+        );
     }
     if ExportTo::of_service(&service.metadata.namespace, service) == ExportTo::Everywhere {
-        let message =
-            "Every sidecar and gateway in the mesh gets config for each of this Service's ports and Pods.";
-        report.add(&rules::SERVICE_EXPORTED, &key("metadata.annotations", istio::EXPORT_TO), message);
+        let message = "Every sidecar and gateway in the mesh gets config for each of this Service's ports and Pods.";
+        report.add(
+            &rules::SERVICE_EXPORTED,
+            &key("metadata.annotations", istio::EXPORT_TO),
+            message,
+        );
     }
     if plan.level().pins_ports() {
         return;
@@ -149,7 +184,11 @@ fn between_nodes(
 
     let missing: PortSet = selection
         .iter()
-        .flat_map(|(group, ports)| undeclared(plan, service, group, ports).runs().collect::<Vec<_>>())
+        .flat_map(|(group, ports)| {
+            undeclared(plan, service, group, ports)
+                .runs()
+                .collect::<Vec<_>>()
+        })
         .collect();
     if !missing.is_empty() {
         let message = format!(
@@ -162,11 +201,14 @@ fn between_nodes(
             format!("Add {missing}, or remove your set-up and let raymesh do it."),
         );
     }
-    let by_address = selection.iter().any(|(group, _)| group.node.address != Address::Name);
+    let by_address = selection
+        .iter()
+        .any(|(group, _)| group.node.address != Address::Name);
     let is_routed =
         |declared: &&Declaration| declared.selected.is_http() && declared.role.is_called_by_nodes();
-    if let Some(Declaration { port, word, path, .. }) =
-        declarations.iter().find(is_routed).filter(|_| by_address)
+    if let Some(Declaration {
+        port, word, path, ..
+    }) = declarations.iter().find(is_routed).filter(|_| by_address)
     {
         let message = format!(
             "As `{word}`, port {port} is matched by host name, but these nodes advertise addresses. Their calls are plaintext, which STRICT refuses."
@@ -177,18 +219,20 @@ fn between_nodes(
 
 /// A group's node-to-node ports that neither `service` nor any other hand-written headless Service declares.
 fn undeclared(plan: &Plan, service: &Service, group: &Group, ports: &GroupPorts) -> PortSet {
-    let others =
-        plan.services_by(ServiceOwner::User).filter(|other| other.metadata.name != service.metadata.name);
-    let headless =
-        others.chain([service]).filter(|other| other.is_headless() && other.selects(&group.node.labels));
-    let declared: PortSet =
-        headless.flat_map(Service::tcp_ports).filter_map(|port| group.node.target_of(port)).collect();
+    let others = plan
+        .services_by(ServiceOwner::User)
+        .filter(|other| other.metadata.name != service.metadata.name);
+    let headless = others
+        .chain([service])
+        .filter(|other| other.is_headless() && other.selects(&group.node.labels));
+    let declared: PortSet = headless
+        .flat_map(Service::tcp_ports)
+        .filter_map(|port| group.node.target_of(port))
+        .collect();
     // The GCS and the dashboard are in KubeRay's head Service.
-    let fixed = ports
-        .ray_ports
-        .fixed
-        .iter()
-        .filter(|(role, _)| role.is_called_by_nodes() && !matches!(role, Role::Gcs | Role::Dashboard));
+    let fixed = ports.ray_ports.fixed.iter().filter(|(role, _)| {
+        role.is_called_by_nodes() && !matches!(role, Role::Gcs | Role::Dashboard)
+    });
     let needed: PortSet = fixed.map(|&(_, port)| port).collect();
     ports
         .ray_ports

@@ -13,15 +13,22 @@ use crate::model::ray::{Flag, WorkerPorts};
 const PLENTY: usize = 1000;
 
 pub fn check_node(report: &mut Report, plan: &Plan, location: &NodeLocation) {
-    let Some(count) = location.ray_ports.workers.given().map(PortSet::len) else { return };
+    let Some(count) = location.ray_ports.workers.given().map(PortSet::len) else {
+        return;
+    };
     let (cpus, is_sized_by_user) = (location.node.cpus, plan.overrides.worker_ports.is_some());
     let needed = cpus.needed_worker_ports();
     let (shortage, remedy) = if count < needed {
-        let shortage = format!("With num-cpus at {}, {location} has only {count} worker ports", cpus.count());
+        let shortage = format!(
+            "With num-cpus at {}, {location} has only {count} worker ports",
+            cpus.count()
+        );
         if location.has_own_range() {
             (
                 shortage,
-                format!("Widen the range to {needed} ports or more, or remove it and set {WORKER_PORTS}"),
+                format!(
+                    "Widen the range to {needed} ports or more, or remove it and set {WORKER_PORTS}"
+                ),
             )
         } else {
             (shortage, format!("Raise {WORKER_PORTS} towards {needed}"))
@@ -29,16 +36,24 @@ pub fn check_node(report: &mut Report, plan: &Plan, location: &NodeLocation) {
     } else if is_sized_by_user || count >= PLENTY || location.group.is_none() {
         return;
     } else if let Some(meant) = meant_by_lone_maximum(location).filter(|meant| count < meant / 2) {
-        let shortage =
-            format!("To Ray its max-worker-port means {meant} ports, but {location} can get only {count}");
-        (shortage, format!("Give min-worker-port too, or set {WORKER_PORTS}"))
+        let shortage = format!(
+            "To Ray its max-worker-port means {meant} ports, but {location} can get only {count}"
+        );
+        (
+            shortage,
+            format!("Give min-worker-port too, or set {WORKER_PORTS}"),
+        )
     } else if !cpus.are_known()
         && !location.node.flags.has(Flag::MaxWorkerPort)
         && !location.node.flags.has(Flag::WorkerPortList)
     {
-        let shortage =
-            format!("Nothing says how many CPUs {location} has, so it gets only {count} worker ports");
-        (shortage, format!("Give it a CPU limit or num-cpus, or set {WORKER_PORTS}"))
+        let shortage = format!(
+            "Nothing says how many CPUs {location} has, so it gets only {count} worker ports"
+        );
+        (
+            shortage,
+            format!("Give it a CPU limit or num-cpus, or set {WORKER_PORTS}"),
+        )
     } else {
         return;
     };
@@ -55,7 +70,10 @@ pub fn check_node(report: &mut Report, plan: &Plan, location: &NodeLocation) {
 fn meant_by_lone_maximum(location: &NodeLocation) -> Option<usize> {
     let flags = &location.node.flags;
     let is_lone = !flags.has(Flag::MinWorkerPort) && !flags.has(Flag::WorkerPortList);
-    flags.port(Flag::MaxWorkerPort).filter(|_| is_lone).map(|max| (*WorkerPorts::DEFAULT.start()..=max).len())
+    flags
+        .port(Flag::MaxWorkerPort)
+        .filter(|_| is_lone)
+        .map(|max| (*WorkerPorts::DEFAULT.start()..=max).len())
 }
 
 pub fn check_budget(
@@ -73,17 +91,29 @@ pub fn check_budget(
         .iter()
         .filter(|location| location.has_own_range())
         .max_by_key(|location| location.ray_ports.workers.given().map(PortSet::len));
-    if let Some(asked) = plan.overrides.worker_ports.filter(|asked| usize::from(asked.get()) > most) {
+    if let Some(asked) = plan
+        .overrides
+        .worker_ports
+        .filter(|asked| usize::from(asked.get()) > most)
+    {
         let message = format!(
             "{asked} worker ports are more than fit in the mesh Service, which may list {budget} ports in all."
         );
         let fix = format!("Set {WORKER_PORTS} to {most} or fewer. {}", at_mtls(plan));
-        report.add_with_fix(&rules::OVER_BUDGET, &key(paths.annotations, WORKER_PORTS), message, fix);
+        report.add_with_fix(
+            &rules::OVER_BUDGET,
+            &key(paths.annotations, WORKER_PORTS),
+            message,
+            fix,
+        );
     } else if let Some(location) = widest.filter(|_| ports.listed().len() > budget) {
         let message = format!(
             "With the worker ports of {location}, the mesh Service would need more than its {budget} ports. Calls to the rest will hang."
         );
-        let fix = format!("Narrow the range, or remove it and set {WORKER_PORTS}. {}", at_mtls(plan));
+        let fix = format!(
+            "Narrow the range, or remove it and set {WORKER_PORTS}. {}",
+            at_mtls(plan)
+        );
         report.add_with_fix(&rules::OVER_BUDGET, &location.range_path(), message, fix);
     }
 }

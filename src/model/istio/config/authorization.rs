@@ -80,14 +80,23 @@ impl Authorization {
     }
 
     fn denials(&self, call: Call) -> impl Iterator<Item = Refusal<'_>> {
-        self.spec.rules.iter().enumerate().map(move |(index, rule)| {
-            let is_widened = call.request.is_none() && rule.has_http_condition() && !rule.names_ports();
-            Refusal {
-                policy: &self.metadata,
-                cause: if is_widened { RefusalCause::Widened(index) } else { RefusalCause::Denied(index) },
-                ports: rule.matches(call, &self.metadata.namespace).surely,
-            }
-        })
+        self.spec
+            .rules
+            .iter()
+            .enumerate()
+            .map(move |(index, rule)| {
+                let is_widened =
+                    call.request.is_none() && rule.has_http_condition() && !rule.names_ports();
+                Refusal {
+                    policy: &self.metadata,
+                    cause: if is_widened {
+                        RefusalCause::Widened(index)
+                    } else {
+                        RefusalCause::Denied(index)
+                    },
+                    ports: rule.matches(call, &self.metadata.namespace).surely,
+                }
+            })
     }
 
     /// The ports on which one of the rules that pass `test` may match.
@@ -113,15 +122,31 @@ pub(super) fn refusal<'a>(
     };
     let mut denials = enforced(Action::Deny).flat_map(|policy| policy.denials(call));
     if let Some(denial) = denials.find(|denial| denial.ports.intersects(ports)) {
-        return Some(Refusal { ports: denial.ports.intersection(ports), ..denial });
+        return Some(Refusal {
+            ports: denial.ports.intersection(ports),
+            ..denial
+        });
     }
 
     let first = enforced(Action::Allow).next()?;
     let is_dropped = |rule: &Rule| call.request.is_none() && rule.has_http_condition();
-    let allowed = enforced(Action::Allow).map(|policy| policy.may_match(call, |rule| !is_dropped(rule)));
+    let allowed =
+        enforced(Action::Allow).map(|policy| policy.may_match(call, |rule| !is_dropped(rule)));
     let ports = Some(ports.without(&allowed.sum())).filter(|refused| !refused.is_empty())?;
-    Some(match enforced(Action::Allow).find(|policy| policy.may_match(call, is_dropped).intersects(&ports)) {
-        Some(policy) => Refusal { policy: &policy.metadata, cause: RefusalCause::AllowedOnHttpOnly, ports },
-        None => Refusal { policy: &first.metadata, cause: RefusalCause::NotAllowed, ports },
-    })
+    Some(
+        match enforced(Action::Allow)
+            .find(|policy| policy.may_match(call, is_dropped).intersects(&ports))
+        {
+            Some(policy) => Refusal {
+                policy: &policy.metadata,
+                cause: RefusalCause::AllowedOnHttpOnly,
+                ports,
+            },
+            None => Refusal {
+                policy: &first.metadata,
+                cause: RefusalCause::NotAllowed,
+                ports,
+            },
+        },
+    )
 }

@@ -49,13 +49,17 @@ enum Attribute {
 impl Rule {
     pub fn has_http_condition(&self) -> bool {
         let clauses = self.from.iter().chain(&self.to).chain([&self.when]);
-        clauses.flatten().any(|condition| condition.attribute.is_http())
+        clauses
+            .flatten()
+            .any(|condition| condition.attribute.is_http())
     }
 
     /// Whether every operation names its ports.
     pub fn names_ports(&self) -> bool {
         let names_them = |clause: &Clause| {
-            clause.iter().any(|condition| condition.attribute == Attribute::Port && !condition.is_negated)
+            clause
+                .iter()
+                .any(|condition| condition.attribute == Attribute::Port && !condition.is_negated)
         };
         names_them(&self.when) || (!self.to.is_empty() && self.to.iter().all(names_them))
     }
@@ -64,11 +68,14 @@ impl Rule {
     /// Istio does for a DENY rule.
     pub fn matches(&self, call: Call, policy_namespace: &str) -> Matched {
         let holds = |clause: &Clause| {
-            let applying =
-                clause.iter().filter(|condition| call.request.is_some() || !condition.attribute.is_http());
+            let applying = clause
+                .iter()
+                .filter(|condition| call.request.is_some() || !condition.attribute.is_http());
             Matched::all_of(applying.map(|condition| condition.holds(call, policy_namespace)))
         };
-        let lists = [&self.from, &self.to].into_iter().filter(|clauses| !clauses.is_empty());
+        let lists = [&self.from, &self.to]
+            .into_iter()
+            .filter(|clauses| !clauses.is_empty());
         let of_lists = lists.map(|clauses| Matched::any_of(clauses.iter().map(holds)));
         Matched::all_of(of_lists.chain([holds(&self.when)]))
     }
@@ -77,17 +84,26 @@ impl Rule {
 impl Condition {
     fn holds(&self, call: Call, policy_namespace: &str) -> Matched {
         let matched = match self.attribute {
-            Attribute::Port => {
-                Matched::on(self.values.iter().filter_map(|port| port.parse::<u16>().ok()).collect())
-            }
+            Attribute::Port => Matched::on(
+                self.values
+                    .iter()
+                    .filter_map(|port| port.parse::<u16>().ok())
+                    .collect(),
+            ),
             Attribute::SourceAddress => pattern::addresses(&self.values, call.sources).into(),
             attribute => {
-                let answers =
-                    self.values.iter().map(|value| attribute.matches(value, call, policy_namespace));
+                let answers = self
+                    .values
+                    .iter()
+                    .map(|value| attribute.matches(value, call, policy_namespace));
                 answers.max().unwrap_or(Truth::No).into()
             }
         };
-        if self.is_negated { matched.negated() } else { matched }
+        if self.is_negated {
+            matched.negated()
+        } else {
+            matched
+        }
     }
 }
 
@@ -126,11 +142,19 @@ impl Attribute {
     }
 
     fn is_http(self) -> bool {
-        matches!(self, Self::Method | Self::Path | Self::Jwt | Self::OtherOfRequest)
+        matches!(
+            self,
+            Self::Method | Self::Path | Self::Jwt | Self::OtherOfRequest
+        )
     }
 
     fn matches(self, value: &str, call: Call, policy_namespace: &str) -> Truth {
-        let Call { caller, trust_domain, request, .. } = call;
+        let Call {
+            caller,
+            trust_domain,
+            request,
+            ..
+        } = call;
         match (self, caller, request) {
             (Self::Principal, Some(caller), _) => pattern::principal(value, caller, trust_domain),
             (Self::Namespace, Some(caller), _) => pattern::namespace(value, caller).into(),
@@ -140,9 +164,11 @@ impl Attribute {
             (Self::TrustDomain, Some(_), _) => {
                 pattern::text(value, trust_domain.map_or(Text::UNKNOWN, Text::Is))
             }
-            (Self::Principal | Self::Namespace | Self::ServiceAccount | Self::TrustDomain, None, _) => {
-                Truth::No
-            }
+            (
+                Self::Principal | Self::Namespace | Self::ServiceAccount | Self::TrustDomain,
+                None,
+                _,
+            ) => Truth::No,
             (Self::Jwt, ..) => pattern::text(value, Text::Absent),
             (Self::Method, _, Some(request)) => pattern::text(value, request.method),
             (Self::Path, _, Some(request)) => pattern::text(value, request.path),
@@ -184,13 +210,21 @@ impl From<WrittenRule> for Rule {
             values: Option<Vec<String>>,
             is_negated: bool,
         ) -> Option<Condition> {
-            Some(Condition { attribute, values: values.filter(|values| !values.is_empty())?, is_negated })
+            Some(Condition {
+                attribute,
+                values: values.filter(|values| !values.is_empty())?,
+                is_negated,
+            })
         }
 
         let of_field = |(name, values): (String, _)| {
             let name = name.to_ascii_lowercase();
             let positive = name.strip_prefix("not");
-            condition(Attribute::of_field(positive.unwrap_or(&name)), values, positive.is_some())
+            condition(
+                Attribute::of_field(positive.unwrap_or(&name)),
+                values,
+                positive.is_some(),
+            )
         };
         let clauses = |written: Vec<WrittenClause>| {
             written
@@ -198,9 +232,16 @@ impl From<WrittenRule> for Rule {
                 .map(|clause| clause.fields.into_iter().filter_map(of_field).collect())
                 .collect()
         };
-        let of_entry = |WrittenCondition { key, values, not_values }| {
+        let of_entry = |WrittenCondition {
+                            key,
+                            values,
+                            not_values,
+                        }| {
             let attribute = Attribute::of_key(&key);
-            [condition(attribute, values, false), condition(attribute, not_values, true)]
+            [
+                condition(attribute, values, false),
+                condition(attribute, not_values, true),
+            ]
         };
         Self {
             from: clauses(from),

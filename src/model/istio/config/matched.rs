@@ -12,7 +12,10 @@ pub(super) struct Matched {
 
 impl Matched {
     pub fn on(ports: PortSet) -> Self {
-        Self { surely: ports.clone(), possibly: ports }
+        Self {
+            surely: ports.clone(),
+            possibly: ports,
+        }
     }
 
     pub fn all_of(conditions: impl Iterator<Item = Self>) -> Self {
@@ -23,9 +26,13 @@ impl Matched {
     }
 
     pub fn any_of(conditions: impl Iterator<Item = Self>) -> Self {
-        let (surely, possibly): (Vec<_>, Vec<_>) =
-            conditions.map(|matched| (matched.surely, matched.possibly)).unzip();
-        Self { surely: surely.into_iter().sum(), possibly: possibly.into_iter().sum() }
+        let (surely, possibly): (Vec<_>, Vec<_>) = conditions
+            .map(|matched| (matched.surely, matched.possibly))
+            .unzip();
+        Self {
+            surely: surely.into_iter().sum(),
+            possibly: possibly.into_iter().sum(),
+        }
     }
 
     pub fn negated(&self) -> Self {
@@ -38,7 +45,16 @@ impl Matched {
 
 impl From<Truth> for Matched {
     fn from(truth: Truth) -> Self {
-        let all_if = |holds| if holds { PortSet::all() } else { PortSet::default() };
-        Self { surely: all_if(truth == Truth::Yes), possibly: all_if(truth != Truth::No) }
+        let all_if = |holds| {
+            if holds {
+                PortSet::all()
+            } else {
+                PortSet::default()
+            }
+        };
+        Self {
+            surely: all_if(truth == Truth::Yes),
+            possibly: all_if(truth != Truth::No),
+        }
     }
 }

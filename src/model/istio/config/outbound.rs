@@ -107,7 +107,10 @@ impl OutboundFilter {
         let mut filter: Self = serde_json::from_str(json).ok()?;
         let mut patches = std::mem::take(&mut filter.spec.config_patches);
         patches.retain(ConfigPatch::changes_the_choice);
-        filter.wildcard_ports = patches.iter().filter_map(ConfigPatch::wildcard_port).collect();
+        filter.wildcard_ports = patches
+            .iter()
+            .filter_map(ConfigPatch::wildcard_port)
+            .collect();
         patches.retain(ConfigPatch::reaches_catch_all);
         filter.changes_catch_all = !patches.is_empty();
         filter.adds_unnamed_chain = patches.iter().any(ConfigPatch::adds_unnamed_chain);
@@ -132,7 +135,10 @@ impl ConfigPatch {
             "LISTENER_FILTER" => operation != "REMOVE" && value.name.contains("inspector"),
             "LISTENER" if operation.starts_with("MERGE") => {
                 !value.filter_chains.is_empty()
-                    || value.filter_chain_matcher.or(value.listener_filters).is_some()
+                    || value
+                        .filter_chain_matcher
+                        .or(value.listener_filters)
+                        .is_some()
             }
             _ => false,
         }
@@ -158,7 +164,10 @@ impl ConfigPatch {
     fn adds_unnamed_chain(&self) -> bool {
         let value = &self.patch.value;
         (self.apply_to == "FILTER_CHAIN" && value.name.is_empty())
-            || value.filter_chains.iter().any(|chain| chain.name.is_empty())
+            || value
+                .filter_chains
+                .iter()
+                .any(|chain| chain.name.is_empty())
     }
 }
 
@@ -172,22 +181,67 @@ mod tests {
     #[test]
     fn only_a_patch_that_bears_on_the_choice_of_a_chain_counts() {
         for (apply_to, to, patch, expected) in [
-            ("FILTER_CHAIN", "{context: SIDECAR_OUTBOUND}", "{operation: ADD}", true),
-            ("FILTER_CHAIN", "{listener: {name: virtualOutbound}}", "{operation: ADD}", true),
-            ("FILTER_CHAIN", "{listener: {portNumber: 5432}}", "{operation: ADD}", true),
-            ("FILTER_CHAIN", "{listener: {name: 0.0.0.0_80}}", "{operation: ADD}", false),
-            ("FILTER_CHAIN", "{context: GATEWAY}", "{operation: ADD}", false),
+            (
+                "FILTER_CHAIN",
+                "{context: SIDECAR_OUTBOUND}",
+                "{operation: ADD}",
+                true,
+            ),
+            (
+                "FILTER_CHAIN",
+                "{listener: {name: virtualOutbound}}",
+                "{operation: ADD}",
+                true,
+            ),
+            (
+                "FILTER_CHAIN",
+                "{listener: {portNumber: 5432}}",
+                "{operation: ADD}",
+                true,
+            ),
+            (
+                "FILTER_CHAIN",
+                "{listener: {name: 0.0.0.0_80}}",
+                "{operation: ADD}",
+                false,
+            ),
+            (
+                "FILTER_CHAIN",
+                "{context: GATEWAY}",
+                "{operation: ADD}",
+                false,
+            ),
             ("FILTER_CHAIN", "{}", "{operation: MERGE}", false),
-            ("LISTENER", "{}", "{operation: MERGE, value: {filterChains: [{}]}}", true),
-            ("LISTENER", "{}", "{operation: MERGE, value: {filter_chain_matcher: {}}}", true),
+            (
+                "LISTENER",
+                "{}",
+                "{operation: MERGE, value: {filterChains: [{}]}}",
+                true,
+            ),
+            (
+                "LISTENER",
+                "{}",
+                "{operation: MERGE, value: {filter_chain_matcher: {}}}",
+                true,
+            ),
             (
                 "LISTENER",
                 "{listener: {portNumber: 80}}",
                 "{operation: MERGE, value: {filter_chains: [{}]}}",
                 false,
             ),
-            ("LISTENER", "{}", "{operation: MERGE, value: {per_connection_buffer_limit_bytes: 1}}", false),
-            ("LISTENER", "{}", "{operation: ADD, value: {filter_chains: [{}]}}", false),
+            (
+                "LISTENER",
+                "{}",
+                "{operation: MERGE, value: {per_connection_buffer_limit_bytes: 1}}",
+                false,
+            ),
+            (
+                "LISTENER",
+                "{}",
+                "{operation: ADD, value: {filter_chains: [{}]}}",
+                false,
+            ),
             (
                 "LISTENER_FILTER",
                 "{}",
@@ -210,14 +264,33 @@ mod tests {
     fn a_chain_without_a_name_is_noticed_however_it_is_added() {
         for (apply_to, patch, expected) in [
             ("FILTER_CHAIN", "{operation: ADD, value: {}}", true),
-            ("FILTER_CHAIN", "{operation: ADD, value: {name: mine}}", false),
-            ("LISTENER", "{operation: MERGE, value: {filterChains: [{name: mine}, {}]}}", true),
-            ("LISTENER", "{operation: MERGE, value: {filter_chains: [{name: mine}]}}", false),
-            ("LISTENER", "{operation: MERGE, value: {listener_filters: []}}", false),
+            (
+                "FILTER_CHAIN",
+                "{operation: ADD, value: {name: mine}}",
+                false,
+            ),
+            (
+                "LISTENER",
+                "{operation: MERGE, value: {filterChains: [{name: mine}, {}]}}",
+                true,
+            ),
+            (
+                "LISTENER",
+                "{operation: MERGE, value: {filter_chains: [{name: mine}]}}",
+                false,
+            ),
+            (
+                "LISTENER",
+                "{operation: MERGE, value: {listener_filters: []}}",
+                false,
+            ),
         ] {
-            let filter = json!({"spec": {"configPatches": [{"applyTo": apply_to, "patch": yaml(patch)}]}});
+            let filter =
+                json!({"spec": {"configPatches": [{"applyTo": apply_to, "patch": yaml(patch)}]}});
             assert_eq!(
-                OutboundFilter::read(&filter.to_string()).unwrap().adds_unnamed_chain,
+                OutboundFilter::read(&filter.to_string())
+                    .unwrap()
+                    .adds_unnamed_chain,
                 expected,
                 "{filter}"
             );

@@ -38,7 +38,10 @@ pub fn text(pattern: &str, text: Text) -> Truth {
         Text::Is(text) => return matches(pattern, text).into(),
         Text::StartsWith(known) => known,
     };
-    if pattern.strip_suffix('*').is_some_and(|prefix| known.starts_with(prefix)) {
+    if pattern
+        .strip_suffix('*')
+        .is_some_and(|prefix| known.starts_with(prefix))
+    {
         Truth::Yes
     } else if pattern.starts_with('*') || pattern.starts_with(known) {
         Truth::Maybe
@@ -58,7 +61,11 @@ pub fn principal_pattern(account: &ServiceAccount) -> String {
     format!("*{}", identity_path(account))
 }
 
-pub(super) fn principal(pattern: &str, caller: &ServiceAccount, trust_domain: Option<&str>) -> Truth {
+pub(super) fn principal(
+    pattern: &str,
+    caller: &ServiceAccount,
+    trust_domain: Option<&str>,
+) -> Truth {
     // In a full, five-part principal, Istio treats this domain as an alias of the mesh's trust domain.
     const OWN_DOMAIN: &str = "cluster.local";
 
@@ -66,7 +73,9 @@ pub(super) fn principal(pattern: &str, caller: &ServiceAccount, trust_domain: Op
     let matches_in = |domain: &str| matches(pattern, &[domain, &path].concat());
     let written = pattern.split('/').next().unwrap_or_default();
     match trust_domain {
-        _ if written == OWN_DOMAIN && pattern.split('/').count() == 5 => matches_in(OWN_DOMAIN).into(),
+        _ if written == OWN_DOMAIN && pattern.split('/').count() == 5 => {
+            matches_in(OWN_DOMAIN).into()
+        }
         Some(domain) => matches_in(domain).into(),
         None if matches_in("") => Truth::Yes,
         None if matches_in(written.trim_matches('*')) => Truth::Maybe,
@@ -79,20 +88,37 @@ pub(super) fn principal(pattern: &str, caller: &ServiceAccount, trust_domain: Op
 pub fn namespace(pattern: &str, caller: &ServiceAccount) -> bool {
     let path = identity_path(caller);
     let wanted = format!("/ns/{pattern}/");
-    wanted.split('*').try_fold(path.as_str(), |rest, part| Some(rest.split_once(part)?.1)).is_some()
+    wanted
+        .split('*')
+        .try_fold(path.as_str(), |rest, part| Some(rest.split_once(part)?.1))
+        .is_some()
 }
 
 /// Matches `namespace/name`, or a bare name in the policy's namespace.
-pub(super) fn service_account(pattern: &str, caller: &ServiceAccount, policy_namespace: &str) -> bool {
-    let (namespace, name) = pattern.split_once('/').unwrap_or((policy_namespace, pattern));
+pub(super) fn service_account(
+    pattern: &str,
+    caller: &ServiceAccount,
+    policy_namespace: &str,
+) -> bool {
+    let (namespace, name) = pattern
+        .split_once('/')
+        .unwrap_or((policy_namespace, pattern));
     caller.namespace == namespace && caller.name == name
 }
 
 /// Whether the IP ranges contain a call's source address, which may be any of `sources`.
 pub fn addresses(ranges: &[String], sources: &[IpAddr]) -> Truth {
-    let parse = |range: &String| range.parse().ok().or_else(|| range.parse::<IpAddr>().ok().map(IpNet::from));
+    let parse = |range: &String| {
+        range
+            .parse()
+            .ok()
+            .or_else(|| range.parse::<IpAddr>().ok().map(IpNet::from))
+    };
     let ranges: Vec<IpNet> = ranges.iter().filter_map(parse).collect();
-    let held = sources.iter().filter(|&source| ranges.iter().any(|range| range.contains(source))).count();
+    let held = sources
+        .iter()
+        .filter(|&source| ranges.iter().any(|range| range.contains(source)))
+        .count();
     match held {
         _ if sources.is_empty() => Truth::Maybe,
         0 => Truth::No,
@@ -124,7 +150,8 @@ mod tests {
             ("spiffe://cluster.local/ns/ml/sa/ray", [No, No]),
             ("cluster.local/ns/*/sa/ray", [No, No]),
         ] {
-            let answers = [None, Some("corp.example")].map(|domain| principal(pattern, &caller, domain));
+            let answers =
+                [None, Some("corp.example")].map(|domain| principal(pattern, &caller, domain));
             assert_eq!(answers, expected, "{pattern}");
         }
     }
@@ -132,9 +159,13 @@ mod tests {
     #[test]
     fn a_namespace_may_have_a_wildcard_anywhere() {
         let caller = ServiceAccount::new("team-ml-prod", "ray");
-        for (pattern, expected) in
-            [("team-ml-prod", true), ("team-*-prod", true), ("*", true), ("team", false), ("*-dev", false)]
-        {
+        for (pattern, expected) in [
+            ("team-ml-prod", true),
+            ("team-*-prod", true),
+            ("*", true),
+            ("team", false),
+            ("*-dev", false),
+        ] {
             assert_eq!(namespace(pattern, &caller), expected, "{pattern}");
         }
     }
@@ -150,7 +181,11 @@ mod tests {
             ("/api/jobs", No),
             ("/api/serve*", No),
         ] {
-            assert_eq!(text(pattern, Text::StartsWith("/api/jobs/")), expected, "{pattern}");
+            assert_eq!(
+                text(pattern, Text::StartsWith("/api/jobs/")),
+                expected,
+                "{pattern}"
+            );
         }
     }
 }

@@ -85,7 +85,8 @@ impl HostRule {
 
     /// Whether this rule may apply to any Service in `namespace`. False means that it surely does not.
     pub fn may_govern_in(&self, namespace: &str) -> bool {
-        let may_be_there = |host: &String| host.starts_with('*') || host.split('.').nth(1) == Some(namespace);
+        let may_be_there =
+            |host: &String| host.starts_with('*') || host.split('.').nth(1) == Some(namespace);
         (self.metadata.namespace == namespace || self.all_hosts().any(may_be_there))
             && self.reaches_sidecars_in(namespace)
     }
@@ -95,10 +96,17 @@ impl HostRule {
     }
 
     fn reaches_sidecars_in(&self, namespace: &str) -> bool {
-        let HostRuleSpec { gateways, export_to, .. } = &self.spec;
+        let HostRuleSpec {
+            gateways,
+            export_to,
+            ..
+        } = &self.spec;
         (gateways.is_empty() || gateways.iter().any(|gateway| gateway == "mesh"))
-            && ExportTo::read(&self.metadata.namespace, export_to.iter().map(String::as_str))
-                .includes(namespace)
+            && ExportTo::read(
+                &self.metadata.namespace,
+                export_to.iter().map(String::as_str),
+            )
+            .includes(namespace)
     }
 
     /// A VirtualService's hosts.
@@ -127,7 +135,12 @@ pub struct Policies {
 
 impl Policies {
     /// The mTLS mode of a Pod's sidecar on a port, and the policy that sets the mode.
-    pub fn mtls(&self, namespace: &str, labels: &Map, port: u16) -> (MtlsMode, Option<&ResourceMeta>) {
+    pub fn mtls(
+        &self,
+        namespace: &str,
+        labels: &Map,
+        port: u16,
+    ) -> (MtlsMode, Option<&ResourceMeta>) {
         // Of several policies at one scope, Istio takes the oldest.
         let oldest = |namespace: &str, by_selector: bool| {
             let policies = self.peer_authentications.iter().filter(|policy| {
@@ -139,14 +152,23 @@ impl Policies {
             policies.min_by_key(|policy| &policy.metadata.creation_timestamp)
         };
         let workloads = oldest(namespace, true);
-        let ports = workloads.and_then(|policy| Some((policy.spec.port_level_mtls.get(&port)?.mode, policy)));
-        let wider =
-            [workloads, oldest(namespace, false), oldest(&self.root_namespace, false)].into_iter().flatten();
-        let mut narrowest_first =
-            ports.into_iter().chain(wider.map(|policy| (policy.spec.mtls.mode, policy)));
+        let ports = workloads
+            .and_then(|policy| Some((policy.spec.port_level_mtls.get(&port)?.mode, policy)));
+        let wider = [
+            workloads,
+            oldest(namespace, false),
+            oldest(&self.root_namespace, false),
+        ]
+        .into_iter()
+        .flatten();
+        let mut narrowest_first = ports
+            .into_iter()
+            .chain(wider.map(|policy| (policy.spec.mtls.mode, policy)));
         narrowest_first
             .find(|(mode, _)| *mode != MtlsMode::Unset)
-            .map_or((MtlsMode::Permissive, None), |(mode, policy)| (mode, Some(&policy.metadata)))
+            .map_or((MtlsMode::Permissive, None), |(mode, policy)| {
+                (mode, Some(&policy.metadata))
+            })
     }
 
     /// The EnvoyFilter that adds something to the listener `virtualOutbound` of these Pods which a matcher would
@@ -156,7 +178,9 @@ impl Policies {
         let conflicts = |filter: &&OutboundFilter| {
             filter.changes_catch_all && pods.iter().any(|labels| filter.selects(labels))
         };
-        filters.filter(conflicts).min_by_key(|filter| !filter.adds_unnamed_chain)
+        filters
+            .filter(conflicts)
+            .min_by_key(|filter| !filter.adds_unnamed_chain)
     }
 
     /// The ports that have a `portLevelMtls` entry in any policy that selects a Pod.
@@ -184,9 +208,16 @@ impl Policies {
                     && rule.governs(namespace, service, fqdn)
             });
             // An exact host beats a wildcard, and a long wildcard a short one.
-            rules.max_by_key(|rule| rule.spec.host.as_ref().map(|host| (!host.starts_with('*'), host.len())))
+            rules.max_by_key(|rule| {
+                rule.spec
+                    .host
+                    .as_ref()
+                    .map(|host| (!host.starts_with('*'), host.len()))
+            })
         };
-        in_namespace(namespace).or_else(|| in_namespace(&self.root_namespace)).map(AsRef::as_ref)
+        in_namespace(namespace)
+            .or_else(|| in_namespace(&self.root_namespace))
+            .map(AsRef::as_ref)
     }
 
     /// The Sidecar resource, if any, that keeps a Pod's proxy from knowing a Service.
@@ -196,7 +227,13 @@ impl Policies {
 
     /// Why a call to some of these ports of a Pod is surely refused, if it is.
     pub fn refusal(&self, server: Peer, call: Call, ports: &PortSet) -> Option<Refusal<'_>> {
-        authorization::refusal(&self.authorizations, &self.root_namespace, server, call, ports)
+        authorization::refusal(
+            &self.authorizations,
+            &self.root_namespace,
+            server,
+            call,
+            ports,
+        )
     }
 
     /// Drops the policies that apply to `namespace` but are labelled for an istiod revision
@@ -206,21 +243,27 @@ impl Policies {
             policy.is_read_by(revisions)
                 || ![namespace, &self.root_namespace].contains(&policy.namespace.as_str())
         };
-        self.peer_authentications.retain(|policy| counts(&policy.metadata));
+        self.peer_authentications
+            .retain(|policy| counts(&policy.metadata));
         self.destination_rules.retain(|rule| counts(&rule.metadata));
-        self.virtual_services.retain(|rule| rule.metadata.is_read_by(revisions));
+        self.virtual_services
+            .retain(|rule| rule.metadata.is_read_by(revisions));
         self.sidecars.retain(|sidecar| counts(&sidecar.metadata));
-        self.authorizations.retain(|policy| counts(&policy.metadata));
+        self.authorizations
+            .retain(|policy| counts(&policy.metadata));
     }
 
     /// The VirtualService that raymesh's own for a Service must yield to: one that names the Service, or a wildcard
     /// of its own namespace. Another namespace's wildcard does not count, since any tenant could write it.
     pub fn virtual_service(&self, namespace: &str, service: &str, fqdn: &str) -> Option<&HostRule> {
-        self.virtual_services.iter().map(AsRef::as_ref).find(|rule| {
-            let is_specific =
-                rule.metadata.namespace == namespace || rule.hosts().iter().any(|host| host == fqdn);
-            is_specific && rule.governs(namespace, service, fqdn)
-        })
+        self.virtual_services
+            .iter()
+            .map(AsRef::as_ref)
+            .find(|rule| {
+                let is_specific = rule.metadata.namespace == namespace
+                    || rule.hosts().iter().any(|host| host == fqdn);
+                is_specific && rule.governs(namespace, service, fqdn)
+            })
     }
 }
 
@@ -231,7 +274,10 @@ mod tests {
     use super::*;
 
     fn parse<T: serde::de::DeserializeOwned>(namespace: &str, spec: &Value) -> Arc<T> {
-        Arc::new(serde_json::from_value(json!({"metadata": {"namespace": namespace}, "spec": spec})).unwrap())
+        Arc::new(
+            serde_json::from_value(json!({"metadata": {"namespace": namespace}, "spec": spec}))
+                .unwrap(),
+        )
     }
 
     #[test]
@@ -251,7 +297,10 @@ mod tests {
         assert_eq!(policies.mtls("ml", &head, 6379).0, MtlsMode::Strict);
         assert_eq!(policies.mtls("ml", &Map::new(), 8265).0, MtlsMode::Strict);
         assert_eq!(policies.mtls("lax", &head, 8265).0, MtlsMode::Permissive);
-        assert_eq!(Policies::default().mtls("ml", &head, 8265), (MtlsMode::Permissive, None));
+        assert_eq!(
+            Policies::default().mtls("ml", &head, 8265),
+            (MtlsMode::Permissive, None)
+        );
     }
 
     #[test]
@@ -260,12 +309,24 @@ mod tests {
             ("ml", json!({"host": "a-mesh"}), true),
             ("other", json!({"host": "a-mesh"}), false),
             ("other", json!({"hosts": ["*.ml.svc.cluster.local"]}), true),
-            ("other", json!({"host": "*.local", "exportTo": ["."]}), false),
+            (
+                "other",
+                json!({"host": "*.local", "exportTo": ["."]}),
+                false,
+            ),
             ("ml", json!({"hosts": ["*"], "gateways": ["public"]}), false),
-            ("ml", json!({"hosts": ["b-mesh.ml.svc.cluster.local"]}), false),
+            (
+                "ml",
+                json!({"hosts": ["b-mesh.ml.svc.cluster.local"]}),
+                false,
+            ),
         ] {
             let rule: Arc<HostRule> = parse(namespace, &spec);
-            assert_eq!(rule.governs("ml", "a-mesh", "a-mesh.ml.svc.cluster.local"), expected, "{spec}");
+            assert_eq!(
+                rule.governs("ml", "a-mesh", "a-mesh.ml.svc.cluster.local"),
+                expected,
+                "{spec}"
+            );
         }
     }
 }

@@ -34,11 +34,17 @@ struct Annotations {
 impl ResourceMeta {
     /// Whether an istiod reads the resource. `revisions` holds that istiod's revision and tags.
     pub(super) fn is_read_by(&self, revisions: &[&str]) -> bool {
-        self.labels.revision.as_deref().is_none_or(|revision| revisions.contains(&revision))
+        self.labels
+            .revision
+            .as_deref()
+            .is_none_or(|revision| revisions.contains(&revision))
     }
 
     pub(super) fn is_dry_run(&self) -> bool {
-        matches!(self.annotations.dry_run.as_deref(), Some("1" | "t" | "T" | "true" | "True" | "TRUE"))
+        matches!(
+            self.annotations.dry_run.as_deref(),
+            Some("1" | "t" | "T" | "true" | "True" | "TRUE")
+        )
     }
 }
 
@@ -62,6 +68,8 @@ impl Selector {
     }
 
     pub(super) fn selects(&self, labels: &Map) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+        self.match_labels
+            .iter()
+            .all(|(key, value)| labels.get(key) == Some(value))
     }
 }

@@ -30,7 +30,10 @@ struct Port {
 
 impl ServiceEntry {
     pub fn export_to(&self) -> ExportTo {
-        ExportTo::read(&self.metadata.namespace, self.spec.export_to.iter().map(String::as_str))
+        ExportTo::read(
+            &self.metadata.namespace,
+            self.spec.export_to.iter().map(String::as_str),
+        )
     }
 
     pub fn http_ports(&self) -> PortSet {
@@ -41,7 +44,8 @@ impl ServiceEntry {
     /// entry has no address, or has a range.
     pub fn other_wildcard_ports(&self) -> PortSet {
         let addresses = &self.spec.addresses;
-        let is_wide = |address: &String| address.contains('/') || address == "0.0.0.0" || address == "::";
+        let is_wide =
+            |address: &String| address.contains('/') || address == "0.0.0.0" || address == "::";
         let is_wildcard = addresses.is_empty() || addresses.iter().any(is_wide);
         self.ports_where(|protocol| match protocol {
             IstioProtocol::Opaque | IstioProtocol::Sniffed => is_wildcard,
@@ -51,7 +55,13 @@ impl ServiceEntry {
     }
 
     fn ports_where(&self, test: impl Fn(IstioProtocol) -> bool) -> PortSet {
-        let passes = |port: &&Port| test(IstioProtocol::for_port(port.number, &port.protocol, None));
-        self.spec.ports.iter().filter(passes).map(|port| port.number).collect()
+        let passes =
+            |port: &&Port| test(IstioProtocol::for_port(port.number, &port.protocol, None));
+        self.spec
+            .ports
+            .iter()
+            .filter(passes)
+            .map(|port| port.number)
+            .collect()
     }
 }

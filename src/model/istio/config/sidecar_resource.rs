@@ -70,7 +70,11 @@ impl SidecarResource {
 
     /// The ports for which it defines a listener of its own.
     pub fn egress_ports(&self) -> impl Iterator<Item = u16> {
-        self.spec.egress.iter().map(|egress| egress.port.number).filter(|&number| number != 0)
+        self.spec
+            .egress
+            .iter()
+            .map(|egress| egress.port.number)
+            .filter(|&number| number != 0)
     }
 }
 
@@ -108,14 +112,26 @@ pub(super) fn hiding(
 
     let names_it = |host: &str| {
         host.split_once('/').is_some_and(|(namespace, name)| {
-            let namespace = if namespace == "." { client.namespace } else { namespace };
+            let namespace = if namespace == "." {
+                client.namespace
+            } else {
+                namespace
+            };
             ["*", "", service.namespace].contains(&namespace) && matches(name, service.fqdn)
         })
     };
     let mut cause = HidingCause::NotImported;
     let mut hidden = service.ports.clone();
-    for egress in sidecar.spec.egress.iter().filter(|egress| egress.hosts.iter().any(|host| names_it(host))) {
-        if let Some(exclusion) = egress.hosts.iter().find(|host| host.strip_prefix('~').is_some_and(names_it))
+    for egress in sidecar
+        .spec
+        .egress
+        .iter()
+        .filter(|egress| egress.hosts.iter().any(|host| names_it(host)))
+    {
+        if let Some(exclusion) = egress
+            .hosts
+            .iter()
+            .find(|host| host.strip_prefix('~').is_some_and(names_it))
         {
             cause = HidingCause::Excluded(exclusion.clone());
         } else {
@@ -123,5 +139,9 @@ pub(super) fn hiding(
             hidden = hidden.without(&egress.ports());
         }
     }
-    (!hidden.is_empty()).then(|| Hiding { sidecar: sidecar.metadata.clone(), cause, ports: hidden })
+    (!hidden.is_empty()).then(|| Hiding {
+        sidecar: sidecar.metadata.clone(),
+        cause,
+        ports: hidden,
+    })
 }

@@ -48,7 +48,10 @@ struct PortSelector {
 impl TrafficPolicy {
     /// The settings for one port. Port-level settings replace the rule's as a whole, and inherit nothing.
     pub fn on_port(&self, port: u16) -> &Self {
-        self.port_level_settings.iter().find(|settings| settings.port.number == port).unwrap_or(self)
+        self.port_level_settings
+            .iter()
+            .find(|settings| settings.port.number == port)
+            .unwrap_or(self)
     }
 
     /// The port that these settings apply to, or `None` if they apply to the whole rule.
@@ -57,7 +60,9 @@ impl TrafficPolicy {
     }
 
     pub fn requires_mtls(&self) -> bool {
-        self.tls.as_ref().is_some_and(|tls| tls.mode.as_deref() == Some("ISTIO_MUTUAL"))
+        self.tls
+            .as_ref()
+            .is_some_and(|tls| tls.mode.as_deref() == Some("ISTIO_MUTUAL"))
     }
 
     /// Whether clients send anything but Istio's mTLS. An unset mode is `DISABLE`.

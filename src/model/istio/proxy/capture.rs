@@ -25,7 +25,11 @@ impl Bypass {
     /// Reads one annotation or label. Returns `None` if it lets no traffic skip the sidecar.
     pub fn of(name: &str, value: &str) -> Option<Self> {
         let entries = || value.split(',').map(str::trim);
-        let ports = || -> PortSet { entries().filter_map(|port| port.parse::<u16>().ok()).collect() };
+        let ports = || -> PortSet {
+            entries()
+                .filter_map(|port| port.parse::<u16>().ok())
+                .collect()
+        };
         // Istio's injector itself excludes the status port, on every Pod.
         let excluded = || {
             let ports = ports().without(&(STATUS_PORT..=STATUS_PORT).into());
@@ -33,13 +37,20 @@ impl Bypass {
         };
         let ranges = || entries().filter_map(|range| range.parse().ok()).collect();
         let is_all = value.trim() == "*";
-        match name.strip_prefix("traffic.sidecar.istio.io/").unwrap_or(name) {
+        match name
+            .strip_prefix("traffic.sidecar.istio.io/")
+            .unwrap_or(name)
+        {
             "excludeInboundPorts" => excluded().map(Self::Inbound),
             "excludeOutboundPorts" => excluded().map(Self::Outbound),
-            "includeInboundPorts" if !is_all => Some(Self::Inbound(PortSet::all().without(&ports()))),
+            "includeInboundPorts" if !is_all => {
+                Some(Self::Inbound(PortSet::all().without(&ports())))
+            }
             "includeOutboundIPRanges" if !is_all => Some(Self::OutboundExceptTo(ranges())),
             "excludeOutboundIPRanges" => Some(Self::OutboundTo(ranges())),
-            "excludeInterfaces" if entries().any(|interface| interface == "eth0") => Some(Self::Everything),
+            "excludeInterfaces" if entries().any(|interface| interface == "eth0") => {
+                Some(Self::Everything)
+            }
             "sidecar.istio.io/interceptionMode" if value == "NONE" => Some(Self::Everything),
             "security.istio.io/tlsMode" if value != "istio" => Some(Self::Everything),
             _ => None,
@@ -60,17 +71,26 @@ impl Bypass {
     ///
     /// If no peer's address is known, an IP range that is wide enough is assumed to contain every peer.
     pub fn ports_among(&self, own: &PortSet, called: &PortSet, peers: &[IpAddr]) -> PortSet {
-        let holds = |ranges: &[IpNet], peer: &IpAddr| ranges.iter().any(|range| range.contains(peer));
+        let holds =
+            |ranges: &[IpNet], peer: &IpAddr| ranges.iter().any(|range| range.contains(peer));
         let skips_every_port = match self {
             Self::Inbound(ports) => return own.intersection(ports),
-            Self::Outbound(ports) => return own.intersection(ports).union(&called.intersection(ports)),
+            Self::Outbound(ports) => {
+                return own.intersection(ports).union(&called.intersection(ports));
+            }
             Self::Everything => true,
             Self::OutboundTo(ranges) if peers.is_empty() => ranges.iter().any(may_hold_the_pods),
             Self::OutboundTo(ranges) => peers.iter().any(|peer| holds(ranges, peer)),
-            Self::OutboundExceptTo(ranges) if peers.is_empty() => !ranges.iter().any(may_hold_the_pods),
+            Self::OutboundExceptTo(ranges) if peers.is_empty() => {
+                !ranges.iter().any(may_hold_the_pods)
+            }
             Self::OutboundExceptTo(ranges) => !peers.iter().all(|peer| holds(ranges, peer)),
         };
-        if skips_every_port { own.union(called) } else { PortSet::default() }
+        if skips_every_port {
+            own.union(called)
+        } else {
+            PortSet::default()
+        }
     }
 }
 
@@ -95,17 +115,33 @@ mod tests {
             ("excludeOutboundIPRanges", "169.254.0.0/16", "", ""),
             ("excludeOutboundIPRanges", "172.20.0.0/16", "", "6379-6381"),
             ("excludeOutboundIPRanges", "172.20.0.0/16", "10.0.0.1", ""),
-            ("excludeOutboundIPRanges", "10.0.0.0/24", "10.0.0.1", "6379-6381"),
+            (
+                "excludeOutboundIPRanges",
+                "10.0.0.0/24",
+                "10.0.0.1",
+                "6379-6381",
+            ),
             ("includeOutboundIPRanges", "10.96.0.0/12", "", ""),
-            ("includeOutboundIPRanges", "10.96.0.0/12", "10.244.0.1", "6379-6381"),
+            (
+                "includeOutboundIPRanges",
+                "10.96.0.0/12",
+                "10.244.0.1",
+                "6379-6381",
+            ),
             ("includeOutboundIPRanges", "10.244.0.0/24", "10.244.0.1", ""),
             ("excludeInterfaces", "net1", "", ""),
             ("excludeInterfaces", "net1,eth0", "", "6379-6381"),
         ] {
             let peers: Vec<IpAddr> = peer.parse().into_iter().collect();
             let bypass = Bypass::of(&format!("traffic.sidecar.istio.io/{name}"), value);
-            let ports = bypass.map(|bypass| bypass.ports_among(&own, &called, &peers)).unwrap_or_default();
-            assert_eq!(ports.to_string(), expected, "{name}: {value}, with peer {peer}");
+            let ports = bypass
+                .map(|bypass| bypass.ports_among(&own, &called, &peers))
+                .unwrap_or_default();
+            assert_eq!(
+                ports.to_string(),
+                expected,
+                "{name}: {value}, with peer {peer}"
+            );
         }
     }
 

@@ -22,7 +22,10 @@ pub struct ControlPlane {
 
 impl ControlPlane {
     pub fn of(pod: &Pod) -> Self {
-        let Some(proxy) = pod.all_containers().find(|container| container.name == PROXY_CONTAINER) else {
+        let Some(proxy) = pod
+            .all_containers()
+            .find(|container| container.name == PROXY_CONTAINER)
+        else {
             return Self::default();
         };
         let namespace_in = |address: &str| {

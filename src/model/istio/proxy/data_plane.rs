@@ -14,7 +14,12 @@ const NAMESPACE_INJECTION: &str = "istio-injection";
 const DATAPLANE_MODE: &str = "istio.io/dataplane-mode";
 
 /// istiod injects nothing here, whatever the labels say.
-const SYSTEM_NAMESPACES: [&str; 4] = ["kube-system", "kube-public", "kube-node-lease", "local-path-storage"];
+const SYSTEM_NAMESPACES: [&str; 4] = [
+    "kube-system",
+    "kube-public",
+    "kube-node-lease",
+    "local-path-storage",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DataPlane {
@@ -28,7 +33,10 @@ impl DataPlane {
     pub fn of_running(containers: &[String], annotations: &Map) -> Self {
         if containers.iter().any(|name| name == PROXY_CONTAINER) {
             Self::Sidecar
-        } else if annotations.get("ambient.istio.io/redirection").is_some_and(|value| value == "enabled") {
+        } else if annotations
+            .get("ambient.istio.io/redirection")
+            .is_some_and(|value| value == "enabled")
+        {
             Self::Ambient
         } else {
             Self::Outside
@@ -58,14 +66,28 @@ pub enum OptOut {
 impl OptOut {
     pub fn all_of(labels: &Map, annotations: &Map) -> Vec<Self> {
         let settings = [
-            (Self::InjectLabel, labels.get(INJECT).is_some_and(|value| value == "false")),
+            (
+                Self::InjectLabel,
+                labels.get(INJECT).is_some_and(|value| value == "false"),
+            ),
             (
                 Self::InjectAnnotation,
-                !labels.contains_key(INJECT) && annotations.get(INJECT).is_some_and(|value| value == "false"),
+                !labels.contains_key(INJECT)
+                    && annotations
+                        .get(INJECT)
+                        .is_some_and(|value| value == "false"),
             ),
-            (Self::DataPlaneLabel, labels.get(DATAPLANE_MODE).is_some_and(|value| value == "none")),
+            (
+                Self::DataPlaneLabel,
+                labels
+                    .get(DATAPLANE_MODE)
+                    .is_some_and(|value| value == "none"),
+            ),
         ];
-        settings.into_iter().filter_map(|(setting, is_set)| is_set.then_some(setting)).collect()
+        settings
+            .into_iter()
+            .filter_map(|(setting, is_set)| is_set.then_some(setting))
+            .collect()
     }
 
     pub fn data_plane(self) -> DataPlane {
@@ -100,9 +122,14 @@ pub struct PodPlacement<'a> {
 
 impl<'a> PodPlacement<'a> {
     pub fn data_plane(&self) -> DataPlane {
-        let was_injected_before =
-            matches!(self.implicit, Some(ImplicitMembership::SidecarLabel | ImplicitMembership::Injector));
-        if !self.host_network && (was_injected_before || self.reaches_injector()) && self.injector_agrees() {
+        let was_injected_before = matches!(
+            self.implicit,
+            Some(ImplicitMembership::SidecarLabel | ImplicitMembership::Injector)
+        );
+        if !self.host_network
+            && (was_injected_before || self.reaches_injector())
+            && self.injector_agrees()
+        {
             DataPlane::Sidecar
         } else {
             self.data_plane_without_sidecar()
@@ -112,9 +139,17 @@ impl<'a> PodPlacement<'a> {
     /// The data plane of a Pod that has no sidecar. Unlike injection, ambient mode applies a label change to
     /// running Pods at once.
     pub fn data_plane_without_sidecar(&self) -> DataPlane {
-        let implicit = (self.implicit == Some(ImplicitMembership::AmbientLabel)).then_some("ambient");
-        let mode = self.label(DATAPLANE_MODE).or(implicit).or(self.namespace_label(DATAPLANE_MODE));
-        if mode == Some("ambient") && !self.host_network { DataPlane::Ambient } else { DataPlane::Outside }
+        let implicit =
+            (self.implicit == Some(ImplicitMembership::AmbientLabel)).then_some("ambient");
+        let mode = self
+            .label(DATAPLANE_MODE)
+            .or(implicit)
+            .or(self.namespace_label(DATAPLANE_MODE));
+        if mode == Some("ambient") && !self.host_network {
+            DataPlane::Ambient
+        } else {
+            DataPlane::Outside
+        }
     }
 
     /// The revision or tag that the labels select. The Namespace's labels override the Pod's.
@@ -140,7 +175,9 @@ impl<'a> PodPlacement<'a> {
 
     /// Whether istiod injects the Pod once its webhook is called. The label overrides the annotation.
     fn injector_agrees(&self) -> bool {
-        let inject = self.label(INJECT).or(self.annotations.get(INJECT).map(CompactString::as_str));
+        let inject = self
+            .label(INJECT)
+            .or(self.annotations.get(INJECT).map(CompactString::as_str));
         inject != Some("false") && !SYSTEM_NAMESPACES.contains(&self.namespace)
     }
 
@@ -161,8 +198,12 @@ mod tests {
     };
 
     fn map(pairs: &str) -> Map {
-        let pairs = pairs.split_whitespace().filter_map(|pair| pair.split_once('='));
-        pairs.map(|(key, value)| (key.into(), value.into())).collect()
+        let pairs = pairs
+            .split_whitespace()
+            .filter_map(|pair| pair.split_once('='));
+        pairs
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect()
     }
 
     #[test]
@@ -194,7 +235,11 @@ mod tests {
                 host_network: false,
                 implicit: None,
             };
-            assert_eq!(workload.data_plane(), expected, "{namespace} | {labels} | {annotations}");
+            assert_eq!(
+                workload.data_plane(),
+                expected,
+                "{namespace} | {labels} | {annotations}"
+            );
         }
     }
 }

@@ -21,20 +21,35 @@ impl ExportTo {
     /// every namespace.
     pub fn read<'a>(namespace: &'a str, entries: impl IntoIterator<Item = &'a str>) -> Self {
         let mut namespaces = BTreeSet::new();
-        for entry in entries.into_iter().map(str::trim).filter(|entry| !entry.is_empty()) {
+        for entry in entries
+            .into_iter()
+            .map(str::trim)
+            .filter(|entry| !entry.is_empty())
+        {
             match entry {
                 "*" => return Self::Everywhere,
                 OWN_NAMESPACE => namespaces.insert(namespace.to_owned()),
                 other => namespaces.insert(other.to_owned()),
             };
         }
-        if namespaces.is_empty() { Self::Everywhere } else { Self::Namespaces(namespaces) }
+        if namespaces.is_empty() {
+            Self::Everywhere
+        } else {
+            Self::Namespaces(namespaces)
+        }
     }
 
     /// Reads a Service's annotation. `namespace` is passed separately, because a Service in a
     /// template has no namespace.
     pub fn of_service(namespace: &str, service: &Service) -> Self {
-        Self::read(namespace, service.metadata.annotation(EXPORT_TO).unwrap_or_default().split(','))
+        Self::read(
+            namespace,
+            service
+                .metadata
+                .annotation(EXPORT_TO)
+                .unwrap_or_default()
+                .split(','),
+        )
     }
 
     pub fn includes(&self, namespace: &str) -> bool {
@@ -60,7 +75,11 @@ mod tests {
             ("~", [false, false]),
         ] {
             let export = ExportTo::read("own", entries.split(','));
-            assert_eq!(["own", "other"].map(|namespace| export.includes(namespace)), expected, "{entries}");
+            assert_eq!(
+                ["own", "other"].map(|namespace| export.includes(namespace)),
+                expected,
+                "{entries}"
+            );
         }
     }
 }

@@ -25,7 +25,10 @@ impl Istiod {
 
     /// The name of the ConfigMap, in istiod's namespace, whose key `mesh` holds the mesh config.
     pub fn config_map_of(pod: &Pod) -> String {
-        let revision = pod.metadata.label(REVISION).filter(|&revision| revision != DEFAULT_REVISION);
+        let revision = pod
+            .metadata
+            .label(REVISION)
+            .filter(|&revision| revision != DEFAULT_REVISION);
         revision.map_or("istio".to_owned(), |revision| format!("istio-{revision}"))
     }
 
@@ -44,6 +47,8 @@ impl Istiod {
 
 impl MeshConfig {
     pub fn root_namespace(&self) -> &str {
-        self.root_namespace.as_deref().unwrap_or(DEFAULT_ROOT_NAMESPACE)
+        self.root_namespace
+            .as_deref()
+            .unwrap_or(DEFAULT_ROOT_NAMESPACE)
     }
 }

@@ -11,7 +11,9 @@ pub mod sidecar;
 pub mod waypoint;
 
 pub use capture::Bypass;
-pub use control_plane::{ControlPlane, DEFAULT_REVISION, DEFAULT_ROOT_NAMESPACE, root_namespace_of_revision};
+pub use control_plane::{
+    ControlPlane, DEFAULT_REVISION, DEFAULT_ROOT_NAMESPACE, root_namespace_of_revision,
+};
 pub use data_plane::{DataPlane, ImplicitMembership, OptOut, PROXY_CONTAINER, PodPlacement};
 pub use export_to::{EXPORT_TO, ExportTo, OWN_NAMESPACE};
 pub use istiod::Istiod;

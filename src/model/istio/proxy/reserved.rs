@@ -3,7 +3,9 @@
 use super::data_plane::DataPlane;
 
 /// The ports that the sidecar and ztunnel keep for themselves, in every Pod.
-pub const RESERVED_PORTS: [u16; 10] = [15000, 15001, 15002, 15004, 15006, 15008, 15020, 15021, 15053, 15090];
+pub const RESERVED_PORTS: [u16; 10] = [
+    15000, 15001, 15002, 15004, 15006, 15008, 15020, 15021, 15053, 15090,
+];
 
 /// The ports that a Pod cannot use, by how it is in the mesh.
 pub fn reserved_ports(data_plane: DataPlane) -> &'static [u16] {

@@ -9,7 +9,8 @@ pub const PROXY_CONFIG: &str = "proxy.istio.io/config";
 /// Whether a value of [`PROXY_CONFIG`], in YAML or JSON, makes a classic sidecar the first container.
 pub fn holds_the_application(config: &str) -> bool {
     let settings = serde_saphyr::from_str::<serde_json::Value>(config);
-    settings.is_ok_and(|settings| settings.get("holdApplicationUntilProxyStarts") == Some(&true.into()))
+    settings
+        .is_ok_and(|settings| settings.get("holdApplicationUntilProxyStarts") == Some(&true.into()))
 }
 
 /// The pilot-agent's port, on which it answers the probes that the injector has rewritten.
@@ -79,9 +80,18 @@ mod tests {
     fn only_a_setting_that_is_in_force_holds_the_application() {
         for (config, expected) in [
             ("holdApplicationUntilProxyStarts: true", true),
-            (r#"{"concurrency": 2, "holdApplicationUntilProxyStarts":true}"#, true),
-            ("# holdApplicationUntilProxyStarts: false\nholdApplicationUntilProxyStarts: true", true),
-            ("# holdApplicationUntilProxyStarts: true\nconcurrency: 2", false),
+            (
+                r#"{"concurrency": 2, "holdApplicationUntilProxyStarts":true}"#,
+                true,
+            ),
+            (
+                "# holdApplicationUntilProxyStarts: false\nholdApplicationUntilProxyStarts: true",
+                true,
+            ),
+            (
+                "# holdApplicationUntilProxyStarts: true\nconcurrency: 2",
+                false,
+            ),
             ("holdApplicationUntilProxyStarts: false", false),
             ("{", false),
         ] {

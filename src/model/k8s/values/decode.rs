@@ -86,8 +86,13 @@ pub fn short_map<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 /// serde's errors have no kinds.
 pub fn exceeded_limit(error: &serde_json::Error) -> Option<String> {
     let message = error.to_string();
-    let limits = [format!("at most {MAX_ITEMS} items"), format!("at most {MAX_KEYS} keys")];
-    limits.into_iter().find(|limit| message.starts_with("invalid length") && message.contains(limit))
+    let limits = [
+        format!("at most {MAX_ITEMS} items"),
+        format!("at most {MAX_KEYS} keys"),
+    ];
+    limits
+        .into_iter()
+        .find(|limit| message.starts_with("invalid length") && message.contains(limit))
 }
 
 /// Reads `null` as an absent field, as Kubernetes does.
@@ -100,7 +105,9 @@ where
 }
 
 /// Reads a count. A template placeholder, such as `$WORKERS`, is read as an absent count.
-pub fn count_or_placeholder<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<i64>, D::Error> {
+pub fn count_or_placeholder<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<i64>, D::Error> {
     match Option::deserialize(deserializer)? {
         None => Ok(None),
         Some(Scalar::Text(text)) if is_placeholder(&text) => Ok(None),

@@ -11,7 +11,9 @@ const ALPHABET: &[u8; 20] = b"bcdfghjklmnpqrstvwxz";
 
 pub fn is_valid(label: &str) -> bool {
     (1..=MAX_LENGTH).contains(&label.len())
-        && label.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
+        && label
+            .bytes()
+            .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
         && !label.starts_with('-')
         && !label.ends_with('-')
 }
@@ -19,17 +21,39 @@ pub fn is_valid(label: &str) -> bool {
 /// `<stem>-<suffix>` if that is valid, and else [`hashed`].
 pub fn join(stem: &str, suffix: &str) -> String {
     let label = [stem, "-", suffix].concat();
-    if is_valid(&label) { label } else { hashed(stem, suffix) }
+    if is_valid(&label) {
+        label
+    } else {
+        hashed(stem, suffix)
+    }
 }
 
 /// `<stem>-<hash>-<suffix>`, with the stem sanitised and truncated. The hash distinguishes stems that this
 /// makes equal. The label starts with a letter, as a Service's name must.
 pub fn hashed(stem: &str, suffix: &str) -> String {
-    let clean = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
-    let letter = if stem.starts_with(|c: char| c.is_ascii_alphabetic()) { "" } else { "r" };
+    let clean = |c: char| {
+        if c.is_ascii_alphanumeric() {
+            c.to_ascii_lowercase()
+        } else {
+            '-'
+        }
+    };
+    let letter = if stem.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        ""
+    } else {
+        "r"
+    };
     let room = MAX_LENGTH.saturating_sub(HASH_LENGTH + suffix.len() + 2);
-    let cut: String = letter.chars().chain(stem.chars().map(clean)).take(room).collect();
-    format!("{}-{}-{suffix}", cut.trim_end_matches('-'), letters(stem, HASH_LENGTH))
+    let cut: String = letter
+        .chars()
+        .chain(stem.chars().map(clean))
+        .take(room)
+        .collect();
+    format!(
+        "{}-{}-{suffix}",
+        cut.trim_end_matches('-'),
+        letters(stem, HASH_LENGTH)
+    )
 }
 
 /// A hash of `text`, as `count` letters. It uses FNV-1a, because the standard library's hash may change
@@ -38,7 +62,8 @@ pub fn letters(text: &str, count: usize) -> String {
     let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
     let hash = text.bytes().fold(0xcbf2_9ce4_8422_2325, step);
     let base = ALPHABET.len() as u64;
-    let digits = std::iter::successors(Some(hash), |rest| Some(rest / base)).map(|rest| rest % base);
+    let digits =
+        std::iter::successors(Some(hash), |rest| Some(rest / base)).map(|rest| rest % base);
     digits
         .filter_map(|digit| ALPHABET.get(usize::try_from(digit).ok()?))
         .take(count)

@@ -49,7 +49,11 @@ impl PortSet {
     /// The ports in both sets. It iterates over the smaller set, so comparing one node's few ports with a
     /// whole cluster's is cheap.
     pub fn intersection(&self, other: &Self) -> Self {
-        let (few, many) = if self.runs.len() <= other.runs.len() { (self, other) } else { (other, self) };
+        let (few, many) = if self.runs.len() <= other.runs.len() {
+            (self, other)
+        } else {
+            (other, self)
+        };
         few.runs().flat_map(|run| many.runs_within(run)).collect()
     }
 
@@ -62,7 +66,10 @@ impl PortSet {
     }
 
     /// The runs within `bounds` that hold none of these ports, lowest first.
-    pub fn gaps(&self, bounds: RangeInclusive<u16>) -> impl DoubleEndedIterator<Item = RangeInclusive<u16>> {
+    pub fn gaps(
+        &self,
+        bounds: RangeInclusive<u16>,
+    ) -> impl DoubleEndedIterator<Item = RangeInclusive<u16>> {
         let runs = self.touching(&bounds);
         let gap_before = move |index: usize| {
             let first = match index.checked_sub(1).and_then(|previous| runs.get(previous)) {
@@ -78,7 +85,10 @@ impl PortSet {
         (0..=runs.len()).filter_map(gap_before)
     }
 
-    fn runs_within(&self, bounds: RangeInclusive<u16>) -> impl Iterator<Item = RangeInclusive<u16>> {
+    fn runs_within(
+        &self,
+        bounds: RangeInclusive<u16>,
+    ) -> impl Iterator<Item = RangeInclusive<u16>> {
         let runs = self.touching(&bounds).iter();
         runs.map(move |&(first, last)| first.max(*bounds.start())..=last.min(*bounds.end()))
     }
@@ -86,7 +96,9 @@ impl PortSet {
     /// The runs that have a port within `bounds`, found by binary search.
     fn touching(&self, bounds: &RangeInclusive<u16>) -> &[(u16, u16)] {
         let from = self.runs.partition_point(|(_, last)| last < bounds.start());
-        let to = self.runs.partition_point(|(first, _)| first <= bounds.end());
+        let to = self
+            .runs
+            .partition_point(|(first, _)| first <= bounds.end());
         self.runs.get(from..to).unwrap_or_default()
     }
 
@@ -105,7 +117,9 @@ impl PortSet {
 impl FromIterator<RangeInclusive<u16>> for PortSet {
     fn from_iter<I: IntoIterator<Item = RangeInclusive<u16>>>(ranges: I) -> Self {
         let ranges = ranges.into_iter().filter(|range| !range.is_empty());
-        let mut set = Self { runs: ranges.map(RangeInclusive::into_inner).collect() };
+        let mut set = Self {
+            runs: ranges.map(RangeInclusive::into_inner).collect(),
+        };
         set.merge_runs();
         set
     }
@@ -164,7 +178,9 @@ mod tests {
 
     #[test]
     fn runs_merge_and_gaps_lie_between_them() {
-        let set: PortSet = [7..=9, 0..=0, 3..=6, 8..=8, 65535..=65535].into_iter().collect();
+        let set: PortSet = [7..=9, 0..=0, 3..=6, 8..=8, 65535..=65535]
+            .into_iter()
+            .collect();
         assert_eq!(set.to_string(), "0, 3-9, 65535");
         assert_eq!(set.len(), 9);
         assert!(set.contains(9) && !set.contains(10));

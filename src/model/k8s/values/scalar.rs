@@ -17,7 +17,11 @@ pub enum Scalar {
 
 impl Scalar {
     pub fn text(&self) -> Cow<'_, str> {
-        if let Self::Text(text) = self { text.into() } else { self.to_string().into() }
+        if let Self::Text(text) = self {
+            text.into()
+        } else {
+            self.to_string().into()
+        }
     }
 }
 
@@ -76,17 +80,26 @@ mod tests {
 
     #[test]
     fn each_kind_reads_as_it_was_written() {
-        for (json, text) in
-            [(r#""500m""#, "500m"), ("2", "2"), ("-1", "-1"), ("0.5", "0.5"), ("true", "true")]
-        {
-            assert_eq!(serde_json::from_str::<Scalar>(json).unwrap().to_string(), text);
+        for (json, text) in [
+            (r#""500m""#, "500m"),
+            ("2", "2"),
+            ("-1", "-1"),
+            ("0.5", "0.5"),
+            ("true", "true"),
+        ] {
+            assert_eq!(
+                serde_json::from_str::<Scalar>(json).unwrap().to_string(),
+                text
+            );
         }
     }
 
     #[test]
     fn the_error_for_any_other_says_what_is_expected() {
         for json in ["[1]", "{}", "null"] {
-            let error = serde_json::from_str::<Scalar>(json).unwrap_err().to_string();
+            let error = serde_json::from_str::<Scalar>(json)
+                .unwrap_err()
+                .to_string();
             assert!(error.contains("expected a string or a number"), "{error}");
         }
     }

@@ -11,7 +11,11 @@ pub struct Version {
 impl Version {
     /// The version `major.minor.0`.
     pub const fn new(major: u32, minor: u32) -> Self {
-        Self { major, minor, patch: 0 }
+        Self {
+            major,
+            minor,
+            patch: 0,
+        }
     }
 
     pub const fn with_patch(self, patch: u32) -> Self {
@@ -24,8 +28,11 @@ impl Version {
 
     /// Reads the start of `2.46.0-py311`, `v1.20.3` or `2.9`.
     pub fn parse(text: &str) -> Option<Self> {
-        let numbers =
-            text.trim().trim_start_matches('v').split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
+        let numbers = text
+            .trim()
+            .trim_start_matches('v')
+            .split(|c: char| !c.is_ascii_digit() && c != '.')
+            .next()?;
         let mut numbers = numbers.split('.').map_while(|number| number.parse().ok());
         Some(Self::new(numbers.next()?, numbers.next()?).with_patch(numbers.next().unwrap_or(0)))
     }

@@ -58,12 +58,20 @@ impl<'a> StartCommand<'a> {
         Self {
             command: Cow::Borrowed(&container.command),
             args: Cow::Borrowed(&container.args),
-            generated: container.env_literal(Self::VARIABLE).unwrap_or_default().into(),
+            generated: container
+                .env_literal(Self::VARIABLE)
+                .unwrap_or_default()
+                .into(),
         }
     }
 
     pub fn read(&self) -> Launch {
-        let words: Vec<&str> = self.command.iter().chain(&*self.args).map(CompactString::as_str).collect();
+        let words: Vec<&str> = self
+            .command
+            .iter()
+            .chain(&*self.args)
+            .map(CompactString::as_str)
+            .collect();
         let mut invocations = search::in_container(&words, self.command.is_empty());
         let generated_flags = search::flags_of(&self.generated);
 
@@ -83,7 +91,9 @@ impl<'a> StartCommand<'a> {
         let form = match spots.first() {
             Some(&first) if Some(first) == generated_spot => Form::Generated,
             Some(_) => Form::Written,
-            None if !invocations.is_empty() || words.iter().any(|word| word.contains(Self::VARIABLE)) => {
+            None if !invocations.is_empty()
+                || words.iter().any(|word| word.contains(Self::VARIABLE)) =>
+            {
                 Form::ThroughVariable
             }
             None if words.join(" ").contains(RAY_START) => Form::NotEditable,
@@ -100,7 +110,12 @@ impl<'a> StartCommand<'a> {
         if branches.is_empty() {
             branches.push(generated_flags);
         }
-        Launch { form, branches, spots, expands }
+        Launch {
+            form,
+            branches,
+            spots,
+            expands,
+        }
     }
 
     /// The position of KubeRay's generated command, if it ends the script. Every KubeRay
@@ -108,11 +123,15 @@ impl<'a> StartCommand<'a> {
     fn generated_spot(&self) -> Option<Spot> {
         let [script] = &*self.args else { return None };
         let before = script.strip_suffix(&*self.generated)?;
-        let starts_a_command = before.is_empty() || before.trim_end_matches(' ').ends_with([';', '&']);
+        let starts_a_command =
+            before.is_empty() || before.trim_end_matches(' ').ends_with([';', '&']);
         if !starts_a_command || !self.generated.starts_with(RAY_START) {
             return None;
         }
-        Some(Spot { word: self.command.len(), offset: Some(before.len() + RAY_START.len()) })
+        Some(Spot {
+            word: self.command.len(),
+            offset: Some(before.len() + RAY_START.len()),
+        })
     }
 
     /// This command with `words` inserted right after each `ray start`, so that the user's flags come later
@@ -134,7 +153,10 @@ impl<'a> StartCommand<'a> {
         self.edited(
             &self.read(),
             |list, index| {
-                if list.get(index..).is_some_and(|tail| tail.iter().take(words.len()).eq(words)) {
+                if list
+                    .get(index..)
+                    .is_some_and(|tail| tail.iter().take(words.len()).eq(words))
+                {
                     list.drain(index..index + words.len());
                 }
             },

@@ -27,7 +27,9 @@ const MAX_WRAPPING_FUNCTIONS: usize = 16;
 const SHELLS: [&str; 6] = ["bash", "sh", "dash", "ash", "ksh", "zsh"];
 
 /// Words that may stand before a command's name.
-const KEYWORDS: [&str; 9] = ["!", "{", "if", "then", "elif", "else", "while", "until", "do"];
+const KEYWORDS: [&str; 9] = [
+    "!", "{", "if", "then", "elif", "else", "while", "until", "do",
+];
 
 /// Programs that run the rest of their arguments. Any other program, `echo` for one, is not
 /// trusted to run a `ray start` that it is given.
@@ -101,7 +103,11 @@ impl<At> Invocation<At> {
             Target::At(at) => Target::At(to(at)?),
             Target::Variable => Target::Variable,
         };
-        Some(Invocation { target, flags: self.flags, expands: expands && self.expands })
+        Some(Invocation {
+            target,
+            flags: self.flags,
+            expands: expands && self.expands,
+        })
     }
 }
 
@@ -115,12 +121,27 @@ pub fn in_container(words: &[&str], image_entrypoint: bool) -> Vec<Invocation> {
     }
     match found {
         Some(Program::RayStart { start }) => {
-            vec![invocation(Target::At(Spot { word: start, offset: None }), &texts, start, false)]
+            vec![invocation(
+                Target::At(Spot {
+                    word: start,
+                    offset: None,
+                }),
+                &texts,
+                start,
+                false,
+            )]
         }
         Some(Program::Shell { script, is_bash }) => {
             let found = in_script(words.get(script).copied().unwrap_or_default(), 0).into_iter();
             found
-                .filter_map(|found| found.moved(is_bash, |at| Some(Spot { word: script, offset: Some(at) })))
+                .filter_map(|found| {
+                    found.moved(is_bash, |at| {
+                        Some(Spot {
+                            word: script,
+                            offset: Some(at),
+                        })
+                    })
+                })
                 .collect()
         }
         Some(Program::Variable { .. } | Program::Eval { .. }) | None => Vec::new(),
@@ -133,12 +154,19 @@ fn shell_of_image(args: &[Cow<str>]) -> Option<Program> {
         [only] if only.contains(' ') => 0,
         _ => script_argument(args, 0)?,
     };
-    Some(Program::Shell { script, is_bash: false })
+    Some(Program::Shell {
+        script,
+        is_bash: false,
+    })
 }
 
 /// The flags of the first `ray start` in a script.
 pub fn flags_of(script: &str) -> Flags {
-    in_script(script, 0).into_iter().next().map(|found| found.flags).unwrap_or_default()
+    in_script(script, 0)
+        .into_iter()
+        .next()
+        .map(|found| found.flags)
+        .unwrap_or_default()
 }
 
 fn in_script(script: &str, nesting: usize) -> Vec<Invocation<usize>> {
@@ -148,7 +176,12 @@ fn in_script(script: &str, nesting: usize) -> Vec<Invocation<usize>> {
         functions.follow(&texts, script.get(words.last()?.end()..)?);
         let found = match program(&texts, &functions.wrappers)? {
             Program::RayStart { start } => {
-                vec![invocation(Target::At(words.get(start)?.end()), &texts, start, true)]
+                vec![invocation(
+                    Target::At(words.get(start)?.end()),
+                    &texts,
+                    start,
+                    true,
+                )]
             }
             Program::Variable { index } => vec![invocation(Target::Variable, &texts, index, false)],
             Program::Shell { script, .. } => in_nested_script(words.get(script..=script)?, nesting),
@@ -156,7 +189,11 @@ fn in_script(script: &str, nesting: usize) -> Vec<Invocation<usize>> {
         };
         Some(found)
     };
-    shell::commands(script).filter_map(in_command).flatten().take(MAX_INVOCATIONS).collect()
+    shell::commands(script)
+        .filter_map(in_command)
+        .flatten()
+        .take(MAX_INVOCATIONS)
+        .collect()
 }
 
 /// The functions that a script has defined so far.
@@ -180,7 +217,9 @@ impl Functions {
         let is_arguments = |word: &Cow<str>| ["$@", "${@}", "$*", "${*}"].contains(&word.as_ref());
         let runs_arguments = words.iter().position(is_arguments).is_some_and(|index| {
             let before = || words.iter().take(index).map(AsRef::as_ref);
-            before().next_back().is_none_or(|word| KEYWORDS.contains(&word) || word == "eval")
+            before()
+                .next_back()
+                .is_none_or(|word| KEYWORDS.contains(&word) || word == "eval")
                 || before().any(|word| WRAPPERS.contains(&word))
         });
         if runs_arguments && self.wrappers.len() < MAX_WRAPPING_FUNCTIONS {
@@ -223,7 +262,11 @@ fn invocation<At>(
     expands: bool,
 ) -> Invocation<At> {
     let flags = Flags::parse(words.iter().skip(last_of_name + 1).map(AsRef::as_ref));
-    Invocation { target, flags, expands }
+    Invocation {
+        target,
+        flags,
+        expands,
+    }
 }
 
 /// What a simple command runs, if that can lead to Ray. The numbers are indices of its words.
@@ -256,7 +299,10 @@ fn program(words: &[Cow<str>], functions: &[String]) -> Option<Program> {
             _ if SHELLS.contains(&name) => {
                 let script = script_argument(words, index + 1)?;
                 if !words.get(script)?.trim_end().ends_with(HAND_OVER) {
-                    return Some(Program::Shell { script, is_bash: name == "bash" });
+                    return Some(Program::Shell {
+                        script,
+                        is_bash: name == "bash",
+                    });
                 }
                 // The command follows the script and its `$0`.
                 rest.find(|&(index, _)| index > script);
@@ -273,14 +319,18 @@ fn program(words: &[Cow<str>], functions: &[String]) -> Option<Program> {
 
 /// Whether the word is KubeRay's variable, perhaps with an edit such as `${…/--block/}`.
 fn expands_generated_command(word: &str) -> bool {
-    let edit = word.strip_prefix("${").and_then(|rest| rest.strip_prefix(GENERATED_COMMAND));
+    let edit = word
+        .strip_prefix("${")
+        .and_then(|rest| rest.strip_prefix(GENERATED_COMMAND));
     variable_name(word) == Some(GENERATED_COMMAND)
         || edit.is_some_and(|edit| edit.starts_with(['/', '%', '#', ':']))
 }
 
 fn is_assignment(word: &str) -> bool {
-    word.split_once('=')
-        .is_some_and(|(name, _)| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'))
+    word.split_once('=').is_some_and(|(name, _)| {
+        name.bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    })
 }
 
 /// The subcommand of `ray` and its index, skipping the options `--logging-level` and `--logging-format`.
