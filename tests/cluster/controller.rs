@@ -5,7 +5,8 @@ use rig::{Kind, KubeRay, Sandbox, pretend_running, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
-    Scene, at_l7, await_event, await_reason, cluster, existing, finding_codes, pod_called, pods,
+    Scene, at_l7, await_event, await_pass, await_reason, cluster, existing, finding_codes,
+    pod_called, pods,
 };
 
 #[test]
@@ -44,12 +45,17 @@ fn the_mesh_service_is_restored() {
             json!({"metadata": {"ownerReferences": null, "labels": {"ray.io/headless-worker-svc": "example"}}}),
             json!({"spec": {"type": "ExternalName", "externalName": "example.com", "clusterIP": null, "clusterIPs": null}}),
         ] {
-            assert_ne!(essence(&api.patch(Kind::SERVICE, "example-mesh", &edit)), right);
+            assert_ne!(
+                essence(&api.patch(Kind::SERVICE, "example-mesh", &edit)),
+                right
+            );
             restored();
         }
 
         // The other replica takes over.
-        scene.replicas.retain(|replica| replica.metric(&["raymesh_leader"]) == 0.0);
+        scene
+            .replicas
+            .retain(|replica| replica.metric(&["raymesh_leader"]) == 0.0);
         assert_eq!(scene.replicas.len(), 1);
         api.delete(Kind::MUTATING_WEBHOOKS, "00-raymesh");
         api.delete(Kind::SERVICE, "example-mesh");
@@ -57,7 +63,11 @@ fn the_mesh_service_is_restored() {
 
         api.delete(Kind::RAY_CLUSTER, "example");
         for (kind, name) in [(Kind::SERVICE, "example-mesh"), (Kind::RAY_MESH, "example")] {
-            until("it to go with its cluster", || api.get(kind, name), Value::is_null);
+            until(
+                "it to go with its cluster",
+                || api.get(kind, name),
+                Value::is_null,
+            );
         }
     });
 }
@@ -66,12 +76,15 @@ fn the_mesh_service_is_restored() {
 fn the_status_follows_the_head_and_then_rests() {
     Sandbox::test(|sandbox| {
         let scene = Scene::start(sandbox, KubeRay::V1_8);
-        let api = scene.plane.namespace("asked", json!({"annotations": {"raymesh.dev/level": "l7"}}));
+        let api = scene
+            .plane
+            .namespace("asked", json!({"annotations": {"raymesh.dev/level": "l7"}}));
         let mut manifest = cluster("example", 2);
         manifest["spec"]["headGroupSpec"]["serviceType"] = "NodePort".into();
         api.create(Kind::RAY_CLUSTER, &manifest);
         let all = pods(&api, "example", 3);
-        let service_ip = existing(&api, Kind::SERVICE, "example-head-svc")["spec"]["clusterIP"].take();
+        let service_ip =
+            existing(&api, Kind::SERVICE, "example-head-svc")["spec"]["clusterIP"].take();
         let fqdn = "head.example-mesh.asked.svc.cluster.local";
         await_reason(&api, "example", "HeadNotReady");
         assert_eq!(
@@ -82,26 +95,56 @@ fn the_status_follows_the_head_and_then_rests() {
         pretend_running(&api, &pod_called(&all, "head"), "10.244.0.10");
         await_reason(&api, "example", "InPlace");
         let status = api.get(Kind::RAY_MESH, "example")["status"].take();
-        assert_eq!(status["head"], json!({"podIP": "10.244.0.10", "serviceIP": service_ip, "fqdn": fqdn}));
-        assert_eq!(status["nodes"], json!({"total": 3, "admitted": 3, "ready": 1}));
+        assert_eq!(
+            status["head"],
+            json!({"podIP": "10.244.0.10", "serviceIP": service_ip, "fqdn": fqdn})
+        );
+        assert_eq!(
+            status["nodes"],
+            json!({"total": 3, "admitted": 3, "ready": 1})
+        );
         let table = scene.plane.kubectl(&["get", "-n", "asked", "raymesh"]);
-        let row: Vec<&str> = table.lines().nth(1).unwrap().split_whitespace().take(6).collect();
-        assert_eq!(row, ["example", "l7", "10.244.0.10", text(&service_ip), "3", "True"]);
+        let row: Vec<&str> = table
+            .lines()
+            .nth(1)
+            .unwrap()
+            .split_whitespace()
+            .take(6)
+            .collect();
+        assert_eq!(
+            row,
+            [
+                "example",
+                "l7",
+                "10.244.0.10",
+                text(&service_ip),
+                "3",
+                "True"
+            ]
+        );
 
         let both = |cluster: &Value| {
-            ["raymesh.dev/Ready", "HeadPodReady"].map(|type_| condition(cluster, type_)["status"].clone())
+            ["raymesh.dev/Ready", "HeadPodReady"]
+                .map(|type_| condition(cluster, type_)["status"].clone())
         };
         until(
             "our condition beside KubeRay's",
             || both(&api.get(Kind::RAY_CLUSTER, "example")),
             |both| *both == ["True", "True"],
         );
-        assert_eq!(api.get(Kind::RAY_CLUSTER, "example")["metadata"]["generation"], 1);
+        assert_eq!(
+            api.get(Kind::RAY_CLUSTER, "example")["metadata"]["generation"],
+            1
+        );
         for kind in ["raycluster", "raymesh"] {
             await_event(&scene, "asked", &format!("{kind}/example"), "InPlace");
         }
 
-        api.patch(Kind::RAY_MESH, "example", &json!({"status": {"level": "off"}}));
+        api.patch(
+            Kind::RAY_MESH,
+            "example",
+            &json!({"status": {"level": "off"}}),
+        );
         until(
             "the edit to be undone",
             || api.get(Kind::RAY_MESH, "example")["status"].take(),
@@ -115,15 +158,28 @@ fn the_status_follows_the_head_and_then_rests() {
                 status["conditions"][other]["lastTransitionTime"].clone();
         }
         assert_eq!(restored, status);
+        // The pass that restored it has yet to record its Event.
+        await_pass(&api, "example");
 
         let before = scene.plane.raymesh_requests().len();
         let passes = || {
-            scene.replicas.iter().map(|replica| replica.metric(&["raymesh_reconciles_total"])).sum::<f64>()
+            scene
+                .replicas
+                .iter()
+                .map(|replica| replica.metric(&["raymesh_reconciles_total"]))
+                .sum::<f64>()
         };
         let passes_before = passes();
-        api.patch(Kind::NAMESPACE, "asked", &json!({"metadata": {"labels": {"unrelated": "change"}}}));
+        api.patch(
+            Kind::NAMESPACE,
+            "asked",
+            &json!({"metadata": {"labels": {"unrelated": "change"}}}),
+        );
         scene.let_time_pass();
-        assert!(passes() > passes_before, "nothing made the controller look again");
+        assert!(
+            passes() > passes_before,
+            "nothing made the controller look again"
+        );
         let writes: Vec<_> = scene
             .plane
             .raymesh_requests()
@@ -131,7 +187,10 @@ fn the_status_follows_the_head_and_then_rests() {
             .into_iter()
             .filter(rig::Request::is_write)
             .collect();
-        assert!(!writes.is_empty() && writes.iter().all(|write| write.resource == "leases"), "{writes:?}");
+        assert!(
+            !writes.is_empty() && writes.iter().all(|write| write.resource == "leases"),
+            "{writes:?}"
+        );
     });
 }
 

@@ -1,17 +1,22 @@
 //! The peers in a cluster's EnvoyFilter, and the condition that speaks for them. No istiod runs.
 
 use rig::objects::{condition, flags, items, name, text};
-use rig::{Api, Istio, Kind, KubeRay, Raymesh, Sandbox, pretend_running, pretend_running_on, until};
+use rig::{
+    Api, Istio, Kind, KubeRay, Raymesh, Sandbox, pretend_running, pretend_running_on, until,
+};
 use serde_json::{Value, json};
 
 use crate::scene::{
-    Scene, at_level, await_coverage, await_finding, await_pass, await_reason, cluster, controlled_by,
-    existing, peers, pod_called, pods, run_pods, scale, transport, versions,
+    Scene, at_level, await_coverage, await_finding, await_pass, await_reason, cluster,
+    controlled_by, existing, peers, pod_called, pods, run_pods, scale, transport, versions,
 };
 
 fn listed_ports(api: &Api) -> Vec<u64> {
     let service = api.get(Kind::SERVICE, "example-mesh");
-    items(&service["spec"]["ports"]).iter().filter_map(|port| port["port"].as_u64()).collect()
+    items(&service["spec"]["ports"])
+        .iter()
+        .filter_map(|port| port["port"].as_u64())
+        .collect()
 }
 
 #[test]
@@ -37,23 +42,41 @@ fn the_peers_follow_the_pods() {
             }
             first_port
         };
-        until("a head with a wide range", replace_a_narrow_head, |port| port == "15091");
+        until("a head with a wide range", replace_a_narrow_head, |port| {
+            port == "15091"
+        });
         let fixed = [9, 8000, 8080, 8265, 10001];
-        until("only the fixed ports", || listed_ports(api), |ports| *ports == fixed);
+        until(
+            "only the fixed ports",
+            || listed_ports(api),
+            |ports| *ports == fixed,
+        );
 
         scale(api, "example", 2);
         let pods = pods(api, "example", 3);
         pretend_running(api, &pod_called(&pods, "head"), "10.0.0.1");
         pretend_running_on(api, &pod_called(&pods, "cpu-0"), &["10.0.0.2", "fd00::2"]);
         pretend_running(api, &pod_called(&pods, "cpu-1"), "10.0.0.1");
-        until("the addresses", || peers(api, "example"), |now| *now == ["10.0.0.1", "10.0.0.2", "fd00::2"]);
+        until(
+            "the addresses",
+            || peers(api, "example"),
+            |now| *now == ["10.0.0.1", "10.0.0.2", "fd00::2"],
+        );
 
         // The finalizer keeps KubeRay from removing it, so only its phase can take its address away.
         let worker = pod_called(&pods, "cpu-0");
-        api.patch(Kind::POD, name(&worker), &json!({"metadata": {"finalizers": ["example.com/keep"]}}));
+        api.patch(
+            Kind::POD,
+            name(&worker),
+            &json!({"metadata": {"finalizers": ["example.com/keep"]}}),
+        );
         let finished = json!({"status": {"phase": "Succeeded"}});
         api.patch(Kind::POD, &format!("{}/status", name(&worker)), &finished);
-        until("its address to go", || peers(api, "example"), |now| *now == ["10.0.0.1"]);
+        until(
+            "its address to go",
+            || peers(api, "example"),
+            |now| *now == ["10.0.0.1"],
+        );
     });
 }
 
@@ -64,31 +87,42 @@ fn turning_envoy_filters_off_freezes_a_running_cluster_and_says_so() {
         let api = &scene.api.clone();
         api.create(Kind::RAY_CLUSTER, &at_level("mtls", 1));
         let head = run_pods(api, "example", 2).remove(0);
-        until("the addresses", || peers(api, "example"), |now| now.len() == 2);
+        until(
+            "the addresses",
+            || peers(api, "example"),
+            |now| now.len() == 2,
+        );
         await_reason(api, "example", "InPlace");
         await_pass(api, "example");
         let before = versions(api);
 
-        scene.replicas.clear();
-        for kind in [Kind::MUTATING_WEBHOOKS, Kind::VALIDATING_WEBHOOKS] {
-            api.delete(kind, "00-raymesh");
-        }
-        scene.start_raymesh(&["--envoy-filters=false"]);
+        scene.restart_raymesh_with(&["--envoy-filters=false"]);
         await_reason(api, "example", "EnvoyFilterFrozen");
         await_finding(api, "example", "RM095");
 
         scale(api, "example", 2);
         for pod in run_pods(api, "example", 3) {
             assert_eq!(transport(&pod), "peer-matcher-only");
-            assert_eq!(flags(&pod)["min-worker-port"], flags(&head)["min-worker-port"]);
+            assert_eq!(
+                flags(&pod)["min-worker-port"],
+                flags(&head)["min-worker-port"]
+            );
         }
         await_pass(api, "example");
         assert_eq!(versions(api), before);
 
         // The next Pods start afresh.
-        api.patch(Kind::RAY_CLUSTER, "example", &json!({"spec": {"suspend": true}}));
+        api.patch(
+            Kind::RAY_CLUSTER,
+            "example",
+            &json!({"spec": {"suspend": true}}),
+        );
         pods(api, "example", 0);
-        until("the worker ports", || listed_ports(api), |ports| ports.contains(&10101));
+        until(
+            "the worker ports",
+            || listed_ports(api),
+            |ports| ports.contains(&10101),
+        );
     });
 }
 
@@ -105,9 +139,17 @@ fn without_envoy_filters_raymesh_never_asks_for_one() {
         api.create(Kind::RAY_CLUSTER, &unpinned);
         assert!(await_coverage(api, "example", "EnvoyFiltersOff").contains("Ray Train"));
         let ready = || condition(&api.get(Kind::RAY_MESH, "example"), "Ready").clone();
-        until("PortUndeclared", ready, |ready| text(&ready["message"]).contains("a plain number"));
+        until("PortUndeclared", ready, |ready| {
+            text(&ready["message"]).contains("a plain number")
+        });
         assert!(listed_ports(api).contains(&10101));
-        assert!(scene.plane.raymesh_requests().iter().all(|request| request.resource != "envoyfilters"));
+        assert!(
+            scene
+                .plane
+                .raymesh_requests()
+                .iter()
+                .all(|request| request.resource != "envoyfilters")
+        );
     });
 }
 
@@ -133,7 +175,12 @@ fn fits_in_etcd(transport: &str, most: usize) {
         let (api, long) = (plane.mesh_namespace(&"n".repeat(63)), "c".repeat(58));
         let owner = controlled_by(&api.create(Kind::RAY_CLUSTER, &cluster(&long, 0)));
         let container = json!({"name": "ray", "image": "none", "env": [{"name": "KUBERAY_GEN_RAY_START_CMD", "value": "ray start"}]});
-        let v6 = |number| format!("fd00:1111:2222:3333:4444:5555:6666:{:x}", 0x1000 + 2 * number);
+        let v6 = |number| {
+            format!(
+                "fd00:1111:2222:3333:4444:5555:6666:{:x}",
+                0x1000 + 2 * number
+            )
+        };
         let add_pod = |number: usize| {
             let pod = api.create(Kind::POD, &json!({
                 "metadata": {
@@ -168,6 +215,10 @@ fn fits_in_etcd(transport: &str, most: usize) {
 
         // An edit has to fit too.
         api.delete(Kind::POD, "pod-00000");
-        until("the next Pod to take its place", || peers(&api, &long).contains(&v6(most)), |has| *has);
+        until(
+            "the next Pod to take its place",
+            || peers(&api, &long).contains(&v6(most)),
+            |has| *has,
+        );
     });
 }

@@ -4,11 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rig::objects::{condition, hostname, items, manifest, name, text, yaml};
 use rig::{
-    Api, ControlPlane, Istio, Kind, KubeRay, Process, Raymesh, Relay, Sandbox, pretend_running, until,
+    Api, ControlPlane, Istio, Kind, KubeRay, Process, Raymesh, Relay, Sandbox, pretend_running,
+    until,
 };
 use serde_json::{Value, json};
 
-pub const ISTIO_KINDS: [Kind; 3] = [Kind::DESTINATION_RULE, Kind::VIRTUAL_SERVICE, Kind::ENVOY_FILTER];
+pub const ISTIO_KINDS: [Kind; 3] = [
+    Kind::DESTINATION_RULE,
+    Kind::VIRTUAL_SERVICE,
+    Kind::ENVOY_FILTER,
+];
 
 /// One part of a scenario: the name of its namespace, and what it does there.
 pub type Part<'a> = (&'a str, &'a (dyn Fn(&Api) + Sync));
@@ -46,7 +51,13 @@ impl<'a> Scene<'a> {
         let plane = kuberay.control_plane(sandbox);
         let operator = kuberay.start_with_short_resync(&plane);
         let api = plane.mesh_namespace("ml");
-        Self { plane, api, replicas: Vec::new(), relay: None, _operator: operator }
+        Self {
+            plane,
+            api,
+            replicas: Vec::new(),
+            relay: None,
+            _operator: operator,
+        }
     }
 
     pub fn install_raymesh(&mut self) {
@@ -55,14 +66,26 @@ impl<'a> Scene<'a> {
 
     pub fn install_raymesh_with(&mut self, flags: &[&str]) {
         Raymesh::install_crd(&self.plane);
-        self.start_raymesh(flags);
+        self.start_replicas(["raymesh-a", "raymesh-b"], flags);
     }
 
-    /// Starts the replicas and registers their webhooks, where the CRD is already installed.
-    pub fn start_raymesh(&mut self, flags: &[&str]) {
-        self.replicas =
-            ["raymesh-a", "raymesh-b"].map(|name| Raymesh::start(&self.plane, name, flags)).into();
-        self.relay = Some(Relay::install(&self.plane, &self.replicas.iter().collect::<Vec<_>>()));
+    /// Replaces the replicas, as a roll-out with other flags does.
+    pub fn restart_raymesh_with(&mut self, flags: &[&str]) {
+        self.replicas.clear();
+        for kind in [Kind::MUTATING_WEBHOOKS, Kind::VALIDATING_WEBHOOKS] {
+            self.api.delete(kind, "00-raymesh");
+        }
+        self.start_replicas(["raymesh-c", "raymesh-d"], flags);
+    }
+
+    fn start_replicas(&mut self, names: [&str; 2], flags: &[&str]) {
+        self.replicas = names
+            .map(|name| Raymesh::start(&self.plane, name, flags))
+            .into();
+        self.relay = Some(Relay::install(
+            &self.plane,
+            &self.replicas.iter().collect::<Vec<_>>(),
+        ));
     }
 
     /// Runs the parts at once, each in a new namespace with sidecars. They share the cost of the
@@ -71,7 +94,9 @@ impl<'a> Scene<'a> {
         std::thread::scope(|scope| {
             for &(name, part) in parts {
                 let thread = std::thread::Builder::new().name(name.to_owned());
-                thread.spawn_scoped(scope, move || part(&self.plane.mesh_namespace(name))).unwrap();
+                thread
+                    .spawn_scoped(scope, move || part(&self.plane.mesh_namespace(name)))
+                    .unwrap();
             }
         });
     }
@@ -95,7 +120,8 @@ pub fn cluster(name: &str, workers: u32) -> Value {
 }
 
 pub fn scale(api: &Api, cluster: &str, workers: u32) {
-    let patch = json!([{"op": "replace", "path": "/spec/workerGroupSpecs/0/replicas", "value": workers}]);
+    let patch =
+        json!([{"op": "replace", "path": "/spec/workerGroupSpecs/0/replicas", "value": workers}]);
     api.patch(Kind::RAY_CLUSTER, cluster, &patch);
 }
 
@@ -105,9 +131,13 @@ pub fn pods(api: &Api, cluster: &str, count: usize) -> Vec<Value> {
     let mut pods = Vec::new();
     let read = || {
         pods = api.list(Kind::POD, &format!("ray.io/cluster={cluster}"));
-        pods.iter().map(|pod| name(pod).to_owned()).collect::<Vec<_>>()
+        pods.iter()
+            .map(|pod| name(pod).to_owned())
+            .collect::<Vec<_>>()
     };
-    until(&format!("{count} Pods of {cluster}"), read, |names| names.len() == count);
+    until(&format!("{count} Pods of {cluster}"), read, |names| {
+        names.len() == count
+    });
     pods
 }
 
@@ -127,8 +157,13 @@ pub fn existing(api: &Api, kind: Kind, name: &str) -> Value {
 /// Puts a container where Istio's injector would.
 pub fn with_sidecars(mut cluster: Value) -> Value {
     for group in ["/spec/headGroupSpec", "/spec/workerGroupSpecs/0"] {
-        let containers = cluster.pointer_mut(&format!("{group}/template/spec/containers")).unwrap();
-        containers.as_array_mut().unwrap().push(json!({"name": "istio-proxy", "image": "proxy"}));
+        let containers = cluster
+            .pointer_mut(&format!("{group}/template/spec/containers"))
+            .unwrap();
+        containers
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"name": "istio-proxy", "image": "proxy"}));
     }
     cluster
 }
@@ -190,7 +225,11 @@ pub fn controlled_by(cluster: &Value) -> Value {
 #[track_caller]
 pub fn made_by(api: &Api, owner: &str) -> String {
     let selector = format!("ray.io/originated-from-cr-name={owner}");
-    let found = until("its RayCluster", || api.list(Kind::RAY_CLUSTER, &selector), |found| !found.is_empty());
+    let found = until(
+        "its RayCluster",
+        || api.list(Kind::RAY_CLUSTER, &selector),
+        |found| !found.is_empty(),
+    );
     name(&found[0]).to_owned()
 }
 
@@ -217,13 +256,19 @@ pub fn transport(pod: &Value) -> Value {
 
 /// A Service whose ports are all gRPC. It is exported to every namespace.
 pub fn grpc_service(name: &str, ports: impl IntoIterator<Item = u16>) -> Value {
-    let ports =
-        Vec::from_iter(ports.into_iter().map(|port| json!({"name": format!("grpc-{port}"), "port": port})));
+    let ports = Vec::from_iter(
+        ports
+            .into_iter()
+            .map(|port| json!({"name": format!("grpc-{port}"), "port": port})),
+    );
     json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": {"ports": ports}})
 }
 
 pub fn names(api: &Api, kind: Kind) -> Vec<String> {
-    api.list(kind, "").iter().map(|object| name(object).to_owned()).collect()
+    api.list(kind, "")
+        .iter()
+        .map(|object| name(object).to_owned())
+        .collect()
 }
 
 /// The resource version of every Service and Istio object in the namespace. Any write changes it.
@@ -232,7 +277,11 @@ pub fn versions(api: &Api) -> BTreeMap<String, String> {
     for kind in ISTIO_KINDS.into_iter().chain([Kind::SERVICE]) {
         for object in api.list(kind, "") {
             // The items of a list of Services do not repeat their kind.
-            let key = format!("{}/{}", object["kind"].as_str().unwrap_or("Service"), name(&object));
+            let key = format!(
+                "{}/{}",
+                object["kind"].as_str().unwrap_or("Service"),
+                name(&object)
+            );
             versions.insert(key, text(&object["metadata"]["resourceVersion"]).to_owned());
         }
     }
@@ -242,44 +291,80 @@ pub fn versions(api: &Api) -> BTreeMap<String, String> {
 /// The resources that raymesh has written since it had made this many requests, but for its Lease.
 pub fn written_since(plane: &ControlPlane, requests: usize) -> Vec<String> {
     let requests = plane.raymesh_requests().split_off(requests);
-    let writes = requests.into_iter().filter(|request| request.is_write() && request.resource != "leases");
+    let writes = requests
+        .into_iter()
+        .filter(|request| request.is_write() && request.resource != "leases");
     let resources: BTreeSet<String> = writes.map(|write| write.resource).collect();
     resources.into_iter().collect()
 }
 
-/// The addresses that a cluster's EnvoyFilter holds.
+/// The addresses that a cluster's EnvoyFilter holds for the ports that no Service declares.
 pub fn peers(api: &Api, cluster: &str) -> Vec<String> {
-    rig::envoy::peer_addresses(&api.get(Kind::ENVOY_FILTER, &format!("{cluster}-mesh"))["spec"])
+    let filter = api.get(Kind::ENVOY_FILTER, &format!("{cluster}-mesh"));
+    let mut patches = items(&filter["spec"]["configPatches"]).to_vec();
+    patches.retain(|patch| patch["match"]["listener"]["name"] == "virtualOutbound");
+    rig::envoy::peer_addresses(&patches.into())
 }
 
 /// The codes of the findings in a cluster's RayMesh, in their order there.
 pub fn finding_codes(api: &Api, cluster: &str) -> Vec<String> {
     let mesh = api.get(Kind::RAY_MESH, cluster);
-    items(&mesh["status"]["findings"]).iter().map(|finding| text(&finding["code"]).to_owned()).collect()
+    items(&mesh["status"]["findings"])
+        .iter()
+        .map(|finding| text(&finding["code"]).to_owned())
+        .collect()
 }
 
 #[track_caller]
 pub fn await_finding(api: &Api, cluster: &str, code: &str) {
-    until(code, || finding_codes(api, cluster), |codes| codes.iter().any(|found| found == code));
+    until(
+        code,
+        || finding_codes(api, cluster),
+        |codes| codes.iter().any(|found| found == code),
+    );
 }
 
 /// Waits until `Ready` has this reason and the status that goes with it, and returns its message.
 #[track_caller]
 pub fn await_reason(api: &Api, cluster: &str, reason: &str) -> String {
-    await_condition(api, cluster, "Ready", reason, ["InPlace", "Unmanaged"].contains(&reason))
+    await_condition(
+        api,
+        cluster,
+        "Ready",
+        reason,
+        ["InPlace", "Unmanaged"].contains(&reason),
+    )
 }
 
 /// The same for `UnpinnedPortsCovered`.
 #[track_caller]
 pub fn await_coverage(api: &Api, cluster: &str, reason: &str) -> String {
-    await_condition(api, cluster, "UnpinnedPortsCovered", reason, ["PeerChains", "Ambient"].contains(&reason))
+    await_condition(
+        api,
+        cluster,
+        "UnpinnedPortsCovered",
+        reason,
+        ["PeerChains", "Ambient"].contains(&reason),
+    )
 }
 
 #[track_caller]
-pub fn await_condition(api: &Api, cluster: &str, type_: &str, reason: &str, is_true: bool) -> String {
+pub fn await_condition(
+    api: &Api,
+    cluster: &str,
+    type_: &str,
+    reason: &str,
+    is_true: bool,
+) -> String {
     let read = || condition(&api.get(Kind::RAY_MESH, cluster), type_).clone();
-    let found = until(&format!("{type_} to say {reason}"), read, |found| found["reason"] == reason);
-    assert_eq!(found["status"], if is_true { "True" } else { "False" }, "{found}");
+    let found = until(&format!("{type_} to say {reason}"), read, |found| {
+        found["reason"] == reason
+    });
+    assert_eq!(
+        found["status"],
+        if is_true { "True" } else { "False" },
+        "{found}"
+    );
     text(&found["message"]).to_owned()
 }
 
@@ -295,14 +380,21 @@ pub fn await_pass(api: &Api, cluster: &str) {
     let message = || api.get(Kind::RAY_MESH, cluster)["status"]["conditions"][0]["message"].clone();
     for _ in 0..2 {
         api.patch(Kind::RAY_MESH, cluster, &spoil);
-        until("a pass of the controller", message, |message| message != SPOILT);
+        until("a pass of the controller", message, |message| {
+            message != SPOILT
+        });
     }
 }
 
 /// Renders the chart for the namespace `raymesh-system`, with further arguments for helm.
 pub fn chart(arguments: &[&str]) -> Vec<Value> {
     let chart = rig::generated::repository_file("deploy");
-    let command = ["template", "raymesh", chart.to_str().unwrap(), "--namespace=raymesh-system"];
+    let command = [
+        "template",
+        "raymesh",
+        chart.to_str().unwrap(),
+        "--namespace=raymesh-system",
+    ];
     let rendered = rig::tools::helm(&[&command, arguments].concat()).unwrap();
     rendered.split("\n---\n").map(yaml).collect()
 }
@@ -311,8 +403,12 @@ pub fn chart(arguments: &[&str]) -> Vec<Value> {
 #[track_caller]
 pub fn await_event(scene: &Scene, namespace: &str, object: &str, reason: &str) {
     let events = || {
-        let description = scene.plane.kubectl(&["describe", object, "--namespace", namespace]);
+        let description = scene
+            .plane
+            .kubectl(&["describe", object, "--namespace", namespace]);
         description.split_once("\nEvents:").unwrap().1.to_owned()
     };
-    until(&format!("an Event on {object}"), events, |events| events.contains(reason));
+    until(&format!("an Event on {object}"), events, |events| {
+        events.contains(reason)
+    });
 }

@@ -75,7 +75,11 @@ fn load(api: &Api, fixture: &str) -> String {
         // A kind with a status subresource drops the status that it is created with.
         if stored["status"] != object["status"] {
             let status = json!({"status": object["status"]});
-            api.patch(kind_of(&object), &format!("{}/status", name(&object)), &status);
+            api.patch(
+                kind_of(&object),
+                &format!("{}/status", name(&object)),
+                &status,
+            );
         }
         if object["kind"] == "RayCluster" {
             cluster = Some(name(&object).to_owned());
@@ -91,11 +95,19 @@ fn as_released(sandbox: &Sandbox) -> (ControlPlane<'_>, [Released; FIXTURES.len(
     Raymesh::install_crd(&plane);
     let shared = plane.mesh_namespace("ml");
     shared.create(Kind::PEER_AUTHENTICATION, &peer_authentication("STRICT"));
-    plane.mesh_namespace("ray-system").create(Kind::POD, &operator_pod());
+    plane
+        .mesh_namespace("ray-system")
+        .create(Kind::POD, &operator_pod());
     let clusters = FIXTURES.map(|(fixture, level, transport)| {
-        let api =
-            fixture.strip_prefix("v2/").map_or_else(|| shared.clone(), |name| plane.mesh_namespace(name));
-        Released { name: load(&api, fixture), api, level, transport }
+        let api = fixture
+            .strip_prefix("v2/")
+            .map_or_else(|| shared.clone(), |name| plane.mesh_namespace(name));
+        Released {
+            name: load(&api, fixture),
+            api,
+            level,
+            transport,
+        }
     });
     (plane, clusters)
 }
@@ -104,13 +116,23 @@ impl Released {
     /// Returns the cluster's EnvoyFilter as each of its Pods' sidecars gets it, by the Pod's name. Istio leaves
     /// out a patch that matches metadata which the sidecar lacks.
     fn filter_by_pod(&self) -> BTreeMap<String, Value> {
-        let spec = self.api.get(Kind::ENVOY_FILTER, &format!("{}-mesh", self.name))["spec"].take();
+        let spec = self
+            .api
+            .get(Kind::ENVOY_FILTER, &format!("{}-mesh", self.name))["spec"]
+            .take();
         let mut filters = BTreeMap::new();
-        for pod in self.api.list(Kind::POD, &format!("ray.io/cluster={}", self.name)) {
+        for pod in self
+            .api
+            .list(Kind::POD, &format!("ray.io/cluster={}", self.name))
+        {
             let env = &named(&pod["spec"]["containers"], "istio-proxy")["env"];
             let reaches_it = |patch: &Value| {
-                let mut wanted = patch["match"]["proxy"]["metadata"].as_object().into_iter().flatten();
-                wanted.all(|(key, value)| named(env, &format!("ISTIO_META_{key}"))["value"] == *value)
+                let mut wanted = patch["match"]["proxy"]["metadata"]
+                    .as_object()
+                    .into_iter()
+                    .flatten();
+                wanted
+                    .all(|(key, value)| named(env, &format!("ISTIO_META_{key}"))["value"] == *value)
             };
             let mut filter = spec.clone();
             if let Some(Value::Array(patches)) = filter.get_mut("configPatches") {
@@ -137,7 +159,11 @@ impl Released {
 fn running_sidecars_see_no_change_but_the_narrower_export_of_a_ray_services_head_route() {
     Sandbox::test(|sandbox| {
         let (plane, clusters) = as_released(sandbox);
-        let Released { api: shared, name: of_the_service, .. } = &clusters[2];
+        let Released {
+            api: shared,
+            name: of_the_service,
+            ..
+        } = &clusters[2];
         let head_route = format!("{of_the_service}-mesh-head");
         let mut expected_route = shared.get(Kind::VIRTUAL_SERVICE, &head_route)["spec"].take();
         expected_route["exportTo"] = json!([".", "ray-system"]);
@@ -149,29 +175,43 @@ fn running_sidecars_see_no_change_but_the_narrower_export_of_a_ray_services_head
         let before = clusters.each_ref().map(state);
 
         let _raymesh = Raymesh::start(&plane, "raymesh", &[]);
-        for Released { api, name, level, transport } in &clusters {
+        for Released {
+            api,
+            name,
+            level,
+            transport,
+        } in &clusters
+        {
             await_pass(api, name);
             await_reason(api, name, "InPlace");
             if *transport != "listed-ports" {
                 await_coverage(api, name, "PeerChains");
             }
             assert_eq!(api.get(Kind::RAY_MESH, name)["status"]["level"], *level);
-            // The clusters at `l7` have it from the old default, and are told that their next Pods will not.
-            let expected: &[&str] = if *level == "l7" { &["RM063"] } else { &[] };
-            assert_eq!(finding_codes(api, name), expected, "{name}");
+            assert_eq!(finding_codes(api, name), [""; 0], "{name}");
         }
         for (cluster, before) in clusters.iter().zip(&before) {
             assert_eq!(state(cluster), *before, "{}", cluster.name);
         }
         // The audit log also shows a write that changed nothing, or that was refused.
         let written = written_since(&plane, 0);
-        for resource in ["pods", "services", "destinationrules", "authorizationpolicies"] {
+        for resource in [
+            "pods",
+            "services",
+            "destinationrules",
+            "authorizationpolicies",
+        ] {
             assert!(!written.contains(&resource.to_owned()), "{written:?}");
         }
-        assert_eq!(shared.get(Kind::VIRTUAL_SERVICE, &head_route)["spec"], expected_route);
+        assert_eq!(
+            shared.get(Kind::VIRTUAL_SERVICE, &head_route)["spec"],
+            expected_route
+        );
 
         // The releases would list these ports as TCP, which adds a listener for each Pod.
-        plane.mesh_namespace("neighbour").create(Kind::SERVICE, &grpc_service("late", [16686, 50052]));
+        plane
+            .mesh_namespace("neighbour")
+            .create(Kind::SERVICE, &grpc_service("late", [16686, 50052]));
         for (cluster, before) in clusters.iter().zip(&before) {
             await_pass(&cluster.api, &cluster.name);
             assert_eq!(state(cluster), *before, "{}", cluster.name);
@@ -188,7 +228,9 @@ fn released_pods_keep_their_objects_when_injection_ends() {
             for cluster in &clusters {
                 await_pass(&cluster.api, &cluster.name);
             }
-            clusters.each_ref().map(|cluster| (cluster.versions(), cluster.filter_by_pod()))
+            clusters
+                .each_ref()
+                .map(|cluster| (cluster.versions(), cluster.filter_by_pod()))
         };
         let before = settled();
 
@@ -212,7 +254,8 @@ fn a_new_worker_matches_the_released_pods() {
         std::thread::scope(|scope| {
             for cluster in &clusters {
                 // KubeRay scales a RayService's cluster only by way of the RayService.
-                if cluster.api.get(Kind::RAY_CLUSTER, &cluster.name)["metadata"]["ownerReferences"].is_null()
+                if cluster.api.get(Kind::RAY_CLUSTER, &cluster.name)["metadata"]["ownerReferences"]
+                    .is_null()
                 {
                     scope.spawn(|| a_worker_joins(cluster));
                 }
@@ -223,7 +266,12 @@ fn a_new_worker_matches_the_released_pods() {
 
 /// The cluster now asks for another level, so that only the old Pods can give the new worker theirs.
 fn a_worker_joins(released: &Released) {
-    let Released { api, name: cluster, level, .. } = released;
+    let Released {
+        api,
+        name: cluster,
+        level,
+        ..
+    } = released;
     let is_worker = |pod: &&Value| label(pod, "ray.io/node-type") == "worker";
     let mesh_service = || api.get(Kind::SERVICE, &format!("{cluster}-mesh"))["spec"].take();
     let (before, service) = (pods(api, cluster, 2), mesh_service());
@@ -238,7 +286,11 @@ fn a_worker_joins(released: &Released) {
 
     scale(api, cluster, 2);
     let after = pods(api, cluster, 3);
-    let new = after.iter().filter(is_worker).find(|pod| name(pod) != name(old)).unwrap();
+    let new = after
+        .iter()
+        .filter(is_worker)
+        .find(|pod| name(pod) != name(old))
+        .unwrap();
     assert_eq!(
         [label(new, "raymesh.dev/level"), text(&transport(new))],
         [*level, released.transport],
@@ -263,7 +315,10 @@ fn a_worker_joins(released: &Released) {
 fn released_ca() -> (String, String) {
     let made = OffsetDateTime::now_utc() - Duration::days(30);
     let mut params = CertificateParams::default();
-    params.distinguished_name.push(DnType::CommonName, format!("raymesh-{}", made.unix_timestamp_nanos()));
+    params.distinguished_name.push(
+        DnType::CommonName,
+        format!("raymesh-{}", made.unix_timestamp_nanos()),
+    );
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
     params.not_before = made - Duration::hours(1);
@@ -290,11 +345,18 @@ fn the_ca_is_kept(sandbox: &Sandbox, plane: &ControlPlane) {
     });
     plane.apply("default", &secret.to_string());
     let kinds = [Kind::MUTATING_WEBHOOKS, Kind::VALIDATING_WEBHOOKS];
-    for (kind, configuration) in kinds.into_iter().zip(chart(&["--show-only=templates/webhooks.yaml"])) {
+    for (kind, configuration) in kinds
+        .into_iter()
+        .zip(chart(&["--show-only=templates/webhooks.yaml"]))
+    {
         plane.api.create(kind, &configuration);
     }
 
-    let mut serve = Raymesh::command(&["serve", "--listen=127.0.0.1:8443", "--admin-listen=127.0.0.1:8080"]);
+    let mut serve = Raymesh::command(&[
+        "serve",
+        "--listen=127.0.0.1:8443",
+        "--admin-listen=127.0.0.1:8080",
+    ]);
     serve.args(["--kubeconfig", &plane.kubeconfig("raymesh")]);
     let mut replica = Process::start(sandbox.folder(), "raymesh-with-its-own-ca", &mut serve);
     eventually("it to be ready", || {

@@ -10,7 +10,10 @@ fn start(sandbox: &Sandbox) -> (ControlPlane<'_>, Api, Raymesh) {
     let plane = KubeRay::V1_8.control_plane(sandbox);
     Istio::install_crds(&plane);
     Raymesh::install_crd(&plane);
-    let (api, raymesh) = (plane.mesh_namespace("ml"), Raymesh::start(&plane, "raymesh", &[]));
+    let (api, raymesh) = (
+        plane.mesh_namespace("ml"),
+        Raymesh::start(&plane, "raymesh", &[]),
+    );
     (plane, api, raymesh)
 }
 
@@ -32,9 +35,10 @@ fn an_edit_wakes_only_the_clusters_that_it_can_affect() {
         await_pass(&api, &names[0]);
         let before = raymesh.metric(&["raymesh_reconciles_total"]);
 
+        // An HTTP port would affect every cluster, since each reclaims it.
         let neighbour = plane.mesh_namespace("neighbour");
         for port in 9090..9093 {
-            let service = json!({"metadata": {"generateName": "web-"}, "spec": {"ports": [{"name": "http", "port": port}]}});
+            let service = json!({"metadata": {"generateName": "web-"}, "spec": {"ports": [{"name": "tcp", "port": port}]}});
             for api in [&api, &neighbour] {
                 api.create(Kind::SERVICE, &service);
                 api.create(Kind::DESTINATION_RULE, &destination_rule("postgres"));
@@ -58,7 +62,10 @@ fn kuberay_is_woken_ever_less_often_and_not_for_somebody_elses_refusal() {
                 "refused",
                 "ValidatingAdmissionPolicy 'labels' denied request: raymesh.dev/level is not allowed",
             ),
-            ("cut-off", r#"failed calling webhook "nodes.raymesh.dev": context deadline exceeded"#),
+            (
+                "cut-off",
+                r#"failed calling webhook "nodes.raymesh.dev": context deadline exceeded"#,
+            ),
         ] {
             api.create(Kind::RAY_CLUSTER, &cluster(name, 0));
             existing(&api, Kind::RAY_MESH, name);
@@ -81,7 +88,10 @@ fn kuberay_is_woken_ever_less_often_and_not_for_somebody_elses_refusal() {
             text(&last).parse::<k8s_openapi::jiff::Timestamp>().unwrap()
         });
         // A busy machine only makes the pause longer.
-        assert!(wakes[2].duration_since(wakes[1]).as_secs() >= 9, "{wakes:?}");
+        assert!(
+            wakes[2].duration_since(wakes[1]).as_secs() >= 9,
+            "{wakes:?}"
+        );
         assert_eq!(woken_at("refused"), Value::Null);
     });
 }
