@@ -6,40 +6,50 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-const CORE: [&str; 8] = [
-    "k8s", "api", "istio", "ray", "plan", "checks", "patch", "owned",
+const CORE: [&str; 3] = ["model", "api", "mesh"];
+const AROUND_THE_CORE: [&str; 6] = ["cache", "webhook", "controller", "verify", "server", "cli"];
+const MODEL: [&str; 4] = ["k8s", "istio", "ray", "kuberay"];
+const MESH: [&str; 10] = [
+    "snapshot",
+    "report",
+    "objects",
+    "mode",
+    "ports",
+    "names",
+    "peers",
+    "lifecycle",
+    "access",
+    "cluster",
 ];
-const AROUND_THE_CORE: [&str; 8] = [
-    "backoff",
-    "index",
-    "admission",
-    "controller",
-    "tls",
-    "verify",
-    "server",
-    "cli",
-];
+
+/// The most files in one folder, besides its `mod.rs` and its tests.
+const MOST_FILES: usize = 12;
 
 fn source() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
 }
 
+fn is_test(path: &Path) -> bool {
+    path.file_stem().is_some_and(|stem| stem == "tests")
+}
+
+fn folders() -> Vec<PathBuf> {
+    let entries = WalkDir::new(source()).min_depth(1).into_iter();
+    let entries =
+        entries.filter_entry(|entry| entry.file_type().is_dir() && !is_test(entry.path()));
+    entries.map(|entry| entry.unwrap().into_path()).collect()
+}
+
 /// The code of a file or of a folder, without its comments and its tests.
 fn code(path: &Path) -> String {
-    let is_test =
-        |entry: &walkdir::DirEntry| entry.path().file_stem().is_some_and(|stem| stem == "tests");
     let mut code = String::new();
     for entry in WalkDir::new(path)
         .into_iter()
-        .filter_entry(|entry| !is_test(entry))
-        .map(Result::unwrap)
+        .filter_entry(|entry| !is_test(entry.path()))
     {
-        if entry
-            .path()
-            .extension()
-            .is_some_and(|extension| extension == "rs")
-        {
-            let text = fs::read_to_string(entry.path()).unwrap();
+        let path = entry.unwrap().into_path();
+        if path.extension().is_some_and(|extension| extension == "rs") {
+            let text = fs::read_to_string(path).unwrap();
             let product = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
             code.extend(
                 product
@@ -82,13 +92,24 @@ fn names_after<'a>(code: &'a str, prefix: &str) -> Vec<&'a str> {
 
 #[test]
 fn a_folder_imports_only_from_those_before_it() {
-    let order = [&CORE[..], &AROUND_THE_CORE].concat();
-    for (position, folder) in order.iter().enumerate() {
-        for imported in names_after(&module_code(&source(), folder), "crate::") {
-            assert!(
-                order[..=position].contains(&imported),
-                "{folder} imports {imported}"
-            );
+    let top = [&CORE[..], &AROUND_THE_CORE].concat();
+    for (parent, prefix, order) in [
+        ("", "crate::", &top[..]),
+        ("model", "crate::model::", &MODEL),
+        ("mesh", "crate::mesh::", &MESH),
+    ] {
+        let parent = source().join(parent);
+        let present = folders()
+            .into_iter()
+            .filter(|folder| folder.parent() == Some(&parent));
+        assert_eq!(present.count(), order.len(), "{}", parent.display());
+        for (position, folder) in order.iter().enumerate() {
+            for imported in names_after(&module_code(&parent, folder), prefix) {
+                assert!(
+                    order[..=position].contains(&imported),
+                    "{folder} imports {imported}"
+                );
+            }
         }
     }
 }
@@ -111,6 +132,19 @@ fn the_core_has_no_io_no_clock_and_no_client() {
     }
 }
 
+#[test]
+fn no_folder_has_more_than_a_dozen_files() {
+    for folder in folders() {
+        let paths = fs::read_dir(&folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
+        let count = paths
+            .filter(|path| path.is_file() && !is_test(path) && !path.ends_with("mod.rs"))
+            .count();
+        assert!(count <= MOST_FILES, "{} has {count}", folder.display());
+    }
+}
+
 /// For each module of a folder, the others that it imports. `mod` stands for the folder's own file.
 fn imports_within(folder: &Path) -> BTreeMap<String, BTreeSet<String>> {
     let own = code(&folder.join("mod.rs"));
@@ -127,10 +161,8 @@ fn imports_within(folder: &Path) -> BTreeMap<String, BTreeSet<String>> {
             .unwrap_or("mod")
             .to_owned()
     };
-    let from_the_root = format!(
-        "crate::{}::",
-        folder.strip_prefix(source()).unwrap().display()
-    );
+    let relative = folder.strip_prefix(source()).unwrap().to_str().unwrap();
+    let from_the_root = format!("crate::{}::", relative.replace('/', "::"));
 
     let mut imports = BTreeMap::new();
     for &module in &modules {
@@ -139,14 +171,11 @@ fn imports_within(folder: &Path) -> BTreeMap<String, BTreeSet<String>> {
         if !folder.join(module).is_dir() {
             names.extend(names_after(&code, "super::"));
         }
-        imports.insert(
-            module.to_owned(),
-            names
-                .into_iter()
-                .map(defining)
-                .filter(|other| other != module)
-                .collect(),
-        );
+        let others = names
+            .into_iter()
+            .map(defining)
+            .filter(|other| other != module);
+        imports.insert(module.to_owned(), others.collect());
     }
     imports.insert(
         "mod".to_owned(),
@@ -157,14 +186,9 @@ fn imports_within(folder: &Path) -> BTreeMap<String, BTreeSet<String>> {
 
 #[test]
 fn no_files_import_each_other_in_a_circle() {
-    let entries = WalkDir::new(source())
-        .min_depth(1)
-        .into_iter()
-        .map(Result::unwrap);
-    for folder in entries.filter(|entry| entry.file_type().is_dir() && entry.file_name() != "tests")
-    {
+    for folder in folders() {
         // Modules that import nothing that is left are taken away, until none is left or only circles are.
-        let mut left = imports_within(folder.path());
+        let mut left = imports_within(&folder);
         while let Some(leaf) = left
             .iter()
             .find(|(_, imports)| imports.iter().all(|other| !left.contains_key(other)))
@@ -175,7 +199,7 @@ fn no_files_import_each_other_in_a_circle() {
         assert!(
             left.is_empty(),
             "{} has a circle among {left:#?}",
-            folder.path().display()
+            folder.display()
         );
     }
 }

@@ -19,12 +19,14 @@ pub enum Admission {
     Deny,
     /// The cause may lie outside the object, or be mended after it is applied.
     Warn,
+    /// It is a fault of the installation, which breaks every cluster and which only `doctor` sees.
+    Unseen,
 }
 
 impl Rule {
     /// A fault is an error if it is denied, or if the cluster cannot work with it.
     pub fn severity(&self) -> Severity {
-        if self.admission == Admission::Deny || self.effect.on_ready(false).is_some() {
+        if self.admission != Admission::Warn || self.effect.on_ready(false).is_some() {
             Severity::Error
         } else {
             Severity::Warning

@@ -3,11 +3,10 @@
 //! `docs/findings.md` is made from this list, and a test runs each example manifest.
 
 use super::finding::{Finding, Severity};
-use super::rule::{
-    Admission::Deny, Admission::Warn, Effect, Effect::Advice, Effect::Broken, Effect::Invalid,
-    Effect::NotReady, Effect::Uncovered, Example::Cluster, Example::Manifest, Example::Seen,
-    Example::WithoutEnvoyFilters, Rule,
-};
+use super::rule::Admission::{Deny, Unseen, Warn};
+use super::rule::Effect::{Advice, Broken, Invalid, NotReady, Uncovered};
+use super::rule::Example::{Cluster, Manifest, Seen, WithoutEnvoyFilters};
+use super::rule::{Effect, Rule};
 
 /// Declares each rule as a constant, and lists them all. No column is optional.
 macro_rules! rules {
@@ -272,7 +271,7 @@ rules! {
 
     PROTOCOL_WRONG: "RM053" Warn, Advice,
     "A port is declared with a protocol that breaks one feature",
-    Manifest("apiVersion: v1\nkind: Service\nmetadata: {name: agents}\nspec: {selector: {ray.io/cluster: example}, ports: [{port: 6382, appProtocol: grpc}]}"),
+    Manifest("apiVersion: v1\nkind: Service\nmetadata: {name: agents}\nspec: {selector: {ray.io/cluster: example}, ports: [{port: 52365, appProtocol: grpc}]}"),
     "Declare what the port speaks. The runtime env agent speaks HTTP, whatever Ray's guide says.";
 
     SERVICES_DISAGREE: "RM054" Warn, Advice,
@@ -350,12 +349,12 @@ rules! {
     Seen("A cluster grows past 10,240 nodes, or past 2,048 with a chain for each."),
     "Scale the cluster down, or split it.";
 
-    WEBHOOK_SILENT: "RM070" Deny, Advice,
+    WEBHOOK_SILENT: "RM070" Unseen, Advice,
     "The webhook does not answer",
     Seen("raymesh is down or not installed, or its webhook configuration is missing or does not trust its certificate."),
     "Look at raymesh's Pods and their logs, and at the configuration `00-raymesh`.";
 
-    ISTIO_BREAKS_GRPC: "RM071" Deny, Advice,
+    ISTIO_BREAKS_GRPC: "RM071" Unseen, Advice,
     "This Istio breaks Ray's gRPC",
     Seen("Istio 1.21.0, whose Envoy strips the `te` header."),
     "Upgrade, or set `envoy.reloadable_features.sanitize_te: \"false\"` in `meshConfig.defaultConfig.runtimeValues`.";

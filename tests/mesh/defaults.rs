@@ -154,7 +154,7 @@ fn the_neighbour_answers(scene: &Scene, nodes: &Nodes) {
 fn run_programs(checks: &mut Checks, scene: &Scene, nodes: &Nodes) {
     let first_worker_port = &flags(&nodes.workers[0])["min-worker-port"];
     // The first needs a cluster on which nothing else has run.
-    let programs: [&[&str]; 7] = [
+    let programs: [&[&str]; 8] = [
         &["programs.a_finished_job_goes_quiet"],
         &["programs.a_dead_owner_is_reported"],
         &[
@@ -165,7 +165,13 @@ fn run_programs(checks: &mut Checks, scene: &Scene, nodes: &Nodes) {
         &["programs.a_node_resource_has_the_pod_ip"],
         &["programs.actors_start_beside_110_others", first_worker_port],
         &["programs.a_client_waits_for_a_port"],
-        &["programs.a_crashed_replica_holds_up_no_request"],
+        &[
+            "programs.a_crashed_replica_holds_up_requests",
+            "default",
+            "5",
+        ],
+        // A retried connection is given up by gRPC after 20 s.
+        &["programs.a_crashed_replica_holds_up_requests", "grpc", "25"],
     ];
     for program in programs {
         checks.run(program[0], || {

@@ -10,8 +10,9 @@ use crate::scene::{Nodes, SHORT_DRAIN, Scene, Setup, annotated, cluster, ip, tra
 
 /// It lies in the ephemeral range, so no Service declares it.
 const PORT: &str = "40000";
-/// Nothing listens here. It is neither Ray's nor ephemeral.
-const CLOSED_PORT: &str = "29999";
+/// The last of a node's worker ports, which Ray has not handed out.
+const CLOSED_WORKER_PORT: &str = "19999";
+
 /// The mesh Service lists this port as HTTP.
 const RECLAIMED_PORT: &str = "8000";
 
@@ -34,8 +35,8 @@ fn running_pods_keep_their_retries_and_their_filter() {
                 scene.await_reclaimed(nodes, RECLAIMED_PORT);
                 scene.check(head, &["net.mirror", ip(worker), RECLAIMED_PORT]);
             });
-            checks.run("gRPC is not retried", || {
-                let closed = format!("{}:{CLOSED_PORT}", ip(worker));
+            checks.run("a closed worker port fails at once", || {
+                let closed = format!("{}:{CLOSED_WORKER_PORT}", ip(worker));
                 assert_eq!(
                     scene.check(head, &["net.grpc_status", &closed]),
                     "UNAVAILABLE"

@@ -176,8 +176,8 @@ def a_client_waits_for_a_port():
     return f"answered after {time.monotonic() - start:.1f} s, by a server that was {LATE_SECONDS} s late"
 
 
-def a_crashed_replica_holds_up_no_request():
-    """The handle calls each replica by gRPC, on a port that the kernel picked."""
+def a_crashed_replica_holds_up_requests(transport, most_seconds):
+    """By `grpc`, the handle calls a port that the kernel picked, which connect retries do not spare."""
     from ray import serve
 
     @serve.deployment(num_replicas=2, max_replicas_per_node=1, max_ongoing_requests=64)
@@ -196,7 +196,7 @@ def a_crashed_replica_holds_up_no_request():
     workers()
     serve.start(proxy_location="Disabled")
     try:
-        handle = serve.run(replica.bind(), route_prefix=None).options(_by_reference=False)
+        handle = serve.run(replica.bind(), route_prefix=None).options(_by_reference=transport != "grpc")
         before = {request(False)[1] for _ in range(40)}
         assert len(before) == 2 and None not in before, before
         with concurrent.futures.ThreadPoolExecutor(max_workers=50) as threads:
@@ -208,5 +208,5 @@ def a_crashed_replica_holds_up_no_request():
     finally:
         serve.shutdown()
     measured = f"the slowest request took {max(seconds):.1f} s, and {pods.count(None)} of {len(pods)} failed"
-    assert pods[0] is None and any(pods) and max(seconds) <= 5, measured
+    assert pods[0] is None and any(pods) and max(seconds) <= int(most_seconds), measured
     return measured
