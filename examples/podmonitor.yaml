@@ -1,4 +1,4 @@
-# Scrapes Ray's metrics in every namespace under STRICT, with the Prometheus operator. See docs/metrics.md.
+# Scrapes Ray's metrics in every namespace under STRICT, with the Prometheus operator. See docs/operations.md.
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:

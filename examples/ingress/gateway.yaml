@@ -1,5 +1,5 @@
 # One gateway for every team's clusters, at https://<cluster>.ray.example.com. The platform team applies this once.
-# It needs the TLS Secret ray-example-com in its namespace. See docs/ingress.md.
+# It needs the TLS Secret ray-example-com in its namespace. See docs/access.md.
 apiVersion: v1
 kind: Namespace
 metadata: {name: ray-gateway}

@@ -80,7 +80,7 @@ fn assert_metrics(scrape: impl FnMut() -> String) {
     });
 }
 
-/// The set-up of `docs/metrics.md`, from another namespace.
+/// The set-up of `docs/operations.md`, from another namespace.
 fn a_scraper_with_certificates_reaches_every_port(scene: &Scene, nodes: &Nodes, namespace: &str) {
     let monitoring = scene.node.plane.mesh_namespace(namespace);
     monitoring.create(Kind::POD, &rig::objects::yaml(include_str!("scraper.yaml")));
