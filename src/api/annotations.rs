@@ -19,8 +19,8 @@ pub const ACCESS: &str = "raymesh.dev/access";
 pub const ALLOW: &str = "raymesh.dev/allow";
 pub const IGNORE: &str = "raymesh.dev/ignore";
 
-/// On a Service, asks the webhook to prove that it is called, by setting the value to [`PROBE_ANSWER`].
-/// `raymesh doctor` sends such a Service as a dry run.
+/// On a Service, asks the webhook to prove that it is called, by setting the value to
+/// [`PROBE_ANSWER`]. `raymesh doctor` sends such a Service as a dry run.
 pub const PROBE: &str = "raymesh.dev/probe";
 pub const PROBE_ANSWER: &str = "answered";
 
@@ -42,8 +42,8 @@ pub struct Overrides {
 }
 
 impl Overrides {
-    /// Reads the annotations. The resource's value replaces the Namespace's, except for [`ACCESS`], where the
-    /// Namespace's value is a floor that the resource can only tighten.
+    /// Reads the annotations. The resource's value replaces the Namespace's, except for [`ACCESS`],
+    /// where the Namespace's value is a minimum that the resource can only tighten.
     pub fn read(resource: &Map, namespace: Option<&Map>) -> Self {
         let value = |key: &str| {
             let text = resource.get(key).or_else(|| namespace?.get(key))?;

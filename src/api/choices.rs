@@ -142,15 +142,19 @@ pub enum Transport {
     OutsideMesh,
     /// ztunnel encrypts every port.
     Ambient,
-    /// Sidecars at level `off` or `plain`, which encrypt only what somebody else's Service declares.
+    /// Sidecars at level `off` or `plain`, which encrypt only what somebody else's Service
+    /// declares.
     Sidecars,
     /// Sidecars without an EnvoyFilter, which encrypt the ports that the mesh Service lists.
     ListedPorts,
-    /// An EnvoyFilter with a filter chain for each node. It costs the most, and leaves room for a user's chains.
+    /// An EnvoyFilter with a filter chain for each node. It costs the most, and leaves room for a
+    /// user's chains.
     Chains,
-    /// A matcher beside a mesh Service that lists TCP ports. Only Pods of an earlier release start it.
+    /// A matcher beside a mesh Service that lists TCP ports. Only Pods of an earlier release start
+    /// it.
     MatcherAndPorts,
-    /// An EnvoyFilter with one filter chain, which a matcher picks by address. No listener depends on a Pod.
+    /// An EnvoyFilter with one filter chain, which a matcher picks by address. No listener depends
+    /// on a Pod.
     Matcher,
 }
 
@@ -194,7 +198,8 @@ impl Choice for Transport {
     }
 }
 
-/// How a sidecar logs its connections to other nodes. Both forms have the fields of Istio's default log.
+/// How a sidecar logs its connections to other nodes. Both formats have the fields of Istio's
+/// default log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AccessLog {
     Off,

@@ -15,7 +15,8 @@ pub const LEVEL: &str = "raymesh.dev/level";
 /// A copy of `spec.hostname`, so that a metadata-only read shows which host names are in use.
 pub const HOSTNAME: &str = "raymesh.dev/hostname";
 
-/// `true` on the Pods of KubeRay's Jobs. They are not Ray nodes, but must complete despite a sidecar.
+/// `true` on the Pods of KubeRay's Jobs. They are not Ray nodes, but must complete despite a
+/// sidecar.
 pub const HELPER: &str = "raymesh.dev/helper";
 
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";

@@ -36,7 +36,8 @@ impl Rule {
 
 /// What a finding does to a cluster's conditions. The text is the reason that the condition gets.
 ///
-/// Only [`Effect::Invalid`] can be ignored. The others describe the traffic, which no annotation changes.
+/// Only [`Effect::Invalid`] can be ignored. The others describe the traffic, which no annotation
+/// changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     /// The conditions stay as they are.

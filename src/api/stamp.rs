@@ -16,8 +16,8 @@ pub struct Stamp {
     /// The host name, if raymesh chose it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hostname: Option<String>,
-    /// The name of the transport at admission. It is a string, so that an unknown name from a later release
-    /// does not make the whole stamp unreadable. The first release did not write it.
+    /// The name of the transport at admission. It is a string, so that an unknown name from a later
+    /// release does not make the whole stamp unreadable. The first release did not write it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub transport: Option<String>,
     /// The name of what put the Pod in the mesh, if its template and its Namespace did not.

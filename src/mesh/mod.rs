@@ -1,5 +1,5 @@
-//! Everything that raymesh decides, by topic. Each folder has its topic's plan, patches, objects and
-//! checks, and `cluster` puts them together.
+//! Everything that raymesh decides, by topic. Each folder has its topic's plan, patches, objects
+//! and checks, and `cluster` puts them together.
 
 pub mod access;
 pub mod cluster;

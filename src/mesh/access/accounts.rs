@@ -6,9 +6,9 @@ use crate::mesh::mode::Plan;
 use crate::model::k8s::ServiceAccount;
 use crate::model::kuberay::JobSettings;
 
-/// The ServiceAccounts of the templates and of the Pods. A Pod's may differ because of a webhook or an
-/// earlier template.
-pub fn node_accounts(plan: &Plan) -> BTreeSet<ServiceAccount> {
+/// The ServiceAccounts of the templates and of the Pods. A Pod's may differ because of a webhook or
+/// an earlier template.
+pub(super) fn node_accounts(plan: &Plan) -> BTreeSet<ServiceAccount> {
     let namespace = &plan.cluster.meta.namespace;
     let running = plan
         .snapshot
@@ -27,7 +27,7 @@ pub fn node_accounts(plan: &Plan) -> BTreeSet<ServiceAccount> {
 }
 
 /// The ServiceAccount of a RayJob's submitter, or `None` if no separate Pod submits the job.
-pub fn submitter_account(plan: &Plan, job: &JobSettings) -> Option<ServiceAccount> {
+pub(super) fn submitter_account(plan: &Plan, job: &JobSettings) -> Option<ServiceAccount> {
     Some(ServiceAccount::new(
         &plan.cluster.meta.namespace,
         &job.submitter.as_ref()?.service_account,

@@ -13,7 +13,8 @@ use crate::model::k8s::{PortSet, ServiceAccount};
 use crate::model::kuberay::{Group, WorkloadKind};
 use crate::model::ray::{RayPorts, Role, Wire};
 
-/// Limits on the ServiceAccounts and the distinct groups that are checked, since every pair is evaluated.
+/// Limits on the ServiceAccounts and the distinct groups that are checked, since every pair is
+/// evaluated.
 const MOST_NODE_ACCOUNTS: usize = 16;
 const MOST_KINDS_OF_GROUP: usize = 16;
 
@@ -26,7 +27,8 @@ const ANY_REQUEST: HttpRequest = HttpRequest {
     path: Text::StartsWith("/"),
 };
 
-/// The request for a job's status. The operator sends it, and so does the submitter after submitting.
+/// The request for a job's status. The operator sends it, and so does the submitter after
+/// submitting.
 const POLL_JOB: HttpRequest = HttpRequest {
     method: Text::Is("GET"),
     path: Text::StartsWith("/api/jobs/"),
@@ -109,8 +111,8 @@ impl Calls<'_> {
         })
     }
 
-    /// The first refusal of a client's requests to the dashboard. `caller` is `None` for a plaintext call,
-    /// and `sources` holds the caller's addresses if they are known.
+    /// The first refusal of a client's requests to the dashboard. `caller` is `None` for a
+    /// plaintext call, and `sources` holds the caller's addresses if they are known.
     pub fn refusal_at_dashboard(
         &self,
         client: DashboardClient,
@@ -129,14 +131,15 @@ impl Calls<'_> {
                 &self.plan.cluster.head,
                 caller,
                 sources,
-                is_http.then_some(request),
+                if is_http { Some(request) } else { None },
                 &(port..=port).into(),
             )
         })
     }
 
-    /// Whether the dashboard's port is proxied as HTTP, so that a policy can match individual requests.
-    /// Without raymesh, KubeRay declares the port as TCP. In ambient mode, ztunnel does not parse HTTP.
+    /// Whether the dashboard's port is proxied as HTTP, so that a policy can match individual
+    /// requests. Without raymesh, KubeRay declares the port as TCP. In ambient mode, ztunnel does
+    /// not parse HTTP.
     pub fn is_dashboard_http(&self) -> bool {
         let plan = self.plan;
         let protocol = self
@@ -148,8 +151,8 @@ impl Calls<'_> {
             && protocol.is_some_and(|protocol| protocol != Protocol::Tcp)
     }
 
-    /// The ports of `server` that other nodes call, grouped by the HTTP request that its proxy sees on them.
-    /// The request is `None` for TCP ports.
+    /// The ports of `server` that other nodes call, grouped by the HTTP request that its proxy sees
+    /// on them. The request is `None` for TCP ports.
     fn calls_to(&self, server: &RayPorts, which: NodePorts) -> [(PortSet, Option<HttpRequest>); 3] {
         // The dashboard is left out, because nodes only report events to it and work without it.
         let fixed = |wire| -> PortSet {
@@ -173,8 +176,10 @@ impl Calls<'_> {
                 PortSet::ephemeral().without(&server.ports()),
             ),
         };
-        let listed = self.service_ports.ports.iter();
-        let http: PortSet = listed
+        let http: PortSet = self
+            .service_ports
+            .ports
+            .iter()
             .filter(|&(_, &protocol)| protocol != Protocol::Tcp)
             .map(|(&port, _)| port)
             .collect();

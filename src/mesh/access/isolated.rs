@@ -32,12 +32,12 @@ pub fn state(plan: &Plan, isolation: Option<&Isolation>) -> ConditionState {
         );
         return ConditionState::no(reason_for(gap), message);
     }
-    let allowed = if isolation.allowed.is_empty() {
+    let clients = if isolation.clients.is_empty() {
         String::new()
     } else {
         format!(
             " The dashboard and Ray Client also let in {}.",
-            list(&isolation.allowed)
+            list(&isolation.clients)
         )
     };
     ConditionState::yes(
@@ -47,7 +47,7 @@ pub fn state(plan: &Plan, isolation: Option<&Isolation>) -> ConditionState {
             "Namespace"
         },
         format!(
-            "Ray's own ports let in only {}.{allowed}",
+            "Ray's own ports let in only {}.{clients}",
             list(&isolation.members)
         ),
     )

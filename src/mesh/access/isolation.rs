@@ -18,8 +18,8 @@ use crate::model::ray::Role;
 pub struct Isolation {
     /// The principals that may reach every port.
     pub members: BTreeSet<Principal>,
-    /// The guests and KubeRay's operators, which reach [`Self::client_ports`].
-    pub allowed: BTreeSet<Principal>,
+    /// KubeRay's operators and those in `raymesh.dev/allow`, which reach [`Self::client_ports`].
+    pub clients: BTreeSet<Principal>,
     /// The ports of the dashboard and of Ray Client.
     pub client_ports: PortSet,
     /// Serve's and the metrics ports, which are left to the user's own policies.
@@ -29,7 +29,7 @@ pub struct Isolation {
     pub gap: Option<IsolationGap>,
 }
 
-/// Why callers other than the members and the guests can reach a cluster.
+/// Why callers other than the members and the clients can reach a cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum IsolationGap {
     OutsideMesh,
@@ -52,7 +52,7 @@ impl Isolation {
     pub fn admits_to_dashboard(&self, caller: &ServiceAccount) -> bool {
         self.members
             .iter()
-            .chain(&self.allowed)
+            .chain(&self.clients)
             .any(|known| known.includes(caller))
     }
 }
@@ -84,7 +84,7 @@ impl IsolationInputs<'_> {
         let closed_ports = PortSet::all().without(&open_ports);
         Some(Isolation {
             members,
-            allowed: plan
+            clients: plan
                 .overrides
                 .allowed
                 .iter()
@@ -98,8 +98,8 @@ impl IsolationInputs<'_> {
         })
     }
 
-    /// The Serve and metrics ports that the policy leaves open. One policy covers every group, so a port that
-    /// Ray itself uses on any node stays closed.
+    /// The Serve and metrics ports that the policy leaves open. One policy covers every group, so a
+    /// port that Ray itself uses on any node stays closed.
     fn open_ports(&self) -> PortSet {
         let planned = &self.ports.groups;
         let running = self
@@ -123,8 +123,8 @@ impl IsolationInputs<'_> {
             .without(&of_nodes.iter().map(|ports| ports.workers.possible()).sum())
     }
 
-    /// Why the cluster should have no AuthorizationPolicy, if it should not. An existing policy is never
-    /// removed because of a later fault in the cluster.
+    /// Why the cluster should have no AuthorizationPolicy, if it should not. An existing policy is
+    /// never removed because of a later fault in the cluster.
     fn obstacle(&self) -> Option<IsolationGap> {
         let plan = self.plan;
         if !plan.settings.authorization_policies {
@@ -142,8 +142,8 @@ impl IsolationInputs<'_> {
         }
     }
 
-    /// Whether the nodes refuse plaintext. If they do, a policy refuses no call between nodes that would work
-    /// without the policy.
+    /// Whether the nodes refuse plaintext. If they do, a policy refuses no call between nodes that
+    /// would work without the policy.
     fn is_strict(&self) -> bool {
         let plan = self.plan;
         is_strict(plan, self.ports)
@@ -171,7 +171,8 @@ impl IsolationInputs<'_> {
         is_alike && is_carried
     }
 
-    /// The first group or living Pod whose `closed` ports can be reached without passing through its proxy.
+    /// The first group or living Pod whose `closed` ports can be reached without passing through
+    /// its proxy.
     fn unguarded(&self, closed: &PortSet) -> Option<String> {
         let plan = self.plan;
         let opens_a_port = |bypass: &Bypass| match bypass {
@@ -194,26 +195,23 @@ impl IsolationInputs<'_> {
             plan.next_data_plane(&group.node) == DataPlane::Outside
                 || bypasses.any(|bypass| opens_a_port(&bypass))
         });
-        let pod = || {
-            self.plan
-                .snapshot
-                .pods
+        if let Some(group) = group {
+            return Some(format!("group {}", group.name));
+        }
+
+        for pod in plan.snapshot.living() {
+            let setup = &pod.setup;
+            let would_need_sidecar =
+                plan.data_plane() == DataPlane::Sidecar || !setup.opt_outs.is_empty();
+            let is_bypassed = setup
+                .bypasses
                 .iter()
-                .filter(|pod| pod.is_living())
-                .find(|pod| {
-                    let setup = &pod.setup;
-                    let lacks_proxy =
-                        plan.data_plane() == DataPlane::Sidecar || !setup.opt_outs.is_empty();
-                    (lacks_proxy && !setup.has_sidecar)
-                        || setup
-                            .bypasses
-                            .iter()
-                            .any(|(_, bypass)| opens_a_port(bypass))
-                })
-        };
-        group
-            .map(|group| format!("group {}", group.name))
-            .or_else(|| pod().map(|pod| format!("Pod {}", pod.name)))
+                .any(|(_, bypass)| opens_a_port(bypass));
+            if (would_need_sidecar && !setup.has_sidecar) || is_bypassed {
+                return Some(format!("Pod {}", pod.name));
+            }
+        }
+        None
     }
 }
 

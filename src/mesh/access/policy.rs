@@ -1,7 +1,7 @@
 //! The AuthorizationPolicy that restricts who may call a cluster.
 //!
-//! It is a DENY, so it only narrows what the user's policies allow. It has no HTTP field, since on a TCP port
-//! Istio would drop that field and deny more than intended.
+//! It is a DENY, so it only narrows what the user's policies allow. It has no HTTP field, since on
+//! a TCP port Istio would drop that field and deny more than intended.
 
 use serde_json::{Map, Value, json};
 
@@ -16,19 +16,20 @@ use crate::model::kuberay::labels;
 pub fn policy(plan: &Plan, isolation: &Isolation) -> OwnedObject {
     let Isolation {
         members,
-        allowed,
+        clients,
         client_ports,
         open_ports,
         ..
     } = isolation;
-    // Keep this order: `raymesh verify` reads the rules back from a sidecar, and identifies them by index.
+    // Keep this order: `raymesh verify` reads the rules back from a sidecar, and identifies them by
+    // index.
     let mut rules = vec![rule(
         members.iter(),
         "notPorts",
         &open_ports.union(client_ports),
     )];
     if !client_ports.is_empty() {
-        rules.push(rule(members.union(allowed), "ports", client_ports));
+        rules.push(rule(members.union(clients), "ports", client_ports));
     }
     let spec = json!({
         // Select by KubeRay's label, so that the policy also covers a node that missed the webhook.

@@ -18,16 +18,17 @@ use crate::model::kuberay::{self, labels};
 pub struct Desired {
     pub level: Level,
     pub reason: Reason,
-    /// Every object that the cluster should have. Any other object that raymesh owns for it is to be deleted.
-    /// `None` if the cluster cannot be decoded, in which case its objects stay as they are.
+    /// Every object that the cluster should have. Any other object that raymesh owns for it is to
+    /// be deleted. `None` if the cluster cannot be decoded, in which case its objects stay as they
+    /// are.
     pub objects: Option<Vec<OwnedObject>>,
     pub service_patches: Vec<ServicePatch>,
     /// `None` for a cluster that is to have no status.
     pub status: Option<DesiredStatus>,
 }
 
-/// A patch that sets the protocols on one of KubeRay's Services. The Service lacks them if it was created
-/// before the cluster was adopted, or while the webhook was down.
+/// A patch that sets the protocols on one of KubeRay's Services. The Service lacks them if it was
+/// created before the cluster was adopted, or while the webhook was down.
 #[derive(Debug)]
 pub struct ServicePatch {
     pub name: String,
@@ -37,8 +38,10 @@ pub struct ServicePatch {
 pub fn desired(snapshot: Snapshot, settings: &Arc<Settings>) -> Desired {
     let cluster_plan = ClusterPlan::new(snapshot, settings);
     let plan = &cluster_plan.plan;
-    let status =
-        (plan.involvement == Involvement::Reported).then(|| DesiredStatus::of(&cluster_plan));
+    let status = match plan.involvement {
+        Involvement::Reported => Some(DesiredStatus::of(&cluster_plan)),
+        Involvement::Checked | Involvement::Unrelated => None,
+    };
     let (mut objects, service_patches) = if plan.cluster.unreadable_field.is_some() {
         (None, Vec::new())
     } else if plan.level() == Level::Off {
@@ -52,7 +55,8 @@ pub fn desired(snapshot: Snapshot, settings: &Arc<Settings>) -> Desired {
                 .collect(),
         )
     };
-    // The policy is made at every level, so that a level annotation cannot bypass the access floor.
+    // The policy is made at every level, so that a level annotation cannot bypass the minimum
+    // access.
     if let (Some(objects), Some(isolation)) = (&mut objects, cluster_plan.enforced_isolation()) {
         objects.push(policy::policy(plan, isolation));
     }
@@ -100,7 +104,8 @@ fn service_patch(plan: &Plan, ports: &Ports, service: &Service) -> Option<Servic
     if ops.is_empty() {
         return None;
     }
-    // Add preconditions: KubeRay may since have switched it to another cluster, and reordered its ports.
+    // Add preconditions: KubeRay may since have switched it to another cluster, and reordered its
+    // ports.
     ops.require(&["metadata", "uid"], service.metadata.uid.as_str());
     ops.require(&["spec", "selector", labels::CLUSTER], cluster);
     for (index, port) in service.spec.ports.iter().enumerate() {

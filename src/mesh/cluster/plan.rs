@@ -35,14 +35,15 @@ impl ClusterPlan {
         }
         .hosts();
         let mut peers = Peers::plan(&plan, &ports, &service_ports);
-        // A chain to an Envoy cluster that the sidecars lack would reset calls that PERMISSIVE lets pass.
-        let hidden = hosts
-            .iter()
-            .find(|host| host.kind == HostKind::MeshService)
-            .and_then(|host| host.hiding.as_ref());
-        peers
-            .upstream_port
-            .take_if(|port| hidden.is_some_and(|hiding| hiding.ports.contains(*port)));
+        // A chain to an Envoy cluster that the sidecars lack would reset calls that PERMISSIVE lets
+        // pass.
+        if let Some(port) = peers.upstream_port
+            && let Some(host) = hosts.iter().find(|host| host.kind == HostKind::MeshService)
+            && let Some(hiding) = &host.hiding
+            && hiding.ports.contains(port)
+        {
+            peers.upstream_port = None;
+        }
         let isolation = IsolationInputs {
             plan: &plan,
             ports: &ports,

@@ -1,9 +1,10 @@
 //! The patch for a new Ray node.
 
 use crate::api::{Choice, Level, Stamp, labels};
-use crate::mesh::lifecycle::{Proxy, first_health_check_seconds, sidecar};
+use crate::mesh::lifecycle::first_health_check_seconds;
+use crate::mesh::lifecycle::sidecar::{self, Proxy};
 use crate::mesh::mode::Plan;
-use crate::mesh::names::{Naming, POD_IP, Variable, dns_wait, naming_of};
+use crate::mesh::names::{Naming, POD_IP, Variable, dns_wait};
 use crate::mesh::ports::{Ports, ports_to_reserve};
 use crate::mesh::snapshot::NewPod;
 use crate::model::istio::{self, DataPlane};
@@ -14,7 +15,8 @@ use crate::model::ray::{Address, Flag, Flags, Launch, NodeKind, RayNode, RayPort
 /// The head's variable for the delay between a node's registration and its first health check.
 const FIRST_HEALTH_CHECK: &str = "RAY_health_check_initial_delay_ms";
 
-/// A Ray Pod that is being admitted, read without the flags that an earlier invocation of this webhook added.
+/// A Ray Pod that is being admitted, read without the flags that an earlier invocation of this
+/// webhook added.
 #[derive(Debug)]
 pub struct IncomingPod<'a> {
     pod: &'a Pod,
@@ -72,7 +74,8 @@ impl<'a> IncomingPod<'a> {
         }
     }
 
-    /// The node as it will start, including any flags that an earlier invocation of this webhook inserted.
+    /// The node as it will start, including any flags that an earlier invocation of this webhook
+    /// inserted.
     pub fn node_as_patched(&self) -> RayNode {
         if self.stamp.flags.is_empty() {
             return self.node.clone();
@@ -91,7 +94,7 @@ impl<'a> IncomingPod<'a> {
     }
 
     pub fn naming(&self, plan: &Plan) -> Naming {
-        naming_of(plan, self.place, &self.node, self.launch.expands)
+        Naming::choose(plan, self.place, &self.node, self.launch.expands)
     }
 
     /// The host name that the Pod takes over, if an earlier Pod may have had it.
@@ -121,21 +124,20 @@ impl<'a> IncomingPod<'a> {
             ops.add(&["spec", "subdomain"], subdomain.as_str());
         }
 
-        let held_name = name.filter(|_| *subdomain == plan.names.service);
-        let names = plan.names.of_pod(&self.node);
-        let address = match hostname {
-            Hostname::DashedIp => names.dashed_ip_expression(),
-            _ => held_name.and_then(|name| names.fqdn(name, subdomain)),
+        let mesh_hostname = if *subdomain == plan.names.service {
+            name.map(String::as_str)
+        } else {
+            None
         };
-        let address =
-            address.filter(|_| plan.level() == Level::L7 && self.node.address == Address::Unset);
+        let address = self.advertised_name(plan, hostname, mesh_hostname);
         let data_plane = self.data_plane(plan);
-        // Record the membership only if the Pod has the cluster's data plane, so that a Pod which differs
-        // from the living ones cannot change what they hold.
-        let membership = plan
-            .snapshot
-            .implicit_membership(self.as_new_pod())
-            .filter(|_| data_plane == plan.data_plane());
+        // Record the membership only if the Pod has the cluster's data plane, so that a Pod which
+        // differs from the living ones cannot change their mode.
+        let membership = if data_plane == plan.data_plane() {
+            plan.snapshot.implicit_membership(self.as_new_pod())
+        } else {
+            None
+        };
         let ports = Ports::plan(plan);
         let flags = self.flags(plan, &ports, address.as_deref());
         let stamp = Stamp {
@@ -143,26 +145,22 @@ impl<'a> IncomingPod<'a> {
                 .iter()
                 .map(|(flag, value)| format!("--{}={value}", flag.name()))
                 .collect(),
-            hostname: name.filter(|_| is_ours).cloned(),
+            hostname: if is_ours { name.cloned() } else { None },
             transport: Some(plan.stamped_transport().word().to_owned()),
             membership: membership.map(|cause| cause.word().to_owned()),
         };
         let mut command = self.users_command.with(&self.launch, &stamp.flags);
 
-        // Keep these steps in this order, because each later step shifts the indices of the init containers.
+        // Keep these steps in this order, because each later step shifts the indices of the init
+        // containers.
         let has_sidecar = data_plane == DataPlane::Sidecar;
-        let ray_ports = RayPorts::of(&self.node, &flags.then(&self.node.flags));
+        let ray_ports = RayPorts::of(&self.node, &flags.followed_by(&self.node.flags));
         sidecar::configure(&mut ops, self.pod, self.place.kind, &ray_ports, plan);
         if has_sidecar {
             sidecar::start_after_proxy(&mut ops, self.pod, plan, &ports, &mut command);
         }
-        let cache_seconds = plan.settings.dns_cache_seconds;
-        match address.filter(|_| dns_may_lag && cache_seconds > 0) {
-            Some(name) if *hostname == Hostname::DashedIp => {
-                dns_wait::await_own_name(&mut ops, self.pod, self.ray, cache_seconds, &name);
-            }
-            Some(_) => dns_wait::await_cache_expiry(&mut ops, self.pod, self.ray, cache_seconds),
-            None => {}
+        if dns_may_lag && let Some(name) = &address {
+            self.await_dns(&mut ops, plan, hostname, name);
         }
         self.patch_container(&mut ops, plan, command);
         let colliding = ports_to_reserve(plan, &ports, &self.node);
@@ -170,10 +168,52 @@ impl<'a> IncomingPod<'a> {
             sysctl::reserve_ports(&mut ops, self.pod, &colliding);
         }
 
+        self.patch_metadata(&mut ops, plan, &stamp, mesh_hostname, has_sidecar);
+        ops
+    }
+
+    /// The name that Ray is told to advertise. `mesh_hostname` is the Pod's host name, if that is
+    /// under the mesh Service.
+    fn advertised_name(
+        &self,
+        plan: &Plan,
+        hostname: &Hostname,
+        mesh_hostname: Option<&str>,
+    ) -> Option<String> {
+        if plan.level() != Level::L7 || self.node.address != Address::Unset {
+            return None;
+        }
+        let names = plan.names.of_pod(&self.node);
+        match hostname {
+            Hostname::DashedIp => names.dashed_ip_expression(),
+            _ => names.fqdn(mesh_hostname?, &plan.names.service),
+        }
+    }
+
+    fn await_dns(&self, ops: &mut JsonPatch, plan: &Plan, hostname: &Hostname, name: &str) {
+        let cache_seconds = plan.settings.dns_cache_seconds;
+        if cache_seconds == 0 {
+            return;
+        }
+        if *hostname == Hostname::DashedIp {
+            dns_wait::await_own_name(ops, self.pod, self.ray, cache_seconds, name);
+        } else {
+            dns_wait::await_cache_expiry(ops, self.pod, self.ray, cache_seconds);
+        }
+    }
+
+    fn patch_metadata(
+        &self,
+        ops: &mut JsonPatch,
+        plan: &Plan,
+        stamp: &Stamp,
+        mesh_hostname: Option<&str>,
+        has_sidecar: bool,
+    ) {
         let wanted_labels = [
             (labels::NODE, Some("true")),
             (labels::LEVEL, Some(plan.level().word())),
-            (labels::HOSTNAME, held_name.map(String::as_str)),
+            (labels::HOSTNAME, mesh_hostname),
         ];
         let meta = &self.pod.metadata;
         ops.update_map(&["metadata", "labels"], &meta.labels, &wanted_labels);
@@ -189,10 +229,10 @@ impl<'a> IncomingPod<'a> {
             &meta.annotations,
             &wanted_annotations,
         );
-        ops
     }
 
-    /// The flags to insert into the command. Each is a number or a validated name, so none needs quoting.
+    /// The flags to insert into the command. Each is a number or a validated name, so none needs
+    /// quoting.
     fn flags(&self, plan: &Plan, ports: &Ports, address: Option<&str>) -> Flags {
         let template = plan
             .cluster
@@ -200,22 +240,25 @@ impl<'a> IncomingPod<'a> {
             .map_or(&self.node, |group| &group.node);
         let mut flags = ports
             .flags_for(&self.node, template)
-            .then(&self.ports_of_one_branch(plan));
+            .followed_by(&self.ports_of_one_branch(plan));
         if let Some(address) = address {
             flags.set(Flag::NodeIpAddress, address);
         }
         flags
     }
 
-    /// The ports that one `ray start` call in the command sets and another call would pick at random.
+    /// The ports that one `ray start` call in the command sets and another call would pick at
+    /// random.
     fn ports_of_one_branch(&self, plan: &Plan) -> Flags {
         let mut flags = Flags::default();
-        let uneven =
-            self.node.flags.iter().filter(|&(flag, _)| {
-                flag.is_a_port_of_every_node() && !self.launch.always_sets(flag)
-            });
-        for (flag, _) in uneven.filter(|_| plan.level().pins_ports()) {
-            if let Some(port) = self.node.flags.port(flag) {
+        if !plan.level().pins_ports() {
+            return flags;
+        }
+        for (flag, _) in self.node.flags.iter() {
+            if flag.is_a_port_of_every_node()
+                && !self.launch.always_sets(flag)
+                && let Some(port) = self.node.flags.port(flag)
+            {
                 flags.set_port(flag, port);
             }
         }
@@ -231,23 +274,13 @@ impl<'a> IncomingPod<'a> {
         if *wanted.args != self.ray.args {
             ops.add(&field("args"), wanted.args);
         }
-        let variable = self.ray.env_index(StartCommand::VARIABLE);
-        if let Some(position) = variable.filter(|_| {
-            self.ray
-                .env_literal(StartCommand::VARIABLE)
-                .is_some_and(|now| now != wanted.generated)
-        }) {
-            ops.add(
-                &[
-                    "spec",
-                    "containers",
-                    &index,
-                    "env",
-                    &position.to_string(),
-                    "value",
-                ],
-                wanted.generated,
-            );
+        if let Some(position) = self.ray.env_index(StartCommand::VARIABLE)
+            && let Some(current) = self.ray.env_literal(StartCommand::VARIABLE)
+            && current != wanted.generated
+        {
+            let position = position.to_string();
+            let value = ["spec", "containers", &index, "env", &position, "value"];
+            ops.add(&value, wanted.generated);
         }
         let end_of_env = ["spec", "containers", &index, "env", "-"];
         if self.ray.env_var(POD_IP.name).is_none() {

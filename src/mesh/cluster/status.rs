@@ -2,25 +2,28 @@
 
 use std::collections::BTreeSet;
 
+use super::checks;
 use super::plan::ClusterPlan;
 use crate::api::rules;
 use crate::api::{Condition, Finding, Head, Level, NameStyle, NodeCounts, Status, Transport};
 use crate::mesh::access::isolated;
-use crate::mesh::cluster::checks;
+
 use crate::mesh::mode::Plan;
 use crate::mesh::objects::ConditionState;
 use crate::mesh::peers::coverage;
 use crate::mesh::report;
 use crate::mesh::snapshot::RayPod;
 
-/// The most findings in a status. More would bury the first, and make the object grow with the cluster.
+/// The most findings in a status. More would bury the first, and make the object grow with the
+/// cluster.
 const MAX_FINDINGS: usize = 32;
 
 const SUSPENDED: &str = "Suspended";
 const NO_HEAD: &str = "NoHead";
 const HEAD_NOT_READY: &str = "HeadNotReady";
 
-/// The status that applies once the cluster's objects are written, without the conditions' transition times.
+/// The status that applies once the cluster's objects are written, without the conditions'
+/// transition times.
 #[derive(Debug)]
 pub struct DesiredStatus {
     pub level: Level,
@@ -38,7 +41,8 @@ pub struct DesiredStatus {
 #[derive(Default)]
 pub struct History<'a> {
     pub previous: Option<&'a Status>,
-    /// The RayCluster's copy of `Ready`, which preserves the transition time if the `RayMesh` is deleted.
+    /// The RayCluster's copy of `Ready`, which preserves the transition time if the `RayMesh` is
+    /// deleted.
     pub ready_on_cluster: Option<&'a Condition>,
     /// The current time, in RFC 3339.
     pub now: &'a str,
@@ -49,9 +53,7 @@ impl DesiredStatus {
         let plan = &cluster_plan.plan;
         let head = plan.snapshot.living_head();
         let count = |test: fn(&RayPod) -> bool| {
-            cluster_plan
-                .plan
-                .snapshot
+            plan.snapshot
                 .living()
                 .filter(|pod| test(pod))
                 .count()
@@ -88,7 +90,8 @@ impl DesiredStatus {
         }
     }
 
-    /// Sets the conditions that depend on the owned objects to false, since a write to one of them failed.
+    /// Sets the conditions that depend on the owned objects to false, since a write to one of them
+    /// failed.
     pub fn record_write_failure(&mut self, failure: &str) {
         self.ready = ConditionState::no("WriteFailed", failure);
         if self.transport.has_envoy_filter() {
@@ -107,7 +110,8 @@ impl DesiredStatus {
         self.withdraw_isolation();
     }
 
-    /// Sets `Isolated` to false with the reason of `Ready`. If it is already false, it keeps its own reason.
+    /// Sets `Isolated` to false with the reason of `Ready`. If it is already false, it keeps its
+    /// own reason.
     fn withdraw_isolation(&mut self) {
         if self.isolated.is_true {
             self.isolated = self.ready.clone();
@@ -151,19 +155,23 @@ fn head_addresses(plan: &Plan, head: Option<&RayPod>) -> Head {
         }
         _ => None,
     };
-    let fqdn = head
-        .filter(|head| head.setup.level.is_some())
-        .and_then(|head| match &head.hostname {
-            Some(hostname) => plan.names.fqdn(hostname, &plan.names.service),
-            None if plan.overrides.names == NameStyle::DashedIp => {
-                plan.names.dashed_ip_fqdn(&head.ip()?)
-            }
-            None => None,
-        });
+    let fqdn = head.and_then(|head| head_fqdn(plan, head));
     Head {
         pod_ip,
         service_ip,
         fqdn,
+    }
+}
+
+fn head_fqdn(plan: &Plan, head: &RayPod) -> Option<String> {
+    let is_admitted = head.setup.level.is_some();
+    match &head.hostname {
+        _ if !is_admitted => None,
+        Some(hostname) => plan.names.fqdn(hostname, &plan.names.service),
+        None if plan.overrides.names == NameStyle::DashedIp => {
+            plan.names.dashed_ip_fqdn(&head.ip()?)
+        }
+        None => None,
     }
 }
 
@@ -191,7 +199,8 @@ fn readiness(plan: &Plan, head: Option<&RayPod>) -> ConditionState {
     }
 }
 
-/// Whether a `Ready` condition deserves an Event. The states that every cluster passes through do not.
+/// Whether a `Ready` condition deserves an Event. The states that every cluster passes through do
+/// not.
 pub fn is_noteworthy(ready: &Condition) -> bool {
     ![SUSPENDED, NO_HEAD, HEAD_NOT_READY].contains(&ready.reason.as_str())
 }

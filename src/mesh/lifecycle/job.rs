@@ -1,6 +1,7 @@
 //! The patch for KubeRay's Jobs: a RayJob's submitter, and the Redis clean-up.
 //!
-//! A classic sidecar never exits, which would keep such a Job running and block its cluster for five minutes.
+//! A classic sidecar never exits, which would keep such a Job running and block its cluster for
+//! five minutes.
 
 use super::sidecar;
 use crate::api::labels;
@@ -21,7 +22,8 @@ pub fn prepare_job(plan: &Plan, job: &Job) -> JsonPatch {
     if !job.has_template_metadata() {
         ops.add(&["spec", "template", "metadata"], serde_json::Map::new());
     }
-    // The label makes the webhook match the Job's Pods, in case Istio injects a classic sidecar after all.
+    // The label makes the webhook match the Job's Pods, in case Istio injects a classic sidecar
+    // after all.
     ops.update_map(
         &["spec", "template", "metadata", "labels"],
         &meta.labels,

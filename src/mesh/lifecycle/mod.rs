@@ -7,4 +7,4 @@ pub mod sidecar;
 
 pub use health_check::first_health_check_seconds;
 pub use job::prepare_job;
-pub use sidecar::{Proxy, finish_with_proxy};
+pub use sidecar::finish_with_proxy;

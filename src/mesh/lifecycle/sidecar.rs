@@ -1,7 +1,8 @@
 //! Makes a Pod and its sidecar start and stop in the right order.
 //!
-//! Istio's injector may run before or after raymesh, and raymesh is reinvoked after it. Annotations that only
-//! the injector reads are therefore set in the first invocation, and the other changes are made in the last.
+//! Istio's injector may run before or after raymesh, and raymesh is reinvoked after it. Annotations
+//! that only the injector reads are therefore set in the first invocation, and the other changes
+//! are made in the last.
 
 use compact_str::CompactString;
 use serde_json::json;
@@ -48,15 +49,16 @@ impl<'a> Proxy<'a> {
 /// The value that the annotation [`sidecar::NATIVE`] should have.
 pub fn native_annotation(pod: &Pod, cluster_has_native: bool) -> Option<&str> {
     let may_ask = cluster_has_native && matches!(Proxy::of(pod), Proxy::Absent);
-    pod.metadata
-        .annotation(sidecar::NATIVE)
-        .or(may_ask.then_some("true"))
+    match pod.metadata.annotation(sidecar::NATIVE) {
+        None if may_ask => Some("true"),
+        own => own,
+    }
 }
 
-/// Sets the sidecar's environment. It disables the idle timeout, since Ray's connections can be silent for a
-/// whole epoch, and keeps a classic sidecar up while Ray drains, which takes longer than the default five
-/// seconds. The other variables tell the EnvoyFilter which sidecars are workers', which reclaim ports, which retry connects, and
-/// which log them.
+/// Sets the sidecar's environment. It disables the idle timeout, since Ray's connections can be
+/// silent for a whole epoch, and keeps a classic sidecar up while Ray drains, which takes longer
+/// than the default five seconds. The other variables tell the EnvoyFilter which sidecars are
+/// workers', which reclaim ports, which retry connects, and which log them.
 pub fn configure(
     ops: &mut JsonPatch,
     pod: &Pod,
@@ -81,7 +83,8 @@ pub fn configure(
         settings.push((sidecar::RECLAIM, "true"));
     }
     if retries_connects(plan) && proxy.env_literal(sidecar::INTERCEPTION_MODE) == Some("TPROXY") {
-        // The internal listener that spares Ray's ports would lose the caller's address, which TPROXY keeps.
+        // The internal listener that spares Ray's ports would lose the caller's address, which
+        // TPROXY keeps.
         settings.push((sidecar::RETRY_CONNECT, sidecar::RETRY_EVERY_PORT));
     } else if retries_connects(plan) {
         settings.extend([
@@ -89,11 +92,11 @@ pub fn configure(
             (sidecar::RAY_PORTS, &ports),
         ]);
     }
-    if let Some(form) = plan.peer_access_log() {
-        settings.push((sidecar::ACCESS_LOG, form.word()));
+    if let Some(format) = plan.peer_access_log() {
+        settings.push((sidecar::ACCESS_LOG, format.word()));
     }
-    // A setting in the Pod's own annotation is the user's, and is kept. Any other existing value is a
-    // mesh-wide default, and is overridden.
+    // A setting in the Pod's own annotation is the user's, and is kept. Any other existing value is
+    // a mesh-wide default, and is overridden.
     let own_settings = pod
         .metadata
         .annotation(sidecar::PROXY_CONFIG)
@@ -117,17 +120,20 @@ pub fn configure(
     }
 }
 
-/// The value of [`sidecar::RAY_PORTS`]. A worker range that is not known is written as an empty one.
+/// The value of [`sidecar::RAY_PORTS`]. A worker range that is not known is written as an empty
+/// one.
 fn spared_ports(ray_ports: &RayPorts) -> String {
     let workers = ray_ports.workers.possible();
-    let first = workers.runs().next().map_or(1, |run| *run.start());
-    let last = workers.runs().last().map_or(0, |run| *run.end());
+    let (first, last) = match (workers.runs().next(), workers.runs().last()) {
+        (Some(lowest), Some(highest)) => (*lowest.start(), *highest.end()),
+        _ => (1, 0),
+    };
     let fixed = Vec::from_iter(ray_ports.fixed_between_nodes().iter());
     json!({sidecar::FIXED_PORTS_KEY: fixed, sidecar::WORKER_PORTS_KEY: [first, last]}).to_string()
 }
 
-/// With a classic sidecar, moves the wait for the GCS into Ray's container, since an init container would
-/// send plaintext and always be refused. The head waits for its proxy instead.
+/// With a classic sidecar, moves the wait for the GCS into Ray's container, since an init container
+/// would send plaintext and always be refused. The head waits for its proxy instead.
 pub fn start_after_proxy(
     ops: &mut JsonPatch,
     pod: &Pod,
@@ -151,7 +157,8 @@ pub fn start_after_proxy(
         .find(|(_, container)| container.name == GCS_WAIT);
     if let Some((index, wait)) = gcs_wait {
         let was_moved = match wait.args.as_slice() {
-            // Reuse KubeRay's own shell and script, which have the path of `ray` and the head's address.
+            // Reuse KubeRay's own shell and script, which have the path of `ray` and the head's
+            // address.
             [script] => wrap(
                 command.command.to_mut(),
                 &wait.command,
@@ -159,7 +166,8 @@ pub fn start_after_proxy(
             ),
             _ => false,
         };
-        // Ray may exit without the wait, so one that cannot be moved goes only if it could never end.
+        // Ray may exit without the wait, so one that cannot be moved goes only if it could never
+        // end.
         if was_moved || head_refuses_plaintext(plan, ports, Role::Gcs) {
             ops.remove(&["spec", "initContainers", &index.to_string()]);
         }
@@ -172,7 +180,8 @@ pub fn start_after_proxy(
     }
 }
 
-/// With a classic sidecar, makes a Job's Pod wait for its proxy, and stop the proxy when it finishes.
+/// With a classic sidecar, makes a Job's Pod wait for its proxy, and stop the proxy when it
+/// finishes.
 pub fn finish_with_proxy(ops: &mut JsonPatch, pod: &Pod) {
     let mut containers = pod.spec.containers.iter().enumerate();
     let (Proxy::Classic(..), Some((index, main))) = (
@@ -193,7 +202,8 @@ pub fn finish_with_proxy(ops: &mut JsonPatch, pod: &Pod) {
         sidecar::QUIT
     );
     let mut command = main.command.clone();
-    // Wrap only a command that implies bash. Ray's images have it; KubeRay's light-weight submitter lacks it.
+    // Wrap only a command that implies bash. Ray's images have it; KubeRay's light-weight submitter
+    // lacks it.
     if runs_bash(&command)
         || command
             .first()
@@ -219,8 +229,9 @@ fn runs_bash(command: &[CompactString]) -> bool {
         .is_some_and(|program| program.rsplit('/').next() == Some("bash"))
 }
 
-/// Wraps `command` in `script`, passing it as arguments so that it stays byte for byte the same. Returns whether it
-/// did. An image's own entry point cannot be wrapped, since the Pod's spec does not show it.
+/// Wraps `command` in `script`, passing it as arguments so that it stays byte for byte the same.
+/// Returns whether it did. An image's own entry point cannot be wrapped, since the Pod's spec does
+/// not show it.
 fn wrap(command: &mut Vec<CompactString>, shell: &[CompactString], script: &str) -> bool {
     if command.is_empty() || shell.is_empty() || command.iter().any(|word| word == WRAPPER) {
         return false;

@@ -24,20 +24,21 @@ impl Plan {
         let is_for_head = |service: &Service| {
             service.metadata.label(labels::NODE_TYPE) == Some(NodeKind::Head.label())
         };
+        let name = self.cluster.head_service_name();
         let named = self
             .other_services()
-            .find(|service| self.cluster.has_head_service_name(&service.metadata.name));
+            .find(|service| service.metadata.name == name);
+        if let Some(service) = named
+            && is_own(service)
+        {
+            return HeadService::Own(service);
+        }
+
         // KubeRay keeps the existing Service when the name in the spec is edited.
-        let under_an_earlier_name = || {
-            self.other_services()
-                .find(|service| is_own(service) && is_for_head(service))
-        };
-        match (
-            named
-                .filter(|service| is_own(service))
-                .or_else(under_an_earlier_name),
-            named,
-        ) {
+        let under_an_earlier_name = self
+            .other_services()
+            .find(|service| is_own(service) && is_for_head(service));
+        match (under_an_earlier_name, named) {
             (Some(own), _) => HeadService::Own(own),
             (None, Some(foreign)) => HeadService::Foreign(foreign),
             (None, None) => HeadService::Missing,
@@ -61,9 +62,10 @@ impl Plan {
         if matches!(self.find_head_service(), HeadService::Missing) {
             return self.cluster.expected_headless_ports();
         }
-        let service = self
-            .head_service()
-            .filter(|service| service.is_headless())?;
+        let service = self.head_service()?;
+        if !service.is_headless() {
+            return None;
+        }
         Some(
             service
                 .tcp_ports()

@@ -14,7 +14,8 @@ use crate::model::k8s::{PortSet, Service};
 /// No mesh Service has ever listed a worker range wider than this.
 const WIDEST_LISTED_RANGE: usize = 1024;
 
-/// The transport that the living Pods started with, heads first. A Pod that raymesh never admitted has none.
+/// The transport that the living Pods started with, heads first. A Pod that raymesh never admitted
+/// has none.
 pub(super) fn running_transport(snapshot: &Snapshot, settings: &Settings) -> Option<Transport> {
     let admitted = || {
         snapshot
@@ -29,16 +30,18 @@ pub(super) fn running_transport(snapshot: &Snapshot, settings: &Settings) -> Opt
     Some(unrecorded(pod, snapshot, settings))
 }
 
-/// The transport in a Pod's stamp, which is what raymesh expected, if its containers show that Istio agreed.
+/// The transport in a Pod's stamp, which is what raymesh expected, if its containers show that
+/// Istio agreed.
 fn recorded(pod: &PodSetup) -> Option<Transport> {
     let transport = pod.transport?;
     let is_true = match transport {
         Transport::OutsideMesh | Transport::Ambient => !pod.has_sidecar,
-        // With pinned ports, this word says only that the EnvoyFilter's CRD was missing at the time.
+        // With pinned ports, this word says only that the EnvoyFilter's CRD was missing at the
+        // time.
         Transport::Sidecars => pod.has_sidecar && pod.level < Some(Level::Mtls),
         _ => pod.has_sidecar,
     };
-    is_true.then_some(transport)
+    if is_true { Some(transport) } else { None }
 }
 
 /// The transport of a Pod with a sidecar whose stamp does not say how that sidecar is configured.
@@ -48,7 +51,8 @@ fn unrecorded(pod: &PodSetup, snapshot: &Snapshot, settings: &Settings) -> Trans
         && !snapshot.has_istio_rules
         && pod.transport != Some(Transport::Sidecars)
     {
-        // Istio injected it without a label, and it has run without Istio objects, which would now drain it.
+        // Istio injected it without a label, and it has run without Istio objects, which would now
+        // drain it.
         return Transport::OutsideMesh;
     }
     if pod.level < Some(Level::Mtls) {
@@ -66,8 +70,8 @@ fn unrecorded(pod: &PodSetup, snapshot: &Snapshot, settings: &Settings) -> Trans
     }
 }
 
-/// The ports that a running cluster's mesh Service lists as TCP. They include those that an earlier release
-/// listed because they collided, and unlisting one would close its connections.
+/// The ports that a running cluster's mesh Service lists as TCP. They include those that an earlier
+/// release listed because they collided, and unlisting one would close its connections.
 pub fn listed_tcp_ports(snapshot: &Snapshot) -> PortSet {
     if snapshot.admitted().next().is_none() {
         return PortSet::default();

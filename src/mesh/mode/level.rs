@@ -11,8 +11,8 @@ use crate::model::k8s::PortSet;
 use crate::model::kuberay::RayCluster;
 use crate::model::ray::{Address, Flag, RayPorts};
 
-/// The most Envoy listeners that one cluster should cost a sidecar, which has one for each TCP port of
-/// each Pod. With 5,000 listeners a sidecar takes 180 MiB, and seven seconds of CPU to start.
+/// The most Envoy listeners that one cluster should cost a sidecar, which has one for each TCP port
+/// of each Pod. With 5,000 listeners a sidecar takes 180 MiB, and seven seconds of CPU to start.
 pub const LISTENER_BUDGET: usize = 10_000;
 
 /// The ports of a stock cluster besides its worker range.
@@ -29,7 +29,7 @@ pub struct Wish {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reason {
     Asked,
-    Held,
+    RunningPods,
     HeadPredates,
     ExcludedNamespace,
     UnselectedNamespace,
@@ -42,7 +42,8 @@ pub enum Reason {
     Obstacle(Obstacle),
     /// The listener budget rules out `mtls`, so the cluster gets `l7`.
     TooLargeForMtls,
-    /// The listener budget rules out `mtls`, and this obstacle, or else `--default-level`, rules out `l7`.
+    /// The listener budget rules out `mtls`, and this obstacle, or else `--default-level`, rules
+    /// out `l7`.
     TooManyListeners(Option<Obstacle>),
     DefaultLevel,
     PreferL7,
@@ -69,7 +70,8 @@ impl Wish {
         if let Some(asked) = overrides.level {
             match obstacle {
                 Some(obstacle) if asked > obstacle.highest_level() => {
-                    // A Namespace's level is a preference, since it is for clusters that its author has not seen.
+                    // A Namespace's level is a preference, since it is for clusters that its author
+                    // has not seen.
                     if !overrides.has_own_level {
                         return wish(obstacle.highest_level(), Reason::Obstacle(obstacle));
                     }
@@ -129,7 +131,7 @@ fn without_pinned_ports(
         Some((Level::Off, Reason::OutsideMesh))
     } else if labels::is_skipped(&head.labels) {
         Some((Level::Off, Reason::HeadSkipped))
-    } else if let Some(reason) = done_by_hand(&snapshot.cluster, snapshot) {
+    } else if let Some(reason) = done_by_hand(snapshot) {
         Some((Level::Off, reason))
     } else if data_plane == DataPlane::Ambient {
         Some((Level::Plain, Reason::Ambient))
@@ -138,7 +140,8 @@ fn without_pinned_ports(
     }
 }
 
-/// The level of a cluster with sidecars. It is `mtls`, unless the fleet prefers `l7` or `mtls` would not fit.
+/// The level of a cluster with sidecars. It is `mtls`, unless the fleet prefers `l7` or `mtls`
+/// would not fit.
 fn with_sidecars(
     snapshot: &Snapshot,
     overrides: &Overrides,
@@ -175,7 +178,7 @@ pub fn is_too_large_to_list(cluster: &RayCluster, overrides: &Overrides) -> bool
         let flags = &group.node.flags;
         match RayPorts::of(&group.node, flags).workers.given() {
             Some(range) if flags.has(Flag::MinWorkerPort) == flags.has(Flag::MaxWorkerPort) => {
-                users_ranges.push(range.clone())
+                users_ranges.push(range.clone());
             }
             _ => shared_range = size.max(shared_range),
         }
@@ -191,26 +194,29 @@ pub fn is_too_large_to_list(cluster: &RayCluster, overrides: &Overrides) -> bool
         > LISTENER_BUDGET
 }
 
-fn done_by_hand(cluster: &RayCluster, snapshot: &Snapshot) -> Option<Reason> {
+fn done_by_hand(snapshot: &Snapshot) -> Option<Reason> {
+    let cluster = &snapshot.cluster;
     if cluster
         .groups()
         .any(|group| group.node.address == Address::Name)
     {
         return Some(Reason::OwnAddress);
     }
-    let mut pinned = cluster
-        .groups()
-        .filter_map(|group| Some((&group.node, group.node.flags.port(Flag::NodeManagerPort)?)));
-    pinned.find_map(|(node, node_manager)| {
-        let service = snapshot.services_by(ServiceOwner::User).find(|service| {
-            service.is_headless()
-                && service.selects(&node.labels)
-                && service
-                    .tcp_ports()
-                    .any(|port| node.target_of(port) == Some(node_manager))
-        })?;
-        Some(Reason::OwnService(service.metadata.name.clone()))
-    })
+    for group in cluster.groups() {
+        let node = &group.node;
+        let Some(node_manager) = node.flags.port(Flag::NodeManagerPort) else {
+            continue;
+        };
+        for service in snapshot.services_by(ServiceOwner::User) {
+            let declares_it = service
+                .tcp_ports()
+                .any(|port| node.target_of(port) == Some(node_manager));
+            if service.is_headless() && service.selects(&node.labels) && declares_it {
+                return Some(Reason::OwnService(service.metadata.name.clone()));
+            }
+        }
+    }
+    None
 }
 
 impl Reason {
@@ -223,7 +229,7 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Asked => f.write_str("an annotation asks for it"),
-            Self::Held => f.write_str("running Pods were admitted at this level"),
+            Self::RunningPods => f.write_str("running Pods were admitted at this level"),
             Self::HeadPredates => f.write_str("the head was started without raymesh"),
             Self::ExcludedNamespace => f.write_str("raymesh's webhooks leave its namespace out"),
             Self::UnselectedNamespace => {

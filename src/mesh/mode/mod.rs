@@ -1,4 +1,4 @@
-//! A cluster's level and transport: what it asks for, and what its living Pods hold it to.
+//! A cluster's level and transport: what it asks for, and what its living Pods started with.
 
 pub mod checks;
 mod head_service;

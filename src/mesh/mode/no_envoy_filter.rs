@@ -7,15 +7,16 @@ use crate::mesh::snapshot::{Settings, Snapshot};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NoEnvoyFilter {
     TurnedOff,
-    /// The cluster is in Istio's root namespace, where a filter would reach the Pods of every namespace.
+    /// The cluster is in Istio's root namespace, where a filter would reach the Pods of every
+    /// namespace.
     RootNamespace,
     /// Living Pods were admitted while one of the causes above applied.
-    Held,
+    RunningPods,
     NotServed,
 }
 
 impl NoEnvoyFilter {
-    /// What keeps raymesh from writing one now. It is never [`Self::Held`].
+    /// What keeps raymesh from writing one now. It is never [`Self::RunningPods`].
     pub fn find(snapshot: &Snapshot, settings: &Settings) -> Option<Self> {
         if !settings.envoy_filters {
             Some(Self::TurnedOff)
@@ -32,7 +33,7 @@ impl NoEnvoyFilter {
         match self {
             Self::TurnedOff => "Run raymesh with --envoy-filters=true.",
             Self::RootNamespace => "Move the cluster to another namespace.",
-            Self::Held => "Suspend the cluster, and resume it once its Pods are gone.",
+            Self::RunningPods => "Suspend the cluster, and resume it once its Pods are gone.",
             Self::NotServed => {
                 "Install Istio's CRDs, and give raymesh permission to write EnvoyFilters."
             }
@@ -45,7 +46,7 @@ impl fmt::Display for NoEnvoyFilter {
         f.write_str(match self {
             Self::TurnedOff => "raymesh runs with --envoy-filters=false",
             Self::RootNamespace => "raymesh makes no EnvoyFilter in Istio's root namespace",
-            Self::Held => "running Pods were admitted without an EnvoyFilter",
+            Self::RunningPods => "running Pods were admitted without an EnvoyFilter",
             Self::NotServed => "raymesh cannot read EnvoyFilters",
         })
     }

@@ -67,8 +67,9 @@ impl Obstacle {
         ])
     }
 
-    /// Whether a resource that asks for a level which this rules out is refused. Scaling can create a shared
-    /// hostname and is always allowed, and a start script may run the command that raymesh edits.
+    /// Whether a resource that asks for a level which this rules out is refused. Scaling can create
+    /// a shared hostname and is always allowed, and a start script may run the command that raymesh
+    /// edits.
     pub(super) fn is_refused(self) -> bool {
         !matches!(self, Self::SharedHostname | Self::StartCommand)
     }
@@ -85,7 +86,8 @@ impl Obstacle {
 fn first_that_applies(obstacles: impl IntoIterator<Item = (Obstacle, bool)>) -> Option<Obstacle> {
     obstacles
         .into_iter()
-        .find_map(|(obstacle, applies)| applies.then_some(obstacle))
+        .find(|&(_, applies)| applies)
+        .map(|(obstacle, _)| obstacle)
 }
 
 impl fmt::Display for Obstacle {

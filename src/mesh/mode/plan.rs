@@ -31,8 +31,8 @@ pub struct Plan {
 /// Whether raymesh checks a cluster and reports its status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Involvement {
-    /// It is outside the mesh and asks for nothing, its namespace is not selected, or it runs in another
-    /// Kubernetes cluster.
+    /// It is outside the mesh and asks for nothing, its namespace is not selected, or it runs in
+    /// another Kubernetes cluster.
     Unrelated,
     /// It is meant for the mesh and cannot join it. Its manifest is checked, and it has no status.
     Checked,
@@ -89,8 +89,9 @@ impl Plan {
         self.snapshot.placement(node).data_plane()
     }
 
-    /// Whether raymesh patches a Pod with this data plane. In a cluster with sidecars, a Pod that would have
-    /// none is not patched, because a single such endpoint turns mTLS off for the whole mesh Service.
+    /// Whether raymesh patches a Pod with this data plane. In a cluster with sidecars, a Pod that
+    /// would have none is not patched, because a single such endpoint turns mTLS off for the whole
+    /// mesh Service.
     pub fn manages(&self, pod: DataPlane) -> bool {
         let fits = match self.transport() {
             Transport::OutsideMesh => true,
@@ -103,20 +104,24 @@ impl Plan {
     /// Why a cluster with sidecars has no EnvoyFilter, or would have none at level `mtls`.
     pub fn no_envoy_filter(&self) -> Option<NoEnvoyFilter> {
         match NoEnvoyFilter::find(&self.snapshot, &self.settings) {
-            None if self.transport() == Transport::ListedPorts => Some(NoEnvoyFilter::Held),
+            None if self.transport() == Transport::ListedPorts => Some(NoEnvoyFilter::RunningPods),
             cause => cause,
         }
     }
 
     /// Why raymesh cannot update the EnvoyFilter that the running Pods rely on.
     pub fn frozen_envoy_filter(&self) -> Option<NoEnvoyFilter> {
-        let cause = self.no_envoy_filter()?;
-        (self.transport().has_envoy_filter() && cause != NoEnvoyFilter::RootNamespace)
-            .then_some(cause)
+        if !self.transport().has_envoy_filter() {
+            return None;
+        }
+        match self.no_envoy_filter() {
+            Some(NoEnvoyFilter::RootNamespace) => None,
+            cause => cause,
+        }
     }
 
-    /// The transport that a new Pod's stamp records. A missing CRD may be installed later, so the stamp must not
-    /// rule an EnvoyFilter out because of it.
+    /// The transport that a new Pod's stamp records. A missing CRD may be installed later, so the
+    /// stamp must not rule an EnvoyFilter out because of it.
     pub fn stamped_transport(&self) -> Transport {
         match (self.transport(), self.no_envoy_filter()) {
             (Transport::ListedPorts, Some(NoEnvoyFilter::NotServed)) => Transport::Sidecars,
@@ -139,8 +144,11 @@ impl Plan {
     /// The access log format for a new Pod's calls to peers, if any. Only the matcher's filter
     /// chain has an access log.
     pub fn peer_access_log(&self) -> Option<AccessLog> {
-        let has_matcher = self.transport().has_matcher();
-        Some(self.settings.peer_access_log).filter(|&form| has_matcher && form != AccessLog::Off)
+        match self.settings.peer_access_log {
+            AccessLog::Off => None,
+            format if self.transport().has_matcher() => Some(format),
+            _ => None,
+        }
     }
 
     pub fn uses_ray_tls(&self) -> bool {
@@ -189,7 +197,7 @@ impl Plan {
     pub fn is_mesh_name_taken(&self) -> bool {
         match self.snapshot.service_named(&self.names.service) {
             Some(service) => self.owner_of(service) != ServiceOwner::Raymesh,
-            None => self.cluster.has_head_service_name(&self.names.service),
+            None => self.cluster.head_service_name() == self.names.service,
         }
     }
 }

@@ -16,8 +16,9 @@ pub struct Mode {
 impl Mode {
     /// The cluster's mode, and the reason for its level.
     ///
-    /// This is the only place where living Pods outrank the wish. Istio never takes a sidecar off a running Pod, and
-    /// any other change of mode closes connections, so no edit to a label, annotation or flag applies while they live.
+    /// This is the only place where living Pods outrank the wish. Istio never takes a sidecar off a
+    /// running Pod, and any other change of mode closes connections, so no edit to a label,
+    /// annotation or flag applies while they live.
     pub(super) fn choose(
         wish: &Wish,
         snapshot: &Snapshot,
@@ -27,7 +28,7 @@ impl Mode {
         let pods = snapshot.pod_summary;
         let is_adopted_on_request = overrides.has_own_level && wish.reason == Reason::Asked;
         let (level, reason) = match pods.level {
-            Some(running) if running != wish.level => (running, Reason::Held),
+            Some(running) if running != wish.level => (running, Reason::RunningPods),
             None if pods.has_unadmitted_head
                 && wish.level != Level::Off
                 && !is_adopted_on_request =>
@@ -36,7 +37,8 @@ impl Mode {
             }
             _ => (wish.level, wish.reason.clone()),
         };
-        // A cluster whose head is outside the mesh gains nothing from it, so the head's labels decide.
+        // A cluster whose head is outside the mesh gains nothing from it, so the head's labels
+        // decide.
         let head = snapshot.placement(&snapshot.cluster.head.node);
         let transport = match legacy::running_transport(snapshot, settings) {
             // Ambient mode takes up and drops running Pods as soon as a label changes.
@@ -57,7 +59,8 @@ impl Mode {
         }
     }
 
-    /// Whether the mesh Service lists each worker port. Otherwise the size of the range costs nothing.
+    /// Whether the mesh Service lists each worker port. Otherwise the size of the range costs
+    /// nothing.
     pub fn lists_worker_ports(self) -> bool {
         match self.level {
             Level::Off | Level::Plain => false,

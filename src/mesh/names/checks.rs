@@ -17,8 +17,9 @@ pub fn check_pod(report: &mut Report, plan: &Plan, location: &NodeLocation, pod:
             &format!("{}.env", location.container_path()),
         );
     }
-    let shown = || Obstacle::shown_by(plan.snapshot.overrides_of(pod), &plan.cluster);
-    if let Some(obstacle) = (plan.level() == Level::L7).then(shown).flatten() {
+    if plan.level() == Level::L7
+        && let Some(obstacle) = Obstacle::shown_by(plan.snapshot.overrides_of(pod), &plan.cluster)
+    {
         report.add(
             &rules::L7_DESPITE_OBSTACLE,
             "spec",
@@ -33,8 +34,8 @@ fn despite_obstacle(pods: &str, obstacle: Obstacle) -> String {
     )
 }
 
-/// Reports that KubeRay's cluster domain differs from raymesh's. A head Pod does not reveal KubeRay's domain,
-/// so the head's name always uses raymesh's, as do the Istio rules.
+/// Reports that KubeRay's cluster domain differs from raymesh's. A head Pod does not reveal
+/// KubeRay's domain, so the head's name always uses raymesh's, as do the Istio rules.
 pub fn check_domain(report: &mut Report, plan: &Plan, kuberays: &str, path: &str) {
     let ours = &plan.settings.cluster_domain;
     if ours.is(kuberays) || !(plan.level() == Level::L7 || plan.transport().has_istio_rules()) {
@@ -54,16 +55,16 @@ pub fn check_domain(report: &mut Report, plan: &Plan, kuberays: &str, path: &str
     report.add_with_fix(&rules::DOMAIN_DISAGREES, path, message, fix);
 }
 
-/// Checks that a Pod advertises its own DNS name. A name that the shell expands at run time is not checked.
+/// Checks that a Pod advertises its own DNS name. A name that the shell expands at run time is not
+/// checked.
 fn advertised_name(report: &mut Report, plan: &Plan, location: &NodeLocation) {
     let node = location.node;
-    let Some(advertised) = node
-        .flags
-        .get(Flag::NodeIpAddress)
-        .filter(|name| node.address == Address::Name && !name.contains(['$', '`']))
-    else {
+    let Some(advertised) = node.flags.get(Flag::NodeIpAddress) else {
         return;
     };
+    if node.address != Address::Name || advertised.contains(['$', '`']) {
+        return;
+    }
     let own = node
         .hostname
         .as_ref()
@@ -115,11 +116,12 @@ pub fn check_group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
     }
 }
 
-/// Reports running Pods at `l7` to which the operator or a webhook has added something that rules it out.
+/// Reports running Pods at `l7` to which the operator or a webhook has added something that rules
+/// it out.
 pub fn check_running(report: &mut Report, plan: &Plan) {
-    let obstacle_of = |pod: &RayPod| {
-        Obstacle::shown_by(pod.setup.pod_overrides, &plan.cluster)
-            .filter(|_| pod.setup.level == Some(Level::L7))
+    let obstacle_of = |pod: &RayPod| match pod.setup.level {
+        Some(Level::L7) => Obstacle::shown_by(pod.setup.pod_overrides, &plan.cluster),
+        _ => None,
     };
     if let Some(pods) = Pods::living(&plan.snapshot, |pod| obstacle_of(pod).is_some())
         && let Some(obstacle) = obstacle_of(pods.first)

@@ -1,7 +1,8 @@
 //! Keeps DNS caches from getting a healthy node killed.
 //!
-//! The head checks a node by its name. If a cache still holds the address of the name's last holder,
-//! or a miss from just before the name appeared, the checks fail and the node is declared dead.
+//! The head checks a node by its name. If a cache still holds the address of the name's last
+//! holder, or a miss from just before the name appeared, the checks fail and the node is declared
+//! dead.
 
 use serde_json::{Value, json};
 
@@ -21,8 +22,8 @@ pub fn await_cache_expiry(ops: &mut JsonPatch, pod: &Pod, ray: &Container, cache
     add_init_container(ops, pod, ray, &format!("sleep {cache_seconds}"), &json!([]));
 }
 
-/// Makes the Pod wait until its own name resolves. Unlike a host name, a dashed IP is not in `/etc/hosts`,
-/// and Ray exits if it cannot resolve its own name.
+/// Makes the Pod wait until its own name resolves. Unlike a host name, a dashed IP is not in
+/// `/etc/hosts`, and Ray exits if it cannot resolve its own name.
 pub fn await_own_name(
     ops: &mut JsonPatch,
     pod: &Pod,
@@ -37,8 +38,9 @@ pub fn await_own_name(
     add_init_container(ops, pod, ray, &script, &json!([POD_IP]));
 }
 
-/// Adds an init container that runs `script`. It has Ray's image, user and resources, so it passes every
-/// policy and quota that Ray's container passes, and does not change the Pod's size or QoS class.
+/// Adds an init container that runs `script`. It has Ray's image, user and resources, so it passes
+/// every policy and quota that Ray's container passes, and does not change the Pod's size or QoS
+/// class.
 fn add_init_container(ops: &mut JsonPatch, pod: &Pod, ray: &Container, script: &str, env: &Value) {
     if pod
         .spec

@@ -6,4 +6,4 @@ mod env;
 mod hostname;
 
 pub use env::{POD_IP, Variable};
-pub use hostname::{Naming, Sequence, naming_of};
+pub use hostname::{Naming, Sequence};

@@ -45,9 +45,11 @@ impl OwnedObject {
 
     fn new(cluster: &RayCluster, owned_ref: OwnedRef, body: Value) -> Self {
         let meta = &cluster.meta;
-        // None of the RayCluster's own labels are copied, since KubeRay lists Services by some of them.
+        // None of the RayCluster's own labels are copied, since KubeRay lists Services by some of
+        // them.
         let labels = [(MANAGED_BY, MANAGER), (labels::CLUSTER, &meta.name)];
-        // `blockOwnerDeletion` is left out, since it needs permission to update the RayCluster's finalizers.
+        // `blockOwnerDeletion` is left out, since it needs permission to update the RayCluster's
+        // finalizers.
         let owner = OwnerReference {
             api_version: "ray.io/v1".to_owned(),
             kind: "RayCluster".to_owned(),
@@ -60,7 +62,11 @@ impl OwnedObject {
             name: Some(owned_ref.name.clone()),
             namespace: Some(meta.namespace.clone()),
             labels: Some(map(labels)),
-            owner_references: (!meta.uid.is_empty()).then(|| vec![owner]),
+            owner_references: if meta.uid.is_empty() {
+                None
+            } else {
+                Some(vec![owner])
+            },
             ..ObjectMeta::default()
         };
         Self {
@@ -84,7 +90,7 @@ impl OwnedObject {
 }
 
 /// The value at `path`, or `null` if the object lacks it.
-pub fn field<'a>(object: &'a Value, path: &[&str]) -> &'a Value {
+pub(super) fn field<'a>(object: &'a Value, path: &[&str]) -> &'a Value {
     path.iter()
         .try_fold(object, |parent, key| parent.get(key))
         .unwrap_or(&Value::Null)

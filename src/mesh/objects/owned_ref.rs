@@ -49,8 +49,8 @@ impl OwnedKind {
         }
     }
 
-    /// The paths of the fields that raymesh sets. Each is replaced whole, so that no stale value remains in
-    /// it.
+    /// The paths of the fields that raymesh sets. Each is replaced whole, so that no stale value
+    /// remains in it.
     pub fn managed_fields(self) -> &'static [&'static [&'static str]] {
         match self {
             Self::Service => &[
@@ -93,8 +93,8 @@ pub struct OwnedRef {
 }
 
 impl OwnedRef {
-    /// Every slot in which a cluster can have an object, except [`Self::of_status`]. raymesh owns nothing
-    /// outside these slots. They are written in this order, with the AuthorizationPolicy first because a
+    /// Every object that a cluster can have, except [`Self::of_status`]. raymesh owns nothing
+    /// else. They are written in this order, with the AuthorizationPolicy first because a
     /// head's admission may be waiting for it.
     pub fn all_of(cluster: &str) -> [Self; 7] {
         let [for_mesh, for_head] = rule_names(cluster);
@@ -117,8 +117,8 @@ impl OwnedRef {
         }
     }
 
-    /// Whether a slot in any cluster's [`Self::all_of`] could have this name. It lets the cache skip work on
-    /// all other objects.
+    /// Whether an entry of any cluster's [`Self::all_of`] could have this name. It lets the cache
+    /// skip work on all other objects.
     pub fn may_have_name(name: &str) -> bool {
         name.ends_with("-mesh") || name.ends_with("-mesh-head")
     }

@@ -11,7 +11,8 @@ use crate::model::k8s::{Meta, Service};
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredObject {
     pub meta: Meta,
-    /// A hash of each field that raymesh sets. A spec can be a thousand routes long, and is only compared.
+    /// A hash of each field that raymesh sets. A spec can be a thousand routes long, and is only
+    /// compared.
     fingerprints: Vec<(&'static [&'static str], u64)>,
 }
 

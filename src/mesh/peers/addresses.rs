@@ -1,4 +1,5 @@
-//! The peers of a node: the addresses that its sidecar calls over mTLS on ports that no Service declares.
+//! The peers of a node: the addresses that its sidecar calls over mTLS on ports that no Service
+//! declares.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
@@ -13,9 +14,9 @@ use crate::mesh::ports::{PLACEHOLDER_PORT, Ports, ServicePorts};
 use crate::mesh::snapshot::RayPod;
 use crate::model::ray::{NodeKind, Role};
 
-/// The most nodes that an EnvoyFilter holds. At this limit it stays within etcd's 1.5 MiB, even with dual-stack
-/// nodes and the longest names and addresses.
-pub fn max_nodes(transport: Transport) -> usize {
+/// The most nodes in an EnvoyFilter. At this limit it stays within etcd's 1.5 MiB, even with
+/// dual-stack nodes and the longest names and addresses.
+pub(super) fn max_nodes(transport: Transport) -> usize {
     if transport.has_matcher() {
         10_240
     } else {
@@ -25,37 +26,39 @@ pub fn max_nodes(transport: Transport) -> usize {
 
 #[derive(Debug, Default)]
 pub struct Peers {
-    /// The addresses of each node, sorted. No address is in two nodes, because Envoy would reject a second
-    /// filter chain for it.
+    /// The addresses of each node, sorted. No address is in two nodes, because Envoy would reject a
+    /// second filter chain for it.
     pub nodes: BTreeSet<Vec<IpAddr>>,
     /// The names of the Pods beyond [`max_nodes`].
     pub left_out: BTreeSet<Arc<str>>,
-    /// The port of the mesh Service whose Envoy cluster the calls go through. Without one there is no chain.
+    /// The port of the mesh Service whose Envoy cluster the calls go through. Without one there is
+    /// no chain.
     pub upstream_port: Option<u16>,
-    /// The dashboard address that nodes call, if a listener that routes by host may capture those calls.
+    /// The dashboard address that nodes call, if a listener that routes by host may capture those
+    /// calls.
     pub dashboard: Option<SocketAddr>,
-    /// Whether the next Pod or any existing Pod has connect retries. Removing them from a running sidecar
-    /// would close its inbound connections.
+    /// Whether the next Pod or any existing Pod has connect retries. Removing them from a running
+    /// sidecar would close its inbound connections.
     pub has_connect_retries: bool,
 }
 
 impl Peers {
-    /// Collects the peers. A terminating Pod stays a peer while it drains. A finished Pod does not, because
-    /// its address can be reassigned to any Pod.
+    /// Collects the peers. A terminating Pod stays a peer while it drains. A finished Pod does not,
+    /// because its address can be reassigned to any Pod.
     pub fn plan(plan: &Plan, ports: &Ports, service_ports: &ServicePorts) -> Self {
-        let form = plan.transport();
-        if !form.has_envoy_filter() {
+        let transport = plan.transport();
+        if !transport.has_envoy_filter() {
             return Self::default();
         }
         let pods = &plan.snapshot.pods;
         let is_in_pod_networks = |pod: &RayPod| {
-            let holds = |address| {
+            let is_in_a_network = |address| {
                 plan.settings
                     .pod_networks
                     .iter()
                     .any(|network| network.contains(address))
             };
-            form.has_matcher() && pod.addresses.iter().all(holds)
+            transport.has_matcher() && pod.addresses.iter().all(is_in_a_network)
         };
         let is_peer = |pod: &&RayPod| {
             pod.setup.level.is_some()
@@ -65,9 +68,10 @@ impl Peers {
         };
         let peers = pods.iter().map(AsRef::as_ref).filter(is_peer);
         let mut peers: Vec<&RayPod> = peers.filter(|pod| !is_in_pod_networks(pod)).collect();
-        // The head and then the oldest Pods are kept within the limit, because they have work to lose.
+        // The head and then the oldest Pods are kept within the limit, because they have work to
+        // lose.
         peers.sort_unstable_by_key(|pod| (pod.setup.kind, &pod.created, &pod.name));
-        let left_out = peers.split_off(peers.len().min(max_nodes(form)));
+        let left_out = peers.split_off(peers.len().min(max_nodes(transport)));
 
         // The cache can show one address on both an old Pod and a new Pod. The address belongs
         // to the newer Pod.
@@ -87,7 +91,7 @@ impl Peers {
         Self {
             nodes,
             left_out: left_out.into_iter().map(|pod| pod.name.clone()).collect(),
-            upstream_port: match form {
+            upstream_port: match transport {
                 Transport::Matcher => Some(PLACEHOLDER_PORT),
                 _ => upstream_port(ports, service_ports, pods),
             },
@@ -125,9 +129,9 @@ fn dashboard(plan: &Plan, pods: &[Arc<RayPod>]) -> Option<SocketAddr> {
     ))
 }
 
-/// Chooses the listed port whose Envoy cluster carries the calls to peers. Any port would do, because the
-/// cluster connects to the original destination. Changing the port would close every connection, so the
-/// running head's port is preferred to the plan's.
+/// Chooses the listed port whose Envoy cluster carries the calls to peers. Any port would do,
+/// because the cluster connects to the original destination. Changing the port would close every
+/// connection, so the running head's port is preferred to the plan's.
 fn upstream_port(ports: &Ports, service_ports: &ServicePorts, pods: &[Arc<RayPod>]) -> Option<u16> {
     let heads = pods
         .iter()

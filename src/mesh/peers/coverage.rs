@@ -1,4 +1,5 @@
-//! `UnpinnedPortsCovered`: whether the ports that nobody can pin are mTLS between a cluster's nodes.
+//! `UnpinnedPortsCovered`: whether the ports that nobody can pin are mTLS between a cluster's
+//! nodes.
 
 use crate::api::rules;
 use crate::api::{Finding, Transport};
@@ -20,7 +21,8 @@ pub fn state(plan: &Plan, collisions: &Collisions, findings: &[Finding]) -> Cond
         Some(ConditionState::of_finding(reason, finding))
     });
     match (plan.transport(), gap) {
-        // If the cluster cannot be decoded, its transport is only a guess, so the finding takes precedence.
+        // If the cluster cannot be decoded, its transport is only a guess, so the finding takes
+        // precedence.
         (_, Some(gap)) if plan.cluster.unreadable_field.is_some() => gap,
         (Transport::OutsideMesh, _) => ConditionState::no(
             "OutsideMesh",
@@ -31,7 +33,7 @@ pub fn state(plan: &Plan, collisions: &Collisions, findings: &[Finding]) -> Cond
             format!("{HANGS} at level {}. Use mtls or l7.", plan.level()),
         ),
         (Transport::ListedPorts, _) => {
-            let cause = plan.no_envoy_filter().unwrap_or(NoEnvoyFilter::Held);
+            let cause = plan.no_envoy_filter().unwrap_or(NoEnvoyFilter::RunningPods);
             ConditionState::no(
                 reason_for(cause),
                 format!("{HANGS}, because {cause}. {}", cause.remedy()),
@@ -41,7 +43,7 @@ pub fn state(plan: &Plan, collisions: &Collisions, findings: &[Finding]) -> Cond
         (Transport::Ambient, None) => {
             ConditionState::yes("Ambient", "Ambient mode encrypts every port.")
         }
-        (_, None) => with_peer_chains(&excluded_ports(plan), &collisions.remaining),
+        (_, None) => with_envoy_filter(&excluded_ports(plan), &collisions.remaining),
     }
 }
 
@@ -71,14 +73,15 @@ fn reason_for(cause: NoEnvoyFilter) -> &'static str {
     match cause {
         NoEnvoyFilter::TurnedOff => "EnvoyFiltersOff",
         NoEnvoyFilter::RootNamespace => "RootNamespace",
-        NoEnvoyFilter::Held => "TransportHeld",
+        NoEnvoyFilter::RunningPods => "TransportHeld",
         NoEnvoyFilter::NotServed => "EnvoyFiltersUnavailable",
     }
 }
 
-/// The condition for a cluster with peer chains and no finding against it. None of the `excluded` ports is
-/// Ray's, and none of the `colliding` ones is given out at random, since a finding would have reported that.
-fn with_peer_chains(excluded: &PortSet, colliding: &PortSet) -> ConditionState {
+/// The condition for a cluster with an EnvoyFilter and no finding against it. None of the
+/// `excluded` ports is Ray's, and none of the `colliding` ones is given out at random, since a
+/// finding would have reported that.
+fn with_envoy_filter(excluded: &PortSet, colliding: &PortSet) -> ConditionState {
     let ephemeral = excluded.intersection(&PortSet::ephemeral());
     if !ephemeral.is_empty() {
         let message = format!(

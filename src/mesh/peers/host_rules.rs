@@ -48,10 +48,11 @@ pub fn rules(cluster: &RayCluster, host: &Host) -> Vec<OwnedObject> {
     rules
 }
 
-/// The rule that enforces mTLS. Without a rule, Istio sends plaintext to a headless Service while it has no
-/// endpoint, and sidecars can keep that setting after it gets one.
+/// The rule that enforces mTLS. Without a rule, Istio sends plaintext to a headless Service while
+/// it has no endpoint, and sidecars can keep that setting after it gets one.
 fn destination_rule(host: &Host) -> DestinationRuleSpec<'_> {
-    // Ray's own keep-alives end at its sidecar, so only TCP keep-alives detect a node that has vanished.
+    // Ray's own keep-alives end at its sidecar, so only TCP keep-alives detect a node that has
+    // vanished.
     let keepalive = json!({"time": "30s", "interval": "10s", "probes": 3});
     DestinationRuleSpec {
         host: host.fqdn.as_str(),
@@ -67,8 +68,8 @@ fn destination_rule(host: &Host) -> DestinationRuleSpec<'_> {
     }
 }
 
-/// Turns retries off. Istio retries a call that failed, even one that has run, and Ray's calls are not
-/// idempotent. One route without a port would do, but `istioctl analyze` calls that an error.
+/// Turns retries off. Istio retries a call that failed, even one that has run, and Ray's calls are
+/// not idempotent. One route without a port would do, but `istioctl analyze` calls that an error.
 fn virtual_service<'a>(host: &Host, routes: &'a Routes) -> VirtualServiceSpec<'a> {
     let fqdn = host.fqdn.as_str();
     let route = |port| {

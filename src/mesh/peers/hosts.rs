@@ -1,6 +1,7 @@
 //! The hosts that get Istio rules, and which rules each gets.
 //!
-//! A rule applies to every caller of its host, so a host is always one of this cluster's own Services.
+//! A rule applies to every caller of its host, so a host is always one of this cluster's own
+//! Services.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -22,7 +23,10 @@ impl OwnHostname {
     fn new(plan: &Plan, service: &str) -> Option<Self> {
         let is_valid =
             dns_label::is_valid(service) && dns_label::is_valid(&plan.cluster.meta.namespace);
-        is_valid.then(|| Self(plan.names.service_fqdn(service)))
+        if !is_valid {
+            return None;
+        }
+        Some(Self(plan.names.service_fqdn(service)))
     }
 
     pub fn as_str(&self) -> &str {
@@ -64,12 +68,13 @@ pub struct Routes {
     pub ports: Vec<u16>,
     /// The address of a RayService's head, as a second host.
     ///
-    /// The operator connects to this address before the operator's sidecar has learnt of the endpoint. If any
-    /// HTTP Service has the same port, the connection lands on a listener that routes by host, and the
-    /// operator never closes it. Adding the address as a host repairs even that connection.
+    /// The operator connects to this address before the operator's sidecar has learnt of the
+    /// endpoint. If any HTTP Service has the same port, the connection lands on a listener that
+    /// routes by host, and the operator never closes it. Adding the address as a host repairs even
+    /// that connection.
     pub head_address: Option<IpAddr>,
-    /// The namespaces, other than the cluster's, that the routes are exported to. The set is kept minimal,
-    /// because the address can be reassigned to another Pod while the controller is down.
+    /// The namespaces, other than the cluster's, that the routes are exported to. The set is kept
+    /// minimal, because the address can be reassigned to another Pod while the controller is down.
     pub operator_namespaces: BTreeSet<String>,
 }
 
@@ -108,7 +113,8 @@ impl HostInputs<'_> {
         let Some(head) = self.plan.snapshot.living_head() else {
             return Some(host);
         };
-        // A head that started before its namespace joined the mesh can be reached only in plaintext.
+        // A head that started before its namespace joined the mesh can be reached only in
+        // plaintext.
         host.requires_mtls &= head.setup.has_sidecar;
         if let Some(routes) = &mut host.routes
             && let Some(&address) = head.addresses.first()
@@ -136,7 +142,8 @@ impl HostInputs<'_> {
         Some(host)
     }
 
-    /// The name of the cluster's own head Service if that is headless, and the ports that may carry HTTP.
+    /// The name of the cluster's own head Service if that is headless, and the ports that may carry
+    /// HTTP.
     fn headless_head_service(&self) -> Option<(String, Vec<u16>)> {
         let plan = self.plan;
         match plan.find_head_service() {
@@ -144,12 +151,12 @@ impl HostInputs<'_> {
                 let may_be_http = |protocol: IstioProtocol| {
                     protocol.is_http() || protocol == IstioProtocol::Sniffed
                 };
-                let routed = service
+                let http = service
                     .spec
                     .ports
                     .iter()
                     .filter(|port| may_be_http(IstioProtocol::of(port)));
-                let ports: BTreeSet<u16> = routed.map(|port| port.port).collect();
+                let ports: BTreeSet<u16> = http.map(|port| port.port).collect();
                 Some((service.metadata.name.clone(), ports.into_iter().collect()))
             }
             HeadService::Missing if plan.snapshot.source != Source::Live => {
@@ -240,7 +247,7 @@ impl HostInputs<'_> {
                 && mtls_disabled_by(self.plan, self.ports).is_none(),
             is_mtls_turned_off,
             hiding,
-            routes: needs_routes.then_some(routes),
+            routes: if needs_routes { Some(routes) } else { None },
             users_destination_rule,
             users_virtual_service,
         })

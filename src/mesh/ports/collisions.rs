@@ -1,7 +1,8 @@
 //! The ports on which another Service's listener would take the calls between nodes.
 //!
-//! Istio gives every sidecar a wildcard listener for each HTTP port of any Service, and Envoy hands it a call before
-//! it looks at the peer chain. raymesh *reclaims* such a port by giving that listener a peer chain too.
+//! Istio gives every sidecar a wildcard listener for each HTTP port of any Service, and Envoy hands
+//! it a call before it looks at the peer chain. raymesh *reclaims* such a port by giving that
+//! listener a peer chain too.
 
 use std::net::IpAddr;
 
@@ -14,32 +15,39 @@ use crate::model::k8s::{PortSet, Service};
 use crate::model::kuberay::NO_MAXIMUM;
 use crate::model::ray::Role;
 
-/// The most bytes that reclaimed ports add to one sidecar's config. That keeps the EnvoyFilter far below etcd's limit.
+/// The most bytes that reclaimed ports add to one sidecar's config. That keeps the EnvoyFilter far
+/// below etcd's limit.
 const BYTES_PER_SIDECAR: usize = 256_000;
 
-/// The most bytes that they add to all of a cluster's sidecars, which istiod sends for each new node.
+/// The most bytes that they add to all of a cluster's sidecars, which istiod sends for each new
+/// node.
 const BYTES_PER_CLUSTER: usize = 28_000_000;
 
-/// What one reclaimed port costs a sidecar, and what each address or each node's own chain adds to that.
+/// What one reclaimed port costs a sidecar, and what each address or each node's own chain adds to
+/// that.
 const BYTES_PER_PORT: usize = 700;
 const BYTES_PER_IPV4: usize = 22;
 const BYTES_PER_IPV6: usize = 48;
 const BYTES_PER_CHAIN: usize = 250;
 
-/// The smallest number of nodes that is budgeted for, so that a cluster's first Pods change nothing.
+/// The smallest number of nodes that is budgeted for, so that a cluster's first Pods change
+/// nothing.
 const FEWEST_NODES: usize = 16;
 
-/// The most wildcard listeners that are removed. Each takes a patch, and the EnvoyFilter must fit in etcd.
+/// The most wildcard listeners that are removed. Each takes a patch, and the EnvoyFilter must fit
+/// in etcd.
 const MOST_REMOVED: usize = 256;
 
-/// The most ephemeral ports that a Pod gives up. Another tenant must not be able to leave it short of them.
+/// The most ephemeral ports that a Pod gives up. Another tenant must not be able to leave it short
+/// of them.
 const MOST_RESERVED: usize = 1024;
 
 #[derive(Debug, Default)]
 pub struct Collisions {
     /// The ports that only Ray calls, whose wildcard listener is removed from the nodes' sidecars.
     pub removed: PortSet,
-    /// The head's metrics ports, whose listeners are all removed, because a server on a worker may bind one.
+    /// The head's metrics ports, whose listeners are all removed, because a server on a worker may
+    /// bind one.
     pub metrics: PortSet,
     pub reclaimed: PortSet,
     /// The ports that Ray does not use on workers, where they are therefore not treated as HTTP.
@@ -72,7 +80,8 @@ impl Collisions {
                 .collect::<PortSet>()
         };
 
-        // An autoscaler seldom reaches its maximum, so there the budget follows the Pods that exist.
+        // An autoscaler seldom reaches its maximum, so there the budget follows the Pods that
+        // exist.
         let (running, most) = (plan.snapshot.admitted().count(), plan.cluster.max_pods());
         let reclaimed = within_budget(if plan.cluster.autoscaler.is_some() {
             running
@@ -109,7 +118,8 @@ impl Collisions {
     }
 }
 
-/// The ports that have a wildcard listener, except those on which the cluster's own Services carry its calls.
+/// The ports that have a wildcard listener, except those on which the cluster's own Services carry
+/// its calls.
 fn colliding_ports(plan: &Plan, service_ports: &ServicePorts) -> PortSet {
     let mut carried: PortSet = RESERVED_PORTS
         .into_iter()
@@ -128,15 +138,14 @@ fn colliding_ports(plan: &Plan, service_ports: &ServicePorts) -> PortSet {
         .without(&carried)
 }
 
-/// Ray's internal ports are included before any Service has them, because Ray would not survive the time until the
-/// controller reacts. The nodes have no use for the routes to other Ray clusters' worker ports either.
+/// Ray's internal ports are included before any Service has them, because Ray would not survive the
+/// time until the controller reacts. The nodes have no use for the routes to other Ray clusters'
+/// worker ports either.
 fn ports_to_remove(plan: &Plan, service_ports: &ServicePorts, colliding: &PortSet) -> PortSet {
     if plan.transport() != Transport::Matcher {
         return PortSet::default();
     }
-    let internal = service_ports
-        .internal
-        .without(&service_ports.ports.keys().copied().collect());
+    let internal = service_ports.internal.without(&service_ports.numbers());
     let of_other_clusters = colliding
         .intersection(&service_ports.unlisted_workers)
         .without(&plan.snapshot.http_ports.unrelated);
@@ -150,8 +159,8 @@ fn ports_to_remove(plan: &Plan, service_ports: &ServicePorts, colliding: &PortSe
 /// The ports whose listeners must be left alone.
 fn unreclaimable(plan: &Plan, ports: &Ports) -> PortSet {
     let snapshot = &plan.snapshot;
-    // Envoy rejects a listener that has both a matcher and a chain without a name, so every source of such a chain
-    // has to be known.
+    // Envoy rejects a listener that has both a matcher and a chain without a name, so every source
+    // of such a chain has to be known.
     if snapshot.lacks_service_entries
         || (snapshot.outbound_filter().is_some() && plan.transport().has_matcher())
     {
@@ -177,7 +186,8 @@ fn unreclaimable(plan: &Plan, ports: &Ports) -> PortSet {
         }
     }
     if uses_pod_networks(plan) {
-        // The ranges hold other Services' Pods too, which their clients call by address if the Service is headless.
+        // The ranges hold other Services' Pods too, which their clients call by address if the
+        // Service is headless.
         left_alone = left_alone
             .union(&snapshot.http_ports.headless)
             .union(&ports.listed());
@@ -189,8 +199,9 @@ fn uses_pod_networks(plan: &Plan) -> bool {
     plan.transport().has_matcher() && !plan.settings.pod_networks.is_empty()
 }
 
-/// Orders ports by the cost of not reclaiming them, highest first. Ray will surely use a worker port. A port that is
-/// reclaimed now may have connections, which another tenant's new Service must not close.
+/// Orders ports by the cost of not reclaiming them, highest first. Ray will surely use a worker
+/// port. A port that is reclaimed now may have connections, which another tenant's new Service must
+/// not close.
 fn by_priority(plan: &Plan, service_ports: &ServicePorts, ports: &PortSet) -> Vec<u16> {
     let snapshot = &plan.snapshot;
     let mut ordered: Vec<u16> = ports.iter().collect();
@@ -207,7 +218,8 @@ fn by_priority(plan: &Plan, service_ports: &ServicePorts, ports: &PortSet) -> Ve
     ordered
 }
 
-/// How many ports fit in the budget. Rounding the nodes up keeps that number still while Pods come and go.
+/// How many ports fit in the budget. Rounding the nodes up keeps that number still while Pods come
+/// and go.
 fn most_reclaimed(plan: &Plan, nodes: usize) -> usize {
     let nodes = if uses_pod_networks(plan) { 0 } else { nodes };
     let nodes = nodes.clamp(FEWEST_NODES, 1 << 20).next_power_of_two();
@@ -229,8 +241,8 @@ fn most_reclaimed(plan: &Plan, nodes: usize) -> usize {
     BYTES_PER_SIDECAR.min(BYTES_PER_CLUSTER / nodes) / (BYTES_PER_PORT + nodes * per_node)
 }
 
-/// Two of the head's metrics ports lie in the ephemeral range. A port of a Service with a cluster IP keeps its
-/// listener, because no filter chain matches that IP.
+/// Two of the head's metrics ports lie in the ephemeral range. A port of a Service with a cluster
+/// IP keeps its listener, because no filter chain matches that IP.
 fn head_metrics_ports(plan: &Plan, ports: &Ports) -> PortSet {
     let with_cluster_ip = plan
         .snapshot
@@ -243,16 +255,17 @@ fn head_metrics_ports(plan: &Plan, ports: &Ports) -> PortSet {
         .collect();
     let mut metrics = PortSet::default();
     for role in [Role::AutoscalerMetrics, Role::DashboardMetrics] {
-        metrics.extend(
-            role.default_port()
-                .filter(|&port| ports.roles_of(port).eq([role])),
-        );
+        if let Some(port) = role.default_port()
+            && ports.roles_of(port).eq([role])
+        {
+            metrics.extend([port]);
+        }
     }
     metrics.without(&declared)
 }
 
-/// The mesh Service declares the head's HTTP ports, and Serve's, for every node. On a worker a job may use them for
-/// any protocol, unless something says that they are HTTP there too.
+/// The mesh Service declares the head's HTTP ports, and Serve's, for every node. On a worker a job
+/// may use them for any protocol, unless something says that they are HTTP there too.
 fn free_on_workers(plan: &Plan, ports: &Ports) -> PortSet {
     if !plan.mode.relies_on_matcher() {
         return PortSet::default();

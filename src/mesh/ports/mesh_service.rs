@@ -45,7 +45,10 @@ fn port(number: u16, protocol: Protocol) -> ServicePort {
     ServicePort {
         // The name gives the same protocol as `appProtocol`, for tools that read only port names.
         name: Some(format!("{}-{number}", protocol.word())),
-        app_protocol: (protocol != Protocol::Auto).then(|| protocol.word().to_owned()),
+        app_protocol: match protocol {
+            Protocol::Auto => None,
+            declared => Some(declared.word().to_owned()),
+        },
         port: number.into(),
         target_port: Some(IntOrString::Int(number.into())),
         protocol: Some("TCP".to_owned()),

@@ -1,4 +1,5 @@
-//! Ray's ports: pinning them, their protocols, the mesh Service, and collisions with other Services.
+//! Ray's ports: pinning them, their protocols, the mesh Service, and collisions with other
+//! Services.
 
 pub mod checks;
 mod collisions;

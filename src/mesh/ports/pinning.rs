@@ -3,11 +3,11 @@
 //! The numbers are chosen once for the whole cluster, so that each has one role in all its groups.
 
 use std::ops::RangeInclusive;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
 
 use super::port_roles::PortRoles;
 use super::protocol_exceptions::ProtocolExceptions;
-use super::worker_range::{FEWEST_WORKERS, FIRST_CHAINED_WORKER, Taken, span, start_of};
+use super::worker_range::{FEWEST_WORKERS, FIRST_UNLISTED_WORKER, Taken, span, start_of};
 use crate::api::Level;
 use crate::mesh::mode::{Mode, Plan};
 use crate::model::istio::RESERVED_PORTS;
@@ -27,20 +27,20 @@ const PREFERRED: [(Role, u16); 6] = [
     (Role::Metrics, 8080),
 ];
 
-/// The ports to use when a role's preferred port is taken. The range starts above 6380-6384, so that moving
-/// one role does not displace the others.
+/// The ports to use when a role's preferred port is taken. The range starts above 6380-6384, so
+/// that moving one role does not displace the others.
 const SPARE: RangeInclusive<u16> = 6385..=22999;
 
-/// The preferred ports from 6380 and the first spare ports. Within this range, a pinned port avoids other
-/// Services' HTTP ports.
+/// The preferred ports from 6380 and the first spare ports. Within this range, a pinned port avoids
+/// other Services' HTTP ports.
 const USUAL_PINS: RangeInclusive<u16> = 6380..=6399;
 
-/// The smallest worker range that is accepted in order to avoid other Services' HTTP ports. Another tenant
-/// must not be able to leave a node short of worker ports.
+/// The smallest worker range that is accepted in order to avoid other Services' HTTP ports. Another
+/// tenant must not be able to leave a node short of worker ports.
 const FEWEST_AFTER_STEPPING: usize = 1000;
 
-/// The size of a worker range whose minimum the user gave, where peer chains carry it. It is half of
-/// Ray's default range.
+/// The size of a worker range whose minimum the user gave, where the EnvoyFilter carries it. It is
+/// half of Ray's default range.
 const AMPLE_WORKERS: usize = 5000;
 
 /// The most ports in a mesh Service. Every sidecar in the namespace holds config for each of them.
@@ -63,7 +63,8 @@ pub struct Ports {
     between_nodes: OnceLock<PortSet>,
     pub(super) protocol_exceptions: OnceLock<ProtocolExceptions>,
     pins: Vec<(Role, u16)>,
-    /// The single ports in use anywhere in the cluster. A worker range that raymesh chooses must avoid them.
+    /// The single ports in use anywhere in the cluster. A worker range that raymesh chooses must
+    /// avoid them.
     fixed: PortSet,
     /// The worker ranges that the user wrote.
     users_workers: PortSet,
@@ -111,35 +112,19 @@ impl Ports {
             .flat_map(PortSet::runs)
             .collect();
 
-        // Without per-Pod listeners, another Service's wildcard listener would capture the calls, so the pins
-        // avoid that Service's ports.
+        // Without per-Pod listeners, another Service's wildcard listener would capture the calls,
+        // so the pins avoid that Service's ports.
 
-        let routed = if mode.relies_on_matcher() {
-            snapshot.http_ports.unrelated.intersection(&CHOSEN_PORTS)
+        let colliding = if mode.relies_on_matcher() {
+            snapshot
+                .http_ports
+                .unrelated
+                .intersection(&ports_to_choose_from())
         } else {
             PortSet::default()
         };
 
-        let mut pins = Vec::new();
-        for (role, preferred) in PREFERRED {
-            if groups
-                .iter()
-                .any(|group| group.ray_ports.random.contains(&role))
-            {
-                let is_free =
-                    |port| !fixed.contains(port) || is_only_used_as(role, port, cluster, &groups);
-                let port = if is_free(preferred)
-                    && !users_workers.contains(preferred)
-                    && !routed.contains(preferred)
-                {
-                    preferred
-                } else {
-                    first_free(&Taken::new(&fixed), &[&users_workers, &routed]).unwrap_or(preferred)
-                };
-                fixed.extend([port]);
-                pins.push((role, port));
-            }
-        }
+        let pins = choose_pins(cluster, &groups, &mut fixed, &users_workers, &colliding);
 
         let budget = if snapshot
             .kubernetes
@@ -170,13 +155,13 @@ impl Ports {
             .filter_map(|group| ports.worker_count(group.node.cpus))
             .max();
         ports.shared_workers = ports
-            .place_shared_workers(largest, &routed)
+            .place_shared_workers(largest, &colliding)
             .map(PortSet::from)
             .unwrap_or_default();
         for (planned, group) in groups.iter_mut().zip(cluster.groups()) {
             let flags = ports
                 .flags_for(&group.node, &group.node)
-                .then(&group.node.flags);
+                .followed_by(&group.node.flags);
             planned.ray_ports = RayPorts::of(&group.node, &flags);
             planned.flags = flags;
         }
@@ -221,16 +206,16 @@ impl Ports {
             .ports_where(|role| role != Role::Worker || self.mode.lists_worker_ports())
     }
 
-    /// The port flags that `node` lacks. If the Pod has containers that its template does not, the chosen
-    /// ports avoid those containers' ports.
+    /// The port flags that `node` lacks. If the Pod has containers that its template does not, the
+    /// chosen ports avoid those containers' ports.
     ///
-    /// The CPU count comes from the template, because the mesh Service was planned before any LimitRange
-    /// changed the Pod.
+    /// The CPU count comes from the template, because the mesh Service was planned before any
+    /// LimitRange changed the Pod.
     pub fn flags_for(&self, node: &RayNode, template: &RayNode) -> Flags {
         if self.mode.level == Level::Off {
             return Flags::default();
         }
-        let mut flags = Flags::with_usual_capacity();
+        let mut flags = Flags::default();
         let own = RayPorts::of(node, &node.flags);
         let declared = |by_ray| {
             node.declared_ports
@@ -248,13 +233,17 @@ impl Ports {
                 .chain(declared(true)),
         );
 
-        let unpinned = own.random.iter().filter(|_| self.mode.level.pins_ports());
-        let is_wanted = |&flag: &Flag| {
-            !node.flags.has(flag) && self.may_insert(flag, node.version.or(template.version))
-        };
-        for (role, flag) in
-            unpinned.filter_map(|&role| Some((role, role.flag().filter(is_wanted)?)))
-        {
+        for &role in &own.random {
+            let Some(flag) = role.flag() else {
+                continue;
+            };
+            if !self.mode.level.pins_ports()
+                || node.flags.has(flag)
+                || !self.may_insert(flag, node.version.or(template.version))
+            {
+                continue;
+            }
+
             let pin = self
                 .pins
                 .iter()
@@ -293,9 +282,9 @@ impl Ports {
         flags
     }
 
-    /// Whether a flag is safe to insert, since an unknown flag aborts Ray. Of the inserted flags, only the
-    /// runtime env agent's is recent enough for an unknown Ray version to lack, and peer chains carry that
-    /// port without the flag.
+    /// Whether a flag is safe to insert, since an unknown flag aborts Ray. Of the inserted flags,
+    /// only the runtime env agent's is recent enough for an unknown Ray version to lack, and the
+    /// EnvoyFilter carries that port without the flag.
     fn may_insert(&self, flag: Flag, version: RayVersion) -> bool {
         match version.best_guess() {
             Some(ray) => flag.is_in(ray),
@@ -303,8 +292,8 @@ impl Ports {
         }
     }
 
-    /// The size of a node's worker range. `None` means as many ports as fit, which costs nothing when no
-    /// Service lists them.
+    /// The size of a node's worker range. `None` means as many ports as fit, which costs nothing
+    /// when no Service lists them.
     fn worker_count(&self, cpus: Cpus) -> Option<usize> {
         if !self.mode.lists_worker_ports() {
             return self.asked_workers;
@@ -341,8 +330,8 @@ impl Ports {
                 let default_min = *WorkerPorts::DEFAULT.start();
                 let lowest = if default_min < max { default_min } else { 1024 };
                 let gap = taken.gaps(lowest..=max - 1).next_back()?;
-                // Given only a maximum, Ray uses every port from its default minimum up. Keep that range if
-                // it fits the budget.
+                // Given only a maximum, Ray uses every port from its default minimum up. Keep that
+                // range if it fits the budget.
                 let fits = (default_min < max) && (default_min..=max).len() <= self.most_workers;
                 let count = if fits { self.asked_workers } else { count };
                 max.saturating_sub(span(count)).max(*gap.start())..=max
@@ -350,57 +339,82 @@ impl Ports {
             (false, false) => {
                 // If no range fits for the cluster as a whole, none fits on a single node either.
                 let shared = start_of(&self.shared_workers.runs().next()?, count);
-                let is_free = |range: &RangeInclusive<u16>| {
-                    taken.gaps(range.clone()).next().as_ref() == Some(range)
-                };
-                Some(shared)
-                    .filter(is_free)
-                    .or_else(|| self.place_workers(taken, count))?
+                let is_free = taken.gaps(shared.clone()).next().as_ref() == Some(&shared);
+                if is_free {
+                    shared
+                } else {
+                    self.place_workers(taken, count)?
+                }
             }
         };
         Some(range)
     }
 
     fn place_workers(&self, taken: &Taken, count: Option<usize>) -> Option<RangeInclusive<u16>> {
-        let is_chained = self.mode.level == Level::Mtls && self.mode.transport.has_envoy_filter();
-        taken.place_workers(
-            if is_chained {
-                FIRST_CHAINED_WORKER
-            } else {
-                *WorkerPorts::DEFAULT.start()
-            },
-            count,
-        )
+        let first = if self.mode.level == Level::Mtls && self.mode.transport.has_envoy_filter() {
+            FIRST_UNLISTED_WORKER
+        } else {
+            *WorkerPorts::DEFAULT.start()
+        };
+        taken.place_workers(first, count)
     }
 
-    /// The range for the largest group, clear of the `routed` ports if that leaves it wide enough.
+    /// The range for the largest group, clear of the `colliding` ports if that leaves it wide
+    /// enough.
     fn place_shared_workers(
         &self,
         count: Option<usize>,
-        routed: &PortSet,
+        colliding: &PortSet,
     ) -> Option<RangeInclusive<u16>> {
         let clear = Taken {
             in_cluster: &self.fixed,
-            on_node: routed.clone(),
+            on_node: colliding.clone(),
         };
-        let is_wide =
-            |range: &RangeInclusive<u16>| range.len() >= count.unwrap_or(FEWEST_AFTER_STEPPING);
-        let stepped = self.place_workers(&clear, count).filter(is_wide);
-        stepped.or_else(|| self.place_workers(&Taken::new(&self.fixed), count))
+        match self.place_workers(&clear, count) {
+            Some(range) if range.len() >= count.unwrap_or(FEWEST_AFTER_STEPPING) => Some(range),
+            _ => self.place_workers(&Taken::new(&self.fixed), count),
+        }
     }
 }
 
 /// The ports from which raymesh chooses for a cluster whose mesh Service lists none of them.
-static CHOSEN_PORTS: LazyLock<PortSet> = LazyLock::new(|| {
-    [
-        USUAL_PINS,
-        FIRST_CHAINED_WORKER..=*WorkerPorts::DEFAULT.end(),
-    ]
-    .into_iter()
-    .collect()
-});
+fn ports_to_choose_from() -> PortSet {
+    let workers = FIRST_UNLISTED_WORKER..=*WorkerPorts::DEFAULT.end();
+    [USUAL_PINS, workers].into_iter().collect()
+}
 
-/// Whether `port` is used only for `role`, such as by one group's flag or by KubeRay's `metrics` port.
+/// Chooses a port for each role that is random in some group, and adds it to `fixed`.
+fn choose_pins(
+    cluster: &RayCluster,
+    groups: &[GroupPorts],
+    fixed: &mut PortSet,
+    users_workers: &PortSet,
+    colliding: &PortSet,
+) -> Vec<(Role, u16)> {
+    let mut pins = Vec::new();
+    for (role, preferred) in PREFERRED {
+        if !groups
+            .iter()
+            .any(|group| group.ray_ports.random.contains(&role))
+        {
+            continue;
+        }
+        let is_free =
+            !fixed.contains(preferred) || is_only_used_as(role, preferred, cluster, groups);
+        let port =
+            if is_free && !users_workers.contains(preferred) && !colliding.contains(preferred) {
+                preferred
+            } else {
+                first_free(&Taken::new(fixed), &[users_workers, colliding]).unwrap_or(preferred)
+            };
+        fixed.extend([port]);
+        pins.push((role, port));
+    }
+    pins
+}
+
+/// Whether `port` is used only for `role`, such as by one group's flag or by KubeRay's `metrics`
+/// port.
 fn is_only_used_as(role: Role, port: u16, cluster: &RayCluster, groups: &[GroupPorts]) -> bool {
     let mut rays = groups
         .iter()

@@ -1,4 +1,5 @@
-//! An index from a port to its roles on any of many nodes, so that a look-up does not visit each node.
+//! An index from a port to its roles on any of many nodes, so that a look-up does not visit each
+//! node.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;

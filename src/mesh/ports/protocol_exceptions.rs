@@ -8,8 +8,8 @@ use crate::model::kuberay::RayCluster;
 pub struct ProtocolExceptions {
     /// The ports that the user's `headService` declares as TCP.
     pub opaque: PortSet,
-    /// The ports that a container other than Ray's declares. The mesh Service selects every group, and that
-    /// container's protocol is unknown.
+    /// The ports that a container other than Ray's declares. The mesh Service selects every group,
+    /// and that container's protocol is unknown.
     pub shared: PortSet,
 }
 

@@ -23,8 +23,8 @@ impl Ports {
         self.roles().of_port(port)
     }
 
-    /// The protocol to declare for a port, or `None` if the port is not Ray's. `also` holds roles that the
-    /// plan does not know of.
+    /// The protocol to declare for a port, or `None` if the port is not Ray's. `also` holds roles
+    /// that the plan does not know of.
     pub fn protocol(
         &self,
         plan: &Plan,
@@ -68,8 +68,8 @@ fn protocol_of(plan: &Plan, role: Role, service_kind: ServiceKind) -> Protocol {
         Wire::Grpc => Protocol::Grpc,
         Wire::Http1 => Protocol::Http,
     };
-    // A sniffed or TCP port costs a listener for each Pod, so the matcher's Service declares the real protocol
-    // and other callers than the nodes have to use a node's name.
+    // A sniffed or TCP port costs a listener for each Pod, so the matcher's Service declares the
+    // real protocol and other callers than the nodes have to use a node's name.
     if service_kind == ServiceKind::Mesh
         && plan.transport() == Transport::Matcher
         && is_called_by_name(role)

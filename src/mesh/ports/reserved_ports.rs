@@ -1,4 +1,5 @@
-//! Keeps the kernel from giving a server a colliding port, with the sysctl `net.ipv4.ip_local_reserved_ports`.
+//! Keeps the kernel from giving a server a colliding port, with the sysctl
+//! `net.ipv4.ip_local_reserved_ports`.
 
 use super::collisions::Collisions;
 use super::pinning::Ports;
@@ -10,7 +11,8 @@ use crate::model::ray::RayNode;
 /// The release from which the kubelet and the Pod Security Standards count the sysctl as safe.
 const SAFE_SINCE: Version = Version::new(1, 27);
 
-/// The first API server at which no kubelet is older than that. An older kubelet would refuse the Pod.
+/// The first API server at which no kubelet is older than that. An older kubelet would refuse the
+/// Pod.
 const EVERY_KUBELET_SINCE: Version = Version::new(1, 30);
 
 const POD_SECURITY_VERSION: &str = "pod-security.kubernetes.io/enforce-version";
@@ -29,8 +31,9 @@ pub fn ports_to_reserve(plan: &Plan, ports: &Ports, node: &RayNode) -> PortSet {
     Collisions::plan(plan, ports, &ServicePorts::plan(plan, ports)).to_reserve
 }
 
-/// The remaining collisions that the kernel may give to a server, in a living Pod or in the next one.
-pub fn colliding_ephemeral_ports(plan: &Plan, collisions: &Collisions) -> PortSet {
+/// The remaining collisions that the kernel may give to a server, in a living Pod or in the next
+/// one.
+pub(super) fn colliding_ephemeral_ports(plan: &Plan, collisions: &Collisions) -> PortSet {
     let colliding = collisions.remaining.intersection(&PortSet::ephemeral());
     let mut exposed = PortSet::default();
     for pod in plan.snapshot.living() {

@@ -9,12 +9,12 @@ use crate::model::k8s::{JsonPatch, Service, ServicePort};
 use crate::model::kuberay::labels;
 use crate::model::ray::Role;
 
-/// An `appProtocol` that Istio does not know, which forces protocol sniffing on a port whose name would
-/// otherwise select a protocol.
+/// An `appProtocol` that Istio does not know, which forces protocol sniffing on a port whose name
+/// would otherwise select a protocol.
 const SNIFF: &str = "raymesh.dev/auto";
 
-/// Sets each port's `appProtocol`, in place of the `tcp` that KubeRay puts on all of them. No port is
-/// renamed, since KubeRay looks some up by name.
+/// Sets each port's `appProtocol`, in place of the `tcp` that KubeRay puts on all of them. No port
+/// is renamed, since KubeRay looks some up by name.
 pub fn set_protocols(ops: &mut JsonPatch, plan: &Plan, ports: &Ports, service: &Service) {
     for (index, port) in service
         .spec
@@ -32,8 +32,10 @@ pub fn set_protocols(ops: &mut JsonPatch, plan: &Plan, ports: &Ports, service: &
             {
                 current
             }
-            None => planned_protocol(plan, ports, service, port)
-                .map_or(current, |protocol| spelling(protocol, port)),
+            None => match planned_protocol(plan, ports, service, port) {
+                Some(protocol) => spelling(protocol, port),
+                None => current,
+            },
         };
         let path = ["spec", "ports", &index.to_string(), "appProtocol"];
         match wanted {
@@ -44,9 +46,9 @@ pub fn set_protocols(ops: &mut JsonPatch, plan: &Plan, ports: &Ports, service: &
     }
 }
 
-/// Restores the cluster IP in an update that blanks it, which Kubernetes before 1.21.5 refuses. KubeRay
-/// replaces a Service's whole spec when it switches clusters. The IP is also set in `new`, since it decides
-/// whether the Service is headless.
+/// Restores the cluster IP in an update that blanks it, which Kubernetes before 1.21.5 refuses.
+/// KubeRay replaces a Service's whole spec when it switches clusters. The IP is also set in `new`,
+/// since it decides whether the Service is headless.
 pub fn keep_cluster_ip(ops: &mut JsonPatch, new: &mut Service, old: &Service) {
     if new.spec.type_ == "ExternalName" {
         return;
@@ -60,8 +62,8 @@ pub fn keep_cluster_ip(ops: &mut JsonPatch, new: &mut Service, old: &Service) {
     }
 }
 
-/// The `appProtocol` that the user gave this port in `headService` or `serveService`. KubeRay before 1.6
-/// drops the one in `serveService`.
+/// The `appProtocol` that the user gave this port in `headService` or `serveService`. KubeRay
+/// before 1.6 drops the one in `serveService`.
 fn users_protocol<'a>(plan: &'a Plan, service: &Service, port: &ServicePort) -> Option<&'a str> {
     let is_head_service = service.metadata.label(labels::NODE_TYPE).is_some();
     let written = if is_head_service {

@@ -11,8 +11,8 @@ use crate::mesh::snapshot::RayPod;
 use crate::model::k8s::PortSet;
 use crate::model::ray::{RayPorts, Role};
 
-/// The port of the discard protocol, on which nothing listens. Listing it makes istiod build an Envoy cluster
-/// that no change to a flag or an annotation can remove.
+/// The port of the discard protocol, on which nothing listens. Listing it makes istiod build an
+/// Envoy cluster that no change to a flag or an annotation can remove.
 pub const PLACEHOLDER_PORT: u16 = 9;
 
 #[derive(Debug, Default)]
@@ -36,19 +36,24 @@ impl ServicePorts {
         if plan.transport() == Transport::Matcher {
             listed.entry(PLACEHOLDER_PORT).or_insert(Protocol::Http);
         } else {
-            let unlisted = own
-                .chained
+            let may_be_kept = own
+                .unlisted
                 .union(&PortSet::ephemeral())
                 .without(&own.fixed.union(&own.listed));
-            let kept = legacy::listed_tcp_ports(&plan.snapshot).intersection(&unlisted);
+            let kept = legacy::listed_tcp_ports(&plan.snapshot).intersection(&may_be_kept);
             let room = ports.budget.saturating_sub(listed.len());
             listed.extend(kept.iter().take(room).map(|port| (port, Protocol::Tcp)));
         }
         Self {
             ports: listed,
             internal: own.internal,
-            unlisted_workers: own.chained,
+            unlisted_workers: own.unlisted,
         }
+    }
+
+    /// The listed ports, without their protocols.
+    pub fn numbers(&self) -> PortSet {
+        self.ports.keys().copied().collect()
     }
 
     /// How many listeners each Pod adds to every sidecar in the namespace.
@@ -73,8 +78,8 @@ struct OwnPorts {
     fixed: PortSet,
     /// The worker ports that the mesh Service lists.
     listed: PortSet,
-    /// The ports of workers and of Serve's replicas that are left to the peer chains.
-    chained: PortSet,
+    /// The ports of workers and of Serve's replicas that are left to the EnvoyFilter.
+    unlisted: PortSet,
 }
 
 impl OwnPorts {
@@ -91,7 +96,7 @@ impl OwnPorts {
             .chain(plan.overrides.protocols.keys().copied())
             .collect();
 
-        // A running Pod's range that was meant for peer chains is too wide to list.
+        // A running Pod's range that was meant for the EnvoyFilter is too wide to list.
         let is_listed = plan.mode.lists_worker_ports();
         let running_ranges = running
             .iter()
@@ -104,7 +109,7 @@ impl OwnPorts {
             .flat_map(PortSet::runs)
             .collect::<PortSet>()
             .without(&fixed);
-        let (listed, chained) = if is_listed {
+        let (listed, unlisted) = if is_listed {
             (workers, PortSet::default())
         } else {
             (PortSet::default(), workers)
@@ -117,7 +122,7 @@ impl OwnPorts {
         let ingress: PortSet = switches
             .flat_map(|switches| switches.ingress_ports.runs())
             .collect();
-        let chained = chained.union(&ingress.without(&fixed.union(&listed)));
+        let unlisted = unlisted.union(&ingress.without(&fixed.union(&listed)));
         let running = PortRoles::of(running, []);
         let is_internal = |role: Role| role.is_internal() && role != Role::Worker;
         let internal = running
@@ -128,12 +133,12 @@ impl OwnPorts {
             internal,
             fixed,
             listed,
-            chained,
+            unlisted,
         }
     }
 
-    /// The ports to list, with their protocols. Fixed ports come first, so that exceeding the budget cuts
-    /// only the end of the worker range.
+    /// The ports to list, with their protocols. Fixed ports come first, so that exceeding the
+    /// budget cuts only the end of the worker range.
     fn with_protocols(&self, plan: &Plan, ports: &Ports) -> BTreeMap<u16, Protocol> {
         let left_to_the_head = left_to_the_head_service(plan, ports);
         let with_protocol = |port| {
@@ -159,9 +164,9 @@ impl OwnPorts {
     }
 }
 
-/// The head-only ports that the head Service already declares. At `l7` the mesh Service omits them, because a
-/// single TCP port would cost every sidecar a listener for every Pod, and a config push whenever a Pod is
-/// added or removed.
+/// The head-only ports that the head Service already declares. At `l7` the mesh Service omits them,
+/// because a single TCP port would cost every sidecar a listener for every Pod, and a config push
+/// whenever a Pod is added or removed.
 fn left_to_the_head_service(plan: &Plan, ports: &Ports) -> PortSet {
     if plan.level() != Level::L7 {
         return PortSet::default();

@@ -8,15 +8,16 @@ use crate::model::ray::WorkerPorts;
 /// The highest worker port, which lies just below the ports of Ray Client's servers.
 const LAST_WORKER: u16 = 22999;
 
-/// The first port of a worker range that the EnvoyFilter carries. It is above Istio's ports, and therefore
-/// above the worker ports of any `l7` cluster in the namespace, whose listeners would capture the calls.
-pub const FIRST_CHAINED_WORKER: u16 = 15091;
+/// The first port of a worker range that the EnvoyFilter carries. It is above Istio's ports, and
+/// therefore above the worker ports of any `l7` cluster in the namespace, whose listeners would
+/// capture the calls.
+pub(super) const FIRST_UNLISTED_WORKER: u16 = 15091;
 
 /// The size of the smallest worker range. Ray requires a range's maximum to be above its minimum.
-pub const FEWEST_WORKERS: usize = 2;
+pub(super) const FEWEST_WORKERS: usize = 2;
 
-/// The ports that one node may not use. The cluster's set is borrowed rather than copied, because it can hold
-/// tens of thousands of ports.
+/// The ports that one node may not use. The cluster's set is borrowed rather than copied, because
+/// it can hold tens of thousands of ports.
 pub struct Taken<'a> {
     pub in_cluster: &'a PortSet,
     pub on_node: PortSet,
@@ -43,8 +44,8 @@ impl<'a> Taken<'a> {
             .flat_map(|gap| self.on_node.gaps(gap))
     }
 
-    /// The first free range of `count` ports at or above `first`, or else the widest free range there that is
-    /// within Ray's default range.
+    /// The first free range of `count` ports at or above `first`, or else the widest free range
+    /// there that is within Ray's default range.
     pub fn place_workers(&self, first: u16, count: Option<usize>) -> Option<RangeInclusive<u16>> {
         let fitting = count.and_then(|count| {
             self.gaps(first..=LAST_WORKER)
@@ -55,12 +56,15 @@ impl<'a> Taken<'a> {
                 .max_by_key(ExactSizeIterator::len)
         };
         let gap = fitting.or_else(widest)?;
-        (gap.len() >= FEWEST_WORKERS).then(|| start_of(&gap, count))
+        if gap.len() < FEWEST_WORKERS {
+            return None;
+        }
+        Some(start_of(&gap, count))
     }
 }
 
 /// The first `count` ports of a range, or all of them.
-pub fn start_of(range: &RangeInclusive<u16>, count: Option<usize>) -> RangeInclusive<u16> {
+pub(super) fn start_of(range: &RangeInclusive<u16>, count: Option<usize>) -> RangeInclusive<u16> {
     *range.start()..=range.start().saturating_add(span(count)).min(*range.end())
 }
 

@@ -42,7 +42,8 @@ impl<'a> Report<'a> {
         self.findings.push(finding);
     }
 
-    /// Adds a finding, downgraded to a warning unless it `is_certain`, since an error refuses the object or fails its check.
+    /// Adds a finding, downgraded to a warning unless it `is_certain`, since an error refuses the
+    /// object or fails its check.
     pub fn add_if_certain_or_warn(
         &mut self,
         is_certain: bool,
@@ -52,7 +53,7 @@ impl<'a> Report<'a> {
         fix: &str,
     ) {
         self.add_with_fix(rule, path, message, fix);
-        if let Some(finding) = self.findings.last_mut().filter(|_| !is_certain) {
+        if !is_certain && let Some(finding) = self.findings.last_mut() {
             finding.severity = Severity::Warning;
         }
     }
@@ -92,7 +93,8 @@ fn printable(text: &str) -> String {
         .collect()
 }
 
-/// Drops the codes that `raymesh.dev/ignore` lists on the object, on its cluster or on their Namespace.
+/// Drops the codes that `raymesh.dev/ignore` lists on the object, on its cluster or on their
+/// Namespace.
 pub fn without_ignored(
     mut findings: Vec<Finding>,
     snapshot: &Snapshot,

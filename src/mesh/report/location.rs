@@ -57,9 +57,10 @@ impl<'a> NodeLocation<'a> {
 
     /// The full path of `field`, which is relative to the Pod, as in `spec.hostname`.
     pub fn pod_path(&self, field: &str) -> String {
-        self.group.as_ref().map_or(field.to_owned(), |(_, path)| {
-            format!("{path}.template.{field}")
-        })
+        match &self.group {
+            Some((_, path)) => format!("{path}.template.{field}"),
+            None => field.to_owned(),
+        }
     }
 
     pub fn container_path(&self) -> String {
@@ -91,8 +92,10 @@ impl<'a> NodeLocation<'a> {
     }
 
     pub fn role_path(&self, role: Role) -> String {
-        role.flag()
-            .map_or(self.container_path(), |flag| self.flag_path(flag))
+        match role.flag() {
+            Some(flag) => self.flag_path(flag),
+            None => self.container_path(),
+        }
     }
 
     fn own_range_flag(&self) -> Option<Flag> {
@@ -114,7 +117,8 @@ impl<'a> NodeLocation<'a> {
     }
 }
 
-/// Identifies a group by name, not by index, so that a finding stays the same when groups are reordered.
+/// Identifies a group by name, not by index, so that a finding stays the same when groups are
+/// reordered.
 impl fmt::Display for NodeLocation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.group, self.node.kind) {

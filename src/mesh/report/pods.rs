@@ -35,8 +35,8 @@ impl<'a> Pods<'a> {
             .collect()
     }
 
-    /// The `kubectl` command that makes KubeRay replace these Pods. Workers cannot outlive their head, so if
-    /// the head is among them, it deletes all of the cluster's Pods.
+    /// The `kubectl` command that makes KubeRay replace these Pods. Workers cannot outlive their
+    /// head, so if the head is among them, it deletes all of the cluster's Pods.
     pub fn delete_command(&self, cluster: &RayCluster) -> String {
         if self.all.len() > Self::NAMED
             || self.all.iter().any(|pod| pod.setup.kind == NodeKind::Head)

@@ -1,7 +1,8 @@
 //! Suggests the closest valid word for a misspelt one.
 
 pub fn nearest(wrong: &str, right: impl IntoIterator<Item = &'static str>) -> &'static str {
-    // Truncate the word: the edit distance takes time in proportion to its length, which the user controls.
+    // Truncate the word: the edit distance takes time in proportion to its length, which the user
+    // controls.
     let wrong: String = wrong.to_lowercase().chars().take(64).collect();
     let likeness =
         |word: &str| strsim::normalized_damerau_levenshtein(&wrong, &word.to_lowercase());

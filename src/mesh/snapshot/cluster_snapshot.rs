@@ -1,4 +1,5 @@
-//! The one input from which admission, the controller and the CLI work out everything about a RayCluster.
+//! The one input from which admission, the controller and the CLI work out everything about a
+//! RayCluster.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -30,7 +31,8 @@ pub struct Snapshot {
     /// The cluster's Pods, heads first. [`Self::set_pods`] keeps `pod_summary` in step with them.
     pub pods: Vec<Arc<RayPod>>,
     pub pod_summary: PodSummary,
-    /// The Services that may select the cluster's Pods, and any that has the name of one of its own Services.
+    /// The Services that may select the cluster's Pods, and any that has the name of one of its own
+    /// Services.
     pub services: Vec<Arc<Service>>,
     /// The Service of the waypoint that the Namespace asks for.
     pub waypoint: Option<Arc<Service>>,
@@ -40,7 +42,8 @@ pub struct Snapshot {
     pub reclaimed_ports: PortSet,
     /// The Pods of KubeRay's operator, where they can be found.
     pub operators: Vec<Arc<Operator>>,
-    /// The Pods that have the operator's label but are not listed in `--operators`. Empty if any is listed.
+    /// The Pods that have the operator's label but are not listed in `--operators`. Empty if any is
+    /// listed.
     pub unlisted_operators: Vec<Arc<Operator>>,
     /// Whether the cluster owns its AuthorizationPolicy now.
     pub has_access_policy: bool,
@@ -62,13 +65,15 @@ pub enum Source {
     /// The cluster is stored in an API server, so what the snapshot lacks does not exist.
     #[default]
     Live,
-    /// The cluster is being applied to an API server, so what KubeRay will create for it is assumed to exist.
+    /// The cluster is being applied to an API server, so what KubeRay will create for it is assumed
+    /// to exist.
     Request,
     /// Everything is from files, which seldom hold KubeRay's objects or the mesh's own policies.
     Files,
 }
 
-/// The ports on which some Service or ServiceEntry gives a namespace's sidecars a listener for every address.
+/// The ports on which some Service or ServiceEntry gives a namespace's sidecars a listener for
+/// every address.
 #[derive(Clone, Debug, Default)]
 pub struct HttpPorts {
     pub all: PortSet,
@@ -95,7 +100,8 @@ impl Snapshot {
         self.pods = pods;
     }
 
-    /// Counts in a Pod that is being admitted. What it shows matters only if no living Pod has fixed the mode.
+    /// Counts in a Pod that is being admitted. What it shows matters only if no living Pod has
+    /// fixed the mode.
     pub fn add_new_pod(&mut self, pod: NewPod) {
         if pod.place.kind == NodeKind::Head {
             // A new head replaces the one that kept the cluster from being adopted.
@@ -107,8 +113,8 @@ impl Snapshot {
         }
     }
 
-    /// Gives the cluster its owner's current raymesh annotations in place of the copies. KubeRay copies them when
-    /// it creates the cluster, and passes on neither a later edit nor a removal.
+    /// Gives the cluster its owner's current raymesh annotations in place of the copies. KubeRay
+    /// copies them when it creates the cluster, and passes on neither a later edit nor a removal.
     pub fn apply_owners_annotations(&mut self) {
         let cluster = &self.cluster;
         let Some(reference) = kuberay::controller_of(&cluster.meta) else {
@@ -134,8 +140,8 @@ impl Snapshot {
         }
     }
 
-    /// Drops the policies that are labelled for another istiod than the cluster's, which is known by the tag that
-    /// the labels ask for and by the revision that its Pods got.
+    /// Drops the policies that are labelled for another istiod than the cluster's, which is known
+    /// by the tag that the labels ask for and by the revision that its Pods got.
     pub fn drop_other_revisions(&mut self) {
         let asked = self
             .placement(&self.cluster.head.node)
@@ -162,7 +168,8 @@ impl Snapshot {
         self.living().find(|pod| pod.setup.kind == NodeKind::Head)
     }
 
-    /// The Pods that raymesh admitted and that have not finished. A terminating one still has its connections.
+    /// The Pods that raymesh admitted and that have not finished. A terminating one still has its
+    /// connections.
     pub fn admitted(&self) -> impl Iterator<Item = &RayPod> {
         self.pods
             .iter()
@@ -178,13 +185,15 @@ impl Snapshot {
             .collect()
     }
 
-    /// The control plane of the first living Pod with a sidecar. That is the head, if the head has a sidecar.
+    /// The control plane of the first living Pod with a sidecar. That is the head, if the head has
+    /// a sidecar.
     pub fn control_plane(&self) -> Option<&ControlPlane> {
         let pod = self.living().find(|pod| pod.setup.has_sidecar)?;
         Some(&pod.setup.control_plane)
     }
 
-    /// Whether raymesh is rolled out to the cluster's Namespace. One that is not known is taken to be selected.
+    /// Whether raymesh is rolled out to the cluster's Namespace. One that is not known is taken to
+    /// be selected.
     pub fn is_selected(&self, settings: &Settings) -> bool {
         self.namespace
             .as_ref()
@@ -211,8 +220,8 @@ impl Snapshot {
         )
     }
 
-    /// Like [`Self::template_data_plane`], from the parts of such a Pod. Membership through an added label
-    /// does not apply, because KubeRay gives its default labels only to Ray nodes.
+    /// Like [`Self::template_data_plane`], from the parts of such a Pod. Membership through an
+    /// added label does not apply, because KubeRay gives its default labels only to Ray nodes.
     pub fn helper_data_plane(
         &self,
         labels: &Map,
@@ -220,9 +229,10 @@ impl Snapshot {
         host_network: bool,
     ) -> DataPlane {
         let head = self.placement(&self.cluster.head.node);
-        let implicit = head
-            .implicit
-            .filter(|&cause| cause == ImplicitMembership::Injector);
+        let implicit = match head.implicit {
+            Some(ImplicitMembership::Injector) => head.implicit,
+            _ => None,
+        };
         PodPlacement {
             labels,
             annotations,
@@ -288,8 +298,8 @@ impl Snapshot {
         services.filter(move |service| ServiceOwner::of(service, &self.cluster) == owner)
     }
 
-    /// Whether a port of a node with these labels is STRICT. Files that set no mode are assumed to be for a
-    /// STRICT mesh.
+    /// Whether a port of a node with these labels is STRICT. Files that set no mode are assumed to
+    /// be for a STRICT mesh.
     pub fn refuses_plaintext(&self, labels: &Map, port: u16) -> bool {
         let (mode, policy) = self
             .policies
@@ -297,7 +307,8 @@ impl Snapshot {
         mode == MtlsMode::Strict || (self.source == Source::Files && policy.is_none())
     }
 
-    /// A user's EnvoyFilter that adds something to the nodes' outbound listener which a matcher would bypass.
+    /// A user's EnvoyFilter that adds something to the nodes' outbound listener which a matcher
+    /// would bypass.
     pub fn outbound_filter(&self) -> Option<&OutboundFilter> {
         let labels: Vec<&Map> = self
             .cluster

@@ -1,7 +1,5 @@
 //! The DNS names of a cluster's Services and nodes.
 
-use std::borrow::Cow;
-
 use super::settings::ClusterDomain;
 use crate::api::NameStyle;
 use crate::model::k8s::dns_label;
@@ -48,38 +46,41 @@ impl Names {
 
     /// The names to use in one Pod. The cluster domain that KubeRay wrote into the Pod
     /// overrides raymesh's default domain.
-    pub fn of_pod(&self, node: &RayNode) -> Cow<'_, Self> {
-        let differs = |domain: &&str| self.domain.is_default() && !self.domain.is(domain);
-        match node
-            .kuberays_domain
-            .as_deref()
-            .filter(differs)
-            .and_then(|domain| domain.parse().ok())
+    pub fn of_pod(&self, node: &RayNode) -> Self {
+        let mut names = self.clone();
+        if let Some(kuberays) = &node.kuberays_domain
+            && self.domain.is_default()
+            && !self.domain.is(kuberays)
+            && let Ok(domain) = kuberays.parse()
         {
-            Some(domain) => Cow::Owned(Self {
-                domain,
-                ..self.clone()
-            }),
-            None => Cow::Borrowed(self),
+            names.domain = domain;
         }
+        names
     }
 
     pub fn service_fqdn(&self, service: &str) -> String {
         self.domain.service_fqdn(service, &self.namespace)
     }
 
-    /// A node's FQDN. Returns `None` unless every part is a DNS label, which makes the name safe in a shell.
+    /// A node's FQDN. Returns `None` unless every part is a DNS label, which makes the name safe in
+    /// a shell.
     pub fn fqdn(&self, hostname: &str, subdomain: &str) -> Option<String> {
         let is_safe = [hostname, subdomain, &self.namespace]
             .into_iter()
             .all(dns_label::is_valid);
-        is_safe.then(|| [hostname, ".", &self.service_fqdn(subdomain)].concat())
+        if !is_safe {
+            return None;
+        }
+        Some(format!("{hostname}.{}", self.service_fqdn(subdomain)))
     }
 
     /// A bash expression that expands to the FQDN of a node without a host name.
     pub fn dashed_ip_expression(&self) -> Option<String> {
-        dns_label::is_valid(&self.namespace)
-            .then(|| format!("{DASHED_POD_IP}.{}", self.service_fqdn(&self.service)))
+        if !dns_label::is_valid(&self.namespace) {
+            return None;
+        }
+        let service = self.service_fqdn(&self.service);
+        Some(format!("{DASHED_POD_IP}.{service}"))
     }
 
     pub fn dashed_ip_fqdn(&self, ip: &str) -> Option<String> {

@@ -1,4 +1,5 @@
-//! The ownership rule: an object belongs to the RayCluster whose uid is in the object's controller reference.
+//! The ownership rule: an object belongs to the RayCluster whose uid is in the object's controller
+//! reference.
 //!
 //! A label or a name proves nothing, since anybody can copy those.
 
@@ -10,7 +11,8 @@ use crate::model::kuberay::{self, RayCluster, labels};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ownership {
     Owned,
-    /// It belongs to an earlier RayCluster of the same name, so the garbage collector will remove it.
+    /// It belongs to an earlier RayCluster of the same name, so the garbage collector will remove
+    /// it.
     Predecessor,
     Foreign,
 }
@@ -36,8 +38,8 @@ impl Ownership {
     }
 }
 
-/// Whether the owner has this uid. A resource that is only a manifest has no uid and always matches, so its
-/// kind and name decide.
+/// Whether the owner has this uid. A resource that is only a manifest has no uid and always
+/// matches, so its kind and name decide.
 fn has_uid(owner: &Owner, uid: &str) -> bool {
     uid.is_empty() || owner.uid == uid
 }
@@ -71,7 +73,8 @@ impl ServiceOwner {
     }
 }
 
-/// Whether one RayJob or RayService controls both objects. Those resources own Services as well as a cluster.
+/// Whether one RayJob or RayService controls both objects. Those resources own Services as well as
+/// a cluster.
 fn has_same_controller(service: &Meta, cluster: &Meta) -> bool {
     match (
         kuberay::controller_of(service),

@@ -1,7 +1,7 @@
 //! What Pods show that their templates may not.
 //!
-//! KubeRay's operator and other webhooks add labels, variables, containers and subdomains, so a Pod is
-//! better evidence than its template.
+//! KubeRay's operator and other webhooks add labels, variables, containers and subdomains, so a Pod
+//! can differ from its template.
 
 use crate::model::istio::ImplicitMembership;
 use crate::model::ray::{Address, Flag, NodeKind, RayNode};
@@ -38,7 +38,7 @@ impl PodOverrides {
         }
     }
 
-    /// Merges the evidence of two Pods. Where they conflict, `self` wins.
+    /// Merges what two Pods show. Where they conflict, `self` wins.
     pub fn or(self, other: Self) -> Self {
         Self {
             membership: self.membership.or(other.membership),

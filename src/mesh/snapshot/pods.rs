@@ -31,8 +31,8 @@ pub struct RayPod {
     pub setup: Arc<PodSetup>,
 }
 
-/// The configuration that a Pod started with. It is equal for most of a group's Pods, so the cache shares one
-/// copy among them.
+/// The configuration that a Pod started with. It is equal for most of a group's Pods, so the cache
+/// shares one copy among them.
 #[derive(Debug, PartialEq)]
 pub struct PodSetup {
     pub cluster: String,
@@ -87,8 +87,10 @@ impl RayPod {
                 .as_deref()
                 .and_then(ImplicitMembership::from_word),
             // A head with a sidecar is in the mesh, whatever the current labels say.
-            None => (has_sidecar && place.kind == NodeKind::Head)
-                .then_some(ImplicitMembership::SidecarLabel),
+            None if has_sidecar && place.kind == NodeKind::Head => {
+                Some(ImplicitMembership::SidecarLabel)
+            }
+            None => None,
         };
         let setup = PodSetup {
             cluster: place.cluster.to_owned(),
@@ -119,10 +121,11 @@ impl RayPod {
         };
         Some(Self {
             name: pod.metadata.name.as_str().into(),
-            hostname: node
-                .hostname
-                .filter(|_| pod.spec.subdomain == mesh_service)
-                .map(Arc::from),
+            hostname: if pod.spec.subdomain == mesh_service {
+                node.hostname.map(Arc::from)
+            } else {
+                None
+            },
             addresses: pod.addresses().into(),
             created: pod.metadata.creation_timestamp.as_deref().map(Box::from),
             is_ready: pod.is_ready(),
@@ -141,15 +144,15 @@ impl RayPod {
         !self.is_terminating && !self.is_finished
     }
 
-    /// Whether the Pod belongs to this RayCluster rather than an earlier one of the same name. A manifest has
-    /// no uid, and matches any Pod.
+    /// Whether the Pod belongs to this RayCluster rather than an earlier one of the same name. A
+    /// manifest has no uid, and matches any Pod.
     pub fn belongs_to(&self, cluster_uid: &str) -> bool {
         cluster_uid.is_empty() || self.setup.cluster_uid == cluster_uid
     }
 }
 
-/// What the living Pods mean for the mode. If terminating Pods counted, a cluster whose Pods are all being
-/// replaced could never change its level.
+/// What the living Pods mean for the mode. If terminating Pods counted, a cluster whose Pods are
+/// all being replaced could never change its level.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct PodSummary {
     /// The level at which they were admitted.
@@ -159,7 +162,8 @@ pub struct PodSummary {
 }
 
 impl PodSummary {
-    /// Summarises the Pods. Where they disagree the earliest in `pods` wins, so heads should come first.
+    /// Summarises the Pods. Where they disagree the earliest in `pods` wins, so heads should come
+    /// first.
     pub fn of(pods: &[Arc<RayPod>]) -> Self {
         let mut summary = Self::default();
         for pod in pods.iter().filter(|pod| pod.is_living()) {

@@ -32,9 +32,11 @@ pub struct Settings {
     pub pod_networks: Vec<IpNet>,
     /// The format in which the sidecars of new Pods log their connections to other Ray nodes.
     pub peer_access_log: AccessLog,
-    /// The namespaces that the webhook configurations leave out, so that no Pod there can be patched.
+    /// The namespaces that the webhook configurations leave out, so that no Pod there can be
+    /// patched.
     pub excluded_namespaces: Vec<String>,
-    /// The namespaces that raymesh is rolled out to. The webhook configurations have the same selector.
+    /// The namespaces that raymesh is rolled out to. The webhook configurations have the same
+    /// selector.
     pub namespace_selector: LabelSelector,
 }
 
@@ -62,7 +64,8 @@ impl Default for Settings {
 impl Settings {
     /// Whether raymesh is rolled out to this Namespace.
     pub fn selects(&self, namespace: &Meta) -> bool {
-        // The API server gives every Namespace this label, which a manifest in a file therefore lacks.
+        // The API server gives every Namespace this label, which a manifest in a file therefore
+        // lacks.
         const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
         self.namespace_selector.matches(|key| {
@@ -131,7 +134,7 @@ impl ClusterDomain {
     }
 
     pub fn service_fqdn(&self, service: &str, namespace: &str) -> String {
-        [service, ".", namespace, ".svc.", &self.0].concat()
+        format!("{service}.{namespace}.svc.{self}")
     }
 
     pub(super) fn is_default(&self) -> bool {

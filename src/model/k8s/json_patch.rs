@@ -9,7 +9,8 @@ use serde_json::json;
 
 use super::meta::Map;
 
-/// A patch under construction. A path is a list of unescaped keys, and a value is anything that `json!` takes.
+/// A patch under construction. A path is a list of unescaped keys, and a value is anything that
+/// `json!` takes.
 #[derive(Debug, Default)]
 pub struct JsonPatch(Vec<PatchOperation>);
 

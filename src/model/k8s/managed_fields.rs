@@ -43,7 +43,8 @@ struct MetadataFields {
 }
 
 impl ManagedFields {
-    /// Those of the object's `annotations` that were set by a client which did not give it an owner.
+    /// Those of the object's `annotations` that were set by a client which did not give it an
+    /// owner.
     pub fn not_set_by_owner(&self, annotations: &Map) -> Map {
         let mut found = Map::new();
         for entry in &self.metadata.managed_fields {

@@ -5,7 +5,8 @@ use serde::Deserialize;
 use super::values::Scalar;
 use super::values::decode::short_list;
 
-/// An ingress or egress rule. Its peers are not read, because raymesh cannot tell which Pods they select.
+/// An ingress or egress rule. Its peers are not read, because raymesh cannot tell which Pods they
+/// select.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct NetworkPolicyRule {
@@ -22,7 +23,8 @@ struct RulePort {
 }
 
 impl NetworkPolicyRule {
-    /// Whether the rule may allow this port. A named port could be any number, so it counts as a match.
+    /// Whether the rule may allow this port. A named port could be any number, so it counts as a
+    /// match.
     pub fn may_allow(&self, protocol: &str, port: u16) -> bool {
         let holds_it = |entry: &RulePort| match &entry.port {
             Some(Scalar::Number(first)) => first.as_u64().is_some_and(|first| {

@@ -21,7 +21,8 @@ impl ServiceAccount {
         }
     }
 
-    /// Whether this is the namespace's default ServiceAccount, which every Pod that names no other shares.
+    /// Whether this is the namespace's default ServiceAccount, which every Pod that names no other
+    /// shares.
     pub fn is_default(&self) -> bool {
         self.name == Self::DEFAULT
     }

@@ -1,4 +1,5 @@
-//! A Pod's sysctl `net.ipv4.ip_local_reserved_ports`, which lists the ports that the kernel never picks by itself.
+//! A Pod's sysctl `net.ipv4.ip_local_reserved_ports`, which lists the ports that the kernel never
+//! picks by itself.
 
 use serde_json::{Value, json};
 

@@ -13,21 +13,23 @@ const KUBERAY: &str = "ray.io/kuberay-operator";
 #[derive(Clone, Debug, PartialEq)]
 pub struct RayCluster {
     pub meta: Meta,
-    /// The annotations that somebody other than its creator set, which are therefore not copies of its owner's.
+    /// The annotations that somebody other than its creator set, which are therefore not copies of
+    /// its owner's.
     pub direct_annotations: Map,
     pub head: Group,
     pub workers: Vec<Group>,
     pub autoscaler: Option<Autoscaler>,
     pub is_suspended: bool,
-    /// Whether `managedBy` names a controller other than KubeRay, such as Kueue's, which runs it in another
-    /// Kubernetes cluster.
+    /// Whether `managedBy` names a controller other than KubeRay, such as Kueue's, which runs it in
+    /// another Kubernetes cluster.
     pub is_managed_elsewhere: bool,
     pub token_auth: TokenAuth,
     /// The software that it names outside its Pod templates. Field paths are relative to its spec.
     pub mentions: Mentions,
     /// Whether this is a placeholder for a RayCluster that raymesh has not seen.
     pub is_guessed: bool,
-    /// The path of the field that could not be decoded, if any. In that case only `meta` holds real data.
+    /// The path of the field that could not be decoded, if any. In that case only `meta` holds real
+    /// data.
     pub unreadable_field: Option<String>,
     /// The user's `headService`.
     pub head_service: Option<Service>,
@@ -61,10 +63,16 @@ impl RayCluster {
             .iter()
             .map(|spec| group(NodeKind::Worker, spec))
             .collect();
+        let autoscaler = if spec.enable_in_tree_autoscaling {
+            Some(Autoscaler::chosen(
+                &spec.autoscaler_options.version,
+                &head.node,
+            ))
+        } else {
+            None
+        };
         Self {
-            autoscaler: spec
-                .enable_in_tree_autoscaling
-                .then(|| Autoscaler::chosen(&spec.autoscaler_options.version, &head.node)),
+            autoscaler,
             token_auth: TokenAuth::chosen(&spec.auth_options.mode, &head.node),
             is_managed_elsewhere: spec
                 .managed_by
@@ -114,7 +122,8 @@ impl RayCluster {
     /// The best guess at a cluster of which only a Service is known.
     pub fn behind(namespace: &str, name: &str, service: &Service) -> Self {
         let mut cluster = Self::stock(namespace, name);
-        // A RayService owns both its Services and its clusters, so the Service's owner is the cluster's.
+        // A RayService owns both its Services and its clusters, so the Service's owner is the
+        // cluster's.
         cluster
             .meta
             .owner_references
@@ -131,7 +140,8 @@ impl RayCluster {
         cluster
     }
 
-    /// A cluster of which only the name is known. Its Ray is assumed to support all of raymesh's flags.
+    /// A cluster of which only the name is known. Its Ray is assumed to support all of raymesh's
+    /// flags.
     pub fn stock(namespace: &str, name: &str) -> Self {
         let metadata = Meta {
             name: name.to_owned(),
@@ -169,8 +179,8 @@ impl RayCluster {
         std::iter::once(&self.head).chain(&self.workers)
     }
 
-    /// The ServiceAccount of a group's next Pod. For an autoscaling head that names none, KubeRay uses a
-    /// ServiceAccount with the cluster's name.
+    /// The ServiceAccount of a group's next Pod. For an autoscaling head that names none, KubeRay
+    /// uses a ServiceAccount with the cluster's name.
     pub fn service_account(&self, group: &Group) -> ServiceAccount {
         let node = &group.node;
         let is_generated = node.service_account.is_empty()
@@ -201,8 +211,8 @@ impl RayCluster {
         }
     }
 
-    /// Whether a Service selects a group's Pods. A guessed cluster's labels are unknown, so only the node
-    /// type in the selector can rule out one of its groups.
+    /// Whether a Service selects a group's Pods. A guessed cluster's labels are unknown, so only
+    /// the node type in the selector can rule out one of its groups.
     pub fn is_selected(&self, group: &Group, by: &Service) -> bool {
         if self.is_guessed {
             return by
@@ -214,11 +224,14 @@ impl RayCluster {
         by.selects(&group.node.labels)
     }
 
-    /// The software mentioned in the name that the user chose. That is the owner's name if there is an owner,
-    /// because KubeRay ends a generated name with random letters.
+    /// The software mentioned in the name that the user chose. That is the owner's name if there is
+    /// an owner, because KubeRay ends a generated name with random letters.
     pub fn software_in_name(&self) -> impl Iterator<Item = Software> {
-        Software::named_in(controller_of(&self.meta).map_or(&self.meta.name, |owner| &owner.name))
-            .into_iter()
+        let name = match controller_of(&self.meta) {
+            Some(owner) => &owner.name,
+            None => &self.meta.name,
+        };
+        Software::named_in(name).into_iter()
     }
 
     /// The name of the RayService that made this cluster.
@@ -238,29 +251,14 @@ impl RayCluster {
     }
 
     pub fn head_service_name(&self) -> String {
-        let chosen = self
-            .head_service
-            .as_ref()
-            .map(|service| &service.metadata.name)
-            .filter(|name| !name.is_empty());
-        chosen
-            .cloned()
-            .unwrap_or_else(|| format!("{}-head-svc", self.meta.name))
-    }
-
-    /// The same as a comparison with [`Self::head_service_name`], without its allocation.
-    pub fn has_head_service_name(&self, name: &str) -> bool {
-        match self
-            .head_service
-            .as_ref()
-            .filter(|service| !service.metadata.name.is_empty())
-        {
-            Some(service) => service.metadata.name == name,
-            None => name.strip_suffix("-head-svc") == Some(&self.meta.name),
+        match &self.head_service {
+            Some(service) if !service.metadata.name.is_empty() => service.metadata.name.clone(),
+            _ => format!("{}-head-svc", self.meta.name),
         }
     }
 
-    /// The ports that KubeRay itself puts in the head Service. KubeRay ignores the head's flags for this.
+    /// The ports that KubeRay itself puts in the head Service. KubeRay ignores the head's flags for
+    /// this.
     pub fn kuberays_head_ports(&self) -> PortSet {
         const WHEN_NONE_IS_DECLARED: [u16; 5] = [6379, 8000, 8080, 8265, 10001];
         let declared = self
@@ -277,7 +275,8 @@ impl RayCluster {
         }
     }
 
-    /// The ports of [`Self::kuberays_head_ports`], or `None` if the head Service will not be headless.
+    /// The ports of [`Self::kuberays_head_ports`], or `None` if the head Service will not be
+    /// headless.
     pub fn expected_headless_ports(&self) -> Option<PortSet> {
         self.asks_for_headless.then(|| self.kuberays_head_ports())
     }
@@ -315,12 +314,14 @@ impl Autoscaler {
 }
 
 impl TokenAuth {
-    /// The mode that takes effect. The user's `RAY_AUTH_MODE` comes first, as KubeRay never overrides it.
+    /// The mode that takes effect. The user's `RAY_AUTH_MODE` comes first, as KubeRay never
+    /// overrides it.
     fn chosen(by_field: &str, head: &RayNode) -> Self {
-        match head
-            .token_auth
-            .or((!by_field.is_empty()).then(|| by_field == "token"))
-        {
+        let asks_for_token = match head.token_auth {
+            None if !by_field.is_empty() => Some(by_field == "token"),
+            by_variable => by_variable,
+        };
+        match asks_for_token {
             Some(true) => Self::On,
             None if head.version.defaults_to_token_auth() => Self::OnBeforeKubeRay18,
             Some(false) | None => Self::Off,

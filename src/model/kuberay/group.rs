@@ -88,9 +88,11 @@ impl Group {
                 .filter(|(flag, _)| flag.is_about_ports() && node.form != Form::Written)
                 .filter_map(|(flag, value)| Some((flag, Split::of(&value.to_string())?)))
                 .collect(),
-            kuberays_probe: (has_http_probes && !node.has_own_probes)
-                .then(|| RayPorts::of(&node, &node.flags).port(Role::AgentHttp))
-                .flatten(),
+            kuberays_probe: if has_http_probes && !node.has_own_probes {
+                RayPorts::of(&node, &node.flags).port(Role::AgentHttp)
+            } else {
+                None
+            },
             network_init: NetworkInit::first_of(&group.template),
             denied: spec
                 .network_policy
@@ -107,17 +109,17 @@ impl Split {
         const NEXT: &str = "--next";
         let script = format!("--flag={value} {NEXT}");
         let words = shell::commands(&script).next().unwrap_or_default();
-        // A value that contains a second flag is a known way to pass extra flags, so it is accepted.
+        // A value that contains a second flag is a known way to pass extra flags, so it is
+        // accepted.
         if words
             .get(1)
             .is_some_and(|word| !word.text().starts_with("--"))
         {
             Some(Self::StrayWord)
+        } else if words.last().is_none_or(|word| word.text() != NEXT) {
+            Some(Self::EndOfCommand)
         } else {
-            words
-                .last()
-                .is_none_or(|word| word.text() != NEXT)
-                .then_some(Self::EndOfCommand)
+            None
         }
     }
 }

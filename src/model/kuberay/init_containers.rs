@@ -1,4 +1,5 @@
-//! The init containers that use the network. A classic sidecar starts too late to proxy their traffic.
+//! The init containers that use the network. A classic sidecar starts too late to proxy their
+//! traffic.
 
 use crate::model::istio::PROXY_ID;
 use crate::model::k8s::{Container, Pod};
@@ -56,29 +57,24 @@ pub struct NetworkInit {
 
 impl NetworkInit {
     pub(super) fn first_of(template: &Pod) -> Option<Self> {
-        template
-            .spec
-            .init_containers
-            .iter()
-            .enumerate()
-            .find_map(|(index, container)| {
-                // raymesh moves KubeRay's wait for the GCS, and a native sidecar does not block startup.
-                if container.name == GCS_WAIT
-                    || container.restart_policy.as_deref() == Some("Always")
-                {
-                    return None;
-                }
-                let calls_the_head = container
-                    .words()
-                    .any(|word| SIGNS_OF_THE_HEAD.iter().any(|sign| word.contains(sign)));
-                let is_affected =
-                    calls_the_head || (is_network_client(container) && !runs_as_proxy(container));
-                is_affected.then(|| Self {
+        for (index, container) in template.spec.init_containers.iter().enumerate() {
+            // raymesh moves KubeRay's wait for the GCS, and a native sidecar does not block
+            // startup.
+            if container.name == GCS_WAIT || container.restart_policy.as_deref() == Some("Always") {
+                continue;
+            }
+            let calls_the_head = container
+                .words()
+                .any(|word| SIGNS_OF_THE_HEAD.iter().any(|sign| word.contains(sign)));
+            if calls_the_head || (is_network_client(container) && !runs_as_proxy(container)) {
+                return Some(Self {
                     index,
                     name: container.name.to_string(),
                     calls_the_head,
-                })
-            })
+                });
+            }
+        }
+        None
     }
 }
 
@@ -96,8 +92,8 @@ fn is_network_client(container: &Container) -> bool {
         })
 }
 
-/// Whether the container runs as the proxy's user, whose traffic is not redirected. That is Istio's own
-/// advice for an init container that needs the network.
+/// Whether the container runs as the proxy's user, whose traffic is not redirected. That is Istio's
+/// own advice for an init container that needs the network.
 fn runs_as_proxy(container: &Container) -> bool {
     let user = container
         .security_context

@@ -50,7 +50,11 @@ impl JobSettings {
         Self {
             meta: meta.trimmed(),
             mentions,
-            submitter: has_submitter.then(|| submitter.unwrap_or_default()),
+            submitter: if has_submitter {
+                Some(submitter.unwrap_or_default())
+            } else {
+                None
+            },
         }
     }
 }

@@ -13,12 +13,13 @@ pub const REPLICA_INDEX: &str = "ray.io/worker-group-replica-index";
 pub const HOST_INDEX: &str = "ray.io/replica-host-index";
 
 /// The annotation that makes KubeRay keep the user's command.
-pub const OVERWRITE_COMMAND: &str = "ray.io/overwrite-container-cmd";
+pub(super) const OVERWRITE_COMMAND: &str = "ray.io/overwrite-container-cmd";
 
 /// The value of [`GROUP`] on the head.
-pub const HEAD_GROUP: &str = "headgroup";
+pub(super) const HEAD_GROUP: &str = "headgroup";
 
-/// The labels by which KubeRay lists its own Services. It stops reconciling if it finds an extra match.
+/// The labels by which KubeRay lists its own Services. It stops reconciling if it finds an extra
+/// match.
 pub const SERVICES_ARE_LISTED_BY: [&str; 5] = [
     NODE_TYPE,
     IDENTIFIER,

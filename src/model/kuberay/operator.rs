@@ -11,7 +11,8 @@ const COMPONENT: &str = "app.kubernetes.io/component";
 const NAME: &str = "app.kubernetes.io/name";
 const KUBERAY_OPERATOR: &str = "kuberay-operator";
 
-/// The label by which an operator's Pod is found. The Helm chart sets both, and lets users override either.
+/// The label by which an operator's Pod is found. The Helm chart sets both, and lets users override
+/// either.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum OperatorLabel {
     Component,
@@ -20,12 +21,16 @@ pub enum OperatorLabel {
 }
 
 impl OperatorLabel {
-    /// The label that marks a Pod as an operator, if any. `value_of` looks up one of the Pod's labels.
+    /// The label that marks a Pod as an operator, if any. `value_of` looks up one of the Pod's
+    /// labels.
     pub fn of<'a>(value_of: impl Fn(&str) -> Option<&'a str>) -> Option<Self> {
-        let labels = [(Self::Component, COMPONENT), (Self::Name, NAME)];
-        labels
-            .into_iter()
-            .find_map(|(label, key)| (value_of(key) == Some(KUBERAY_OPERATOR)).then_some(label))
+        if value_of(COMPONENT) == Some(KUBERAY_OPERATOR) {
+            Some(Self::Component)
+        } else if value_of(NAME) == Some(KUBERAY_OPERATOR) {
+            Some(Self::Name)
+        } else {
+            None
+        }
     }
 
     pub fn selector(self) -> String {
@@ -71,10 +76,14 @@ impl Operator {
     /// Where it serves its own admission webhooks.
     pub const WEBHOOK_PORT: u16 = 9443;
 
-    /// Reads an operator's Pod. Returns `None` for any other Pod, and for a finished or terminating Pod.
+    /// Reads an operator's Pod. Returns `None` for any other Pod, and for a finished or terminating
+    /// Pod.
     pub fn read(pod: &Pod) -> Option<Self> {
-        let label = OperatorLabel::of(|key| pod.metadata.label(key))
-            .filter(|_| !pod.metadata.is_terminating() && !pod.is_finished())?;
+        let label = OperatorLabel::of(|key| pod.metadata.label(key))?;
+        if pod.metadata.is_terminating() || pod.is_finished() {
+            return None;
+        }
+
         let manager = pod
             .spec
             .containers
@@ -83,7 +92,8 @@ impl Operator {
         let unread_config = flag(manager, "config").filter(|path| !path.is_empty());
         let by_flags = || OperatorOptions {
             use_kubernetes_proxy: switch(manager, "use-kubernetes-proxy"),
-            // A list with `$(NAME)` is ignored, because Kubernetes expands it to unknown namespaces.
+            // A list with `$(NAME)` is ignored, because Kubernetes expands it to unknown
+            // namespaces.
             watch_namespace: flag(manager, "watch-namespace")
                 .filter(|list| !list.contains('$'))
                 .unwrap_or_default(),
@@ -120,7 +130,8 @@ impl Operator {
         })
     }
 
-    /// This operator with the options from `text`, its `--config` file. `None` if that cannot be decoded.
+    /// This operator with the options from `text`, its `--config` file. `None` if that cannot be
+    /// decoded.
     pub fn with_config(&self, text: &str) -> Option<Self> {
         Some(Self {
             options: serde_saphyr::from_str(text).ok()?,
@@ -150,7 +161,8 @@ impl std::fmt::Display for Operator {
     }
 }
 
-/// Each occurrence of a Go flag, with one dash or two, as the value after its `=` and the next argument.
+/// Each occurrence of a Go flag, with one dash or two, as the value after its `=` and the next
+/// argument.
 fn uses<'a>(
     container: &'a Container,
     name: &'a str,

@@ -21,7 +21,8 @@ pub fn selected_cluster(service: &Service) -> Option<&str> {
         .map(CompactString::as_str)
 }
 
-/// The head Service that a RayJob's submitter is told to call. Nothing else in the Job names the cluster.
+/// The head Service that a RayJob's submitter is told to call. Nothing else in the Job names the
+/// cluster.
 pub fn dashboard_service(job: &Job) -> Option<&str> {
     let address = job
         .first_container()?
@@ -42,8 +43,8 @@ pub struct NodeOf<'a> {
 }
 
 impl<'a> NodeOf<'a> {
-    /// `None` for a Pod that is not a Ray node. That includes the Pod of the Redis clean-up Job, although it
-    /// has most of a head's labels and env.
+    /// `None` for a Pod that is not a Ray node. That includes the Pod of the Redis clean-up Job,
+    /// although it has most of a head's labels and env.
     pub fn pod(pod: &'a Pod) -> Option<Self> {
         let node_type = pod.metadata.label(labels::NODE_TYPE)?;
         let kind = [NodeKind::Head, NodeKind::Worker]

@@ -63,10 +63,12 @@ impl ServeSettings {
     pub fn of(meta: Meta, spec: &RayServiceSpec) -> Self {
         // KubeRay itself reports a config that cannot be read.
         let config: ServeConfig = serde_saphyr::from_str(&spec.serve_config_v2).unwrap_or_default();
-        // The applications are parsed separately, so that a malformed application does not hide the ports.
+        // The applications are parsed separately, so that a malformed application does not hide the
+        // ports.
         let Applications { applications } =
             serde_saphyr::from_str(&spec.serve_config_v2).unwrap_or_default();
-        // A switch is on if any application turns it on, and any other variable has its first value.
+        // A switch is on if any application turns it on, and any other variable has its first
+        // value.
         let variable = |name: &str| {
             let values = applications
                 .iter()
@@ -79,15 +81,19 @@ impl ServeSettings {
         mentions.scan(&spec.serve_config_v2, || "serveConfigV2".to_owned());
         let upgrade = &spec.upgrade_strategy;
         let gateway_class = &upgrade.cluster_upgrade_options.gateway_class_name;
+        let has_gateway =
+            upgrade.type_.ends_with("IncrementalUpgrade") && !gateway_class.is_empty();
         Self {
             meta: meta.trimmed(),
             switches: ServeSwitches::read(variable),
             mentions,
             has_proxy_on_head_only: config.proxy_location.as_deref() == Some("HeadOnly"),
             excludes_head: spec.exclude_head_pod_from_serve_svc,
-            gateway_class: (upgrade.type_.ends_with("IncrementalUpgrade")
-                && !gateway_class.is_empty())
-            .then(|| gateway_class.clone()),
+            gateway_class: if has_gateway {
+                Some(gateway_class.clone())
+            } else {
+                None
+            },
             http_port: config.http_options.and_then(|options| options.port),
             grpc_port: config
                 .grpc_options
@@ -101,8 +107,8 @@ impl ServeSettings {
         self.http_port
     }
 
-    /// The ports on which Serve may listen on `node`. Each comes from the Serve config, or else from a
-    /// container port's name, or else from its default number.
+    /// The ports on which Serve may listen on `node`. Each comes from the Serve config, or else
+    /// from a container port's name, or else from its default number.
     pub fn ports_on(&self, node: &RayNode) -> Vec<(Role, u16)> {
         let rays = || node.declared_ports.iter().filter(|port| port.is_rays);
         let named = |names: &[&str]| {
@@ -120,8 +126,9 @@ impl ServeSettings {
         let http = self
             .http_port
             .or(named(&["serve", "serve-http", "http-serve"]));
-        // Any cluster may start the HTTP proxy. The gRPC proxy runs only when it is configured, and its
-        // default port is a common number, so it counts only if Ray's container declares that port.
+        // Any cluster may start the HTTP proxy. The gRPC proxy runs only when it is configured, and
+        // its default port is a common number, so it counts only if Ray's container declares that
+        // port.
         let http = http.or(Role::ServeHttp
             .default_port()
             .filter(|&port| !is_a_sidecars(port)));

@@ -194,9 +194,10 @@ impl Workload {
             .cluster_selector
             .remove(labels::CLUSTER)
             .map(String::from);
-        let cluster = spec
-            .ray_cluster_spec
-            .filter(|_| self.selected_cluster.is_none());
+        let cluster = match self.selected_cluster {
+            Some(_) => None,
+            None => spec.ray_cluster_spec,
+        };
         self.with_cluster(cluster, annotations, spec.managed_by)
     }
 

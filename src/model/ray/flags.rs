@@ -5,8 +5,8 @@ use litemap::LiteMap;
 
 use crate::model::k8s::{Container, Version};
 
-/// Valid flags that are not a [`Flag`] and must not be reported as misspelt: those that KubeRay gives nearly
-/// every node, and those that resemble a port flag.
+/// Valid flags that are not a [`Flag`] and must not be reported as misspelt: those that KubeRay
+/// gives nearly every node, and those that resemble a port flag.
 const OTHER_REAL_FLAGS: [&str; 6] = [
     "address",
     "block",
@@ -16,8 +16,8 @@ const OTHER_REAL_FLAGS: [&str; 6] = [
     "redis-shard-ports",
 ];
 
-/// Limits on the number and the length of the misspelt flags that are recorded. A single misspelt flag is
-/// enough to abort `ray start`.
+/// Limits on the number and the length of the misspelt flags that are recorded. A single misspelt
+/// flag is enough to abort `ray start`.
 const MAX_MISSPELT: usize = 4;
 const LONGEST_NAME: usize = 64;
 
@@ -90,7 +90,8 @@ impl Flag {
         !matches!(self, Self::NodeIpAddress | Self::NumCpus | Self::NumGpus)
     }
 
-    /// Whether this flag sets a single port and is valid on a worker. A head-only flag aborts a worker.
+    /// Whether this flag sets a single port and is valid on a worker. A head-only flag aborts a
+    /// worker.
     pub fn is_a_port_of_every_node(self) -> bool {
         matches!(
             self,
@@ -105,7 +106,8 @@ impl Flag {
         )
     }
 
-    /// The Ray release that added the flag, if that is 1.0 or later. 2.0 stands for "some time in 1.x".
+    /// The Ray release that added the flag, if that is 1.0 or later. 2.0 stands for "some time in
+    /// 1.x".
     pub fn added_in(self) -> Option<Version> {
         match self {
             Self::RuntimeEnvAgentPort => Some(Version::new(2, 7).with_patch(1)),
@@ -170,25 +172,18 @@ pub struct Flags {
 }
 
 impl Flags {
-    /// An empty set with capacity for as many flags as KubeRay or raymesh gives a node.
-    pub fn with_usual_capacity() -> Self {
-        Self {
-            values: LiteMap::with_capacity(8),
-            misspelt: Vec::new(),
-        }
-    }
-
     /// Parses `--flag=value` and `--flag value`. As in Ray, the last occurrence of a flag wins.
     pub fn parse<'a>(words: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut flags = Self::with_usual_capacity();
+        let mut flags = Self::default();
         let mut words = words.into_iter();
         while let Some(word) = words.next() {
             let Some(option) = word.strip_prefix("--") else {
                 continue;
             };
-            let (name, value) = option
-                .split_once('=')
-                .map_or((option, None), |(name, value)| (name, Some(value)));
+            let (name, value) = match option.split_once('=') {
+                Some((name, value)) => (name, Some(value)),
+                None => (option, None),
+            };
             if let Some(flag) = Flag::named(name) {
                 flags.set(flag, value.or_else(|| words.next()).unwrap_or_default());
             } else if Flag::is_misspelt(name) {
@@ -212,7 +207,8 @@ impl Flags {
         self.values.contains_key(&flag)
     }
 
-    /// A flag's port. `None` if the flag is absent, not a port, or 0, which asks Ray for a random port.
+    /// A flag's port. `None` if the flag is absent, not a port, or 0, which asks Ray for a random
+    /// port.
     pub fn port(&self, flag: Flag) -> Option<u16> {
         self.get(flag)?
             .trim()
@@ -236,7 +232,7 @@ impl Flags {
     }
 
     /// These flags, followed on the command line by `later`.
-    pub fn then(mut self, later: &Self) -> Self {
+    pub fn followed_by(mut self, later: &Self) -> Self {
         for (flag, value) in later.iter() {
             self.set(flag, value);
         }
@@ -246,8 +242,8 @@ impl Flags {
         self
     }
 
-    /// Replaces each value that is a single variable reference with that variable's literal value in the
-    /// container's env.
+    /// Replaces each value that is a single variable reference with that variable's literal value
+    /// in the container's env.
     pub fn resolved_in(mut self, container: &Container) -> Self {
         for (_, value) in self.values.iter_mut() {
             if let Some(literal) = variable_name(value).and_then(|name| container.env_literal(name))

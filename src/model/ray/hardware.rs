@@ -43,16 +43,17 @@ const RAY_ACCELERATORS: [&str; 10] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cpus {
     Known(u32),
-    /// A lower bound. Ray detects the number at startup, and may count all the CPUs of a large machine.
+    /// A lower bound. Ray detects the number at startup, and may count all the CPUs of a large
+    /// machine.
     AtLeast(u32),
 }
 
 impl Cpus {
-    /// Works out a node's CPUs. KubeRay sets `--num-cpus` to the limit, or else the request. Without that
-    /// flag Ray reads only the limit.
+    /// Works out a node's CPUs. KubeRay sets `--num-cpus` to the limit, or else the request.
+    /// Without that flag Ray reads only the limit.
     pub fn of(pod: &Pod, ray: &Container, flags: &Flags, form: Form) -> Self {
         let quantity =
-            |quantity: Option<&Scalar>| whole_cpus(&quantity?.text()).filter(|&cpus| cpus > 0);
+            |quantity: Option<&Scalar>| whole_cpus(&quantity?.to_string()).filter(|&cpus| cpus > 0);
         let (limit, request) = (
             quantity(ray.resources.limits.get("cpu")),
             quantity(ray.resources.requests.get("cpu")),
@@ -68,11 +69,13 @@ impl Cpus {
         let pods_limit = || quantity(pod.spec.resources.limits.get("cpu"));
         let known = match flags.get(Flag::NumCpus) {
             Some(value) => whole_cpus(value).or_else(|| by_downward_api(value)),
-            None => limit
-                .or(request.filter(|_| form != Form::Written))
-                .or_else(pods_limit),
+            None if form == Form::Written => limit.or_else(pods_limit),
+            None => limit.or(request).or_else(pods_limit),
         };
-        known.map_or(Self::AtLeast(limit.or(request).unwrap_or(1)), Self::Known)
+        match known {
+            Some(count) => Self::Known(count),
+            None => Self::AtLeast(limit.or(request).unwrap_or(1)),
+        }
     }
 
     pub fn count(self) -> u32 {
@@ -81,8 +84,8 @@ impl Cpus {
         }
     }
 
-    /// How many ports a node needs for its drivers, tasks and actors. Idle, blocked and I/O workers each hold
-    /// a port too, so the result is well above the number of CPUs.
+    /// How many ports a node needs for its drivers, tasks and actors. Idle, blocked and I/O workers
+    /// each hold a port too, so the result is well above the number of CPUs.
     pub fn needed_worker_ports(self) -> usize {
         usize::try_from(self.count())
             .unwrap_or(usize::MAX)
@@ -90,8 +93,8 @@ impl Cpus {
             .saturating_add(32)
     }
 
-    /// The size of a worker range that a Service has to list. Actors that take no CPU need ports too, so even a
-    /// small node gets 100.
+    /// The size of a worker range that a Service has to list. Actors that take no CPU need ports
+    /// too, so even a small node gets 100.
     pub fn listed_worker_ports(self) -> usize {
         self.needed_worker_ports().max(100)
     }
@@ -103,13 +106,10 @@ impl Cpus {
 
 /// Parses a CPU quantity such as `2`, `1.5` or `500m`, and rounds it up.
 pub fn whole_cpus(quantity: &str) -> Option<u32> {
-    // Nearly all quantities are integers, which are far cheaper to parse than floats.
-    if let Ok(whole) = quantity.parse() {
-        return Some(whole);
-    }
-    let (number, per_cpu) = quantity
-        .strip_suffix('m')
-        .map_or((quantity, 1.0), |millis| (millis, 1000.0));
+    let (number, per_cpu) = match quantity.strip_suffix('m') {
+        Some(millis) => (millis, 1000.0),
+        None => (quantity, 1.0),
+    };
     let cpus = number.trim().parse::<f64>().ok()? / per_cpu;
     #[expect(
         clippy::cast_possible_truncation,
@@ -127,7 +127,7 @@ pub fn has_accelerator(pod: &Pod, flags: &Flags) -> bool {
             .iter()
             .chain(&container.resources.requests);
         !container.resources.claims.is_empty()
-            || resources.any(|(name, count)| is_accelerator(name) && !is_zero(&count.text()))
+            || resources.any(|(name, count)| is_accelerator(name) && !is_zero(&count.to_string()))
     };
     flags
         .get(Flag::NumGpus)
@@ -139,10 +139,8 @@ pub fn has_accelerator(pod: &Pod, flags: &Flags) -> bool {
 }
 
 fn is_accelerator(resource: &str) -> bool {
-    resource.contains('/') && {
-        let resource = resource.to_ascii_lowercase();
-        !OTHER_DEVICES.iter().any(|part| resource.contains(part))
-    }
+    let resource = resource.to_ascii_lowercase();
+    resource.contains('/') && !OTHER_DEVICES.iter().any(|part| resource.contains(part))
 }
 
 /// Whether a Ray resource, such as `TPU`, is an accelerator and has a count other than zero.

@@ -102,7 +102,8 @@ impl RayNode {
         containers.find(|(_, container)| container.env_var(StartCommand::VARIABLE).is_some())
     }
 
-    /// Reads a node from a Pod. `ray` is the Pod's Ray container, and `launch` was read from that container.
+    /// Reads a node from a Pod. `ray` is the Pod's Ray container, and `launch` was read from that
+    /// container.
     pub fn read(
         kind: NodeKind,
         pod: &Pod,
@@ -141,7 +142,7 @@ impl RayNode {
             version: RayVersion::of(&ray.image, claimed_version),
             has_tpu: ray
                 .limit_or_request("google.com/tpu")
-                .is_some_and(|count| count.text() != "0"),
+                .is_some_and(|count| count.to_string() != "0"),
             uses_ray_tls: ray.env_var("RAY_USE_TLS").is_some_and(may_be_on),
             token_auth: ray
                 .env_literal("RAY_AUTH_MODE")
@@ -159,8 +160,8 @@ impl RayNode {
         }
     }
 
-    /// The probed ports, plus `also`, whose probes a sidecar would capture. The status port is left out,
-    /// because the sidecar answers a rewritten probe itself.
+    /// The probed ports, plus `also`, whose probes a sidecar would capture. The status port is left
+    /// out, because the sidecar answers a rewritten probe itself.
     pub fn probed_through_sidecar(&self, also: Option<u16>) -> PortSet {
         let bypasses = || {
             self.annotations
@@ -232,15 +233,16 @@ fn declared_ports(pod: &Pod, ray: &Container) -> Vec<DeclaredPort> {
         .collect()
 }
 
-/// Classifies a value of `--node-ip-address`. A value that is known only at run time counts as an IP unless
-/// it looks like a name. That errs towards `mtls`, which works with an IP.
+/// Classifies a value of `--node-ip-address`. A value that is known only at run time counts as an
+/// IP unless it looks like a name. That errs towards `mtls`, which works with an IP.
 fn address(value: &str, ray: &Container) -> Address {
     let is_name = if let Some(variable) = variable_name(value) {
         let field = ray.env_var(variable).and_then(EnvVar::pod_field);
         let named = |word| variable.to_ascii_uppercase().contains(word);
-        field.map_or(named("FQDN") || named("HOSTNAME"), |field| {
-            field.starts_with("metadata.")
-        })
+        match field {
+            Some(field) => field.starts_with("metadata."),
+            None => named("FQDN") || named("HOSTNAME"),
+        }
     } else if value.contains(['$', '`']) {
         [".svc", "hostname -f", "hostname --fqdn"]
             .iter()

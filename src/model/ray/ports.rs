@@ -89,15 +89,17 @@ impl WorkerPorts {
 }
 
 impl RayPorts {
-    /// The ports of `node` under `flags`, which are either its own flags or those merged with raymesh's.
+    /// The ports of `node` under `flags`, which are either its own flags or those merged with
+    /// raymesh's.
     pub fn of(node: &RayNode, flags: &Flags) -> Self {
         let is_head = node.kind == NodeKind::Head;
-        let has_grpc =
-            is_head && (node.version.has_dashboard_grpc() || flags.has(Flag::DashboardGrpcPort));
-        let heads = ON_THE_HEAD
-            .into_iter()
-            .filter(|_| is_head)
-            .chain(has_grpc.then_some(Role::DashboardGrpc));
+        let mut heads = Vec::new();
+        if is_head {
+            heads.extend(ON_THE_HEAD);
+            if node.version.has_dashboard_grpc() || flags.has(Flag::DashboardGrpcPort) {
+                heads.push(Role::DashboardGrpc);
+            }
+        }
         let mut ray_ports = Self {
             fixed: Vec::new(),
             random: Vec::new(),

@@ -8,7 +8,8 @@ use std::borrow::Cow;
 /// The most words that are kept of one command, which bounds the memory that a script can take.
 const MAX_WORDS: usize = 4096;
 
-/// The initial capacity of a command's word list. It fits KubeRay's `ray start` without reallocation.
+/// The initial capacity of a command's word list. It fits KubeRay's `ray start` without
+/// reallocation.
 const USUAL_WORDS: usize = 16;
 
 /// One word of a command, as written.
@@ -182,8 +183,8 @@ impl<'a> Tokenizer<'a> {
         }
     }
 
-    /// Reads one word. Returns `None` if a quote or an expansion is never closed, because the shell would not
-    /// run such a command.
+    /// Reads one word. Returns `None` if a quote or an expansion is never closed, because the shell
+    /// would not run such a command.
     fn word(&mut self) -> Option<Word<'a>> {
         /// Stands for the quote that ends `$'…'`, inside which a backslash still escapes.
         const END_OF_ANSI_C: u8 = b'$';

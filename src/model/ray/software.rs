@@ -4,10 +4,12 @@ use std::fmt;
 
 use crate::model::k8s::{Container, Pod};
 
-/// The variable that makes NCCL send its first message only once, perhaps before the receiver listens.
+/// The variable that makes NCCL send its first message only once, perhaps before the receiver
+/// listens.
 pub const NCCL_COMM_ID: &str = "NCCL_COMM_ID";
 
-/// Software that assumes a Ray node's address is an IP, and therefore fails where Ray advertises a name.
+/// Software that assumes a Ray node's address is an IP, and therefore fails where Ray advertises a
+/// name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Software {
     Vllm,
@@ -15,7 +17,8 @@ pub enum Software {
     HistoryCollector,
 }
 
-/// The lower-case substrings that identify each piece of software. Ray's LLM libraries and images run vLLM.
+/// The lower-case substrings that identify each piece of software. Ray's LLM libraries and images
+/// run vLLM.
 const NAMES: [(&str, Software); 9] = [
     ("vllm", Software::Vllm),
     ("ray-llm", Software::Vllm),
@@ -57,12 +60,13 @@ impl fmt::Display for Software {
     }
 }
 
-/// The software and the variables that one part of a resource names, each with the path of the first field
-/// that names it. Paths are relative to that part.
+/// The software and the variables that one part of a resource names, each with the path of the
+/// first field that names it. Paths are relative to that part.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Mentions {
     pub software: Option<(Software, String)>,
-    /// Recorded separately, because LightGBM needs connect retries even if other software is named first.
+    /// Recorded separately, because LightGBM needs connect retries even if other software is named
+    /// first.
     pub lightgbm: Option<String>,
     pub nccl_comm_id: Option<String>,
 }
@@ -83,7 +87,8 @@ impl Mentions {
 
     /// Scans a Pod's images, and the names of its containers and variables.
     ///
-    /// Commands and variable values are skipped, because KubeRay writes the namespace's name into a worker's.
+    /// Commands and variable values are skipped, because KubeRay writes the namespace's name into a
+    /// worker's.
     pub fn of_pod(pod: &Pod) -> Self {
         let mut mentions = Self::default();
         for (index, container) in pod.spec.containers.iter().enumerate() {
@@ -104,8 +109,8 @@ impl Mentions {
         mentions
     }
 
-    /// Also scans a template's commands and variable values. Init containers are included, because they may
-    /// install the software.
+    /// Also scans a template's commands and variable values. Init containers are included, because
+    /// they may install the software.
     pub fn scan_template(&mut self, template: &Pod) {
         let lists = [
             ("containers", &template.spec.containers),
@@ -128,8 +133,9 @@ impl Mentions {
     }
 }
 
-/// Whether this is a history collector that the user added. The history server's guide names the container
-/// `collector`, but so do many users of OpenTelemetry, whose images are therefore excluded.
+/// Whether this is a history collector that the user added. The history server's guide names the
+/// container `collector`, but so do many users of OpenTelemetry, whose images are therefore
+/// excluded.
 fn is_hand_added_collector(container: &Container) -> bool {
     container.name == "collector"
         && !["otel", "opentelemetry"]

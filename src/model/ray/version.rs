@@ -30,8 +30,8 @@ impl RayVersion {
     pub const FIRST_UNKNOWN: Version = Version::new(2, 62);
 
     pub fn of(image: &str, claimed: &str) -> Self {
-        // Only 1.x and 2.x tags are trusted. RayLLM's own 0.x releases were published in these repositories
-        // too, and `3.0.0.dev0` is the tag of any nightly build.
+        // Only 1.x and 2.x tags are trusted. RayLLM's own 0.x releases were published in these
+        // repositories too, and `3.0.0.dev0` is the tag of any nightly build.
         let is_rays =
             |version: &Version| (Version::new(1, 0)..Version::new(3, 0)).contains(version);
         let tag = image::tag_in(image, &OFFICIAL_IMAGES);
@@ -56,8 +56,8 @@ impl RayVersion {
         }
     }
 
-    /// Whether the head surely has the dashboard's gRPC server. A claimed version is not enough, because the
-    /// flag that pins this port aborts `ray start` in later Ray releases.
+    /// Whether the head surely has the dashboard's gRPC server. A claimed version is not enough,
+    /// because the flag that pins this port aborts `ray start` in later Ray releases.
     pub fn has_dashboard_grpc(self) -> bool {
         matches!(self, Self::Certain(version) if version < Version::new(2, 45))
     }

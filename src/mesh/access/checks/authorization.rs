@@ -35,8 +35,9 @@ pub fn check_nodes(report: &mut Report, calls: &Calls, path: &str) {
     report.add_with_fix(rule, path, message, fix(calls, &refusal, &callers, None));
 }
 
-/// The message and the fix for a refusal of `who`, which runs as `caller` unless it calls in plaintext.
-pub fn at_dashboard(
+/// The message and the fix for a refusal of `who`, which runs as `caller` unless it calls in
+/// plaintext.
+pub(super) fn at_dashboard(
     calls: &Calls,
     refusal: &Refusal,
     who: &str,
@@ -94,10 +95,7 @@ fn fix(
     ports: Option<&PortSet>,
 ) -> String {
     let namespace = &calls.plan.cluster.meta.namespace;
-    let dashboard = calls
-        .ports
-        .on_head(Role::Dashboard)
-        .filter(|_| calls.is_dashboard_http());
+    let dashboard = calls.ports.on_head(Role::Dashboard);
     let principals = Vec::from_iter(
         callers
             .iter()
@@ -105,9 +103,11 @@ fn fix(
     )
     .join(", ");
     match (refusal.cause, dashboard, ports) {
-        (RefusalCause::Widened(index), Some(dashboard), None) => format!(
-            "Limit rules[{index}] to the dashboard, with `ports: [\"{dashboard}\"]` in each `to.operation`. Or use {ACCESS}."
-        ),
+        (RefusalCause::Widened(index), Some(dashboard), None) if calls.is_dashboard_http() => {
+            format!(
+                "Limit rules[{index}] to the dashboard, with `ports: [\"{dashboard}\"]` in each `to.operation`. Or use {ACCESS}."
+            )
+        }
         (RefusalCause::Widened(index) | RefusalCause::Denied(index), ..) => {
             format!(
                 "Exempt the caller in rules[{index}], with `notPrincipals: [{principals}]` in each `from.source`."

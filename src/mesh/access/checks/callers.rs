@@ -13,7 +13,8 @@ use crate::model::k8s::{PortSet, Service};
 use crate::model::kuberay::{self, JobSettings, Paths};
 use crate::model::ray::Role;
 
-/// Parts of the names of the gateway classes that Istio serves, in its own and in its vendors' builds.
+/// Parts of the names of the gateway classes that Istio serves, in its own and in its vendors'
+/// builds.
 const ISTIO_GATEWAY_CLASSES: [&str; 3] = ["istio", "asm", "openshift"];
 
 pub fn check_submitter(report: &mut Report, calls: &Calls, job: &JobSettings, paths: Paths) {
@@ -26,8 +27,8 @@ pub fn check_submitter(report: &mut Report, calls: &Calls, job: &JobSettings, pa
     let data_plane =
         plan.snapshot
             .helper_data_plane(&pod.labels, &pod.annotations, pod.host_network);
-    // Compare with the data plane that a new head would get. If the running Pods have another, other findings
-    // report that.
+    // Compare with the data plane that a new head would get. If the running Pods have another,
+    // other findings report that.
     let plaintext = match (data_plane, plan.next_data_plane(&plan.cluster.head.node)) {
         (DataPlane::Outside, DataPlane::Ambient | DataPlane::Sidecar) => Some((
             "is outside the mesh and the head is in it",
@@ -40,8 +41,13 @@ pub fn check_submitter(report: &mut Report, calls: &Calls, job: &JobSettings, pa
         _ => None,
     };
     let is_strict = head_refuses_plaintext(plan, ports, Role::Dashboard);
-    let caller = Some(&account).filter(|_| plaintext.is_none());
-    if let Some((cause, fix)) = plaintext.filter(|_| is_strict || isolation.is_some()) {
+    let caller = match plaintext {
+        Some(_) => None,
+        None => Some(&account),
+    };
+    if let Some((cause, fix)) = plaintext
+        && (is_strict || isolation.is_some())
+    {
         let refuser = if is_strict {
             "STRICT"
         } else {
@@ -81,8 +87,8 @@ pub fn check_head_service(report: &mut Report, plan: &Plan, ports: &Ports, head:
             .flatten(),
     );
     let is_needed = |role: &Role| match role {
-        // With a headless head Service, workers connect to the GCS at the Pod's IP, where the mesh Service
-        // declares the port.
+        // With a headless head Service, workers connect to the GCS at the Pod's IP, where the mesh
+        // Service declares the port.
         Role::Gcs => {
             !cluster.workers.is_empty()
                 && (plan.headless_head_ports().is_none() || !plan.level().pins_ports())
@@ -131,11 +137,11 @@ pub fn check_serve(report: &mut Report, calls: &Calls, paths: Paths) {
         return;
     }
     let serve = &plan.snapshot.serve;
-    if let Some(class) = serve.gateway_class.as_ref().filter(|class| {
-        !ISTIO_GATEWAY_CLASSES
+    if let Some(class) = &serve.gateway_class
+        && !ISTIO_GATEWAY_CLASSES
             .iter()
             .any(|name| class.contains(name))
-    }) {
+    {
         let message = format!(
             "KubeRay sends every request through a Gateway of class {class}. Unless that is in the mesh, STRICT refuses them all."
         );
@@ -161,8 +167,8 @@ pub fn check_serve(report: &mut Report, calls: &Calls, paths: Paths) {
     }
 }
 
-/// Whether the operator can health-check Serve's proxy on the head. It connects to the head's Pod IP, which
-/// needs a headless Service that is visible to the operator.
+/// Whether the operator can health-check Serve's proxy on the head. It connects to the head's Pod
+/// IP, which needs a headless Service that is visible to the operator.
 fn can_check_head_proxy(plan: &Plan) -> bool {
     let namespace = &plan.cluster.meta.namespace;
     let sees_mesh_service = plan

@@ -8,15 +8,20 @@ use crate::mesh::report::{Report, key};
 use crate::model::kuberay::Paths;
 
 pub fn check(report: &mut Report, plan: &Plan, isolation: Option<&Isolation>, paths: Paths) {
-    // The access floor of a Namespace or of the fleet applies only to clusters in the mesh.
-    let is_concerned = plan.is_involved() || plan.overrides.access.is_some();
-    let Some(isolation) = isolation.filter(|_| is_concerned && !plan.cluster.is_managed_elsewhere)
-    else {
+    let Some(isolation) = isolation else {
         return;
     };
+    // The minimum access of a Namespace or of the fleet applies only to clusters in the mesh.
+    let is_concerned = plan.is_involved() || plan.overrides.access.is_some();
+    if !is_concerned || plan.cluster.is_managed_elsewhere {
+        return;
+    }
+
     let path = key(paths.annotations, ACCESS);
     let minimum = plan.minimum_access();
-    if let Some(asked) = plan.overrides.access.filter(|&asked| asked < minimum) {
+    if let Some(asked) = plan.overrides.access
+        && asked < minimum
+    {
         let by = if plan.overrides.namespace_access == minimum {
             "its Namespace"
         } else {
@@ -47,8 +52,8 @@ pub fn check(report: &mut Report, plan: &Plan, isolation: Option<&Isolation>, pa
     }
 }
 
-/// Whether an annotation on the resource itself causes the gap. Only then is the finding an error, since
-/// whoever applies the resource may have no control over the other causes.
+/// Whether an annotation on the resource itself causes the gap. Only then is the finding an error,
+/// since whoever applies the resource may have no control over the other causes.
 fn is_own_doing(plan: &Plan, gap: &IsolationGap) -> bool {
     match gap {
         IsolationGap::PoliciesOff => plan.overrides.access > Some(Access::Mesh),

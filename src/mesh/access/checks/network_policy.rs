@@ -19,14 +19,13 @@ pub fn check(report: &mut Report, plan: &Plan, locations: &[NodeLocation], root:
             else {
                 return;
             };
-            let needs = [(denied.dns, "DNS"), (denied.istiod, "istiod")];
-            let needs: Vec<&str> = needs
-                .into_iter()
-                .filter_map(|(is_denied, name)| is_denied.then_some(name))
-                .collect();
+            let needs = match (denied.dns, denied.istiod) {
+                (true, true) => "DNS and istiod",
+                (true, false) => "DNS",
+                (false, _) => "istiod",
+            };
             let message = format!(
-                "KubeRay's NetworkPolicy for {location} denies egress to {}, which its sidecar needs.",
-                needs.join(" and ")
+                "KubeRay's NetworkPolicy for {location} denies egress to {needs}, which its sidecar needs."
             );
             report.add(&rules::EGRESS_DENIED, &path, message);
         }

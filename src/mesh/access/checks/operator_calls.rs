@@ -4,7 +4,7 @@ use super::authorization;
 use crate::api::{Principal, Rule, rules};
 use crate::mesh::access::calls::{Calls, DashboardClient};
 use crate::mesh::access::isolation::Isolation;
-use crate::mesh::lifecycle::checks::{common_fault, has_joined, operators};
+use crate::mesh::lifecycle::checks::{first_if_all, has_joined, operators};
 use crate::mesh::report::Report;
 use crate::model::istio::{self, DataPlane, Destination, ExportTo, MtlsMode, Peer};
 use crate::model::k8s::ServiceAccount;
@@ -73,9 +73,7 @@ fn in_plaintext(calls: &Calls, isolation: Option<&Isolation>) -> Option<Fault> {
         !operator.calls_through_mesh()
             || (needs_ambient && operator.data_plane == DataPlane::Sidecar)
     };
-    if let Some((operator, ())) =
-        common_fault(calls.plan, |operator| is_outside(operator).then_some(()))
-    {
+    if let Some(operator) = first_if_all(plan, is_outside) {
         let how = if operator.calls_through_mesh() {
             "has a sidecar, which calls the ambient head's headless Service in plaintext"
         } else {
@@ -118,6 +116,9 @@ fn locked_out(calls: &Calls, isolation: &Isolation) -> Option<Fault> {
         .filter(|operator| operator.watches(&plan.cluster.meta.namespace));
     let labelled = Vec::from_iter(operators(calls.plan).chain(unlisted.map(AsRef::as_ref)));
     let Some(operator) = labelled.first() else {
+        if !is_none_listed {
+            return None;
+        }
         let cause = format!(
             "Access is {access}, and raymesh's --operators is empty. Unless KubeRay's operator is let in otherwise,"
         );
@@ -126,7 +127,7 @@ fn locked_out(calls: &Calls, isolation: &Isolation) -> Option<Fault> {
             cause,
             rules::OPERATOR_LOCKED_OUT.fix,
         );
-        return is_none_listed.then_some(Fault {
+        return Some(Fault {
             is_certain: false,
             ..fault
         });
@@ -145,8 +146,8 @@ fn locked_out(calls: &Calls, isolation: &Isolation) -> Option<Fault> {
             operator.service_account
         ),
     );
-    // Any tenant can give a Pod the operator's label. If `--operators` is set, an unlisted Pod therefore
-    // causes only a warning, which refuses no resource and changes no condition.
+    // Any tenant can give a Pod the operator's label. If `--operators` is set, an unlisted Pod
+    // therefore causes only a warning, which refuses no resource and changes no condition.
     Some(Fault {
         is_certain: is_none_listed,
         ..fault
@@ -161,28 +162,22 @@ fn refused_by_policy(calls: &Calls, kind: WorkloadKind) -> Option<Fault> {
         Some(Fault::new(&rules::POLICY_DENIES_OPERATOR, cause, fix))
     };
     let of_pods = operators(calls.plan).map(|operator| {
-        let caller = operator
-            .calls_through_mesh()
-            .then_some(&operator.service_account);
+        let caller = if operator.calls_through_mesh() {
+            Some(&operator.service_account)
+        } else {
+            None
+        };
         fault(operator.to_string(), caller, &operator.addresses)
     });
     let mut faults = Vec::from_iter(of_pods);
     if faults.is_empty() {
-        faults.extend(
-            calls
-                .plan
-                .settings
-                .operators
-                .iter()
-                .map(|listed| match listed {
-                    Principal::ServiceAccount(account) => fault(
-                        format!("KubeRay's operator, {account},"),
-                        Some(account),
-                        &[],
-                    ),
-                    Principal::Namespace(_) => None,
-                }),
-        );
+        for listed in &calls.plan.settings.operators {
+            let Principal::ServiceAccount(account) = listed else {
+                return None;
+            };
+            let who = format!("KubeRay's operator, {account},");
+            faults.push(fault(who, Some(account), &[]));
+        }
     }
     faults
         .into_iter()
@@ -191,15 +186,17 @@ fn refused_by_policy(calls: &Calls, kind: WorkloadKind) -> Option<Fault> {
         .next()
 }
 
-/// A note on an operator whose calls to a STRICT head could not be checked, because its config is unreadable.
+/// A note on an operator whose calls to a STRICT head could not be checked, because its config is
+/// unreadable.
 pub fn unread_config(calls: &Calls) -> Option<String> {
     let operator = operators(calls.plan)
         .find(|operator| operator.unread_config.is_some() && has_joined(operator))?;
-    is_dashboard_strict(calls).then(|| {
-        format!(
-            "{operator} takes its flags from a --config that cannot be read here. If that sets useKubernetesProxy, STRICT refuses its calls (RM065)."
-        )
-    })
+    if !is_dashboard_strict(calls) {
+        return None;
+    }
+    Some(format!(
+        "{operator} takes its flags from a --config that cannot be read here. If that sets useKubernetesProxy, STRICT refuses its calls (RM065)."
+    ))
 }
 
 fn is_dashboard_strict(&Calls { plan, ports, .. }: &Calls) -> bool {
@@ -216,21 +213,23 @@ fn is_dashboard_strict(&Calls { plan, ports, .. }: &Calls) -> bool {
 fn what_hides_the_head(&Calls { plan, ports, .. }: &Calls, operator: &Operator) -> Option<String> {
     let namespace = &plan.cluster.meta.namespace;
     let stored = plan.head_service();
-    let name = stored.map_or_else(
-        || plan.cluster.head_service_name(),
-        |service| service.metadata.name.clone(),
-    );
+    let name = match stored {
+        Some(service) => service.metadata.name.clone(),
+        None => plan.cluster.head_service_name(),
+    };
     if let Some(service) = stored.or(plan.cluster.head_service.as_ref())
         && !ExportTo::of_service(namespace, service).includes(&operator.namespace)
     {
         return Some(format!("its annotation {}", istio::EXPORT_TO));
     }
     // A Sidecar resource does not apply to ztunnel.
-    let client = Some(Peer {
+    if operator.data_plane != DataPlane::Sidecar {
+        return None;
+    }
+    let client = Peer {
         namespace: &operator.namespace,
         labels: &operator.labels,
-    })
-    .filter(|_| operator.data_plane == DataPlane::Sidecar)?;
+    };
     let ports = ports.on_head(Role::Dashboard).into_iter().collect();
     let hiding = plan.snapshot.policies.hides(
         client,

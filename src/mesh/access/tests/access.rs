@@ -31,7 +31,7 @@ fn isolated(scenario: &Scenario) -> String {
 }
 
 #[test]
-fn one_deny_without_http_fields_lets_in_the_members_and_to_two_ports_the_guests() {
+fn one_deny_without_http_fields_lets_in_the_members_and_to_two_ports_the_clients() {
     let mut scenario = asking("cluster");
     scenario.settings.operators = vec!["ray-system/kuberay-operator".parse().unwrap()];
     scenario.edit(OF_A_JOB);
@@ -58,7 +58,7 @@ rules:
 }
 
 #[test]
-fn a_resource_can_only_tighten_the_floors() {
+fn a_resource_can_only_tighten_the_minimum() {
     for (fleet, namespace, resource, expected, codes) in [
         (Access::Mesh, "mesh", "mesh", "False OpenToMesh", ""),
         (Access::Namespace, "mesh", "mesh", "True Namespace", "RM091"),
@@ -162,7 +162,8 @@ fn no_policy_is_made_that_would_refuse_the_nodes_themselves() {
             false,
             "False NodesUsePlaintext",
         ),
-        // STRICT refuses the nodes' plaintext anyway, so level off does not bypass an access floor.
+        // STRICT refuses the nodes' plaintext anyway, so level off does not bypass a minimum
+        // access.
         (
             |scenario| scenario.edit(OFF).apply(STRICT),
             true,
@@ -205,7 +206,7 @@ fn no_policy_is_made_that_would_refuse_the_nodes_themselves() {
 }
 
 #[test]
-fn a_floor_says_nothing_of_a_cluster_outside_the_mesh() {
+fn a_minimum_access_says_nothing_of_a_cluster_outside_the_mesh() {
     let mut scenario = Scenario::new("");
     scenario.settings.default_access = Access::Namespace;
     let desired = scenario.label_namespace(UNLABELLED).desired();

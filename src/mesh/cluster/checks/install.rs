@@ -14,9 +14,10 @@ pub fn webhook_silent(how: &str) -> Finding {
     of_webhook(&message, WEBHOOK_SILENT.fix)
 }
 
-pub fn not_installed(pod_overrides: &str) -> Finding {
+/// Reports that raymesh is not installed. `sign` says what shows that.
+pub fn not_installed(sign: &str) -> Finding {
     let message = format!(
-        "raymesh is not installed: {pod_overrides}. Under STRICT, Ray's nodes cannot reach each other without it."
+        "raymesh is not installed: {sign}. Under STRICT, Ray's nodes cannot reach each other without it."
     );
     of_webhook(
         &message,
@@ -58,16 +59,18 @@ fn broken_version(istiod: &Istiod) -> Option<Finding> {
         .rsplit_once(':')?;
     let mut lines = istiod.mesh_config.iter().flat_map(|text| text.lines());
     let has_workaround = lines.any(|line| line.contains("sanitize_te") && line.contains("false"));
+    if tag.split('-').next() != Some("1.21.0") || has_workaround {
+        return None;
+    }
+
     let message = "Istio 1.21.0 strips the `te` header that Ray's gRPC needs, so calls through a port declared as grpc fail.";
-    (tag.split('-').next() == Some("1.21.0") && !has_workaround).then(|| {
-        ISTIO_BREAKS_GRPC.at(
-            "Pod",
-            &istiod.pod.metadata,
-            "spec.containers[0].image",
-            message,
-            ISTIO_BREAKS_GRPC.fix,
-        )
-    })
+    Some(ISTIO_BREAKS_GRPC.at(
+        "Pod",
+        &istiod.pod.metadata,
+        "spec.containers[0].image",
+        message,
+        ISTIO_BREAKS_GRPC.fix,
+    ))
 }
 
 /// The place, the message and the fix of each setting that is not what raymesh assumes.
@@ -75,9 +78,8 @@ fn disagreements(istiod: &Istiod, settings: &Settings) -> Vec<(&'static str, Str
     const EDS: &str = "PILOT_ENABLE_EDS_FOR_HEADLESS_SERVICES";
 
     let mut found = Vec::new();
-    if let Some(domain) = istiod
-        .cluster_domain()
-        .filter(|domain| !settings.cluster_domain.is(domain))
+    if let Some(domain) = istiod.cluster_domain()
+        && !settings.cluster_domain.is(domain)
     {
         found.push((
             "spec.containers[0].args",

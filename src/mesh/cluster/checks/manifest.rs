@@ -10,7 +10,7 @@ use crate::mesh::lifecycle::checks::{operator, probes, start};
 use crate::mesh::mode::checks::{annotations, membership, mesh_settings};
 use crate::mesh::mode::{Plan, Reason};
 use crate::mesh::names::checks as names;
-use crate::mesh::peers::checks::{bypass, form, policies, unpinned};
+use crate::mesh::peers::checks::{bypass, envoy_filter, policies, unpinned};
 use crate::mesh::ports::Ports;
 use crate::mesh::ports::checks::{
     collisions, conflicts, params, protocols, services, worker_ports,
@@ -21,7 +21,7 @@ use crate::model::istio::DataPlane;
 use crate::model::k8s::Meta;
 use crate::model::kuberay::{self, OwnerSettings, Paths, Workload, WorkloadKind};
 
-/// `mesh_plan` is for the cluster that the resource describes or selects.
+/// `cluster_plan` is for the cluster that the resource describes or selects.
 pub fn workload(workload: &Workload, cluster_plan: &ClusterPlan) -> Vec<Finding> {
     let plan = &cluster_plan.plan;
     let mut report = Report::new(workload.kind.name(), &workload.meta, plan.is_involved());
@@ -94,7 +94,7 @@ fn as_written(
         &cluster_plan.collisions,
         paths.cluster,
     );
-    form::check(report, plan, service_ports, paths.cluster);
+    envoy_filter::check(report, plan, service_ports, paths.cluster);
     protocols::check_cluster(report, plan, ports, paths);
 }
 
@@ -171,14 +171,15 @@ fn polled_resource(workload: &Workload) -> Option<Polled<'_>> {
     }
 }
 
-/// Notes on what was not checked, so that the absence of findings is not mistaken for a clean result.
+/// Notes on what was not checked, so that the absence of findings is not mistaken for a clean
+/// result.
 pub fn notes(workload: &Workload, cluster_plan: &ClusterPlan) -> Vec<String> {
     let (plan, meta) = (&cluster_plan.plan, &workload.meta);
     if plan.is_involved() {
-        return polled_resource(workload)
-            .and_then(|_| operator_calls::unread_config(&cluster_plan.calls()))
-            .into_iter()
-            .collect();
+        if polled_resource(workload).is_none() {
+            return Vec::new();
+        }
+        return Vec::from_iter(operator_calls::unread_config(&cluster_plan.calls()));
     }
     let stock = kuberay::RayCluster::stock(&meta.namespace, "");
     let is_namespace_outside = plan.next_data_plane(&stock.head.node) == DataPlane::Outside;

@@ -7,5 +7,4 @@ mod software;
 
 pub use install::{istiod, not_installed, webhook_silent};
 pub use manifest::{codes_of_templates, notes, pod, services_around, too_large, workload};
-pub use running::live;
-pub use running::unreadable;
+pub use running::{live, unreadable};

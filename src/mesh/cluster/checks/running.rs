@@ -7,14 +7,14 @@ use crate::mesh::lifecycle::checks::probes;
 use crate::mesh::mode::Reason;
 use crate::mesh::mode::checks::membership;
 use crate::mesh::names::checks as names;
-use crate::mesh::peers::checks::{bypass, form, undeclared};
+use crate::mesh::peers::checks::{bypass, envoy_filter, undeclared};
 use crate::mesh::report::Report;
 use crate::model::istio::DataPlane;
 use crate::model::k8s::Meta;
 use crate::model::kuberay::{RayCluster, Workload, WorkloadKind};
 
-/// Lists causes before their effects, since a condition takes its reason from the first finding that affects
-/// it.
+/// Lists causes before their effects, since a condition takes its reason from the first finding
+/// that affects it.
 pub fn live(cluster_plan: &ClusterPlan) -> Vec<Finding> {
     let plan = &cluster_plan.plan;
     if let Some(field) = &plan.cluster.unreadable_field {
@@ -29,9 +29,9 @@ pub fn live(cluster_plan: &ClusterPlan) -> Vec<Finding> {
         &plan.cluster.meta,
         plan.is_involved(),
     );
-    // A cluster that is not adopted gets only that finding. Its manifest would be checked at level off, which
-    // does not predict the findings after adoption. In ambient mode Ray works unpatched, so a Pod that missed
-    // the webhook is not a fault.
+    // A cluster that is not adopted gets only that finding. Its manifest would be checked at level
+    // off, which does not predict the findings after adoption. In ambient mode Ray works unpatched,
+    // so a Pod that missed the webhook is not a fault.
     let needs_patches = plan.data_plane() != DataPlane::Ambient;
     if needs_patches && plan.reason == Reason::HeadPredates {
         membership::not_adopted(&mut seen, plan);
@@ -52,14 +52,14 @@ pub fn live(cluster_plan: &ClusterPlan) -> Vec<Finding> {
     bypass::bypassing_pods(&mut seen, plan, &cluster_plan.ports, &written);
     names::check_running(&mut seen, plan);
     probes::check_running(&mut seen, plan, &written);
-    form::peers_left_out(&mut seen, plan, &cluster_plan.peers);
+    envoy_filter::peers_left_out(&mut seen, plan, &cluster_plan.peers);
     undeclared::undeclared_ports(
         &mut seen,
         plan,
         &cluster_plan.service_ports,
         &cluster_plan.peers,
     );
-    membership::level_held(&mut seen, plan);
+    membership::level_kept(&mut seen, plan);
 
     let (denied, others): (Vec<_>, Vec<_>) = written.into_iter().partition(rules::is_denied);
     [denied, seen.finish(), others].concat()

@@ -56,9 +56,11 @@ fn istio_cannot_retry(report: &mut Report, plan: &Plan, paths: Paths) {
 }
 
 /// Checks a RayJob that selects an existing cluster, and so cannot influence that cluster's level.
-pub fn check_job(report: &mut Report, plan: &Plan, job: &Mentions, paths: Paths) {
+pub(super) fn check_job(report: &mut Report, plan: &Plan, job: &Mentions, paths: Paths) {
     let parts = [(job, format!("{}.", paths.owner))];
-    if let Some((software, path)) = first_software(&parts).filter(|_| !plan.cluster.is_guessed) {
+    if let Some((software, path)) = first_software(&parts)
+        && !plan.cluster.is_guessed
+    {
         needs_an_ip(report, plan, software, &path);
     }
     connects_before_listen(report, plan, &parts);
@@ -106,11 +108,10 @@ fn connects_before_listen(report: &mut Report, plan: &Plan, parts: &[Part]) {
         let fix = "Remove it, so that rank 0 listens before the others learn its address.";
         report.add_with_fix(&rules::CONNECTS_BEFORE_LISTEN, &path, message, fix);
     }
-    // At other levels LightGBM fails before it connects, and without a peer chain it cannot connect at all.
+    // At other levels LightGBM fails before it connects, and without an EnvoyFilter it cannot
+    // connect at all.
     let lightgbm_connects = plan.level() == Level::Mtls && plan.transport().has_envoy_filter();
-    if let Some(path) =
-        first_path(|mentions| mentions.lightgbm.as_ref()).filter(|_| lightgbm_connects)
-    {
+    if lightgbm_connects && let Some(path) = first_path(|mentions| mentions.lightgbm.as_ref()) {
         let message = "A rank of LightGBM may call another before that listens. Its sidecar accepts the call, so it never retries, and both hang.";
         report.add(&rules::CONNECTS_BEFORE_LISTEN, &path, message);
     }
@@ -131,7 +132,9 @@ fn too_old(report: &mut Report, plan: &Plan, locations: &[NodeLocation], paths: 
             )),
             _ => None,
         });
-    if let Some((sign, path)) = old.filter(|_| plan.level().pins_ports()) {
+    if let Some((sign, path)) = old
+        && plan.level().pins_ports()
+    {
         let message = format!(
             "{sign}, and raymesh supports Ray from {oldest}. It leaves out the flags that this Ray lacks, and is untested with it."
         );

@@ -4,4 +4,4 @@ pub mod operator;
 pub mod probes;
 pub mod start;
 
-pub use operator::{common_fault, has_joined, operators};
+pub use operator::{first_if_all, has_joined, operators};

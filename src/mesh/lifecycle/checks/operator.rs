@@ -1,7 +1,7 @@
 //! Checks on KubeRay's operator, where it affects one cluster.
 //!
-//! If several operators watch a namespace, we cannot tell which one reconciles a cluster. A fault is
-//! therefore reported only if all of them have it.
+//! If several operators watch a namespace, we cannot tell which one reconciles a cluster. A fault
+//! is therefore reported only if all of them have it.
 
 use crate::api::rules;
 use crate::mesh::mode::Plan;
@@ -11,45 +11,44 @@ use crate::model::istio::{Bypass, DataPlane, MtlsMode};
 use crate::model::k8s::Version;
 use crate::model::kuberay::Operator;
 
-/// From this release on, KubeRay's probes use the ports in the `ray start` flags, and may be HTTP requests.
+/// From this release on, KubeRay's probes use the ports in the `ray start` flags, and may be HTTP
+/// requests.
 const NEWER_PROBES_SINCE: Version = Version::new(1, 6);
 
 pub fn operators(plan: &Plan) -> impl Iterator<Item = &Operator> {
     plan.snapshot.watching_operators()
 }
 
-/// The first operator and its fault, if every operator has one.
-pub fn common_fault<'a, T>(
-    plan: &'a Plan,
-    fault: impl Fn(&'a Operator) -> Option<T>,
-) -> Option<(&'a Operator, T)> {
-    let faults: Option<Vec<_>> = operators(plan)
-        .map(|operator| Some((operator, fault(operator)?)))
-        .collect();
-    faults?.into_iter().next()
+/// The first operator, if every operator has the fault.
+pub fn first_if_all(plan: &Plan, has_fault: impl Fn(&Operator) -> bool) -> Option<&Operator> {
+    if operators(plan).all(has_fault) {
+        operators(plan).next()
+    } else {
+        None
+    }
 }
 
-pub fn has_older_probes(plan: &Plan) -> bool {
-    common_fault(plan, |operator| {
+pub(super) fn has_older_probes(plan: &Plan) -> bool {
+    let is_older = |operator: &Operator| {
         operator
             .version
-            .filter(|&version| version < NEWER_PROBES_SINCE)
-    })
-    .is_some()
+            .is_some_and(|version| version < NEWER_PROBES_SINCE)
+    };
+    first_if_all(plan, is_older).is_some()
 }
 
 /// The cluster domain that the operator will give workers, if it differs from raymesh's.
 pub fn other_domain(plan: &Plan) -> Option<&str> {
-    let is_other = |domain: &&str| !plan.settings.cluster_domain.is(domain);
-    common_fault(plan, |operator| {
-        operator.cluster_domain.as_deref().filter(is_other)
-    })
-    .map(|(_, domain)| domain)
+    let has_another = |operator: &Operator| {
+        let domain = operator.cluster_domain.as_deref();
+        domain.is_some_and(|domain| !plan.settings.cluster_domain.is(domain))
+    };
+    first_if_all(plan, has_another)?.cluster_domain.as_deref()
 }
 
 pub fn check_webhooks(report: &mut Report, plan: &Plan, path: &str) {
-    let is_refused = |operator| has_strict_webhooks(operator, &plan.snapshot).then_some(());
-    if let Some((operator, ())) = common_fault(plan, is_refused) {
+    let is_refused = |operator: &Operator| has_strict_webhooks(operator, &plan.snapshot);
+    if let Some(operator) = first_if_all(plan, is_refused) {
         let message = format!(
             "{operator} serves webhooks on port {}, where STRICT refuses the API server. So Ray resources cannot be applied, nor from KubeRay 1.8 workers created.",
             Operator::WEBHOOK_PORT

@@ -1,5 +1,5 @@
-//! Whether the kubelet's probes work. The kubelet has no identity in the mesh, so Istio's injector has to
-//! rewrite the probes.
+//! Whether the kubelet's probes work. The kubelet has no identity in the mesh, so Istio's injector
+//! has to rewrite the probes.
 
 use super::operator;
 use crate::api::{Finding, rules};
@@ -20,11 +20,10 @@ pub fn check_group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
         }
     }
     if forbids_rewriting(node) && plan.next_data_plane(node) == DataPlane::Sidecar {
-        let kuberays = location
-            .group
-            .as_ref()
-            .and_then(|(group, _)| group.kuberays_probe)
-            .filter(|_| !has_older_probes);
+        let kuberays = match &location.group {
+            Some((group, _)) if !has_older_probes => group.kuberays_probe,
+            _ => None,
+        };
         refused(
             report,
             plan,
@@ -34,8 +33,8 @@ pub fn check_group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
     }
 }
 
-/// Checks a Pod's probes. Once its sidecar is injected, this also detects that probe rewriting is off for the
-/// whole mesh.
+/// Checks a Pod's probes. Once its sidecar is injected, this also detects that probe rewriting is
+/// off for the whole mesh.
 pub fn check_pod(report: &mut Report, plan: &Plan, location: &NodeLocation, has_sidecar: bool) {
     let node = location.node;
     if has_sidecar || (forbids_rewriting(node) && plan.next_data_plane(node) == DataPlane::Sidecar)
@@ -60,7 +59,8 @@ fn refused(report: &mut Report, plan: &Plan, location: &NodeLocation, probed: &P
     }
 }
 
-/// The finding's message, if STRICT applies to one of the `probed` ports of a Pod with these labels.
+/// The finding's message, if STRICT applies to one of the `probed` ports of a Pod with these
+/// labels.
 fn refusal(plan: &Plan, labels: &Map, probed: &PortSet, whose: &str) -> Option<String> {
     let port = probed
         .iter()
@@ -70,7 +70,8 @@ fn refusal(plan: &Plan, labels: &Map, probed: &PortSet, whose: &str) -> Option<S
     ))
 }
 
-/// Reports running Pods whose probes STRICT refuses, unless the templates' findings in `written` already do.
+/// Reports running Pods whose probes STRICT refuses, unless the templates' findings in `written`
+/// already do.
 pub fn check_running(report: &mut Report, plan: &Plan, written: &[Finding]) {
     let refusal = |pod: &RayPod, whose: &str| {
         let group = plan.cluster.group(pod.setup.kind, &pod.setup.group)?;

@@ -37,9 +37,10 @@ fn ray_start(report: &mut Report, location: &NodeLocation) {
 }
 
 fn has_classic_sidecar(plan: &Plan, node: &RayNode) -> bool {
-    node.annotations
-        .get(sidecar::NATIVE)
-        .map_or(!plan.has_native_sidecars(), |native| native == "false")
+    match node.annotations.get(sidecar::NATIVE) {
+        Some(native) => native == "false",
+        None => !plan.has_native_sidecars(),
+    }
 }
 
 fn init_before_proxy(report: &mut Report, location: &NodeLocation) {

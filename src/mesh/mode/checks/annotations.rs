@@ -25,18 +25,15 @@ pub fn check(report: &mut Report, workload: &Workload, plan: &Plan, locations: &
     check_values(report, own, Paths::RAY_CLUSTER.annotations);
     if workload.kind == WorkloadKind::RayCronJob {
         not_passed_on(report, workload);
-        own = workload
-            .cluster
-            .as_ref()
-            .map_or(own, |cluster| &cluster.meta.annotations);
-        if workload.cluster.is_some() {
+        if let Some(cluster) = &workload.cluster {
+            own = &cluster.meta.annotations;
             check_values(report, own, workload.paths.annotations);
         }
     }
     on_templates(report, workload, locations);
 
-    // A bad value on the Namespace is only a warning, since whoever applies this resource may not be able to
-    // edit the Namespace.
+    // A bad value on the Namespace is only a warning, since whoever applies this resource may not
+    // be able to edit the Namespace.
     let inherited = plan
         .snapshot
         .namespace
@@ -80,7 +77,8 @@ fn check_values(report: &mut Report, annotations: &Map, parent: &str) {
     }
 }
 
-/// Reports raymesh's annotations on a Pod template, where Istio's go. Each is about a whole cluster.
+/// Reports raymesh's annotations on a Pod template, where Istio's go. Each is about a whole
+/// cluster.
 fn on_templates(report: &mut Report, workload: &Workload, locations: &[NodeLocation]) {
     let fix = if workload.paths == Paths::OLDER_RAY_CRON_JOB {
         "Put it on the Namespace.".to_owned()
@@ -150,7 +148,8 @@ fn fault(name: &str, value: &str) -> Option<(String, String)> {
             ))
         }
         IGNORE => {
-            // Accept any well-formed code, since a later release may have codes that this one lacks.
+            // Accept any well-formed code, since a later release may have codes that this one
+            // lacks.
             let is_a_code = |entry: &str| {
                 rules::rule_coded(entry).is_some()
                     || (entry.len() == 5
@@ -178,11 +177,11 @@ fn not_among(
     what: &str,
     right: impl Iterator<Item = &'static str> + Clone,
 ) -> Option<(String, String)> {
-    let is_right = right.clone().any(|word| word == value);
-    (!is_right).then(|| {
-        (
-            format!("`{value}` is not {what}"),
-            format!("Did you mean `{}`?", nearest(value, right)),
-        )
-    })
+    if right.clone().any(|word| word == value) {
+        return None;
+    }
+    Some((
+        format!("`{value}` is not {what}"),
+        format!("Did you mean `{}`?", nearest(value, right)),
+    ))
 }

@@ -1,4 +1,5 @@
-//! Whether the groups, the running Pods and the next ones, are in the mesh and at the cluster's level.
+//! Whether the groups, the running Pods and the next ones, are in the mesh and at the cluster's
+//! level.
 
 use crate::api::{Level, annotations, labels, rules};
 use crate::mesh::mode::level::Reason;
@@ -34,8 +35,8 @@ fn added_opt_out(plan: &Plan, pod: &RayPod) -> Option<OptOut> {
         .find(|setting| !pod.setup.has_sidecar && setting.data_plane() == expected)
 }
 
-/// Reports Pods with an opt-out that their template lacks. Replacing them does not help while new Pods get
-/// the setting too.
+/// Reports Pods with an opt-out that their template lacks. Replacing them does not help while new
+/// Pods get the setting too.
 fn opted_out(report: &mut Report, plan: &Plan, pods: &Pods, setting: OptOut) {
     let message = format!(
         "{pods} have {setting}, which their template has not. They are outside the mesh, so their traffic is plaintext, which STRICT refuses."
@@ -47,9 +48,10 @@ fn opted_out(report: &mut Report, plan: &Plan, pods: &Pods, setting: OptOut) {
     report.add_with_fix(&rules::NO_SIDECAR, WHOLE_CLUSTER, message, fix);
 }
 
-pub fn level_held(report: &mut Report, plan: &Plan) {
-    // A cluster that asks for nothing may have started under another default, which is not its owner's doing.
-    if plan.reason == Reason::Held && plan.wish.reason != Reason::Sidecars {
+pub fn level_kept(report: &mut Report, plan: &Plan) {
+    // A cluster that asks for nothing may have started under another default, which is not its
+    // owner's doing.
+    if plan.reason == Reason::RunningPods && plan.wish.reason != Reason::Sidecars {
         let message = format!(
             "The cluster stays at {} while Pods of that level live, though it would now get {}.",
             plan.level(),
@@ -136,7 +138,8 @@ pub fn next_pod_lacks_sidecar(report: &mut Report, plan: &Plan) {
     report.add(&rules::NEXT_POD_LACKS_SIDECAR, WHOLE_CLUSTER, message);
 }
 
-/// Reports a cluster that its running Pods keep under raymesh, in a namespace that the webhooks now skip.
+/// Reports a cluster that its running Pods keep under raymesh, in a namespace that the webhooks now
+/// skip.
 pub fn namespace_not_selected(report: &mut Report, plan: &Plan) {
     if !plan.snapshot.is_selected(&plan.settings) {
         let message = "The Namespace no longer matches raymesh's namespace selector. The running Pods keep working, but a new Pod would not be patched, and so could not reach them.";
@@ -173,7 +176,8 @@ pub fn check_group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
         );
     }
     let head = &plan.cluster.head.node;
-    // If the running Pods have another data plane than the labels now give, other findings report that.
+    // If the running Pods have another data plane than the labels now give, other findings report
+    // that.
     if head.host_network || plan.next_data_plane(head) != plan.data_plane() {
         return;
     }

@@ -1,4 +1,5 @@
-//! Mesh settings that differ from what raymesh assumes, as detected from a cluster's own Pods and labels.
+//! Mesh settings that differ from what raymesh assumes, as detected from a cluster's own Pods and
+//! labels.
 
 use crate::api::rules;
 use crate::mesh::mode::plan::Plan;
@@ -17,8 +18,8 @@ pub fn check(report: &mut Report, plan: &Plan, path: &str) {
     }
 }
 
-/// Reports an istiod outside the default root namespace. istiod need not run in the root namespace, so any
-/// other value of `--istio-namespace` is trusted.
+/// Reports an istiod outside the default root namespace. istiod need not run in the root namespace,
+/// so any other value of `--istio-namespace` is trusted.
 fn root_namespace(report: &mut Report, plan: &Plan, path: &str) {
     let placement = plan.snapshot.placement(&plan.cluster.head.node);
     let shown = plan
@@ -46,8 +47,9 @@ fn cluster_domain(report: &mut Report, plan: &Plan, path: &str) {
         .snapshot
         .control_plane()
         .and_then(|istiod| istiod.cluster_domain.as_deref());
-    if let Some(domain) =
-        istios.filter(|domain| !ours.is(domain) && plan.transport().has_istio_rules())
+    if let Some(domain) = istios
+        && !ours.is(domain)
+        && plan.transport().has_istio_rules()
     {
         let message = format!(
             "The sidecars have the cluster domain {domain}, and raymesh has {ours}. So raymesh's Istio objects name a host that istiod does not know."
@@ -59,17 +61,13 @@ fn cluster_domain(report: &mut Report, plan: &Plan, path: &str) {
 
 fn waypoints(report: &mut Report, plan: &Plan, path: &str) {
     let namespace = &plan.cluster.meta.namespace;
-    let of_namespace = plan
-        .snapshot
-        .namespace
-        .as_ref()
-        .and_then(|meta| waypoint::asked_for(&meta.labels, namespace));
-    let of_namespace = of_namespace.filter(|_| {
-        plan.snapshot
-            .waypoint
-            .as_deref()
-            .is_none_or(waypoint::takes_calls_to_pods)
-    });
+    let stored = plan.snapshot.waypoint.as_deref();
+    let of_namespace = match &plan.snapshot.namespace {
+        Some(meta) if stored.is_none_or(waypoint::takes_calls_to_pods) => {
+            waypoint::asked_for(&meta.labels, namespace)
+        }
+        _ => None,
+    };
     let used = plan.cluster.groups().find_map(|group| {
         let labels = &group.node.labels;
         if labels.contains_key(waypoint::USE_WAYPOINT) {

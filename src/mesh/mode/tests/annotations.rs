@@ -15,7 +15,7 @@ fn owned_by(kind: &str, annotations: &str) -> Scenario {
     scenario
 }
 
-fn access_and_guests(scenario: &Scenario) -> (Access, usize) {
+fn access_and_allowed(scenario: &Scenario) -> (Access, usize) {
     let plan = scenario.plan();
     (plan.access(), plan.overrides.allowed.len())
 }
@@ -35,7 +35,7 @@ fn an_owners_annotations_replace_the_copies_on_its_cluster() {
             let scenario = owned_by(kind, annotations);
             assert!(scenario.was_affected);
             assert_eq!(
-                access_and_guests(&scenario),
+                access_and_allowed(&scenario),
                 expected,
                 "{kind} {annotations}"
             );
@@ -53,7 +53,7 @@ fn an_annotation_that_a_user_put_on_the_cluster_counts_where_the_owner_has_none(
         ("{raymesh.dev/access: cluster}", Access::Cluster),
     ] {
         assert_eq!(
-            access_and_guests(owned_by("RayService", annotations).edit(managers)),
+            access_and_allowed(owned_by("RayService", annotations).edit(managers)),
             (expected, 0)
         );
     }
@@ -65,7 +65,7 @@ fn a_later_resource_with_the_owners_name_has_no_say() {
     scenario.apply(
         "{apiVersion: ray.io/v1, kind: RayJob, metadata: {name: ray, uid: later}, spec: {}}",
     );
-    assert_eq!(access_and_guests(&scenario), (Access::Namespace, 2));
+    assert_eq!(access_and_allowed(&scenario), (Access::Namespace, 2));
 }
 
 #[test]

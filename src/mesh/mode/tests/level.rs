@@ -64,7 +64,7 @@ fn a_fleet_that_prefers_l7_gets_the_highest_level_that_works() {
 }
 
 #[test]
-fn living_pods_hold_the_level_and_terminating_ones_do_not() {
+fn living_pods_keep_the_level_and_terminating_ones_do_not() {
     let mut scenario = Scenario::new(AT_L7);
     scenario.run_pod("head", |pod| {
         pod["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into()
@@ -74,13 +74,13 @@ fn living_pods_hold_the_level_and_terminating_ones_do_not() {
     let plan = scenario.run_pod("head", |_| {}).edit(AT_L7).plan();
     assert_eq!(
         (plan.level(), plan.wish.level, plan.reason),
-        (Mtls, L7, Reason::Held)
+        (Mtls, L7, Reason::RunningPods)
     );
     assert_eq!(scenario.delete_pods().plan().level(), L7);
 }
 
 #[test]
-fn the_pods_of_an_earlier_cluster_hold_nothing() {
+fn the_pods_of_an_earlier_cluster_decide_nothing() {
     let mut scenario = Scenario::new(AT_MTLS);
     scenario
         .start()
@@ -101,7 +101,7 @@ fn a_namespace_that_the_webhooks_leave_out_is_off_whatever_is_asked() {
 }
 
 #[test]
-fn a_namespace_that_is_not_selected_gets_nothing_once_no_pod_holds_a_level() {
+fn a_namespace_that_is_not_selected_gets_nothing_once_no_pod_has_a_level() {
     let mut scenario = Scenario::new(
         "metadata: {annotations: {raymesh.dev/level: mtls, raymesh.dev/access: namespace}}",
     );

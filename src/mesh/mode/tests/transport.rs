@@ -6,8 +6,8 @@ use crate::api::{
 };
 use crate::cache::Kind;
 use crate::mesh::mode::no_envoy_filter::{
-    NoEnvoyFilter, NoEnvoyFilter::Held, NoEnvoyFilter::NotServed, NoEnvoyFilter::RootNamespace,
-    NoEnvoyFilter::TurnedOff,
+    NoEnvoyFilter, NoEnvoyFilter::NotServed, NoEnvoyFilter::RootNamespace,
+    NoEnvoyFilter::RunningPods, NoEnvoyFilter::TurnedOff,
 };
 use crate::model::istio::{DataPlane, IstioKind};
 use crate::scenario::{AMBIENT, AT_MTLS, INJECTED, Scenario, UNLABELLED};
@@ -55,9 +55,10 @@ fn turning_envoy_filters_off_changes_nothing_under_running_pods() {
 }
 
 #[test]
-fn living_pods_hold_the_transport_through_any_change_of_labels() {
-    // The level, the labels at the start and later, and the transport with those Pods and without them.
-    for (level, before, after, held, then) in [
+fn living_pods_keep_the_transport_through_any_change_of_labels() {
+    // The level, the labels at the start and later, and the transport with those Pods and without
+    // them.
+    for (level, before, after, kept, then) in [
         ("", INJECTED, UNLABELLED, Matcher, OutsideMesh),
         ("", INJECTED, AMBIENT, Matcher, Ambient),
         (AT_MTLS, INJECTED, UNLABELLED, Matcher, OutsideMesh),
@@ -82,7 +83,7 @@ fn living_pods_hold_the_transport_through_any_change_of_labels() {
             .label_namespace(after);
         assert_eq!(
             scenario.plan().transport(),
-            held,
+            kept,
             "{level}: {before} to {after}"
         );
         assert_eq!(
@@ -94,7 +95,7 @@ fn living_pods_hold_the_transport_through_any_change_of_labels() {
 }
 
 #[test]
-fn a_pod_that_istio_failed_to_inject_holds_no_sidecars() {
+fn a_pod_that_istio_failed_to_inject_keeps_no_sidecars() {
     let mut scenario = Scenario::new("");
     scenario
         .run_pod("head", |pod| pod["spec"]["initContainers"] = Value::Null)
@@ -106,7 +107,7 @@ fn a_pod_that_istio_failed_to_inject_holds_no_sidecars() {
 }
 
 #[test]
-fn a_stamp_without_a_known_transport_holds_sidecars_where_istio_objects_exist() {
+fn a_stamp_without_a_known_transport_keeps_sidecars_where_istio_objects_exist() {
     for stamp in ["{}", r#"{"transport": "from-a-later-release"}"#] {
         for (has_objects, labels, expected) in [
             (true, UNLABELLED, Chains),
@@ -142,7 +143,7 @@ fn an_envoy_filter_comes_under_running_pods_only_if_its_crd_was_late() {
     turned_on.settings.envoy_filters = false;
     assert_eq!(without_filter(turned_on.start()), Some(TurnedOff));
     turned_on.settings.envoy_filters = true;
-    assert_eq!(without_filter(&turned_on), Some(Held));
+    assert_eq!(without_filter(&turned_on), Some(RunningPods));
     assert_eq!(turned_on.delete_pods().plan().transport(), Matcher);
 
     turned_on.settings.istio_namespace = "ml".to_owned();

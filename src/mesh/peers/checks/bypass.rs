@@ -82,8 +82,9 @@ fn bypassed_ports(
     bypass.ports_among(&own, ports.between_nodes(), peers)
 }
 
-/// Reports running Pods whose traffic bypasses their sidecar. A Pod keeps the settings that it started with,
-/// and another webhook may have added some. The templates' findings in `written` are not repeated.
+/// Reports running Pods whose traffic bypasses their sidecar. A Pod keeps the settings that it
+/// started with, and another webhook may have added some. The templates' findings in `written` are
+/// not repeated.
 pub fn bypassing_pods(report: &mut Report, plan: &Plan, ports: &Ports, written: &[Finding]) {
     let addresses = plan.snapshot.addresses();
     let is_news = |rule: &Rule| written.iter().all(|finding| finding.code != rule.code);
@@ -106,18 +107,18 @@ pub fn bypassing_pods(report: &mut Report, plan: &Plan, ports: &Ports, written: 
     }
 
     let setting_of = |pod: &RayPod| {
-        pod.setup.bypasses.iter().find_map(|(name, bypass)| {
-            let group = plan
-                .cluster
-                .groups()
-                .zip(&ports.groups)
-                .find(|(group, _)| is_in(pod, group));
-            let serve = group
-                .map(|(_, ports)| ports.serve.as_slice())
-                .unwrap_or_default();
-            let ports = bypassed_ports(ports, bypass, &pod.setup.ray_ports, serve, &addresses);
-            (!ports.is_empty()).then(|| (name.clone(), ports))
-        })
+        let mut groups = plan.cluster.groups().zip(&ports.groups);
+        let serve = match groups.find(|(group, _)| is_in(pod, group)) {
+            Some((_, planned)) => planned.serve.as_slice(),
+            None => &[],
+        };
+        for (name, bypass) in &pod.setup.bypasses {
+            let bypassed = bypassed_ports(ports, bypass, &pod.setup.ray_ports, serve, &addresses);
+            if !bypassed.is_empty() {
+                return Some((name.clone(), bypassed));
+            }
+        }
+        None
     };
     if is_news(&rules::PORT_BYPASSES_MESH)
         && let Some(pods) = Pods::living(&plan.snapshot, |pod| {

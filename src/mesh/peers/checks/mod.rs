@@ -1,7 +1,7 @@
 //! Checks on whatever keeps the calls between nodes from using mTLS.
 
 pub mod bypass;
-pub mod form;
+pub mod envoy_filter;
 pub mod policies;
 pub mod undeclared;
 pub mod unpinned;

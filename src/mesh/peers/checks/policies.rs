@@ -1,4 +1,5 @@
-//! How the user's PeerAuthentications, DestinationRules, VirtualServices and Sidecars affect one cluster.
+//! How the user's PeerAuthentications, DestinationRules, VirtualServices and Sidecars affect one
+//! cluster.
 
 use crate::api::rules;
 use crate::mesh::mode::Plan;
@@ -46,45 +47,32 @@ fn mtls_turned_off(report: &mut Report, plan: &Plan, ports: &Ports, hosts: &[Hos
 }
 
 fn users_rules(report: &mut Report, ports: &Ports, hosts: &[Host], peers: &Peers, path: &str) {
-    let advised = hosts.iter().find_map(|host| {
-        let of_destination_rule = |rule| {
-            Some((
-                "DestinationRule",
-                rule,
-                shortcomings(ports, peers, host, rule)?,
-            ))
+    for host in hosts {
+        let (kind, rule, fix) = if let Some(rule) = &host.users_destination_rule
+            && let Some(fix) = shortcomings(ports, peers, host, rule)
+        {
+            ("DestinationRule", rule, fix)
+        } else if let Some(rule) = &host.users_virtual_service {
+            let fix = "See that it has retries.attempts: 0, or Istio may run a call twice.";
+            ("VirtualService", rule, fix.to_owned())
+        } else {
+            continue;
         };
-        let retries = "See that it has retries.attempts: 0, or Istio may run a call twice.";
-        let of_virtual_service = || {
-            Some((
-                "VirtualService",
-                host.users_virtual_service.as_ref()?,
-                retries.to_owned(),
-            ))
-        };
-        Some((
-            host,
-            host.users_destination_rule
-                .as_ref()
-                .and_then(of_destination_rule)
-                .or_else(of_virtual_service)?,
-        ))
-    });
-    if let Some((host, (kind, rule, fix))) = advised {
         let message = format!(
             "{kind} {} applies to Service {}, so raymesh makes none.",
             rule.metadata, host.service
         );
-        report.add_with_fix(&rules::USERS_RULE_APPLIES, path, message, fix);
+        return report.add_with_fix(&rules::USERS_RULE_APPLIES, path, message, fix);
     }
 }
 
-/// Advice on the settings that raymesh's DestinationRule would have and the user's lacks. They are compared
-/// on the peers' upstream port, or else on the GCS's port.
+/// Advice on the settings that raymesh's DestinationRule would have and the user's lacks. They are
+/// compared on the peers' upstream port, or else on the GCS's port.
 fn shortcomings(ports: &Ports, peers: &Peers, host: &Host, rule: &HostRule) -> Option<String> {
-    let of_peers = peers
-        .upstream_port
-        .filter(|_| host.kind == HostKind::MeshService);
+    let of_peers = match host.kind {
+        HostKind::MeshService => peers.upstream_port,
+        HostKind::HeadService => None,
+    };
     let policy = rule.traffic_policy(of_peers.or(ports.on_head(Role::Gcs)).unwrap_or_default());
     let mut needs = Vec::new();
     if !policy.requires_mtls() {
@@ -98,17 +86,19 @@ fn shortcomings(ports: &Ports, peers: &Peers, host: &Host, rule: &HostRule) -> O
     if !policy.has_keepalive() {
         needs.push("connectionPool.tcp.tcpKeepalive, or calls to a vanished node hang".to_owned());
     }
-    let place = policy
-        .port()
-        .map(|port| format!(", in its portLevelSettings for {port},"))
-        .unwrap_or_default();
-    (!needs.is_empty()).then(|| {
-        format!(
-            "See that it has{place} {}. Or give the host {} such a rule of its own.",
-            needs.join("; "),
-            host.fqdn.as_str()
-        )
-    })
+    if needs.is_empty() {
+        return None;
+    }
+
+    let place = match policy.port() {
+        Some(port) => format!(", in its portLevelSettings for {port},"),
+        None => String::new(),
+    };
+    Some(format!(
+        "See that it has{place} {}. Or give the host {} such a rule of its own.",
+        needs.join("; "),
+        host.fqdn.as_str()
+    ))
 }
 
 fn nodes_hidden(report: &mut Report, hosts: &[Host], path: &str) {

@@ -13,7 +13,8 @@ use crate::model::k8s::{PortSet, Service};
 use crate::model::kuberay::Group;
 use crate::model::ray::WorkerPorts;
 
-/// Without a peer chain, a sidecar encrypts a call to a Pod only on a port that a headless Service declares.
+/// Without an EnvoyFilter, a sidecar encrypts a call to a Pod only on a port that a headless
+/// Service declares.
 pub fn undeclared_ports(
     report: &mut Report,
     plan: &Plan,
@@ -23,7 +24,7 @@ pub fn undeclared_ports(
     if plan.data_plane() != DataPlane::Sidecar {
         return;
     }
-    let listed: PortSet = service_ports.ports.keys().copied().collect();
+    let listed = service_ports.numbers();
     let mut declared = BTreeMap::new();
     let mut undeclared_of = |pod: &RayPod| {
         let of_its_group = declared
@@ -37,10 +38,10 @@ pub fn undeclared_ports(
     };
     // Skip a Pod that raymesh did not admit, since a separate finding reports it.
     let is_judged = |pod: &RayPod| pod.setup.level.is_some() || plan.level() == Level::Off;
-    let is_chained =
+    let is_peer =
         |pod: &RayPod| plan.transport().has_envoy_filter() && !peers.left_out.contains(&pod.name);
     let is_at_fault =
-        |pod: &RayPod| is_judged(pod) && !is_chained(pod) && undeclared_of(pod).is_some();
+        |pod: &RayPod| is_judged(pod) && !is_peer(pod) && undeclared_of(pod).is_some();
     let Some(pods) = Pods::living(&plan.snapshot, is_at_fault) else {
         return;
     };
@@ -84,7 +85,11 @@ fn undeclared(pod: &RayPod, declared: &PortSet) -> Option<String> {
                 .fixed_between_nodes()
                 .union(workers)
                 .without(declared);
-            (!missing.is_empty()).then(|| format!("ports {missing}"))
+            if missing.is_empty() {
+                None
+            } else {
+                Some(format!("ports {missing}"))
+            }
         }
         _ => Some("ports that are not pinned".to_owned()),
     }

@@ -1,4 +1,5 @@
-//! Findings on calls that hang, and on listeners that cost too much, in a cluster without an EnvoyFilter.
+//! Findings on calls that hang, and on listeners that cost too much, in a cluster without an
+//! EnvoyFilter.
 
 use crate::api::{Level, Transport, annotations, rules};
 use crate::mesh::mode::{LISTENER_BUDGET, NoEnvoyFilter, Plan, Reason, is_too_large_to_list};
@@ -13,9 +14,10 @@ pub fn check(report: &mut Report, plan: &Plan, locations: &[NodeLocation], root:
     let groups = format!("{root}.workerGroupSpecs");
     listeners(report, plan, &groups);
 
-    let remedy = plan
-        .no_envoy_filter()
-        .map_or("Let raymesh use level mtls or l7.", NoEnvoyFilter::remedy);
+    let remedy = match plan.no_envoy_filter() {
+        Some(cause) => cause.remedy(),
+        None => "Let raymesh use level mtls or l7.",
+    };
     let mut serve = |path: &str, variable: &str, whose: String| {
         let message = format!(
             "With {variable}, Serve's replicas in {whose} listen on ports that no Service declares. Under STRICT, calls to them will hang."

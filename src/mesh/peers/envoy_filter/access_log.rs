@@ -1,5 +1,6 @@
-//! The access log of the peers' filter chain. A patch cannot refer to the mesh's own access log, so this one
-//! repeats the fields of Istio's default format in the same order, for tools that parse that format.
+//! The access log of the peers' filter chain. A patch cannot refer to the mesh's own access log, so
+//! this one repeats the fields of Istio's default format in the same order, for tools that parse
+//! that format.
 
 use serde_json::{Map, Value, json};
 
@@ -52,9 +53,9 @@ const FIELDS: [(&str, &str, [&str; 2]); 24] = [
 const BARE: [&str; 2] = ["", ""];
 const QUOTED: [&str; 2] = ["\"", "\""];
 
-/// Envoy's logger for this form. It writes to standard output, as Istio's usually does.
-pub fn logger(form: AccessLog) -> Option<Value> {
-    let log_format = match form {
+/// Envoy's logger for this format. It writes to standard output, as Istio's usually does.
+pub(super) fn logger(format: AccessLog) -> Option<Value> {
+    let log_format = match format {
         AccessLog::Off => return None,
         AccessLog::Text => {
             let fields =

@@ -1,15 +1,16 @@
-//! The form of the EnvoyFilter that has one filter chain for each peer.
+//! One filter chain for each peer, where a user's EnvoyFilter or an earlier release rules the
+//! matcher out.
 
 use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
-use super::tcp_proxy;
-use super::tcp_proxy::cidr_range;
+use super::tcp_proxy::{self, cidr_range};
 use crate::model::istio::outbound;
 
-/// The patch that adds one Pod's filter chain. Envoy drains the connections of a chain that changes, so the
-/// chain depends on no other Pod, and must stay exactly as the first release wrote it.
+/// The patch that adds one Pod's filter chain. Envoy drains the connections of a chain that
+/// changes, so the chain depends on no other Pod, and must stay exactly as the first release wrote
+/// it.
 pub fn patch(addresses: &[IpAddr], upstream: &str) -> Value {
     json!({
         "applyTo": "FILTER_CHAIN",

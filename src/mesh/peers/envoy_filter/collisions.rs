@@ -16,7 +16,7 @@ use crate::model::k8s::PortSet;
 const HTTP_CHAIN: &str = "outbound-http";
 
 /// Removes the listeners and the inbound chains that would treat a call between nodes as HTTP.
-pub fn removals(collisions: &Collisions) -> Vec<Value> {
+pub(super) fn removals(collisions: &Collisions) -> Vec<Value> {
     let mut patches = Vec::new();
     for port in collisions.metrics.iter() {
         patches.push(remove_listeners(&json!({"portNumber": port})));
@@ -69,8 +69,8 @@ pub fn reclaims(plan: &Plan, peers: &Peers, ports: &PortSet, upstream: &str) -> 
     patches
 }
 
-/// Names the HTTP chain of every outbound listener. Envoy drains a chain whose name changes, so this is done from a
-/// sidecar's start, whichever ports are reclaimed later.
+/// Names the HTTP chain of every outbound listener. Envoy drains a chain whose name changes, so
+/// this is done from a sidecar's start, whichever ports are reclaimed later.
 fn name_http_chains() -> Value {
     json!({
         "applyTo": "FILTER_CHAIN",
@@ -91,7 +91,8 @@ fn remove_listeners(listener: &Value) -> Value {
     })
 }
 
-/// Leaves a declared port to the catch-all chains, which choose HTTP or TCP by what the caller's sidecar says.
+/// Leaves a declared port to the catch-all chains, which choose HTTP or TCP by what the caller's
+/// sidecar says.
 fn remove_inbound_chain(port: u16, metadata: &Value) -> Value {
     json!({
         "applyTo": "FILTER_CHAIN",

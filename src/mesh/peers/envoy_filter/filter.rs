@@ -1,4 +1,4 @@
-//! The filter as a whole, and the patches that every form has.
+//! The filter as a whole, and the patches that every transport has.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -21,8 +21,9 @@ pub fn envoy_filter(plan: &Plan, peers: &Peers, collisions: &Collisions) -> Owne
     }
     patches.extend(collisions::removals(collisions));
     if let Some(port) = peers.upstream_port {
-        // This is Envoy's cluster for one port of the mesh Service. It connects over mTLS to whatever
-        // address and port were asked for, and accepts only the identities of this cluster's Pods.
+        // This is Envoy's cluster for one port of the mesh Service. It connects over mTLS to
+        // whatever address and port were asked for, and accepts only the identities of this
+        // cluster's Pods.
         let upstream = format!(
             "outbound|{port}||{}",
             plan.names.service_fqdn(&plan.names.service)
@@ -54,8 +55,8 @@ pub fn envoy_filter(plan: &Plan, peers: &Peers, collisions: &Collisions) -> Owne
     }
     let spec = json!({
         "workloadSelector": {"labels": admitted_nodes(&plan.cluster)},
-        // Apply this filter before the user's own, so that those can modify its result. Without a priority,
-        // `istioctl analyze` also warns about the REMOVE operations.
+        // Apply this filter before the user's own, so that those can modify its result. Without a
+        // priority, `istioctl analyze` also warns about the REMOVE operations.
         "priority": -1,
         "configPatches": patches,
     });
@@ -67,8 +68,8 @@ pub fn envoy_filter(plan: &Plan, peers: &Peers, collisions: &Collisions) -> Owne
     )
 }
 
-/// Adds a route for this address to the port's wildcard listener, which would otherwise pass its requests
-/// through in plaintext.
+/// Adds a route for this address to the port's wildcard listener, which would otherwise pass its
+/// requests through in plaintext.
 fn route_by_address(server: SocketAddr, upstream: &str) -> Value {
     let host = match server.ip() {
         IpAddr::V4(address) => address.to_string(),
@@ -88,8 +89,8 @@ fn route_by_address(server: SocketAddr, upstream: &str) -> Value {
     })
 }
 
-/// Lifts Envoy's limit of 1,024 concurrent streams per connection. Ray holds a call open for each pending
-/// task of an actor, so at the limit the call that would release the others never arrives.
+/// Lifts Envoy's limit of 1,024 concurrent streams per connection. Ray holds a call open for each
+/// pending task of an actor, so at the limit the call that would release the others never arrives.
 fn unlimited_streams() -> Value {
     const FILTER: &str = "envoy.filters.network.http_connection_manager";
     json!({

@@ -1,4 +1,4 @@
-//! The form of the EnvoyFilter that has one filter chain for all peers, which a matcher selects by
+//! One filter chain for all peers, which a matcher selects by
 //! destination address.
 //!
 //! Only the matcher holds addresses, and Envoy swaps a matcher without ending any connection.
@@ -9,9 +9,8 @@ use serde_json::{Map, Value, json};
 use super::tcp_proxy::{PEERS, cidr_range};
 use super::{access_log, tcp_proxy};
 use crate::api::{AccessLog, Choice};
-use crate::model::istio::outbound;
 use crate::model::istio::outbound::{
-    BLACKHOLE_CHAIN, CATCH_ALL_CHAIN, DYNAMIC_DNS_CHAIN, HTTP_PROTOCOLS,
+    self, BLACKHOLE_CHAIN, CATCH_ALL_CHAIN, DYNAMIC_DNS_CHAIN, HTTP_PROTOCOLS,
 };
 use crate::model::istio::sidecar::ACCESS_LOG_KEY;
 
@@ -29,9 +28,9 @@ pub fn patches(ranges: &[IpNet], upstream: &str) -> Vec<Value> {
     patches
 }
 
-/// What gives a port's wildcard listener a peer chain. Any other call goes to `http_chain` if it is HTTP, and
-/// otherwise to the listener's default chain, as it does without a matcher.
-pub fn for_wildcard_listener(ranges: &[IpNet], upstream: &str, http_chain: &str) -> Value {
+/// What gives a port's wildcard listener a peer chain. Any other call goes to `http_chain` if it is
+/// HTTP, and otherwise to the listener's default chain, as it does without a matcher.
+pub(super) fn for_wildcard_listener(ranges: &[IpNet], upstream: &str, http_chain: &str) -> Value {
     json!({
         "filter_chains": [{"name": PEERS, "filters": [tcp_proxy::to_peers(upstream)]}],
         "filter_chain_matcher": by_address(ranges, json!({"matcher_tree": by_protocol(http_chain)})),
@@ -40,10 +39,11 @@ pub fn for_wildcard_listener(ranges: &[IpNet], upstream: &str, http_chain: &str)
 
 /// Turns Istio's blackhole filter chain into the peers' chain, and adds a new blackhole chain.
 ///
-/// A patch cannot copy a chain, and an added chain gets neither Istio's telemetry filters nor the patches of
-/// other EnvoyFilters. The blackhole chain has both, and carries no real traffic.
+/// A patch cannot copy a chain, and an added chain gets neither Istio's telemetry filters nor the
+/// patches of other EnvoyFilters. The blackhole chain has both, and carries no real traffic.
 fn peers_chain(upstream: &str) -> [Value; 3] {
-    // With a matcher, Envoy ignores `filter_chain_match`, but it must still be unique among the chains.
+    // With a matcher, Envoy ignores `filter_chain_match`, but it must still be unique among the
+    // chains.
     let renamed = json!({"name": PEERS, "filter_chain_match": {"destination_port": 1}});
     let blackhole = json!({
         "name": BLACKHOLE_CHAIN,
@@ -69,14 +69,14 @@ fn peers_chain(upstream: &str) -> [Value; 3] {
     ]
 }
 
-/// The patch that adds an access log to the peers' chain. It matches only sidecars that were marked for this
-/// log format at admission, so changing the setting does not affect running sidecars.
-fn log_connections(form: AccessLog) -> Option<Value> {
-    let logger = access_log::logger(form)?;
+/// The patch that adds an access log to the peers' chain. It matches only sidecars that were marked
+/// for this log format at admission, so changing the setting does not affect running sidecars.
+fn log_connections(format: AccessLog) -> Option<Value> {
+    let logger = access_log::logger(format)?;
     let mut marked = on_the_peers_proxy();
     json_patch::merge(
         &mut marked,
-        &json!({"proxy": {"metadata": {ACCESS_LOG_KEY: form.word()}}}),
+        &json!({"proxy": {"metadata": {ACCESS_LOG_KEY: format.word()}}}),
     );
     Some(json!({
         "applyTo": "NETWORK_FILTER",
@@ -97,8 +97,8 @@ fn on_the_peers_proxy() -> Value {
     on_the_chain(&json!({"name": PEERS, "filter": {"name": tcp_proxy::NAME}}))
 }
 
-/// Matches on the destination port. A matcher overrides every chain's `filter_chain_match`, so this and
-/// [`by_protocol`] reproduce the conditions of Istio's own chains.
+/// Matches on the destination port. A matcher overrides every chain's `filter_chain_match`, so this
+/// and [`by_protocol`] reproduce the conditions of Istio's own chains.
 fn by_port(otherwise: Value) -> Value {
     let map = json!({outbound::PORT.to_string(): chain(BLACKHOLE_CHAIN)});
     tree(

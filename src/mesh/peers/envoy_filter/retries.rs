@@ -1,8 +1,9 @@
 //! The patches that make a sidecar retry a connection to its own Pod, until a server listens there.
 //!
-//! Istio has one inbound chain for all undeclared ports, and Envoy cannot retry on only some of a chain's ports. Ray
-//! learns of a process's death from a refusal, so its ports stay on that chain, and the others are passed on to an
-//! internal listener that retries. Every connection still passes Istio's own mTLS and authorization first.
+//! Istio has one inbound chain for all undeclared ports, and Envoy cannot retry on only some of a
+//! chain's ports. Ray learns of a process's death from a refusal, so its ports stay on that chain,
+//! and the others are passed on to an internal listener that retries. Every connection still passes
+//! Istio's own mTLS and authorization first.
 //!
 //! Each patch matches only sidecars that were marked at admission, so none changes a running one.
 
@@ -50,13 +51,15 @@ fn on_the_passthrough_proxy(proxy: &Value) -> Value {
     })
 }
 
-/// Envoy's jitter halves the mean interval, so these last two minutes, as LightGBM's own retries do.
+/// Envoy's jitter halves the mean interval, so these last two minutes, as LightGBM's own retries
+/// do.
 fn attempts() -> Value {
     json!({"max_connect_attempts": 250, "backoff_options": {"base_interval": "0.25s", "max_interval": "1s"}})
 }
 
-/// The filter that sends a connection to the internal listener, unless it is for one of Ray's ports. Those are in the
-/// sidecar's own metadata, so that the filter is the same for every Pod and never has to change.
+/// The filter that sends a connection to the internal listener, unless it is for one of Ray's
+/// ports. Those are in the sidecar's own metadata, so that the filter is the same for every Pod and
+/// never has to change.
 fn divert_other_ports() -> Value {
     let (fixed, workers) = (
         format!("xds.node.metadata.{FIXED_PORTS_KEY}"),
@@ -109,8 +112,8 @@ fn cluster() -> Value {
     })
 }
 
-/// It must not inspect the first bytes, for example to spare gRPC: Envoy would then drop the message of a client
-/// that closes right after sending it.
+/// It must not inspect the first bytes, for example to spare gRPC: Envoy would then drop the
+/// message of a client that closes right after sending it.
 fn listener() -> Value {
     let mut proxy = json!({"stat_prefix": RETRY, "cluster": PASSTHROUGH, "idle_timeout": "0s"});
     json_patch::merge(&mut proxy, &attempts());

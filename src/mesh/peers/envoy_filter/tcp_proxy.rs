@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 pub const NAME: &str = "envoy.filters.network.tcp_proxy";
 
 /// The name of the peers' chain, and the prefix of its statistics.
-pub const PEERS: &str = "ray-peers";
+pub(super) const PEERS: &str = "ray-peers";
 
 /// A TCP proxy filter with these fields in its `typed_config`.
 pub fn with(mut config: Value) -> Value {
@@ -16,10 +16,10 @@ pub fn with(mut config: Value) -> Value {
 }
 
 /// The filter that connects to a peer through the Envoy cluster `upstream`.
-pub fn to_peers(upstream: &str) -> Value {
+pub(super) fn to_peers(upstream: &str) -> Value {
     with(json!({"stat_prefix": PEERS, "cluster": upstream, "idle_timeout": "0s"}))
 }
 
-pub fn cidr_range(range: IpNet) -> Value {
+pub(super) fn cidr_range(range: IpNet) -> Value {
     json!({"address_prefix": range.addr(), "prefix_len": range.prefix_len()})
 }

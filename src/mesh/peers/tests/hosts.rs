@@ -34,7 +34,8 @@ fn hosts(scenario: &Scenario, source: Source) -> String {
 
 #[test]
 fn a_host_is_a_service_of_the_clusters_own() {
-    // The head Service's name, a Service that exists, and the hosts of a stored cluster and of a manifest.
+    // The head Service's name, a Service that exists, and the hosts of a stored cluster and of a
+    // manifest.
     for (name, existing, stored, in_manifest) in [
         ("db", None, "ray-mesh", "ray-mesh db"),
         (

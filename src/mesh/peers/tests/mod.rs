@@ -1,6 +1,6 @@
 //! Table tests, on a cluster in memory.
 
-mod form;
 mod hosts;
 mod policies;
 mod retries;
+mod transport;

@@ -1,4 +1,5 @@
-//! Sidecars, DestinationRules and settings of the mesh that hide or weaken the peers' Envoy cluster.
+//! Sidecars, DestinationRules and settings of the mesh that hide or weaken the peers' Envoy
+//! cluster.
 
 use serde_json::json;
 

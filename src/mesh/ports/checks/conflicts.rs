@@ -1,5 +1,5 @@
-//! Conflicts among one node's ports. A conflict is an error if `ray start` aborts on it, or if Istio cannot
-//! carry the port.
+//! Conflicts among one node's ports. A conflict is an error if `ray start` aborts on it, or if
+//! Istio cannot carry the port.
 
 use super::flags;
 use crate::api::rules;
@@ -34,7 +34,9 @@ fn backwards(report: &mut Report, location: &NodeLocation) {
         bound(Flag::MinWorkerPort, WorkerPorts::DEFAULT.start()),
         bound(Flag::MaxWorkerPort, WorkerPorts::DEFAULT.end()),
     );
-    if let Some((min, max)) = min.zip(max).filter(|(min, max)| max <= min) {
+    if let (Some(min), Some(max)) = (min, max)
+        && max <= min
+    {
         let message = format!(
             "The worker ports of {location} run from {min} to {max}, so `ray start` will abort."
         );
@@ -42,8 +44,8 @@ fn backwards(report: &mut Report, location: &NodeLocation) {
     }
 }
 
-/// Finds overlapping ports as Ray's own check does, which reserves the dashboard's and Ray Client's ports on
-/// workers too.
+/// Finds overlapping ports as Ray's own check does, which reserves the dashboard's and Ray Client's
+/// ports on workers too.
 fn overlaps(report: &mut Report, location: &NodeLocation) {
     let mut ports: Vec<(Role, u16)> = location
         .ray_ports
@@ -65,7 +67,8 @@ fn overlaps(report: &mut Report, location: &NodeLocation) {
                 .filter_map(set_aside),
         );
     }
-    // Sort the user's own flags last, so that the finding for a shared port points at the user's flag.
+    // Sort the user's own flags last, so that the finding for a shared port points at the user's
+    // flag.
     ports.sort_by_key(|(role, _)| {
         role.flag()
             .is_some_and(|flag| location.node.flags.has(flag) && *role != Role::Metrics)
@@ -119,7 +122,8 @@ fn reserved(report: &mut Report, location: &NodeLocation, data_plane: DataPlane)
         .given()
         .map(|workers| reserved.intersection(workers))
         .unwrap_or_default();
-    // Ambient mode is safe: ztunnel binds its ports before Ray starts, and Ray skips a port that is in use.
+    // Ambient mode is safe: ztunnel binds its ports before Ray starts, and Ray skips a port that is
+    // in use.
     if !covered.is_empty() && data_plane == DataPlane::Sidecar {
         let message = format!(
             "The worker ports of {location} cover Istio's own {covered}. A task or actor that binds one will hang."
@@ -155,11 +159,9 @@ fn neighbours(report: &mut Report, location: &NodeLocation) {
 
 /// Reports a role that is not on its default port, although the component `by` assumes that it is.
 pub fn assumed_port(report: &mut Report, location: &NodeLocation, role: Role, by: &str) {
-    if let Some((port, usual)) = location
-        .ray_ports
-        .port(role)
-        .zip(role.default_port())
-        .filter(|(port, usual)| port != usual)
+    if let Some(port) = location.ray_ports.port(role)
+        && let Some(usual) = role.default_port()
+        && port != usual
     {
         let message =
             format!("In {location} the {role} is on {port}, but {by} will look for it on {usual}.");

@@ -10,11 +10,10 @@ const LOWEST_WORKER_PORT: u16 = 1024;
 
 /// `must_be_declared` says whether calls to a port that no Service declares would be plaintext.
 pub fn check(report: &mut Report, location: &NodeLocation, must_be_declared: bool) {
-    let split = location
-        .group
-        .as_ref()
-        .map(|(group, _)| group.split_params.as_slice())
-        .unwrap_or_default();
+    let split = match &location.group {
+        Some((group, _)) => group.split_params.as_slice(),
+        None => &[],
+    };
     for &(flag, split) in split {
         split_value(report, location, flag, split);
     }
@@ -86,7 +85,7 @@ fn value(
         .iter()
         .find(|entry| !entry.trim().parse::<u16>().is_ok_and(|port| port >= lowest))
     {
-        let form = if is_list {
+        let expected = if is_list {
             "numbers with commas between, each"
         } else {
             "a number"
@@ -98,7 +97,7 @@ fn value(
             &rules::NOT_A_PORT,
             &path,
             message,
-            format!("Give {form} from {lowest} to 65535."),
+            format!("Give {expected} from {lowest} to 65535."),
         );
     } else if is_list
         && location

@@ -32,9 +32,9 @@ pub fn check(report: &mut Report, plan: &Plan, location: &NodeLocation) {
         .filter(is_unpinned)
         .filter_map(|role| Some(role.flag()?.name()))
         .collect();
-    unpinned.extend(
-        (location.ray_ports.workers == WorkerPorts::Default).then_some(Flag::MaxWorkerPort.name()),
-    );
+    if location.ray_ports.workers == WorkerPorts::Default {
+        unpinned.push(Flag::MaxWorkerPort.name());
+    }
     if plan.reason.is_by_hand() && data_plane == DataPlane::Sidecar && !unpinned.is_empty() {
         let message = format!(
             "This cluster is set up by hand, and {location} lacks {}. STRICT will refuse calls to the ports that Ray then picks.",

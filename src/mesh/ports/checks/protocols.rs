@@ -10,7 +10,7 @@ use crate::model::kuberay::{Paths, TokenAuth};
 use crate::model::ray::{Role, Wire};
 
 /// One port, as somebody declared it.
-pub struct Declaration<'a> {
+pub(super) struct Declaration<'a> {
     pub port: u16,
     pub role: Role,
     pub selected: IstioProtocol,
@@ -22,12 +22,10 @@ pub struct Declaration<'a> {
 impl<'a> Declaration<'a> {
     /// `path` is that of the Service's port.
     pub fn in_service(written: &'a ServicePort, port: u16, role: Role, path: &str) -> Self {
-        let (word, field) = written
-            .app_protocol
-            .as_deref()
-            .map_or((written.name.as_str(), "name"), |word| {
-                (word, "appProtocol")
-            });
+        let (word, field) = match &written.app_protocol {
+            Some(word) => (word, "appProtocol"),
+            None => (&written.name, "name"),
+        };
         Self {
             port,
             role,
@@ -40,30 +38,22 @@ impl<'a> Declaration<'a> {
 
 /// Checks the protocols declared in raymesh's annotation, `headService` and `serveService`.
 pub fn check_cluster(report: &mut Report, plan: &Plan, ports: &Ports, paths: Paths) {
-    for (&port, protocol) in plan
-        .overrides
-        .protocols
-        .iter()
-        .filter(|_| plan.level() != Level::Off)
-    {
-        if let Some(role) = ports.roles_of(port).next() {
-            let (word, path) = (
-                protocol.word(),
-                key(paths.annotations, annotations::PROTOCOLS),
-            );
-            judge(
-                report,
-                plan,
-                &Declaration {
-                    port,
-                    role,
-                    selected: IstioProtocol::for_port(port, word, None),
-                    word,
-                    path,
-                },
-            );
+    for (&port, protocol) in &plan.overrides.protocols {
+        if plan.level() != Level::Off
+            && let Some(role) = ports.roles_of(port).next()
+        {
+            let word = protocol.word();
+            let declaration = Declaration {
+                port,
+                role,
+                selected: IstioProtocol::for_port(port, word, None),
+                word,
+                path: key(paths.annotations, annotations::PROTOCOLS),
+            };
+            judge(report, plan, &declaration);
         }
     }
+
     let templates: [(&Option<Service>, String); 2] = [
         (
             &plan.cluster.head_service,
@@ -72,35 +62,28 @@ pub fn check_cluster(report: &mut Report, plan: &Plan, ports: &Ports, paths: Pat
         (&plan.snapshot.serve.service, "spec.serveService".to_owned()),
     ];
     for (service, path) in templates {
-        for (index, written) in service
-            .iter()
-            .flat_map(|service| service.spec.ports.iter().enumerate())
-        {
-            // Skip a port without an appProtocol: raymesh will set the right one, which Istio prefers to the
-            // port's name.
+        let Some(service) = service else {
+            continue;
+        };
+        for (index, written) in service.spec.ports.iter().enumerate() {
+            // Skip a port without an appProtocol: raymesh will set the right one, which Istio
+            // prefers to the port's name.
             let counts =
                 written.is_tcp() && (written.app_protocol.is_some() || plan.level() == Level::Off);
-            let port = plan.cluster.head.node.target_of(written).filter(|_| counts);
-            if let Some((port, role)) =
-                port.and_then(|port| Some((port, ports.roles_of(port).next()?)))
+            if counts
+                && let Some(port) = plan.cluster.head.node.target_of(written)
+                && let Some(role) = ports.roles_of(port).next()
             {
-                judge(
-                    report,
-                    plan,
-                    &Declaration::in_service(
-                        written,
-                        port,
-                        role,
-                        &format!("{path}.spec.ports[{index}]"),
-                    ),
-                );
+                let path = format!("{path}.spec.ports[{index}]");
+                let declaration = Declaration::in_service(written, port, role, &path);
+                judge(report, plan, &declaration);
             }
         }
     }
 }
 
 /// Reports a declaration that would break calls, and returns whether it is correct.
-pub fn judge(report: &mut Report, plan: &Plan, declaration: &Declaration) -> bool {
+pub(super) fn judge(report: &mut Report, plan: &Plan, declaration: &Declaration) -> bool {
     let &Declaration {
         port,
         role,

@@ -1,7 +1,6 @@
 //! Checks on a hand-written Service that selects Ray's Pods.
 
-use super::protocols;
-use super::protocols::Declaration;
+use super::protocols::{self, Declaration};
 use crate::api::{Choice, Finding, Level, rules};
 use crate::mesh::mode::Plan;
 use crate::mesh::ports::pinning::Ports;
@@ -43,7 +42,8 @@ pub fn service(plan: &Plan, ports: &Ports, service: &Service) -> Vec<Finding> {
         if plan.data_plane() == DataPlane::Sidecar {
             let declarations = declarations(service, &selection);
             declared_protocols(&mut report, plan, ports, service, &declarations);
-            // The remaining checks apply only to a Service that is meant to carry the traffic between nodes.
+            // The remaining checks apply only to a Service that is meant to carry the traffic
+            // between nodes.
             let is_internal = |declared: &Declaration| {
                 matches!(
                     declared.role,
@@ -101,8 +101,8 @@ fn declared_protocols(
     }
 }
 
-/// Reports a port to which another Service gives a different protocol, and returns whether all agree. A port
-/// that is left to protocol sniffing agrees with any protocol.
+/// Reports a port to which another Service gives a different protocol, and returns whether all
+/// agree. A port that is left to protocol sniffing agrees with any protocol.
 fn agrees(
     report: &mut Report,
     plan: &Plan,
@@ -111,40 +111,9 @@ fn agrees(
     declaration: &Declaration,
 ) -> bool {
     let Declaration {
-        port,
-        selected,
-        word,
-        path,
-        ..
+        port, word, path, ..
     } = declaration;
-    let differs = |other: IstioProtocol| {
-        other != *selected && ![other, *selected].contains(&IstioProtocol::Sniffed)
-    };
-    let planned = ports
-        .protocol(plan, *port, ServiceKind::Mesh, None)
-        .filter(|_| plan.level().pins_ports() && !plan.cluster.is_guessed);
-    let ours = planned
-        .map(Choice::word)
-        .filter(|word| differs(IstioProtocol::for_port(*port, word, None)))
-        .map(|word| (&plan.names.service, word));
-    let others = plan
-        .other_services()
-        .filter(|other| other.metadata.name != service.metadata.name);
-    let mut theirs = others.flat_map(|other| {
-        other
-            .tcp_ports()
-            .map(move |written| (&other.metadata.name, written))
-    });
-    let theirs = theirs.find(|(_, written)| {
-        plan.cluster.head.node.target_of(written) == Some(*port)
-            && differs(IstioProtocol::of(written))
-    });
-    let Some((other, other_word)) = ours.or(theirs.map(|(name, written)| {
-        (
-            name,
-            written.app_protocol.as_deref().unwrap_or(&written.name),
-        )
-    })) else {
+    let Some((other, other_word)) = other_protocol(plan, ports, service, declaration) else {
         return true;
     };
     let message = format!(
@@ -152,6 +121,41 @@ fn agrees(
     );
     report.add(&rules::SERVICES_DISAGREE, path, message);
     false
+}
+
+/// The name of another Service that gives the port a different protocol, and its word for that.
+fn other_protocol<'a>(
+    plan: &'a Plan,
+    ports: &Ports,
+    service: &Service,
+    declaration: &Declaration,
+) -> Option<(&'a str, &'a str)> {
+    let Declaration { port, selected, .. } = *declaration;
+    let differs = |other: IstioProtocol| {
+        other != selected && ![other, selected].contains(&IstioProtocol::Sniffed)
+    };
+    if plan.level().pins_ports()
+        && !plan.cluster.is_guessed
+        && let Some(planned) = ports.protocol(plan, port, ServiceKind::Mesh, None)
+        && differs(IstioProtocol::for_port(port, planned.word(), None))
+    {
+        return Some((&plan.names.service, planned.word()));
+    }
+
+    for other in plan.other_services() {
+        if other.metadata.name == service.metadata.name {
+            continue;
+        }
+        for written in other.tcp_ports() {
+            if plan.cluster.head.node.target_of(written) == Some(port)
+                && differs(IstioProtocol::of(written))
+            {
+                let word = written.app_protocol.as_deref().unwrap_or(&written.name);
+                return Some((&other.metadata.name, word));
+            }
+        }
+    }
+    None
 }
 
 fn between_nodes(
@@ -184,12 +188,8 @@ fn between_nodes(
 
     let missing: PortSet = selection
         .iter()
-        .flat_map(|(group, ports)| {
-            undeclared(plan, service, group, ports)
-                .runs()
-                .collect::<Vec<_>>()
-        })
-        .collect();
+        .map(|(group, ports)| undeclared(plan, service, group, ports))
+        .sum();
     if !missing.is_empty() {
         let message = format!(
             "Ray listens on ports {missing}, which are not declared. Calls to them are plaintext, which STRICT refuses."
@@ -204,11 +204,12 @@ fn between_nodes(
     let by_address = selection
         .iter()
         .any(|(group, _)| group.node.address != Address::Name);
-    let is_routed =
+    let is_http_between_nodes =
         |declared: &&Declaration| declared.selected.is_http() && declared.role.is_called_by_nodes();
-    if let Some(Declaration {
-        port, word, path, ..
-    }) = declarations.iter().find(is_routed).filter(|_| by_address)
+    if by_address
+        && let Some(Declaration {
+            port, word, path, ..
+        }) = declarations.iter().find(is_http_between_nodes)
     {
         let message = format!(
             "As `{word}`, port {port} is matched by host name, but these nodes advertise addresses. Their calls are plaintext, which STRICT refuses."
@@ -217,7 +218,8 @@ fn between_nodes(
     }
 }
 
-/// A group's node-to-node ports that neither `service` nor any other hand-written headless Service declares.
+/// A group's node-to-node ports that neither `service` nor any other hand-written headless Service
+/// declares.
 fn undeclared(plan: &Plan, service: &Service, group: &Group, ports: &GroupPorts) -> PortSet {
     let others = plan
         .services_by(ServiceOwner::User)
@@ -233,13 +235,11 @@ fn undeclared(plan: &Plan, service: &Service, group: &Group, ports: &GroupPorts)
     let fixed = ports.ray_ports.fixed.iter().filter(|(role, _)| {
         role.is_called_by_nodes() && !matches!(role, Role::Gcs | Role::Dashboard)
     });
-    let needed: PortSet = fixed.map(|&(_, port)| port).collect();
-    ports
-        .ray_ports
-        .workers
-        .given()
-        .map_or(needed.clone(), |workers| workers.union(&needed))
-        .without(&declared)
+    let mut needed: PortSet = fixed.map(|&(_, port)| port).collect();
+    if let Some(workers) = ports.ray_ports.workers.given() {
+        needed = needed.union(workers);
+    }
+    needed.without(&declared)
 }
 
 fn kuberays_labels(report: &mut Report, plan: &Plan, service: &Service) {

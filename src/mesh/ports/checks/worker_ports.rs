@@ -1,4 +1,5 @@
-//! Whether a node has enough worker ports. A task or actor that finds no free port hangs without an error.
+//! Whether a node has enough worker ports. A task or actor that finds no free port hangs without an
+//! error.
 
 use crate::api::annotations::WORKER_PORTS;
 use crate::api::{Level, rules};
@@ -35,7 +36,9 @@ pub fn check_node(report: &mut Report, plan: &Plan, location: &NodeLocation) {
         }
     } else if is_sized_by_user || count >= PLENTY || location.group.is_none() {
         return;
-    } else if let Some(meant) = meant_by_lone_maximum(location).filter(|meant| count < meant / 2) {
+    } else if let Some(meant) = meant_by_lone_maximum(location)
+        && count < meant / 2
+    {
         let shortage = format!(
             "To Ray its max-worker-port means {meant} ports, but {location} can get only {count}"
         );
@@ -69,11 +72,11 @@ pub fn check_node(report: &mut Report, plan: &Plan, location: &NodeLocation) {
 /// How many ports Ray would use, if the user gave only the range's end.
 fn meant_by_lone_maximum(location: &NodeLocation) -> Option<usize> {
     let flags = &location.node.flags;
-    let is_lone = !flags.has(Flag::MinWorkerPort) && !flags.has(Flag::WorkerPortList);
-    flags
-        .port(Flag::MaxWorkerPort)
-        .filter(|_| is_lone)
-        .map(|max| (*WorkerPorts::DEFAULT.start()..=max).len())
+    if flags.has(Flag::MinWorkerPort) || flags.has(Flag::WorkerPortList) {
+        return None;
+    }
+    let max = flags.port(Flag::MaxWorkerPort)?;
+    Some((*WorkerPorts::DEFAULT.start()..=max).len())
 }
 
 pub fn check_budget(
@@ -91,10 +94,8 @@ pub fn check_budget(
         .iter()
         .filter(|location| location.has_own_range())
         .max_by_key(|location| location.ray_ports.workers.given().map(PortSet::len));
-    if let Some(asked) = plan
-        .overrides
-        .worker_ports
-        .filter(|asked| usize::from(asked.get()) > most)
+    if let Some(asked) = plan.overrides.worker_ports
+        && usize::from(asked.get()) > most
     {
         let message = format!(
             "{asked} worker ports are more than fit in the mesh Service, which may list {budget} ports in all."
@@ -106,7 +107,9 @@ pub fn check_budget(
             message,
             fix,
         );
-    } else if let Some(location) = widest.filter(|_| ports.listed().len() > budget) {
+    } else if let Some(location) = widest
+        && ports.listed().len() > budget
+    {
         let message = format!(
             "With the worker ports of {location}, the mesh Service would need more than its {budget} ports. Calls to the rest will hang."
         );

@@ -1,8 +1,8 @@
 //! AuthorizationPolicies, and the calls that they surely refuse.
 //!
-//! Istio refuses a call that a DENY rule matches. If any ALLOW policy selects the server, it also refuses
-//! one that no ALLOW rule matches. On a TCP port a DENY rule loses its HTTP conditions, and so matches
-//! more, while an ALLOW rule that has one is dropped.
+//! Istio refuses a call that a DENY rule matches. If any ALLOW policy selects the server, it also
+//! refuses one that no ALLOW rule matches. On a TCP port a DENY rule loses its HTTP conditions, and
+//! so matches more, while an ALLOW rule that has one is dropped.
 
 use std::sync::Arc;
 
@@ -40,7 +40,8 @@ enum Action {
     #[default]
     Allow,
     Deny,
-    /// AUDIT or CUSTOM. AUDIT refuses nothing, and CUSTOM leaves the decision to an external server.
+    /// AUDIT or CUSTOM. AUDIT refuses nothing, and CUSTOM leaves the decision to an external
+    /// server.
     #[serde(other)]
     Other,
 }
@@ -57,10 +58,12 @@ pub struct Refusal<'a> {
 pub enum RefusalCause {
     /// The DENY rule at this index matches.
     Denied(usize),
-    /// The DENY rule at this index names no port, and matches once its HTTP conditions are left out.
+    /// The DENY rule at this index names no port, and matches once its HTTP conditions are left
+    /// out.
     Widened(usize),
     NotAllowed,
-    /// An ALLOW rule would match, but Istio drops it on a TCP port because it has an HTTP condition.
+    /// An ALLOW rule would match, but Istio drops it on a TCP port because it has an HTTP
+    /// condition.
     AllowedOnHttpOnly,
 }
 
@@ -69,8 +72,8 @@ impl Authorization {
         self.spec.selector.selects(labels)
     }
 
-    /// Whether the server's own proxy enforces this policy. A policy with a target reference applies to a
-    /// gateway or a waypoint instead.
+    /// Whether the server's own proxy enforces this policy. A policy with a target reference
+    /// applies to a gateway or a waypoint instead.
     fn is_enforced_on(&self, server: Peer, root_namespace: &str) -> bool {
         [server.namespace, root_namespace].contains(&self.metadata.namespace.as_str())
             && self.spec.target_ref.is_none()
@@ -132,21 +135,20 @@ pub(super) fn refusal<'a>(
     let is_dropped = |rule: &Rule| call.request.is_none() && rule.has_http_condition();
     let allowed =
         enforced(Action::Allow).map(|policy| policy.may_match(call, |rule| !is_dropped(rule)));
-    let ports = Some(ports.without(&allowed.sum())).filter(|refused| !refused.is_empty())?;
-    Some(
-        match enforced(Action::Allow)
-            .find(|policy| policy.may_match(call, is_dropped).intersects(&ports))
-        {
-            Some(policy) => Refusal {
-                policy: &policy.metadata,
-                cause: RefusalCause::AllowedOnHttpOnly,
-                ports,
-            },
-            None => Refusal {
-                policy: &first.metadata,
-                cause: RefusalCause::NotAllowed,
-                ports,
-            },
-        },
-    )
+    let ports = ports.without(&allowed.sum());
+    if ports.is_empty() {
+        return None;
+    }
+
+    let on_http_only = enforced(Action::Allow)
+        .find(|policy| policy.may_match(call, is_dropped).intersects(&ports));
+    let (policy, cause) = match on_http_only {
+        Some(policy) => (policy, RefusalCause::AllowedOnHttpOnly),
+        None => (first, RefusalCause::NotAllowed),
+    };
+    Some(Refusal {
+        policy: &policy.metadata,
+        cause,
+        ports,
+    })
 }

@@ -1,4 +1,5 @@
-//! The sidecar's listener for outbound calls that match no Service, and users' patches to that listener.
+//! The sidecar's listener for outbound calls that match no Service, and users' patches to that
+//! listener.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -15,14 +16,15 @@ pub const BLACKHOLE_CHAIN: &str = "virtualOutbound-blackhole";
 /// The filter chain that passes through or blocks any other call, by the outbound traffic policy.
 pub const CATCH_ALL_CHAIN: &str = "virtualOutbound-catchall-tcp";
 
-/// The filter chain for plaintext HTTP. It exists from Istio 1.31, and only under `ALLOW_ANY_DYNAMIC_DNS`.
-/// Only then does the listener detect the [`HTTP_PROTOCOLS`].
+/// The filter chain for plaintext HTTP. It exists from Istio 1.31, and only under
+/// `ALLOW_ANY_DYNAMIC_DNS`. Only then does the listener detect the [`HTTP_PROTOCOLS`].
 pub const DYNAMIC_DNS_CHAIN: &str = "virtualOutbound-catchall-tcp-http";
 
 /// What a listener detects of a plaintext call that it routes as HTTP.
 pub const HTTP_PROTOCOLS: [&str; 2] = ["http/1.1", "h2c"];
 
-/// The addresses after which Istio names a port's wildcard listener, for a Pod with an IPv4 address and without.
+/// The addresses after which Istio names a port's wildcard listener, for a Pod with an IPv4 address
+/// and without.
 pub const WILDCARDS: [&str; 2] = ["0.0.0.0", "::"];
 
 /// An EnvoyFilter that affects which filter chain handles an outbound call.
@@ -36,8 +38,8 @@ pub struct OutboundFilter {
     /// The ports on whose wildcard listeners it does so.
     #[serde(skip)]
     pub wildcard_ports: PortSet,
-    /// Whether it adds a filter chain without a name to [`LISTENER`]. Envoy rejects a listener that has both an
-    /// unnamed chain and a matcher.
+    /// Whether it adds a filter chain without a name to [`LISTENER`]. Envoy rejects a listener that
+    /// has both an unnamed chain and a matcher.
     #[serde(skip)]
     pub adds_unnamed_chain: bool,
     spec: Spec,
@@ -101,8 +103,8 @@ struct Chain {
 }
 
 impl OutboundFilter {
-    /// Parses an EnvoyFilter. Returns `None` if it does not affect the choice of a filter chain, or if its
-    /// values do not fit Envoy's types.
+    /// Parses an EnvoyFilter. Returns `None` if it does not affect the choice of a filter chain, or
+    /// if its values do not fit Envoy's types.
     pub fn read(json: &str) -> Option<Self> {
         let mut filter: Self = serde_json::from_str(json).ok()?;
         let mut patches = std::mem::take(&mut filter.spec.config_patches);
@@ -115,7 +117,10 @@ impl OutboundFilter {
         filter.changes_catch_all = !patches.is_empty();
         filter.adds_unnamed_chain = patches.iter().any(ConfigPatch::adds_unnamed_chain);
         let matters = filter.changes_catch_all || !filter.wildcard_ports.is_empty();
-        (matters && filter.spec.target_refs.is_empty()).then_some(filter)
+        if !matters || !filter.spec.target_refs.is_empty() {
+            return None;
+        }
+        Some(filter)
     }
 
     pub fn selects(&self, labels: &Map) -> bool {

@@ -21,7 +21,8 @@ impl From<bool> for Truth {
     }
 }
 
-/// Matches an exact, prefix or suffix pattern. Most of Istio's policy fields allow a `*` only at one end.
+/// Matches an exact, prefix or suffix pattern. Most of Istio's policy fields allow a `*` only at
+/// one end.
 pub fn matches(pattern: &str, text: &str) -> bool {
     match (pattern.strip_prefix('*'), pattern.strip_suffix('*')) {
         (Some(suffix), _) => text.ends_with(suffix),
@@ -66,7 +67,8 @@ pub(super) fn principal(
     caller: &ServiceAccount,
     trust_domain: Option<&str>,
 ) -> Truth {
-    // In a full, five-part principal, Istio treats this domain as an alias of the mesh's trust domain.
+    // In a full, five-part principal, Istio treats this domain as an alias of the mesh's trust
+    // domain.
     const OWN_DOMAIN: &str = "cluster.local";
 
     let path = identity_path(caller);
@@ -115,14 +117,14 @@ pub fn addresses(ranges: &[String], sources: &[IpAddr]) -> Truth {
             .or_else(|| range.parse::<IpAddr>().ok().map(IpNet::from))
     };
     let ranges: Vec<IpNet> = ranges.iter().filter_map(parse).collect();
-    let held = sources
+    let inside = sources
         .iter()
         .filter(|&source| ranges.iter().any(|range| range.contains(source)))
         .count();
-    match held {
+    match inside {
         _ if sources.is_empty() => Truth::Maybe,
         0 => Truth::No,
-        _ if held == sources.len() => Truth::Yes,
+        _ if inside == sources.len() => Truth::Yes,
         _ => Truth::Maybe,
     }
 }

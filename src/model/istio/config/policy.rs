@@ -83,7 +83,8 @@ impl HostRule {
         self.all_hosts().any(names_it) && self.reaches_sidecars_in(namespace)
     }
 
-    /// Whether this rule may apply to any Service in `namespace`. False means that it surely does not.
+    /// Whether this rule may apply to any Service in `namespace`. False means that it surely does
+    /// not.
     pub fn may_govern_in(&self, namespace: &str) -> bool {
         let may_be_there =
             |host: &String| host.starts_with('*') || host.split('.').nth(1) == Some(namespace);
@@ -164,15 +165,15 @@ impl Policies {
         let mut narrowest_first = ports
             .into_iter()
             .chain(wider.map(|policy| (policy.spec.mtls.mode, policy)));
-        narrowest_first
-            .find(|(mode, _)| *mode != MtlsMode::Unset)
-            .map_or((MtlsMode::Permissive, None), |(mode, policy)| {
-                (mode, Some(&policy.metadata))
-            })
+        match narrowest_first.find(|(mode, _)| *mode != MtlsMode::Unset) {
+            Some((mode, policy)) => (mode, Some(&policy.metadata)),
+            None => (MtlsMode::Permissive, None),
+        }
     }
 
-    /// The EnvoyFilter that adds something to the listener `virtualOutbound` of these Pods which a matcher would
-    /// bypass. Of several, one that adds an unnamed chain is preferred, since it conflicts worst.
+    /// The EnvoyFilter that adds something to the listener `virtualOutbound` of these Pods which a
+    /// matcher would bypass. Of several, one that adds an unnamed chain is preferred, since it
+    /// conflicts worst.
     pub fn matcher_conflict(&self, pods: &[&Map]) -> Option<&OutboundFilter> {
         let filters = self.outbound_filters.iter().map(AsRef::as_ref);
         let conflicts = |filter: &&OutboundFilter| {
@@ -253,8 +254,9 @@ impl Policies {
             .retain(|policy| counts(&policy.metadata));
     }
 
-    /// The VirtualService that raymesh's own for a Service must yield to: one that names the Service, or a wildcard
-    /// of its own namespace. Another namespace's wildcard does not count, since any tenant could write it.
+    /// The VirtualService that raymesh's own for a Service must yield to: one that names the
+    /// Service, or a wildcard of its own namespace. Another namespace's wildcard does not count,
+    /// since any tenant could write it.
     pub fn virtual_service(&self, namespace: &str, service: &str, fqdn: &str) -> Option<&HostRule> {
         self.virtual_services
             .iter()

@@ -40,8 +40,8 @@ impl ServiceEntry {
         self.ports_where(IstioProtocol::is_http)
     }
 
-    /// The ports that put another chain than the usual HTTP one on a wildcard listener. A TCP port does so if the
-    /// entry has no address, or has a range.
+    /// The ports that put another chain than the usual HTTP one on a wildcard listener. A TCP port
+    /// does so if the entry has no address, or has a range.
     pub fn other_wildcard_ports(&self) -> PortSet {
         let addresses = &self.spec.addresses;
         let is_wide =

@@ -107,8 +107,10 @@ pub(super) fn hiding(
     };
     let sidecar = oldest(client.namespace, true)
         .or_else(|| oldest(client.namespace, false))
-        .or_else(|| oldest(root_namespace, false))
-        .filter(|sidecar| !sidecar.spec.egress.is_empty())?;
+        .or_else(|| oldest(root_namespace, false))?;
+    if sidecar.spec.egress.is_empty() {
+        return None;
+    }
 
     let names_it = |host: &str| {
         host.split_once('/').is_some_and(|(namespace, name)| {
@@ -139,7 +141,10 @@ pub(super) fn hiding(
             hidden = hidden.without(&egress.ports());
         }
     }
-    (!hidden.is_empty()).then(|| Hiding {
+    if hidden.is_empty() {
+        return None;
+    }
+    Some(Hiding {
         sidecar: sidecar.metadata.clone(),
         cause,
         ports: hidden,

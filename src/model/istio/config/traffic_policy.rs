@@ -46,7 +46,8 @@ struct PortSelector {
 }
 
 impl TrafficPolicy {
-    /// The settings for one port. Port-level settings replace the rule's as a whole, and inherit nothing.
+    /// The settings for one port. Port-level settings replace the rule's as a whole, and inherit
+    /// nothing.
     pub fn on_port(&self, port: u16) -> &Self {
         self.port_level_settings
             .iter()
@@ -56,7 +57,10 @@ impl TrafficPolicy {
 
     /// The port that these settings apply to, or `None` if they apply to the whole rule.
     pub fn port(&self) -> Option<u16> {
-        Some(self.port.number).filter(|&number| number != 0)
+        match self.port.number {
+            0 => None,
+            number => Some(number),
+        }
     }
 
     pub fn requires_mtls(&self) -> bool {
@@ -71,7 +75,10 @@ impl TrafficPolicy {
     }
 
     pub fn max_connections(&self) -> Option<i64> {
-        Some(self.connection_pool.tcp.max_connections).filter(|&limit| limit > 0)
+        match self.connection_pool.tcp.max_connections {
+            ..=0 => None,
+            limit => Some(limit),
+        }
     }
 
     pub fn has_keepalive(&self) -> bool {

@@ -33,7 +33,7 @@ impl Bypass {
         // Istio's injector itself excludes the status port, on every Pod.
         let excluded = || {
             let ports = ports().without(&(STATUS_PORT..=STATUS_PORT).into());
-            (!ports.is_empty()).then_some(ports)
+            if ports.is_empty() { None } else { Some(ports) }
         };
         let ranges = || entries().filter_map(|range| range.parse().ok()).collect();
         let is_all = value.trim() == "*";
@@ -66,10 +66,11 @@ impl Bypass {
         }
     }
 
-    /// The ports that skip the sidecar, among those that a Pod listens on (`own`) and those that it calls on
-    /// its `peers` (`called`). The Pod also calls the `own` port numbers on its peers.
+    /// The ports that skip the sidecar, among those that a Pod listens on (`own`) and those that it
+    /// calls on its `peers` (`called`). The Pod also calls the `own` port numbers on its peers.
     ///
-    /// If no peer's address is known, an IP range that is wide enough is assumed to contain every peer.
+    /// If no peer's address is known, an IP range that is wide enough is assumed to contain every
+    /// peer.
     pub fn ports_among(&self, own: &PortSet, called: &PortSet, peers: &[IpAddr]) -> PortSet {
         let holds =
             |ranges: &[IpNet], peer: &IpAddr| ranges.iter().any(|range| range.contains(peer));

@@ -46,8 +46,8 @@ impl ControlPlane {
 
 /// The root namespace of a managed mesh that can be recognised by the name of a revision.
 ///
-/// AKS's add-on has revisions such as `asm-1-27`. Google's, such as `asm-managed` and `asm-1270-4`, use the
-/// default root namespace.
+/// AKS's add-on has revisions such as `asm-1-27`. Google's, such as `asm-managed` and `asm-1270-4`,
+/// use the default root namespace.
 pub fn root_namespace_of_revision(revision: &str) -> Option<&'static str> {
     let minor = revision.strip_prefix("asm-1-")?;
     minor.parse::<u8>().is_ok().then_some("aks-istio-system")

@@ -65,29 +65,18 @@ pub enum OptOut {
 
 impl OptOut {
     pub fn all_of(labels: &Map, annotations: &Map) -> Vec<Self> {
-        let settings = [
-            (
-                Self::InjectLabel,
-                labels.get(INJECT).is_some_and(|value| value == "false"),
-            ),
-            (
-                Self::InjectAnnotation,
-                !labels.contains_key(INJECT)
-                    && annotations
-                        .get(INJECT)
-                        .is_some_and(|value| value == "false"),
-            ),
-            (
-                Self::DataPlaneLabel,
-                labels
-                    .get(DATAPLANE_MODE)
-                    .is_some_and(|value| value == "none"),
-            ),
-        ];
+        let has = |map: &Map, key: &str, value: &str| map.get(key).is_some_and(|set| set == value);
+        let mut settings = Vec::new();
+        if has(labels, INJECT, "false") {
+            settings.push(Self::InjectLabel);
+        }
+        if !labels.contains_key(INJECT) && has(annotations, INJECT, "false") {
+            settings.push(Self::InjectAnnotation);
+        }
+        if has(labels, DATAPLANE_MODE, "none") {
+            settings.push(Self::DataPlaneLabel);
+        }
         settings
-            .into_iter()
-            .filter_map(|(setting, is_set)| is_set.then_some(setting))
-            .collect()
     }
 
     pub fn data_plane(self) -> DataPlane {
@@ -116,7 +105,8 @@ pub struct PodPlacement<'a> {
     pub labels: &'a Map,
     pub annotations: &'a Map,
     pub host_network: bool,
-    /// The membership that the cluster's other Pods have shown. An opt-out label still overrides it.
+    /// The membership that the cluster's other Pods have shown. An opt-out label still overrides
+    /// it.
     pub implicit: Option<ImplicitMembership>,
 }
 
@@ -136,11 +126,13 @@ impl<'a> PodPlacement<'a> {
         }
     }
 
-    /// The data plane of a Pod that has no sidecar. Unlike injection, ambient mode applies a label change to
-    /// running Pods at once.
+    /// The data plane of a Pod that has no sidecar. Unlike injection, ambient mode applies a label
+    /// change to running Pods at once.
     pub fn data_plane_without_sidecar(&self) -> DataPlane {
-        let implicit =
-            (self.implicit == Some(ImplicitMembership::AmbientLabel)).then_some("ambient");
+        let implicit = match self.implicit {
+            Some(ImplicitMembership::AmbientLabel) => Some("ambient"),
+            _ => None,
+        };
         let mode = self
             .label(DATAPLANE_MODE)
             .or(implicit)
@@ -154,8 +146,10 @@ impl<'a> PodPlacement<'a> {
 
     /// The revision or tag that the labels select. The Namespace's labels override the Pod's.
     pub fn revision(&self) -> Option<&'a str> {
-        let by_revision = self.namespace_label(REVISION).or(self.label(REVISION));
-        by_revision.filter(|_| self.namespace_label(NAMESPACE_INJECTION).is_none())
+        if self.namespace_label(NAMESPACE_INJECTION).is_some() {
+            return None;
+        }
+        self.namespace_label(REVISION).or(self.label(REVISION))
     }
 
     /// Whether the Pod matches the selectors of the injector's webhook configuration.
@@ -173,7 +167,8 @@ impl<'a> PodPlacement<'a> {
         }
     }
 
-    /// Whether istiod injects the Pod once its webhook is called. The label overrides the annotation.
+    /// Whether istiod injects the Pod once its webhook is called. The label overrides the
+    /// annotation.
     fn injector_agrees(&self) -> bool {
         let inject = self
             .label(INJECT)

@@ -17,8 +17,8 @@ pub enum ExportTo {
 }
 
 impl ExportTo {
-    /// Reads the `exportTo` entries of an object in `namespace`. Istio exports an object without entries to
-    /// every namespace.
+    /// Reads the `exportTo` entries of an object in `namespace`. Istio exports an object without
+    /// entries to every namespace.
     pub fn read<'a>(namespace: &'a str, entries: impl IntoIterator<Item = &'a str>) -> Self {
         let mut namespaces = BTreeSet::new();
         for entry in entries

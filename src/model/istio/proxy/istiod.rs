@@ -25,11 +25,10 @@ impl Istiod {
 
     /// The name of the ConfigMap, in istiod's namespace, whose key `mesh` holds the mesh config.
     pub fn config_map_of(pod: &Pod) -> String {
-        let revision = pod
-            .metadata
-            .label(REVISION)
-            .filter(|&revision| revision != DEFAULT_REVISION);
-        revision.map_or("istio".to_owned(), |revision| format!("istio-{revision}"))
+        match pod.metadata.label(REVISION) {
+            None | Some(DEFAULT_REVISION) => "istio".to_owned(),
+            Some(revision) => format!("istio-{revision}"),
+        }
     }
 
     pub fn container(&self) -> Option<&Container> {

@@ -16,5 +16,6 @@ pub fn reserved_ports(data_plane: DataPlane) -> &'static [u16] {
     }
 }
 
-/// The proxy's user and group id. Istio does not capture the traffic of any process that has either id.
+/// The proxy's user and group id. Istio does not capture the traffic of any process that has either
+/// id.
 pub const PROXY_ID: i64 = 1337;

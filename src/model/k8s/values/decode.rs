@@ -33,12 +33,10 @@ pub fn short_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
         fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
             let mut items = Vec::new();
             while let Some(item) = list.next_element()? {
-                match items.len() {
-                    // Most of these lists have one large item, and a `Vec` would start with room for four.
-                    0 => items = vec![item],
-                    MAX_ITEMS => return Err(Error::invalid_length(MAX_ITEMS + 1, &self)),
-                    _ => items.push(item),
+                if items.len() == MAX_ITEMS {
+                    return Err(Error::invalid_length(MAX_ITEMS + 1, &self));
                 }
+                items.push(item);
             }
             Ok(items)
         }

@@ -5,8 +5,8 @@
 const MAX_LENGTH: usize = 63;
 const HASH_LENGTH: usize = 6;
 
-/// The letters of a hash. It has no vowels, so that a hash spells no word, and no digits, so that a hash does
-/// not look like a replica's index.
+/// The letters of a hash. It has no vowels, so that a hash spells no word, and no digits, so that a
+/// hash does not look like a replica's index.
 const ALPHABET: &[u8; 20] = b"bcdfghjklmnpqrstvwxz";
 
 pub fn is_valid(label: &str) -> bool {
@@ -20,7 +20,7 @@ pub fn is_valid(label: &str) -> bool {
 
 /// `<stem>-<suffix>` if that is valid, and else [`hashed`].
 pub fn join(stem: &str, suffix: &str) -> String {
-    let label = [stem, "-", suffix].concat();
+    let label = format!("{stem}-{suffix}");
     if is_valid(&label) {
         label
     } else {
@@ -28,8 +28,8 @@ pub fn join(stem: &str, suffix: &str) -> String {
     }
 }
 
-/// `<stem>-<hash>-<suffix>`, with the stem sanitised and truncated. The hash distinguishes stems that this
-/// makes equal. The label starts with a letter, as a Service's name must.
+/// `<stem>-<hash>-<suffix>`, with the stem sanitised and truncated. The hash distinguishes stems
+/// that this makes equal. The label starts with a letter, as a Service's name must.
 pub fn hashed(stem: &str, suffix: &str) -> String {
     let clean = |c: char| {
         if c.is_ascii_alphanumeric() {
@@ -56,8 +56,8 @@ pub fn hashed(stem: &str, suffix: &str) -> String {
     )
 }
 
-/// A hash of `text`, as `count` letters. It uses FNV-1a, because the standard library's hash may change
-/// between Rust releases.
+/// A hash of `text`, as `count` letters. It uses FNV-1a, because the standard library's hash may
+/// change between Rust releases.
 pub fn letters(text: &str, count: usize) -> String {
     let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
     let hash = text.bytes().fold(0xcbf2_9ce4_8422_2325, step);

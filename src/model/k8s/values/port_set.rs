@@ -46,8 +46,8 @@ impl PortSet {
         self.runs().chain(other.runs()).collect()
     }
 
-    /// The ports in both sets. It iterates over the smaller set, so comparing one node's few ports with a
-    /// whole cluster's is cheap.
+    /// The ports in both sets. It iterates over the smaller set, so comparing one node's few ports
+    /// with a whole cluster's is cheap.
     pub fn intersection(&self, other: &Self) -> Self {
         let (few, many) = if self.runs.len() <= other.runs.len() {
             (self, other)

@@ -1,6 +1,5 @@
 //! A field that may be written as a number or as a string, such as a quantity.
 
-use std::borrow::Cow;
 use std::fmt;
 
 use compact_str::CompactString;
@@ -15,16 +14,6 @@ pub enum Scalar {
     Switch(bool),
 }
 
-impl Scalar {
-    pub fn text(&self) -> Cow<'_, str> {
-        if let Self::Text(text) = self {
-            text.into()
-        } else {
-            self.to_string().into()
-        }
-    }
-}
-
 impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -35,8 +24,8 @@ impl fmt::Display for Scalar {
     }
 }
 
-/// This is not derived with serde's `untagged`, which would first buffer a value of any size, and whose error
-/// would not say what is expected.
+/// This is not derived with serde's `untagged`, which would first buffer a value of any size, and
+/// whose error would not say what is expected.
 impl<'de> Deserialize<'de> for Scalar {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(ScalarVisitor)

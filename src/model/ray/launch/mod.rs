@@ -10,7 +10,8 @@ use self::search::{Invocation, RAY_START, Spot, Target};
 use crate::model::k8s::Container;
 use crate::model::ray::flags::{Flag, Flags};
 
-/// The command, the args and the environment variable that together decide what Ray's container runs.
+/// The command, the args and the environment variable that together decide what Ray's container
+/// runs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StartCommand<'a> {
     pub command: Cow<'a, [CompactString]>,
@@ -79,7 +80,8 @@ impl<'a> StartCommand<'a> {
         if let Some(spot) = generated_spot
             && invocations.iter().all(|found| found.spot() != Some(spot))
         {
-            // KubeRay joins the user's words unquoted, which can hide its own command from the search.
+            // KubeRay joins the user's words unquoted, which can hide its own command from the
+            // search.
             invocations.push(Invocation {
                 target: Target::At(spot),
                 flags: generated_flags.clone(),
@@ -104,7 +106,7 @@ impl<'a> StartCommand<'a> {
             .into_iter()
             .map(|found| match found.target {
                 Target::At(_) => found.flags,
-                Target::Variable => generated_flags.clone().then(&found.flags),
+                Target::Variable => generated_flags.clone().followed_by(&found.flags),
             })
             .collect();
         if branches.is_empty() {
@@ -134,8 +136,8 @@ impl<'a> StartCommand<'a> {
         })
     }
 
-    /// This command with `words` inserted right after each `ray start`, so that the user's flags come later
-    /// and still win. `launch` is the result of [`Self::read`].
+    /// This command with `words` inserted right after each `ray start`, so that the user's flags
+    /// come later and still win. `launch` is the result of [`Self::read`].
     pub fn with(&self, launch: &Launch, words: &[String]) -> Self {
         let text = spaced(words);
         self.edited(
@@ -164,8 +166,8 @@ impl<'a> StartCommand<'a> {
         )
     }
 
-    /// Changes what follows each `ray start`: a list of words in exec form, or else text. `edit_text` is
-    /// given the text up to there, and the rest.
+    /// Changes what follows each `ray start`: a list of words in exec form, or else text.
+    /// `edit_text` is given the text up to there, and the rest.
     fn edited(
         &self,
         launch: &Launch,
@@ -201,7 +203,7 @@ impl Launch {
     pub fn flags(&self) -> Flags {
         let mut last_first = self.branches.iter().rev();
         let last = last_first.next().cloned().unwrap_or_default();
-        last_first.fold(last, Flags::then)
+        last_first.fold(last, Flags::followed_by)
     }
 
     /// Whether Ray gets this flag whichever `ray start` runs.

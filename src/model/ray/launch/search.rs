@@ -17,8 +17,8 @@ pub(super) const HAND_OVER: &str = r#"exec "$@""#;
 /// The maximum depth of nested shells to search. Each level parses its text once more.
 const MAX_NESTING: usize = 4;
 
-/// The most `ray start` commands to find, which is more than any real script has. The limit keeps the run
-/// time and the patch linear in the script's size.
+/// The most `ray start` commands to find, which is more than any real script has. The limit keeps
+/// the run time and the patch linear in the script's size.
 const MAX_INVOCATIONS: usize = 8;
 
 /// The most wrapper functions to track. Each word of a script is compared with each of them.
@@ -96,8 +96,8 @@ impl Invocation {
 }
 
 impl<At> Invocation<At> {
-    /// Maps the invocation's position to the enclosing script or container. Returns `None` if no flag can be
-    /// inserted from that level.
+    /// Maps the invocation's position to the enclosing script or container. Returns `None` if no
+    /// flag can be inserted from that level.
     fn moved<To>(self, expands: bool, to: impl FnOnce(At) -> Option<To>) -> Option<Invocation<To>> {
         let target = match self.target {
             Target::At(at) => Target::At(to(at)?),
@@ -111,8 +111,8 @@ impl<At> Invocation<At> {
     }
 }
 
-/// Searches a container's command and args. `image_entrypoint` means that they follow the image's entry
-/// point, which raymesh cannot see.
+/// Searches a container's command and args. `image_entrypoint` means that they follow the image's
+/// entry point, which raymesh cannot see.
 pub fn in_container(words: &[&str], image_entrypoint: bool) -> Vec<Invocation> {
     let texts: Vec<Cow<str>> = words.iter().copied().map(Cow::Borrowed).collect();
     let mut found = program(&texts, &[]);
@@ -205,8 +205,8 @@ struct Functions {
 }
 
 impl Functions {
-    /// Records any function that the script's next command defines or shows to be a wrapper. `rest` is the
-    /// text after the command.
+    /// Records any function that the script's next command defines or shows to be a wrapper. `rest`
+    /// is the text after the command.
     fn follow(&mut self, words: &[Cow<str>], rest: &str) {
         let has_parentheses = || rest.trim_start_matches(' ').starts_with("()");
         match words {
@@ -290,7 +290,8 @@ fn program(words: &[Cow<str>], functions: &[String]) -> Option<Program> {
             }
             "ray" => match subcommand(words, index) {
                 Some((start, "start")) => return Some(Program::RayStart { start }),
-                // This `ray` is a wrapper's argument, like the first in `conda run -n ray ray start`.
+                // This `ray` is a wrapper's argument, like the first in
+                // `conda run -n ray ray start`.
                 _ if wrapped => {}
                 _ => return None,
             },
@@ -333,7 +334,8 @@ fn is_assignment(word: &str) -> bool {
     })
 }
 
-/// The subcommand of `ray` and its index, skipping the options `--logging-level` and `--logging-format`.
+/// The subcommand of `ray` and its index, skipping the options `--logging-level` and
+/// `--logging-format`.
 fn subcommand<'a>(words: &'a [Cow<str>], ray: usize) -> Option<(usize, &'a str)> {
     let mut index = ray + 1;
     for _ in 0..2 {
@@ -345,7 +347,8 @@ fn subcommand<'a>(words: &'a [Cow<str>], ray: usize) -> Option<(usize, &'a str)>
     Some((index, words.get(index)?))
 }
 
-/// The index of a shell's `-c` script, if it has one. `first` is the index of the shell's first option.
+/// The index of a shell's `-c` script, if it has one. `first` is the index of the shell's first
+/// option.
 fn script_argument(words: &[Cow<str>], first: usize) -> Option<usize> {
     let mut has_c = false;
     let mut rest = words.iter().enumerate().skip(first);

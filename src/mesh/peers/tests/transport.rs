@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use crate::api::{Transport, Transport::Chains, Transport::Matcher, Transport::MatcherAndPorts};
 use crate::scenario::{AT_L7, AT_MTLS, Scenario, USERS_CHAIN, from_earlier_release, group_with};
 
-fn form(scenario: &Scenario) -> Transport {
+fn transport(scenario: &Scenario) -> Transport {
     scenario.plan().transport()
 }
 
@@ -20,7 +20,7 @@ fn ranges(scenario: &Scenario) -> String {
 }
 
 #[test]
-fn living_pods_hold_the_form_and_the_status_says_what_that_costs() {
+fn living_pods_keep_the_transport_and_the_status_says_what_that_costs() {
     type Edit = fn(&mut Scenario) -> &mut Scenario;
     let grow: Edit = |scenario| scenario.edit(&group_with("{replicas: 500}"));
     let shrink: Edit = |scenario| scenario.edit(&group_with("{}"));
@@ -31,7 +31,7 @@ fn living_pods_hold_the_form_and_the_status_says_what_that_costs() {
             .replace("name: mine", "");
         scenario.apply(USERS_CHAIN).apply(&second)
     };
-    for (first, later, held, codes, then) in [
+    for (first, later, kept, codes, then) in [
         (shrink, grow, Matcher, "", Matcher),
         (shrink, add_a_chain, Matcher, "RM081", Chains),
         (shrink, add_an_unnamed_chain, Matcher, "RM084", Chains),
@@ -41,13 +41,16 @@ fn living_pods_hold_the_form_and_the_status_says_what_that_costs() {
         let mut scenario = Scenario::new(AT_MTLS);
         let service = first(&mut scenario).start().manifests().remove(0);
         assert_eq!(later(&mut scenario).manifests()[0], service);
-        assert_eq!((form(&scenario), scenario.codes().as_str()), (held, codes));
-        assert_eq!(form(scenario.delete_pods()), then);
+        assert_eq!(
+            (transport(&scenario), scenario.codes().as_str()),
+            (kept, codes)
+        );
+        assert_eq!(transport(scenario.delete_pods()), then);
     }
 }
 
 #[test]
-fn pods_of_an_earlier_release_keep_their_form_whatever_the_size_and_the_settings() {
+fn pods_of_an_earlier_release_keep_their_transport_whatever_the_size_and_the_settings() {
     for (stamp, expected) in [
         ("{}", Chains),
         (r#"{"transport": "peer-chains"}"#, Chains),
@@ -57,7 +60,7 @@ fn pods_of_an_earlier_release_keep_their_form_whatever_the_size_and_the_settings
         scenario.settings.pod_networks = vec!["10.9.0.0/16".parse().unwrap()];
         scenario.run_pod("head", |pod| from_earlier_release(pod, stamp));
         assert_eq!(
-            form(scenario.settle().run_pod("worker", |_| {})),
+            transport(scenario.settle().run_pod("worker", |_| {})),
             expected,
             "{stamp}"
         );
@@ -73,17 +76,17 @@ fn pods_of_an_earlier_release_keep_their_form_whatever_the_size_and_the_settings
 }
 
 #[test]
-fn a_pod_that_raymesh_never_admitted_holds_no_form() {
+fn a_pod_that_raymesh_never_admitted_decides_no_transport() {
     let mut scenario = Scenario::new("");
     scenario.run_pod("worker", |pod| {
         from_earlier_release(pod, "");
         pod["metadata"]["labels"]["raymesh.dev/level"] = Value::Null;
     });
-    assert_eq!(form(scenario.run_pod("head", |_| {})), Matcher);
+    assert_eq!(transport(scenario.run_pod("head", |_| {})), Matcher);
 }
 
 #[test]
-fn the_matcher_holds_exactly_the_nodes_addresses() {
+fn the_matcher_has_exactly_the_nodes_addresses() {
     let mut scenario = Scenario::new("");
     assert_eq!(ranges(&scenario), "");
     let dual_stack =
@@ -106,7 +109,7 @@ fn with_pod_networks_only_a_node_outside_them_changes_an_object() {
         scenario.settings.pod_networks = vec!["10.0.0.0/16".parse().unwrap()];
         let before = scenario.start().manifests();
         assert_eq!(scenario.run_pod("worker", |_| {}).manifests(), before);
-        assert_eq!(form(&scenario), Matcher);
+        assert_eq!(transport(&scenario), Matcher);
         scenario.run_pod("worker", |pod| pod["status"]["podIP"] = "10.9.0.1".into());
         assert_eq!(ranges(&scenario), "10.0.0.0/16 10.9.0.1/32");
     }

@@ -1,4 +1,5 @@
-//! Whether the form of a cluster's EnvoyFilter suits the cluster's size, and which filter chains it overrides.
+//! Whether a cluster's EnvoyFilter can be kept up to date, whether it suits the cluster's size, and
+//! which filter chains it overrides.
 
 use crate::api::{Transport, rules};
 use crate::mesh::mode::Plan;
@@ -7,21 +8,21 @@ use crate::mesh::ports::ServicePorts;
 use crate::mesh::report::{Report, WHOLE_CLUSTER};
 use crate::model::kuberay::NO_MAXIMUM;
 
-/// The most Pods for which a mesh Service with TCP ports is cheap. At `mtls`, they cost each sidecar in the namespace
-/// 640 listeners.
-const LARGEST_SMALL_CLUSTER: usize = 64;
+/// The most Pods for which a mesh Service with TCP ports is cheap. At `mtls`, they cost each
+/// sidecar in the namespace 640 listeners.
+const MOST_CHEAP_PODS: usize = 64;
 
 /// `root` is the path of the cluster's spec.
 pub fn check(report: &mut Report, plan: &Plan, service_ports: &ServicePorts, root: &str) {
-    let form = plan.transport();
-    if !form.has_envoy_filter() {
+    let transport = plan.transport();
+    if !transport.has_envoy_filter() {
         return;
     }
     frozen(report, plan, root);
     let groups = format!("{root}.workerGroupSpecs");
-    may_outgrow(report, plan, form, &groups);
-    costly_form(report, plan, service_ports, form, &groups);
-    hidden_chains(report, plan, form, root);
+    may_outgrow(report, plan, transport, &groups);
+    costly_transport(report, plan, service_ports, transport, &groups);
+    hidden_chains(report, plan, transport, root);
 }
 
 fn frozen(report: &mut Report, plan: &Plan, path: &str) {
@@ -37,13 +38,14 @@ fn frozen(report: &mut Report, plan: &Plan, path: &str) {
     }
 }
 
-fn may_outgrow(report: &mut Report, plan: &Plan, form: Transport, path: &str) {
-    let has_no_limit = form.has_matcher() && !plan.settings.pod_networks.is_empty();
-    let is_stated = |pods: &usize| u32::try_from(*pods).is_ok_and(|pods| pods < NO_MAXIMUM);
-    if !has_no_limit && Some(plan.cluster.max_pods()).filter(is_stated) > Some(max_nodes(form)) {
+fn may_outgrow(report: &mut Report, plan: &Plan, transport: Transport, path: &str) {
+    let has_no_limit = transport.has_matcher() && !plan.settings.pod_networks.is_empty();
+    let most = plan.cluster.max_pods();
+    let is_stated = u32::try_from(most).is_ok_and(|most| most < NO_MAXIMUM);
+    if !has_no_limit && is_stated && most > max_nodes(transport) {
         let message = format!(
             "It may grow past {} nodes. {}",
-            max_nodes(form),
+            max_nodes(transport),
             beyond_the_limit(plan)
         );
         report.add(&rules::MAY_OUTGROW_CHAINS, path, message);
@@ -69,14 +71,14 @@ fn beyond_the_limit(plan: &Plan) -> &'static str {
     }
 }
 
-fn costly_form(
+fn costly_transport(
     report: &mut Report,
     plan: &Plan,
     service_ports: &ServicePorts,
-    form: Transport,
+    transport: Transport,
     path: &str,
 ) {
-    let is_costly = match form {
+    let is_costly = match transport {
         Transport::Chains => true,
         Transport::MatcherAndPorts => service_ports.listeners_per_pod() > 0,
         _ => false,
@@ -87,7 +89,7 @@ fn costly_form(
     } else {
         plan.cluster.max_pods()
     };
-    if !is_costly || asked.max(plan.snapshot.pods.len()) <= LARGEST_SMALL_CLUSTER {
+    if !is_costly || asked.max(plan.snapshot.pods.len()) <= MOST_CHEAP_PODS {
         return;
     }
     let restart = rules::COSTLY_FORM.fix;
@@ -103,17 +105,16 @@ fn costly_form(
         ),
     };
     let message = format!(
-        "It has over {LARGEST_SMALL_CLUSTER} Pods, and {cause}. So each Pod adds to what istiod sends every sidecar."
+        "It has over {MOST_CHEAP_PODS} Pods, and {cause}. So each Pod adds to what istiod sends every sidecar."
     );
     report.add_with_fix(&rules::COSTLY_FORM, path, message, fix);
 }
 
-fn hidden_chains(report: &mut Report, plan: &Plan, form: Transport, path: &str) {
-    let Some(filter) = plan
-        .snapshot
-        .outbound_filter()
-        .filter(|_| form.has_matcher())
-    else {
+fn hidden_chains(report: &mut Report, plan: &Plan, transport: Transport, path: &str) {
+    if !transport.has_matcher() {
+        return;
+    }
+    let Some(filter) = plan.snapshot.outbound_filter() else {
         return;
     };
     if filter.adds_unnamed_chain {
