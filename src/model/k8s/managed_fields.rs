@@ -37,6 +37,10 @@ struct Fields {
 #[serde(default)]
 struct MetadataFields {
     #[serde(rename = "f:annotations")]
+    #[expect(
+        clippy::zero_sized_map_values,
+        reason = "it is a JSON object of which only the keys matter"
+    )]
     annotations: BTreeMap<String, IgnoredAny>,
     #[serde(rename = "f:ownerReferences")]
     owner_references: Option<IgnoredAny>,

@@ -131,7 +131,7 @@ fn a_port_of_rays_own_stays_closed_though_serve_has_it_too() {
 fn a_running_pods_service_account_stays_a_member() {
     let mut scenario = asking("cluster");
     scenario.run_pod("head", |pod| {
-        pod["spec"]["serviceAccountName"] = "by-a-webhook".into()
+        pod["spec"]["serviceAccountName"] = "by-a-webhook".into();
     });
     assert!(
         policy(&scenario)["rules"][0]

@@ -109,7 +109,7 @@ fn a_policy_for_the_revision_behind_a_tag_counts_once_a_pod_shows_it() {
     )));
     assert_eq!(scenario.codes(), "");
     scenario.run_pod("head", |pod| {
-        pod["metadata"]["annotations"]["istio.io/rev"] = "1-30".into()
+        pod["metadata"]["annotations"]["istio.io/rev"] = "1-30".into();
     });
     assert_eq!(scenario.codes(), "RM073");
 }

@@ -157,7 +157,7 @@ fn deleting_a_pod_is_not_the_whole_advice_where_its_successor_would_be_left_alon
             "spec: {{workerGroupSpecs: [{{groupName: cpu, template: {template}}}]}}"
         ));
         scenario.run_pod("head", |_| {}).run_pod("worker", |pod| {
-            pod["metadata"]["labels"]["raymesh.dev/level"] = Value::Null
+            pod["metadata"]["labels"]["raymesh.dev/level"] = Value::Null;
         });
         let finding = scenario
             .status()
@@ -244,7 +244,7 @@ fn a_running_pods_probe_is_reported_if_nothing_rewrote_it_and_strict_applies() {
             scenario.apply(policy);
         }
         scenario.start().run_pod("worker", |pod| {
-            pod["spec"]["containers"][0]["livenessProbe"] = probe.clone()
+            pod["spec"]["containers"][0]["livenessProbe"] = probe.clone();
         });
         assert_eq!(scenario.codes(), expected, "{probe}");
     }
@@ -278,7 +278,7 @@ fn the_operators_default_labels_do_not_reach_a_submitter() {
     let mut scenario = Scenario::new(&format!("metadata: {{ownerReferences: {owner}}}"));
     scenario.label_namespace(UNLABELLED).apply(STRICT);
     scenario.run_edited_pod("head", |pod| {
-        pod["metadata"]["labels"]["sidecar.istio.io/inject"] = "true".into()
+        pod["metadata"]["labels"]["sidecar.istio.io/inject"] = "true".into();
     });
     for (spec, expected) in [
         ("{}", "RM034"),

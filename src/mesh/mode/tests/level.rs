@@ -67,7 +67,7 @@ fn a_fleet_that_prefers_l7_gets_the_highest_level_that_works() {
 fn living_pods_keep_the_level_and_terminating_ones_do_not() {
     let mut scenario = Scenario::new(AT_L7);
     scenario.run_pod("head", |pod| {
-        pod["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into()
+        pod["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
     });
     assert_eq!(scenario.edit(AT_MTLS).plan().level(), Mtls);
 
@@ -215,7 +215,7 @@ fn a_namespaces_l7_is_a_preference_and_adopts_nothing() {
 
     let mut scenario = Scenario::new("");
     scenario.run_pod("head", |pod| {
-        pod["metadata"]["labels"]["raymesh.dev/level"] = "".into()
+        pod["metadata"]["labels"]["raymesh.dev/level"] = "".into();
     });
     assert_eq!(
         scenario.apply(&namespace).plan().reason,

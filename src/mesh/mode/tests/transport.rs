@@ -30,7 +30,7 @@ fn turning_envoy_filters_off_changes_nothing_under_running_pods() {
         let mut scenario = Scenario::new("");
         scenario
             .run_pod("head", |pod| {
-                pod["metadata"]["annotations"]["raymesh.dev/stamp"] = stamp.into()
+                pod["metadata"]["annotations"]["raymesh.dev/stamp"] = stamp.into();
             })
             .settle();
         let before = (
@@ -117,7 +117,7 @@ fn a_stamp_without_a_known_transport_keeps_sidecars_where_istio_objects_exist() 
         ] {
             let mut scenario = Scenario::new(AT_MTLS);
             scenario.run_pod("head", |pod| {
-                pod["metadata"]["annotations"]["raymesh.dev/stamp"] = stamp.into()
+                pod["metadata"]["annotations"]["raymesh.dev/stamp"] = stamp.into();
             });
             if has_objects {
                 scenario.settle();

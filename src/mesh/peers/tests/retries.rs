@@ -91,7 +91,7 @@ fn an_istio_that_is_too_old_for_them_is_reported() {
     ] {
         let mut scenario = Scenario::new(&asking(edit));
         scenario.run_pod("head", |pod| {
-            pod["spec"]["initContainers"][0]["image"] = format!("istio/proxyv2:{tag}").into()
+            pod["spec"]["initContainers"][0]["image"] = format!("istio/proxyv2:{tag}").into();
         });
         assert_eq!(scenario.codes(), expected, "{tag} {edit}");
     }

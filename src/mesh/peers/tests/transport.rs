@@ -94,7 +94,7 @@ fn the_matcher_has_exactly_the_nodes_addresses() {
     scenario.start().run_pod("worker", dual_stack);
     scenario.run_pod("worker", |pod| pod["status"]["phase"] = "Failed".into());
     scenario.run_pod("worker", |pod| {
-        pod["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into()
+        pod["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
     });
     assert_eq!(
         ranges(&scenario),

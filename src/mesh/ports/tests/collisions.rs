@@ -175,7 +175,7 @@ fn pod_networks_leave_a_headless_services_port_alone() {
 fn nothing_is_promised_while_a_sidecar_of_an_earlier_release_lives() {
     let mut scenario = Scenario::new("");
     scenario.run_pod("head", |pod| {
-        from_earlier_release(pod, r#"{"transport": "peer-matcher-only"}"#)
+        from_earlier_release(pod, r#"{"transport": "peer-matcher-only"}"#);
     });
     assert!(coverage(&scenario).contains(OWN), "{}", coverage(&scenario));
 }
@@ -250,7 +250,7 @@ fn an_ephemeral_port_past_the_budget_is_reserved_where_the_pod_surely_starts_wit
                 on_workers(
                     scenario,
                     "{securityContext: {sysctls: [{name: net.ipv4.ip_local_reserved_ports, value: '50051'}]}}",
-                )
+                );
             },
             sysctl("50051"),
             "RM057",
@@ -259,7 +259,7 @@ fn an_ephemeral_port_past_the_budget_is_reserved_where_the_pod_surely_starts_wit
             |scenario| {
                 _ = scenario.label_namespace(
                     "{istio-injection: enabled, pod-security.kubernetes.io/enforce-version: v1.26}",
-                )
+                );
             },
             Value::Null,
             "RM057",

@@ -43,7 +43,7 @@ fn a_new_cluster_lists_no_tcp_port_but_those_that_the_user_names() {
 fn a_colliding_port_that_an_earlier_release_listed_stays_while_its_pods_live() {
     let mut scenario = Scenario::new("");
     scenario.run_pod("head", |pod| {
-        from_earlier_release(pod, r#"{"transport": "peer-matcher"}"#)
+        from_earlier_release(pod, r#"{"transport": "peer-matcher"}"#);
     });
     let mut service = scenario.manifests().remove(0);
     service["spec"]["ports"]

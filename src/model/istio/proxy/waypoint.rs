@@ -14,13 +14,10 @@ pub fn asked_for<'a>(labels: &'a Map, own_namespace: &'a str) -> Option<(&'a str
         .get(USE_WAYPOINT)
         .map(CompactString::as_str)
         .filter(|&name| name != "none")?;
-    Some((
-        labels
-            .get(WAYPOINT_NAMESPACE)
-            .map(CompactString::as_str)
-            .unwrap_or(own_namespace),
-        name,
-    ))
+    match labels.get(WAYPOINT_NAMESPACE) {
+        Some(namespace) => Some((namespace, name)),
+        None => Some((own_namespace, name)),
+    }
 }
 
 /// Whether a Service may be a waypoint's. istiod puts this label on the Service of every Gateway.
