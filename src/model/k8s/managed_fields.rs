@@ -37,13 +37,18 @@ struct Fields {
 #[serde(default)]
 struct MetadataFields {
     #[serde(rename = "f:annotations")]
+    #[expect(
+        clippy::zero_sized_map_values,
+        reason = "it is a JSON object of which only the keys matter"
+    )]
     annotations: BTreeMap<String, IgnoredAny>,
     #[serde(rename = "f:ownerReferences")]
     owner_references: Option<IgnoredAny>,
 }
 
 impl ManagedFields {
-    /// Those of the object's `annotations` that were set by a client which did not give it an owner.
+    /// Those of the object's `annotations` that were set by a client which did not give it an
+    /// owner.
     pub fn not_set_by_owner(&self, annotations: &Map) -> Map {
         let mut found = Map::new();
         for entry in &self.metadata.managed_fields {
