@@ -77,7 +77,7 @@ rules! {
     OVER_BUDGET: "RM007" Deny, Invalid,
     "There are more ports than the mesh Service may list",
     Cluster("  annotations: {raymesh.dev/level: l7}\nspec:\n  headGroupSpec:\n    rayStartParams: {min-worker-port: \"10002\", max-worker-port: \"14000\"}"),
-    "Narrow the worker range, or remove it and set `raymesh.dev/worker-ports`. Or use level `mtls`, where peer chains carry any range.";
+    "Narrow the worker range, or remove it and set `raymesh.dev/worker-ports`. Or use level `mtls`, where the EnvoyFilter carries any range.";
 
     FLAG_NOT_IN_RAY: "RM008" Deny, Invalid,
     "This Ray, or this kind of node, does not take the flag. It is a warning unless an official image shows the version",
@@ -235,7 +235,7 @@ rules! {
     "Use autoscaler v2, or remove `node-ip-address`.";
 
     TRAINING_HANGS: "RM046" Warn, Uncovered("RandomPorts"),
-    "A GPU or TPU group has no peer chains",
+    "A GPU or TPU group has no EnvoyFilter",
     WithoutEnvoyFilters("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{resources: {limits: {nvidia.com/gpu: 8}}}]}}"),
     "Allow EnvoyFilters. Work that stays on one node needs none.";
 
@@ -315,7 +315,7 @@ rules! {
     "Repair the injection, then delete the Pod.";
 
     LEVEL_HELD: "RM063" Warn, Advice,
-    "Running Pods hold the cluster at another level",
+    "Running Pods keep the cluster at another level",
     Seen("`raymesh.dev/level` is changed on a running cluster."),
     "Suspend the cluster, and resume it once its Pods are gone.";
 
@@ -400,7 +400,7 @@ rules! {
     "Annotate the operator's Pods with `traffic.sidecar.istio.io/excludeInboundPorts: \"9443\"`, or make that port PERMISSIVE.";
 
     COSTLY_FORM: "RM080" Warn, Advice,
-    "A large cluster runs in a form that costs istiod more with each Pod",
+    "A large cluster runs with a transport that costs istiod more with each Pod",
     Seen("A cluster with a chain for each node, or one that an earlier release started as `peer-matcher`, is scaled past 64 Pods."),
     "Suspend the cluster, and resume it once its Pods are gone.";
 

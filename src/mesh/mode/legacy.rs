@@ -30,6 +30,12 @@ pub(super) fn running_transport(snapshot: &Snapshot, settings: &Settings) -> Opt
     Some(unrecorded(pod, snapshot, settings))
 }
 
+/// Whether the cluster has admitted Pods, of which none records its transport.
+pub(super) fn is_unrecorded(snapshot: &Snapshot) -> bool {
+    snapshot.pod_summary.level.is_some()
+        && snapshot.living().all(|pod| recorded(&pod.setup).is_none())
+}
+
 /// The transport in a Pod's stamp, which is what raymesh expected, if its containers show that
 /// Istio agreed.
 fn recorded(pod: &PodSetup) -> Option<Transport> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::legacy;
 use super::level::{Reason, Wish};
 use super::no_envoy_filter::NoEnvoyFilter;
 use super::running::Mode;
@@ -120,13 +121,15 @@ impl Plan {
         }
     }
 
-    /// The transport that a new Pod's stamp records. A missing CRD may be installed later, so the
-    /// stamp must not rule an EnvoyFilter out because of it.
+    /// The transport that a new Pod's stamp records. It must not rule out an EnvoyFilter that raymesh
+    /// merely cannot see: one whose CRD comes later, or one that an earlier release may have made.
     pub fn stamped_transport(&self) -> Transport {
-        match (self.transport(), self.no_envoy_filter()) {
-            (Transport::ListedPorts, Some(NoEnvoyFilter::NotServed)) => Transport::Sidecars,
-            (transport, _) => transport,
+        let may_be_hidden = self.no_envoy_filter() == Some(NoEnvoyFilter::NotServed)
+            || legacy::is_unrecorded(&self.snapshot);
+        if self.transport() == Transport::ListedPorts && may_be_hidden {
+            return Transport::Sidecars;
         }
+        self.transport()
     }
 
     /// The loosest access that the fleet and the Namespace allow.

@@ -206,12 +206,10 @@ fn by_priority(plan: &Plan, service_ports: &ServicePorts, ports: &PortSet) -> Ve
     let snapshot = &plan.snapshot;
     let mut ordered: Vec<u16> = ports.iter().collect();
     ordered.sort_by_cached_key(|&port| {
-        let is_rays = service_ports.unlisted_workers.contains(port)
-            || service_ports.ports.contains_key(&port);
         (
-            !is_rays,
-            !snapshot.reclaimed_ports.contains(port),
             !service_ports.unlisted_workers.contains(port),
+            !service_ports.ports.contains_key(&port),
+            !snapshot.reclaimed_ports.contains(port),
             !snapshot.http_ports.unrelated.contains(port),
         )
     });

@@ -10,7 +10,7 @@ use crate::mesh::mode::no_envoy_filter::{
     NoEnvoyFilter::RunningPods, NoEnvoyFilter::TurnedOff,
 };
 use crate::model::istio::{DataPlane, IstioKind};
-use crate::scenario::{AMBIENT, AT_MTLS, INJECTED, Scenario, UNLABELLED};
+use crate::scenario::{AMBIENT, AT_MTLS, INJECTED, Scenario, UNLABELLED, from_earlier_release};
 
 const AT_PLAIN: &str = "metadata: {annotations: {raymesh.dev/level: plain}}";
 const ENVOY_FILTER: Kind = Kind::Istio(IstioKind::EnvoyFilter);
@@ -167,4 +167,15 @@ fn a_pod_is_managed_only_if_it_joins_as_its_cluster_does() {
             "{namespace} {level}"
         );
     }
+}
+
+#[test]
+fn a_cluster_of_the_first_release_has_its_chains_again_once_envoy_filters_are_back() {
+    let mut scenario = Scenario::preferring_l7("");
+    scenario
+        .run_pod("head", |pod| from_earlier_release(pod, "{}"))
+        .settle();
+    scenario.settings.envoy_filters = false;
+    scenario.run_pod("worker", |_| {}).settings.envoy_filters = true;
+    assert_eq!(scenario.plan().transport(), Chains);
 }
