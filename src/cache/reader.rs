@@ -1,4 +1,7 @@
-//! The one interface through which admission and the controller read facts, from the cache or the API server.
+//! The one interface through which admission, the controller and the CLI read, from the cache or the API server.
+//!
+//! Only this file knows how files differ from a live cluster: they may lack a RayCluster, and they have no
+//! controller or DNS cache to wait for.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -13,16 +16,19 @@ use super::index::{Index, Key, Kind, Object};
 use super::live;
 use super::live::Unavailable;
 use super::released_hostnames::ReleasedHostnames;
-use crate::mesh::snapshot::{Settings, Snapshot};
+use crate::mesh::snapshot::{Settings, Snapshot, Source};
 use crate::model::istio::IstioKind;
 use crate::model::kuberay::{OwnerSettings, RayCluster};
 
 /// How long a request waits for the initial lists. A request can arrive just before the caches are filled.
 const START_UP_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// How often the cache is checked for an object that the controller is about to write.
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+
 pub struct Reader {
     pub(super) index: RwLock<Index>,
-    /// `None` if there is no API server, and the index is the only source of facts.
+    /// `None` if there is no API server, and the index holds every object.
     pub(super) client: Option<Client>,
     /// The kinds that have not been listed yet.
     pub(super) unlisted: watch::Sender<BTreeSet<Kind>>,
@@ -64,10 +70,6 @@ impl Reader {
         self.freshness.lock().announced.clone()
     }
 
-    pub fn is_live(&self) -> bool {
-        self.client.is_some()
-    }
-
     pub fn is_filled(&self) -> bool {
         self.unlisted.borrow().is_empty()
     }
@@ -92,23 +94,57 @@ impl Reader {
 
     /// Whether the cache can be trusted to know of every Pod that is more than a moment old.
     pub fn follows_pods(&self) -> bool {
-        !self.is_live() || self.released_hostnames.lock().is_following()
+        self.client.is_none() || self.released_hostnames.lock().is_following()
     }
 
-    /// Whether a DNS cache may hold an earlier Pod's address for this name.
-    pub fn was_held_lately(&self, cluster: &RayCluster, hostname: &str) -> bool {
-        let key = Key::new(&cluster.meta.namespace, &cluster.meta.name);
-        // The cache first: a release is recorded before the cache forgets the Pod.
-        let is_still_cached = self
+    /// Whether a DNS cache may hold an outdated answer for a new Pod's name. A name that is made from the Pod's
+    /// address has no `hostname`, and any earlier Pod may have had it.
+    pub fn dns_may_lag(&self, cluster: &RayCluster, hostname: Option<&str>) -> bool {
+        if self.client.is_none() {
+            return false;
+        }
+        let Some(hostname) = hostname else {
+            return true;
+        };
+        // Check the cache first, since a release is recorded before the cache forgets the Pod.
+        if self
             .index()
             .pod_index(cluster)
-            .is_some_and(|pod_index| pod_index.holds(hostname));
-        self.is_live()
-            && (is_still_cached
-                || self
-                    .released_hostnames
-                    .lock()
-                    .may_include(&key, hostname, Instant::now()))
+            .is_some_and(|pod_index| pod_index.holds(hostname))
+        {
+            return true;
+        }
+        let key = Key::new(&cluster.meta.namespace, &cluster.meta.name);
+        self.released_hostnames
+            .lock()
+            .may_include(&key, hostname, Instant::now())
+    }
+
+    /// Waits for the controller to write a cluster's AuthorizationPolicy. Returns false if that times out.
+    pub async fn await_access_policy(&self, cluster: &RayCluster, timeout: Duration) -> bool {
+        if self.client.is_none() {
+            return true;
+        }
+        let written = async {
+            while !self.index().has_access_policy(cluster) {
+                tokio::time::sleep(POLL_INTERVAL).await;
+            }
+        };
+        tokio::time::timeout(timeout, written).await.is_ok()
+    }
+
+    /// Like [`Self::cluster`], but a RayCluster that files lack is guessed. One that an API server lacks is gone.
+    pub async fn cluster_or_guess(
+        &self,
+        key: &Key,
+        will_do: impl Fn(&RayCluster) -> bool,
+        guess: impl FnOnce() -> RayCluster,
+    ) -> Result<Option<Arc<RayCluster>>, Unavailable> {
+        let known = self.cluster(key, will_do).await?;
+        if known.is_none() && self.index().source == Source::Files {
+            return Ok(Some(Arc::new(guess())));
+        }
+        Ok(known)
     }
 
     /// A RayCluster from the cache if it satisfies `will_do`, or else from the API server. The cache may lag,

@@ -69,6 +69,10 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
         tls::self_sign(&certificate)?;
     }
 
+    let shutdown_delay = match options.backend {
+        Backend::Cluster { .. } => options.shutdown_delay,
+        Backend::Standalone(_) => Duration::ZERO,
+    };
     let (stop_leading, stopped_leading) = oneshot::channel::<()>();
     let mut lease = None;
     let reader = match options.backend {
@@ -105,7 +109,6 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
     };
 
     let webhook = Webhook::new(Arc::clone(&reader), options.enforcement, &registry)?;
-    let is_live = reader.is_live();
     let admin = Admin::new(
         registry,
         reader,
@@ -140,7 +143,7 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
     tasks.spawn(async { _ = http.serve(future::pending()).await });
 
     let delay = tokio::select! {
-        _ = terminate.recv() => if is_live { options.shutdown_delay } else { Duration::ZERO },
+        _ = terminate.recv() => shutdown_delay,
         _ = interrupt.recv() => Duration::ZERO,
         // Exit if any task ends, since a restart is better than a replica that only partly works.
         ended = tasks.join_next() => bail!("a task ended: {ended:?}"),

@@ -13,17 +13,15 @@ use crate::mesh::mode::Plan;
 /// How long a head waits for the policy, which the controller writes some milliseconds after it sees the
 /// cluster. After this timeout the head is refused, and KubeRay retries.
 const PATIENCE: Duration = Duration::from_secs(1);
-const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 
 /// Returns whether the head of this plan's cluster may start.
 pub async fn await_policy(webhook: &Webhook, plan: &Plan) -> bool {
     let reader = &webhook.reader;
-    let has_policy = || reader.index().has_access_policy(&plan.cluster);
-    if plan.access() == Access::Mesh || !reader.is_live() || has_policy() {
+    if plan.access() == Access::Mesh || reader.index().has_access_policy(&plan.cluster) {
         return true;
     }
-    // Wait only for a policy that the controller will write. It has not seen this Pod's evidence, so plan
-    // from the stored Pods, as it does.
+    // Wait only for a policy that the controller will write. It has not seen this Pod, so plan from the stored
+    // Pods, as it does.
     let mut stored = plan.snapshot.clone();
     stored.set_pods(plan.snapshot.pods.clone());
     if ClusterPlan::new(stored, &reader.settings)
@@ -32,10 +30,5 @@ pub async fn await_policy(webhook: &Webhook, plan: &Plan) -> bool {
     {
         return true;
     }
-    let closed = async {
-        while !has_policy() {
-            tokio::time::sleep(BETWEEN_LOOKS).await;
-        }
-    };
-    tokio::time::timeout(PATIENCE, closed).await.is_ok()
+    reader.await_access_policy(&plan.cluster, PATIENCE).await
 }

@@ -9,6 +9,7 @@ use super::state::Webhook;
 use super::validate::validate;
 use super::wire::Request;
 use crate::cache::Index;
+use crate::mesh::snapshot::Source;
 use crate::model::ray::StartCommand;
 
 /// Asserts that removing the flags that were inserted into a script restores the original.
@@ -32,8 +33,11 @@ pub fn script(script: &str) {
 
 /// Asserts that both routes answer any body that parses as a review.
 pub fn review(body: &[u8]) {
-    static WEBHOOK: LazyLock<Option<Webhook>> =
-        LazyLock::new(|| Webhook::offline(Index::default(), Arc::default()).ok());
+    static WEBHOOK: LazyLock<Option<Webhook>> = LazyLock::new(|| {
+        let mut index = Index::default();
+        index.source = Source::Files;
+        Webhook::offline(index, Arc::default()).ok()
+    });
     if let (Ok(request), Some(webhook)) = (Request::parse(body), WEBHOOK.as_ref()) {
         for verdict in [
             mutate(webhook, &request).now_or_never(),

@@ -82,16 +82,18 @@ async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Verdict, Mutate
             && cluster.group(place.kind, place.group).is_some()
     };
     let guess = || RayCluster::around(&key.namespace, place, &pod, &incoming.node);
-    let (cluster, unreadable_field) = match webhook.reader.cluster(&key, knows_the_pod).await? {
-        Some(known) if known.unreadable_field.is_none() => (known, None),
-        // The spec is unreadable, so guess it from the Pod, to decide whether raymesh would patch the Pod.
-        Some(known) => (
-            Arc::new(guess().with_meta(known.meta.clone())),
-            known.unreadable_field.clone(),
-        ),
-        None if webhook.reader.is_live() => return Err(MutateError::NoCluster),
-        None => (Arc::new(guess()), None),
+    let Some(mut cluster) = webhook
+        .reader
+        .cluster_or_guess(&key, knows_the_pod, guess)
+        .await?
+    else {
+        return Err(MutateError::NoCluster);
     };
+    let unreadable_field = cluster.unreadable_field.clone();
+    if unreadable_field.is_some() {
+        // Guess the spec from the Pod, to decide whether raymesh would patch the Pod.
+        cluster = Arc::new(guess().with_meta(cluster.meta.clone()));
+    }
     let plan = webhook.plan_for(cluster, &incoming).await?;
     if place.kind == NodeKind::Head
         && unreadable_field.is_none()
@@ -122,8 +124,8 @@ async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Verdict, Mutate
     .await;
     tracing::debug!(key.namespace, cluster = key.name, ?hostname, level = %plan.level(), "admitting a node");
     let dns_may_lag = match incoming.reused_name(&hostname) {
-        Some(name) => webhook.reader.was_held_lately(&plan.cluster, name),
-        None => hostname == Hostname::DashedIp && webhook.reader.is_live(),
+        Some(name) => webhook.reader.dns_may_lag(&plan.cluster, Some(name)),
+        None => hostname == Hostname::DashedIp && webhook.reader.dns_may_lag(&plan.cluster, None),
     };
     Ok(Verdict::of(incoming.patch(&plan, &hostname, dns_may_lag)))
 }
@@ -182,11 +184,14 @@ async fn service(webhook: &Webhook, request: &Request<'_>) -> Result<JsonPatch, 
     let key = Key::new(request.namespace_or(&service.metadata.namespace), name);
     let is_current =
         |cluster: &RayCluster| owner.kind != "RayCluster" || owner.uid == cluster.meta.uid;
-    let cluster = match webhook.reader.cluster(&key, is_current).await? {
-        Some(cluster) => cluster,
+    let guess = || RayCluster::behind(&key.namespace, name, &service);
+    let Some(cluster) = webhook
+        .reader
+        .cluster_or_guess(&key, is_current, guess)
+        .await?
+    else {
         // A Service outlives its RayJob's cluster, and is updated as it is deleted.
-        None if webhook.reader.is_live() => return Ok(ops),
-        None => Arc::new(RayCluster::behind(&key.namespace, name, &service)),
+        return Ok(ops);
     };
     if cluster.unreadable_field.is_some()
         || ServiceOwner::of(&service, &cluster) != ServiceOwner::KubeRay

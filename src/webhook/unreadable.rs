@@ -10,15 +10,12 @@ use crate::mesh::cluster::checks;
 use crate::model::k8s::Pod;
 use crate::model::kuberay::{NodeOf, RayCluster};
 
-/// The refusal, or `None` if raymesh would not have patched the Pod or has no API server to read from.
+/// The refusal, or `None` if raymesh would not have patched the Pod.
 pub async fn refuse_pod(
     webhook: &Webhook,
     request: &Request<'_>,
     error: &DecodeError,
 ) -> Result<Option<Verdict>, Unavailable> {
-    if !webhook.reader.is_live() {
-        return Ok(None);
-    }
     let metadata = request.metadata();
     let has_metadata = metadata.is_some();
     let pod = Pod {

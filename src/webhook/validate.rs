@@ -100,14 +100,11 @@ async fn undecodable(webhook: &Webhook, request: &Request<'_>, error: &DecodeErr
     let was_within_limits = || read_workload(request, kind, ObjectVersion::Old).is_ok();
     if let Some(refusal) = too_large::refuse(webhook, request, error, was_within_limits).await {
         webhook.metrics.count_findings(refusal.errors());
-        refusal
-    } else if webhook.reader.is_live() {
-        Verdict::PassedOver(format!(
-            "{error}. In the mesh, its new Pods will be refused (RM076)."
-        ))
-    } else {
-        Verdict::PassedOver(error.to_string())
+        return refusal;
     }
+    Verdict::PassedOver(format!(
+        "{error}. In the mesh, its new Pods will be refused (RM076)."
+    ))
 }
 
 pub async fn examine(
@@ -142,18 +139,29 @@ pub fn read_workload(
     Ok(workload)
 }
 
-/// The snapshot that a resource's cluster would have without any Pods. Leaving them out keeps a verdict from
-/// depending on what is running.
-pub async fn snapshot_of(webhook: &Webhook, workload: &Workload) -> Result<Snapshot, Unavailable> {
+/// The snapshot of a resource's cluster, with its running Pods.
+pub async fn current_snapshot(
+    webhook: &Webhook,
+    workload: &Workload,
+) -> Result<Snapshot, Unavailable> {
     let meta = &workload.meta;
     let cluster = workload
         .cluster
         .clone()
         .unwrap_or_else(|| RayCluster::stock(&meta.namespace, &meta.name));
-    let mut snapshot = webhook
+    webhook
         .reader
         .snapshot(Arc::new(cluster), workload.owner.clone())
-        .await?;
+        .await
+}
+
+/// The snapshot that a resource's cluster would have without any Pods. Leaving them out keeps a verdict from
+/// depending on what is running.
+pub async fn snapshot_without_pods(
+    webhook: &Webhook,
+    workload: &Workload,
+) -> Result<Snapshot, Unavailable> {
+    let mut snapshot = current_snapshot(webhook, workload).await?;
     snapshot.set_pods(Vec::new());
     snapshot.has_access_policy = false;
     if snapshot.source == Source::Live {
@@ -174,7 +182,7 @@ async fn workload(webhook: &Webhook, workload: &Workload) -> Result<Examination,
         Some(name) => {
             snapshot_of_selected(webhook, &Key::new(&workload.meta.namespace, name)).await?
         }
-        None => snapshot_of(webhook, workload).await?,
+        None => snapshot_without_pods(webhook, workload).await?,
     };
     Ok(examine_workload(webhook, workload, snapshot))
 }

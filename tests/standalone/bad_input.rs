@@ -31,8 +31,9 @@ fn a_body_that_is_no_review_is_refused_with_the_cause() {
 }
 
 #[test]
-fn an_odd_object_is_admitted_unchanged_with_a_warning() {
-    let raymesh = Raymesh::standalone(&[]);
+fn outside_the_mesh_an_odd_object_is_admitted_unchanged_with_a_warning() {
+    let namespace = |name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+    let raymesh = Raymesh::standalone(&["default", "ml"].map(namespace));
     let with = |mut object: Value, pointer, value: Value| {
         *object.pointer_mut(pointer).unwrap() = value;
         object
@@ -68,7 +69,7 @@ fn logs_are_json_and_hold_no_env_value_or_command() {
     assert!(!raymesh.mutate(&pod).response.to_string().contains("hunter2"));
 
     let log = raymesh.log();
-    assert!(log.contains("admitting a node") && log.contains("unexpected shape"), "{log}");
+    assert!(log.contains("admitting a node") && log.contains("RM076"), "{log}");
     assert!(!log.contains("hunter2") && !log.contains("ray start"), "{log}");
     assert!(log.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()), "{log}");
 }

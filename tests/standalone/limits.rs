@@ -18,17 +18,17 @@ fn no_body_takes_much_memory() {
     let long_script =
         with("/spec/containers/0/args/0", format!("ray start {}", "a ".repeat(1_400_000)).into());
     assert!(raymesh.mutate(&long_script).response.get("patch").is_some());
+    let is_refused_as_unreadable = |pod: &Value| {
+        let response = raymesh.mutate(pod).response;
+        response["allowed"] == false && response["status"]["message"].to_string().contains("RM076")
+    };
     for count in [99_000, 2_000_000] {
-        assert_eq!(
-            raymesh.mutate(&with("/spec/containers", vec![json!({}); count].into())).response["allowed"],
-            true
-        );
+        assert!(is_refused_as_unreadable(&with("/spec/containers", vec![json!({}); count].into())));
     }
     let mut labelled = golden::pod("written");
     (0..98_000).for_each(|number| labelled["metadata"]["labels"][format!("k{number}")] = "v".into());
-    for route in ["/mutate", "/validate"] {
-        assert_eq!(raymesh.review(route, "Pod", &labelled, &Value::Null).response["allowed"], true);
-    }
+    assert!(is_refused_as_unreadable(&labelled));
+    assert_eq!(raymesh.review("/validate", "Pod", &labelled, &Value::Null).response["allowed"], true);
     let groups = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "spec": {"workerGroupSpecs": vec![json!({}); 90_000]}});
     assert_eq!(raymesh.review("/validate", "RayCluster", &groups, &Value::Null).response["allowed"], false);
     assert!(raymesh.process.memory_mib("VmHWM") < 96.0, "{} MiB", raymesh.process.memory_mib("VmHWM"));

@@ -6,6 +6,7 @@ mod chart;
 mod commands;
 mod container;
 mod docs;
+mod edges;
 mod files;
 mod findings;
 mod folders;
