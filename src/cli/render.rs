@@ -11,6 +11,7 @@ use super::settings::SettingFlags;
 use super::{fold, input, output, terminal};
 use crate::mesh::cluster::{self, Desired};
 use crate::mesh::objects::OwnedObject;
+use crate::model::k8s::JsonPatch;
 use crate::model::kuberay::RayCluster;
 use crate::webhook::Webhook;
 
@@ -60,10 +61,17 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
                     parts.push(terminal::line(&comment) + "\n");
                     created(&cluster, desired)
                 }
-                Ok(None) => admitted(&webhook, document).await?.into_iter().collect(),
+                Ok(None) => match webhook.patch(&document.manifest()).await {
+                    Ok(Some(patch)) => vec![admitted(document, patch)?],
+                    Ok(None) => continue,
+                    Err(error) => {
+                        faults.push(document.fault_of(&error));
+                        continue;
+                    }
+                },
                 Err(error) => {
                     faults.push(document.fault_of(&error));
-                    Vec::new()
+                    continue;
                 }
             };
             for mut change in changes {
@@ -80,7 +88,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
         }
         Ok(())
     })?;
-    print(&terminal::lines(&parts.concat()))?;
+    print(&parts.concat())?;
     Ok(output::unread(input, faults))
 }
 
@@ -103,14 +111,11 @@ fn created(cluster: &RayCluster, desired: Desired) -> Vec<Change> {
         .collect()
 }
 
-async fn admitted(webhook: &Webhook, document: &Document) -> anyhow::Result<Option<Change>> {
-    let Some(patch) = webhook.patch(&document.manifest()).await else {
-        return Ok(None);
-    };
+fn admitted(document: &Document, patch: JsonPatch) -> anyhow::Result<Change> {
     let before: Value = serde_json::from_str(document.manifest().json.get())?;
     let mut after = before.clone();
     json_patch::patch(&mut after, &patch.into_patch())?;
-    Ok(Some(Change { before, after }))
+    Ok(Change { before, after })
 }
 
 impl Change {
@@ -133,10 +138,15 @@ impl Change {
     }
 }
 
+/// YAML that is safe to print. The serializer leaves some control characters unescaped, such as U+202E, so an
+/// object with one is written in JSON's syntax, which is valid YAML and can escape any character.
 fn yaml(object: &Value) -> anyhow::Result<String> {
-    Ok(if object.is_null() {
-        String::new()
-    } else {
-        serde_saphyr::to_string(object)?
-    })
+    if object.is_null() {
+        return Ok(String::new());
+    }
+    let text = serde_saphyr::to_string(object)?;
+    if terminal::lines(&text) != text {
+        return Ok(terminal::json(object));
+    }
+    Ok(text)
 }

@@ -13,7 +13,7 @@ use super::wire::{Manifest, ObjectVersion, Request, Subject, Verdict};
 use crate::cache::Key;
 use crate::mesh::cluster::IncomingPod;
 use crate::mesh::snapshot::{RayPod, Snapshot};
-use crate::model::k8s::{JsonPatch, Pod};
+use crate::model::k8s::{Job, JsonPatch, Pod, Service};
 use crate::model::kuberay::{NodeOf, RayCluster, Workload};
 use crate::model::ray::NodeKind;
 
@@ -101,15 +101,18 @@ impl Webhook {
     }
 
     /// The patch that admission would apply, or `None` for a kind that raymesh never patches.
-    pub async fn patch(&self, manifest: &Manifest<'_>) -> Option<JsonPatch> {
+    pub async fn patch(&self, manifest: &Manifest<'_>) -> Result<Option<JsonPatch>, ExamineError> {
         let request = Request::creating(manifest);
+        // Admission's verdict on an object that it cannot decode omits the cause, so decode it here first.
+        match request.subject() {
+            Subject::Pod => _ = request.pod()?,
+            Subject::Service => _ = request.view::<Service>(ObjectVersion::New)?,
+            Subject::Job => _ = request.view::<Job>(ObjectVersion::New)?,
+            Subject::Workload(_) | Subject::Other => return Ok(None),
+        }
         match mutate(self, &request).await {
-            Verdict::Patched(ops) => Some(ops),
-            _ => matches!(
-                request.subject(),
-                Subject::Pod | Subject::Service | Subject::Job
-            )
-            .then(JsonPatch::default),
+            Verdict::Patched(ops) => Ok(Some(ops)),
+            _ => Ok(Some(JsonPatch::default())),
         }
     }
 }

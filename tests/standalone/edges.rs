@@ -34,3 +34,53 @@ fn render_prints_the_mesh_service_that_running_pods_need() {
     }
     assert!(ports(&[golden::cluster(), new]).contains(&6380));
 }
+
+fn run(command: &str, manifest: &Value) -> Ran {
+    Raymesh::run(&[command, "-"], manifest.to_string().as_bytes())
+}
+
+#[test]
+fn render_escapes_control_characters_and_keeps_their_meaning() {
+    for text in [
+        "a\u{202e}b",
+        "one\n\u{2066}two\n",
+        "\u{1b}[0m\u{7f}\u{85}\u{9b}",
+        "a\r\nb",
+    ] {
+        let metadata = json!({"name": "web", "annotations": {"note": text, text: "key"}});
+        let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata});
+        let ran = run("render", &service);
+        let is_plain = |c: char| c == '\n' || c == ' ' || c.is_ascii_graphic();
+        assert!(
+            ran.status == 0 && ran.stdout.chars().all(is_plain),
+            "{ran:?}"
+        );
+        assert_eq!(yaml(&ran.stdout), service);
+    }
+}
+
+#[test]
+fn render_names_the_field_that_it_cannot_decode() {
+    let job =
+        json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "job", "labels": {}}});
+    for (mut object, pointer, field) in [
+        (
+            golden::head_service(),
+            "/spec/ports/0/port",
+            "spec.ports[0].port",
+        ),
+        (
+            golden::pod("generated"),
+            "/spec/containers/0/args",
+            "spec.containers[0].args",
+        ),
+        (job, "/metadata/labels", "metadata.labels"),
+    ] {
+        *object.pointer_mut(pointer).unwrap() = "x".into();
+        let ran = run("render", &object);
+        assert!(
+            ran.status == 2 && ran.stdout.is_empty() && ran.stderr.contains(field),
+            "{ran:?}"
+        );
+    }
+}
