@@ -1,23 +1,24 @@
 //! One RayCluster and its surroundings, in memory, for the table tests of the core.
 //!
-//! Objects go through the real decoding and index, and Pods through the real patch. Only KubeRay and
+//! Objects go through the real decoding and index, and Pods through the real webhook. Only KubeRay and
 //! Istio's injector are imitated.
 
 use std::fmt::Write;
 use std::sync::Arc;
 
+use futures::FutureExt;
 use serde_json::{Value, json};
 
 use crate::api::Status;
 use crate::cache::{Index, Key, Kind};
-use crate::mesh::cluster::{self, ClusterPlan, Desired, History, Hostname, IncomingPod};
+use crate::mesh::cluster::{self, ClusterPlan, Desired, History};
 use crate::mesh::mode::Plan;
-use crate::mesh::names::Naming;
 use crate::mesh::objects;
 use crate::mesh::snapshot::{Settings, Snapshot};
 use crate::model::istio::DataPlane;
 use crate::model::k8s::Pod;
-use crate::model::kuberay::{NodeOf, OperatorLabel};
+use crate::model::kuberay::OperatorLabel;
+use crate::webhook::{Manifest, Webhook};
 
 pub const INJECTED: &str = "{istio-injection: enabled}";
 pub const AMBIENT: &str = "{istio.io/dataplane-mode: ambient}";
@@ -171,26 +172,20 @@ impl Scenario {
         pod
     }
 
-    /// The Pod after one pass of the mutating webhook.
+    /// The Pod after one call of the mutating webhook.
     pub fn admit(&self, pod: &Value) -> Value {
-        let view = serde_json::from_value::<Pod>(pod.clone()).unwrap();
-        let incoming = IncomingPod::read(&view, NodeOf::pod(&view).unwrap()).unwrap();
-        let mut snapshot = self.snapshot();
-        snapshot.add_new_pod(incoming.as_new_pod());
-        let plan = Plan::new(snapshot, &Arc::new(self.settings.clone()));
+        let webhook =
+            Webhook::offline(self.index.clone(), Arc::new(self.settings.clone())).unwrap();
+        let json = serde_json::value::to_raw_value(pod).unwrap();
+        let manifest = Manifest {
+            api_version: "v1",
+            kind: "Pod",
+            namespace: "ml",
+            json: &json,
+        };
+        let patch = webhook.patch(&manifest).now_or_never().unwrap().unwrap();
         let mut admitted = pod.clone();
-        if plan.manages(incoming.data_plane(&plan)) {
-            let hostname = match incoming.naming(&plan) {
-                Naming::Keep => Hostname::Unchanged,
-                Naming::DashedIp => Hostname::DashedIp,
-                _ => Hostname::Stable(view.metadata.name.clone()),
-            };
-            json_patch::patch(
-                &mut admitted,
-                &incoming.patch(&plan, &hostname, false).into_patch(),
-            )
-            .unwrap();
-        }
+        json_patch::patch(&mut admitted, &patch.unwrap().into_patch()).unwrap();
         admitted
     }
 

@@ -64,7 +64,7 @@ impl ExportedHttpPorts {
 
 /// Counts the Services that export each set of HTTP ports. Most of a namespace's mesh Services export the
 /// same set.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct HttpPortIndex(BTreeMap<ExportedHttpPorts, usize>);
 
 impl HttpPortIndex {

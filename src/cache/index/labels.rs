@@ -7,7 +7,7 @@ pub type Label<'a> = (&'a str, &'a str);
 
 /// Stores a label's hash instead of its text. A look-up can therefore return false positives, which callers
 /// must filter out.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct LabelIndex {
     hasher: RandomState,
     names: BTreeSet<(u64, Box<str>)>,

@@ -16,7 +16,7 @@ pub type ByName<T> = BTreeMap<String, T>;
 /// A pseudo label key, which no real label can have. It indexes a cluster by the names of its own Services.
 const SERVICE_NAME: &str = "";
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct NamespaceIndex {
     pub meta: Option<Arc<Meta>>,
     pub clusters: ByName<StoredCluster>,

@@ -8,7 +8,7 @@ use crate::mesh::snapshot::RayPod;
 use crate::model::ray::NodeKind;
 
 /// The Pods that have one cluster name.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct PodIndex {
     heads: BTreeMap<Arc<str>, Arc<RayPod>>,
     workers: BTreeMap<Arc<str>, Arc<RayPod>>,

@@ -17,7 +17,7 @@ use crate::model::istio::{HostRule, IstioKind};
 use crate::model::k8s::{Meta, Service, Version};
 use crate::model::kuberay::{Operator, OperatorLabel, RayCluster};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Index {
     pub(super) namespaces: ByName<NamespaceIndex>,
     pub(super) operators: BTreeMap<(OperatorLabel, Key), Arc<Operator>>,

@@ -26,7 +26,7 @@ fn patched(object: &Value, ops: JsonPatch) -> Value {
 
 #[test]
 fn a_pod_gets_the_flags_of_its_level_once() {
-    let address = "--node-ip-address=worker-0.ray-mesh.ml.svc.cluster.local";
+    let address = "--node-ip-address=cpu-0.ray-mesh.ml.svc.cluster.local";
     // The stamp's transport, a flag that the Pod gets, and one that it does not.
     for (namespace, edit, transport, has, lacks) in [
         (
