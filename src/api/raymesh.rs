@@ -68,6 +68,11 @@ pub struct Condition {
     pub reason: String,
     pub message: String,
     pub last_transition_time: String,
+    /// The generation of the RayCluster that was judged, set only in that RayCluster's own condition. In a
+    /// RayMesh, `kubectl wait` would compare it with the RayMesh's generation, which grows with each write.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub observed_generation: Option<i64>,
 }
 
 impl Condition {

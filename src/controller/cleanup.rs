@@ -58,6 +58,7 @@ fn farewell(message: String) -> Write {
             reason: "Uninstalled".to_owned(),
             message,
             last_transition_time: String::new(),
+            observed_generation: None,
         },
     )
 }

@@ -91,6 +91,7 @@ impl Reconcile<'_> {
                 raymesh: raymesh.as_ref(),
                 status: previous_status.as_ref(),
                 condition: stored.condition.as_ref(),
+                generation: stored.generation,
             };
             let now = Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
             self.send(

@@ -12,6 +12,8 @@ pub struct StoredStatus<'a> {
     pub status: Option<&'a Status>,
     /// Our condition on the RayCluster.
     pub condition: Option<&'a Condition>,
+    /// The RayCluster's generation.
+    pub generation: Option<i64>,
 }
 
 /// Returns the writes for a status, with an Event on each object whose `Ready` gets a new reason. `now` is in RFC 3339.
@@ -56,6 +58,7 @@ pub fn writes(
     }
     let wanted = ready.map(|ready| Condition {
         type_: Condition::READY_ON_RAYCLUSTER.to_owned(),
+        observed_generation: stored.generation,
         ..ready.clone()
     });
     if wanted.as_ref() != stored.condition {

@@ -7,6 +7,7 @@ mod conditions;
 mod controller;
 mod defaults;
 mod doctor;
+mod edges;
 mod golden;
 mod hosts;
 mod istio;

@@ -11,6 +11,8 @@ use crate::model::kuberay::{RayCluster, manifest};
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredCluster {
     pub cluster: Arc<RayCluster>,
+    /// It is kept out of [`Meta`], so that a new generation of any other kind is no change to the cache.
+    pub generation: Option<i64>,
     /// raymesh's condition in the RayCluster's status.
     pub condition: Option<Condition>,
     /// Whether KubeRay reports that it could not create a Pod because raymesh's webhook was unavailable.
@@ -30,6 +32,11 @@ struct Identity {
     namespace: String,
     uid: String,
     deletion_timestamp: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct Generation {
+    generation: Option<i64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -89,8 +96,12 @@ impl StoredCluster {
             .unwrap_or_default()
             .status
             .conditions;
+        let WithMetadata {
+            metadata: Generation { generation },
+        } = serde_json::from_str(json).unwrap_or_default();
         Self {
             cluster: Arc::new(cluster),
+            generation,
             is_waiting_for_us: conditions.iter().any(is_about_our_absence),
             condition: conditions
                 .into_iter()

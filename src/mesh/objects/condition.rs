@@ -45,6 +45,7 @@ impl ConditionState {
             reason: self.reason.to_owned(),
             message: self.message,
             last_transition_time: since.to_owned(),
+            observed_generation: None,
         }
     }
 }

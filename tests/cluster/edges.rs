@@ -1,0 +1,72 @@
+//! What the server needs of the API server, and what it tells it.
+
+use rig::objects::condition;
+use rig::{Kind, Sandbox, until};
+use serde_json::json;
+
+use crate::scene::{
+    Scene, await_event, await_pass, await_reason, cluster, run_pods, with_sidecars, written_since,
+};
+
+#[test]
+fn the_rayclusters_condition_names_the_generation_that_was_judged() {
+    Sandbox::test(|sandbox| {
+        let scene = Scene::with_istio(sandbox, &[]);
+        let api = &scene.api;
+        api.create(Kind::RAY_CLUSTER, &with_sidecars(cluster("example", 0)));
+        run_pods(api, "example", 1);
+        await_reason(api, "example", "InPlace");
+        await_event(&scene, "ml", "raycluster/example", "InPlace");
+        let ready =
+            || condition(&api.get(Kind::RAY_CLUSTER, "example"), "raymesh.dev/Ready").clone();
+        let events = || {
+            scene.plane.kubectl(&[
+                "get",
+                "events",
+                "--namespace=ml",
+                "--field-selector=reason=InPlace",
+                "--output=name",
+            ])
+        };
+        let (mut expected, first_events) = (ready(), events());
+        assert_eq!(expected["observedGeneration"], 1);
+
+        // raymesh reads nothing of this field.
+        let edit = json!([{"op": "add", "path": "/spec/headGroupSpec/template/spec/terminationGracePeriodSeconds", "value": 7}]);
+        api.patch(Kind::RAY_CLUSTER, "example", &edit);
+        expected["observedGeneration"] = 2.into();
+        until("the new generation", ready, |ready| *ready == expected);
+
+        // An earlier release wrote no generation.
+        let stored = api.get(Kind::RAY_CLUSTER, "example");
+        let mut conditions = stored["status"]["conditions"].as_array().unwrap().iter();
+        let position = conditions.position(|found| *found == expected).unwrap();
+        let removal = json!([{"op": "remove", "path": format!("/status/conditions/{position}/observedGeneration")}]);
+        api.patch(Kind::RAY_CLUSTER, "example/status", &removal);
+        until("the generation to return", ready, |ready| {
+            *ready == expected
+        });
+
+        await_pass(api, "example");
+        assert!(
+            !api.get(Kind::RAY_MESH, "example")
+                .to_string()
+                .contains("observedGeneration")
+        );
+        for (object, condition) in [
+            ("raymesh/example", "Ready"),
+            ("raycluster/example", "raymesh.dev/Ready"),
+        ] {
+            scene.plane.kubectl(&[
+                "wait",
+                object,
+                "--namespace=ml",
+                &format!("--for=condition={condition}"),
+            ]);
+        }
+        let requests = scene.plane.raymesh_requests().len();
+        scene.let_time_pass();
+        assert_eq!(written_since(&scene.plane, requests), [""; 0]);
+        assert_eq!(events(), first_events);
+    });
+}
