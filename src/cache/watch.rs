@@ -256,7 +256,7 @@ impl KindWatch<'_> {
         }
     }
 
-    /// Whether the error means that the kind is not installed, or is optional and forbidden, which must not
+    /// Whether the error means that the kind is not installed, or is Istio's and forbidden, which must not
     /// keep raymesh unready. A 403 counts only for a kind that was never read: an API server that is starting
     /// refuses everybody, and that must not empty the cache.
     fn is_not_served(&self, error: &watcher::Error) -> bool {
@@ -268,7 +268,11 @@ impl KindWatch<'_> {
         };
         let was_never_read = self.reader.unlisted.borrow().contains(&self.kind)
             || !self.reader.index().serves(self.kind);
-        status.code == 404 || (status.code == 403 && self.kind.is_optional() && was_never_read)
+        match status.code {
+            404 => true,
+            403 => matches!(self.kind, Kind::Istio(_)) && was_never_read,
+            _ => false,
+        }
     }
 
     fn set_broken(&self, is_broken: bool) {

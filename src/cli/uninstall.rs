@@ -19,7 +19,10 @@ pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
     block_on(async {
         let client = cache::connect(options.kubeconfig.as_deref()).await?;
         let Listed { index, forbidden } = cache::list_once(&client, None).await?;
-        if let Some(kind) = forbidden.iter().find(|kind| !kind.is_optional()) {
+        if let Some(kind) = forbidden
+            .iter()
+            .find(|kind| !matches!(kind, Kind::Istio(_)))
+        {
             anyhow::bail!(
                 "you may not list {} in all namespaces",
                 kind.resource().plural

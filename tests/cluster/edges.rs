@@ -1,7 +1,7 @@
 //! What the server needs of the API server, and what it tells it.
 
 use rig::objects::condition;
-use rig::{Kind, Sandbox, until};
+use rig::{Fault, Kind, KubeRay, Process, Proxy, Raymesh, Sandbox, until};
 use serde_json::json;
 
 use crate::scene::{
@@ -68,5 +68,36 @@ fn the_rayclusters_condition_names_the_generation_that_was_judged() {
         scene.let_time_pass();
         assert_eq!(written_since(&scene.plane, requests), [""; 0]);
         assert_eq!(events(), first_events);
+    });
+}
+
+#[test]
+fn the_server_needs_permission_to_list_rayjobs_and_doctor_does_not() {
+    Sandbox::test(|sandbox| {
+        let plane = KubeRay::V1_8.control_plane(sandbox);
+        let proxy = Proxy::install(&plane);
+        proxy.inject(&["/rayjobs?"], Fault::Refuse(403));
+        let kubeconfig = plane.kubeconfig("raymesh");
+        let mut serve = Raymesh::command(&[
+            "serve",
+            "--listen=127.0.0.1:0",
+            "--admin-listen=127.0.0.1:0",
+        ]);
+        let replica = Process::start(
+            sandbox.folder(),
+            "raymesh",
+            serve.args(["--kubeconfig", &kubeconfig]),
+        );
+        let first_report = || {
+            replica
+                .log_lines()
+                .into_iter()
+                .find(|line| line["kind"] == "RayJob")
+        };
+        let report = until("a log line about RayJobs", first_report, Option::is_some).unwrap();
+        assert_eq!(report["message"], "a watch broke; retrying");
+
+        let ran = Raymesh::run(&["doctor", "--kubeconfig", &kubeconfig], b"");
+        assert!(ran.status != 2 && ran.stderr.contains("rayjobs"), "{ran:?}");
     });
 }

@@ -138,12 +138,6 @@ impl Kind {
         }
     }
 
-    /// Whether raymesh can admit Pods without permission to read this kind. The first release had no
-    /// permission to read RayJobs.
-    pub fn is_optional(self) -> bool {
-        matches!(self, Self::RayJob | Self::Istio(_))
-    }
-
     /// The kind of a manifest, in any version of its group.
     pub fn of(api_version: &str, kind: &str) -> Option<Self> {
         let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
