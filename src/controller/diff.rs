@@ -153,12 +153,22 @@ mod tests {
     use crate::scenario::{OWNED, Scenario, yaml};
 
     /// One desired object of each kind.
-    fn every_kind(scenario: &Scenario) -> Vec<OwnedObject> {
+    fn every_kind() -> Vec<OwnedObject> {
+        let mut scenario =
+            Scenario::new("metadata: {annotations: {raymesh.dev/access: namespace}}");
+        scenario.start();
         let mut objects = scenario.desired().objects.unwrap();
         objects.push(OwnedObject::raymesh(
             &scenario.snapshot().cluster,
             scenario.status(),
         ));
+        for owned_ref in OwnedRef::all_of("ray") {
+            let kind = owned_ref.kind;
+            assert!(
+                objects.iter().any(|object| object.owned_ref.kind == kind),
+                "no {kind:?}"
+            );
+        }
         objects
     }
 
@@ -229,7 +239,7 @@ mod tests {
             ),
             (&predecessor, ["patch", "delete"], ["create", "nothing"]),
         ] {
-            for object in every_kind(Scenario::new("").start()) {
+            for object in every_kind() {
                 let stored = edited(&object, edit);
                 let verbs = [Some(&object), None]
                     .map(|wanted| verb(compare(&object.owned_ref, wanted, &stored)));
@@ -251,7 +261,7 @@ mod tests {
             "metadata: {{labels: {{cost-center: ml}}, annotations: {{example.com/seen: 'yes'}}, ownerReferences: {owners}}}"
         );
         let our_keys_removed = "metadata: {labels: {ray.io/cluster: null}, annotations: {networking.istio.io/exportTo: null}}";
-        for object in every_kind(Scenario::new("").start()) {
+        for object in every_kind() {
             let right = edited(&object, &additions);
             let mut stored = right.clone();
             json_patch::merge(&mut stored, &yaml(our_keys_removed));
@@ -281,7 +291,7 @@ mod tests {
 
     #[test]
     fn a_service_is_replaced_only_where_no_update_makes_it_headless() {
-        let service = every_kind(&Scenario::new("")).remove(0);
+        let service = every_kind().remove(0);
         for (edit, expected) in [
             (
                 "spec: {type: ClusterIP, clusterIPs: [None], ipFamilies: [IPv4]}",
