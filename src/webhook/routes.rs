@@ -15,7 +15,7 @@ use tracing::Instrument;
 use super::mutate::mutate;
 use super::state::Webhook;
 use super::validate::validate;
-use super::wire::{Budget, Lane, Request, SMALL, Subject, Verdict};
+use super::wire::{Budget, DecodedSize, Lane, Request, SMALL, Subject, Verdict};
 
 struct Shared {
     webhook: Webhook,
@@ -92,10 +92,11 @@ async fn answer(route: Route, State(shared): State<Arc<Shared>>, body: Body) -> 
         }
     };
     let is_large = body.len() > SMALL;
-    let parsed = if is_large {
-        lane.run(async { Request::parse(&body) }).await
+    let parse = || (Request::parse(&body), DecodedSize::of(&body));
+    let (parsed, size) = if is_large {
+        lane.run(async { parse() }).await
     } else {
-        Request::parse(&body)
+        parse()
     };
     let request = match parsed {
         Ok(request) => request,
@@ -106,10 +107,12 @@ async fn answer(route: Route, State(shared): State<Arc<Shared>>, body: Body) -> 
     };
     let subject = request.subject();
     // A small review of another kind can still be costly: a Service is checked against every cluster it affects.
-    let verdict = if is_large || subject != Subject::Pod {
-        lane.run(route.judge(webhook, &request)).await
-    } else {
+    let is_ordinary_pod = subject == Subject::Pod && !is_large && size.is_small();
+    let _decoded = budget.reserve_decoded(size, is_ordinary_pod).await;
+    let verdict = if is_ordinary_pod {
         route.judge(webhook, &request).await
+    } else {
+        lane.run(route.judge(webhook, &request)).await
     };
     let outcome = verdict.label();
     let review = verdict.into_review(&request.uid, subject.label());

@@ -1,6 +1,8 @@
 //! What the server needs of the API server, and what it tells it.
 
-use rig::objects::condition;
+use std::time::Duration;
+
+use rig::objects::{condition, manifest};
 use rig::{Fault, Kind, KubeRay, Process, Proxy, Raymesh, Sandbox, until};
 use serde_json::json;
 
@@ -99,5 +101,45 @@ fn the_server_needs_permission_to_list_rayjobs_and_doctor_does_not() {
 
         let ran = Raymesh::run(&["doctor", "--kubeconfig", &kubeconfig], b"");
         assert!(ran.status != 2 && ran.stderr.contains("rayjobs"), "{ran:?}");
+    });
+}
+
+/// Each small body decodes to megabytes, and names a Namespace that only the API server could know.
+#[test]
+fn requests_that_wait_for_the_api_server_take_bounded_memory() {
+    Sandbox::test(|sandbox| {
+        let plane = KubeRay::V1_8.control_plane(sandbox);
+        let proxy = Proxy::install(&plane);
+        let replica = Raymesh::start(&plane, "raymesh", &[]);
+        let mut pod = manifest("examples/review.json");
+        pod["request"]["namespace"] = "unknown".into();
+        let mut groups = pod.clone();
+        pod["request"]["object"]["spec"]["initContainers"] =
+            json!([{"env": vec![json!({}); 38_000]}]);
+        groups["request"]["kind"] = json!({"group": "ray.io", "kind": "RayCluster"});
+        let group = json!({"template": {"spec": {"containers": [{}]}}});
+        groups["request"]["object"] = json!({"spec": {"workerGroupSpecs": vec![group; 1000]}});
+
+        let before = replica.process.memory_mib("VmHWM");
+        for (route, review) in [("/mutate", pod), ("/validate", groups)] {
+            let (read, body) = (["/namespaces/unknown"], review.to_string());
+            let earlier = proxy.requests(&read).len();
+            proxy.inject(&read, Fault::Hang);
+            std::thread::scope(|scope| {
+                for _ in 0..60 {
+                    scope.spawn(|| replica.post(route, body.as_bytes()));
+                }
+                until(
+                    "a read to hang",
+                    || proxy.requests(&read).len(),
+                    |&count| count > earlier,
+                );
+                // This is time for the other requests to pile up.
+                std::thread::sleep(Duration::from_secs(3));
+                proxy.clear();
+            });
+            let growth = replica.process.memory_mib("VmHWM") - before;
+            assert!(growth < 96.0, "{route}: {growth} MiB");
+        }
     });
 }

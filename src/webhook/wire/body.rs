@@ -1,4 +1,4 @@
-//! Reads a request's body within limits on its size, on its duration, and on the memory of all bodies.
+//! Reads a request's body within limits on its size and its duration, and bounds the memory of all requests.
 
 use std::time::Duration;
 
@@ -16,6 +16,14 @@ const MAX_BYTES: usize = 7 << 20;
 pub const SMALL: usize = 128 << 10;
 const SMALL_BODIES_KIB: usize = 8 << 10;
 const LARGE_BODIES_KIB: usize = 8 << 10;
+
+/// The memory for decoded objects, which a request keeps while it waits for the API server. Ordinary Pods have
+/// this much to themselves, and so do all other requests together.
+const DECODED_KIB: u32 = 32 << 10;
+
+/// The estimated size of one decoded JSON object, such as a container, and of any other value.
+const BYTES_PER_OBJECT: usize = 1024;
+const BYTES_PER_VALUE: usize = 64;
 
 /// The timeout for acquiring memory from the budget and receiving the body.
 const DEADLINE: Duration = Duration::from_millis(1500);
@@ -43,6 +51,8 @@ const CUT_SHORT: Refusal = (StatusCode::BAD_REQUEST, "the body was cut short\n")
 pub struct Budget {
     small: Semaphore,
     large: Semaphore,
+    decoded_pods: Semaphore,
+    decoded_others: Semaphore,
 }
 
 impl Default for Budget {
@@ -50,6 +60,8 @@ impl Default for Budget {
         Self {
             small: Semaphore::new(SMALL_BODIES_KIB),
             large: Semaphore::new(LARGE_BODIES_KIB),
+            decoded_pods: Semaphore::new(DECODED_KIB as usize),
+            decoded_others: Semaphore::new(DECODED_KIB as usize),
         }
     }
 }
@@ -91,22 +103,72 @@ impl Budget {
         }
         Ok((bytes, permit))
     }
+
+    /// Waits until there is memory to decode objects of this size. Dropping the permit returns it.
+    pub async fn reserve_decoded(
+        &self,
+        size: DecodedSize,
+        is_ordinary_pod: bool,
+    ) -> Option<SemaphorePermit<'_>> {
+        let pool = if is_ordinary_pod {
+            &self.decoded_pods
+        } else {
+            &self.decoded_others
+        };
+        // No request takes more than half, so that one that waits for the API server does not block the rest.
+        // Acquiring cannot fail, since nothing closes the semaphore.
+        pool.acquire_many(size.kib.min(DECODED_KIB / 2)).await.ok()
+    }
+}
+
+/// An estimate of the memory that a body's objects take once decoded.
+#[derive(Clone, Copy)]
+pub struct DecodedSize {
+    kib: u32,
+}
+
+impl DecodedSize {
+    pub fn of(body: &[u8]) -> Self {
+        let Counts { values, objects } = Counts::of(body);
+        let bytes = body.len() + values * BYTES_PER_VALUE + objects * BYTES_PER_OBJECT;
+        Self {
+            kib: u32::try_from(bytes.div_ceil(1024)).unwrap_or(u32::MAX),
+        }
+    }
+
+    /// Whether it is at most 1 MiB, as nearly every Pod is.
+    pub fn is_small(self) -> bool {
+        self.kib <= 1024
+    }
 }
 
 /// Whether decoding this JSON could take more memory than a request may have.
 pub fn has_too_many_values(json: &str) -> bool {
-    if json.len() < 2 * MAX_VALUES {
-        return false;
-    }
-    let (mut values, mut is_in_string, mut is_escaped) = (0, false, false);
-    for byte in json.bytes() {
-        match byte {
-            _ if is_escaped => is_escaped = false,
-            b'\\' => is_escaped = true,
-            b'"' => is_in_string = !is_in_string,
-            b',' | b'[' if !is_in_string => values += 1,
-            _ => {}
+    json.len() >= 2 * MAX_VALUES && Counts::of(json.as_bytes()).values > MAX_VALUES
+}
+
+/// How many values a JSON text has, and how many of them are objects.
+#[derive(Default)]
+struct Counts {
+    values: usize,
+    objects: usize,
+}
+
+impl Counts {
+    fn of(json: &[u8]) -> Self {
+        let mut counts = Self::default();
+        let (mut is_in_string, mut is_escaped) = (false, false);
+        for byte in json {
+            match byte {
+                _ if is_escaped => is_escaped = false,
+                b'\\' => is_escaped = true,
+                b'"' => is_in_string = !is_in_string,
+                _ if is_in_string => {}
+                b',' | b'[' => counts.values += 1,
+                b'{' => counts.objects += 1,
+                _ => {}
+            }
         }
+        counts
     }
-    values > MAX_VALUES
 }

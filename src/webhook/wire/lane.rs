@@ -10,7 +10,7 @@ use std::task::ready;
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 
-/// How many requests compute at once. This bounds the number of threads, and the memory that decoding takes.
+/// How many requests compute at once. This bounds the number of threads.
 const WIDTH: usize = 2;
 
 pub struct Lane(Semaphore);

@@ -5,7 +5,7 @@ mod lane;
 mod review;
 mod verdict;
 
-pub use body::{Budget, SMALL};
+pub use body::{Budget, DecodedSize, SMALL};
 pub use lane::Lane;
 pub use review::{DecodeError, Manifest, ObjectVersion, Operation, Request, Subject};
 pub use verdict::Verdict;
