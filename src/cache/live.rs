@@ -20,7 +20,7 @@ use crate::model::kuberay::labels::{CLUSTER, NODE_TYPE};
 /// How long a read may take. KubeRay creates Pods one at a time, so a slow answer holds up every cluster.
 const DEADLINE: Duration = Duration::from_secs(2);
 
-/// Why a fact cannot be read right now.
+/// Why an object cannot be read right now.
 #[derive(Debug, thiserror::Error)]
 pub enum Unavailable {
     #[error("raymesh has not yet read the cluster's state")]
@@ -67,12 +67,12 @@ impl<'de> Deserialize<'de> for Raw {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         struct Envelope {
-            metadata: Identity,
+            metadata: WatchedMeta,
         }
 
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Identity {
+        struct WatchedMeta {
             name: Option<String>,
             namespace: Option<String>,
             resource_version: Option<String>,
@@ -81,7 +81,7 @@ impl<'de> Deserialize<'de> for Raw {
         let json = Box::<RawValue>::deserialize(deserializer)?;
         let Envelope {
             metadata:
-                Identity {
+                WatchedMeta {
                     name,
                     namespace,
                     resource_version,
@@ -142,9 +142,10 @@ pub(super) async fn get(
         Kind::Namespace => Api::all_with(client.clone(), &kind.resource()),
         _ => Api::namespaced_with(client.clone(), &key.namespace, &kind.resource()),
     };
-    in_time(api.get_opt(&key.name))
-        .await?
-        .map_or(Ok(None), |raw| raw.decode(kind))
+    match in_time(api.get_opt(&key.name)).await? {
+        Some(raw) => raw.decode(kind),
+        None => Ok(None),
+    }
 }
 
 /// The cluster's living head, by a consistent read.
@@ -173,7 +174,10 @@ pub(super) async fn hostnames(
     cluster: &Key,
     among: Option<&[String]>,
 ) -> Result<HashSet<String>, Unavailable> {
-    let which = among.map_or(String::new(), |names| format!(" in ({})", names.join(",")));
+    let which = match among {
+        Some(names) => format!(" in ({})", names.join(",")),
+        None => String::new(),
+    };
     // Without a resourceVersion a list is consistent: it shows every Pod whose creation has returned.
     let params =
         ListParams::default().labels(&format!("{CLUSTER}={},{HOSTNAME}{which}", cluster.name));

@@ -226,7 +226,7 @@ impl Reader {
         }
         match live::head(client, &snapshot.cluster).await {
             Ok(Some(head)) => {
-                snapshot.set_pods([&[Arc::new(head)], snapshot.pods.as_slice()].concat())
+                snapshot.set_pods([&[Arc::new(head)], snapshot.pods.as_slice()].concat());
             }
             Ok(None) => {}
             // A worker nearly always gets the same mode as its head, so it is admitted despite the error.

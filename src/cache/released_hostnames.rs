@@ -31,7 +31,11 @@ impl ReleasedHostnames {
     }
 
     pub fn set_following(&mut self, is_following: bool, now: Instant) {
-        self.unbroken_since = is_following.then(|| self.unbroken_since.unwrap_or(now));
+        if is_following {
+            self.unbroken_since.get_or_insert(now);
+        } else {
+            self.unbroken_since = None;
+        }
     }
 
     pub fn record(&mut self, cluster: Key, hostname: String, now: Instant) {

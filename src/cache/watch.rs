@@ -39,7 +39,7 @@ const WATCH_SECONDS: u32 = 90;
 /// sends no event until an object changes.
 const QUIET_SUCCESS: Duration = Duration::from_secs(3);
 
-/// Runs for ever. `touched` gets the RayClusters whose facts have changed.
+/// Runs for ever. `touched` gets the RayClusters whose snapshots may have changed.
 pub async fn watch(reader: &Reader, touched: UnboundedSender<Key>) {
     let Some(client) = &reader.client else { return };
     // Read the Kubernetes version before any kind counts as listed, since the port budget depends on it.
@@ -110,7 +110,7 @@ impl KindWatch<'_> {
         config.label_selector = self.kind.label_selector();
         let is_accepted = Arc::clone(&self.is_accepted);
         let client = reporting_watches(client.clone(), move |now| {
-            is_accepted.store(now, Ordering::Relaxed)
+            is_accepted.store(now, Ordering::Relaxed);
         });
         let api = Api::<Raw>::all_with(client, &self.kind.resource());
         let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
@@ -231,7 +231,9 @@ impl KindWatch<'_> {
             self.record_release(key);
         }
         let change = self.reader.index.write().set(self.kind, key, object);
-        if let Some(change) = change.filter(|_| self.reader.is_filled()) {
+        if let Some(change) = change
+            && self.reader.is_filled()
+        {
             let affected = self
                 .reader
                 .index()

@@ -8,7 +8,7 @@ use super::process::{ExitStatus, block_on, print};
 use super::terminal;
 use crate::cache;
 use crate::verify;
-use crate::verify::{Access, Evidence, Outcome, Plaintext, Request, Verdict};
+use crate::verify::{Access, Evidence, Outcome, Plaintext, Verdict, VerifyOptions};
 
 #[derive(clap::Args)]
 #[command(
@@ -52,13 +52,13 @@ pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
             .namespace
             .clone()
             .unwrap_or_else(|| config.default_namespace.clone());
-        let request = Request {
+        let verify_options = VerifyOptions {
             namespace: &namespace,
             cluster: &options.cluster,
             most_workers: options.workers.into(),
             timeout: Duration::from_secs(options.timeout.into()),
         };
-        verify::verify(&config.try_into()?, &request).await
+        verify::verify(&config.try_into()?, &verify_options).await
     })?;
     print(&match options.output {
         Format::Text => text(&evidence),
@@ -166,8 +166,10 @@ fn access(access: Option<&Access>) -> Vec<String> {
     } else {
         "whomever the policies allow"
     };
-    let admitted =
-        |exempt: &Option<BTreeSet<String>>| exempt.as_ref().map_or(everybody.to_owned(), list);
+    let admitted = |exempt: &Option<BTreeSet<String>>| match exempt {
+        Some(names) => list(names),
+        None => everybody.to_owned(),
+    };
     let rows = [
         ("Ray's own ports", ray_ports),
         ("the dashboard and Ray Client", dashboard),
@@ -177,10 +179,12 @@ fn access(access: Option<&Access>) -> Vec<String> {
         rows.into_iter()
             .map(|(ports, exempt)| [ports.to_owned(), admitted(exempt)]),
     );
-    lines.extend(
-        (!policies.is_empty())
-            .then(|| format!("AuthorizationPolicies in force: {}", list(policies))),
-    );
+    if !policies.is_empty() {
+        lines.push(format!(
+            "AuthorizationPolicies in force: {}",
+            list(policies)
+        ));
+    }
     lines
 }
 

@@ -9,7 +9,7 @@ use crate::mesh::objects::{OwnedKind, OwnedObject, OwnedRef, StoredObject};
 use crate::mesh::snapshot::Ownership;
 use crate::model::k8s::{JsonPatch, Map, Meta};
 
-/// The write, if any, that brings the `stored` object in one of a cluster's slots closer to `wanted`.
+/// The write, if any, that brings the `stored` object that `owned_ref` names closer to `wanted`.
 pub fn diff(
     cluster: &Meta,
     owned_ref: &OwnedRef,
@@ -44,7 +44,7 @@ pub fn diff(
             .iter()
             .any(|path| stored.differs_at(path, wanted))
     };
-    // Delete an object that is unwanted or has a wrong immutable field. The next pass recreates a wanted one.
+    // Delete an object that is unwanted or has a wrong immutable field. The next reconcile recreates a wanted one.
     let Some(wanted) = wanted.filter(can_become) else {
         return Some(Write::Delete {
             kind,

@@ -170,7 +170,10 @@ impl Collector for NotReadyClusters {
 
     /// Each scrape fills a new gauge, so a series ends when its cluster becomes Ready or is deleted.
     fn collect(&self) -> Vec<MetricFamily> {
-        let Some(gauge) = Self::new_gauge().ok().filter(|_| self.leader.get() > 0) else {
+        if self.leader.get() == 0 {
+            return Vec::new();
+        }
+        let Ok(gauge) = Self::new_gauge() else {
             return Vec::new();
         };
         for values in self.label_values() {

@@ -1,4 +1,4 @@
-//! The input of one reconcile pass. It is a copy, so that no lock is held while planning or writing.
+//! The input of one reconcile. It is a copy, so that no lock is held while planning or writing.
 
 use crate::api::Status;
 use crate::cache::{Index, Key, StoredCluster};
@@ -9,8 +9,8 @@ use crate::mesh::snapshot::{Ownership, Settings, Snapshot};
 pub struct Observed {
     pub stored: StoredCluster,
     pub snapshot: Snapshot,
-    /// The stored object in each of the cluster's slots, for the kinds that are served and that raymesh may
-    /// write.
+    /// Each object that the cluster may own, with what is stored under its name. Only the kinds that are served
+    /// and that raymesh may write are included.
     pub owned_refs: Vec<(OwnedRef, Option<StoredObject>)>,
     pub raymesh: Option<StoredObject>,
     /// The status in `raymesh`, unless that object belongs to an earlier cluster of the same name.

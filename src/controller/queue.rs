@@ -1,4 +1,4 @@
-//! The work queue: it decides which cluster is reconciled, and when. One reconcile is called a pass.
+//! The work queue: it decides which cluster is reconciled, and when.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -48,12 +48,12 @@ impl Controller {
         }
     }
 
-    /// Runs for ever. `touched` names the RayClusters whose facts have changed.
+    /// Runs for ever. `touched` names the RayClusters whose snapshots may have changed.
     pub async fn run(self, touched: UnboundedReceiver<Key>) {
         self.reader.filled().await;
         let controller = Arc::new(self);
 
-        // kube-runtime needs a store of its own for scheduling. This store holds only names, since the facts
+        // kube-runtime needs a store of its own for scheduling. This store holds only names, since the objects
         // are in the index.
         let resource = Kind::RayCluster.resource();
         let mut names = Writer::<DynamicObject>::new(resource.clone());
@@ -89,7 +89,7 @@ impl Controller {
         };
         let config = controller::Config::default().concurrency(CONCURRENCY);
         // Errors are ignored: they occur only for clusters that were deleted while they were queued.
-        let passes = applier(
+        let reconciles = applier(
             reconcile,
             |_, never, _| match *never {},
             Arc::clone(&controller),
@@ -98,7 +98,7 @@ impl Controller {
             config,
         );
         tokio::select! {
-            _ = passes.count() => {}
+            _ = reconciles.count() => {}
             () = controller.metrics.export_leadership(&controller.leadership) => {}
         }
     }
@@ -126,11 +126,11 @@ impl Controller {
         if let Some(wait) = self.throttle.wait(key) {
             return Action::requeue(wait);
         }
-        // Take the observed in a separate statement, so that the index's lock is released before planning.
+        // Take the copy in a separate statement, so that the index's lock is released before planning.
         let observed = Observed::take(&self.reader.index(), key, &self.reader.settings);
         let result = match observed {
             Some(observed) => {
-                let pass = Reconcile {
+                let reconcile = Reconcile {
                     client: &self.client,
                     leadership: &self.leadership,
                     settings: &self.reader.settings,
@@ -138,13 +138,14 @@ impl Controller {
                     is_retry: self.throttle.is_failing(key),
                     may_wake: observed.stored.is_waiting_for_us && self.throttle.may_wake(key),
                 };
-                pass.run(observed).await
+                reconcile.run(observed).await
             }
             None => ReconcileResult::default(),
         };
         self.metrics.count(&result);
-        self.throttle
-            .record(key, &result)
-            .map_or(Action::await_change(), Action::requeue)
+        match self.throttle.record(key, &result) {
+            Some(delay) => Action::requeue(delay),
+            None => Action::await_change(),
+        }
     }
 }

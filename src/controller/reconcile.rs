@@ -1,4 +1,4 @@
-//! One pass over one cluster: compare what is with what should be, and write only the difference.
+//! One reconcile of one cluster: compare what is with what should be, and write only the difference.
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ pub struct Reconcile<'a> {
     pub leadership: &'a Leadership,
     pub settings: &'a Arc<Settings>,
     pub stale: StaleKinds,
-    /// Whether the last pass over this cluster failed.
+    /// Whether the last reconcile of this cluster failed.
     pub is_retry: bool,
     pub may_wake: bool,
 }
@@ -84,7 +84,9 @@ impl Reconcile<'_> {
             if let (Some(status), Some(failure)) = (&mut desired.status, &result.failure) {
                 status.record_write_failure(&failure.to_string());
             }
-            if let Some(status) = desired.status.as_mut().filter(|_| !self.stale.is_empty()) {
+            if let Some(status) = &mut desired.status
+                && !self.stale.is_empty()
+            {
                 status.record_stale_cache(&self.stale.to_string());
             }
             let current = StoredStatus {

@@ -36,25 +36,18 @@ pub fn writes(
     let ready = status
         .as_ref()
         .and_then(|status| status.condition(Condition::READY));
-    let news_since = |earlier: Option<&Condition>| {
-        ready.filter(|ready| {
-            cluster::is_noteworthy(ready)
-                && earlier.is_none_or(|earlier| earlier.reason != ready.reason)
-        })
-    };
 
     let mut writes = Vec::new();
     if let Some(write) = diff(&cluster.meta, &owned_ref, raymesh.as_ref(), stored.raymesh) {
-        writes.push(
-            match news_since(
-                stored
-                    .status
-                    .and_then(|status| status.condition(Condition::READY)),
-            ) {
-                Some(ready) => Write::WithEvent(Box::new(write), ready.clone()),
-                None => write,
-            },
-        );
+        let earlier = stored
+            .status
+            .and_then(|status| status.condition(Condition::READY));
+        match ready {
+            Some(ready) if needs_event(ready, earlier) => {
+                writes.push(Write::WithEvent(Box::new(write), ready.clone()))
+            }
+            _ => writes.push(write),
+        }
     }
     let wanted = ready.map(|ready| Condition {
         type_: Condition::READY_ON_RAYCLUSTER.to_owned(),
@@ -64,7 +57,9 @@ pub fn writes(
     if wanted.as_ref() != stored.condition {
         writes.push(Write::Condition(wanted));
     }
-    if let (Some(status), Some(ready)) = (&status, news_since(stored.condition)) {
+    if let (Some(status), Some(ready)) = (&status, ready)
+        && needs_event(ready, stored.condition)
+    {
         let meta = &cluster.meta;
         tracing::info!(
             meta.namespace,
@@ -77,4 +72,8 @@ pub fn writes(
         writes.push(Write::Event(Subject::RayCluster, ready.clone()));
     }
     writes
+}
+
+fn needs_event(ready: &Condition, earlier: Option<&Condition>) -> bool {
+    cluster::is_noteworthy(ready) && earlier.is_none_or(|earlier| earlier.reason != ready.reason)
 }

@@ -1,6 +1,6 @@
 //! Rate-limits the controller's writes for each cluster.
 //!
-//! A scale-up changes the facts with every Pod. The first change is reconciled at once, and later ones are
+//! A scale-up changes the snapshot with every Pod. The first change is reconciled at once, and later ones are
 //! batched. kube-runtime's debounce would delay the first one too, perhaps indefinitely.
 
 use std::collections::HashMap;
@@ -11,17 +11,18 @@ use parking_lot::Mutex;
 use super::reconcile::ReconcileResult;
 use crate::cache::{Backoff, Key};
 
-/// The pause after a pass that wrote. It lets the cache see the writes before the next comparison. It does not grow
-/// with their number, because a new cluster's first nodes wait for the pass after the one that made its objects.
+/// The pause after a reconcile that wrote. It lets the cache see the writes before the next comparison. It does
+/// not grow with their number, because a new cluster's first nodes wait for the reconcile after the one that made
+/// its objects.
 const PAUSE_AFTER_WRITES: Duration = Duration::from_millis(600);
 
-/// The pause after a pass that wrote, per Pod. Each edit of the EnvoyFilter makes istiod push to every node.
+/// The pause after a reconcile that wrote, per Pod. Each edit of the EnvoyFilter makes istiod push to every node.
 const PAUSE_PER_POD: Duration = Duration::from_millis(2);
 
 /// The most that a cluster's size adds to a pause. It is well inside the 17 s that Ray gives a new node.
 const LONGEST_PAUSE_FOR_PODS: Duration = Duration::from_secs(4);
 
-/// The pause after a pass that wrote nothing. Even such a pass reads every Pod of the cluster.
+/// The pause after a reconcile that wrote nothing. Even such a reconcile reads every Pod of the cluster.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 
 /// The first delay between two wakes, which make KubeRay retry a Pod that failed while the webhook was down.
@@ -35,7 +36,7 @@ const LONGEST_WAKE_PAUSE: Duration = Duration::from_mins(5);
 const FIRST_RETRY: Duration = PAUSE_AFTER_WRITES;
 const LONGEST_RETRY: Duration = Duration::from_mins(1);
 
-/// The pause after a pass that could not confirm the Lease.
+/// The pause after a reconcile that could not confirm the Lease.
 const BETWEEN_LEASE_READS: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -62,7 +63,7 @@ impl Default for Record {
 }
 
 impl Throttle {
-    /// How long the next pass still has to wait.
+    /// How long the next reconcile still has to wait.
     pub fn wait(&self, key: &Key) -> Option<Duration> {
         self.records
             .lock()
@@ -90,7 +91,7 @@ impl Throttle {
         is_due
     }
 
-    /// Records a pass, and returns when to try again if it left anything undone.
+    /// Records a reconcile, and returns when to try again if it left anything undone.
     pub fn record(&self, key: &Key, result: &ReconcileResult) -> Option<Duration> {
         let mut records = self.records.lock();
         let record = records.entry(key.clone()).or_default();
@@ -113,7 +114,10 @@ impl Throttle {
         if retry.should_log {
             tracing::warn!(key.namespace, cluster = key.name, %failure, "a write keeps failing; retrying");
         }
-        Some(wake.map_or(retry.delay, |wake| wake.min(retry.delay)))
+        match wake {
+            Some(wake) => Some(wake.min(retry.delay)),
+            None => Some(retry.delay),
+        }
     }
 
     pub fn forget(&self, key: &Key) {

@@ -142,8 +142,10 @@ impl Write {
             }
             // Server-side apply merges conditions by type. A merge patch would wipe KubeRay's.
             Self::Condition(condition) => {
-                let status =
-                    condition.map_or(json!({}), |condition| json!({"conditions": [condition]}));
+                let status = match condition {
+                    Some(condition) => json!({"conditions": [condition]}),
+                    None => json!({}),
+                };
                 let manifest =
                     json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "status": status});
                 let params = PatchParams::apply(MANAGER).force();

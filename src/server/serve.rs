@@ -40,7 +40,7 @@ pub struct ServerOptions {
     pub settings: Arc<Settings>,
 }
 
-/// Where the server's facts come from.
+/// Where the server's objects come from.
 pub enum Backend {
     Cluster {
         kubeconfig: Option<PathBuf>,

@@ -12,4 +12,4 @@ mod sample;
 mod sidecar;
 
 pub use evidence::{Access, Evidence, Outcome, Plaintext, Verdict};
-pub use run::{Request, verify};
+pub use run::{VerifyOptions, verify};

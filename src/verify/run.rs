@@ -24,7 +24,7 @@ use crate::mesh::snapshot::mesh_service_name;
 use crate::model::kuberay::labels;
 use crate::model::ray::{NodeKind, Role};
 
-pub struct Request<'a> {
+pub struct VerifyOptions<'a> {
     pub namespace: &'a str,
     pub cluster: &'a str,
     pub most_workers: usize,
@@ -38,29 +38,29 @@ struct Probed {
 }
 
 /// `client` must not retry, since the API server reports refused plaintext as 503.
-pub async fn verify(client: &Client, request: &Request<'_>) -> anyhow::Result<Evidence> {
+pub async fn verify(client: &Client, options: &VerifyOptions<'_>) -> anyhow::Result<Evidence> {
     let timed_out = || {
         format!(
             "no result within {} s; give a longer --timeout",
-            request.timeout.as_secs()
+            options.timeout.as_secs()
         )
     };
-    tokio::time::timeout(request.timeout, gather(client, request))
+    tokio::time::timeout(options.timeout, gather(client, options))
         .await
         .with_context(timed_out)?
 }
 
-async fn gather(client: &Client, request: &Request<'_>) -> anyhow::Result<Evidence> {
-    let Request {
+async fn gather(client: &Client, options: &VerifyOptions<'_>) -> anyhow::Result<Evidence> {
+    let VerifyOptions {
         namespace, cluster, ..
-    } = *request;
+    } = *options;
     let api = Api::<Pod>::namespaced(client.clone(), namespace);
     let pods = api
         .list(&ListParams::default().labels(&format!("{}={cluster}", labels::CLUSTER)))
         .await;
     let sample = Sample::of(
         &pods.context("cannot list the cluster's Pods")?.items,
-        request.most_workers,
+        options.most_workers,
     );
     let head = sample.head.with_context(|| {
         format!("no head of a RayCluster {cluster} runs in namespace {namespace}")
@@ -71,40 +71,8 @@ async fn gather(client: &Client, request: &Request<'_>) -> anyhow::Result<Eviden
         unknowns.push("No worker runs, so no connection between nodes was tried.".to_owned());
     }
     let candidates = Vec::from_iter([head].into_iter().chain(sample.workers));
-    let started = join_all(
-        candidates
-            .iter()
-            .map(|node| Probe::start(&api, node, request.timeout.as_secs())),
-    )
-    .await;
-    let (mut nodes, mut probes) = (Vec::new(), Vec::new());
-    for (node, started) in candidates.into_iter().zip(started) {
-        match started {
-            Ok((probe, greeting)) => {
-                nodes.push(Probed { node, greeting });
-                probes.push(probe);
-            }
-            Err(error) if nodes.is_empty() => {
-                return Err(error.context(format!("Pod {}", node.pod.name)));
-            }
-            Err(error) => unknowns.push(format!(
-                "Pod {} was not tried: {}.",
-                node.pod.name,
-                cache::describe(error.as_ref())
-            )),
-        }
-    }
-    unknowns.extend(
-        nodes
-            .iter()
-            .filter(|probed| probed.greeting.node_manager_port.is_none())
-            .map(|probed| {
-                format!(
-                    "Ray does not run on a pinned port in Pod {}, so none was tried there.",
-                    probed.name()
-                )
-            }),
-    );
+    let (nodes, mut probes) =
+        start_probes(&api, candidates, options.timeout, &mut unknowns).await?;
 
     let mut connections = connect(&nodes, &mut probes).await?;
     // Read the sidecars before sending plaintext, which would increase their counts of denials.
@@ -121,9 +89,11 @@ async fn gather(client: &Client, request: &Request<'_>) -> anyhow::Result<Eviden
             connection.outcome = Outcome::Mtls;
         }
     }
-    let unsent = plaintext.iter().find_map(|call| call.error.as_ref());
-    unknowns
-        .extend(unsent.map(|error| format!("Plaintext could not be sent to every port: {error}.")));
+    if let Some(error) = plaintext.iter().find_map(|call| call.error.as_ref()) {
+        unknowns.push(format!(
+            "Plaintext could not be sent to every port: {error}."
+        ));
+    }
 
     let status = read_status(client, namespace, cluster).await;
     let diagnosis = Diagnosis {
@@ -164,6 +134,48 @@ async fn gather(client: &Client, request: &Request<'_>) -> anyhow::Result<Eviden
     })
 }
 
+/// Starts a probe in each Pod, and adds to `unknowns` what cannot be tried. The first Pod is the head, without
+/// which nothing can.
+async fn start_probes(
+    api: &Api<Pod>,
+    candidates: Vec<Candidate>,
+    timeout: Duration,
+    unknowns: &mut Vec<String>,
+) -> anyhow::Result<(Vec<Probed>, Vec<Probe>)> {
+    let started = join_all(
+        candidates
+            .iter()
+            .map(|node| Probe::start(api, node, timeout.as_secs())),
+    )
+    .await;
+    let (mut nodes, mut probes) = (Vec::new(), Vec::new());
+    for (node, started) in candidates.into_iter().zip(started) {
+        match started {
+            Ok((probe, greeting)) => {
+                nodes.push(Probed { node, greeting });
+                probes.push(probe);
+            }
+            Err(error) if nodes.is_empty() => {
+                return Err(error.context(format!("Pod {}", node.pod.name)));
+            }
+            Err(error) => unknowns.push(format!(
+                "Pod {} was not tried: {}.",
+                node.pod.name,
+                cache::describe(error.as_ref())
+            )),
+        }
+    }
+    for probed in &nodes {
+        if probed.greeting.node_manager_port.is_none() {
+            unknowns.push(format!(
+                "Ray does not run on a pinned port in Pod {}, so none was tried there.",
+                probed.name()
+            ));
+        }
+    }
+    Ok((nodes, probes))
+}
+
 /// Has the head call each worker, and each worker the head.
 async fn connect(nodes: &[Probed], probes: &mut [Probe]) -> anyhow::Result<Vec<Connection>> {
     let rounds = nodes.iter().zip(probes).map(|(from, probe)| async move {
@@ -189,13 +201,11 @@ async fn connect(nodes: &[Probed], probes: &mut [Probe]) -> anyhow::Result<Vec<C
         }
         Ok(connections)
     });
-    Ok(join_all(rounds)
-        .await
-        .into_iter()
-        .collect::<anyhow::Result<Vec<_>>>()?
-        .into_iter()
-        .flatten()
-        .collect())
+    let mut connections = Vec::new();
+    for round in join_all(rounds).await {
+        connections.extend(round?);
+    }
+    Ok(connections)
 }
 
 fn target(

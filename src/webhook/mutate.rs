@@ -1,4 +1,4 @@
-//! `POST /mutate`: gathers the facts for an object, and has the core patch it.
+//! `POST /mutate`: takes the snapshot for an object, and has the core patch it.
 
 use std::sync::Arc;
 

@@ -26,16 +26,18 @@ pub async fn choose(reader: &Reader, cluster: &RayCluster, naming: Naming, seed:
         Naming::Indexed(sequence, name) => (sequence, if_free(reader, cluster, name).await),
         Naming::LowestFree(sequence) => (sequence, lowest_free(reader, cluster, sequence).await),
     };
-    let stable = stable.unwrap_or_else(|error| {
-        let meta = &cluster.meta;
-        tracing::warn!(meta.namespace, cluster = meta.name, %error, "cannot confirm a stable name; giving a unique one");
-        None
-    });
-    let unique = || free_in_cache(reader, cluster, sequence.unique(seed), 1).pop();
-    stable
-        .map(Hostname::Stable)
-        .or_else(|| unique().map(Hostname::Unique))
-        .unwrap_or(Hostname::Unchanged)
+    match stable {
+        Ok(Some(name)) => return Hostname::Stable(name),
+        Ok(None) => {}
+        Err(error) => {
+            let meta = &cluster.meta;
+            tracing::warn!(meta.namespace, cluster = meta.name, %error, "cannot confirm a stable name; giving a unique one");
+        }
+    }
+    match free_in_cache(reader, cluster, sequence.unique(seed), 1).pop() {
+        Some(name) => Hostname::Unique(name),
+        None => Hostname::Unchanged,
+    }
 }
 
 /// Returns `name` if no Pod has it. KubeRay gives an index to only one living Pod, so any holder is an old
@@ -46,18 +48,19 @@ async fn if_free(
     cluster: &RayCluster,
     name: &String,
 ) -> Result<Option<String>, Unavailable> {
-    let names = std::slice::from_ref(name);
-    let is_surely_free = reader.follows_pods()
-        && !reader
-            .index()
-            .pod_index(cluster)
-            .is_some_and(|pod_index| pod_index.holds(name));
-    let is_free = is_surely_free
-        || !reader
-            .held_hostnames(cluster, Some(names))
-            .await?
-            .contains(name);
-    Ok(is_free.then(|| name.clone()))
+    let is_cached = reader
+        .index()
+        .pod_index(cluster)
+        .is_some_and(|pod_index| pod_index.holds(name));
+    if is_cached || !reader.follows_pods() {
+        let held = reader
+            .held_hostnames(cluster, Some(std::slice::from_ref(name)))
+            .await?;
+        if held.contains(name) {
+            return Ok(None);
+        }
+    }
+    Ok(Some(name.clone()))
 }
 
 async fn lowest_free(

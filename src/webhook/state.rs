@@ -1,4 +1,4 @@
-//! The state that all admission requests share.
+//! What all admission requests share.
 
 use std::sync::Arc;
 

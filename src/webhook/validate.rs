@@ -1,4 +1,4 @@
-//! `POST /validate`: gathers the facts for an object, and has the core check it.
+//! `POST /validate`: takes the snapshot for an object, and has the core check it.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -277,8 +277,10 @@ async fn pod(
         namespace: request.namespace_or(&pod.metadata.namespace).to_owned(),
         ..pod.metadata.clone()
     };
-    let place = NodeOf::pod(pod).filter(|_| !labels::is_skipped(&pod.metadata.labels));
-    let Some(incoming) = place.and_then(|place| IncomingPod::read(pod, place)) else {
+    if labels::is_skipped(&pod.metadata.labels) {
+        return Ok(Examination::default());
+    }
+    let Some(incoming) = NodeOf::pod(pod).and_then(|place| IncomingPod::read(pod, place)) else {
         return Ok(Examination::default());
     };
     let (place, unpatched) = (incoming.place, incoming.as_new_pod());

@@ -83,10 +83,8 @@ impl Index {
 
     fn affected_by_entry(&self, key: &Key, entry: &IstioEntry, settings: &Settings) -> Vec<Key> {
         // An object that raymesh owns affects only its own cluster.
-        if let Some(owner) = entry
-            .cluster
-            .as_ref()
-            .filter(|_| !entry.has_lost_its_controller())
+        if let Some(owner) = &entry.cluster
+            && !entry.has_lost_its_controller()
         {
             return vec![Key::new(&key.namespace, &owner.name)];
         }
@@ -321,7 +319,7 @@ mod tests {
                 "name: ray-mesh",
                 "{}"
             ),
-            "it is in the cluster's slot"
+            "it has the name of the cluster's own"
         );
     }
 

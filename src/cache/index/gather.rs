@@ -91,7 +91,7 @@ impl Index {
         for policy in self.users_policies(&namespaces) {
             match policy {
                 Policy::PeerAuthentication(policy) => {
-                    policies.peer_authentications.push(Arc::clone(policy))
+                    policies.peer_authentications.push(Arc::clone(policy));
                 }
                 Policy::DestinationRule(rule) => policies.destination_rules.push(Arc::clone(rule)),
                 Policy::VirtualService(rule) if rule.may_govern_in(namespace) => {

@@ -79,7 +79,9 @@ impl HttpPortIndex {
         if let Some(new) = new {
             let count = self.0.entry(new.clone()).or_default();
             *count += 1;
-            news.extend((*count == 1).then_some(new));
+            if *count == 1 {
+                news.push(new);
+            }
         }
         if let Some(old) = old {
             match self.0.get_mut(&old) {

@@ -21,7 +21,7 @@ pub struct IstioEntry {
     /// Set if the object has a kind and a name that an object of raymesh's could have.
     pub stored: Option<Box<StoredObject>>,
     /// The RayCluster that controls the object, or did until an edit removed the owner reference. It is set
-    /// only if the object is in one of that cluster's slots.
+    /// only if the object has a kind and a name that raymesh uses for that cluster.
     pub cluster: Option<Owner>,
 }
 

@@ -1,4 +1,4 @@
-//! Every watched object, trimmed and indexed, as plain state.
+//! Every watched object, trimmed and indexed, as plain data.
 
 mod affected;
 mod gather;

@@ -129,12 +129,12 @@ impl NamespaceIndex {
         };
         if let Some(old) = old {
             for_each_label(&old.cluster, |label| {
-                self.clusters_by_label.remove(label, name)
+                self.clusters_by_label.remove(label, name);
             });
         }
         if let Some(new) = new {
             for_each_label(&new.cluster, |label| {
-                self.clusters_by_label.insert(label, name)
+                self.clusters_by_label.insert(label, name);
             });
         }
         true

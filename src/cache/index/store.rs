@@ -1,4 +1,4 @@
-//! The cache: every object that raymesh watches, trimmed and indexed, as plain state.
+//! The cache: every object that raymesh watches, trimmed and indexed, as plain data.
 //!
 //! It is filled either by watches or from files.
 
@@ -165,7 +165,7 @@ impl Index {
             let key = |name: &String| Key::new(namespace, name);
             match kind {
                 Kind::Namespace => {
-                    keys.extend(entries.meta.as_ref().map(|_| Key::new("", namespace)))
+                    keys.extend(entries.meta.as_ref().map(|_| Key::new("", namespace)));
                 }
                 Kind::Pod => keys.extend(entries.pods.keys().map(|name| Key::new(namespace, name))),
                 Kind::Service => keys.extend(entries.services.keys().map(key)),
@@ -231,7 +231,7 @@ impl Index {
             .get(&Key::new(namespace, &owned_ref.name))
     }
 
-    /// The object that is stored in a slot now, whoever owns it.
+    /// The object that is stored under this kind and name now, whoever owns it.
     pub fn stored(&self, namespace: &str, owned_ref: &OwnedRef) -> Option<StoredObject> {
         match Kind::from(owned_ref.kind) {
             Kind::Service => self
@@ -307,7 +307,10 @@ impl Index {
                 entries.is_some_and(|entries| entries.ray_services.contains_key(name)),
             )
         };
-        (!is_here && self.serves(kind)).then(|| (kind, Key::new(namespace, name)))
+        if is_here || !self.serves(kind) {
+            return None;
+        }
+        Some((kind, Key::new(namespace, name)))
     }
 }
 

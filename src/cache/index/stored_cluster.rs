@@ -27,7 +27,7 @@ struct WithMetadata<T> {
 /// The fields of the metadata that the API server itself has checked.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Identity {
+struct CheckedMeta {
     name: String,
     namespace: String,
     uid: String,
@@ -70,7 +70,7 @@ impl StoredCluster {
             metadata
         } else {
             let WithMetadata { metadata } = serde_json::from_str(json).unwrap_or_default();
-            let Identity {
+            let CheckedMeta {
                 name,
                 namespace,
                 uid,

@@ -102,7 +102,9 @@ fn why_not_ready(status: Option<&Status>, written: Option<&Condition>) -> Option
     {
         Some(ready) if cluster::is_suspended(ready) => None,
         Some(ready) => Some(format!(" ({}): {}", ready.reason, ready.message)),
-        None => (judged.is_some() && written.is_none())
-            .then(|| ": raymesh has written no status for it.".to_owned()),
+        None if judged.is_some() && written.is_none() => {
+            Some(": raymesh has written no status for it.".to_owned())
+        }
+        None => None,
     }
 }

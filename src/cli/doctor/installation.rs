@@ -36,7 +36,7 @@ impl ApiGroups {
 pub enum Server {
     /// `arguments` are empty if the webhook configuration leads to no Deployment.
     Installed { arguments: Vec<String> },
-    /// It holds the evidence, for the finding's message.
+    /// It holds what was found, for the finding's message.
     NotInstalled(&'static str),
     /// The caller may not read the webhook configuration or the Deployment.
     Forbidden,

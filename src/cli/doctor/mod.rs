@@ -124,9 +124,10 @@ async fn examine(
     findings.extend(clusters.findings);
 
     let count = index.keys(Kind::RayCluster).len();
-    let place = namespace.map_or("all namespaces".to_owned(), |name| {
-        format!("namespace {name}")
-    });
+    let place = match namespace {
+        Some(name) => format!("namespace {name}"),
+        None => "all namespaces".to_owned(),
+    };
     tell(&format!(
         "Found {count} RayCluster{} in {place}.",
         if count == 1 { "" } else { "s" }

@@ -58,7 +58,10 @@ impl Authority {
         );
         let is_its_key = *parsed.public_key().subject_public_key.data
             == *KeyPair::from_pem(&key_pem).ok()?.public_key_raw();
-        is_its_key.then_some(Self {
+        if !is_its_key {
+            return None;
+        }
+        Some(Self {
             cert_pem,
             key_pem,
             born,
