@@ -35,8 +35,16 @@ fn render_prints_the_mesh_service_that_running_pods_need() {
     assert!(ports(&[golden::cluster(), new]).contains(&6380));
 }
 
-fn run(command: &str, manifest: &Value) -> Ran {
-    Raymesh::run(&[command, "-"], manifest.to_string().as_bytes())
+fn render(manifest: &Value) -> Ran {
+    // YAML keeps these characters only if they are escaped.
+    let text = manifest
+        .to_string()
+        .replace('\u{7f}', "\\u007f")
+        .replace('\u{9b}', "\\u009b");
+    Raymesh::run(
+        &["render", "-"],
+        text.replace('\u{85}', "\\u0085").as_bytes(),
+    )
 }
 
 #[test]
@@ -49,7 +57,7 @@ fn render_escapes_control_characters_and_keeps_their_meaning() {
     ] {
         let metadata = json!({"name": "web", "annotations": {"note": text, text: "key"}});
         let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata});
-        let ran = run("render", &service);
+        let ran = render(&service);
         let is_plain = |c: char| c == '\n' || c == ' ' || c.is_ascii_graphic();
         assert!(
             ran.status == 0 && ran.stdout.chars().all(is_plain),
@@ -77,7 +85,7 @@ fn render_names_the_field_that_it_cannot_decode() {
         (job, "/metadata/labels", "metadata.labels"),
     ] {
         *object.pointer_mut(pointer).unwrap() = "x".into();
-        let ran = run("render", &object);
+        let ran = render(&object);
         assert!(
             ran.status == 2 && ran.stdout.is_empty() && ran.stderr.contains(field),
             "{ran:?}"
