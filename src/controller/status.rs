@@ -44,7 +44,7 @@ pub fn writes(
             .and_then(|status| status.condition(Condition::READY));
         match ready {
             Some(ready) if needs_event(ready, earlier) => {
-                writes.push(Write::WithEvent(Box::new(write), ready.clone()))
+                writes.push(Write::WithEvent(Box::new(write), ready.clone()));
             }
             _ => writes.push(write),
         }
