@@ -39,7 +39,7 @@ const WATCH_SECONDS: u32 = 90;
 /// sends no event until an object changes.
 const QUIET_SUCCESS: Duration = Duration::from_secs(3);
 
-/// Runs for ever. `touched` gets the RayClusters whose facts have changed.
+/// Runs for ever. `touched` gets the RayClusters whose snapshots may have changed.
 pub async fn watch(reader: &Reader, touched: UnboundedSender<Key>) {
     let Some(client) = &reader.client else { return };
     // Read the Kubernetes version before any kind counts as listed, since the port budget depends on it.
@@ -110,7 +110,7 @@ impl KindWatch<'_> {
         config.label_selector = self.kind.label_selector();
         let is_accepted = Arc::clone(&self.is_accepted);
         let client = reporting_watches(client.clone(), move |now| {
-            is_accepted.store(now, Ordering::Relaxed)
+            is_accepted.store(now, Ordering::Relaxed);
         });
         let api = Api::<Raw>::all_with(client, &self.kind.resource());
         let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
@@ -231,7 +231,9 @@ impl KindWatch<'_> {
             self.record_release(key);
         }
         let change = self.reader.index.write().set(self.kind, key, object);
-        if let Some(change) = change.filter(|_| self.reader.is_filled()) {
+        if let Some(change) = change
+            && self.reader.is_filled()
+        {
             let affected = self
                 .reader
                 .index()
@@ -256,7 +258,7 @@ impl KindWatch<'_> {
         }
     }
 
-    /// Whether the error means that the kind is not installed, or is optional and forbidden, which must not
+    /// Whether the error means that the kind is not installed, or is Istio's and forbidden, which must not
     /// keep raymesh unready. A 403 counts only for a kind that was never read: an API server that is starting
     /// refuses everybody, and that must not empty the cache.
     fn is_not_served(&self, error: &watcher::Error) -> bool {
@@ -268,7 +270,11 @@ impl KindWatch<'_> {
         };
         let was_never_read = self.reader.unlisted.borrow().contains(&self.kind)
             || !self.reader.index().serves(self.kind);
-        status.code == 404 || (status.code == 403 && self.kind.is_optional() && was_never_read)
+        match status.code {
+            404 => true,
+            403 => matches!(self.kind, Kind::Istio(_)) && was_never_read,
+            _ => false,
+        }
     }
 
     fn set_broken(&self, is_broken: bool) {
