@@ -60,7 +60,7 @@ pub struct Options {
     #[arg(long, env = "RAYMESH_KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
 
-    /// Run with no cluster: the objects in the files are all the facts
+    /// Run with no cluster: the objects in the files are all that exists
     #[arg(long, env = "RAYMESH_STANDALONE", value_name = "FILE", num_args = 0.., conflicts_with = "kubeconfig")]
     standalone: Option<Vec<PathBuf>>,
 

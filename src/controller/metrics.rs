@@ -24,7 +24,7 @@ impl Metrics {
         let reconciles = IntCounterVec::new(
             opts!(
                 "raymesh_reconciles_total",
-                "Passes over a cluster, by how they ended."
+                "Reconciles of a cluster, by how they ended."
             ),
             &["outcome"],
         )?;

@@ -211,9 +211,9 @@ fn text_reads_like_a_compilers_and_sarif_has_lines() {
 
 #[test]
 fn a_warning_fails_only_when_asked_to() {
-    let file = BROKEN.replace("15001", "0");
+    let file = BROKEN.replace("node-manager-port", "max-worker-port").replace("15001", "10005");
     let status = |flags: &[&str]| {
-        Raymesh::run(&[&["check", "--envoy-filters=false", "-"], flags].concat(), file.as_bytes()).status
+        Raymesh::run(&[&["check", "-"], flags].concat(), file.as_bytes()).status
     };
     assert_eq!([status(&[]), status(&["--fail-on=warning"])], [0, 1]);
 }
@@ -223,7 +223,7 @@ fn render_shows_the_level_the_objects_and_the_admitted_pod() {
     let input = json!([golden::cluster(), golden::pod("headgroup")]).to_string();
     let rendered = Raymesh::run(&["render", "-"], input.as_bytes()).stdout;
     let (comment, objects) = rendered.split_once("---\n").unwrap();
-    assert_eq!(comment, "# RayCluster forms: level l7, because the Pods get Istio sidecars.\n");
+    assert_eq!(comment, "# RayCluster forms: level mtls, because the Pods get Istio sidecars.\n");
     let objects: Vec<Value> = objects.split("\n---\n").map(yaml).collect();
     let kinds: Vec<&str> = objects.iter().map(|object| text(&object["kind"])).collect();
     assert_eq!(
@@ -248,7 +248,7 @@ fn render_shows_the_level_the_objects_and_the_admitted_pod() {
     old["spec"]["enableInTreeAutoscaling"] = true.into();
     let old = old.to_string().replace("2.52.0", "2.46.0");
     assert!(
-        Raymesh::run(&["render", "-"], old.as_bytes()).stdout.contains("level mtls, because autoscaler v1")
+        Raymesh::run(&["render", "--prefer-l7", "-"], old.as_bytes()).stdout.contains("level mtls, because autoscaler v1")
     );
 }
 
