@@ -24,7 +24,7 @@ impl Metrics {
         let reconciles = IntCounterVec::new(
             opts!(
                 "raymesh_reconciles_total",
-                "Passes over a cluster, by how they ended."
+                "Reconciles of a cluster, by how they ended."
             ),
             &["outcome"],
         )?;
@@ -170,7 +170,10 @@ impl Collector for NotReadyClusters {
 
     /// Each scrape fills a new gauge, so a series ends when its cluster becomes Ready or is deleted.
     fn collect(&self) -> Vec<MetricFamily> {
-        let Some(gauge) = Self::new_gauge().ok().filter(|_| self.leader.get() > 0) else {
+        if self.leader.get() == 0 {
+            return Vec::new();
+        }
+        let Ok(gauge) = Self::new_gauge() else {
             return Vec::new();
         };
         for values in self.label_values() {

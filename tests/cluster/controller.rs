@@ -1,7 +1,7 @@
 //! What the controller owns and reports.
 
 use rig::objects::{condition, protocols, text};
-use rig::{Kind, KubeRay, Sandbox, pretend_running, until};
+use rig::{Api, Kind, KubeRay, Sandbox, pretend_running, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
@@ -160,38 +160,41 @@ fn the_status_follows_the_head_and_then_rests() {
         assert_eq!(restored, status);
         // The pass that restored it has yet to record its Event.
         await_pass(&api, "example");
-
-        let before = scene.plane.raymesh_requests().len();
-        let passes = || {
-            scene
-                .replicas
-                .iter()
-                .map(|replica| replica.metric(&["raymesh_reconciles_total"]))
-                .sum::<f64>()
-        };
-        let passes_before = passes();
-        api.patch(
-            Kind::NAMESPACE,
-            "asked",
-            &json!({"metadata": {"labels": {"unrelated": "change"}}}),
-        );
-        scene.let_time_pass();
-        assert!(
-            passes() > passes_before,
-            "nothing made the controller look again"
-        );
-        let writes: Vec<_> = scene
-            .plane
-            .raymesh_requests()
-            .split_off(before)
-            .into_iter()
-            .filter(rig::Request::is_write)
-            .collect();
-        assert!(
-            !writes.is_empty() && writes.iter().all(|write| write.resource == "leases"),
-            "{writes:?}"
-        );
+        an_idle_pass_writes_nothing(&scene, &api);
     });
+}
+
+fn an_idle_pass_writes_nothing(scene: &Scene, api: &Api) {
+    let before = scene.plane.raymesh_requests().len();
+    let passes = || {
+        scene
+            .replicas
+            .iter()
+            .map(|replica| replica.metric(&["raymesh_reconciles_total"]))
+            .sum::<f64>()
+    };
+    let passes_before = passes();
+    api.patch(
+        Kind::NAMESPACE,
+        "asked",
+        &json!({"metadata": {"labels": {"unrelated": "change"}}}),
+    );
+    scene.let_time_pass();
+    assert!(
+        passes() > passes_before,
+        "nothing made the controller look again"
+    );
+    let writes: Vec<_> = scene
+        .plane
+        .raymesh_requests()
+        .split_off(before)
+        .into_iter()
+        .filter(rig::Request::is_write)
+        .collect();
+    assert!(
+        !writes.is_empty() && writes.iter().all(|write| write.resource == "leases"),
+        "{writes:?}"
+    );
 }
 
 #[test]

@@ -38,10 +38,10 @@ fn a_new_pod_reserves_the_port_wherever_that_cannot_keep_it_from_starting() {
         let stock = json!({});
         scene.side_by_side(&[
             ("baseline", &|api| {
-                is_reserved(api, &baseline(api, "latest", &stock))
+                is_reserved(api, &baseline(api, "latest", &stock));
             }),
             ("pinned-at-1-27", &|api| {
-                is_reserved(api, &baseline(api, "v1.27", &stock))
+                is_reserved(api, &baseline(api, "v1.27", &stock));
             }),
             ("other-sysctl", &|api| {
                 let head = baseline(api, "latest", &other);
@@ -52,17 +52,17 @@ fn a_new_pod_reserves_the_port_wherever_that_cannot_keep_it_from_starting() {
                 is_reserved(api, &head);
             }),
             ("pinned-at-1-26", &|api| {
-                is_exposed(api, &baseline(api, "v1.26", &stock), "")
+                is_exposed(api, &baseline(api, "v1.26", &stock), "");
             }),
             ("runtime-class", &|api| {
                 is_exposed(
                     api,
                     &head(api, &json!({"runtimeClassName": "sandboxed"})),
                     "",
-                )
+                );
             }),
             ("own-value", &|api| {
-                is_exposed(api, &head(api, &own), "40000")
+                is_exposed(api, &head(api, &own), "40000");
             }),
             ("host-network", &another_webhook_adds_host_network),
         ]);

@@ -16,7 +16,7 @@ pub type ByName<T> = BTreeMap<String, T>;
 /// A pseudo label key, which no real label can have. It indexes a cluster by the names of its own Services.
 const SERVICE_NAME: &str = "";
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct NamespaceIndex {
     pub meta: Option<Arc<Meta>>,
     pub clusters: ByName<StoredCluster>,
@@ -129,12 +129,12 @@ impl NamespaceIndex {
         };
         if let Some(old) = old {
             for_each_label(&old.cluster, |label| {
-                self.clusters_by_label.remove(label, name)
+                self.clusters_by_label.remove(label, name);
             });
         }
         if let Some(new) = new {
             for_each_label(&new.cluster, |label| {
-                self.clusters_by_label.insert(label, name)
+                self.clusters_by_label.insert(label, name);
             });
         }
         true
