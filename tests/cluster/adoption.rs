@@ -4,16 +4,29 @@ use rig::objects::{condition, flags, hostname, label, name, protocols, text};
 use rig::{Api, Kind, KubeRay, Sandbox, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, await_finding, await_pass, await_reason, cluster, existing, pods, scale};
+use crate::scene::{
+    Scene, await_finding, await_pass, await_reason, cluster, existing, pods, scale,
+};
 
 fn assert_untouched(api: &Api, cluster: &str, count: usize) {
     for pod in pods(api, cluster, count) {
-        assert!(!pod.to_string().contains("raymesh") && !pod.to_string().contains("POD_IP"), "{pod}");
+        assert!(
+            !pod.to_string().contains("raymesh") && !pod.to_string().contains("POD_IP"),
+            "{pod}"
+        );
         assert_eq!(hostname(&pod), "");
     }
     let head_service = existing(api, Kind::SERVICE, &format!("{cluster}-head-svc"));
-    assert!(protocols(&head_service).values().all(|protocol| protocol == "tcp"), "{head_service}");
-    assert_eq!(api.get(Kind::SERVICE, &format!("{cluster}-mesh")), Value::Null);
+    assert!(
+        protocols(&head_service)
+            .values()
+            .all(|protocol| protocol == "tcp"),
+        "{head_service}"
+    );
+    assert_eq!(
+        api.get(Kind::SERVICE, &format!("{cluster}-mesh")),
+        Value::Null
+    );
 }
 
 #[test]
@@ -29,8 +42,16 @@ fn a_namespace_outside_the_mesh() {
         existing(&scene.api, Kind::RAY_MESH, "example");
         assert_untouched(&outside, "example", 3);
         let requests = scene.plane.raymesh_requests();
-        assert!(requests.iter().any(|request| request.is_write() && request.namespace == "ml"));
-        assert!(!requests.iter().any(|request| request.is_write() && request.namespace == "outside"));
+        assert!(
+            requests
+                .iter()
+                .any(|request| request.is_write() && request.namespace == "ml")
+        );
+        assert!(
+            !requests
+                .iter()
+                .any(|request| request.is_write() && request.namespace == "outside")
+        );
     });
 }
 
@@ -82,13 +103,30 @@ fn a_cluster_from_before_the_install(sandbox: &Sandbox, kuberay: KubeRay) {
     assert_untouched(&api, "replaced", 3);
 
     let old = pods(&api, "replaced", 3);
-    api.delete(Kind::POD, name(old.iter().find(|pod| label(pod, "ray.io/node-type") == "head").unwrap()));
+    api.delete(
+        Kind::POD,
+        name(
+            old.iter()
+                .find(|pod| label(pod, "ray.io/node-type") == "head")
+                .unwrap(),
+        ),
+    );
     assert_adopted(&api, "replaced");
     let head = &api.list(Kind::POD, "ray.io/cluster=replaced,ray.io/node-type=head")[0];
-    assert_eq!([label(head, "raymesh.dev/level"), &flags(head)["node-manager-port"]], ["mtls", "6380"]);
+    assert_eq!(
+        [
+            label(head, "raymesh.dev/level"),
+            &flags(head)["node-manager-port"]
+        ],
+        ["mtls", "6380"]
+    );
 
     // A Namespace's level is a preference for new clusters, so it adopts none.
-    api.patch(Kind::NAMESPACE, "ml", &json!({"metadata": {"annotations": {"raymesh.dev/level": "l7"}}}));
+    api.patch(
+        Kind::NAMESPACE,
+        "ml",
+        &json!({"metadata": {"annotations": {"raymesh.dev/level": "l7"}}}),
+    );
     await_finding(&api, "replaced", "RM063");
     await_pass(&api, "annotated");
     await_reason(&api, "annotated", "NotAdopted");

@@ -19,11 +19,21 @@ fn a_setting_that_skips_the_sidecar_makes_both_conditions_false() {
         // The proxy's user id is an error, which would otherwise be denied unless it is ignored.
         Scene::with_istio(sandbox, &["--enforcement=warn"]).side_by_side(&[
             ("excluded", &|api| bypass(api, &excluded, "RM035", false)),
-            ("excluded-ignored", &|api| bypass(api, &excluded, "RM035", true)),
-            ("uncaptured", &|api| bypass(api, &uncaptured, "RM035", false)),
-            ("uncaptured-ignored", &|api| bypass(api, &uncaptured, "RM035", true)),
-            ("as-the-proxy", &|api| bypass(api, &as_the_proxy, "RM012", false)),
-            ("as-the-proxy-ignored", &|api| bypass(api, &as_the_proxy, "RM012", true)),
+            ("excluded-ignored", &|api| {
+                bypass(api, &excluded, "RM035", true)
+            }),
+            ("uncaptured", &|api| {
+                bypass(api, &uncaptured, "RM035", false)
+            }),
+            ("uncaptured-ignored", &|api| {
+                bypass(api, &uncaptured, "RM035", true)
+            }),
+            ("as-the-proxy", &|api| {
+                bypass(api, &as_the_proxy, "RM012", false)
+            }),
+            ("as-the-proxy-ignored", &|api| {
+                bypass(api, &as_the_proxy, "RM012", true)
+            }),
         ]);
     });
 }
@@ -32,7 +42,8 @@ fn a_setting_that_skips_the_sidecar_makes_both_conditions_false() {
 fn bypass(api: &Api, setting: &Value, code: &str, is_ignored: bool) {
     let mut manifest = with_sidecars(cluster("example", 0));
     let template = &mut manifest["spec"]["headGroupSpec"]["template"];
-    let correction = json!([{"op": "replace", "path": "/spec/headGroupSpec/template", "value": template}]);
+    let correction =
+        json!([{"op": "replace", "path": "/spec/headGroupSpec/template", "value": template}]);
     json_patch::merge(template, setting);
     if is_ignored {
         manifest["metadata"]["annotations"] = json!({"raymesh.dev/ignore": code});
@@ -44,7 +55,10 @@ fn bypass(api: &Api, setting: &Value, code: &str, is_ignored: bool) {
         await_coverage(api, "example", "SidecarBypassed");
     };
     await_both();
-    assert_eq!(finding_codes(api, "example").contains(&code.to_owned()), !is_ignored);
+    assert_eq!(
+        finding_codes(api, "example").contains(&code.to_owned()),
+        !is_ignored
+    );
 
     // The running head keeps the setting, whatever its template now says.
     api.patch(Kind::RAY_CLUSTER, "example", &correction);
@@ -64,8 +78,12 @@ fn a_group_outside_the_mesh_makes_both_conditions_false() {
         let opted_out = json!({"metadata": {"labels": {"sidecar.istio.io/inject": "false"}}});
         let on_the_host = json!({"spec": {"hostNetwork": true}});
         Scene::with_istio(sandbox, &[]).side_by_side(&[
-            ("opted-out", &|api| a_group_leaves_the_mesh(api, &opted_out, "RM034")),
-            ("host-network", &|api| a_group_leaves_the_mesh(api, &on_the_host, "RM038")),
+            ("opted-out", &|api| {
+                a_group_leaves_the_mesh(api, &opted_out, "RM034")
+            }),
+            ("host-network", &|api| {
+                a_group_leaves_the_mesh(api, &on_the_host, "RM038")
+            }),
         ]);
     });
 }
@@ -76,7 +94,10 @@ fn a_group_leaves_the_mesh(api: &Api, setting: &Value, code: &str) {
     run_pods(api, "example", 1);
     await_reason(api, "example", "InPlace");
 
-    json_patch::merge(&mut manifest["spec"]["workerGroupSpecs"][0]["template"], setting);
+    json_patch::merge(
+        &mut manifest["spec"]["workerGroupSpecs"][0]["template"],
+        setting,
+    );
     api.patch(Kind::RAY_CLUSTER, "example", &manifest);
     assert_unready_even_if_ignored(api, code, "MixedMembership");
     await_coverage(api, "example", "MixedMembership");
@@ -89,23 +110,35 @@ fn a_port_that_nothing_carries_makes_ready_false() {
             let path = format!("/spec/workerGroupSpecs/0/rayStartParams/{name}");
             json!([{"op": "replace", "path": path, "value": value}])
         };
-        let (unpinned, unlisted) = (flag("object-manager-port", "0"), flag("object-manager-port", "6391"));
+        let (unpinned, unlisted) = (
+            flag("object-manager-port", "0"),
+            flag("object-manager-port", "6391"),
+        );
         let random = json!([{
             "op": "add",
             "path": "/spec/workerGroupSpecs/0/template/spec/containers/0/env",
             "value": [{"name": "RAY_SERVE_THROUGHPUT_OPTIMIZED", "value": "1"}],
         }]);
-        let routed = json!([{"op": "replace", "path": "/spec/ports/0/appProtocol", "value": "grpc"}]);
+        let routed =
+            json!([{"op": "replace", "path": "/spec/ports/0/appProtocol", "value": "grpc"}]);
         let spoil = |api: &Api, kind, edit, code, reason| {
             set_up_by_hand(api);
             api.patch(kind, "example", edit);
             assert_unready_even_if_ignored(api, code, reason);
         };
         Scene::with_istio(sandbox, &[]).side_by_side(&[
-            ("unpinned", &|api| spoil(api, Kind::RAY_CLUSTER, &unpinned, "RM032", "PortUndeclared")),
-            ("unlisted", &|api| spoil(api, Kind::RAY_CLUSTER, &unlisted, "RM050", "PortUndeclared")),
-            ("routed", &|api| spoil(api, Kind::SERVICE, &routed, "RM056", "PortUndeclared")),
-            ("random", &|api| spoil(api, Kind::RAY_CLUSTER, &random, "RM044", "RandomPorts")),
+            ("unpinned", &|api| {
+                spoil(api, Kind::RAY_CLUSTER, &unpinned, "RM032", "PortUndeclared")
+            }),
+            ("unlisted", &|api| {
+                spoil(api, Kind::RAY_CLUSTER, &unlisted, "RM050", "PortUndeclared")
+            }),
+            ("routed", &|api| {
+                spoil(api, Kind::SERVICE, &routed, "RM056", "PortUndeclared")
+            }),
+            ("random", &|api| {
+                spoil(api, Kind::RAY_CLUSTER, &random, "RM044", "RandomPorts")
+            }),
         ]);
     });
 }
@@ -119,7 +152,11 @@ fn assert_unready_even_if_ignored(api: &Api, code: &str, reason: &str) {
     let ignore = json!({"metadata": {"annotations": {"raymesh.dev/ignore": code}}});
     api.patch(Kind::RAY_CLUSTER, "example", &ignore);
     let is_unlisted = |codes: &Vec<String>| codes.iter().all(|listed| listed != code);
-    until("the finding to leave the list", || finding_codes(api, "example"), is_unlisted);
+    until(
+        "the finding to leave the list",
+        || finding_codes(api, "example"),
+        is_unlisted,
+    );
     await_reason(api, "example", reason);
 }
 
@@ -177,7 +214,11 @@ fn suspended(api: &Api) {
     api.create(Kind::RAY_CLUSTER, &with_sidecars(cluster("example", 0)));
     run_pods(api, "example", 1);
     await_reason(api, "example", "InPlace");
-    api.patch(Kind::RAY_CLUSTER, "example", &json!({"spec": {"suspend": true}}));
+    api.patch(
+        Kind::RAY_CLUSTER,
+        "example",
+        &json!({"spec": {"suspend": true}}),
+    );
     await_reason(api, "example", "Suspended");
 }
 
@@ -191,9 +232,16 @@ fn held_at_its_level(api: &Api) {
     );
     await_finding(api, "example", "RM063");
     await_reason(api, "example", "InPlace");
-    assert_eq!(api.get(Kind::RAY_MESH, "example")["status"]["level"], "mtls");
+    assert_eq!(
+        api.get(Kind::RAY_MESH, "example")["status"]["level"],
+        "mtls"
+    );
 
-    api.patch(Kind::RAY_CLUSTER, "example", &json!({"spec": {"suspend": true}}));
+    api.patch(
+        Kind::RAY_CLUSTER,
+        "example",
+        &json!({"spec": {"suspend": true}}),
+    );
     let level = || api.get(Kind::RAY_MESH, "example")["status"]["level"].take();
     until("the level that was asked for", level, |level| level == "l7");
     assert_eq!(finding_codes(api, "example"), [""; 0]);
@@ -211,23 +259,35 @@ fn at_plain(api: &Api) {
 
 fn in_ambient(api: &Api) {
     let labels = json!({"istio-injection": null, "istio.io/dataplane-mode": "ambient"});
-    api.patch(Kind::NAMESPACE, &api.namespace, &json!({"metadata": {"labels": labels}}));
+    api.patch(
+        Kind::NAMESPACE,
+        &api.namespace,
+        &json!({"metadata": {"labels": labels}}),
+    );
     // The Pod is made only once raymesh has seen the labels, since it would hold its level.
     let mut manifest = cluster("example", 0);
     manifest["spec"]["suspend"] = true.into();
     api.create(Kind::RAY_CLUSTER, &manifest);
     await_coverage(api, "example", "Ambient");
-    api.patch(Kind::RAY_CLUSTER, "example", &json!({"spec": {"suspend": false}}));
+    api.patch(
+        Kind::RAY_CLUSTER,
+        "example",
+        &json!({"spec": {"suspend": false}}),
+    );
     run_pods(api, "example", 1);
     await_reason(api, "example", "InPlace");
     await_coverage(api, "example", "Ambient");
-    assert_eq!(api.get(Kind::RAY_MESH, "example")["status"]["level"], "plain");
+    assert_eq!(
+        api.get(Kind::RAY_MESH, "example")["status"]["level"],
+        "plain"
+    );
 }
 
 /// An admission policy of the platform's refuses EnvoyFilters in this namespace, and is then lifted.
 fn with_a_refused_write(api: &Api) {
     const POLICIES: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies";
-    const BINDINGS: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
+    const BINDINGS: &str =
+        "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
     const MESSAGE: &str = "EnvoyFilters are not allowed here";
 
     let rule = json!({
@@ -243,7 +303,8 @@ fn with_a_refused_write(api: &Api) {
     let binding = json!({"policyName": "no-filters", "validationActions": ["Deny"]});
     for (path, spec) in [(POLICIES, policy), (BINDINGS, binding)] {
         let object = json!({"metadata": {"name": "no-filters"}, "spec": spec});
-        api.request("POST", path, "application/json", &object.to_string()).unwrap();
+        api.request("POST", path, "application/json", &object.to_string())
+            .unwrap();
     }
     let probe = json!({
         "apiVersion": "networking.istio.io/v1alpha3",
@@ -263,7 +324,13 @@ fn with_a_refused_write(api: &Api) {
     assert!(await_reason(api, "example", "WriteFailed").contains(MESSAGE));
     assert!(await_coverage(api, "example", "WriteFailed").contains(MESSAGE));
 
-    api.request("DELETE", &format!("{BINDINGS}/no-filters"), "application/json", "").unwrap();
+    api.request(
+        "DELETE",
+        &format!("{BINDINGS}/no-filters"),
+        "application/json",
+        "",
+    )
+    .unwrap();
     existing(api, Kind::ENVOY_FILTER, "example-mesh");
     await_reason(api, "example", "InPlace");
 }

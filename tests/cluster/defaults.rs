@@ -4,10 +4,16 @@ use rig::objects::{flags, label, protocols, text};
 use rig::{Api, Kind, KubeRay, Sandbox, until};
 use serde_json::json;
 
-use crate::scene::{Scene, await_reason, cluster, existing, is_stamped, peers, run_pods, with_sidecars};
+use crate::scene::{
+    Scene, await_reason, cluster, existing, is_stamped, peers, run_pods, with_sidecars,
+};
 
 fn unlabel(api: &Api) {
-    api.patch(Kind::NAMESPACE, &api.namespace, &json!({"metadata": {"labels": {"istio-injection": null}}}));
+    api.patch(
+        Kind::NAMESPACE,
+        &api.namespace,
+        &json!({"metadata": {"labels": {"istio-injection": null}}}),
+    );
 }
 
 #[test]
@@ -15,16 +21,27 @@ fn default_labels_and_variables_decide_membership_and_the_level() {
     const CONFIG: &str = "defaultPodLabels: {sidecar.istio.io/inject: 'true'}\n\
         defaultContainerEnvs: [{name: RAY_USE_TLS, value: '1'}]";
     Sandbox::test(|sandbox| {
-        let scene = Scene::with_istio_and(sandbox, KubeRay::V1_8.with_config(CONFIG), &["--prefer-l7"]);
+        let scene =
+            Scene::with_istio_and(sandbox, KubeRay::V1_8.with_config(CONFIG), &["--prefer-l7"]);
         let api = &scene.plane.namespace("unlabelled", json!({}));
         api.create(Kind::RAY_CLUSTER, &with_sidecars(cluster("example", 2)));
         for pod in run_pods(api, "example", 3) {
             assert_eq!(label(&pod, "raymesh.dev/level"), "mtls");
-            assert!(text(&pod["metadata"]["annotations"]["raymesh.dev/stamp"]).contains("sidecar-label"));
+            assert!(
+                text(&pod["metadata"]["annotations"]["raymesh.dev/stamp"])
+                    .contains("sidecar-label")
+            );
         }
         await_reason(api, "example", "InPlace");
-        assert!(text(&api.get(Kind::RAY_MESH, "example")["status"]["levelReason"]).contains("Ray's own TLS"));
-        until("the address of each Pod", || peers(api, "example"), |peers| peers.len() == 3);
+        assert!(
+            text(&api.get(Kind::RAY_MESH, "example")["status"]["levelReason"])
+                .contains("Ray's own TLS")
+        );
+        until(
+            "the address of each Pod",
+            || peers(api, "example"),
+            |peers| peers.len() == 3,
+        );
         // Ray Client is opaque under TLS, and the mesh Service lists no TCP port.
         assert!(!protocols(&existing(api, Kind::SERVICE, "example-mesh")).contains_key(&10001));
     });
@@ -35,17 +52,21 @@ fn a_default_annotation_that_opts_out_is_named_and_a_groups_labels_outrank_it() 
     const CONFIG: &str = "defaultPodAnnotations: {sidecar.istio.io/inject: 'false'}\n\
         headSidecarContainers: [{name: collector, image: collector}]";
     Sandbox::test(|sandbox| {
-        Scene::with_istio_and(sandbox, KubeRay::V1_8.with_config(CONFIG), &["--prefer-l7"]).side_by_side(&[
-            ("opted-out", &the_annotation_is_named),
-            ("group-labels", &the_groups_labels_win),
-        ]);
+        Scene::with_istio_and(sandbox, KubeRay::V1_8.with_config(CONFIG), &["--prefer-l7"])
+            .side_by_side(&[
+                ("opted-out", &the_annotation_is_named),
+                ("group-labels", &the_groups_labels_win),
+            ]);
     });
 }
 
 fn the_annotation_is_named(api: &Api) {
     api.create(Kind::RAY_CLUSTER, &cluster("example", 1));
     assert!(!run_pods(api, "example", 2).iter().any(is_stamped));
-    assert!(await_reason(api, "example", "NoSidecar").contains("the annotation sidecar.istio.io/inject"));
+    assert!(
+        await_reason(api, "example", "NoSidecar")
+            .contains("the annotation sidecar.istio.io/inject")
+    );
 }
 
 /// The head also gets KubeRay's history collector, which chooses no level.

@@ -7,8 +7,9 @@ use rig::{Istio, Kind, KubeRay, Ran, Raymesh, Sandbox, until};
 use serde_json::json;
 
 use crate::scene::{
-    Scene, at_level, await_coverage, await_event, await_finding, await_reason, chart, cluster, finding_codes,
-    made_by, operator_pod, peer_authentication, pods, ray_service, run_pods, with_sidecars,
+    Scene, at_level, await_coverage, await_event, await_finding, await_reason, chart, cluster,
+    finding_codes, made_by, operator_pod, peer_authentication, pods, ray_service, run_pods,
+    with_sidecars,
 };
 
 #[test]
@@ -16,7 +17,9 @@ fn without_the_envoy_filter_crd_it_reports_what_the_status_does() {
     Sandbox::test(|sandbox| {
         let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_8);
         Istio::install_crds(&scene.plane);
-        scene.plane.kubectl(&["delete", "crd", "envoyfilters.networking.istio.io"]);
+        scene
+            .plane
+            .kubectl(&["delete", "crd", "envoyfilters.networking.istio.io"]);
         scene.install_raymesh();
         let api = &scene.api;
 
@@ -36,12 +39,18 @@ fn without_the_envoy_filter_crd_it_reports_what_the_status_does() {
         }
 
         let kubeconfig = scene.plane.kubeconfig("admin");
-        let reported =
-            Raymesh::run(&["doctor", "--output=json", "--kubeconfig", &kubeconfig], b"").findings();
+        let reported = Raymesh::run(
+            &["doctor", "--output=json", "--kubeconfig", &kubeconfig],
+            b"",
+        )
+        .findings();
         let in_the_status = finding_codes(api, "example");
         assert_eq!(
             BTreeSet::from_iter(codes(&reported)),
-            in_the_status.iter().map(String::as_str).collect::<BTreeSet<_>>()
+            in_the_status
+                .iter()
+                .map(String::as_str)
+                .collect::<BTreeSet<_>>()
         );
     });
 }
@@ -57,11 +66,17 @@ fn it_fails_for_a_cluster_that_admission_only_warned_of() {
         api.create(Kind::RAY_CLUSTER, &bypassing);
         run_pods(api, "example", 1);
         await_reason(api, "example", "SidecarBypassed");
-        assert_eq!(api.get(Kind::RAY_MESH, "example")["status"]["findings"][0]["severity"], "error");
+        assert_eq!(
+            api.get(Kind::RAY_MESH, "example")["status"]["findings"][0]["severity"],
+            "error"
+        );
 
         let ran = doctor(&scene.plane.kubeconfig("admin"), &[]);
         let findings = ran.findings();
-        assert!(ran.status == 1 && codes(&findings).iter().all(|code| *code == "RM035"), "{ran:?}");
+        assert!(
+            ran.status == 1 && codes(&findings).iter().all(|code| *code == "RM035"),
+            "{ran:?}"
+        );
     });
 }
 
@@ -74,7 +89,12 @@ fn it_finds_a_relabelled_operator_and_reads_its_config() {
         api.create(Kind::RAY_SERVICE, &ray_service("shop", 0));
         let cluster = made_by(api, "shop");
         let kubeconfig = scene.plane.kubeconfig("admin");
-        let doctor = || Raymesh::run(&["doctor", "--output=json", "--kubeconfig", &kubeconfig], b"");
+        let doctor = || {
+            Raymesh::run(
+                &["doctor", "--output=json", "--kubeconfig", &kubeconfig],
+                b"",
+            )
+        };
         assert!(doctor().stderr.contains("no Pod has its labels"));
 
         let system = scene.plane.mesh_namespace("ray-system");
@@ -87,16 +107,23 @@ fn it_finds_a_relabelled_operator_and_reads_its_config() {
         await_reason(api, &cluster, "HeadNotReady");
 
         operator["metadata"]["name"] = "configured".into();
-        operator["spec"]["volumes"] = json!([{"name": "config", "configMap": {"name": "operator"}}]);
+        operator["spec"]["volumes"] =
+            json!([{"name": "config", "configMap": {"name": "operator"}}]);
         let manager = &mut operator["spec"]["containers"][0];
         manager["args"] = json!(["--config", "/etc/kuberay/config.yaml"]);
         manager["volumeMounts"] = json!([{"name": "config", "mountPath": "/etc/kuberay"}]);
         system.create(Kind::POD, &operator);
         let without_config = doctor();
-        assert!(without_config.findings().is_empty() && without_config.stderr.contains("the --config of"));
+        assert!(
+            without_config.findings().is_empty()
+                && without_config.stderr.contains("the --config of")
+        );
 
         let data = json!({"config.yaml": "kind: Configuration\nuseKubernetesProxy: true"});
-        system.create(Kind::CONFIG_MAP, &json!({"metadata": {"name": "operator"}, "data": data}));
+        system.create(
+            Kind::CONFIG_MAP,
+            &json!({"metadata": {"name": "operator"}, "data": data}),
+        );
         assert_eq!(codes(&doctor().findings()), ["RM065"]);
     });
 }
@@ -109,7 +136,9 @@ fn team_kubeconfig(scene: &Scene) -> String {
         "create rolebinding ray --role=ray --serviceaccount=ml:team",
         "create rolebinding view --clusterrole=view --serviceaccount=ml:team",
     ] {
-        scene.plane.kubectl(&Vec::from_iter(command.split(' ').chain(["--namespace=ml"])));
+        scene.plane.kubectl(&Vec::from_iter(
+            command.split(' ').chain(["--namespace=ml"]),
+        ));
     }
     let kubeconfig = scene.plane.kubeconfig_of("ml", "team");
     scene.plane.kubectl(&[
@@ -126,8 +155,18 @@ fn team_kubeconfig(scene: &Scene) -> String {
 /// Runs `doctor`, which must never print the `Debug` form of an error.
 #[track_caller]
 fn doctor(kubeconfig: &str, flags: &[&str]) -> Ran {
-    let ran = Raymesh::run(&[&["doctor", "--output=json", "--kubeconfig", kubeconfig], flags].concat(), b"");
-    assert!(!ran.stderr.contains(['{', '}']) && !ran.stdout.contains("Some("), "{ran:?}");
+    let ran = Raymesh::run(
+        &[
+            &["doctor", "--output=json", "--kubeconfig", kubeconfig],
+            flags,
+        ]
+        .concat(),
+        b"",
+    );
+    assert!(
+        !ran.stderr.contains(['{', '}']) && !ran.stdout.contains("Some("),
+        "{ran:?}"
+    );
     ran
 }
 
@@ -137,13 +176,22 @@ fn a_team_can_use_it_with_permissions_in_one_namespace() {
         let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_8);
         Istio::install_crds(&scene.plane);
         let (admin, team) = (scene.plane.kubeconfig("admin"), team_kubeconfig(&scene));
-        scene.api.create(Kind::RAY_CLUSTER, &with_sidecars(cluster("old", 0)));
+        scene
+            .api
+            .create(Kind::RAY_CLUSTER, &with_sidecars(cluster("old", 0)));
         pods(&scene.api, "old", 1);
-        until("the team's permissions", || doctor(&team, &[]), |ran| ran.status != 2);
+        until(
+            "the team's permissions",
+            || doctor(&team, &[]),
+            |ran| ran.status != 2,
+        );
         for kubeconfig in [&admin, &team] {
             let findings = doctor(kubeconfig, &[]).findings();
             assert!(
-                findings[0]["message"].as_str().unwrap().starts_with("raymesh is not installed"),
+                findings[0]["message"]
+                    .as_str()
+                    .unwrap()
+                    .starts_with("raymesh is not installed"),
                 "{findings:?}"
             );
         }
@@ -151,21 +199,33 @@ fn a_team_can_use_it_with_permissions_in_one_namespace() {
         scene.install_raymesh();
         let api = &scene.api;
         let roles = chart(&["--show-only=templates/rbac.yaml"]);
-        let viewer = roles.iter().find(|object| object["metadata"]["name"] == "raymesh-view").unwrap();
+        let viewer = roles
+            .iter()
+            .find(|object| object["metadata"]["name"] == "raymesh-view")
+            .unwrap();
         scene.plane.apply("ml", &viewer.to_string());
         await_reason(api, "old", "NotAdopted");
         // This Event is on a RayMesh that the same reconcile created.
         await_event(&scene, "ml", "raymesh/old", "NotAdopted");
-        api.patch(Kind::RAY_CLUSTER, "old", &json!({"spec": {"suspend": true}}));
+        api.patch(
+            Kind::RAY_CLUSTER,
+            "old",
+            &json!({"spec": {"suspend": true}}),
+        );
         await_reason(api, "old", "Suspended");
 
         api.create(Kind::RAY_CLUSTER, &with_sidecars(cluster("example", 0)));
         await_reason(api, "example", "HeadNotReady");
         let strictly = || doctor(&team, &["--require-ready"]);
         let starting = until("the status", strictly, |ran| {
-            ran.stderr.contains("ml/example is not Ready (HeadNotReady)")
+            ran.stderr
+                .contains("ml/example is not Ready (HeadNotReady)")
         });
-        assert_eq!((starting.status, doctor(&team, &[]).status), (1, 0), "{starting:?}");
+        assert_eq!(
+            (starting.status, doctor(&team, &[]).status),
+            (1, 0),
+            "{starting:?}"
+        );
         run_pods(api, "example", 1);
         for kubeconfig in [&admin, &team] {
             until(
@@ -178,14 +238,19 @@ fn a_team_can_use_it_with_permissions_in_one_namespace() {
         // The team cannot read this policy, so only the controller's status can tell it of the fault.
         let root = scene.plane.namespace("istio-system", json!({}));
         root.create(Kind::PEER_AUTHENTICATION, &peer_authentication("DISABLE"));
-        until("the finding", strictly, |ran| ran.status == 1 && codes(&ran.findings()).contains(&"RM066"));
+        until("the finding", strictly, |ran| {
+            ran.status == 1 && codes(&ran.findings()).contains(&"RM066")
+        });
 
         for (kubeconfig, namespace, cause) in [
             (&team, "default", "cannot list resource \"rayclusters\""),
             (&admin, "misspelt", "\"misspelt\" not found"),
         ] {
             let refused = doctor(kubeconfig, &["--namespace", namespace]);
-            assert!(refused.status == 2 && refused.stderr.contains(cause), "{refused:?}");
+            assert!(
+                refused.status == 2 && refused.stderr.contains(cause),
+                "{refused:?}"
+            );
         }
     });
 }

@@ -7,8 +7,8 @@ use rig::{Api, Kind, Raymesh, Sandbox, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
-    Scene, await_pass, await_reason, chart, cluster, controlled_by, existing, ignored_by_kuberay, made_by,
-    operator_pod, ray_service, run_pods, versions, with_sidecars,
+    Scene, await_pass, await_reason, chart, cluster, controlled_by, existing, ignored_by_kuberay,
+    made_by, operator_pod, ray_service, run_pods, versions, with_sidecars,
 };
 
 /// The first label of every host in these DestinationRules and VirtualServices.
@@ -25,7 +25,13 @@ fn hosts_of(rules: &[Value]) -> Vec<String> {
 /// The hosts that have rules once the controller has been over the cluster `example`.
 fn settled_hosts(api: &Api) -> Vec<String> {
     await_pass(api, "example");
-    hosts_of(&[api.list(Kind::DESTINATION_RULE, ""), api.list(Kind::VIRTUAL_SERVICE, "")].concat())
+    hosts_of(
+        &[
+            api.list(Kind::DESTINATION_RULE, ""),
+            api.list(Kind::VIRTUAL_SERVICE, ""),
+        ]
+        .concat(),
+    )
 }
 
 fn with_head_service(name: &str) -> Value {
@@ -78,7 +84,10 @@ fn a_mesh_service_name_that_is_taken(api: &Api) {
 
 /// The test makes the head Service in KubeRay's place, so that it can look before there is one.
 fn a_head_service_that_comes_late(api: &Api) {
-    let stored = api.create(Kind::RAY_CLUSTER, &ignored_by_kuberay(with_sidecars(cluster("example", 0))));
+    let stored = api.create(
+        Kind::RAY_CLUSTER,
+        &ignored_by_kuberay(with_sidecars(cluster("example", 0))),
+    );
     assert_eq!(settled_hosts(api), ["example-mesh"]);
 
     let labels = json!({"ray.io/cluster": "example", "ray.io/node-type": "head"});
@@ -104,8 +113,14 @@ fn render_prints_no_rule_for_a_host_of_somebody_else() {
         let objects: Vec<Value> = rendered.stdout.split("\n---\n").skip(1).map(yaml).collect();
         hosts_of(&objects)
     };
-    assert_eq!(rendered_hosts(&[with_head_service("postgres")]), ["example-mesh", "postgres"]);
-    assert_eq!(rendered_hosts(&[with_head_service("postgres"), database("postgres")]), ["example-mesh"]);
+    assert_eq!(
+        rendered_hosts(&[with_head_service("postgres")]),
+        ["example-mesh", "postgres"]
+    );
+    assert_eq!(
+        rendered_hosts(&[with_head_service("postgres"), database("postgres")]),
+        ["example-mesh"]
+    );
     assert_eq!(rendered_hosts(&[with_head_service("*")]), ["example-mesh"]);
 }
 
@@ -113,13 +128,19 @@ fn render_prints_no_rule_for_a_host_of_somebody_else() {
 /// VirtualService, once that claims the head's address.
 fn start_a_ray_service(scene: &Scene) -> String {
     let api = &scene.api;
-    scene.plane.mesh_namespace("ray-system").create(Kind::POD, &operator_pod());
+    scene
+        .plane
+        .mesh_namespace("ray-system")
+        .create(Kind::POD, &operator_pod());
     api.create(Kind::RAY_SERVICE, &ray_service("shop", 0));
     let generated = made_by(api, "shop");
     run_pods(api, &generated, 1);
     let route = format!("{generated}-mesh-head");
     let hosts = || api.get(Kind::VIRTUAL_SERVICE, &route)["spec"]["hosts"].take();
-    let expected = json!([format!("{generated}-head-svc.ml.svc.cluster.local"), "10.0.0.1"]);
+    let expected = json!([
+        format!("{generated}-head-svc.ml.svc.cluster.local"),
+        "10.0.0.1"
+    ]);
     until("the head's address", hosts, |hosts| *hosts == expected);
     await_pass(api, &generated);
     route
@@ -130,11 +151,17 @@ fn a_ray_services_head_address_is_exported_only_to_the_operators() {
     Sandbox::test(|sandbox| {
         let scene = Scene::with_istio(sandbox, &[]);
         let route = start_a_ray_service(&scene);
-        let exported_to = || scene.api.get(Kind::VIRTUAL_SERVICE, &route)["spec"]["exportTo"].take();
+        let exported_to =
+            || scene.api.get(Kind::VIRTUAL_SERVICE, &route)["spec"]["exportTo"].take();
         assert_eq!(exported_to(), json!([".", "ray-system"]));
 
-        scene.plane.mesh_namespace("operators").create(Kind::POD, &operator_pod());
-        until("a second operator", exported_to, |now| *now == json!([".", "operators", "ray-system"]));
+        scene
+            .plane
+            .mesh_namespace("operators")
+            .create(Kind::POD, &operator_pod());
+        until("a second operator", exported_to, |now| {
+            *now == json!([".", "operators", "ray-system"])
+        });
     });
 }
 
@@ -152,9 +179,15 @@ fn uninstall_takes_the_head_address_away_and_nothing_else() {
             versions
         };
         let (mut expected, before) = (spec(), others());
-        expected["hosts"].as_array_mut().unwrap().retain(|host| host != "10.0.0.1");
+        expected["hosts"]
+            .as_array_mut()
+            .unwrap()
+            .retain(|host| host != "10.0.0.1");
 
-        let uninstalled = Raymesh::run(&["uninstall", "--kubeconfig", &as_the_hook(sandbox, &scene)], b"");
+        let uninstalled = Raymesh::run(
+            &["uninstall", "--kubeconfig", &as_the_hook(sandbox, &scene)],
+            b"",
+        );
         assert_eq!(uninstalled.status, 0, "{uninstalled:?}");
         assert_eq!(others(), before);
         assert_eq!(spec(), expected);
@@ -170,7 +203,12 @@ fn as_the_hook(sandbox: &Sandbox, scene: &Scene) -> String {
             plane.apply("raymesh-system", &object.to_string());
         }
     }
-    let token = plane.kubectl(&["create", "token", "raymesh-uninstall", "--namespace=raymesh-system"]);
+    let token = plane.kubectl(&[
+        "create",
+        "token",
+        "raymesh-uninstall",
+        "--namespace=raymesh-system",
+    ]);
     let mut config = yaml(&std::fs::read_to_string(plane.kubeconfig("admin")).unwrap());
     config["users"][0]["user"]["token"] = token.trim().into();
     sandbox.write("uninstall.kubeconfig", config.to_string())

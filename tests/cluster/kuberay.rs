@@ -5,14 +5,22 @@ use rig::{Api, Kind, Sandbox};
 use serde_json::{Value, json};
 
 use crate::scene::{
-    Scene, await_finding, await_pass, await_reason, cluster, made_by, names, pods, ray_service, with_sidecars,
+    Scene, await_finding, await_pass, await_reason, cluster, made_by, names, pods, ray_service,
+    with_sidecars,
 };
 
 #[test]
 fn each_resource_and_field_is_read_as_the_operator_reads_it() {
     Sandbox::test(|sandbox| {
         Scene::with_istio(sandbox, &["--prefer-l7"]).side_by_side(&[
-            ("job", &|api| is_warned_at_l7(api, Kind::RAY_JOB, &job("python train_lightgbm.py"), "LightGBM")),
+            ("job", &|api| {
+                is_warned_at_l7(
+                    api,
+                    Kind::RAY_JOB,
+                    &job("python train_lightgbm.py"),
+                    "LightGBM",
+                )
+            }),
             ("service", &a_serve_config_names_vllm),
             ("cron", &a_cron_job_is_checked),
             ("idle", &an_idle_cluster_is_suspended),
@@ -22,7 +30,8 @@ fn each_resource_and_field_is_read_as_the_operator_reads_it() {
 }
 
 fn job(entrypoint: &str) -> Value {
-    let spec = json!({"entrypoint": entrypoint, "rayClusterSpec": with_sidecars(cluster("", 1))["spec"]});
+    let spec =
+        json!({"entrypoint": entrypoint, "rayClusterSpec": with_sidecars(cluster("", 1))["spec"]});
     json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "owner"}, "spec": spec})
 }
 
@@ -34,7 +43,11 @@ fn is_warned_at_l7(api: &Api, kind: Kind, owner: &Value, software: &str) {
         assert_eq!(label(&pod, "raymesh.dev/level"), "l7");
     }
     await_finding(api, &name, "RM024");
-    assert!(api.get(Kind::RAY_MESH, &name)["status"]["findings"].to_string().contains(software));
+    assert!(
+        api.get(Kind::RAY_MESH, &name)["status"]["findings"]
+            .to_string()
+            .contains(software)
+    );
 }
 
 fn a_serve_config_names_vllm(api: &Api) {
@@ -47,14 +60,18 @@ fn a_serve_config_names_vllm(api: &Api) {
 fn a_cron_job_is_checked(api: &Api) {
     let apply = |port: &str| {
         let mut spec = job("true")["spec"].take();
-        spec["rayClusterSpec"]["headGroupSpec"]["rayStartParams"] = json!({"node-manager-port": port});
+        spec["rayClusterSpec"]["headGroupSpec"]["rayStartParams"] =
+            json!({"node-manager-port": port});
         let spec = json!({"schedule": "0 * * * *", "jobTemplate": {"spec": spec}});
-        let cron_job =
-            json!({"apiVersion": "ray.io/v1", "kind": "RayCronJob", "metadata": {"name": "a"}, "spec": spec});
+        let cron_job = json!({"apiVersion": "ray.io/v1", "kind": "RayCronJob", "metadata": {"name": "a"}, "spec": spec});
         api.call("POST", Kind::RAY_CRON_JOB, "?dryRun=All", &cron_job)
     };
     apply("7000").unwrap();
-    assert!(apply("15001").unwrap_err().contains("RM001 spec.jobTemplate.spec.rayClusterSpec.headGroupSpec"));
+    assert!(
+        apply("15001")
+            .unwrap_err()
+            .contains("RM001 spec.jobTemplate.spec.rayClusterSpec.headGroupSpec")
+    );
 }
 
 fn an_idle_cluster_is_suspended(api: &Api) {

@@ -14,29 +14,62 @@ fn a_leader_that_resumes_writes_nothing() {
         let api = &scene.api;
         api.create(Kind::RAY_CLUSTER, &at_level("mtls", 9));
         let all = pods(api, "example", 10);
-        let former = until("a leader", || scene.replicas.iter().position(leads), Option::is_some);
-        let (former, next) = (&scene.replicas[former.unwrap()], &scene.replicas[1 - former.unwrap()]);
+        let former = until(
+            "a leader",
+            || scene.replicas.iter().position(leads),
+            Option::is_some,
+        );
+        let (former, next) = (
+            &scene.replicas[former.unwrap()],
+            &scene.replicas[1 - former.unwrap()],
+        );
         await_pass(api, "example");
 
         // The second address comes within the pause after the first one's write, so a pass is pending.
         pretend_running(api, &all[0], "10.0.1.1");
-        until("the first address", || peers(api, "example"), |now| *now == ["10.0.1.1"]);
+        until(
+            "the first address",
+            || peers(api, "example"),
+            |now| *now == ["10.0.1.1"],
+        );
         pretend_running(api, &all[1], "10.0.1.3");
         former.process.signal("STOP");
-        until("the other replica to take over", || leads(next), |leads| *leads);
+        until(
+            "the other replica to take over",
+            || leads(next),
+            |leads| *leads,
+        );
         run_pods(api, "example", 10);
-        until("every address", || peers(api, "example"), |now| now.len() == 10 && now[0] == "10.0.0.1");
+        until(
+            "every address",
+            || peers(api, "example"),
+            |now| now.len() == 10 && now[0] == "10.0.0.1",
+        );
         await_pass(api, "example");
 
-        let version = || api.get(Kind::ENVOY_FILTER, "example-mesh")["metadata"]["resourceVersion"].take();
+        let version =
+            || api.get(Kind::ENVOY_FILTER, "example-mesh")["metadata"]["resourceVersion"].take();
         let writes = || {
-            Vec::from_iter(former.process.log_lines().into_iter().filter(|line| line["message"] == "writing"))
+            Vec::from_iter(
+                former
+                    .process
+                    .log_lines()
+                    .into_iter()
+                    .filter(|line| line["message"] == "writing"),
+            )
         };
         let (version_before, writes_before) = (version(), writes());
         former.process.signal("CONT");
-        until("it to learn that it does not lead", || leads(former), |leads| !leads);
+        until(
+            "it to learn that it does not lead",
+            || leads(former),
+            |leads| !leads,
+        );
         scene.let_time_pass();
-        assert_eq!((version(), writes().len()), (version_before, writes_before.len()));
+        assert_eq!(
+            (version(), writes().len()),
+            (version_before, writes_before.len())
+        );
         assert_eq!(
             writes_before[0]["span"],
             json!({"name": "pass", "namespace": "ml", "cluster": "example"})
@@ -52,7 +85,12 @@ fn a_deleted_lease_is_created_again_and_writes_go_on() {
         let api = plane.mesh_namespace("ml");
         let mut replicas = Vec::from(["a", "b"].map(|name| Raymesh::start(&plane, name, &[])));
         let holder = || plane.api.get(Kind::LEASE, "raymesh")["spec"]["holderIdentity"].take();
-        let leader = until("a leader", || replicas.iter().position(leads), Option::is_some).unwrap();
+        let leader = until(
+            "a leader",
+            || replicas.iter().position(leads),
+            Option::is_some,
+        )
+        .unwrap();
         let (leader, follower) = (replicas.remove(leader), replicas.remove(0));
         let first_holder = holder();
 
@@ -63,11 +101,22 @@ fn a_deleted_lease_is_created_again_and_writes_go_on() {
             assert!(!leads(&follower));
             holder()
         };
-        assert_eq!(until("a new Lease", holder_while_following, Value::is_string), first_holder);
-        assert!(deleted.elapsed() < Duration::from_secs(15), "{:?}", deleted.elapsed());
+        assert_eq!(
+            until("a new Lease", holder_while_following, Value::is_string),
+            first_holder
+        );
+        assert!(
+            deleted.elapsed() < Duration::from_secs(15),
+            "{:?}",
+            deleted.elapsed()
+        );
         api.create(Kind::RAY_CLUSTER, &cluster("first", 0));
         await_pass(&api, "first");
-        until("the leader alone to lead", || [leads(&leader), leads(&follower)], |now| *now == [true, false]);
+        until(
+            "the leader alone to lead",
+            || [leads(&leader), leads(&follower)],
+            |now| *now == [true, false],
+        );
 
         drop(leader);
         plane.api.delete(Kind::LEASE, "raymesh");
@@ -88,7 +137,11 @@ fn a_replica_that_cannot_renew_the_lease_is_not_reported_as_the_leader() {
 
         proxy.inject(&["PATCH ", "/leases/"], Fault::Refuse(500));
         until("it to stop leading", || leads(&replica), |leads| !leads);
-        until("the cause in the log", || replica.log(), |log| log.contains("cannot read or write the Lease"));
+        until(
+            "the cause in the log",
+            || replica.log(),
+            |log| log.contains("cannot read or write the Lease"),
+        );
         proxy.clear();
         until("it to lead again", || leads(&replica), |leads| *leads);
     });

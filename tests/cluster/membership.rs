@@ -5,8 +5,9 @@ use rig::{Api, Kind, Sandbox, pretend_running, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
-    ISTIO_KINDS, Scene, at_level, await_coverage, await_finding, await_pass, await_reason, cluster, existing,
-    is_stamped, names, peer_authentication, peers, pod_called, pods, scale, versions, with_sidecars,
+    ISTIO_KINDS, Scene, at_level, await_coverage, await_finding, await_pass, await_reason, cluster,
+    existing, is_stamped, names, peer_authentication, peers, pod_called, pods, scale, versions,
+    with_sidecars,
 };
 
 #[test]
@@ -15,22 +16,38 @@ fn living_pods_keep_their_istio_objects_when_injection_ends() {
         let at_auto = with_sidecars(cluster("example", 2));
         let at_l7 = at_level("l7", 2);
         Scene::with_istio(sandbox, &[]).side_by_side(&[
-            ("unlabelled-auto", &|api| outlive(api, &at_auto, remove_the_label)),
-            ("unlabelled-l7", &|api| outlive(api, &at_l7, remove_the_label)),
-            ("ambient-auto", &|api| outlive(api, &at_auto, swap_for_ambient)),
+            ("unlabelled-auto", &|api| {
+                outlive(api, &at_auto, remove_the_label)
+            }),
+            ("unlabelled-l7", &|api| {
+                outlive(api, &at_l7, remove_the_label)
+            }),
+            ("ambient-auto", &|api| {
+                outlive(api, &at_auto, swap_for_ambient)
+            }),
             ("ambient-l7", &|api| outlive(api, &at_l7, swap_for_ambient)),
-            ("head-opted-out", &|api| outlive(api, &at_auto, opt_the_head_out)),
+            ("head-opted-out", &|api| {
+                outlive(api, &at_auto, opt_the_head_out)
+            }),
         ]);
     });
 }
 
 fn remove_the_label(api: &Api) {
-    api.patch(Kind::NAMESPACE, &api.namespace, &json!({"metadata": {"labels": {"istio-injection": null}}}));
+    api.patch(
+        Kind::NAMESPACE,
+        &api.namespace,
+        &json!({"metadata": {"labels": {"istio-injection": null}}}),
+    );
 }
 
 fn swap_for_ambient(api: &Api) {
     let labels = json!({"istio-injection": null, "istio.io/dataplane-mode": "ambient"});
-    api.patch(Kind::NAMESPACE, &api.namespace, &json!({"metadata": {"labels": labels}}));
+    api.patch(
+        Kind::NAMESPACE,
+        &api.namespace,
+        &json!({"metadata": {"labels": labels}}),
+    );
 }
 
 fn opt_the_head_out(api: &Api) {
@@ -39,7 +56,8 @@ fn opt_the_head_out(api: &Api) {
 
 fn opt_out(api: &Api, group: &str) {
     let metadata = json!({"labels": {"sidecar.istio.io/inject": "false"}});
-    let edit = json!([{"op": "add", "path": format!("{group}/template/metadata"), "value": metadata}]);
+    let edit =
+        json!([{"op": "add", "path": format!("{group}/template/metadata"), "value": metadata}]);
     api.patch(Kind::RAY_CLUSTER, "example", &edit);
 }
 
@@ -49,7 +67,11 @@ fn outlive(api: &Api, manifest: &Value, end_injection: fn(&Api)) {
     let living = pods(api, "example", 3);
     pretend_running(api, &pod_called(&living, "head"), "10.0.0.1");
     pretend_running(api, &pod_called(&living, "cpu-0"), "10.0.0.2");
-    until("two addresses", || peers(api, "example"), |peers| peers.len() == 2);
+    until(
+        "two addresses",
+        || peers(api, "example"),
+        |peers| peers.len() == 2,
+    );
     existing(api, Kind::VIRTUAL_SERVICE, "example-mesh-head");
     await_reason(api, "example", "InPlace");
     let before = versions(api);
@@ -65,7 +87,11 @@ fn outlive(api: &Api, manifest: &Value, end_injection: fn(&Api)) {
     }
 
     pretend_running(api, &pod_called(&living, "cpu-1"), "10.0.0.3");
-    until("a third address", || peers(api, "example"), |peers| peers.len() == 3);
+    until(
+        "a third address",
+        || peers(api, "example"),
+        |peers| peers.len() == 3,
+    );
     a_pod_without_a_sidecar_is_left_alone(api, &living);
     await_pass(api, "example");
     let mut now = versions(api);
@@ -75,10 +101,18 @@ fn outlive(api: &Api, manifest: &Value, end_injection: fn(&Api)) {
     assert_eq!(now, before);
     assert_eq!(peers(api, "example"), ["10.0.0.1", "10.0.0.2", "10.0.0.3"]);
 
-    api.patch(Kind::RAY_CLUSTER, "example", &json!({"spec": {"suspend": true}}));
+    api.patch(
+        Kind::RAY_CLUSTER,
+        "example",
+        &json!({"spec": {"suspend": true}}),
+    );
     pods(api, "example", 0);
     for kind in ISTIO_KINDS {
-        until("the Istio objects to go with the Pods", || names(api, kind), Vec::is_empty);
+        until(
+            "the Istio objects to go with the Pods",
+            || names(api, kind),
+            Vec::is_empty,
+        );
     }
 }
 
@@ -88,9 +122,19 @@ fn a_pod_without_a_sidecar_is_left_alone(api: &Api, living: &[Value]) {
     }
     // No injector runs here, so the template stands in for it.
     let proxy = "/spec/workerGroupSpecs/0/template/spec/containers/1";
-    api.patch(Kind::RAY_CLUSTER, "example", &json!([{"op": "remove", "path": proxy}]));
+    api.patch(
+        Kind::RAY_CLUSTER,
+        "example",
+        &json!([{"op": "remove", "path": proxy}]),
+    );
     scale(api, "example", 3);
     let all = pods(api, "example", 4);
-    let new = all.iter().find(|pod| living.iter().all(|old| name(old) != name(pod))).unwrap();
-    assert!(!is_stamped(new) && label(new, "raymesh.dev/node").is_empty(), "{new}");
+    let new = all
+        .iter()
+        .find(|pod| living.iter().all(|old| name(old) != name(pod)))
+        .unwrap();
+    assert!(
+        !is_stamped(new) && label(new, "raymesh.dev/node").is_empty(),
+        "{new}"
+    );
 }

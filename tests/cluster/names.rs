@@ -30,7 +30,10 @@ fn names_are_stable(scene: &Scene) {
     assert_eq!(hostnames(&first), head_and_workers(20));
     for pod in &first {
         assert_eq!(pod["spec"]["subdomain"], "big-mesh");
-        assert_eq!(flags(pod)["node-ip-address"], format!("{}.big-mesh.ml.svc.cluster.local", hostname(pod)));
+        assert_eq!(
+            flags(pod)["node-ip-address"],
+            format!("{}.big-mesh.ml.svc.cluster.local", hostname(pod))
+        );
     }
     for replica in &scene.replicas {
         assert!(
@@ -54,19 +57,36 @@ fn names_are_stable(scene: &Scene) {
 fn a_terminating_pod_keeps_its_name(api: &Api) {
     let before = pods(api, "big", 21);
     let dying = pod_called(&before, "cpu-3");
-    api.patch(Kind::POD, name(&dying), &json!({"metadata": {"finalizers": ["example.com/linger"]}}));
+    api.patch(
+        Kind::POD,
+        name(&dying),
+        &json!({"metadata": {"finalizers": ["example.com/linger"]}}),
+    );
     api.delete(Kind::POD, name(&dying));
     scale(api, "big", 22);
-    let grown = until("new workers", || api.list(Kind::POD, "ray.io/cluster=big"), |pods| pods.len() >= 23);
-    assert_eq!(hostnames(&grown).len(), grown.len(), "a name was given twice");
-    assert_eq!(pod_called(&grown, "cpu-3")["metadata"]["uid"], dying["metadata"]["uid"]);
+    let grown = until(
+        "new workers",
+        || api.list(Kind::POD, "ray.io/cluster=big"),
+        |pods| pods.len() >= 23,
+    );
+    assert_eq!(
+        hostnames(&grown).len(),
+        grown.len(),
+        "a name was given twice"
+    );
+    assert_eq!(
+        pod_called(&grown, "cpu-3")["metadata"]["uid"],
+        dying["metadata"]["uid"]
+    );
 }
 
 fn multi_host_pods_are_named_by_replica_and_host(api: &Api) {
     let mut slices = cluster("slices", 2);
     slices["spec"]["workerGroupSpecs"][0]["numOfHosts"] = 3.into();
     api.create(Kind::RAY_CLUSTER, &slices);
-    let expected = ["cpu-0-0", "cpu-0-1", "cpu-0-2", "cpu-1-0", "cpu-1-1", "cpu-1-2", "head"];
+    let expected = [
+        "cpu-0-0", "cpu-0-1", "cpu-0-2", "cpu-1-0", "cpu-1-1", "cpu-1-2", "head",
+    ];
     assert_eq!(Vec::from_iter(hostnames(&pods(api, "slices", 7))), expected);
     // KubeRay would skip this Service if ours had its label.
     existing(api, Kind::SERVICE, "slices-headless");
@@ -81,15 +101,22 @@ fn a_large_cluster_has_no_gap() {
         let before = pods(&scene.api, "large", 101);
         assert_eq!(hostnames(&before), head_and_workers(100));
 
-        scene.api.delete(Kind::POD, name(&pod_called(&before, "cpu-7")));
+        scene
+            .api
+            .delete(Kind::POD, name(&pod_called(&before, "cpu-7")));
         newcomer(&scene.api, "large", &before, "cpu-7");
-        assert_eq!(hostnames(&pods(&scene.api, "large", 101)), head_and_workers(100));
+        assert_eq!(
+            hostnames(&pods(&scene.api, "large", 101)),
+            head_and_workers(100)
+        );
     });
 }
 
 #[test]
 fn only_a_pod_without_an_index_costs_a_read() {
-    reads_of_a_scale_up(KubeRay::V1_8_UNINDEXED, |reads| assert_eq!(reads, ["list pods"; 5]));
+    reads_of_a_scale_up(KubeRay::V1_8_UNINDEXED, |reads| {
+        assert_eq!(reads, ["list pods"; 5])
+    });
 }
 
 #[test]
@@ -111,20 +138,31 @@ fn reads_of_a_scale_up(kuberay: KubeRay, judge: impl FnOnce(Vec<String>)) {
         // The watches and the Lease have requests of their own, none of them in this namespace.
         let requests = scene.plane.raymesh_requests().split_off(before).into_iter();
         let reads = requests.filter(|request| !request.is_write() && request.namespace == "ml");
-        judge(reads.map(|request| format!("{} {}", request.verb, request.resource)).collect());
+        judge(
+            reads
+                .map(|request| format!("{} {}", request.verb, request.resource))
+                .collect(),
+        );
     });
 }
 
 /// Waits for a Pod with this host name that is not among `old`.
 fn newcomer(api: &Api, cluster: &str, old: &[Value], wanted: &str) -> Value {
-    let is_new = |pod: &Value| old.iter().all(|old| old["metadata"]["uid"] != pod["metadata"]["uid"]);
+    let is_new = |pod: &Value| {
+        old.iter()
+            .all(|old| old["metadata"]["uid"] != pod["metadata"]["uid"])
+    };
     let read = || {
         api.list(Kind::POD, &format!("ray.io/cluster={cluster}"))
             .into_iter()
             .filter(is_new)
             .collect::<Vec<_>>()
     };
-    until("a replacement", || hostnames(&read()), |names| names.contains(wanted));
+    until(
+        "a replacement",
+        || hostnames(&read()),
+        |names| names.contains(wanted),
+    );
     pod_called(&read(), wanted)
 }
 
@@ -133,7 +171,10 @@ fn hostnames(pods: &[Value]) -> BTreeSet<String> {
 }
 
 fn head_and_workers(count: u32) -> BTreeSet<String> {
-    (0..count).map(|number| format!("cpu-{number}")).chain(["head".to_owned()]).collect()
+    (0..count)
+        .map(|number| format!("cpu-{number}"))
+        .chain(["head".to_owned()])
+        .collect()
 }
 
 #[test]
@@ -142,7 +183,8 @@ fn only_a_name_that_may_be_cached_waits() {
         let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_8_UNINDEXED);
         scene.install_raymesh_with(&["--dns-cache-seconds=1"]);
         let api = &scene.api;
-        let waits = |pod: &Value| named(&pod["spec"]["initContainers"], "raymesh-dns-wait").is_object();
+        let waits =
+            |pod: &Value| named(&pod["spec"]["initContainers"], "raymesh-dns-wait").is_object();
         api.create(Kind::RAY_CLUSTER, &at_l7(cluster("quiet", 0)));
         pods(api, "quiet", 1);
 

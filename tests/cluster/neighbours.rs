@@ -10,8 +10,8 @@ use rig::{Api, Kind, Raymesh, Sandbox, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
-    Scene, at_level, await_coverage, await_finding, await_pass, await_reason, existing, finding_codes,
-    grpc_service, peer_authentication, pod_called, pods, run_pods, scale,
+    Scene, at_level, await_coverage, await_finding, await_pass, await_reason, existing,
+    finding_codes, grpc_service, peer_authentication, pod_called, pods, run_pods, scale,
 };
 
 /// About this many ports fit in the budget of a small cluster's sidecar.
@@ -28,7 +28,8 @@ const OF_WORKERS: RangeInclusive<u16> = 16000..=16899;
 
 /// Returns the patches of the cluster `example` that reach only sidecars which were admitted for reclaiming.
 fn reclaiming_patches(api: &Api) -> Vec<Value> {
-    let mut patches = items(&api.get(Kind::ENVOY_FILTER, "example-mesh")["spec"]["configPatches"]).to_vec();
+    let mut patches =
+        items(&api.get(Kind::ENVOY_FILTER, "example-mesh")["spec"]["configPatches"]).to_vec();
     patches.retain(|patch| patch["match"]["proxy"]["metadata"]["RAYMESH_RECLAIM"] == "true");
     patches
 }
@@ -50,7 +51,11 @@ fn reclaimed(api: &Api) -> BTreeSet<u16> {
 
 #[track_caller]
 fn await_reclaimed(api: &Api, expected: &[u16]) {
-    until("the reclaimed ports", || Vec::from_iter(reclaimed(api)), |ports| ports == expected);
+    until(
+        "the reclaimed ports",
+        || Vec::from_iter(reclaimed(api)),
+        |ports| ports == expected,
+    );
 }
 
 /// Starts the cluster `example` with one worker, and returns its mesh Service.
@@ -98,7 +103,9 @@ fn a_port_is_reclaimed_while_a_service_or_a_service_entry_routes_it() {
 
         neighbour.delete(Kind::SERVICE, "search");
         await_reclaimed(api, &[50052]);
-        scene.plane.kubectl(&["delete", "serviceentry", "api", "--namespace=neighbour"]);
+        scene
+            .plane
+            .kubectl(&["delete", "serviceentry", "api", "--namespace=neighbour"]);
         await_reclaimed(api, &[]);
         assert_eq!(api.get(Kind::SERVICE, "example-mesh"), mesh_service);
     });
@@ -113,14 +120,23 @@ fn a_service_with_900_ports_is_reclaimed_only_within_the_budget() {
 
         let neighbour = scene.plane.mesh_namespace("neighbour");
         neighbour.create(Kind::SERVICE, &grpc_service("wide", EPHEMERAL));
-        until("some of its ports", || reclaimed(api).len(), |count| BUDGET.contains(count));
+        until(
+            "some of its ports",
+            || reclaimed(api).len(),
+            |count| BUDGET.contains(count),
+        );
         await_finding(api, "example", "RM057");
         await_coverage(api, "example", "PortsShadowed");
         await_reason(api, "example", "InPlace");
 
         neighbour.create(Kind::SERVICE, &grpc_service("in-the-range", OF_WORKERS));
-        let are_the_workers = |ports: &BTreeSet<u16>| ports.iter().all(|port| OF_WORKERS.contains(port));
-        let ports = until("worker ports to come first", || reclaimed(api), are_the_workers);
+        let are_the_workers =
+            |ports: &BTreeSet<u16>| ports.iter().all(|port| OF_WORKERS.contains(port));
+        let ports = until(
+            "worker ports to come first",
+            || reclaimed(api),
+            are_the_workers,
+        );
         assert!(BUDGET.contains(&ports.len()), "{ports:?}");
         await_finding(api, "example", "RM058");
         await_reason(api, "example", "PortsShadowed");
@@ -129,7 +145,10 @@ fn a_service_with_900_ports_is_reclaimed_only_within_the_budget() {
         let new = flags(&pod_called(&pods(api, "example", 3), "cpu-1"));
         let [first, last] =
             ["min-worker-port", "max-worker-port"].map(|flag| new[flag].parse::<u16>().unwrap());
-        assert!((first..=last).all(|port| !OF_WORKERS.contains(&port) || ports.contains(&port)), "{new:?}");
+        assert!(
+            (first..=last).all(|port| !OF_WORKERS.contains(&port) || ports.contains(&port)),
+            "{new:?}"
+        );
 
         neighbour.delete(Kind::SERVICE, "wide");
         neighbour.delete(Kind::SERVICE, "in-the-range");
@@ -153,6 +172,7 @@ fn check_warns_of_such_a_service_only_if_a_pod_could_be_given_its_ports() {
     let mut cluster = at_level("mtls", 100);
     assert_eq!(verdict(&cluster), (0, String::new()));
 
-    cluster["spec"]["workerGroupSpecs"][0]["template"]["spec"]["runtimeClassName"] = "sandboxed".into();
+    cluster["spec"]["workerGroupSpecs"][0]["template"]["spec"]["runtimeClassName"] =
+        "sandboxed".into();
     assert_eq!(verdict(&cluster), (0, "RM057".to_owned()));
 }

@@ -6,8 +6,8 @@ use rig::{Api, Kind, Sandbox, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
-    Scene, at_level, await_pass, await_reason, cluster, controlled_by, existing, ignored_by_kuberay,
-    peer_authentication, run_pods, with_sidecars,
+    Scene, at_level, await_pass, await_reason, cluster, controlled_by, existing,
+    ignored_by_kuberay, peer_authentication, run_pods, with_sidecars,
 };
 
 /// One object of each kind that raymesh owns for the cluster `example`.
@@ -39,7 +39,9 @@ fn a_label_makes_no_object_ours() {
             ("policy", &a_labelled_policy_is_still_judged),
             ("service", &a_labelled_service_is_left_alone),
             ("copy", &|api| a_copy_of_our_rule_is_the_users(api, false)),
-            ("owned-copy", &|api| a_copy_of_our_rule_is_the_users(api, true)),
+            ("owned-copy", &|api| {
+                a_copy_of_our_rule_is_the_users(api, true)
+            }),
             ("other-cluster", &another_clusters_service_is_not_patched),
         ]);
     });
@@ -82,7 +84,11 @@ fn a_labelled_service_is_left_alone(api: &Api) {
 
     // The clash of names is an error, so the edit would be denied unless it is ignored.
     let annotations = json!({"raymesh.dev/level": "l7", "raymesh.dev/ignore": "RM022"});
-    api.patch(Kind::RAY_CLUSTER, "example", &json!({"metadata": {"annotations": annotations}}));
+    api.patch(
+        Kind::RAY_CLUSTER,
+        "example",
+        &json!({"metadata": {"annotations": annotations}}),
+    );
     await_reason(api, "example", "ServiceNameTaken");
     await_pass(api, "example");
     assert_eq!(api.get(Kind::SERVICE, "example-mesh"), theirs);
@@ -99,7 +105,11 @@ fn a_copy_of_our_rule_is_the_users(api: &Api, keeps_the_owner: bool) {
     let theirs = api.create(Kind::DESTINATION_RULE, &copy);
 
     assert!(await_reason(api, "example", "MtlsTurnedOff").contains("/copy"));
-    until("our rule to yield", || api.get(Kind::DESTINATION_RULE, "example-mesh"), Value::is_null);
+    until(
+        "our rule to yield",
+        || api.get(Kind::DESTINATION_RULE, "example-mesh"),
+        Value::is_null,
+    );
     await_pass(api, "example");
     assert_eq!(api.get(Kind::DESTINATION_RULE, "copy"), theirs);
 }
@@ -147,7 +157,11 @@ fn the_additions_of_others_survive_an_update(api: &Api) {
         edit["metadata"] = metadata.clone();
         assert_ne!(contents(&api.patch(kind, name, &edit)), right);
 
-        let repaired = until("its repair", || api.get(kind, name), |now| contents(now) == right);
+        let repaired = until(
+            "its repair",
+            || api.get(kind, name),
+            |now| contents(now) == right,
+        );
         let now = &repaired["metadata"];
         assert_eq!(now["labels"]["ray.io/cluster"], "example");
         let owners = items(&now["ownerReferences"]);
@@ -168,7 +182,9 @@ fn a_cluster_can_be_recreated_at_once(api: &Api) {
     let await_objects_of = |stored: &Value| {
         for (kind, name) in OWNED {
             let owner = || api.get(kind, name)["metadata"]["ownerReferences"][0]["uid"].clone();
-            until("an object of the new cluster", owner, |uid| *uid == stored["metadata"]["uid"]);
+            until("an object of the new cluster", owner, |uid| {
+                *uid == stored["metadata"]["uid"]
+            });
         }
     };
     await_objects_of(&api.create(Kind::RAY_CLUSTER, &manifest));
@@ -177,7 +193,11 @@ fn a_cluster_can_be_recreated_at_once(api: &Api) {
 
     // A finalizer keeps the garbage collector from winning the race.
     let set_finalizers = |finalizers: Value| {
-        api.patch(Kind::SERVICE, "example-mesh", &json!({"metadata": {"finalizers": finalizers}}));
+        api.patch(
+            Kind::SERVICE,
+            "example-mesh",
+            &json!({"metadata": {"finalizers": finalizers}}),
+        );
     };
     set_finalizers(json!(["example.com/linger"]));
     api.delete(Kind::RAY_CLUSTER, "example");

@@ -34,9 +34,18 @@ fn ports_agree(scene: &Scene) {
     api.create(Kind::RAY_CLUSTER, &awkward_cluster());
     let first = pods(api, "odd", 4);
     assert_declared(api, &first);
-    assert!(first.iter().all(|pod| !flag_ports(pod).contains_key(&6380)), "Redis has that port");
-    let widths: Vec<usize> = first.iter().map(|pod| flag_ports(pod).range(10002..20000).count()).collect();
-    assert!(widths.contains(&100) && widths.contains(&(4 * 64 + 32)), "{widths:?}");
+    assert!(
+        first.iter().all(|pod| !flag_ports(pod).contains_key(&6380)),
+        "Redis has that port"
+    );
+    let widths: Vec<usize> = first
+        .iter()
+        .map(|pod| flag_ports(pod).range(10002..20000).count())
+        .collect();
+    assert!(
+        widths.contains(&100) && widths.contains(&(4 * 64 + 32)),
+        "{widths:?}"
+    );
 
     // An edit moves the plan, but the Pods that run keep their ports.
     let ports = json!([{"containerPort": 6381}, {"containerPort": 10050}]);
@@ -63,17 +72,22 @@ fn awkward_cluster() -> Value {
     large["replicas"] = 1.into();
     large["rayStartParams"] = json!({"num-cpus": "64", "runtime-env-agent-port": "7002"});
     large["groupName"] = "gpu.a".into();
-    cluster["spec"]["workerGroupSpecs"].as_array_mut().unwrap().push(large);
+    cluster["spec"]["workerGroupSpecs"]
+        .as_array_mut()
+        .unwrap()
+        .push(large);
     cluster
 }
 
 fn flag_ports(pod: &Value) -> BTreeMap<u16, &'static str> {
     let flags = flags(pod);
     let port = |flag: &str| flags.get(flag).map(|value| value.parse::<u16>().unwrap());
-    let workers =
-        (port("min-worker-port").unwrap()..=port("max-worker-port").unwrap()).map(|port| (port, "grpc"));
-    let fixed: Vec<_> =
-        SPOKEN.into_iter().filter_map(|(flag, protocol)| Some((port(flag)?, protocol))).collect();
+    let workers = (port("min-worker-port").unwrap()..=port("max-worker-port").unwrap())
+        .map(|port| (port, "grpc"));
+    let fixed: Vec<_> = SPOKEN
+        .into_iter()
+        .filter_map(|(flag, protocol)| Some((port(flag)?, protocol)))
+        .collect();
     let is_old_head = pod["spec"]["containers"][0]["image"] == "rayproject/ray:2.40.0";
     assert_eq!(fixed.len(), if is_old_head { 7 } else { 6 }, "{flags:?}");
     workers.chain(fixed).collect()
@@ -83,8 +97,12 @@ fn assert_declared(api: &Api, pods: &[Value]) {
     let wrong = || {
         let declared = protocols(&api.get(Kind::SERVICE, "odd-mesh"));
         let used = pods.iter().flat_map(flag_ports);
-        used.filter(|(port, protocol)| declared.get(port).is_none_or(|declared| declared != protocol))
-            .collect::<Vec<_>>()
+        used.filter(|(port, protocol)| {
+            declared
+                .get(port)
+                .is_none_or(|declared| declared != protocol)
+        })
+        .collect::<Vec<_>>()
     };
     until("every flag's port to be declared", wrong, Vec::is_empty);
 }
@@ -103,19 +121,34 @@ fn kuberay_is_undisturbed(scene: &Scene, before: &[Value]) {
     assert_eq!(status["head"]["serviceName"], "odd-head-svc");
     scene.let_time_pass();
 
-    let uids = |pods: &[Value]| pods.iter().map(|pod| pod["metadata"]["uid"].clone()).collect::<Vec<_>>();
+    let uids = |pods: &[Value]| {
+        pods.iter()
+            .map(|pod| pod["metadata"]["uid"].clone())
+            .collect::<Vec<_>>()
+    };
     assert_eq!(uids(&pods(api, "odd", before.len())), uids(before));
-    assert_eq!(scene.relay.as_ref().unwrap().created("Pod").len(), before.len());
+    assert_eq!(
+        scene.relay.as_ref().unwrap().created("Pod").len(),
+        before.len()
+    );
 
     let ours = existing(api, Kind::SERVICE, "odd-mesh");
     assert_eq!(ours["spec"]["clusterIP"], "None");
     assert_eq!(ours["spec"]["publishNotReadyAddresses"], true);
-    assert_eq!(ours["metadata"]["annotations"]["networking.istio.io/exportTo"], ".");
-    assert_eq!(items(&ours["metadata"]["ownerReferences"])[0]["kind"], "RayCluster");
+    assert_eq!(
+        ours["metadata"]["annotations"]["networking.istio.io/exportTo"],
+        "."
+    );
+    assert_eq!(
+        items(&ours["metadata"]["ownerReferences"])[0]["kind"],
+        "RayCluster"
+    );
     let selector = ours["spec"]["selector"].as_object().unwrap();
     for pod in before {
         assert!(
-            selector.iter().all(|(key, value)| pod["metadata"]["labels"][key] == *value),
+            selector
+                .iter()
+                .all(|(key, value)| pod["metadata"]["labels"][key] == *value),
             "{}",
             name(pod)
         );

@@ -41,39 +41,66 @@ fn install_shipped_webhooks(plane: &ControlPlane, replica: &Raymesh) {
     let kinds = [Kind::MUTATING_WEBHOOKS, Kind::VALIDATING_WEBHOOKS];
     for mut configuration in chart(&["--show-only=templates/webhooks.yaml"]) {
         for webhook in configuration["webhooks"].as_array_mut().unwrap() {
-            let url = format!("{}{}", replica.webhook_url, text(&webhook["clientConfig"]["service"]["path"]));
+            let url = format!(
+                "{}{}",
+                replica.webhook_url,
+                text(&webhook["clientConfig"]["service"]["path"])
+            );
             webhook["clientConfig"] = json!({"url": url, "caBundle": plane.pki.ca_bundle()});
         }
         let is_validating = configuration["kind"] == "ValidatingWebhookConfiguration";
-        plane.api.create(kinds[usize::from(is_validating)], &configuration);
+        plane
+            .api
+            .create(kinds[usize::from(is_validating)], &configuration);
     }
     let probe = json!({
         "metadata": {"name": "probe", "labels": {"ray.io/node-type": "head"}},
         "spec": {"clusterIP": "None"},
     });
     eventually("the API server to use the webhooks", || {
-        plane.api.call("POST", Kind::SERVICE, "?dryRun=All", &probe)?;
+        plane
+            .api
+            .call("POST", Kind::SERVICE, "?dryRun=All", &probe)?;
         let calls = replica.metric(&["raymesh_admissions_total", "mutate", "Service"]);
-        if calls > 0.0 { Ok(()) } else { Err("raymesh was not called".to_owned()) }
+        if calls > 0.0 {
+            Ok(())
+        } else {
+            Err("raymesh was not called".to_owned())
+        }
     });
 }
 
 /// A worker as the real operator sends it, with further labels.
 fn worker(namespace: &str, labels: &Map<String, Value>) -> Value {
-    let captured = std::fs::read_to_string(repository_file("tests/golden/kuberay-1.8.0.jsonl")).unwrap();
-    let mut objects = captured.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    let mut pod = objects.find(|object| label(object, "ray.io/group") == "generated").unwrap();
+    let captured =
+        std::fs::read_to_string(repository_file("tests/golden/kuberay-1.8.0.jsonl")).unwrap();
+    let mut objects = captured
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let mut pod = objects
+        .find(|object| label(object, "ray.io/group") == "generated")
+        .unwrap();
     pod["metadata"]["namespace"] = namespace.into();
-    pod["metadata"]["labels"].as_object_mut().unwrap().extend(labels.clone());
+    pod["metadata"]["labels"]
+        .as_object_mut()
+        .unwrap()
+        .extend(labels.clone());
     pod
 }
 
 /// The flag by which the chart tells raymesh which namespaces its webhooks leave out.
 fn exclusion_flag() -> Option<String> {
     let server = chart(&["--show-only=templates/server.yaml"]);
-    let deployment = server.iter().find(|object| object["kind"] == "Deployment").unwrap();
+    let deployment = server
+        .iter()
+        .find(|object| object["kind"] == "Deployment")
+        .unwrap();
     let arguments = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]);
-    arguments.iter().map(text).find(|flag| flag.starts_with("--excluded-namespaces=")).map(str::to_owned)
+    arguments
+        .iter()
+        .map(text)
+        .find(|flag| flag.starts_with("--excluded-namespaces="))
+        .map(str::to_owned)
 }
 
 /// Makes two namespaces for each combination of labels, `auto-N` and `asked-N`, and the two that the
@@ -82,7 +109,9 @@ fn make_namespaces(plane: &ControlPlane) -> Vec<Value> {
     let level = json!({"raymesh.dev/level": "mtls"});
     let mut names = vec!["kube-system".to_owned(), "raymesh-system".to_owned()];
     let asking = json!({"labels": {"istio-injection": "enabled"}, "annotations": level});
-    plane.api.patch(Kind::NAMESPACE, "kube-system", &json!({"metadata": asking}));
+    plane
+        .api
+        .patch(Kind::NAMESPACE, "kube-system", &json!({"metadata": asking}));
     plane.namespace("raymesh-system", asking);
     for (number, labels) in combinations(NAMESPACE_LABELS).iter().enumerate() {
         let (auto, asked) = (format!("auto-{number}"), format!("asked-{number}"));
@@ -90,7 +119,10 @@ fn make_namespaces(plane: &ControlPlane) -> Vec<Value> {
         plane.namespace(&asked, json!({"labels": labels, "annotations": level}));
         names.extend([auto, asked]);
     }
-    names.iter().map(|name| plane.api.get(Kind::NAMESPACE, name)).collect()
+    names
+        .iter()
+        .map(|name| plane.api.get(Kind::NAMESPACE, name))
+        .collect()
 }
 
 /// raymesh's own answer is the judge. It runs standalone, where it takes each Pod for a sample of its
@@ -122,7 +154,8 @@ fn every_managed_pod_reaches_raymesh_and_only_those_with_sidecars_fail_closed() 
         for namespace in &namespaces {
             for labels in combinations(POD_LABELS) {
                 let pod = worker(name(namespace), &labels);
-                let description = format!("{} in {}", json!(labels), namespace["metadata"]["labels"]);
+                let description =
+                    format!("{} in {}", json!(labels), namespace["metadata"]["labels"]);
                 let is_managed = is_stamped(&raymesh.mutate(&pod).object);
                 managed += usize::from(is_managed);
                 if is_stamped(&create(&pod).unwrap()) != is_managed {
@@ -130,16 +163,28 @@ fn every_managed_pod_reaches_raymesh_and_only_those_with_sidecars_fail_closed() 
                 }
                 // With no level asked for, a Pod gets `plain` in ambient mode, and more only with a sidecar.
                 let twin = worker(&name(namespace).replace("asked", "auto"), &labels);
-                let has_sidecar =
-                    ["mtls", "l7"].contains(&label(&raymesh.mutate(&twin).object, "raymesh.dev/level"));
-                cases.push(Case { pod, description, has_sidecar });
+                let has_sidecar = ["mtls", "l7"]
+                    .contains(&label(&raymesh.mutate(&twin).object, "raymesh.dev/level"));
+                cases.push(Case {
+                    pod,
+                    description,
+                    has_sidecar,
+                });
             }
         }
         let injected = cases.iter().filter(|case| case.has_sidecar).count();
-        assert!(0 < injected && injected < managed && managed < cases.len(), "{injected} and {managed}");
+        assert!(
+            0 < injected && injected < managed && managed < cases.len(),
+            "{injected} and {managed}"
+        );
 
         drop(raymesh);
-        for Case { pod, description, has_sidecar } in cases {
+        for Case {
+            pod,
+            description,
+            has_sidecar,
+        } in cases
+        {
             match create(&pod) {
                 Ok(_) if has_sidecar => faults.push(format!("fails open: {description}")),
                 Err(error) if !has_sidecar || !error.contains("failed calling webhook") => {
@@ -148,7 +193,12 @@ fn every_managed_pod_reaches_raymesh_and_only_those_with_sidecars_fail_closed() 
                 _ => {}
             }
         }
-        assert!(faults.is_empty(), "{} faults:\n{}", faults.len(), faults.join("\n"));
+        assert!(
+            faults.is_empty(),
+            "{} faults:\n{}",
+            faults.len(),
+            faults.join("\n")
+        );
     });
 }
 
@@ -172,7 +222,8 @@ fn kuberays_jobs_helpers_and_services_reach_raymesh_and_fail_open() {
 
         drop(raymesh);
         for (kind, object) in &reached {
-            api.call("POST", *kind, "?dryRun=All", &copy_of(object)).unwrap();
+            api.call("POST", *kind, "?dryRun=All", &copy_of(object))
+                .unwrap();
         }
     });
 }
@@ -186,7 +237,10 @@ fn services(api: &Api) -> Vec<(Kind, Value)> {
         assert_eq!(protocols(&service)[&8000], "http", "{name}");
         // The controller would also set the protocols, and would then be among the managers.
         let managers = items(&service["metadata"]["managedFields"]);
-        assert!(managers.iter().all(|entry| entry["manager"] != "raymesh"), "{name} missed the webhook");
+        assert!(
+            managers.iter().all(|entry| entry["manager"] != "raymesh"),
+            "{name} missed the webhook"
+        );
         (Kind::SERVICE, service)
     };
     vec![admitted("serving-head-svc"), admitted("serving-serve-svc")]
@@ -194,20 +248,27 @@ fn services(api: &Api) -> Vec<(Kind, Value)> {
 
 /// A RayJob's submitter Job, and its Pod, which has a classic sidecar.
 fn submitter(api: &Api) -> [(Kind, Value); 2] {
-    let containers = json!([{"name": "submit", "image": "ray"}, {"name": "istio-proxy", "image": "proxy"}]);
+    let containers =
+        json!([{"name": "submit", "image": "ray"}, {"name": "istio-proxy", "image": "proxy"}]);
     let spec = json!({
         "entrypoint": "true",
         "rayClusterSpec": cluster("", 0)["spec"],
         "submitterPodTemplate": {"spec": {"restartPolicy": "Never", "containers": containers}},
     });
-    let ray_job =
-        json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "job"}, "spec": spec});
+    let ray_job = json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "job"}, "spec": spec});
     api.create(Kind::RAY_JOB, &ray_job);
     run_pods(api, &made_by(api, "job"), 1);
 
     let job = existing(api, Kind::JOB, "job");
-    assert_eq!(label(&job["spec"]["template"], "raymesh.dev/helper"), "true");
-    let helpers = until("the submitter", || api.list(Kind::POD, "job-name=job"), |pods| !pods.is_empty());
+    assert_eq!(
+        label(&job["spec"]["template"], "raymesh.dev/helper"),
+        "true"
+    );
+    let helpers = until(
+        "the submitter",
+        || api.list(Kind::POD, "job-name=job"),
+        |pods| !pods.is_empty(),
+    );
     let helper = api.get(Kind::POD, name(&helpers[0]));
     let command = named(&helper["spec"]["containers"], "submit")["command"].to_string();
     assert!(command.contains("quitquitquit"), "{command}");
@@ -222,7 +283,10 @@ fn clean_up_job(api: &Api) -> Value {
     pods(api, "tolerant", 1);
     api.delete(Kind::RAY_CLUSTER, "tolerant");
     let job = existing(api, Kind::JOB, "tolerant-redis-cleanup");
-    assert_eq!(label(&job["spec"]["template"], "raymesh.dev/helper"), "true");
+    assert_eq!(
+        label(&job["spec"]["template"], "raymesh.dev/helper"),
+        "true"
+    );
     job
 }
 

@@ -11,7 +11,11 @@ fn a_stopping_replica_has_callers_close_their_connections() {
         let replica = Raymesh::start(&plane, "raymesh", &["--shutdown-delay-seconds=600"]);
         assert!(replica.keeps_connections());
         replica.ask_to_stop();
-        until("it to be unready", || replica.admin("/readyz").0, |status| *status == 503);
+        until(
+            "it to be unready",
+            || replica.admin("/readyz").0,
+            |status| *status == 503,
+        );
         assert!(!replica.keeps_connections());
     });
 }
@@ -26,6 +30,10 @@ fn a_stopping_leader_releases_the_lease() {
         until("it to lead", holder, Value::is_string);
         replica.ask_to_stop();
         until("the Lease to be released", holder, Value::is_null);
-        until("it to stop leading", || replica.metric(&["raymesh_leader"]), |leads| *leads == 0.0);
+        until(
+            "it to stop leading",
+            || replica.metric(&["raymesh_leader"]),
+            |leads| *leads == 0.0,
+        );
     });
 }

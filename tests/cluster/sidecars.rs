@@ -11,7 +11,9 @@ fn kuberays_wait_moves_whole_for_a_classic_sidecar() {
     Sandbox::test(|sandbox| {
         let scene = Scene::start(sandbox, KubeRay::V1_8);
         let worker = |native_sidecar: &str| {
-            let api = scene.plane.mesh_namespace(&format!("native-{native_sidecar}"));
+            let api = scene
+                .plane
+                .mesh_namespace(&format!("native-{native_sidecar}"));
             let mut cluster = cluster("stock", 1);
             cluster["spec"]["workerGroupSpecs"][0]["template"]["metadata"]["annotations"] =
                 json!({"sidecar.istio.io/nativeSidecar": native_sidecar});
@@ -22,9 +24,17 @@ fn kuberays_wait_moves_whole_for_a_classic_sidecar() {
 
         let wait = named(&native["spec"]["initContainers"], "wait-gcs-ready");
         let script = text(&wait["args"][0]).replace("native-true", "native-false");
-        assert!(script.contains("ray health-check --address stock-head-svc.native-false.svc"), "{script}");
+        assert!(
+            script.contains("ray health-check --address stock-head-svc.native-false.svc"),
+            "{script}"
+        );
         assert!(named(&classic["spec"]["initContainers"], "wait-gcs-ready").is_null());
         let command = &ray_container(&classic)["command"];
-        assert!(items(command).iter().any(|word| text(word).contains(&script)), "{command}");
+        assert!(
+            items(command)
+                .iter()
+                .any(|word| text(word).contains(&script)),
+            "{command}"
+        );
     });
 }

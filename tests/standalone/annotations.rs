@@ -3,7 +3,9 @@
 use rig::verdicts::codes;
 use serde_json::Value;
 
-use crate::manifests::{STRICT, annotated, cluster, controlled_by, find, findings, head, owner, rendered};
+use crate::manifests::{
+    STRICT, annotated, cluster, controlled_by, find, findings, head, owner, rendered,
+};
 
 #[test]
 fn an_owners_access_reaches_the_cluster_that_it_already_has() {
@@ -22,16 +24,25 @@ fn an_owners_access_reaches_the_cluster_that_it_already_has() {
 
 #[test]
 fn one_on_a_pod_template_is_reported() {
-    let annotations = "{raymesh.dev/access: namespace, raymesh.dev/level: l7, example.com/level: l7}";
-    let misplaced = head(&format!("{{template: {{metadata: {{annotations: {annotations}}}}}}}"), "{}");
-    for (resource, root) in
-        [(owner("RayJob", &misplaced, "{}"), "spec.rayClusterSpec"), (misplaced.clone(), "spec")]
-    {
+    let annotations =
+        "{raymesh.dev/access: namespace, raymesh.dev/level: l7, example.com/level: l7}";
+    let misplaced = head(
+        &format!("{{template: {{metadata: {{annotations: {annotations}}}}}}}"),
+        "{}",
+    );
+    for (resource, root) in [
+        (owner("RayJob", &misplaced, "{}"), "spec.rayClusterSpec"),
+        (misplaced.clone(), "spec"),
+    ] {
         let findings = findings(&[resource], &[]);
         assert_eq!(codes(&findings), ["RM023", "RM023"]);
         for key in ["access", "level"] {
-            let path = format!("{root}.headGroupSpec.template.metadata.annotations[raymesh.dev/{key}]");
-            assert!(findings.iter().any(|finding| finding["path"] == path), "{findings:?}");
+            let path =
+                format!("{root}.headGroupSpec.template.metadata.annotations[raymesh.dev/{key}]");
+            assert!(
+                findings.iter().any(|finding| finding["path"] == path),
+                "{findings:?}"
+            );
         }
     }
 }

@@ -8,19 +8,34 @@ use serde_json::{Value, json};
 fn template(arguments: &[&str]) -> Result<String, String> {
     let chart = repository_file("deploy");
     tools::helm(
-        &[&["template", "raymesh", chart.to_str().unwrap(), "--namespace=raymesh-system"], arguments]
-            .concat(),
+        &[
+            &[
+                "template",
+                "raymesh",
+                chart.to_str().unwrap(),
+                "--namespace=raymesh-system",
+            ],
+            arguments,
+        ]
+        .concat(),
     )
 }
 
 fn objects_with(values: &Value) -> Vec<Value> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(file.path(), values.to_string()).unwrap();
-    template(&["--values", file.path().to_str().unwrap()]).unwrap().split("\n---\n").map(yaml).collect()
+    template(&["--values", file.path().to_str().unwrap()])
+        .unwrap()
+        .split("\n---\n")
+        .map(yaml)
+        .collect()
 }
 
 fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
-    objects.iter().find(|object| object["kind"] == kind).unwrap()
+    objects
+        .iter()
+        .find(|object| object["kind"] == kind)
+        .unwrap()
 }
 
 #[test]
@@ -30,10 +45,15 @@ fn what_kustomize_applies_is_current() {
         ("certs/secret.yaml", &["secret"]),
         ("webhook-config/webhooks.yaml", &["webhooks"]),
     ] {
-        let flags: Vec<String> =
-            templates.iter().map(|name| format!("--show-only=templates/{name}.yaml")).collect();
+        let flags: Vec<String> = templates
+            .iter()
+            .map(|name| format!("--show-only=templates/{name}.yaml"))
+            .collect();
         let rendered = template(&flags.iter().map(String::as_str).collect::<Vec<_>>()).unwrap();
-        assert_current(file, &format!("# Generated from the chart by `make generate`.\n{rendered}"));
+        assert_current(
+            file,
+            &format!("# Generated from the chart by `make generate`.\n{rendered}"),
+        );
     }
 }
 
@@ -44,23 +64,40 @@ fn options_render_and_a_misspelt_one_is_refused() {
     let values = repository_file("certs/cert-manager/values.yaml");
     let rendered = template(&[all, "--values", values.to_str().unwrap()]).unwrap();
     let objects: Vec<_> = rendered.split("\n---\n").map(yaml).collect();
-    for kind in ["NetworkPolicy", "ServiceMonitor", "PrometheusRule", "ConfigMap"] {
-        assert!(objects.iter().any(|object| object["kind"] == kind), "{kind}");
+    for kind in [
+        "NetworkPolicy",
+        "ServiceMonitor",
+        "PrometheusRule",
+        "ConfigMap",
+    ] {
+        assert!(
+            objects.iter().any(|object| object["kind"] == kind),
+            "{kind}"
+        );
     }
     assert!(
         rendered.contains("--client-ca=")
             && !rendered.contains("envoyfilters")
             && !rendered.contains("secrets")
     );
-    assert!(template(&["--set=enforcment=warn"]).unwrap_err().contains("enforcment"));
+    assert!(
+        template(&["--set=enforcment=warn"])
+            .unwrap_err()
+            .contains("enforcment")
+    );
 }
 
 #[test]
 fn the_permission_to_write_policies_can_be_left_out_unless_the_default_access_needs_it() {
     let writes = "resources: [authorizationpolicies], verbs: [create";
     let isolating =
-        template(&["--set=defaultAccess=cluster,operators={ray-system/kuberay-operator,ray}"]).unwrap();
-    for words in [writes, "--default-access=cluster", "--operators=ray-system/kuberay-operator,ray"] {
+        template(&["--set=defaultAccess=cluster,operators={ray-system/kuberay-operator,ray}"])
+            .unwrap();
+    for words in [
+        writes,
+        "--default-access=cluster",
+        "--operators=ray-system/kuberay-operator,ray",
+    ] {
         assert!(isolating.contains(words), "{words}");
     }
     let without = template(&["--set=authorizationPolicies=false"]).unwrap();
@@ -74,7 +111,10 @@ fn the_server_may_watch_service_entries_and_not_write_them() {
     let objects = objects_with(&json!({}));
     let rules = items(&of_kind(&objects, "ClusterRole")["rules"]).iter();
     let verbs = rules.filter(|rule| items(&rule["resources"]).contains(&"serviceentries".into()));
-    assert_eq!(Vec::from_iter(verbs.map(|rule| &rule["verbs"])), [&json!(["list", "watch"])]);
+    assert_eq!(
+        Vec::from_iter(verbs.map(|rule| &rule["verbs"])),
+        [&json!(["list", "watch"])]
+    );
 }
 
 #[test]
@@ -103,9 +143,18 @@ fn a_platforms_rules_reach_every_object_and_both_pods() {
             "{object}"
         );
     }
-    assert_eq!(of_kind(&objects, "ServiceMonitor")["metadata"]["labels"]["release"], "scraping");
-    assert_eq!(of_kind(&objects, "ServiceMonitor")["spec"]["endpoints"][0]["honorLabels"], true);
-    assert_eq!(of_kind(&objects, "PrometheusRule")["metadata"]["labels"]["release"], "alerting");
+    assert_eq!(
+        of_kind(&objects, "ServiceMonitor")["metadata"]["labels"]["release"],
+        "scraping"
+    );
+    assert_eq!(
+        of_kind(&objects, "ServiceMonitor")["spec"]["endpoints"][0]["honorLabels"],
+        true
+    );
+    assert_eq!(
+        of_kind(&objects, "PrometheusRule")["metadata"]["labels"]["release"],
+        "alerting"
+    );
 
     for (kind, name) in [("Deployment", "raymesh"), ("Job", "raymesh-uninstall")] {
         let pod = &of_kind(&objects, kind)["spec"]["template"];
@@ -113,7 +162,10 @@ fn a_platforms_rules_reach_every_object_and_both_pods() {
             "app.kubernetes.io/name": name, "owner": "platform", "tier": "system",
             "sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none",
         });
-        assert_eq!(pod["metadata"], json!({"labels": labels, "annotations": values["podAnnotations"]}));
+        assert_eq!(
+            pod["metadata"],
+            json!({"labels": labels, "annotations": values["podAnnotations"]})
+        );
         assert_eq!(pod["spec"]["affinity"], values["affinity"]);
         let container = &pod["spec"]["containers"][0];
         assert_eq!(
@@ -123,7 +175,10 @@ fn a_platforms_rules_reach_every_object_and_both_pods() {
         assert_eq!(container["env"], values["extraEnv"]);
     }
     let server = &of_kind(&objects, "Deployment")["spec"]["template"]["spec"];
-    assert_eq!(server["topologySpreadConstraints"], values["topologySpreadConstraints"]);
+    assert_eq!(
+        server["topologySpreadConstraints"],
+        values["topologySpreadConstraints"]
+    );
 }
 
 #[test]
@@ -134,16 +189,26 @@ fn every_webhook_and_the_controller_get_the_same_namespace_selector() {
     let objects = objects_with(
         &json!({"namespaceSelector": {"matchLabels": {"team": "ml"}, "matchExpressions": expressions}}),
     );
-    let expected =
-        [items(&expressions), &[json!({"key": "team", "operator": "In", "values": ["ml"]})]].concat();
-    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
+    let expected = [
+        items(&expressions),
+        &[json!({"key": "team", "operator": "In", "values": ["ml"]})],
+    ]
+    .concat();
+    for kind in [
+        "MutatingWebhookConfiguration",
+        "ValidatingWebhookConfiguration",
+    ] {
         for webhook in of_kind(&objects, kind)["webhooks"].as_array().unwrap() {
             let given = items(&webhook["namespaceSelector"]["matchExpressions"]);
-            assert!(expected.iter().all(|expression| given.contains(expression)), "{webhook}");
+            assert!(
+                expected.iter().all(|expression| given.contains(expression)),
+                "{webhook}"
+            );
         }
     }
-    let arguments =
-        items(&of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0]["args"]);
+    let arguments = items(
+        &of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0]["args"],
+    );
     assert!(
         arguments.contains(&"--namespace-selector=a,!b,c notin (x,z),team in (ml)".into()),
         "{arguments:?}"
@@ -159,6 +224,9 @@ fn values_that_cannot_work_are_refused_with_the_cause() {
         ("image.digest=latest", "digest"),
         ("namespaceSelector.team=ml", "team"),
     ] {
-        assert!(template(&["--set", values]).unwrap_err().contains(cause), "{values}");
+        assert!(
+            template(&["--set", values]).unwrap_err().contains(cause),
+            "{values}"
+        );
     }
 }

@@ -23,7 +23,13 @@ fn assert_gets_flags(raymesh: &Raymesh, pod: &Value) -> Value {
     let context = format!("{:?}", after.calls);
     assert_eq!(after.stdout, before.stdout);
     assert_eq!(after.calls.len(), before.calls.len(), "{context}");
-    assert!(before.calls.iter().any(|call| call.contains(&"start".to_owned())), "Ray never started: {pod}");
+    assert!(
+        before
+            .calls
+            .iter()
+            .any(|call| call.contains(&"start".to_owned())),
+        "Ray never started: {pod}"
+    );
 
     for (before, after) in before.calls.iter().zip(&after.calls) {
         let Some(start) = before.iter().position(|word| word == "start") else {
@@ -35,7 +41,11 @@ fn assert_gets_flags(raymesh: &Raymesh, pod: &Value) -> Value {
             "{before:?} became {after:?}"
         );
         let fqdn = format!("{}.forms-mesh.ml.svc.cluster.local", hostname(&admitted));
-        assert_eq!(value_of(after, "node-ip-address"), Some(fqdn.as_str()), "{context}");
+        assert_eq!(
+            value_of(after, "node-ip-address"),
+            Some(fqdn.as_str()),
+            "{context}"
+        );
         assert_eq!(
             value_of(after, "object-manager-port"),
             value_of(before, "object-manager-port").or(Some("6381")),
@@ -45,7 +55,11 @@ fn assert_gets_flags(raymesh: &Raymesh, pod: &Value) -> Value {
             assert_eq!(value_of(after, flag), Some(port), "{flag} in {context}");
         }
     }
-    assert_eq!(raymesh.mutate(&admitted).response.get("patch"), None, "a second pass changed {admitted}");
+    assert_eq!(
+        raymesh.mutate(&admitted).response.get("patch"),
+        None,
+        "a second pass changed {admitted}"
+    );
     admitted
 }
 
@@ -60,8 +74,10 @@ fn with_command(words: &[&str]) -> Value {
 fn every_form_from_the_real_operator() {
     let raymesh = Raymesh::standalone(&[golden::at_l7()]);
     for version in ["1.5.0", "1.8.0"] {
-        let pods: Vec<Value> =
-            golden::captured(version).into_iter().filter(|object| object["kind"] == "Pod").collect();
+        let pods: Vec<Value> = golden::captured(version)
+            .into_iter()
+            .filter(|object| object["kind"] == "Pod")
+            .collect();
         assert_eq!(pods.len(), 8);
         for mut pod in pods {
             let expected = label(&pod, "ray.io/group").replace("headgroup", "head");
@@ -69,8 +85,14 @@ fn every_form_from_the_real_operator() {
 
             // Another webhook may put its container first.
             let proxy = json!({"name": "proxy", "args": ["proxy", "ray start"]});
-            pod["spec"]["containers"].as_array_mut().unwrap().insert(0, proxy.clone());
-            assert_eq!(assert_gets_flags(&raymesh, &pod)["spec"]["containers"][0], proxy);
+            pod["spec"]["containers"]
+                .as_array_mut()
+                .unwrap()
+                .insert(0, proxy.clone());
+            assert_eq!(
+                assert_gets_flags(&raymesh, &pod)["spec"]["containers"][0],
+                proxy
+            );
         }
     }
 }
@@ -103,7 +125,10 @@ fn scripts_that_users_write() {
         assert_gets_flags(&raymesh, &with_command(&["bash", "-c", script]));
     }
     assert_gets_flags(&raymesh, &with_command(&["sh", "-ec", "ray start"]));
-    assert_gets_flags(&raymesh, &with_command(&["env", "A=1", "ray", "start", "--block"]));
+    assert_gets_flags(
+        &raymesh,
+        &with_command(&["env", "A=1", "ray", "start", "--block"]),
+    );
 }
 
 #[test]
@@ -118,7 +143,10 @@ fn words_that_only_mention_ray_start_keep_their_bytes() {
         "bash -c ray\\ start",
     ] {
         let pod = with_command(&["bash", "-c", script]);
-        assert_eq!(raymesh.mutate(&pod).object["spec"]["containers"][0]["command"][2], script);
+        assert_eq!(
+            raymesh.mutate(&pod).object["spec"]["containers"][0]["command"][2],
+            script
+        );
     }
 }
 
@@ -127,16 +155,24 @@ fn kuberays_command_at_the_end_of_another_is_not_it() {
     let raymesh = Raymesh::standalone(&[golden::at_l7()]);
     for before in ["ba", "echo "] {
         let mut pod = golden::pod("variable");
-        let script =
-            format!("{before}{}", text(&named(&ray_container(&pod)["env"], GENERATED_COMMAND)["value"]));
+        let script = format!(
+            "{before}{}",
+            text(&named(&ray_container(&pod)["env"], GENERATED_COMMAND)["value"])
+        );
         pod["spec"]["containers"][0]["args"][0] = script.as_str().into();
-        assert_eq!(raymesh.mutate(&pod).object["spec"]["containers"][0]["args"][0], script);
+        assert_eq!(
+            raymesh.mutate(&pod).object["spec"]["containers"][0]["args"][0],
+            script
+        );
     }
 }
 
 #[test]
 fn a_dashed_ip_needs_bash_and_else_a_unique_name_stands_in() {
-    let raymesh = Raymesh::standalone(&[golden::annotated(&[("level", "l7"), ("names", "dashed-ip")])]);
+    let raymesh = Raymesh::standalone(&[golden::annotated(&[
+        ("level", "l7"),
+        ("names", "dashed-ip"),
+    ])]);
     for group in ["headgroup", "generated", "after-a-command", "written"] {
         let admitted = raymesh.mutate(&golden::pod(group)).object;
         assert_eq!(hostname(&admitted), "");
@@ -146,9 +182,18 @@ fn a_dashed_ip_needs_bash_and_else_a_unique_name_stands_in() {
         );
         assert_eq!(raymesh.mutate(&admitted).response.get("patch"), None);
     }
-    for pod in [golden::pod("variable"), golden::pod("exec-form"), with_command(&["sh", "-c", "ray start"])] {
+    for pod in [
+        golden::pod("variable"),
+        golden::pod("exec-form"),
+        with_command(&["sh", "-c", "ray start"]),
+    ] {
         let admitted = assert_gets_flags(&raymesh, &pod);
-        let suffix = hostname(&admitted).strip_prefix(label(&pod, "ray.io/group")).unwrap();
-        assert!(suffix.len() == 6 && suffix[1..].chars().all(|c| c.is_ascii_lowercase()), "{suffix}");
+        let suffix = hostname(&admitted)
+            .strip_prefix(label(&pod, "ray.io/group"))
+            .unwrap();
+        assert!(
+            suffix.len() == 6 && suffix[1..].chars().all(|c| c.is_ascii_lowercase()),
+            "{suffix}"
+        );
     }
 }

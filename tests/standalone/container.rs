@@ -40,7 +40,11 @@ pub fn run(pod: &Value) -> Run {
         let is_pod_ip = variable["valueFrom"]["fieldRef"]["fieldPath"] == "status.podIP";
         env.insert(
             text(&variable["name"]),
-            if is_pod_ip { POD_IP.to_owned() } else { expand(text(&variable["value"]), &env) },
+            if is_pod_ip {
+                POD_IP.to_owned()
+            } else {
+                expand(text(&variable["value"]), &env)
+            },
         );
     }
     let mut words = items(&container["command"])
@@ -48,25 +52,45 @@ pub fn run(pod: &Value) -> Run {
         .chain(items(&container["args"]))
         .map(|word| expand(text(word), &env));
     let mut command = Command::new(words.next().unwrap());
-    command.args(words).env_clear().envs(&env).env("CALLS", &calls);
-    let output = command.env("PATH", format!("{}:/usr/bin:/bin", folder.path().display())).output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    command
+        .args(words)
+        .env_clear()
+        .envs(&env)
+        .env("CALLS", &calls);
+    let output = command
+        .env("PATH", format!("{}:/usr/bin:/bin", folder.path().display()))
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 
     let calls = fs::read_to_string(calls).unwrap_or_default();
-    let calls = calls.lines().map(|line| line.split_terminator('\0').map(str::to_owned).collect()).collect();
-    Run { calls, stdout: String::from_utf8(output.stdout).unwrap() }
+    let calls = calls
+        .lines()
+        .map(|line| line.split_terminator('\0').map(str::to_owned).collect())
+        .collect();
+    Run {
+        calls,
+        stdout: String::from_utf8(output.stdout).unwrap(),
+    }
 }
 
 /// Kubernetes replaces `$(NAME)` before any shell sees it.
 fn expand(text: &str, env: &BTreeMap<&str, String>) -> String {
-    env.iter().fold(text.to_owned(), |text, (name, value)| text.replace(&format!("$({name})"), value))
+    env.iter().fold(text.to_owned(), |text, (name, value)| {
+        text.replace(&format!("$({name})"), value)
+    })
 }
 
 /// The value that Ray takes for a flag: the last.
 pub fn value_of<'a>(arguments: &'a [String], flag: &str) -> Option<&'a str> {
-    let value_at = |(index, word): (usize, &'a String)| match word.strip_prefix("--")?.strip_prefix(flag)? {
-        "" => arguments.get(index + 1).map(String::as_str),
-        rest => rest.strip_prefix('='),
-    };
+    let value_at =
+        |(index, word): (usize, &'a String)| match word.strip_prefix("--")?.strip_prefix(flag)? {
+            "" => arguments.get(index + 1).map(String::as_str),
+            rest => rest.strip_prefix('='),
+        };
     arguments.iter().enumerate().rev().find_map(value_at)
 }

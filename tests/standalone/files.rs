@@ -32,7 +32,9 @@ pub fn latin1(text: &str) -> Vec<u8> {
 
 /// A Service, which `render` prints back, with `note` as an annotation on line 6.
 fn service_with_note(note: &str) -> String {
-    format!("apiVersion: v1\nkind: Service\nmetadata:\n  name: web\n  annotations:\n    note: {note}\n")
+    format!(
+        "apiVersion: v1\nkind: Service\nmetadata:\n  name: web\n  annotations:\n    note: {note}\n"
+    )
 }
 
 #[test]
@@ -42,10 +44,18 @@ fn text_that_is_not_valid_is_refused_with_its_line_and_the_fix() {
     let lone_surrogate = [&marked[..marked.len() - 2], &[0x00, 0xd8, b'\n', 0]].concat();
     for (bytes, line, cause) in [
         (latin1(&service), 6, "not valid UTF-8"),
-        ([b"\xef\xbb\xbf".to_vec(), latin1(&service)].concat(), 6, "not valid UTF-8"),
+        (
+            [b"\xef\xbb\xbf".to_vec(), latin1(&service)].concat(),
+            6,
+            "not valid UTF-8",
+        ),
         (lone_surrogate, 6, "or UTF-16"),
         (marked[..marked.len() - 1].to_vec(), 6, "or UTF-16"),
-        (utf16(&service, u16::to_le_bytes), 1, "without a byte order mark"),
+        (
+            utf16(&service, u16::to_le_bytes),
+            1,
+            "without a byte order mark",
+        ),
     ] {
         for command in ["check", "render"] {
             let ran = Raymesh::run(&[command, "-"], &bytes);
@@ -61,9 +71,16 @@ fn text_that_is_not_valid_is_refused_with_its_line_and_the_fix() {
 fn render_keeps_every_character_of_valid_text() {
     let note = "café \u{1f600} \u{fffd} a\u{feff}b";
     let service = service_with_note(&format!("\"{note}\""));
-    for bytes in [utf16(&format!("\u{feff}{service}"), u16::to_be_bytes), service.into_bytes()] {
+    for bytes in [
+        utf16(&format!("\u{feff}{service}"), u16::to_be_bytes),
+        service.into_bytes(),
+    ] {
         let rendered = Raymesh::run(&["render", "-"], &bytes);
-        assert_eq!(yaml(&rendered.stdout)["metadata"]["annotations"]["note"], note, "{rendered:?}");
+        assert_eq!(
+            yaml(&rendered.stdout)["metadata"]["annotations"]["note"],
+            note,
+            "{rendered:?}"
+        );
     }
 }
 
@@ -97,11 +114,16 @@ fn the_forms_that_tools_write() {
         spec: {headGroupSpec: {rayStartParams: {<<: *ports, object-manager-port: '7001'}}}";
     for (file, line) in [
         (
-            format!("---\n# Source: empty.yaml\n---\nkind: Chart\nvalue: !Ref .inf\n...\n---\n{BROKEN}---\n"),
+            format!(
+                "---\n# Source: empty.yaml\n---\nkind: Chart\nvalue: !Ref .inf\n...\n---\n{BROKEN}---\n"
+            ),
             16,
         ),
         (serde_json::to_string(&list).unwrap(), 1),
-        (format!("{{\"kind\": \"Other\", \"note\": \"\\ud83d\\ude00 \\/\"}}\n{cluster}"), 2),
+        (
+            format!("{{\"kind\": \"Other\", \"note\": \"\\ud83d\\ude00 \\/\"}}\n{cluster}"),
+            2,
+        ),
         (format!("{cluster:#}").replace("  ", "\t"), 10),
         (merged.to_owned(), 1),
         (list.to_string().replace("List", "list"), 1),
@@ -124,9 +146,15 @@ fn values_are_read_as_kubectl_reads_them() {
             json!([false, true, "oFF", "nO", "12e4567", "-inf", "1:30"]),
         ),
         ("[0-1, 0+5, 0x-1]", json!(["0-1", "0+5", "0x-1"])),
-        ("[0644, -0644, 089, 0o17, 0X1F, -0x1F, 0b101, 1_000]", json!([420, -420, 89, 15, 31, -31, 5, 1000])),
+        (
+            "[0644, -0644, 089, 0o17, 0X1F, -0x1F, 0b101, 1_000]",
+            json!([420, -420, 89, 15, 31, -31, 5, 1000]),
+        ),
         ("[8080.0, 1e3, .5]", json!([8080, 1000, 0.5])),
-        ("[!!str 7, ! 7, !Ref 7, !!int '7']", json!(["7", "7", "7", 7])),
+        (
+            "[!!str 7, ! 7, !Ref 7, !!int '7']",
+            json!(["7", "7", "7", 7]),
+        ),
         ("{on: a, 010: b}", json!({"true": "a", "8": "b"})),
         ("{a: 1, <<: {a: 2}}", json!({"a": 2})),
         ("{<<: {a: 2}, a: 1}", json!({"a": 1})),
@@ -134,7 +162,11 @@ fn values_are_read_as_kubectl_reads_them() {
     ] {
         let service = format!("{}value: {written}\n", service_with_note("none"));
         let rendered = Raymesh::run(&["render", "-"], service.as_bytes());
-        assert_eq!(yaml(&rendered.stdout)["value"], expected, "{written}: {rendered:?}");
+        assert_eq!(
+            yaml(&rendered.stdout)["value"],
+            expected,
+            "{written}: {rendered:?}"
+        );
     }
 }
 
@@ -146,23 +178,60 @@ fn what_cannot_be_read_is_named_with_its_line_and_cause() {
     for (file, line, cause) in [
         (BROKEN.replace("  name", "\tname"), "line 5", "tab"),
         (
-            BROKEN.replace("name: example", "name: example\n  annotations:\n    raymesh.dev/level: off"),
+            BROKEN.replace(
+                "name: example",
+                "name: example\n  annotations:\n    raymesh.dev/level: off",
+            ),
             "line 7",
             "put it in quotes",
         ),
-        (BROKEN.replace("example", "{{ .Release.Name }}"), "line 5", "Helm"),
-        (BROKEN.replace("apiVersion: ray.io/v1\n", ""), "line 2", "no apiVersion"),
-        (BROKEN.replace("kind: RayCluster\n", ""), "line 2", "no kind"),
-        (BROKEN.replace("RayCluster", "raycluster"), "line 3", "did you mean RayCluster"),
-        (BROKEN.replace("RayCluster", "RayClsuter"), "line 3", "did you mean RayCluster"),
-        (BROKEN.replace("RayCluster", "RayJobs"), "line 3", "did you mean RayJob"),
-        (BROKEN.replace("apiVersion: ", "apiVersion:\u{a0}"), "line 3", "no-break space"),
         (
-            format!("{BROKEN}    template: {{spec: {{containers: [{{ports: [{{containerPort: '80'}}]}}]}}}}"),
+            BROKEN.replace("example", "{{ .Release.Name }}"),
+            "line 5",
+            "Helm",
+        ),
+        (
+            BROKEN.replace("apiVersion: ray.io/v1\n", ""),
+            "line 2",
+            "no apiVersion",
+        ),
+        (
+            BROKEN.replace("kind: RayCluster\n", ""),
+            "line 2",
+            "no kind",
+        ),
+        (
+            BROKEN.replace("RayCluster", "raycluster"),
+            "line 3",
+            "did you mean RayCluster",
+        ),
+        (
+            BROKEN.replace("RayCluster", "RayClsuter"),
+            "line 3",
+            "did you mean RayCluster",
+        ),
+        (
+            BROKEN.replace("RayCluster", "RayJobs"),
+            "line 3",
+            "did you mean RayJob",
+        ),
+        (
+            BROKEN.replace("apiVersion: ", "apiVersion:\u{a0}"),
+            "line 3",
+            "no-break space",
+        ),
+        (
+            format!(
+                "{BROKEN}    template: {{spec: {{containers: [{{ports: [{{containerPort: '80'}}]}}]}}}}"
+            ),
             "line 10",
             "a whole number without quotes",
         ),
-        (BROKEN.replace("ray.io/v1", "Ray.io/v1."), "line 2", "did you mean ray.io/v1"),
+        (
+            BROKEN.replace("ray.io/v1", "Ray.io/v1."),
+            "line 2",
+            "did you mean ray.io/v1",
+        ),
         ("just some words".to_owned(), "line 1", "plain text"),
         ("a: 1\nb: \0\0".to_owned(), "line 2", "not text"),
         ("[".repeat(100_000), "line 1", "limit"),
@@ -205,16 +274,21 @@ fn text_reads_like_a_compilers_and_sarif_has_lines() {
     }
     assert!(!printed.contains('\u{1b}'));
     let sarif: Value = serde_json::from_str(&check("sarif")).unwrap();
-    let location = json!({"artifactLocation": {"uri": "sub/my%20ray.yml"}, "region": {"startLine": 9}});
-    assert_eq!(sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"], location);
+    let location =
+        json!({"artifactLocation": {"uri": "sub/my%20ray.yml"}, "region": {"startLine": 9}});
+    assert_eq!(
+        sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"],
+        location
+    );
 }
 
 #[test]
 fn a_warning_fails_only_when_asked_to() {
-    let file = BROKEN.replace("node-manager-port", "max-worker-port").replace("15001", "10005");
-    let status = |flags: &[&str]| {
-        Raymesh::run(&[&["check", "-"], flags].concat(), file.as_bytes()).status
-    };
+    let file = BROKEN
+        .replace("node-manager-port", "max-worker-port")
+        .replace("15001", "10005");
+    let status =
+        |flags: &[&str]| Raymesh::run(&[&["check", "-"], flags].concat(), file.as_bytes()).status;
     assert_eq!([status(&[]), status(&["--fail-on=warning"])], [0, 1]);
 }
 
@@ -223,7 +297,10 @@ fn render_shows_the_level_the_objects_and_the_admitted_pod() {
     let input = json!([golden::cluster(), golden::pod("headgroup")]).to_string();
     let rendered = Raymesh::run(&["render", "-"], input.as_bytes()).stdout;
     let (comment, objects) = rendered.split_once("---\n").unwrap();
-    assert_eq!(comment, "# RayCluster forms: level mtls, because the Pods get Istio sidecars.\n");
+    assert_eq!(
+        comment,
+        "# RayCluster forms: level mtls, because the Pods get Istio sidecars.\n"
+    );
     let objects: Vec<Value> = objects.split("\n---\n").map(yaml).collect();
     let kinds: Vec<&str> = objects.iter().map(|object| text(&object["kind"])).collect();
     assert_eq!(
@@ -241,14 +318,18 @@ fn render_shows_the_level_the_objects_and_the_admitted_pod() {
     );
     assert_eq!(objects[7]["spec"]["hostname"], "head");
     assert!(
-        Raymesh::run(&["render", "--diff", "-"], input.as_bytes()).stdout.contains("\n+  hostname: head\n")
+        Raymesh::run(&["render", "--diff", "-"], input.as_bytes())
+            .stdout
+            .contains("\n+  hostname: head\n")
     );
 
     let mut old = manifest("examples/raycluster.yaml");
     old["spec"]["enableInTreeAutoscaling"] = true.into();
     let old = old.to_string().replace("2.52.0", "2.46.0");
     assert!(
-        Raymesh::run(&["render", "--prefer-l7", "-"], old.as_bytes()).stdout.contains("level mtls, because autoscaler v1")
+        Raymesh::run(&["render", "--prefer-l7", "-"], old.as_bytes())
+            .stdout
+            .contains("level mtls, because autoscaler v1")
     );
 }
 

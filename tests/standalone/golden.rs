@@ -5,17 +5,28 @@ use rig::objects::{label, manifest};
 use serde_json::Value;
 
 pub fn captured(version: &str) -> Vec<Value> {
-    let lines =
-        std::fs::read_to_string(repository_file(&format!("tests/golden/kuberay-{version}.jsonl"))).unwrap();
-    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    let lines = std::fs::read_to_string(repository_file(&format!(
+        "tests/golden/kuberay-{version}.jsonl"
+    )))
+    .unwrap();
+    lines
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 pub fn pod(group: &str) -> Value {
-    captured("1.8.0").into_iter().find(|object| label(object, "ray.io/group") == group).unwrap()
+    captured("1.8.0")
+        .into_iter()
+        .find(|object| label(object, "ray.io/group") == group)
+        .unwrap()
 }
 
 pub fn head_service() -> Value {
-    captured("1.8.0").into_iter().find(|object| object["kind"] == "Service").unwrap()
+    captured("1.8.0")
+        .into_iter()
+        .find(|object| object["kind"] == "Service")
+        .unwrap()
 }
 
 /// The RayCluster that they came from, with the uid that their owner references have.

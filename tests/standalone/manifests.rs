@@ -26,7 +26,11 @@ pub fn head(group: &str, container: &str) -> Value {
 /// A RayJob or a RayService of this cluster, with more fields of its own.
 pub fn owner(kind: &str, cluster: &Value, fields: &str) -> Value {
     let mut spec = yaml(fields);
-    spec[if kind == "RayJob" { "rayClusterSpec" } else { "rayClusterConfig" }] = cluster["spec"].clone();
+    spec[if kind == "RayJob" {
+        "rayClusterSpec"
+    } else {
+        "rayClusterConfig"
+    }] = cluster["spec"].clone();
     json!({"apiVersion": "ray.io/v1", "kind": kind, "metadata": {"name": "owner"}, "spec": spec})
 }
 
@@ -54,11 +58,23 @@ pub fn namespace(labels: &str) -> Value {
 pub fn assert_verdict(manifests: &[Value], codes: &str, words: &str) {
     let findings = Raymesh::check(manifests).findings();
     let code = |finding: &Value| {
-        text(&finding["code"]).to_owned() + if finding["severity"] == "error" { "!" } else { "" }
+        text(&finding["code"]).to_owned()
+            + if finding["severity"] == "error" {
+                "!"
+            } else {
+                ""
+            }
     };
     let context = format!("{}\ngave {}", json!(manifests), json!(findings));
-    assert_eq!(findings.iter().map(code).collect::<Vec<_>>().join(" "), codes, "{context}");
-    assert!(json!(findings).to_string().contains(words), "`{words}` is missing: {context}");
+    assert_eq!(
+        findings.iter().map(code).collect::<Vec<_>>().join(" "),
+        codes,
+        "{context}"
+    );
+    assert!(
+        json!(findings).to_string().contains(words),
+        "`{words}` is missing: {context}"
+    );
 }
 
 pub fn findings(manifests: &[Value], flags: &[&str]) -> Vec<Value> {
@@ -69,12 +85,18 @@ pub fn findings(manifests: &[Value], flags: &[&str]) -> Vec<Value> {
 /// The objects that `raymesh render` prints.
 #[track_caller]
 pub fn rendered(manifests: &[Value], flags: &[&str]) -> Vec<Value> {
-    let ran = Raymesh::run(&[&["render", "-"], flags].concat(), json!(manifests).to_string().as_bytes());
+    let ran = Raymesh::run(
+        &[&["render", "-"], flags].concat(),
+        json!(manifests).to_string().as_bytes(),
+    );
     assert_eq!(ran.status, 0, "{ran:?}");
     ran.stdout.split("\n---\n").skip(1).map(yaml).collect()
 }
 
 /// The object of this kind and name, or `null`.
 pub fn find<'a>(objects: &'a [Value], kind: &str, wanted: &str) -> &'a Value {
-    objects.iter().find(|object| object["kind"] == kind && name(object) == wanted).unwrap_or(&Value::Null)
+    objects
+        .iter()
+        .find(|object| object["kind"] == kind && name(object) == wanted)
+        .unwrap_or(&Value::Null)
 }

@@ -8,7 +8,9 @@ use crate::golden;
 
 /// The protocols of the GCS, Serve, metrics, the dashboard and Ray Client.
 fn admitted(cluster: Value, service: &Value) -> Vec<String> {
-    protocols(&Raymesh::standalone(&[cluster]).mutate(service).object).into_values().collect()
+    protocols(&Raymesh::standalone(&[cluster]).mutate(service).object)
+        .into_values()
+        .collect()
 }
 
 #[test]
@@ -18,7 +20,10 @@ fn the_head_service_by_level_and_annotation() {
         (&[("level", "mtls")], ["tcp", "http", "tcp", "", "grpc"]),
         (&[("level", "plain")], ["tcp", "http", "http", "", "grpc"]),
         (&[("level", "off")], ["tcp"; 5]),
-        (&[("protocols", "6379=grpc, 10001=tcp")], ["grpc", "http", "tcp", "", "tcp"]),
+        (
+            &[("protocols", "6379=grpc, 10001=tcp")],
+            ["grpc", "http", "tcp", "", "tcp"],
+        ),
     ] {
         assert_eq!(
             admitted(golden::annotated(annotations), &golden::head_service()),
@@ -55,8 +60,7 @@ fn a_service_of_the_users_is_left_alone() {
 
 #[test]
 fn an_update_keeps_the_address_and_the_serve_services_protocol() {
-    let owners =
-        json!([{"apiVersion": "ray.io/v1", "kind": "RayService", "name": "shop", "controller": true}]);
+    let owners = json!([{"apiVersion": "ray.io/v1", "kind": "RayService", "name": "shop", "controller": true}]);
     let mut cluster = golden::cluster();
     cluster["metadata"]["ownerReferences"] = owners.clone();
     let written = json!({"spec": {"ports": [{"name": "serve-grpc", "port": 9000, "appProtocol": "kubernetes.io/h2c"}]}});
@@ -68,7 +72,12 @@ fn an_update_keeps_the_address_and_the_serve_services_protocol() {
     let mut old = new.clone();
     old["spec"]["clusterIP"] = "10.96.0.9".into();
 
-    let updated = Raymesh::standalone(&[cluster, shop]).review("/mutate", "Service", &new, &old).object;
+    let updated = Raymesh::standalone(&[cluster, shop])
+        .review("/mutate", "Service", &new, &old)
+        .object;
     assert_eq!(updated["spec"]["clusterIP"], "10.96.0.9");
-    assert_eq!(Vec::from_iter(protocols(&updated).into_values()), ["http", "kubernetes.io/h2c"]);
+    assert_eq!(
+        Vec::from_iter(protocols(&updated).into_values()),
+        ["http", "kubernetes.io/h2c"]
+    );
 }

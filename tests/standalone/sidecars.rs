@@ -20,7 +20,11 @@ fn injected(mut pod: Value, list: &str, env: &Value) -> Value {
 
 fn admit(raymesh: &Raymesh, pod: &Value) -> Value {
     let admitted = raymesh.mutate(pod).object;
-    assert_eq!(raymesh.mutate(&admitted).response.get("patch"), None, "a second pass changed {admitted}");
+    assert_eq!(
+        raymesh.mutate(&admitted).response.get("patch"),
+        None,
+        "a second pass changed {admitted}"
+    );
     admitted
 }
 
@@ -33,29 +37,48 @@ fn a_native_sidecar_is_asked_for_unless_somebody_said_no() {
     let raymesh = Raymesh::standalone(&[golden::cluster()]);
     let asked = admit(&raymesh, &golden::pod("generated"));
     assert!(asked["metadata"]["annotations"][NATIVE] == "true" && has_gcs_wait(&asked));
-    assert!(has_gcs_wait(&admit(&raymesh, &injected(asked, "initContainers", &json!([])))));
+    assert!(has_gcs_wait(&admit(
+        &raymesh,
+        &injected(asked, "initContainers", &json!([]))
+    )));
 
     let mut refused = golden::pod("generated");
     refused["metadata"]["annotations"] = json!({NATIVE: "false"});
     let refused = admit(&raymesh, &refused);
     assert!(refused["metadata"]["annotations"][NATIVE] == "false" && !has_gcs_wait(&refused));
 
-    let never =
-        admit(&Raymesh::standalone_with(&[], &["--native-sidecars=never"]), &golden::pod("generated"));
+    let never = admit(
+        &Raymesh::standalone_with(&[], &["--native-sidecars=never"]),
+        &golden::pod("generated"),
+    );
     assert!(never["metadata"]["annotations"][NATIVE].is_null() && !has_gcs_wait(&never));
 }
 
 #[test]
 fn with_a_classic_sidecar_the_gcs_wait_moves_in_every_form() {
     let raymesh = Raymesh::standalone(&[golden::cluster()]);
-    for group in ["generated", "after-a-command", "variable", "evaluated", "written", "exec-form"] {
+    for group in [
+        "generated",
+        "after-a-command",
+        "variable",
+        "evaluated",
+        "written",
+        "exec-form",
+    ] {
         let first_pass = raymesh.mutate(&golden::pod(group)).object;
         // An Istio before 1.24 passes over the annotation.
         for pod in [golden::pod(group), first_pass.clone()] {
             let admitted = admit(&raymesh, &injected(pod, "containers", &json!([])));
             assert!(!has_gcs_wait(&admitted));
             let calls = run(&admitted).calls;
-            assert_eq!(calls[0], ["health-check", "--address", "forms-head-svc.ml.svc.cluster.local:6379"]);
+            assert_eq!(
+                calls[0],
+                [
+                    "health-check",
+                    "--address",
+                    "forms-head-svc.ml.svc.cluster.local:6379"
+                ]
+            );
             assert_eq!(calls[1..], run(&first_pass).calls, "{group}");
             assert_eq!(value_of(&calls[1], "node-manager-port"), Some("6380"));
         }
@@ -74,7 +97,10 @@ fn the_pods_own_idle_timeout_wins_and_the_meshs_does_not() {
         admit(&raymesh, &pod)["spec"]["initContainers"][0]["env"].take()
     };
     let mut pod = golden::pod("generated");
-    assert_eq!(timeout(&pod)[0], json!({"name": "ISTIO_META_IDLE_TIMEOUT", "value": "0s"}));
+    assert_eq!(
+        timeout(&pod)[0],
+        json!({"name": "ISTIO_META_IDLE_TIMEOUT", "value": "0s"})
+    );
     pod["metadata"]["annotations"] =
         json!({"proxy.istio.io/config": "proxyMetadata: {ISTIO_META_IDLE_TIMEOUT: 5m}"});
     assert_eq!(timeout(&pod)[0]["value"], "5m");
@@ -95,8 +121,7 @@ fn marks(facts: &[Value]) -> Value {
 
 #[test]
 fn a_new_sidecar_is_marked_for_reclaiming_and_outside_a_ray_service_for_retries() {
-    let expected =
-        json!({"WORKER": "true", "ACCESS_LOG": "text", "RECLAIM": "true", "RETRY_CONNECT": "except-ray"});
+    let expected = json!({"WORKER": "true", "ACCESS_LOG": "text", "RECLAIM": "true", "RETRY_CONNECT": "except-ray"});
     assert_eq!(marks(&[golden::cluster()]), expected);
 
     let retries = |kind: &str, annotations: &[(&str, &str)]| {
@@ -108,9 +133,15 @@ fn a_new_sidecar_is_marked_for_reclaiming_and_outside_a_ray_service_for_retries(
         marks(&[cluster, parent])["RETRY_CONNECT"].take()
     };
     assert_eq!(retries("RayJob", &[]), "except-ray");
-    assert_eq!(retries("RayJob", &[("retry-connect", "false")]), Value::Null);
+    assert_eq!(
+        retries("RayJob", &[("retry-connect", "false")]),
+        Value::Null
+    );
     assert_eq!(retries("RayService", &[]), Value::Null);
-    assert_eq!(retries("RayService", &[("retry-connect", "true")]), "except-ray");
+    assert_eq!(
+        retries("RayService", &[("retry-connect", "true")]),
+        "except-ray"
+    );
 }
 
 #[test]
@@ -127,10 +158,18 @@ fn a_head_waits_for_a_new_nodes_name_or_for_its_address_in_the_matcher() {
             &golden::pod(group),
         );
         assert_eq!(
-            text(&named(&ray_container(&admitted)["env"], "RAY_health_check_initial_delay_ms")["value"]),
+            text(
+                &named(
+                    &ray_container(&admitted)["env"],
+                    "RAY_health_check_initial_delay_ms"
+                )["value"]
+            ),
             expected
         );
-        assert!(!admitted.to_string().contains("raymesh-dns-wait"), "with no cluster, no Pod waits");
+        assert!(
+            !admitted.to_string().contains("raymesh-dns-wait"),
+            "with no cluster, no Pod waits"
+        );
     }
 }
 
@@ -142,11 +181,19 @@ fn only_kuberays_jobs_in_the_mesh_are_patched() {
         json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"namespace": "ml", "ownerReferences": [owner]}, "spec": spec})
     };
     let raymesh = Raymesh::standalone(&[]);
-    let expected = json!({"labels": {"raymesh.dev/helper": "true"}, "annotations": {NATIVE: "true"}});
-    assert_eq!(admit(&raymesh, &job("ray.io/v1"))["spec"]["template"]["metadata"], expected);
-    assert_eq!(admit(&raymesh, &job("example.com/v1")), job("example.com/v1"));
+    let expected =
+        json!({"labels": {"raymesh.dev/helper": "true"}, "annotations": {NATIVE: "true"}});
+    assert_eq!(
+        admit(&raymesh, &job("ray.io/v1"))["spec"]["template"]["metadata"],
+        expected
+    );
+    assert_eq!(
+        admit(&raymesh, &job("example.com/v1")),
+        job("example.com/v1")
+    );
 
-    let outside =
-        Raymesh::standalone(&[json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "ml"}})]);
+    let outside = Raymesh::standalone(&[
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "ml"}}),
+    ]);
     assert_eq!(admit(&outside, &job("ray.io/v1")), job("ray.io/v1"));
 }

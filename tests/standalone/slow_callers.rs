@@ -24,15 +24,24 @@ impl Caller {
     /// Returns once the TLS handshake is done.
     fn connect(url: &str, pki: &Pki) -> Self {
         let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_file(&pki.ca).unwrap()).unwrap();
+        roots
+            .add(CertificateDer::from_pem_file(&pki.ca).unwrap())
+            .unwrap();
         #[expect(deprecated, reason = "the provider that raymesh uses")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-        let config = builder.unwrap().with_root_certificates(roots).with_no_client_auth();
-        let mut tls = ClientConnection::new(Arc::new(config), "127.0.0.1".try_into().unwrap()).unwrap();
+        let builder =
+            ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let config = builder
+            .unwrap()
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        let mut tls =
+            ClientConnection::new(Arc::new(config), "127.0.0.1".try_into().unwrap()).unwrap();
         let mut socket = TcpStream::connect(url.trim_start_matches("https://")).unwrap();
         socket.set_nodelay(true).unwrap();
-        socket.set_read_timeout(Some(Duration::from_mins(1))).unwrap();
+        socket
+            .set_read_timeout(Some(Duration::from_mins(1)))
+            .unwrap();
         tls.complete_io(&mut socket).unwrap();
         Self(BufReader::new(StreamOwned::new(tls, socket)))
     }
@@ -71,7 +80,8 @@ fn review(object: &Value) -> Vec<u8> {
         "operation": "CREATE",
         "object": object,
     });
-    let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+    let review =
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
     review.to_string().into_bytes()
 }
 
@@ -102,7 +112,13 @@ fn idle_and_stalled_callers_starve_nobody() {
         first.expect(100)?;
         second.announce(7 * MIB);
         second.expect(100)?;
-        assert!(raymesh.mutate(&golden::pod("generated")).response.get("patch").is_some());
+        assert!(
+            raymesh
+                .mutate(&golden::pod("generated"))
+                .response
+                .get("patch")
+                .is_some()
+        );
         first.send(&body);
         first.expect(200)?;
         second.expect(408)
@@ -115,29 +131,53 @@ fn more_idle_callers_than_there_are_files_lock_nobody_out() {
     const CALLERS: usize = 1100;
 
     let files = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: files.maximum,
+            ..files
+        },
+    )
+    .unwrap();
     let folder = tempfile::tempdir().unwrap();
     let pki = Pki::new(folder.path(), &["127.0.0.1"]);
-    let raymesh =
-        Raymesh::standalone_with_file_limit(1024, &["--tls-cert", &pki.cert, "--tls-key", &pki.key]);
-    let admin = raymesh.admin_url.trim_start_matches("http://");
-    let _idle = Vec::from_iter(
-        (0..CALLERS)
-            .map(|_| (Caller::connect(&raymesh.webhook_url, &pki), TcpStream::connect(admin).unwrap())),
+    let raymesh = Raymesh::standalone_with_file_limit(
+        1024,
+        &["--tls-cert", &pki.cert, "--tls-key", &pki.key],
     );
+    let admin = raymesh.admin_url.trim_start_matches("http://");
+    let _idle = Vec::from_iter((0..CALLERS).map(|_| {
+        (
+            Caller::connect(&raymesh.webhook_url, &pki),
+            TcpStream::connect(admin).unwrap(),
+        )
+    }));
 
     // Each of these opens a connection of its own.
-    let send =
-        |method, url: String, body: &[u8]| Http::new(Some(&pki)).send(method, &url, &[], body).unwrap();
-    let (status, answer) =
-        send("POST", format!("{}/mutate", raymesh.webhook_url), &review(&golden::pod("generated")));
+    let send = |method, url: String, body: &[u8]| {
+        Http::new(Some(&pki)).send(method, &url, &[], body).unwrap()
+    };
+    let (status, answer) = send(
+        "POST",
+        format!("{}/mutate", raymesh.webhook_url),
+        &review(&golden::pod("generated")),
+    );
     assert!(status == 200 && answer.contains("patch"), "{answer}");
     for probe in ["healthz", "readyz"] {
-        assert_eq!(send("GET", format!("{}/{probe}", raymesh.admin_url), b"").0, 200);
+        assert_eq!(
+            send("GET", format!("{}/{probe}", raymesh.admin_url), b"").0,
+            200
+        );
     }
-    let open = std::fs::read_dir(format!("/proc/{}/fd", raymesh.process.id())).unwrap().count();
+    let open = std::fs::read_dir(format!("/proc/{}/fd", raymesh.process.id()))
+        .unwrap()
+        .count();
     assert!(open < 600, "{open} files are open");
-    assert_eq!(raymesh.log().matches("too many connections").count(), 2, "one for each port");
+    assert_eq!(
+        raymesh.log().matches("too many connections").count(),
+        2,
+        "one for each port"
+    );
 }
 
 #[test]
@@ -149,16 +189,23 @@ fn without_facts_a_pod_is_postponed_and_a_body_that_finds_no_room_gets_503() {
     let url = webhook_url(&mut replica);
 
     let answer = |object: &Value| {
-        let (status, text) =
-            Http::new(Some(&pki)).send("POST", &format!("{url}/mutate"), &[], &review(object)).unwrap();
+        let (status, text) = Http::new(Some(&pki))
+            .send("POST", &format!("{url}/mutate"), &[], &review(object))
+            .unwrap();
         assert_eq!(status, 200, "{text}");
         serde_json::from_str::<Value>(&text).unwrap()["response"].take()
     };
     let pod = answer(&golden::pod("generated"));
-    assert!(pod["allowed"] == false && pod["status"]["code"] == 503, "{pod}");
+    assert!(
+        pod["allowed"] == false && pod["status"]["code"] == 503,
+        "{pod}"
+    );
     // The controller can set a Service's protocols later, so that need not wait.
     let service = answer(&golden::head_service());
-    assert!(service["allowed"] == true && service.get("patch").is_none(), "{service}");
+    assert!(
+        service["allowed"] == true && service.get("patch").is_none(),
+        "{service}"
+    );
 
     // A review keeps its share while it waits for facts, which is longer than the next may wait for room.
     let body = padded_review(MIB + MIB / 4);
@@ -189,14 +236,21 @@ fn reviews_that_wait_for_facts_delay_no_other() {
         caller.send(&body);
         Ok::<_, String>(caller)
     };
-    let timeouts = || replica.log().matches("could not plan for an object").count();
+    let timeouts = || {
+        replica
+            .log()
+            .matches("could not plan for an object")
+            .count()
+    };
 
     // KubeRay's Service needs facts, and a Service with no owner needs none. On a busy machine the wait for
     // facts can time out first, which only costs another attempt.
     let (needs_facts, needs_none) = (golden::head_service(), json!({"kind": "Service"}));
     eventually("a Service to overtake those that wait", || {
         let before = timeouts();
-        let waiting = (0..WAITING).map(|_| send(&needs_facts)).collect::<Result<Vec<_>, _>>()?;
+        let waiting = (0..WAITING)
+            .map(|_| send(&needs_facts))
+            .collect::<Result<Vec<_>, _>>()?;
         send(&needs_none)?.expect(200)?;
         let ended_first = timeouts() - before;
         for mut caller in waiting {
@@ -204,7 +258,9 @@ fn reviews_that_wait_for_facts_delay_no_other() {
         }
         match (ended_first, timeouts() - before) {
             (0, WAITING) => Ok(()),
-            (first, all) => Err(format!("{all} waited for facts, and {first} of them were answered first")),
+            (first, all) => Err(format!(
+                "{all} waited for facts, and {first} of them were answered first"
+            )),
         }
     });
 }
@@ -223,8 +279,15 @@ fn replica_without_facts(folder: &Path, pki: &Pki, silent: &TcpListener) -> Proc
         "users": [{"name": "nobody", "user": {}}],
     });
     std::fs::write(&kubeconfig, config.to_string()).unwrap();
-    let mut serve = Raymesh::command(&["serve", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"]);
-    serve.args(["--tls-cert", &pki.cert, "--tls-key", &pki.key]).arg("--kubeconfig").arg(&kubeconfig);
+    let mut serve = Raymesh::command(&[
+        "serve",
+        "--listen=127.0.0.1:0",
+        "--admin-listen=127.0.0.1:0",
+    ]);
+    serve
+        .args(["--tls-cert", &pki.cert, "--tls-key", &pki.key])
+        .arg("--kubeconfig")
+        .arg(&kubeconfig);
     Process::start(folder, "raymesh", &mut serve)
 }
 
@@ -232,7 +295,11 @@ fn replica_without_facts(folder: &Path, pki: &Pki, silent: &TcpListener) -> Proc
 fn webhook_url(replica: &mut Process) -> String {
     let serving = eventually("raymesh to listen", || {
         replica.assert_running();
-        replica.log_lines().into_iter().find(|line| line["message"] == "serving").ok_or_else(|| replica.log())
+        replica
+            .log_lines()
+            .into_iter()
+            .find(|line| line["message"] == "serving")
+            .ok_or_else(|| replica.log())
     });
     format!("https://{}", serving["listen"].as_str().unwrap())
 }

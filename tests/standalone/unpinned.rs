@@ -23,7 +23,8 @@ fn findings(resource: &Value, flags: &[&str]) -> Vec<Value> {
 fn at_mtls_the_worker_range_is_wide_only_on_peer_chains() {
     let command = |flags| {
         let raymesh = Raymesh::standalone_with(&[golden::annotated(&[("level", "mtls")])], flags);
-        raymesh.mutate(&golden::pod("headgroup")).object["spec"]["containers"][0]["args"].to_string()
+        raymesh.mutate(&golden::pod("headgroup")).object["spec"]["containers"][0]["args"]
+            .to_string()
     };
     assert!(command(&[]).contains("--min-worker-port=15091 --max-worker-port=19999"));
     assert!(command(&[WITHOUT]).contains("--min-worker-port=10002 --max-worker-port=10101"));
@@ -51,10 +52,20 @@ fn without_chains_auto_stays_off_above_the_listener_budget() {
             group["replicas"] = workers.into();
             group["rayStartParams"] = json!({"node-ip-address": "$MY_POD_IP"});
         });
-        let rendered =
-            Raymesh::run(&[&["render", "-"], flags].concat(), cluster.to_string().as_bytes()).stdout;
-        assert!(rendered.contains(&format!(": level {level}, because")), "{workers} {flags:?}: {rendered}");
-        assert_eq!(codes(&findings(&cluster, flags)), expected, "{workers} {flags:?}");
+        let rendered = Raymesh::run(
+            &[&["render", "-"], flags].concat(),
+            cluster.to_string().as_bytes(),
+        )
+        .stdout;
+        assert!(
+            rendered.contains(&format!(": level {level}, because")),
+            "{workers} {flags:?}: {rendered}"
+        );
+        assert_eq!(
+            codes(&findings(&cluster, flags)),
+            expected,
+            "{workers} {flags:?}"
+        );
     }
 }
 
@@ -70,10 +81,19 @@ fn above_the_budget_l7_stands_in_only_where_the_cap_allows_it() {
         (&["--default-level=mtls"], "mtls", &[]),
     ] {
         let rendered = manifests::rendered(std::slice::from_ref(&large), flags);
-        assert_eq!(manifests::find(&rendered, "RayMesh", "example")["status"]["level"], level, "{flags:?}");
+        assert_eq!(
+            manifests::find(&rendered, "RayMesh", "example")["status"]["level"],
+            level,
+            "{flags:?}"
+        );
         let findings = findings(&large, flags);
         assert_eq!(codes(&findings), expected, "{flags:?}");
-        assert!(findings.iter().all(|finding| finding["severity"] == "error"), "{findings:?}");
+        assert!(
+            findings
+                .iter()
+                .all(|finding| finding["severity"] == "error"),
+            "{findings:?}"
+        );
     }
 }
 
@@ -82,24 +102,34 @@ fn what_will_hang_without_chains_gets_a_warning() {
     let container = |field: &'static str, value: Value| {
         example(|group| group["template"]["spec"]["containers"][0][field] = value)
     };
-    let limit =
-        |resource: &str, count: u32| container("resources", json!({"limits": {"cpu": 2, resource: count}}));
+    let limit = |resource: &str, count: u32| {
+        container("resources", json!({"limits": {"cpu": 2, resource: count}}))
+    };
     let config = "applications: [{runtime_env: {env_vars: {RAY_SERVE_USE_GRPC_BY_DEFAULT: '1'}}}]";
     let spec = json!({"serveConfigV2": config, "rayClusterConfig": example(|_| {})["spec"]});
-    let service =
-        json!({"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": {"name": "a"}, "spec": spec});
+    let service = json!({"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": {"name": "a"}, "spec": spec});
     for (resource, code, what) in [
         (limit("nvidia.com/gpu", 1), "RM046", "Ray Train"),
         (limit("nvidia.com/mig-1g.5gb", 1), "RM046", "NCCL"),
         (limit("google.com/tpu", 4), "RM046", "group cpu"),
-        (example(|group| group["rayStartParams"] = json!({"num-gpus": "1"})), "RM046", "vLLM"),
         (
-            container("env", json!([{"name": "RAY_SERVE_PROXY_USE_GRPC", "value": "1"}])),
+            example(|group| group["rayStartParams"] = json!({"num-gpus": "1"})),
+            "RM046",
+            "vLLM",
+        ),
+        (
+            container(
+                "env",
+                json!([{"name": "RAY_SERVE_PROXY_USE_GRPC", "value": "1"}]),
+            ),
             "RM044",
             "Serve's replicas",
         ),
         (
-            container("env", json!([{"name": "RAY_SERVE_ENABLE_DIRECT_INGRESS", "value": "1"}])),
+            container(
+                "env",
+                json!([{"name": "RAY_SERVE_ENABLE_DIRECT_INGRESS", "value": "1"}]),
+            ),
             "RM044",
             "DIRECT_INGRESS",
         ),
@@ -113,7 +143,10 @@ fn what_will_hang_without_chains_gets_a_warning() {
                 && text(&warnings[0]["message"]).contains("will hang")
         );
     }
-    assert_eq!(codes(&findings(&limit("nvidia.com/gpu", 0), &[WITHOUT])), [""; 0]);
+    assert_eq!(
+        codes(&findings(&limit("nvidia.com/gpu", 0), &[WITHOUT])),
+        [""; 0]
+    );
 }
 
 #[test]

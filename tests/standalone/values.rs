@@ -29,7 +29,10 @@ fn described_values() -> Vec<(String, String)> {
                 section = key;
             }
             if !comment.is_empty() {
-                values.push((nested.unwrap_or(key.to_owned()), std::mem::take(&mut comment).join(" ")));
+                values.push((
+                    nested.unwrap_or(key.to_owned()),
+                    std::mem::take(&mut comment).join(" "),
+                ));
             }
         }
     }
@@ -40,7 +43,9 @@ fn described_values() -> Vec<(String, String)> {
 fn the_page_of_values_is_current() {
     let defaults = manifest("deploy/values.yaml");
     let row = |(name, meaning): &(String, String)| {
-        let default = defaults.pointer(&format!("/{}", name.replace('.', "/"))).unwrap();
+        let default = defaults
+            .pointer(&format!("/{}", name.replace('.', "/")))
+            .unwrap();
         format!("| `{name}` | `{default}` | {meaning} |\n")
     };
     let rows = Vec::from_iter(described_values().iter().map(row)).concat();
@@ -53,8 +58,11 @@ fn every_value_that_the_schema_allows_is_described() {
     let mut allowed = BTreeSet::new();
     // Helm itself passes `global` to a chart that is another's dependency.
     let schema = manifest("deploy/values.schema.json");
-    for (name, value) in
-        schema["properties"].as_object().unwrap().iter().filter(|(name, _)| *name != "global")
+    for (name, value) in schema["properties"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .filter(|(name, _)| *name != "global")
     {
         match value["properties"].as_object() {
             Some(fields) if !described.contains(name) => {

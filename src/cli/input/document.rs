@@ -130,9 +130,14 @@ impl Document {
     /// that is yet to be admitted would count as one that started before raymesh.
     pub(super) fn belongs_in_index(&self, kind: Kind) -> bool {
         kind != Kind::Pod
-            || ["metadata.uid", "status.phase", "spec.hostname", "metadata.labels[raymesh.dev/level]"]
-                .iter()
-                .any(|path| self.has(path))
+            || [
+                "metadata.uid",
+                "status.phase",
+                "spec.hostname",
+                "metadata.labels[raymesh.dev/level]",
+            ]
+            .iter()
+            .any(|path| self.has(path))
     }
 }
 

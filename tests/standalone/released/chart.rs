@@ -14,12 +14,21 @@ fn render(chart: &Path, values: &Value) -> Result<String, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(file.path(), values.to_string()).unwrap();
     let (chart, file) = (chart.to_str().unwrap(), file.path().to_str().unwrap());
-    tools::helm(&["template", "raymesh", chart, "--namespace=raymesh-system", "--values", file])
+    tools::helm(&[
+        "template",
+        "raymesh",
+        chart,
+        "--namespace=raymesh-system",
+        "--values",
+        file,
+    ])
 }
 
 /// The JSON pointer of every value that is not a map.
 fn leaves(value: &Value, pointer: &str) -> Vec<String> {
-    let Some(map) = value.as_object() else { return vec![pointer.to_owned()] };
+    let Some(map) = value.as_object() else {
+        return vec![pointer.to_owned()];
+    };
     map.iter()
         .flat_map(|(key, inner)| leaves(inner, &format!("{pointer}/{}", key.replace('/', "~1"))))
         .collect()
@@ -28,17 +37,23 @@ fn leaves(value: &Value, pointer: &str) -> Vec<String> {
 /// Returns the level that a server with the rendered Deployment's arguments gives a cluster with sidecars.
 fn level_under(rendered: &str) -> String {
     let objects: Vec<Value> = rendered.split("\n---\n").map(yaml).collect();
-    let deployment = objects.iter().find(|object| object["kind"] == "Deployment").unwrap();
+    let deployment = objects
+        .iter()
+        .find(|object| object["kind"] == "Deployment")
+        .unwrap();
     let arguments = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]);
     let mut flags: Vec<&str> = arguments[1..].iter().map(text).collect();
     // The test's own server has other addresses, and none of the Pod's files.
     flags.retain(|flag| !flag.contains("listen=") && !flag.contains("=/tls/"));
 
     let labels = json!({"istio-injection": "enabled", "team": "ml"});
-    let namespace =
-        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "ml", "labels": labels}});
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "ml", "labels": labels}});
     let raymesh = Raymesh::standalone_with(&[namespace, golden::cluster()], &flags);
-    label(&raymesh.mutate(&golden::pod("headgroup")).object, "raymesh.dev/level").to_owned()
+    label(
+        &raymesh.mutate(&golden::pod("headgroup")).object,
+        "raymesh.dev/level",
+    )
+    .to_owned()
 }
 
 #[test]
@@ -51,9 +66,15 @@ fn each_value_has_an_effect() {
         for pointer in leaves(&all, "") {
             let mut others = all.clone();
             let removal = json!([{"op": "remove", "path": pointer}]);
-            json_patch::patch(&mut others, &serde_json::from_value::<json_patch::Patch>(removal).unwrap())
-                .unwrap();
-            assert!(render(&chart, &others).as_ref() != Ok(&with_all), "{pointer} changes nothing");
+            json_patch::patch(
+                &mut others,
+                &serde_json::from_value::<json_patch::Patch>(removal).unwrap(),
+            )
+            .unwrap();
+            assert!(
+                render(&chart, &others).as_ref() != Ok(&with_all),
+                "{pointer} changes nothing"
+            );
         }
     }
 }

@@ -15,12 +15,28 @@ fn a_code_keeps_its_severity_unless_it_makes_ready_false() {
     let first = released("v1", "findings.yaml");
     for (code, finding) in released("v2", "findings.yaml").as_object().unwrap() {
         let explained = Raymesh::run(&["explain", code], b"");
-        let summary = explained.stdout.lines().nth(2).unwrap_or_default().to_lowercase();
-        let makes_ready_false = summary.contains("`ready` is false") || summary.contains("`ready` and ");
-        assert!(makes_ready_false || finding["unready"] != true, "{explained:?}");
+        let summary = explained
+            .stdout
+            .lines()
+            .nth(2)
+            .unwrap_or_default()
+            .to_lowercase();
+        let makes_ready_false =
+            summary.contains("`ready` is false") || summary.contains("`ready` and ");
+        assert!(
+            makes_ready_false || finding["unready"] != true,
+            "{explained:?}"
+        );
 
         let as_released = first[code].as_str().unwrap_or(text(&finding["severity"]));
-        assert!(summary.starts_with(if makes_ready_false { "error" } else { as_released }), "{explained:?}");
+        assert!(
+            summary.starts_with(if makes_ready_false {
+                "error"
+            } else {
+                as_released
+            }),
+            "{explained:?}"
+        );
     }
 }
 
@@ -36,14 +52,21 @@ fn each_example_still_gets_its_code_and_its_verdict() {
         flags.extend(items(&finding["flags"]).iter().map(text));
         let is_found = |example: &[Value]| {
             let arguments = [&["check", "--output=json", "-"], &flags[..]].concat();
-            let findings = Raymesh::run(&arguments, json!(example).to_string().as_bytes()).findings();
+            let findings =
+                Raymesh::run(&arguments, json!(example).to_string().as_bytes()).findings();
             codes(&findings).contains(&code.as_str())
         };
-        assert_eq!(is_found(&example), !PREVENTED.contains(&code.as_str()), "{code}");
+        assert_eq!(
+            is_found(&example),
+            !PREVENTED.contains(&code.as_str()),
+            "{code}"
+        );
 
         let raymesh = Raymesh::standalone_with(&example, &flags);
         let is_denied = example.iter().any(|object| {
-            let response = raymesh.review("/validate", text(&object["kind"]), object, &Value::Null).response;
+            let response = raymesh
+                .review("/validate", text(&object["kind"]), object, &Value::Null)
+                .response;
             text(&response["status"]["message"]).contains(code)
         });
         assert_eq!(is_denied, finding["denied"] == true, "{code}");

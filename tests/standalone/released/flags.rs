@@ -21,12 +21,21 @@ fn spellings(flag: &Value, value: Option<&str>) -> Vec<Spelling> {
     if let Some(letter) = flag["short"].as_str() {
         names.push(format!("-{letter}"));
     }
-    let variable = (text(&flag["env"]).to_owned(), value.unwrap_or("true").to_owned());
-    let mut spellings = vec![Spelling { arguments: Vec::new(), variable: Some(variable) }];
+    let variable = (
+        text(&flag["env"]).to_owned(),
+        value.unwrap_or("true").to_owned(),
+    );
+    let mut spellings = vec![Spelling {
+        arguments: Vec::new(),
+        variable: Some(variable),
+    }];
     for name in names {
         let mut arguments = vec![name];
         arguments.extend(value.map(str::to_owned));
-        spellings.push(Spelling { arguments, variable: None });
+        spellings.push(Spelling {
+            arguments,
+            variable: None,
+        });
     }
     spellings
 }
@@ -56,9 +65,15 @@ fn run(command: &str, annotations: &Value, spelling: &Spelling) -> String {
     std::fs::write(folder.path().join("other.yaml"), other).unwrap();
 
     let mut raymesh = Raymesh::command(&[command, "."]);
-    raymesh.current_dir(folder.path()).args(&spelling.arguments).envs(spelling.variable.clone());
+    raymesh
+        .current_dir(folder.path())
+        .args(&spelling.arguments)
+        .envs(spelling.variable.clone());
     let transcript = transcript(&mut raymesh);
-    assert!(!transcript.starts_with("exit status: 2"), "{command} {spelling:?}: {transcript}");
+    assert!(
+        !transcript.starts_with("exit status: 2"),
+        "{command} {spelling:?}: {transcript}"
+    );
     transcript
 }
 
@@ -68,7 +83,10 @@ fn assert_effect(effect: &Value, without: &str, with: &str, context: &str) {
         Some(words) => (words, with, without),
         None => (text(&effect["removes"]), without, with),
     };
-    assert!(has_them.contains(words) && !lacks_them.contains(words), "{context} {effect}:\n{with}");
+    assert!(
+        has_them.contains(words) && !lacks_them.contains(words),
+        "{context} {effect}:\n{with}"
+    );
 }
 
 /// Returns the flags that either release gave a command, with the settings if it took them.
@@ -90,11 +108,21 @@ fn each_flag_of_check_and_render_has_its_effect_in_every_spelling() {
     for command in ["check", "render"] {
         for flag in flags_of(command) {
             let name = text(&flag["flag"]);
-            let (own, as_a_setting) = (items(&effects[command][name]), items(&effects["settings"][name]));
-            assert!(!own.is_empty() || !as_a_setting.is_empty(), "no effect of --{name} is recorded");
+            let (own, as_a_setting) = (
+                items(&effects[command][name]),
+                items(&effects["settings"][name]),
+            );
+            assert!(
+                !own.is_empty() || !as_a_setting.is_empty(),
+                "no effect of --{name} is recorded"
+            );
 
             // Only `render` shows all that a setting changes.
-            let shown = if command == "render" { [own, as_a_setting].concat() } else { own.to_vec() };
+            let shown = if command == "render" {
+                [own, as_a_setting].concat()
+            } else {
+                own.to_vec()
+            };
             for effect in &shown {
                 let without = run(command, &effect["beside"], &Spelling::default());
                 for spelling in spellings(&flag, effect["value"].as_str()) {
@@ -109,7 +137,10 @@ fn each_flag_of_check_and_render_has_its_effect_in_every_spelling() {
 #[test]
 fn check_and_serve_take_the_settings_too() {
     let mut arguments = Vec::new();
-    for (name, effects) in released("v2", "effects.yaml")["settings"].as_object().unwrap() {
+    for (name, effects) in released("v2", "effects.yaml")["settings"]
+        .as_object()
+        .unwrap()
+    {
         // These two would leave the scene's namespace out.
         let value = match name.as_str() {
             "excluded-namespaces" => "other",
@@ -122,23 +153,43 @@ fn check_and_serve_take_the_settings_too() {
 
     let scene = scene(&Value::Null);
     let flags = Vec::from_iter(arguments.iter().map(String::as_str));
-    let head = Raymesh::standalone_with(&items(&scene)[..1], &flags[..]).mutate(&scene[1]).object;
+    let head = Raymesh::standalone_with(&items(&scene)[..1], &flags[..])
+        .mutate(&scene[1])
+        .object;
     assert_eq!(label(&head, "raymesh.dev/level"), "plain");
 
     let looser = json!({"access": "mesh"});
     assert!(!run("check", &looser, &Spelling::default()).contains("RM091"));
-    assert!(run("check", &looser, &Spelling { arguments, variable: None }).contains("RM091"));
+    assert!(
+        run(
+            "check",
+            &looser,
+            &Spelling {
+                arguments,
+                variable: None
+            }
+        )
+        .contains("RM091")
+    );
 }
 
 #[test]
 fn each_annotation_value_has_its_effect() {
     let plainly = Spelling::default();
-    for (key, effects) in released("v2", "effects.yaml")["annotations"].as_object().unwrap() {
+    for (key, effects) in released("v2", "effects.yaml")["annotations"]
+        .as_object()
+        .unwrap()
+    {
         for effect in items(effects) {
             let mut annotations = effect["beside"].clone();
             let without = run("render", &annotations, &plainly);
             annotations[key] = effect["value"].clone();
-            assert_effect(effect, &without, &run("render", &annotations, &plainly), key);
+            assert_effect(
+                effect,
+                &without,
+                &run("render", &annotations, &plainly),
+                key,
+            );
         }
     }
 }
@@ -149,12 +200,21 @@ fn each_flag_keeps_its_default() {
     for command in ["serve", "check", "render", "doctor", "verify"] {
         let help = transcript(&mut Raymesh::command(&[command, "-h"]));
         for flag in flags_of(command) {
-            let Some(default) = flag["default"].as_str() else { continue };
-            let (_, from_its_name) = help.split_once(&format!(" --{} <", text(&flag["flag"]))).unwrap();
+            let Some(default) = flag["default"].as_str() else {
+                continue;
+            };
+            let (_, from_its_name) = help
+                .split_once(&format!(" --{} <", text(&flag["flag"])))
+                .unwrap();
             let mut lines = from_its_name.lines();
             let first = lines.next().unwrap();
-            let rest: String = lines.take_while(|line| !line.trim_start().starts_with('-')).collect();
-            assert!(format!("{first}{rest}").contains(&format!("[default: {default}]")), "{command} {flag}");
+            let rest: String = lines
+                .take_while(|line| !line.trim_start().starts_with('-'))
+                .collect();
+            assert!(
+                format!("{first}{rest}").contains(&format!("[default: {default}]")),
+                "{command} {flag}"
+            );
         }
     }
 }
