@@ -28,7 +28,7 @@ pub fn run(sandbox: &Sandbox) {
         let validate = |size| {
             let cluster = shape(size);
             cpu(&raymesh, || {
-                _ = raymesh.review("/validate", "RayCluster", &cluster, &Value::Null)
+                _ = raymesh.review("/validate", "RayCluster", &cluster, &Value::Null);
             })
         };
         report(&format!("{title}: webhook"), SIZES.map(validate));

@@ -127,22 +127,22 @@ fn an_owners_annotations_reach_its_running_cluster() {
         let service = ray_service("owner", 0);
         Scene::with_istio(sandbox, &["--operators=ray-system/kuberay"]).side_by_side(&[
             ("job-closed", &|api| {
-                access_is_added(api, Kind::RAY_JOB, &job)
+                access_is_added(api, Kind::RAY_JOB, &job);
             }),
             ("service-closed", &|api| {
-                access_is_added(api, Kind::RAY_SERVICE, &service)
+                access_is_added(api, Kind::RAY_SERVICE, &service);
             }),
             ("job-revoked", &|api| {
-                callers_are_removed(api, Kind::RAY_JOB, &job)
+                callers_are_removed(api, Kind::RAY_JOB, &job);
             }),
             ("service-revoked", &|api| {
-                callers_are_removed(api, Kind::RAY_SERVICE, &service)
+                callers_are_removed(api, Kind::RAY_SERVICE, &service);
             }),
             ("job-direct", &|api| {
-                the_cluster_itself_is_annotated(api, Kind::RAY_JOB, &job)
+                the_cluster_itself_is_annotated(api, Kind::RAY_JOB, &job);
             }),
             ("service-direct", &|api| {
-                the_cluster_itself_is_annotated(api, Kind::RAY_SERVICE, &service)
+                the_cluster_itself_is_annotated(api, Kind::RAY_SERVICE, &service);
             }),
         ]);
     });

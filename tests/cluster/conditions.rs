@@ -20,19 +20,19 @@ fn a_setting_that_skips_the_sidecar_makes_both_conditions_false() {
         Scene::with_istio(sandbox, &["--enforcement=warn"]).side_by_side(&[
             ("excluded", &|api| bypass(api, &excluded, "RM035", false)),
             ("excluded-ignored", &|api| {
-                bypass(api, &excluded, "RM035", true)
+                bypass(api, &excluded, "RM035", true);
             }),
             ("uncaptured", &|api| {
-                bypass(api, &uncaptured, "RM035", false)
+                bypass(api, &uncaptured, "RM035", false);
             }),
             ("uncaptured-ignored", &|api| {
-                bypass(api, &uncaptured, "RM035", true)
+                bypass(api, &uncaptured, "RM035", true);
             }),
             ("as-the-proxy", &|api| {
-                bypass(api, &as_the_proxy, "RM012", false)
+                bypass(api, &as_the_proxy, "RM012", false);
             }),
             ("as-the-proxy-ignored", &|api| {
-                bypass(api, &as_the_proxy, "RM012", true)
+                bypass(api, &as_the_proxy, "RM012", true);
             }),
         ]);
     });
@@ -79,10 +79,10 @@ fn a_group_outside_the_mesh_makes_both_conditions_false() {
         let on_the_host = json!({"spec": {"hostNetwork": true}});
         Scene::with_istio(sandbox, &[]).side_by_side(&[
             ("opted-out", &|api| {
-                a_group_leaves_the_mesh(api, &opted_out, "RM034")
+                a_group_leaves_the_mesh(api, &opted_out, "RM034");
             }),
             ("host-network", &|api| {
-                a_group_leaves_the_mesh(api, &on_the_host, "RM038")
+                a_group_leaves_the_mesh(api, &on_the_host, "RM038");
             }),
         ]);
     });
@@ -128,16 +128,16 @@ fn a_port_that_nothing_carries_makes_ready_false() {
         };
         Scene::with_istio(sandbox, &[]).side_by_side(&[
             ("unpinned", &|api| {
-                spoil(api, Kind::RAY_CLUSTER, &unpinned, "RM032", "PortUndeclared")
+                spoil(api, Kind::RAY_CLUSTER, &unpinned, "RM032", "PortUndeclared");
             }),
             ("unlisted", &|api| {
-                spoil(api, Kind::RAY_CLUSTER, &unlisted, "RM050", "PortUndeclared")
+                spoil(api, Kind::RAY_CLUSTER, &unlisted, "RM050", "PortUndeclared");
             }),
             ("routed", &|api| {
-                spoil(api, Kind::SERVICE, &routed, "RM056", "PortUndeclared")
+                spoil(api, Kind::SERVICE, &routed, "RM056", "PortUndeclared");
             }),
             ("random", &|api| {
-                spoil(api, Kind::RAY_CLUSTER, &random, "RM044", "RandomPorts")
+                spoil(api, Kind::RAY_CLUSTER, &random, "RM044", "RandomPorts");
             }),
         ]);
     });

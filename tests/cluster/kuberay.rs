@@ -19,7 +19,7 @@ fn each_resource_and_field_is_read_as_the_operator_reads_it() {
                     Kind::RAY_JOB,
                     &job("python train_lightgbm.py"),
                     "LightGBM",
-                )
+                );
             }),
             ("service", &a_serve_config_names_vllm),
             ("cron", &a_cron_job_is_checked),

@@ -17,17 +17,17 @@ fn living_pods_keep_their_istio_objects_when_injection_ends() {
         let at_l7 = at_level("l7", 2);
         Scene::with_istio(sandbox, &[]).side_by_side(&[
             ("unlabelled-auto", &|api| {
-                outlive(api, &at_auto, remove_the_label)
+                outlive(api, &at_auto, remove_the_label);
             }),
             ("unlabelled-l7", &|api| {
-                outlive(api, &at_l7, remove_the_label)
+                outlive(api, &at_l7, remove_the_label);
             }),
             ("ambient-auto", &|api| {
-                outlive(api, &at_auto, swap_for_ambient)
+                outlive(api, &at_auto, swap_for_ambient);
             }),
             ("ambient-l7", &|api| outlive(api, &at_l7, swap_for_ambient)),
             ("head-opted-out", &|api| {
-                outlive(api, &at_auto, opt_the_head_out)
+                outlive(api, &at_auto, opt_the_head_out);
             }),
         ]);
     });

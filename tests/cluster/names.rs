@@ -115,7 +115,7 @@ fn a_large_cluster_has_no_gap() {
 #[test]
 fn only_a_pod_without_an_index_costs_a_read() {
     reads_of_a_scale_up(KubeRay::V1_8_UNINDEXED, |reads| {
-        assert_eq!(reads, ["list pods"; 5])
+        assert_eq!(reads, ["list pods"; 5]);
     });
 }
 

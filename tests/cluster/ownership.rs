@@ -40,7 +40,7 @@ fn a_label_makes_no_object_ours() {
             ("service", &a_labelled_service_is_left_alone),
             ("copy", &|api| a_copy_of_our_rule_is_the_users(api, false)),
             ("owned-copy", &|api| {
-                a_copy_of_our_rule_is_the_users(api, true)
+                a_copy_of_our_rule_is_the_users(api, true);
             }),
             ("other-cluster", &another_clusters_service_is_not_patched),
         ]);

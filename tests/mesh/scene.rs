@@ -551,7 +551,7 @@ pub fn named(name: &str, mut cluster: Value) -> Value {
 pub fn on_ray(version: &str, mut cluster: Value) -> Value {
     cluster["spec"]["rayVersion"] = version.split('-').next().into();
     with_containers(cluster, |ray| {
-        ray["image"] = format!("rayproject/ray:{version}").into()
+        ray["image"] = format!("rayproject/ray:{version}").into();
     })
 }
 
