@@ -13,13 +13,13 @@ fn workers_come_and_go() {
         scene.import_ray(OLDER_RAY);
         scene.in_turn(&[
             ("v2 at mtls", &|scene| {
-                up_and_down(scene, NEWEST_RAY, with_token(cluster()), "mtls")
+                up_and_down(scene, NEWEST_RAY, with_token(cluster()), "mtls");
             }),
             ("v1 at mtls", &|scene| {
-                up_and_down(scene, OLDER_RAY, cluster(), "mtls")
+                up_and_down(scene, OLDER_RAY, cluster(), "mtls");
             }),
             ("v2 at l7", &|scene| {
-                up_and_down(scene, NEWEST_RAY, at_l7(with_token(cluster())), "l7")
+                up_and_down(scene, NEWEST_RAY, at_l7(with_token(cluster())), "l7");
             }),
         ]);
     });

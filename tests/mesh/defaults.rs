@@ -68,11 +68,11 @@ fn programs_run_beside_a_neighbour_on_their_ports() {
                 });
             }
             checks.run("the neighbour answers by name", || {
-                the_neighbour_answers(scene, nodes)
+                the_neighbour_answers(scene, nodes);
             });
             run_programs(checks, scene, nodes);
             checks.run("connections on reclaimed ports outlive a scale-up", || {
-                scale_up(scene, nodes)
+                scale_up(scene, nodes);
             });
             checks.run("no sidecar rejected a listener", || {
                 for pod in scene.api.list(Kind::POD, "ray.io/cluster=demo") {
@@ -86,7 +86,7 @@ fn programs_run_beside_a_neighbour_on_their_ports() {
             });
             checks.run("every call was mTLS", || assert_all_mtls(scene, nodes));
             checks.run("a ServiceEntry shares the neighbour's port", || {
-                share_the_port(scene, nodes)
+                share_the_port(scene, nodes);
             });
         });
     });
@@ -101,7 +101,7 @@ fn lightgbm_trains_with_a_late_rank() {
         Checks::together(|checks| {
             checks.run("the default mode", || has_the_default_mode(scene, &nodes));
             checks.run("training", || {
-                _ = scene.check(&nodes.head, &["boost.train_lightgbm"])
+                _ = scene.check(&nodes.head, &["boost.train_lightgbm"]);
             });
             checks.run("every call was mTLS", || assert_all_mtls(scene, &nodes));
         });
@@ -175,7 +175,7 @@ fn run_programs(checks: &mut Checks, scene: &Scene, nodes: &Nodes) {
     ];
     for program in programs {
         checks.run(program[0], || {
-            println!("{}: {}", program[0], scene.check(&nodes.head, program))
+            println!("{}: {}", program[0], scene.check(&nodes.head, program));
         });
     }
 }

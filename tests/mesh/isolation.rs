@@ -77,11 +77,11 @@ fn closed_clusters_work(level: &str) {
                         );
                     };
                     run("RayCluster", &|| {
-                        a_ray_cluster_trains(&scene, &closed, &callers, access)
+                        a_ray_cluster_trains(&scene, &closed, &callers, access);
                     });
                     run("RayJob", &|| a_ray_job_succeeds(&scene, &closed));
                     run("RayService", &|| {
-                        a_ray_service_is_upgraded(&scene, &closed, &callers.stranger)
+                        a_ray_service_is_upgraded(&scene, &closed, &callers.stranger);
                     });
                 }
             }

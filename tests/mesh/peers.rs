@@ -21,16 +21,16 @@ fn nodes_and_addresses_come_and_go() {
         scene.install_raymesh(&[]);
         scene.in_turn(&[
             ("any port at mtls", &|scene| {
-                any_port_is_reached_and_stays_so(scene, "mtls", "50051")
+                any_port_is_reached_and_stays_so(scene, "mtls", "50051");
             }),
             ("any port at l7", &|scene| {
-                any_port_is_reached_and_stays_so(scene, "l7", "50052")
+                any_port_is_reached_and_stays_so(scene, "l7", "50052");
             }),
             ("an address at mtls", &|scene| {
-                an_address_changes_hands(scene, "mtls")
+                an_address_changes_hands(scene, "mtls");
             }),
             ("an address at l7", &|scene| {
-                an_address_changes_hands(scene, "l7")
+                an_address_changes_hands(scene, "l7");
             }),
         ]);
     });

@@ -25,10 +25,10 @@ fn pods_are_replaced_behind_a_caching_dns() {
             ("unique name", &a_unique_name_never_waits),
             ("dashed IP", &a_dashed_ip_follows_the_address),
             ("new head at mtls", &|scene| {
-                workers_come_back_to_a_new_head(scene, "mtls")
+                workers_come_back_to_a_new_head(scene, "mtls");
             }),
             ("new head at l7", &|scene| {
-                workers_come_back_to_a_new_head(scene, "l7")
+                workers_come_back_to_a_new_head(scene, "l7");
             }),
         ]);
     });

@@ -43,16 +43,16 @@ fn running_pods_keep_their_retries_and_their_filter() {
                 );
             });
             checks.run("crashes", || {
-                assert_eq!(scene.check(head, &["work.crashes"]), ip(worker))
+                assert_eq!(scene.check(head, &["work.crashes"]), ip(worker));
             });
             checks.run("retries", || {
-                only_pods_admitted_with_retries_have_them(scene, nodes)
+                only_pods_admitted_with_retries_have_them(scene, nodes);
             });
             checks.run("every call was mTLS", || {
-                assert_all_mtls(scene, &scene.nodes("demo", 2))
+                assert_all_mtls(scene, &scene.nodes("demo", 2));
             });
             checks.run("EnvoyFilters off", || {
-                turning_envoy_filters_off_changes_nothing(scene, nodes)
+                turning_envoy_filters_off_changes_nothing(scene, nodes);
             });
         });
     });

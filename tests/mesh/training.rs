@@ -33,10 +33,10 @@ fn it_works_at_l7_and_fails_without_envoy_filters() {
         scene.in_turn(&[
             ("works at l7", &|scene| works(scene, "l7")),
             ("fails at l7", &|scene| {
-                fails_without_envoy_filters(scene, "l7")
+                fails_without_envoy_filters(scene, "l7");
             }),
             ("fails at mtls", &|scene| {
-                fails_without_envoy_filters(scene, "mtls")
+                fails_without_envoy_filters(scene, "mtls");
             }),
         ]);
     });

@@ -87,7 +87,7 @@ fn from_1e6edb4_clusters_in_each_mode_keep_it() {
         let mut scene = with_release(sandbox, "raymesh-1e6edb4", &["dnsCacheSeconds=0"]);
         let small = || {
             with_containers(cluster(), |ray| {
-                ray["resources"]["requests"]["memory"] = "256Mi".into()
+                ray["resources"]["requests"]["memory"] = "256Mi".into();
             })
         };
         let mtls = || annotated(small(), "level", "mtls");

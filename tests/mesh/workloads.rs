@@ -17,7 +17,7 @@ fn everything_works_on_each_ray_at_each_level() {
             ("newest at mtls", &|scene| newest_ray(scene, "mtls")),
             ("newest at l7", &|scene| newest_ray(scene, "l7")),
             ("older at mtls", &|scene| {
-                _ = everything(scene, OLDER_RAY, cluster())
+                _ = everything(scene, OLDER_RAY, cluster());
             }),
             ("older at l7", &|scene| {
                 assert_methods_are_named(scene, &everything(scene, OLDER_RAY, at_l7(cluster())).0);
