@@ -9,6 +9,65 @@ use serde_json::{Value, json};
 
 use crate::scene::{NEWEST_RAY, annotated, at_l7, cluster};
 
+/// Port flags, the error that `check` gives them, and what Ray says of them.
+const PORT_FLAGS: [(&str, &str, &str); 15] = [
+    (
+        "node-manager-port=7001 object-manager-port=7001",
+        "RM003",
+        "used by other components",
+    ),
+    (
+        "object-manager-port=8265",
+        "RM003",
+        "used by other components",
+    ),
+    (
+        "worker-port-list=11000,11000",
+        "RM003",
+        "used by other components",
+    ),
+    (
+        "object-manager-port=12345",
+        "RM004",
+        "used by other components",
+    ),
+    (
+        "object-manager-port=10101 min-worker-port=10002 max-worker-port=10101",
+        "RM004",
+        "used by other components",
+    ),
+    (
+        "min-worker-port=10001 max-worker-port=10101",
+        "RM004",
+        "used by other components",
+    ),
+    (
+        "min-worker-port=11000 max-worker-port=11000",
+        "RM006",
+        "must be higher",
+    ),
+    ("min-worker-port=20000", "RM006", "must be higher"),
+    (
+        "min-worker-port=80 max-worker-port=1100",
+        "RM005",
+        "between 1024 and 65535",
+    ),
+    ("worker-port-list=11000-11005", "RM005", "comma-separated"),
+    ("port=6379", "RM008", "--port"),
+    ("dashboard-grpc-port=6384", "RM008", "No such option"),
+    ("metrics-agent-port=52400", "RM008", "No such option"),
+    (
+        "object-manager-port=10102 min-worker-port=10002 max-worker-port=10101",
+        "",
+        "",
+    ),
+    (
+        "object-manager-port=12345 worker-port-list=11000,11002",
+        "",
+        "",
+    ),
+];
+
 /// At level `off`, so that Ray gets these flags and no others.
 #[test]
 fn ray_refuses_what_check_calls_an_error() {
@@ -49,63 +108,7 @@ fn ray_refuses_what_check_calls_an_error() {
         ]);
         assert!(has_started, "{log}");
 
-        for (params, code, complaint) in [
-            (
-                "node-manager-port=7001 object-manager-port=7001",
-                "RM003",
-                "used by other components",
-            ),
-            (
-                "object-manager-port=8265",
-                "RM003",
-                "used by other components",
-            ),
-            (
-                "worker-port-list=11000,11000",
-                "RM003",
-                "used by other components",
-            ),
-            (
-                "object-manager-port=12345",
-                "RM004",
-                "used by other components",
-            ),
-            (
-                "object-manager-port=10101 min-worker-port=10002 max-worker-port=10101",
-                "RM004",
-                "used by other components",
-            ),
-            (
-                "min-worker-port=10001 max-worker-port=10101",
-                "RM004",
-                "used by other components",
-            ),
-            (
-                "min-worker-port=11000 max-worker-port=11000",
-                "RM006",
-                "must be higher",
-            ),
-            ("min-worker-port=20000", "RM006", "must be higher"),
-            (
-                "min-worker-port=80 max-worker-port=1100",
-                "RM005",
-                "between 1024 and 65535",
-            ),
-            ("worker-port-list=11000-11005", "RM005", "comma-separated"),
-            ("port=6379", "RM008", "--port"),
-            ("dashboard-grpc-port=6384", "RM008", "No such option"),
-            ("metrics-agent-port=52400", "RM008", "No such option"),
-            (
-                "object-manager-port=10102 min-worker-port=10002 max-worker-port=10101",
-                "",
-                "",
-            ),
-            (
-                "object-manager-port=12345 worker-port-list=11000,11002",
-                "",
-                "",
-            ),
-        ] {
+        for (params, code, complaint) in PORT_FLAGS {
             let mut manifest = annotated(cluster(), "level", "off");
             let pairs = params.split(' ').filter_map(|pair| pair.split_once('='));
             manifest["spec"]["workerGroupSpecs"][0]["rayStartParams"] =

@@ -85,19 +85,7 @@ fn a_healthy_cluster_is_verified_with_a_teams_own_rights() {
         let access = json!({"rayPorts": ["ml"], "dashboard": ["gw/ingress", "ml"], "policies": ["DENY ml/demo-mesh"]});
         assert_eq!(evidence["access"], access);
 
-        for pod in nodes.all() {
-            let processes = || {
-                scene
-                    .node
-                    .exec(pod, "ray", &["sh", "-c", "cat /proc/[0-9]*/cmdline"])
-                    .unwrap_or_else(|partial| partial)
-            };
-            until(
-                "the probe to end",
-                || processes().contains("raymesh verify"),
-                |is_left| !is_left,
-            );
-        }
+        await_the_probes_end(scene, &nodes);
         let missing = Raymesh::run(
             &[
                 "verify",
@@ -115,6 +103,22 @@ fn a_healthy_cluster_is_verified_with_a_teams_own_rights() {
             )
         );
     });
+}
+
+fn await_the_probes_end(scene: &Scene, nodes: &Nodes) {
+    for pod in nodes.all() {
+        let processes = || {
+            scene
+                .node
+                .exec(pod, "ray", &["sh", "-c", "cat /proc/[0-9]*/cmdline"])
+                .unwrap_or_else(|partial| partial)
+        };
+        until(
+            "the probe to end",
+            || processes().contains("raymesh verify"),
+            |is_left| !is_left,
+        );
+    }
 }
 
 #[test]
