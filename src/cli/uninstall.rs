@@ -19,9 +19,10 @@ pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
     block_on(async {
         let client = cache::connect(options.kubeconfig.as_deref()).await?;
         let Listed { index, forbidden } = cache::list_once(&client, None).await?;
+        // Nothing that is removed here depends on a RayJob or on a user's Istio objects.
         if let Some(kind) = forbidden
             .iter()
-            .find(|kind| !matches!(kind, Kind::Istio(_)))
+            .find(|kind| !matches!(kind, Kind::RayJob | Kind::Istio(_)))
         {
             anyhow::bail!(
                 "you may not list {} in all namespaces",
