@@ -80,8 +80,9 @@ pub fn run(sandbox: &Sandbox) {
             new.milliseconds.over(&old.milliseconds),
             1.0 / 25.0,
         ),
+        ("kB of a push at 500 nodes", new.kilobytes.clone(), 140.0),
         (
-            "kB of a push at 500 nodes, beside 20 HTTP ports",
+            "the same, beside 20 HTTP ports",
             beside_http.kilobytes,
             140.0,
         ),
