@@ -24,10 +24,7 @@ fn pods_that_only_the_operators_default_labels_put_in_the_mesh_run_tasks() {
 #[test]
 fn pods_that_the_mesh_injects_by_default_run_tasks() {
     let istio = &["values.sidecarInjectorWebhook.enableNamespacesByDefault=true"];
-    runs_tasks_in_an_unlabelled_namespace(&Setup {
-        istio,
-        ..Setup::default()
-    });
+    runs_tasks_in_an_unlabelled_namespace(&Setup::with_istio(istio));
 }
 
 fn runs_tasks_in_an_unlabelled_namespace(setup: &Setup) {
@@ -80,16 +77,8 @@ pub fn a_worker_that_comes_with_another_subdomain_joins_at_l7(scene: &Scene) {
 
 #[test]
 fn probes_that_the_mesh_does_not_rewrite_are_named_in_the_status() {
-    Sandbox::node_test(|sandbox| {
-        let istio = &["values.sidecarInjectorWebhook.rewriteAppHTTPProbe=false"];
-        let scene = Scene::start(
-            sandbox,
-            &Setup {
-                istio,
-                ..Setup::default()
-            },
-        );
-        scene.install_raymesh(&[]);
+    let istio = &["values.sidecarInjectorWebhook.rewriteAppHTTPProbe=false"];
+    Scene::run_on(&Setup::with_istio(istio), |scene| {
         scene
             .api
             .create(Kind::RAY_CLUSTER, &with_workers(cluster(), 0));

@@ -1,6 +1,5 @@
 //! Envoy's limits on a connection.
 
-use rig::Sandbox;
 use serde_json::json;
 
 use crate::scene::{Scene, Setup, annotated, at_level, cluster};
@@ -8,16 +7,8 @@ use crate::scene::{Scene, Setup, annotated, at_level, cluster};
 /// The mesh's idle timeout is shrunk from an hour to 3 s.
 #[test]
 fn an_idle_connection_outlives_the_meshs_timeout() {
-    Sandbox::node_test(|sandbox| {
-        let istio = &["meshConfig.defaultConfig.proxyMetadata.ISTIO_META_IDLE_TIMEOUT=3s"];
-        let scene = Scene::start(
-            sandbox,
-            &Setup {
-                istio,
-                ..Setup::default()
-            },
-        );
-        scene.install_raymesh(&[]);
+    let istio = &["meshConfig.defaultConfig.proxyMetadata.ISTIO_META_IDLE_TIMEOUT=3s"];
+    Scene::run_on(&Setup::with_istio(istio), |scene| {
         scene.in_turn(&[
             ("mtls", &|scene| stays_open(scene, "mtls")),
             ("l7", &|scene| stays_open(scene, "l7")),

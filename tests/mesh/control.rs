@@ -12,10 +12,7 @@ fn a_broken_cluster_is_fixed_by_the_command_in_its_status() {
         // With native sidecars the worker gets as far as joining, which is the harder case to diagnose.
         let scene = Scene::start(
             sandbox,
-            &Setup {
-                istio: &["values.pilot.env.ENABLE_NATIVE_SIDECARS=true"],
-                ..Setup::default()
-            },
+            &Setup::with_istio(&["values.pilot.env.ENABLE_NATIVE_SIDECARS=true"]),
         );
         // The head first, so that the worker's sidecar knows from its start that the GCS takes mTLS.
         let head = scene.launch(&with_workers(cluster(), 0)).head;

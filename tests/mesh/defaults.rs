@@ -1,7 +1,7 @@
 //! What people run on a shared cluster, which has no annotation and names no library.
 
 use rig::objects::{condition, flags, items, name, protocols, text};
-use rig::{Api, Dns, Kind, Sandbox, until};
+use rig::{Api, Dns, Kind, until};
 use serde_json::json;
 
 use crate::encryption::assert_all_mtls;
@@ -22,14 +22,12 @@ const UNLISTED: &str = "29500";
 
 #[test]
 fn programs_run_beside_a_neighbour_on_their_ports() {
-    Sandbox::node_test(|sandbox| {
-        let setup = Setup {
-            dns: Dns::Cached,
-            istio: &[SHORT_DRAIN],
-            ..Setup::default()
-        };
-        let scene = &Scene::start(sandbox, &setup);
-        scene.install_raymesh(&[]);
+    let setup = Setup {
+        dns: Dns::Cached,
+        istio: &[SHORT_DRAIN],
+        ..Setup::default()
+    };
+    Scene::run_on(&setup, |scene| {
         let shop = scene.node.plane.mesh_namespace("shop");
         let neighbour = scene.client(&shop, "neighbour", json!({}));
         expose(&shop, "rpc", "grpc", &RPC);

@@ -1,20 +1,16 @@
 //! A Sidecar resource that hides the mesh Service must not break a cluster that PERMISSIVE lets work.
 
-use rig::{Kind, Sandbox};
+use rig::Kind;
 
 use crate::scene::{Scene, Setup, annotated, cluster, ip, named};
 
 #[test]
 fn a_permissive_cluster_works_in_plaintext() {
-    Sandbox::node_test(|sandbox| {
-        let scene = Scene::start(
-            sandbox,
-            &Setup {
-                mtls_mode: "PERMISSIVE",
-                ..Setup::default()
-            },
-        );
-        scene.install_raymesh(&[]);
+    let setup = Setup {
+        mtls_mode: "PERMISSIVE",
+        ..Setup::default()
+    };
+    Scene::run_on(&setup, |scene| {
         for (level, egress) in [
             ("mtls", "[{hosts: [istio-system/*]}]"),
             (

@@ -36,10 +36,7 @@ fn closed_clusters_work(level: &str) {
         // Policies must not depend on the usual trust domain.
         let scene = Scene::start(
             sandbox,
-            &Setup {
-                istio: &["meshConfig.trustDomain=corp.example"],
-                ..Setup::default()
-            },
+            &Setup::with_istio(&["meshConfig.trustDomain=corp.example"]),
         );
         scene.install_raymesh(&[&format!("operators={{{OPERATOR}}}")]);
         scene.import_ray(RAY_WITH_TORCH);

@@ -80,13 +80,7 @@ fn run_job(
     proxy_is_among: &str,
 ) {
     Sandbox::node_test(|sandbox| {
-        let scene = Scene::start(
-            sandbox,
-            &Setup {
-                istio,
-                ..Setup::default()
-            },
-        );
+        let scene = Scene::start(sandbox, &Setup::with_istio(istio));
         if order == Order::AfterIstio {
             call_istio_first(&scene);
         }

@@ -1,7 +1,7 @@
 //! The matcher leaves every other call as Istio would have it, and gives the peers' calls its telemetry.
 
 use rig::objects::{items, name, named, text};
-use rig::{Istio, Kind, Sandbox, eventually, until};
+use rig::{Istio, Kind, eventually, until};
 use serde_json::{Value, json};
 
 use crate::scene::{Scene, Setup, cluster, ip, users_chain, with_workers};
@@ -83,18 +83,10 @@ fn istios_catch_all_and_blackhole_still_take_their_calls(scene: &Scene) {
 
 #[test]
 fn istios_chain_for_dynamic_dns_still_takes_http() {
-    Sandbox::node_test(|sandbox| {
-        let istio = &["meshConfig.outboundTrafficPolicy.mode=ALLOW_ANY_DYNAMIC_DNS"];
-        let scene = Scene::start(
-            sandbox,
-            &Setup {
-                istio,
-                ..Setup::default()
-            },
-        );
-        scene.install_raymesh(&[]);
-        let head = lone_head(&scene);
-        with_an_outsider(&scene, |outsider| {
+    let istio = &["meshConfig.outboundTrafficPolicy.mode=ALLOW_ANY_DYNAMIC_DNS"];
+    Scene::run_on(&Setup::with_istio(istio), |scene| {
+        let head = lone_head(scene);
+        with_an_outsider(scene, |outsider| {
             let url = format!("http://{}:7000/through-the-matcher", ip(outsider));
             assert!(scene.check(&head, &["net.get", &url]).starts_with("204"));
             // Only a chain that reads HTTP can log the path.

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use rig::objects::{condition, items, name, text};
-use rig::{Kind, Sandbox, eventually};
+use rig::{Kind, eventually};
 use serde_json::{Value, json};
 
 use crate::encryption::assert_all_mtls;
@@ -22,15 +22,7 @@ const DATA_PLANE: &str = "istio.io/dataplane-mode";
 
 #[test]
 fn relabelling_the_namespace_harms_nothing() {
-    Sandbox::node_test(|sandbox| {
-        let scene = Scene::start(
-            sandbox,
-            &Setup {
-                istio: &[SHORT_DRAIN],
-                ..Setup::default()
-            },
-        );
-        scene.install_raymesh(&[]);
+    Scene::run_on(&Setup::with_istio(&[SHORT_DRAIN]), |scene| {
         scene.in_turn(&[
             ("mtls", &|scene| relabelling_harms_nothing(scene, "mtls")),
             ("l7", &|scene| relabelling_harms_nothing(scene, "l7")),

@@ -1,7 +1,7 @@
 //! Peer chains, on plain sockets, while nodes and their addresses come and go.
 
 use rig::objects::{hostname, name};
-use rig::{Chart, Kind, Sandbox, pretend_running_on, until};
+use rig::{Chart, Kind, pretend_running_on, until};
 use serde_json::{Value, json};
 
 use crate::encryption::assert_all_mtls;
@@ -10,15 +10,7 @@ use crate::scene::{Nodes, SHORT_DRAIN, Scene, Setup, at_level, cluster, ip, name
 
 #[test]
 fn nodes_and_addresses_come_and_go() {
-    Sandbox::node_test(|sandbox| {
-        let scene = Scene::start(
-            sandbox,
-            &Setup {
-                istio: &[SHORT_DRAIN],
-                ..Setup::default()
-            },
-        );
-        scene.install_raymesh(&[]);
+    Scene::run_on(&Setup::with_istio(&[SHORT_DRAIN]), |scene| {
         scene.in_turn(&[
             ("any port at mtls", &|scene| {
                 any_port_is_reached_and_stays_so(scene, "mtls", "50051");

@@ -1,7 +1,7 @@
 //! Real Envoy judges raymesh's verdict on each policy of `policies.yaml`, and then the fixes that it advises.
 
 use rig::objects::{items, manifest, name, text, yaml};
-use rig::{Kind, Raymesh, Sandbox, until};
+use rig::{Kind, Raymesh, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
@@ -19,20 +19,12 @@ struct Trial<'a> {
 
 #[test]
 fn verdicts_and_fixes_hold_at_each_level() {
-    Sandbox::node_test(|sandbox| {
-        // Ray's open connections have to outlast every policy, so that only new ones are judged.
-        let istio = &[
-            "meshConfig.trustDomain=corp.example",
-            "meshConfig.defaultConfig.drainDuration=3600s",
-        ];
-        let scene = Scene::start(
-            sandbox,
-            &Setup {
-                istio,
-                ..Setup::default()
-            },
-        );
-        scene.install_raymesh(&[]);
+    // Ray's open connections have to outlast every policy, so that only new ones are judged.
+    let istio = &[
+        "meshConfig.trustDomain=corp.example",
+        "meshConfig.defaultConfig.drainDuration=3600s",
+    ];
+    Scene::run_on(&Setup::with_istio(istio), |scene| {
         scene.in_turn(&[
             ("mtls", &|scene| verdicts_and_fixes_hold(scene, "mtls")),
             ("l7", &|scene| verdicts_and_fixes_hold(scene, "l7")),

@@ -1,7 +1,7 @@
 //! Pods that are replaced, on a cluster whose DNS caches for 30 s.
 
 use rig::objects::{hostname, items, label, name, named};
-use rig::{Dns, Kind, Sandbox, eventually, until};
+use rig::{Dns, Kind, eventually, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
@@ -11,15 +11,11 @@ use crate::scene::{
 /// Each part's cluster has another name, so that no part finds the last one's answers in the cache.
 #[test]
 fn pods_are_replaced_behind_a_caching_dns() {
-    Sandbox::node_test(|sandbox| {
-        let scene = Scene::start(
-            sandbox,
-            &Setup {
-                dns: Dns::Cached,
-                ..Setup::default()
-            },
-        );
-        scene.install_raymesh(&[]);
+    let setup = Setup {
+        dns: Dns::Cached,
+        ..Setup::default()
+    };
+    Scene::run_on(&setup, |scene| {
         scene.in_turn(&[
             ("stable name", &a_stable_name_passes_through_five_workers),
             ("unique name", &a_unique_name_never_waits),

@@ -1,7 +1,7 @@
 //! What a running sidecar was admitted with stays: its connect retries, and its EnvoyFilter.
 
 use rig::objects::name;
-use rig::{Kind, Sandbox, until};
+use rig::{Kind, until};
 use serde_json::{Value, json};
 
 use crate::encryption::assert_all_mtls;
@@ -18,15 +18,7 @@ const RECLAIMED_PORT: &str = "8000";
 
 #[test]
 fn running_pods_keep_their_retries_and_their_filter() {
-    Sandbox::node_test(|sandbox| {
-        let scene = &Scene::start(
-            sandbox,
-            &Setup {
-                istio: &[SHORT_DRAIN],
-                ..Setup::default()
-            },
-        );
-        scene.install_raymesh(&[]);
+    Scene::run_on(&Setup::with_istio(&[SHORT_DRAIN]), |scene| {
         let nodes = &scene.launch(&cluster());
         let (head, worker) = (&nodes.head, &nodes.workers[0]);
         let _mirror = scene.start_check(worker, &["net.serve_mirror", RECLAIMED_PORT]);

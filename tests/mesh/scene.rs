@@ -44,6 +44,16 @@ impl Default for Setup {
     }
 }
 
+impl Setup {
+    /// The usual setup, with these arguments of `istioctl --set`.
+    pub fn with_istio(istio: &'static [&'static str]) -> Self {
+        Self {
+            istio,
+            ..Self::default()
+        }
+    }
+}
+
 pub struct Scene<'a> {
     pub node: Node<'a>,
     /// In `ml`, a namespace with sidecars.
@@ -59,8 +69,17 @@ impl<'a> Scene<'a> {
 
     /// The same, with these arguments of `helm --set`.
     pub fn run_with(values: &[&str], scenario: impl FnOnce(&Scene)) {
+        Self::install_and_run(&Setup::default(), values, scenario);
+    }
+
+    /// A scene of this setup, with raymesh installed.
+    pub fn run_on(setup: &Setup, scenario: impl FnOnce(&Scene)) {
+        Self::install_and_run(setup, &[], scenario);
+    }
+
+    fn install_and_run(setup: &Setup, values: &[&str], scenario: impl FnOnce(&Scene)) {
         Sandbox::node_test(|sandbox| {
-            let scene = Scene::start(sandbox, &Setup::default());
+            let scene = Scene::start(sandbox, setup);
             scene.install_raymesh(values);
             scenario(&scene);
         });
@@ -107,13 +126,7 @@ impl<'a> Scene<'a> {
     /// What `docs/walkthrough.md` starts from: Istio with its default sidecars, KubeRay, and raymesh's image.
     pub fn for_the_walkthrough(sandbox: &'a Sandbox) -> (Self, Terminal) {
         let istio = &["values.pilot.env.ENABLE_NATIVE_SIDECARS=true"];
-        let scene = Self::start(
-            sandbox,
-            &Setup {
-                istio,
-                ..Setup::default()
-            },
-        );
+        let scene = Self::start(sandbox, &Setup::with_istio(istio));
         Chart::import_image(&scene.node);
         let terminal = Terminal::on(&scene.node.plane);
         (scene, terminal)

@@ -1,6 +1,6 @@
 //! Training and serving on ports that nobody can pin, with peer chains and without.
 
-use rig::{Dns, Kind, Sandbox};
+use rig::{Dns, Kind};
 
 use crate::encryption::assert_all_mtls;
 use crate::scene::{
@@ -12,17 +12,13 @@ const JOBS: [&str; 3] = ["train.gloo", "train.ray_train", "train.serve_over_grpc
 /// The RayCluster has no annotation of raymesh's, and the DNS caches as a real cluster's does.
 #[test]
 fn an_unedited_cluster_works_at_mtls() {
-    Sandbox::node_test(|sandbox| {
-        let scene = Scene::start(
-            sandbox,
-            &Setup {
-                dns: Dns::Cached,
-                ..Setup::default()
-            },
-        );
-        scene.install_raymesh(&[]);
+    let setup = Setup {
+        dns: Dns::Cached,
+        ..Setup::default()
+    };
+    Scene::run_on(&setup, |scene| {
         scene.import_ray(RAY_WITH_TORCH);
-        works(&scene, "mtls");
+        works(scene, "mtls");
     });
 }
 

@@ -19,13 +19,7 @@ const PINNED_PORT: &str = "7000";
 
 /// Starts a scene with the raymesh that this tool holds.
 fn with_release<'a>(sandbox: &'a Sandbox, tool: &str, values: &[&str]) -> Scene<'a> {
-    let scene = Scene::start(
-        sandbox,
-        &Setup {
-            istio: &[SHORT_DRAIN],
-            ..Setup::default()
-        },
-    );
+    let scene = Scene::start(sandbox, &Setup::with_istio(&[SHORT_DRAIN]));
     Chart::import_binary(&scene.node, "released", &tools::program(tool, "raymesh"));
     let values = [&["replicas=1", "image.tag=released"], values].concat();
     Chart::install_from(&scene.node, &tools::file(tool, "source/deploy"), &values);

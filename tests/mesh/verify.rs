@@ -1,7 +1,7 @@
 //! `raymesh verify`, on healthy clusters and on broken ones.
 
 use rig::objects::{items, name, text};
-use rig::{Kind, Ran, Raymesh, Sandbox, eventually, until};
+use rig::{Kind, Ran, Raymesh, eventually, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
@@ -132,15 +132,7 @@ fn each_fault_is_named_at_mtls() {
 }
 
 fn each_fault_is_named(cluster: &Value) {
-    Sandbox::node_test(|sandbox| {
-        let scene = Scene::start(
-            sandbox,
-            &Setup {
-                istio: &[SHORT_DRAIN],
-                ..Setup::default()
-            },
-        );
-        scene.install_raymesh(&[]);
+    Scene::run_on(&Setup::with_istio(&[SHORT_DRAIN]), |scene| {
         let (plane, api) = (&scene.node.plane, &scene.api);
         let restart = || {
             plane.kubectl(&[
@@ -152,7 +144,7 @@ fn each_fault_is_named(cluster: &Value) {
             scene.nodes("demo", 1)
         };
         let mut nodes = scene.launch(cluster);
-        await_verdict(&scene, 0, "Verified");
+        await_verdict(scene, 0, "Verified");
 
         let hide = "{egress: [{hosts: [./*, ~ml/demo-mesh.ml.svc.cluster.local, istio-system/*, default/*]}]}";
         for (group, kind, spec, cause) in [
@@ -178,7 +170,7 @@ fn each_fault_is_named(cluster: &Value) {
             ("networking", "Sidecar", hide, "Sidecar ml/fault excludes"),
         ] {
             plane.apply("ml", &format!("{{apiVersion: {group}.istio.io/v1, kind: {kind}, metadata: {{name: fault}}, spec: {spec}}}"));
-            let table = await_verdict(&scene, 1, cause);
+            let table = await_verdict(scene, 1, cause);
             assert!(
                 kind != "PeerAuthentication" || !table.contains("refused"),
                 "{table}"
@@ -187,7 +179,7 @@ fn each_fault_is_named(cluster: &Value) {
             if kind != "PeerAuthentication" {
                 nodes = restart();
             }
-            await_verdict(&scene, 0, "Verified");
+            await_verdict(scene, 0, "Verified");
         }
 
         // istiod reads no object that is labelled for another revision, and raymesh keeps a label that others add.
@@ -196,14 +188,14 @@ fn each_fault_is_named(cluster: &Value) {
             "demo-mesh",
             &json!({"metadata": {"labels": {"istio.io/rev": "other"}}}),
         );
-        assert_fails_because(&scene, &nodes, "istiod ignores it");
+        assert_fails_because(scene, &nodes, "istiod ignores it");
         api.patch(
             Kind::ENVOY_FILTER,
             "demo-mesh",
             &json!({"metadata": {"labels": {"istio.io/rev": null}}}),
         );
         nodes = restart();
-        await_verdict(&scene, 0, "Verified");
+        await_verdict(scene, 0, "Verified");
 
         let eds = "PILOT_ENABLE_EDS_FOR_HEADLESS_SERVICES";
         plane.kubectl(&[
@@ -213,7 +205,7 @@ fn each_fault_is_named(cluster: &Value) {
             "--namespace=istio-system",
             &format!("{eds}=true"),
         ]);
-        assert_fails_because(&scene, &nodes, eds);
+        assert_fails_because(scene, &nodes, eds);
         let kubeconfig = plane.kubeconfig("admin");
         let doctor = || {
             Raymesh::run(
