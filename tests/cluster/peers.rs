@@ -212,6 +212,11 @@ fn fits_in_etcd(transport: &str, most: usize) {
         let status = until("the status", || api.get(Kind::RAY_MESH, &long), is_judged);
         let left_out = format!("RM064: Pods pod-{most:05}, pod-{:05} ", most + 1);
         assert!(text(&condition(&status, "Ready")["message"]).starts_with(&left_out));
+        let covered = condition(&status, "UnpinnedPortsCovered");
+        assert!(
+            text(&covered["message"]).starts_with("RM069: "),
+            "{covered}"
+        );
 
         // An edit has to fit too.
         api.delete(Kind::POD, "pod-00000");
