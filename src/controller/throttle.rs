@@ -14,7 +14,7 @@ use crate::cache::{Backoff, Key};
 /// The pause after a reconcile that wrote. It lets the cache see the writes before the next comparison. It does
 /// not grow with their number, because a new cluster's first nodes wait for the reconcile after the one that made
 /// its objects.
-const PAUSE_AFTER_WRITES: Duration = Duration::from_millis(600);
+const PAUSE_AFTER_WRITES: Duration = Duration::from_secs(1);
 
 /// The pause after a reconcile that wrote, per Pod. Each edit of the EnvoyFilter makes istiod push to every node.
 const PAUSE_PER_POD: Duration = Duration::from_millis(2);
