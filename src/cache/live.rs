@@ -20,6 +20,16 @@ use crate::model::kuberay::labels::{CLUSTER, NODE_TYPE};
 /// How long a read may take. KubeRay creates Pods one at a time, so a slow answer holds up every cluster.
 const DEADLINE: Duration = Duration::from_secs(2);
 
+/// A `resourceVersion` as a number, which grows with each write to the API server's storage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Revision(u64);
+
+impl Revision {
+    fn parse(resource_version: Option<&str>) -> Option<Self> {
+        resource_version?.parse().ok().map(Self)
+    }
+}
+
 /// Why an object cannot be read right now.
 #[derive(Debug, thiserror::Error)]
 pub enum Unavailable {
@@ -47,6 +57,10 @@ impl Raw {
             namespace: text(&self.metadata.namespace),
             name: text(&self.metadata.name),
         }
+    }
+
+    pub(super) fn revision(&self) -> Option<Revision> {
+        Revision::parse(self.metadata.resource_version.as_deref())
     }
 
     /// Returns `None` for an irrelevant object, and a placeholder for a RayCluster that cannot be decoded.
@@ -188,6 +202,18 @@ pub(super) async fn hostnames(
         .into_iter()
         .filter_map(|pod| pod.metadata.labels?.remove(HOSTNAME))
         .collect())
+}
+
+/// A revision that is no older than any Pod whose creation has returned. The list asks for one name,
+/// which no Pod can have, since any other consistent list reads every Pod of the namespace.
+pub(super) async fn revision(
+    client: &Client,
+    namespace: &str,
+) -> Result<Option<Revision>, Unavailable> {
+    let params = ListParams::default().fields("metadata.name=-");
+    let api: Api<Raw> = Api::namespaced_with(client.clone(), namespace, &Kind::Pod.resource());
+    let list = in_time(api.list_metadata(&params)).await?;
+    Ok(Revision::parse(list.metadata.resource_version.as_deref()))
 }
 
 /// Applies [`DEADLINE`] to a read. The read is boxed, since its large state would otherwise be part of every

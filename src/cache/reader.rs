@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use super::freshness::{Freshness, StaleKinds};
 use super::index::{Index, Key, Kind, Object};
 use super::live;
-use super::live::Unavailable;
+use super::live::{Revision, Unavailable};
 use super::released_hostnames::ReleasedHostnames;
 use crate::mesh::snapshot::{Settings, Snapshot, Source};
 use crate::model::istio::IstioKind;
@@ -26,6 +26,10 @@ const START_UP_TIMEOUT: Duration = Duration::from_secs(2);
 /// How often the cache is checked for an object that the controller is about to write.
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
+/// How long the watch on Pods gets to reach a revision. It never does if the last write was to another
+/// object, so this is kept to what a list of a few hundred Pods would take instead.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_millis(10);
+
 pub struct Reader {
     pub(super) index: RwLock<Index>,
     /// `None` if there is no API server, and the index holds every object.
@@ -33,6 +37,8 @@ pub struct Reader {
     /// The kinds that have not been listed yet.
     pub(super) unlisted: watch::Sender<BTreeSet<Kind>>,
     pub(super) released_hostnames: Mutex<ReleasedHostnames>,
+    /// The revision up to which the cache has every change to a Ray Pod, if that is known.
+    pub(super) pods_revision: watch::Sender<Option<Revision>>,
     pub(super) freshness: Mutex<Freshness>,
     pub settings: Arc<Settings>,
 }
@@ -47,6 +53,7 @@ impl Reader {
                 settings.dns_cache_seconds.into(),
             ))
             .into(),
+            pods_revision: watch::Sender::default(),
             freshness: Mutex::default(),
             settings,
         }
@@ -235,6 +242,21 @@ impl Reader {
                 tracing::warn!(meta.namespace, cluster = meta.name, %error, "cannot read the head");
             }
         }
+    }
+
+    /// Whether the cache is shown to have every Ray Pod whose creation has returned.
+    pub async fn has_every_pod(&self, namespace: &str) -> Result<bool, Unavailable> {
+        let Some(client) = &self.client else {
+            return Ok(true);
+        };
+        let Some(latest) = live::revision(client, namespace).await? else {
+            return Ok(false);
+        };
+        let mut cached = self.pods_revision.subscribe();
+        let caught_up = cached.wait_for(|cached| *cached >= Some(latest));
+        Ok(tokio::time::timeout(CATCH_UP_TIMEOUT, caught_up)
+            .await
+            .is_ok())
     }
 
     /// The host names that a cluster's Pods hold, by a consistent read. `among` narrows it to a few.

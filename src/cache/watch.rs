@@ -16,7 +16,7 @@ use super::backoff::Backoff;
 use super::cause::describe;
 use super::connect::reporting_watches;
 use super::index::{Key, Kind, Object};
-use super::live::Raw;
+use super::live::{Raw, Revision};
 use super::monitor::{monitor, read_version};
 use super::reader::Reader;
 
@@ -189,9 +189,11 @@ impl KindWatch<'_> {
             Event::InitDone => self.finish_list(true),
             Event::Apply(raw) => {
                 self.apply(&raw);
+                self.set_revision(raw.revision());
             }
             Event::Delete(raw) => {
                 self.set(&raw.key(), None);
+                self.set_revision(raw.revision());
             }
         }
         self.set_following(true);
@@ -206,6 +208,8 @@ impl KindWatch<'_> {
 
     fn start_list(&mut self) {
         self.set_following(false);
+        // A list is not in the order of the writes, and may be from a storage that was restored.
+        self.set_revision(None);
         self.listed = Some(HashSet::new());
     }
 
@@ -282,6 +286,12 @@ impl KindWatch<'_> {
             .freshness
             .lock()
             .set_broken(self.kind, is_broken, Instant::now());
+    }
+
+    fn set_revision(&self, revision: Option<Revision>) {
+        if self.kind == Kind::Pod {
+            self.reader.pods_revision.send_replace(revision);
+        }
     }
 
     fn set_following(&self, is_following: bool) {

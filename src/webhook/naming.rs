@@ -9,8 +9,8 @@ use crate::mesh::cluster::Hostname;
 use crate::mesh::names::{Naming, Sequence};
 use crate::model::kuberay::RayCluster;
 
-/// Up to this many Pods, the host names of all of them are listed from the API server. With more, that list
-/// would slow each admission in proportion to the number of Pods.
+/// Up to this many Pods, the host names of all of them are listed from the API server. With more, a list is
+/// avoided or narrowed, since it slows each admission in proportion to the Pods of the namespace.
 const FEW_PODS: usize = 64;
 
 /// How many names that are free in the cache are checked in one API read, lowest first. Several are checked
@@ -68,6 +68,11 @@ async fn lowest_free(
     cluster: &RayCluster,
     sequence: &Sequence,
 ) -> Result<Option<String>, Unavailable> {
+    let namespace = &cluster.meta.namespace;
+    let is_crowded = reader.index().count_ray_pods(namespace) > FEW_PODS;
+    if is_crowded && reader.has_every_pod(namespace).await? {
+        return Ok(free_in_cache(reader, cluster, sequence.stable(), 1).pop());
+    }
     if reader.index().pod_index(cluster).map_or(0, PodIndex::len) > FEW_PODS {
         let candidates = free_in_cache(reader, cluster, sequence.stable(), CANDIDATES);
         if !candidates.is_empty() {

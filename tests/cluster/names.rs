@@ -112,6 +112,29 @@ fn a_large_cluster_has_no_gap() {
     });
 }
 
+/// Such a list costs time for every Pod of the namespace, which would make a scale-up quadratic.
+#[test]
+fn a_large_cluster_grows_without_a_list_for_each_pod() {
+    Sandbox::test(|sandbox| {
+        let scene = Scene::start(sandbox, KubeRay::V1_8_UNINDEXED);
+        scene.api.create(Kind::RAY_CLUSTER, &cluster("large", 65));
+        pods(&scene.api, "large", 66);
+
+        let before = scene.plane.raymesh_requests().len();
+        scale(&scene.api, "large", 100);
+        assert_eq!(
+            hostnames(&pods(&scene.api, "large", 101)),
+            head_and_workers(100)
+        );
+        let mut lists = scene.plane.raymesh_requests().split_off(before);
+        lists.retain(|request| {
+            request.verb == "list" && request.resource == "pods" && request.name.is_empty()
+        });
+        // A write to any other object, just before a Pod's admission, still costs that Pod a list.
+        assert!(lists.len() < 35, "{} lists for 35 Pods", lists.len());
+    });
+}
+
 #[test]
 fn only_a_pod_without_an_index_costs_a_read() {
     reads_of_a_scale_up(KubeRay::V1_8_UNINDEXED, |reads| {

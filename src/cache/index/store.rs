@@ -202,6 +202,12 @@ impl Index {
             .get(&cluster.meta.name)
     }
 
+    pub fn count_ray_pods(&self, namespace: &str) -> usize {
+        self.namespaces
+            .get(namespace)
+            .map_or(0, |index| index.pods.len())
+    }
+
     pub fn pods(&self, cluster: &RayCluster) -> Vec<Arc<RayPod>> {
         let pods = self.pod_index(cluster).into_iter().flat_map(PodIndex::pods);
         pods.filter(|pod| pod.belongs_to(&cluster.meta.uid))

@@ -35,6 +35,8 @@ pub struct Request {
     pub verb: String,
     pub resource: String,
     pub namespace: String,
+    /// Empty for a list, unless it asks for one name.
+    pub name: String,
     pub received: Timestamp,
 }
 
@@ -324,6 +326,7 @@ impl<'a> ControlPlane<'a> {
                 verb: text(&event["verb"]),
                 resource: text(&event["objectRef"]["resource"]),
                 namespace: text(&event["objectRef"]["namespace"]),
+                name: text(&event["objectRef"]["name"]).to_owned(),
                 received: text(&event["requestReceivedTimestamp"]).parse().unwrap(),
             })
             .collect()
