@@ -4,6 +4,8 @@
 
 use tokio::runtime::{Builder, Runtime};
 
+use crate::webhook::LANE_WIDTH;
+
 /// The controller thread's nice value. Competing with the other threads, it gets a tenth of a busy core.
 const CONTROLLER_NICENESS: i32 = 10;
 
@@ -17,7 +19,11 @@ pub struct Threads {
 impl Threads {
     pub fn start() -> std::io::Result<Self> {
         Ok(Self {
-            admission: one_thread("admission").build()?,
+            // Without this cap, a burst in the lane starts threads faster than they fall idle, and the
+            // allocator keeps freed memory for each of them.
+            admission: one_thread("admission")
+                .max_blocking_threads(LANE_WIDTH)
+                .build()?,
             watches: one_thread("watches").build()?,
             controller: one_thread("controller")
                 .on_thread_start(lower_priority)

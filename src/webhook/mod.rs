@@ -21,4 +21,4 @@ pub use offline::PodsByCluster;
 pub use routes::router;
 pub use state::{Enforcement, Webhook};
 pub use validate::ExamineError;
-pub use wire::Manifest;
+pub use wire::{LANE_WIDTH, Manifest};

@@ -138,6 +138,9 @@ fn requests_that_wait_for_the_api_server_take_bounded_memory() {
                 std::thread::sleep(Duration::from_secs(3));
                 proxy.clear();
             });
+            // These are the main thread, one each for admission, the watches and the controller, and the lane's two.
+            let threads = replica.process.threads();
+            assert!(threads <= 6, "{route}: {threads} threads");
             let growth = replica.process.memory_mib("VmHWM") - before;
             assert!(growth < 96.0, "{route}: {growth} MiB");
         }

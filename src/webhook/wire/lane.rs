@@ -10,14 +10,14 @@ use std::task::ready;
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 
-/// How many requests compute at once. This bounds the number of threads.
-const WIDTH: usize = 2;
+/// How many requests compute at once. The runtime needs a spare thread for each.
+pub const LANE_WIDTH: usize = 2;
 
 pub struct Lane(Semaphore);
 
 impl Default for Lane {
     fn default() -> Self {
-        Self(Semaphore::new(WIDTH))
+        Self(Semaphore::new(LANE_WIDTH))
     }
 }
 
@@ -53,7 +53,7 @@ mod tests {
     async fn a_full_lane_holds_up_further_work_but_not_the_runtime() {
         let lane = Arc::new(Lane::default());
         let (mut releases, mut tasks) = (Vec::new(), Vec::new());
-        for _ in 0..WIDTH {
+        for _ in 0..LANE_WIDTH {
             let ((release, released), lane) = (mpsc::channel::<()>(), Arc::clone(&lane));
             releases.push(release);
             let work = async move { released.recv_timeout(Duration::from_mins(1)) };
@@ -82,7 +82,10 @@ mod tests {
         let mut waiting = pin!(lane.run(answered));
         assert_eq!(waiting.as_mut().now_or_never(), None);
 
-        let whole_lane = lane.0.try_acquire_many(WIDTH.try_into().unwrap()).unwrap();
+        let whole_lane = lane
+            .0
+            .try_acquire_many(LANE_WIDTH.try_into().unwrap())
+            .unwrap();
         answer.send(7).unwrap();
         assert_eq!(waiting.as_mut().now_or_never(), None);
         drop(whole_lane);

@@ -6,6 +6,6 @@ mod review;
 mod verdict;
 
 pub use body::{Budget, DecodedSize, SMALL};
-pub use lane::Lane;
+pub use lane::{LANE_WIDTH, Lane};
 pub use review::{DecodeError, Manifest, ObjectVersion, Operation, Request, Subject};
 pub use verdict::Verdict;

@@ -62,6 +62,11 @@ impl Process {
         kib.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
     }
 
+    pub fn threads(&self) -> usize {
+        let tasks = fs::read_dir(format!("/proc/{}/task", self.id()));
+        tasks.unwrap().count()
+    }
+
     /// User and system time so far, to a hundredth of a second.
     pub fn cpu_seconds(&self) -> f64 {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.id())).unwrap();
