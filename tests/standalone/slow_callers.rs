@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rig::{Http, Pki, Process, Raymesh, eventually};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -146,6 +146,7 @@ fn more_idle_callers_than_there_are_files_lock_nobody_out() {
         &["--tls-cert", &pki.cert, "--tls-key", &pki.key],
     );
     let admin = raymesh.admin_url.trim_start_matches("http://");
+    let started = Instant::now();
     let _idle = Vec::from_iter((0..CALLERS).map(|_| {
         (
             Caller::connect(&raymesh.webhook_url, &pki),
@@ -173,11 +174,10 @@ fn more_idle_callers_than_there_are_files_lock_nobody_out() {
         .unwrap()
         .count();
     assert!(open < 600, "{open} files are open");
-    assert_eq!(
-        raymesh.log().matches("too many connections").count(),
-        2,
-        "one for each port"
-    );
+    // Each port warns at most once a minute, and a busy machine takes longer than that to connect.
+    let warnings = raymesh.log().matches("too many connections").count() as u64;
+    let most = 2 * (1 + started.elapsed().as_secs() / 60);
+    assert!((2..=most).contains(&warnings), "{warnings} warnings");
 }
 
 #[test]
