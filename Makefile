@@ -18,7 +18,7 @@ EXTRA_MESH_TOOLS := ray-2.46.0 ray-boosting-2.61.0 redis-7.4.7 raymesh-3883d2d r
 # These are built from source, which takes minutes each. They are in the order in which .ci/run needs them.
 GO_TOOLS := $(KUBERAY) $(OLDER_KUBERAY) $(ISTIO)
 GO := go-1.26.3
-BENCH_TOOLS := $(DEMO_TOOLS) $(ISTIO_CRDS) $(GO) opa-1.22.4
+BENCH_TOOLS := $(DEMO_TOOLS) $(ISTIO_CRDS) $(HELM) $(GO) opa-1.22.4
 SHELLCHECK := shellcheck-0.11.0
 DENY := cargo-deny-0.19.0
 RUFF := ruff-0.16.9
@@ -63,7 +63,7 @@ test-faults:
 bench:
 	scripts/install-tools.sh $(BENCH_TOOLS)
 	$(IN_GO_PEER) build -o $(RAYMESH_TOOLS)/controller-runtime-peer/bin/peer
-	cargo bench --locked --bench bench -- $(or $(ONLY),admission size scale-up fleet)
+	cargo bench --locked --bench bench -- $(or $(ONLY),admission size scale-up fleet fairness)
 
 # What the mesh costs Ray and istiod. It needs root. ONLY=mesh or push runs one part.
 bench-mesh:

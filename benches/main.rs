@@ -7,6 +7,7 @@
 mod admission;
 mod capture;
 mod chart;
+mod fairness;
 mod figures;
 mod fleet;
 mod floor;
@@ -40,9 +41,10 @@ fn main() {
             "push" => Sandbox::part(part, true, push::run),
             "scale-up" => Sandbox::part(part, false, scale_up::run),
             "fleet" => Sandbox::part(part, false, fleet::run),
+            "fairness" => Sandbox::part(part, false, fairness::run),
             "mesh" => Sandbox::part(part, true, mesh::run),
             _ => panic!(
-                "there is no part {part}; try admission, size, scale-up, fleet, mesh or push"
+                "there is no part {part}; try admission, size, scale-up, fleet, fairness, mesh or push"
             ),
         }
     }

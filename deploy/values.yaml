@@ -80,6 +80,9 @@ envoyFilters: true
 podNetworks: []
 # How sidecars log the connections between Ray nodes: `text`, `json` or `"off"`, in quotes.
 peerAccessLog: text
+# Labels for the objects that raymesh makes for each cluster, such as `[team, cost-center=ml]`. A key alone takes its
+# value from the RayCluster, or else from its Namespace.
+objectLabels: []
 
 tls:
   # A `kubernetes.io/tls` Secret of yours. If it is empty, raymesh manages its own certificate.

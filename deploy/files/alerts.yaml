@@ -6,7 +6,7 @@ groups:
       - alert: RaymeshClusterNotReady
         expr: >-
           max by (namespace, name, reason) (max_over_time(
-          raymesh_cluster_not_ready{reason!~"Suspended|CacheStale|NoHead|HeadNotReady|NotAdopted"}[2m]))
+          raymesh_cluster_not_ready{reason!~"Suspended|Deleting|CacheStale|NoHead|HeadNotReady|NotAdopted"}[2m]))
         for: 10m
         labels: {severity: critical}
         annotations:
@@ -36,7 +36,7 @@ groups:
         expr: sum(rate(raymesh_admissions_total{outcome="postponed"}[5m])) > 0
         for: 10m
         labels: {severity: warning}
-        annotations: {summary: "raymesh is refusing Ray Pods for now: it cannot read the API server, or write an AuthorizationPolicy."}
+        annotations: {summary: "raymesh is refusing Ray Pods for now: it cannot read the API server, or write an object that a head needs."}
       - alert: RaymeshWritesFailing
         expr: sum(rate(raymesh_reconciles_total{outcome="failed"}[5m])) > 0
         for: 15m

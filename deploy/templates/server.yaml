@@ -74,6 +74,9 @@ spec:
             {{- with include "raymesh.selectorFlag" . }}
             - {{ printf "--namespace-selector=%s" . | quote }}
             {{- end }}
+            {{- with .Values.objectLabels }}
+            - {{ printf "--object-labels=%s" (join "," .) | quote }}
+            {{- end }}
             - --log-level={{ .Values.logLevel }}
             {{- if .Values.tls.secretName }}
             - --tls-cert=/tls/tls.crt

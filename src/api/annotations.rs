@@ -19,6 +19,10 @@ pub const ACCESS: &str = "raymesh.dev/access";
 pub const ALLOW: &str = "raymesh.dev/allow";
 pub const IGNORE: &str = "raymesh.dev/ignore";
 
+/// On each object that raymesh owns, the name and the uid of its RayCluster, as in `demo/1f0c…`. It
+/// outlives the owner reference, which a restore from a backup and an orphaning deletion both remove.
+pub const MADE_FOR: &str = "raymesh.dev/made-for";
+
 /// On a Service, asks the webhook to prove that it is called, by setting the value to
 /// [`PROBE_ANSWER`]. `raymesh doctor` sends such a Service as a dry run.
 pub const PROBE: &str = "raymesh.dev/probe";

@@ -89,6 +89,29 @@ impl Condition {
     }
 }
 
+/// An object that a quota or a policy keeps the controller from creating. It is stored as the reason
+/// of `Ready`, from which admission learns of it on every replica.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refused {
+    Service,
+    EnvoyFilter,
+}
+
+impl Refused {
+    pub fn read(ready: &Condition) -> Option<Self> {
+        [Self::Service, Self::EnvoyFilter]
+            .into_iter()
+            .find(|refused| refused.reason() == ready.reason)
+    }
+
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Service => "ServiceRefused",
+            Self::EnvoyFilter => "EnvoyFilterRefused",
+        }
+    }
+}
+
 impl Status {
     pub fn condition(&self, type_: &str) -> Option<&Condition> {
         self.conditions

@@ -5,6 +5,7 @@ use kube::{Api, Client};
 
 use super::index::{Index, Kind};
 use super::live::Raw;
+use crate::mesh::snapshot::Absence;
 use crate::model::k8s::Version;
 
 const PAGE_SIZE: u32 = 250;
@@ -43,7 +44,7 @@ pub async fn list_once(client: &Client, namespace: Option<&str>) -> kube::Result
         };
         match outcome {
             Err(kube::Error::Api(status)) if status.code == 404 && kind != Kind::Namespace => {
-                index.set_served(kind, false);
+                index.set_absence(kind, Some(Absence::NotInstalled));
             }
             Err(kube::Error::Api(status)) if status.code == 403 && kind != Kind::RayCluster => {
                 forbidden.push(kind);

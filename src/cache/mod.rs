@@ -17,7 +17,7 @@ pub use backoff::Backoff;
 pub use cause::describe;
 pub use connect::{client_config, connect, with_deadline};
 pub use freshness::StaleKinds;
-pub use index::{Index, Key, Kind, Object, PodIndex, StoredCluster};
+pub use index::{Index, Key, Kind, Object, PodIndex, Priority, StoredCluster};
 pub use list_once::{Listed, list_once};
 pub use live::Unavailable;
 pub use metrics::register_metrics;

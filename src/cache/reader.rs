@@ -127,17 +127,19 @@ impl Reader {
             .may_include(&key, hostname, Instant::now())
     }
 
-    /// Waits for the controller to write a cluster's AuthorizationPolicy. Returns false if that times out.
-    pub async fn await_access_policy(&self, cluster: &RayCluster, timeout: Duration) -> bool {
-        if self.client.is_none() {
-            return true;
-        }
-        let written = async {
-            while !self.index().has_access_policy(cluster) {
+    /// Whether a controller writes what the cache lacks.
+    pub fn has_controller(&self) -> bool {
+        self.client.is_some()
+    }
+
+    /// Waits until the cache passes a test. Returns false if that times out.
+    pub async fn await_index(&self, test: impl Fn(&Index) -> bool, timeout: Duration) -> bool {
+        let passed = async {
+            while !test(&self.index()) {
                 tokio::time::sleep(POLL_INTERVAL).await;
             }
         };
-        tokio::time::timeout(timeout, written).await.is_ok()
+        tokio::time::timeout(timeout, passed).await.is_ok()
     }
 
     /// Like [`Self::cluster`], but a RayCluster that files lack is guessed. One that an API server lacks is gone.

@@ -15,10 +15,11 @@ use tokio::sync::Semaphore;
 use super::backoff::Backoff;
 use super::cause::describe;
 use super::connect::reporting_watches;
-use super::index::{Key, Kind, Object};
+use super::index::{Key, Kind, Object, Priority};
 use super::live::{Raw, Revision};
 use super::monitor::{monitor, read_version};
 use super::reader::Reader;
+use crate::mesh::snapshot::Absence;
 
 /// The objects in one page of a list. Small pages keep the memory at start-up near that of the trimmed cache.
 const PAGE_SIZE: u32 = 50;
@@ -40,7 +41,7 @@ const WATCH_SECONDS: u32 = 90;
 const QUIET_SUCCESS: Duration = Duration::from_secs(3);
 
 /// Runs for ever. `touched` gets the RayClusters whose snapshots may have changed.
-pub async fn watch(reader: &Reader, touched: UnboundedSender<Key>) {
+pub async fn watch(reader: &Reader, touched: UnboundedSender<(Key, Priority)>) {
     let Some(client) = &reader.client else { return };
     // Read the Kubernetes version before any kind counts as listed, since the port budget depends on it.
     await_version(reader, client).await;
@@ -77,24 +78,24 @@ async fn await_version(reader: &Reader, client: &Client) {
     }
 }
 
-fn announce_all(reader: &Reader, touched: &UnboundedSender<Key>) {
+fn announce_all(reader: &Reader, touched: &UnboundedSender<(Key, Priority)>) {
     // The controller starts only once the cache is filled, and then reconciles every cluster anyway.
     if reader.is_filled() {
         let clusters = reader.index().keys(Kind::RayCluster);
-        announce(touched, clusters);
+        announce(touched, clusters, Priority::Normal);
     }
 }
 
-fn announce(touched: &UnboundedSender<Key>, clusters: Vec<Key>) {
+fn announce(touched: &UnboundedSender<(Key, Priority)>, clusters: Vec<Key>, priority: Priority) {
     for cluster in clusters {
-        _ = touched.unbounded_send(cluster);
+        _ = touched.unbounded_send((cluster, priority));
     }
 }
 
 struct KindWatch<'a> {
     reader: &'a Reader,
     kind: Kind,
-    touched: &'a UnboundedSender<Key>,
+    touched: &'a UnboundedSender<(Key, Priority)>,
     first_lists: &'a Semaphore,
     /// The keys that the list in progress has returned so far, or `None` if no list is in progress.
     listed: Option<HashSet<Key>>,
@@ -115,13 +116,15 @@ impl KindWatch<'_> {
         let api = Api::<Raw>::all_with(client, &self.kind.resource());
         let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
         loop {
-            self.follow(watcher(api.clone(), config.clone()), &mut backoff)
-                .await;
+            let events = watcher(api.clone(), config.clone());
+            let Some(absence) = self.follow(events, &mut backoff).await else {
+                continue;
+            };
             if self.reader.index().serves(self.kind) {
-                tracing::info!(kind = %self.kind, "this kind is not installed, or may not be read; waiting for it");
+                tracing::info!(kind = %self.kind, ?absence, "this kind cannot be listed; waiting for it");
             }
             self.start_list();
-            self.finish_list(false);
+            self.finish_list(Some(absence));
             tokio::time::sleep(backoff.record_failure().delay).await;
         }
     }
@@ -131,10 +134,10 @@ impl KindWatch<'_> {
         &mut self,
         events: impl Stream<Item = watcher::Result<Event<Raw>>>,
         backoff: &mut Backoff,
-    ) {
+    ) -> Option<Absence> {
         let mut events = pin!(events);
-        while let Some(event) = self.next(&mut events, backoff).await {
-            match event {
+        loop {
+            match self.next(&mut events, backoff).await? {
                 Ok(event) => {
                     // `Init` does not prove success: every attempt emits it before sending a request.
                     if !matches!(event, Event::Init) {
@@ -144,8 +147,8 @@ impl KindWatch<'_> {
                 }
                 Err(error) => {
                     self.set_following(false);
-                    if self.is_not_served(&error) {
-                        return;
+                    if let Some(absence) = self.absence(&error) {
+                        return Some(absence);
                     }
                     let retry = backoff.record_failure();
                     if retry.should_log && !is_expiry(&error) {
@@ -186,7 +189,7 @@ impl KindWatch<'_> {
                 self.listed.get_or_insert_default().insert(raw.key());
                 return;
             }
-            Event::InitDone => self.finish_list(true),
+            Event::InitDone => self.finish_list(None),
             Event::Apply(raw) => {
                 self.apply(&raw);
                 self.set_revision(raw.revision());
@@ -214,17 +217,18 @@ impl KindWatch<'_> {
     }
 
     /// Ends a list, and removes the objects that were deleted while the watch was broken.
-    fn finish_list(&mut self, is_served: bool) {
+    fn finish_list(&mut self, absence: Option<Absence>) {
         let listed = self.listed.take().unwrap_or_default();
         let known = self.reader.index().keys(self.kind);
         for key in known.iter().filter(|key| !listed.contains(key)) {
             self.set(key, None);
         }
-        let is_news = self.reader.index.write().set_served(self.kind, is_served);
+        let is_news = self.reader.index.write().set_absence(self.kind, absence);
         if is_news {
             announce_all(self.reader, self.touched);
         }
-        self.set_broken(false);
+        // A kind that may not be read stays stale, for the metric and its alert.
+        self.set_broken(absence == Some(Absence::Forbidden));
         self.reader
             .unlisted
             .send_if_modified(|kinds| kinds.remove(&self.kind));
@@ -242,7 +246,7 @@ impl KindWatch<'_> {
                 .reader
                 .index()
                 .affected_by(key, &change, &self.reader.settings);
-            announce(self.touched, affected);
+            announce(self.touched, affected, change.priority());
         }
     }
 
@@ -265,19 +269,21 @@ impl KindWatch<'_> {
     /// Whether the error means that the kind is not installed, or is Istio's and forbidden, which must not
     /// keep raymesh unready. A 403 counts only for a kind that was never read: an API server that is starting
     /// refuses everybody, and that must not empty the cache.
-    fn is_not_served(&self, error: &watcher::Error) -> bool {
+    fn absence(&self, error: &watcher::Error) -> Option<Absence> {
         use watcher::Error::{InitialListFailed, WatchStartFailed};
         let (InitialListFailed(kube::Error::Api(status))
         | WatchStartFailed(kube::Error::Api(status))) = error
         else {
-            return false;
+            return None;
         };
         let was_never_read = self.reader.unlisted.borrow().contains(&self.kind)
             || !self.reader.index().serves(self.kind);
         match status.code {
-            404 => true,
-            403 => matches!(self.kind, Kind::Istio(_)) && was_never_read,
-            _ => false,
+            404 => Some(Absence::NotInstalled),
+            403 if matches!(self.kind, Kind::Istio(_)) && was_never_read => {
+                Some(Absence::Forbidden)
+            }
+            _ => None,
         }
     }
 

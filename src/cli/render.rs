@@ -95,10 +95,8 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
 /// Returns the objects that raymesh would create. The status shows only the level, since the rest is about Pods that do not exist yet.
 fn created(cluster: &RayCluster, desired: Desired) -> Vec<Change> {
     let raymesh = desired.status.map(|status| {
-        OwnedObject::raymesh(
-            cluster,
-            json!({"level": status.level, "levelReason": status.level_reason}),
-        )
+        let status = json!({"level": status.level, "levelReason": status.level_reason});
+        OwnedObject::raymesh(cluster, status, &desired.labels)
     });
     let objects = raymesh
         .into_iter()

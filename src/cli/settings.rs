@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clap::{ArgAction, Args, FromArgMatches};
 use ipnet::IpNet;
 
-use crate::api::{Access, AccessLog, Choice, Level, Principal};
+use crate::api::{Access, AccessLog, Choice, Level, ObjectLabel, Principal};
 use crate::mesh::snapshot::{ClusterDomain, NativeSidecars, Settings};
 use crate::model::k8s::LabelSelector;
 
@@ -82,6 +82,15 @@ pub struct SettingFlags {
     /// Work only in namespaces with these labels, as in team=ml. Give the webhook configurations the same selector [default: all]
     #[arg(long, env = "RAYMESH_NAMESPACE_SELECTOR", value_name = "SELECTOR")]
     namespace_selector: Option<LabelSelector>,
+
+    /// Labels for each object that raymesh makes. A key alone takes its value from the RayCluster, or else its Namespace
+    #[arg(
+        long,
+        env = "RAYMESH_OBJECT_LABELS",
+        value_name = "KEY[=VALUE],…",
+        value_delimiter = ','
+    )]
+    object_labels: Vec<ObjectLabel>,
 }
 
 impl SettingFlags {
@@ -125,6 +134,7 @@ impl SettingFlags {
             peer_access_log: self.peer_access_log,
             excluded_namespaces: self.excluded_namespaces,
             namespace_selector: self.namespace_selector.unwrap_or_default(),
+            object_labels: self.object_labels,
         }))
     }
 }

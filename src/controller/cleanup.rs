@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use kube::Client;
 
-use super::diff::diff;
-use super::writes::{Failure, Subject, Write};
+use super::pass::diff;
+use super::writes::{Failure, Write};
 use crate::api::Condition;
 use crate::cache::{Index, Kind, StoredCluster};
 use crate::mesh::objects::{OwnedRef, StoredObject};
@@ -44,23 +44,20 @@ pub async fn clean_up(
 
     let mut failures = Vec::new();
     for write in writes {
-        failures.extend(write.send(client, &stored.cluster).await.err());
+        failures.extend(write.send(client, meta).await.err());
     }
     failures
 }
 
 fn farewell(message: String) -> Write {
-    Write::Event(
-        Subject::RayCluster,
-        Condition {
-            type_: Condition::READY.to_owned(),
-            status: "False".to_owned(),
-            reason: "Uninstalled".to_owned(),
-            message,
-            last_transition_time: String::new(),
-            observed_generation: None,
-        },
-    )
+    Write::Event(Condition {
+        type_: Condition::READY.to_owned(),
+        status: "False".to_owned(),
+        reason: "Uninstalled".to_owned(),
+        message,
+        last_transition_time: String::new(),
+        observed_generation: None,
+    })
 }
 
 /// Removes a Pod's IP from a VirtualService's hosts, since the IP will be reassigned to an unrelated Pod.

@@ -8,7 +8,7 @@ use prometheus::proto::MetricFamily;
 use prometheus::{IntCounterVec, IntGauge, IntGaugeVec, Registry, opts};
 
 use super::lease::Leadership;
-use super::reconcile::ReconcileResult;
+use super::schedule::Outcome;
 use crate::api::{Choice, Condition, Level};
 use crate::cache::{Key, Kind, Reader};
 
@@ -54,17 +54,13 @@ impl Metrics {
         Ok(Self { reconciles, leader })
     }
 
-    pub(super) fn count(&self, outcome: &ReconcileResult) {
-        let label = match outcome {
-            ReconcileResult {
-                failure: Some(_), ..
-            }
-            | ReconcileResult {
-                is_interrupted: true,
-                ..
-            } => "failed",
-            ReconcileResult { writes: 0, .. } => "settled",
-            ReconcileResult { .. } => "wrote",
+    pub(super) fn count(&self, outcome: &Outcome) {
+        let label = if outcome.failure.is_some() || outcome.is_interrupted {
+            "failed"
+        } else if outcome.writes == 0 {
+            "settled"
+        } else {
+            "wrote"
         };
         self.reconciles.with_label_values(&[label]).inc();
     }

@@ -3,17 +3,19 @@
 //! Every replica watches the cluster, and only the one that holds the Lease writes.
 
 mod cleanup;
-mod diff;
+mod disputes;
 mod lease;
 mod metrics;
-mod observed;
-mod queue;
+mod pass;
+mod quota;
 mod reconcile;
-mod status;
-mod throttle;
+mod run;
+mod schedule;
+#[cfg(test)]
+mod tests;
 mod writes;
 
 pub use cleanup::clean_up;
 pub use lease::{Identity, Leadership, lead};
 pub use metrics::Metrics;
-pub use queue::Controller;
+pub use run::Controller;

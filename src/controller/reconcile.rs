@@ -1,141 +1,167 @@
-//! One reconcile of one cluster: compare what is with what should be, and write only the difference.
+//! One reconcile of one cluster: it sends the writes of a [`Pass`], and reports how they ended.
 
-use std::sync::Arc;
+use std::time::Instant;
 
+use futures::future::join_all;
 use k8s_openapi::jiff::Timestamp;
-use kube::Client;
+use kube::api::{DynamicObject, ListParams};
+use kube::{Api, Client};
 use serde_json::json;
 
-use super::diff::diff;
+use super::disputes::{Cause, Disputes};
 use super::lease::Leadership;
-use super::observed::Observed;
-use super::status;
-use super::status::StoredStatus;
+use super::pass::{Change, Faults, Observed, Pass, diff};
+use super::quota::Quotas;
+use super::schedule::{Outcome, Throttle};
 use super::writes::{Failure, Write};
-use crate::cache::{Kind, StaleKinds};
-use crate::mesh::cluster::{self, ServicePatch};
-use crate::mesh::objects::{OwnedObject, OwnedRef, StoredObject};
-use crate::mesh::snapshot::{Ownership, Settings, Snapshot, mesh_service_name};
-use crate::model::kuberay::RayCluster;
+use crate::api::Refused;
+use crate::cache::{Key, Kind, Reader};
+use crate::mesh::objects::OwnedRef;
+use crate::mesh::snapshot::{Ownership, Snapshot, mesh_service_name};
+use crate::model::k8s::Meta;
 
 pub struct Reconcile<'a> {
     pub client: &'a Client,
+    pub reader: &'a Reader,
     pub leadership: &'a Leadership,
-    pub settings: &'a Arc<Settings>,
-    pub stale: StaleKinds,
-    /// Whether the last reconcile of this cluster failed.
-    pub is_retry: bool,
-    pub may_wake: bool,
-}
-
-#[derive(Default)]
-pub struct ReconcileResult {
-    pub writes: u32,
-    pub pods: usize,
-    /// The first write that failed.
-    pub failure: Option<Failure>,
-    /// Whether KubeRay has yet to notice that the webhook is back.
-    pub is_waiting: bool,
-    /// Whether writes were left out, because the Lease may be another replica's.
-    pub is_interrupted: bool,
+    pub quotas: &'a Quotas,
 }
 
 impl Reconcile<'_> {
-    pub async fn run(&self, observed: Observed) -> ReconcileResult {
-        let Observed {
-            stored,
-            snapshot,
-            owned_refs,
-            raymesh,
-            previous_status,
-        } = observed;
-        let cluster = &stored.cluster;
-        let mut result = ReconcileResult {
-            pods: snapshot.pods.len(),
-            is_waiting: stored.is_waiting_for_us,
-            ..ReconcileResult::default()
+    pub async fn run(
+        &self,
+        key: &Key,
+        throttle: &mut Throttle,
+        disputes: &mut Disputes,
+    ) -> Outcome {
+        // Take the copy in a separate statement, so that the index's lock is released before planning.
+        let observed = Observed::take(&self.reader.index(), key, &self.reader.settings);
+        let Some(observed) = observed else {
+            return self.delete_orphaned_status(key).await;
         };
-        let wake = if self.may_wake {
-            wake_kuberay(&snapshot)
+        let cluster = observed.stored.cluster.clone();
+        let mut outcome = Outcome {
+            pods: observed.snapshot.pods.len(),
+            is_waiting: observed.stored.is_waiting_for_us,
+            ..Outcome::default()
+        };
+        let now = Instant::now();
+        let wake = if outcome.is_waiting && throttle.may_wake(now) {
+            wake_kuberay(&observed.snapshot)
         } else {
             None
         };
-        let mut desired = cluster::desired(snapshot, self.settings);
+        let Pass {
+            mut changes,
+            status,
+        } = Pass::plan(observed, &self.reader.settings, &self.reader.stale_kinds());
+        disputes.hold_back(&mut changes, now);
+        if !changes.is_empty() && !self.may_write(&mut outcome).await {
+            return outcome;
+        }
 
-        let mut writes = desired
-            .objects
-            .map(|objects| object_writes(cluster, &objects, &owned_refs))
-            .unwrap_or_default();
-        // With stale Pods nothing is updated or deleted, since another replica may have written newer addresses.
-        if self.stale.contains(Kind::Pod) {
-            writes.retain(|write| matches!(write, Write::Create { .. }));
+        // The writes are concurrent, so that a slow one does not keep a new node out of the EnvoyFilter.
+        let sent = join_all(
+            changes
+                .iter()
+                .map(|change| self.change(change, &cluster.meta, disputes)),
+        )
+        .await;
+        let mut faults = Faults {
+            is_retry: throttle.is_failing(),
+            ..Faults::default()
+        };
+        for (change, result) in changes.iter().zip(sent) {
+            match result {
+                Ok(cause) => disputes.record(change, cause, Instant::now()),
+                Err(failure) => faults.failures.push((failure, change.creates())),
+            }
         }
-        for ServicePatch { name, ops } in desired.service_patches {
-            writes.push(Write::Patch {
-                kind: Kind::Service,
-                name,
-                ops,
-            });
-        }
-        self.send(writes, cluster, &mut result).await;
+        faults.dispute = disputes.harmful().map(|cause| cause.message.clone());
+        outcome.writes = changes.len();
+        outcome.failure = faults
+            .failures
+            .first()
+            .map(|(failure, _)| failure.to_string());
+        outcome.next_dispute = disputes.next_look(now);
 
-        // A first failure is most often a race with the cache, so only a repeated one reaches the status.
-        if result.failure.is_none() || self.is_retry {
-            if let (Some(status), Some(failure)) = (&mut desired.status, &result.failure) {
-                status.record_write_failure(&failure.to_string());
-            }
-            if let Some(status) = &mut desired.status
-                && !self.stale.is_empty()
-            {
-                status.record_stale_cache(&self.stale.to_string());
-            }
-            let current = StoredStatus {
-                raymesh: raymesh.as_ref(),
-                status: previous_status.as_ref(),
-                condition: stored.condition.as_ref(),
-                generation: stored.generation,
-            };
-            let now = Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-            self.send(
-                status::writes(cluster, desired.status, &current, &now),
-                cluster,
-                &mut result,
-            )
-            .await;
+        let time = Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+        for write in status.writes(&faults, &time).into_iter().chain(wake) {
+            self.send(&write, &cluster.meta, &mut outcome).await;
         }
-        self.send(wake, cluster, &mut result).await;
-        result
+        outcome
     }
 
-    async fn send(
+    /// Makes one change, and returns what undoes it, if that has just been found.
+    async fn change(
         &self,
-        writes: impl IntoIterator<Item = Write>,
-        cluster: &RayCluster,
-        result: &mut ReconcileResult,
-    ) {
-        for write in writes {
-            if result.is_interrupted || !self.leadership.may_write().await {
-                result.is_interrupted = true;
-                return;
-            }
-            result.writes += 1;
-            if let Err(failure) = write.send(self.client, cluster).await {
-                result.failure.get_or_insert(failure);
-            }
+        change: &Change,
+        cluster: &Meta,
+        disputes: &Disputes,
+    ) -> Result<Option<Cause>, Failure> {
+        if change.creates() == Some(Refused::Service) {
+            let service = Key::new(&cluster.namespace, &change.target.1);
+            let claim = self.quotas.claim(self.client, self.reader, service).await;
+            claim.map_err(|cause| change.write.failure(cause, true))?;
+        }
+        let by_client = if disputes.needs_cause(change) {
+            self.find_cause(change, &cluster.namespace).await
+        } else {
+            None
+        };
+        let stored = change.write.send(self.client, cluster).await?;
+        if stored.is_null() {
+            return Ok(by_client);
+        }
+        Ok(Cause::at_admission(change, &stored).or(by_client))
+    }
+
+    /// Reads an object, since the cache has only its hash. The read is a list, which the chart already allows.
+    async fn find_cause(&self, change: &Change, namespace: &str) -> Option<Cause> {
+        let (kind, name) = &change.target;
+        let api =
+            Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &kind.resource());
+        let params = ListParams::default().fields(&format!("metadata.name={name}"));
+        let stored = api.list(&params).await.ok()?.items.pop();
+        Some(Cause::of_client(
+            change,
+            stored.map(|stored| json!(stored)).as_ref(),
+        ))
+    }
+
+    /// Deletes a `RayMesh` that has neither a cluster nor an owner, as after `--cascade=orphan`. The cluster's
+    /// other objects stay for its orphaned Pods.
+    async fn delete_orphaned_status(&self, key: &Key) -> Outcome {
+        let mut outcome = Outcome::default();
+        let owned_ref = OwnedRef::of_status(&key.name);
+        let orphan = {
+            let index = self.reader.index();
+            let is_gone = index.cluster(&key.namespace, &key.name).is_none();
+            let stored = index.stored(&key.namespace, &owned_ref);
+            stored.filter(|stored| is_gone && stored.meta.controller().is_none())
+        };
+        if let Some(orphan) = &orphan
+            && let Some(write) = diff(&orphan.meta, &owned_ref, None, Some(orphan))
+        {
+            self.send(&write, &orphan.meta, &mut outcome).await;
+        }
+        outcome
+    }
+
+    async fn send(&self, write: &Write, cluster: &Meta, outcome: &mut Outcome) {
+        if !self.may_write(outcome).await {
+            return;
+        }
+        outcome.writes += 1;
+        if let Err(failure) = write.send(self.client, cluster).await {
+            outcome.failure.get_or_insert(failure.to_string());
         }
     }
-}
 
-fn object_writes(
-    cluster: &RayCluster,
-    wanted: &[OwnedObject],
-    owned_refs: &[(OwnedRef, Option<StoredObject>)],
-) -> Vec<Write> {
-    let write_for = |(owned_ref, current): &(OwnedRef, Option<StoredObject>)| {
-        let wanted = wanted.iter().find(|object| object.owned_ref == *owned_ref);
-        diff(&cluster.meta, owned_ref, wanted, current.as_ref())
-    };
-    owned_refs.iter().filter_map(write_for).collect()
+    async fn may_write(&self, outcome: &mut Outcome) -> bool {
+        outcome.is_interrupted = outcome.is_interrupted || !self.leadership.may_write().await;
+        !outcome.is_interrupted
+    }
 }
 
 /// Makes KubeRay try again at once, by a write to a Service that its RayCluster controls. After failed

@@ -6,13 +6,13 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
 use kube::runtime::events::{Event, EventType, Recorder};
 use kube::{Api, Client};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::api::Condition;
 use crate::api::labels::MANAGER;
 use crate::cache::{self, Kind};
-use crate::model::k8s::JsonPatch;
-use crate::model::kuberay::RayCluster;
+use crate::model::k8s::{JsonPatch, Meta};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 
@@ -45,18 +45,11 @@ pub enum Write {
     },
     /// Sets our condition on the RayCluster, or takes it off.
     Condition(Option<Condition>),
-    /// Records an Event that repeats a condition.
-    Event(Subject, Condition),
-    /// Makes a write to the `RayMesh`, and then records an Event on it. The two go together because the
-    /// Event needs the object's uid, which is not known before the object is created.
+    /// Records an Event on the RayCluster that repeats a condition.
+    Event(Condition),
+    /// Makes a write, and then records an Event on the object that it wrote. The two go together because
+    /// the Event needs the object's uid, and must not tell of a status that was never stored.
     WithEvent(Box<Self>, Condition),
-}
-
-/// The object that an Event is about. `kubectl describe` finds an object's Events by its uid.
-#[derive(Debug)]
-pub enum Subject {
-    RayCluster,
-    RayMesh { uid: String },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -64,9 +57,23 @@ pub enum Subject {
 pub struct Failure {
     what: String,
     cause: String,
+    /// Whether the request was judged and rejected, as opposed to lost, late or in conflict with another.
+    pub is_refusal: bool,
 }
 
 impl Write {
+    pub fn is_creation(&self) -> bool {
+        matches!(self, Self::Create { .. })
+    }
+
+    pub fn failure(&self, cause: String, is_refusal: bool) -> Failure {
+        Failure {
+            what: self.describe(),
+            cause,
+            is_refusal,
+        }
+    }
+
     fn describe(&self) -> String {
         match self {
             Self::Create { kind, name, .. } => format!("create {kind} {name}"),
@@ -80,27 +87,32 @@ impl Write {
         }
     }
 
-    pub async fn send(self, client: &Client, cluster: &RayCluster) -> Result<(), Failure> {
-        let what = self.describe();
+    /// Makes the write in the namespace of a RayCluster. Returns the object as it was stored, or `null`.
+    pub async fn send(&self, client: &Client, cluster: &Meta) -> Result<Value, Failure> {
         tracing::debug!(
-            cluster.meta.namespace,
-            cluster = cluster.meta.name,
-            what,
+            cluster.namespace,
+            cluster = cluster.name,
+            what = self.describe(),
             "writing"
         );
-        let cause = match tokio::time::timeout(DEADLINE, self.request(client, cluster)).await {
-            Ok(Ok(_)) => return Ok(()),
-            Ok(Err(error)) => cache::describe(&error),
-            Err(elapsed) => elapsed.to_string(),
-        };
-        Err(Failure { what, cause })
+        match tokio::time::timeout(DEADLINE, self.request(client, cluster)).await {
+            Ok(Ok(stored)) => Ok(json!(stored)),
+            Ok(Err(error)) => Err(self.failure(cache::describe(&error), is_refusal(&error))),
+            Err(elapsed) => Err(self.failure(elapsed.to_string(), false)),
+        }
     }
 
-    /// Returns the uid of the object, if it was created or patched.
-    async fn request(self, client: &Client, cluster: &RayCluster) -> kube::Result<Option<String>> {
-        let meta = &cluster.meta;
+    async fn request(
+        &self,
+        client: &Client,
+        cluster: &Meta,
+    ) -> kube::Result<Option<DynamicObject>> {
         let api = |kind: Kind| {
-            Api::<DynamicObject>::namespaced_with(client.clone(), &meta.namespace, &kind.resource())
+            Api::<DynamicObject>::namespaced_with(
+                client.clone(),
+                &cluster.namespace,
+                &kind.resource(),
+            )
         };
         let as_raymesh = PatchParams {
             field_manager: Some(MANAGER.to_owned()),
@@ -112,22 +124,18 @@ impl Write {
                     field_manager: Some(MANAGER.to_owned()),
                     ..PostParams::default()
                 };
-                let object = serde_json::from_value(manifest).map_err(kube::Error::SerdeError)?;
-                Ok(api(kind).create(&params, &object).await?.metadata.uid)
+                let object =
+                    DynamicObject::deserialize(manifest).map_err(kube::Error::SerdeError)?;
+                api(*kind).create(&params, &object).await.map(Some)
             }
             Self::Patch { kind, name, ops } => {
-                let patch = Patch::Json::<()>(ops.into_patch());
-                Ok(api(kind)
-                    .patch_metadata(&name, &as_raymesh, &patch)
-                    .await?
-                    .metadata
-                    .uid)
+                let patch = Patch::Json::<()>(ops.clone().into_patch());
+                api(*kind).patch(name, &as_raymesh, &patch).await.map(Some)
             }
-            Self::Merge { kind, name, change } => Ok(api(kind)
-                .patch_metadata(&name, &as_raymesh, &Patch::Merge(change))
-                .await?
-                .metadata
-                .uid),
+            Self::Merge { kind, name, change } => api(*kind)
+                .patch(name, &as_raymesh, &Patch::Merge(change))
+                .await
+                .map(Some),
             Self::Delete {
                 kind,
                 name,
@@ -135,56 +143,71 @@ impl Write {
                 resource_version,
             } => {
                 let params = DeleteParams::default().preconditions(Preconditions {
-                    uid: Some(uid),
-                    resource_version: Some(resource_version),
+                    uid: Some(uid.clone()),
+                    resource_version: Some(resource_version.clone()),
                 });
-                api(kind).delete_opt(&name, &params).await.map(|_| None)
+                api(*kind).delete_opt(name, &params).await.map(|_| None)
             }
-            // Server-side apply merges conditions by type. A merge patch would wipe KubeRay's.
+            // Server-side apply merges conditions by type, whereas a merge patch would wipe KubeRay's. An
+            // empty list takes ours off. An empty status would become `null` if ours is all that it holds,
+            // which the API server refuses.
             Self::Condition(condition) => {
-                let status = match condition {
-                    Some(condition) => json!({"conditions": [condition]}),
-                    None => json!({}),
-                };
+                let status = json!({"conditions": condition.as_slice()});
                 let manifest =
                     json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "status": status});
                 let params = PatchParams::apply(MANAGER).force();
-                Ok(api(Kind::RayCluster)
-                    .patch_status(&meta.name, &params, &Patch::Apply(manifest))
-                    .await?
-                    .metadata
-                    .uid)
+                let clusters = api(Kind::RayCluster);
+                clusters
+                    .patch_status(&cluster.name, &params, &Patch::Apply(manifest))
+                    .await?;
+                Ok(None)
             }
-            Self::Event(subject, condition) => record(client, cluster, subject, condition)
-                .await
-                .map(|()| None),
+            Self::Event(condition) => {
+                record(client, cluster, Kind::RayCluster, &cluster.uid, condition).await?;
+                Ok(None)
+            }
             Self::WithEvent(write, condition) => {
-                let uid = Box::pin(write.request(client, cluster)).await?;
-                if let Some(uid) = uid.clone() {
-                    record(client, cluster, Subject::RayMesh { uid }, condition).await?;
+                let stored = Box::pin(write.request(client, cluster)).await?;
+                if matches!(**write, Self::Condition(_)) {
+                    let (ready, reason) = (condition.is_true(), &condition.reason);
+                    tracing::info!(
+                        cluster.namespace,
+                        cluster = cluster.name,
+                        ready,
+                        reason,
+                        "readiness changed"
+                    );
+                    record(client, cluster, Kind::RayCluster, &cluster.uid, condition).await?;
+                } else if let Some(uid) = stored.and_then(|stored| stored.metadata.uid) {
+                    record(client, cluster, Kind::RayMesh, &uid, condition).await?;
                 }
-                Ok(uid)
+                Ok(None)
             }
         }
     }
 }
 
+/// A quota answers 403, a policy 403 or 422, and a webhook 400 unless it chooses another code.
+fn is_refusal(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if [400, 403, 422].contains(&status.code))
+}
+
+/// Records an Event on the object of this kind that has the cluster's name. `kubectl describe` finds an
+/// object's Events by its uid.
 async fn record(
     client: &Client,
-    cluster: &RayCluster,
-    subject: Subject,
-    condition: Condition,
+    cluster: &Meta,
+    kind: Kind,
+    uid: &str,
+    condition: &Condition,
 ) -> kube::Result<()> {
-    let (resource, uid) = match subject {
-        Subject::RayCluster => (Kind::RayCluster.resource(), cluster.meta.uid.clone()),
-        Subject::RayMesh { uid } => (Kind::RayMesh.resource(), uid),
-    };
+    let resource = kind.resource();
     let subject = ObjectReference {
         api_version: Some(resource.api_version),
         kind: Some(resource.kind),
-        namespace: Some(cluster.meta.namespace.clone()),
-        name: Some(cluster.meta.name.clone()),
-        uid: Some(uid),
+        namespace: Some(cluster.namespace.clone()),
+        name: Some(cluster.name.clone()),
+        uid: Some(uid.to_owned()),
         ..ObjectReference::default()
     };
     let type_ = if condition.is_true() {
@@ -192,12 +215,11 @@ async fn record(
     } else {
         EventType::Warning
     };
-    let mut note = condition.message;
-    note.truncate(note.floor_char_boundary(MAX_NOTE));
+    let note = &condition.message[..condition.message.floor_char_boundary(MAX_NOTE)];
     let event = Event {
         type_,
-        reason: condition.reason,
-        note: Some(note),
+        reason: condition.reason.clone(),
+        note: Some(note.to_owned()),
         action: "Reconcile".to_owned(),
         secondary: None,
     };

@@ -1,13 +1,13 @@
 //! The admission webhook: it answers each review with a verdict. It reads from the cluster, and
 //! never writes to it.
 
-mod access_policy;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod metrics;
 mod mutate;
 mod naming;
 mod offline;
+mod prerequisites;
 mod routes;
 mod state;
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::state::Webhook;
 use super::wire::{DecodeError, ObjectVersion, Operation, Request, Subject, Verdict};
-use super::{access_policy, naming, unreadable};
+use super::{naming, prerequisites, unreadable};
 use crate::api::{Level, annotations, labels};
 use crate::cache::{Key, Unavailable};
 use crate::mesh::cluster::checks;
@@ -94,15 +94,15 @@ async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Verdict, Mutate
         // Guess the spec from the Pod, to decide whether raymesh would patch the Pod.
         cluster = Arc::new(guess().with_meta(cluster.meta.clone()));
     }
-    let plan = webhook.plan_for(cluster, &incoming).await?;
+    let mut plan = webhook.plan_for(Arc::clone(&cluster), &incoming).await?;
     if place.kind == NodeKind::Head
         && unreadable_field.is_none()
-        && !access_policy::await_policy(webhook, &plan).await
+        && webhook.prerequisites.wait(&webhook.reader, &plan).await
     {
-        return Ok(Verdict::Postponed(format!(
-            "the head waits for AuthorizationPolicy {}",
-            plan.names.service
-        )));
+        plan = webhook.plan_for(cluster, &incoming).await?;
+        if let Some(reason) = prerequisites::reason_to_postpone(&webhook.reader, &plan) {
+            return Ok(Verdict::Postponed(reason));
+        }
     }
     if !plan.manages(incoming.data_plane(&plan)) {
         return Ok(Verdict::Unchanged);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use prometheus::Registry;
 
 use super::metrics::Metrics;
+use super::prerequisites::Prerequisites;
 use crate::cache::{Index, Reader, Unavailable};
 use crate::mesh::cluster::IncomingPod;
 use crate::mesh::mode::Plan;
@@ -16,6 +17,7 @@ pub struct Webhook {
     pub reader: Arc<Reader>,
     pub(super) enforcement: Enforcement,
     pub(super) metrics: Metrics,
+    pub(super) prerequisites: Prerequisites,
 }
 
 /// What becomes of an object with an error.
@@ -37,6 +39,7 @@ impl Webhook {
             reader,
             enforcement,
             metrics: Metrics::register(registry)?,
+            prerequisites: Prerequisites::default(),
         })
     }
 

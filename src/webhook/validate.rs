@@ -236,13 +236,6 @@ async fn service(
             &service,
         )));
     }
-    if let Some(stored) = webhook
-        .reader
-        .index()
-        .service(&service.metadata.namespace, &service.metadata.name)
-    {
-        service.metadata.remember_controller(&stored.metadata);
-    }
     clusters.retain(|cluster| {
         cluster.unreadable_field.is_none()
             && Ownership::of(&service.metadata, &cluster.meta) != Ownership::Predecessor

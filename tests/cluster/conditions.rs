@@ -1,11 +1,11 @@
 //! A true condition is a promise: no cluster is Ready beside traffic that skips the sidecar.
 
 use rig::objects::name;
-use rig::{Api, Kind, Sandbox, eventually, until};
+use rig::{Api, Kind, Sandbox, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
-    Scene, at_level, await_coverage, await_finding, await_pass, await_reason, cluster, existing,
+    Scene, at_level, await_coverage, await_finding, await_pass, await_reason, cluster,
     finding_codes, run_pods, with_sidecars,
 };
 
@@ -205,7 +205,6 @@ fn each_state_of_a_cluster_has_its_reason() {
             ("istio-system", &in_the_root_namespace),
             ("plain", &at_plain),
             ("ambient", &in_ambient),
-            ("refused", &with_a_refused_write),
         ]);
     });
 }
@@ -281,56 +280,4 @@ fn in_ambient(api: &Api) {
         api.get(Kind::RAY_MESH, "example")["status"]["level"],
         "plain"
     );
-}
-
-/// An admission policy of the platform's refuses EnvoyFilters in this namespace, and is then lifted.
-fn with_a_refused_write(api: &Api) {
-    const POLICIES: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies";
-    const BINDINGS: &str =
-        "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
-    const MESSAGE: &str = "EnvoyFilters are not allowed here";
-
-    let rule = json!({
-        "apiGroups": ["networking.istio.io"],
-        "apiVersions": ["*"],
-        "resources": ["envoyfilters"],
-        "operations": ["CREATE"],
-    });
-    let policy = json!({
-        "matchConstraints": {"resourceRules": [rule]},
-        "validations": [{"expression": format!("request.namespace != '{}'", api.namespace), "message": MESSAGE}],
-    });
-    let binding = json!({"policyName": "no-filters", "validationActions": ["Deny"]});
-    for (path, spec) in [(POLICIES, policy), (BINDINGS, binding)] {
-        let object = json!({"metadata": {"name": "no-filters"}, "spec": spec});
-        api.request("POST", path, "application/json", &object.to_string())
-            .unwrap();
-    }
-    let probe = json!({
-        "apiVersion": "networking.istio.io/v1alpha3",
-        "kind": "EnvoyFilter",
-        "metadata": {"name": "probe"},
-        "spec": {},
-    });
-    eventually("the policy to be in force", || {
-        match api.call("POST", Kind::ENVOY_FILTER, "?dryRun=All", &probe) {
-            Err(error) if error.contains(MESSAGE) => Ok(()),
-            other => Err(format!("{other:?}")),
-        }
-    });
-
-    api.create(Kind::RAY_CLUSTER, &with_sidecars(cluster("example", 0)));
-    run_pods(api, "example", 1);
-    assert!(await_reason(api, "example", "WriteFailed").contains(MESSAGE));
-    assert!(await_coverage(api, "example", "WriteFailed").contains(MESSAGE));
-
-    api.request(
-        "DELETE",
-        &format!("{BINDINGS}/no-filters"),
-        "application/json",
-        "",
-    )
-    .unwrap();
-    existing(api, Kind::ENVOY_FILTER, "example-mesh");
-    await_reason(api, "example", "InPlace");
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rig::objects::{items, text, yaml};
+use rig::objects::{condition, items, text, yaml};
 use rig::{Api, Kind, Raymesh, Sandbox, until};
 use serde_json::{Value, json};
 
@@ -191,6 +191,37 @@ fn uninstall_takes_the_head_address_away_and_nothing_else() {
         assert_eq!(uninstalled.status, 0, "{uninstalled:?}");
         assert_eq!(others(), before);
         assert_eq!(spec(), expected);
+    });
+}
+
+/// KubeRay writes no status for a cluster that it finds invalid, so raymesh's condition is the whole status.
+#[test]
+fn the_condition_comes_off_a_cluster_that_kuberay_finds_invalid() {
+    Sandbox::test(|sandbox| {
+        let mut scene = Scene::with_istio(sandbox, &[]);
+        let namespaces = [scene.plane.mesh_namespace("leaving"), scene.api.clone()];
+        let ours = |api: &Api| {
+            condition(&api.get(Kind::RAY_CLUSTER, "example"), "raymesh.dev/Ready").clone()
+        };
+        for api in &namespaces {
+            api.create(
+                Kind::RAY_CLUSTER,
+                &ignored_by_kuberay(cluster("example", 0)),
+            );
+            until("the condition", || ours(api), Value::is_object);
+        }
+        let [leaving, staying] = &namespaces;
+        let leaves = json!({"metadata": {"labels": {"istio-injection": null}}});
+        leaving.patch(Kind::NAMESPACE, "leaving", &leaves);
+        until("it to come off", || ours(leaving), Value::is_null);
+
+        scene.replicas.clear();
+        let uninstalled = Raymesh::run(
+            &["uninstall", "--kubeconfig", &as_the_hook(sandbox, &scene)],
+            b"",
+        );
+        assert_eq!(uninstalled.status, 0, "{uninstalled:?}");
+        assert_eq!(ours(staying), Value::Null);
     });
 }
 

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use crate::scene::{
     Scene, at_level, await_pass, await_reason, cluster, controlled_by, existing,
-    ignored_by_kuberay, peer_authentication, run_pods, with_sidecars,
+    ignored_by_kuberay, peer_authentication, ready_cluster, with_sidecars,
 };
 
 /// One object of each kind that raymesh owns for the cluster `example`.
-const OWNED: [(Kind, &str); 6] = [
+pub const OWNED: [(Kind, &str); 6] = [
     (Kind::SERVICE, "example-mesh"),
     (Kind::DESTINATION_RULE, "example-mesh"),
     (Kind::VIRTUAL_SERVICE, "example-mesh"),
@@ -22,14 +22,6 @@ const OWNED: [(Kind, &str); 6] = [
 
 fn our_labels() -> Value {
     json!({"app.kubernetes.io/managed-by": "raymesh", "ray.io/cluster": "example"})
-}
-
-/// Starts the cluster `example`, and returns it as stored once it is Ready.
-fn ready_cluster(api: &Api) -> Value {
-    let stored = api.create(Kind::RAY_CLUSTER, &with_sidecars(cluster("example", 0)));
-    run_pods(api, "example", 1);
-    await_reason(api, "example", "InPlace");
-    stored
 }
 
 #[test]
@@ -58,7 +50,7 @@ fn our_objects_keep_what_others_add_and_follow_the_clusters_uid() {
 }
 
 fn a_labelled_policy_is_still_judged(api: &Api) {
-    let stored = ready_cluster(api);
+    let stored = ready_cluster(api, 0);
     let labelled = json!({"name": "labelled", "labels": our_labels()});
     // raymesh makes no PeerAuthentication, so even its own name and owner do not make one its own.
     let owned = json!({"name": "example-mesh", "ownerReferences": [controlled_by(&stored)]});
@@ -95,7 +87,7 @@ fn a_labelled_service_is_left_alone(api: &Api) {
 }
 
 fn a_copy_of_our_rule_is_the_users(api: &Api, keeps_the_owner: bool) {
-    let stored = ready_cluster(api);
+    let stored = ready_cluster(api, 0);
     let mut copy = existing(api, Kind::DESTINATION_RULE, "example-mesh");
     copy["metadata"] = json!({"name": "copy", "labels": copy["metadata"]["labels"]});
     if keeps_the_owner {
@@ -115,7 +107,7 @@ fn a_copy_of_our_rule_is_the_users(api: &Api, keeps_the_owner: bool) {
 }
 
 fn another_clusters_service_is_not_patched(api: &Api) {
-    let stored = ready_cluster(api);
+    let stored = ready_cluster(api, 0);
     let other = api.create(Kind::RAY_CLUSTER, &ignored_by_kuberay(cluster("other", 0)));
     for (name, owner) in [("theirs", &other), ("ours", &stored)] {
         let service = json!({
@@ -131,7 +123,7 @@ fn another_clusters_service_is_not_patched(api: &Api) {
 }
 
 fn the_additions_of_others_survive_an_update(api: &Api) {
-    let stored = ready_cluster(api);
+    let stored = ready_cluster(api, 0);
     let account = api.get(Kind::SERVICE_ACCOUNT, "default")["metadata"]["uid"].take();
     let second_owner =
         json!({"apiVersion": "v1", "kind": "ServiceAccount", "name": "default", "uid": account});

@@ -244,6 +244,18 @@ pub fn run_pods(api: &Api, cluster: &str, count: usize) -> Vec<Value> {
     pods
 }
 
+/// Starts the cluster `example` with sidecars, and returns it as stored once it is Ready.
+#[track_caller]
+pub fn ready_cluster(api: &Api, workers: u32) -> Value {
+    let stored = api.create(
+        Kind::RAY_CLUSTER,
+        &with_sidecars(cluster("example", workers)),
+    );
+    run_pods(api, "example", workers as usize + 1);
+    await_reason(api, "example", "InPlace");
+    stored
+}
+
 /// Whether raymesh has patched this Pod.
 pub fn is_stamped(pod: &Value) -> bool {
     pod["metadata"]["annotations"]["raymesh.dev/stamp"].is_string()
@@ -304,6 +316,16 @@ pub fn peers(api: &Api, cluster: &str) -> Vec<String> {
     let mut patches = items(&filter["spec"]["configPatches"]).to_vec();
     patches.retain(|patch| patch["match"]["listener"]["name"] == "virtualOutbound");
     rig::envoy::peer_addresses(&patches.into())
+}
+
+/// Waits until the EnvoyFilter of the cluster `example` holds this many addresses.
+#[track_caller]
+pub fn await_peers(api: &Api, count: usize) {
+    until(
+        "the peers",
+        || peers(api, "example"),
+        |peers| peers.len() == count,
+    );
 }
 
 /// The codes of the findings in a cluster's RayMesh, in their order there.

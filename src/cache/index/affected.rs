@@ -10,11 +10,28 @@ use crate::model::istio::{HostRule, waypoint};
 use crate::model::k8s::Map;
 use crate::model::kuberay::{Operator, RayCluster};
 
+/// How soon a cluster needs the controller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    Normal,
+    /// A node is cut off until it is in its cluster's EnvoyFilter, and Ray gives it 17 s.
+    NewNode,
+}
+
+impl Change {
+    pub fn priority(&self) -> Priority {
+        match self {
+            Self::NewNode(_) => Priority::NewNode,
+            _ => Priority::Normal,
+        }
+    }
+}
+
 impl Index {
     /// `key` is that of the object that changed. A cluster may be named more than once.
     pub fn affected_by(&self, key: &Key, change: &Change, settings: &Settings) -> Vec<Key> {
         match change {
-            Change::Clusters(names) => names
+            Change::Clusters(names) | Change::NewNode(names) => names
                 .iter()
                 .map(|name| Key::new(&key.namespace, name))
                 .collect(),
@@ -84,9 +101,9 @@ impl Index {
     fn affected_by_entry(&self, key: &Key, entry: &IstioEntry, settings: &Settings) -> Vec<Key> {
         // An object that raymesh owns affects only its own cluster.
         if let Some(owner) = &entry.cluster
-            && !entry.has_lost_its_controller()
+            && !entry.has_no_controller()
         {
-            return vec![Key::new(&key.namespace, &owner.name)];
+            return vec![Key::new(&key.namespace, owner)];
         }
         let has_its_name =
             |cluster: &RayCluster| rule_names(&cluster.meta.name).contains(&key.name);

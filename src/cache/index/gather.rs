@@ -2,13 +2,15 @@
 //!
 //! This runs under the cache's lock, so it selects objects and copies pointers, and leaves planning to the caller.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::istio_entry::{IstioEntry, Policy};
 use super::kind::{Key, Kind};
 use super::store::Index;
-use crate::mesh::snapshot::{HttpPorts, PodSummary, Settings, Snapshot};
+use crate::api::Refused;
+use crate::mesh::objects::OwnedRef;
+use crate::mesh::snapshot::{Absence, HttpPorts, PodSummary, Settings, Snapshot};
 use crate::model::istio::{IstioKind, Policies, waypoint};
 use crate::model::kuberay::{Operator, RayCluster};
 
@@ -46,7 +48,7 @@ impl Index {
                 self.namespaces.get(namespace)?.services.get(name).cloned()
             }),
             http_ports: self.http_ports_in(namespace),
-            policies: self.policies_for(namespace, &operators, settings),
+            policies: self.policies_for(cluster, &operators, settings),
             reclaimed_ports: self
                 .istio_entries_of(cluster)
                 .filter_map(IstioEntry::patched_ports)
@@ -54,15 +56,36 @@ impl Index {
             operators,
             unlisted_operators,
             has_access_policy: self.has_access_policy(cluster),
+            has_envoy_filter: self
+                .istio_entries_of(cluster)
+                .any(IstioEntry::is_envoy_filter),
             has_istio_rules: self
                 .istio_entries_of(cluster)
                 .any(|entry| !entry.is_authorization_policy()),
             kubernetes: self.kubernetes,
-            lacks_envoy_filters: !self.serves(Kind::Istio(IstioKind::EnvoyFilter)),
-            lacks_authorization_policies: !self.serves(Kind::Istio(IstioKind::AuthorizationPolicy)),
-            lacks_service_entries: !self.serves(Kind::Istio(IstioKind::ServiceEntry)),
+            absent_kinds: self.absent_istio_kinds(),
+            refused: self.refused(cluster),
             cluster: Arc::clone(cluster),
         }
+    }
+
+    fn absent_istio_kinds(&self) -> BTreeMap<IstioKind, Absence> {
+        let of_istio = |(&kind, &absence)| match kind {
+            Kind::Istio(kind) => Some((kind, absence)),
+            _ => None,
+        };
+        self.absent.iter().filter_map(of_istio).collect()
+    }
+
+    /// The object that the cluster's condition says is refused, unless it has since been created.
+    pub fn refused(&self, cluster: &RayCluster) -> Option<Refused> {
+        let meta = &cluster.meta;
+        let stored = self.cluster(&meta.namespace, &meta.name)?;
+        let refused = Refused::read(stored.condition.as_ref()?)?;
+        let exists = self
+            .stored(&meta.namespace, &OwnedRef::of_refused(refused, &meta.name))
+            .is_some();
+        (stored.cluster.meta.uid == meta.uid && !exists).then_some(refused)
     }
 
     fn http_ports_in(&self, namespace: &str) -> Arc<HttpPorts> {
@@ -73,13 +96,14 @@ impl Index {
         }
     }
 
-    /// The users' policies that may affect a namespace, or the calls of these operators to it.
+    /// The users' policies that may affect a cluster's namespace, or the calls of these operators to it.
     fn policies_for(
         &self,
-        namespace: &str,
+        cluster: &RayCluster,
         operators: &[Arc<Operator>],
         settings: &Settings,
     ) -> Policies {
+        let namespace = cluster.meta.namespace.as_str();
         let of_operators = operators.iter().map(|operator| operator.namespace.as_str());
         let namespaces = of_operators
             .chain([namespace, &settings.istio_namespace])
@@ -88,7 +112,7 @@ impl Index {
             root_namespace: settings.istio_namespace.clone(),
             ..Policies::default()
         };
-        for policy in self.users_policies(&namespaces) {
+        for policy in self.users_policies(&namespaces, cluster) {
             match policy {
                 Policy::PeerAuthentication(policy) => {
                     policies.peer_authentications.push(Arc::clone(policy));
@@ -121,7 +145,7 @@ impl Index {
 
     /// The user's policies in these namespaces, plus every VirtualService, since only that kind applies from
     /// any namespace.
-    fn users_policies(&self, namespaces: &BTreeSet<&str>) -> Vec<&Policy> {
+    fn users_policies(&self, namespaces: &BTreeSet<&str>, cluster: &RayCluster) -> Vec<&Policy> {
         let mut found = Vec::new();
         for (&kind, entries) in &self.istio {
             if kind == IstioKind::VirtualService {
@@ -135,21 +159,20 @@ impl Index {
         }
         let users = found
             .into_iter()
-            .filter(|(key, entry)| !self.is_raymeshs(key, entry));
+            .filter(|(key, entry)| !self.is_raymeshs(key, entry, cluster));
         users
             .filter_map(|(_, entry)| entry.policy.as_ref())
             .collect()
     }
 
     /// Whether an object belongs to a RayCluster, so that the controller restores it or it is deleted with
-    /// the cluster.
-    fn is_raymeshs(&self, key: &Key, entry: &IstioEntry) -> bool {
+    /// the cluster. `planned` counts as a RayCluster, since the cache lacks one that is being applied.
+    fn is_raymeshs(&self, key: &Key, entry: &IstioEntry, planned: &RayCluster) -> bool {
         let Some(owner) = &entry.cluster else {
             return false;
         };
-        !entry.has_lost_its_controller()
-            || self
-                .cluster(&key.namespace, &owner.name)
-                .is_some_and(|stored| stored.cluster.meta.uid == owner.uid)
+        !entry.has_no_controller()
+            || (planned.meta.namespace == key.namespace && planned.meta.name == *owner)
+            || self.cluster(&key.namespace, owner).is_some()
     }
 }

@@ -6,10 +6,11 @@ use serde::Deserialize;
 
 use super::http_ports::ExportedHttpPorts;
 use crate::mesh::objects::{OwnedKind, OwnedRef, StoredObject};
+use crate::mesh::snapshot::orphan_of;
 use crate::model::istio::{
     Authorization, HostRule, IstioKind, OutboundFilter, PeerAuthentication, SidecarResource,
 };
-use crate::model::k8s::{Map, Meta, Owner, PortSet};
+use crate::model::k8s::{Map, Meta, PortSet};
 use crate::model::kuberay;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,9 +21,9 @@ pub struct IstioEntry {
     pub listeners: Option<ExportedHttpPorts>,
     /// Set if the object has a kind and a name that an object of raymesh's could have.
     pub stored: Option<Box<StoredObject>>,
-    /// The RayCluster that controls the object, or did until an edit removed the owner reference. It is set
-    /// only if the object has a kind and a name that raymesh uses for that cluster.
-    pub cluster: Option<Owner>,
+    /// The name of the RayCluster that controls the object, or that it is an orphan of. It is set only if
+    /// the object has a kind and a name that raymesh uses for that cluster.
+    pub cluster: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -96,11 +97,12 @@ impl IstioEntry {
             kind,
             name: meta.name.clone(),
         };
-        let cluster = kuberay::controller_of(&meta)
-            .filter(|owner| {
-                owner.kind == "RayCluster" && OwnedRef::all_of(&owner.name).contains(&owned_ref)
-            })
-            .cloned();
+        let controller = kuberay::controller_of(&meta).filter(|owner| owner.kind == "RayCluster");
+        let cluster = controller
+            .map(|owner| owner.name.as_str())
+            .or(orphan_of(&meta))
+            .filter(|cluster| OwnedRef::all_of(cluster).contains(&owned_ref))
+            .map(str::to_owned);
         let stored = StoredObject::new(kind, meta, &serde_json::from_str(json)?);
         Ok(Self {
             policy,
@@ -110,18 +112,13 @@ impl IstioEntry {
         })
     }
 
-    /// Keeps the owner from an `earlier` version of the object, if an edit has removed the owner reference.
-    pub fn remember_controller(&mut self, earlier: &Self) {
-        if let (Some(stored), Some(earlier_stored)) = (&mut self.stored, &earlier.stored) {
-            stored.meta.remember_controller(&earlier_stored.meta);
-            if stored.meta.removed_controller.is_some() {
-                self.cluster.clone_from(&earlier.cluster);
-            }
-        }
-    }
-
     pub fn is_authorization_policy(&self) -> bool {
         matches!(self.policy, Some(Policy::Authorization(_)))
+    }
+
+    /// An EnvoyFilter is the only owned kind that may say nothing as a policy.
+    pub fn is_envoy_filter(&self) -> bool {
+        matches!(self.policy, None | Some(Policy::OutboundFilter(_)))
     }
 
     /// The ports on whose wildcard listeners an EnvoyFilter adds a chain.
@@ -132,9 +129,9 @@ impl IstioEntry {
         }
     }
 
-    pub fn has_lost_its_controller(&self) -> bool {
+    pub fn has_no_controller(&self) -> bool {
         self.stored
             .as_ref()
-            .is_some_and(|stored| stored.meta.removed_controller.is_some())
+            .is_some_and(|stored| stored.meta.controller().is_none())
     }
 }

@@ -11,6 +11,7 @@ mod pods;
 mod store;
 mod stored_cluster;
 
+pub use affected::Priority;
 pub use kind::{Key, Kind, Object};
 pub use pods::PodIndex;
 pub use store::Index;

@@ -184,13 +184,8 @@ impl NamespaceIndex {
     pub fn set_service(
         &mut self,
         name: &str,
-        mut new: Option<Arc<Service>>,
+        new: Option<Arc<Service>>,
     ) -> Option<Versions<Arc<Service>>> {
-        if let (Some(old), Some(new)) = (self.services.get(name), &mut new) {
-            Arc::make_mut(new)
-                .metadata
-                .remember_controller(&old.metadata);
-        }
         let [old, new] = put(&mut self.services, name, new)?;
         if let Some(label) = old.as_deref().and_then(indexed_label) {
             self.service_index(label).remove(label, name);

@@ -2,7 +2,7 @@
 //!
 //! It is filled either by watches or from files.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::http_ports::{ExportedHttpPorts, HttpPortIndex};
@@ -11,11 +11,12 @@ use super::kind::{Key, Kind, Object, StoredMesh};
 use super::namespace::{ByName, NamespaceIndex, Versions, put};
 use super::pods::PodIndex;
 use super::stored_cluster::StoredCluster;
+use crate::api::labels::{MANAGED_BY, MANAGER};
 use crate::mesh::objects::{OwnedRef, StoredObject};
-use crate::mesh::snapshot::{Ownership, RayPod, Source};
+use crate::mesh::snapshot::{Absence, Ownership, RayPod, Source};
 use crate::model::istio::{HostRule, IstioKind};
 use crate::model::k8s::{Meta, Service, Version};
-use crate::model::kuberay::{Operator, OperatorLabel, RayCluster};
+use crate::model::kuberay::{self, Operator, OperatorLabel, RayCluster};
 
 #[derive(Clone, Debug, Default)]
 pub struct Index {
@@ -25,7 +26,7 @@ pub struct Index {
     pub istio: BTreeMap<IstioKind, BTreeMap<Key, IstioEntry>>,
     pub(super) http_ports: HttpPortIndex,
     /// The kinds that the API server does not serve, or that raymesh may not read.
-    unserved: BTreeSet<Kind>,
+    pub(super) absent: BTreeMap<Kind, Absence>,
     pub kubernetes: Option<Version>,
     pub source: Source,
 }
@@ -35,6 +36,8 @@ pub struct Index {
 pub enum Change {
     /// The named clusters in the object's namespace changed, or their Pods or their status did.
     Clusters(Vec<String>),
+    /// The same, where a Pod has got an address, which the other nodes cannot call yet.
+    NewNode(Vec<String>),
     Namespace,
     /// A RayJob or a RayService.
     Owner,
@@ -102,17 +105,13 @@ impl Index {
         changed
     }
 
-    /// Records whether a kind is served, and returns whether that changed.
-    pub fn set_served(&mut self, kind: Kind, is_served: bool) -> bool {
-        if is_served {
-            self.unserved.remove(&kind)
-        } else {
-            self.unserved.insert(kind)
-        }
+    /// Records why a kind cannot be listed, or that it can. Returns whether that changed.
+    pub fn set_absence(&mut self, kind: Kind, absence: Option<Absence>) -> bool {
+        put(&mut self.absent, &kind, absence).is_some()
     }
 
     pub fn serves(&self, kind: Kind) -> bool {
-        !self.unserved.contains(&kind)
+        !self.absent.contains_key(&kind)
     }
 
     pub fn set_operator(
@@ -124,16 +123,8 @@ impl Index {
         put(&mut self.operators, &(label, key.clone()), operator).map(Change::Operator)
     }
 
-    fn set_istio(
-        &mut self,
-        kind: IstioKind,
-        key: &Key,
-        mut new: Option<IstioEntry>,
-    ) -> Option<Change> {
+    fn set_istio(&mut self, kind: IstioKind, key: &Key, new: Option<IstioEntry>) -> Option<Change> {
         let entries = self.istio.entry(kind).or_default();
-        if let (Some(old), Some(new)) = (entries.get(key), &mut new) {
-            new.remember_controller(old);
-        }
         let [old, new] = put(entries, key, new)?;
         let listeners = [&old, &new].map(|entry| entry.as_ref()?.listeners.clone());
         let changed = self.replace_http_ports(listeners);
@@ -284,6 +275,23 @@ impl Index {
             .filter(move |entry| entry.stored.as_deref().is_some_and(is_owned))
     }
 
+    /// How many Services a namespace has, and how many more KubeRay is still to make there.
+    pub fn service_demand(&self, namespace: &str) -> (usize, usize) {
+        let Some(entries) = self.namespaces.get(namespace) else {
+            return (0, 0);
+        };
+        let clusters = entries
+            .clusters
+            .values()
+            .map(|stored| stored.cluster.as_ref());
+        let others = entries.services.values().map(AsRef::as_ref);
+        let others = others.filter(|service| service.metadata.label(MANAGED_BY) != Some(MANAGER));
+        (
+            entries.services.len(),
+            kuberay::services_to_come(clusters, others),
+        )
+    }
+
     pub fn operators(&self) -> Vec<Arc<Operator>> {
         self.operators.values().cloned().collect()
     }
@@ -334,7 +342,17 @@ fn set_in(
     match (kind, object) {
         (_, Some(Object::Namespace(meta))) => set_meta(Some(meta)),
         (Kind::Namespace, None) => set_meta(None),
-        (_, Some(Object::Pod(pod))) => Some(Change::Clusters(entries.set_pod(name, Some(pod)))),
+        (_, Some(Object::Pod(pod))) => {
+            let had_address = entries
+                .pods
+                .get(name)
+                .is_some_and(|old| old.addresses == pod.addresses);
+            if had_address || pod.addresses.is_empty() {
+                Some(Change::Clusters(entries.set_pod(name, Some(pod))))
+            } else {
+                Some(Change::NewNode(entries.set_pod(name, Some(pod))))
+            }
+        }
         (Kind::Pod, None) => Some(Change::Clusters(entries.set_pod(name, None))),
         (_, Some(Object::RayCluster(cluster))) => {
             entries.set_cluster(name, Some(cluster)).then(itself)

@@ -90,7 +90,7 @@ fn fresh_status(index: &Index, stored: &StoredCluster, settings: &Arc<Settings>)
     Some(desired.into_status(&History::default()))
 }
 
-/// Returns the end of the sentence that reports a cluster, or `None` if it is Ready, suspended or outside the mesh.
+/// Returns the end of the sentence that reports a cluster, or `None` if it is Ready, stopped or outside the mesh.
 ///
 /// `written` is the RayCluster's condition. It counts too, since only the controller knows whether its writes succeeded.
 fn why_not_ready(status: Option<&Status>, written: Option<&Condition>) -> Option<String> {
@@ -100,7 +100,7 @@ fn why_not_ready(status: Option<&Status>, written: Option<&Condition>) -> Option
         .chain(written)
         .find(|ready| !ready.is_true())
     {
-        Some(ready) if cluster::is_suspended(ready) => None,
+        Some(ready) if cluster::is_stopped(ready) => None,
         Some(ready) => Some(format!(" ({}): {}", ready.reason, ready.message)),
         None if judged.is_some() && written.is_none() => {
             Some(": raymesh has written no status for it.".to_owned())

@@ -9,7 +9,7 @@ use crate::mesh::mode::{Plan, Reason};
 use crate::mesh::peers::Host;
 use crate::mesh::ports::{Ports, head_refuses_plaintext, is_strict, mtls_disabled_by};
 use crate::mesh::snapshot::Source;
-use crate::model::istio::{Bypass, DataPlane};
+use crate::model::istio::{Bypass, DataPlane, IstioKind};
 use crate::model::k8s::{PortSet, ServiceAccount};
 use crate::model::ray::Role;
 
@@ -129,7 +129,7 @@ impl IsolationInputs<'_> {
         let plan = self.plan;
         if !plan.settings.authorization_policies {
             Some(IsolationGap::PoliciesOff)
-        } else if plan.snapshot.lacks_authorization_policies {
+        } else if plan.snapshot.lacks(IstioKind::AuthorizationPolicy) {
             Some(IsolationGap::PoliciesUnavailable)
         } else if plan.snapshot.has_access_policy {
             None

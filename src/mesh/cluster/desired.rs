@@ -1,5 +1,6 @@
 //! Computes a cluster's desired objects, Service patches and status from its snapshot.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::plan::ClusterPlan;
@@ -7,10 +8,11 @@ use super::status::DesiredStatus;
 use crate::api::Level;
 use crate::mesh::access::policy;
 use crate::mesh::mode::{Involvement, Plan, Reason};
-use crate::mesh::objects::OwnedObject;
+use crate::mesh::objects::{OwnedKind, OwnedObject};
 use crate::mesh::peers::{self, host_rules};
 use crate::mesh::ports::{self, Ports, mesh_service};
 use crate::mesh::snapshot::{ServiceOwner, Settings, Snapshot};
+use crate::model::istio::IstioKind;
 use crate::model::k8s::{JsonPatch, Service};
 use crate::model::kuberay::{self, labels};
 
@@ -22,6 +24,11 @@ pub struct Desired {
     /// be deleted. `None` if the cluster cannot be decoded, in which case its objects stay as they
     /// are.
     pub objects: Option<Vec<OwnedObject>>,
+    /// The kinds whose objects stay as they are, because raymesh may not write them, or cannot know
+    /// what they should be.
+    pub frozen: Vec<OwnedKind>,
+    /// The platform's labels, which `objects` have and the `RayMesh` is to have.
+    pub labels: BTreeMap<String, String>,
     pub service_patches: Vec<ServicePatch>,
     /// `None` for a cluster that is to have no status.
     pub status: Option<DesiredStatus>,
@@ -60,13 +67,42 @@ pub fn desired(snapshot: Snapshot, settings: &Arc<Settings>) -> Desired {
     if let (Some(objects), Some(isolation)) = (&mut objects, cluster_plan.enforced_isolation()) {
         objects.push(policy::policy(plan, isolation));
     }
+    let namespace = plan.snapshot.namespace.as_deref();
+    let labels = settings
+        .object_labels
+        .iter()
+        .filter_map(|label| label.of(&plan.cluster.meta, namespace))
+        .collect();
+    for object in objects.iter_mut().flatten() {
+        object.add_labels(&labels);
+    }
     Desired {
         level: plan.level(),
         reason: plan.reason.clone(),
         objects,
+        frozen: frozen_kinds(plan),
+        labels,
         service_patches,
         status,
     }
+}
+
+fn frozen_kinds(plan: &Plan) -> Vec<OwnedKind> {
+    let absent = plan.snapshot.absent_kinds.keys();
+    let mut frozen: Vec<_> = absent
+        .filter_map(|&kind| OwnedKind::of_istio(kind))
+        .collect();
+    if !plan.settings.authorization_policies {
+        frozen.push(OwnedKind::AuthorizationPolicy);
+    }
+    if !plan.settings.envoy_filters {
+        frozen.push(OwnedKind::EnvoyFilter);
+    }
+    // A rule that requires mTLS cuts off the Pods for which an unread policy turns it off.
+    if plan.snapshot.may_not_read(IstioKind::PeerAuthentication) {
+        frozen.push(OwnedKind::DestinationRule);
+    }
+    frozen
 }
 
 fn objects(cluster_plan: &ClusterPlan) -> Vec<OwnedObject> {
@@ -96,7 +132,10 @@ fn objects(cluster_plan: &ClusterPlan) -> Vec<OwnedObject> {
 
 fn service_patch(plan: &Plan, ports: &Ports, service: &Service) -> Option<ServicePatch> {
     let cluster = plan.cluster.meta.name.as_str();
-    if kuberay::selected_cluster(service) != Some(cluster) {
+    // Nothing proves who made a Service without an owner, so it is never written.
+    if service.metadata.controller().is_none()
+        || kuberay::selected_cluster(service) != Some(cluster)
+    {
         return None;
     }
     let mut ops = JsonPatch::default();

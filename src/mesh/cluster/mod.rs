@@ -14,4 +14,4 @@ mod tests;
 pub use desired::{Desired, ServicePatch, desired};
 pub use plan::ClusterPlan;
 pub use pod_patch::{Hostname, IncomingPod};
-pub use status::{DesiredStatus, History, is_noteworthy, is_suspended};
+pub use status::{DesiredStatus, History, is_noteworthy, is_stopped};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::api::Refused;
 use crate::mesh::access::{Calls, Isolation, IsolationInputs};
 use crate::mesh::mode::Plan;
 use crate::mesh::peers::{Host, HostInputs, HostKind, Peers};
@@ -37,10 +38,13 @@ impl ClusterPlan {
         let mut peers = Peers::plan(&plan, &ports, &service_ports);
         // A chain to an Envoy cluster that the sidecars lack would reset calls that PERMISSIVE lets
         // pass.
-        if let Some(port) = peers.upstream_port
-            && let Some(host) = hosts.iter().find(|host| host.kind == HostKind::MeshService)
-            && let Some(hiding) = &host.hiding
-            && hiding.ports.contains(port)
+        let is_hidden = |port| {
+            let host = hosts.iter().find(|host| host.kind == HostKind::MeshService);
+            let hiding = host.and_then(|host| host.hiding.as_ref());
+            hiding.is_some_and(|hiding| hiding.ports.contains(port))
+        };
+        if plan.snapshot.refused == Some(Refused::Service)
+            || peers.upstream_port.is_some_and(is_hidden)
         {
             peers.upstream_port = None;
         }

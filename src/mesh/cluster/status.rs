@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use super::checks;
 use super::plan::ClusterPlan;
 use crate::api::rules;
-use crate::api::{Condition, Finding, Head, Level, NameStyle, NodeCounts, Status, Transport};
+use crate::api::{
+    Condition, Finding, Head, Level, NameStyle, NodeCounts, Refused, Status, Transport,
+};
 use crate::mesh::access::isolated;
 
 use crate::mesh::mode::Plan;
@@ -13,12 +15,14 @@ use crate::mesh::objects::ConditionState;
 use crate::mesh::peers::coverage;
 use crate::mesh::report;
 use crate::mesh::snapshot::RayPod;
+use crate::model::istio::IstioKind;
 
 /// The most findings in a status. More would bury the first, and make the object grow with the
 /// cluster.
 const MAX_FINDINGS: usize = 32;
 
 const SUSPENDED: &str = "Suspended";
+const DELETING: &str = "Deleting";
 const NO_HEAD: &str = "NoHead";
 const HEAD_NOT_READY: &str = "HeadNotReady";
 
@@ -73,7 +77,7 @@ impl DesiredStatus {
             Some(ConditionState::of_finding(reason, finding))
         });
         findings.truncate(MAX_FINDINGS);
-        Self {
+        let mut status = Self {
             level: plan.level(),
             level_reason: plan.reason.to_string(),
             findings,
@@ -87,35 +91,63 @@ impl DesiredStatus {
             ready: blocker.unwrap_or_else(|| readiness(plan, head)),
             coverage: coverage::state(plan, &cluster_plan.collisions, &all),
             isolated: isolated::state(plan, cluster_plan.isolation.as_ref()),
+        };
+        status.record_absent_kinds(plan);
+        if plan.snapshot.is_being_deleted() {
+            status.record(ConditionState::no(
+                DELETING,
+                "The cluster is being deleted.",
+            ));
+        }
+        status
+    }
+
+    fn record_absent_kinds(&mut self, plan: &Plan) {
+        let plural = |kind: &IstioKind| kind.coordinates()[3];
+        let absent = plan.snapshot.absent_kinds.keys();
+        let unread = absent.filter(|&&kind| plan.snapshot.may_not_read(kind));
+        let unread = BTreeSet::from_iter(unread.map(plural));
+        if !unread.is_empty() {
+            return self.record_stale_cache(&Vec::from_iter(unread).join(", "));
+        }
+        let missing = [IstioKind::DestinationRule, IstioKind::VirtualService]
+            .into_iter()
+            .find(|&kind| plan.snapshot.lacks(kind));
+        if let Some(kind) = missing
+            && self.transport.has_istio_rules()
+        {
+            let message = format!(
+                "The API server does not serve {}, without which calls between nodes can be plaintext or run twice. Install Istio's CRDs.",
+                plural(&kind)
+            );
+            for state in [&mut self.ready, &mut self.coverage] {
+                withdraw(state, &ConditionState::no("CrdMissing", &message));
+            }
         }
     }
 
-    /// Sets the conditions that depend on the owned objects to false, since a write to one of them
-    /// failed.
-    pub fn record_write_failure(&mut self, failure: &str) {
-        self.ready = ConditionState::no("WriteFailed", failure);
+    /// Sets the conditions that depend on the owned objects to false, since one of those is not as it
+    /// should be.
+    pub fn record_write_failure(&mut self, reason: &'static str, message: &str) {
+        self.ready = ConditionState::no(reason, message);
         if self.transport.has_envoy_filter() {
             self.coverage = self.ready.clone();
         }
-        self.withdraw_isolation();
+        withdraw(&mut self.isolated, &self.ready);
     }
 
-    /// Sets the conditions to false, since the watches on these resources are stale.
+    /// Sets the conditions to false, since the watches on these resources do not work.
     pub fn record_stale_cache(&mut self, resources: &str) {
         let message = format!(
             "raymesh cannot watch {resources}, so this status may be out of date and new nodes may be unreachable. Its log says why."
         );
-        self.ready = ConditionState::no("CacheStale", message);
-        self.coverage = self.ready.clone();
-        self.withdraw_isolation();
+        self.record(ConditionState::no("CacheStale", message));
     }
 
-    /// Sets `Isolated` to false with the reason of `Ready`. If it is already false, it keeps its
-    /// own reason.
-    fn withdraw_isolation(&mut self) {
-        if self.isolated.is_true {
-            self.isolated = self.ready.clone();
-        }
+    fn record(&mut self, fault: ConditionState) {
+        withdraw(&mut self.isolated, &fault);
+        self.coverage = fault.clone();
+        self.ready = fault;
     }
 
     pub fn into_status(self, history: &History) -> Status {
@@ -125,6 +157,17 @@ impl DesiredStatus {
             Condition::UNPINNED_PORTS_COVERED,
             Condition::ISOLATED,
         );
+        let coverage = match previous(covered) {
+            // Pods that were admitted during a refusal go on without the EnvoyFilter, so nothing asks
+            // for it again, and only the earlier message says why.
+            Some(earlier)
+                if self.coverage.reason == coverage::TRANSPORT_HELD
+                    && Refused::read(earlier) == Some(Refused::EnvoyFilter) =>
+            {
+                earlier.clone()
+            }
+            earlier => self.coverage.into_condition(covered, earlier, history.now),
+        };
         Status {
             level: self.level,
             level_reason: self.level_reason,
@@ -137,12 +180,18 @@ impl DesiredStatus {
                     previous(ready).or(history.ready_on_cluster),
                     history.now,
                 ),
-                self.coverage
-                    .into_condition(covered, previous(covered), history.now),
+                coverage,
                 self.isolated
                     .into_condition(isolated, previous(isolated), history.now),
             ],
         }
+    }
+}
+
+/// Replaces a true condition with the fault. A false one keeps its own reason.
+fn withdraw(state: &mut ConditionState, fault: &ConditionState) {
+    if state.is_true {
+        *state = fault.clone();
     }
 }
 
@@ -202,10 +251,10 @@ fn readiness(plan: &Plan, head: Option<&RayPod>) -> ConditionState {
 /// Whether a `Ready` condition deserves an Event. The states that every cluster passes through do
 /// not.
 pub fn is_noteworthy(ready: &Condition) -> bool {
-    ![SUSPENDED, NO_HEAD, HEAD_NOT_READY].contains(&ready.reason.as_str())
+    ![SUSPENDED, DELETING, NO_HEAD, HEAD_NOT_READY].contains(&ready.reason.as_str())
 }
 
-/// Whether `Ready` is false only because the cluster's owner suspended it.
-pub fn is_suspended(ready: &Condition) -> bool {
-    ready.reason == SUSPENDED
+/// Whether `Ready` is false only because the cluster's owner suspended or deleted it.
+pub fn is_stopped(ready: &Condition) -> bool {
+    [SUSPENDED, DELETING].contains(&ready.reason.as_str())
 }

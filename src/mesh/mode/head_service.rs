@@ -9,7 +9,7 @@ use crate::model::ray::NodeKind;
 /// The result of looking up a cluster's head Service.
 #[derive(Clone, Copy, Debug)]
 pub enum HeadService<'a> {
-    /// KubeRay made it for this cluster.
+    /// KubeRay made it for this cluster, or reuses it.
     Own(&'a Service),
     /// Somebody else's Service has its name.
     Foreign(&'a Service),
@@ -29,7 +29,7 @@ impl Plan {
             .other_services()
             .find(|service| service.metadata.name == name);
         if let Some(service) = named
-            && is_own(service)
+            && (is_own(service) || self.cluster.reuses(service))
         {
             return HeadService::Own(service);
         }

@@ -45,6 +45,7 @@ pub enum Reason {
     /// The listener budget rules out `mtls`, and this obstacle, or else `--default-level`, rules
     /// out `l7`.
     TooManyListeners(Option<Obstacle>),
+    ServiceRefused,
     DefaultLevel,
     PreferL7,
     Sidecars,
@@ -262,6 +263,7 @@ impl fmt::Display for Reason {
                     Self::TooLargeForMtls
                 )
             }
+            Self::ServiceRefused => f.write_str("l7 needs the mesh Service, which is refused"),
             Self::DefaultLevel => f.write_str("it is the fleet's --default-level"),
             Self::PreferL7 => f.write_str("raymesh runs with --prefer-l7"),
             Self::Sidecars => f.write_str("the Pods get Istio sidecars"),

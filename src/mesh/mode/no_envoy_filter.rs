@@ -2,7 +2,9 @@
 
 use std::fmt;
 
+use crate::api::Refused;
 use crate::mesh::snapshot::{Settings, Snapshot};
+use crate::model::istio::IstioKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NoEnvoyFilter {
@@ -13,6 +15,8 @@ pub enum NoEnvoyFilter {
     /// Living Pods were admitted while one of the causes above applied.
     RunningPods,
     NotServed,
+    /// A quota or a policy refuses it.
+    Refused,
 }
 
 impl NoEnvoyFilter {
@@ -22,8 +26,13 @@ impl NoEnvoyFilter {
             Some(Self::TurnedOff)
         } else if snapshot.cluster.meta.namespace == settings.istio_namespace {
             Some(Self::RootNamespace)
-        } else if snapshot.lacks_envoy_filters {
+        } else if snapshot.lacks(IstioKind::EnvoyFilter) {
             Some(Self::NotServed)
+        } else if snapshot.refused == Some(Refused::EnvoyFilter) && snapshot.pod_summary.has_new_pod
+        {
+            // Only a new Pod must do without. Until then the controller keeps trying, since it has
+            // no other way to learn that the refusal has ended.
+            Some(Self::Refused)
         } else {
             None
         }
@@ -34,6 +43,7 @@ impl NoEnvoyFilter {
             Self::TurnedOff => "Run raymesh with --envoy-filters=true.",
             Self::RootNamespace => "Move the cluster to another namespace.",
             Self::RunningPods => "Suspend the cluster, and resume it once its Pods are gone.",
+            Self::Refused => "Allow raymesh to create EnvoyFilters in this namespace.",
             Self::NotServed => {
                 "Install Istio's CRDs, and give raymesh permission to write EnvoyFilters."
             }
@@ -48,6 +58,7 @@ impl fmt::Display for NoEnvoyFilter {
             Self::RootNamespace => "raymesh makes no EnvoyFilter in Istio's root namespace",
             Self::RunningPods => "running Pods were admitted without an EnvoyFilter",
             Self::NotServed => "raymesh cannot read EnvoyFilters",
+            Self::Refused => "the API server refuses its EnvoyFilter",
         })
     }
 }

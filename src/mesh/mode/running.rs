@@ -3,7 +3,7 @@
 use super::legacy;
 use super::level::{Reason, Wish};
 use super::no_envoy_filter::NoEnvoyFilter;
-use crate::api::{Level, Overrides, Transport};
+use crate::api::{Level, Overrides, Refused, Transport};
 use crate::mesh::snapshot::{Settings, Snapshot};
 use crate::model::istio::DataPlane;
 
@@ -34,6 +34,10 @@ impl Mode {
                 && !is_adopted_on_request =>
             {
                 (Level::Off, Reason::HeadPredates)
+            }
+            // A node at `l7` cannot start unless its name resolves, whereas one at `mtls` can.
+            None if wish.level == Level::L7 && snapshot.refused == Some(Refused::Service) => {
+                (Level::Mtls, Reason::ServiceRefused)
             }
             _ => (wish.level, wish.reason.clone()),
         };

@@ -1,12 +1,14 @@
 //! One object that raymesh owns, as it should be.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::owned_ref::{OwnedKind, OwnedRef};
+use crate::api::annotations::MADE_FOR;
 use crate::api::labels::{MANAGED_BY, MANAGER};
 use crate::model::kuberay::{RayCluster, labels};
 
@@ -35,18 +37,21 @@ impl OwnedObject {
         )
     }
 
-    pub fn raymesh(cluster: &RayCluster, status: impl Serialize) -> Self {
-        Self::new(
-            cluster,
-            OwnedRef::of_status(&cluster.meta.name),
-            json!({"status": status}),
-        )
+    pub fn raymesh(
+        cluster: &RayCluster,
+        status: impl Serialize,
+        labels: &BTreeMap<String, String>,
+    ) -> Self {
+        let owned_ref = OwnedRef::of_status(&cluster.meta.name);
+        let mut raymesh = Self::new(cluster, owned_ref, json!({"status": status}));
+        raymesh.add_labels(labels);
+        raymesh
     }
 
     fn new(cluster: &RayCluster, owned_ref: OwnedRef, body: Value) -> Self {
         let meta = &cluster.meta;
-        // None of the RayCluster's own labels are copied, since KubeRay lists Services by some of
-        // them.
+        // The RayCluster's own labels are not copied unasked, since KubeRay lists Services by some
+        // of them.
         let labels = [(MANAGED_BY, MANAGER), (labels::CLUSTER, &meta.name)];
         // `blockOwnerDeletion` is left out, since it needs permission to update the RayCluster's
         // finalizers.
@@ -58,22 +63,60 @@ impl OwnedObject {
             controller: Some(true),
             block_owner_deletion: None,
         };
-        let metadata = ObjectMeta {
+        let mut metadata = ObjectMeta {
             name: Some(owned_ref.name.clone()),
             namespace: Some(meta.namespace.clone()),
             labels: Some(map(labels)),
-            owner_references: if meta.uid.is_empty() {
-                None
-            } else {
-                Some(vec![owner])
-            },
             ..ObjectMeta::default()
         };
+        if !meta.uid.is_empty() {
+            metadata.owner_references = Some(vec![owner]);
+            let record = format!("{}/{}", meta.name, meta.uid);
+            metadata.annotations = Some(map([(MADE_FOR, &record)]));
+        }
         Self {
             owned_ref,
             metadata,
             body,
         }
+    }
+
+    pub fn add_labels(&mut self, labels: &BTreeMap<String, String>) {
+        let own = self.metadata.labels.get_or_insert_default();
+        own.extend(labels.clone());
+    }
+
+    /// The path of the first field that raymesh sets and in which a `stored` object differs, other
+    /// than its metadata.
+    pub fn first_difference(&self, stored: &Value) -> Option<String> {
+        let kind = self.owned_ref.kind;
+        let mut paths = kind.managed_fields().iter().chain(kind.immutable_fields());
+        paths.find_map(|path| {
+            let (wanted, stored) = (self.field(path), field(stored, path));
+            // The API server leaves out a Service's empty list of ports.
+            if stored.is_null() && wanted.as_array().is_some_and(Vec::is_empty) {
+                return None;
+            }
+            let changes = json_patch::diff(wanted, stored);
+            let mut keys = Vec::from_iter(path.iter().map(|&key| key.to_owned()));
+            keys.extend(
+                changes
+                    .first()?
+                    .path()
+                    .tokens()
+                    .map(|key| key.decoded().into_owned()),
+            );
+            Some(keys.join("."))
+        })
+    }
+
+    /// Leaves the stored object's owner as it is, so that an orphaning deletion is not undone.
+    pub fn disown(&mut self) {
+        self.metadata.owner_references = None;
+    }
+
+    pub fn fingerprint(&self) -> u64 {
+        fingerprint(&self.body)
     }
 
     pub fn field(&self, path: &[&str]) -> &Value {
@@ -94,6 +137,12 @@ pub(super) fn field<'a>(object: &'a Value, path: &[&str]) -> &'a Value {
     path.iter()
         .try_fold(object, |parent, key| parent.get(key))
         .unwrap_or(&Value::Null)
+}
+
+pub(super) fn fingerprint(value: &Value) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }
 
 pub fn map<const N: usize>(pairs: [(&str, &str); N]) -> BTreeMap<String, String> {

@@ -1,6 +1,6 @@
 //! The kinds that raymesh owns, and the names that one cluster's objects can have.
 
-use crate::api::RayMesh;
+use crate::api::{RayMesh, Refused};
 use crate::mesh::snapshot::{mesh_service_name, rule_names};
 use crate::model::istio::IstioKind;
 use crate::model::kuberay::labels;
@@ -34,6 +34,14 @@ impl OwnedKind {
             Self::EnvoyFilter => Some(IstioKind::EnvoyFilter),
             Self::AuthorizationPolicy => Some(IstioKind::AuthorizationPolicy),
             Self::Service | Self::RayMesh => None,
+        }
+    }
+
+    pub fn as_refused(self) -> Option<Refused> {
+        match self {
+            Self::Service => Some(Refused::Service),
+            Self::EnvoyFilter => Some(Refused::EnvoyFilter),
+            _ => None,
         }
     }
 
@@ -94,8 +102,7 @@ pub struct OwnedRef {
 
 impl OwnedRef {
     /// Every object that a cluster can have, except [`Self::of_status`]. raymesh owns nothing
-    /// else. They are written in this order, with the AuthorizationPolicy first because a
-    /// head's admission may be waiting for it.
+    /// else.
     pub fn all_of(cluster: &str) -> [Self; 7] {
         let [for_mesh, for_head] = rule_names(cluster);
         [
@@ -108,6 +115,17 @@ impl OwnedRef {
             (OwnedKind::EnvoyFilter, for_mesh),
         ]
         .map(|(kind, name)| Self { kind, name })
+    }
+
+    pub fn of_refused(refused: Refused, cluster: &str) -> Self {
+        let kind = match refused {
+            Refused::Service => OwnedKind::Service,
+            Refused::EnvoyFilter => OwnedKind::EnvoyFilter,
+        };
+        Self {
+            kind,
+            name: mesh_service_name(cluster),
+        }
     }
 
     pub fn of_status(cluster: &str) -> Self {

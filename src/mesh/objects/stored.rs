@@ -1,16 +1,16 @@
 //! What the cache stores of an object that raymesh may own, for comparison with the desired object.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use serde_json::{Value, json};
 
-use super::object::{OwnedObject, field};
+use super::object::{OwnedObject, field, fingerprint};
 use super::owned_ref::OwnedKind;
 use crate::model::k8s::{Meta, Service};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredObject {
     pub meta: Meta,
+    /// Whether it has any annotation, including those that `meta` leaves out.
+    pub has_annotations: bool,
     /// A hash of each field that raymesh sets. A spec can be a thousand routes long, and is only
     /// compared.
     fingerprints: Vec<(&'static [&'static str], u64)>,
@@ -20,6 +20,8 @@ impl StoredObject {
     pub fn new(kind: OwnedKind, meta: Meta, object: &Value) -> Self {
         let paths = kind.managed_fields().iter().chain(kind.immutable_fields());
         Self {
+            has_annotations: !meta.annotations.is_empty()
+                || field(object, &["metadata", "annotations"]).is_object(),
             meta,
             fingerprints: paths
                 .map(|&path| (path, fingerprint(field(object, path))))
@@ -55,10 +57,4 @@ impl StoredObject {
             .iter()
             .any(|&(stored_path, stored)| stored_path == path && stored == wanted)
     }
-}
-
-fn fingerprint(value: &Value) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }

@@ -2,12 +2,14 @@
 //! nodes.
 
 use crate::api::rules;
-use crate::api::{Finding, Transport};
+use crate::api::{Finding, Refused, Transport};
 use crate::mesh::mode::{NoEnvoyFilter, Plan};
 use crate::mesh::objects::ConditionState;
 use crate::mesh::ports::Collisions;
 use crate::model::istio::{Bypass, RESERVED_PORTS};
 use crate::model::k8s::PortSet;
+
+pub const TRANSPORT_HELD: &str = "TransportHeld";
 
 const HANGS: &str = "Under STRICT, Ray Train and whatever else listens on a random port will hang";
 
@@ -73,7 +75,8 @@ fn reason_for(cause: NoEnvoyFilter) -> &'static str {
     match cause {
         NoEnvoyFilter::TurnedOff => "EnvoyFiltersOff",
         NoEnvoyFilter::RootNamespace => "RootNamespace",
-        NoEnvoyFilter::RunningPods => "TransportHeld",
+        NoEnvoyFilter::RunningPods => TRANSPORT_HELD,
+        NoEnvoyFilter::Refused => Refused::EnvoyFilter.reason(),
         NoEnvoyFilter::NotServed => "EnvoyFiltersUnavailable",
     }
 }

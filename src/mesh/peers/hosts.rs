@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use crate::api::{Principal, Protocol};
+use crate::api::{Principal, Protocol, Refused};
 use crate::mesh::mode::{HeadService, Plan};
 use crate::mesh::ports::{Ports, ServiceKind, ServicePorts, mtls_disabled_by};
 use crate::mesh::snapshot::{Source, rule_names};
@@ -97,7 +97,7 @@ impl HostInputs<'_> {
     }
 
     fn mesh_host(&self) -> Option<Host> {
-        if self.plan.is_mesh_name_taken() {
+        if self.plan.is_mesh_name_taken() || self.plan.snapshot.refused == Some(Refused::Service) {
             return None;
         }
         self.host(

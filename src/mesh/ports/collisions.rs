@@ -10,7 +10,7 @@ use super::pinning::Ports;
 use super::service_ports::{PLACEHOLDER_PORT, ServicePorts};
 use crate::api::{Level, Protocol, Transport};
 use crate::mesh::mode::Plan;
-use crate::model::istio::RESERVED_PORTS;
+use crate::model::istio::{IstioKind, RESERVED_PORTS};
 use crate::model::k8s::{PortSet, Service};
 use crate::model::kuberay::NO_MAXIMUM;
 use crate::model::ray::Role;
@@ -131,11 +131,15 @@ fn colliding_ports(plan: &Plan, service_ports: &ServicePorts) -> PortSet {
             carried.extend([port]);
         }
     }
-    plan.snapshot
+    let mut listened = plan
+        .snapshot
         .http_ports
         .all
-        .union(&service_ports.http_ports().collect())
-        .without(&carried)
+        .union(&service_ports.http_ports().collect());
+    if has_unknown_listeners(plan) {
+        listened = listened.union(&plan.snapshot.reclaimed_ports);
+    }
+    listened.without(&carried)
 }
 
 /// Ray's internal ports are included before any Service has them, because Ray would not survive the
@@ -161,10 +165,11 @@ fn unreclaimable(plan: &Plan, ports: &Ports) -> PortSet {
     let snapshot = &plan.snapshot;
     // Envoy rejects a listener that has both a matcher and a chain without a name, so every source
     // of such a chain has to be known.
-    if snapshot.lacks_service_entries
-        || (snapshot.outbound_filter().is_some() && plan.transport().has_matcher())
-    {
+    if snapshot.outbound_filter().is_some() && plan.transport().has_matcher() {
         return PortSet::all();
+    }
+    if has_unknown_listeners(plan) {
+        return PortSet::all().without(&snapshot.reclaimed_ports);
     }
     let mut left_alone = snapshot.http_ports.not_only_http.clone();
     let selects_a_node = |selects: &dyn Fn(&_) -> bool| {
@@ -193,6 +198,12 @@ fn unreclaimable(plan: &Plan, ports: &Ports) -> PortSet {
             .union(&ports.listed());
     }
     left_alone
+}
+
+/// Whether sidecars may have listeners of which raymesh cannot know. The reclaimed ports then stay as
+/// they are, since giving one up closes its connections.
+fn has_unknown_listeners(plan: &Plan) -> bool {
+    plan.snapshot.lacks(IstioKind::ServiceEntry) || plan.snapshot.may_not_read(IstioKind::Sidecar)
 }
 
 fn uses_pod_networks(plan: &Plan) -> bool {

@@ -29,7 +29,8 @@ pub fn mesh_service(plan: &Plan, service_ports: &ServicePorts) -> OwnedObject {
     };
     let mut service =
         OwnedObject::with_spec(&plan.cluster, OwnedKind::Service, &plan.names.service, spec);
-    service.metadata.annotations = Some(map([(EXPORT_TO, OWN_NAMESPACE)]));
+    let annotations = service.metadata.annotations.get_or_insert_default();
+    annotations.extend(map([(EXPORT_TO, OWN_NAMESPACE)]));
     service
 }
 

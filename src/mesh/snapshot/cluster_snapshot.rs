@@ -1,6 +1,7 @@
 //! The one input from which admission, the controller and the CLI work out everything about a
 //! RayCluster.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -9,10 +10,10 @@ use super::ownership::ServiceOwner;
 use super::pod_overrides::PodOverrides;
 use super::pods::{PodSummary, RayPod};
 use super::settings::Settings;
-use crate::api::annotations;
+use crate::api::{Refused, annotations};
 use crate::model::istio::{
-    ControlPlane, DEFAULT_REVISION, DataPlane, ImplicitMembership, MtlsMode, OutboundFilter,
-    PodPlacement, Policies,
+    ControlPlane, DEFAULT_REVISION, DataPlane, ImplicitMembership, IstioKind, MtlsMode,
+    OutboundFilter, PodPlacement, Policies,
 };
 use crate::model::k8s::{Map, Meta, Pod, PortSet, Service, Version};
 use crate::model::kuberay::{self, JobSettings, NodeOf, Operator, RayCluster, ServeSettings};
@@ -47,16 +48,24 @@ pub struct Snapshot {
     pub unlisted_operators: Vec<Arc<Operator>>,
     /// Whether the cluster owns its AuthorizationPolicy now.
     pub has_access_policy: bool,
-    /// Whether the cluster owns any other Istio object now.
+    pub has_envoy_filter: bool,
+    /// Whether the cluster owns any Istio object but that policy now.
     pub has_istio_rules: bool,
     /// The Kubernetes version. `None` is treated as a current release.
     pub kubernetes: Option<Version>,
-    /// Whether the API server does not serve EnvoyFilters, or raymesh may not read them.
-    pub lacks_envoy_filters: bool,
-    /// The same for AuthorizationPolicies.
-    pub lacks_authorization_policies: bool,
-    /// The same for ServiceEntries.
-    pub lacks_service_entries: bool,
+    /// The Istio kinds of which the snapshot can hold no object, and why.
+    pub absent_kinds: BTreeMap<IstioKind, Absence>,
+    /// The object that the controller has reported it cannot create, while that is still missing.
+    pub refused: Option<Refused>,
+}
+
+/// Why raymesh has no objects of a kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absence {
+    /// The API server does not serve the kind, so none exists.
+    NotInstalled,
+    /// raymesh may not read the kind, so any may exist.
+    Forbidden,
 }
 
 /// Where a snapshot comes from, which decides what a missing object means.
@@ -103,6 +112,7 @@ impl Snapshot {
     /// Counts in a Pod that is being admitted. What it shows matters only if no living Pod has
     /// fixed the mode.
     pub fn add_new_pod(&mut self, pod: NewPod) {
+        self.pod_summary.has_new_pod = true;
         if pod.place.kind == NodeKind::Head {
             // A new head replaces the one that kept the cluster from being adopted.
             self.pod_summary.has_unadmitted_head = false;
@@ -154,6 +164,20 @@ impl Snapshot {
         let (asked, got) = (asked.to_owned(), got.to_owned());
         self.policies
             .retain_read_by(&self.cluster.meta.namespace, &[&asked, &got]);
+    }
+
+    pub fn lacks(&self, kind: IstioKind) -> bool {
+        self.absent_kinds.contains_key(&kind)
+    }
+
+    pub fn may_not_read(&self, kind: IstioKind) -> bool {
+        self.absent_kinds.get(&kind) == Some(&Absence::Forbidden)
+    }
+
+    /// Whether the cluster or its Namespace is terminating.
+    pub fn is_being_deleted(&self) -> bool {
+        self.cluster.meta.is_terminating()
+            || self.namespace.as_deref().is_some_and(Meta::is_terminating)
     }
 
     /// The Pods that are neither finished nor terminating.

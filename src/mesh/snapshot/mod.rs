@@ -9,9 +9,9 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
-pub use cluster_snapshot::{HttpPorts, NewPod, Snapshot, Source};
+pub use cluster_snapshot::{Absence, HttpPorts, NewPod, Snapshot, Source};
 pub use dns_names::{Names, mesh_service_name, rule_names};
-pub use ownership::{Ownership, ServiceOwner};
+pub use ownership::{Ownership, ServiceOwner, orphan_of};
 pub use pod_overrides::PodOverrides;
 pub use pods::{PodSetup, PodSummary, RayPod};
 pub use settings::{ClusterDomain, NativeSidecars, Settings};

@@ -1,9 +1,10 @@
 //! The ownership rule: an object belongs to the RayCluster whose uid is in the object's controller
-//! reference.
+//! reference. One that has lost that reference is known by raymesh's own record of it.
 //!
-//! A label or a name proves nothing, since anybody can copy those.
+//! A label or a name proves nothing, since a user's own object can have those.
 
-use super::dns_names::mesh_service_name;
+use super::dns_names::{mesh_service_name, rule_names};
+use crate::api::annotations::MADE_FOR;
 use crate::model::k8s::{Meta, Owner, Service};
 use crate::model::kuberay::{self, RayCluster, labels};
 
@@ -24,18 +25,22 @@ impl Ownership {
         match kuberay::controller_of(object).filter(is_its_namesake) {
             Some(owner) if has_uid(owner, &cluster.uid) => Self::Owned,
             Some(_) => Self::Predecessor,
-            // An object whose owner reference was removed is still owned, so that edit is
-            // reverted like any other.
-            None if object
-                .removed_controller
-                .as_ref()
-                .is_some_and(|owner| owner.uid == cluster.uid) =>
-            {
-                Self::Owned
-            }
+            None if orphan_of(object) == Some(&cluster.name) => Self::Owned,
             None => Self::Foreign,
         }
     }
+}
+
+/// The name of the RayCluster for which raymesh made an object that now has no controller. A copy
+/// under another name is its author's.
+pub fn orphan_of(object: &Meta) -> Option<&str> {
+    if object.controller().is_some() {
+        return None;
+    }
+    let (cluster, _uid) = object.annotation(MADE_FOR)?.split_once('/')?;
+    rule_names(cluster)
+        .contains(&object.name)
+        .then_some(cluster)
 }
 
 /// Whether the owner has this uid. A resource that is only a manifest has no uid and always
@@ -44,7 +49,7 @@ fn has_uid(owner: &Owner, uid: &str) -> bool {
     uid.is_empty() || owner.uid == uid
 }
 
-/// Who made a Service for a cluster, and so whether raymesh may touch it.
+/// Who made a Service for a cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ServiceOwner {
     KubeRay,
@@ -57,7 +62,7 @@ impl ServiceOwner {
     pub fn of(service: &Service, cluster: &RayCluster) -> Self {
         let meta = &service.metadata;
         if Ownership::of(meta, &cluster.meta) != Ownership::Owned {
-            return if has_same_controller(meta, &cluster.meta) {
+            return if has_same_controller(meta, &cluster.meta) || cluster.reuses(service) {
                 Self::KubeRay
             } else {
                 Self::User

@@ -67,11 +67,16 @@ pub struct PodSetup {
 
 impl RayPod {
     pub fn read(pod: &Pod) -> Option<Self> {
-        let place = NodeOf::pod(pod)?;
+        let stamp = Stamp::read(&pod.metadata.annotations);
+        // Only the stamp shows that a Pod without an owner was made as a node.
+        let place = match NodeOf::pod(pod) {
+            None if stamp.is_some() => NodeOf::orphan(pod)?,
+            owned => owned?,
+        };
         let (_, ray) = RayNode::ray_container(pod)?;
         let node = RayNode::read(place.kind, pod, ray, &StartCommand::of(ray).read(), "");
         let mesh_service = mesh_service_name(place.cluster);
-        let stamp = Stamp::read(&pod.metadata.annotations).unwrap_or_default();
+        let stamp = stamp.unwrap_or_default();
         let settings = node.annotations.iter().chain(&node.labels);
         let bypasses = settings.filter_map(|(name, value)| {
             Bypass::of(name, value).map(|bypass| (name.to_string(), bypass))
@@ -145,9 +150,10 @@ impl RayPod {
     }
 
     /// Whether the Pod belongs to this RayCluster rather than an earlier one of the same name. A
-    /// manifest has no uid, and matches any Pod.
+    /// manifest has no uid, and matches any Pod. So does an orphan, which any namesake takes up.
     pub fn belongs_to(&self, cluster_uid: &str) -> bool {
-        cluster_uid.is_empty() || self.setup.cluster_uid == cluster_uid
+        let owner = &self.setup.cluster_uid;
+        cluster_uid.is_empty() || owner.is_empty() || owner == cluster_uid
     }
 }
 
@@ -158,6 +164,8 @@ pub struct PodSummary {
     /// The level at which they were admitted.
     pub level: Option<Level>,
     pub has_unadmitted_head: bool,
+    /// Whether a Pod that is being admitted has been counted in.
+    pub has_new_pod: bool,
     pub pod_overrides: PodOverrides,
 }
 

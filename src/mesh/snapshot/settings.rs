@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use ipnet::IpNet;
 
-use crate::api::{Access, AccessLog, Level, Principal};
+use crate::api::{Access, AccessLog, Level, ObjectLabel, Principal};
 use crate::model::istio::DEFAULT_ROOT_NAMESPACE;
 use crate::model::k8s::{LabelSelector, Meta, Version, dns_label};
 use crate::model::kuberay::Operator;
@@ -38,6 +38,7 @@ pub struct Settings {
     /// The namespaces that raymesh is rolled out to. The webhook configurations have the same
     /// selector.
     pub namespace_selector: LabelSelector,
+    pub object_labels: Vec<ObjectLabel>,
 }
 
 impl Default for Settings {
@@ -57,6 +58,7 @@ impl Default for Settings {
             peer_access_log: AccessLog::Text,
             excluded_namespaces: vec!["kube-system".to_owned()],
             namespace_selector: LabelSelector::default(),
+            object_labels: Vec::new(),
         }
     }
 }

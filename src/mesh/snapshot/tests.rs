@@ -66,22 +66,32 @@ fn a_controllers_uid_decides_and_no_label_does() {
 }
 
 #[test]
-fn a_removed_reference_counts_only_for_the_same_object_and_the_same_cluster() {
-    for (after_the_edit, cluster_edit, expected) in [
-        ("name: ray-mesh", "", Raymesh),
-        ("name: ray-mesh, uid: a-new-object", "", User),
-        ("name: ray-mesh", "metadata: {uid: a-new-cluster}", User),
+fn an_orphan_is_known_by_raymeshs_record_or_by_kuberays_use_of_it() {
+    let record = "annotations: {raymesh.dev/made-for: ray/uid-earlier}";
+    let controlled =
+        "ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: x, uid: x, controller: true}]";
+    let head = "labels: {ray.io/cluster: ray, ray.io/node-type: head, ray.io/identifier: ray-head}";
+    let multi_host = "labels: {ray.io/headless-worker-svc: ray}";
+    for (metadata, expected) in [
+        (format!("name: ray-mesh, {record}"), Raymesh),
+        (format!("name: copy, {record}"), User),
+        (format!("name: ray-mesh, {record}, {controlled}"), User),
+        (
+            format!("name: ray-mesh, {}", record.replace("ray/", "other/")),
+            User,
+        ),
+        (format!("name: ray-head-svc, {head}"), KubeRay),
+        (format!("name: dashboard, {head}"), User),
+        (format!("name: ray-head-svc, {head}, {controlled}"), User),
+        ("name: ray-head-svc".to_owned(), User),
+        (format!("name: ray-headless, {multi_host}"), KubeRay),
+        (format!("name: hosts, {multi_host}"), User),
     ] {
-        let mut scenario = Scenario::new("");
-        let plan = scenario
-            .settle()
-            .apply(&service(after_the_edit))
-            .edit(cluster_edit)
-            .plan();
+        let plan = Scenario::new("").apply(&service(&metadata)).plan();
         assert_eq!(
             plan.owner_of(&plan.snapshot.services[0]),
             expected,
-            "{after_the_edit} {cluster_edit}"
+            "{metadata}"
         );
     }
 }

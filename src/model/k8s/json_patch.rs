@@ -11,7 +11,7 @@ use super::meta::Map;
 
 /// A patch under construction. A path is a list of unescaped keys, and a value is anything that
 /// `json!` takes.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct JsonPatch(Vec<PatchOperation>);
 
 impl JsonPatch {
@@ -60,6 +60,11 @@ impl JsonPatch {
             // The map may be absent or null, and a key can be added to neither.
             self.add(path, json!({}));
         }
+        self.update_keys(path, current, wanted);
+    }
+
+    /// The same for a map that exists.
+    pub fn update_keys(&mut self, path: &[&str], current: &Map, wanted: &[(&str, Option<&str>)]) {
         for &(key, value) in wanted {
             let entry = [path, &[key]].concat();
             match (current.get(key), value) {

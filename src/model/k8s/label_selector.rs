@@ -83,23 +83,35 @@ impl Requirement {
 
     /// Returns `None` if the key or a value has a character that no label can have.
     fn checked(key: &str, values: Option<Vec<&str>>, is_negated: bool) -> Option<Self> {
-        let is_word = |word: &str| {
-            word.bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-        };
         let key = key.trim().to_owned();
         let values =
             values.map(|values| Vec::from_iter(values.iter().map(|value| value.trim().to_owned())));
-        let is_valid = key
-            .splitn(2, '/')
-            .all(|part| !part.is_empty() && is_word(part))
-            && values.iter().flatten().all(|value| is_word(value));
+        let is_valid =
+            is_label(&key, "") && values.iter().flatten().all(|value| is_label(&key, value));
         is_valid.then_some(Self {
             key,
             values,
             is_negated,
         })
     }
+}
+
+/// Whether the API server accepts a label with this key and this value.
+pub fn is_label(key: &str, value: &str) -> bool {
+    let is_word = |word: &str, longest: usize| {
+        let is_letter_or_digit = |character: char| character.is_ascii_alphanumeric();
+        word.len() <= longest
+            && word.starts_with(is_letter_or_digit)
+            && word.ends_with(is_letter_or_digit)
+            && word
+                .chars()
+                .all(|c| is_letter_or_digit(c) || "-_.".contains(c))
+    };
+    let is_key = match key.split_once('/') {
+        Some((prefix, name)) => is_word(prefix, 253) && is_word(name, 63),
+        None => is_word(key, 63),
+    };
+    is_key && (value.is_empty() || is_word(value, 63))
 }
 
 #[cfg(test)]

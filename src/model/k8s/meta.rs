@@ -27,9 +27,6 @@ pub struct Meta {
     pub annotations: Map,
     #[serde(deserialize_with = "short_list")]
     pub owner_references: Vec<Owner>,
-    /// The controller that an edit took off this object, if a watch saw it before the edit.
-    #[serde(skip)]
-    pub removed_controller: Option<Box<Owner>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -67,16 +64,6 @@ impl Meta {
     /// The owner that controls this object. Kubernetes allows at most one.
     pub fn controller(&self) -> Option<&Owner> {
         self.owner_references.iter().find(|owner| owner.controller)
-    }
-
-    /// Records the controller of an `earlier` version of this object, if this version has none.
-    pub fn remember_controller(&mut self, earlier: &Self) {
-        if self.uid == earlier.uid && self.controller().is_none() {
-            let controller = earlier
-                .controller()
-                .or(earlier.removed_controller.as_deref());
-            self.removed_controller = controller.cloned().map(Box::new);
-        }
     }
 
     /// Drops what raymesh never reads of an object that it does not write. So an edit to the rest is no change.

@@ -17,7 +17,7 @@ mod values;
 
 pub use job::Job;
 pub use json_patch::JsonPatch;
-pub use label_selector::LabelSelector;
+pub use label_selector::{LabelSelector, is_label};
 pub use managed_fields::ManagedFields;
 pub use meta::{Map, Meta, Owner};
 pub use network_policy::NetworkPolicyRule;

@@ -2,7 +2,7 @@
 
 use super::group::Group;
 use super::manifest::ClusterSpec;
-use super::relations::{NodeOf, controller_of};
+use super::relations::{NodeOf, controller_of, selected_cluster};
 use super::{labels, manifest};
 use crate::model::k8s::{Map, Meta, Pod, PortSet, Service, ServiceAccount};
 use crate::model::ray::{Mentions, NodeKind, RayNode, RayVersion, Software};
@@ -255,6 +255,22 @@ impl RayCluster {
             Some(service) if !service.metadata.name.is_empty() => service.metadata.name.clone(),
             _ => format!("{}-head-svc", self.meta.name),
         }
+    }
+
+    /// Whether KubeRay uses a Service that has no owner in place of making its own, as it does after a
+    /// restore. It finds its Services by their labels, and never gives them an owner again.
+    pub fn reuses(&self, service: &Service) -> bool {
+        let (meta, name) = (&service.metadata, self.meta.name.as_str());
+        if meta.controller().is_some() || selected_cluster(service) != Some(name) {
+            return false;
+        }
+        if meta.label(labels::MULTI_HOST_SERVICE) == Some(name) {
+            return meta.name == format!("{name}-headless");
+        }
+        meta.name == self.head_service_name()
+            && meta.label(labels::CLUSTER) == Some(name)
+            && meta.label(labels::NODE_TYPE) == Some(NodeKind::Head.label())
+            && meta.label(labels::IDENTIFIER).is_some()
     }
 
     /// The ports that KubeRay itself puts in the head Service. KubeRay ignores the head's flags for

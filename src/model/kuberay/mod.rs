@@ -10,6 +10,7 @@ mod network_policy;
 mod operator;
 mod relations;
 mod serve;
+mod services;
 mod workload;
 
 pub use cluster::{Autoscaler, RayCluster, TokenAuth};
@@ -20,4 +21,5 @@ pub use network_policy::HBONE;
 pub use operator::{Operator, OperatorLabel};
 pub use relations::{NodeOf, controller_of, dashboard_service, selected_cluster};
 pub use serve::ServeSettings;
+pub use services::services_to_come;
 pub use workload::{OwnerSettings, Paths, Workload, WorkloadKind};

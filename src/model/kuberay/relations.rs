@@ -37,6 +37,7 @@ pub fn dashboard_service(job: &Job) -> Option<&str> {
 #[derive(Clone, Copy, Debug)]
 pub struct NodeOf<'a> {
     pub cluster: &'a str,
+    /// Empty for an orphan.
     pub cluster_uid: &'a str,
     pub kind: NodeKind,
     pub group: &'a str,
@@ -46,15 +47,28 @@ impl<'a> NodeOf<'a> {
     /// `None` for a Pod that is not a Ray node. That includes the Pod of the Redis clean-up Job,
     /// although it has most of a head's labels and env.
     pub fn pod(pod: &'a Pod) -> Option<Self> {
+        let owner = controller_of(&pod.metadata).filter(|owner| owner.kind == "RayCluster")?;
+        Self::within(pod, &owner.name, &owner.uid)
+    }
+
+    /// The place of a Pod that has no owner, as after a restore. KubeRay counts it as a node by its
+    /// labels, and makes no other in its place.
+    pub fn orphan(pod: &'a Pod) -> Option<Self> {
+        if pod.metadata.controller().is_some() {
+            return None;
+        }
+        Self::within(pod, pod.metadata.label(labels::CLUSTER)?, "")
+    }
+
+    fn within(pod: &'a Pod, cluster: &'a str, cluster_uid: &'a str) -> Option<Self> {
         let node_type = pod.metadata.label(labels::NODE_TYPE)?;
         let kind = [NodeKind::Head, NodeKind::Worker]
             .into_iter()
             .find(|kind| kind.label() == node_type)?;
-        let owner = controller_of(&pod.metadata).filter(|owner| owner.kind == "RayCluster")?;
         let group = pod.metadata.label(labels::GROUP).unwrap_or(node_type);
         Some(Self {
-            cluster: &owner.name,
-            cluster_uid: &owner.uid,
+            cluster,
+            cluster_uid,
             kind,
             group,
         })

@@ -41,6 +41,16 @@ impl Kind {
         "admissionregistration.k8s.io/v1",
         "validatingwebhookconfigurations",
     );
+    pub const RESOURCE_QUOTA: Self = Self::namespaced("v1", "resourcequotas");
+    pub const ACCESS_REVIEW: Self = Self::global("authorization.k8s.io/v1", "subjectaccessreviews");
+    pub const ADMISSION_POLICY: Self = Self::global(
+        "admissionregistration.k8s.io/v1",
+        "validatingadmissionpolicies",
+    );
+    pub const ADMISSION_POLICY_BINDING: Self = Self::global(
+        "admissionregistration.k8s.io/v1",
+        "validatingadmissionpolicybindings",
+    );
     pub const RAY_CLUSTER: Self = Self::namespaced("ray.io/v1", "rayclusters");
     pub const RAY_JOB: Self = Self::namespaced("ray.io/v1", "rayjobs");
     pub const RAY_CRON_JOB: Self = Self::namespaced("ray.io/v1", "raycronjobs");

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::http::Http;
 use crate::pki::Pki;
 use crate::process::{self, Process};
+use crate::rights;
 use crate::tools::{self, KUBERNETES};
 use crate::{Api, Kind, Sandbox, eventually, until};
 
@@ -18,7 +19,12 @@ const SERVER: &str = "https://127.0.0.1:6443";
 pub(crate) const HOST: &str = "10.244.0.1";
 
 /// Each user's token is its name. Nothing outside the sandbox can reach the server.
-const USERS: [&str; 3] = ["admin", "kuberay", "raymesh"];
+/// raymesh has a ServiceAccount's group, and so its share of the server, and only the chart's rights.
+const USERS: [(&str, &str); 3] = [
+    ("admin", "system:masters"),
+    ("kuberay", "system:masters"),
+    ("raymesh", "system:serviceaccounts"),
+];
 
 pub struct ControlPlane<'a> {
     pub api: Api,
@@ -145,7 +151,7 @@ impl<'a> ControlPlane<'a> {
 
     fn start_apiserver(&self) -> Process {
         let tokens = USERS
-            .map(|user| format!("{user},{user},{user},system:masters\n"))
+            .map(|(user, group)| format!("{user},{user},{user},{group}\n"))
             .concat();
         let audit = json!({
             "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseStarted", "ResponseComplete"],
@@ -224,6 +230,9 @@ impl<'a> ControlPlane<'a> {
         let path = self.sandbox.folder().join(format!("{user}.kubeconfig"));
         if path.exists() {
             return path.to_str().unwrap().to_owned();
+        }
+        if user == "raymesh" {
+            rights::grant(self);
         }
         self.write_kubeconfig(user, user)
     }

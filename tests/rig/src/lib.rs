@@ -25,6 +25,8 @@ mod wait;
 pub mod envoy;
 pub mod generated;
 pub mod objects;
+pub mod platform;
+pub mod rights;
 pub mod shapes;
 pub mod tools;
 pub mod verdicts;

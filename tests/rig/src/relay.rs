@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::http::Http;
 use crate::objects::text;
-use crate::{ControlPlane, Kind, Raymesh, eventually};
+use crate::{ControlPlane, Kind, Pki, Raymesh, eventually};
 
 /// The name that the chart gives both webhook configurations.
 const CONFIGURATION: &str = "00-raymesh";
@@ -93,8 +93,7 @@ impl Relay {
 
     fn listen(&self, plane: &ControlPlane, replicas: Vec<String>) -> String {
         let (requests, http) = (Arc::clone(&self.requests), Http::new(Some(&plane.pki)));
-        // Blocking is harmless here: the runtime serves nothing else, and requests come one by one.
-        let forward = move |uri: Uri, body: Bytes| async move {
+        let forward = move |uri: Uri, body: Bytes| {
             let mut requests = requests.lock().unwrap();
             let mut request = serde_json::from_slice::<Value>(&body).unwrap()["request"].take();
             // Second passes take turns of their own, or one replica would get every first pass.
@@ -116,6 +115,7 @@ impl Relay {
                 .count();
             request["body"] = String::from_utf8_lossy(&body).into();
             requests.push(request);
+            drop(requests);
             let url = format!("{}{}", replicas[turn % replicas.len()], uri.path());
             let (status, text) = http
                 .send("POST", &url, &[], &body)
@@ -127,28 +127,38 @@ impl Relay {
             )
         };
 
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        listener.set_nonblocking(true).unwrap();
-        let url = format!("https://{}", listener.local_addr().unwrap());
-        let pki = plane.pki.clone();
-        let serve = async move {
-            let tls = RustlsConfig::from_pem_file(&pki.cert, &pki.key)
-                .await
-                .unwrap();
-            let routes = axum::Router::new().fallback(forward);
-            axum_server::from_tcp_rustls(listener, tls)
-                .unwrap()
-                .serve(routes.into_make_service())
-                .await
-                .unwrap();
+        // Each request has a thread, since a head's admission waits for the creation of other objects.
+        let forward = move |uri, body| async move {
+            let answer = tokio::task::spawn_blocking(move || forward(uri, body));
+            answer.await.unwrap()
         };
-        std::thread::spawn(|| {
-            tokio::runtime::Builder::new_current_thread()
-                .enable_all()
-                .build()
-                .unwrap()
-                .block_on(serve)
-        });
-        url
+
+        serve_tls(&plane.pki, axum::Router::new().fallback(forward))
     }
+}
+
+/// Serves these routes on a new port until the scenario ends, and returns their URL.
+pub(crate) fn serve_tls(pki: &Pki, routes: axum::Router) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let url = format!("https://{}", listener.local_addr().unwrap());
+    let pki = pki.clone();
+    let serve = async move {
+        let tls = RustlsConfig::from_pem_file(&pki.cert, &pki.key)
+            .await
+            .unwrap();
+        axum_server::from_tcp_rustls(listener, tls)
+            .unwrap()
+            .serve(routes.into_make_service())
+            .await
+            .unwrap();
+    };
+    std::thread::spawn(|| {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+            .block_on(serve)
+    });
+    url
 }

@@ -225,7 +225,7 @@ fn a_failed_write_withdraws_the_conditions_and_a_change_of_truth_sets_the_time()
     let status_at = |now, previous, failure: Option<&str>| {
         let mut desired = scenario.desired().status.unwrap();
         if let Some(failure) = failure {
-            desired.record_write_failure(failure);
+            desired.record_write_failure("WriteFailed", failure);
         }
         desired.into_status(&History {
             previous,

@@ -9,6 +9,7 @@ use crate::mesh::mode::no_envoy_filter::{
     NoEnvoyFilter, NoEnvoyFilter::NotServed, NoEnvoyFilter::RootNamespace,
     NoEnvoyFilter::RunningPods, NoEnvoyFilter::TurnedOff,
 };
+use crate::mesh::snapshot::Absence;
 use crate::model::istio::{DataPlane, IstioKind};
 use crate::scenario::{AMBIENT, AT_MTLS, INJECTED, Scenario, UNLABELLED, from_earlier_release};
 
@@ -134,9 +135,10 @@ fn a_stamp_without_a_known_transport_keeps_sidecars_where_istio_objects_exist() 
 #[test]
 fn an_envoy_filter_comes_under_running_pods_only_if_its_crd_was_late() {
     let mut late = Scenario::new("");
-    late.index.set_served(ENVOY_FILTER, false);
+    late.index
+        .set_absence(ENVOY_FILTER, Some(Absence::NotInstalled));
     assert_eq!(without_filter(late.start()), Some(NotServed));
-    late.index.set_served(ENVOY_FILTER, true);
+    late.index.set_absence(ENVOY_FILTER, None);
     assert_eq!(late.plan().transport(), Chains);
 
     let mut turned_on = Scenario::new("");

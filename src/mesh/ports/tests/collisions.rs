@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use crate::cache::Kind;
+use crate::mesh::snapshot::Absence;
 use crate::model::istio::IstioKind;
 use crate::model::k8s::Version;
 use crate::model::ray::Role;
@@ -149,9 +150,10 @@ fn a_listener_that_may_have_other_chains_is_left_alone_and_named() {
         );
     }
     let mut unknown = Scenario::new("");
-    unknown
-        .index
-        .set_served(Kind::Istio(IstioKind::ServiceEntry), false);
+    unknown.index.set_absence(
+        Kind::Istio(IstioKind::ServiceEntry),
+        Some(Absence::NotInstalled),
+    );
     assert_eq!(reclaimed(&unknown), "");
 }
 

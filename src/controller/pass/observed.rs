@@ -2,15 +2,14 @@
 
 use crate::api::Status;
 use crate::cache::{Index, Key, StoredCluster};
-use crate::mesh::objects::{OwnedKind, OwnedRef, StoredObject};
+use crate::mesh::objects::{OwnedRef, StoredObject};
 use crate::mesh::snapshot::{Ownership, Settings, Snapshot};
 
 /// One cluster as the cache had it at one moment.
 pub struct Observed {
     pub stored: StoredCluster,
     pub snapshot: Snapshot,
-    /// Each object that the cluster may own, with what is stored under its name. Only the kinds that are served
-    /// and that raymesh may write are included.
+    /// Each object that the cluster may own, with what is stored under its name.
     pub owned_refs: Vec<(OwnedRef, Option<StoredObject>)>,
     pub raymesh: Option<StoredObject>,
     /// The status in `raymesh`, unless that object belongs to an earlier cluster of the same name.
@@ -18,26 +17,16 @@ pub struct Observed {
 }
 
 impl Observed {
-    /// Returns `None` if the cluster or its Namespace is missing or terminating. The garbage collector
-    /// removes what a deleted cluster owned, and a Namespace that the cache lacks requeues its clusters when
-    /// it arrives.
+    /// Returns `None` if the cluster or its Namespace is missing. The garbage collector removes what a
+    /// deleted cluster owned, and a Namespace that the cache lacks requeues its clusters when it arrives.
     pub fn take(index: &Index, key: &Key, settings: &Settings) -> Option<Self> {
         let stored = index.cluster(&key.namespace, &key.name)?.clone();
         let snapshot = index.snapshot(&stored.cluster, settings);
-        if stored.cluster.meta.is_terminating() || snapshot.namespace.as_ref()?.is_terminating() {
-            return None;
-        }
+        snapshot.namespace.as_ref()?;
         let mut owned_refs = Vec::new();
         for owned_ref in OwnedRef::all_of(&key.name) {
-            let may_write = match owned_ref.kind {
-                OwnedKind::AuthorizationPolicy => settings.authorization_policies,
-                OwnedKind::EnvoyFilter => settings.envoy_filters,
-                _ => true,
-            };
-            if may_write && index.serves(owned_ref.kind.into()) {
-                let current = index.stored(&key.namespace, &owned_ref);
-                owned_refs.push((owned_ref, current));
-            }
+            let current = index.stored(&key.namespace, &owned_ref);
+            owned_refs.push((owned_ref, current));
         }
         let previous_status = index
             .mesh(&key.namespace, &key.name)

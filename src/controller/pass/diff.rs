@@ -1,10 +1,8 @@
 //! The one comparison of a desired object with a stored one, for every kind. It is pure.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
-use super::writes::Write;
+use crate::controller::writes::Write;
 use crate::mesh::objects::{OwnedKind, OwnedObject, OwnedRef, StoredObject};
 use crate::mesh::snapshot::Ownership;
 use crate::model::k8s::{JsonPatch, Map, Meta};
@@ -76,19 +74,29 @@ fn update(cluster: &Meta, wanted: &OwnedObject, stored: &StoredObject) -> JsonPa
     {
         ops.add(path, wanted.field(path));
     }
+    let labels = wanted.metadata.labels.iter().flatten();
+    let unwanted = kind.forbidden_labels().iter().map(|&key| (key, None));
+    let labels = labels.map(as_wanted).chain(unwanted).collect();
     update_keys(
         &mut ops,
         "labels",
         &meta.labels,
-        wanted.metadata.labels.as_ref(),
-        kind.forbidden_labels(),
+        !meta.labels.is_empty(),
+        labels,
     );
+    let annotations = wanted
+        .metadata
+        .annotations
+        .iter()
+        .flatten()
+        .map(as_wanted)
+        .collect();
     update_keys(
         &mut ops,
         "annotations",
         &meta.annotations,
-        wanted.metadata.annotations.as_ref(),
-        &[],
+        stored.has_annotations,
+        annotations,
     );
     if meta
         .controller()
@@ -101,49 +109,32 @@ fn update(cluster: &Meta, wanted: &OwnedObject, stored: &StoredObject) -> JsonPa
     ops
 }
 
+fn as_wanted<'a>((key, value): (&'a String, &'a String)) -> (&'a str, Option<&'a str>) {
+    (key, Some(value))
+}
+
+/// Sets keys of a map in the metadata, or removes those whose value is `None`. The cache may have left
+/// keys out of `cached`, so `exists` says whether the object has the map.
 fn update_keys(
     ops: &mut JsonPatch,
     field: &str,
-    stored: &Map,
-    ours: Option<&BTreeMap<String, String>>,
-    forbidden: &[&str],
+    cached: &Map,
+    exists: bool,
+    wanted: Vec<(&str, Option<&str>)>,
 ) {
-    let Some(ours) = ours else { return };
-    let path = ["metadata", field];
-    let set = ours
-        .iter()
-        .map(|(key, value)| (key.as_str(), Some(value.as_str())));
-    let unset = forbidden.iter().map(|&key| (key, None));
-    ops.update_map(&path, stored, &set.chain(unset).collect::<Vec<_>>());
-    // The patch first creates an absent map. Test that it is still absent, so that this cannot erase a key
-    // that the cache has not seen yet.
-    if stored.is_empty() {
-        ops.require(&path, Value::Null);
+    if !exists && !wanted.is_empty() {
+        ops.add(&["metadata", field], json!({}));
     }
+    ops.update_keys(&["metadata", field], cached, &wanted);
 }
 
 fn set_controller(ops: &mut JsonPatch, stored: &Meta, controller: Value) {
     const OWNERS: [&str; 2] = ["metadata", "ownerReferences"];
-    let at = |position| [OWNERS[0], OWNERS[1], position];
-    match stored
-        .owner_references
-        .iter()
-        .enumerate()
-        .find(|(_, owner)| owner.controller)
-    {
-        Some((position, former)) => {
-            let position = position.to_string();
-            ops.replace(&at(&position), controller);
-            ops.require(
-                &[&at(&position)[..], &["uid"]].concat(),
-                former.uid.as_str(),
-            );
-        }
-        None if stored.owner_references.is_empty() => {
-            ops.add(&OWNERS, vec![controller]);
-            ops.require(&OWNERS, Value::Null);
-        }
-        None => ops.add(&at("-"), controller),
+    let owners = &stored.owner_references;
+    match owners.iter().position(|owner| owner.controller) {
+        Some(position) => ops.replace(&[OWNERS[0], OWNERS[1], &position.to_string()], controller),
+        None if owners.is_empty() => ops.add(&OWNERS, vec![controller]),
+        None => ops.add(&[OWNERS[0], OWNERS[1], "-"], controller),
     }
 }
 
@@ -161,6 +152,7 @@ mod tests {
         objects.push(OwnedObject::raymesh(
             &scenario.snapshot().cluster,
             scenario.status(),
+            &scenario.desired().labels,
         ));
         for owned_ref in OwnedRef::all_of("ray") {
             let kind = owned_ref.kind;
@@ -172,7 +164,7 @@ mod tests {
         objects
     }
 
-    /// Stores an object in a new cache, so that nothing is remembered of its owner, and compares it.
+    /// Stores an object in a cache, and compares it.
     fn compare(
         owned_ref: &OwnedRef,
         wanted: Option<&OwnedObject>,
@@ -207,7 +199,7 @@ mod tests {
     }
 
     #[test]
-    fn only_an_object_that_the_cluster_controls_is_changed_or_deleted() {
+    fn only_an_object_that_was_made_for_the_cluster_is_changed_or_deleted() {
         let predecessor = format!(
             "metadata: {{ownerReferences: {}}}",
             OWNED.replace("uid-ray", "uid-earlier")
@@ -234,6 +226,11 @@ mod tests {
             ),
             (
                 "metadata: {ownerReferences: null}",
+                ["patch", "delete"],
+                ["patch", "delete"],
+            ),
+            (
+                "metadata: {ownerReferences: null, annotations: null}",
                 ["patch", "delete"],
                 ["create", "nothing"],
             ),

@@ -1,0 +1,201 @@
+//! What must hold after any sequence of events, judged from the stored JSON alone.
+
+use std::collections::BTreeSet;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::Value;
+
+use super::world::{Event, MOST_PASSES, World, event};
+use crate::cache::Kind;
+use crate::model::istio::IstioKind;
+use crate::scenario::yaml;
+
+const FILTER: Kind = Kind::Istio(IstioKind::EnvoyFilter);
+const RULE: Kind = Kind::Istio(IstioKind::DestinationRule);
+const POLICY: Kind = Kind::Istio(IstioKind::AuthorizationPolicy);
+const MESH: &str = "ray-mesh";
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(25), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn the_rules_hold_after_each_of_any_events(events in proptest::collection::vec(event(), 1..30)) {
+        let mut world = World::new();
+        world.settle();
+        for event in &events {
+            let before = Before::of(&world);
+            let new_pod = world.undergo(event);
+            if let Some(pod) = &new_pod {
+                a_new_pod_can_work(&world, &before, pod);
+            }
+            assert!(world.settle(), "it still writes after {MOST_PASSES} reconciles");
+            nothing_is_weakened(&world);
+            living_pods_keep_what_they_rely_on(&world, &before, event);
+            no_object_breaks_a_call(&world);
+            a_true_condition_is_a_promise(&world);
+        }
+    }
+}
+
+struct Before {
+    /// The admitted Pods with sidecars.
+    nodes: Vec<Value>,
+    ready: Value,
+    service_ports: BTreeSet<u64>,
+}
+
+impl Before {
+    fn of(world: &World) -> Self {
+        Self {
+            nodes: nodes(world).cloned().collect(),
+            ready: condition(world, "Ready").clone(),
+            service_ports: service_ports(world),
+        }
+    }
+}
+
+fn nodes(world: &World) -> impl Iterator<Item = &Value> {
+    world
+        .living_pods()
+        .filter(|pod| has_sidecar(pod) && level(pod).is_string())
+}
+
+fn has_sidecar(pod: &Value) -> bool {
+    pod["spec"]["initContainers"]
+        .to_string()
+        .contains("istio-proxy")
+}
+
+fn level(pod: &Value) -> &Value {
+    &pod["metadata"]["labels"]["raymesh.dev/level"]
+}
+
+fn transport(pod: &Value) -> String {
+    let stamp = pod["metadata"]["annotations"]["raymesh.dev/stamp"]
+        .as_str()
+        .unwrap();
+    yaml(stamp)["transport"].as_str().unwrap().to_owned()
+}
+
+fn needs_filter(pod: &Value) -> bool {
+    transport(pod).starts_with("peer-")
+}
+
+fn condition<'a>(world: &'a World, type_: &str) -> &'a Value {
+    let conditions = world.get(Kind::RayMesh, "ray")["status"]["conditions"].as_array();
+    let mut conditions = conditions.into_iter().flatten();
+    conditions
+        .find(|condition| condition["type"] == type_)
+        .unwrap_or(&Value::Null)
+}
+
+fn service_ports(world: &World) -> BTreeSet<u64> {
+    let ports = world.get(Kind::Service, MESH)["spec"]["ports"].as_array();
+    ports
+        .into_iter()
+        .flatten()
+        .filter_map(|port| port["port"].as_u64())
+        .collect()
+}
+
+fn is_mtls_disabled(world: &World) -> bool {
+    world.get(Kind::Istio(IstioKind::PeerAuthentication), "strict")["spec"]["mtls"]["mode"]
+        == "DISABLE"
+}
+
+/// raymesh never refuses or changes its own patch, and tells a first Pod to rely on nothing that is refused.
+fn a_new_pod_can_work(world: &World, before: &Before, pod: &Value) {
+    let mut again = pod.clone();
+    again.as_object_mut().unwrap().remove("status");
+    assert_eq!(world.scenario.admit(&again), again);
+    if !has_sidecar(pod) || level(pod).is_null() {
+        return;
+    }
+    if let Some(running) = before.nodes.first() {
+        assert_eq!(level(pod), level(running));
+        assert_eq!(
+            needs_filter(pod),
+            needs_filter(running) || (needs_filter(pod) && transport(running) == "sidecars")
+        );
+    } else if before.ready["reason"] == "ServiceRefused" {
+        assert!(!pod.to_string().contains("--node-ip-address"), "{pod}");
+    } else if before.ready["reason"] == "EnvoyFilterRefused" {
+        assert!(!needs_filter(pod));
+    }
+}
+
+/// raymesh never weakens mTLS or widens access, whatever it cannot read or write.
+fn nothing_is_weakened(world: &World) {
+    let tls = &world.get(RULE, MESH)["spec"]["trafficPolicy"]["tls"];
+    assert!(tls.is_null() || tls["mode"] == "ISTIO_MUTUAL");
+    if world.deleted.contains(&POLICY) {
+        assert_eq!(world.scenario.plan().access(), crate::api::Access::Mesh);
+    }
+}
+
+/// Only the user's own choice of plaintext, or the loss of the Service, takes a rule from living Pods.
+fn living_pods_keep_what_they_rely_on(world: &World, before: &Before, event: &Event) {
+    let Some(node) = nodes(world).find(|node| {
+        before
+            .nodes
+            .iter()
+            .any(|old| old["metadata"]["name"] == node["metadata"]["name"])
+    }) else {
+        return;
+    };
+    assert_eq!(world.scenario.plan().level().to_string(), *level(node));
+    assert!(
+        !world.deleted.contains(&Kind::Service)
+            && !(world.deleted.contains(&FILTER) && needs_filter(node))
+    );
+    let has_service = !world.get(Kind::Service, MESH).is_null();
+    if has_service && !is_mtls_disabled(world) && level(node) != "plain" {
+        assert!(!world.deleted.contains(&RULE));
+    }
+    if level(node) == "l7"
+        && has_service
+        && !matches!(
+            event,
+            Event::Annotation(_) | Event::PodGoes(_) | Event::WritesFail(_)
+        )
+    {
+        let lost = &before.service_ports - &service_ports(world);
+        assert!(lost.is_empty(), "the Service lost the ports {lost:?}");
+    }
+}
+
+/// No object requires mTLS of Pods that refuse it, or sends calls to a Service that is refused.
+fn no_object_breaks_a_call(world: &World) {
+    assert!(!(world.created.contains(&RULE) && is_mtls_disabled(world)));
+    let is_writable =
+        world.scenario.settings.envoy_filters && world.forbidden != Some(IstioKind::EnvoyFilter);
+    if condition(world, "Ready")["reason"] == "ServiceRefused" && is_writable {
+        assert!(!world.get(FILTER, MESH).to_string().contains("outbound|"));
+    }
+}
+
+fn a_true_condition_is_a_promise(world: &World) {
+    if condition(world, "Isolated")["status"] == "True" {
+        assert!(world.get(POLICY, MESH).is_object());
+    }
+    if condition(world, "Ready")["reason"] != "InPlace" {
+        return;
+    }
+    let is_ignored =
+        world.forbidden == Some(IstioKind::EnvoyFilter) && !world.scenario.settings.envoy_filters;
+    assert!(world.forbidden.is_none() || is_ignored);
+    assert!(world.has_living_head() && world.get(Kind::Service, MESH).is_object());
+    for node in nodes(world).filter(|node| level(node) != "plain") {
+        assert!(!is_mtls_disabled(world) && world.get(RULE, MESH).is_object());
+        assert!(world.living_pods().all(has_sidecar));
+        if needs_filter(node) {
+            let peers =
+                rig::envoy::peer_addresses(&world.get(FILTER, MESH)["spec"]["configPatches"]);
+            assert!(
+                peers.iter().any(|peer| node["status"]["podIP"] == *peer),
+                "{peers:?}"
+            );
+        }
+    }
+}
