@@ -11,6 +11,7 @@ use crate::chart;
 use crate::figures::{Sample, goals, heading, in_turn, kept, row};
 use crate::load::{Load, for_the_next};
 use crate::servers::Server;
+use crate::stalls;
 
 const ROUNDS: usize = 5;
 const SPELL: Duration = Duration::from_secs(2);
@@ -91,6 +92,11 @@ pub fn run(sandbox: &Sandbox) {
             .map(|(server, figures)| (server.name, figures.cpu.median()));
         panels.push((title, bars.collect()));
     }
+    stalls::run(
+        &servers[0],
+        &pki,
+        &copies(&captures[0], &captures[0].review),
+    );
     println!(
         "\nThe chart is in {}",
         chart::save("Server CPU for one admission, in µs", &panels).display()

@@ -20,6 +20,7 @@ mod scale_up;
 mod scene;
 mod servers;
 mod size;
+mod stalls;
 
 use rig::Sandbox;
 

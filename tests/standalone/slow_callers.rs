@@ -1,75 +1,20 @@
 //! Callers that are idle or slow, and the budget for the bodies of requests.
 
-use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::Barrier;
+use std::time::Instant;
 
-use rig::{Http, Pki, Process, Raymesh, eventually};
+use rig::{Caller, Http, Pki, Process, Raymesh, eventually};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde_json::{Value, json};
 
 use crate::golden;
 
 const MIB: usize = 1 << 20;
 
-/// A connection that sends a request one step at a time.
-struct Caller(BufReader<StreamOwned<ClientConnection, TcpStream>>);
-
-impl Caller {
-    /// Returns once the TLS handshake is done.
-    fn connect(url: &str, pki: &Pki) -> Self {
-        let mut roots = RootCertStore::empty();
-        roots
-            .add(CertificateDer::from_pem_file(&pki.ca).unwrap())
-            .unwrap();
-        #[expect(deprecated, reason = "the provider that raymesh uses")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let builder =
-            ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-        let config = builder
-            .unwrap()
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-        let mut tls =
-            ClientConnection::new(Arc::new(config), "127.0.0.1".try_into().unwrap()).unwrap();
-        let mut socket = TcpStream::connect(url.trim_start_matches("https://")).unwrap();
-        socket.set_nodelay(true).unwrap();
-        socket
-            .set_read_timeout(Some(Duration::from_mins(1)))
-            .unwrap();
-        tls.complete_io(&mut socket).unwrap();
-        Self(BufReader::new(StreamOwned::new(tls, socket)))
-    }
-
-    /// Declares a body of this length. The server answers 100 once the body has its share of the budget.
-    fn announce(&mut self, length: usize) {
-        let head = format!(
-            "POST /mutate HTTP/1.1\r\nHost: raymesh\r\nExpect: 100-continue\r\nContent-Length: {length}\r\n\r\n"
-        );
-        self.send(head.as_bytes());
-    }
-
-    /// A server that has given up closes the connection. Its status then tells, so errors pass here.
-    fn send(&mut self, bytes: &[u8]) {
-        let stream = self.0.get_mut();
-        _ = stream.write_all(bytes).and_then(|()| stream.flush());
-    }
-
-    /// Reads the head of the next answer, and fails unless it has this status.
-    fn expect(&mut self, status: u16) -> Result<(), String> {
-        let lines = (&mut self.0).lines().map_while(Result::ok);
-        let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-        match head.first() {
-            Some(line) if line.starts_with(&format!("HTTP/1.1 {status} ")) => Ok(()),
-            _ => Err(format!("expected {status}, and got {head:?}")),
-        }
-    }
-}
+/// The longest body that counts as small.
+const SMALL: usize = 128 << 10;
 
 /// The review of an object's creation.
 fn review(object: &Value) -> Vec<u8> {
@@ -106,12 +51,15 @@ fn idle_and_stalled_callers_starve_nobody() {
     // The two bodies take the whole budget for large ones. Had the Pod waited for either, the first
     // would have timed out. A busy machine can time it out too, which only costs another attempt.
     let body = padded_review(MIB);
+    let (start, rest) = body.split_at(SMALL + 1);
     eventually("a Pod to overtake stalled bodies", || {
         let (mut first, mut second) = (connect(), connect());
         first.announce(body.len());
         first.expect(100)?;
+        first.send(start);
         second.announce(7 * MIB);
         second.expect(100)?;
+        second.send(start);
         assert!(
             raymesh
                 .mutate(&golden::pod("generated"))
@@ -119,11 +67,70 @@ fn idle_and_stalled_callers_starve_nobody() {
                 .get("patch")
                 .is_some()
         );
-        first.send(&body);
+        first.send(rest);
         first.expect(200)?;
         second.expect(408)
     });
     assert!(raymesh.metric(&["raymesh_admissions_total", "outcome=\"over_limit\""]) >= 1.0);
+}
+
+#[test]
+fn a_body_that_is_declared_and_not_sent_delays_no_other() {
+    let folder = tempfile::tempdir().unwrap();
+    let pki = Pki::new(folder.path(), &["127.0.0.1"]);
+    let raymesh = Raymesh::standalone_with(&[], &["--tls-cert", &pki.cert, "--tls-key", &pki.key]);
+    let connect = || Caller::connect(&raymesh.webhook_url, &pki);
+
+    // The stalled callers declare more than the budget. Had anybody waited for their share, the first would have
+    // timed out. A busy machine can time it out too, which only costs another attempt.
+    for (length, callers, sent) in [(SMALL, 80, 0), (SMALL, 80, 1), (MIB, 10, 0), (MIB, 10, 1)] {
+        let body = padded_review(length);
+        let (start, rest) = body.split_at(sent);
+        eventually("a Pod to overtake bodies that do not come", || {
+            let mut stalled = Vec::from_iter((0..callers).map(|_| connect()));
+            let mut pod = connect();
+            for caller in &mut stalled {
+                caller.announce(length);
+                caller.expect(100)?;
+                caller.send(start);
+            }
+            pod.announce(length);
+            pod.expect(100)?;
+            pod.send(&body);
+            pod.expect(200)?;
+            stalled[0].send(rest);
+            stalled[0].expect(200)
+        });
+    }
+}
+
+#[test]
+fn partly_read_bodies_that_exceed_the_budget_together_are_all_answered() {
+    let folder = tempfile::tempdir().unwrap();
+    let pki = Pki::new(folder.path(), &["127.0.0.1"]);
+    let raymesh = Raymesh::standalone_with(&[], &["--tls-cert", &pki.cert, "--tls-key", &pki.key]);
+
+    // A body of spaces gets 400 once it has been read. A busy machine can time a body out, which only costs another attempt.
+    let body = vec![b' '; 3 * MIB];
+    let (start, rest) = body.split_at(SMALL + 1);
+    eventually("every body to be read", || {
+        let halfway = Barrier::new(3);
+        let call = || {
+            let mut caller = Caller::connect(&raymesh.webhook_url, &pki);
+            caller.announce(body.len());
+            let started = caller.expect(100);
+            caller.send(start);
+            halfway.wait();
+            caller.send(rest);
+            started.and(caller.expect(400))
+        };
+        std::thread::scope(|scope| {
+            let callers = [(); 3].map(|()| scope.spawn(call));
+            callers
+                .into_iter()
+                .try_for_each(|caller| caller.join().unwrap())
+        })
+    });
 }
 
 #[test]
@@ -213,8 +220,10 @@ fn without_facts_a_pod_is_postponed_and_a_body_that_finds_no_room_gets_503() {
         let (mut holder, mut next) = (Caller::connect(&url, &pki), Caller::connect(&url, &pki));
         holder.announce(body.len());
         holder.expect(100)?;
-        next.announce(7 * MIB);
         holder.send(&body);
+        next.announce(7 * MIB);
+        next.expect(100)?;
+        next.send(&body[..=SMALL]);
         next.expect(503)?;
         holder.expect(200)
     });

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, BodyDataStream, Bytes, HttpBody};
 use axum::http::StatusCode;
 use futures::StreamExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
+
+use super::arrivals::Arrivals;
 
 /// The API server takes objects of 3 MiB, and a review can hold two.
 const MAX_BYTES: usize = 7 << 20;
@@ -49,6 +51,7 @@ const TOO_SLOW: Refusal = (
 const CUT_SHORT: Refusal = (StatusCode::BAD_REQUEST, "the body was cut short\n");
 
 pub struct Budget {
+    arrivals: Arrivals,
     small: Semaphore,
     large: Semaphore,
     decoded_pods: Semaphore,
@@ -58,6 +61,7 @@ pub struct Budget {
 impl Default for Budget {
     fn default() -> Self {
         Self {
+            arrivals: Arrivals::default(),
             small: Semaphore::new(SMALL_BODIES_KIB),
             large: Semaphore::new(LARGE_BODIES_KIB),
             decoded_pods: Semaphore::new(DECODED_KIB as usize),
@@ -68,34 +72,38 @@ impl Default for Budget {
 
 impl Budget {
     /// Reads a whole body. Dropping the permit returns the body's memory to the budget.
+    ///
+    /// A small body gets its share only once it is complete, so a caller that stalls holds none. A large one
+    /// gets all of its share once it has outgrown a small one, so no holder of a share waits for another.
     pub async fn read(&self, body: Body) -> Result<(Vec<u8>, SemaphorePermit<'_>), Refusal> {
         let deadline = Instant::now() + DEADLINE;
-        let length = match body.size_hint().exact() {
+        let declared = match body.size_hint().exact() {
             Some(length) => usize::try_from(length).unwrap_or(usize::MAX),
             None => MAX_BYTES,
         };
         let mut chunks = body.into_data_stream();
-        if length > MAX_BYTES {
+        if declared > MAX_BYTES {
             // Drain the body, or a client that is still sending would get a reset instead of the 413.
             _ = timeout_at(deadline, chunks.count()).await;
             return Err(TOO_LARGE);
         }
-        let pool = if length <= SMALL {
-            &self.small
-        } else {
-            &self.large
-        };
-        let kib = u32::try_from(length.div_ceil(1024)).unwrap_or(u32::MAX);
-        let Ok(Ok(permit)) = timeout_at(deadline, pool.acquire_many(kib)).await else {
-            return Err(BUSY);
-        };
 
-        let mut bytes = Vec::with_capacity(length);
-        while let Some(chunk) = timeout_at(deadline, chunks.next())
-            .await
-            .map_err(|_| TOO_SLOW)?
+        let arrival = self.arrivals.begin();
+        let mut received = 0;
+        while received <= SMALL
+            && let Some(chunk) = next_chunk(&mut chunks, deadline).await?
         {
-            let chunk = chunk.map_err(|_| CUT_SHORT)?;
+            received = arrival.append(&chunk).ok_or(BUSY)?;
+        }
+        if received <= SMALL {
+            let permit = share_of(&self.small, received, deadline).await?;
+            return Ok((arrival.take().ok_or(BUSY)?, permit));
+        }
+
+        let permit = share_of(&self.large, declared, deadline).await?;
+        let mut bytes = arrival.take().ok_or(BUSY)?;
+        bytes.reserve_exact(declared.saturating_sub(received));
+        while let Some(chunk) = next_chunk(&mut chunks, deadline).await? {
             if bytes.len() + chunk.len() > MAX_BYTES {
                 return Err(TOO_LARGE);
             }
@@ -118,6 +126,30 @@ impl Budget {
         // No request takes more than half, so that one that waits for the API server does not block the rest.
         // Acquiring cannot fail, since nothing closes the semaphore.
         pool.acquire_many(size.kib.min(DECODED_KIB / 2)).await.ok()
+    }
+}
+
+/// The next part of a body, or `None` at its end.
+async fn next_chunk(
+    chunks: &mut BodyDataStream,
+    deadline: Instant,
+) -> Result<Option<Bytes>, Refusal> {
+    match timeout_at(deadline, chunks.next()).await {
+        Ok(chunk) => chunk.transpose().map_err(|_| CUT_SHORT),
+        Err(_) => Err(TOO_SLOW),
+    }
+}
+
+/// Waits until the pool has room for a body of this length.
+async fn share_of(
+    pool: &Semaphore,
+    length: usize,
+    deadline: Instant,
+) -> Result<SemaphorePermit<'_>, Refusal> {
+    let kib = u32::try_from(length.div_ceil(1024)).unwrap_or(u32::MAX);
+    match timeout_at(deadline, pool.acquire_many(kib)).await {
+        Ok(Ok(permit)) => Ok(permit),
+        Ok(Err(_)) | Err(_) => Err(BUSY),
     }
 }
 
@@ -170,5 +202,38 @@ impl Counts {
             }
         }
         counts
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use futures::{FutureExt, stream};
+
+    use super::*;
+
+    /// A body that sends `length` bytes in chunks, and then ends or stalls.
+    fn body(length: usize, stalls: bool) -> Body {
+        let chunks = Vec::from_iter(vec![b' '; length].chunks(16 << 10).map(<[u8]>::to_vec));
+        let end = stream::pending().take(usize::from(stalls));
+        Body::from_stream(stream::iter(chunks).map(Ok::<_, Infallible>).chain(end))
+    }
+
+    #[tokio::test]
+    async fn a_small_body_never_waits_for_callers_that_stall_wherever_they_stop() {
+        for sent in [0, 1, SMALL - 1, SMALL + 1] {
+            let budget = Budget::default();
+            let mut stalled = Vec::new();
+            for _ in 0..300 {
+                let mut reading = Box::pin(budget.read(body(sent, true)));
+                assert!(reading.as_mut().now_or_never().is_none());
+                stalled.push(reading);
+            }
+            // Tokio makes a task yield after some work, which would look like a wait here.
+            let reading = tokio::task::unconstrained(budget.read(body(SMALL, false)));
+            let (bytes, _share) = reading.now_or_never().unwrap().unwrap();
+            assert_eq!(bytes.len(), SMALL);
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Requests and responses as they cross the network, and the limits on them.
 
+mod arrivals;
 mod body;
 mod lane;
 mod review;

@@ -4,6 +4,7 @@
 //! programs can use fixed ports, and all of them end when it does. Failures panic, as tests do.
 
 mod api;
+mod caller;
 mod cgroups;
 mod chart;
 mod control_plane;
@@ -32,6 +33,7 @@ pub mod tools;
 pub mod verdicts;
 
 pub use api::{Api, Kind};
+pub use caller::Caller;
 pub use chart::Chart;
 pub use control_plane::{ControlPlane, Request};
 pub use http::Http;
