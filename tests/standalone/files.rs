@@ -137,39 +137,6 @@ fn the_forms_that_tools_write() {
     }
 }
 
-/// The expected values are what `kubectl label --local --output json` of Kubernetes 1.34 prints.
-#[test]
-fn values_are_read_as_kubectl_reads_them() {
-    for (written, expected) in [
-        (
-            "[off, y, oFF, nO, 12e4567, -inf, 1:30]",
-            json!([false, true, "oFF", "nO", "12e4567", "-inf", "1:30"]),
-        ),
-        ("[0-1, 0+5, 0x-1]", json!(["0-1", "0+5", "0x-1"])),
-        (
-            "[0644, -0644, 089, 0o17, 0X1F, -0x1F, 0b101, 1_000]",
-            json!([420, -420, 89, 15, 31, -31, 5, 1000]),
-        ),
-        ("[8080.0, 1e3, .5]", json!([8080, 1000, 0.5])),
-        (
-            "[!!str 7, ! 7, !Ref 7, !!int '7']",
-            json!(["7", "7", "7", 7]),
-        ),
-        ("{on: a, 010: b}", json!({"true": "a", "8": "b"})),
-        ("{a: 1, <<: {a: 2}}", json!({"a": 2})),
-        ("{<<: {a: 2}, a: 1}", json!({"a": 1})),
-        ("{<<: [{a: 1}, {a: 2}]}", json!({"a": 1})),
-    ] {
-        let service = format!("{}value: {written}\n", service_with_note("none"));
-        let rendered = Raymesh::run(&["render", "-"], service.as_bytes());
-        assert_eq!(
-            yaml(&rendered.stdout)["value"],
-            expected,
-            "{written}: {rendered:?}"
-        );
-    }
-}
-
 #[test]
 fn what_cannot_be_read_is_named_with_its_line_and_cause() {
     let bomb = (1..12).fold("a0: &a0 [x, x]\n".to_owned(), |text, n| {
@@ -231,6 +198,19 @@ fn what_cannot_be_read_is_named_with_its_line_and_cause() {
             BROKEN.replace("ray.io/v1", "Ray.io/v1."),
             "line 2",
             "did you mean ray.io/v1",
+        ),
+        ("{\n\"a\": \"\\ud83d\"}".to_owned(), "line 2", "surrogate"),
+        (
+            format!("{}{}", "[".repeat(101), "]".repeat(101)),
+            "line 1",
+            "limit",
+        ),
+        ("- 'a'# note\n".repeat(101), "line 101", "separated"),
+        ("a: !!binary '*'".to_owned(), "line 1", "base64"),
+        (
+            "// note\n{\n\"a\": 1}".to_owned(),
+            "line 3",
+            "comments that start with //",
         ),
         ("just some words".to_owned(), "line 1", "plain text"),
         ("a: 1\nb: \0\0".to_owned(), "line 2", "not text"),

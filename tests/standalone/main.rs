@@ -11,6 +11,7 @@ mod files;
 mod findings;
 mod folders;
 mod golden;
+mod kubectl;
 mod levels;
 mod limits;
 mod manifests;

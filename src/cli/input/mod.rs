@@ -3,6 +3,8 @@
 mod document;
 mod file;
 mod folder;
+mod json;
+mod list;
 mod parse;
 mod relevance;
 mod scalar;
@@ -143,7 +145,7 @@ impl Input {
             return Ok(());
         };
         for item in items {
-            self.add_objects(file, item, namespace)?;
+            self.add_objects(file, &list::typed_item(tree, item), namespace)?;
         }
         Ok(())
     }

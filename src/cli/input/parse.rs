@@ -3,12 +3,13 @@
 //! The trees are built from the events of serde-saphyr's parser, because its deserializer does not read
 //! scalars as kubectl does: to it, the commit hash `12e4567` is infinity and `oFF` is a boolean.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use serde_json::value::RawValue;
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError};
+use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScanError};
 
+use super::json::{self, NO_ANCHOR};
 use super::scalar;
 use super::tree::{Content, Field, Span, Tree};
 
@@ -20,8 +21,8 @@ const MAX_ALIAS_BYTES: usize = 32 << 20;
 /// What a value counts towards that limit, apart from its text.
 const BYTES_PER_VALUE: usize = 32;
 
-/// The parser's anchor id for a value without an anchor.
-const NO_ANCHOR: usize = 0;
+/// The most comments in a file that may lack a space before their `#`. Each has the file parsed once more.
+const MAX_UNSPACED_COMMENTS: usize = 100;
 
 /// The fields that may hold a template placeholder without stopping the rest of the file from being checked.
 const COUNTS: [&str; 4] = ["replicas", "minReplicas", "maxReplicas", "numOfHosts"];
@@ -29,35 +30,68 @@ const COUNTS: [&str; 4] = ["replicas", "minReplicas", "maxReplicas", "numOfHosts
 pub struct Error {
     pub span: Span,
     pub cause: String,
+    /// Whether the cause is a comment with no space before it, which starts at `span`.
+    is_unspaced_comment: bool,
+}
+
+impl Error {
+    fn new(span: Span, cause: String) -> Self {
+        Self {
+            span,
+            cause,
+            is_unspaced_comment: false,
+        }
+    }
 }
 
 /// The documents of a file, without the empty ones.
 pub fn documents(text: &str) -> Result<Vec<Rc<Tree>>, Error> {
-    let mut builder = Builder::default();
-    match split_json_stream(text) {
-        Some(values) => {
-            for (offset, json) in values {
-                builder.parse(offset, json)?;
+    if json::is_json(text) {
+        return json_documents(text);
+    }
+    // kubectl allows `"a"# note`, and the parser has no option for it. Only the parser can tell such a comment
+    // from text, so each one that it reports is overwritten with spaces, which keeps every position.
+    let mut text = Cow::Borrowed(text);
+    for _ in 0..MAX_UNSPACED_COMMENTS {
+        match yaml_documents(&text) {
+            Err(error) if error.is_unspaced_comment => {
+                let Some((before, rest)) = text.split_at_checked(error.span.start) else {
+                    return Err(error);
+                };
+                let (comment, after) = rest.split_at(rest.find('\n').unwrap_or(rest.len()));
+                text = [before, &" ".repeat(comment.len()), after].concat().into();
             }
+            outcome => return outcome,
         }
-        None => builder.parse(0, text)?,
+    }
+    yaml_documents(&text)
+}
+
+fn json_documents(text: &str) -> Result<Vec<Rc<Tree>>, Error> {
+    let mut builder = Builder::default();
+    let mut position = 0;
+    while let Some(span) = json::next_token(text, position) {
+        position = span.end;
+        json::event(text.get(span.clone()).unwrap_or_default())
+            .and_then(|event| builder.handle(event, span.clone()))
+            .map_err(|cause| Error::new(span, cause))?;
     }
     Ok(builder.documents)
 }
 
-/// Splits JSON objects or arrays that follow one another, as `jq` writes them, since that is not YAML.
-/// Returns each with its offset, or `None` for any other text.
-fn split_json_stream(text: &str) -> Option<Vec<(usize, &str)>> {
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
-    let mut values = Vec::new();
-    while let Some(value) = stream.next() {
-        let json = value.ok()?.get();
-        if !json.starts_with(['{', '[']) {
-            return None;
-        }
-        values.push((stream.byte_offset() - json.len(), json));
+fn yaml_documents(text: &str) -> Result<Vec<Rc<Tree>>, Error> {
+    let mut builder = Builder::default();
+    // If it reported comments, the parser would refuse a long run of them.
+    let mut options = Options::default();
+    options.set_emit_comments(false);
+    for event in Parser::new_from_str_with_options(text, options) {
+        let (event, span) = event.map_err(|error| syntax_error(&error, text))?;
+        let span = span.byte_range().unwrap_or_default();
+        builder
+            .handle(event, span.clone())
+            .map_err(|cause| Error::new(span, cause))?;
     }
-    Some(values)
+    Ok(builder.documents)
 }
 
 #[derive(Default)]
@@ -82,22 +116,12 @@ struct Collection {
     is_map: bool,
     /// In a map, keys and values alternate.
     children: Vec<Rc<Tree>>,
+    /// The indices of the children that are the merge key `<<`, in order.
+    merge_keys: Vec<usize>,
     size: Size,
 }
 
 impl Builder {
-    /// Parses `text`, which starts at `offset` in its file.
-    fn parse(&mut self, offset: usize, text: &str) -> Result<(), Error> {
-        for event in Parser::new_from_str(text) {
-            let (event, span) = event.map_err(|error| syntax_error(&error, offset, text))?;
-            let span = span.byte_range().unwrap_or_default();
-            let span = offset + span.start..offset + span.end;
-            self.handle(event, span.clone())
-                .map_err(|cause| Error { span, cause })?;
-        }
-        Ok(())
-    }
-
     fn handle(&mut self, event: Event, span: Span) -> Result<(), String> {
         match event {
             Event::SequenceStart(_, anchor, _) | Event::MappingStart(_, anchor, _) => {
@@ -112,22 +136,18 @@ impl Builder {
                     anchor,
                     is_map,
                     children: Vec::new(),
+                    merge_keys: Vec::new(),
                     size,
                 });
             }
             Event::SequenceEnd | Event::MappingEnd => self.end_collection()?,
             Event::Scalar(text, style, anchor, tag) => {
-                let is_string = match tag {
-                    Some(tag) => {
-                        !matches!(tag.core_suffix(), Some("null" | "bool" | "int" | "float"))
-                    }
-                    None => style != ScalarStyle::Plain,
-                };
-                let value = if is_string {
-                    text.as_ref().into()
-                } else {
-                    scalar::resolve(&text)
-                };
+                if scalar::is_merge_key(&text, style, tag.as_deref())
+                    && let Some(parent) = self.stack.last_mut()
+                {
+                    parent.merge_keys.push(parent.children.len());
+                }
+                let value = scalar::value(&text, style, tag.as_deref())?;
                 let size = Size {
                     depth: 0,
                     bytes: BYTES_PER_VALUE + text.len(),
@@ -156,7 +176,7 @@ impl Builder {
         let content = if is_count && collection.is_placeholder() {
             Content::Scalar("{{ }}".into())
         } else if collection.is_map {
-            Content::Map(fields(&collection.children)?)
+            Content::Map(fields(&collection)?)
         } else {
             Content::List(collection.children)
         };
@@ -236,10 +256,10 @@ impl Collection {
     }
 }
 
-fn syntax_error(error: &ScanError, offset: usize, text: &str) -> Error {
+fn syntax_error(error: &ScanError, text: &str) -> Error {
     // The parser gives some positions only in characters.
     let before: String = text.chars().take(error.marker().index()).collect();
-    let at = offset + before.len();
+    let at = before.len();
     let mut cause = error.info();
     // Text copied from a web page has these, and the parser fails only on the line after one.
     if before
@@ -250,24 +270,31 @@ fn syntax_error(error: &ScanError, offset: usize, text: &str) -> Error {
         cause +=
             "; this line or the one before has a no-break space, so replace it with a plain space";
     }
+    if before
+        .lines()
+        .any(|line| line.trim_start().starts_with("//"))
+    {
+        cause += "; neither JSON nor YAML has comments that start with //";
+    }
     Error {
         span: at..at,
         cause,
+        is_unspaced_comment: *error.kind() == ErrorKind::CommentNotSeparated,
     }
 }
 
 /// Builds a map's fields. Of two equal keys the later wins. As in kubectl, and against YAML's specification,
 /// that holds even if the later one comes from `<<`.
-fn fields(keys_and_values: &[Rc<Tree>]) -> Result<BTreeMap<String, Field>, &'static str> {
+fn fields(map: &Collection) -> Result<BTreeMap<String, Field>, &'static str> {
     let mut fields = BTreeMap::new();
-    for [key, value] in keys_and_values.as_chunks().0 {
+    for (pair, [key, value]) in map.children.as_chunks().0.iter().enumerate() {
         let Content::Scalar(name) = &key.content else {
             return Err(
                 "a key here is a list or a map; if this is a template, check what Helm or its own \
                 tool makes of it, and leave it out with --exclude",
             );
         };
-        if name == "<<" {
+        if map.merge_keys.binary_search(&(2 * pair)).is_ok() {
             merge(&mut fields, value)?;
             continue;
         }

@@ -31,6 +31,8 @@ impl Relevance {
     }
 
     fn of_kind(kind: &str) -> Self {
+        // The items of a `ServiceList` need not name their kind.
+        let kind = kind.strip_suffix("List").unwrap_or(kind);
         let is_ray = WorkloadKind::ALL
             .iter()
             .any(|known| known.name().eq_ignore_ascii_case(kind));

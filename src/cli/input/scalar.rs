@@ -1,8 +1,45 @@
-//! Reads an unquoted scalar as kubectl does, by YAML 1.1, in which `off` is a boolean.
+//! Reads a scalar as kubectl does, by YAML 1.1, in which an unquoted `off` is a boolean.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Number, Value};
+use serde_saphyr::granit_parser::{ScalarStyle, Tag};
 
-pub fn resolve(text: &str) -> Value {
+/// What `!!` stands for in a tag.
+const YAML_TAGS: &str = "tag:yaml.org,2002:";
+
+pub fn value(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, &'static str> {
+    let Some(tag) = tag else {
+        return Ok(if style == ScalarStyle::Plain {
+            resolve(text)
+        } else {
+            text.into()
+        });
+    };
+    match tag.suffix_in_namespace(YAML_TAGS).as_deref() {
+        Some("null" | "bool" | "int" | "float") => Ok(resolve(text)),
+        Some("binary") => match STANDARD.decode(text.replace('\n', "")) {
+            Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into()),
+            Err(_) => Err("this !!binary value is not base64"),
+        },
+        _ => Ok(text.into()),
+    }
+}
+
+/// Whether the scalar, as a key, merges another map. In quotes, `<<` is an ordinary key.
+pub fn is_merge_key(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> bool {
+    if text != "<<" {
+        return false;
+    }
+    match tag {
+        Some(tag) => {
+            tag.original() == "!" || tag.suffix_in_namespace(YAML_TAGS).as_deref() == Some("merge")
+        }
+        None => style == ScalarStyle::Plain,
+    }
+}
+
+fn resolve(text: &str) -> Value {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "y" | "Y" => {
