@@ -27,3 +27,4 @@ mod transports;
 mod unpinned;
 mod values;
 mod workloads;
+mod wrappers;

@@ -10,7 +10,9 @@ use crate::mesh::snapshot::NewPod;
 use crate::model::istio::{self, DataPlane};
 use crate::model::k8s::{Container, JsonPatch, Pod, sysctl};
 use crate::model::kuberay::NodeOf;
-use crate::model::ray::{Address, Flag, Flags, Launch, NodeKind, RayNode, RayPorts, StartCommand};
+use crate::model::ray::{
+    Address, Flag, Flags, Form, Launch, NodeKind, RayNode, RayPorts, StartCommand,
+};
 
 /// The head's variable for the delay between a node's registration and its first health check.
 const FIRST_HEALTH_CHECK: &str = "RAY_health_check_initial_delay_ms";
@@ -80,13 +82,17 @@ impl<'a> IncomingPod<'a> {
         if self.stamp.flags.is_empty() {
             return self.node.clone();
         }
-        RayNode::read(
-            self.place.kind,
-            self.pod,
-            self.ray,
-            &StartCommand::of(self.ray).read(),
-            "",
-        )
+        let mut launch = StartCommand::of(self.ray).read();
+        if self.has_flags_out_of_reach() {
+            launch.form = Form::ThroughVariable;
+        }
+        RayNode::read(self.place.kind, self.pod, self.ray, &launch, "")
+    }
+
+    /// Whether another webhook has moved the command, with raymesh's flags in it, to where raymesh
+    /// cannot edit it. Those flags then stand, and KubeRay's variable has them too.
+    fn has_flags_out_of_reach(&self) -> bool {
+        self.launch.form == Form::NotEditable && self.users_command.has_inserted(&self.stamp.flags)
     }
 
     pub fn data_plane(&self, plan: &Plan) -> DataPlane {
@@ -140,7 +146,7 @@ impl<'a> IncomingPod<'a> {
         };
         let ports = Ports::plan(plan);
         let flags = self.flags(plan, &ports, address.as_deref());
-        let stamp = Stamp {
+        let mut stamp = Stamp {
             flags: flags
                 .iter()
                 .map(|(flag, value)| format!("--{}={value}", flag.name()))
@@ -149,6 +155,9 @@ impl<'a> IncomingPod<'a> {
             transport: Some(plan.stamped_transport().word().to_owned()),
             membership: membership.map(|cause| cause.word().to_owned()),
         };
+        if self.has_flags_out_of_reach() {
+            stamp.flags.clone_from(&self.stamp.flags);
+        }
         let mut command = self.users_command.with(&self.launch, &stamp.flags);
 
         // Keep these steps in this order, because each later step shifts the indices of the init

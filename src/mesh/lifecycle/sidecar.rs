@@ -149,6 +149,10 @@ pub fn start_after_proxy(
         Proxy::Absent => false,
         Proxy::Classic(..) => true,
     };
+    // Another webhook may have moved raymesh's script into the args, behind a program of its own.
+    if command.args.iter().any(|word| word == WRAPPER) {
+        return;
+    }
     let gcs_wait = pod
         .spec
         .init_containers
@@ -201,6 +205,9 @@ pub fn finish_with_proxy(ops: &mut JsonPatch, pod: &Pod) {
         sidecar::AWAIT_READY,
         sidecar::QUIT
     );
+    if main.args.iter().any(|word| word == WRAPPER) {
+        return;
+    }
     let mut command = main.command.clone();
     // Wrap only a command that implies bash. Ray's images have it; KubeRay's light-weight submitter
     // lacks it.

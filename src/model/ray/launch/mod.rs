@@ -76,7 +76,7 @@ impl<'a> StartCommand<'a> {
         let mut invocations = search::in_container(&words, self.command.is_empty());
         let generated_flags = search::flags_of(&self.generated);
 
-        let generated_spot = self.generated_spot();
+        let generated_spot = self.generated_spot(&words);
         if let Some(spot) = generated_spot
             && invocations.iter().all(|found| found.spot() != Some(spot))
         {
@@ -120,10 +120,10 @@ impl<'a> StartCommand<'a> {
         }
     }
 
-    /// The position of KubeRay's generated command, if it ends the script. Every KubeRay
-    /// version puts it there.
-    fn generated_spot(&self) -> Option<Spot> {
-        let [script] = &*self.args else { return None };
+    /// The position of KubeRay's generated command, if it ends the last word. Every KubeRay
+    /// version puts it there, and a wrapper only adds words before it.
+    fn generated_spot(&self, words: &[&str]) -> Option<Spot> {
+        let (script, earlier) = words.split_last()?;
         let before = script.strip_suffix(&*self.generated)?;
         let starts_a_command =
             before.is_empty() || before.trim_end_matches(' ').ends_with([';', '&']);
@@ -131,9 +131,17 @@ impl<'a> StartCommand<'a> {
             return None;
         }
         Some(Spot {
-            word: self.command.len(),
+            word: earlier.len(),
             offset: Some(before.len() + RAY_START.len()),
         })
+    }
+
+    /// Whether the text of the command or args has `words` right after a `ray start`, as
+    /// [`Self::with`] puts them into a script.
+    pub fn has_inserted(&self, words: &[String]) -> bool {
+        let inserted = RAY_START.to_owned() + &spaced(words);
+        let text = [self.command.join(" "), self.args.join(" ")].join(" ");
+        !words.is_empty() && text.contains(&inserted)
     }
 
     /// This command with `words` inserted right after each `ray start`, so that the user's flags

@@ -31,8 +31,11 @@ const KEYWORDS: [&str; 9] = [
     "!", "{", "if", "then", "elif", "else", "while", "until", "do",
 ];
 
-/// Programs that run the rest of their arguments. Any other program, `echo` for one, is not
-/// trusted to run a `ray start` that it is given.
+/// The words that stand for all of a script's arguments.
+const ARGUMENTS: [&str; 4] = ["$@", "${@}", "$*", "${*}"];
+
+/// Programs that run the rest of their arguments. In a script, any other program, `ssh` for one,
+/// is not trusted to run a `ray start` that it is given.
 const WRAPPERS: [&str; 25] = [
     "exec",
     "command",
@@ -113,39 +116,48 @@ impl<At> Invocation<At> {
 
 /// Searches a container's command and args. `image_entrypoint` means that they follow the image's
 /// entry point, which raymesh cannot see.
+///
+/// Any program at their start counts as a wrapper. The container exists to run Ray, and webhooks
+/// that inject secrets put their own programs there.
 pub fn in_container(words: &[&str], image_entrypoint: bool) -> Vec<Invocation> {
     let texts: Vec<Cow<str>> = words.iter().copied().map(Cow::Borrowed).collect();
-    let mut found = program(&texts, &[]);
+    let mut found = program(&texts, Start::Command, &[]);
     if found.is_none() && image_entrypoint {
         found = shell_of_image(&texts);
     }
-    match found {
-        Some(Program::RayStart { start }) => {
-            vec![invocation(
-                Target::At(Spot {
+    if found.is_none() {
+        found = program(&texts, Start::AfterWrapper(0), &[]);
+    }
+    for _ in 0..MAX_NESTING {
+        let (word, is_bash) = match found {
+            Some(Program::RayStart { start }) => {
+                let spot = Spot {
                     word: start,
                     offset: None,
-                }),
-                &texts,
-                start,
-                false,
-            )]
+                };
+                return vec![invocation(Target::At(spot), &texts, start, false)];
+            }
+            Some(Program::Shell { script, is_bash }) => (script, is_bash),
+            Some(Program::Variable { .. } | Program::Eval { .. }) | None => break,
+        };
+        let script = words.get(word).copied().unwrap_or_default();
+        let spot = |at| {
+            Some(Spot {
+                word,
+                offset: Some(at),
+            })
+        };
+        let invocations: Vec<Invocation> = in_script(script, 0)
+            .into_iter()
+            .filter_map(|found| found.moved(is_bash, spot))
+            .collect();
+        let uses_arguments = ARGUMENTS.iter().any(|all| script.contains(all));
+        if !invocations.is_empty() || !uses_arguments {
+            return invocations;
         }
-        Some(Program::Shell { script, is_bash }) => {
-            let found = in_script(words.get(script).copied().unwrap_or_default(), 0).into_iter();
-            found
-                .filter_map(|found| {
-                    found.moved(is_bash, |at| {
-                        Some(Spot {
-                            word: script,
-                            offset: Some(at),
-                        })
-                    })
-                })
-                .collect()
-        }
-        Some(Program::Variable { .. } | Program::Eval { .. }) | None => Vec::new(),
+        found = program(&texts, Start::AfterWrapper(word + 1), &[]);
     }
+    Vec::new()
 }
 
 /// Takes the image's entry point to be a shell, if `args` look like a shell's arguments.
@@ -174,7 +186,7 @@ fn in_script(script: &str, nesting: usize) -> Vec<Invocation<usize>> {
     let in_command = |words: Vec<Word>| {
         let texts: Vec<Cow<str>> = words.iter().map(Word::text).collect();
         functions.follow(&texts, script.get(words.last()?.end()..)?);
-        let found = match program(&texts, &functions.wrappers)? {
+        let found = match program(&texts, Start::Command, &functions.wrappers)? {
             Program::RayStart { start } => {
                 vec![invocation(
                     Target::At(words.get(start)?.end()),
@@ -214,7 +226,7 @@ impl Functions {
             [name] if has_parentheses() => self.latest = Some(name.to_string()),
             _ => {}
         }
-        let is_arguments = |word: &Cow<str>| ["$@", "${@}", "$*", "${*}"].contains(&word.as_ref());
+        let is_arguments = |word: &Cow<str>| ARGUMENTS.contains(&word.as_ref());
         let runs_arguments = words.iter().position(is_arguments).is_some_and(|index| {
             let before = || words.iter().take(index).map(AsRef::as_ref);
             before()
@@ -277,10 +289,21 @@ enum Program {
     Eval { first: usize },
 }
 
+/// Where the search for a program starts.
+#[derive(Clone, Copy)]
+enum Start {
+    Command,
+    /// At this word, among the arguments of a wrapper.
+    AfterWrapper(usize),
+}
+
 /// Identifies the program that a simple command runs. `functions` names the script's own wrappers.
-fn program(words: &[Cow<str>], functions: &[String]) -> Option<Program> {
-    let mut wrapped = false;
-    let mut rest = words.iter().enumerate();
+fn program(words: &[Cow<str>], start: Start, functions: &[String]) -> Option<Program> {
+    let (first, mut wrapped) = match start {
+        Start::Command => (0, false),
+        Start::AfterWrapper(first) => (first, true),
+    };
+    let mut rest = words.iter().enumerate().skip(first);
     while let Some((index, word)) = rest.next() {
         let name = word.rsplit('/').next().unwrap_or_default();
         match name {
@@ -297,6 +320,8 @@ fn program(words: &[Cow<str>], functions: &[String]) -> Option<Program> {
             },
             "eval" => return Some(Program::Eval { first: index + 1 }),
             "echo" | "printf" => return None,
+            // This shell runs a file, or its name is the value of a wrapper's option.
+            _ if wrapped && SHELLS.contains(&name) && !has_option_at(words, index + 1) => {}
             _ if SHELLS.contains(&name) => {
                 let script = script_argument(words, index + 1)?;
                 if !words.get(script)?.trim_end().ends_with(HAND_OVER) {
@@ -316,6 +341,13 @@ fn program(words: &[Cow<str>], functions: &[String]) -> Option<Program> {
         }
     }
     None
+}
+
+/// Whether the word at this index is an option of a shell.
+fn has_option_at(words: &[Cow<str>], index: usize) -> bool {
+    words
+        .get(index)
+        .is_some_and(|word| word != "--" && word.starts_with(['-', '+']))
 }
 
 /// Whether the word is KubeRay's variable, perhaps with an edit such as `${…/--block/}`.
