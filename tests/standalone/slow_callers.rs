@@ -91,6 +91,8 @@ fn a_body_that_is_declared_and_not_sent_delays_no_other() {
             let mut pod = connect();
             for caller in &mut stalled {
                 caller.announce(length);
+            }
+            for caller in &mut stalled {
                 caller.expect(100)?;
                 caller.send(start);
             }

@@ -1,4 +1,4 @@
-//! Holds the bodies that are still arriving, within a limit on the bytes that have really come.
+//! Holds the bodies that are still arriving, within a limit on the memory that they really take.
 //!
 //! At the limit, the oldest body is dropped to make room. If new bytes waited for room instead, stalled callers
 //! would delay everybody, and partly read bodies could wait for each other.
@@ -18,6 +18,7 @@ struct Bodies {
     /// The bytes of each body, by the order in which the requests came.
     by_number: BTreeMap<u64, Vec<u8>>,
     next_number: u64,
+    /// The capacity of all bodies, which is less than twice their length.
     total_bytes: usize,
 }
 
@@ -45,14 +46,16 @@ impl Arrival<'_> {
     pub fn append(&self, chunk: &[u8]) -> Option<usize> {
         let mut bodies = self.arrivals.0.lock();
         let bytes = bodies.by_number.get_mut(&self.number)?;
-        // Spare capacity would be memory that the total does not count.
-        bytes.reserve_exact(chunk.len());
+        let (length, capacity_before) = (bytes.len() + chunk.len(), bytes.capacity());
+        // The allocator keeps freed memory for each size of block, so bodies use only a few sizes.
+        bytes.reserve_exact(length.next_power_of_two() - bytes.len());
         bytes.extend_from_slice(chunk);
-        bodies.total_bytes += chunk.len();
+        let growth = bytes.capacity() - capacity_before;
+        bodies.total_bytes += growth;
         while bodies.total_bytes > ARRIVING_BYTES
             && let Some((_, oldest)) = bodies.by_number.pop_first()
         {
-            bodies.total_bytes -= oldest.len();
+            bodies.total_bytes -= oldest.capacity();
         }
         bodies.by_number.get(&self.number).map(Vec::len)
     }
@@ -61,7 +64,7 @@ impl Arrival<'_> {
     pub fn take(&self) -> Option<Vec<u8>> {
         let mut bodies = self.arrivals.0.lock();
         let bytes = bodies.by_number.remove(&self.number)?;
-        bodies.total_bytes -= bytes.len();
+        bodies.total_bytes -= bytes.capacity();
         Some(bytes)
     }
 }
