@@ -1,5 +1,7 @@
 //! Whether the name that a node advertises is one that the others can call.
 
+use std::collections::HashSet;
+
 use crate::api::{Level, rules};
 use crate::mesh::mode::{Obstacle, Plan};
 use crate::mesh::report::{NodeLocation, Pods, Report, WHOLE_CLUSTER};
@@ -119,6 +121,7 @@ pub fn check_group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
 /// Reports running Pods at `l7` to which the operator or a webhook has added something that rules
 /// it out.
 pub fn check_running(report: &mut Report, plan: &Plan) {
+    duplicate_names(report, plan);
     let obstacle_of = |pod: &RayPod| match pod.setup.level {
         Some(Level::L7) => Obstacle::shown_by(pod.setup.pod_overrides, &plan.cluster),
         _ => None,
@@ -131,5 +134,23 @@ pub fn check_running(report: &mut Report, plan: &Plan) {
             WHOLE_CLUSTER,
             despite_obstacle(&pods.to_string(), obstacle),
         );
+    }
+}
+
+/// Reports Pods that advertise an earlier Pod's name, as those can that were created at one moment.
+fn duplicate_names(report: &mut Report, plan: &Plan) {
+    if plan.level() != Level::L7 {
+        return;
+    }
+    let mut seen = HashSet::new();
+    let is_duplicate = |pod: &RayPod| pod.hostname.clone().is_some_and(|name| !seen.insert(name));
+    if let Some(pods) = Pods::living(&plan.snapshot, is_duplicate) {
+        let message =
+            format!("{pods} advertise another node's name, so calls reach the wrong node.");
+        let fix = format!(
+            "Remove any fixed `hostname`, or use `raymesh.dev/names: unique`. Then run: {}",
+            pods.delete_command(&plan.cluster)
+        );
+        report.add_with_fix(&rules::L7_DESPITE_OBSTACLE, WHOLE_CLUSTER, message, fix);
     }
 }

@@ -294,3 +294,16 @@ fn the_operators_default_labels_do_not_reach_a_submitter() {
         assert_eq!(scenario.codes(), expected, "{spec}");
     }
 }
+
+#[test]
+fn two_nodes_with_one_name_are_not_ready_where_they_advertise_it() {
+    for (level, expected) in [
+        (crate::scenario::AT_L7, "False"),
+        (crate::scenario::AT_MTLS, "True"),
+    ] {
+        let mut scenario = Scenario::new(level);
+        assert!(scenario.start().conditions().starts_with("True"));
+        scenario.run_pod("worker", |pod| pod["spec"]["hostname"] = "cpu-0".into());
+        assert!(scenario.conditions().starts_with(expected), "{level}");
+    }
+}
