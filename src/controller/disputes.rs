@@ -154,7 +154,7 @@ impl Cause {
 
 /// The field manager, other than raymesh, that last wrote to an object.
 fn last_writer(object: &Value) -> Option<&str> {
-    let entries = object["metadata"]["managedFields"].as_array()?;
+    let entries = object.pointer("/metadata/managedFields")?.as_array()?;
     let others = entries.iter().filter(|entry| entry["manager"] != MANAGER);
     others.max_by_key(|entry| entry["time"].as_str())?["manager"].as_str()
 }

@@ -1,6 +1,6 @@
 //! One reconcile of one cluster: it sends the writes of a [`Pass`], and reports how they ended.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use k8s_openapi::jiff::Timestamp;
@@ -15,10 +15,16 @@ use super::quota::Quotas;
 use super::schedule::{Outcome, Throttle};
 use super::writes::{Failure, Write};
 use crate::api::Refused;
-use crate::cache::{Key, Kind, Reader};
+use crate::cache::{self, Key, Kind, Reader};
 use crate::mesh::objects::OwnedRef;
 use crate::mesh::snapshot::{Ownership, Snapshot, mesh_service_name};
 use crate::model::k8s::Meta;
+
+/// How long the writes may take for their failure to be a lost race, which is not worth reporting.
+const SLOW: Duration = Duration::from_secs(5);
+
+/// How long the read that explains a dispute may delay the write. It is within the Lease's margin.
+const READ_DEADLINE: Duration = Duration::from_secs(2);
 
 pub struct Reconcile<'a> {
     pub client: &'a Client,
@@ -68,7 +74,7 @@ impl Reconcile<'_> {
         )
         .await;
         let mut faults = Faults {
-            is_retry: throttle.is_failing(),
+            are_lasting: throttle.is_failing() || now.elapsed() > SLOW,
             ..Faults::default()
         };
         for (change, result) in changes.iter().zip(sent) {
@@ -119,8 +125,8 @@ impl Reconcile<'_> {
     /// Reads an object, since the cache has only its hash. The read is a list, which the chart already allows.
     async fn find_cause(&self, change: &Change, namespace: &str) -> Option<Cause> {
         let (kind, name) = &change.target;
-        let api =
-            Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &kind.resource());
+        let client = cache::with_deadline(self.client.clone(), READ_DEADLINE);
+        let api = Api::<DynamicObject>::namespaced_with(client, namespace, &kind.resource());
         let params = ListParams::default().fields(&format!("metadata.name={name}"));
         let stored = api.list(&params).await.ok()?.items.pop();
         Some(Cause::of_client(

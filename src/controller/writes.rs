@@ -215,11 +215,12 @@ async fn record(
     } else {
         EventType::Warning
     };
-    let note = &condition.message[..condition.message.floor_char_boundary(MAX_NOTE)];
+    let mut note = condition.message.clone();
+    note.truncate(note.floor_char_boundary(MAX_NOTE));
     let event = Event {
         type_,
         reason: condition.reason.clone(),
-        note: Some(note.to_owned()),
+        note: Some(note),
         action: "Reconcile".to_owned(),
         secondary: None,
     };

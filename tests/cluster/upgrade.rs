@@ -1,6 +1,6 @@
 //! This build takes over what the releases stored, with no write that would end a connection.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -14,7 +14,7 @@ use time::{Duration, OffsetDateTime};
 
 use crate::scene::{
     await_coverage, await_finding, await_pass, await_reason, chart, finding_codes, grpc_service,
-    operator_pod, peer_authentication, peers, pods, scale, transport, versions, written_since,
+    operator_pod, peer_authentication, peers, pods, scale, transport, written_since,
 };
 
 /// Each fixture, with the level and the transport of its Pods. The first release's stamps name no transport.
@@ -143,15 +143,33 @@ impl Released {
         filters
     }
 
-    /// Returns the versions of the namespace's objects, but for the EnvoyFilters, which new sidecars need more of.
-    fn versions(&self) -> BTreeMap<String, String> {
-        let mut versions = versions(&self.api);
-        versions.retain(|key, _| !key.starts_with("EnvoyFilter/"));
-        for policy in self.api.list(Kind::AUTHORIZATION_POLICY, "") {
-            let version = text(&policy["metadata"]["resourceVersion"]).to_owned();
-            versions.insert(format!("AuthorizationPolicy/{}", name(&policy)), version);
+    /// Returns what istiod reads of the namespace's objects, but for the EnvoyFilters, which new sidecars need
+    /// more of. The generation also shows an edit of an Istio object that was undone.
+    fn contents(&self) -> BTreeMap<String, Value> {
+        let mut contents = BTreeMap::new();
+        for kind in [
+            Kind::SERVICE,
+            Kind::DESTINATION_RULE,
+            Kind::VIRTUAL_SERVICE,
+            Kind::AUTHORIZATION_POLICY,
+        ] {
+            for object in self.api.list(kind, "") {
+                let key = format!("{}/{}", text(&object["kind"]), name(&object));
+                let meta = &object["metadata"];
+                let export = &meta["annotations"]["networking.istio.io/exportTo"];
+                contents.insert(
+                    key,
+                    json!([
+                        meta["uid"],
+                        meta["generation"],
+                        meta["labels"],
+                        export,
+                        object["spec"]
+                    ]),
+                );
+            }
         }
-        versions
+        contents
     }
 }
 
@@ -168,9 +186,9 @@ fn running_sidecars_see_no_change_but_the_narrower_export_of_a_ray_services_head
         let mut expected_route = shared.get(Kind::VIRTUAL_SERVICE, &head_route)["spec"].take();
         expected_route["exportTo"] = json!([".", "ray-system"]);
         let state = |cluster: &Released| {
-            let mut versions = cluster.versions();
-            versions.remove(&format!("VirtualService/{head_route}"));
-            (versions, cluster.filter_by_pod())
+            let mut contents = cluster.contents();
+            contents.remove(&format!("VirtualService/{head_route}"));
+            (contents, cluster.filter_by_pod())
         };
         let before = clusters.each_ref().map(state);
 
@@ -193,15 +211,34 @@ fn running_sidecars_see_no_change_but_the_narrower_export_of_a_ray_services_head
         for (cluster, before) in clusters.iter().zip(&before) {
             assert_eq!(state(cluster), *before, "{}", cluster.name);
         }
-        // The audit log also shows a write that changed nothing, or that was refused.
-        let written = written_since(&plane, 0);
-        for resource in [
-            "pods",
-            "services",
-            "destinationrules",
-            "authorizationpolicies",
-        ] {
-            assert!(!written.contains(&resource.to_owned()), "{written:?}");
+        // Each object is written once, for the annotation by which it is known after a restore.
+        let mut writes = plane.raymesh_requests();
+        writes.retain(|request| {
+            let resources = [
+                "pods",
+                "services",
+                "destinationrules",
+                "authorizationpolicies",
+            ];
+            request.is_write() && resources.contains(&request.resource.as_str())
+        });
+        let written = BTreeSet::from_iter(
+            writes
+                .iter()
+                .map(|write| (&write.resource, &write.namespace, &write.name)),
+        );
+        assert_eq!(written.len(), writes.len(), "{writes:?}");
+        assert!(
+            writes
+                .iter()
+                .all(|write| write.verb == "patch" && write.name.contains("-mesh")),
+            "{writes:?}"
+        );
+        for Released { api, name, .. } in &clusters {
+            let service = api.get(Kind::SERVICE, &format!("{name}-mesh"));
+            assert!(
+                text(&service["metadata"]["annotations"]["raymesh.dev/made-for"]).starts_with(name)
+            );
         }
         assert_eq!(
             shared.get(Kind::VIRTUAL_SERVICE, &head_route)["spec"],
@@ -230,7 +267,7 @@ fn released_pods_keep_their_objects_when_injection_ends() {
             }
             clusters
                 .each_ref()
-                .map(|cluster| (cluster.versions(), cluster.filter_by_pod()))
+                .map(|cluster| (cluster.contents(), cluster.filter_by_pod()))
         };
         let before = settled();
 

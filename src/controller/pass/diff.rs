@@ -76,15 +76,15 @@ fn update(cluster: &Meta, wanted: &OwnedObject, stored: &StoredObject) -> JsonPa
     }
     let labels = wanted.metadata.labels.iter().flatten();
     let unwanted = kind.forbidden_labels().iter().map(|&key| (key, None));
-    let labels = labels.map(as_wanted).chain(unwanted).collect();
+    let labels: Vec<_> = labels.map(as_wanted).chain(unwanted).collect();
     update_keys(
         &mut ops,
         "labels",
         &meta.labels,
         !meta.labels.is_empty(),
-        labels,
+        &labels,
     );
-    let annotations = wanted
+    let annotations: Vec<_> = wanted
         .metadata
         .annotations
         .iter()
@@ -96,7 +96,7 @@ fn update(cluster: &Meta, wanted: &OwnedObject, stored: &StoredObject) -> JsonPa
         "annotations",
         &meta.annotations,
         stored.has_annotations,
-        annotations,
+        &annotations,
     );
     if meta
         .controller()
@@ -120,12 +120,12 @@ fn update_keys(
     field: &str,
     cached: &Map,
     exists: bool,
-    wanted: Vec<(&str, Option<&str>)>,
+    wanted: &[(&str, Option<&str>)],
 ) {
     if !exists && !wanted.is_empty() {
         ops.add(&["metadata", field], json!({}));
     }
-    ops.update_keys(&["metadata", field], cached, &wanted);
+    ops.update_keys(&["metadata", field], cached, wanted);
 }
 
 fn set_controller(ops: &mut JsonPatch, stored: &Meta, controller: Value) {

@@ -28,8 +28,8 @@ pub struct Faults {
     pub failures: Vec<(Failure, Option<Refused>)>,
     /// What somebody else changes in an object.
     pub dispute: Option<String>,
-    /// Whether the last reconcile of this cluster failed too.
-    pub is_retry: bool,
+    /// Whether the writes have been failing for a while: in the last reconcile too, or slowly in this one.
+    pub are_lasting: bool,
 }
 
 impl PendingStatus {
@@ -37,8 +37,8 @@ impl PendingStatus {
     pub fn writes(mut self, faults: &Faults, now: &str) -> Vec<Write> {
         let refusal = self.refusal(faults);
         let failure = faults.failures.first().map(|(failure, _)| failure);
-        // A first failure is most often a race with the cache, so only a repeated one reaches the status.
-        if failure.is_some() && refusal.is_none() && !faults.is_retry {
+        // A first failure is most often a race with the cache, so only a lasting one reaches the status.
+        if failure.is_some() && refusal.is_none() && !faults.are_lasting {
             return Vec::new();
         }
         if let Some(status) = &mut self.desired

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use rig::objects::{items, text};
 use serde_json::Value;
 
 use super::world::{Event, MOST_PASSES, World, event};
 use crate::cache::Kind;
 use crate::model::istio::IstioKind;
-use crate::scenario::yaml;
+use crate::scenario::{UNLABELLED, yaml};
 
 const FILTER: Kind = Kind::Istio(IstioKind::EnvoyFilter);
 const RULE: Kind = Kind::Istio(IstioKind::DestinationRule);
@@ -21,20 +22,26 @@ proptest! {
 
     #[test]
     fn the_rules_hold_after_each_of_any_events(events in proptest::collection::vec(event(), 1..30)) {
-        let mut world = World::new();
-        world.settle();
-        for event in &events {
-            let before = Before::of(&world);
-            let new_pod = world.undergo(event);
-            if let Some(pod) = &new_pod {
-                a_new_pod_can_work(&world, &before, pod);
-            }
-            assert!(world.settle(), "it still writes after {MOST_PASSES} reconciles");
-            nothing_is_weakened(&world);
-            living_pods_keep_what_they_rely_on(&world, &before, event);
-            no_object_breaks_a_call(&world);
-            a_true_condition_is_a_promise(&world);
+        assert_the_rules(&events);
+    }
+}
+
+fn assert_the_rules(events: &[Event]) {
+    let mut world = World::new();
+    world.settle();
+    for event in events {
+        let before = Before::of(&world);
+        if let Some(pod) = world.undergo(event) {
+            a_new_pod_can_work(&world, &before, &pod);
         }
+        assert!(
+            world.settle(),
+            "it still writes after {MOST_PASSES} reconciles"
+        );
+        nothing_is_weakened(&world);
+        living_pods_keep_what_they_rely_on(&world, &before);
+        no_object_breaks_a_call(&world);
+        a_true_condition_is_a_promise(&world);
     }
 }
 
@@ -42,7 +49,6 @@ struct Before {
     /// The admitted Pods with sidecars.
     nodes: Vec<Value>,
     ready: Value,
-    service_ports: BTreeSet<u64>,
 }
 
 impl Before {
@@ -50,7 +56,6 @@ impl Before {
         Self {
             nodes: nodes(world).cloned().collect(),
             ready: condition(world, "Ready").clone(),
-            service_ports: service_ports(world),
         }
     }
 }
@@ -71,11 +76,23 @@ fn level(pod: &Value) -> &Value {
     &pod["metadata"]["labels"]["raymesh.dev/level"]
 }
 
+fn stamp(pod: &Value) -> Value {
+    yaml(text(&pod["metadata"]["annotations"]["raymesh.dev/stamp"]))
+}
+
 fn transport(pod: &Value) -> String {
-    let stamp = pod["metadata"]["annotations"]["raymesh.dev/stamp"]
-        .as_str()
-        .unwrap();
-    yaml(stamp)["transport"].as_str().unwrap().to_owned()
+    text(&stamp(pod)["transport"]).to_owned()
+}
+
+fn worker_ports(pod: &Value) -> BTreeSet<u64> {
+    let stamp = stamp(pod);
+    let [min, max] = ["--min-worker-port=", "--max-worker-port="].map(|prefix| {
+        let value = items(&stamp["flags"])
+            .iter()
+            .find_map(|flag| text(flag).strip_prefix(prefix));
+        value.unwrap().parse().unwrap()
+    });
+    (min..=max).collect()
 }
 
 fn needs_filter(pod: &Value) -> bool {
@@ -83,20 +100,12 @@ fn needs_filter(pod: &Value) -> bool {
 }
 
 fn condition<'a>(world: &'a World, type_: &str) -> &'a Value {
-    let conditions = world.get(Kind::RayMesh, "ray")["status"]["conditions"].as_array();
-    let mut conditions = conditions.into_iter().flatten();
-    conditions
-        .find(|condition| condition["type"] == type_)
-        .unwrap_or(&Value::Null)
+    rig::objects::condition(world.get(Kind::RayMesh, "ray"), type_)
 }
 
 fn service_ports(world: &World) -> BTreeSet<u64> {
-    let ports = world.get(Kind::Service, MESH)["spec"]["ports"].as_array();
-    ports
-        .into_iter()
-        .flatten()
-        .filter_map(|port| port["port"].as_u64())
-        .collect()
+    let ports = items(&world.get(Kind::Service, MESH)["spec"]["ports"]).iter();
+    ports.filter_map(|port| port["port"].as_u64()).collect()
 }
 
 fn is_mtls_disabled(world: &World) -> bool {
@@ -114,10 +123,9 @@ fn a_new_pod_can_work(world: &World, before: &Before, pod: &Value) {
     }
     if let Some(running) = before.nodes.first() {
         assert_eq!(level(pod), level(running));
-        assert_eq!(
-            needs_filter(pod),
-            needs_filter(running) || (needs_filter(pod) && transport(running) == "sidecars")
-        );
+        if transport(running) != "sidecars" {
+            assert_eq!(transport(pod), transport(running));
+        }
     } else if before.ready["reason"] == "ServiceRefused" {
         assert!(!pod.to_string().contains("--node-ip-address"), "{pod}");
     } else if before.ready["reason"] == "EnvoyFilterRefused" {
@@ -135,7 +143,7 @@ fn nothing_is_weakened(world: &World) {
 }
 
 /// Only the user's own choice of plaintext, or the loss of the Service, takes a rule from living Pods.
-fn living_pods_keep_what_they_rely_on(world: &World, before: &Before, event: &Event) {
+fn living_pods_keep_what_they_rely_on(world: &World, before: &Before) {
     let Some(node) = nodes(world).find(|node| {
         before
             .nodes
@@ -145,23 +153,18 @@ fn living_pods_keep_what_they_rely_on(world: &World, before: &Before, event: &Ev
         return;
     };
     assert_eq!(world.scenario.plan().level().to_string(), *level(node));
-    assert!(
-        !world.deleted.contains(&Kind::Service)
-            && !(world.deleted.contains(&FILTER) && needs_filter(node))
-    );
+    assert!(!world.deleted.contains(&Kind::Service));
+    assert!(!(world.deleted.contains(&FILTER) && needs_filter(node)));
     let has_service = !world.get(Kind::Service, MESH).is_null();
     if has_service && !is_mtls_disabled(world) && level(node) != "plain" {
         assert!(!world.deleted.contains(&RULE));
     }
-    if level(node) == "l7"
-        && has_service
-        && !matches!(
-            event,
-            Event::Annotation(_) | Event::PodGoes(_) | Event::WritesFail(_)
-        )
-    {
-        let lost = &before.service_ports - &service_ports(world);
-        assert!(lost.is_empty(), "the Service lost the ports {lost:?}");
+    if !has_service || matches!(world.failing, Some((Kind::Service, _))) {
+        return;
+    }
+    for node in nodes(world).filter(|node| level(node) == "l7") {
+        let unlisted = &worker_ports(node) - &service_ports(world);
+        assert!(unlisted.is_empty(), "the Service lacks {unlisted:?}");
     }
 }
 
@@ -198,4 +201,25 @@ fn a_true_condition_is_a_promise(world: &World) {
             );
         }
     }
+}
+
+#[test]
+fn the_rules_hold_after_sequences_that_broke_them() {
+    use Event::{Annotation, Flag, NamespaceLabels, PodComes, ReadsFail, WritesFail};
+
+    // The refusal undid the adoption, which ended the refusal.
+    assert_the_rules(&[
+        NamespaceLabels(UNLABELLED),
+        WritesFail(Some((Kind::Service, true))),
+        PodComes,
+        Annotation("raymesh.dev/level: l7"),
+    ]);
+    // The worker's stamp did not hold the transport, which would have changed once the head was gone.
+    assert_the_rules(&[
+        Flag("envoy-filters"),
+        PodComes,
+        Flag("none"),
+        ReadsFail(Some(IstioKind::EnvoyFilter)),
+        PodComes,
+    ]);
 }

@@ -48,7 +48,7 @@ pub enum Event {
     AllPodsGo,
     NamespaceLabels(&'static str),
     Annotation(&'static str),
-    Flags(fn(&mut Settings)),
+    Flag(&'static str),
     Mtls(&'static str),
     /// A stranger's Service takes a port, or gives it up.
     Neighbour(u16, bool),
@@ -64,12 +64,12 @@ pub enum Event {
 }
 
 pub fn event() -> impl Strategy<Value = Event> {
-    let flags: Vec<fn(&mut Settings)> = vec![
-        |settings| *settings = Settings::default(),
-        |settings| settings.prefer_l7 = true,
-        |settings| settings.envoy_filters = false,
-        |settings| settings.default_level = Level::Plain,
-        |settings| settings.default_access = Access::Namespace,
+    let flags = vec![
+        "none",
+        "prefer-l7",
+        "envoy-filters",
+        "default-level",
+        "default-access",
     ];
     let annotations = vec![
         "raymesh.dev/level: null",
@@ -91,7 +91,7 @@ pub fn event() -> impl Strategy<Value = Event> {
         1 => Just(Event::AllPodsGo),
         2 => select(vec![INJECTED, INJECTED, AMBIENT, UNLABELLED]).prop_map(Event::NamespaceLabels),
         4 => select(annotations).prop_map(Event::Annotation),
-        2 => select(flags).prop_map(Event::Flags),
+        2 => select(flags).prop_map(Event::Flag),
         2 => select(vec!["STRICT", "PERMISSIVE", "DISABLE"]).prop_map(Event::Mtls),
         1 => (select(vec![6380, 16000, 50051]), any::<bool>()).prop_map(|(port, exists)| Event::Neighbour(port, exists)),
         1 => any::<bool>().prop_map(Event::UsersChain),
@@ -183,12 +183,9 @@ impl World {
             Event::Annotation(entry) => {
                 _ = self
                     .scenario
-                    .edit(&format!("metadata: {{annotations: {{{entry}}}}}"))
+                    .edit(&format!("metadata: {{annotations: {{{entry}}}}}"));
             }
-            Event::Flags(edit) => {
-                edit(&mut self.scenario.settings);
-                self.restart();
-            }
+            Event::Flag(name) => self.restart_with(name),
             Event::Mtls(mode) => self.put(
                 Kind::Istio(PeerAuthentication),
                 yaml(&STRICT.replace("STRICT", mode)),
@@ -201,7 +198,7 @@ impl World {
                 );
             }
             Event::UsersChain(exists) => {
-                self.set(Kind::Istio(EnvoyFilter), yaml(USERS_CHAIN), exists)
+                self.set(Kind::Istio(EnvoyFilter), yaml(USERS_CHAIN), exists);
             }
             Event::ReadsFail(kind) => {
                 self.forbidden = kind;
@@ -242,7 +239,7 @@ impl World {
             Observed::take(&self.scenario.index, &Key::new("ml", "ray"), &settings).unwrap();
         let Pass { changes, status } = Pass::plan(observed, &settings, &StaleKinds::default());
         let mut faults = Faults {
-            is_retry: self.is_retry,
+            are_lasting: self.is_retry,
             ..Faults::default()
         };
         let mut succeeded = 0;
@@ -336,6 +333,18 @@ impl World {
     fn is_watched(&self, kind: Kind) -> bool {
         let is_off = kind == Kind::Istio(EnvoyFilter) && !self.scenario.settings.envoy_filters;
         !is_off && self.forbidden.map(Kind::Istio) != Some(kind)
+    }
+
+    fn restart_with(&mut self, flag: &str) {
+        let settings = &mut self.scenario.settings;
+        match flag {
+            "prefer-l7" => settings.prefer_l7 = true,
+            "envoy-filters" => settings.envoy_filters = false,
+            "default-level" => settings.default_level = Level::Plain,
+            "default-access" => settings.default_access = Access::Namespace,
+            _ => *settings = Settings::default(),
+        }
+        self.restart();
     }
 
     /// Fills the cache again with what raymesh now watches.

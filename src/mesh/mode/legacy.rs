@@ -30,10 +30,9 @@ pub(super) fn running_transport(snapshot: &Snapshot, settings: &Settings) -> Opt
     Some(unrecorded(pod, snapshot, settings))
 }
 
-/// Whether the cluster has admitted Pods, of which none records its transport.
-pub(super) fn is_unrecorded(snapshot: &Snapshot) -> bool {
-    snapshot.pod_summary.level.is_some()
-        && snapshot.living().all(|pod| recorded(&pod.setup).is_none())
+/// Whether some living Pod records the cluster's transport.
+pub(super) fn is_recorded(snapshot: &Snapshot) -> bool {
+    snapshot.living().any(|pod| recorded(&pod.setup).is_some())
 }
 
 /// The transport in a Pod's stamp, which is what raymesh expected, if its containers show that

@@ -125,8 +125,11 @@ impl Plan {
     /// merely cannot see: one whose CRD comes later, or one that an earlier release may have made.
     pub fn stamped_transport(&self) -> Transport {
         let may_be_hidden = self.no_envoy_filter() == Some(NoEnvoyFilter::NotServed)
-            || legacy::is_unrecorded(&self.snapshot);
-        if self.transport() == Transport::ListedPorts && may_be_hidden {
+            || self.snapshot.pod_summary.level.is_some();
+        if self.transport() == Transport::ListedPorts
+            && may_be_hidden
+            && !legacy::is_recorded(&self.snapshot)
+        {
             return Transport::Sidecars;
         }
         self.transport()
