@@ -32,6 +32,7 @@ impl Kind {
     pub const AUTHORIZATION_POLICY: Self =
         Self::namespaced("security.istio.io/v1", "authorizationpolicies");
     pub const SIDECAR: Self = Self::namespaced("networking.istio.io/v1", "sidecars");
+    pub const CLUSTER_ROLE: Self = Self::global("rbac.authorization.k8s.io/v1", "clusterroles");
     pub const LEASE: Self = Self::namespaced("coordination.k8s.io/v1", "leases");
     pub const MUTATING_WEBHOOKS: Self = Self::global(
         "admissionregistration.k8s.io/v1",

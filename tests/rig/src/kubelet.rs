@@ -12,13 +12,15 @@ pub fn pretend_running(api: &Api, pod: &Value, ip: &str) {
 
 /// The same, with an address of each family.
 pub fn pretend_running_on(api: &Api, pod: &Value, addresses: &[&str]) {
+    try_pretend_running(api, pod, addresses).unwrap();
+}
+
+/// The same, for a Pod that may be gone.
+pub fn try_pretend_running(api: &Api, pod: &Value, addresses: &[&str]) -> Result<Value, String> {
     let status = json!({
         "phase": "Running", "podIP": addresses[0], "podIPs": Vec::from_iter(addresses.iter().map(|ip| json!({"ip": ip}))),
         "conditions": [{"type": "Ready", "status": "True"}],
     });
-    api.patch(
-        Kind::POD,
-        &format!("{}/status", name(pod)),
-        &json!({"status": status}),
-    );
+    let path = format!("/{}/status", name(pod));
+    api.call("PATCH", Kind::POD, &path, &json!({"status": status}))
 }

@@ -4,6 +4,7 @@
 //! programs can use fixed ports, and all of them end when it does. Failures panic, as tests do.
 
 mod api;
+mod balancer;
 mod caller;
 mod cgroups;
 mod chart;
@@ -33,13 +34,14 @@ pub mod tools;
 pub mod verdicts;
 
 pub use api::{Api, Kind};
+pub use balancer::Balancer;
 pub use caller::Caller;
 pub use chart::Chart;
 pub use control_plane::{ControlPlane, Request};
 pub use http::Http;
 pub use image::Image;
 pub use istio::{AccessLog, Istio, Sidecar};
-pub use kubelet::{pretend_running, pretend_running_on};
+pub use kubelet::{pretend_running, pretend_running_on, try_pretend_running};
 pub use kuberay::KubeRay;
 pub use node::{Dns, Node};
 pub use pki::Pki;

@@ -9,10 +9,10 @@ use std::sync::{Arc, Mutex};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::ControlPlane;
 use crate::http::provider;
+use crate::{ControlPlane, Raymesh};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -41,11 +41,8 @@ impl Proxy {
     /// Points the kubeconfig of the user `raymesh` at a new proxy.
     pub fn install(plane: &ControlPlane) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let path = plane.kubeconfig("raymesh");
-        let mut kubeconfig: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
-        kubeconfig["clusters"][0]["cluster"]["server"] =
-            format!("http://{}", listener.local_addr().unwrap()).into();
-        std::fs::write(path, kubeconfig.to_string()).unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        Raymesh::redirect(plane, &url);
 
         let mut roots = RootCertStore::empty();
         roots

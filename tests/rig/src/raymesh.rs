@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use crate::generated::repository_file;
 use crate::http::Http;
 use crate::process::{self, Process};
-use crate::{ControlPlane, Kind, Pki, eventually, until};
+use crate::{ControlPlane, Kind, Pki, eventually, tools, until};
 
 /// One replica. Dropping it kills it.
 pub struct Raymesh {
@@ -156,6 +156,28 @@ impl Raymesh {
                 .unwrap(),
             &[Kind::RAY_MESH],
         );
+    }
+
+    /// Gives the replicas that start after this only the chart's permissions, as of a release in `default`.
+    /// It replaces their kubeconfig, so it must come before a [`crate::Proxy`] or a [`crate::Balancer`].
+    pub fn limit_to_the_chart(plane: &ControlPlane) {
+        let roles = tools::helm(&[
+            "template",
+            "raymesh",
+            repository_file("deploy").to_str().unwrap(),
+            "--namespace=default",
+            "--show-only=templates/rbac.yaml",
+        ]);
+        plane.apply("default", &roles.unwrap());
+        plane.kubeconfig_of("default", "raymesh");
+    }
+
+    /// Makes the replicas that start after this look for the API server at another address.
+    pub(crate) fn redirect(plane: &ControlPlane, url: &str) {
+        let path = plane.kubeconfig("raymesh");
+        let mut kubeconfig: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+        kubeconfig["clusters"][0]["cluster"]["server"] = url.into();
+        std::fs::write(path, kubeconfig.to_string()).unwrap();
     }
 
     pub fn start(plane: &ControlPlane, name: &str, flags: &[&str]) -> Self {

@@ -21,6 +21,8 @@ const PROBE: &str = "relay-probe";
 
 pub struct Relay {
     requests: Arc<Mutex<Vec<Value>>>,
+    /// The URL of each replica.
+    replicas: Arc<Mutex<Vec<String>>>,
 }
 
 impl Relay {
@@ -28,14 +30,10 @@ impl Relay {
     pub fn install(plane: &ControlPlane, replicas: &[&Raymesh]) -> Self {
         let relay = Self {
             requests: Arc::default(),
+            replicas: Arc::default(),
         };
-        let url = relay.listen(
-            plane,
-            replicas
-                .iter()
-                .map(|replica| replica.webhook_url.clone())
-                .collect(),
-        );
+        relay.route_to(replicas.iter().copied());
+        let url = relay.listen(plane);
         let rule = |resource, operations| json!({"apiGroups": ["", "batch"], "apiVersions": ["v1"], "resources": [resource], "operations": operations});
         let configuration = json!({"metadata": {"name": CONFIGURATION}, "webhooks": [{
             "name": "all.raymesh.dev", "admissionReviewVersions": ["v1"], "sideEffects": "None",
@@ -67,6 +65,12 @@ impl Relay {
         relay
     }
 
+    /// Sends later requests to these replicas, as a Service does once its endpoints have changed.
+    pub fn route_to<'a>(&self, replicas: impl IntoIterator<Item = &'a Raymesh>) {
+        let urls = replicas.into_iter().map(|one| one.webhook_url.clone());
+        *self.replicas.lock().unwrap() = urls.collect();
+    }
+
     /// The objects of a kind as they were on their way to being created, before any patch.
     pub fn created(&self, kind: &str) -> Vec<Value> {
         self.first_passes(kind, "object")
@@ -91,7 +95,8 @@ impl Relay {
             .collect()
     }
 
-    fn listen(&self, plane: &ControlPlane, replicas: Vec<String>) -> String {
+    fn listen(&self, plane: &ControlPlane) -> String {
+        let replicas = Arc::clone(&self.replicas);
         let (requests, http) = (Arc::clone(&self.requests), Http::new(Some(&plane.pki)));
         let forward = move |uri: Uri, body: Bytes| {
             let mut requests = requests.lock().unwrap();
@@ -116,6 +121,7 @@ impl Relay {
             request["body"] = String::from_utf8_lossy(&body).into();
             requests.push(request);
             drop(requests);
+            let replicas = replicas.lock().unwrap().clone();
             let url = format!("{}{}", replicas[turn % replicas.len()], uri.path());
             let (status, text) = http
                 .send("POST", &url, &[], &body)
