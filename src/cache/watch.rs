@@ -21,7 +21,7 @@ use super::monitor::{monitor, read_version};
 use super::reader::Reader;
 use crate::mesh::snapshot::Absence;
 
-/// The objects in one page of a list. Small pages keep the memory at start-up near that of the trimmed cache.
+/// The most objects in one page of a list. Small pages keep the memory at start-up near that of the trimmed cache.
 const PAGE_SIZE: u32 = 50;
 
 /// How many pages of the initial lists are fetched concurrently. One page for every kind at once would be a
@@ -33,7 +33,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(250);
 /// it started.
 const LONGEST_RETRY: Duration = Duration::from_secs(8);
 
-/// How long the API server keeps one watch open. A silently dropped connection is detected after this time.
+/// How long the API server keeps one watch open. Where there are no pings, a dead connection is noticed only then.
 const WATCH_SECONDS: u32 = 90;
 
 /// A restarted watch counts as working once it is accepted and has gone this long without an error, since it
@@ -160,7 +160,11 @@ impl KindWatch<'_> {
         }
     }
 
-    async fn next<S: Stream + Unpin>(&self, events: &mut S, backoff: &Backoff) -> Option<S::Item> {
+    async fn next<S: Stream + Unpin>(
+        &self,
+        events: &mut S,
+        backoff: &mut Backoff,
+    ) -> Option<S::Item> {
         if self.listed.is_some() && self.reader.unlisted.borrow().contains(&self.kind) {
             // Nothing closes the semaphore.
             let _turn = self.first_lists.acquire().await;
@@ -176,7 +180,8 @@ impl KindWatch<'_> {
                     break;
                 }
             }
-            self.set_broken(false);
+            backoff.record_success();
+            self.set_following(true);
         }
         events.next().await
     }
@@ -213,6 +218,9 @@ impl KindWatch<'_> {
         self.set_following(false);
         // A list is not in the order of the writes, and may be from a storage that was restored.
         self.set_revision(None);
+        if self.kind == Kind::Pod {
+            self.reader.released_hostnames.lock().record_gap();
+        }
         self.listed = Some(HashSet::new());
     }
 
