@@ -3,6 +3,7 @@
 use kube::api::ListParams;
 use kube::{Api, Client};
 
+use super::connect::with_bounded_pages;
 use super::index::{Index, Kind};
 use super::live::Raw;
 use crate::mesh::snapshot::Absence;
@@ -26,6 +27,7 @@ pub async fn list_once(client: &Client, namespace: Option<&str>) -> kube::Result
     let mut forbidden = Vec::new();
     for kind in Kind::ALL {
         let is_context = matches!(kind, Kind::Operator(_) | Kind::Istio(_));
+        let client = with_bounded_pages(client.clone());
         let everywhere = Api::<Raw>::all_with(client.clone(), &kind.resource());
         let outcome = match namespace {
             Some(name) if kind == Kind::Namespace => everywhere
@@ -36,7 +38,7 @@ pub async fn list_once(client: &Client, namespace: Option<&str>) -> kube::Result
                 list(
                     &mut index,
                     kind,
-                    &Api::namespaced_with(client.clone(), name, &kind.resource()),
+                    &Api::namespaced_with(client, name, &kind.resource()),
                 )
                 .await
             }

@@ -15,7 +15,7 @@ mod watch;
 
 pub use backoff::Backoff;
 pub use cause::describe;
-pub use connect::{client_config, connect, with_deadline};
+pub use connect::{client_config, connect, connect_to_serve, with_deadline};
 pub use freshness::StaleKinds;
 pub use index::{Index, Key, Kind, Object, PodIndex, Priority, StoredCluster};
 pub use list_once::{Listed, list_once};

@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 
 use super::backoff::Backoff;
 use super::cause::describe;
-use super::connect::reporting_watches;
+use super::connect::{reporting_watches, with_bounded_pages};
 use super::index::{Key, Kind, Object, Priority};
 use super::live::{Raw, Revision};
 use super::monitor::{monitor, read_version};
@@ -41,8 +41,7 @@ const WATCH_SECONDS: u32 = 90;
 const QUIET_SUCCESS: Duration = Duration::from_secs(3);
 
 /// Runs for ever. `touched` gets the RayClusters whose snapshots may have changed.
-pub async fn watch(reader: &Reader, touched: UnboundedSender<(Key, Priority)>) {
-    let Some(client) = &reader.client else { return };
+pub async fn watch(reader: &Reader, client: &Client, touched: UnboundedSender<(Key, Priority)>) {
     // Read the Kubernetes version before any kind counts as listed, since the port budget depends on it.
     await_version(reader, client).await;
     let kinds = reader.unlisted.borrow().clone();
@@ -110,7 +109,7 @@ impl KindWatch<'_> {
             .timeout(WATCH_SECONDS);
         config.label_selector = self.kind.label_selector();
         let is_accepted = Arc::clone(&self.is_accepted);
-        let client = reporting_watches(client.clone(), move |now| {
+        let client = reporting_watches(with_bounded_pages(client.clone()), move |now| {
             is_accepted.store(now, Ordering::Relaxed);
         });
         let api = Api::<Raw>::all_with(client, &self.kind.resource());

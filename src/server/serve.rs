@@ -78,8 +78,11 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
     let reader = match options.backend {
         Backend::Standalone(fixed) => Arc::new(Reader::fixed(*fixed, options.settings)),
         Backend::Cluster { kubeconfig } => {
-            let client = cache::connect(kubeconfig.as_deref()).await?;
-            let reader = Arc::new(Reader::live(client.clone(), options.settings));
+            // Each thread has its own client. A connection is driven by the thread that opened it, so
+            // sharing one would make admission wait for the watches or the controller.
+            let connect = || cache::connect_to_serve(kubeconfig.as_deref());
+            let (client, writer) = (connect().await?, connect().await?);
+            let reader = Arc::new(Reader::live(connect().await?, options.settings));
             cache::register_metrics(&registry, Arc::clone(&reader))?;
             if !has_files {
                 tasks.spawn(tls::Managed::new(client.clone(), Arc::clone(&certificate)).run());
@@ -87,14 +90,11 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
             let (touch, touched) = futures::channel::mpsc::unbounded();
             let (set_leader, is_leader) = watch::channel(false);
             let metrics = controller::Metrics::register(&registry, Arc::clone(&reader))?;
-            // Give the controller its own client. A connection is driven by the thread that opened it, so
-            // admission must not share connections with the controller.
-            let writer = cache::connect(kubeconfig.as_deref()).await?;
             let identity = Identity::unique();
             let leadership = Leadership::new(writer.clone(), identity.clone(), is_leader);
             let controller = Controller::new(writer, Arc::clone(&reader), metrics, leadership);
-            let watched = Arc::clone(&reader);
-            tasks.spawn(async move { cache::watch(&watched, touch).await });
+            let (watched, watcher) = (Arc::clone(&reader), client.clone());
+            tasks.spawn(async move { cache::watch(&watched, &watcher, touch).await });
             tasks.spawn_on(controller.run(touched), threads.controller.handle());
             lease = Some(tokio::spawn(controller::lead(
                 client,

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::{Request, Response};
 use kube::Client;
 use kube::client::Body;
@@ -11,6 +12,8 @@ use kube::client::retry::RetryPolicy;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tower::retry::Retry;
 use tower::{BoxError, ServiceExt, service_fn};
+
+use super::http2::pinging_client;
 
 /// How long a request may take, with its retries. It is the API server's own default limit, since one page of
 /// a list can take long in a large cluster. A caller that cannot wait so long sets a shorter one.
@@ -25,10 +28,34 @@ const RETRIES: u32 = 5;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 
+/// The largest response that the server reads, unless it is a page. This stops a tenant's large Pods from filling
+/// the memory through one of admission's lists.
+const MOST_BYTES_TO_SERVE: MostBytes = MostBytes(16 * 1024 * 1024);
+
+/// The size past which a response is given up. As an extension of a request, it overrides the client's own.
+#[derive(Clone, Copy)]
+pub(super) struct MostBytes(pub usize);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the API server's answer has over {0} bytes")]
+pub(super) struct TooLarge(usize);
+
+/// A client for a command, which soon exits.
 pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
     let client = Client::try_from(client_config(kubeconfig).await?)?;
+    with_retries(client, MostBytes(usize::MAX))
+}
+
+/// A client for the server, which must outlive its connections. It shares none with another client.
+pub async fn connect_to_serve(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
+    let client = pinging_client(&client_config(kubeconfig).await?)?;
+    with_retries(client, MOST_BYTES_TO_SERVE)
+}
+
+pub(super) fn with_retries(client: Client, most_bytes: MostBytes) -> anyhow::Result<Client> {
     let policy = RetryPolicy::new(FIRST_RETRY, LONGEST_RETRY, RETRIES, true)?;
-    Ok(intercept(client, move |client, request| {
+    Ok(intercept(client, move |client, mut request| {
+        request.extensions_mut().get_or_insert(most_bytes);
         send(client, request, policy.clone())
     }))
 }
@@ -57,10 +84,7 @@ pub fn with_deadline(client: Client, deadline: Duration) -> Client {
 
 /// The same client, which also calls `report` with `false` as it asks for a watch, and with `true` once the
 /// API server has accepted it. The watcher has no event for either.
-pub(super) fn reporting_watches(
-    client: Client,
-    report: impl Fn(bool) + Clone + Send + 'static,
-) -> Client {
+pub fn reporting_watches(client: Client, report: impl Fn(bool) + Clone + Send + 'static) -> Client {
     intercept(client, move |client, request| {
         let report = report.clone();
         async move {
@@ -74,7 +98,7 @@ pub(super) fn reporting_watches(
 }
 
 /// A client that hands each request to `send`, along with the client that it wraps.
-fn intercept<F>(
+pub(super) fn intercept<F>(
     client: Client,
     send: impl Fn(Client, Request<Body>) -> F + Send + 'static,
 ) -> Client
@@ -104,15 +128,18 @@ async fn send(
 /// Reads the whole response, so that a deadline also covers its body. Only an accepted watch is streamed.
 async fn send_once(client: Client, request: Request<Body>) -> Result<Response<Body>, BoxError> {
     let is_watch = is_watch(&request);
+    let most_bytes = request.extensions().get::<MostBytes>();
+    let most_bytes = most_bytes.map_or(usize::MAX, |most| most.0);
     let response = client.send(request).await?;
     if is_watch && response.status().is_success() {
         return Ok(response);
     }
     let (head, body) = response.into_parts();
-    Ok(Response::from_parts(
-        head,
-        body.collect_bytes().await?.into(),
-    ))
+    match Limited::new(body, most_bytes).collect().await {
+        Ok(body) => Ok(Response::from_parts(head, body.to_bytes().into())),
+        Err(error) if error.is::<LengthLimitError>() => Err(TooLarge(most_bytes).into()),
+        Err(error) => Err(error),
+    }
 }
 
 async fn within<T>(
