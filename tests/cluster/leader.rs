@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use rig::{Fault, Kind, KubeRay, Proxy, Raymesh, Sandbox, pretend_running, until};
+use rig::{Api, Fault, Kind, KubeRay, Proxy, Raymesh, Sandbox, pretend_running, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, at_level, await_pass, cluster, peers, pods, run_pods};
+use crate::scene::{Scene, at_level, await_pass, cluster, existing, peers, pods, run_pods};
 
 #[test]
 fn a_leader_that_resumes_writes_nothing() {
@@ -128,22 +128,58 @@ fn a_deleted_lease_is_created_again_and_writes_go_on() {
 }
 
 #[test]
-fn a_replica_that_cannot_renew_the_lease_is_not_reported_as_the_leader() {
+fn a_replica_whose_renewals_are_refused_says_so_and_recovers() {
+    stops_leading_and_recovers(
+        &["cannot read or write the Lease", "refused with 500"],
+        |_, proxy| {
+            proxy.inject(&["PATCH ", "/leases/"], Fault::Refuse(500));
+        },
+    );
+}
+
+#[test]
+fn a_replica_whose_lease_requests_get_no_answer_says_so_and_recovers() {
+    stops_leading_and_recovers(
+        &["cannot read or write the Lease", "did not answer"],
+        |_, proxy| {
+            proxy.inject(&["/leases/"], Fault::Hang);
+        },
+    );
+}
+
+/// The new Lease is held back, since it would follow too soon for a scrape to see the gap.
+#[test]
+fn a_replica_whose_lease_is_deleted_says_so_and_recovers() {
+    stops_leading_and_recovers(&["the Lease was deleted"], |api, proxy| {
+        proxy.inject(&["POST ", "/leases"], Fault::Refuse(500));
+        api.delete(Kind::LEASE, "raymesh");
+    });
+}
+
+/// Checks that under a fault the only replica logs all of `words` and stops exporting that it leads, and
+/// that it works again afterwards.
+fn stops_leading_and_recovers(words: &[&str], start_fault: impl FnOnce(&Api, &Proxy)) {
     Sandbox::test(|sandbox| {
         let plane = KubeRay::V1_8.control_plane(sandbox);
+        Raymesh::install_crd(&plane);
+        Raymesh::limit_to_the_chart(&plane);
         let proxy = Proxy::install(&plane);
         let replica = Raymesh::start(&plane, "raymesh", &[]);
         until("it to lead", || leads(&replica), |leads| *leads);
 
-        proxy.inject(&["PATCH ", "/leases/"], Fault::Refuse(500));
+        start_fault(&plane.api, &proxy);
         until("it to stop leading", || leads(&replica), |leads| !leads);
         until(
             "the cause in the log",
             || replica.log(),
-            |log| log.contains("cannot read or write the Lease"),
+            |log| words.iter().all(|word| log.contains(word)),
         );
+        let api = plane.mesh_namespace("ml");
+        api.create(Kind::RAY_CLUSTER, &cluster("example", 0));
+
         proxy.clear();
         until("it to lead again", || leads(&replica), |leads| *leads);
+        existing(&api, Kind::RAY_MESH, "example");
     });
 }
 
