@@ -3,6 +3,7 @@
 mod access;
 mod adoption;
 mod api_faults;
+mod chaos;
 mod conditions;
 mod connections;
 mod controller;
