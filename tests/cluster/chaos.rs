@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use rig::objects::{condition, name, text};
-use rig::{Api, Balancer, Istio, Kind, KubeRay, Raymesh, Sandbox, eventually, try_pretend_running};
+use rig::{
+    Api, Balancer, Istio, Kind, KubeRay, Raymesh, Sandbox, eventually, rights, try_pretend_running,
+};
 use serde_json::{Value, json};
 
 use crate::scene::{
@@ -86,7 +88,6 @@ impl<'a> Run<'a> {
         let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_8);
         scene.plane.mesh_namespace(NAMESPACES[1]);
         Istio::install_crds(&scene.plane);
-        Raymesh::limit_to_the_chart(&scene.plane);
         let balancer = Balancer::install(&scene.plane);
         scene.install_raymesh();
         Self {
@@ -132,7 +133,7 @@ impl<'a> Run<'a> {
                 self.change_clusters();
             }
             Fault::RefuseWrites => {
-                let rules = self.scene.api.get(Kind::CLUSTER_ROLE, "raymesh")["rules"].take();
+                let rules = self.scene.api.get(Kind::CLUSTER_ROLE, rights::NAME)["rules"].take();
                 self.set_rules(&without_writes(&rules));
                 self.change_clusters();
                 self.set_rules(&rules);
@@ -147,7 +148,9 @@ impl<'a> Run<'a> {
 
     fn set_rules(&self, rules: &Value) {
         let patch = json!({"rules": rules});
-        self.scene.api.patch(Kind::CLUSTER_ROLE, "raymesh", &patch);
+        self.scene
+            .api
+            .patch(Kind::CLUSTER_ROLE, rights::NAME, &patch);
     }
 
     fn change_clusters(&mut self) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rig::objects::{hostname, named};
-use rig::{Balancer, Fault, Istio, Kind, KubeRay, Proxy, Raymesh, Sandbox, pretend_running, until};
+use rig::{Balancer, Fault, Istio, Kind, KubeRay, Proxy, Sandbox, pretend_running, until};
 use serde_json::Value;
 
 use crate::scene::{Scene, at_l7, at_level, await_pass, cluster, peers, pods, scale};
@@ -15,7 +15,6 @@ fn a_dropped_watch_makes_no_later_cluster_wait_for_dns() {
 
     Sandbox::test(|sandbox| {
         let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_8);
-        Raymesh::limit_to_the_chart(&scene.plane);
         let proxy = Proxy::install(&scene.plane);
         scene.install_raymesh_with(&["--dns-cache-seconds=1"]);
         let api = &scene.api;
@@ -53,7 +52,6 @@ fn connections_that_die_in_silence_are_replaced() {
     Sandbox::test(|sandbox| {
         let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_8_UNINDEXED);
         Istio::install_crds(&scene.plane);
-        Raymesh::limit_to_the_chart(&scene.plane);
         let balancer = Balancer::install(&scene.plane);
         scene.install_raymesh();
         let api = &scene.api;

@@ -17,7 +17,6 @@ fn a_list_of_large_objects_is_whole_and_takes_bounded_memory() {
     Sandbox::test(|sandbox| {
         let plane = KubeRay::V1_8.control_plane(sandbox);
         Raymesh::install_crd(&plane);
-        Raymesh::limit_to_the_chart(&plane);
         let api = plane.mesh_namespace("ml");
         for number in 0..50 {
             api.create(Kind::RAY_JOB, &job(&format!("a-{number}"), 1));
@@ -62,7 +61,6 @@ fn large_pods_with_the_labels_of_a_head_take_bounded_memory() {
     Sandbox::test(|sandbox| {
         let plane = KubeRay::V1_8.control_plane(sandbox);
         Raymesh::install_crd(&plane);
-        Raymesh::limit_to_the_chart(&plane);
         let api = plane.mesh_namespace("ml");
         let cluster = api.create(Kind::RAY_CLUSTER, &cluster("example", 1));
         let replica = Raymesh::start(&plane, "raymesh", &[]);

@@ -162,7 +162,6 @@ fn stops_leading_and_recovers(words: &[&str], start_fault: impl FnOnce(&Api, &Pr
     Sandbox::test(|sandbox| {
         let plane = KubeRay::V1_8.control_plane(sandbox);
         Raymesh::install_crd(&plane);
-        Raymesh::limit_to_the_chart(&plane);
         let proxy = Proxy::install(&plane);
         let replica = Raymesh::start(&plane, "raymesh", &[]);
         until("it to lead", || leads(&replica), |leads| *leads);

@@ -156,7 +156,7 @@ impl<'a> ControlPlane<'a> {
         let audit = json!({
             "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseStarted", "ResponseComplete"],
             "rules": [
-                {"level": "Metadata", "users": ["raymesh", "system:serviceaccount:raymesh-system:raymesh", "system:serviceaccount:default:raymesh"]},
+                {"level": "Metadata", "users": ["raymesh", "system:serviceaccount:raymesh-system:raymesh"]},
                 {"level": "Metadata", "users": ["kuberay"], "verbs": ["create"], "resources": [{"resources": ["pods"]}]},
             ],
         });

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use crate::generated::repository_file;
 use crate::http::Http;
 use crate::process::{self, Process};
-use crate::{ControlPlane, Kind, Pki, eventually, tools, until};
+use crate::{ControlPlane, Kind, Pki, eventually, until};
 
 /// One replica. Dropping it kills it.
 pub struct Raymesh {
@@ -156,20 +156,6 @@ impl Raymesh {
                 .unwrap(),
             &[Kind::RAY_MESH],
         );
-    }
-
-    /// Gives the replicas that start after this only the chart's permissions, as of a release in `default`.
-    /// It replaces their kubeconfig, so it must come before a [`crate::Proxy`] or a [`crate::Balancer`].
-    pub fn limit_to_the_chart(plane: &ControlPlane) {
-        let roles = tools::helm(&[
-            "template",
-            "raymesh",
-            repository_file("deploy").to_str().unwrap(),
-            "--namespace=default",
-            "--show-only=templates/rbac.yaml",
-        ]);
-        plane.apply("default", &roles.unwrap());
-        plane.kubeconfig_of("default", "raymesh");
     }
 
     /// Makes the replicas that start after this look for the API server at another address.

@@ -7,7 +7,7 @@ use crate::objects::{items, name, yaml};
 use crate::{ControlPlane, Kind, tools, until};
 
 /// The name of the roles and their bindings. It differs from the chart's, which a test may also install.
-const NAME: &str = "as-in-the-chart";
+pub const NAME: &str = "as-in-the-chart";
 
 /// Gives the user `raymesh` the chart's ClusterRole, and its Role in the namespace `default`.
 pub(crate) fn grant(plane: &ControlPlane) {
