@@ -96,14 +96,15 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
             let (watched, watcher) = (Arc::clone(&reader), client.clone());
             tasks.spawn(async move { cache::watch(&watched, &watcher, touch).await });
             tasks.spawn_on(controller.run(touched), threads.controller.handle());
-            lease = Some(tokio::spawn(controller::lead(
-                client,
-                identity,
-                set_leader,
-                async {
-                    _ = stopped_leading.await;
-                },
-            )));
+            let candidate = Arc::clone(&reader);
+            lease = Some(tokio::spawn(async move {
+                let mut stop = std::pin::pin!(async { _ = stopped_leading.await });
+                // A replica that cannot fill its cache would hold the Lease and write nothing.
+                tokio::select! {
+                    () = candidate.filled() => controller::lead(client, identity, set_leader, stop).await,
+                    () = &mut stop => {}
+                }
+            }));
             reader
         }
     };

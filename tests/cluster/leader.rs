@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use rig::{Api, Fault, Kind, KubeRay, Proxy, Raymesh, Sandbox, pretend_running, until};
+use rig::rights::forbid;
+use rig::{Api, Fault, Kind, KubeRay, Process, Proxy, Raymesh, Sandbox, pretend_running, until};
 use serde_json::{Value, json};
 
 use crate::scene::{Scene, at_level, await_pass, cluster, existing, peers, pods, run_pods};
@@ -179,6 +180,30 @@ fn stops_leading_and_recovers(words: &[&str], start_fault: impl FnOnce(&Api, &Pr
         proxy.clear();
         until("it to lead again", || leads(&replica), |leads| *leads);
         existing(&api, Kind::RAY_MESH, "example");
+    });
+}
+
+#[test]
+fn a_replica_that_cannot_fill_its_cache_leaves_the_lease_to_others() {
+    Sandbox::test(|sandbox| {
+        let plane = KubeRay::V1_8.control_plane(sandbox);
+        let mut serve = Raymesh::command(&[
+            "serve",
+            "--listen=127.0.0.1:0",
+            "--admin-listen=127.0.0.1:0",
+        ]);
+        serve.args(["--kubeconfig", &plane.kubeconfig("raymesh")]);
+        forbid(&plane, "ray.io", "rayjobs", true);
+        let replica = Process::start(sandbox.folder(), "raymesh", &mut serve);
+        until(
+            "a warning",
+            || replica.log(),
+            |log| log.contains("rayjobs.ray.io is forbidden"),
+        );
+        assert_eq!(plane.api.get(Kind::LEASE, "raymesh"), Value::Null);
+
+        forbid(&plane, "ray.io", "rayjobs", false);
+        existing(&plane.api, Kind::LEASE, "raymesh");
     });
 }
 

@@ -25,7 +25,7 @@ pub(crate) fn grant(plane: &ControlPlane) {
     await_right(plane, ["coordination.k8s.io", "leases", "create"], true);
 }
 
-/// Takes one of Istio's resources out of the ClusterRole, or with `false` restores the chart's.
+/// Takes one resource out of the ClusterRole, or with `false` restores the chart's.
 pub fn forbid(plane: &ControlPlane, group: &str, resource: &str, is_forbidden: bool) {
     let mut role = role("ClusterRole");
     let rules = role["rules"].as_array_mut().unwrap();
