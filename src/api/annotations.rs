@@ -28,6 +28,18 @@ pub const MADE_FOR: &str = "raymesh.dev/made-for";
 pub const PROBE: &str = "raymesh.dev/probe";
 pub const PROBE_ANSWER: &str = "answered";
 
+/// Every annotation that a user can set.
+pub const KNOWN: [&str; 8] = [
+    LEVEL,
+    NAMES,
+    WORKER_PORTS,
+    PROTOCOLS,
+    RETRY_CONNECT,
+    ACCESS,
+    ALLOW,
+    IGNORE,
+];
+
 /// What the user asked for. A value that cannot be read counts as not given.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Overrides {

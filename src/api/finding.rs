@@ -1,5 +1,6 @@
 //! One thing that is wrong, in the form that users and their tools read.
 
+use get_size2::GetSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,11 +14,12 @@ pub enum Severity {
 }
 
 /// Something that keeps Ray from working in the mesh, or may.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, GetSize)]
 pub struct Finding {
     /// A stable code, such as RM001.
     pub code: String,
     /// An error certainly breaks the cluster. A warning is anything less.
+    #[get_size(ignore)]
     pub severity: Severity,
     pub kind: String,
     pub namespace: String,

@@ -1,5 +1,6 @@
 //! The `RayMesh` resource. The doc comments on its fields become the CRD's descriptions.
 
+use get_size2::GetSize;
 use kube::core::schema::{OptionalEnum, StructuralSchemaRewriter};
 use schemars::generate::SchemaSettings;
 use schemars::transform::{AddNullable, RecursiveTransform};
@@ -16,10 +17,11 @@ pub struct RayMesh {
     pub status: Option<Status>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, GetSize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     /// How much raymesh does for this cluster.
+    #[get_size(ignore)]
     pub level: Level,
     /// Why it has that level.
     #[serde(default)]
@@ -27,6 +29,7 @@ pub struct Status {
     #[serde(default)]
     pub head: Head,
     #[serde(default)]
+    #[get_size(ignore)]
     pub nodes: NodeCounts,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
@@ -35,7 +38,7 @@ pub struct Status {
 }
 
 /// Where the head is. An address that it does not have is left out.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, GetSize)]
 pub struct Head {
     #[serde(rename = "podIP", default, skip_serializing_if = "Option::is_none")]
     pub pod_ip: Option<String>,
@@ -58,7 +61,7 @@ pub struct NodeCounts {
     pub ready: u32,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, GetSize)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
     #[serde(rename = "type")]

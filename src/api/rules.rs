@@ -483,4 +483,9 @@ rules! {
     "The sidecars are too old for connect retries",
     Seen("The sidecars' image is from Istio 1.25."),
     "Upgrade to Istio 1.26 or later. If no job needs the retries, annotate the cluster or its Namespace with `raymesh.dev/retry-connect: \"false\"`.";
+
+    UNJUDGED: "RM097" Warn, Broken("Unjudged"),
+    "An object that may affect the cluster is too large for raymesh, or cannot be decoded. It is a warning if the object cannot cut nodes off",
+    Seen("An AuthorizationPolicy that selects the nodes lists 60,000 address blocks."),
+    "Make the object smaller, split it, or correct it. A policy or a Service can also be given a selector that leaves the nodes out.";
 }

@@ -11,9 +11,10 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::cause::describe;
-use super::index::{Key, Kind, Object, StoredCluster};
+use super::index::{Key, Kind, Object};
 use crate::api::labels::HOSTNAME;
 use crate::mesh::snapshot::RayPod;
+use crate::model::k8s::Unread;
 use crate::model::kuberay::RayCluster;
 use crate::model::kuberay::labels::{CLUSTER, NODE_TYPE};
 
@@ -63,16 +64,14 @@ impl Raw {
         Revision::parse(self.metadata.resource_version.as_deref())
     }
 
-    /// Returns `None` for an irrelevant object, and a placeholder for a RayCluster that cannot be decoded.
+    /// Returns `None` for an irrelevant object, and the readable part of one that cannot be decoded.
     pub(super) fn decode(&self, kind: Kind) -> Result<Option<Object>, Unavailable> {
         kind.decode(self.json.get()).or_else(|error| {
             let Key { namespace, name } = self.key();
             // Only the column is logged. serde's message may quote a value, and values can be passwords.
             tracing::warn!(%kind, namespace, name, column = error.column(), "an object has an unexpected shape");
-            match kind {
-                Kind::RayCluster => Ok(Some(Object::RayCluster(StoredCluster::unreadable(self.json.get())))),
-                _ => Err(Unavailable::Undecodable(kind)),
-            }
+            kind.decode_in_part(self.json.get(), Unread::Undecodable)
+                .map_err(|_| Unavailable::Undecodable(kind))
         })
     }
 }

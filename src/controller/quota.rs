@@ -87,3 +87,50 @@ async fn lowest_limit(client: &Client, namespace: &str) -> Option<(usize, String
     }
     limits.into_iter().min()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scenario::{OF_A_JOB, Scenario, group_with};
+
+    /// The smallest quota under which the scenario's cluster gets its mesh Service.
+    fn smallest_quota(scenario: &Scenario, quotas: &Quotas) -> usize {
+        let fits = |&limit: &usize| {
+            let claim = quotas.claim_within(limit, &scenario.index, Key::new("ml", "ray-mesh"));
+            claim.is_ok()
+        };
+        (1..9).find(fits).unwrap()
+    }
+
+    #[test]
+    fn every_service_that_kuberay_will_make_comes_first() {
+        let of_a_service = OF_A_JOB.replace("RayJob", "RayService");
+        for (edit, expected) in [
+            ("", 2),
+            ("spec: {suspend: true}", 1),
+            (&group_with("numOfHosts: 2"), 3),
+            (
+                "metadata: {annotations: {ray.io/enable-serve-service: 'true'}}",
+                3,
+            ),
+            (OF_A_JOB, 3),
+            (&of_a_service, 4),
+        ] {
+            assert_eq!(
+                smallest_quota(&Scenario::new(edit), &Quotas::default()),
+                expected,
+                "{edit}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_service_that_is_being_created_counts_in_its_own_namespace() {
+        let (scenario, quotas) = (Scenario::new(""), Quotas::default());
+        for namespace in ["ml", "other"] {
+            let claim = quotas.claim_within(9, &scenario.index, Key::new(namespace, "first-mesh"));
+            assert!(claim.is_ok());
+        }
+        assert_eq!(smallest_quota(&scenario, &quotas), 3);
+    }
+}

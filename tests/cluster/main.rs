@@ -18,6 +18,7 @@ mod kuberay;
 mod large_lists;
 mod leader;
 mod membership;
+mod memory;
 mod metrics;
 mod names;
 mod neighbours;

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::http_ports::SeenPorts;
 use super::istio_entry::{IstioEntry, Policy};
 use super::kind::{Key, Kind};
 use super::store::Index;
@@ -89,10 +90,13 @@ impl Index {
     }
 
     fn http_ports_in(&self, namespace: &str) -> Arc<HttpPorts> {
-        let work_out = || Arc::new(self.http_ports.seen_from(namespace));
+        let work_out = || self.http_ports.seen_from(namespace);
         match self.namespaces.get(namespace) {
-            Some(entries) => Arc::clone(entries.http_ports.get_or_init(work_out)),
-            None => work_out(),
+            Some(entries) => entries
+                .http_ports
+                .get_or_init(|| SeenPorts::of(work_out()))
+                .ports(),
+            None => Arc::new(work_out()),
         }
     }
 

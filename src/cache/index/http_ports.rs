@@ -1,6 +1,9 @@
 //! The ports on which sidecars have a wildcard listener, from every Service and ServiceEntry in the cluster.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use get_size2::GetSize;
 
 use crate::mesh::snapshot::{HttpPorts, mesh_service_name};
 use crate::model::istio::{ExportTo, IstioProtocol, ServiceEntry};
@@ -8,7 +11,7 @@ use crate::model::k8s::{PortSet, Service};
 use crate::model::kuberay;
 
 /// The wildcard listeners of one Service or ServiceEntry, and the namespaces that they are exported to.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, GetSize)]
 pub struct ExportedHttpPorts {
     ports: PortSet,
     /// Those of `ports` that get another filter chain than the usual one for HTTP.
@@ -106,5 +109,86 @@ impl HttpPortIndex {
                 .map(|routes| &routes.ports)
                 .sum(),
         }
+    }
+}
+
+/// The ports that one namespace sees, in at most 32 KiB. Any tenant can export ports to every namespace, so
+/// this size counts once for each.
+#[derive(Clone, Debug)]
+pub enum SeenPorts {
+    Runs(Arc<HttpPorts>),
+    /// A bit for each port of each set.
+    Bits([Box<[u8]>; 4]),
+}
+
+impl SeenPorts {
+    const BYTES_OF_BITS: usize = (1 << 16) / 8;
+
+    pub fn of(ports: HttpPorts) -> Self {
+        let sets = [
+            &ports.all,
+            &ports.unrelated,
+            &ports.headless,
+            &ports.not_only_http,
+        ];
+        if sets.map(PortSet::get_heap_size).iter().sum::<usize>() <= 4 * Self::BYTES_OF_BITS {
+            return Self::Runs(Arc::new(ports));
+        }
+        Self::Bits(sets.map(|set| {
+            let mut bits = vec![0; Self::BYTES_OF_BITS];
+            for port in set.iter() {
+                if let Some(byte) = bits.get_mut(usize::from(port / 8)) {
+                    *byte |= 1 << (port % 8);
+                }
+            }
+            bits.into()
+        }))
+    }
+
+    pub fn ports(&self) -> Arc<HttpPorts> {
+        let sets = match self {
+            Self::Runs(ports) => return Arc::clone(ports),
+            Self::Bits(sets) => sets,
+        };
+        let [all, unrelated, headless, not_only_http] = sets.each_ref().map(|bits| {
+            let has = |port: &u16| {
+                bits.get(usize::from(port / 8))
+                    .is_some_and(|byte| byte & (1 << (port % 8)) != 0)
+            };
+            (0..=u16::MAX).filter(has).collect()
+        });
+        Arc::new(HttpPorts {
+            all,
+            unrelated,
+            headless,
+            not_only_http,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn scattered_ports_are_kept_as_bits_and_come_back_the_same() {
+        let every = |step| PortSet::from_iter((1..=u16::MAX).step_by(step));
+        let seen = SeenPorts::of(HttpPorts {
+            all: every(2),
+            unrelated: every(3),
+            headless: every(5),
+            not_only_http: every(7),
+        });
+        assert!(matches!(seen, SeenPorts::Bits(_)));
+        let ports = seen.ports();
+        assert_eq!(
+            [
+                &ports.all,
+                &ports.unrelated,
+                &ports.headless,
+                &ports.not_only_http
+            ],
+            [2, 3, 5, 7].map(every).each_ref()
+        );
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use get_size2::GetSize;
 use serde::Deserialize;
 
 use super::http_ports::ExportedHttpPorts;
@@ -13,7 +14,7 @@ use crate::model::istio::{
 use crate::model::k8s::{Map, Meta, PortSet};
 use crate::model::kuberay;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, GetSize)]
 pub struct IstioEntry {
     /// The object read as a policy. It is used only if raymesh does not own the object.
     pub policy: Option<Policy>,
@@ -26,7 +27,7 @@ pub struct IstioEntry {
     pub cluster: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, GetSize)]
 pub enum Policy {
     PeerAuthentication(Arc<PeerAuthentication>),
     DestinationRule(Arc<HostRule>),
@@ -63,7 +64,10 @@ impl IstioEntry {
             IstioKind::DestinationRule => {
                 Some(Policy::DestinationRule(serde_json::from_str(json)?))
             }
-            IstioKind::VirtualService => Some(Policy::VirtualService(serde_json::from_str(json)?)),
+            IstioKind::VirtualService => {
+                let rule: HostRule = serde_json::from_str(json)?;
+                Some(Policy::VirtualService(Arc::new(rule.trimmed())))
+            }
             IstioKind::Sidecar => Some(Policy::Sidecar(serde_json::from_str(json)?)),
             IstioKind::AuthorizationPolicy => {
                 Some(Policy::Authorization(serde_json::from_str(json)?))

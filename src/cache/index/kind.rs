@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use get_size2::GetSize;
 use kube::api::{ApiResource, GroupVersionKind};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::http_ports::ExportedHttpPorts;
 use super::istio_entry::IstioEntry;
 use super::stored_cluster::StoredCluster;
 use crate::api::{RayMesh, Status};
@@ -53,6 +55,8 @@ pub enum Object {
     Namespace(Arc<Meta>),
     Pod(RayPod),
     Service(Arc<Service>),
+    /// A Service that may lack some of its ports, with the listeners of them all.
+    CutService(Arc<Service>, Option<ExportedHttpPorts>),
     RayCluster(StoredCluster),
     RayJob(Arc<JobSettings>),
     RayService(Arc<ServeSettings>),
@@ -61,7 +65,7 @@ pub enum Object {
     Istio(IstioKind, IstioEntry),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, GetSize)]
 pub struct StoredMesh {
     pub object: StoredObject,
     /// `None` if the status is absent or cannot be decoded. In both cases the controller rewrites it.
@@ -147,8 +151,8 @@ impl Kind {
         })
     }
 
-    /// Decodes an object for the cache. Returns `None` for an irrelevant one, such as a non-Ray Pod.
-    pub fn decode(self, json: &str) -> Result<Option<Object>, serde_json::Error> {
+    /// Decodes the fields that raymesh reads, whatever their size.
+    pub(super) fn decode_whole(self, json: &str) -> Result<Option<Object>, serde_json::Error> {
         let meta = || serde_json::from_str::<JustMeta>(json).map(|object| object.metadata);
         Ok(match self {
             Self::Namespace => Some(Object::Namespace(Arc::new(meta()?.trimmed()))),
@@ -165,7 +169,7 @@ impl Kind {
                 ))))
             }
             Self::RayService => {
-                let service: manifest::RayService = serde_json::from_str(json)?;
+                let service: manifest::RayService<IgnoredAny> = serde_json::from_str(json)?;
                 Some(Object::RayService(Arc::new(ServeSettings::of(
                     service.metadata,
                     &service.spec,
@@ -189,11 +193,10 @@ impl Kind {
     }
 }
 
-/// Trims a Service's metadata. A Service that may be raymesh's keeps every annotation, so that an update can
-/// preserve those that others added.
+/// Trims a Service's metadata. A Service that may be raymesh's keeps what a patch to it needs.
 fn trimmed(Service { metadata, spec }: Service) -> Service {
     let metadata = if OwnedRef::may_have_name(&metadata.name) {
-        metadata
+        metadata.without_unread_annotations()
     } else {
         metadata.trimmed()
     };

@@ -1,6 +1,7 @@
 //! Every watched object, trimmed and indexed, as plain data.
 
 mod affected;
+mod bounds;
 mod gather;
 mod http_ports;
 mod istio_entry;

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
+use super::http_ports::SeenPorts;
 use super::kind::StoredMesh;
 use super::labels::{Label, LabelIndex};
 use super::pods::PodIndex;
 use super::stored_cluster::StoredCluster;
-use crate::mesh::snapshot::{HttpPorts, Ownership, RayPod, mesh_service_name};
+use crate::mesh::snapshot::{Ownership, RayPod, mesh_service_name};
 use crate::model::k8s::{Meta, Service};
 use crate::model::kuberay::{self, JobSettings, RayCluster, ServeSettings, labels};
 
@@ -15,6 +16,10 @@ pub type ByName<T> = BTreeMap<String, T>;
 
 /// A pseudo label key, which no real label can have. It indexes a cluster by the names of its own Services.
 const SERVICE_NAME: &str = "";
+
+/// A pseudo label, under which a cluster is indexed in place of its Pods' labels if those are too many.
+const ANY_LABEL: Label = ("*", "*");
+const MOST_INDEXED_LABELS: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub struct NamespaceIndex {
@@ -35,7 +40,7 @@ pub struct NamespaceIndex {
     services_by_label: LabelIndex,
     /// The HTTP ports visible in this namespace. They are computed on first use, and invalidated when a
     /// Service changes them.
-    pub http_ports: OnceLock<Arc<HttpPorts>>,
+    pub http_ports: OnceLock<SeenPorts>,
 }
 
 impl NamespaceIndex {
@@ -61,7 +66,7 @@ impl NamespaceIndex {
         let is_named_for = |cluster: &RayCluster| own_service_names(cluster).contains(name);
         let labels = indexed_label(service)
             .into_iter()
-            .chain([(SERVICE_NAME, name.as_str())]);
+            .chain([(SERVICE_NAME, name.as_str()), ANY_LABEL]);
         let candidates: BTreeSet<&str> = labels
             .flat_map(|label| self.clusters_by_label.names_with(label))
             .collect();
@@ -224,9 +229,15 @@ fn own_service_names(cluster: &RayCluster) -> [String; 2] {
 }
 
 fn for_each_label(cluster: &RayCluster, mut visit: impl FnMut(Label)) {
+    let mut labels = BTreeSet::new();
     for (key, value) in cluster.groups().flat_map(|group| &group.node.labels) {
-        visit((key, value));
+        labels.insert((key.as_str(), value.as_str()));
+        if labels.len() > MOST_INDEXED_LABELS {
+            labels = [ANY_LABEL].into();
+            break;
+        }
     }
+    labels.into_iter().for_each(&mut visit);
     for name in own_service_names(cluster) {
         visit((SERVICE_NAME, &name));
     }

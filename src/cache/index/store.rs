@@ -25,6 +25,8 @@ pub struct Index {
     /// Istio's objects. They are kept apart from the namespaces, because a policy in one can reach another.
     pub istio: BTreeMap<IstioKind, BTreeMap<Key, IstioEntry>>,
     pub(super) http_ports: HttpPortIndex,
+    /// The listeners of the Services that may lack some of their ports.
+    cut_listeners: BTreeMap<Key, ExportedHttpPorts>,
     /// The kinds that the API server does not serve, or that raymesh may not read.
     pub(super) absent: BTreeMap<Kind, Absence>,
     pub kubernetes: Option<Version>,
@@ -58,8 +60,11 @@ impl Index {
             (Kind::Operator(label), None) => self.set_operator(label, key, None),
             (_, Some(Object::Istio(kind, entry))) => self.set_istio(kind, key, Some(entry)),
             (Kind::Istio(kind), None) => self.set_istio(kind, key, None),
-            (_, Some(Object::Service(service))) => self.set_service(key, Some(service)),
-            (Kind::Service, None) => self.set_service(key, None),
+            (_, Some(Object::Service(service))) => self.set_service(key, Some(service), None),
+            (_, Some(Object::CutService(service, listeners))) => {
+                self.set_service(key, Some(service), listeners)
+            }
+            (Kind::Service, None) => self.set_service(key, None, None),
             (Kind::Namespace, object) => self.edit(&key.name, |entries| {
                 set_in(entries, kind, &key.name, object)
             }),
@@ -78,17 +83,35 @@ impl Index {
         result
     }
 
-    fn set_service(&mut self, key: &Key, new: Option<Arc<Service>>) -> Option<Change> {
-        let versions = self.edit(&key.namespace, |entries| {
-            entries.set_service(&key.name, new)
-        })?;
-        let listeners = versions
-            .each_ref()
-            .map(|service| ExportedHttpPorts::of(&key.namespace, service.as_ref()?));
+    fn set_service(
+        &mut self,
+        key: &Key,
+        new: Option<Arc<Service>>,
+        cut_listeners: Option<ExportedHttpPorts>,
+    ) -> Option<Change> {
+        let old_listeners = self.listeners_of(key);
+        let has_other_cut_ports = put(&mut self.cut_listeners, key, cut_listeners).is_some();
+        let changed = self.edit(&key.namespace, |entries| {
+            entries.set_service(&key.name, new.clone())
+        });
+        let versions = match changed {
+            Some(versions) => versions,
+            None if has_other_cut_ports => [new.clone(), new],
+            None => return None,
+        };
+        let listeners = [old_listeners, self.listeners_of(key)];
         Some(Change::Service(
             versions,
             self.replace_http_ports(listeners),
         ))
+    }
+
+    fn listeners_of(&self, service: &Key) -> Option<ExportedHttpPorts> {
+        let Key { namespace, name } = service;
+        match self.cut_listeners.get(service) {
+            Some(listeners) => Some(listeners.clone()),
+            None => ExportedHttpPorts::of(namespace, self.service(namespace, name)?),
+        }
     }
 
     /// Returns the sets of ports that are now exported for the first time, or no longer.

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use get_size2::GetSize;
 use serde::Deserialize;
 
 use crate::api::{Condition, RayMesh};
 use crate::model::k8s::{ManagedFields, Meta};
 use crate::model::kuberay::{RayCluster, manifest};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, GetSize)]
 pub struct StoredCluster {
     pub cluster: Arc<RayCluster>,
     /// It is kept out of [`Meta`], so that a new generation of any other kind is no change to the cache.

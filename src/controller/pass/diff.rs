@@ -1,11 +1,13 @@
 //! The one comparison of a desired object with a stored one, for every kind. It is pure.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use crate::controller::writes::Write;
 use crate::mesh::objects::{OwnedKind, OwnedObject, OwnedRef, StoredObject};
 use crate::mesh::snapshot::Ownership;
-use crate::model::k8s::{JsonPatch, Map, Meta};
+use crate::model::k8s::{JsonPatch, Meta};
 
 /// The write, if any, that brings the `stored` object that `owned_ref` names closer to `wanted`.
 pub fn diff(
@@ -74,28 +76,13 @@ fn update(cluster: &Meta, wanted: &OwnedObject, stored: &StoredObject) -> JsonPa
     {
         ops.add(path, wanted.field(path));
     }
-    let labels = wanted.metadata.labels.iter().flatten();
     let unwanted = kind.forbidden_labels().iter().map(|&key| (key, None));
-    let labels: Vec<_> = labels.map(as_wanted).chain(unwanted).collect();
-    update_keys(
-        &mut ops,
-        "labels",
-        &meta.labels,
-        !meta.labels.is_empty(),
-        &labels,
-    );
-    let annotations: Vec<_> = wanted
-        .metadata
-        .annotations
-        .iter()
-        .flatten()
-        .map(as_wanted)
-        .collect();
-    update_keys(
-        &mut ops,
-        "annotations",
+    let labels = Vec::from_iter(keys(wanted.metadata.labels.as_ref()).chain(unwanted));
+    ops.update_map(&["metadata", "labels"], &meta.labels, &labels);
+    let annotations = Vec::from_iter(keys(wanted.metadata.annotations.as_ref()));
+    ops.update_map(
+        &["metadata", "annotations"],
         &meta.annotations,
-        stored.has_annotations,
         &annotations,
     );
     if meta
@@ -109,23 +96,9 @@ fn update(cluster: &Meta, wanted: &OwnedObject, stored: &StoredObject) -> JsonPa
     ops
 }
 
-fn as_wanted<'a>((key, value): (&'a String, &'a String)) -> (&'a str, Option<&'a str>) {
-    (key, Some(value))
-}
-
-/// Sets keys of a map in the metadata, or removes those whose value is `None`. The cache may have left
-/// keys out of `cached`, so `exists` says whether the object has the map.
-fn update_keys(
-    ops: &mut JsonPatch,
-    field: &str,
-    cached: &Map,
-    exists: bool,
-    wanted: &[(&str, Option<&str>)],
-) {
-    if !exists && !wanted.is_empty() {
-        ops.add(&["metadata", field], json!({}));
-    }
-    ops.update_keys(&["metadata", field], cached, wanted);
+fn keys(map: Option<&BTreeMap<String, String>>) -> impl Iterator<Item = (&str, Option<&str>)> {
+    let entries = map.into_iter().flatten();
+    entries.map(|(key, value)| (key.as_str(), Some(value.as_str())))
 }
 
 fn set_controller(ops: &mut JsonPatch, stored: &Meta, controller: Value) {

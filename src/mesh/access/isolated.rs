@@ -32,6 +32,17 @@ pub fn state(plan: &Plan, isolation: Option<&Isolation>) -> ConditionState {
         );
         return ConditionState::no(reason_for(gap), message);
     }
+    if let Some(pod) = plan
+        .snapshot
+        .living()
+        .find(|pod| pod.setup.unread.is_some())
+    {
+        let message = format!(
+            "raymesh has not read all of Pod {}, which may exclude a port from its sidecar.",
+            pod.name
+        );
+        return ConditionState::no("Unjudged", message);
+    }
     let clients = if isolation.clients.is_empty() {
         String::new()
     } else {

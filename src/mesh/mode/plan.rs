@@ -194,8 +194,8 @@ impl Plan {
         let declared = self
             .cluster
             .groups()
-            .flat_map(|group| &group.node.declared_ports);
-        let named = declared.filter(|declared| names.contains(declared.name.as_str()));
+            .flat_map(|group| group.node.declared_ports.iter());
+        let named = declared.filter(|declared| names.contains(declared.name));
         numbered.union(&named.map(|declared| declared.number).collect())
     }
 

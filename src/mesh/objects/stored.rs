@@ -1,16 +1,15 @@
 //! What the cache stores of an object that raymesh may own, for comparison with the desired object.
 
+use get_size2::GetSize;
 use serde_json::{Value, json};
 
 use super::object::{OwnedObject, field, fingerprint};
 use super::owned_ref::OwnedKind;
 use crate::model::k8s::{Meta, Service};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, GetSize)]
 pub struct StoredObject {
     pub meta: Meta,
-    /// Whether it has any annotation, including those that `meta` leaves out.
-    pub has_annotations: bool,
     /// A hash of each field that raymesh sets. A spec can be a thousand routes long, and is only
     /// compared.
     fingerprints: Vec<(&'static [&'static str], u64)>,
@@ -20,8 +19,6 @@ impl StoredObject {
     pub fn new(kind: OwnedKind, meta: Meta, object: &Value) -> Self {
         let paths = kind.managed_fields().iter().chain(kind.immutable_fields());
         Self {
-            has_annotations: !meta.annotations.is_empty()
-                || field(object, &["metadata", "annotations"]).is_object(),
             meta,
             fingerprints: paths
                 .map(|&path| (path, fingerprint(field(object, path))))

@@ -293,7 +293,7 @@ fn free_on_workers(plan: &Plan, ports: &Ports) -> PortSet {
     named.extend(plan.overrides.protocols.keys().copied());
     named.extend(
         workers()
-            .flat_map(|node| &node.declared_ports)
+            .flat_map(|node| node.declared_ports.iter())
             .map(|port| port.number),
     );
     // The inbound chain that would go also holds the port's own mTLS mode.

@@ -100,7 +100,7 @@ impl Ports {
         let listed: PortSet = rays.chain(overrides.protocols.keys().copied()).collect();
         let declared = cluster
             .groups()
-            .flat_map(|group| &group.node.declared_ports)
+            .flat_map(|group| group.node.declared_ports.iter())
             .map(|port| port.number);
         let mut fixed: PortSet = declared
             .chain(RESERVED_PORTS)

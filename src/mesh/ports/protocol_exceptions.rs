@@ -21,7 +21,7 @@ impl ProtocolExceptions {
         });
         let declared = cluster
             .groups()
-            .flat_map(|group| &group.node.declared_ports);
+            .flat_map(|group| group.node.declared_ports.iter());
         Self {
             opaque: opaque
                 .filter_map(|port| cluster.head.node.target_of(port))

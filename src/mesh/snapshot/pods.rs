@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use compact_str::CompactString;
+use get_size2::GetSize;
 
 use super::dns_names::mesh_service_name;
 use super::pod_overrides::PodOverrides;
@@ -11,12 +12,12 @@ use crate::api::{Choice, Level, Stamp, Transport, labels};
 use crate::model::istio::{
     Bypass, ControlPlane, ImplicitMembership, OptOut, PROXY_CONTAINER, PROXY_ID, sidecar,
 };
-use crate::model::k8s::{Pod, PortSet};
+use crate::model::k8s::{Pod, PortSet, Unread};
 use crate::model::kuberay::NodeOf;
 use crate::model::ray::{NodeKind, RayNode, RayPorts, StartCommand};
 
 /// The fields of an existing Ray Pod that raymesh keeps.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, GetSize)]
 pub struct RayPod {
     pub name: Arc<str>,
     /// Its name under the mesh Service.
@@ -33,21 +34,24 @@ pub struct RayPod {
 
 /// The configuration that a Pod started with. It is equal for most of a group's Pods, so the cache
 /// shares one copy among them.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, GetSize)]
 pub struct PodSetup {
     pub cluster: String,
     pub cluster_uid: String,
     pub kind: NodeKind,
     pub group: String,
     /// The level at admission, or `None` if raymesh did not admit the Pod.
+    #[get_size(ignore)]
     pub level: Option<Level>,
     /// The transport in the Pod's stamp, or `None` if that is absent or unknown to this release.
+    #[get_size(ignore)]
     pub transport: Option<Transport>,
     pub ray_ports: RayPorts,
     /// The annotations and labels that let its traffic skip the sidecar, by name.
     pub bypasses: Vec<(String, Bypass)>,
     /// Whether Ray has the proxy's user or group id.
     pub runs_as_proxy: bool,
+    #[get_size(ignore)]
     pub pod_overrides: PodOverrides,
     pub opt_outs: Vec<OptOut>,
     /// The ports on which the sidecar captures the kubelet's probes.
@@ -63,6 +67,8 @@ pub struct PodSetup {
     pub reserved_ports: PortSet,
     /// Whether its sidecar was told to retry the connections that the Pod refuses.
     pub retries_connects: bool,
+    /// Set if the cache has only a part of the Pod.
+    pub unread: Option<Unread>,
 }
 
 impl RayPod {
@@ -114,20 +120,21 @@ impl RayPod {
             } else {
                 PortSet::default()
             },
-            kuberays_domain: node.kuberays_domain.map(String::from),
-            service_account: node.service_account,
+            kuberays_domain: node.kuberays_domain.as_deref().map(String::from),
+            service_account: node.service_account.clone(),
             has_sidecar,
             control_plane: ControlPlane::of(pod),
             reclaims_ports: proxy
                 .is_some_and(|proxy| proxy.env_literal(sidecar::RECLAIM) == Some("true")),
-            reserved_ports: node.reserved_ports.unwrap_or_default(),
+            reserved_ports: node.reserved_ports.clone().unwrap_or_default(),
             retries_connects: proxy
                 .is_some_and(|proxy| proxy.env_var(sidecar::RETRY_CONNECT).is_some()),
+            unread: None,
         };
         Some(Self {
             name: pod.metadata.name.as_str().into(),
             hostname: if pod.spec.subdomain == mesh_service {
-                node.hostname.map(Arc::from)
+                node.hostname.as_deref().map(Arc::from)
             } else {
                 None
             },

@@ -60,11 +60,6 @@ impl JsonPatch {
             // The map may be absent or null, and a key can be added to neither.
             self.add(path, json!({}));
         }
-        self.update_keys(path, current, wanted);
-    }
-
-    /// The same for a map that exists.
-    pub fn update_keys(&mut self, path: &[&str], current: &Map, wanted: &[(&str, Option<&str>)]) {
         for &(key, value) in wanted {
             let entry = [path, &[key]].concat();
             match (current.get(key), value) {

@@ -24,4 +24,4 @@ pub use network_policy::NetworkPolicyRule;
 pub use pod::{Container, EnvVar, Pod, Quantities};
 pub use service::{Service, ServicePort};
 pub use service_account::ServiceAccount;
-pub use values::{PortSet, Scalar, Version, decode, dns_label, image};
+pub use values::{PortSet, Scalar, Unread, Version, decode, dns_label, image, size};

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use get_size2::GetSize;
 use serde::Deserialize;
 
 use super::meta::{Map, Meta};
-use super::values::Scalar;
 use super::values::decode::{nullable, short_map};
+use super::values::{Scalar, size};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, GetSize)]
 #[serde(default)]
 pub struct Service {
     #[serde(deserialize_with = "nullable")]
@@ -17,7 +18,7 @@ pub struct Service {
     pub spec: ServiceSpec,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, GetSize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ServiceSpec {
     #[serde(rename = "type")]
@@ -27,6 +28,7 @@ pub struct ServiceSpec {
     #[serde(rename = "clusterIPs", deserialize_with = "nullable")]
     pub cluster_ips: Vec<String>,
     #[serde(deserialize_with = "short_map")]
+    #[get_size(size_fn = size::of_map)]
     pub selector: Map,
     #[serde(deserialize_with = "nullable")]
     pub ports: Arc<[ServicePort]>,
@@ -34,17 +36,18 @@ pub struct ServiceSpec {
     pub publish_not_ready_addresses: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, GetSize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ServicePort {
     pub name: String,
     pub port: u16,
+    #[get_size(size_fn = size_of_target)]
     pub target_port: Option<Scalar>,
     pub app_protocol: Option<String>,
     protocol: IpProtocol,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, GetSize)]
 #[serde(rename_all = "UPPERCASE")]
 enum IpProtocol {
     Udp,
@@ -54,7 +57,33 @@ enum IpProtocol {
     Tcp,
 }
 
+#[expect(
+    clippy::ref_option,
+    reason = "the derive passes a reference to the field"
+)]
+fn size_of_target(target: &Option<Scalar>) -> usize {
+    match target {
+        Some(Scalar::Text(name)) => name.get_heap_size(),
+        _ => 0,
+    }
+}
+
 impl Service {
+    /// The ports that a cut Service keeps. They are the first, so a patch finds each at its index.
+    const PORTS_WHEN_CUT: usize = 250;
+
+    /// Keeps the first ports and a part of the selector. The API server limits the length of each text.
+    pub fn cut_spec(&mut self) {
+        let spec = &mut self.spec;
+        spec.selector = size::cut_map(&spec.selector);
+        spec.ports = spec
+            .ports
+            .iter()
+            .take(Self::PORTS_WHEN_CUT)
+            .cloned()
+            .collect();
+    }
+
     pub fn is_headless(&self) -> bool {
         self.spec.cluster_ip == "None"
     }

@@ -3,8 +3,9 @@
 use std::fmt;
 
 use compact_str::CompactString;
+use get_size2::GetSize;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, GetSize)]
 pub struct ServiceAccount {
     pub namespace: CompactString,
     pub name: CompactString,

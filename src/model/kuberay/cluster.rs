@@ -1,20 +1,23 @@
 //! A RayCluster.
 
+use get_size2::GetSize;
+
 use super::group::Group;
 use super::manifest::ClusterSpec;
 use super::relations::{NodeOf, controller_of, selected_cluster};
 use super::{labels, manifest};
-use crate::model::k8s::{Map, Meta, Pod, PortSet, Service, ServiceAccount};
+use crate::model::k8s::{Map, Meta, Pod, PortSet, Service, ServiceAccount, size};
 use crate::model::ray::{Mentions, NodeKind, RayNode, RayVersion, Software};
 
 /// The value of `managedBy` that leaves a resource to KubeRay.
 const KUBERAY: &str = "ray.io/kuberay-operator";
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, GetSize)]
 pub struct RayCluster {
     pub meta: Meta,
     /// The annotations that somebody other than its creator set, which are therefore not copies of
     /// its owner's.
+    #[get_size(size_fn = size::of_map)]
     pub direct_annotations: Map,
     pub head: Group,
     pub workers: Vec<Group>,
@@ -37,7 +40,7 @@ pub struct RayCluster {
     asks_for_headless: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, GetSize)]
 pub enum Autoscaler {
     /// Identifies nodes by their Pod's IP address.
     V1,
@@ -45,7 +48,7 @@ pub enum Autoscaler {
     V2,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, GetSize)]
 pub enum TokenAuth {
     On,
     Off,
@@ -58,11 +61,16 @@ impl RayCluster {
         let manifest::RayCluster { metadata, spec } = manifest;
         let group = |kind, group| Group::read(kind, group, &metadata, &spec);
         let head = group(NodeKind::Head, &spec.head_group_spec);
-        let workers = spec
-            .worker_group_specs
-            .iter()
-            .map(|spec| group(NodeKind::Worker, spec))
-            .collect();
+        let mut workers: Vec<Group> = Vec::with_capacity(spec.worker_group_specs.len());
+        for spec in &spec.worker_group_specs {
+            let mut worker = group(NodeKind::Worker, spec);
+            if let Some(previous) = workers.last()
+                && previous.node.settings == worker.node.settings
+            {
+                worker.node.settings.clone_from(&previous.node.settings);
+            }
+            workers.push(worker);
+        }
         let autoscaler = if spec.enable_in_tree_autoscaling {
             Some(Autoscaler::chosen(
                 &spec.autoscaler_options.version,

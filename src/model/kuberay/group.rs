@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use get_size2::GetSize;
+
 use super::init_containers::NetworkInit;
 use super::labels;
 use super::manifest::{ClusterSpec, GroupSpec};
@@ -18,7 +20,7 @@ const HTTP_PROBES_SINCE: Version = Version::new(2, 53);
 /// KubeRay's default for `maxReplicas`, which says nothing of the size that a group will reach.
 pub const NO_MAXIMUM: u32 = i32::MAX.unsigned_abs();
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, GetSize)]
 pub struct Group {
     pub name: String,
     /// The most replicas that the group may have without an edit by the user.
@@ -34,12 +36,13 @@ pub struct Group {
     /// The port of the HTTP probes that KubeRay will add.
     pub kuberays_probe: Option<u16>,
     pub network_init: Option<NetworkInit>,
+    #[get_size(ignore)]
     pub denied: Denied,
     pub node: RayNode,
 }
 
 /// What the shell makes of a value that KubeRay does not quote.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, GetSize)]
 pub enum Split {
     /// A further argument, which aborts `ray start`.
     StrayWord,

@@ -1,6 +1,8 @@
 //! The init containers that use the network. A classic sidecar starts too late to proxy their
 //! traffic.
 
+use get_size2::GetSize;
+
 use crate::model::istio::PROXY_ID;
 use crate::model::k8s::{Container, Pod};
 use crate::model::ray::shell;
@@ -48,7 +50,7 @@ const CLIENT_IMAGES: [&str; 6] = [
 ];
 
 /// An init container of the user's that shows a sign of using the network.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, GetSize)]
 pub struct NetworkInit {
     pub index: usize,
     pub name: String,

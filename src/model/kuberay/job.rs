@@ -1,12 +1,13 @@
 //! The settings of a RayJob that are not copied to its RayCluster.
 
 use compact_str::CompactString;
+use get_size2::GetSize;
 
 use super::manifest::RayJobSpec;
-use crate::model::k8s::{Container, Map, Meta};
+use crate::model::k8s::{Container, Map, Meta, Unread, size};
 use crate::model::ray::Mentions;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, GetSize)]
 pub struct JobSettings {
     /// The RayJob's own metadata. Its name is empty if the RayJob is not known.
     pub meta: Meta,
@@ -17,9 +18,11 @@ pub struct JobSettings {
 }
 
 /// The parts of a submitter's template that decide its mesh membership and its identity.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, GetSize)]
 pub struct Submitter {
+    #[get_size(size_fn = size::of_map)]
     pub labels: Map,
+    #[get_size(size_fn = size::of_map)]
     pub annotations: Map,
     pub host_network: bool,
     /// Empty for the namespace's default.
@@ -27,6 +30,15 @@ pub struct Submitter {
 }
 
 impl JobSettings {
+    pub fn cut(&mut self, why: Unread, whole_annotations: &[&str]) {
+        self.meta.cut(why, whole_annotations);
+        if let Some(submitter) = &mut self.submitter {
+            submitter.labels = size::cut_map(&submitter.labels);
+            submitter.annotations = size::cut_map(&submitter.annotations);
+            submitter.service_account = size::cut_text(&submitter.service_account).into();
+        }
+    }
+
     pub fn of<Cluster: Default>(meta: Meta, spec: &RayJobSpec<Cluster>) -> Self {
         let mut mentions = Mentions::default();
         mentions.scan(&spec.entrypoint, || "entrypoint".to_owned());

@@ -83,23 +83,24 @@ pub struct GroupSpec {
     pub template: Pod,
 }
 
+/// A RayService. As for a [`RayJob`], the cache does not decode the cluster spec.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct RayService {
+#[serde(default, bound = "Cluster: Deserialize<'de>")]
+pub struct RayService<Cluster: Default = ClusterSpec> {
     pub metadata: Meta,
     #[serde(deserialize_with = "nullable")]
-    pub spec: RayServiceSpec,
+    pub spec: RayServiceSpec<Cluster>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct RayServiceSpec {
+pub struct RayServiceSpec<Cluster: Default = ClusterSpec> {
     pub serve_config_v2: String,
     pub serve_service: Option<Service>,
     pub exclude_head_pod_from_serve_svc: bool,
     pub upgrade_strategy: UpgradeStrategy,
     pub managed_by: Option<String>,
-    pub ray_cluster_config: Option<ClusterSpec>,
+    pub ray_cluster_config: Option<Cluster>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

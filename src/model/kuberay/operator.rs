@@ -2,10 +2,11 @@
 
 use std::net::IpAddr;
 
+use get_size2::GetSize;
 use serde::Deserialize;
 
 use crate::model::istio::{DataPlane, PROXY_CONTAINER, sidecar};
-use crate::model::k8s::{Container, Map, Pod, ServiceAccount, Version, image};
+use crate::model::k8s::{Container, Map, Pod, ServiceAccount, Unread, Version, image, size};
 
 const COMPONENT: &str = "app.kubernetes.io/component";
 const NAME: &str = "app.kubernetes.io/name";
@@ -13,7 +14,7 @@ const KUBERAY_OPERATOR: &str = "kuberay-operator";
 
 /// The label by which an operator's Pod is found. The Helm chart sets both, and lets users override
 /// either.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, GetSize)]
 pub enum OperatorLabel {
     Component,
     /// Used only where the component label has been overridden, so that no Pod is found twice.
@@ -41,15 +42,18 @@ impl OperatorLabel {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, GetSize)]
 pub struct Operator {
     pub label: OperatorLabel,
     pub namespace: String,
     pub name: String,
     pub service_account: ServiceAccount,
     pub addresses: Vec<IpAddr>,
+    #[get_size(ignore)]
     pub data_plane: DataPlane,
+    #[get_size(size_fn = size::of_map)]
     pub labels: Map,
+    #[get_size(size_fn = size::of_map)]
     pub annotations: Map,
     /// From the tag of the official image.
     pub version: Option<Version>,
@@ -60,10 +64,12 @@ pub struct Operator {
     pub serves_webhooks: bool,
     /// The DNS suffix that it writes into workers, if its env gives one.
     pub cluster_domain: Option<String>,
+    /// Set if the cache has only a part of the Pod.
+    pub unread: Option<Unread>,
 }
 
 /// The settings that come from flags, or from the file of `--config`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OperatorOptions {
     /// Whether it calls heads through the API server, which has no identity in the mesh.
@@ -127,7 +133,23 @@ impl Operator {
             cluster_domain: manager
                 .env_literal("CLUSTER_DOMAIN")
                 .map(|domain| domain.trim_matches('.').to_owned()),
+            unread: None,
         })
+    }
+
+    /// Keeps its identity. If its list of namespaces is what is large, it may watch any.
+    pub fn cut(&mut self, why: Unread) {
+        const LONGEST_LIST: usize = 16 << 10;
+
+        self.unread = Some(why);
+        self.labels = size::cut_map(&self.labels);
+        self.annotations = size::cut_map(&self.annotations);
+        for text in [&mut self.unread_config, &mut self.cluster_domain] {
+            *text = text.as_deref().map(|text| size::cut_text(text).to_owned());
+        }
+        if self.options.watch_namespace.len() > LONGEST_LIST {
+            self.options.watch_namespace = String::new();
+        }
     }
 
     /// This operator with the options from `text`, its `--config` file. `None` if that cannot be

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use get_size2::GetSize;
 use serde::Deserialize;
 
 use super::manifest::RayServiceSpec;
-use crate::model::k8s::{Meta, Scalar, Service};
+use crate::model::k8s::{Meta, Scalar, Service, Unread, size};
 use crate::model::ray::{Mentions, RayNode, Role, ServeSwitches, is_on};
 
 /// The settings of a RayService that are not copied to its RayClusters.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, GetSize)]
 pub struct ServeSettings {
     /// The RayService's own metadata. Its name is empty if the RayService is not known.
     pub meta: Meta,
@@ -60,7 +61,7 @@ struct RuntimeEnv {
 }
 
 impl ServeSettings {
-    pub fn of(meta: Meta, spec: &RayServiceSpec) -> Self {
+    pub fn of<Cluster: Default>(meta: Meta, spec: &RayServiceSpec<Cluster>) -> Self {
         // KubeRay itself reports a config that cannot be read.
         let config: ServeConfig = serde_saphyr::from_str(&spec.serve_config_v2).unwrap_or_default();
         // The applications are parsed separately, so that a malformed application does not hide the
@@ -102,6 +103,16 @@ impl ServeSettings {
         }
     }
 
+    /// Drops the `serveService`. The Service that KubeRay makes of it is watched like any other.
+    pub fn cut(&mut self, why: Unread, whole_annotations: &[&str]) {
+        self.meta.cut(why, whole_annotations);
+        self.gateway_class = self
+            .gateway_class
+            .as_deref()
+            .map(|class| size::cut_text(class).to_owned());
+        self.service = None;
+    }
+
     /// The HTTP proxy's port, if the config gives one.
     pub fn http_port(&self) -> Option<u16> {
         self.http_port
@@ -113,7 +124,7 @@ impl ServeSettings {
         let rays = || node.declared_ports.iter().filter(|port| port.is_rays);
         let named = |names: &[&str]| {
             rays()
-                .find(|port| names.contains(&port.name.as_str()))
+                .find(|port| names.contains(&port.name))
                 .map(|port| port.number)
         };
         let is_a_sidecars = |number| {
@@ -167,7 +178,7 @@ mod tests {
             let serve_config_v2 = format!("applications: [{}]", values.map(application).join(", "));
             let settings = ServeSettings::of(
                 Meta::default(),
-                &RayServiceSpec {
+                &RayServiceSpec::<()> {
                     serve_config_v2,
                     ..RayServiceSpec::default()
                 },

@@ -1,9 +1,10 @@
 //! The flags of `ray start` that matter in a mesh.
 
 use compact_str::{CompactString, ToCompactString};
+use get_size2::GetSize;
 use litemap::LiteMap;
 
-use crate::model::k8s::{Container, Version};
+use crate::model::k8s::{Container, Version, size};
 
 /// Valid flags that are not a [`Flag`] and must not be reported as misspelt: those that KubeRay
 /// gives nearly every node, and those that resemble a port flag.
@@ -21,7 +22,7 @@ const OTHER_REAL_FLAGS: [&str; 6] = [
 const MAX_MISSPELT: usize = 4;
 const LONGEST_NAME: usize = 64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, GetSize)]
 pub enum Flag {
     NodeIpAddress,
     NumCpus,
@@ -164,8 +165,9 @@ impl Flag {
 }
 
 /// The flags of one node, each with its effective value.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, GetSize)]
 pub struct Flags {
+    #[get_size(size_fn = size::of_map)]
     values: LiteMap<Flag, CompactString>,
     /// The names that were meant as port flags, and that Ray does not know.
     pub misspelt: Vec<String>,
@@ -251,6 +253,7 @@ impl Flags {
                 *value = literal.into();
             }
         }
+        size::shrink(&mut self.values);
         self
     }
 }

@@ -1,5 +1,6 @@
 //! What Ray means: its start command, its ports and its versions.
 
+mod declared_ports;
 mod flags;
 mod hardware;
 mod launch;

@@ -1,7 +1,12 @@
 //! A Ray node, read from a Pod or from a group's template.
 
-use compact_str::CompactString;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
+use compact_str::CompactString;
+use get_size2::GetSize;
+
+use super::declared_ports::DeclaredPorts;
 use super::flags::{Flag, Flags, variable_name};
 use super::hardware::{Cpus, has_accelerator};
 use super::launch::{Form, Launch, StartCommand};
@@ -10,9 +15,9 @@ use super::software::Mentions;
 use super::switches::{ServeSwitches, is_on};
 use super::version::RayVersion;
 use crate::model::istio::{Bypass, sidecar};
-use crate::model::k8s::{Container, EnvVar, Map, Pod, PortSet, ServicePort, sysctl};
+use crate::model::k8s::{Container, EnvVar, Map, Pod, PortSet, ServicePort, size, sysctl};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, GetSize)]
 pub enum NodeKind {
     Head,
     Worker,
@@ -29,23 +34,15 @@ impl NodeKind {
 }
 
 /// What the user told Ray to advertise.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, GetSize)]
 pub enum Address {
     Unset,
     Ip,
     Name,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct DeclaredPort {
-    pub number: u16,
-    pub name: CompactString,
-    /// Whether Ray's own container declares it.
-    pub is_rays: bool,
-}
-
 /// A user or group id that Ray's container is given.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, GetSize)]
 pub struct RunAs {
     pub field: &'static str,
     pub value: i64,
@@ -55,10 +52,20 @@ pub struct RunAs {
 
 /// All that planning needs to know of a node. It keeps no command line, and no env value but those
 /// that are flags or ports.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, GetSize)]
 pub struct RayNode {
     pub kind: NodeKind,
+    #[get_size(size_fn = size::of_map)]
     pub labels: Map,
+    pub declared_ports: DeclaredPorts,
+    pub settings: Arc<NodeSettings>,
+}
+
+/// The rest of a [`RayNode`], through which its fields are reached. It is equal for most groups of a wide
+/// cluster, so those share one copy.
+#[derive(Clone, Debug, PartialEq, GetSize)]
+pub struct NodeSettings {
+    #[get_size(size_fn = size::of_map)]
     pub annotations: Map,
     pub host_network: bool,
     pub has_runtime_class: bool,
@@ -68,13 +75,15 @@ pub struct RayNode {
     pub service_account: CompactString,
     pub hostname: Option<String>,
     pub subdomain: Option<String>,
+    #[get_size(ignore)]
     pub form: Form,
     pub flags: Flags,
     pub address: Address,
-    pub declared_ports: Vec<DeclaredPort>,
     /// The two ports that are set by env, not by flag.
     pub env_ports: Vec<(Role, u16)>,
+    #[get_size(ignore)]
     pub version: RayVersion,
+    #[get_size(ignore)]
     pub cpus: Cpus,
     pub has_tpu: bool,
     /// A GPU, a TPU or the like: a sign that it will train or serve across nodes.
@@ -93,6 +102,20 @@ pub struct RayNode {
     pub mentions: Mentions,
     /// The cluster's DNS suffix, as KubeRay wrote it into a worker.
     pub kuberays_domain: Option<CompactString>,
+}
+
+impl Deref for RayNode {
+    type Target = NodeSettings;
+
+    fn deref(&self) -> &NodeSettings {
+        &self.settings
+    }
+}
+
+impl DerefMut for RayNode {
+    fn deref_mut(&mut self) -> &mut NodeSettings {
+        Arc::make_mut(&mut self.settings)
+    }
 }
 
 impl RayNode {
@@ -114,9 +137,7 @@ impl RayNode {
         let flags = launch.flags().resolved_in(ray);
         let given = |text: &String| (!text.is_empty()).then(|| text.clone());
         let env_port = |role, name| Some((role, ray.env_literal(name)?.parse().ok()?));
-        Self {
-            kind,
-            labels: pod.metadata.labels.clone(),
+        let settings = NodeSettings {
             annotations: pod.metadata.read_annotations(),
             host_network: pod.spec.host_network,
             has_runtime_class: pod.spec.runtime_class_name.is_some(),
@@ -131,7 +152,6 @@ impl RayNode {
             has_accelerator: has_accelerator(pod, &flags),
             cpus: Cpus::of(pod, ray, &flags, launch.form),
             flags,
-            declared_ports: declared_ports(pod, ray),
             env_ports: [
                 env_port(Role::AutoscalerMetrics, "AUTOSCALER_METRIC_PORT"),
                 env_port(Role::DashboardMetrics, "DASHBOARD_METRIC_PORT"),
@@ -157,6 +177,12 @@ impl RayNode {
             serve_switches: ServeSwitches::read(|name| ray.env_literal(name)),
             mentions: Mentions::of_pod(pod),
             kuberays_domain: ray.env_literal("FQ_RAY_IP").and_then(domain_of),
+        };
+        Self {
+            kind,
+            labels: pod.metadata.labels.clone(),
+            declared_ports: DeclaredPorts::of(pod, ray),
+            settings: Arc::new(settings),
         }
     }
 
@@ -213,24 +239,6 @@ fn run_as(field: &'static str, pod: &Pod, ray: &Container) -> Option<RunAs> {
             is_containers,
         })
     })
-}
-
-fn declared_ports(pod: &Pod, ray: &Container) -> Vec<DeclaredPort> {
-    let ports = pod
-        .all_containers()
-        .flat_map(|container| container.ports.iter().map(move |port| (container, port)));
-    ports
-        .filter_map(|(container, port)| {
-            let number = u16::try_from(port.container_port)
-                .ok()
-                .filter(|&number| number != 0)?;
-            Some(DeclaredPort {
-                number,
-                name: port.name.clone(),
-                is_rays: std::ptr::eq(container, ray),
-            })
-        })
-        .collect()
 }
 
 /// Classifies a value of `--node-ip-address`. A value that is known only at run time counts as an

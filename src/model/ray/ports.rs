@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use get_size2::GetSize;
+
 use super::flags::{Flag, Flags};
 use super::node::{NodeKind, RayNode};
 use super::role::Role;
@@ -23,7 +25,7 @@ const ON_THE_HEAD: [Role; 5] = [
     Role::DashboardMetrics,
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, GetSize)]
 pub struct RayPorts {
     pub fixed: Vec<(Role, u16)>,
     /// The roles whose port is not known before Ray runs.
@@ -32,7 +34,7 @@ pub struct RayPorts {
 }
 
 /// The port range from which each of a node's drivers, tasks and actors binds one port.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, GetSize)]
 pub enum WorkerPorts {
     /// No flag is given, so Ray takes [`Self::DEFAULT`].
     Default,

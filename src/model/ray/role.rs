@@ -1,8 +1,10 @@
 //! What each of Ray's ports is for, and what it speaks.
 
+use get_size2::GetSize;
+
 use super::flags::Flag;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, GetSize)]
 pub enum Role {
     Gcs,
     NodeManager,

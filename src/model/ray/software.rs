@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use get_size2::GetSize;
+
 use crate::model::k8s::{Container, Pod};
 
 /// The variable that makes NCCL send its first message only once, perhaps before the receiver
@@ -10,7 +12,7 @@ pub const NCCL_COMM_ID: &str = "NCCL_COMM_ID";
 
 /// Software that assumes a Ray node's address is an IP, and therefore fails where Ray advertises a
 /// name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, GetSize)]
 pub enum Software {
     Vllm,
     LightGbm,
@@ -62,7 +64,7 @@ impl fmt::Display for Software {
 
 /// The software and the variables that one part of a resource names, each with the path of the
 /// first field that names it. Paths are relative to that part.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, GetSize)]
 pub struct Mentions {
     pub software: Option<(Software, String)>,
     /// Recorded separately, because LightGBM needs connect retries even if other software is named

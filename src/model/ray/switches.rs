@@ -1,5 +1,7 @@
 //! The environment variables that turn features of Ray on.
 
+use get_size2::GetSize;
+
 use crate::model::k8s::PortSet;
 
 const THROUGHPUT_OPTIMIZED: &str = "RAY_SERVE_THROUGHPUT_OPTIMIZED";
@@ -15,7 +17,7 @@ const RANDOM_PORTS_SWITCHES: [&str; 5] = [
 ];
 
 /// What Serve's variables, in a container or in a runtime environment, mean for its ports.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, GetSize)]
 pub struct ServeSwitches {
     /// A variable that is on, and makes replicas listen on ports that no Service can declare.
     pub random_ports: Option<&'static str>,

@@ -1,6 +1,6 @@
 //! What is wrong with a Ray resource or a Pod, as it is written.
 
-use super::software;
+use super::{software, unjudged};
 use crate::api::{Finding, rules};
 use crate::mesh::access::checks::{
     Polled, authorization, callers, enforcement, network_policy, operator_calls,
@@ -128,6 +128,8 @@ fn in_the_mesh(
     }
     operator::check_webhooks(report, plan, paths.cluster);
     callers::check_serve(report, &calls, paths);
+    let is_polled = polled_resource(workload).is_some();
+    unjudged::check(report, cluster_plan, is_polled, paths.cluster);
     let of_workers = plan
         .snapshot
         .living()

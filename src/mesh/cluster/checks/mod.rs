@@ -4,6 +4,7 @@ mod install;
 mod manifest;
 mod running;
 mod software;
+mod unjudged;
 
 pub use install::{istiod, not_installed, webhook_silent};
 pub use manifest::{codes_of_templates, notes, pod, services_around, too_large, workload};

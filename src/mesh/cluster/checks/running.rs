@@ -10,7 +10,7 @@ use crate::mesh::names::checks as names;
 use crate::mesh::peers::checks::{bypass, envoy_filter, undeclared};
 use crate::mesh::report::Report;
 use crate::model::istio::DataPlane;
-use crate::model::k8s::Meta;
+use crate::model::k8s::{Meta, Unread};
 use crate::model::kuberay::{RayCluster, Workload, WorkloadKind};
 
 /// Lists causes before their effects, since a condition takes its reason from the first finding
@@ -67,8 +67,13 @@ pub fn live(cluster_plan: &ClusterPlan) -> Vec<Finding> {
 
 /// The finding for a RayCluster or a Pod in which `field` cannot be decoded.
 pub fn unreadable(kind: &str, object: &Meta, field: &str) -> Finding {
+    let fault = if object.unread == Some(Unread::TooLarge) {
+        format!("This {kind} is too large for raymesh to read")
+    } else {
+        format!("raymesh cannot decode {field} of this {kind}")
+    };
     let message = format!(
-        "raymesh cannot decode {field} of this {kind}. It refuses the cluster's new Pods, since it cannot patch them, and leaves what the running ones use as it is."
+        "{fault}. It refuses the cluster's new Pods, since it cannot patch them, and leaves what the running ones use as it is."
     );
     rules::UNREADABLE.at(kind, object, field, &message, rules::UNREADABLE.fix)
 }

@@ -1,24 +1,13 @@
 //! Checks the names and values of raymesh's own annotations.
 
 use crate::api::annotations::{
-    ACCESS, ALLOW, IGNORE, LEVEL, NAMES, PROTOCOLS, RETRY_CONNECT, WORKER_PORTS,
+    ACCESS, ALLOW, IGNORE, KNOWN, LEVEL, NAMES, PROTOCOLS, RETRY_CONNECT, WORKER_PORTS,
 };
 use crate::api::{Access, Choice, Level, NameStyle, Principal, Protocol, annotations, rules};
 use crate::mesh::mode::plan::Plan;
 use crate::mesh::report::{NodeLocation, Report, key, nearest};
 use crate::model::k8s::Map;
 use crate::model::kuberay::{Paths, Workload, WorkloadKind};
-
-const KNOWN: [&str; 8] = [
-    LEVEL,
-    NAMES,
-    WORKER_PORTS,
-    PROTOCOLS,
-    RETRY_CONNECT,
-    ACCESS,
-    ALLOW,
-    IGNORE,
-];
 
 pub fn check(report: &mut Report, workload: &Workload, plan: &Plan, locations: &[NodeLocation]) {
     let mut own = &workload.meta.annotations;

@@ -6,16 +6,18 @@
 
 use std::sync::Arc;
 
+use get_size2::GetSize;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::authorization_rule::Rule;
 use super::call::{Call, Peer};
 use super::matched::Matched;
 use super::resource::{ResourceMeta, Selector};
 use crate::model::k8s::decode::nullable;
-use crate::model::k8s::{Map, PortSet};
+use crate::model::k8s::{Map, PortSet, Unread};
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default)]
 pub struct Authorization {
     pub metadata: ResourceMeta,
@@ -23,18 +25,20 @@ pub struct Authorization {
     spec: Spec,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     selector: Selector,
-    target_ref: Option<serde_json::Value>,
-    target_refs: Vec<serde_json::Value>,
+    #[get_size(ignore)]
+    target_ref: Option<IgnoredAny>,
+    #[get_size(ignore)]
+    target_refs: Vec<IgnoredAny>,
     action: Action,
     #[serde(deserialize_with = "nullable")]
     rules: Vec<Rule>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, GetSize)]
 #[serde(rename_all = "UPPERCASE")]
 enum Action {
     #[default]
@@ -68,6 +72,20 @@ pub enum RefusalCause {
 }
 
 impl Authorization {
+    /// Keeps which Pods it applies to, and drops its rules.
+    pub fn cut(&mut self, why: Unread) {
+        self.metadata.cut(why);
+        self.spec.selector.cut();
+        self.spec.rules = Vec::new();
+    }
+
+    /// Whether the server's proxy may refuse a call because of rules that raymesh has not read.
+    pub(super) fn is_unread_on(&self, server: Peer, root_namespace: &str) -> bool {
+        self.metadata.unread.is_some()
+            && self.spec.action != Action::Other
+            && self.is_enforced_on(server, root_namespace)
+    }
+
     pub fn selects(&self, labels: &Map) -> bool {
         self.spec.selector.selects(labels)
     }
@@ -104,6 +122,9 @@ impl Authorization {
 
     /// The ports on which one of the rules that pass `test` may match.
     fn may_match(&self, call: Call, test: impl Fn(&Rule) -> bool) -> PortSet {
+        if self.metadata.unread.is_some() {
+            return PortSet::all();
+        }
         let rules = self.spec.rules.iter().filter(|rule| test(rule));
         Matched::any_of(rules.map(|rule| rule.matches(call, &self.metadata.namespace))).possibly
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use get_size2::GetSize;
 use serde::Deserialize;
 
 use super::call::{Call, Text};
@@ -10,7 +11,7 @@ use super::pattern;
 use super::pattern::Truth;
 use crate::model::k8s::decode::nullable;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(from = "WrittenRule")]
 pub(super) struct Rule {
     /// The rule matches if one clause of each list does. An empty list matches every call.
@@ -22,14 +23,14 @@ pub(super) struct Rule {
 /// Conditions that all have to hold.
 type Clause = Vec<Condition>;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, GetSize)]
 struct Condition {
     attribute: Attribute,
     values: Vec<String>,
     is_negated: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, GetSize)]
 enum Attribute {
     Principal,
     Namespace,

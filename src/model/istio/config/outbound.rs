@@ -1,11 +1,14 @@
 //! The sidecar's listener for outbound calls that match no Service, and users' patches to that
 //! listener.
 
-use serde::Deserialize;
+use get_size2::GetSize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
 use super::resource::{ResourceMeta, Selector};
-use crate::model::k8s::{Map, PortSet};
+use crate::model::k8s::decode::nullable;
+use crate::model::k8s::{Map, PortSet, Unread};
 
 pub const LISTENER: &str = "virtualOutbound";
 pub const PORT: u16 = 15001;
@@ -28,7 +31,7 @@ pub const HTTP_PROTOCOLS: [&str; 2] = ["http/1.1", "h2c"];
 pub const WILDCARDS: [&str; 2] = ["0.0.0.0", "::"];
 
 /// An EnvoyFilter that affects which filter chain handles an outbound call.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default)]
 pub struct OutboundFilter {
     pub metadata: ResourceMeta,
@@ -45,12 +48,26 @@ pub struct OutboundFilter {
     spec: Spec,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     workload_selector: Selector,
+    #[get_size(ignore)]
     target_refs: Vec<IgnoredAny>,
+    #[get_size(ignore)]
+    #[serde(deserialize_with = "relevant_patches")]
     config_patches: Vec<ConfigPatch>,
+}
+
+/// Decodes each patch by itself. istiod skips one whose value does not fit Envoy's types, and applies
+/// the others.
+fn relevant_patches<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<ConfigPatch>, D::Error> {
+    let patches: Vec<&RawValue> = nullable(list)?;
+    Ok(patches
+        .into_iter()
+        .filter_map(|patch| serde_json::from_str(patch.get()).ok())
+        .filter(ConfigPatch::changes_the_choice)
+        .collect())
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -103,12 +120,10 @@ struct Chain {
 }
 
 impl OutboundFilter {
-    /// Parses an EnvoyFilter. Returns `None` if it does not affect the choice of a filter chain, or
-    /// if its values do not fit Envoy's types.
+    /// Parses an EnvoyFilter. Returns `None` if it does not affect the choice of a filter chain.
     pub fn read(json: &str) -> Option<Self> {
         let mut filter: Self = serde_json::from_str(json).ok()?;
         let mut patches = std::mem::take(&mut filter.spec.config_patches);
-        patches.retain(ConfigPatch::changes_the_choice);
         filter.wildcard_ports = patches
             .iter()
             .filter_map(ConfigPatch::wildcard_port)
@@ -121,6 +136,11 @@ impl OutboundFilter {
             return None;
         }
         Some(filter)
+    }
+
+    pub fn cut(&mut self, why: Unread) {
+        self.metadata.cut(why);
+        self.spec.workload_selector.cut();
     }
 
     pub fn selects(&self, labels: &Map) -> bool {

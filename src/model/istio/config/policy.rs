@@ -1,21 +1,25 @@
 //! The parts of Istio's configuration resources that affect Ray.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::IpAddr;
 use std::sync::Arc;
 
-use serde::Deserialize;
+use get_size2::GetSize;
+use serde::{Deserialize, Deserializer};
 
 use super::authorization::{Authorization, Refusal};
 use super::call::{Call, Peer};
+use super::kind::IstioKind;
 use super::outbound::OutboundFilter;
 use super::resource::{ResourceMeta, Selector};
 use super::sidecar_resource::{Destination, Hiding, SidecarResource};
 use super::traffic_policy::TrafficPolicy;
 use super::{authorization, sidecar_resource};
 use crate::model::istio::proxy::ExportTo;
-use crate::model::k8s::{Map, PortSet};
+use crate::model::k8s::{Map, PortSet, Unread, size};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, GetSize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum MtlsMode {
     Disable,
@@ -27,36 +31,45 @@ pub enum MtlsMode {
     Unset,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default)]
 struct Mtls {
     mode: MtlsMode,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default)]
 pub struct PeerAuthentication {
     pub metadata: ResourceMeta,
     spec: PeerAuthenticationSpec,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default, rename_all = "camelCase")]
 struct PeerAuthenticationSpec {
     selector: Selector,
     mtls: Mtls,
+    #[serde(deserialize_with = "by_port")]
     port_level_mtls: BTreeMap<u16, Mtls>,
 }
 
+/// Skips a key that is no port, which must not hide the modes of the others.
+fn by_port<'de, D: Deserializer<'de>>(map: D) -> Result<BTreeMap<u16, Mtls>, D::Error> {
+    Ok(BTreeMap::<String, Mtls>::deserialize(map)?
+        .into_iter()
+        .filter_map(|(port, mtls)| Some((port.parse().ok()?, mtls)))
+        .collect())
+}
+
 /// A DestinationRule or a VirtualService.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default)]
 pub struct HostRule {
     pub metadata: ResourceMeta,
     spec: HostRuleSpec,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default, rename_all = "camelCase")]
 struct HostRuleSpec {
     host: Option<String>,
@@ -65,22 +78,99 @@ struct HostRuleSpec {
     export_to: Vec<String>,
     workload_selector: Selector,
     traffic_policy: TrafficPolicy,
+    /// The sorted hashes of the Services' full names in `hosts`, once that is cut.
+    #[serde(skip)]
+    cut_hosts: Box<[u32]>,
+}
+
+/// Whether a host is of the form `service.namespace.svc.domain`.
+fn is_a_services_fqdn(host: &str) -> bool {
+    host.split('.').nth(2) == Some("svc")
+}
+
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "any bits of a hash will do"
+)]
+fn short_hash(host: &str) -> u32 {
+    let mut hasher = DefaultHasher::new();
+    host.hash(&mut hasher);
+    hasher.finish() as u32
 }
 
 impl PeerAuthentication {
+    /// Keeps every mode, since there are only so many ports.
+    pub fn cut(&mut self, why: Unread) {
+        self.metadata.cut(why);
+        self.spec.selector.cut();
+    }
+
     pub fn selects(&self, labels: &Map) -> bool {
         self.spec.selector.selects(labels)
     }
 }
 
 impl HostRule {
+    /// Drops the hosts that no sidecar can take for a cluster's Service or head, and the gateways' names.
+    pub fn trimmed(mut self) -> Self {
+        let HostRuleSpec {
+            hosts, gateways, ..
+        } = &mut self.spec;
+        if gateways.iter().any(|gateway| gateway == "mesh") {
+            *gateways = Vec::new();
+        } else if !gateways.is_empty() {
+            *gateways = vec![String::new()];
+            hosts.clear();
+        }
+        hosts.retain(|host| {
+            host.starts_with('*')
+                || !host.contains('.')
+                || is_a_services_fqdn(host)
+                || host.parse::<IpAddr>().is_ok()
+        });
+        hosts.shrink_to_fit();
+        self
+    }
+
+    /// Keeps which Services it applies to, and drops what it does to them. Full names are kept as hashes,
+    /// so that a VirtualService still reaches only those of another namespace that it names.
+    pub fn cut(&mut self, why: Unread) {
+        self.metadata.cut(why);
+        let spec = &mut self.spec;
+        let hosts = std::mem::take(&mut spec.hosts);
+        let in_full = hosts.iter().filter(|host| is_a_services_fqdn(host));
+        let hashes: BTreeSet<u32> = in_full.map(|host| short_hash(host)).collect();
+        spec.cut_hosts = hashes.into_iter().collect();
+        spec.host = spec
+            .host
+            .as_deref()
+            .map(|host| size::cut_text(host).to_owned());
+        let entries = spec.export_to.iter().map(String::as_str);
+        spec.export_to = match ExportTo::read(&self.metadata.namespace, entries) {
+            ExportTo::Everywhere => Vec::new(),
+            ExportTo::Namespaces(names) => names.split(',').map(str::to_owned).collect(),
+        };
+        spec.workload_selector.cut();
+        spec.traffic_policy = TrafficPolicy::default();
+    }
+
+    /// Whether it is a cut VirtualService whose hosts may have included this Service. In its own namespace a
+    /// short name or a wildcard may have.
+    fn may_have_named(&self, namespace: &str, fqdn: &str) -> bool {
+        self.metadata.unread.is_some()
+            && self.spec.host.is_none()
+            && (self.metadata.namespace == namespace
+                || self.spec.cut_hosts.binary_search(&short_hash(fqdn)).is_ok())
+    }
+
     /// Whether the sidecars in a Service's own namespace would apply this rule to that Service.
     pub fn governs(&self, namespace: &str, service: &str, fqdn: &str) -> bool {
         let names_it = |host: &String| match host.strip_prefix('*') {
             Some(suffix) => fqdn.ends_with(suffix),
             None => host == fqdn || (self.metadata.namespace == namespace && host == service),
         };
-        self.all_hosts().any(names_it) && self.reaches_sidecars_in(namespace)
+        (self.all_hosts().any(names_it) || self.may_have_named(namespace, fqdn))
+            && self.reaches_sidecars_in(namespace)
     }
 
     /// Whether this rule may apply to any Service in `namespace`. False means that it surely does
@@ -88,7 +178,9 @@ impl HostRule {
     pub fn may_govern_in(&self, namespace: &str) -> bool {
         let may_be_there =
             |host: &String| host.starts_with('*') || host.split('.').nth(1) == Some(namespace);
-        (self.metadata.namespace == namespace || self.all_hosts().any(may_be_there))
+        (self.metadata.namespace == namespace
+            || self.all_hosts().any(may_be_there)
+            || !self.spec.cut_hosts.is_empty())
             && self.reaches_sidecars_in(namespace)
     }
 
@@ -142,6 +234,26 @@ impl Policies {
         labels: &Map,
         port: u16,
     ) -> (MtlsMode, Option<&ResourceMeta>) {
+        let applied = self.peer_authentications_of(namespace, labels);
+        let [workloads, ..] = applied;
+        let ports = workloads
+            .and_then(|policy| Some((policy.spec.port_level_mtls.get(&port)?.mode, policy)));
+        let wider = applied.into_iter().flatten();
+        let mut narrowest_first = ports
+            .into_iter()
+            .chain(wider.map(|policy| (policy.spec.mtls.mode, policy)));
+        match narrowest_first.find(|(mode, _)| *mode != MtlsMode::Unset) {
+            Some((mode, policy)) => (mode, Some(&policy.metadata)),
+            None => (MtlsMode::Permissive, None),
+        }
+    }
+
+    /// The PeerAuthentications that a Pod's proxy follows: its workload's, its namespace's and the mesh's.
+    fn peer_authentications_of(
+        &self,
+        namespace: &str,
+        labels: &Map,
+    ) -> [Option<&Arc<PeerAuthentication>>; 3] {
         // Of several policies at one scope, Istio takes the oldest.
         let oldest = |namespace: &str, by_selector: bool| {
             let policies = self.peer_authentications.iter().filter(|policy| {
@@ -152,23 +264,40 @@ impl Policies {
             });
             policies.min_by_key(|policy| &policy.metadata.creation_timestamp)
         };
-        let workloads = oldest(namespace, true);
-        let ports = workloads
-            .and_then(|policy| Some((policy.spec.port_level_mtls.get(&port)?.mode, policy)));
-        let wider = [
-            workloads,
+        [
+            oldest(namespace, true),
             oldest(namespace, false),
             oldest(&self.root_namespace, false),
         ]
-        .into_iter()
-        .flatten();
-        let mut narrowest_first = ports
+    }
+
+    /// The policies that may apply to a Pod and that raymesh has not read in full. Rules for hosts are not
+    /// among them.
+    pub fn unread_on(&self, pod: Peer) -> Vec<(IstioKind, &ResourceMeta)> {
+        let root = &self.root_namespace;
+        let mut found = Vec::new();
+        for policy in self
+            .peer_authentications_of(pod.namespace, pod.labels)
             .into_iter()
-            .chain(wider.map(|policy| (policy.spec.mtls.mode, policy)));
-        match narrowest_first.find(|(mode, _)| *mode != MtlsMode::Unset) {
-            Some((mode, policy)) => (mode, Some(&policy.metadata)),
-            None => (MtlsMode::Permissive, None),
+            .flatten()
+        {
+            found.push((IstioKind::PeerAuthentication, &policy.metadata));
         }
+        if let Some(sidecar) = sidecar_resource::applied_to(&self.sidecars, root, pod) {
+            found.push((IstioKind::Sidecar, &sidecar.metadata));
+        }
+        found.retain(|(_, meta)| meta.unread.is_some());
+        for policy in &self.authorizations {
+            if policy.is_unread_on(pod, root) {
+                found.push((IstioKind::AuthorizationPolicy, &policy.metadata));
+            }
+        }
+        for filter in &self.outbound_filters {
+            if filter.metadata.unread.is_some() && filter.selects(pod.labels) {
+                found.push((IstioKind::EnvoyFilter, &filter.metadata));
+            }
+        }
+        found
     }
 
     /// The EnvoyFilter that adds something to the listener `virtualOutbound` of these Pods which a
@@ -263,7 +392,8 @@ impl Policies {
             .map(AsRef::as_ref)
             .find(|rule| {
                 let is_specific = rule.metadata.namespace == namespace
-                    || rule.hosts().iter().any(|host| host == fqdn);
+                    || rule.hosts().iter().any(|host| host == fqdn)
+                    || rule.may_have_named(namespace, fqdn);
                 is_specific && rule.governs(namespace, service, fqdn)
             })
     }

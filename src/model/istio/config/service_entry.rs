@@ -24,7 +24,8 @@ struct Spec {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct Port {
-    number: u16,
+    /// Istio's schema may allow a number that is no port, which must not hide the entry's other ports.
+    number: u32,
     protocol: String,
 }
 
@@ -55,13 +56,10 @@ impl ServiceEntry {
     }
 
     fn ports_where(&self, test: impl Fn(IstioProtocol) -> bool) -> PortSet {
-        let passes =
-            |port: &&Port| test(IstioProtocol::for_port(port.number, &port.protocol, None));
-        self.spec
-            .ports
-            .iter()
-            .filter(passes)
-            .map(|port| port.number)
-            .collect()
+        let passing = |port: &Port| {
+            let number = u16::try_from(port.number).ok()?;
+            test(IstioProtocol::for_port(number, &port.protocol, None)).then_some(number)
+        };
+        self.spec.ports.iter().filter_map(passing).collect()
     }
 }

@@ -2,41 +2,54 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
+use get_size2::GetSize;
+use serde::{Deserialize, Deserializer};
 
 use super::call::Peer;
 use super::pattern::matches;
 use super::resource::{ResourceMeta, Selector};
 use crate::model::k8s::decode::nullable;
-use crate::model::k8s::{Map, PortSet};
+use crate::model::k8s::{Map, PortSet, Unread};
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default)]
 pub struct SidecarResource {
     pub metadata: ResourceMeta,
     spec: Spec,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     workload_selector: Selector,
     egress: Vec<Egress>,
+    /// The ports of `egress`, once that is cut.
+    #[serde(skip)]
+    cut_ports: PortSet,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default)]
 struct Egress {
     #[serde(deserialize_with = "nullable")]
     port: EgressPort,
+    #[serde(deserialize_with = "service_hosts")]
     hosts: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default)]
 struct EgressPort {
     number: u16,
     protocol: String,
+}
+
+/// Drops the hosts that cannot be a Kubernetes Service.
+fn service_hosts<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<String>, D::Error> {
+    let mut hosts: Vec<String> = nullable(list)?;
+    hosts.retain(|host| host.contains(".svc.") || host.contains("/*") || host.ends_with('*'));
+    hosts.shrink_to_fit();
+    Ok(hosts)
 }
 
 /// A Service that a proxy is to call.
@@ -64,6 +77,14 @@ pub enum HidingCause {
 }
 
 impl SidecarResource {
+    /// Keeps which Pods it applies to and the ports of its listeners, and drops its hosts.
+    pub fn cut(&mut self, why: Unread) {
+        self.metadata.cut(why);
+        self.spec.workload_selector.cut();
+        self.spec.cut_ports = self.egress_ports().collect();
+        self.spec.egress = Vec::new();
+    }
+
     pub fn selects(&self, labels: &Map) -> bool {
         self.spec.workload_selector.selects(labels)
     }
@@ -75,6 +96,7 @@ impl SidecarResource {
             .iter()
             .map(|egress| egress.port.number)
             .filter(|&number| number != 0)
+            .chain(self.spec.cut_ports.iter())
     }
 }
 
@@ -90,12 +112,12 @@ impl Egress {
     }
 }
 
-pub(super) fn hiding(
-    sidecars: &[Arc<SidecarResource>],
+/// The one Sidecar resource that a Pod's proxy follows.
+pub(super) fn applied_to<'a>(
+    sidecars: &'a [Arc<SidecarResource>],
     root_namespace: &str,
     client: Peer,
-    service: Destination,
-) -> Option<Hiding> {
+) -> Option<&'a SidecarResource> {
     // Of several Sidecar resources at one scope, Istio uses the oldest.
     let oldest = |namespace: &str, by_selector: bool| {
         let sidecars = sidecars.iter().filter(|sidecar| {
@@ -105,9 +127,19 @@ pub(super) fn hiding(
         });
         sidecars.min_by_key(|sidecar| &sidecar.metadata.creation_timestamp)
     };
-    let sidecar = oldest(client.namespace, true)
+    oldest(client.namespace, true)
         .or_else(|| oldest(client.namespace, false))
-        .or_else(|| oldest(root_namespace, false))?;
+        .or_else(|| oldest(root_namespace, false))
+        .map(AsRef::as_ref)
+}
+
+pub(super) fn hiding(
+    sidecars: &[Arc<SidecarResource>],
+    root_namespace: &str,
+    client: Peer,
+    service: Destination,
+) -> Option<Hiding> {
+    let sidecar = applied_to(sidecars, root_namespace, client)?;
     if sidecar.spec.egress.is_empty() {
         return None;
     }

@@ -1,11 +1,12 @@
 //! The part of a DestinationRule that says how clients connect.
 
+use get_size2::GetSize;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::model::k8s::decode::nullable;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TrafficPolicy {
     tls: Option<ClientTls>,
@@ -18,28 +19,29 @@ pub struct TrafficPolicy {
     port_level_settings: Vec<TrafficPolicy>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default)]
 struct ClientTls {
     mode: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default)]
 struct ConnectionPool {
     #[serde(deserialize_with = "nullable")]
     tcp: TcpSettings,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default, rename_all = "camelCase")]
 struct TcpSettings {
     #[serde(deserialize_with = "nullable")]
     max_connections: i64,
+    #[get_size(ignore)]
     tcp_keepalive: Option<IgnoredAny>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, GetSize)]
 #[serde(default)]
 struct PortSelector {
     number: u16,

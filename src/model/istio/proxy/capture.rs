@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use get_size2::{GetSize, GetSizeTracker};
 use ipnet::IpNet;
 
 use super::sidecar::STATUS_PORT;
@@ -19,6 +20,20 @@ pub enum Bypass {
     OutboundTo(Vec<IpNet>),
     /// The Pod's calls to addresses outside these ranges.
     OutboundExceptTo(Vec<IpNet>),
+}
+
+/// This is not derived, because `IpNet` lacks the trait.
+impl GetSize for Bypass {
+    fn get_heap_size_with_tracker<T: GetSizeTracker>(&self, tracker: T) -> (usize, T) {
+        let size = match self {
+            Self::Everything => 0,
+            Self::Inbound(ports) | Self::Outbound(ports) => ports.get_heap_size(),
+            Self::OutboundTo(ranges) | Self::OutboundExceptTo(ranges) => {
+                ranges.capacity() * size_of::<IpNet>()
+            }
+        };
+        (size, tracker)
+    }
 }
 
 impl Bypass {

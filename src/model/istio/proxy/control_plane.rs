@@ -2,6 +2,7 @@
 //! permission on Istio's own objects.
 
 use compact_str::CompactString;
+use get_size2::GetSize;
 
 use super::data_plane::{PROXY_CONTAINER, REVISION};
 use crate::model::k8s::{Pod, Version, image};
@@ -9,7 +10,7 @@ use crate::model::k8s::{Pod, Version, image};
 pub const DEFAULT_ROOT_NAMESPACE: &str = "istio-system";
 pub const DEFAULT_REVISION: &str = "default";
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, GetSize)]
 pub struct ControlPlane {
     pub revision: Option<CompactString>,
     pub trust_domain: Option<CompactString>,

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use compact_str::CompactString;
+use get_size2::GetSize;
 
 use crate::model::k8s::Map;
 
@@ -56,7 +57,7 @@ pub enum ImplicitMembership {
 }
 
 /// A setting of a Pod's own that keeps it out of the mesh.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, GetSize)]
 pub enum OptOut {
     InjectLabel,
     InjectAnnotation,

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use get_size2::GetSize;
+
 use crate::model::k8s::Service;
 
 /// The annotation that gives a Service its `exportTo`.
@@ -10,13 +12,18 @@ pub const EXPORT_TO: &str = "networking.istio.io/exportTo";
 /// The entry that means the object's own namespace.
 pub const OWN_NAMESPACE: &str = ".";
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, GetSize)]
 pub enum ExportTo {
     Everywhere,
-    Namespaces(BTreeSet<String>),
+    /// The names in order, with commas between them. As a set they would take ten times the memory.
+    Namespaces(Box<str>),
 }
 
 impl ExportTo {
+    /// The most bytes of names. An object with more counts as exported everywhere, as its author could
+    /// have made it.
+    pub const LONGEST: usize = 8 << 10;
+
     /// Reads the `exportTo` entries of an object in `namespace`. Istio exports an object without
     /// entries to every namespace.
     pub fn read<'a>(namespace: &'a str, entries: impl IntoIterator<Item = &'a str>) -> Self {
@@ -28,14 +35,16 @@ impl ExportTo {
         {
             match entry {
                 "*" => return Self::Everywhere,
-                OWN_NAMESPACE => namespaces.insert(namespace.to_owned()),
-                other => namespaces.insert(other.to_owned()),
+                OWN_NAMESPACE => namespaces.insert(namespace),
+                other => namespaces.insert(other),
             };
         }
-        if namespaces.is_empty() {
+        let is_empty = namespaces.is_empty();
+        let names = Vec::from_iter(namespaces).join(",");
+        if is_empty || names.len() > Self::LONGEST {
             Self::Everywhere
         } else {
-            Self::Namespaces(namespaces)
+            Self::Namespaces(names.into())
         }
     }
 
@@ -55,7 +64,7 @@ impl ExportTo {
     pub fn includes(&self, namespace: &str) -> bool {
         match self {
             Self::Everywhere => true,
-            Self::Namespaces(namespaces) => namespaces.contains(namespace),
+            Self::Namespaces(names) => names.split(',').any(|name| name == namespace),
         }
     }
 }

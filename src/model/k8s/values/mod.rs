@@ -5,8 +5,10 @@ pub mod dns_label;
 pub mod image;
 mod port_set;
 mod scalar;
+pub mod size;
 mod version;
 
 pub use port_set::PortSet;
 pub use scalar::Scalar;
+pub use size::Unread;
 pub use version::Version;

@@ -5,7 +5,9 @@ use std::fmt;
 use std::iter::Sum;
 use std::ops::RangeInclusive;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+use get_size2::GetSize;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, GetSize)]
 pub struct PortSet {
     /// First and last port of each run: sorted, and neither overlapping nor touching.
     runs: Vec<(u16, u16)>,
@@ -111,6 +113,8 @@ impl PortSet {
             }
             touches
         });
+        // A union of many sets may be far smaller than they are together, and may be kept for long.
+        self.runs.shrink_to(2 * self.runs.len() + 16);
     }
 }
 

@@ -1,7 +1,9 @@
 //! Version numbers.
 
+use get_size2::GetSize;
+
 /// A release of Ray, KubeRay or Kubernetes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, GetSize)]
 pub struct Version {
     major: u32,
     minor: u32,
