@@ -59,7 +59,7 @@ test-faults:
 	scripts/install-tools.sh $(FAULT_TOOLS)
 	cargo test --locked --test faults -- --test-threads 1 $(ONLY)
 
-# raymesh beside its peers. ONLY=admission, size, scale-up or fleet runs one part.
+# raymesh beside its peers. ONLY=admission, size, scale-up, fleet or fairness runs one part.
 bench:
 	scripts/install-tools.sh $(BENCH_TOOLS)
 	$(IN_GO_PEER) build -o $(RAYMESH_TOOLS)/controller-runtime-peer/bin/peer
