@@ -7,9 +7,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::pass::Change;
+use super::pass::{Change, Part, Target};
 use crate::api::labels::MANAGER;
-use crate::cache::Kind;
 
 /// How often the same write is repeated before that is a dispute. A person may well edit an object a few times.
 const TOLERATED_REPEATS: u32 = 5;
@@ -20,9 +19,10 @@ const LONGEST_DELAY: Duration = Duration::from_mins(1);
 /// How long after a write its object must still be right for a dispute to be over.
 const CALM: Duration = Duration::from_secs(30);
 
-/// The objects that were written lately, by kind and name.
+/// The objects that were written lately. An object's metadata has a record of its own, so that a dispute over a
+/// label never delays a repair of the spec.
 #[derive(Default)]
-pub struct Disputes(BTreeMap<(Kind, String), Record>);
+pub struct Disputes(BTreeMap<Target, Record>);
 
 struct Record {
     fingerprint: u64,
@@ -36,8 +36,6 @@ struct Record {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cause {
     pub message: String,
-    /// Whether a field that decides the traffic is changed, as opposed to metadata.
-    pub is_harmful: bool,
     /// Whether the change is made during the write, so that one clean write ends it.
     is_at_admission: bool,
 }
@@ -93,8 +91,11 @@ impl Disputes {
 
     /// The first dispute that keeps the cluster from being Ready.
     pub fn harmful(&self) -> Option<&Cause> {
-        let mut causes = self.0.values().filter_map(|record| record.cause.as_ref());
-        causes.find(|cause| cause.is_harmful)
+        let mut contents = self
+            .0
+            .iter()
+            .filter(|(target, _)| target.part == Part::Contents);
+        contents.find_map(|(_, record)| record.cause.as_ref())
     }
 
     /// When a write that is held back is due, or a dispute may be over.
@@ -117,19 +118,18 @@ impl Cause {
     /// What an admission webhook or policy changed in a write, given the object that the API server stored.
     pub fn at_admission(change: &Change, stored: &Value) -> Option<Self> {
         let field = change.wanted.as_ref()?.first_difference(stored)?;
-        let (kind, name) = &change.target;
+        let Target { kind, name, .. } = &change.target;
         Some(Self {
             message: format!(
                 "An admission webhook or policy changes {field} of {kind} {name} as raymesh writes it. Have it leave out objects with the label app.kubernetes.io/managed-by=raymesh."
             ),
-            is_harmful: true,
             is_at_admission: true,
         })
     }
 
     /// What another client keeps doing, given the object as that client left it.
     pub fn of_client(change: &Change, stored: Option<&Value>) -> Self {
-        let (kind, name) = &change.target;
+        let Target { kind, name, .. } = &change.target;
         let field = match (&change.wanted, stored) {
             (Some(wanted), Some(stored)) => wanted.first_difference(stored),
             _ => Some("spec.ports".to_owned()),
@@ -146,7 +146,6 @@ impl Cause {
             message: format!(
                 "{what} {kind} {name}, and raymesh now restores it less often. Have that client leave it alone."
             ),
-            is_harmful: field.is_some(),
             is_at_admission: false,
         }
     }
@@ -157,4 +156,73 @@ fn last_writer(object: &Value) -> Option<&str> {
     let entries = object.pointer("/metadata/managedFields")?.as_array()?;
     let others = entries.iter().filter(|entry| entry["manager"] != MANAGER);
     others.max_by_key(|entry| entry["time"].as_str())?["manager"].as_str()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cache::Kind;
+    use crate::controller::writes::Write;
+
+    fn change(part: Part, fingerprint: u64) -> Change {
+        Change {
+            write: Write::Condition(None),
+            target: Target {
+                kind: Kind::Service,
+                name: "ray-mesh".to_owned(),
+                part,
+            },
+            wanted: None,
+            fingerprint,
+        }
+    }
+
+    /// Makes the change unless it is held back, and returns whether it was made.
+    fn attempt(disputes: &mut Disputes, change: Change, now: Instant) -> bool {
+        let mut changes = vec![change];
+        disputes.hold_back(&mut changes, now);
+        let Some(change) = changes.first() else {
+            return false;
+        };
+        let cause = disputes
+            .needs_cause(change)
+            .then(|| Cause::of_client(change, None));
+        disputes.record(change, cause, now);
+        true
+    }
+
+    #[test]
+    fn a_write_that_is_always_undone_grows_rare_and_the_dispute_ends_in_peace() {
+        let (mut disputes, start) = (Disputes::default(), Instant::now());
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let made = (0..200)
+            .filter(|&second| attempt(&mut disputes, change(Part::Contents, 1), at(second)));
+        assert_eq!(
+            Vec::from_iter(made),
+            [0, 1, 2, 3, 4, 5, 6, 8, 12, 20, 36, 68, 128, 188]
+        );
+        assert!(attempt(&mut disputes, change(Part::Contents, 2), at(200)));
+
+        disputes.hold_back(&mut Vec::new(), at(229));
+        assert!(disputes.harmful().is_some());
+        assert_eq!(disputes.next_look(at(229)), Some(at(230)));
+        disputes.hold_back(&mut Vec::new(), at(230));
+        assert!(disputes.harmful().is_none());
+    }
+
+    #[test]
+    fn neither_occasional_edits_nor_a_dispute_over_metadata_delay_a_repair() {
+        let (mut disputes, start) = (Disputes::default(), Instant::now());
+        let at = |seconds| start + Duration::from_secs(seconds);
+        for minute in 0..20 {
+            assert!(attempt(
+                &mut disputes,
+                change(Part::Contents, 1),
+                at(60 * minute)
+            ));
+        }
+        while attempt(&mut disputes, change(Part::Metadata, 1), at(1200)) {}
+        assert!(attempt(&mut disputes, change(Part::Contents, 1), at(1200)));
+        assert!(disputes.harmful().is_none());
+    }
 }

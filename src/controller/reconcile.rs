@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::disputes::{Cause, Disputes};
 use super::lease::Leadership;
-use super::pass::{Change, Faults, Observed, Pass, diff};
+use super::pass::{Change, Faults, Observed, Pass, Target, diff};
 use super::quota::Quotas;
 use super::schedule::{Outcome, Throttle};
 use super::writes::{Failure, Write};
@@ -106,7 +106,7 @@ impl Reconcile<'_> {
         disputes: &Disputes,
     ) -> Result<Option<Cause>, Failure> {
         if change.creates() == Some(Refused::Service) {
-            let service = Key::new(&cluster.namespace, &change.target.1);
+            let service = Key::new(&cluster.namespace, &change.target.name);
             let claim = self.quotas.claim(self.client, self.reader, service).await;
             claim.map_err(|cause| change.write.failure(cause, true))?;
         }
@@ -124,7 +124,7 @@ impl Reconcile<'_> {
 
     /// Reads an object, since the cache has only its hash. The read is a list, which the chart already allows.
     async fn find_cause(&self, change: &Change, namespace: &str) -> Option<Cause> {
-        let (kind, name) = &change.target;
+        let Target { kind, name, .. } = &change.target;
         let client = cache::with_deadline(self.client.clone(), READ_DEADLINE);
         let api = Api::<DynamicObject>::namespaced_with(client, namespace, &kind.resource());
         let params = ListParams::default().fields(&format!("metadata.name={name}"));

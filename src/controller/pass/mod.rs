@@ -7,5 +7,5 @@ mod status;
 
 pub use diff::diff;
 pub use observed::Observed;
-pub use plan::{Change, Pass};
+pub use plan::{Change, Part, Pass, Target};
 pub use status::Faults;

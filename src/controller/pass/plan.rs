@@ -22,12 +22,27 @@ pub struct Pass {
 /// A write to one of a cluster's objects, or to one of KubeRay's Services.
 pub struct Change {
     pub write: Write,
-    /// The object's kind and name.
-    pub target: (Kind, String),
+    pub target: Target,
     /// What an owned object is to become. `None` for a deletion, and for KubeRay's Services.
     pub wanted: Option<OwnedObject>,
     /// A hash that is equal for writes with the same aim.
     pub fingerprint: u64,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Target {
+    pub kind: Kind,
+    pub name: String,
+    pub part: Part,
+}
+
+/// What is wrong with an object.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    /// Its existence or its spec, which decide the traffic.
+    Contents,
+    /// Only its labels, annotations or owners.
+    Metadata,
 }
 
 impl Pass {
@@ -63,9 +78,21 @@ impl Pass {
                 ) else {
                     continue;
                 };
+                let part = match (&current, &wanted, &write) {
+                    (Some(current), Some(wanted), Write::Patch { .. })
+                        if current.has_contents_of(wanted) =>
+                    {
+                        Part::Metadata
+                    }
+                    _ => Part::Contents,
+                };
                 changes.push(Change {
                     write,
-                    target: (owned_ref.kind.into(), owned_ref.name),
+                    target: Target {
+                        kind: owned_ref.kind.into(),
+                        name: owned_ref.name,
+                        part,
+                    },
                     fingerprint: wanted.as_ref().map_or(0, OwnedObject::fingerprint),
                     wanted,
                 });
@@ -99,7 +126,11 @@ impl Pass {
 impl Change {
     fn of_service(ServicePatch { name, ops }: ServicePatch) -> Self {
         Self {
-            target: (Kind::Service, name.clone()),
+            target: Target {
+                kind: Kind::Service,
+                name: name.clone(),
+                part: Part::Contents,
+            },
             wanted: None,
             fingerprint: 0,
             write: Write::Patch {

@@ -245,7 +245,7 @@ impl World {
         let mut succeeded = 0;
         for change in changes {
             match self.failing {
-                Some((kind, is_refusal)) if kind == change.target.0 => {
+                Some((kind, is_refusal)) if kind == change.target.kind => {
                     let failure = change.write.failure("no".to_owned(), is_refusal);
                     faults.failures.push((failure, change.creates()));
                 }

@@ -47,6 +47,11 @@ impl StoredObject {
         Self::new(OwnedKind::Service, service.metadata.clone(), &object)
     }
 
+    pub fn has_contents_of(&self, wanted: &OwnedObject) -> bool {
+        let paths = wanted.owned_ref.kind.managed_fields();
+        !paths.iter().any(|path| self.differs_at(path, wanted))
+    }
+
     pub fn differs_at(&self, path: &[&str], wanted: &OwnedObject) -> bool {
         let wanted = fingerprint(wanted.field(path));
         !self
