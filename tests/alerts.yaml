@@ -27,7 +27,7 @@ tests:
         alertname: RaymeshPostponingPods
         exp_alerts:
           - exp_labels: {severity: warning}
-            exp_annotations: {summary: "raymesh is refusing Ray Pods for now: it cannot read the API server, or write an AuthorizationPolicy."}
+            exp_annotations: {summary: "raymesh is refusing Ray Pods for now: it cannot read the API server, or write an object that a head needs."}
   - interval: 1m
     input_series: [{series: 'raymesh_reconciles_total{outcome="failed"}', values: 0x10 1+1x40}]
     alert_rule_test:
