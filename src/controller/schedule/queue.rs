@@ -12,9 +12,10 @@ use crate::cache::{Key, Priority};
 /// admission's reads.
 const PLACES: usize = 4;
 
-/// How long a reconcile keeps its place. One that takes longer is waiting for something such as a policy
-/// webhook, and goes on without a place.
-const TURN: Duration = Duration::from_millis(250);
+/// How long all places may be held without a change. Their reconciles are then waiting for something such as a
+/// policy webhook, and go on without a place. The age of each would not do: a busy API server makes all of
+/// them slow, and more of them would make it slower still.
+const STALL: Duration = Duration::from_millis(500);
 
 /// How many reconciles of one priority a namespace may have, with or without a place. Each request that hangs
 /// takes up a share of the API server.
@@ -35,8 +36,11 @@ struct Lane {
     /// The namespaces that have waiting clusters, in the order of their turns.
     turns: VecDeque<String>,
     waiting: HashMap<String, VecDeque<String>>,
-    /// The reconciles in progress, with the time at which each loses its place.
-    running: Vec<(Key, Instant)>,
+    /// The reconciles in progress that have a place.
+    placed: Vec<Key>,
+    /// Those that have lost it.
+    stalled: Vec<Key>,
+    last_start: Option<Instant>,
 }
 
 impl Queue {
@@ -63,7 +67,8 @@ impl Queue {
     /// Records that a cluster's reconcile has ended.
     pub fn finish(&mut self, key: &Key) {
         for lane in [&mut self.new_nodes, &mut self.others] {
-            lane.running.retain(|(running, _)| running != key);
+            lane.placed.retain(|other| other != key);
+            lane.stalled.retain(|other| other != key);
         }
     }
 
@@ -77,8 +82,8 @@ impl Queue {
 
     /// When the next place becomes free, if no reconcile ends before.
     pub fn next_free_place(&self, now: Instant) -> Option<Instant> {
-        let running = self.new_nodes.running.iter().chain(&self.others.running);
-        running.map(|&(_, end)| end).filter(|&end| end > now).min()
+        let ends = [&self.new_nodes, &self.others].map(Lane::full_until);
+        ends.into_iter().flatten().filter(|&end| end > now).min()
     }
 
     fn lane(&mut self, priority: Priority) -> &mut Lane {
@@ -108,16 +113,22 @@ impl Lane {
         }
     }
 
+    /// When the places are freed, if all are taken.
+    fn full_until(&self) -> Option<Instant> {
+        let last_start = self.last_start.filter(|_| self.placed.len() >= PLACES)?;
+        Some(last_start + STALL)
+    }
+
     fn pop(&mut self, now: Instant) -> Option<Key> {
-        if self.running.iter().filter(|&&(_, end)| end > now).count() >= PLACES {
-            return None;
+        if let Some(end) = self.full_until() {
+            if now < end {
+                return None;
+            }
+            self.stalled.append(&mut self.placed);
         }
         let has_room = |namespace: &String| {
-            let own = self
-                .running
-                .iter()
-                .filter(|(key, _)| key.namespace == *namespace);
-            own.count() < MOST_PER_NAMESPACE
+            let running = self.placed.iter().chain(&self.stalled);
+            running.filter(|key| key.namespace == *namespace).count() < MOST_PER_NAMESPACE
         };
         let turn = self.turns.iter().position(has_room)?;
         let namespace = self.turns.remove(turn)?;
@@ -129,7 +140,8 @@ impl Lane {
             self.turns.push_back(namespace.clone());
         }
         let key = Key { namespace, name };
-        self.running.push((key.clone(), now + TURN));
+        self.placed.push(key.clone());
+        self.last_start = Some(now);
         Some(key)
     }
 }
@@ -169,13 +181,27 @@ mod tests {
         let (mut queue, now) = (Queue::default(), Instant::now());
         fill(&mut queue, "slow", 20, Priority::NewNode);
         assert_eq!(started(&mut queue, now), "slow/0 slow/1 slow/2 slow/3");
-        assert_eq!(queue.next_free_place(now), Some(now + TURN));
+        assert_eq!(queue.next_free_place(now), Some(now + STALL));
         assert_eq!(
-            started(&mut queue, now + TURN),
+            started(&mut queue, now + STALL),
             "slow/4 slow/5 slow/6 slow/7"
         );
         fill(&mut queue, "other", 1, Priority::NewNode);
-        assert_eq!(started(&mut queue, now + 2 * TURN), "other/0");
+        assert_eq!(started(&mut queue, now + 2 * STALL), "other/0");
+    }
+
+    #[test]
+    fn reconciles_that_are_all_slow_but_keep_ending_get_no_more_places() {
+        let (mut queue, start) = (Queue::default(), Instant::now());
+        for namespace in 0..20 {
+            fill(&mut queue, &namespace.to_string(), 1, Priority::Normal);
+        }
+        assert_eq!(started(&mut queue, start), "0/0 1/0 2/0 3/0");
+        for step in 1..10 {
+            queue.finish(&Key::new(&(step - 1).to_string(), "0"));
+            let now = start + step * STALL / 2;
+            assert_eq!(started(&mut queue, now), format!("{}/0", step + 3));
+        }
     }
 
     #[test]
