@@ -131,6 +131,9 @@ spec:
       containers:
         - name: raymesh
           image: raymesh:0.1.0
+          env:
+            - name: RAYMESH_MEMORY_LIMIT_MIB
+              valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: 1Mi}}
           resources: {"limits":{"memory":"256Mi"},"requests":{"cpu":"20m","memory":"64Mi"}}
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
           args:

@@ -13,7 +13,7 @@ image:
 # The number of replicas. Each serves the webhook, and the leader also runs the controller.
 replicas: 2
 
-# The container's requests and limits.
+# The container's requests and limits. The cache may take half of the memory limit.
 resources:
   requests: {cpu: 20m, memory: 64Mi}
   limits: {memory: 256Mi}

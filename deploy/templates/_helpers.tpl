@@ -67,9 +67,12 @@ image: {{ include "raymesh.image" . }}
 {{- with .Values.image.pullPolicy }}
 imagePullPolicy: {{ . }}
 {{- end }}
-{{- with .Values.extraEnv }}
-env: {{ toJson . }}
-{{- end }}
+env:
+  - name: RAYMESH_MEMORY_LIMIT_MIB
+    valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: 1Mi}}
+  {{- range .Values.extraEnv }}
+  - {{ toJson . }}
+  {{- end }}
 resources: {{ toJson .Values.resources }}
 securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
 {{- end }}

@@ -1,15 +1,12 @@
 //! Reads a cluster once, for a command that then exits.
 
-use kube::api::ListParams;
 use kube::{Api, Client};
 
 use super::connect::with_bounded_pages;
 use super::index::{Index, Kind};
-use super::live::Raw;
+use super::live::{Raw, list};
 use crate::mesh::snapshot::Absence;
 use crate::model::k8s::Version;
-
-const PAGE_SIZE: u32 = 250;
 
 pub struct Listed {
     pub index: Index,
@@ -35,14 +32,10 @@ pub async fn list_once(client: &Client, namespace: Option<&str>) -> kube::Result
                 .await
                 .map(|raw| store(&mut index, kind, &raw)),
             Some(name) if !is_context => {
-                list(
-                    &mut index,
-                    kind,
-                    &Api::namespaced_with(client, name, &kind.resource()),
-                )
-                .await
+                let api = Api::namespaced_with(client, name, &kind.resource());
+                list(&api, kind, |raw| store(&mut index, kind, raw)).await
             }
-            _ => list(&mut index, kind, &everywhere).await,
+            _ => list(&everywhere, kind, |raw| store(&mut index, kind, raw)).await,
         };
         match outcome {
             Err(kube::Error::Api(status)) if status.code == 404 && kind != Kind::Namespace => {
@@ -55,24 +48,6 @@ pub async fn list_once(client: &Client, namespace: Option<&str>) -> kube::Result
         }
     }
     Ok(Listed { index, forbidden })
-}
-
-async fn list(index: &mut Index, kind: Kind, api: &Api<Raw>) -> kube::Result<()> {
-    let mut params = ListParams {
-        label_selector: kind.label_selector(),
-        limit: Some(PAGE_SIZE),
-        ..ListParams::default()
-    };
-    loop {
-        let page = api.list(&params).await?;
-        for raw in &page.items {
-            store(index, kind, raw);
-        }
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(());
-        }
-    }
 }
 
 fn store(index: &mut Index, kind: Kind, raw: &Raw) {

@@ -21,6 +21,8 @@ use crate::model::kuberay::labels::{CLUSTER, NODE_TYPE};
 /// How long a read may take. KubeRay creates Pods one at a time, so a slow answer holds up every cluster.
 const DEADLINE: Duration = Duration::from_secs(2);
 
+const PAGE_SIZE: u32 = 250;
+
 /// A `resourceVersion` as a number, which grows with each write to the API server's storage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Revision(u64);
@@ -58,6 +60,13 @@ impl Raw {
             namespace: text(&self.metadata.namespace),
             name: text(&self.metadata.name),
         }
+    }
+
+    pub(super) fn resource_version(&self) -> &str {
+        self.metadata
+            .resource_version
+            .as_deref()
+            .unwrap_or_default()
     }
 
     pub(super) fn revision(&self) -> Option<Revision> {
@@ -158,6 +167,27 @@ pub(super) async fn get(
     match in_time(api.get_opt(&key.name)).await? {
         Some(raw) => raw.decode(kind),
         None => Ok(None),
+    }
+}
+
+/// Visits each object of a kind, a page at a time.
+pub(super) async fn list(
+    api: &Api<Raw>,
+    kind: Kind,
+    mut visit: impl FnMut(&Raw),
+) -> kube::Result<()> {
+    let mut params = ListParams {
+        label_selector: kind.label_selector(),
+        limit: Some(PAGE_SIZE),
+        ..ListParams::default()
+    };
+    loop {
+        let page = api.list(&params).await?;
+        page.items.iter().for_each(&mut visit);
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(());
+        }
     }
 }
 

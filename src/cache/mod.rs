@@ -8,7 +8,6 @@ mod index;
 mod list_once;
 mod live;
 mod metrics;
-mod monitor;
 mod reader;
 mod released_hostnames;
 mod watch;

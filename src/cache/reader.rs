@@ -60,7 +60,7 @@ impl Reader {
     }
 
     /// A reader that is backed by an API server. Its cache is empty until the watches run.
-    pub fn live(client: Client, settings: Arc<Settings>) -> Self {
+    pub fn live(client: Client, settings: Arc<Settings>, budget_bytes: usize) -> Self {
         // With EnvoyFilters turned off, raymesh has no permission to watch them.
         let is_wanted =
             |kind: &Kind| settings.envoy_filters || *kind != Kind::Istio(IstioKind::EnvoyFilter);
@@ -68,7 +68,7 @@ impl Reader {
         Self {
             client: Some(client),
             unlisted,
-            ..Self::fixed(Index::default(), settings)
+            ..Self::fixed(Index::with_budget(budget_bytes), settings)
         }
     }
 

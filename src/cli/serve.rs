@@ -1,6 +1,7 @@
 //! `raymesh serve`.
 
 use std::net::SocketAddr;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -82,6 +83,15 @@ pub struct Options {
     )]
     shutdown_delay_seconds: u16,
 
+    /// The container's memory limit, half of which the cache may use; the chart sets it
+    #[arg(
+        long,
+        env = "RAYMESH_MEMORY_LIMIT_MIB",
+        value_name = "MIB",
+        default_value = "256"
+    )]
+    memory_limit_mib: NonZeroUsize,
+
     /// off, error, warn, info or debug
     #[arg(
         long,
@@ -102,6 +112,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         )),
         None => Backend::Cluster {
             kubeconfig: options.kubeconfig,
+            memory_limit_mib: options.memory_limit_mib.get(),
         },
     };
     server::run(ServerOptions {

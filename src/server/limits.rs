@@ -1,4 +1,4 @@
-//! How many connections each port may have.
+//! How many connections each port may have, and how much memory the cache.
 
 use rustix::process::{Resource, getrlimit};
 
@@ -36,4 +36,9 @@ mod tests {
             [8, 64, 448, 1024]
         );
     }
+}
+
+/// The cache gets half of the memory. The rest is for the program, for requests, and for decoding large objects.
+pub fn cache_bytes(memory_limit_mib: usize) -> usize {
+    memory_limit_mib.saturating_mul(1 << 20) / 2
 }

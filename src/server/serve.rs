@@ -44,6 +44,7 @@ pub struct ServerOptions {
 pub enum Backend {
     Cluster {
         kubeconfig: Option<PathBuf>,
+        memory_limit_mib: usize,
     },
     /// Objects that were read from files, and never change.
     Standalone(Box<Index>),
@@ -77,12 +78,17 @@ async fn serve(options: ServerOptions, threads: &Threads) -> anyhow::Result<()> 
     let mut lease = None;
     let reader = match options.backend {
         Backend::Standalone(fixed) => Arc::new(Reader::fixed(*fixed, options.settings)),
-        Backend::Cluster { kubeconfig } => {
+        Backend::Cluster {
+            kubeconfig,
+            memory_limit_mib,
+        } => {
             // Each thread has its own client. A connection is driven by the thread that opened it, so
             // sharing one would make admission wait for the watches or the controller.
             let connect = || cache::connect_to_serve(kubeconfig.as_deref());
             let (client, writer) = (connect().await?, connect().await?);
-            let reader = Arc::new(Reader::live(connect().await?, options.settings));
+            let budget = limits::cache_bytes(memory_limit_mib);
+            tracing::info!(budget_mib = budget >> 20, "filling the cache");
+            let reader = Arc::new(Reader::live(connect().await?, options.settings, budget));
             cache::register_metrics(&registry, Arc::clone(&reader))?;
             if !has_files {
                 tasks.spawn(tls::Managed::new(client.clone(), Arc::clone(&certificate)).run());

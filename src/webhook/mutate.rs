@@ -107,6 +107,9 @@ async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Verdict, Mutate
     if !plan.manages(incoming.data_plane(&plan)) {
         return Ok(Verdict::Unchanged);
     }
+    if let Some(overflow) = &plan.snapshot.overflow {
+        return Ok(Verdict::Postponed(overflow.to_string()));
+    }
     if let Some(field) = unreadable_field {
         let kind = WorkloadKind::RayCluster.name();
         return Ok(Verdict::refusing(checks::unreadable(

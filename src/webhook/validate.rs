@@ -49,6 +49,13 @@ pub async fn validate(webhook: &Webhook, request: &Request<'_>) -> Verdict {
     if !is_judged {
         return Verdict::Unchanged;
     }
+    let (reader, namespace) = (&webhook.reader, request.namespace_or(""));
+    if let Some(overflow) = reader
+        .index()
+        .overflow_affecting(namespace, &reader.settings)
+    {
+        return Verdict::PassedOver(overflow.to_string());
+    }
     let Examination {
         mut own,
         neighbours,

@@ -34,6 +34,7 @@ mod selectors;
 mod services;
 mod shutdown;
 mod sidecars;
+mod stalls;
 mod true_status;
 mod unreadable;
 mod upgrade;

@@ -1,12 +1,17 @@
 //! A tenant's large objects: what they cost a replica, and what the clusters that they may affect are told.
 
+use rig::objects::condition;
 use rig::{Api, Istio, Kind, KubeRay, Raymesh, Sandbox, shapes, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
-    Scene, await_pass, await_reason, cluster, existing, finding_codes, peers, run_pods, scale,
-    versions, with_sidecars,
+    Scene, await_pass, await_peers, await_reason, cluster, existing, finding_codes, peers,
+    ready_cluster, run_pods, scale, versions, with_sidecars,
 };
+
+/// Half of the chart's limit, less the 17 MiB of an idle release build. A debug build's code takes more
+/// memory, so only the growth counts.
+const HALF_THE_LIMIT: f64 = 111.0;
 
 /// One kind of costly object.
 struct Row {
@@ -110,12 +115,11 @@ fn wide_cluster() -> Value {
     cluster
 }
 
-fn create_all(api: &Api, row: &Row, count: usize) {
-    let mut object = (row.object)();
+fn create_all(api: &Api, kind: Kind, mut object: Value, suffix: &str, count: usize) {
     object["metadata"]["namespace"] = api.namespace.clone().into();
     for number in 0..count {
-        object["metadata"]["name"] = format!("n{number}-{}", row.name).into();
-        api.create(row.kind, &object);
+        object["metadata"]["name"] = format!("n{number}-{suffix}").into();
+        api.create(kind, &object);
     }
 }
 
@@ -146,12 +150,15 @@ fn a_tenants_objects_take_bounded_memory() {
             let is_full = full_rows
                 .split(',')
                 .any(|name| ["all", row.name].contains(&name));
-            create_all(&api, row, if is_full { row.full } else { row.few });
+            let count = if is_full { row.full } else { row.few };
+            create_all(&api, row.kind, (row.object)(), row.name, count);
         }
 
-        // A debug build's code takes more memory, so only the growth counts. In full, the bound is half of
-        // the chart's limit, less the 17 MiB of an idle release build.
-        let bound = if full_rows.is_empty() { 60.0 } else { 111.0 };
+        let bound = if full_rows.is_empty() {
+            60.0
+        } else {
+            HALF_THE_LIMIT
+        };
         let assert_bounded = |replica: &Raymesh| {
             await_idle(replica);
             let peak = replica.process.memory_mib("VmHWM");
@@ -161,6 +168,81 @@ fn a_tenants_objects_take_bounded_memory() {
         assert_bounded(&replica);
         drop(replica);
         assert_bounded(&Raymesh::start(&plane, "restarted", &[]));
+    });
+}
+
+/// A policy that is just small enough to be kept whole, and that selects no Ray Pod.
+fn largest_whole_policy() -> Value {
+    let mut policy = address_blocks();
+    let blocks = policy.pointer_mut("/spec/rules/0/from/0/source/ipBlocks");
+    blocks.unwrap().as_array_mut().unwrap().truncate(4000);
+    policy["spec"]["selector"] = json!({"matchLabels": {"app": "web"}});
+    policy
+}
+
+#[test]
+fn a_tenant_that_overflows_the_cache_stops_only_its_own_clusters() {
+    Sandbox::test(|sandbox| {
+        let mut scene = Scene::with_istio(sandbox, &[]);
+        let (api, stranger) = (scene.api.clone(), scene.plane.mesh_namespace("stranger"));
+        for api in [&api, &stranger] {
+            ready_cluster(api, 1);
+            existing(api, Kind::VIRTUAL_SERVICE, "example-mesh-head");
+            await_pass(api, "example");
+        }
+        let (objects, idle) = (
+            versions(&api),
+            scene.replicas[0].process.memory_mib("VmHWM"),
+        );
+        // The cache would keep over 256 MiB of these.
+        create_all(
+            &api,
+            Kind::AUTHORIZATION_POLICY,
+            largest_whole_policy(),
+            "policy",
+            1400,
+        );
+
+        let assert_confined = |scene: &Scene, strangers_workers: usize| {
+            for replica in &scene.replicas {
+                await_idle(replica);
+                let peak = replica.process.memory_mib("VmHWM");
+                println!("{idle:.0} MiB when idle, and {peak:.0} at the peak");
+                assert!(
+                    peak - idle < HALF_THE_LIMIT,
+                    "from {idle:.0} to {peak:.0} MiB"
+                );
+                assert!(replica.metric(&["raymesh_cache_left_out_objects", "\"ml\""]) > 500.0);
+            }
+            await_pass(&api, "example");
+            assert!(await_reason(&api, "example", "CacheFull").contains("in namespace ml"));
+            assert_eq!(versions(&api), objects);
+
+            scale(&stranger, "example", strangers_workers as u32);
+            run_pods(&stranger, "example", strangers_workers + 1);
+            await_peers(&stranger, strangers_workers + 1);
+            await_reason(&stranger, "example", "InPlace");
+        };
+        assert_confined(&scene, 2);
+        scene.restart_raymesh_with(&[]);
+        assert_confined(&scene, 3);
+
+        scale(&api, "example", 2);
+        let failure =
+            || condition(&api.get(Kind::RAY_CLUSTER, "example"), "ReplicaFailure").to_string();
+        until("the new Pod to be postponed", failure, |failure| {
+            failure.contains("no room")
+        });
+        // It is larger than a policy, so it is left out, and only a list can bring it back.
+        api.create(Kind::RAY_CLUSTER, &wide_cluster());
+        await_reason(&api, "wide", "CacheFull");
+
+        api.call("DELETE", Kind::AUTHORIZATION_POLICY, "", &Value::Null)
+            .unwrap();
+        await_reason(&api, "wide", "Suspended");
+        run_pods(&api, "example", 3);
+        await_peers(&api, 3);
+        await_reason(&api, "example", "InPlace");
     });
 }
 

@@ -37,6 +37,7 @@ fn a_quota_serves_kuberay_first() {
             ("two", &room_for_both),
             ("job", &a_job_needs_a_second_service_later),
             ("many", &many_clusters_at_once),
+            ("late", &a_cluster_comes_after_the_quota_is_full),
         ]);
     });
 }
@@ -144,6 +145,27 @@ fn many_clusters_at_once(api: &Api) {
         set_minimum(name, 0);
         pods(api, name, 1);
     }
+}
+
+/// Running Pods rely on their mesh Service, so the late cluster waits, and is told what for.
+fn a_cluster_comes_after_the_quota_is_full(api: &Api) {
+    limit_services(api, 2);
+    ready_cluster(api, 0);
+    api.create(Kind::RAY_CLUSTER, &with_sidecars(cluster("late", 0)));
+    let message = await_reason(api, "late", "ServiceRefused");
+    assert!(
+        message.contains("Raise it by one for each cluster"),
+        "{message}"
+    );
+    await_pass(api, "example");
+    await_reason(api, "example", "InPlace");
+
+    limit_services(api, 3);
+    pods(api, "late", 1);
+    assert_eq!(
+        names(api, Kind::SERVICE),
+        ["example-head-svc", "example-mesh", "late-head-svc"]
+    );
 }
 
 fn the_service_is_refused(api: &Api) {

@@ -2,9 +2,9 @@
 
 use rig::objects::condition;
 use rig::{Chart, Kind, Sandbox, Step, Terminal, until};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::scene::{HOME, Scene, path};
+use crate::scene::{HOME, Scene, cluster, path};
 
 /// Runs the commands under one heading of the install page.
 fn follow(scene: &Scene, heading: &str) {
@@ -14,9 +14,9 @@ fn follow(scene: &Scene, heading: &str) {
     }
 }
 
-fn our_condition(scene: &Scene) -> Value {
+fn our_condition(scene: &Scene, cluster: &str) -> Value {
     condition(
-        &scene.api.get(Kind::RAY_CLUSTER, "load"),
+        &scene.api.get(Kind::RAY_CLUSTER, cluster),
         "raymesh.dev/Ready",
     )
     .clone()
@@ -77,9 +77,13 @@ fn kustomize_installs_with_no_drift_and_the_least_permissions_and_is_removed() {
             assert!(!may(&what), "{what:?}");
         }
 
-        until("the condition", || our_condition(&scene), Value::is_object);
+        until(
+            "the condition",
+            || our_condition(&scene, "load"),
+            Value::is_object,
+        );
         follow(&scene, "Removal with kustomize");
-        assert_eq!(our_condition(&scene), Value::Null);
+        assert_eq!(our_condition(&scene, "load"), Value::Null);
     });
 }
 
@@ -93,11 +97,30 @@ fn helm_shows_no_drift_and_leaves_nothing_stale() {
         for heading in ["Roll out by team", "Certificates", "Upgrade"] {
             follow(&scene, heading);
         }
-        until("the condition", || our_condition(&scene), Value::is_object);
+        until(
+            "the condition",
+            || our_condition(&scene, "load"),
+            Value::is_object,
+        );
         let release = Chart::helm(&scene.node, &["get", "manifest", "raymesh"]);
         assert_no_drift(
             &scene,
             &["-f", &scene.sandbox.write("release.yaml", release)],
+        );
+
+        // KubeRay writes no status for this cluster, so raymesh's condition is the whole status.
+        let mut invalid = cluster("invalid", 0);
+        invalid["spec"]["workerGroupSpecs"][0]["minReplicas"] = 9.into();
+        scene.api.create(Kind::RAY_CLUSTER, &invalid);
+        until(
+            "the condition",
+            || our_condition(&scene, "invalid"),
+            Value::is_object,
+        );
+        let status = scene.api.get(Kind::RAY_CLUSTER, "invalid")["status"].take();
+        assert_eq!(
+            status,
+            json!({"conditions": [our_condition(&scene, "invalid")]})
         );
 
         follow(&scene, "Removal");
@@ -109,7 +132,11 @@ fn helm_shows_no_drift_and_leaves_nothing_stale() {
             log.contains("RayCluster ml/load runs at level mtls"),
             "{log}"
         );
-        let left = [our_condition(&scene), scene.api.get(Kind::RAY_MESH, "load")];
+        let left = [
+            our_condition(&scene, "load"),
+            our_condition(&scene, "invalid"),
+            scene.api.get(Kind::RAY_MESH, "load"),
+        ];
         let configurations = [Kind::MUTATING_WEBHOOKS, Kind::VALIDATING_WEBHOOKS]
             .map(|kind| scene.api.get(kind, "00-raymesh"));
         assert!(

@@ -5,12 +5,13 @@ use rig::verdicts::codes;
 use rig::{Api, Chart, Kind, Sandbox, until};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, cluster, path};
+use crate::scene::{HOME, Scene, cluster, path};
 
 const VALUES: &str = "
 replicas: 1
 hostNetwork: true
 ports: {webhook: 9443, admin: 9080}
+resources: {limits: {memory: 1Gi}}
 commonLabels: {owner: platform}
 podAnnotations: {example.com/scan: skip}
 extraEnv: [{name: RAYMESH_SHUTDOWN_DELAY_SECONDS, value: '1'}]
@@ -56,6 +57,11 @@ fn it_runs_by_digest_on_the_hosts_network_and_only_for_the_selected_namespaces()
         );
         let replica = Chart::replicas(&scene.node, 1).remove(0);
         assert_eq!(replica["status"]["podIP"], replica["status"]["hostIP"]);
+        let log = scene
+            .node
+            .plane
+            .kubectl(&["logs", "-n", HOME, name(&replica)]);
+        assert!(log.contains(r#""budget_mib":512"#), "{log}");
 
         // This cluster's port would be denied, and its Pod patched, if raymesh worked in its namespace.
         let other = scene.node.plane.mesh_namespace("other");

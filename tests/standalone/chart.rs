@@ -172,7 +172,7 @@ fn a_platforms_rules_reach_every_object_and_both_pods() {
             [&container["image"], &container["imagePullPolicy"]],
             [&format!("raymesh@{digest}"), "Always"]
         );
-        assert_eq!(container["env"], values["extraEnv"]);
+        assert_eq!(container["env"][1], values["extraEnv"][0]);
     }
     let server = &of_kind(&objects, "Deployment")["spec"]["template"]["spec"];
     assert_eq!(

@@ -84,6 +84,15 @@ impl Index {
                 .flat_map(|entry| self.affected_by_entry(key, entry, settings))
                 .chain(self.reached_by(http_ports))
                 .collect(),
+            Change::Overflow(http_ports) => {
+                let is_root = key.namespace == settings.istio_namespace;
+                let is_in_scope = |namespace: &str| is_root || namespace == key.namespace;
+                [
+                    self.clusters_where(is_in_scope, |_, _| true),
+                    self.reached_by(http_ports),
+                ]
+                .concat()
+            }
         }
     }
 

@@ -66,6 +66,7 @@ impl Index {
             kubernetes: self.kubernetes,
             absent_kinds: self.absent_istio_kinds(),
             refused: self.refused(cluster),
+            overflow: self.overflow_affecting(namespace, settings),
             cluster: Arc::clone(cluster),
         }
     }

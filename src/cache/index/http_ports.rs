@@ -63,6 +63,26 @@ impl ExportedHttpPorts {
     pub fn reach(&self, namespace: &str) -> bool {
         self.export_to.includes(namespace)
     }
+
+    pub fn reach_beyond(&self, namespace: &str) -> bool {
+        self.export_to != ExportTo::Namespaces(namespace.into())
+    }
+
+    /// One set of listeners that includes both, so that its size does not grow with the number of objects.
+    pub fn widened_by(self, other: Option<&Self>) -> Self {
+        let Some(other) = other else { return self };
+        Self {
+            ports: self.ports.union(&other.ports),
+            not_http: self.not_http.union(&other.not_http),
+            export_to: if self.export_to == other.export_to {
+                self.export_to
+            } else {
+                ExportTo::Everywhere
+            },
+            is_headless: self.is_headless || other.is_headless,
+            is_mesh_service: self.is_mesh_service && other.is_mesh_service,
+        }
+    }
 }
 
 /// Counts the Services that export each set of HTTP ports. Most of a namespace's mesh Services export the

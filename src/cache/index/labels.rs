@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 
 pub type Label<'a> = (&'a str, &'a str);
 
@@ -10,18 +11,18 @@ pub type Label<'a> = (&'a str, &'a str);
 #[derive(Clone, Debug, Default)]
 pub struct LabelIndex {
     hasher: RandomState,
-    names: BTreeSet<(u64, Box<str>)>,
+    names: BTreeSet<(u64, Arc<str>)>,
 }
 
 impl LabelIndex {
-    pub fn insert(&mut self, label: Label, name: &str) {
+    pub fn insert(&mut self, label: Label, name: &Arc<str>) {
         self.names
-            .insert((self.hasher.hash_one(label), name.into()));
+            .insert((self.hasher.hash_one(label), Arc::clone(name)));
     }
 
-    pub fn remove(&mut self, label: Label, name: &str) {
+    pub fn remove(&mut self, label: Label, name: &Arc<str>) {
         self.names
-            .remove(&(self.hasher.hash_one(label), name.into()));
+            .remove(&(self.hasher.hash_one(label), Arc::clone(name)));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -30,7 +31,7 @@ impl LabelIndex {
 
     pub fn names_with(&self, label: Label) -> impl Iterator<Item = &str> + use<'_> {
         let hash = self.hasher.hash_one(label);
-        let from_the_first = self.names.range((hash, Box::default())..);
+        let from_the_first = self.names.range((hash, Arc::default())..);
         from_the_first
             .take_while(move |(other, _)| *other == hash)
             .map(|(_, name)| name.as_ref())

@@ -13,7 +13,8 @@ mod store;
 mod stored_cluster;
 
 pub use affected::Priority;
+pub use bounds::ObjectId;
 pub use kind::{Key, Kind, Object};
 pub use pods::PodIndex;
-pub use store::Index;
+pub use store::{Change, Index};
 pub use stored_cluster::StoredCluster;

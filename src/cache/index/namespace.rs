@@ -132,6 +132,7 @@ impl NamespaceIndex {
         let Some([old, new]) = put(&mut self.clusters, name, new) else {
             return false;
         };
+        let name = &Arc::from(name);
         if let Some(old) = old {
             for_each_label(&old.cluster, |label| {
                 self.clusters_by_label.remove(label, name);
@@ -192,6 +193,7 @@ impl NamespaceIndex {
         new: Option<Arc<Service>>,
     ) -> Option<Versions<Arc<Service>>> {
         let [old, new] = put(&mut self.services, name, new)?;
+        let name = &Arc::from(name);
         if let Some(label) = old.as_deref().and_then(indexed_label) {
             self.service_index(label).remove(label, name);
         }

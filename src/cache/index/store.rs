@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::bounds::Budget;
 use super::http_ports::{ExportedHttpPorts, HttpPortIndex};
 use super::istio_entry::{IstioEntry, Policy};
 use super::kind::{Key, Kind, Object, StoredMesh};
@@ -29,6 +30,10 @@ pub struct Index {
     cut_listeners: BTreeMap<Key, ExportedHttpPorts>,
     /// The kinds that the API server does not serve, or that raymesh may not read.
     pub(super) absent: BTreeMap<Kind, Absence>,
+    /// It applies to what the watches offer. Files and single lists are stored whole.
+    pub budget: Budget,
+    /// The namespaces that lack objects for want of room, with the listeners of those objects.
+    pub(super) overflows: ByName<Option<ExportedHttpPorts>>,
     pub kubernetes: Option<Version>,
     pub source: Source,
 }
@@ -48,9 +53,18 @@ pub enum Change {
     Service(Versions<Arc<Service>>, Vec<ExportedHttpPorts>),
     /// An Istio object, with the same for a ServiceEntry.
     Istio(Box<Versions<IstioEntry>>, Vec<ExportedHttpPorts>),
+    /// The overflow of the object's namespace began, ended or got other listeners, with the same sets.
+    Overflow(Vec<ExportedHttpPorts>),
 }
 
 impl Index {
+    pub fn with_budget(bytes: usize) -> Self {
+        Self {
+            budget: Budget::new(bytes),
+            ..Self::default()
+        }
+    }
+
     /// Stores an object, or removes it if `object` is `None`.
     pub fn set(&mut self, kind: Kind, key: &Key, object: Option<Object>) -> Option<Change> {
         match (kind, object) {
@@ -115,7 +129,7 @@ impl Index {
     }
 
     /// Returns the sets of ports that are now exported for the first time, or no longer.
-    fn replace_http_ports(
+    pub(super) fn replace_http_ports(
         &mut self,
         [old, new]: Versions<ExportedHttpPorts>,
     ) -> Vec<ExportedHttpPorts> {

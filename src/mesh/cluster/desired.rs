@@ -21,8 +21,8 @@ pub struct Desired {
     pub level: Level,
     pub reason: Reason,
     /// Every object that the cluster should have. Any other object that raymesh owns for it is to
-    /// be deleted. `None` if the cluster cannot be decoded, in which case its objects stay as they
-    /// are.
+    /// be deleted. `None` if the cluster cannot be decoded or its snapshot is incomplete, in which
+    /// case its objects stay as they are.
     pub objects: Option<Vec<OwnedObject>>,
     /// The kinds whose objects stay as they are, because raymesh may not write them, or cannot know
     /// what they should be.
@@ -49,7 +49,8 @@ pub fn desired(snapshot: Snapshot, settings: &Arc<Settings>) -> Desired {
         Involvement::Reported => Some(DesiredStatus::of(&cluster_plan)),
         Involvement::Checked | Involvement::Unrelated => None,
     };
-    let (mut objects, service_patches) = if plan.cluster.unreadable_field.is_some() {
+    let is_unknown = plan.cluster.unreadable_field.is_some() || plan.snapshot.overflow.is_some();
+    let (mut objects, service_patches) = if is_unknown {
         (None, Vec::new())
     } else if plan.level() == Level::Off {
         (Some(Vec::new()), Vec::new())

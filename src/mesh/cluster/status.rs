@@ -93,6 +93,14 @@ impl DesiredStatus {
             isolated: isolated::state(plan, cluster_plan.isolation.as_ref()),
         };
         status.record_absent_kinds(plan);
+        if let Some(overflow) = &plan.snapshot.overflow {
+            // A finding could be about an object that is only missing from the cache.
+            status.findings.clear();
+            let message = format!(
+                "{overflow}, so it changes nothing for this cluster, and postpones its new Pods. Delete objects there, or raise raymesh's memory limit."
+            );
+            status.record(ConditionState::no("CacheFull", message));
+        }
         if plan.snapshot.is_being_deleted() {
             status.record(ConditionState::no(
                 DELETING,

@@ -57,7 +57,14 @@ pub struct Snapshot {
     pub absent_kinds: BTreeMap<IstioKind, Absence>,
     /// The object that the controller has reported it cannot create, while that is still missing.
     pub refused: Option<Refused>,
+    /// If this is set, any of the cluster's Pods, objects or policies may be missing from the snapshot.
+    pub overflow: Option<Overflow>,
 }
+
+/// A namespace whose objects do not all fit in the cache.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("raymesh has no room for all the objects in namespace {0}")]
+pub struct Overflow(pub String);
 
 /// Why raymesh has no objects of a kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,7 +9,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
-pub use cluster_snapshot::{Absence, HttpPorts, NewPod, Snapshot, Source};
+pub use cluster_snapshot::{Absence, HttpPorts, NewPod, Overflow, Snapshot, Source};
 pub use dns_names::{Names, mesh_service_name, rule_names};
 pub use ownership::{Ownership, ServiceOwner, orphan_of};
 pub use pod_overrides::PodOverrides;

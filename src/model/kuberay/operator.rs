@@ -14,7 +14,7 @@ const KUBERAY_OPERATOR: &str = "kuberay-operator";
 
 /// The label by which an operator's Pod is found. The Helm chart sets both, and lets users override
 /// either.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, GetSize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, GetSize, Hash)]
 pub enum OperatorLabel {
     Component,
     /// Used only where the component label has been overridden, so that no Pod is found twice.

@@ -22,21 +22,31 @@ const LARGEST_POD: usize = 64 << 10;
 
 const LARGEST_OTHER: usize = 256 << 10;
 
+/// The bytes that the cache keeps of an object.
+pub fn size(object: &Object) -> usize {
+    match object {
+        Object::RayCluster(stored) => stored.get_size(),
+        Object::Pod(pod) => pod.get_size(),
+        Object::Operator(operator) => operator.get_size(),
+        Object::Namespace(meta) => meta.get_size(),
+        Object::Service(service) => service.get_size(),
+        Object::CutService(service, listeners) => service.get_size() + listeners.get_size(),
+        Object::RayJob(job) => job.get_size(),
+        Object::RayService(serve) => serve.get_size(),
+        Object::RayMesh(mesh) => mesh.get_size(),
+        Object::Istio(_, entry) => entry.get_size(),
+    }
+}
+
 pub fn is_too_large(object: &Object) -> bool {
-    let (size, limit) = match object {
-        Object::RayCluster(stored) => (stored.get_size(), LARGEST_CLUSTER),
-        Object::Pod(pod) => (pod.get_size(), LARGEST_POD),
-        Object::Operator(operator) => (operator.get_size(), LARGEST_POD),
-        Object::Namespace(meta) => (meta.get_size(), LARGEST_OTHER),
+    let limit = match object {
+        Object::RayCluster(_) => LARGEST_CLUSTER,
+        Object::Pod(_) | Object::Operator(_) => LARGEST_POD,
         Object::Service(service) if has_long_annotations(service) => return true,
-        Object::Service(service) => (service.get_size(), LARGEST_OTHER),
         Object::CutService(..) => return false,
-        Object::RayJob(job) => (job.get_size(), LARGEST_OTHER),
-        Object::RayService(serve) => (serve.get_size(), LARGEST_OTHER),
-        Object::RayMesh(mesh) => (mesh.get_size(), LARGEST_OTHER),
-        Object::Istio(_, entry) => (entry.get_size(), LARGEST_OTHER),
+        _ => LARGEST_OTHER,
     };
-    size > limit
+    size(object) > limit
 }
 
 /// Of a Service's annotations only `exportTo` has a reason to be long.

@@ -1,6 +1,6 @@
 //! The Istio resource kinds that raymesh reads or creates.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum IstioKind {
     PeerAuthentication,
     DestinationRule,

@@ -1,4 +1,4 @@
-//! Keeps a [`Reader`] current.
+//! Lists and watches one kind.
 
 use std::collections::HashSet;
 use std::pin::pin;
@@ -6,32 +6,27 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use futures::channel::mpsc::UnboundedSender;
 use futures::{Stream, StreamExt};
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client};
 use tokio::sync::Semaphore;
 
-use super::backoff::Backoff;
-use super::cause::describe;
-use super::connect::{reporting_watches, with_bounded_pages};
-use super::index::{Key, Kind, Object, Priority};
-use super::live::{Raw, Revision};
-use super::monitor::{monitor, read_version};
-use super::reader::Reader;
+use super::writer::Writer;
+use crate::cache::backoff::Backoff;
+use crate::cache::cause::describe;
+use crate::cache::connect::{reporting_watches, with_bounded_pages};
+use crate::cache::index::{Kind, ObjectId};
+use crate::cache::live::{Raw, Revision};
+use crate::cache::reader::Reader;
 use crate::mesh::snapshot::Absence;
 
 /// The most objects in one page of a list. Small pages keep the memory at start-up near that of the trimmed cache.
 const PAGE_SIZE: u32 = 50;
 
-/// How many pages of the initial lists are fetched concurrently. One page for every kind at once would be a
-/// fifth of the peak memory.
-const FIRST_LISTS_AT_ONCE: usize = 2;
-
-const FIRST_RETRY: Duration = Duration::from_millis(250);
+pub const FIRST_RETRY: Duration = Duration::from_millis(250);
 /// The longest delay between retries. It also bounds how soon raymesh notices a CRD that is installed after
 /// it started.
-const LONGEST_RETRY: Duration = Duration::from_secs(8);
+pub const LONGEST_RETRY: Duration = Duration::from_secs(8);
 
 /// How long the API server keeps one watch open. Where there are no pings, a dead connection is noticed only then.
 const WATCH_SECONDS: u32 = 90;
@@ -40,70 +35,30 @@ const WATCH_SECONDS: u32 = 90;
 /// sends no event until an object changes.
 const QUIET_SUCCESS: Duration = Duration::from_secs(3);
 
-/// Runs for ever. `touched` gets the RayClusters whose snapshots may have changed.
-pub async fn watch(reader: &Reader, client: &Client, touched: UnboundedSender<(Key, Priority)>) {
-    // Read the Kubernetes version before any kind counts as listed, since the port budget depends on it.
-    await_version(reader, client).await;
-    let kinds = reader.unlisted.borrow().clone();
-    let first_lists = Semaphore::new(FIRST_LISTS_AT_ONCE);
-    let follow = |kind| {
-        let (touched, first_lists) = (&touched, &first_lists);
-        KindWatch {
-            reader,
-            kind,
-            touched,
-            first_lists,
-            listed: None,
-            is_accepted: Arc::default(),
-        }
-        .run(client)
-    };
-    let monitor = monitor(reader, client, || announce_all(reader, &touched));
-    futures::future::join(
-        futures::future::join_all(kinds.into_iter().map(follow)),
-        monitor,
-    )
-    .await;
-}
-
-async fn await_version(reader: &Reader, client: &Client) {
-    let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
-    while let Err(error) = read_version(reader, client).await {
-        let retry = backoff.record_failure();
-        if retry.should_log {
-            tracing::warn!(%error, "cannot reach the API server; retrying");
-        }
-        tokio::time::sleep(retry.delay).await;
-    }
-}
-
-fn announce_all(reader: &Reader, touched: &UnboundedSender<(Key, Priority)>) {
-    // The controller starts only once the cache is filled, and then reconciles every cluster anyway.
-    if reader.is_filled() {
-        let clusters = reader.index().keys(Kind::RayCluster);
-        announce(touched, clusters, Priority::Normal);
-    }
-}
-
-fn announce(touched: &UnboundedSender<(Key, Priority)>, clusters: Vec<Key>, priority: Priority) {
-    for cluster in clusters {
-        _ = touched.unbounded_send((cluster, priority));
-    }
-}
-
-struct KindWatch<'a> {
+pub struct KindWatch<'a> {
     reader: &'a Reader,
     kind: Kind,
-    touched: &'a UnboundedSender<(Key, Priority)>,
+    writer: &'a Writer<'a>,
     first_lists: &'a Semaphore,
-    /// The keys that the list in progress has returned so far, or `None` if no list is in progress.
-    listed: Option<HashSet<Key>>,
+    /// The objects that the list in progress has returned so far, or `None` if no list is in progress.
+    listed: Option<HashSet<ObjectId>>,
     /// Whether the last request was a watch that the API server accepted.
     is_accepted: Arc<AtomicBool>,
 }
 
-impl KindWatch<'_> {
-    async fn run(mut self, client: &Client) {
+impl<'a> KindWatch<'a> {
+    pub fn new(writer: &'a Writer<'a>, kind: Kind, first_lists: &'a Semaphore) -> Self {
+        Self {
+            reader: writer.reader,
+            kind,
+            writer,
+            first_lists,
+            listed: None,
+            is_accepted: Arc::default(),
+        }
+    }
+
+    pub async fn run(mut self, client: &Client) {
         let mut config = watcher::Config::default()
             .page_size(PAGE_SIZE)
             .timeout(WATCH_SECONDS);
@@ -189,28 +144,22 @@ impl KindWatch<'_> {
         match event {
             Event::Init => return self.start_list(),
             Event::InitApply(raw) => {
-                self.apply(&raw);
-                self.listed.get_or_insert_default().insert(raw.key());
+                self.writer.apply(self.kind, &raw);
+                let id = self.reader.index().budget.id(self.kind, &raw.key());
+                self.listed.get_or_insert_default().insert(id);
                 return;
             }
             Event::InitDone => self.finish_list(None),
             Event::Apply(raw) => {
-                self.apply(&raw);
+                self.writer.apply(self.kind, &raw);
                 self.set_revision(raw.revision());
             }
             Event::Delete(raw) => {
-                self.set(&raw.key(), None);
+                self.writer.remove(self.kind, &raw.key());
                 self.set_revision(raw.revision());
             }
         }
         self.set_following(true);
-    }
-
-    /// Stores an object. If it cannot be decoded, it still exists, so its last readable version is kept.
-    fn apply(&self, raw: &Raw) {
-        if let Ok(object) = raw.decode(self.kind) {
-            self.set(&raw.key(), object);
-        }
     }
 
     fn start_list(&mut self) {
@@ -227,50 +176,25 @@ impl KindWatch<'_> {
     fn finish_list(&mut self, absence: Option<Absence>) {
         let listed = self.listed.take().unwrap_or_default();
         let known = self.reader.index().keys(self.kind);
-        for key in known.iter().filter(|key| !listed.contains(key)) {
-            self.set(key, None);
+        for key in known {
+            let id = self.reader.index().budget.id(self.kind, &key);
+            if !listed.contains(&id) {
+                self.writer.remove(self.kind, &key);
+            }
         }
-        let is_news = self.reader.index.write().set_absence(self.kind, absence);
+        let is_news = {
+            let mut index = self.reader.index.write();
+            index.budget.forget_unlisted(self.kind, &listed);
+            index.set_absence(self.kind, absence)
+        };
         if is_news {
-            announce_all(self.reader, self.touched);
+            self.writer.announce_all();
         }
         // A kind that may not be read stays stale, for the metric and its alert.
         self.set_broken(absence == Some(Absence::Forbidden));
         self.reader
             .unlisted
             .send_if_modified(|kinds| kinds.remove(&self.kind));
-    }
-
-    fn set(&self, key: &Key, object: Option<Object>) {
-        if self.kind == Kind::Pod && object.is_none() {
-            self.record_release(key);
-        }
-        let change = self.reader.index.write().set(self.kind, key, object);
-        if let Some(change) = change
-            && self.reader.is_filled()
-        {
-            let affected = self
-                .reader
-                .index()
-                .affected_by(key, &change, &self.reader.settings);
-            announce(self.touched, affected, change.priority());
-        }
-    }
-
-    fn record_release(&self, pod: &Key) {
-        let held = self.reader.index().pod(pod).and_then(|pod| {
-            Some((
-                pod.setup.cluster.clone(),
-                pod.hostname.as_deref()?.to_owned(),
-            ))
-        });
-        if let Some((cluster, hostname)) = held {
-            self.reader.released_hostnames.lock().record(
-                Key::new(&pod.namespace, &cluster),
-                hostname,
-                Instant::now(),
-            );
-        }
     }
 
     /// Whether the error means that the kind is not installed, or is Istio's and forbidden, which must not

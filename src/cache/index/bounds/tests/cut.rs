@@ -1,6 +1,5 @@
 //! What the cache keeps of objects that are too large or undecodable, and what clusters make of it.
 
-use get_size2::GetSize;
 use serde_json::{Value, json};
 
 use crate::cache::{Key, Kind, Object};
@@ -54,18 +53,7 @@ fn decoded(object: &Value) -> (Kind, Object) {
 }
 
 fn kept_bytes(object: &Value) -> usize {
-    match decoded(object).1 {
-        Object::Namespace(meta) => meta.get_size(),
-        Object::Pod(pod) => pod.get_size(),
-        Object::Service(service) => service.get_size(),
-        Object::CutService(service, listeners) => service.get_size() + listeners.get_size(),
-        Object::RayCluster(stored) => stored.get_size(),
-        Object::RayJob(job) => job.get_size(),
-        Object::RayService(serve) => serve.get_size(),
-        Object::RayMesh(mesh) => mesh.get_size(),
-        Object::Operator(operator) => operator.get_size(),
-        Object::Istio(_, entry) => entry.get_size(),
-    }
+    crate::cache::index::bounds::cut::size(&decoded(object).1)
 }
 
 fn running() -> Scenario {

@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use kube::Client;
 
-use super::backoff::BETWEEN_LOG_LINES;
-use super::cause::describe;
-use super::reader::Reader;
+use super::follow::{FIRST_RETRY, LONGEST_RETRY};
+use crate::cache::backoff::{BETWEEN_LOG_LINES, Backoff};
+use crate::cache::cause::describe;
+use crate::cache::reader::Reader;
 use crate::model::k8s::Version;
 
 const BETWEEN_CHECKS: Duration = Duration::from_secs(5);
@@ -40,9 +41,20 @@ pub async fn monitor(reader: &Reader, client: &Client, on_change: impl Fn()) {
     }
 }
 
+pub async fn await_version(reader: &Reader, client: &Client) {
+    let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
+    while let Err(error) = read_version(reader, client).await {
+        let retry = backoff.record_failure();
+        if retry.should_log {
+            tracing::warn!(%error, "cannot reach the API server; retrying");
+        }
+        tokio::time::sleep(retry.delay).await;
+    }
+}
+
 /// Reads the API server's version, and records whether it answered. This is the cheapest request, and it also
 /// detects a control plane that was upgraded while raymesh runs.
-pub async fn read_version(reader: &Reader, client: &Client) -> Result<(), String> {
+async fn read_version(reader: &Reader, client: &Client) -> Result<(), String> {
     let asked = Instant::now();
     let answer = match tokio::time::timeout(DEADLINE, client.apiserver_version()).await {
         Ok(answer) => answer.map_err(|error| describe(&error)),
