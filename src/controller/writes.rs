@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
+use kube::core::Request;
 use kube::runtime::events::{Event, EventType, Recorder};
 use kube::{Api, Client};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::api::Condition;
@@ -96,23 +96,26 @@ impl Write {
             "writing"
         );
         match tokio::time::timeout(DEADLINE, self.request(client, cluster)).await {
-            Ok(Ok(stored)) => Ok(json!(stored)),
+            Ok(Ok(stored)) => Ok(stored),
             Ok(Err(error)) => Err(self.failure(cache::describe(&error), is_refusal(&error))),
             Err(elapsed) => Err(self.failure(elapsed.to_string(), false)),
         }
     }
 
-    async fn request(
-        &self,
-        client: &Client,
-        cluster: &Meta,
-    ) -> kube::Result<Option<DynamicObject>> {
+    async fn request(&self, client: &Client, cluster: &Meta) -> kube::Result<Value> {
         let api = |kind: Kind| {
             Api::<DynamicObject>::namespaced_with(
                 client.clone(),
                 &cluster.namespace,
                 &kind.resource(),
             )
+        };
+        // An EnvoyFilter takes megabytes as a tree, so it is not copied into or out of a `DynamicObject`.
+        let raw = |kind: Kind| Request::new(api(kind).resource_url());
+        let send = |request: Result<_, _>| async {
+            client
+                .request(request.map_err(kube::Error::BuildRequest)?)
+                .await
         };
         let as_raymesh = PatchParams {
             field_manager: Some(MANAGER.to_owned()),
@@ -124,18 +127,19 @@ impl Write {
                     field_manager: Some(MANAGER.to_owned()),
                     ..PostParams::default()
                 };
-                let object =
-                    DynamicObject::deserialize(manifest).map_err(kube::Error::SerdeError)?;
-                api(*kind).create(&params, &object).await.map(Some)
+                send(raw(*kind).create(&params, manifest.to_string().into())).await
             }
             Self::Patch { kind, name, ops } => {
-                let patch = Patch::Json::<()>(ops.clone().into_patch());
-                api(*kind).patch(name, &as_raymesh, &patch).await.map(Some)
+                let request = raw(*kind).patch(
+                    name,
+                    &as_raymesh,
+                    &Patch::Json::<()>(ops.clone().into_patch()),
+                );
+                send(request).await
             }
-            Self::Merge { kind, name, change } => api(*kind)
-                .patch(name, &as_raymesh, &Patch::Merge(change))
-                .await
-                .map(Some),
+            Self::Merge { kind, name, change } => {
+                send(raw(*kind).patch(name, &as_raymesh, &Patch::Merge(change))).await
+            }
             Self::Delete {
                 kind,
                 name,
@@ -146,7 +150,10 @@ impl Write {
                     uid: Some(uid.clone()),
                     resource_version: Some(resource_version.clone()),
                 });
-                api(*kind).delete_opt(name, &params).await.map(|_| None)
+                api(*kind)
+                    .delete_opt(name, &params)
+                    .await
+                    .map(|_| Value::Null)
             }
             // Server-side apply merges conditions by type, whereas a merge patch would wipe KubeRay's. An
             // empty list takes ours off. An empty status would become `null` if ours is all that it holds,
@@ -160,11 +167,11 @@ impl Write {
                 clusters
                     .patch_status(&cluster.name, &params, &Patch::Apply(manifest))
                     .await?;
-                Ok(None)
+                Ok(Value::Null)
             }
             Self::Event(condition) => {
                 record(client, cluster, Kind::RayCluster, &cluster.uid, condition).await?;
-                Ok(None)
+                Ok(Value::Null)
             }
             Self::WithEvent(write, condition) => {
                 let stored = Box::pin(write.request(client, cluster)).await?;
@@ -178,10 +185,10 @@ impl Write {
                         "readiness changed"
                     );
                     record(client, cluster, Kind::RayCluster, &cluster.uid, condition).await?;
-                } else if let Some(uid) = stored.and_then(|stored| stored.metadata.uid) {
-                    record(client, cluster, Kind::RayMesh, &uid, condition).await?;
+                } else if let Some(uid) = stored.pointer("/metadata/uid").and_then(Value::as_str) {
+                    record(client, cluster, Kind::RayMesh, uid, condition).await?;
                 }
-                Ok(None)
+                Ok(Value::Null)
             }
         }
     }
