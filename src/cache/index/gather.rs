@@ -10,7 +10,7 @@ use super::istio_entry::{IstioEntry, Policy};
 use super::kind::{Key, Kind};
 use super::store::Index;
 use crate::api::Refused;
-use crate::mesh::objects::OwnedRef;
+use crate::mesh::objects::{OwnedKind, OwnedRef};
 use crate::mesh::snapshot::{Absence, HttpPorts, PodSummary, Settings, Snapshot};
 use crate::model::istio::{IstioKind, Policies, waypoint};
 use crate::model::kuberay::{Operator, RayCluster};
@@ -35,6 +35,7 @@ impl Index {
             .and_then(|owner| entries?.ray_jobs.get(owner));
         let waypoint = self.waypoint_of(namespace);
         let pods = self.pods(cluster);
+        let (owned_kinds, owned): (Vec<_>, Vec<_>) = self.istio_entries_of(cluster).unzip();
         Snapshot {
             source: self.source,
             namespace: entries.and_then(|entries| entries.meta.clone()),
@@ -50,19 +51,17 @@ impl Index {
             }),
             http_ports: self.http_ports_in(namespace),
             policies: self.policies_for(cluster, &operators, settings),
-            reclaimed_ports: self
-                .istio_entries_of(cluster)
+            reclaimed_ports: owned
+                .into_iter()
                 .filter_map(IstioEntry::patched_ports)
                 .sum(),
             operators,
             unlisted_operators,
-            has_access_policy: self.has_access_policy(cluster),
-            has_envoy_filter: self
-                .istio_entries_of(cluster)
-                .any(IstioEntry::is_envoy_filter),
-            has_istio_rules: self
-                .istio_entries_of(cluster)
-                .any(|entry| !entry.is_authorization_policy()),
+            has_access_policy: owned_kinds.contains(&OwnedKind::AuthorizationPolicy),
+            has_envoy_filter: owned_kinds.contains(&OwnedKind::EnvoyFilter),
+            has_istio_rules: owned_kinds
+                .iter()
+                .any(|&kind| kind != OwnedKind::AuthorizationPolicy),
             kubernetes: self.kubernetes,
             absent_kinds: self.absent_istio_kinds(),
             refused: self.refused(cluster),

@@ -116,15 +116,6 @@ impl IstioEntry {
         })
     }
 
-    pub fn is_authorization_policy(&self) -> bool {
-        matches!(self.policy, Some(Policy::Authorization(_)))
-    }
-
-    /// An EnvoyFilter is the only owned kind that may say nothing as a policy.
-    pub fn is_envoy_filter(&self) -> bool {
-        matches!(self.policy, None | Some(Policy::OutboundFilter(_)))
-    }
-
     /// The ports on whose wildcard listeners an EnvoyFilter adds a chain.
     pub fn patched_ports(&self) -> Option<&PortSet> {
         match &self.policy {

@@ -13,7 +13,7 @@ use super::namespace::{ByName, NamespaceIndex, Versions, put};
 use super::pods::PodIndex;
 use super::stored_cluster::StoredCluster;
 use crate::api::labels::{MANAGED_BY, MANAGER};
-use crate::mesh::objects::{OwnedRef, StoredObject};
+use crate::mesh::objects::{OwnedKind, OwnedRef, StoredObject};
 use crate::mesh::snapshot::{Absence, Ownership, RayPod, Source};
 use crate::model::istio::{HostRule, IstioKind};
 use crate::model::k8s::{Meta, Service, Version};
@@ -284,7 +284,7 @@ impl Index {
 
     /// The VirtualServices that a cluster owns.
     pub fn virtual_services_of(&self, cluster: &RayCluster) -> Vec<(&StoredObject, &HostRule)> {
-        let routes = self.istio_entries_of(cluster).filter_map(|entry| {
+        let routes = self.istio_entries_of(cluster).filter_map(|(_, entry)| {
             match (&entry.stored, &entry.policy) {
                 (Some(stored), Some(Policy::VirtualService(rule))) => {
                     Some((stored.as_ref(), rule.as_ref()))
@@ -295,21 +295,19 @@ impl Index {
         routes.collect()
     }
 
-    pub fn has_access_policy(&self, cluster: &RayCluster) -> bool {
-        self.istio_entries_of(cluster)
-            .any(IstioEntry::is_authorization_policy)
-    }
-
+    /// The Istio objects that a cluster owns.
     pub(super) fn istio_entries_of(
         &self,
         cluster: &RayCluster,
-    ) -> impl Iterator<Item = &IstioEntry> {
-        let is_owned =
-            |stored: &StoredObject| Ownership::of(&stored.meta, &cluster.meta) == Ownership::Owned;
+    ) -> impl Iterator<Item = (OwnedKind, &IstioEntry)> {
+        let owned = |owned_ref: OwnedRef| {
+            let entry = self.istio_entry(&cluster.meta.namespace, &owned_ref)?;
+            let ownership = Ownership::of(&entry.stored.as_ref()?.meta, &cluster.meta);
+            (ownership == Ownership::Owned).then_some((owned_ref.kind, entry))
+        };
         OwnedRef::all_of(&cluster.meta.name)
             .into_iter()
-            .filter_map(|owned_ref| self.istio_entry(&cluster.meta.namespace, &owned_ref))
-            .filter(move |entry| entry.stored.as_deref().is_some_and(is_owned))
+            .filter_map(owned)
     }
 
     /// How many Services a namespace has, and how many more KubeRay is still to make there.
