@@ -27,6 +27,11 @@ fn within(files: usize) -> usize {
     (files.saturating_sub(ADMIN_CONNECTIONS + OTHER_FILES) / 2).clamp(FEWEST, MOST_FOR_THE_WEBHOOK)
 }
 
+/// The cache gets half of the memory. The rest is for the program, for requests, and for decoding large objects.
+pub fn cache_bytes(memory_limit_mib: usize) -> usize {
+    memory_limit_mib.saturating_mul(1 << 20) / 2
+}
+
 #[cfg(test)]
 mod tests {
     #[test]
@@ -36,9 +41,4 @@ mod tests {
             [8, 64, 448, 1024]
         );
     }
-}
-
-/// The cache gets half of the memory. The rest is for the program, for requests, and for decoding large objects.
-pub fn cache_bytes(memory_limit_mib: usize) -> usize {
-    memory_limit_mib.saturating_mul(1 << 20) / 2
 }

@@ -15,12 +15,15 @@ use tracing::Instrument;
 use super::mutate::mutate;
 use super::state::Webhook;
 use super::validate::validate;
-use super::wire::{Budget, DecodedSize, Lane, Request, SMALL, Subject, Verdict};
+use super::wire::{Budget, DecodedSize, Lane, Request, SMALL, Subject, Turns, Verdict};
 
 struct Shared {
     webhook: Webhook,
     budget: Budget,
     lane: Lane,
+    /// Ordinary Pods have turns of their own, so that they never wait for the lane.
+    pods_turns: Turns,
+    other_turns: Turns,
 }
 
 pub fn router(webhook: Webhook) -> Router {
@@ -37,6 +40,8 @@ pub fn router(webhook: Webhook) -> Router {
             webhook,
             budget: Budget::default(),
             lane: Lane::default(),
+            pods_turns: Turns::default(),
+            other_turns: Turns::default(),
         }))
 }
 
@@ -76,6 +81,8 @@ async fn answer(route: Route, State(shared): State<Arc<Shared>>, body: Body) -> 
         webhook,
         budget,
         lane,
+        pods_turns,
+        other_turns,
     } = &*shared;
     let body = budget.read(body).await;
     let started = Instant::now();
@@ -108,6 +115,18 @@ async fn answer(route: Route, State(shared): State<Arc<Shared>>, body: Body) -> 
     let subject = request.subject();
     // A small review of another kind can still be costly: a Service is checked against every cluster it affects.
     let is_ordinary_pod = subject == Subject::Pod && !is_large && size.is_small();
+    let turns = if is_ordinary_pod {
+        pods_turns
+    } else {
+        other_turns
+    };
+    let _turn = match turns.take(request.namespace_or("")).await {
+        Ok(turn) => turn,
+        Err(refusal) => {
+            record(subject, "over_limit");
+            return refusal.into_response();
+        }
+    };
     let _decoded = budget.reserve_decoded(size, is_ordinary_pod).await;
     let verdict = if is_ordinary_pod {
         route.judge(webhook, &request).await

@@ -112,7 +112,7 @@ fn requests_that_wait_for_the_api_server_take_bounded_memory() {
         let proxy = Proxy::install(&plane);
         let replica = Raymesh::start(&plane, "raymesh", &[]);
         let mut pod = manifest("examples/review.json");
-        pod["request"]["namespace"] = "unknown".into();
+        pod["request"]["namespace"] = "unknown-NUMBER".into();
         let mut groups = pod.clone();
         pod["request"]["object"]["spec"]["initContainers"] =
             json!([{"env": vec![json!({}); 38_000]}]);
@@ -126,8 +126,10 @@ fn requests_that_wait_for_the_api_server_take_bounded_memory() {
             let earlier = proxy.requests(&read).len();
             proxy.inject(&read, Fault::Hang);
             std::thread::scope(|scope| {
-                for _ in 0..60 {
-                    scope.spawn(|| replica.post(route, body.as_bytes()));
+                // Each has a namespace of its own, since those of one would take turns.
+                for number in 0..60 {
+                    let (replica, body) = (&replica, body.replace("NUMBER", &number.to_string()));
+                    scope.spawn(move || replica.post(route, body.as_bytes()));
                 }
                 until(
                     "a read to hang",

@@ -1,12 +1,12 @@
 //! A tenant's large objects: what they cost a replica, and what the clusters that they may affect are told.
 
-use rig::objects::condition;
+use rig::objects::{condition, yaml};
 use rig::{Api, Istio, Kind, KubeRay, Raymesh, Sandbox, shapes, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
-    Scene, await_pass, await_peers, await_reason, cluster, existing, finding_codes, peers,
-    ready_cluster, run_pods, scale, versions, with_sidecars,
+    Scene, await_pass, await_peers, await_reason, cluster, controlled_by, existing, finding_codes,
+    ignored_by_kuberay, peers, ready_cluster, run_pods, scale, versions, with_sidecars,
 };
 
 /// Half of the chart's limit, less the 17 MiB of an idle release build. A debug build's code takes more
@@ -171,6 +171,48 @@ fn a_tenants_objects_take_bounded_memory() {
     });
 }
 
+/// For a worker whose head the cache lacks, admission lists the Pods that have a head's labels.
+#[test]
+fn small_pods_that_make_admission_read_large_objects_take_bounded_memory() {
+    Sandbox::test(|sandbox| {
+        let scene = Scene::with_istio(sandbox, &[]);
+        let api = &scene.api;
+        ready_cluster(api, 1);
+        let mut worker = scene.relay.as_ref().unwrap().created("Pod").pop().unwrap();
+        let headless = ignored_by_kuberay(with_sidecars(cluster("headless", 0)));
+        let headless = api.create(Kind::RAY_CLUSTER, &headless);
+        for name in ["first", "second"] {
+            let labels = json!({"ray.io/cluster": "headless", "ray.io/node-type": "head"});
+            let container = json!({"name": "c", "image": "none", "args": ["x".repeat(1_400_000)]});
+            let large = json!({"metadata": {"name": name, "labels": labels}, "spec": {"containers": [container]}});
+            api.create(Kind::POD, &large);
+        }
+        worker["metadata"]["labels"]["ray.io/cluster"] = "headless".into();
+        worker["metadata"]["ownerReferences"] = json!([controlled_by(&headless)]);
+        let review = scene.relay.as_ref().unwrap().reviews("Pod").pop().unwrap();
+        let mut review = yaml(&review);
+        review["request"]["object"] = worker;
+
+        let (replica, review) = (&scene.replicas[0], review.to_string());
+        await_pass(api, "headless");
+        let before = replica.process.memory_mib("VmHWM");
+        std::thread::scope(|scope| {
+            for _ in 0..200 {
+                scope.spawn(|| replica.post("/mutate", review.as_bytes()));
+            }
+        });
+        let growth = replica.process.memory_mib("VmHWM") - before;
+        println!("the peak grew by {growth:.0} MiB");
+        assert!(growth < 60.0, "{growth} MiB");
+        assert!(
+            replica
+                .post("/mutate", review.as_bytes())
+                .1
+                .contains("JSONPatch")
+        );
+    });
+}
+
 /// A policy that is just small enough to be kept whole, and that selects no Ray Pod.
 fn largest_whole_policy() -> Value {
     let mut policy = address_blocks();
@@ -200,10 +242,10 @@ fn a_tenant_that_overflows_the_cache_stops_only_its_own_clusters() {
             Kind::AUTHORIZATION_POLICY,
             largest_whole_policy(),
             "policy",
-            1400,
+            1700,
         );
 
-        let assert_confined = |scene: &Scene, strangers_workers: usize| {
+        let assert_confined = |scene: &Scene, strangers_workers: u32| {
             for replica in &scene.replicas {
                 await_idle(replica);
                 let peak = replica.process.memory_mib("VmHWM");
@@ -218,9 +260,9 @@ fn a_tenant_that_overflows_the_cache_stops_only_its_own_clusters() {
             assert!(await_reason(&api, "example", "CacheFull").contains("in namespace ml"));
             assert_eq!(versions(&api), objects);
 
-            scale(&stranger, "example", strangers_workers as u32);
-            run_pods(&stranger, "example", strangers_workers + 1);
-            await_peers(&stranger, strangers_workers + 1);
+            scale(&stranger, "example", strangers_workers);
+            run_pods(&stranger, "example", strangers_workers as usize + 1);
+            await_peers(&stranger, strangers_workers as usize + 1);
             await_reason(&stranger, "example", "InPlace");
         };
         assert_confined(&scene, 2);

@@ -28,9 +28,9 @@ const RETRIES: u32 = 5;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 
-/// The largest response that the server reads, unless it is a page. This stops a tenant's large Pods from filling
-/// the memory through one of admission's lists.
-const MOST_BYTES_TO_SERVE: MostBytes = MostBytes(16 * 1024 * 1024);
+/// The largest response that the server reads, unless it is a page of one object. This stops a tenant's large
+/// Pods from filling the memory through one of admission's lists.
+const MOST_BYTES_TO_SERVE: MostBytes = MostBytes(4 * 1024 * 1024);
 
 /// The size past which a response is given up. As an extension of a request, it overrides the client's own.
 #[derive(Clone, Copy)]

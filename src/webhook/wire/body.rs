@@ -34,13 +34,13 @@ const DEADLINE: Duration = Duration::from_millis(1500);
 /// to a far larger structure.
 pub const MAX_VALUES: usize = 100_000;
 
-type Refusal = (StatusCode, &'static str);
+pub type Refusal = (StatusCode, &'static str);
 
 const TOO_LARGE: Refusal = (
     StatusCode::PAYLOAD_TOO_LARGE,
     "the body is larger than 7 MiB\n",
 );
-const BUSY: Refusal = (
+pub const BUSY: Refusal = (
     StatusCode::SERVICE_UNAVAILABLE,
     "too many requests are in progress\n",
 );
