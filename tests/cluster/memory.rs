@@ -275,11 +275,13 @@ fn a_tenant_that_overflows_the_cache_stops_only_its_own_clusters() {
         until("the new Pod to be postponed", failure, |failure| {
             failure.contains("no room")
         });
-        // It is larger than a policy, so it is left out, and only a list can bring it back.
+        // This cluster is larger than a policy, so it is left out, and must get a status all the same.
         api.create(Kind::RAY_CLUSTER, &wide_cluster());
         await_reason(&api, "wide", "CacheFull");
 
-        api.call("DELETE", Kind::AUTHORIZATION_POLICY, "", &Value::Null)
+        // The last policy in a list's order stays. Nothing writes to it, so only a list can bring it back.
+        let others = "?fieldSelector=metadata.name!%3Dn999-policy";
+        api.call("DELETE", Kind::AUTHORIZATION_POLICY, others, &Value::Null)
             .unwrap();
         await_reason(&api, "wide", "Suspended");
         run_pods(&api, "example", 3);
