@@ -71,6 +71,7 @@ pub fn run(sandbox: &Sandbox) {
     );
     let quiet = load.steady(RATE, for_the_next(QUIET_SPELL));
     let first_peak = raymesh.process.memory_mib("VmHWM");
+    let cached = raymesh.metric(&["raymesh_cache_bytes"]) / f64::from(1 << 20);
     raymesh.ask_to_stop();
     let restart_peak = settled(&start()).process.memory_mib("VmHWM");
 
@@ -85,6 +86,8 @@ pub fn run(sandbox: &Sandbox) {
             &[&one(latencies.median()), &one(latencies.quantile(0.99))],
         );
     }
+    heading(&["Memory", "MiB"]);
+    row("charged to the cache's budget", &[&one(cached)]);
     goals(&[
         ("resident MiB, idle", one(idle), 20.0),
         (
