@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::bounds::Budget;
+use super::budget::Budget;
 use super::http_ports::{ExportedHttpPorts, HttpPortIndex};
 use super::istio_entry::{IstioEntry, Policy};
 use super::kind::{Key, Kind, Object, StoredMesh};

@@ -1,16 +1,12 @@
-//! Keeps each object, and the whole cache, within a stated size.
+//! Keeps each object within a stated size.
 //!
 //! An object that is too large, or that cannot be decoded, still exists. The cache keeps enough of it to
 //! tell which clusters it may affect, and marks it as unread, so that their status names it.
 
-mod budget;
-mod cut;
-mod overflow;
+pub(super) mod cut;
 mod salvage;
 #[cfg(test)]
 mod tests;
-
-pub use budget::{Budget, ObjectId};
 
 use super::kind::{Kind, Object};
 use super::stored_cluster::StoredCluster;

@@ -6,8 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use crate::cache::index::bounds::Budget;
-use crate::cache::index::bounds::budget::Share;
+use crate::cache::index::budget::{Budget, Share};
 use crate::cache::{Key, Kind};
 use crate::scenario::{Scenario, neighbour};
 

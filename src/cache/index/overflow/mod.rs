@@ -1,7 +1,10 @@
 //! Stores an object within the budget, or records that its namespace has overflowed.
 
-use super::budget::Share;
-use super::cut;
+#[cfg(test)]
+mod tests;
+
+use crate::cache::index::bounds::cut;
+use crate::cache::index::budget::Share;
 use crate::cache::index::http_ports::ExportedHttpPorts;
 use crate::cache::index::kind::{Key, Kind, Object};
 use crate::cache::index::store::{Change, Index};

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
-use crate::cache::index::kind::{Key, Kind};
+use super::kind::{Key, Kind};
 
 /// A keyed hash of an object's kind and name, which is a tenth of their size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,2 +1,0 @@
-mod cut;
-mod overflow;
