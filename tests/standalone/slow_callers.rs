@@ -21,7 +21,7 @@ fn review(object: &Value) -> Vec<u8> {
     let request = json!({
         "uid": "the-uid",
         "kind": {"group": "", "version": "v1", "kind": object["kind"]},
-        "namespace": "ml",
+        "namespace": object["metadata"]["namespace"].as_str().unwrap_or("ml"),
         "operation": "CREATE",
         "object": object,
     });
@@ -232,7 +232,7 @@ fn without_facts_a_pod_is_postponed_and_a_body_that_finds_no_room_gets_503() {
 }
 
 #[test]
-fn reviews_that_wait_for_facts_delay_no_other() {
+fn reviews_that_wait_for_facts_delay_no_other_namespace() {
     const WAITING: usize = 4;
 
     let folder = tempfile::tempdir().unwrap();
@@ -256,7 +256,8 @@ fn reviews_that_wait_for_facts_delay_no_other() {
 
     // KubeRay's Service needs facts, and a Service with no owner needs none. On a busy machine the wait for
     // facts can time out first, which only costs another attempt.
-    let (needs_facts, needs_none) = (golden::head_service(), json!({"kind": "Service"}));
+    let needs_facts = golden::head_service();
+    let needs_none = json!({"kind": "Service", "metadata": {"namespace": "other"}});
     eventually("a Service to overtake those that wait", || {
         let before = timeouts();
         let waiting = (0..WAITING)
