@@ -205,6 +205,13 @@ impl Scenario {
         self.run(&pod, |_| {})
     }
 
+    /// Stores a ready Pod that started with a sidecar before raymesh, after one `edit`.
+    pub fn run_older_pod(&mut self, node_type: &str, edit: impl FnOnce(&mut Value)) -> &mut Self {
+        let mut pod = self.new_pod(node_type);
+        pod["spec"]["initContainers"] = json!([{"name": "istio-proxy"}]);
+        self.store_as_ready(pod, edit)
+    }
+
     fn run(&mut self, pod: &Value, last_edit: impl FnOnce(&mut Value)) -> &mut Self {
         let mut pod = self.admit(pod);
         let plan = self.plan();
@@ -213,6 +220,10 @@ impl Scenario {
             pod["spec"]["initContainers"] = json!([{"name": "istio-proxy"}]);
             pod = self.admit(&pod);
         }
+        self.store_as_ready(pod, last_edit)
+    }
+
+    fn store_as_ready(&mut self, mut pod: Value, last_edit: impl FnOnce(&mut Value)) -> &mut Self {
         self.pod_count += 1;
         let address = std::net::Ipv4Addr::from_bits(0x0a00_0000 + self.pod_count);
         pod["status"] =

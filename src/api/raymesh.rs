@@ -84,6 +84,8 @@ impl Condition {
     pub const UNPINNED_PORTS_COVERED: &str = "UnpinnedPortsCovered";
     /// Whether only those whom the cluster's access names can reach Ray's own ports.
     pub const ISOLATED: &str = "Isolated";
+    /// Whether raymesh carries Pods that started without it. It is present only while one lives.
+    pub const ADOPTED: &str = "Adopted";
     /// The type of the one condition that raymesh adds to a RayCluster.
     pub const READY_ON_RAYCLUSTER: &str = "raymesh.dev/Ready";
 

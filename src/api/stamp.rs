@@ -23,6 +23,9 @@ pub struct Stamp {
     /// The name of what put the Pod in the mesh, if its template and its Namespace did not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub membership: Option<String>,
+    /// Whether the Pod joined a cluster that has run since before raymesh.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
 }
 
 impl Stamp {

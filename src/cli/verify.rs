@@ -136,6 +136,7 @@ fn text(evidence: &Evidence) -> String {
         table(["POD", "IP", "IDENTITY"], identities),
         table(["FROM", "TO", "PORT", "RESULT"], connections),
         table(["PLAINTEXT TO", "PORT", "RESULT"], plaintext),
+        between_nodes(evidence),
         access(evidence.access.as_ref()),
         [verdict.to_owned()].into_iter().chain(remarks).collect(),
     ];
@@ -146,6 +147,33 @@ fn text(evidence: &Evidence) -> String {
             .collect::<String>()
     };
     sections.map(printable).join("\n")
+}
+
+fn between_nodes(evidence: &Evidence) -> Vec<String> {
+    let calls = match evidence.plaintext_between_nodes.as_deref() {
+        None => {
+            return vec![
+                "Open connections are not known, since a Pod has no sidecar to ask.".to_owned(),
+            ];
+        }
+        Some([]) => {
+            return vec!["These Pods have no plaintext connection to another node.".to_owned()];
+        }
+        Some(calls) => calls,
+    };
+    let rows = calls.iter().map(|call| {
+        let open = match call.open {
+            0 => "every new one".to_owned(),
+            count => format!("{count} open"),
+        };
+        [
+            call.from.clone(),
+            call.to.clone(),
+            call.port.to_string(),
+            open,
+        ]
+    });
+    table(["PLAINTEXT FROM", "TO", "PORT", "CONNECTIONS"], rows)
 }
 
 fn access(access: Option<&Access>) -> Vec<String> {

@@ -21,6 +21,8 @@ pub struct Evidence {
     pub nodes: Vec<Node>,
     pub connections: Vec<Connection>,
     pub plaintext: Vec<PlaintextCall>,
+    /// The plaintext between the nodes themselves. `None` if a sampled Pod has no sidecar to ask.
+    pub plaintext_between_nodes: Option<Vec<NodePlaintext>>,
     /// `None` if the head has no sidecar from which to read the policies.
     pub access: Option<Access>,
     /// Why the verdict is `failed`.
@@ -93,6 +95,16 @@ pub enum Plaintext {
     Refused,
     Accepted,
     Unknown,
+}
+
+/// One node's plaintext connections to a port of another, which STRICT would refuse.
+#[derive(Debug, Serialize)]
+pub struct NodePlaintext {
+    pub from: String,
+    pub to: String,
+    pub port: u16,
+    /// How many are open. It is 0 for the probe's own call, which shows that new connections are plaintext.
+    pub open: u32,
 }
 
 /// The callers that are allowed, as the head's sidecar enforces it.

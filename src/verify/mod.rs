@@ -3,6 +3,7 @@
 //! A probe runs in each sampled Pod for a few seconds, and the API server, which is outside the mesh, sends
 //! the plaintext. A connection counts as mTLS if it got through to a port that refuses plaintext.
 
+mod between_nodes;
 mod diagnosis;
 mod evidence;
 mod plaintext;

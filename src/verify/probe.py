@@ -22,16 +22,44 @@ from typing import Any
 
 TIMEOUT_SECONDS = 8
 ENVOY_ADMIN = "localhost:15000"
+TCP_LISTEN = "0A"
 
 
-def raylet_flags() -> dict[str, str]:
-    """Reads what Ray really advertises and listens on, whatever the Pod's spec says."""
+def raylet() -> tuple[str, dict[str, str]]:
+    """Returns its folder in /proc, and its flags. They say what Ray really does, whatever the Pod's spec says."""
     for path in glob.glob("/proc/[0-9]*/cmdline"):
         with contextlib.suppress(OSError), open(path, errors="replace") as file:
             program, *flags = file.read().split("\0")
             if program.endswith("/raylet"):
-                return dict(flag.partition("=")[::2] for flag in flags)
-    return {}
+                return os.path.dirname(path), dict(flag.partition("=")[::2] for flag in flags)
+    return "", {}
+
+
+def listening_ports(process: str) -> Iterator[int]:
+    sockets = set()
+    for descriptor in glob.glob(f"{process}/fd/*"):
+        with contextlib.suppress(OSError):
+            sockets.add(os.readlink(descriptor))
+    for path in glob.glob(f"{process}/net/tcp*"):
+        with open(path) as table:
+            for _, address, _, state, *_, inode in (row.split()[:10] for row in table):
+                if state == TCP_LISTEN and f"socket:[{inode}]" in sockets:
+                    yield int(address.rpartition(":")[2], 16)
+
+
+def node_manager_port(process: str, flags: dict[str, str]) -> int | None:
+    """Where Ray has picked the port itself, it is the raylet's one that has the node manager's methods."""
+    if not flags:
+        return None
+    if pinned := int(flags.get("--node_manager_port", 0)):
+        return pinned
+    host = flags.get("--node_ip_address", "localhost")
+    for port in listening_ports(process):
+        address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        error = call_ray(address, "/ray.rpc.NodeManagerService/GetSystemConfig")
+        if not error or not error.startswith("UNIMPLEMENTED"):
+            return port
+    return None
 
 
 def greet(listener: socket.socket, pod: str) -> None:
@@ -54,8 +82,8 @@ def call_probe(address: str, pod: str) -> str | None:
     return "another server answered" if answer else "the connection was closed"
 
 
-def call_ray(address: str) -> str | None:
-    """Asks for gRPC's standard health check, which Ray answers without its token."""
+def call_ray(address: str, method: str = "/grpc.health.v1.Health/Check") -> str | None:
+    """By default it asks for gRPC's standard health check, which Ray answers without its token."""
     import grpc
 
     options = [("grpc.enable_http_proxy", 0)]
@@ -68,7 +96,7 @@ def call_ray(address: str) -> str | None:
         channel = grpc.insecure_channel(address, options)
     with channel:
         try:
-            channel.unary_unary("/grpc.health.v1.Health/Check")(b"", timeout=TIMEOUT_SECONDS)
+            channel.unary_unary(method)(b"", timeout=TIMEOUT_SECONDS)
         except grpc.RpcError as error:
             return f"{error.code().name}: {error.details()}"
     return None
@@ -143,10 +171,17 @@ def denials() -> int:
     return sum(int(line.rpartition(" ")[2]) for line in lines)
 
 
+def passthrough() -> dict[str, int]:
+    """Returns each address that the sidecar has lately called in plaintext, and how many connections are open."""
+    found = re.findall(r"^PassthroughCluster::(.+)::cx_active::(\d+)$", admin("clusters"), re.MULTILINE)
+    return {address: int(count) for address, count in found}
+
+
 def sidecar(denials_at_start: int) -> dict[str, Any]:
     return {
         "certificate": certificate(),
         "peerChain": peer_chain(),
+        "passthrough": passthrough(),
         "rules": authorization_rules(),
         "denials": denials() - denials_at_start,
     }
@@ -161,12 +196,12 @@ def main(pod: str, pod_ip: str, has_sidecar: str, seconds: str) -> None:
     listener = socket.create_server(("", 0), family=socket.AF_INET6 if ":" in pod_ip else socket.AF_INET)
     threading.Thread(target=greet, args=(listener, pod), daemon=True).start()
     denials_at_start = denials() if has_sidecar == "true" else 0
-    flags = raylet_flags()
+    process, flags = raylet()
     say(
         {
             "randomPort": listener.getsockname()[1],
             "advertised": flags.get("--node_ip_address"),
-            "nodeManagerPort": int(flags.get("--node_manager_port", 0)) or None,
+            "nodeManagerPort": node_manager_port(process, flags),
             "gcs": flags.get("--gcs-address") or os.environ.get("RAY_ADDRESS"),
         }
     )

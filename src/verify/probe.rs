@@ -24,7 +24,6 @@ pub struct Greeting {
     /// The ephemeral port on which the probe listens.
     pub random_port: u16,
     pub advertised: Option<String>,
-    /// The node manager's port. It is also missing if Ray picked it at random.
     pub node_manager_port: Option<u16>,
     /// As `host:port`.
     pub gcs: Option<String>,

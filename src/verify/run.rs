@@ -14,10 +14,10 @@ use super::diagnosis::Diagnosis;
 use super::evidence::{
     Access, Connection, Evidence, Node, Outcome, Plaintext, PlaintextCall, PortKind, Verdict,
 };
-use super::plaintext;
 use super::probe::{Greeting, Probe, Target};
 use super::sample::{Candidate, Sample};
 use super::sidecar::Sidecar;
+use super::{between_nodes, plaintext};
 use crate::api::{RayMesh, Status};
 use crate::cache::{self, Kind};
 use crate::mesh::snapshot::mesh_service_name;
@@ -78,17 +78,7 @@ async fn gather(client: &Client, options: &VerifyOptions<'_>) -> anyhow::Result<
     // Read the sidecars before sending plaintext, which would increase their counts of denials.
     let sidecars = read_sidecars(&nodes, &mut probes).await?;
     let plaintext = send_plaintext(client, namespace, &nodes).await;
-    for connection in connections
-        .iter_mut()
-        .filter(|connection| connection.outcome == Outcome::Connected)
-    {
-        let same_port = plaintext
-            .iter()
-            .find(|call| call.to == connection.to && call.kind == connection.kind);
-        if same_port.is_some_and(|call| call.outcome == Plaintext::Refused) {
-            connection.outcome = Outcome::Mtls;
-        }
-    }
+    mark_mtls(&mut connections, &plaintext);
     if let Some(error) = plaintext.iter().find_map(|call| call.error.as_ref()) {
         unknowns.push(format!(
             "Plaintext could not be sent to every port: {error}."
@@ -102,7 +92,9 @@ async fn gather(client: &Client, options: &VerifyOptions<'_>) -> anyhow::Result<
         sidecars: &sidecars,
         status: status.as_ref(),
     };
-    let faults = diagnosis.faults(&connections, &plaintext);
+    let mut faults = diagnosis.faults(&connections, &plaintext);
+    let between_nodes = between_nodes::plaintext(&sample.names, &sidecars, &connections);
+    faults.extend(between_nodes::fault(&between_nodes));
     let policy = mesh_service_name(cluster);
     Ok(Evidence {
         namespace: namespace.to_owned(),
@@ -115,6 +107,7 @@ async fn gather(client: &Client, options: &VerifyOptions<'_>) -> anyhow::Result<
             (true, true) => Verdict::Verified,
         },
         total_nodes: sample.total,
+        plaintext_between_nodes: (sidecars.len() == nodes.len()).then_some(between_nodes),
         access: nodes
             .first()
             .and_then(|head| sidecars.get(head.name()))
@@ -132,6 +125,21 @@ async fn gather(client: &Client, options: &VerifyOptions<'_>) -> anyhow::Result<
         faults,
         unknowns,
     })
+}
+
+/// Marks each connection that got through to a port which refuses plaintext.
+fn mark_mtls(connections: &mut [Connection], plaintext: &[PlaintextCall]) {
+    for connection in connections
+        .iter_mut()
+        .filter(|connection| connection.outcome == Outcome::Connected)
+    {
+        let same_port = plaintext
+            .iter()
+            .find(|call| call.to == connection.to && call.kind == connection.kind);
+        if same_port.is_some_and(|call| call.outcome == Plaintext::Refused) {
+            connection.outcome = Outcome::Mtls;
+        }
+    }
 }
 
 /// Starts a probe in each Pod, and adds to `unknowns` what cannot be tried. The first Pod is the head, without
@@ -168,7 +176,7 @@ async fn start_probes(
     for probed in &nodes {
         if probed.greeting.node_manager_port.is_none() {
             unknowns.push(format!(
-                "Ray does not run on a pinned port in Pod {}, so none was tried there.",
+                "Ray does not run in Pod {}, so none of its ports was tried there.",
                 probed.name()
             ));
         }

@@ -24,6 +24,8 @@ pub struct Sample {
     pub workers: Vec<Candidate>,
     /// The number of living Pods, whether or not they were chosen.
     pub total: usize,
+    /// The name of each living Pod, by its addresses.
+    pub names: BTreeMap<IpAddr, String>,
 }
 
 impl Sample {
@@ -34,6 +36,10 @@ impl Sample {
                 .filter(|(pod, _)| pod.is_living()),
         );
         let total = living.len();
+        let mut names = BTreeMap::new();
+        for (pod, _) in &living {
+            names.extend(pod.addresses.iter().map(|&ip| (ip, pod.name.to_string())));
+        }
         let candidates = living.into_iter().filter_map(|(pod, container)| {
             Some(Candidate {
                 ip: *pod.addresses.first()?,
@@ -47,6 +53,7 @@ impl Sample {
             head: heads.pop(),
             workers: choose(workers, most_workers),
             total,
+            names,
         }
     }
 }

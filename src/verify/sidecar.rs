@@ -1,6 +1,7 @@
 //! What a probe reads from its Pod's Envoy: the configuration that is really in force.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +10,9 @@ use serde::{Deserialize, Serialize};
 pub struct Sidecar {
     pub certificate: Option<Certificate>,
     pub peer_chain: Option<PeerChain>,
+    /// The addresses that it has lately called in plaintext, with the number of open connections to each.
+    #[serde(default)]
+    passthrough: BTreeMap<String, u32>,
     /// The authorization rules, by Istio's name for each: `ns[NAMESPACE]-policy[NAME]-rule[INDEX]`.
     rules: BTreeMap<String, Rule>,
     /// The number of calls that policies have denied since the probe started, whoever made them.
@@ -39,6 +43,12 @@ struct Rule {
 }
 
 impl Sidecar {
+    /// Each address that it has lately called in plaintext, and how many such connections are open.
+    pub fn plaintext_calls(&self) -> impl Iterator<Item = (SocketAddr, u32)> {
+        let calls = self.passthrough.iter();
+        calls.filter_map(|(address, &open)| Some((address.parse().ok()?, open)))
+    }
+
     /// The AuthorizationPolicies that it enforces, as in `DENY ml/demo-mesh`.
     pub fn policies(&self) -> BTreeSet<String> {
         let describe = |(name, rule): (&String, &Rule)| {

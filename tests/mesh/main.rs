@@ -1,6 +1,7 @@
 //! Real Ray under STRICT mTLS: a real node, istiod, Envoy sidecars and the KubeRay operator.
 
 mod additions;
+mod adoption;
 mod autoscaler;
 mod connections;
 mod control;

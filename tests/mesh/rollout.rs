@@ -19,7 +19,7 @@ fn a_permissive_cluster_loses_no_task() {
         let tasks = scene.start_check(&head, &["work.steady_tasks"]);
 
         scene.install_raymesh(&[]);
-        scene.await_reason("demo", "NotAdopted");
+        scene.await_reason("demo", "InPlace");
         scene.api.patch(
             Kind::RAY_CLUSTER,
             "demo",

@@ -457,6 +457,10 @@ impl Background {
         }
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     /// Fails if the function did. Returns its last line.
     #[track_caller]
     pub fn stop(mut self) -> String {
@@ -471,6 +475,7 @@ impl Background {
     }
 }
 
+#[derive(Debug)]
 pub struct Nodes {
     pub head: Value,
     pub workers: Vec<Value>,

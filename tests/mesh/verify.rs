@@ -220,21 +220,18 @@ fn each_fault_is_named(cluster: &Value) {
     });
 }
 
+/// Runs a command of the CLI on the namespace `ml`.
+pub fn raymesh(scene: &Scene, arguments: &[&str]) -> Ran {
+    let kubeconfig = scene.node.plane.kubeconfig("admin");
+    let place = ["--namespace=ml", "--kubeconfig", &kubeconfig];
+    Raymesh::run(&[arguments, &place].concat(), b"")
+}
+
 /// Returns the table.
 #[track_caller]
-fn await_verdict(scene: &Scene, status: i32, words: &str) -> String {
-    let kubeconfig = scene.node.plane.kubeconfig("admin");
+pub fn await_verdict(scene: &Scene, status: i32, words: &str) -> String {
     eventually(words, || {
-        let ran = Raymesh::run(
-            &[
-                "verify",
-                "demo",
-                "--namespace=ml",
-                "--kubeconfig",
-                &kubeconfig,
-            ],
-            b"",
-        );
+        let ran = raymesh(scene, &["verify", "demo"]);
         if ran.status == status && ran.stdout.contains(words) {
             Ok(ran.stdout)
         } else {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::api::{Condition, Finding, Status};
+use crate::api::{Condition, Finding, Level, Status};
 use crate::cache::{Index, Kind, StoredCluster};
 use crate::cli::process::tell;
 use crate::mesh::cluster::{self, History};
@@ -13,6 +13,8 @@ pub struct Examined {
     pub findings: Vec<Finding>,
     /// One sentence for each cluster that should be Ready and is not.
     pub not_ready: Vec<String>,
+    /// What adoption did, or what an install would do, to each running cluster.
+    pub adoptions: Vec<String>,
 }
 
 /// How much of what the controller reads the caller can read too.
@@ -40,7 +42,12 @@ impl Visibility {
     }
 }
 
-pub fn examine(index: &Index, settings: &Arc<Settings>, visibility: Visibility) -> Examined {
+pub fn examine(
+    index: &Index,
+    settings: &Arc<Settings>,
+    visibility: Visibility,
+    is_installed: bool,
+) -> Examined {
     let mut examined = Examined::default();
     let mut has_used_stored_status = false;
     for key in index.keys(Kind::RayCluster) {
@@ -67,6 +74,11 @@ pub fn examine(index: &Index, settings: &Arc<Settings>, visibility: Visibility) 
                 None
             }
         };
+        if let Some(status) = &status
+            && let Some(adoption) = adoption(status, is_installed)
+        {
+            examined.adoptions.push(format!("{title}: {adoption}"));
+        }
         if let Some(why) = why_not_ready(status.as_ref(), stored.condition.as_ref()) {
             examined
                 .not_ready
@@ -88,6 +100,30 @@ pub fn examine(index: &Index, settings: &Arc<Settings>, visibility: Visibility) 
 fn fresh_status(index: &Index, stored: &StoredCluster, settings: &Arc<Settings>) -> Option<Status> {
     let desired = cluster::desired(index.snapshot(&stored.cluster, settings), settings).status?;
     Some(desired.into_status(&History::default()))
+}
+
+/// Names a cluster's adopted Pods. Before an install, it says instead what one would do to a running cluster.
+fn adoption(status: &Status, is_installed: bool) -> Option<String> {
+    let adopted = status.condition(Condition::ADOPTED);
+    if is_installed {
+        return adopted.map(|adopted| adopted.message.clone());
+    }
+    let running = status.nodes.total;
+    if running == 0 {
+        None
+    } else if adopted.is_some() {
+        Some("An install would adopt its running Pods in place, and restart none.".to_owned())
+    } else if status.level == Level::Off {
+        let reason = &status.level_reason;
+        Some(format!(
+            "An install would leave it as it is, since {reason}."
+        ))
+    } else {
+        let level = status.level;
+        Some(format!(
+            "An install would patch its new Pods, at level {level}."
+        ))
+    }
 }
 
 /// Returns the end of the sentence that reports a cluster, or `None` if it is Ready, stopped or outside the mesh.

@@ -58,13 +58,14 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
     let Examined {
         findings,
         not_ready,
+        adoptions,
     } = block_on(async {
         let client = cache::connect(options.kubeconfig.as_deref()).await?;
         examine(&client, options.namespace, given)
             .await
             .context("cannot read the cluster")
     })?;
-    for line in &not_ready {
+    for line in adoptions.iter().chain(&not_ready) {
         tell(line);
     }
     let located = Vec::from_iter(findings.into_iter().map(|finding| Located {
@@ -120,6 +121,7 @@ async fn examine(
         &index,
         settings,
         Visibility::of(&forbidden, known_settings.is_some()),
+        !matches!(server, Server::NotInstalled(_)),
     );
     findings.extend(clusters.findings);
 
@@ -135,6 +137,7 @@ async fn examine(
     Ok(Examined {
         findings,
         not_ready: clusters.not_ready,
+        adoptions: clusters.adoptions,
     })
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use crate::api::annotations::ADOPTED;
 use crate::controller::writes::Write;
 use crate::mesh::objects::{OwnedKind, OwnedObject, OwnedRef, StoredObject};
 use crate::mesh::snapshot::Ownership;
@@ -79,7 +80,10 @@ fn update(cluster: &Meta, wanted: &OwnedObject, stored: &StoredObject) -> JsonPa
     let unwanted = kind.forbidden_labels().iter().map(|&key| (key, None));
     let labels = Vec::from_iter(keys(wanted.metadata.labels.as_ref()).chain(unwanted));
     ops.update_map(&["metadata", "labels"], &meta.labels, &labels);
-    let annotations = Vec::from_iter(keys(wanted.metadata.annotations.as_ref()));
+    let mut annotations = Vec::from_iter(keys(wanted.metadata.annotations.as_ref()));
+    if annotations.iter().all(|&(key, _)| key != ADOPTED) {
+        annotations.push((ADOPTED, None));
+    }
     ops.update_map(
         &["metadata", "annotations"],
         &meta.annotations,

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use super::accounts::node_accounts;
 use super::isolation::Isolation;
 use crate::api::{Level, Protocol};
 use crate::mesh::mode::Plan;
@@ -83,7 +82,7 @@ impl Calls<'_> {
         if policies.is_empty() {
             return None;
         }
-        let accounts = node_accounts(self.plan);
+        let accounts = self.plan.snapshot.node_accounts();
         let addresses = self.plan.snapshot.addresses();
         let mut seen = BTreeSet::new();
         let groups = self
@@ -148,6 +147,7 @@ impl Calls<'_> {
             .and_then(|port| self.ports.protocol(plan, port, ServiceKind::Headless, None));
         plan.data_plane() == DataPlane::Sidecar
             && plan.level() != Level::Off
+            && !plan.has_adopted_head()
             && protocol.is_some_and(|protocol| protocol != Protocol::Tcp)
     }
 

@@ -70,6 +70,7 @@ fn reason_for(gap: &IsolationGap) -> &'static str {
         IsolationGap::PoliciesOff => "AuthorizationPoliciesOff",
         IsolationGap::PoliciesUnavailable => "AuthorizationPoliciesUnavailable",
         IsolationGap::NodesUsePlaintext => "NodesUsePlaintext",
+        IsolationGap::AwaitsStrict => "AwaitsStrict",
         IsolationGap::Unguarded(_) => "SidecarBypassed",
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::accounts::{node_accounts, submitter_account};
+use super::accounts::submitter_account;
 use crate::api::{Access, Principal, Transport};
 use crate::mesh::mode::{Plan, Reason};
 use crate::mesh::peers::Host;
@@ -37,6 +37,8 @@ pub enum IsolationGap {
     PoliciesUnavailable,
     /// A policy would refuse the nodes themselves, since a call in plaintext has no identity.
     NodesUsePlaintext,
+    /// A new policy would close every connection of an adopted cluster.
+    AwaitsStrict,
     /// Calls to this group or Pod bypass the proxy on some port.
     Unguarded(String),
 }
@@ -71,7 +73,7 @@ impl IsolationInputs<'_> {
             .into(),
             Access::Cluster => {
                 let submitter = submitter_account(plan, &plan.snapshot.job);
-                let accounts = node_accounts(plan).into_iter().chain(submitter);
+                let accounts = plan.snapshot.node_accounts().into_iter().chain(submitter);
                 accounts.map(Principal::ServiceAccount).collect()
             }
         };
@@ -135,7 +137,11 @@ impl IsolationInputs<'_> {
             None
         } else if plan.data_plane() == DataPlane::Outside {
             Some(IsolationGap::OutsideMesh)
-        } else if self.nodes_use_mtls() || self.is_strict() {
+        } else if self.is_strict() {
+            None
+        } else if plan.has_adopted_head() {
+            Some(IsolationGap::AwaitsStrict)
+        } else if self.nodes_use_mtls() {
             None
         } else {
             Some(IsolationGap::NodesUsePlaintext)
@@ -226,6 +232,7 @@ impl IsolationGap {
             Self::NodesUsePlaintext => {
                 "Run the cluster at level mtls or l7, with every group in the mesh, and correct any RM066 or RM072."
             }
+            Self::AwaitsStrict => "Make the nodes STRICT, or replace the head.",
             Self::Unguarded(_) => {
                 "Put every node in the mesh, and exclude none of its inbound ports from the proxy."
             }
@@ -242,6 +249,9 @@ impl fmt::Display for IsolationGap {
             Self::NodesUsePlaintext => f.write_str(
                 "its nodes call each other in plaintext, so a policy would refuse them too",
             ),
+            Self::AwaitsStrict => {
+                f.write_str("a new policy would close the connections of its adopted Pods")
+            }
             Self::Unguarded(place) => write!(f, "calls to {place} can skip Istio's proxy"),
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::adopted;
 use super::plan::ClusterPlan;
 use super::status::DesiredStatus;
 use crate::api::Level;
@@ -35,7 +36,7 @@ pub struct Desired {
 }
 
 /// A patch that sets the protocols on one of KubeRay's Services. The Service lacks them if it was
-/// created before the cluster was adopted, or while the webhook was down.
+/// created before raymesh, or while the webhook was down.
 #[derive(Debug)]
 pub struct ServicePatch {
     pub name: String,
@@ -109,7 +110,7 @@ fn frozen_kinds(plan: &Plan) -> Vec<OwnedKind> {
 fn objects(cluster_plan: &ClusterPlan) -> Vec<OwnedObject> {
     let plan = &cluster_plan.plan;
     let mut objects = Vec::new();
-    if !plan.is_mesh_name_taken() {
+    if !plan.snapshot.is_mesh_name_taken() {
         objects.push(mesh_service::mesh_service(
             plan,
             &cluster_plan.service_ports,
@@ -119,9 +120,9 @@ fn objects(cluster_plan: &ClusterPlan) -> Vec<OwnedObject> {
         cluster_plan
             .hosts
             .iter()
-            .flat_map(|host| host_rules::rules(&plan.cluster, host)),
+            .flat_map(|host| host_rules::rules(plan, host)),
     );
-    if plan.transport().has_envoy_filter() {
+    if plan.transport().has_envoy_filter() && !adopted::awaits_mesh_service(plan) {
         objects.push(peers::envoy_filter(
             plan,
             &cluster_plan.peers,

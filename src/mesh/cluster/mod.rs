@@ -3,6 +3,7 @@
 //! Each patch is the difference between what an object has and what it should have, as explicit
 //! operations. So unknown fields survive, and a second pass is empty.
 
+mod adopted;
 pub mod checks;
 mod desired;
 mod plan;

@@ -154,6 +154,7 @@ impl<'a> IncomingPod<'a> {
             hostname: if is_ours { name.cloned() } else { None },
             transport: Some(plan.stamped_transport().word().to_owned()),
             membership: membership.map(|cause| cause.word().to_owned()),
+            adopted: plan.mode.is_adopted,
         };
         if self.has_flags_out_of_reach() {
             stamp.flags.clone_from(&self.stamp.flags);

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::checks;
 use super::plan::ClusterPlan;
+use super::{adopted, checks};
 use crate::api::rules;
 use crate::api::{
     Condition, Finding, Head, Level, NameStyle, NodeCounts, Refused, Status, Transport,
@@ -39,6 +39,7 @@ pub struct DesiredStatus {
     ready: ConditionState,
     coverage: ConditionState,
     isolated: ConditionState,
+    adopted: Option<ConditionState>,
 }
 
 /// The inputs from which each condition's `lastTransitionTime` is computed.
@@ -91,7 +92,13 @@ impl DesiredStatus {
             ready: blocker.unwrap_or_else(|| readiness(plan, head)),
             coverage: coverage::state(plan, &cluster_plan.collisions, &all),
             isolated: isolated::state(plan, cluster_plan.isolation.as_ref()),
+            adopted: adopted::state(plan),
         };
+        if let Some(adopting) = status.adopted.as_ref().filter(|state| !state.is_true) {
+            for state in [&mut status.ready, &mut status.coverage] {
+                withdraw(state, adopting);
+            }
+        }
         status.record_absent_kinds(plan);
         if let Some(overflow) = &plan.snapshot.overflow {
             // A finding could be about an object that is only missing from the cache.
@@ -141,7 +148,9 @@ impl DesiredStatus {
         if self.transport.has_envoy_filter() {
             self.coverage = self.ready.clone();
         }
-        withdraw(&mut self.isolated, &self.ready);
+        for state in [&mut self.isolated].into_iter().chain(&mut self.adopted) {
+            withdraw(state, &self.ready);
+        }
     }
 
     /// Sets the conditions to false, since the watches on these resources do not work.
@@ -176,22 +185,24 @@ impl DesiredStatus {
             }
             earlier => self.coverage.into_condition(covered, earlier, history.now),
         };
+        let ready_before = previous(ready).or(history.ready_on_cluster);
+        let mut conditions = vec![
+            self.ready.into_condition(ready, ready_before, history.now),
+            coverage,
+            self.isolated
+                .into_condition(isolated, previous(isolated), history.now),
+        ];
+        if let Some(state) = self.adopted {
+            let adopted = Condition::ADOPTED;
+            conditions.push(state.into_condition(adopted, previous(adopted), history.now));
+        }
         Status {
             level: self.level,
             level_reason: self.level_reason,
             head: self.head,
             nodes: self.nodes,
             findings: self.findings,
-            conditions: vec![
-                self.ready.into_condition(
-                    ready,
-                    previous(ready).or(history.ready_on_cluster),
-                    history.now,
-                ),
-                coverage,
-                self.isolated
-                    .into_condition(isolated, previous(isolated), history.now),
-            ],
+            conditions,
         }
     }
 }
@@ -246,6 +257,10 @@ fn readiness(plan: &Plan, head: Option<&RayPod>) -> ConditionState {
             "Unmanaged",
             format!("raymesh changes nothing: {}.", plan.reason),
         ),
+        Some(_) if plan.adoption.carries_pods() => ConditionState::yes(
+            "InPlace",
+            "Running Pods were adopted at level mtls. The condition Adopted names them.",
+        ),
         Some(_) => {
             let message = format!(
                 "Names, ports and protocols are in place at level {}.",
@@ -259,7 +274,14 @@ fn readiness(plan: &Plan, head: Option<&RayPod>) -> ConditionState {
 /// Whether a `Ready` condition deserves an Event. The states that every cluster passes through do
 /// not.
 pub fn is_noteworthy(ready: &Condition) -> bool {
-    ![SUSPENDED, DELETING, NO_HEAD, HEAD_NOT_READY].contains(&ready.reason.as_str())
+    ![
+        SUSPENDED,
+        DELETING,
+        NO_HEAD,
+        HEAD_NOT_READY,
+        adopted::ADOPTING,
+    ]
+    .contains(&ready.reason.as_str())
 }
 
 /// Whether `Ready` is false only because the cluster's owner suspended or deleted it.

@@ -30,6 +30,7 @@ pub struct Wish {
 pub enum Reason {
     Asked,
     RunningPods,
+    AdoptedPods,
     HeadPredates,
     ExcludedNamespace,
     UnselectedNamespace,
@@ -231,6 +232,7 @@ impl fmt::Display for Reason {
         match self {
             Self::Asked => f.write_str("an annotation asks for it"),
             Self::RunningPods => f.write_str("running Pods were admitted at this level"),
+            Self::AdoptedPods => f.write_str("running Pods were adopted at this level"),
             Self::HeadPredates => f.write_str("the head was started without raymesh"),
             Self::ExcludedNamespace => f.write_str("raymesh's webhooks leave its namespace out"),
             Self::UnselectedNamespace => {

@@ -1,7 +1,9 @@
 //! A cluster's level and transport: what it asks for, and what its living Pods started with.
 
+mod adoption;
 pub mod checks;
 mod head_service;
+mod hindrance;
 pub mod legacy;
 mod level;
 mod no_envoy_filter;
@@ -11,9 +13,10 @@ mod running;
 #[cfg(test)]
 mod tests;
 
+pub use adoption::Adoption;
 pub use head_service::HeadService;
 pub use level::{LISTENER_BUDGET, Reason, is_too_large_to_list};
 pub use no_envoy_filter::NoEnvoyFilter;
 pub use obstacle::Obstacle;
 pub use plan::{Involvement, Plan};
-pub use running::Mode;
+pub use running::{Mode, PLACEHOLDER_PORT};

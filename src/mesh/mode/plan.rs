@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use ipnet::IpNet;
+
+use super::adoption::Adoption;
 use super::legacy;
 use super::level::{Reason, Wish};
 use super::no_envoy_filter::NoEnvoyFilter;
 use super::running::Mode;
 use crate::api::{Access, AccessLog, Level, Overrides, Transport};
-use crate::mesh::snapshot::{Names, ServiceOwner, Settings, Snapshot};
+use crate::mesh::snapshot::{Names, RayPod, ServiceOwner, Settings, Snapshot};
 use crate::model::istio::{DataPlane, PodPlacement};
 use crate::model::k8s::{PortSet, Service, ServicePort};
 use crate::model::kuberay::RayCluster;
@@ -22,6 +25,7 @@ pub struct Plan {
     pub settings: Arc<Settings>,
     pub overrides: Overrides,
     pub wish: Wish,
+    pub adoption: Adoption,
     pub mode: Mode,
     /// Why the cluster has its level.
     pub reason: Reason,
@@ -50,7 +54,8 @@ impl Plan {
         let overrides = Overrides::read(&cluster.meta.annotations, namespace_annotations);
         let names = Names::new(&cluster, overrides.names, &settings.cluster_domain);
         let wish = Wish::of(&snapshot, &overrides, &names, settings);
-        let (mode, reason) = Mode::choose(&wish, &snapshot, &overrides, settings);
+        let adoption = Adoption::of(&wish, &snapshot, &names, settings);
+        let (mode, reason) = Mode::choose(&wish, &adoption, &snapshot, &overrides, settings);
         let involvement =
             Involvement::of(&cluster, &snapshot, overrides.level, mode.level, &reason);
         let settings = Arc::clone(settings);
@@ -60,6 +65,7 @@ impl Plan {
             settings,
             overrides,
             wish,
+            adoption,
             mode,
             reason,
             involvement,
@@ -100,6 +106,37 @@ impl Plan {
             _ => pod == DataPlane::Sidecar,
         };
         fits && self.level() != Level::Off
+    }
+
+    /// Whether the Pod started without raymesh, and the cluster's objects carry its calls.
+    pub fn has_adopted(&self, pod: &RayPod) -> bool {
+        self.adoption.carries_pods() && pod.is_adoptable()
+    }
+
+    /// The adopted Pods, terminating ones included.
+    pub fn adopted(&self) -> impl Iterator<Item = &RayPod> {
+        let adoptable = self.snapshot.adoptable();
+        adoptable.filter(|_| self.adoption.carries_pods())
+    }
+
+    /// The Pods that the cluster's objects are for: the admitted and the adopted ones.
+    pub fn nodes(&self) -> impl Iterator<Item = &RayPod> {
+        self.snapshot.admitted().chain(self.adopted())
+    }
+
+    /// Whether the cluster still has the head that it was adopted with.
+    pub fn has_adopted_head(&self) -> bool {
+        self.mode.is_adopted && self.snapshot.pod_summary.has_unadmitted_head
+    }
+
+    /// The ranges that stand in for the nodes' addresses. An adopted cluster does without them while it
+    /// has a Pod from before raymesh, since they would turn on mTLS to any Pod, with a sidecar or not.
+    pub fn pod_networks(&self) -> &[IpNet] {
+        let is_older = |pod: &Arc<RayPod>| pod.setup.level.is_none() && !pod.is_finished;
+        if self.mode.is_adopted && self.snapshot.pods.iter().any(is_older) {
+            return &[];
+        }
+        &self.settings.pod_networks
     }
 
     /// Why a cluster with sidecars has no EnvoyFilter, or would have none at level `mtls`.
@@ -197,14 +234,6 @@ impl Plan {
             .flat_map(|group| group.node.declared_ports.iter());
         let named = declared.filter(|declared| names.contains(declared.name));
         numbered.union(&named.map(|declared| declared.number).collect())
-    }
-
-    /// Whether the mesh Service's name is, or will be, somebody else's.
-    pub fn is_mesh_name_taken(&self) -> bool {
-        match self.snapshot.service_named(&self.names.service) {
-            Some(service) => self.owner_of(service) != ServiceOwner::Raymesh,
-            None => self.cluster.head_service_name() == self.names.service,
-        }
     }
 }
 

@@ -1,16 +1,24 @@
 //! A cluster's mode: how much raymesh does for it, and how the calls between its nodes are carried.
 
+use super::adoption::Adoption;
 use super::legacy;
 use super::level::{Reason, Wish};
 use super::no_envoy_filter::NoEnvoyFilter;
 use crate::api::{Level, Overrides, Refused, Transport};
-use crate::mesh::snapshot::{Settings, Snapshot};
+use crate::mesh::snapshot::{RayPod, Settings, Snapshot};
 use crate::model::istio::DataPlane;
+
+/// The port of the discard protocol, on which nothing listens. With the matcher the mesh Service lists
+/// it, so that istiod builds an Envoy cluster that no change to a flag or an annotation can remove.
+pub const PLACEHOLDER_PORT: u16 = 9;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mode {
     pub level: Level,
     pub transport: Transport,
+    /// Whether the cluster has run, without a break, since before raymesh. Its clients may then hold
+    /// connections that a change to KubeRay's Services would close.
+    pub is_adopted: bool,
 }
 
 impl Mode {
@@ -21,18 +29,29 @@ impl Mode {
     /// annotation or flag applies while they live.
     pub(super) fn choose(
         wish: &Wish,
+        adoption: &Adoption,
         snapshot: &Snapshot,
         overrides: &Overrides,
         settings: &Settings,
     ) -> (Self, Reason) {
         let pods = snapshot.pod_summary;
-        let is_adopted_on_request = overrides.has_own_level && wish.reason == Reason::Asked;
+        if adoption.carries_pods() {
+            let has_only_adopted =
+                pods.level.is_none() && snapshot.adoptable().any(RayPod::is_living);
+            let mode = Self {
+                level: Level::Mtls,
+                transport: Transport::Matcher,
+                is_adopted: pods.has_joined_adopted || has_only_adopted,
+            };
+            return match wish.level {
+                Level::Mtls => (mode, wish.reason.clone()),
+                _ => (mode, Reason::AdoptedPods),
+            };
+        }
+        let is_asked_for = overrides.has_own_level && wish.reason == Reason::Asked;
         let (level, reason) = match pods.level {
             Some(running) if running != wish.level => (running, Reason::RunningPods),
-            None if pods.has_unadmitted_head
-                && wish.level != Level::Off
-                && !is_adopted_on_request =>
-            {
+            None if pods.has_unadmitted_head && wish.level != Level::Off && !is_asked_for => {
                 (Level::Off, Reason::HeadPredates)
             }
             // A node at `l7` cannot start unless its name resolves, whereas one at `mtls` can.
@@ -52,7 +71,12 @@ impl Mode {
             Some(running) => running,
             None => transport_for(head.data_plane(), level, snapshot, settings),
         };
-        (Self { level, transport }, reason)
+        let mode = Self {
+            level,
+            transport,
+            is_adopted: pods.has_joined_adopted,
+        };
+        (mode, reason)
     }
 
     pub fn data_plane(self) -> DataPlane {
@@ -75,10 +99,7 @@ impl Mode {
 
     /// Whether the nodes call each other by address, and only the matcher makes them reachable.
     pub fn relies_on_matcher(self) -> bool {
-        self == Self {
-            level: Level::Mtls,
-            transport: Transport::Matcher,
-        }
+        self.level == Level::Mtls && self.transport == Transport::Matcher
     }
 }
 

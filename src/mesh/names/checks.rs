@@ -86,7 +86,7 @@ fn advertised_name(report: &mut Report, plan: &Plan, location: &NodeLocation) {
 
 pub fn check_service_name(report: &mut Report, plan: &Plan) {
     let name = &plan.names.service;
-    if plan.level() != Level::Off && plan.is_mesh_name_taken() {
+    if plan.level() != Level::Off && plan.snapshot.is_mesh_name_taken() {
         report.add(
             &rules::SERVICE_NAME_TAKEN,
             "metadata.name",

@@ -9,8 +9,8 @@ use ipnet::IpNet;
 
 use super::retries::retries_connects;
 use crate::api::Transport;
-use crate::mesh::mode::Plan;
-use crate::mesh::ports::{PLACEHOLDER_PORT, Ports, ServicePorts};
+use crate::mesh::mode::{PLACEHOLDER_PORT, Plan};
+use crate::mesh::ports::{Ports, ServicePorts};
 use crate::mesh::snapshot::RayPod;
 use crate::model::ray::{NodeKind, Role};
 
@@ -51,22 +51,18 @@ impl Peers {
             return Self::default();
         }
         let pods = &plan.snapshot.pods;
+        // An adopted sidecar reclaims a port with a chain for each node, so it needs their addresses.
+        let networks = if plan.adoption.carries_pods() {
+            &[]
+        } else {
+            plan.pod_networks()
+        };
         let is_in_pod_networks = |pod: &RayPod| {
-            let is_in_a_network = |address| {
-                plan.settings
-                    .pod_networks
-                    .iter()
-                    .any(|network| network.contains(address))
-            };
+            let is_in_a_network = |address| networks.iter().any(|range| range.contains(address));
             transport.has_matcher() && pod.addresses.iter().all(is_in_a_network)
         };
-        let is_peer = |pod: &&RayPod| {
-            pod.setup.level.is_some()
-                && pod.setup.has_sidecar
-                && !pod.is_finished
-                && !pod.addresses.is_empty()
-        };
-        let peers = pods.iter().map(AsRef::as_ref).filter(is_peer);
+        let is_peer = |pod: &&RayPod| pod.setup.has_sidecar && !pod.addresses.is_empty();
+        let peers = plan.nodes().filter(is_peer);
         let mut peers: Vec<&RayPod> = peers.filter(|pod| !is_in_pod_networks(pod)).collect();
         // The head and then the oldest Pods are kept within the limit, because they have work to
         // lose.

@@ -5,8 +5,8 @@ use crate::api::rules;
 use crate::api::{Finding, Refused, Transport};
 use crate::mesh::mode::{NoEnvoyFilter, Plan};
 use crate::mesh::objects::ConditionState;
-use crate::mesh::ports::Collisions;
-use crate::model::istio::{Bypass, RESERVED_PORTS};
+use crate::mesh::ports::{Collisions, adopted_worker_ports};
+use crate::model::istio::{Bypass, RESERVED_PORTS, UNCAPTURED_PORT};
 use crate::model::k8s::PortSet;
 
 pub const TRANSPORT_HELD: &str = "TransportHeld";
@@ -45,7 +45,47 @@ pub fn state(plan: &Plan, collisions: &Collisions, findings: &[Finding]) -> Cond
         (Transport::Ambient, None) => {
             ConditionState::yes("Ambient", "Ambient mode encrypts every port.")
         }
+        (_, None) if plan.adoption.carries_pods() => with_adopted_pods(plan, collisions),
         (_, None) => with_envoy_filter(&excluded_ports(plan), &collisions.remaining),
+    }
+}
+
+/// The condition while some Pods have Ray's stock ports, and may have connections from before raymesh.
+fn with_adopted_pods(plan: &Plan, collisions: &Collisions) -> ConditionState {
+    let workers = adopted_worker_ports(plan);
+    let colliding = collisions.remaining.union(&collisions.adopted.remaining);
+    let at_random = colliding.intersection(&workers.union(&PortSet::ephemeral()));
+    if !at_random.is_empty() {
+        let message = format!(
+            "A Service's listener takes ports {}, which Ray may bind. An adopted Pod's calls to them are plaintext until it is replaced.",
+            abridged(&at_random)
+        );
+        return ConditionState::no("PortsShadowed", message);
+    }
+    let excluded = excluded_ports(plan);
+    let mut state = with_envoy_filter(&excluded, &colliding);
+    if excluded.is_empty() && colliding.is_empty() {
+        "New connections between nodes are mTLS.".clone_into(&mut state.message);
+    }
+    let mut sentences = vec![
+        state.message,
+        "Those from before the adoption may be plaintext, which `raymesh verify` tells.".to_owned(),
+    ];
+    if workers.contains(UNCAPTURED_PORT) {
+        sentences.push(format!(
+            "On an adopted Pod a task or actor may get Istio's port {UNCAPTURED_PORT}, to which calls are plaintext."
+        ));
+    }
+    state.message = sentences.join(" ");
+    state
+}
+
+fn abridged(ports: &PortSet) -> String {
+    let named: PortSet = ports.runs().take(MOST_NAMED_RUNS).collect();
+    if named == *ports {
+        named.to_string()
+    } else {
+        format!("{named} and others")
     }
 }
 
@@ -103,13 +143,10 @@ fn with_envoy_filter(excluded: &PortSet, colliding: &PortSet) -> ConditionState 
         ));
     }
     if !colliding.is_empty() {
-        let named: PortSet = colliding.runs().take(MOST_NAMED_RUNS).collect();
-        let more = if named == *colliding {
-            ""
-        } else {
-            " and others"
-        };
-        sentences.push(format!("A Service's listener takes ports {named}{more}, so a node cannot call another's address on those."));
+        sentences.push(format!(
+            "A Service's listener takes ports {}, so a node cannot call another's address on those.",
+            abridged(colliding)
+        ));
     }
     ConditionState::yes("PeerChains", sentences.join(" "))
 }

@@ -97,7 +97,9 @@ impl HostInputs<'_> {
     }
 
     fn mesh_host(&self) -> Option<Host> {
-        if self.plan.is_mesh_name_taken() || self.plan.snapshot.refused == Some(Refused::Service) {
+        if self.plan.snapshot.is_mesh_name_taken()
+            || self.plan.snapshot.refused == Some(Refused::Service)
+        {
             return None;
         }
         self.host(

@@ -4,16 +4,17 @@
 //! it a call before it looks at the peer chain. raymesh *reclaims* such a port by giving that
 //! listener a peer chain too.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use super::pinning::Ports;
-use super::service_ports::{PLACEHOLDER_PORT, ServicePorts};
+use super::service_ports::ServicePorts;
 use crate::api::{Level, Protocol, Transport};
-use crate::mesh::mode::Plan;
+use crate::mesh::mode::{PLACEHOLDER_PORT, Plan};
 use crate::model::istio::{IstioKind, RESERVED_PORTS};
 use crate::model::k8s::{PortSet, Service};
 use crate::model::kuberay::NO_MAXIMUM;
-use crate::model::ray::Role;
+use crate::model::ray::{Role, WorkerPorts};
 
 /// The most bytes that reclaimed ports add to one sidecar's config. That keeps the EnvoyFilter far
 /// below etcd's limit.
@@ -56,6 +57,14 @@ pub struct Collisions {
     pub remaining: PortSet,
     /// The ephemeral ports that would collide once the cluster has its full size.
     pub to_reserve: PortSet,
+    pub adopted: AdoptedCollisions,
+}
+
+/// The colliding ports of the adopted Pods' sidecars, which keep every listener and its chains.
+#[derive(Debug, Default)]
+pub struct AdoptedCollisions {
+    pub reclaimed: PortSet,
+    pub remaining: PortSet,
 }
 
 impl Collisions {
@@ -64,30 +73,29 @@ impl Collisions {
             return Self::default();
         }
         let metrics = head_metrics_ports(plan, ports);
-        let colliding = colliding_ports(plan, service_ports).without(&metrics);
+        let listened = colliding_ports(plan, service_ports);
+        let unreclaimable = unreclaimable(plan, ports);
+        let colliding = listened.without(&metrics);
         let removed = ports_to_remove(plan, service_ports, &colliding);
         let colliding = colliding.without(&removed);
-        let by_priority = by_priority(
-            plan,
-            service_ports,
-            &colliding.without(&unreclaimable(plan, ports)),
-        );
+        let by_priority = by_priority(plan, service_ports, &colliding.without(&unreclaimable));
         let within_budget = |nodes| {
             by_priority
                 .iter()
                 .copied()
-                .take(most_reclaimed(plan, nodes))
+                .take(most_reclaimed(plan, nodes, plan.transport()))
                 .collect::<PortSet>()
         };
 
         // An autoscaler seldom reaches its maximum, so there the budget follows the Pods that
         // exist.
-        let (running, most) = (plan.snapshot.admitted().count(), plan.cluster.max_pods());
-        let reclaimed = within_budget(if plan.cluster.autoscaler.is_some() {
+        let (running, most) = (plan.nodes().count(), plan.cluster.max_pods());
+        let nodes = if plan.cluster.autoscaler.is_some() {
             running
         } else {
             most.max(running)
-        });
+        };
+        let reclaimed = within_budget(nodes);
         let has_maximum = u32::try_from(most).is_ok_and(|most| most < NO_MAXIMUM);
         let at_full_size = within_budget(if has_maximum {
             most.max(running)
@@ -97,6 +105,11 @@ impl Collisions {
         let to_reserve = colliding
             .without(&at_full_size)
             .intersection(&PortSet::ephemeral());
+
+        // An admitted sidecar must not use the adopted ones' chains, which go with the last adopted Pod.
+        let not_in_use = reclaimed.union(&removed).union(&metrics);
+        let candidates = not_in_use.without(&unreclaimable);
+        let adopted = AdoptedCollisions::plan(plan, service_ports, &listened, &candidates, nodes);
 
         // The sidecar of a Pod from an earlier release reclaims nothing.
         let is_in_force = plan
@@ -114,8 +127,38 @@ impl Collisions {
             removed,
             metrics,
             reclaimed,
+            adopted,
         }
     }
+}
+
+impl AdoptedCollisions {
+    fn plan(
+        plan: &Plan,
+        service_ports: &ServicePorts,
+        colliding: &PortSet,
+        candidates: &PortSet,
+        nodes: usize,
+    ) -> Self {
+        if !plan.adoption.carries_pods() {
+            return Self::default();
+        }
+        let reclaimed = by_priority(plan, service_ports, &colliding.intersection(candidates))
+            .into_iter()
+            .take(most_reclaimed(plan, nodes, Transport::Chains))
+            .collect();
+        Self {
+            remaining: colliding.without(&reclaimed),
+            reclaimed,
+        }
+    }
+}
+
+/// The ports on which the adopted Pods' tasks and actors may listen.
+pub fn adopted_worker_ports(plan: &Plan) -> PortSet {
+    let ranges = plan.adopted().map(|pod| &pod.setup.ray_ports.workers);
+    let ranges = BTreeSet::from_iter(ranges).into_iter();
+    ranges.map(WorkerPorts::possible).sum()
 }
 
 /// The ports that have a wildcard listener, except those on which the cluster's own Services carry
@@ -190,7 +233,7 @@ fn unreclaimable(plan: &Plan, ports: &Ports) -> PortSet {
             left_alone = left_alone.union(&filter.wildcard_ports);
         }
     }
-    if uses_pod_networks(plan) {
+    if plan.transport().has_matcher() && !plan.settings.pod_networks.is_empty() {
         // The ranges hold other Services' Pods too, which their clients call by address if the
         // Service is headless.
         left_alone = left_alone
@@ -206,19 +249,16 @@ fn has_unknown_listeners(plan: &Plan) -> bool {
     plan.snapshot.lacks(IstioKind::ServiceEntry) || plan.snapshot.may_not_read(IstioKind::Sidecar)
 }
 
-fn uses_pod_networks(plan: &Plan) -> bool {
-    plan.transport().has_matcher() && !plan.settings.pod_networks.is_empty()
-}
-
 /// Orders ports by the cost of not reclaiming them, highest first. Ray will surely use a worker
 /// port. A port that is reclaimed now may have connections, which another tenant's new Service must
 /// not close.
 fn by_priority(plan: &Plan, service_ports: &ServicePorts, ports: &PortSet) -> Vec<u16> {
     let snapshot = &plan.snapshot;
+    let workers = adopted_worker_ports(plan).union(&service_ports.unlisted_workers);
     let mut ordered: Vec<u16> = ports.iter().collect();
     ordered.sort_by_cached_key(|&port| {
         (
-            !service_ports.unlisted_workers.contains(port),
+            !workers.contains(port),
             !service_ports.ports.contains_key(&port),
             !snapshot.reclaimed_ports.contains(port),
             !snapshot.http_ports.unrelated.contains(port),
@@ -227,10 +267,11 @@ fn by_priority(plan: &Plan, service_ports: &ServicePorts, ports: &PortSet) -> Ve
     ordered
 }
 
-/// How many ports fit in the budget. Rounding the nodes up keeps that number still while Pods come
-/// and go.
-fn most_reclaimed(plan: &Plan, nodes: usize) -> usize {
-    let nodes = if uses_pod_networks(plan) { 0 } else { nodes };
+/// How many ports fit in the budget, in this transport's form. Rounding the nodes up keeps that number
+/// still while Pods come and go.
+fn most_reclaimed(plan: &Plan, nodes: usize, form: Transport) -> usize {
+    let uses_pod_networks = form.has_matcher() && !plan.pod_networks().is_empty();
+    let nodes = if uses_pod_networks { 0 } else { nodes };
     let nodes = nodes.clamp(FEWEST_NODES, 1 << 20).next_power_of_two();
     let size_of = |address: &IpAddr| {
         if address.is_ipv4() {
@@ -240,11 +281,10 @@ fn most_reclaimed(plan: &Plan, nodes: usize) -> usize {
         }
     };
     let addresses = plan
-        .snapshot
-        .admitted()
+        .nodes()
         .map(|pod| pod.addresses.iter().map(size_of).sum::<usize>());
     let mut per_node = addresses.fold(BYTES_PER_IPV4, usize::max);
-    if !plan.transport().has_matcher() {
+    if !form.has_matcher() {
         per_node += BYTES_PER_CHAIN;
     }
     BYTES_PER_SIDECAR.min(BYTES_PER_CLUSTER / nodes) / (BYTES_PER_PORT + nodes * per_node)

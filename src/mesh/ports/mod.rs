@@ -16,11 +16,11 @@ mod service_ports;
 mod tests;
 mod worker_range;
 
-pub use collisions::Collisions;
+pub use collisions::{Collisions, adopted_worker_ports};
 pub use mesh_service::admitted_nodes;
 pub use mtls::{head_refuses_plaintext, is_strict, mtls_disabled_by};
 pub use pinning::Ports;
 pub use protocols::ServiceKind;
 pub use reserved_ports::ports_to_reserve;
 pub use service_patch::{keep_cluster_ip, set_protocols};
-pub use service_ports::{PLACEHOLDER_PORT, ServicePorts};
+pub use service_ports::ServicePorts;

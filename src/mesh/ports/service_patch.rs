@@ -16,6 +16,9 @@ const SNIFF: &str = "raymesh.dev/auto";
 /// Sets each port's `appProtocol`, in place of the `tcp` that KubeRay puts on all of them. No port
 /// is renamed, since KubeRay looks some up by name.
 pub fn set_protocols(ops: &mut JsonPatch, plan: &Plan, ports: &Ports, service: &Service) {
+    if may_have_older_connections(plan, service) {
+        return;
+    }
     for (index, port) in service
         .spec
         .ports
@@ -46,6 +49,20 @@ pub fn set_protocols(ops: &mut JsonPatch, plan: &Plan, ports: &Ports, service: &
     }
 }
 
+/// Whether a Service may carry connections from before raymesh, which a new protocol would close. Those
+/// to the head end with it.
+fn may_have_older_connections(plan: &Plan, service: &Service) -> bool {
+    if is_head_service(service) {
+        plan.has_adopted_head()
+    } else {
+        plan.mode.is_adopted
+    }
+}
+
+fn is_head_service(service: &Service) -> bool {
+    service.metadata.label(labels::NODE_TYPE).is_some()
+}
+
 /// Restores the cluster IP in an update that blanks it, which Kubernetes before 1.21.5 refuses.
 /// KubeRay replaces a Service's whole spec when it switches clusters. The IP is also set in `new`,
 /// since it decides whether the Service is headless.
@@ -65,8 +82,7 @@ pub fn keep_cluster_ip(ops: &mut JsonPatch, new: &mut Service, old: &Service) {
 /// The `appProtocol` that the user gave this port in `headService` or `serveService`. KubeRay
 /// before 1.6 drops the one in `serveService`.
 fn users_protocol<'a>(plan: &'a Plan, service: &Service, port: &ServicePort) -> Option<&'a str> {
-    let is_head_service = service.metadata.label(labels::NODE_TYPE).is_some();
-    let written = if is_head_service {
+    let written = if is_head_service(service) {
         &plan.cluster.head_service
     } else {
         &plan.snapshot.serve.service

@@ -6,14 +6,10 @@ use super::pinning::Ports;
 use super::port_roles::PortRoles;
 use super::protocols::ServiceKind;
 use crate::api::{Level, Protocol, Transport};
-use crate::mesh::mode::{Plan, legacy};
+use crate::mesh::mode::{PLACEHOLDER_PORT, Plan, legacy};
 use crate::mesh::snapshot::RayPod;
 use crate::model::k8s::PortSet;
 use crate::model::ray::{RayPorts, Role};
-
-/// The port of the discard protocol, on which nothing listens. Listing it makes istiod build an
-/// Envoy cluster that no change to a flag or an annotation can remove.
-pub const PLACEHOLDER_PORT: u16 = 9;
 
 #[derive(Debug, Default)]
 pub struct ServicePorts {

@@ -1,7 +1,7 @@
 //! The one input from which admission, the controller and the CLI work out everything about a
 //! RayCluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::model::istio::{
     ControlPlane, DEFAULT_REVISION, DataPlane, ImplicitMembership, IstioKind, MtlsMode,
     OutboundFilter, PodPlacement, Policies,
 };
-use crate::model::k8s::{Map, Meta, Pod, PortSet, Service, Version};
+use crate::model::k8s::{Map, Meta, Pod, PortSet, Service, ServiceAccount, Version};
 use crate::model::kuberay::{self, JobSettings, NodeOf, Operator, RayCluster, ServeSettings};
 use crate::model::ray::{NodeKind, RayNode};
 
@@ -121,7 +121,7 @@ impl Snapshot {
     pub fn add_new_pod(&mut self, pod: NewPod) {
         self.pod_summary.has_new_pod = true;
         if pod.place.kind == NodeKind::Head {
-            // A new head replaces the one that kept the cluster from being adopted.
+            // A new head replaces the one that started without raymesh.
             self.pod_summary.has_unadmitted_head = false;
         }
         if self.pod_summary.level.is_none() {
@@ -206,6 +206,29 @@ impl Snapshot {
             .iter()
             .map(AsRef::as_ref)
             .filter(|pod| pod.setup.level.is_some() && !pod.is_finished)
+    }
+
+    pub fn adoptable(&self) -> impl Iterator<Item = &RayPod> {
+        let pods = self.pods.iter().map(AsRef::as_ref);
+        pods.filter(|pod| pod.is_adoptable())
+    }
+
+    /// The ServiceAccounts of the templates and of the Pods. A Pod's may differ because of a webhook or
+    /// an earlier template.
+    pub fn node_accounts(&self) -> BTreeSet<ServiceAccount> {
+        let running = self
+            .pods
+            .iter()
+            .filter(|pod| !pod.is_finished)
+            .map(|pod| &pod.setup.service_account);
+        let running = BTreeSet::from_iter(running)
+            .into_iter()
+            .map(|name| ServiceAccount::new(&self.cluster.meta.namespace, name));
+        self.cluster
+            .groups()
+            .map(|group| self.cluster.service_account(group))
+            .chain(running)
+            .collect()
     }
 
     /// The addresses of the living Pods.
@@ -322,6 +345,15 @@ impl Snapshot {
             .iter()
             .map(AsRef::as_ref)
             .find(|service| service.metadata.name == name)
+    }
+
+    /// Whether the mesh Service's name is, or will be, somebody else's.
+    pub fn is_mesh_name_taken(&self) -> bool {
+        let name = mesh_service_name(&self.cluster.meta.name);
+        match self.service_named(&name) {
+            Some(service) => ServiceOwner::of(service, &self.cluster) != ServiceOwner::Raymesh,
+            None => self.cluster.head_service_name() == name,
+        }
     }
 
     pub fn services_by(&self, owner: ServiceOwner) -> impl Iterator<Item = &Service> {

@@ -12,8 +12,8 @@ use crate::api::{Choice, Level, Stamp, Transport, labels};
 use crate::model::istio::{
     Bypass, ControlPlane, ImplicitMembership, OptOut, PROXY_CONTAINER, PROXY_ID, sidecar,
 };
-use crate::model::k8s::{Pod, PortSet, Unread};
-use crate::model::kuberay::NodeOf;
+use crate::model::k8s::{Container, Pod, PortSet, Unread};
+use crate::model::kuberay::{GCS_WAIT, NodeOf};
 use crate::model::ray::{NodeKind, RayNode, RayPorts, StartCommand};
 
 /// The fields of an existing Ray Pod that raymesh keeps.
@@ -29,6 +29,8 @@ pub struct RayPod {
     pub is_ready: bool,
     pub is_terminating: bool,
     pub is_finished: bool,
+    /// Whether it has yet to pass KubeRay's wait for the GCS, which runs before a classic sidecar starts.
+    pub awaits_gcs_in_plaintext: bool,
     pub setup: Arc<PodSetup>,
 }
 
@@ -46,6 +48,9 @@ pub struct PodSetup {
     /// The transport in the Pod's stamp, or `None` if that is absent or unknown to this release.
     #[get_size(ignore)]
     pub transport: Option<Transport>,
+    /// Whether it was admitted to an adopted cluster.
+    pub has_joined_adopted: bool,
+    pub is_skipped: bool,
     pub ray_ports: RayPorts,
     /// The annotations and labels that let its traffic skip the sidecar, by name.
     pub bypasses: Vec<(String, Bypass)>,
@@ -110,6 +115,8 @@ impl RayPod {
             group: place.group.to_owned(),
             level,
             transport: stamp.transport.as_deref().and_then(Transport::from_word),
+            has_joined_adopted: stamp.adopted,
+            is_skipped: labels::is_skipped(&pod.metadata.labels),
             ray_ports: RayPorts::of(&node, &node.flags),
             bypasses: bypasses.collect(),
             runs_as_proxy: node.run_as.iter().any(|id| id.value == PROXY_ID),
@@ -143,6 +150,7 @@ impl RayPod {
             is_ready: pod.is_ready(),
             is_terminating: pod.metadata.is_terminating(),
             is_finished: pod.is_finished(),
+            awaits_gcs_in_plaintext: awaits_gcs_in_plaintext(pod),
             setup: Arc::new(setup),
         })
     }
@@ -156,12 +164,25 @@ impl RayPod {
         !self.is_terminating && !self.is_finished
     }
 
+    /// Whether the Pod started with a sidecar but without raymesh, and does not ask to be left alone.
+    pub fn is_adoptable(&self) -> bool {
+        let setup = &self.setup;
+        setup.level.is_none() && setup.has_sidecar && !setup.is_skipped && !self.is_finished
+    }
+
     /// Whether the Pod belongs to this RayCluster rather than an earlier one of the same name. A
     /// manifest has no uid, and matches any Pod. So does an orphan, which any namesake takes up.
     pub fn belongs_to(&self, cluster_uid: &str) -> bool {
         let owner = &self.setup.cluster_uid;
         cluster_uid.is_empty() || owner.is_empty() || owner == cluster_uid
     }
+}
+
+fn awaits_gcs_in_plaintext(pod: &Pod) -> bool {
+    let has = |containers: &[Container], name| containers.iter().any(|it| it.name == name);
+    pod.status.phase == "Pending"
+        && has(&pod.spec.init_containers, GCS_WAIT)
+        && has(&pod.spec.containers, PROXY_CONTAINER)
 }
 
 /// What the living Pods mean for the mode. If terminating Pods counted, a cluster whose Pods are
@@ -171,6 +192,8 @@ pub struct PodSummary {
     /// The level at which they were admitted.
     pub level: Option<Level>,
     pub has_unadmitted_head: bool,
+    /// Whether one of them was admitted to an adopted cluster.
+    pub has_joined_adopted: bool,
     /// Whether a Pod that is being admitted has been counted in.
     pub has_new_pod: bool,
     pub pod_overrides: PodOverrides,
@@ -185,6 +208,7 @@ impl PodSummary {
             let setup = &pod.setup;
             summary.level = summary.level.or(setup.level);
             summary.has_unadmitted_head |= setup.kind == NodeKind::Head && setup.level.is_none();
+            summary.has_joined_adopted |= setup.has_joined_adopted;
             summary.pod_overrides = summary.pod_overrides.or(setup.pod_overrides);
         }
         summary

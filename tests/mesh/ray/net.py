@@ -85,6 +85,18 @@ def steady_requests(url):
     return " ".join(sorted(answers))
 
 
+def requests_on_one_connection(host, port):
+    """Fails if the connection is closed, which http.client would hide by opening another."""
+    connection = http.client.HTTPConnection(host, int(port), timeout=20)
+    connection.connect()
+    first = connection.sock
+    for _ in until_stopped(pause=0.1):
+        connection.request("GET", "/")
+        response = connection.getresponse()
+        assert (response.status, connection.sock) == (200, first), response.read()
+        response.read()
+
+
 def encode(data):
     return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
 

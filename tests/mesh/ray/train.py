@@ -5,6 +5,7 @@ import socket
 
 import ray
 
+from scenario import until_stopped
 from work import connect, get
 
 PEERS = 2
@@ -26,25 +27,50 @@ class Rank:
 
         return socket.gethostname()
 
-    def all_reduce(self, rank, rendezvous, patience):
-        import torch
+    def join(self, rank, rendezvous, patience):
         import torch.distributed as dist
 
         store = self.store if rank == 0 else dist.TCPStore(*rendezvous, PEERS, False, patience)
         dist.init_process_group("gloo", store=store, rank=rank, world_size=PEERS, timeout=patience)
-        values = torch.full((VALUES,), float(rank + 1))
+
+    def all_reduce(self, count):
+        import torch
+        import torch.distributed as dist
+
+        values = torch.full((count,), float(dist.get_rank() + 1))
         dist.all_reduce(values)
         return values.unique().tolist()
 
 
-def gloo(seconds):
+def process_group(seconds, **options):
     connect()
     patience = datetime.timedelta(seconds=float(seconds))
-    ranks = [Rank.remote() for _ in range(PEERS)]
+    ranks = [Rank.options(**options).remote() for _ in range(PEERS)]
     assert len(set(get([rank.warm_up.remote() for rank in ranks]))) == PEERS
     rendezvous = get(ranks[0].listen.remote(patience))
-    sums = get([rank.all_reduce.remote(index, rendezvous, patience) for index, rank in enumerate(ranks)])
-    assert sums == [[3.0]] * PEERS
+    get([rank.join.remote(index, rendezvous, patience) for index, rank in enumerate(ranks)])
+    return ranks
+
+
+def all_reduce(ranks, count):
+    assert get([rank.all_reduce.remote(count) for rank in ranks]) == [[3.0]] * PEERS
+
+
+def gloo(seconds):
+    all_reduce(process_group(seconds), VALUES)
+
+
+def steady_gloo():
+    """Returns whether one process group `held` until it was stopped, or `broke`. It leaves CPUs to other work."""
+    ranks = process_group(20, num_cpus=1.1)
+    all_reduce(ranks, 1)
+    try:
+        for _ in until_stopped(pause=0.5):
+            all_reduce(ranks, 1)
+        all_reduce(ranks, 1)
+    except ray.exceptions.RayTaskError:
+        return "broke"
+    return "held"
 
 
 def fit():

@@ -212,3 +212,36 @@ def steady_tasks():
     for _ in until_stopped(pause=0.2):
         ran_on.update(get([node_id.options(scheduling_strategy="SPREAD").remote() for _ in range(4)]))
     return len(ran_on)
+
+
+def steady_calls():
+    """Returns how many rounds of a task and an actor call it made. Nothing is retried or restarted."""
+    connect()
+    actor = ray.remote(num_cpus=0.1)(Process).remote()
+    process = get(actor.pid.remote())
+    rounds = 0
+    for _ in until_stopped(pause=0.1):
+        assert get([node_id.options(num_cpus=0.1).remote(), actor.pid.remote()])[1] == process
+        rounds += 1
+    return rounds
+
+
+class Process:
+    def pid(self):
+        return os.getpid()
+
+
+def long_call():
+    """Holds one actor call open until it is stopped, and returns whether the call `returned` or `failed`."""
+    connect()
+    gate = Gate.options(num_cpus=0.1).remote()
+    call = gate.wait.remote()
+    while not get(gate.count.remote()):
+        time.sleep(0.1)
+    for _ in until_stopped(pause=1):
+        pass
+    try:
+        get([call, gate.open.remote()])
+    except ray.exceptions.RayActorError:
+        return "failed"
+    return "returned"

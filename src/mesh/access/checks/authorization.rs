@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use crate::api::annotations::ACCESS;
 use crate::api::rules;
-use crate::mesh::access::accounts::node_accounts;
 use crate::mesh::access::calls::{Calls, NodePorts};
 use crate::mesh::report::Report;
 use crate::model::istio::{Refusal, RefusalCause, principal_pattern};
@@ -31,7 +30,7 @@ pub fn check_nodes(report: &mut Report, calls: &Calls, path: &str) {
         describe(&refusal.ports),
         explanation(&refusal)
     );
-    let callers = node_accounts(calls.plan);
+    let callers = calls.plan.snapshot.node_accounts();
     report.add_with_fix(rule, path, message, fix(calls, &refusal, &callers, None));
 }
 

@@ -66,6 +66,7 @@ fn is_own_doing(plan: &Plan, gap: &IsolationGap) -> bool {
         }
         IsolationGap::OutsideMesh
         | IsolationGap::PoliciesUnavailable
+        | IsolationGap::AwaitsStrict
         | IsolationGap::Unguarded(_) => false,
     }
 }

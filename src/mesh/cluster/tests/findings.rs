@@ -100,7 +100,10 @@ fn a_running_pod_is_judged_by_what_it_has_and_not_by_its_template() {
             "RM035",
         ),
         (
-            |pod| pod["metadata"]["labels"]["raymesh.dev/level"] = Value::Null,
+            |pod| {
+                pod["metadata"]["labels"]["raymesh.dev/level"] = Value::Null;
+                pod["metadata"]["labels"]["raymesh.dev/skip"] = "true".into();
+            },
             "RM061",
         ),
         (|pod| pod["spec"]["initContainers"] = Value::Null, "RM062"),
@@ -156,6 +159,7 @@ fn deleting_a_pod_is_not_the_whole_advice_where_its_successor_would_be_left_alon
         let mut scenario = Scenario::new(&format!(
             "spec: {{workerGroupSpecs: [{{groupName: cpu, template: {template}}}]}}"
         ));
+        scenario.edit("metadata: {annotations: {raymesh.dev/level: l7}}");
         scenario.run_pod("head", |_| {}).run_pod("worker", |pod| {
             pod["metadata"]["labels"]["raymesh.dev/level"] = Value::Null;
         });

@@ -2,13 +2,14 @@
 //! level.
 
 use crate::api::{Level, annotations, labels, rules};
+use crate::mesh::mode::adoption::Adoption;
 use crate::mesh::mode::level::Reason;
 use crate::mesh::mode::plan::Plan;
 use crate::mesh::report::{NodeLocation, Pods, Report, WHOLE_CLUSTER, key, restart_command};
 use crate::mesh::snapshot::RayPod;
 use crate::model::istio::{DataPlane, OptOut};
-use crate::model::kuberay::Paths;
-use crate::model::ray::NodeKind;
+use crate::model::kuberay::{self, Paths};
+use crate::model::ray::{NodeKind, Role};
 
 pub fn not_adopted(report: &mut Report, plan: &Plan) {
     if let Some(head) = Pods::living(&plan.snapshot, |pod| pod.setup.kind == NodeKind::Head)
@@ -16,9 +17,19 @@ pub fn not_adopted(report: &mut Report, plan: &Plan) {
     {
         return opted_out(report, plan, &head, setting);
     }
-    let message = "The head was started without raymesh, so the cluster is left as it is.";
+    let mut message =
+        "The head was started without raymesh, so the cluster is left as it is.".to_owned();
+    let mut first = "Restart".to_owned();
+    if let Adoption::Hindered(hindrance) = &plan.adoption {
+        message = format!(
+            "The cluster started without raymesh, and is not adopted in place, because {hindrance}."
+        );
+        if let Some(remedy) = hindrance.remedy() {
+            first = format!("{remedy} Or restart");
+        }
+    }
     let fix = format!(
-        "Adopt it by restarting its Pods, which ends running work: {}",
+        "{first} its Pods, which ends running work: {}",
         restart_command(&plan.cluster)
     );
     report.add_with_fix(&rules::NOT_ADOPTED, WHOLE_CLUSTER, message, fix);
@@ -51,7 +62,8 @@ fn opted_out(report: &mut Report, plan: &Plan, pods: &Pods, setting: OptOut) {
 pub fn level_kept(report: &mut Report, plan: &Plan) {
     // A cluster that asks for nothing may have started under another default, which is not its
     // owner's doing.
-    if plan.reason == Reason::RunningPods && plan.wish.reason != Reason::Sidecars {
+    let is_held = matches!(plan.reason, Reason::RunningPods | Reason::AdoptedPods);
+    if is_held && plan.wish.reason != Reason::Sidecars {
         let message = format!(
             "The cluster stays at {} while Pods of that level live, though it would now get {}.",
             plan.level(),
@@ -63,12 +75,16 @@ pub fn level_kept(report: &mut Report, plan: &Plan) {
 
 pub fn not_admitted(report: &mut Report, plan: &Plan) {
     let Some(pods) = Pods::living(&plan.snapshot, |pod| {
-        plan.level() != Level::Off && pod.setup.level.is_none()
+        plan.level() != Level::Off && pod.setup.level.is_none() && !plan.has_adopted(pod)
     }) else {
-        return;
+        return stuck_before_sidecar(report, plan);
     };
-    let message =
-        format!("{pods} started without raymesh, and so on ports that no Service declares.");
+    let message = match &plan.adoption {
+        Adoption::Hindered(hindrance) => format!(
+            "{pods} started without raymesh, and the cluster is not adopted in place, because {hindrance}."
+        ),
+        _ => format!("{pods} started without raymesh, and so on ports that no Service declares."),
+    };
     // If raymesh would not patch the replacements either, deleting the Pods is not enough.
     let template = plan
         .cluster
@@ -88,6 +104,29 @@ pub fn not_admitted(report: &mut Report, plan: &Plan) {
         pods.delete_command(&plan.cluster)
     );
     report.add_with_fix(&rules::POD_NOT_ADMITTED, WHOLE_CLUSTER, message, fix);
+}
+
+/// Reports the adopted workers that no object can help, since their sidecars have not started.
+fn stuck_before_sidecar(report: &mut Report, plan: &Plan) {
+    let head = plan.snapshot.living_head();
+    let gcs = head.and_then(|head| head.setup.ray_ports.port(Role::Gcs));
+    let labels = &plan.cluster.head.node.labels;
+    if gcs.is_some_and(|port| plan.snapshot.refuses_plaintext(labels, port))
+        && let Some(pods) = Pods::living(&plan.snapshot, |pod| {
+            plan.has_adopted(pod) && pod.awaits_gcs_in_plaintext
+        })
+    {
+        let message = format!(
+            "{pods} started without raymesh, and wait for the GCS before their sidecars start, which STRICT refuses."
+        );
+        let fix = format!(
+            "Ray has not run in them, so no work is lost if KubeRay replaces them: kubectl -n {} delete pods -l {}={} --field-selector status.phase=Pending",
+            plan.cluster.meta.namespace,
+            kuberay::labels::CLUSTER,
+            plan.cluster.meta.name
+        );
+        report.add_with_fix(&rules::POD_NOT_ADMITTED, WHOLE_CLUSTER, message, fix);
+    }
 }
 
 pub fn no_sidecar(report: &mut Report, plan: &Plan) {

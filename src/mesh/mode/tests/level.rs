@@ -195,7 +195,7 @@ fn a_cluster_that_started_under_another_default_keeps_l7_without_a_finding() {
 }
 
 #[test]
-fn a_namespaces_l7_is_a_preference_and_adopts_nothing() {
+fn a_namespaces_l7_is_a_preference_and_takes_over_no_running_cluster() {
     let namespace = format!(
         "{{apiVersion: v1, kind: Namespace, metadata: {{name: ml, labels: {INJECTED}, annotations: {{raymesh.dev/level: l7}}}}}}"
     );
@@ -214,9 +214,7 @@ fn a_namespaces_l7_is_a_preference_and_adopts_nothing() {
     }
 
     let mut scenario = Scenario::new("");
-    scenario.run_pod("head", |pod| {
-        pod["metadata"]["labels"]["raymesh.dev/level"] = "".into();
-    });
+    scenario.run_older_pod("head", |pod| pod["spec"]["initContainers"] = ().into());
     assert_eq!(
         scenario.apply(&namespace).plan().reason,
         Reason::HeadPredates

@@ -1,5 +1,6 @@
 //! Table tests, on a cluster in memory.
 
+mod adoption;
 mod annotations;
 mod level;
 mod pod_overrides;

@@ -91,12 +91,12 @@ fn a_groups_labels_outrank_its_templates() {
 }
 
 #[test]
-fn a_head_with_a_sidecar_that_raymesh_missed_is_reported_whatever_the_labels() {
+fn a_head_with_a_sidecar_that_raymesh_missed_is_adopted_whatever_the_labels() {
     let mut scenario = Scenario::preferring_l7("");
     scenario
         .label_namespace(UNLABELLED)
         .run_pod("head", INJECTED_BY_DEFAULT);
-    assert!(scenario.conditions().starts_with("False NotAdopted"));
+    assert!(scenario.settle().conditions().starts_with("True InPlace"));
 }
 
 #[test]

@@ -1,5 +1,5 @@
 //! One filter chain for each peer, where a user's EnvoyFilter or an earlier release rules the
-//! matcher out.
+//! matcher out, and on the wildcard listeners of an adopted sidecar.
 
 use std::net::IpAddr;
 
@@ -25,4 +25,12 @@ pub fn patch(addresses: &[IpAddr], upstream: &str) -> Value {
 pub fn chain(addresses: &[IpAddr], upstream: &str) -> Value {
     let ranges = Vec::from_iter(addresses.iter().map(|&address| cidr_range(address.into())));
     json!({"filter_chain_match": {"prefix_ranges": ranges}, "filters": [tcp_proxy::to_peers(upstream)]})
+}
+
+/// The same with a name, which Envoy requires of every chain in a listener that has a matcher.
+pub fn named_chain(addresses: &[IpAddr], upstream: &str) -> Value {
+    let name = Vec::from_iter(addresses.iter().map(IpAddr::to_string)).join(",");
+    let mut named = json!({"name": name});
+    json_patch::merge(&mut named, &chain(addresses, upstream));
+    named
 }

@@ -10,13 +10,21 @@ use crate::mesh::peers::addresses::Peers;
 use crate::mesh::ports::Collisions;
 use crate::model::istio::outbound::WILDCARDS;
 use crate::model::istio::sidecar::{RAY_WORKER_KEY, RECLAIM_KEY};
-use crate::model::k8s::PortSet;
 
 /// The name that is given to Istio's HTTP filter chains, since a matcher picks a chain by name.
 const HTTP_CHAIN: &str = "outbound-http";
 
-/// Removes the listeners and the inbound chains that would treat a call between nodes as HTTP.
-pub(super) fn removals(collisions: &Collisions) -> Vec<Value> {
+/// Removes the listeners and the inbound chains that would treat a call between nodes as HTTP. An adopted
+/// sidecar keeps its listeners, since they may have connections.
+pub(super) fn removals(plan: &Plan, collisions: &Collisions) -> Vec<Value> {
+    let remove_listeners = |listener: &Value| {
+        let sidecars = if plan.adoption.carries_pods() {
+            on_marked_sidecars(listener)
+        } else {
+            on_all_sidecars(listener)
+        };
+        json!({"applyTo": "LISTENER", "match": sidecars, "patch": {"operation": "REMOVE"}})
+    };
     let mut patches = Vec::new();
     for port in collisions.metrics.iter() {
         patches.push(remove_listeners(&json!({"portNumber": port})));
@@ -39,34 +47,37 @@ pub(super) fn removals(collisions: &Collisions) -> Vec<Value> {
 }
 
 /// Gives each port's wildcard listener a peer chain. Calls to other addresses keep their chains.
-pub fn reclaims(plan: &Plan, peers: &Peers, ports: &PortSet, upstream: &str) -> Vec<Value> {
+pub fn reclaims(plan: &Plan, peers: &Peers, collisions: &Collisions, upstream: &str) -> Vec<Value> {
     let mut patches = Vec::new();
     let addition = if plan.transport().has_matcher() {
         patches.push(name_http_chains());
-        matcher::for_wildcard_listener(
-            &peers.ranges(&plan.settings.pod_networks),
-            upstream,
-            HTTP_CHAIN,
-        )
+        matcher::for_wildcard_listener(&peers.ranges(plan.pod_networks()), upstream, HTTP_CHAIN)
     } else {
         json!({"filter_chains": Vec::from_iter(peers.nodes.iter().map(|addresses| chains::chain(addresses, upstream)))})
     };
     let [ipv4, ipv6] = WILDCARDS;
-    let mut addresses = plan
-        .snapshot
-        .admitted()
-        .flat_map(|pod| &pod.addresses)
-        .peekable();
+    let mut addresses = plan.nodes().flat_map(|pod| &pod.addresses).peekable();
     let is_ipv6_only = addresses.peek().is_some() && addresses.all(IpAddr::is_ipv6);
     let wildcard = if is_ipv6_only { ipv6 } else { ipv4 };
-    for port in ports.iter() {
-        patches.push(json!({
-            "applyTo": "LISTENER",
-            "match": on_marked_sidecars(&json!({"name": format!("{wildcard}_{port}")})),
-            "patch": {"operation": "MERGE", "value": addition},
-        }));
+    let listener = |port| json!({"name": format!("{wildcard}_{port}")});
+    for port in collisions.reclaimed.iter() {
+        patches.push(merge(&on_marked_sidecars(&listener(port)), &addition));
+    }
+
+    // An adopted sidecar cannot have a matcher here, because naming its HTTP chain would drain that. No
+    // patch can match on the lack of a mark, so the other sidecars get these chains too, and never use them.
+    let named = |addresses: &Vec<IpAddr>| chains::named_chain(addresses, upstream);
+    if !collisions.adopted.reclaimed.is_empty() {
+        let addition = json!({"filter_chains": Vec::from_iter(peers.nodes.iter().map(named))});
+        for port in collisions.adopted.reclaimed.iter() {
+            patches.push(merge(&on_all_sidecars(&listener(port)), &addition));
+        }
     }
     patches
+}
+
+fn merge(listeners: &Value, addition: &Value) -> Value {
+    json!({"applyTo": "LISTENER", "match": listeners, "patch": {"operation": "MERGE", "value": addition}})
 }
 
 /// Names the HTTP chain of every outbound listener. Envoy drains a chain whose name changes, so
@@ -83,12 +94,8 @@ fn on_marked_sidecars(listener: &Value) -> Value {
     json!({"context": "SIDECAR_OUTBOUND", "proxy": {"metadata": {RECLAIM_KEY: "true"}}, "listener": listener})
 }
 
-fn remove_listeners(listener: &Value) -> Value {
-    json!({
-        "applyTo": "LISTENER",
-        "match": {"context": "SIDECAR_OUTBOUND", "listener": listener},
-        "patch": {"operation": "REMOVE"},
-    })
+fn on_all_sidecars(listener: &Value) -> Value {
+    json!({"context": "SIDECAR_OUTBOUND", "listener": listener})
 }
 
 /// Leaves a declared port to the catch-all chains, which choose HTTP or TCP by what the caller's

@@ -5,11 +5,12 @@ use std::net::{IpAddr, SocketAddr};
 use serde_json::{Value, json};
 
 use super::{chains, collisions, matcher, retries};
-use crate::api::Level;
+use crate::api::{Level, labels};
 use crate::mesh::mode::Plan;
 use crate::mesh::objects::{OwnedKind, OwnedObject};
 use crate::mesh::peers::addresses::Peers;
-use crate::mesh::ports::{Collisions, admitted_nodes};
+use crate::mesh::ports::{Collisions, admitted_nodes, adopted_worker_ports};
+use crate::model::istio::UNCAPTURED_PORT;
 
 pub fn envoy_filter(plan: &Plan, peers: &Peers, collisions: &Collisions) -> OwnedObject {
     let mut patches = Vec::new();
@@ -19,7 +20,7 @@ pub fn envoy_filter(plan: &Plan, peers: &Peers, collisions: &Collisions) -> Owne
     if peers.has_connect_retries {
         patches.extend(retries::patches());
     }
-    patches.extend(collisions::removals(collisions));
+    patches.extend(collisions::removals(plan, collisions));
     if let Some(port) = peers.upstream_port {
         // This is Envoy's cluster for one port of the mesh Service. It connects over mTLS to
         // whatever address and port were asked for, and accepts only the identities of this
@@ -34,10 +35,8 @@ pub fn envoy_filter(plan: &Plan, peers: &Peers, collisions: &Collisions) -> Owne
                 .map(|dashboard| route_by_address(dashboard, &upstream)),
         );
         if plan.transport().has_matcher() {
-            patches.extend(matcher::patches(
-                &peers.ranges(&plan.settings.pod_networks),
-                &upstream,
-            ));
+            let ranges = peers.ranges(plan.pod_networks());
+            patches.extend(matcher::patches(&ranges, uncaptured_port(plan), &upstream));
         } else {
             patches.extend(
                 peers
@@ -46,15 +45,14 @@ pub fn envoy_filter(plan: &Plan, peers: &Peers, collisions: &Collisions) -> Owne
                     .map(|addresses| chains::patch(addresses, &upstream)),
             );
         }
-        patches.extend(collisions::reclaims(
-            plan,
-            peers,
-            &collisions.reclaimed,
-            &upstream,
-        ));
+        patches.extend(collisions::reclaims(plan, peers, collisions, &upstream));
+    }
+    let mut selector = admitted_nodes(&plan.cluster);
+    if plan.adoption.carries_pods() {
+        selector.remove(labels::NODE);
     }
     let spec = json!({
-        "workloadSelector": {"labels": admitted_nodes(&plan.cluster)},
+        "workloadSelector": {"labels": selector},
         // Apply this filter before the user's own, so that those can modify its result. Without a
         // priority, `istioctl analyze` also warns about the REMOVE operations.
         "priority": -1,
@@ -66,6 +64,12 @@ pub fn envoy_filter(plan: &Plan, peers: &Peers, collisions: &Collisions) -> Owne
         &plan.names.service,
         spec,
     )
+}
+
+/// Istio's port on which an adopted Pod's task may listen, and which must then be called in plaintext.
+fn uncaptured_port(plan: &Plan) -> Option<u16> {
+    let may_be_bound = adopted_worker_ports(plan).contains(UNCAPTURED_PORT);
+    may_be_bound.then_some(UNCAPTURED_PORT)
 }
 
 /// Adds a route for this address to the port's wildcard listener, which would otherwise pass its

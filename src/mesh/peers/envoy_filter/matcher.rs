@@ -16,14 +16,15 @@ use crate::model::istio::sidecar::ACCESS_LOG_KEY;
 
 const BLACKHOLE_CLUSTER: &str = "BlackHoleCluster";
 
-pub fn patches(ranges: &[IpNet], upstream: &str) -> Vec<Value> {
+/// A call to `plaintext_port` is left to Istio's catch-all chain, whatever its address.
+pub fn patches(ranges: &[IpNet], plaintext_port: Option<u16>, upstream: &str) -> Vec<Value> {
     let mut patches = Vec::from(peers_chain(upstream));
     patches.extend(AccessLog::ALL.iter().copied().filter_map(log_connections));
     let otherwise = tree(by_protocol(DYNAMIC_DNS_CHAIN), chain(CATCH_ALL_CHAIN));
     patches.push(json!({
         "applyTo": "LISTENER",
         "match": on_the_listener(),
-        "patch": {"operation": "MERGE", "value": {"filter_chain_matcher": by_port(by_address(ranges, otherwise))}},
+        "patch": {"operation": "MERGE", "value": {"filter_chain_matcher": by_port(plaintext_port, by_address(ranges, otherwise))}},
     }));
     patches
 }
@@ -99,8 +100,9 @@ fn on_the_peers_proxy() -> Value {
 
 /// Matches on the destination port. A matcher overrides every chain's `filter_chain_match`, so this
 /// and [`by_protocol`] reproduce the conditions of Istio's own chains.
-fn by_port(otherwise: Value) -> Value {
-    let map = json!({outbound::PORT.to_string(): chain(BLACKHOLE_CHAIN)});
+fn by_port(plaintext_port: Option<u16>, otherwise: Value) -> Value {
+    let mut map = Map::from_iter([(outbound::PORT.to_string(), chain(BLACKHOLE_CHAIN))]);
+    map.extend(plaintext_port.map(|port| (port.to_string(), chain(CATCH_ALL_CHAIN))));
     tree(
         json!({"input": input("DestinationPortInput"), "exact_match_map": {"map": map}}),
         nested(otherwise),

@@ -17,7 +17,7 @@ pub use authorization::{Authorization, Refusal, RefusalCause};
 pub use call::{Call, HttpRequest, Peer, Text};
 pub use kind::IstioKind;
 pub use outbound::OutboundFilter;
-pub use pattern::principal_pattern;
+pub use pattern::{principal_pattern, spiffe_id};
 pub use policy::{HostRule, MtlsMode, PeerAuthentication, Policies};
 pub use resource::ResourceMeta;
 pub use service_entry::ServiceEntry;

@@ -62,6 +62,13 @@ pub fn principal_pattern(account: &ServiceAccount) -> String {
     format!("*{}", identity_path(account))
 }
 
+/// The identity in the certificate of a Pod that runs as `account`. Istio's default applies if the trust
+/// domain is not known.
+pub fn spiffe_id(account: &ServiceAccount, trust_domain: Option<&str>) -> String {
+    let domain = trust_domain.unwrap_or("cluster.local");
+    format!("spiffe://{domain}{}", identity_path(account))
+}
+
 pub(super) fn principal(
     pattern: &str,
     caller: &ServiceAccount,

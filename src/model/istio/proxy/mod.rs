@@ -18,4 +18,4 @@ pub use data_plane::{DataPlane, ImplicitMembership, OptOut, PROXY_CONTAINER, Pod
 pub use export_to::{EXPORT_TO, ExportTo, OWN_NAMESPACE};
 pub use istiod::Istiod;
 pub use protocol::IstioProtocol;
-pub use reserved::{PROXY_ID, RESERVED_PORTS, reserved_ports};
+pub use reserved::{PROXY_ID, RESERVED_PORTS, UNCAPTURED_PORT, reserved_ports};

@@ -7,6 +7,9 @@ pub const RESERVED_PORTS: [u16; 10] = [
     15000, 15001, 15002, 15004, 15006, 15008, 15020, 15021, 15053, 15090,
 ];
 
+/// The reserved port that a sidecar neither binds nor captures inbound calls on.
+pub const UNCAPTURED_PORT: u16 = 15008;
+
 /// The ports that a Pod cannot use, by how it is in the mesh.
 pub fn reserved_ports(data_plane: DataPlane) -> &'static [u16] {
     match data_plane {

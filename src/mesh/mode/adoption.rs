@@ -1,0 +1,78 @@
+//! Whether raymesh carries the calls of the Pods that started without it.
+
+use super::hindrance::Hindrance;
+use super::legacy;
+use super::level::Wish;
+use crate::api::{Level, Transport, annotations};
+use crate::mesh::snapshot::{Names, RayPod, ServiceOwner, Settings, Snapshot};
+use crate::model::istio::DataPlane;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Adoption {
+    /// No Pod needs it, or the cluster's level has no use for it.
+    Unwanted,
+    Hindered(Hindrance),
+    /// It is about to begin, so no Pod relies on it yet.
+    Starting,
+    /// The mesh Service or a Pod's stamp records it. It then lasts as long as the adopted Pods,
+    /// whatever the cluster asks for, since ending it would close their connections.
+    InForce,
+}
+
+impl Adoption {
+    pub(super) fn of(wish: &Wish, snapshot: &Snapshot, names: &Names, settings: &Settings) -> Self {
+        let has_any = snapshot.adoptable().next().is_some();
+        if !has_any && !snapshot.pod_summary.has_unadmitted_head {
+            return Self::Unwanted;
+        }
+        let has_living = snapshot.adoptable().any(RayPod::is_living);
+        let is_recorded = has_any && is_recorded(snapshot);
+        let running = snapshot.pod_summary.level;
+        let transport = legacy::running_transport(snapshot, settings);
+        if running.is_some_and(|level| level != Level::Mtls)
+            || transport.is_some_and(|transport| transport != Transport::Matcher)
+        {
+            return Self::Unwanted;
+        }
+        if is_recorded && (has_living || running.is_some()) {
+            return Self::InForce;
+        }
+        let head = snapshot.placement(&snapshot.cluster.head.node);
+        if !wish.level.pins_ports()
+            || head.data_plane() != DataPlane::Sidecar
+            || !are_admitted_pods_marked(snapshot)
+        {
+            return Self::Unwanted;
+        }
+        // Terminating Pods hold no mode, so they stay peers only if the next Pods' mode is theirs.
+        let is_draining = is_recorded && wish.level == Level::Mtls;
+        if !has_living && !is_draining && !snapshot.pod_summary.has_unadmitted_head {
+            return Self::Unwanted;
+        }
+        match Hindrance::find(snapshot, names, settings) {
+            Some(hindrance) => Self::Hindered(hindrance),
+            None if is_recorded => Self::InForce,
+            None if has_living => Self::Starting,
+            None => Self::Unwanted,
+        }
+    }
+
+    pub fn carries_pods(&self) -> bool {
+        matches!(self, Self::Starting | Self::InForce)
+    }
+}
+
+fn is_recorded(snapshot: &Snapshot) -> bool {
+    snapshot.pod_summary.has_joined_adopted
+        || snapshot
+            .services_by(ServiceOwner::Raymesh)
+            .any(|service| service.metadata.annotation(annotations::ADOPTED).is_some())
+}
+
+/// Whether the admitted Pods have the mark by which the EnvoyFilter tells their sidecars from the adopted
+/// ones. Those of an earlier release lack it.
+fn are_admitted_pods_marked(snapshot: &Snapshot) -> bool {
+    snapshot
+        .admitted()
+        .all(|pod| pod.setup.reclaims_ports || !pod.setup.has_sidecar)
+}
