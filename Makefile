@@ -65,11 +65,11 @@ bench:
 	$(IN_GO_PEER) build -o $(RAYMESH_TOOLS)/controller-runtime-peer/bin/peer
 	cargo bench --locked --bench bench -- $(or $(ONLY),admission size scale-up fleet fairness)
 
-# What the mesh costs Ray and istiod. It needs root. ONLY=mesh or push runs one part.
+# What the mesh costs Ray and istiod, and how fast adoption is. It needs root. ONLY=mesh, push or adoption runs one part.
 bench-mesh:
 	scripts/install-node-packages.sh
 	scripts/install-tools.sh $(MESH_TOOLS)
-	cargo bench --locked --bench bench -- $(or $(ONLY),mesh push)
+	cargo bench --locked --bench bench -- $(or $(ONLY),mesh push adoption)
 
 lint:
 	scripts/install-tools.sh $(SHELLCHECK) $(ACTIONLINT) $(RUFF) $(MYPY) $(DENY) $(GO)

@@ -5,6 +5,7 @@
 #![expect(clippy::cast_precision_loss, reason = "counts here are far below 2^52")]
 
 mod admission;
+mod adoption;
 mod capture;
 mod chart;
 mod fairness;
@@ -44,8 +45,9 @@ fn main() {
             "fleet" => Sandbox::part(part, false, fleet::run),
             "fairness" => Sandbox::part(part, false, fairness::run),
             "mesh" => Sandbox::part(part, true, mesh::run),
+            "adoption" => Sandbox::part(part, true, adoption::run),
             _ => panic!(
-                "there is no part {part}; try admission, size, scale-up, fleet, fairness, mesh or push"
+                "there is no part {part}; try admission, size, scale-up, fleet, fairness, mesh, push or adoption"
             ),
         }
     }

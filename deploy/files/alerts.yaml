@@ -6,7 +6,7 @@ groups:
       - alert: RaymeshClusterNotReady
         expr: >-
           max by (namespace, name, reason) (max_over_time(
-          raymesh_cluster_not_ready{reason!~"Suspended|Deleting|CacheStale|NoHead|HeadNotReady|NotAdopted"}[2m]))
+          raymesh_cluster_not_ready{reason!~"Suspended|Deleting|CacheStale|NoHead|HeadNotReady|Adopting|NotAdopted"}[2m]))
         for: 10m
         labels: {severity: critical}
         annotations:
@@ -16,7 +16,7 @@ groups:
       - alert: RaymeshClusterPending
         expr: >-
           max by (namespace, name, reason) (max_over_time(
-          raymesh_cluster_not_ready{reason=~"NoHead|HeadNotReady|NotAdopted"}[2m]))
+          raymesh_cluster_not_ready{reason=~"NoHead|HeadNotReady|Adopting|NotAdopted"}[2m]))
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -23,7 +23,8 @@ pub const IGNORE: &str = "raymesh.dev/ignore";
 /// outlives the owner reference, which a restore from a backup and an orphaning deletion both remove.
 pub const MADE_FOR: &str = "raymesh.dev/made-for";
 
-/// On the mesh Service, while the cluster has adopted Pods. It records that they rely on its objects.
+/// On the mesh Service and the EnvoyFilter, while the cluster has adopted Pods. It records that
+/// they rely on its objects.
 pub const ADOPTED: &str = "raymesh.dev/adopted";
 
 /// On a Service, asks the webhook to prove that it is called, by setting the value to

@@ -300,13 +300,13 @@ rules! {
     "Export that Service to fewer namespaces, with `networking.istio.io/exportTo`, or give Ray a worker range that avoids its ports.";
 
     NOT_ADOPTED: "RM060" Warn, NotReady("NotAdopted"),
-    "The cluster's head is from before raymesh",
-    Seen("raymesh is installed beside a running cluster."),
-    "Restart the cluster's Pods with the command in the finding.";
+    "A cluster from before raymesh cannot be adopted in place",
+    Seen("raymesh is installed beside a running cluster whose head has no sidecar."),
+    "Remove the cause that the finding names, or restart the cluster's Pods with its command.";
 
     POD_NOT_ADMITTED: "RM061" Warn, Broken("PodNotAdmitted"),
     "A Pod started without raymesh",
-    Seen("A cluster is adopted while its old workers run."),
+    Seen("A worker of a cluster at `l7` misses the webhook."),
     "Delete the Pod, and KubeRay replaces it.";
 
     NO_SIDECAR: "RM062" Warn, Broken("NoSidecar"),

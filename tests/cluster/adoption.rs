@@ -1,11 +1,11 @@
-//! What raymesh leaves alone.
+//! What raymesh adopts, and what it leaves alone.
 
 use rig::objects::{condition, flags, hostname, label, name, protocols, text};
-use rig::{Api, Kind, KubeRay, Sandbox, until};
+use rig::{Api, Kind, KubeRay, Raymesh, Sandbox, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
-    Scene, await_finding, await_pass, await_reason, cluster, existing, pods, scale,
+    Scene, await_finding, await_pass, await_reason, cluster, existing, pods, scale, with_sidecars,
 };
 
 fn assert_untouched(api: &Api, cluster: &str, count: usize) {
@@ -74,16 +74,61 @@ fn an_excluded_namespace_whatever_it_asks_for() {
 }
 
 #[test]
-fn a_cluster_from_before_the_install_on_kuberay_1_5() {
-    Sandbox::test(|sandbox| a_cluster_from_before_the_install(sandbox, KubeRay::V1_5));
+fn adoption_writes_only_raymeshs_own_objects() {
+    Sandbox::test(|sandbox| {
+        let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_5);
+        let api = scene.api.clone();
+        let mut declining = with_sidecars(cluster("declining", 1));
+        declining["metadata"]["annotations"] = json!({"raymesh.dev/level": "off"});
+        for manifest in [with_sidecars(cluster("running", 1)), declining] {
+            api.create(Kind::RAY_CLUSTER, &manifest);
+            pods(&api, name(&manifest), 2);
+        }
+        let head_service = existing(&api, Kind::SERVICE, "running-head-svc");
+        let kubeconfig = scene.plane.kubeconfig("admin");
+        let forecast = Raymesh::run(&["doctor", "--kubeconfig", &kubeconfig], b"").stderr;
+        for line in [
+            "ml/running: An install would adopt",
+            "ml/declining: An install would leave it as it is",
+        ] {
+            assert!(forecast.contains(line), "{forecast}");
+        }
+
+        scene.install_raymesh();
+        let filter = || api.get(Kind::ENVOY_FILTER, "running-mesh")["spec"].take();
+        until("a filter for every Pod", filter, |filter| {
+            filter["workloadSelector"]["labels"] == json!({"ray.io/cluster": "running"})
+        });
+        await_pass(&api, "running");
+        await_pass(&api, "declining");
+        assert_untouched(&api, "declining", 2);
+        assert_eq!(api.get(Kind::SERVICE, "running-head-svc"), head_service);
+        let requests = scene.plane.raymesh_requests();
+        let mut writes = requests.iter().filter(|request| request.is_write());
+        assert!(writes.all(|request| request.resource != "pods"));
+
+        let mesh_service = || api.get(Kind::SERVICE, "running-mesh")["metadata"].take();
+        assert_eq!(mesh_service()["annotations"]["raymesh.dev/adopted"], "true");
+        for pod in pods(&api, "running", 2) {
+            api.delete(Kind::POD, name(&pod));
+        }
+        until("the adoption to end", mesh_service, |metadata| {
+            metadata["annotations"]["raymesh.dev/adopted"].is_null()
+        });
+    });
 }
 
 #[test]
-fn a_cluster_from_before_the_install_on_kuberay_1_8() {
-    Sandbox::test(|sandbox| a_cluster_from_before_the_install(sandbox, KubeRay::V1_8));
+fn a_cluster_without_sidecars_on_kuberay_1_5() {
+    Sandbox::test(|sandbox| a_cluster_without_sidecars(sandbox, KubeRay::V1_5));
 }
 
-fn a_cluster_from_before_the_install(sandbox: &Sandbox, kuberay: KubeRay) {
+#[test]
+fn a_cluster_without_sidecars_on_kuberay_1_8() {
+    Sandbox::test(|sandbox| a_cluster_without_sidecars(sandbox, KubeRay::V1_8));
+}
+
+fn a_cluster_without_sidecars(sandbox: &Sandbox, kuberay: KubeRay) {
     let mut scene = Scene::without_raymesh(sandbox, kuberay);
     let api = scene.api.clone();
     for name in ["replaced", "annotated"] {
@@ -111,7 +156,7 @@ fn a_cluster_from_before_the_install(sandbox: &Sandbox, kuberay: KubeRay) {
                 .unwrap(),
         ),
     );
-    assert_adopted(&api, "replaced");
+    assert_managed(&api, "replaced");
     let head = &api.list(Kind::POD, "ray.io/cluster=replaced,ray.io/node-type=head")[0];
     assert_eq!(
         [
@@ -121,7 +166,7 @@ fn a_cluster_from_before_the_install(sandbox: &Sandbox, kuberay: KubeRay) {
         ["mtls", "6380"]
     );
 
-    // A Namespace's level is a preference for new clusters, so it adopts none.
+    // A Namespace's level is a preference for new clusters, so it takes over no running one.
     api.patch(
         Kind::NAMESPACE,
         "ml",
@@ -136,11 +181,11 @@ fn a_cluster_from_before_the_install(sandbox: &Sandbox, kuberay: KubeRay) {
         "annotated",
         &json!({"metadata": {"annotations": {"raymesh.dev/level": "l7"}}}),
     );
-    assert_adopted(&api, "annotated");
+    assert_managed(&api, "annotated");
 }
 
 /// Its old Pods are reported, and the Service from before raymesh gets its protocols.
-fn assert_adopted(api: &Api, cluster: &str) {
+fn assert_managed(api: &Api, cluster: &str) {
     existing(api, Kind::SERVICE, &format!("{cluster}-mesh"));
     let head_service = || protocols(&api.get(Kind::SERVICE, &format!("{cluster}-head-svc")));
     until("the old Service's protocols", head_service, |ports| {

@@ -29,10 +29,9 @@ fn a_broken_cluster_is_healed_in_place_and_takes_in_new_pods() {
         scene.await_reason("demo", "InPlace");
         let nodes = scene.nodes("demo", 1);
         assert_eq!(uids(nodes.all()), uids(&broken));
-        assert_eq!(
-            scene.check(&nodes.head, &["work.tasks"]),
-            ip(&nodes.workers[0])
-        );
+        // Ray may have missed so many health checks that it gives the worker up once more.
+        let tasks = || scene.try_check(&nodes.head, &["work.tasks"]);
+        assert_eq!(eventually("tasks to run", tasks), ip(&nodes.workers[0]));
         println!("{}", await_verdict(&scene, 0, "Verified"));
         assert_plaintext_is_refused(&scene, &nodes);
         let after = raymesh(&scene, &["doctor", "--require-ready"]);

@@ -6,6 +6,7 @@ use rig::objects::{label, name, protocols};
 use rig::{Chart, Kind, Sandbox, tools, until};
 use serde_json::{Value, json};
 
+use crate::adoption::permissive;
 use crate::encryption::assert_all_mtls;
 use crate::parts::Checks;
 use crate::retries::connect_before_it_listens;
@@ -20,11 +21,15 @@ const PINNED_PORT: &str = "7000";
 /// Starts a scene with the raymesh that this tool holds.
 fn with_release<'a>(sandbox: &'a Sandbox, tool: &str, values: &[&str]) -> Scene<'a> {
     let scene = Scene::start(sandbox, &Setup::with_istio(&[SHORT_DRAIN]));
+    install_release(&scene, tool, values);
+    scene
+}
+
+fn install_release(scene: &Scene, tool: &str, values: &[&str]) {
     Chart::import_binary(&scene.node, "released", &tools::program(tool, "raymesh"));
     let values = [&["replicas=1", "image.tag=released"], values].concat();
     Chart::install_from(&scene.node, &tools::file(tool, "source/deploy"), &values);
     scene.await_webhooks();
-    scene
 }
 
 fn upgrade(scene: &Scene, values: &[&str]) {
@@ -116,6 +121,24 @@ fn from_1e6edb4_clusters_in_each_mode_keep_it() {
                 scene.api.delete(Kind::RAY_CLUSTER, "demo");
             }
         });
+    });
+}
+
+#[test]
+fn from_1e6edb4_a_cluster_that_was_not_adopted_now_is() {
+    Sandbox::node_test(|sandbox| {
+        let scene = Scene::start(sandbox, &permissive());
+        let nodes = scene.launch(&cluster());
+        install_release(&scene, "raymesh-1e6edb4", &[]);
+        scene.await_reason("demo", "NotAdopted");
+        let calls = scene.start_check(&nodes.head, &["work.steady_calls"]);
+
+        upgrade(&scene, &[]);
+        scene.await_condition("demo", "Adopted", "InPlace");
+        scene.await_drains(&nodes);
+        scene.check(&nodes.head, &["work.tasks"]);
+        assert!(scene.sidecar(&nodes.head).peer_chain_connections() > 0);
+        calls.stop();
     });
 }
 

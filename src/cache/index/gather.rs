@@ -51,6 +51,7 @@ impl Index {
             }),
             http_ports: self.http_ports_in(namespace),
             policies: self.policies_for(cluster, &operators, settings),
+            has_adopting_filter: owned.iter().any(|entry| entry.records_adoption()),
             reclaimed_ports: owned
                 .into_iter()
                 .filter_map(IstioEntry::patched_ports)

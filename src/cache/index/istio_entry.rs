@@ -6,6 +6,7 @@ use get_size2::GetSize;
 use serde::Deserialize;
 
 use super::http_ports::ExportedHttpPorts;
+use crate::api::annotations::ADOPTED;
 use crate::mesh::objects::{OwnedKind, OwnedRef, StoredObject};
 use crate::mesh::snapshot::orphan_of;
 use crate::model::istio::{
@@ -122,6 +123,12 @@ impl IstioEntry {
             Some(Policy::OutboundFilter(filter)) => Some(&filter.wildcard_ports),
             _ => None,
         }
+    }
+
+    pub fn records_adoption(&self) -> bool {
+        self.stored
+            .as_ref()
+            .is_some_and(|stored| stored.meta.annotation(ADOPTED).is_some())
     }
 
     pub fn has_no_controller(&self) -> bool {

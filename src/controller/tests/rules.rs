@@ -40,6 +40,7 @@ fn assert_the_rules(events: &[Event]) {
         );
         nothing_is_weakened(&world);
         living_pods_keep_what_they_rely_on(&world, &before);
+        adopted_pods_keep_their_chain(&world, &before, event);
         no_object_breaks_a_call(&world);
         a_true_condition_is_a_promise(&world);
     }
@@ -48,6 +49,8 @@ fn assert_the_rules(events: &[Event]) {
 struct Before {
     /// The admitted Pods with sidecars.
     nodes: Vec<Value>,
+    /// The living Pods without a stamp that the EnvoyFilter selects and lists.
+    adopted: Vec<Value>,
     ready: Value,
 }
 
@@ -55,6 +58,7 @@ impl Before {
     fn of(world: &World) -> Self {
         Self {
             nodes: nodes(world).cloned().collect(),
+            adopted: adopted(world).cloned().collect(),
             ready: condition(world, "Ready").clone(),
         }
     }
@@ -64,6 +68,16 @@ fn nodes(world: &World) -> impl Iterator<Item = &Value> {
     world
         .living_pods()
         .filter(|pod| has_sidecar(pod) && level(pod).is_string())
+}
+
+fn adopted(world: &World) -> impl Iterator<Item = &Value> {
+    let filter = &world.get(FILTER, MESH)["spec"];
+    let selects_all = filter["workloadSelector"]["labels"]["raymesh.dev/node"].is_null();
+    let peers = rig::envoy::peer_addresses(&filter["configPatches"]);
+    world.living_pods().filter(move |pod| {
+        let is_listed = peers.iter().any(|peer| pod["status"]["podIP"] == *peer);
+        level(pod).is_null() && selects_all && is_listed
+    })
 }
 
 fn has_sidecar(pod: &Value) -> bool {
@@ -117,7 +131,10 @@ fn is_mtls_disabled(world: &World) -> bool {
 fn a_new_pod_can_work(world: &World, before: &Before, pod: &Value) {
     let mut again = pod.clone();
     again.as_object_mut().unwrap().remove("status");
-    assert_eq!(world.scenario.admit(&again), again);
+    // An unpatched Pod is adopted once it is stored, if a failed write has left the record of an adoption.
+    if level(pod).is_string() || !world.scenario.plan().adoption.carries_pods() {
+        assert_eq!(world.scenario.admit(&again), again);
+    }
     if !has_sidecar(pod) || level(pod).is_null() {
         return;
     }
@@ -168,6 +185,26 @@ fn living_pods_keep_what_they_rely_on(world: &World, before: &Before) {
     }
 }
 
+/// No annotation, flag, label, policy or other Pod ends an adoption.
+fn adopted_pods_keep_their_chain(world: &World, before: &Before, event: &Event) {
+    let has_service = world.get(Kind::Service, MESH).is_object();
+    if matches!(event, Event::ObjectGoes(FILTER) | Event::OwnersGo) || !has_service {
+        return;
+    }
+    let name = |pod: &Value| pod["metadata"]["name"].clone();
+    let still_adopted = Vec::from_iter(adopted(world).map(name));
+    for pod in world.living_pods() {
+        if before.adopted.iter().any(|old| name(old) == name(pod)) {
+            assert!(
+                still_adopted.contains(&name(pod)),
+                "{} is cut off",
+                name(pod)
+            );
+            assert!(!world.deleted.contains(&Kind::Service));
+        }
+    }
+}
+
 /// No object requires mTLS of Pods that refuse it, or sends calls to a Service that is refused.
 fn no_object_breaks_a_call(world: &World) {
     assert!(!(world.created.contains(&RULE) && is_mtls_disabled(world)));
@@ -213,6 +250,12 @@ fn the_rules_hold_after_sequences_that_broke_them() {
         WritesFail(Some((Kind::Service, true))),
         PodComes,
         Annotation("raymesh.dev/level: l7"),
+    ]);
+    // The EnvoyFilter took in a Pod although nothing recorded the adoption.
+    assert_the_rules(&[
+        WritesFail(Some((Kind::Service, false))),
+        Event::OlderPodComes,
+        Flag("default-level"),
     ]);
     // The worker's stamp did not hold the transport, which would have changed once the head was gone.
     assert_the_rules(&[

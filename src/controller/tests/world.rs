@@ -43,6 +43,8 @@ const READ: [IstioKind; 7] = [
 pub enum Event {
     /// KubeRay creates the head if there is none, and else a worker.
     PodComes,
+    /// The same with a sidecar, but past the webhook.
+    OlderPodComes,
     PodTerminates(usize),
     PodGoes(usize),
     AllPodsGo,
@@ -86,6 +88,7 @@ pub fn event() -> impl Strategy<Value = Event> {
     let failing = (select(&WRITTEN[..]), any::<bool>());
     prop_oneof![
         8 => Just(Event::PodComes),
+        3 => Just(Event::OlderPodComes),
         1 => any::<usize>().prop_map(Event::PodTerminates),
         1 => any::<usize>().prop_map(Event::PodGoes),
         1 => Just(Event::AllPodsGo),
@@ -168,6 +171,12 @@ impl World {
         self.deleted.clear();
         match *event {
             Event::PodComes => return Some(self.add_pod()),
+            Event::OlderPodComes => {
+                let (node_type, mut added) = (self.next_node_type(), Value::Null);
+                self.scenario
+                    .run_older_pod(node_type, |pod| added = pod.clone());
+                self.put(Kind::Pod, added);
+            }
             Event::PodTerminates(choice) => {
                 let mut pod = self.choose_pod(choice)?;
                 pod["metadata"]["deletionTimestamp"] = "now".into();
@@ -291,13 +300,16 @@ impl World {
         1
     }
 
-    fn add_pod(&mut self) -> Value {
-        let node_type = if self.has_living_head() {
+    fn next_node_type(&self) -> &'static str {
+        if self.has_living_head() {
             "worker"
         } else {
             "head"
-        };
-        let mut added = Value::Null;
+        }
+    }
+
+    fn add_pod(&mut self) -> Value {
+        let (node_type, mut added) = (self.next_node_type(), Value::Null);
         self.scenario.run_pod(node_type, |pod| added = pod.clone());
         self.put(Kind::Pod, added.clone());
         added

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::adopted;
 use super::plan::ClusterPlan;
 use super::status::DesiredStatus;
 use crate::api::Level;
@@ -122,7 +121,7 @@ fn objects(cluster_plan: &ClusterPlan) -> Vec<OwnedObject> {
             .iter()
             .flat_map(|host| host_rules::rules(plan, host)),
     );
-    if plan.transport().has_envoy_filter() && !adopted::awaits_mesh_service(plan) {
+    if plan.transport().has_envoy_filter() {
         objects.push(peers::envoy_filter(
             plan,
             &cluster_plan.peers,

@@ -3,8 +3,8 @@
 use super::hindrance::Hindrance;
 use super::legacy;
 use super::level::Wish;
-use crate::api::{Level, Transport, annotations};
-use crate::mesh::snapshot::{Names, RayPod, ServiceOwner, Settings, Snapshot};
+use crate::api::{Level, Refused, Transport, annotations};
+use crate::mesh::snapshot::{Names, RayPod, ServiceOwner, Settings, Snapshot, Source};
 use crate::model::istio::DataPlane;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -12,9 +12,10 @@ pub enum Adoption {
     /// No Pod needs it, or the cluster's level has no use for it.
     Unwanted,
     Hindered(Hindrance),
-    /// It is about to begin, so no Pod relies on it yet.
+    /// The mesh Service is yet to record it. The EnvoyFilter waits for that, since a running sidecar
+    /// would reset its calls while it had the peer chain and not that Service's Envoy cluster.
     Starting,
-    /// The mesh Service or a Pod's stamp records it. It then lasts as long as the adopted Pods,
+    /// The mesh Service or the EnvoyFilter records it. It then lasts as long as the adopted Pods,
     /// whatever the cluster asks for, since ending it would close their connections.
     InForce,
 }
@@ -34,7 +35,9 @@ impl Adoption {
         {
             return Self::Unwanted;
         }
-        if is_recorded && (has_living || running.is_some()) {
+        // No adopted Pod relies on an EnvoyFilter that is refused, so the next Pod may do without it.
+        let is_relied_on = has_living && snapshot.refused != Some(Refused::EnvoyFilter);
+        if is_recorded && (is_relied_on || running.is_some()) {
             return Self::InForce;
         }
         let head = snapshot.placement(&snapshot.cluster.head.node);
@@ -51,7 +54,7 @@ impl Adoption {
         }
         match Hindrance::find(snapshot, names, settings) {
             Some(hindrance) => Self::Hindered(hindrance),
-            None if is_recorded => Self::InForce,
+            None if is_recorded || snapshot.source == Source::Files => Self::InForce,
             None if has_living => Self::Starting,
             None => Self::Unwanted,
         }
@@ -63,7 +66,7 @@ impl Adoption {
 }
 
 fn is_recorded(snapshot: &Snapshot) -> bool {
-    snapshot.pod_summary.has_joined_adopted
+    snapshot.has_adopting_filter
         || snapshot
             .services_by(ServiceOwner::Raymesh)
             .any(|service| service.metadata.annotation(annotations::ADOPTED).is_some())

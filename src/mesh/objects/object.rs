@@ -81,6 +81,11 @@ impl OwnedObject {
         }
     }
 
+    pub fn annotate(&mut self, name: &str, value: &str) {
+        let annotations = self.metadata.annotations.get_or_insert_default();
+        annotations.extend(map([(name, value)]));
+    }
+
     pub fn add_labels(&mut self, labels: &BTreeMap<String, String>) {
         let own = self.metadata.labels.get_or_insert_default();
         own.extend(labels.clone());

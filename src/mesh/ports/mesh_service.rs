@@ -29,10 +29,9 @@ pub fn mesh_service(plan: &Plan, service_ports: &ServicePorts) -> OwnedObject {
     };
     let mut service =
         OwnedObject::with_spec(&plan.cluster, OwnedKind::Service, &plan.names.service, spec);
-    let annotations = service.metadata.annotations.get_or_insert_default();
-    annotations.extend(map([(EXPORT_TO, OWN_NAMESPACE)]));
+    service.annotate(EXPORT_TO, OWN_NAMESPACE);
     if plan.adoption.carries_pods() {
-        annotations.extend(map([(api::annotations::ADOPTED, "true")]));
+        service.annotate(api::annotations::ADOPTED, "true");
     }
     service
 }

@@ -49,6 +49,8 @@ pub struct Snapshot {
     /// Whether the cluster owns its AuthorizationPolicy now.
     pub has_access_policy: bool,
     pub has_envoy_filter: bool,
+    /// Whether that filter selects adopted Pods.
+    pub has_adopting_filter: bool,
     /// Whether the cluster owns any Istio object but that policy now.
     pub has_istio_rules: bool,
     /// The Kubernetes version. `None` is treated as a current release.

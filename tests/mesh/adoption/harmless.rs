@@ -36,23 +36,26 @@ fn nothing_that_works_is_broken() {
 struct Load {
     calls: Background,
     connection: Background,
-    _server: Background,
+    server: Background,
 }
 
 impl Load {
     fn start(scene: &Scene, nodes: &Nodes) -> Self {
         let worker = &nodes.workers[0];
-        let (server, port) = scene.serve_banner(worker, &["0"]);
+        // Under PERMISSIVE a sidecar waits for the first bytes of plaintext, so the client has to speak first.
+        let server = scene.start_check(worker, &["net.serve_mirror", "7100"]);
+        let connection = ["net.keep_mirroring", ip(worker), "7100"];
         Self {
             calls: scene.start_check(&nodes.head, &["work.steady_calls"]),
-            connection: scene.start_check(&nodes.head, &["net.converse", ip(worker), &port]),
-            _server: server,
+            connection: scene.start_check(&nodes.head, &connection),
+            server,
         }
     }
 
     fn stop(self) {
         self.calls.stop();
         self.connection.stop();
+        self.server.stop();
     }
 }
 
@@ -177,8 +180,7 @@ fn a_node_without_a_sidecar(scene: &Scene) {
 
     let tasks = scene.start_check(&nodes.head, &["work.steady_tasks"]);
     assert_each_greets_each_over_mtls(scene, &nodes);
-    let (_server, port) = scene.serve_banner(&outside, &["0"]);
-    assert_eq!(scene.greeting(&nodes.head, &outside, &port), "greeted");
+    scene.check(&nodes.head, &["net.mirror", ip(&outside), "7100"]);
     assert_eq!(tasks.stop(), "2");
     load.stop();
 }

@@ -9,7 +9,7 @@ use crate::scene::{SHORT_DRAIN, Setup};
 const NATIVE_SIDECARS: &str = "values.pilot.env.ENABLE_NATIVE_SIDECARS=true";
 
 /// A mesh in which stock Ray works, and in which any drain soon closes its connections.
-fn permissive() -> Setup {
+pub fn permissive() -> Setup {
     Setup {
         mtls_mode: "PERMISSIVE",
         ..Setup::with_istio(&[NATIVE_SIDECARS, SHORT_DRAIN])

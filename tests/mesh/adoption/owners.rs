@@ -61,10 +61,7 @@ fn a_service_fails_no_request_and_a_job_completes() {
         assert_eq!(condition(&submitter, "Complete")["status"], "True");
         assert!(submitter["status"]["failed"].is_null());
 
-        let replicas = "/spec/rayClusterConfig/workerGroupSpecs/0/replicas";
-        let grow = json!([{"op": "replace", "path": replicas, "value": 2}]);
-        api.patch(Kind::RAY_SERVICE, "shop", &grow);
-        scene.await_drains(&scene.nodes(&serving, 2));
+        grow(&scene, &serving);
         held.stop();
 
         start_upgrade(&scene);
@@ -74,6 +71,28 @@ fn a_service_fails_no_request_and_a_job_completes() {
                 .len()
         };
         until("the adopted Pods to go", left, |count| *count == 0);
-        assert!(requests.stop().contains(&format!("{next}-mesh")));
+        let answered = requests.stop();
+        for cluster in [serving, next] {
+            assert!(answered.contains(&format!("{cluster}-mesh")), "{answered}");
+        }
     });
+}
+
+/// Adds a patched worker, and a replica on it. KubeRay passes no change of `replicas` on to a running cluster.
+fn grow(scene: &Scene, cluster: &str) {
+    let spread = "applications: [{name: shop, import_path: 'shop:app',
+        deployments: [{name: answer, num_replicas: 2}]}]";
+    let patch = json!([
+        {"op": "replace", "path": "/spec/rayClusterConfig/workerGroupSpecs/0/replicas", "value": 2},
+        {"op": "replace", "path": "/spec/serveConfigV2", "value": spread},
+    ]);
+    scene.scale(cluster, 2);
+    let has_joined = |head| scene.check(head, &["work.workers_alive"]).contains(' ');
+    let head = scene.api.list(
+        Kind::POD,
+        &format!("ray.io/cluster={cluster},ray.io/node-type=head"),
+    );
+    until("the new worker", || has_joined(&head[0]), |&it| it);
+    scene.api.patch(Kind::RAY_SERVICE, "shop", &patch);
+    scene.await_drains(&scene.nodes(cluster, 2));
 }

@@ -87,7 +87,8 @@ fn exclude(pod: &mut Value, direction: &str, ports: &str) {
 fn the_filter_follows_the_service_and_then_carries_the_running_pods() {
     let mut scenario = running("", |_| {});
     assert_eq!(scenario.conditions(), "False Adopting, False Adopting");
-    assert_eq!(object(&scenario, "EnvoyFilter"), Value::Null);
+    let selector = &object(&scenario, "EnvoyFilter")["spec"]["workloadSelector"];
+    assert_eq!(selector["labels"]["raymesh.dev/node"], "true");
 
     assert_eq!(
         scenario.settle().conditions(),
@@ -170,10 +171,16 @@ fn off_declines_and_undoes_nothing() {
 }
 
 #[test]
-fn losing_sight_of_the_filter_undoes_nothing() {
+fn losing_the_service_or_sight_of_the_filter_undoes_nothing() {
+    let mut scenario = adopted("");
+    let objects = scenario.edit(OFF).manifests();
+    let key = Key::new("ml", "ray-mesh");
+    scenario.index.set(Kind::Service, &key, None);
+    assert_eq!(scenario.manifests(), objects);
+
     let mut scenario = adopted("");
     let kind = Kind::Istio(IstioKind::EnvoyFilter);
-    scenario.index.set(kind, &Key::new("ml", "ray-mesh"), None);
+    scenario.index.set(kind, &key, None);
     scenario.index.set_absence(kind, Some(Absence::Forbidden));
     assert!(object(&scenario, "Service").is_object());
     assert!(object(&scenario, "DestinationRule").is_object());
@@ -349,7 +356,7 @@ fn a_worker_that_waits_before_its_sidecar_is_reported_under_strict() {
 #[test]
 fn a_pod_that_missed_the_webhook_joins_its_admitted_cluster() {
     let mut scenario = Scenario::new("");
-    scenario.start().run_older_pod("worker", |_| {});
+    scenario.start().run_older_pod("worker", |_| {}).settle();
     assert_eq!(scenario.conditions(), "True InPlace, True PeerChains");
     assert_eq!(peers(&scenario).len(), 3);
 }

@@ -5,8 +5,8 @@ use std::net::{IpAddr, SocketAddr};
 use serde_json::{Value, json};
 
 use super::{chains, collisions, matcher, retries};
-use crate::api::{Level, labels};
-use crate::mesh::mode::Plan;
+use crate::api::{Level, annotations, labels};
+use crate::mesh::mode::{Adoption, Plan};
 use crate::mesh::objects::{OwnedKind, OwnedObject};
 use crate::mesh::peers::addresses::Peers;
 use crate::mesh::ports::{Collisions, admitted_nodes, adopted_worker_ports};
@@ -48,7 +48,8 @@ pub fn envoy_filter(plan: &Plan, peers: &Peers, collisions: &Collisions) -> Owne
         patches.extend(collisions::reclaims(plan, peers, collisions, &upstream));
     }
     let mut selector = admitted_nodes(&plan.cluster);
-    if plan.adoption.carries_pods() {
+    let selects_adopted = plan.adoption == Adoption::InForce;
+    if selects_adopted {
         selector.remove(labels::NODE);
     }
     let spec = json!({
@@ -58,12 +59,12 @@ pub fn envoy_filter(plan: &Plan, peers: &Peers, collisions: &Collisions) -> Owne
         "priority": -1,
         "configPatches": patches,
     });
-    OwnedObject::with_spec(
-        &plan.cluster,
-        OwnedKind::EnvoyFilter,
-        &plan.names.service,
-        spec,
-    )
+    let name = &plan.names.service;
+    let mut filter = OwnedObject::with_spec(&plan.cluster, OwnedKind::EnvoyFilter, name, spec);
+    if selects_adopted {
+        filter.annotate(annotations::ADOPTED, "true");
+    }
+    filter
 }
 
 /// Istio's port on which an adopted Pod's task may listen, and which must then be called in plaintext.
