@@ -84,12 +84,16 @@ fn adoption_writes_only_raymeshs_own_objects() {
             api.create(Kind::RAY_CLUSTER, &manifest);
             pods(&api, name(&manifest), 2);
         }
+        let outside = scene.plane.namespace("outside", json!({}));
+        outside.create(Kind::RAY_CLUSTER, &cluster("apart", 0));
+        pods(&outside, "apart", 1);
         let head_service = existing(&api, Kind::SERVICE, "running-head-svc");
         let kubeconfig = scene.plane.kubeconfig("admin");
         let forecast = Raymesh::run(&["doctor", "--kubeconfig", &kubeconfig], b"").stderr;
         for line in [
             "ml/running: An install would adopt",
             "ml/declining: An install would leave it as it is",
+            "outside/apart: An install would leave it as it is",
         ] {
             assert!(forecast.contains(line), "{forecast}");
         }
@@ -166,22 +170,21 @@ fn a_cluster_without_sidecars(sandbox: &Sandbox, kuberay: KubeRay) {
         ["mtls", "6380"]
     );
 
-    // A Namespace's level is a preference for new clusters, so it takes over no running one.
+    // No annotation takes over a running cluster that cannot be adopted.
     api.patch(
         Kind::NAMESPACE,
         "ml",
         &json!({"metadata": {"annotations": {"raymesh.dev/level": "l7"}}}),
     );
     await_finding(&api, "replaced", "RM063");
-    await_pass(&api, "annotated");
-    await_reason(&api, "annotated", "NotAdopted");
-    assert_untouched(&api, "annotated", 2);
     api.patch(
         Kind::RAY_CLUSTER,
         "annotated",
         &json!({"metadata": {"annotations": {"raymesh.dev/level": "l7"}}}),
     );
-    assert_managed(&api, "annotated");
+    await_pass(&api, "annotated");
+    await_reason(&api, "annotated", "NotAdopted");
+    assert_untouched(&api, "annotated", 2);
 }
 
 /// Its old Pods are reported, and the Service from before raymesh gets its protocols.

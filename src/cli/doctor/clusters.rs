@@ -6,6 +6,7 @@ use crate::api::{Condition, Finding, Level, Status};
 use crate::cache::{Index, Kind, StoredCluster};
 use crate::cli::process::tell;
 use crate::mesh::cluster::{self, History};
+use crate::mesh::mode::{Adoption, Plan};
 use crate::mesh::snapshot::Settings;
 
 #[derive(Default)]
@@ -74,11 +75,17 @@ pub fn examine(
                 None
             }
         };
-        if let Some(status) = &status
-            && let Some(adoption) = adoption(status, is_installed)
-        {
-            examined.adoptions.push(format!("{title}: {adoption}"));
-        }
+        let adoption = if is_installed || visibility == Visibility::Insufficient {
+            let adopted = status
+                .as_ref()
+                .and_then(|it| it.condition(Condition::ADOPTED));
+            adopted.map(|adopted| adopted.message.clone())
+        } else {
+            forecast(index, stored, settings)
+        };
+        examined
+            .adoptions
+            .extend(adoption.map(|adoption| format!("{title}: {adoption}")));
         if let Some(why) = why_not_ready(status.as_ref(), stored.condition.as_ref()) {
             examined
                 .not_ready
@@ -102,28 +109,21 @@ fn fresh_status(index: &Index, stored: &StoredCluster, settings: &Arc<Settings>)
     Some(desired.into_status(&History::default()))
 }
 
-/// Names a cluster's adopted Pods. Before an install, it says instead what one would do to a running cluster.
-fn adoption(status: &Status, is_installed: bool) -> Option<String> {
-    let adopted = status.condition(Condition::ADOPTED);
-    if is_installed {
-        return adopted.map(|adopted| adopted.message.clone());
-    }
-    let running = status.nodes.total;
-    if running == 0 {
-        None
-    } else if adopted.is_some() {
-        Some("An install would adopt its running Pods in place, and restart none.".to_owned())
-    } else if status.level == Level::Off {
-        let reason = &status.level_reason;
-        Some(format!(
-            "An install would leave it as it is, since {reason}."
-        ))
-    } else {
-        let level = status.level;
-        Some(format!(
-            "An install would patch its new Pods, at level {level}."
-        ))
-    }
+/// What an install would do to a cluster. `None` unless it runs.
+fn forecast(index: &Index, stored: &StoredCluster, settings: &Arc<Settings>) -> Option<String> {
+    let plan = Plan::new(index.snapshot(&stored.cluster, settings), settings);
+    plan.snapshot.living().next()?;
+    let outcome = match (&plan.adoption, plan.level()) {
+        (Adoption::Starting | Adoption::InForce, _) => {
+            "adopt its running Pods in place, and restart none".to_owned()
+        }
+        (Adoption::Hindered(hindrance), Level::Off) => {
+            format!("leave it as it is, because {hindrance}")
+        }
+        (_, Level::Off) => format!("leave it as it is, because {}", plan.reason),
+        (_, level) => format!("patch its new Pods, at level {level}"),
+    };
+    Some(format!("An install would {outcome}."))
 }
 
 /// Returns the end of the sentence that reports a cluster, or `None` if it is Ready, stopped or outside the mesh.

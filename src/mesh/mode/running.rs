@@ -48,7 +48,9 @@ impl Mode {
                 _ => (mode, Reason::AdoptedPods),
             };
         }
-        let is_asked_for = overrides.has_own_level && wish.reason == Reason::Asked;
+        let is_asked_for = overrides.has_own_level
+            && wish.reason == Reason::Asked
+            && *adoption == Adoption::Unwanted;
         let (level, reason) = match pods.level {
             Some(running) if running != wish.level => (running, Reason::RunningPods),
             None if pods.has_unadmitted_head && wish.level != Level::Off && !is_asked_for => {

@@ -17,6 +17,9 @@ use crate::verify::await_verdict;
 /// In Ray's stock worker range, and taken by another Service's HTTP listener.
 const COLLIDING: &str = "12345";
 
+/// Istio's ports in that range which a sidecar leaves free, so that Ray may give them to a task.
+const UNBOUND_OF_ISTIO: [&str; 3] = ["15002", "15008", "15053"];
+
 #[test]
 fn nothing_that_works_is_broken() {
     Sandbox::node_test(|sandbox| {
@@ -129,7 +132,10 @@ fn hindrances(scene: &Scene) {
         &json!({"raymesh.dev/level": "l7", "raymesh.dev/access": "namespace"}),
     );
     scene.await_condition("demo", "Isolated", "AwaitsStrict");
-    annotate(scene, &json!({"raymesh.dev/level": "off"}));
+    annotate(
+        scene,
+        &json!({"raymesh.dev/level": "off", "raymesh.dev/access": null}),
+    );
     scene.scale("demo", 2);
     let grown = scene.nodes("demo", 2);
     scene.await_drains(&grown);
@@ -280,10 +286,15 @@ fn accounts_collisions_and_the_last_pod(scene: &Scene) {
         "workers".into();
     let old = launch_declined(scene, tolerant);
     let (head, worker) = (&old.head, &old.workers[0]);
-    let _mirror = scene.start_check(worker, &["net.serve_mirror", COLLIDING, "15008"]);
+    let ports = [&["net.serve_mirror", COLLIDING], &UNBOUND_OF_ISTIO[..]].concat();
+    let _mirror = scene.start_check(worker, &ports);
     let older = scene.start_check(head, &["net.keep_mirroring", ip(worker), COLLIDING]);
     adopt(scene, &old);
-    scene.check(head, &["net.mirror", ip(worker), "15008"]);
+    for port in UNBOUND_OF_ISTIO {
+        scene.check(head, &["net.mirror", ip(worker), port]);
+        let is_plaintext = has_called_in_plaintext(scene, head, worker, port);
+        assert_eq!(is_plaintext, port == "15008");
+    }
 
     scene.scale("demo", 2);
     let grown = scene.nodes("demo", 2);

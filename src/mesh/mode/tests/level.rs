@@ -219,7 +219,9 @@ fn a_namespaces_l7_is_a_preference_and_takes_over_no_running_cluster() {
         scenario.apply(&namespace).plan().reason,
         Reason::HeadPredates
     );
-    assert_eq!(scenario.edit(AT_L7).plan().level(), L7);
+    assert_eq!(scenario.edit(AT_L7).plan().level(), Off);
+    let plain = "metadata: {annotations: {raymesh.dev/level: plain}}";
+    assert_eq!(scenario.edit(plain).plan().level(), Plain);
 }
 
 #[test]
