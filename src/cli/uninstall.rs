@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use super::process::{ExitStatus, block_on, print, tell};
 use crate::api::Level;
-use crate::cache::{self, Kind, Listed};
+use crate::api::annotations::ADOPTED;
+use crate::cache::{self, Index, Kind, Listed};
 use crate::controller;
-use crate::mesh::snapshot::PodSummary;
+use crate::mesh::snapshot::{PodSummary, mesh_service_name};
+use crate::model::kuberay::RayCluster;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -36,9 +38,7 @@ pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
             .filter_map(|key| index.cluster(&key.namespace, &key.name))
         {
             let meta = &stored.cluster.meta;
-            let level = PodSummary::of(&index.pods(&stored.cluster))
-                .level
-                .unwrap_or(Level::Off);
+            let level = running_level(&index, &stored.cluster);
             let warning = level.pins_ports().then(|| {
                 format!("RayCluster {}/{} runs at level {level}. Its Pods keep working, but under STRICT a new or replacement Pod will not.", meta.namespace, meta.name)
             });
@@ -52,4 +52,15 @@ pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
         }
         Ok(outcome)
     })
+}
+
+/// The level at which the cluster's Pods were admitted or adopted.
+fn running_level(index: &Index, cluster: &RayCluster) -> Level {
+    let meta = &cluster.meta;
+    let service = index.service(&meta.namespace, &mesh_service_name(&meta.name));
+    if service.is_some_and(|service| service.metadata.annotation(ADOPTED).is_some()) {
+        return Level::Mtls;
+    }
+    let admitted = PodSummary::of(&index.pods(cluster)).level;
+    admitted.unwrap_or(Level::Off)
 }

@@ -1,7 +1,7 @@
 //! What raymesh adopts, and what it leaves alone.
 
 use rig::objects::{condition, flags, hostname, label, name, protocols, text};
-use rig::{Api, Kind, KubeRay, Raymesh, Sandbox, until};
+use rig::{Api, Istio, Kind, KubeRay, Raymesh, Sandbox, until};
 use serde_json::{Value, json};
 
 use crate::scene::{
@@ -77,6 +77,7 @@ fn an_excluded_namespace_whatever_it_asks_for() {
 fn adoption_writes_only_raymeshs_own_objects() {
     Sandbox::test(|sandbox| {
         let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_5);
+        Istio::install_crds(&scene.plane);
         let api = scene.api.clone();
         let mut declining = with_sidecars(cluster("declining", 1));
         declining["metadata"]["annotations"] = json!({"raymesh.dev/level": "off"});
@@ -113,6 +114,11 @@ fn adoption_writes_only_raymeshs_own_objects() {
 
         let mesh_service = || api.get(Kind::SERVICE, "running-mesh")["metadata"].take();
         assert_eq!(mesh_service()["annotations"]["raymesh.dev/adopted"], "true");
+        let leaving = Raymesh::run(&["uninstall", "--kubeconfig", &kubeconfig], b"").stdout;
+        assert!(
+            leaving.contains("ml/running runs at level mtls"),
+            "{leaving}"
+        );
         for pod in pods(&api, "running", 2) {
             api.delete(Kind::POD, name(&pod));
         }

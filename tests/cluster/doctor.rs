@@ -176,9 +176,7 @@ fn a_team_can_use_it_with_permissions_in_one_namespace() {
         let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_8);
         Istio::install_crds(&scene.plane);
         let (admin, team) = (scene.plane.kubeconfig("admin"), team_kubeconfig(&scene));
-        scene
-            .api
-            .create(Kind::RAY_CLUSTER, &with_sidecars(cluster("old", 0)));
+        scene.api.create(Kind::RAY_CLUSTER, &cluster("old", 0));
         pods(&scene.api, "old", 1);
         until(
             "the team's permissions",

@@ -117,7 +117,11 @@ fn ready_is_false_with_the_reason_and_the_remedy() {
         let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_8);
         let api = scene.api.clone();
         Istio::install_crds(&scene.plane);
-        api.create(Kind::RAY_CLUSTER, &with_sidecars(cluster("old", 1)));
+        // The old worker cannot be adopted, since calls to this port skip its sidecar.
+        let mut old = with_sidecars(cluster("old", 1));
+        let excluded = json!({"traffic.sidecar.istio.io/excludeInboundPorts": "7000"});
+        old["spec"]["workerGroupSpecs"][0]["template"]["metadata"]["annotations"] = excluded;
+        api.create(Kind::RAY_CLUSTER, &old);
         pods(&api, "old", 2);
         scene.install_raymesh();
 

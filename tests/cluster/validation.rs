@@ -5,14 +5,14 @@ use rig::verdicts::{self, codes};
 use rig::{Istio, Kind, KubeRay, Raymesh, Sandbox, until};
 use serde_json::json;
 
-use crate::scene::{Scene, await_reason, cluster, pods, scale};
+use crate::scene::{Scene, await_reason, cluster, pods, scale, with_sidecars};
 
 #[test]
 fn kubectl_prints_what_check_finds() {
     Sandbox::test(|sandbox| {
         let mut scene = Scene::without_raymesh(sandbox, KubeRay::V1_8);
         Istio::install_crds(&scene.plane);
-        let mut old = cluster("old", 0);
+        let mut old = with_sidecars(cluster("old", 0));
         old["spec"]["workerGroupSpecs"][0]["rayStartParams"] =
             json!({"node-manager-port": "15001"});
         old["metadata"]["annotations"] = json!({"raymesh.dev/level": "l7"});

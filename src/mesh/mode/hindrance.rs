@@ -4,7 +4,7 @@
 use std::fmt;
 
 use super::no_envoy_filter::NoEnvoyFilter;
-use super::running::PLACEHOLDER_PORT;
+use super::placeholder::PLACEHOLDER_PORT;
 use crate::mesh::snapshot::{Names, RayPod, Settings, Snapshot};
 use crate::model::istio::{Bypass, Call, IstioKind, MtlsMode, Peer, RESERVED_PORTS};
 use crate::model::k8s::PortSet;

@@ -8,6 +8,7 @@ pub mod legacy;
 mod level;
 mod no_envoy_filter;
 mod obstacle;
+mod placeholder;
 mod plan;
 mod running;
 #[cfg(test)]
@@ -18,5 +19,6 @@ pub use head_service::HeadService;
 pub use level::{LISTENER_BUDGET, Reason, is_too_large_to_list};
 pub use no_envoy_filter::NoEnvoyFilter;
 pub use obstacle::Obstacle;
+pub use placeholder::PLACEHOLDER_PORT;
 pub use plan::{Involvement, Plan};
-pub use running::{Mode, PLACEHOLDER_PORT};
+pub use running::Mode;

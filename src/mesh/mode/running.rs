@@ -8,10 +8,6 @@ use crate::api::{Level, Overrides, Refused, Transport};
 use crate::mesh::snapshot::{RayPod, Settings, Snapshot};
 use crate::model::istio::DataPlane;
 
-/// The port of the discard protocol, on which nothing listens. With the matcher the mesh Service lists
-/// it, so that istiod builds an Envoy cluster that no change to a flag or an annotation can remove.
-pub const PLACEHOLDER_PORT: u16 = 9;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mode {
     pub level: Level,
