@@ -69,7 +69,7 @@ fn with_adopted_pods(plan: &Plan, collisions: &Collisions) -> ConditionState {
     }
     let mut sentences = vec![
         state.message,
-        "Those from before the adoption may be plaintext, which `raymesh verify` tells.".to_owned(),
+        "`raymesh verify` lists the plaintext connections from before the adoption.".to_owned(),
     ];
     if workers.contains(UNCAPTURED_PORT) {
         sentences.push(format!(
