@@ -16,7 +16,7 @@ fn a_service_fails_no_request_and_a_job_completes() {
         let scene = Scene::start(sandbox, &permissive());
         let api = &scene.api;
         let service = json!({
-            "serveConfigV2": "applications: [{name: shop, import_path: 'shop:app'}]",
+            "serveConfigV2": serve_config(1),
             "rayClusterConfig": cluster()["spec"],
             "rayClusterDeletionDelaySeconds": 10,
         });
@@ -80,11 +80,9 @@ fn a_service_fails_no_request_and_a_job_completes() {
 
 /// Adds a patched worker, and a replica on it. KubeRay passes no change of `replicas` on to a running cluster.
 fn grow(scene: &Scene, cluster: &str) {
-    let spread = "applications: [{name: shop, import_path: 'shop:app',
-        deployments: [{name: answer, num_replicas: 2}]}]";
     let patch = json!([
         {"op": "replace", "path": "/spec/rayClusterConfig/workerGroupSpecs/0/replicas", "value": 2},
-        {"op": "replace", "path": "/spec/serveConfigV2", "value": spread},
+        {"op": "replace", "path": "/spec/serveConfigV2", "value": serve_config(2)},
     ]);
     scene.scale(cluster, 2);
     let has_joined = |head| scene.check(head, &["work.workers_alive"]).contains(' ');
@@ -95,4 +93,11 @@ fn grow(scene: &Scene, cluster: &str) {
     until("the new worker", || has_joined(&head[0]), |&it| it);
     scene.api.patch(Kind::RAY_SERVICE, "shop", &patch);
     scene.await_drains(&scene.nodes(cluster, 2));
+}
+
+/// Each replica gets a node of its own, since a worker with none has no proxy and never becomes ready.
+fn serve_config(replicas: u32) -> String {
+    let answer = json!({"name": "answer", "num_replicas": replicas, "max_replicas_per_node": 1});
+    let shop = json!({"name": "shop", "import_path": "shop:app", "deployments": [answer]});
+    json!({"applications": [shop]}).to_string()
 }
