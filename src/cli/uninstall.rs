@@ -4,11 +4,9 @@ use std::path::PathBuf;
 
 use super::process::{ExitStatus, block_on, print, tell};
 use crate::api::Level;
-use crate::api::annotations::ADOPTED;
-use crate::cache::{self, Index, Kind, Listed};
+use crate::cache::{self, Kind, Listed};
 use crate::controller;
-use crate::mesh::snapshot::{PodSummary, mesh_service_name};
-use crate::model::kuberay::RayCluster;
+use crate::mesh::snapshot::{Settings, Snapshot};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -38,7 +36,7 @@ pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
             .filter_map(|key| index.cluster(&key.namespace, &key.name))
         {
             let meta = &stored.cluster.meta;
-            let level = running_level(&index, &stored.cluster);
+            let level = running_level(&index.snapshot(&stored.cluster, &Settings::default()));
             let warning = level.pins_ports().then(|| {
                 format!("RayCluster {}/{} runs at level {level}. Its Pods keep working, but under STRICT a new or replacement Pod will not.", meta.namespace, meta.name)
             });
@@ -55,12 +53,9 @@ pub fn run(options: &Options) -> anyhow::Result<ExitStatus> {
 }
 
 /// The level at which the cluster's Pods were admitted or adopted.
-fn running_level(index: &Index, cluster: &RayCluster) -> Level {
-    let meta = &cluster.meta;
-    let service = index.service(&meta.namespace, &mesh_service_name(&meta.name));
-    if service.is_some_and(|service| service.metadata.annotation(ADOPTED).is_some()) {
+fn running_level(snapshot: &Snapshot) -> Level {
+    if snapshot.records_adoption() {
         return Level::Mtls;
     }
-    let admitted = PodSummary::of(&index.pods(cluster)).level;
-    admitted.unwrap_or(Level::Off)
+    snapshot.pod_summary.level.unwrap_or(Level::Off)
 }

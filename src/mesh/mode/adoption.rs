@@ -3,8 +3,8 @@
 use super::hindrance::Hindrance;
 use super::legacy;
 use super::level::Wish;
-use crate::api::{Level, Refused, Transport, annotations};
-use crate::mesh::snapshot::{Names, RayPod, ServiceOwner, Settings, Snapshot, Source};
+use crate::api::{Level, Refused, Transport};
+use crate::mesh::snapshot::{Names, RayPod, Settings, Snapshot, Source};
 use crate::model::istio::DataPlane;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +27,7 @@ impl Adoption {
             return Self::Unwanted;
         }
         let has_living = snapshot.adoptable().any(RayPod::is_living);
-        let is_recorded = has_any && is_recorded(snapshot);
+        let is_recorded = has_any && snapshot.records_adoption();
         let running = snapshot.pod_summary.level;
         let transport = legacy::running_transport(snapshot, settings);
         if running.is_some_and(|level| level != Level::Mtls)
@@ -41,9 +41,10 @@ impl Adoption {
             return Self::InForce;
         }
         let head = snapshot.placement(&snapshot.cluster.head.node);
+        // The EnvoyFilter tells the admitted sidecars from the adopted ones by their mark.
         if !wish.level.pins_ports()
             || head.data_plane() != DataPlane::Sidecar
-            || !are_admitted_pods_marked(snapshot)
+            || !snapshot.are_admitted_sidecars_marked()
         {
             return Self::Unwanted;
         }
@@ -63,19 +64,4 @@ impl Adoption {
     pub fn carries_pods(&self) -> bool {
         matches!(self, Self::Starting | Self::InForce)
     }
-}
-
-fn is_recorded(snapshot: &Snapshot) -> bool {
-    snapshot.has_adopting_filter
-        || snapshot
-            .services_by(ServiceOwner::Raymesh)
-            .any(|service| service.metadata.annotation(annotations::ADOPTED).is_some())
-}
-
-/// Whether the admitted Pods have the mark by which the EnvoyFilter tells their sidecars from the adopted
-/// ones. Those of an earlier release lack it.
-fn are_admitted_pods_marked(snapshot: &Snapshot) -> bool {
-    snapshot
-        .admitted()
-        .all(|pod| pod.setup.reclaims_ports || !pod.setup.has_sidecar)
 }

@@ -82,8 +82,12 @@ impl Hindrance {
                 "Give that rule `tls.mode: ISTIO_MUTUAL` and no `maxConnections`."
             }
             Self::DeniedOverMtls(_) => "Let the nodes' ServiceAccounts in.",
-            Self::MtlsDisabled(_) | Self::UsersRuleLacksIdentities(_) | Self::UsersFilter(_) => {
-                "Leave the cluster out of it."
+            Self::MtlsDisabled(_) => "Make the nodes PERMISSIVE on every port.",
+            Self::UsersRuleLacksIdentities(_) => {
+                "Narrow that rule's `host`, so that it leaves out the mesh Service."
+            }
+            Self::UsersFilter(_) => {
+                "Narrow that filter's `workloadSelector`, so that it leaves out the nodes."
             }
         })
     }
@@ -106,14 +110,8 @@ fn mtls_disabled(snapshot: &Snapshot) -> Option<Hindrance> {
 /// A rule of the user's stands in for raymesh's. It names no identity, so sidecars accept only those
 /// of the mesh Service's endpoints, which no adopted Pod is among.
 fn users_rule(snapshot: &Snapshot, names: &Names) -> Option<Hindrance> {
-    let (namespace, fqdn) = (
-        &snapshot.cluster.meta.namespace,
-        names.service_fqdn(&names.service),
-    );
-    let rule = snapshot.cluster.groups().find_map(|group| {
-        let policies = &snapshot.policies;
-        policies.destination_rule(namespace, &names.service, &fqdn, &group.node.labels)
-    })?;
+    let fqdn = names.service_fqdn(&names.service);
+    let rule = snapshot.users_destination_rule(&names.service, &fqdn)?;
     let policy = rule.traffic_policy(PLACEHOLDER_PORT);
     let name = rule.metadata.to_string();
     if !policy.requires_mtls() || policy.max_connections().is_some() {

@@ -197,14 +197,12 @@ impl HostInputs<'_> {
     }
 
     fn host(&self, kind: HostKind, service: String, http_ports: Vec<u16>) -> Option<Host> {
-        let (cluster, policies) = (&self.plan.cluster, &self.plan.snapshot.policies);
+        let (cluster, snapshot) = (&self.plan.cluster, &self.plan.snapshot);
+        let policies = &snapshot.policies;
         let namespace = &cluster.meta.namespace;
         let fqdn = OwnHostname::new(self.plan, &service)?;
-        let users_destination_rule = cluster
-            .groups()
-            .find_map(|group| {
-                policies.destination_rule(namespace, &service, fqdn.as_str(), &group.node.labels)
-            })
+        let users_destination_rule = snapshot
+            .users_destination_rule(&service, fqdn.as_str())
             .cloned();
         let called = self.called_by_nodes(kind);
         let destination = Destination {

@@ -111,13 +111,9 @@ impl Collisions {
         let candidates = not_in_use.without(&unreclaimable);
         let adopted = AdoptedCollisions::plan(plan, service_ports, &listened, &candidates, nodes);
 
-        // The sidecar of a Pod from an earlier release reclaims nothing.
-        let is_in_force = plan
-            .snapshot
-            .admitted()
-            .all(|pod| pod.setup.reclaims_ports || !pod.setup.has_sidecar);
         Self {
-            remaining: if is_in_force {
+            // The sidecar of a Pod from an earlier release reclaims nothing.
+            remaining: if plan.snapshot.are_admitted_sidecars_marked() {
                 colliding.without(&reclaimed)
             } else {
                 colliding

@@ -12,7 +12,7 @@ use super::pods::{PodSummary, RayPod};
 use super::settings::Settings;
 use crate::api::{Refused, annotations};
 use crate::model::istio::{
-    ControlPlane, DEFAULT_REVISION, DataPlane, ImplicitMembership, IstioKind, MtlsMode,
+    ControlPlane, DEFAULT_REVISION, DataPlane, HostRule, ImplicitMembership, IstioKind, MtlsMode,
     OutboundFilter, PodPlacement, Policies,
 };
 use crate::model::k8s::{Map, Meta, Pod, PortSet, Service, ServiceAccount, Version};
@@ -210,6 +210,21 @@ impl Snapshot {
             .filter(|pod| pod.setup.level.is_some() && !pod.is_finished)
     }
 
+    /// Whether every admitted sidecar has the mark by which the EnvoyFilter's newer patches select it.
+    /// Those of an earlier release lack it.
+    pub fn are_admitted_sidecars_marked(&self) -> bool {
+        self.admitted()
+            .all(|pod| pod.setup.reclaims_ports || !pod.setup.has_sidecar)
+    }
+
+    /// Whether the mesh Service or the EnvoyFilter says that adopted Pods rely on it.
+    pub fn records_adoption(&self) -> bool {
+        self.has_adopting_filter
+            || self
+                .services_by(ServiceOwner::Raymesh)
+                .any(|service| service.metadata.annotation(annotations::ADOPTED).is_some())
+    }
+
     pub fn adoptable(&self) -> impl Iterator<Item = &RayPod> {
         let pods = self.pods.iter().map(AsRef::as_ref);
         pods.filter(|pod| pod.is_adoptable())
@@ -381,6 +396,15 @@ impl Snapshot {
             .map(|group| &group.node.labels)
             .collect();
         self.policies.matcher_conflict(&labels)
+    }
+
+    /// The user's DestinationRule that the first group with one would apply to a Service of the cluster.
+    pub fn users_destination_rule(&self, service: &str, fqdn: &str) -> Option<&HostRule> {
+        let namespace = &self.cluster.meta.namespace;
+        self.cluster.groups().find_map(|group| {
+            self.policies
+                .destination_rule(namespace, service, fqdn, &group.node.labels)
+        })
     }
 
     /// The operators that may reconcile the cluster.

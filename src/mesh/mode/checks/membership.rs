@@ -8,7 +8,7 @@ use crate::mesh::mode::plan::Plan;
 use crate::mesh::report::{NodeLocation, Pods, Report, WHOLE_CLUSTER, key, restart_command};
 use crate::mesh::snapshot::RayPod;
 use crate::model::istio::{DataPlane, OptOut};
-use crate::model::kuberay::{self, Paths};
+use crate::model::kuberay::Paths;
 use crate::model::ray::{NodeKind, Role};
 
 pub fn not_adopted(report: &mut Report, plan: &Plan) {
@@ -120,10 +120,8 @@ fn stuck_before_sidecar(report: &mut Report, plan: &Plan) {
             "{pods} started without raymesh, and wait for the GCS before their sidecars start, which STRICT refuses."
         );
         let fix = format!(
-            "Ray has not run in them, so no work is lost if KubeRay replaces them: kubectl -n {} delete pods -l {}={} --field-selector status.phase=Pending",
-            plan.cluster.meta.namespace,
-            kuberay::labels::CLUSTER,
-            plan.cluster.meta.name
+            "Ray has not run in them, so no work is lost if KubeRay replaces them: {} --field-selector status.phase=Pending",
+            restart_command(&plan.cluster)
         );
         report.add_with_fix(&rules::POD_NOT_ADMITTED, WHOLE_CLUSTER, message, fix);
     }
