@@ -71,6 +71,7 @@ fn reason_for(gap: &IsolationGap) -> &'static str {
         IsolationGap::PoliciesUnavailable => "AuthorizationPoliciesUnavailable",
         IsolationGap::NodesUsePlaintext => "NodesUsePlaintext",
         IsolationGap::AwaitsStrict => "AwaitsStrict",
+        IsolationGap::AdoptedPods => "AdoptedPods",
         IsolationGap::Unguarded(_) => "SidecarBypassed",
     }
 }

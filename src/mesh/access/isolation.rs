@@ -7,9 +7,11 @@ use super::accounts::submitter_account;
 use crate::api::{Access, Principal, Transport};
 use crate::mesh::mode::{Plan, Reason};
 use crate::mesh::peers::Host;
-use crate::mesh::ports::{Ports, head_refuses_plaintext, is_strict, mtls_disabled_by};
+use crate::mesh::ports::{
+    Ports, head_refuses_plaintext, is_strict, may_bind_uncaptured_port, mtls_disabled_by,
+};
 use crate::mesh::snapshot::Source;
-use crate::model::istio::{Bypass, DataPlane, IstioKind};
+use crate::model::istio::{Bypass, DataPlane, IstioKind, UNCAPTURED_PORT};
 use crate::model::k8s::{PortSet, ServiceAccount};
 use crate::model::ray::Role;
 
@@ -39,6 +41,8 @@ pub enum IsolationGap {
     NodesUsePlaintext,
     /// A new policy would close every connection of an adopted cluster.
     AwaitsStrict,
+    /// Stock Ray's worker range holds the port on which a sidecar captures no call.
+    AdoptedPods,
     /// Calls to this group or Pod bypass the proxy on some port.
     Unguarded(String),
 }
@@ -83,7 +87,8 @@ impl IsolationInputs<'_> {
             .collect();
         let open_ports = self.open_ports();
         let obstacle = self.obstacle();
-        let closed_ports = PortSet::all().without(&open_ports);
+        let bypass = || self.bypass(&PortSet::all().without(&open_ports));
+        let (has_policy, gap) = (obstacle.is_none(), obstacle.or_else(bypass));
         Some(Isolation {
             members,
             clients: plan
@@ -95,8 +100,8 @@ impl IsolationInputs<'_> {
                 .collect(),
             client_ports,
             open_ports,
-            has_policy: obstacle.is_none(),
-            gap: obstacle.or_else(|| self.unguarded(&closed_ports).map(IsolationGap::Unguarded)),
+            has_policy,
+            gap,
         })
     }
 
@@ -177,6 +182,14 @@ impl IsolationInputs<'_> {
         is_alike && is_carried
     }
 
+    /// How a call to one of the `closed` ports can get past the policy, if it can.
+    fn bypass(&self, closed: &PortSet) -> Option<IsolationGap> {
+        if let Some(place) = self.unguarded(closed) {
+            return Some(IsolationGap::Unguarded(place));
+        }
+        may_bind_uncaptured_port(self.plan).then_some(IsolationGap::AdoptedPods)
+    }
+
     /// The first group or living Pod whose `closed` ports can be reached without passing through
     /// its proxy.
     fn unguarded(&self, closed: &PortSet) -> Option<String> {
@@ -233,6 +246,7 @@ impl IsolationGap {
                 "Run the cluster at level mtls or l7, with every group in the mesh, and correct any RM066 or RM072."
             }
             Self::AwaitsStrict => "Make the nodes STRICT, or replace the head.",
+            Self::AdoptedPods => "Replace those Pods. The policy holds on the other ports.",
             Self::Unguarded(_) => {
                 "Put every node in the mesh, and exclude none of its inbound ports from the proxy."
             }
@@ -252,6 +266,10 @@ impl fmt::Display for IsolationGap {
             Self::AwaitsStrict => {
                 f.write_str("a new policy would close the connections of its adopted Pods")
             }
+            Self::AdoptedPods => write!(
+                f,
+                "a task on an adopted Pod may get Istio's port {UNCAPTURED_PORT}, which no policy guards"
+            ),
             Self::Unguarded(place) => write!(f, "calls to {place} can skip Istio's proxy"),
         }
     }

@@ -5,7 +5,7 @@ use crate::api::rules;
 use crate::api::{Finding, Refused, Transport};
 use crate::mesh::mode::{NoEnvoyFilter, Plan};
 use crate::mesh::objects::ConditionState;
-use crate::mesh::ports::{Collisions, adopted_worker_ports};
+use crate::mesh::ports::{Collisions, adopted_worker_ports, may_bind_uncaptured_port};
 use crate::model::istio::{Bypass, RESERVED_PORTS, UNCAPTURED_PORT};
 use crate::model::k8s::PortSet;
 
@@ -71,7 +71,7 @@ fn with_adopted_pods(plan: &Plan, collisions: &Collisions) -> ConditionState {
         state.message,
         "`raymesh verify` lists the plaintext connections from before the adoption.".to_owned(),
     ];
-    if workers.contains(UNCAPTURED_PORT) {
+    if may_bind_uncaptured_port(plan) {
         sentences.push(format!(
             "On an adopted Pod a task or actor may get Istio's port {UNCAPTURED_PORT}, to which calls are plaintext."
         ));

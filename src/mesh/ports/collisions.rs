@@ -11,7 +11,7 @@ use super::pinning::Ports;
 use super::service_ports::ServicePorts;
 use crate::api::{Level, Protocol, Transport};
 use crate::mesh::mode::{PLACEHOLDER_PORT, Plan};
-use crate::model::istio::{IstioKind, RESERVED_PORTS};
+use crate::model::istio::{IstioKind, RESERVED_PORTS, UNCAPTURED_PORT};
 use crate::model::k8s::{PortSet, Service};
 use crate::model::kuberay::NO_MAXIMUM;
 use crate::model::ray::{Role, WorkerPorts};
@@ -155,6 +155,11 @@ pub fn adopted_worker_ports(plan: &Plan) -> PortSet {
     let ranges = plan.adopted().map(|pod| &pod.setup.ray_ports.workers);
     let ranges = BTreeSet::from_iter(ranges).into_iter();
     ranges.map(WorkerPorts::possible).sum()
+}
+
+/// Whether an adopted Pod's task may listen on the port on which its sidecar captures no call.
+pub fn may_bind_uncaptured_port(plan: &Plan) -> bool {
+    adopted_worker_ports(plan).contains(UNCAPTURED_PORT)
 }
 
 /// The ports that have a wildcard listener, except those on which the cluster's own Services carry

@@ -16,7 +16,7 @@ mod service_ports;
 mod tests;
 mod worker_range;
 
-pub use collisions::{Collisions, adopted_worker_ports};
+pub use collisions::{Collisions, adopted_worker_ports, may_bind_uncaptured_port};
 pub use mesh_service::admitted_nodes;
 pub use mtls::{head_refuses_plaintext, is_strict, mtls_disabled_by};
 pub use pinning::Ports;

@@ -1,5 +1,6 @@
 //! Running clusters that raymesh never admitted. `control.rs` has the one that STRICT has broken.
 
+mod access;
 mod harmless;
 mod owners;
 mod to_strict;

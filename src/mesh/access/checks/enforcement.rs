@@ -67,6 +67,7 @@ fn is_own_doing(plan: &Plan, gap: &IsolationGap) -> bool {
         IsolationGap::OutsideMesh
         | IsolationGap::PoliciesUnavailable
         | IsolationGap::AwaitsStrict
+        | IsolationGap::AdoptedPods
         | IsolationGap::Unguarded(_) => false,
     }
 }

@@ -331,6 +331,25 @@ fn a_policy_for_access_waits_for_strict() {
 }
 
 #[test]
+fn a_cluster_is_not_isolated_while_a_task_may_get_a_port_that_no_policy_guards() {
+    let mut scenario = adopted("metadata: {annotations: {raymesh.dev/access: namespace}}");
+    scenario.apply(STRICT);
+    let is_isolated = |scenario: &Scenario| {
+        let status = scenario.status();
+        status.condition(Condition::ISOLATED).unwrap().is_true()
+    };
+    assert!(!is_isolated(&scenario));
+    assert!(message(&scenario, Condition::ISOLATED).contains("15008"));
+    assert_eq!(scenario.conditions(), "True InPlace, True PeerChains");
+
+    scenario.run_pod("worker", |_| {}).run_pod("head", |_| {});
+    delete(&mut scenario, "head-0");
+    assert!(!is_isolated(&scenario));
+    delete(&mut scenario, "worker-1");
+    assert!(is_isolated(&scenario));
+}
+
+#[test]
 fn a_port_that_adopted_sidecars_cannot_reclaim_is_named() {
     let mut scenario = adopted("");
     scenario.store(&neighbour("few", 12000..=12009));

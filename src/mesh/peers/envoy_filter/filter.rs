@@ -9,7 +9,7 @@ use crate::api::{Level, annotations, labels};
 use crate::mesh::mode::{Adoption, Plan};
 use crate::mesh::objects::{OwnedKind, OwnedObject};
 use crate::mesh::peers::addresses::Peers;
-use crate::mesh::ports::{Collisions, admitted_nodes, adopted_worker_ports};
+use crate::mesh::ports::{Collisions, admitted_nodes, may_bind_uncaptured_port};
 use crate::model::istio::UNCAPTURED_PORT;
 
 pub fn envoy_filter(plan: &Plan, peers: &Peers, collisions: &Collisions) -> OwnedObject {
@@ -36,7 +36,9 @@ pub fn envoy_filter(plan: &Plan, peers: &Peers, collisions: &Collisions) -> Owne
         );
         if plan.transport().has_matcher() {
             let ranges = peers.ranges(plan.pod_networks());
-            patches.extend(matcher::patches(&ranges, uncaptured_port(plan), &upstream));
+            // No sidecar ends mTLS on that port, so a task there has to be called in plaintext.
+            let plaintext_port = may_bind_uncaptured_port(plan).then_some(UNCAPTURED_PORT);
+            patches.extend(matcher::patches(&ranges, plaintext_port, &upstream));
         } else {
             patches.extend(
                 peers
@@ -65,12 +67,6 @@ pub fn envoy_filter(plan: &Plan, peers: &Peers, collisions: &Collisions) -> Owne
         filter.annotate(annotations::ADOPTED, "true");
     }
     filter
-}
-
-/// Istio's port on which an adopted Pod's task may listen, and which must then be called in plaintext.
-fn uncaptured_port(plan: &Plan) -> Option<u16> {
-    let may_be_bound = adopted_worker_ports(plan).contains(UNCAPTURED_PORT);
-    may_be_bound.then_some(UNCAPTURED_PORT)
 }
 
 /// Adds a route for this address to the port's wildcard listener, which would otherwise pass its
