@@ -15,7 +15,8 @@ const ONLY_PART: &str = "RAYMESH_PART";
 
 /// What a part may make in the namespace, besides Ray's resources.
 const LEFTOVERS: &str = "pods,services,envoyfilters,sidecars,virtualservices,telemetries,\
-                         authorizationpolicies,requestauthentications";
+                         authorizationpolicies,requestauthentications,\
+                         peerauthentications,destinationrules";
 
 pub struct Checks {
     failures: Vec<String>,

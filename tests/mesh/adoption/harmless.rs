@@ -146,7 +146,6 @@ fn hindrances(scene: &Scene) {
     );
     assert_each_greets_each_over_mtls(scene, &grown);
     load.stop();
-    api.delete(Kind::DESTINATION_RULE, "mine");
 }
 
 fn assert_each_greets_each_over_mtls(scene: &Scene, nodes: &Nodes) {
