@@ -14,7 +14,7 @@ FAULT_TOOLS := $(DEMO_TOOLS) $(ISTIO_CRDS) $(HELM) $(NODE) kubernetes-server-1.2
 LAB_TOOLS := $(DEMO_TOOLS) $(HELM) $(NODE) $(ISTIO) envoy-1.40.2 ray-2.61.0
 MESH_TOOLS := $(LAB_TOOLS) ray-torch-2.61.0
 # Only the mesh scenarios that .ci/run leaves out need these.
-EXTRA_MESH_TOOLS := ray-2.46.0 ray-boosting-2.61.0 redis-7.4.7 raymesh-3883d2d raymesh-1e6edb4 prometheus-operator-0.92.1
+EXTRA_MESH_TOOLS := ray-2.46.0 ray-libraries-2.61.0 redis-7.4.7 raymesh-3883d2d raymesh-1e6edb4 prometheus-operator-0.92.1
 # These are built from source, which takes minutes each. They are in the order in which .ci/run needs them.
 GO_TOOLS := $(KUBERAY) $(OLDER_KUBERAY) $(ISTIO)
 GO := go-1.26.3

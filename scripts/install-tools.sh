@@ -104,9 +104,9 @@ install_tool() {
       from_conda_forge "$folder" python=3.11 pip 'pytorch=2.13.0=cpu_generic*'
       pip_install "$folder" "ray[default,serve,train]==$version"
       ;;
-    ray-boosting-*)
-      from_conda_forge "$folder" python=3.11 pip 'lightgbm=4.7.0=cpu*'
-      pip_install "$folder" "ray[default,train]==$version"
+    ray-libraries-*)
+      from_conda_forge "$folder" python=3.11 pip 'pytorch=2.13.0=cpu_generic*' 'lightgbm=4.7.0=cpu*'
+      pip_install "$folder" "ray[default,train,rllib]==$version" xgboost-cpu==3.2.0 scikit-learn==1.9.1 tensorboard==2.22.0
       ;;
     ray-*) from_pypi "$folder" "ray[default,serve,client]==$version" ;;
     opa-*) from_go "$folder" "github.com/open-policy-agent/opa@v$version" ;;

@@ -16,6 +16,7 @@ use crate::mesh::mode::Plan;
 use crate::mesh::objects;
 use crate::mesh::snapshot::{Settings, Snapshot};
 use crate::model::istio::DataPlane;
+use crate::model::istio::sidecar::{INTERCEPTION, INTERCEPTION_MODE};
 use crate::model::k8s::Pod;
 use crate::model::kuberay::OperatorLabel;
 use crate::webhook::{Manifest, Webhook};
@@ -218,6 +219,10 @@ impl Scenario {
         let view: Pod = serde_json::from_value(pod.clone()).unwrap();
         if plan.snapshot.template_data_plane(&view) == DataPlane::Sidecar {
             pod["spec"]["initContainers"] = json!([{"name": "istio-proxy"}]);
+            if let Some(mode) = view.metadata.annotation(INTERCEPTION) {
+                pod["spec"]["initContainers"][0]["env"] =
+                    json!([{"name": INTERCEPTION_MODE, "value": mode}]);
+            }
             pod = self.admit(&pod);
         }
         self.store_as_ready(pod, last_edit)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 
-use super::choices::{Access, Choice, Level, NameStyle, Protocol};
+use super::choices::{Access, Choice, KeepSourceAddress, Level, NameStyle, Protocol};
 use super::principal::Principal;
 use crate::model::k8s::Map;
 
@@ -15,6 +15,7 @@ pub const NAMES: &str = "raymesh.dev/names";
 pub const WORKER_PORTS: &str = "raymesh.dev/worker-ports";
 pub const PROTOCOLS: &str = "raymesh.dev/protocols";
 pub const RETRY_CONNECT: &str = "raymesh.dev/retry-connect";
+pub const KEEP_SOURCE_ADDRESS: &str = "raymesh.dev/keep-source-address";
 pub const ACCESS: &str = "raymesh.dev/access";
 pub const ALLOW: &str = "raymesh.dev/allow";
 pub const IGNORE: &str = "raymesh.dev/ignore";
@@ -33,12 +34,13 @@ pub const PROBE: &str = "raymesh.dev/probe";
 pub const PROBE_ANSWER: &str = "answered";
 
 /// Every annotation that a user can set.
-pub const KNOWN: [&str; 8] = [
+pub const KNOWN: [&str; 9] = [
     LEVEL,
     NAMES,
     WORKER_PORTS,
     PROTOCOLS,
     RETRY_CONNECT,
+    KEEP_SOURCE_ADDRESS,
     ACCESS,
     ALLOW,
     IGNORE,
@@ -55,6 +57,7 @@ pub struct Overrides {
     pub worker_ports: Option<NonZeroU16>,
     pub protocols: BTreeMap<u16, Protocol>,
     pub retry_connect: Option<bool>,
+    pub keep_source_address: KeepSourceAddress,
     /// The access that the resource itself asks for, as opposed to its Namespace.
     pub access: Option<Access>,
     pub namespace_access: Access,
@@ -86,6 +89,9 @@ impl Overrides {
                 .filter_map(port_protocol)
                 .collect(),
             retry_connect: value(RETRY_CONNECT).and_then(|word| word.parse().ok()),
+            keep_source_address: value(KEEP_SOURCE_ADDRESS)
+                .and_then(KeepSourceAddress::from_word)
+                .unwrap_or_default(),
         }
     }
 }

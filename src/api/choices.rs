@@ -112,6 +112,27 @@ impl Choice for NameStyle {
     }
 }
 
+/// The nodes whose servers see their callers' own addresses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum KeepSourceAddress {
+    #[default]
+    None,
+    Head,
+    All,
+}
+
+impl Choice for KeepSourceAddress {
+    const ALL: &[Self] = &[Self::None, Self::Head, Self::All];
+
+    fn word(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Head => "head",
+            Self::All => "all",
+        }
+    }
+}
+
 /// What Istio is told that a port speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {

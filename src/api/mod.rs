@@ -13,7 +13,9 @@ pub mod rules;
 mod stamp;
 
 pub use annotations::Overrides;
-pub use choices::{Access, AccessLog, Choice, Level, NameStyle, Protocol, Transport};
+pub use choices::{
+    Access, AccessLog, Choice, KeepSourceAddress, Level, NameStyle, Protocol, Transport,
+};
 pub use finding::{Finding, Severity};
 pub use object_label::ObjectLabel;
 pub use principal::Principal;

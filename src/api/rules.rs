@@ -488,4 +488,14 @@ rules! {
     "An object that may affect the cluster is too large for raymesh, or cannot be decoded. It is a warning if the object cannot cut nodes off",
     Seen("An AuthorizationPolicy that selects the nodes lists 60,000 address blocks."),
     "Make the object smaller, split it, or correct it. A policy or a Service can also be given a selector that leaves the nodes out.";
+
+    SOURCE_ADDRESS_LOST: "RM098" Warn, Advice,
+    "Nodes do not get the TPROXY sidecar that `raymesh.dev/keep-source-address` asks for",
+    Cluster("  annotations: {raymesh.dev/keep-source-address: head}\nspec:\n  headGroupSpec:\n    template: {metadata: {annotations: {sidecar.istio.io/interceptionMode: REDIRECT}}}"),
+    "Use a Namespace whose Pod Security is `privileged`, leave the templates' interception mode unset, and replace the Pods that started without it.";
+
+    XGBOOST_NEEDS_SOURCE_ADDRESS: "RM099" Warn, Advice,
+    "XGBoost is to run behind sidecars that hide its workers' addresses",
+    Cluster("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{image: team/xgboost}]}}\n  workerGroupSpecs: [{groupName: cpu}]"),
+    "Annotate the cluster with `raymesh.dev/keep-source-address: head`, or `all` if the tracker runs on a worker. Those sidecars then run as root.";
 }

@@ -26,6 +26,9 @@ pub struct Stamp {
     /// Whether the Pod joined a cluster that has run since before raymesh.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
+    /// Whether the Pod is at `l7` and its worker ports are left to the peer chain.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub tcp_worker_ports: bool,
 }
 
 impl Stamp {

@@ -8,7 +8,7 @@ use super::process::{ExitStatus, block_on, print};
 use super::terminal;
 use crate::cache;
 use crate::verify;
-use crate::verify::{Access, Evidence, Outcome, Plaintext, Verdict, VerifyOptions};
+use crate::verify::{Access, Evidence, LateServer, Outcome, Plaintext, Verdict, VerifyOptions};
 
 #[derive(clap::Args)]
 #[command(
@@ -135,6 +135,7 @@ fn text(evidence: &Evidence) -> String {
         )],
         table(["POD", "IP", "IDENTITY"], identities),
         table(["FROM", "TO", "PORT", "RESULT"], connections),
+        servers(evidence),
         table(["PLAINTEXT TO", "PORT", "RESULT"], plaintext),
         between_nodes(evidence),
         access(evidence.access.as_ref()),
@@ -147,6 +148,44 @@ fn text(evidence: &Evidence) -> String {
             .collect::<String>()
     };
     sections.map(printable).join("\n")
+}
+
+fn servers(evidence: &Evidence) -> Vec<String> {
+    if evidence.servers.is_empty() {
+        return vec!["No node reached another's random port, so no server was tried.".to_owned()];
+    }
+    let rows = evidence.servers.iter().map(|server| {
+        let source = match server.source_address {
+            Some(address) if server.keeps_source_address => format!("{address}, its own"),
+            Some(address) => format!("{address}, not its own"),
+            None => "not known".to_owned(),
+        };
+        let late = match server.late_server {
+            LateServer::Refused => "callers are refused",
+            LateServer::Held => "callers wait for it",
+            LateServer::Lost => "callers are lost",
+        };
+        let first = if server.is_heard_first {
+            "heard"
+        } else {
+            "not heard"
+        };
+        [
+            server.pod.clone(),
+            source,
+            late.to_owned(),
+            first.to_owned(),
+        ]
+    });
+    table(
+        [
+            "A SERVER ON",
+            "SEES A CALLER AS",
+            "IF IT IS LATE",
+            "IF IT SPEAKS FIRST",
+        ],
+        rows,
+    )
 }
 
 fn between_nodes(evidence: &Evidence) -> Vec<String> {

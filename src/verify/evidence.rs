@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::sidecar::Certificate;
 
@@ -20,6 +20,8 @@ pub struct Evidence {
     pub total_nodes: usize,
     pub nodes: Vec<Node>,
     pub connections: Vec<Connection>,
+    /// How each node's servers are treated, if another node can reach it. It does not affect the verdict.
+    pub servers: Vec<Server>,
     pub plaintext: Vec<PlaintextCall>,
     /// The plaintext between the nodes themselves. `None` if a sampled Pod has no sidecar to ask.
     pub plaintext_between_nodes: Option<Vec<NodePlaintext>>,
@@ -78,6 +80,32 @@ pub enum Outcome {
     /// The connection succeeded, but nothing shows that it was encrypted.
     Connected,
     Failed,
+}
+
+/// What a job's server on a random port of one Pod can expect of a call from another.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Server {
+    pub pod: String,
+    pub from: String,
+    /// The caller's address as `accept()` returns it. `None` if the server was not heard.
+    pub source_address: Option<IpAddr>,
+    /// Whether that is one of the caller's own addresses.
+    pub keeps_source_address: bool,
+    pub is_heard_first: bool,
+    pub late_server: LateServer,
+}
+
+/// What becomes of a connection that is opened before its server listens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LateServer {
+    /// `connect()` fails, as it does without a mesh, so the client knows to try again.
+    Refused,
+    /// The connection waits, and reaches the server.
+    Held,
+    /// `connect()` succeeds, and the server never gets the connection.
+    Lost,
 }
 
 #[derive(Debug, Serialize)]

@@ -4,13 +4,15 @@
 //! the plaintext. A connection counts as mTLS if it got through to a port that refuses plaintext.
 
 mod between_nodes;
+mod calls;
 mod diagnosis;
 mod evidence;
 mod plaintext;
 mod probe;
+mod probed;
 mod run;
 mod sample;
 mod sidecar;
 
-pub use evidence::{Access, Evidence, Outcome, Plaintext, Verdict};
+pub use evidence::{Access, Evidence, LateServer, Outcome, Plaintext, Verdict};
 pub use run::{VerifyOptions, verify};

@@ -9,6 +9,7 @@ import concurrent.futures
 import contextlib
 import glob
 import http.client
+import ipaddress
 import json
 import os
 import re
@@ -16,13 +17,17 @@ import signal
 import socket
 import sys
 import threading
+import time
 import urllib.parse
 from collections.abc import Iterator
 from typing import Any
 
 TIMEOUT_SECONDS = 8
+# How long after a client's connect the late server begins to listen.
+LATE_SECONDS = 0.5
 ENVOY_ADMIN = "localhost:15000"
 TCP_LISTEN = "0A"
+REQUEST = b"raymesh verify\r\n\r\n"
 
 
 def raylet() -> tuple[str, dict[str, str]]:
@@ -72,10 +77,48 @@ def greet(listener: socket.socket, pod: str) -> None:
             connection.sendall(f"HTTP/1.0 200 OK\r\n\r\n{pod}".encode())
 
 
-def call_probe(address: str, pod: str) -> str | None:
+def speak_first(listener: socket.socket, late: socket.socket, pod: str) -> None:
+    """Tells a caller its address, without waiting for a request. The call is also the late server's cue."""
+    connection, (source, *_) = listener.accept()
+    late.listen()
+    with contextlib.suppress(OSError), connection:
+        connection.sendall(source.encode())
+    greet(late, pod)
+
+
+def connect(address: str) -> socket.socket:
     host, _, port = address.rpartition(":")
-    with socket.create_connection((host.strip("[]"), int(port)), TIMEOUT_SECONDS) as connection:
-        connection.sendall(b"raymesh verify\r\n\r\n")
+    return socket.create_connection((host.strip("[]"), int(port)), TIMEOUT_SECONDS)
+
+
+def read_all(connection: socket.socket) -> str:
+    """Returns what the server says, which is nothing if the connection fails."""
+    with contextlib.suppress(OSError), connection:
+        return connection.makefile("rb").read(4096).decode(errors="replace")
+    return ""
+
+
+def try_server(target: dict[str, str]) -> dict[str, str | None]:
+    """Calls a Pod's late server before it listens, and then its server that speaks first."""
+    early, source, late_server = None, None, "lost"
+    try:
+        early = connect(target["late"])
+        early.sendall(REQUEST)
+        time.sleep(LATE_SECONDS)
+    except ConnectionRefusedError:
+        late_server = "refused"
+    except OSError:
+        pass
+    with contextlib.suppress(OSError, ValueError):
+        source = str(ipaddress.ip_address(read_all(connect(target["speaksFirst"]))))
+    if early and read_all(early).endswith(target["pod"]):
+        late_server = "held"
+    return {"sourceAddress": source, "lateServer": late_server}
+
+
+def call_probe(address: str, pod: str) -> str | None:
+    with connect(address) as connection:
+        connection.sendall(REQUEST)
         answer = connection.makefile("rb").read(4096)
     if answer.endswith(pod.encode()):
         return None
@@ -193,13 +236,21 @@ def say(answer: object) -> None:
 
 def main(pod: str, pod_ip: str, has_sidecar: str, seconds: str) -> None:
     signal.alarm(int(seconds))
-    listener = socket.create_server(("", 0), family=socket.AF_INET6 if ":" in pod_ip else socket.AF_INET)
+    family = socket.AF_INET6 if ":" in pod_ip else socket.AF_INET
+    listener, first = (socket.create_server(("", 0), family=family) for _ in range(2))
+    late = socket.socket(family)
+    # A TPROXY sidecar holds the early connection on the same port.
+    late.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    late.bind(("", 0))
     threading.Thread(target=greet, args=(listener, pod), daemon=True).start()
+    threading.Thread(target=speak_first, args=(first, late, pod), daemon=True).start()
     denials_at_start = denials() if has_sidecar == "true" else 0
     process, flags = raylet()
     say(
         {
             "randomPort": listener.getsockname()[1],
+            "speaksFirstPort": first.getsockname()[1],
+            "latePort": late.getsockname()[1],
             "advertised": flags.get("--node_ip_address"),
             "nodeManagerPort": node_manager_port(process, flags),
             "gcs": flags.get("--gcs-address") or os.environ.get("RAY_ADDRESS"),
@@ -209,9 +260,12 @@ def main(pod: str, pod_ip: str, has_sidecar: str, seconds: str) -> None:
         request = json.loads(line)
         if request == "sidecar":
             say(sidecar(denials_at_start))
-        else:
-            with concurrent.futures.ThreadPoolExecutor(32) as pool:
-                say(list(pool.map(call, request)))
+            continue
+        with concurrent.futures.ThreadPoolExecutor(32) as pool:
+            if "call" in request:
+                say(list(pool.map(call, request["call"])))
+            else:
+                say(list(pool.map(try_server, request["tryServers"])))
 
 
 main(*sys.argv[1:])

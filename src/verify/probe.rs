@@ -1,5 +1,7 @@
 //! The connection to `probe.py`, which runs in a Pod by `pods/exec`.
 
+use std::net::IpAddr;
+
 use anyhow::{Context, bail};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
@@ -10,6 +12,7 @@ use tokio::io::{
     AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, ReadHalf, SimplexStream, WriteHalf,
 };
 
+use super::evidence::LateServer;
 use super::sample::Candidate;
 use super::sidecar::Sidecar;
 
@@ -23,6 +26,10 @@ const LONGEST_ERROR: usize = 64 << 10;
 pub struct Greeting {
     /// The ephemeral port on which the probe listens.
     pub random_port: u16,
+    /// The port of a server that speaks first, to one caller.
+    pub speaks_first_port: u16,
+    /// The port of a server that listens only once that caller has come.
+    pub late_port: u16,
     pub advertised: Option<String>,
     pub node_manager_port: Option<u16>,
     /// As `host:port`.
@@ -35,6 +42,32 @@ pub struct Target {
     pub address: String,
     /// The Pod whose probe should answer at this address, or `None` for one of Ray's gRPC servers.
     pub pod: Option<String>,
+}
+
+/// Another probe's two unusual servers, each as `host:port`.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Servers {
+    pub pod: String,
+    pub speaks_first: String,
+    pub late: String,
+}
+
+/// What came of calling [`Servers`].
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Answers {
+    /// What the server that speaks first said, if it was heard.
+    pub source_address: Option<IpAddr>,
+    pub late_server: LateServer,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Request<'a> {
+    Call(&'a [Target]),
+    TryServers(&'a [Servers]),
+    Sidecar,
 }
 
 pub struct Probe {
@@ -84,16 +117,20 @@ impl Probe {
 
     /// Connects to all the targets at once, and returns what went wrong with each.
     pub async fn call(&mut self, targets: &[Target]) -> anyhow::Result<Vec<Option<String>>> {
-        self.ask(&targets).await
+        self.ask(Request::Call(targets)).await
+    }
+
+    pub async fn try_servers(&mut self, servers: &[Servers]) -> anyhow::Result<Vec<Answers>> {
+        self.ask(Request::TryServers(servers)).await
     }
 
     pub async fn sidecar(&mut self) -> anyhow::Result<Sidecar> {
-        self.ask(&"sidecar").await
+        self.ask(Request::Sidecar).await
     }
 
-    async fn ask<T: DeserializeOwned>(&mut self, request: &impl Serialize) -> anyhow::Result<T> {
+    async fn ask<T: DeserializeOwned>(&mut self, request: Request<'_>) -> anyhow::Result<T> {
         self.input
-            .write_all(format!("{}\n", serde_json::to_string(request)?).as_bytes())
+            .write_all(format!("{}\n", serde_json::to_string(&request)?).as_bytes())
             .await?;
         self.read().await
     }

@@ -11,30 +11,22 @@ use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client};
 
 use super::diagnosis::Diagnosis;
-use super::evidence::{
-    Access, Connection, Evidence, Node, Outcome, Plaintext, PlaintextCall, PortKind, Verdict,
-};
-use super::probe::{Greeting, Probe, Target};
+use super::evidence::{Access, Connection, Evidence, Outcome, Plaintext, PlaintextCall, Verdict};
+use super::probe::Probe;
+use super::probed::Probed;
 use super::sample::{Candidate, Sample};
 use super::sidecar::Sidecar;
-use super::{between_nodes, plaintext};
+use super::{between_nodes, calls, plaintext};
 use crate::api::{RayMesh, Status};
 use crate::cache::{self, Kind};
 use crate::mesh::snapshot::mesh_service_name;
 use crate::model::kuberay::labels;
-use crate::model::ray::{NodeKind, Role};
 
 pub struct VerifyOptions<'a> {
     pub namespace: &'a str,
     pub cluster: &'a str,
     pub most_workers: usize,
     pub timeout: Duration,
-}
-
-/// A sampled Pod whose probe has started.
-struct Probed {
-    node: Candidate,
-    greeting: Greeting,
 }
 
 /// `client` must not retry, since the API server reports refused plaintext as 503.
@@ -74,9 +66,10 @@ async fn gather(client: &Client, options: &VerifyOptions<'_>) -> anyhow::Result<
     let (nodes, mut probes) =
         start_probes(&api, candidates, options.timeout, &mut unknowns).await?;
 
-    let mut connections = connect(&nodes, &mut probes).await?;
+    let mut connections = calls::connect(&nodes, &mut probes).await?;
     // Read the sidecars before sending plaintext, which would increase their counts of denials.
     let sidecars = read_sidecars(&nodes, &mut probes).await?;
+    let servers = calls::try_servers(&nodes, &mut probes, &connections).await?;
     let plaintext = send_plaintext(client, namespace, &nodes).await;
     mark_mtls(&mut connections, &plaintext);
     if let Some(error) = plaintext.iter().find_map(|call| call.error.as_ref()) {
@@ -121,6 +114,7 @@ async fn gather(client: &Client, options: &VerifyOptions<'_>) -> anyhow::Result<
             .map(|probed| probed.describe(sidecars.get(probed.name())))
             .collect(),
         connections,
+        servers,
         plaintext,
         faults,
         unknowns,
@@ -184,58 +178,6 @@ async fn start_probes(
     Ok((nodes, probes))
 }
 
-/// Has the head call each worker, and each worker the head.
-async fn connect(nodes: &[Probed], probes: &mut [Probe]) -> anyhow::Result<Vec<Connection>> {
-    let rounds = nodes.iter().zip(probes).map(|(from, probe)| async move {
-        let others = nodes.iter().filter(|to| to.is_head() != from.is_head());
-        let mut connections = Vec::from_iter(others.flat_map(|to| from.connections_to(to)));
-        let targets = Vec::from_iter(connections.iter().map(target));
-        let errors = probe
-            .call(&targets)
-            .await
-            .with_context(|| format!("Pod {}", from.name()))?;
-        anyhow::ensure!(
-            errors.len() == targets.len(),
-            "the probe in Pod {} left calls out",
-            from.name()
-        );
-        for (connection, error) in connections.iter_mut().zip(errors) {
-            connection.outcome = if error.is_some() {
-                Outcome::Failed
-            } else {
-                Outcome::Connected
-            };
-            connection.error = error;
-        }
-        Ok(connections)
-    });
-    let mut connections = Vec::new();
-    for round in join_all(rounds).await {
-        connections.extend(round?);
-    }
-    Ok(connections)
-}
-
-fn target(
-    Connection {
-        to,
-        host,
-        port,
-        kind,
-        ..
-    }: &Connection,
-) -> Target {
-    let address = if host.contains(':') {
-        format!("[{host}]:{port}")
-    } else {
-        format!("{host}:{port}")
-    };
-    Target {
-        address,
-        pod: (*kind == PortKind::Random).then(|| to.clone()),
-    }
-}
-
 async fn read_sidecars(
     nodes: &[Probed],
     probes: &mut [Probe],
@@ -283,68 +225,4 @@ async fn read_status(client: &Client, namespace: &str, cluster: &str) -> Option<
     serde_json::from_value::<RayMesh>(api.get(cluster).await.ok()?.data)
         .ok()?
         .status
-}
-
-impl Probed {
-    fn name(&self) -> &str {
-        &self.node.pod.name
-    }
-
-    fn is_head(&self) -> bool {
-        self.node.pod.setup.kind == NodeKind::Head
-    }
-
-    /// The ports that are tested on this Pod.
-    fn ports(&self) -> impl Iterator<Item = (PortKind, u16)> {
-        let of_role = |role| self.node.pod.setup.ray_ports.port(role);
-        [
-            (PortKind::Gcs, of_role(Role::Gcs)),
-            (PortKind::Dashboard, of_role(Role::Dashboard)),
-            (PortKind::NodeManager, self.greeting.node_manager_port),
-            (PortKind::Random, Some(self.greeting.random_port)),
-        ]
-        .into_iter()
-        .filter_map(|(kind, port)| Some((kind, port?)))
-    }
-
-    /// The connections to try from this Pod to `server`. Each is marked as failed until it has succeeded.
-    fn connections_to(&self, server: &Self) -> Vec<Connection> {
-        let advertised = server
-            .greeting
-            .advertised
-            .clone()
-            .unwrap_or_else(|| server.node.ip.to_string());
-        let gcs = self
-            .greeting
-            .gcs
-            .as_ref()
-            .and_then(|address| address.rsplit_once(':'));
-        let called = server
-            .ports()
-            .filter(|&(kind, _)| kind != PortKind::Dashboard);
-        let connections = called.map(|(kind, port)| Connection {
-            from: self.name().to_owned(),
-            to: server.name().to_owned(),
-            host: match gcs {
-                Some((host, _)) if kind == PortKind::Gcs => {
-                    host.trim_matches(['[', ']']).to_owned()
-                }
-                _ => advertised.clone(),
-            },
-            port,
-            kind,
-            outcome: Outcome::Failed,
-            error: None,
-        });
-        connections.collect()
-    }
-
-    fn describe(&self, sidecar: Option<&Sidecar>) -> Node {
-        Node {
-            pod: self.name().to_owned(),
-            group: self.node.pod.setup.group.clone(),
-            ip: self.node.ip,
-            certificate: sidecar.and_then(|sidecar| sidecar.certificate.clone()),
-        }
-    }
 }

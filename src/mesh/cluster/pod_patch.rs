@@ -5,9 +5,11 @@ use crate::mesh::lifecycle::first_health_check_seconds;
 use crate::mesh::lifecycle::sidecar::{self, Proxy};
 use crate::mesh::mode::Plan;
 use crate::mesh::names::{Naming, POD_IP, Variable, dns_wait};
+use crate::mesh::peers::source_address;
 use crate::mesh::ports::{Ports, ports_to_reserve};
 use crate::mesh::snapshot::NewPod;
-use crate::model::istio::{self, DataPlane};
+use crate::model::istio::DataPlane;
+use crate::model::istio::sidecar::{INTERCEPTION, NATIVE, TPROXY};
 use crate::model::k8s::{Container, JsonPatch, Pod, sysctl};
 use crate::model::kuberay::NodeOf;
 use crate::model::ray::{
@@ -155,6 +157,7 @@ impl<'a> IncomingPod<'a> {
             transport: Some(plan.stamped_transport().word().to_owned()),
             membership: membership.map(|cause| cause.word().to_owned()),
             adopted: plan.mode.is_adopted,
+            tcp_worker_ports: plan.level() == Level::L7 && !plan.mode.lists_worker_ports,
         };
         if self.has_flags_out_of_reach() {
             stamp.flags.clone_from(&self.stamp.flags);
@@ -229,10 +232,14 @@ impl<'a> IncomingPod<'a> {
         ops.update_map(&["metadata", "labels"], &meta.labels, &wanted_labels);
         let native =
             sidecar::native_annotation(self.pod, has_sidecar && plan.has_native_sidecars());
+        let gets_tproxy = has_sidecar && source_address::gets_tproxy(plan, self.place.kind);
+        let interception =
+            sidecar::injector_annotation(self.pod, INTERCEPTION, gets_tproxy.then_some(TPROXY));
         let stamp = stamp.to_json();
         let wanted_annotations = [
             (Stamp::ANNOTATION, Some(stamp.as_str())),
-            (istio::sidecar::NATIVE, native),
+            (NATIVE, native),
+            (INTERCEPTION, interception),
         ];
         ops.update_map(
             &["metadata", "annotations"],

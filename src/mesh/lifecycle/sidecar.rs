@@ -46,13 +46,22 @@ impl<'a> Proxy<'a> {
     }
 }
 
+/// The value that one of the injector's annotations should have, given the one that raymesh wants.
+/// The Pod's own value wins, and once the injector has run a new one would be untrue.
+pub fn injector_annotation<'a>(
+    pod: &'a Pod,
+    name: &str,
+    wanted: Option<&'a str>,
+) -> Option<&'a str> {
+    match (pod.metadata.annotation(name), Proxy::of(pod)) {
+        (None, Proxy::Absent) => wanted,
+        (own, _) => own,
+    }
+}
+
 /// The value that the annotation [`sidecar::NATIVE`] should have.
 pub fn native_annotation(pod: &Pod, cluster_has_native: bool) -> Option<&str> {
-    let may_ask = cluster_has_native && matches!(Proxy::of(pod), Proxy::Absent);
-    match pod.metadata.annotation(sidecar::NATIVE) {
-        None if may_ask => Some("true"),
-        own => own,
-    }
+    injector_annotation(pod, sidecar::NATIVE, cluster_has_native.then_some("true"))
 }
 
 /// Sets the sidecar's environment. It disables the idle timeout, since Ray's connections can be
@@ -82,13 +91,14 @@ pub fn configure(
     if plan.transport().has_envoy_filter() {
         settings.push((sidecar::RECLAIM, "true"));
     }
-    if retries_connects(plan) && proxy.env_literal(sidecar::INTERCEPTION_MODE) == Some("TPROXY") {
-        // The internal listener that spares Ray's ports would lose the caller's address, which
-        // TPROXY keeps.
-        settings.push((sidecar::RETRY_CONNECT, sidecar::RETRY_EVERY_PORT));
-    } else if retries_connects(plan) {
+    if retries_connects(plan) {
+        let retries = if sidecar::is_tproxy(proxy) {
+            sidecar::RETRY_EXCEPT_RAY_TPROXY
+        } else {
+            sidecar::RETRY_EXCEPT_RAY
+        };
         settings.extend([
-            (sidecar::RETRY_CONNECT, sidecar::RETRY_EXCEPT_RAY),
+            (sidecar::RETRY_CONNECT, retries),
             (sidecar::RAY_PORTS, &ports),
         ]);
     }

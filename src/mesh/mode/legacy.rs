@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | 1 | no transport; the cluster has a chain for each node, or no EnvoyFilter | lists colliding ports as TCP |
 //! | 2 | a transport, of which `peer-matcher` is no longer given | the same, except with the matcher alone |
+//! | 3 | at `l7`, whether the worker ports are TCP | lists no worker port if they are |
 
 use super::no_envoy_filter::NoEnvoyFilter;
 use crate::api::{Choice, Level, Protocol, Transport};
@@ -28,6 +29,14 @@ pub(super) fn running_transport(snapshot: &Snapshot, settings: &Settings) -> Opt
     }
     let pod = admitted().find(|pod| pod.has_sidecar)?;
     Some(unrecorded(pod, snapshot, settings))
+}
+
+/// Whether a living Pod at `l7` is called on worker ports that the mesh Service lists as gRPC.
+/// Unlisting them would close its connections.
+pub(super) fn has_grpc_worker_ports(snapshot: &Snapshot) -> bool {
+    snapshot
+        .living()
+        .any(|pod| pod.setup.level == Some(Level::L7) && !pod.setup.has_tcp_worker_ports)
 }
 
 /// Whether some living Pod records the cluster's transport.

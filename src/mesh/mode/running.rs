@@ -15,6 +15,9 @@ pub struct Mode {
     /// Whether the cluster has run, without a break, since before raymesh. Its clients may then hold
     /// connections that a change to KubeRay's Services would close.
     pub is_adopted: bool,
+    /// Whether the mesh Service lists each worker port. Otherwise the peer chain carries them as TCP,
+    /// so the size of the range costs nothing, and Ray sees its connection to a dead process fail.
+    pub lists_worker_ports: bool,
 }
 
 impl Mode {
@@ -38,6 +41,7 @@ impl Mode {
                 level: Level::Mtls,
                 transport: Transport::Matcher,
                 is_adopted: pods.has_joined_adopted || has_only_adopted,
+                lists_worker_ports: false,
             };
             return match wish.level {
                 Level::Mtls => (mode, wish.reason.clone()),
@@ -73,6 +77,8 @@ impl Mode {
             level,
             transport,
             is_adopted: pods.has_joined_adopted,
+            lists_worker_ports: level.pins_ports()
+                && (!transport.has_envoy_filter() || legacy::has_grpc_worker_ports(snapshot)),
         };
         (mode, reason)
     }
@@ -85,14 +91,9 @@ impl Mode {
         }
     }
 
-    /// Whether the mesh Service lists each worker port. Otherwise the size of the range costs
-    /// nothing.
-    pub fn lists_worker_ports(self) -> bool {
-        match self.level {
-            Level::Off | Level::Plain => false,
-            Level::Mtls => !self.transport.has_envoy_filter(),
-            Level::L7 => true,
-        }
+    /// Whether the EnvoyFilter carries the worker ports.
+    pub fn has_unlisted_worker_ports(self) -> bool {
+        self.transport.has_envoy_filter() && !self.lists_worker_ports
     }
 
     /// Whether the nodes call each other by address, and only the matcher makes them reachable.

@@ -7,6 +7,7 @@ mod envoy_filter;
 pub mod host_rules;
 mod hosts;
 mod retries;
+pub mod source_address;
 #[cfg(test)]
 mod tests;
 

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use super::port_roles::PortRoles;
 use super::protocol_exceptions::ProtocolExceptions;
 use super::worker_range::{FEWEST_WORKERS, FIRST_UNLISTED_WORKER, Taken, span, start_of};
-use crate::api::Level;
+use crate::api::{Level, Transport};
 use crate::mesh::mode::{Mode, Plan};
 use crate::model::istio::RESERVED_PORTS;
 use crate::model::k8s::{PortSet, Version};
@@ -113,9 +113,8 @@ impl Ports {
             .collect();
 
         // Without per-Pod listeners, another Service's wildcard listener would capture the calls,
-        // so the pins avoid that Service's ports.
-
-        let colliding = if mode.relies_on_matcher() {
+        // so the pins and the worker range avoid that Service's ports.
+        let colliding = if mode.transport == Transport::Matcher && !mode.lists_worker_ports {
             snapshot
                 .http_ports
                 .unrelated
@@ -203,7 +202,7 @@ impl Ports {
     /// The ports of Ray's that the mesh Service has to list, from any group.
     pub fn listed(&self) -> PortSet {
         self.roles()
-            .ports_where(|role| role != Role::Worker || self.mode.lists_worker_ports())
+            .ports_where(|role| role != Role::Worker || self.mode.lists_worker_ports)
     }
 
     /// The port flags that `node` lacks. If the Pod has containers that its template does not, the
@@ -295,7 +294,7 @@ impl Ports {
     /// The size of a node's worker range. `None` means as many ports as fit, which costs nothing
     /// when no Service lists them.
     fn worker_count(&self, cpus: Cpus) -> Option<usize> {
-        if !self.mode.lists_worker_ports() {
+        if !self.mode.lists_worker_ports {
             return self.asked_workers;
         }
         Some(
@@ -351,7 +350,7 @@ impl Ports {
     }
 
     fn place_workers(&self, taken: &Taken, count: Option<usize>) -> Option<RangeInclusive<u16>> {
-        let first = if self.mode.level == Level::Mtls && self.mode.transport.has_envoy_filter() {
+        let first = if self.mode.has_unlisted_worker_ports() {
             FIRST_UNLISTED_WORKER
         } else {
             *WorkerPorts::DEFAULT.start()

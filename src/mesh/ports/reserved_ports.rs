@@ -5,7 +5,7 @@ use super::collisions::Collisions;
 use super::pinning::Ports;
 use super::service_ports::ServicePorts;
 use crate::mesh::mode::Plan;
-use crate::model::k8s::{PortSet, Version};
+use crate::model::k8s::{PortSet, Version, pod_security};
 use crate::model::ray::RayNode;
 
 /// The release from which the kubelet and the Pod Security Standards count the sysctl as safe.
@@ -14,8 +14,6 @@ const SAFE_SINCE: Version = Version::new(1, 27);
 /// The first API server at which no kubelet is older than that. An older kubelet would refuse the
 /// Pod.
 const EVERY_KUBELET_SINCE: Version = Version::new(1, 30);
-
-const POD_SECURITY_VERSION: &str = "pod-security.kubernetes.io/enforce-version";
 
 /// The ports that a new Pod of this node should reserve.
 pub fn ports_to_reserve(plan: &Plan, ports: &Ports, node: &RayNode) -> PortSet {
@@ -53,7 +51,7 @@ pub(super) fn colliding_ephemeral_ports(plan: &Plan, collisions: &Collisions) ->
 /// Whether the Pod surely starts with the sysctl. A sandboxed runtime may not support it.
 fn may_reserve_ports(plan: &Plan, node: &RayNode) -> bool {
     let namespace = plan.snapshot.namespace.as_deref();
-    let standard = namespace.and_then(|meta| Version::parse(meta.label(POD_SECURITY_VERSION)?));
+    let standard = namespace.and_then(pod_security::enforced_version);
     node.reserved_ports.is_none()
         && !node.host_network
         && !node.has_runtime_class

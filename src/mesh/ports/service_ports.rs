@@ -93,7 +93,7 @@ impl OwnPorts {
             .collect();
 
         // A running Pod's range that was meant for the EnvoyFilter is too wide to list.
-        let is_listed = plan.mode.lists_worker_ports();
+        let is_listed = plan.mode.lists_worker_ports;
         let running_ranges = running
             .iter()
             .filter_map(|ports| ports.workers.given())

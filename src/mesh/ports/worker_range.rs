@@ -9,7 +9,7 @@ use crate::model::ray::WorkerPorts;
 const LAST_WORKER: u16 = 22999;
 
 /// The first port of a worker range that the EnvoyFilter carries. It is above Istio's ports, and
-/// therefore above the worker ports of any `l7` cluster in the namespace, whose listeners would
+/// therefore above the worker ports that any cluster in the namespace lists, whose listeners would
 /// capture the calls.
 pub(super) const FIRST_UNLISTED_WORKER: u16 = 15091;
 

@@ -50,6 +50,8 @@ pub struct PodSetup {
     pub transport: Option<Transport>,
     /// Whether it was admitted to an adopted cluster.
     pub has_joined_adopted: bool,
+    /// Whether it was admitted at `l7` with its worker ports left to the peer chain.
+    pub has_tcp_worker_ports: bool,
     pub is_skipped: bool,
     pub ray_ports: RayPorts,
     /// The annotations and labels that let its traffic skip the sidecar, by name.
@@ -72,6 +74,8 @@ pub struct PodSetup {
     pub reserved_ports: PortSet,
     /// Whether its sidecar was told to retry the connections that the Pod refuses.
     pub retries_connects: bool,
+    /// Whether its sidecar connects to it from the caller's address.
+    pub sees_source_address: bool,
     /// Set if the cache has only a part of the Pod.
     pub unread: Option<Unread>,
 }
@@ -116,6 +120,7 @@ impl RayPod {
             level,
             transport: stamp.transport.as_deref().and_then(Transport::from_word),
             has_joined_adopted: stamp.adopted,
+            has_tcp_worker_ports: stamp.tcp_worker_ports,
             is_skipped: labels::is_skipped(&pod.metadata.labels),
             ray_ports: RayPorts::of(&node, &node.flags),
             bypasses: bypasses.collect(),
@@ -136,6 +141,7 @@ impl RayPod {
             reserved_ports: node.reserved_ports.clone().unwrap_or_default(),
             retries_connects: proxy
                 .is_some_and(|proxy| proxy.env_var(sidecar::RETRY_CONNECT).is_some()),
+            sees_source_address: proxy.is_some_and(sidecar::is_tproxy),
             unread: None,
         };
         Some(Self {

@@ -10,6 +10,7 @@ mod managed_fields;
 mod meta;
 mod network_policy;
 mod pod;
+pub mod pod_security;
 mod service;
 mod service_account;
 pub mod sysctl;

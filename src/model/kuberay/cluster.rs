@@ -232,14 +232,13 @@ impl RayCluster {
         by.selects(&group.node.labels)
     }
 
-    /// The software mentioned in the name that the user chose. That is the owner's name if there is
-    /// an owner, because KubeRay ends a generated name with random letters.
-    pub fn software_in_name(&self) -> impl Iterator<Item = Software> {
-        let name = match controller_of(&self.meta) {
+    /// The name that the user chose. That is the owner's name if there is an owner, because KubeRay
+    /// ends a generated name with random letters.
+    pub fn chosen_name(&self) -> &str {
+        match controller_of(&self.meta) {
             Some(owner) => &owner.name,
             None => &self.meta.name,
-        };
-        Software::named_in(name).into_iter()
+        }
     }
 
     /// The name of the RayService that made this cluster.

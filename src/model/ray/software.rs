@@ -71,6 +71,7 @@ pub struct Mentions {
     /// first.
     pub lightgbm: Option<String>,
     pub nccl_comm_id: Option<String>,
+    pub xgboost: Option<String>,
 }
 
 impl Mentions {
@@ -84,6 +85,9 @@ impl Mentions {
         }
         if self.nccl_comm_id.is_none() && text.contains(NCCL_COMM_ID) {
             self.nccl_comm_id = Some(field());
+        }
+        if self.xgboost.is_none() && text.to_ascii_lowercase().contains("xgboost") {
+            self.xgboost = Some(field());
         }
     }
 

@@ -10,7 +10,7 @@ use crate::mesh::lifecycle::checks::{operator, probes, start};
 use crate::mesh::mode::checks::{annotations, membership, mesh_settings};
 use crate::mesh::mode::{Plan, Reason};
 use crate::mesh::names::checks as names;
-use crate::mesh::peers::checks::{bypass, envoy_filter, policies, unpinned};
+use crate::mesh::peers::checks::{bypass, envoy_filter, policies, source_address, unpinned};
 use crate::mesh::ports::Ports;
 use crate::mesh::ports::checks::{
     collisions, conflicts, params, protocols, services, worker_ports,
@@ -86,6 +86,7 @@ fn as_written(
     }
     worker_ports::check_budget(report, plan, ports, locations, paths);
     software::check_cluster(report, plan, locations, paths);
+    source_address::check(report, plan, locations, paths);
     unpinned::check(report, plan, locations, paths.cluster);
     collisions::check(
         report,

@@ -7,7 +7,7 @@ use crate::mesh::lifecycle::checks::probes;
 use crate::mesh::mode::Reason;
 use crate::mesh::mode::checks::membership;
 use crate::mesh::names::checks as names;
-use crate::mesh::peers::checks::{bypass, envoy_filter, undeclared};
+use crate::mesh::peers::checks::{bypass, envoy_filter, source_address, undeclared};
 use crate::mesh::report::Report;
 use crate::model::istio::DataPlane;
 use crate::model::k8s::{Meta, Unread};
@@ -59,6 +59,7 @@ pub fn live(cluster_plan: &ClusterPlan) -> Vec<Finding> {
         &cluster_plan.service_ports,
         &cluster_plan.peers,
     );
+    source_address::check_running(&mut seen, plan);
     membership::level_kept(&mut seen, plan);
 
     let (denied, others): (Vec<_>, Vec<_>) = written.into_iter().partition(rules::is_denied);

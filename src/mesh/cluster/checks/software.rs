@@ -2,6 +2,7 @@
 
 use crate::api::{Level, rules};
 use crate::mesh::mode::{Plan, Reason};
+use crate::mesh::peers::checks::source_address;
 use crate::mesh::peers::retries_connects;
 use crate::mesh::report::{NodeLocation, Report};
 use crate::model::istio::DataPlane;
@@ -27,15 +28,10 @@ pub fn check_cluster(report: &mut Report, plan: &Plan, locations: &[NodeLocation
             .iter()
             .map(|location| (&location.node.mentions, location.pod_path(""))),
     );
-    let in_name = plan
-        .cluster
-        .software_in_name()
-        .next()
-        .map(|software| (software, "metadata.name".to_owned()));
-    if let Some((software, path)) = first_software(&parts).or(in_name) {
-        needs_an_ip(report, plan, software, &path);
-    }
-    connects_before_listen(report, plan, &parts);
+    let mut in_name = Mentions::default();
+    in_name.scan(plan.cluster.chosen_name(), || "name".to_owned());
+    parts.push((&in_name, "metadata.".to_owned()));
+    check_mentions(report, plan, &parts);
     istio_cannot_retry(report, plan, paths);
 }
 
@@ -57,22 +53,35 @@ fn istio_cannot_retry(report: &mut Report, plan: &Plan, paths: Paths) {
 
 /// Checks a RayJob that selects an existing cluster, and so cannot influence that cluster's level.
 pub(super) fn check_job(report: &mut Report, plan: &Plan, job: &Mentions, paths: Paths) {
-    let parts = [(job, format!("{}.", paths.owner))];
-    if let Some((software, path)) = first_software(&parts)
-        && !plan.cluster.is_guessed
-    {
-        needs_an_ip(report, plan, software, &path);
+    if !plan.cluster.is_guessed {
+        check_mentions(report, plan, &[(job, format!("{}.", paths.owner))]);
     }
-    connects_before_listen(report, plan, &parts);
 }
 
-fn first_software(parts: &[Part]) -> Option<(Software, String)> {
-    parts.iter().find_map(|(mentions, parent)| {
-        mentions
-            .software
-            .as_ref()
-            .map(|(software, field)| (*software, format!("{parent}{field}")))
-    })
+fn check_mentions(report: &mut Report, plan: &Plan, parts: &[Part]) {
+    let needing_an_ip = parts.iter().find_map(|(mentions, parent)| {
+        let (software, field) = mentions.software.as_ref()?;
+        Some((*software, format!("{parent}{field}")))
+    });
+    if let Some((software, path)) = needing_an_ip {
+        needs_an_ip(report, plan, software, &path);
+    }
+    if plan.data_plane() != DataPlane::Sidecar || plan.cluster.workers.is_empty() {
+        return;
+    }
+    if !retries_connects(plan) {
+        connects_before_listen(report, plan, parts);
+    }
+    if let Some(path) = first_path(parts, |mentions| mentions.xgboost.as_ref()) {
+        source_address::check_xgboost(report, plan, &path);
+    }
+}
+
+/// The full path of the first field with one kind of mention.
+fn first_path(parts: &[Part], field: fn(&Mentions) -> Option<&String>) -> Option<String> {
+    parts
+        .iter()
+        .find_map(|(mentions, parent)| Some(format!("{parent}{}", field(mentions)?)))
 }
 
 fn needs_an_ip(report: &mut Report, plan: &Plan, software: Software, path: &str) {
@@ -92,16 +101,7 @@ fn needs_an_ip(report: &mut Report, plan: &Plan, software: Software, path: &str)
 }
 
 fn connects_before_listen(report: &mut Report, plan: &Plan, parts: &[Part]) {
-    let has_peers = plan.data_plane() == DataPlane::Sidecar && !plan.cluster.workers.is_empty();
-    if !has_peers || retries_connects(plan) {
-        return;
-    }
-    let first_path = |field: fn(&Mentions) -> Option<&String>| {
-        parts
-            .iter()
-            .find_map(|(mentions, parent)| Some(format!("{parent}{}", field(mentions)?)))
-    };
-    if let Some(path) = first_path(|mentions| mentions.nccl_comm_id.as_ref()) {
+    if let Some(path) = first_path(parts, |mentions| mentions.nccl_comm_id.as_ref()) {
         let message = format!(
             "With {NCCL_COMM_ID}, a rank may call rank 0 before it listens. Its sidecar accepts the call and loses the message, so every rank hangs."
         );
@@ -111,7 +111,9 @@ fn connects_before_listen(report: &mut Report, plan: &Plan, parts: &[Part]) {
     // At other levels LightGBM fails before it connects, and without an EnvoyFilter it cannot
     // connect at all.
     let lightgbm_connects = plan.level() == Level::Mtls && plan.transport().has_envoy_filter();
-    if lightgbm_connects && let Some(path) = first_path(|mentions| mentions.lightgbm.as_ref()) {
+    if lightgbm_connects
+        && let Some(path) = first_path(parts, |mentions| mentions.lightgbm.as_ref())
+    {
         let message = "A rank of LightGBM may call another before that listens. Its sidecar accepts the call, so it never retries, and both hang.";
         report.add(&rules::CONNECTS_BEFORE_LISTEN, &path, message);
     }

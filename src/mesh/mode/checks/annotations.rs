@@ -1,9 +1,12 @@
 //! Checks the names and values of raymesh's own annotations.
 
 use crate::api::annotations::{
-    ACCESS, ALLOW, IGNORE, KNOWN, LEVEL, NAMES, PROTOCOLS, RETRY_CONNECT, WORKER_PORTS,
+    ACCESS, ALLOW, IGNORE, KEEP_SOURCE_ADDRESS, KNOWN, LEVEL, NAMES, PROTOCOLS, RETRY_CONNECT,
+    WORKER_PORTS,
 };
-use crate::api::{Access, Choice, Level, NameStyle, Principal, Protocol, annotations, rules};
+use crate::api::{
+    Access, Choice, KeepSourceAddress, Level, NameStyle, Principal, Protocol, annotations, rules,
+};
 use crate::mesh::mode::plan::Plan;
 use crate::mesh::report::{NodeLocation, Report, key, nearest};
 use crate::model::k8s::Map;
@@ -127,6 +130,7 @@ fn fault(name: &str, value: &str) -> Option<(String, String)> {
             )))
         }
         RETRY_CONNECT => not_among(value, "true or false", ["true", "false"].into_iter()),
+        KEEP_SOURCE_ADDRESS => not_among(value, "head, all or none", words::<KeepSourceAddress>()),
         ACCESS => not_among(value, "a kind of access", words::<Access>()),
         ALLOW => {
             let entry =

@@ -64,7 +64,7 @@ pub fn peers_left_out(report: &mut Report, plan: &Plan, peers: &Peers) {
 }
 
 fn beyond_the_limit(plan: &Plan) -> &'static str {
-    if plan.mode.lists_worker_ports() {
+    if plan.mode.lists_worker_ports {
         "The newest are left out of the EnvoyFilter, so under STRICT calls to their random ports hang."
     } else {
         "The newest are left out of the EnvoyFilter, so under STRICT calls to their tasks and actors hang."

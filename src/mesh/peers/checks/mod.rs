@@ -3,5 +3,6 @@
 pub mod bypass;
 pub mod envoy_filter;
 pub mod policies;
+pub mod source_address;
 pub mod undeclared;
 pub mod unpinned;

@@ -59,7 +59,7 @@ pub fn check(report: &mut Report, plan: &Plan, locations: &[NodeLocation], root:
 
 fn listeners(report: &mut Report, plan: &Plan, path: &str) {
     let is_over = plan.level() == Level::Mtls
-        && plan.mode.lists_worker_ports()
+        && plan.mode.lists_worker_ports
         && is_too_large_to_list(&plan.cluster, &plan.overrides);
     let message = match plan.reason {
         Reason::TooManyListeners(_) => {

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use super::tcp_proxy;
 use crate::model::istio::sidecar::{
-    FIXED_PORTS_KEY, RETRY_CONNECT_KEY, RETRY_EVERY_PORT, RETRY_EXCEPT_RAY, WORKER_PORTS_KEY,
+    FIXED_PORTS_KEY, RETRY_CONNECT_KEY, RETRY_EVERY_PORT, RETRY_EXCEPT_RAY,
+    RETRY_EXCEPT_RAY_TPROXY, TPROXY_MARK, WORKER_PORTS_KEY,
 };
 
 /// The name of the internal listener, and of the Envoy cluster that leads to it.
@@ -23,24 +24,37 @@ const PASSTHROUGH: &str = "InboundPassthroughCluster";
 /// Any proxy but that of an Istio before 1.26, whose Envoy would use up all its attempts at once.
 const PROXY_VERSIONS: &str = r"^(1\.(2[6-9]|[3-9]\d)|[^1])";
 
-pub fn patches() -> [Value; 4] {
-    let marked =
-        json!({"metadata": {RETRY_CONNECT_KEY: RETRY_EXCEPT_RAY}, "proxyVersion": PROXY_VERSIONS});
-    let inbound = json!({"context": "SIDECAR_INBOUND", "proxy": marked});
-    [
-        json!({
-            "applyTo": "NETWORK_FILTER",
-            "match": on_the_passthrough_proxy(&json!({"metadata": {RETRY_CONNECT_KEY: RETRY_EVERY_PORT}})),
-            "patch": {"operation": "MERGE", "value": tcp_proxy::with(attempts())},
-        }),
-        json!({"applyTo": "CLUSTER", "match": inbound, "patch": {"operation": "ADD", "value": cluster()}}),
-        json!({"applyTo": "LISTENER", "match": inbound, "patch": {"operation": "ADD", "value": listener()}}),
-        json!({
-            "applyTo": "NETWORK_FILTER",
-            "match": on_the_passthrough_proxy(&marked),
-            "patch": {"operation": "INSERT_BEFORE", "value": divert_other_ports()},
-        }),
-    ]
+/// The address from which the internal listener connects to the Pod.
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    Loopback,
+    /// Only a sidecar in TPROXY mode may use it.
+    Caller,
+}
+
+pub fn patches() -> Vec<Value> {
+    let mut patches = vec![json!({
+        "applyTo": "NETWORK_FILTER",
+        "match": on_the_passthrough_proxy(&json!({"metadata": {RETRY_CONNECT_KEY: RETRY_EVERY_PORT}})),
+        "patch": {"operation": "MERGE", "value": tcp_proxy::with(attempts())},
+    })];
+    for (mark, source) in [
+        (RETRY_EXCEPT_RAY, Source::Loopback),
+        (RETRY_EXCEPT_RAY_TPROXY, Source::Caller),
+    ] {
+        let marked = json!({"metadata": {RETRY_CONNECT_KEY: mark}, "proxyVersion": PROXY_VERSIONS});
+        let inbound = json!({"context": "SIDECAR_INBOUND", "proxy": marked});
+        patches.extend([
+            json!({"applyTo": "CLUSTER", "match": inbound, "patch": {"operation": "ADD", "value": cluster()}}),
+            json!({"applyTo": "LISTENER", "match": inbound, "patch": {"operation": "ADD", "value": listener(source)}}),
+            json!({
+                "applyTo": "NETWORK_FILTER",
+                "match": on_the_passthrough_proxy(&marked),
+                "patch": {"operation": "INSERT_BEFORE", "value": divert_other_ports(source)},
+            }),
+        ]);
+    }
+    patches
 }
 
 fn on_the_passthrough_proxy(proxy: &Value) -> Value {
@@ -60,7 +74,7 @@ fn attempts() -> Value {
 /// The filter that sends a connection to the internal listener, unless it is for one of Ray's
 /// ports. Those are in the sidecar's own metadata, so that the filter is the same for every Pod and
 /// never has to change.
-fn divert_other_ports() -> Value {
+fn divert_other_ports(source: Source) -> Value {
     let (fixed, workers) = (
         format!("xds.node.metadata.{FIXED_PORTS_KEY}"),
         format!("xds.node.metadata.{WORKER_PORTS_KEY}"),
@@ -78,17 +92,24 @@ fn divert_other_ports() -> Value {
             "formatters": [extension("envoy.formatter.cel", "formatter.cel.v3.Cel", json!({}))],
         },
     });
-    let destination = json!({
-        "object_key": "envoy.filters.listener.original_dst.local_ip",
-        "shared_with_upstream": "ONCE",
-        "format_string": {"text_format_source": {"inline_string": "%DOWNSTREAM_LOCAL_ADDRESS%"}},
-    });
-    let config = json!({"on_new_connection": [cluster, destination]});
+    let mut state = vec![cluster, pass_on("local_ip", "%DOWNSTREAM_LOCAL_ADDRESS%")];
+    if source == Source::Caller {
+        state.push(pass_on("remote_ip", "%DOWNSTREAM_REMOTE_ADDRESS%"));
+    }
     extension(
         "envoy.filters.network.set_filter_state",
         "filters.network.set_filter_state.v3.Config",
-        config,
+        json!({"on_new_connection": state}),
     )
+}
+
+/// The filter state from which the internal listener restores one of the connection's addresses.
+fn pass_on(key: &str, address: &str) -> Value {
+    json!({
+        "object_key": format!("envoy.filters.listener.original_dst.{key}"),
+        "shared_with_upstream": "ONCE",
+        "format_string": {"text_format_source": {"inline_string": address}},
+    })
 }
 
 fn cluster() -> Value {
@@ -114,18 +135,25 @@ fn cluster() -> Value {
 
 /// It must not inspect the first bytes, for example to spare gRPC: Envoy would then drop the
 /// message of a client that closes right after sending it.
-fn listener() -> Value {
+fn listener(source: Source) -> Value {
     let mut proxy = json!({"stat_prefix": RETRY, "cluster": PASSTHROUGH, "idle_timeout": "0s"});
     json_patch::merge(&mut proxy, &attempts());
-    let original_dst = extension(
+    let mut filters = vec![extension(
         "envoy.filters.listener.original_dst",
         "filters.listener.original_dst.v3.OriginalDst",
         json!({}),
-    );
+    )];
+    if source == Source::Caller {
+        filters.push(extension(
+            "envoy.filters.listener.original_src",
+            "filters.listener.original_src.v3.OriginalSrc",
+            json!({"mark": TPROXY_MARK}),
+        ));
+    }
     json!({
         "name": RETRY,
         "internal_listener": {},
-        "listener_filters": [original_dst],
+        "listener_filters": filters,
         "filter_chains": [{"filters": [tcp_proxy::with(proxy)]}],
     })
 }

@@ -59,14 +59,14 @@ fn every_cluster_but_a_ray_services_gets_them_unless_the_annotation_says_otherwi
 }
 
 #[test]
-fn a_sidecar_is_told_which_ports_are_rays_unless_it_keeps_the_callers_address() {
+fn a_sidecar_is_told_which_ports_are_rays_in_either_interception_mode() {
     let scenario = Scenario::new(&group_with(
         "{rayStartParams: {node-manager-port: '7000', worker-port-list: '20005,20001'}}",
     ));
     let spared = r#"{"RAYMESH_FIXED_PORTS":[6381,6382,6383,7000,52365],"RAYMESH_WORKER_PORTS":[20001,20005]}"#;
     for (mode, expected) in [
         ("REDIRECT", [json!("except-ray"), json!(spared)]),
-        ("TPROXY", [json!("true"), Value::Null]),
+        ("TPROXY", [json!("except-ray-tproxy"), json!(spared)]),
     ] {
         let mut pod = scenario.new_pod("worker");
         pod["spec"]["initContainers"] =

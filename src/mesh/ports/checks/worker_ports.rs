@@ -2,7 +2,7 @@
 //! error.
 
 use crate::api::annotations::WORKER_PORTS;
-use crate::api::{Level, rules};
+use crate::api::rules;
 use crate::mesh::mode::Plan;
 use crate::mesh::ports::pinning::Ports;
 use crate::mesh::report::{NodeLocation, Report, key};
@@ -65,7 +65,7 @@ pub fn check_node(report: &mut Report, plan: &Plan, location: &NodeLocation) {
         &rules::RANGE_TIGHT,
         &location.range_path(),
         message,
-        format!("{remedy}. {}", at_mtls(plan)),
+        format!("{remedy}. {}", without_sizing(plan)),
     );
 }
 
@@ -86,7 +86,7 @@ pub fn check_budget(
     locations: &[NodeLocation],
     paths: Paths,
 ) {
-    if !plan.mode.lists_worker_ports() {
+    if !plan.mode.lists_worker_ports {
         return;
     }
     let (budget, most) = (ports.budget, ports.most_workers);
@@ -100,7 +100,10 @@ pub fn check_budget(
         let message = format!(
             "{asked} worker ports are more than fit in the mesh Service, which may list {budget} ports in all."
         );
-        let fix = format!("Set {WORKER_PORTS} to {most} or fewer. {}", at_mtls(plan));
+        let fix = format!(
+            "Set {WORKER_PORTS} to {most} or fewer. {}",
+            without_sizing(plan)
+        );
         report.add_with_fix(
             &rules::OVER_BUDGET,
             &key(paths.annotations, WORKER_PORTS),
@@ -115,17 +118,19 @@ pub fn check_budget(
         );
         let fix = format!(
             "Narrow the range, or remove it and set {WORKER_PORTS}. {}",
-            at_mtls(plan)
+            without_sizing(plan)
         );
         report.add_with_fix(&rules::OVER_BUDGET, &location.range_path(), message, fix);
     }
 }
 
-/// Advice to use level mtls, where the worker range needs no sizing.
-fn at_mtls(plan: &Plan) -> &'static str {
-    match (plan.level(), plan.transport().has_envoy_filter()) {
-        (Level::Mtls, true) => "Without either, a node has thousands at its level, mtls.",
-        (_, true) => "Or use level mtls, where a node has thousands.",
-        _ => "At level mtls, with sidecars and EnvoyFilters, a node has thousands.",
+/// Advice on where the worker range needs no sizing.
+fn without_sizing(plan: &Plan) -> &'static str {
+    if plan.mode.has_unlisted_worker_ports() {
+        "Without either, a node has thousands."
+    } else if plan.transport().has_envoy_filter() {
+        "Once the cluster has been suspended and resumed, a node can have thousands."
+    } else {
+        "With sidecars and EnvoyFilters, a node has thousands."
     }
 }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use get_size2::{GetSize, GetSizeTracker};
 use ipnet::IpNet;
 
-use super::sidecar::STATUS_PORT;
+use super::sidecar::{INTERCEPTION, STATUS_PORT};
 use crate::model::k8s::PortSet;
 
 /// The traffic that one annotation or label lets skip the sidecar.
@@ -66,7 +66,7 @@ impl Bypass {
             "excludeInterfaces" if entries().any(|interface| interface == "eth0") => {
                 Some(Self::Everything)
             }
-            "sidecar.istio.io/interceptionMode" if value == "NONE" => Some(Self::Everything),
+            INTERCEPTION if value == "NONE" => Some(Self::Everything),
             "security.istio.io/tlsMode" if value != "istio" => Some(Self::Everything),
             _ => None,
         }

@@ -1,5 +1,7 @@
 //! The settings and the local endpoints of Istio's sidecar.
 
+use crate::model::k8s::Container;
+
 /// The Pod annotation that makes the sidecar an init container, from Istio 1.24.
 pub const NATIVE: &str = "sidecar.istio.io/nativeSidecar";
 
@@ -48,10 +50,11 @@ pub const RECLAIM_KEY: &str = "RAYMESH_RECLAIM";
 pub const RETRY_CONNECT: &str = "ISTIO_META_RAYMESH_RETRY_CONNECT";
 pub const RETRY_CONNECT_KEY: &str = "RAYMESH_RETRY_CONNECT";
 
-/// The values of [`RETRY_CONNECT`]: for every undeclared port, and for those that are not in
-/// [`RAY_PORTS`].
+/// The values of [`RETRY_CONNECT`]. The first retries every undeclared port, and only Pods of an
+/// earlier release have it. The others spare [`RAY_PORTS`], in each interception mode.
 pub const RETRY_EVERY_PORT: &str = "true";
 pub const RETRY_EXCEPT_RAY: &str = "except-ray";
+pub const RETRY_EXCEPT_RAY_TPROXY: &str = "except-ray-tproxy";
 
 /// The proxy's environment variable whose JSON becomes a part of its metadata, and the keys there
 /// for Ray's single ports and for the two ends of its worker range.
@@ -59,8 +62,20 @@ pub const RAY_PORTS: &str = "ISTIO_METAJSON_RAYMESH";
 pub const FIXED_PORTS_KEY: &str = "RAYMESH_FIXED_PORTS";
 pub const WORKER_PORTS_KEY: &str = "RAYMESH_WORKER_PORTS";
 
-/// The proxy's environment variable that says how traffic is captured: `REDIRECT` or `TPROXY`.
+/// The Pod annotation that says how traffic is captured, and the proxy's environment variable that
+/// the injector makes of it.
+pub const INTERCEPTION: &str = "sidecar.istio.io/interceptionMode";
 pub const INTERCEPTION_MODE: &str = "ISTIO_META_INTERCEPTION_MODE";
+
+/// The interception mode in which a server sees its caller's address.
+pub const TPROXY: &str = "TPROXY";
+
+/// The packet mark by which the answers to a caller's address are routed back to such a sidecar.
+pub const TPROXY_MARK: u32 = 1337;
+
+pub fn is_tproxy(proxy: &Container) -> bool {
+    proxy.env_literal(INTERCEPTION_MODE) == Some(TPROXY)
+}
 
 /// The proxy's environment variable that sets the format of its access log for calls to peers, and
 /// the metadata key by which an EnvoyFilter patch matches that variable.
