@@ -6,10 +6,7 @@ use serde_json::json;
 
 use crate::encryption::assert_all_mtls;
 use crate::parts::Checks;
-use crate::scene::{
-    Nodes, RAY_WITH_LIGHTGBM, SHORT_DRAIN, Scene, Setup, cluster, ip, on_ray, transport,
-    with_workers,
-};
+use crate::scene::{Nodes, SHORT_DRAIN, Scene, Setup, cluster, ip, transport, with_workers};
 
 /// The port of the neighbour's HTTP Service.
 const WEB: &str = "5000";
@@ -86,22 +83,6 @@ fn programs_run_beside_a_neighbour_on_their_ports() {
             checks.run("a ServiceEntry shares the neighbour's port", || {
                 share_the_port(scene, nodes);
             });
-        });
-    });
-}
-
-/// This is apart from the other programs only because it needs another image.
-#[test]
-fn lightgbm_trains_with_a_late_rank() {
-    Scene::run(|scene| {
-        scene.import_ray(RAY_WITH_LIGHTGBM);
-        let nodes = scene.launch(&on_ray(RAY_WITH_LIGHTGBM, with_workers(cluster(), 2)));
-        Checks::together(|checks| {
-            checks.run("the default mode", || has_the_default_mode(scene, &nodes));
-            checks.run("training", || {
-                _ = scene.check(&nodes.head, &["boost.train_lightgbm"]);
-            });
-            checks.run("every call was mTLS", || assert_all_mtls(scene, &nodes));
         });
     });
 }

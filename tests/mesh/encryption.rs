@@ -72,7 +72,7 @@ fn passed_through(mut log: Vec<AccessLog>, own_address: &str) -> Vec<AccessLog> 
 pub fn assert_methods_are_named(scene: &Scene, nodes: &Nodes) {
     for method in [
         "/ray.rpc.NodeManagerService/RequestWorkerLease",
-        "/ray.rpc.CoreWorkerService/PushTask",
+        "/ray.rpc.ObjectManagerService/Push",
     ] {
         eventually(method, || {
             let log = scene.sidecar(&nodes.workers[0]).access_log();

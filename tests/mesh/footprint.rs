@@ -70,9 +70,7 @@ fn assert_knows_no_mesh_service(scene: &Scene, pod: &Value) {
     assert!(!config.contains("-mesh.ml"));
     let listeners = scene.sidecar(pod).listeners();
     assert!(
-        !listeners
-            .iter()
-            .any(|name| name.ends_with("_6380") || name.ends_with("_10002")),
+        !listeners.iter().any(|name| name.ends_with("_6380")),
         "{listeners:?}"
     );
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::encryption::assert_all_mtls;
 use crate::parts::Checks;
 use crate::scene::{Nodes, SHORT_DRAIN, Scene, Setup, annotated, cluster, ip, transport};
+use crate::verify::await_verdict;
 
 /// It lies in the ephemeral range, so no Service declares it.
 const PORT: &str = "40000";
@@ -71,6 +72,11 @@ fn only_pods_admitted_with_retries_have_them(scene: &Scene, nodes: &Nodes) {
     ask_for_retries(scene, "true");
     assert_eq!(connect_before_it_listens(scene, head, first), "greeted");
     assert_eq!(connect_before_it_listens(scene, head, second), "refused");
+    let table = await_verdict(scene, 0, "Verified");
+    for (pod, callers) in [(first, "callers wait for it"), (second, "callers are lost")] {
+        let says_so = |row: &str| row.starts_with(name(pod)) && row.contains(callers);
+        assert!(table.lines().any(says_so), "{table}");
+    }
     scene.await_drains(&nodes);
     for background in [to_first, to_second, server, second_server] {
         background.stop();

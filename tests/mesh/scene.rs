@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 pub const NEWEST_RAY: &str = "2.61.0";
 pub const OLDER_RAY: &str = "2.46.0";
 pub const RAY_WITH_TORCH: &str = "2.61.0-torch";
-/// The tag does not name the library, so that nothing tells raymesh what will run.
-pub const RAY_WITH_LIGHTGBM: &str = "2.61.0-boosting";
+/// The tag does not name the libraries, so that nothing tells raymesh what will run.
+pub const RAY_WITH_LIBRARIES: &str = "2.61.0-libraries";
 
 /// What KubeRay's operator runs as.
 pub const OPERATOR: &str = "ray-system/default";
@@ -212,6 +212,18 @@ impl<'a> Scene<'a> {
         self.node
             .plane
             .kubectl(&["apply", "--filename", file.to_str().unwrap()]);
+    }
+
+    /// The warnings that `kubectl apply` prints for a resource, which must be admitted.
+    pub fn warnings(&self, resource: &Value) -> String {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, resource.to_string()).unwrap();
+        let mut apply = self.node.plane.kubectl_command();
+        apply.args(["apply", "--dry-run=server", "-n", "ml", "-f"]);
+        let applied = apply.arg(file.path()).output().unwrap();
+        let warnings = String::from_utf8(applied.stderr).unwrap();
+        assert!(applied.status.success(), "{warnings}");
+        warnings
     }
 
     /// Creates a RayCluster, and waits until its Pods are ready.

@@ -12,19 +12,9 @@ fn naming_vllm(cluster: Value) -> Value {
 
 /// `defaults` shows that the same bundle is scheduled at `mtls`.
 pub fn a_hint_warns_and_chooses_nothing(scene: &Scene) {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, at_l7(naming_vllm(cluster())).to_string()).unwrap();
-    let mut apply = scene.node.plane.kubectl_command();
-    let applied = apply
-        .args(["apply", "--dry-run=server", "-n", "ml", "-f"])
-        .arg(file.path())
-        .output()
-        .unwrap();
-    let warnings = String::from_utf8(applied.stderr).unwrap();
+    let warnings = scene.warnings(&at_l7(naming_vllm(cluster())));
     assert!(
-        applied.status.success()
-            && warnings.contains("RM024")
-            && warnings.contains("node:<Pod IP>"),
+        warnings.contains("RM024") && warnings.contains("node:<Pod IP>"),
         "{warnings}"
     );
 

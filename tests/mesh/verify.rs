@@ -81,6 +81,8 @@ fn a_healthy_cluster_is_verified_with_a_teams_own_rights() {
         );
         // The head calls two ports of each worker, and each worker three of the head.
         assert_eq!(each("connections", "/outcome"), ["mtls"; 10]);
+        assert_eq!(each("servers", "/sourceAddress"), ["127.0.0.6"; 3]);
+        assert_eq!(each("servers", "/lateServer"), ["held"; 3]);
         assert_eq!(each("plaintext", "/outcome"), ["refused"; 8]);
         let access = json!({"rayPorts": ["ml"], "dashboard": ["gw/ingress", "ml"], "policies": ["DENY ml/demo-mesh"]});
         assert_eq!(evidence["access"], access);

@@ -6,6 +6,7 @@ import sys
 import time
 
 from programs import Process, own_ip, unused_address, workers
+from scenario import until_stopped
 from work import get
 
 
@@ -123,3 +124,10 @@ def arrow_flight():
     rows = 2_000_000
     get(server.keep.remote(serve_flight, port, rows))
     assert get(client.run.remote(sum_by_flight, host, port)) == sum(range(rows))
+
+
+def tensorboard():
+    with subprocess.Popen(["tensorboard", "--bind_all", "--logdir", "/tmp/results"]) as server:
+        for _ in until_stopped(pause=1):
+            pass
+        server.kill()

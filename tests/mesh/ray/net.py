@@ -11,6 +11,7 @@ import select
 import socket
 import socketserver
 import ssl
+import subprocess
 import threading
 import urllib.parse
 
@@ -134,6 +135,15 @@ class Echo(socketserver.StreamRequestHandler):
 
 def serve_echo(*ports):
     serve(Echo, ports)
+
+
+def serve_tls(port):
+    """The same over TLS, with a certificate that nobody has signed."""
+    options = "req -x509 -newkey rsa:2048 -nodes -subj /CN=outside -keyout /tmp/key -out /tmp/certificate"
+    subprocess.run(["openssl", *options.split()], check=True)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain("/tmp/certificate", "/tmp/key")
+    serve(lambda plain, *rest: Echo(context.wrap_socket(plain, server_side=True), *rest), [port])
 
 
 def serve(handler, ports):

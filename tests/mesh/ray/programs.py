@@ -7,6 +7,7 @@ import itertools
 import os
 import pathlib
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -109,6 +110,19 @@ def a_dead_owner_is_reported():
     measured = f"the actor after {actor:.1f} s, and its object after {borrowed:.1f} s"
     assert max(actor, borrowed) < 10, measured
     return measured
+
+
+def a_dead_node_is_reported():
+    """Its tasks run again on the other worker, and the objects that it owned are lost."""
+    owner, borrower = (Process.options(**worker).remote() for worker in workers())
+    lent = get(owner.run.remote(lambda: [ray.put(bytes(1_000_000))]))
+    tasks = [ray.remote(lambda: time.sleep(2)).remote() for _ in range(8)]
+    ray.wait(tasks)
+    owner.run.remote(lambda: os.kill(os.getppid(), signal.SIGKILL))
+    seconds_until(ray.exceptions.RayActorError, [owner.run.remote(time.sleep, 40)])
+    borrowed = get(borrower.run.remote(seconds_until, ray.exceptions.ObjectLostError, lent))
+    get(tasks)
+    return f"its object after {borrowed:.1f} s"
 
 
 def a_node_address_is_an_ip(*pod_ips):

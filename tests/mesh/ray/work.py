@@ -5,8 +5,10 @@ import contextlib
 import os
 import pathlib
 import socket
+import ssl
 import tempfile
 import time
+import urllib.error
 import urllib.request
 
 import ray
@@ -196,6 +198,27 @@ def demand_two_workers():
     connect()
     gates = [Gate.options(num_cpus=2).remote() for _ in range(2)]
     get([gate.count.remote() for gate in gates], timeout=240)
+
+
+def hostnames():
+    connect()
+    return " ".join(sorted(node["NodeManagerHostname"] for node in ray.nodes()))
+
+
+def download(host):
+    """Has a task fetch a page over TLS. Returns the status, or `refused`."""
+
+    @ray.remote
+    def fetch():
+        context = ssl.create_default_context()
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        try:
+            return urllib.request.urlopen(f"https://{host}/", timeout=20, context=context).status
+        except urllib.error.URLError:
+            return "refused"
+
+    connect()
+    return get(fetch.remote())
 
 
 def workers_alive():

@@ -72,6 +72,9 @@ fn check_mentions(report: &mut Report, plan: &Plan, parts: &[Part]) {
     if !retries_connects(plan) {
         connects_before_listen(report, plan, parts);
     }
+    if let Some(path) = first_path(parts, |mentions| mentions.lightgbm.as_ref()) {
+        source_address::check_lightgbm(report, plan, &path);
+    }
     if let Some(path) = first_path(parts, |mentions| mentions.xgboost.as_ref()) {
         source_address::check_xgboost(report, plan, &path);
     }

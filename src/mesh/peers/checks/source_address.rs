@@ -98,6 +98,28 @@ pub fn check_xgboost(report: &mut Report, plan: &Plan, path: &str) {
     }
 }
 
+/// Warns of LightGBM, which `path` mentions, on workers in TPROXY mode. Their sidecar holds an early
+/// call on the server's own port, which LightGBM then cannot bind, since it lacks `SO_REUSEADDR`.
+pub fn check_lightgbm(report: &mut Report, plan: &Plan, path: &str) {
+    let has_tproxy = |node| match own_mode(node) {
+        Some(mode) => mode == TPROXY,
+        None => gets_tproxy(plan, NodeKind::Worker),
+    };
+    if plan
+        .cluster
+        .workers
+        .iter()
+        .any(|group| has_tproxy(&group.node))
+    {
+        let message = format!(
+            "A rank of LightGBM may be called before it listens. In {TPROXY} mode its sidecar then holds the port, and the rank fails to bind it."
+        );
+        let fix =
+            format!("Keep the workers out of that mode, as {KEEP_SOURCE_ADDRESS}: head does.");
+        report.add_with_fix(&rules::CONNECTS_BEFORE_LISTEN, path, message, fix);
+    }
+}
+
 fn own_mode(node: &RayNode) -> Option<&str> {
     Some(node.annotations.get(INTERCEPTION)?.as_str())
 }

@@ -3,4 +3,5 @@
 mod hosts;
 mod policies;
 mod retries;
+mod source_address;
 mod transport;
