@@ -26,5 +26,6 @@ mod slow_callers;
 mod transports;
 mod unpinned;
 mod values;
+mod versions;
 mod workloads;
 mod wrappers;

@@ -107,12 +107,15 @@ impl Flag {
         )
     }
 
-    /// The Ray release that added the flag, if that is 1.0 or later. 2.0 stands for "some time in
-    /// 1.x".
+    /// The Ray release that added the flag, if that is later than 1.0.0.
     pub fn added_in(self) -> Option<Version> {
         match self {
+            Self::WorkerPortList => Some(Version::new(1, 0).with_patch(1)),
+            Self::RayClientServerPort => Some(Version::new(1, 2)),
+            Self::DashboardAgentListenPort => Some(Version::new(1, 6)),
+            Self::DashboardAgentGrpcPort => Some(Version::new(1, 10)),
+            Self::DashboardGrpcPort => Some(Version::new(2, 5)),
             Self::RuntimeEnvAgentPort => Some(Version::new(2, 7).with_patch(1)),
-            Self::DashboardAgentGrpcPort | Self::DashboardGrpcPort => Some(Version::new(2, 0)),
             _ => None,
         }
     }
@@ -120,8 +123,7 @@ impl Flag {
     /// The first Ray release that is known to reject the flag.
     pub fn removed_in(self) -> Option<Version> {
         match self {
-            Self::DashboardGrpcPort => Some(Version::new(2, 48)),
-            Self::GcsServerPort => Some(Version::new(2, 61)),
+            Self::DashboardGrpcPort | Self::GcsServerPort => Some(Version::new(2, 48)),
             _ => None,
         }
     }

@@ -123,9 +123,8 @@ fn missing_from_ray(report: &mut Report, location: &NodeLocation, flag: Flag) {
         _ if flag == Flag::Port && location.node.kind == NodeKind::Worker => {
             (format!("Only a head takes --{name}"), true)
         }
-        // It is not known which 1.x release added each flag, so for Ray 1.x this is only a warning.
         RayVersion::Certain(ray) if !flag.is_in(ray) => {
-            (format!("Ray {ray} has no --{name}"), ray.major() > 1)
+            (format!("Ray {ray} has no --{name}"), true)
         }
         RayVersion::Claimed(ray) if !flag.is_in(ray) => (
             format!("rayVersion says {ray}, which has no --{name}"),

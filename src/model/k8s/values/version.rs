@@ -24,10 +24,6 @@ impl Version {
         Self { patch, ..self }
     }
 
-    pub fn major(self) -> u32 {
-        self.major
-    }
-
     /// Reads the start of `2.46.0-py311`, `v1.20.3` or `2.9`.
     pub fn parse(text: &str) -> Option<Self> {
         let numbers = text
