@@ -20,6 +20,7 @@ mod operators;
 mod pods;
 mod program;
 mod released;
+mod resizing;
 mod services;
 mod sidecars;
 mod slow_callers;

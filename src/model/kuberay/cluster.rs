@@ -7,7 +7,7 @@ use super::manifest::ClusterSpec;
 use super::relations::{NodeOf, controller_of, selected_cluster};
 use super::{labels, manifest};
 use crate::model::k8s::{Map, Meta, Pod, PortSet, Service, ServiceAccount, size};
-use crate::model::ray::{Mentions, NodeKind, RayNode, RayVersion, Software};
+use crate::model::ray::{Mentions, NodeKind, RayNode, RayVersion, Resizing, Software};
 
 /// The value of `managedBy` that leaves a resource to KubeRay.
 const KUBERAY: &str = "ray.io/kuberay-operator";
@@ -59,7 +59,12 @@ pub enum TokenAuth {
 impl RayCluster {
     pub fn read(manifest: manifest::RayCluster) -> Self {
         let manifest::RayCluster { metadata, spec } = manifest;
-        let group = |kind, group| Group::read(kind, group, &metadata, &spec);
+        let resizing = Resizing::of(&metadata);
+        let group = |kind, group| {
+            let mut group = Group::read(kind, group, &metadata, &spec);
+            group.node.cpus = resizing.most_cpus(&group.name, group.node.cpus);
+            group
+        };
         let head = group(NodeKind::Head, &spec.head_group_spec);
         let mut workers: Vec<Group> = Vec::with_capacity(spec.worker_group_specs.len());
         for spec in &spec.worker_group_specs {

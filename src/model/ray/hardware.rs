@@ -1,8 +1,13 @@
 //! The CPUs and the accelerators of a node.
 
+use compact_str::CompactString;
+use litemap::LiteMap;
+use serde::Deserialize;
+
 use super::flags::{Flag, Flags, variable_name};
 use super::launch::Form;
-use crate::model::k8s::{Container, Pod, Scalar};
+use crate::model::k8s::decode::short_map;
+use crate::model::k8s::{Container, Meta, Pod, Scalar};
 
 /// Parts of the names of the extended resources that are known not to be accelerators. Vendors of
 /// accelerators are too many to list, so any other extended resource is taken for one.
@@ -101,6 +106,41 @@ impl Cpus {
 
     pub fn are_known(self) -> bool {
         matches!(self, Self::Known(_))
+    }
+}
+
+/// How far Ray's autoscaler may resize a cluster's Pods in place.
+#[derive(Default, Deserialize)]
+pub struct Resizing {
+    #[serde(deserialize_with = "short_map")]
+    groups: LiteMap<CompactString, Limits>,
+}
+
+#[derive(Deserialize)]
+struct Limits {
+    #[serde(rename = "max-cpu")]
+    max_cpu: Scalar,
+}
+
+impl Resizing {
+    const ANNOTATION: &str = "ray.io/ippr";
+
+    /// Reads the cluster's annotation. Ray resizes nothing if that is malformed.
+    pub fn of(cluster: &Meta) -> Self {
+        let annotation = cluster.annotation(Self::ANNOTATION);
+        annotation
+            .and_then(|json| serde_json::from_str(json).ok())
+            .unwrap_or_default()
+    }
+
+    /// The most CPUs that a node of this group can get. It keeps the ports that it started with, so
+    /// those must do for its largest size.
+    pub fn most_cpus(&self, group: &str, at_start: Cpus) -> Cpus {
+        let limits = self.groups.get(group);
+        match limits.and_then(|limits| whole_cpus(&limits.max_cpu.to_string())) {
+            Some(most) if most > at_start.count() => Cpus::Known(most),
+            _ => at_start,
+        }
     }
 }
 

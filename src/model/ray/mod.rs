@@ -13,7 +13,7 @@ mod switches;
 mod version;
 
 pub use flags::{Flag, Flags};
-pub use hardware::{Cpus, is_ray_accelerator, whole_cpus};
+pub use hardware::{Cpus, Resizing, is_ray_accelerator, whole_cpus};
 pub use launch::{Form, Launch, StartCommand};
 pub use node::{Address, NodeKind, RayNode};
 pub use ports::{GroupPorts, RayPorts, WorkerPorts};
