@@ -83,6 +83,22 @@ fn a_job_is_stuck_unless_an_operator_that_watches_it_calls_from_the_mesh() {
 }
 
 #[test]
+fn files_that_set_no_mode_are_for_a_strict_mesh() {
+    let job = owner("RayJob", &cluster("{}"), "{}");
+    let permissive = yaml(&STRICT.replace("STRICT", "PERMISSIVE"));
+    let with_webhooks = "{env: [{name: ENABLE_WEBHOOKS, value: 'true'}]}";
+    for (operator, codes) in [
+        (operator(false, "{}"), "RM065!"),
+        (operator(true, "{args: [--use-kubernetes-proxy]}"), "RM065!"),
+        (operator(true, with_webhooks), "RM079"),
+        (operator(true, "{}"), ""),
+    ] {
+        assert_verdict(&[job.clone(), operator.clone()], codes, "");
+        assert_verdict(&[job.clone(), operator, permissive.clone()], "", "");
+    }
+}
+
+#[test]
 fn a_job_on_somebody_elses_cluster_needs_the_operator_too() {
     let spec = json!({"clusterSelector": {"ray.io/cluster": "example"}});
     let job = json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "borrower"}, "spec": spec});

@@ -378,12 +378,15 @@ impl Snapshot {
         services.filter(move |service| ServiceOwner::of(service, &self.cluster) == owner)
     }
 
-    /// Whether a port of a node with these labels is STRICT. Files that set no mode are assumed to
-    /// be for a STRICT mesh.
+    /// Whether a port of a node with these labels is STRICT.
     pub fn refuses_plaintext(&self, labels: &Map, port: u16) -> bool {
-        let (mode, policy) = self
-            .policies
-            .mtls(&self.cluster.meta.namespace, labels, port);
+        self.refuses_plaintext_in(&self.cluster.meta.namespace, labels, port)
+    }
+
+    /// Whether a port of any Pod is STRICT. Files that set no mode are assumed to be for a STRICT
+    /// mesh.
+    pub fn refuses_plaintext_in(&self, namespace: &str, labels: &Map, port: u16) -> bool {
+        let (mode, policy) = self.policies.mtls(namespace, labels, port);
         mode == MtlsMode::Strict || (self.source == Source::Files && policy.is_none())
     }
 

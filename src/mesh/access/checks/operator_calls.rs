@@ -5,8 +5,9 @@ use crate::api::{Principal, Rule, rules};
 use crate::mesh::access::calls::{Calls, DashboardClient};
 use crate::mesh::access::isolation::Isolation;
 use crate::mesh::lifecycle::checks::{first_if_all, has_joined, operators};
+use crate::mesh::ports::head_refuses_plaintext;
 use crate::mesh::report::Report;
-use crate::model::istio::{self, DataPlane, Destination, ExportTo, MtlsMode, Peer};
+use crate::model::istio::{self, DataPlane, Destination, ExportTo, Peer};
 use crate::model::k8s::ServiceAccount;
 use crate::model::kuberay::{Operator, WorkloadKind};
 use crate::model::ray::Role;
@@ -200,14 +201,7 @@ pub fn unread_config(calls: &Calls) -> Option<String> {
 }
 
 fn is_dashboard_strict(&Calls { plan, ports, .. }: &Calls) -> bool {
-    let cluster = &plan.cluster;
-    ports.on_head(Role::Dashboard).is_some_and(|port| {
-        plan.snapshot
-            .policies
-            .mtls(&cluster.meta.namespace, &cluster.head.node.labels, port)
-            .0
-            == MtlsMode::Strict
-    })
+    head_refuses_plaintext(plan, ports, Role::Dashboard)
 }
 
 fn what_hides_the_head(&Calls { plan, ports, .. }: &Calls, operator: &Operator) -> Option<String> {

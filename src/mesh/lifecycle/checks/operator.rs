@@ -7,7 +7,7 @@ use crate::api::rules;
 use crate::mesh::mode::Plan;
 use crate::mesh::report::Report;
 use crate::mesh::snapshot::Snapshot;
-use crate::model::istio::{Bypass, DataPlane, MtlsMode};
+use crate::model::istio::{Bypass, DataPlane};
 use crate::model::k8s::Version;
 use crate::model::kuberay::Operator;
 
@@ -70,9 +70,5 @@ fn has_strict_webhooks(operator: &Operator, snapshot: &Snapshot) -> bool {
     operator.serves_webhooks
         && has_joined(operator)
         && !bypasses.any(|bypass| bypass.covers_inbound(port))
-        && snapshot
-            .policies
-            .mtls(&operator.namespace, &operator.labels, port)
-            .0
-            == MtlsMode::Strict
+        && snapshot.refuses_plaintext_in(&operator.namespace, &operator.labels, port)
 }
