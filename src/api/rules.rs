@@ -498,4 +498,14 @@ rules! {
     "XGBoost is to run behind sidecars that hide its workers' addresses",
     Cluster("spec:\n  headGroupSpec:\n    template: {spec: {containers: [{image: team/xgboost}]}}\n  workerGroupSpecs: [{groupName: cpu}]"),
     "Annotate the cluster with `raymesh.dev/keep-source-address: head`, or `all` if the tracker runs on a worker. Those sidecars then run as root.";
+
+    NAMES_GO_TO_PROXY: "RM100" Warn, Advice,
+    "`no_proxy` exempts the nodes' addresses, and not the names that they advertise at `l7`",
+    Cluster("  annotations: {raymesh.dev/level: l7}\nspec:\n  headGroupSpec:\n    template:\n      spec:\n        containers:\n          - env:\n              - {name: http_proxy, value: \"http://egress:3128\"}\n              - {name: no_proxy, value: 10.0.0.0/8}"),
+    "Add the suffix of the nodes' names, such as `.svc.cluster.local`, with no `*`. Or use level `mtls`.";
+
+    SECOND_INTERFACE: "RM101" Warn, Uncovered("SecondInterface"),
+    "A node advertises an address on a second network interface",
+    Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {node-ip-address: $(ifdata -pa net1)}"),
+    "Have Ray advertise the Pod IP, and give the second interface only to the libraries that need it, as with `NCCL_SOCKET_IFNAME`.";
 }

@@ -1,5 +1,6 @@
 //! The `raymesh` binary with no cluster, on objects captured from the real operator.
 
+mod addresses;
 mod annotations;
 mod bad_input;
 mod chart;

@@ -15,6 +15,7 @@ pub enum Obstacle {
     RayTls,
     PodIpAddress,
     OwnSubdomain,
+    HostnameOverride,
     MultiHostTpu,
     SharedHostname,
     StartCommand,
@@ -38,6 +39,10 @@ impl Obstacle {
             (
                 Self::OwnSubdomain,
                 any(&|group| names.is_foreign_subdomain(&group.node)),
+            ),
+            (
+                Self::HostnameOverride,
+                any(&|group| group.node.overrides_hostname),
             ),
             (
                 Self::MultiHostTpu,
@@ -64,6 +69,7 @@ impl Obstacle {
             (Self::RayTls, pods.uses_ray_tls),
             (Self::PodIpAddress, pods.advertises_an_ip),
             (Self::OwnSubdomain, pods.has_foreign_subdomain),
+            (Self::HostnameOverride, pods.overrides_hostname),
         ])
     }
 
@@ -102,6 +108,9 @@ impl fmt::Display for Obstacle {
             Self::RayTls => "Ray's own TLS is on, and its certificates do not cover node names",
             Self::PodIpAddress => "node-ip-address is set to an IP address",
             Self::OwnSubdomain => "a group has a subdomain of its own",
+            Self::HostnameOverride => {
+                "hostnameOverride keeps a node's name out of /etc/hosts, and Ray exits if DNS is late"
+            }
             Self::SharedHostname => "several Pods of a group have one fixed hostname",
             Self::StartCommand => "a group has no `ray start` to which raymesh can add a name",
             Self::MultiHostTpu => "the TPU webhook names the Pods of a multi-host group",

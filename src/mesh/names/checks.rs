@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::address;
 use crate::api::{Level, rules};
 use crate::mesh::mode::{Obstacle, Plan};
 use crate::mesh::report::{NodeLocation, Pods, Report, WHOLE_CLUSTER};
@@ -11,6 +12,7 @@ use crate::model::ray::{Address, Flag};
 
 pub fn check_pod(report: &mut Report, plan: &Plan, location: &NodeLocation, pod: NewPod) {
     advertised_name(report, plan, location);
+    address::check(report, plan, location);
     if let Some(domain) = &pod.node.kuberays_domain {
         check_domain(
             report,
@@ -99,6 +101,7 @@ pub fn check_group(report: &mut Report, plan: &Plan, location: &NodeLocation) {
     let Some((group, _)) = &location.group else {
         return;
     };
+    address::check(report, plan, location);
     if group.shares_a_hostname() {
         report.add(
             &rules::SHARED_HOSTNAME,

@@ -1,5 +1,6 @@
 //! The nodes' host names, and the names that they advertise at `l7`.
 
+mod address;
 pub mod checks;
 pub mod dns_wait;
 mod env;

@@ -15,6 +15,7 @@ pub struct PodOverrides {
     pub advertises_an_ip: bool,
     /// Whether it has somebody else's subdomain, and advertises no name under the mesh Service.
     pub has_foreign_subdomain: bool,
+    pub overrides_hostname: bool,
 }
 
 impl PodOverrides {
@@ -35,6 +36,7 @@ impl PodOverrides {
                 .as_ref()
                 .is_some_and(|subdomain| subdomain != mesh_service)
                 && !advertises_our_name(),
+            overrides_hostname: node.overrides_hostname,
         }
     }
 
@@ -46,6 +48,7 @@ impl PodOverrides {
             asks_for_autoscaler_v1: self.asks_for_autoscaler_v1 || other.asks_for_autoscaler_v1,
             advertises_an_ip: self.advertises_an_ip || other.advertises_an_ip,
             has_foreign_subdomain: self.has_foreign_subdomain || other.has_foreign_subdomain,
+            overrides_hostname: self.overrides_hostname || other.overrides_hostname,
         }
     }
 }

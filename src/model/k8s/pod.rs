@@ -31,6 +31,9 @@ pub struct PodSpec {
     pub init_containers: Vec<Container>,
     #[serde(deserialize_with = "nullable")]
     pub hostname: String,
+    /// The name that the Pod has for itself, whatever DNS calls it.
+    #[serde(deserialize_with = "nullable")]
+    pub hostname_override: String,
     #[serde(deserialize_with = "nullable")]
     pub subdomain: String,
     #[serde(deserialize_with = "nullable")]
@@ -60,6 +63,8 @@ pub struct Container {
     pub args: Vec<CompactString>,
     #[serde(deserialize_with = "nullable")]
     pub env: Vec<EnvVar>,
+    #[serde(deserialize_with = "nullable")]
+    pub env_from: Vec<IgnoredAny>,
     #[serde(deserialize_with = "nullable")]
     pub ports: Vec<ContainerPort>,
     #[serde(deserialize_with = "nullable")]

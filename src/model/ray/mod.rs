@@ -3,6 +3,8 @@
 mod declared_ports;
 mod flags;
 mod hardware;
+mod http_proxy;
+mod interface;
 mod launch;
 mod node;
 mod ports;
@@ -14,6 +16,7 @@ mod version;
 
 pub use flags::{Flag, Flags};
 pub use hardware::{Cpus, Resizing, is_ray_accelerator, whole_cpus};
+pub use interface::SecondInterface;
 pub use launch::{Form, Launch, StartCommand};
 pub use node::{Address, NodeKind, RayNode};
 pub use ports::{GroupPorts, RayPorts, WorkerPorts};

@@ -9,6 +9,8 @@ use get_size2::GetSize;
 use super::declared_ports::DeclaredPorts;
 use super::flags::{Flag, Flags, variable_name};
 use super::hardware::{Cpus, has_accelerator};
+use super::http_proxy::NoProxy;
+use super::interface::SecondInterface;
 use super::launch::{Form, Launch, StartCommand};
 use super::role::Role;
 use super::software::Mentions;
@@ -51,7 +53,7 @@ pub struct RunAs {
 }
 
 /// All that planning needs to know of a node. It keeps no command line, and no env value but those
-/// that are flags or ports.
+/// that are flags, ports or hosts.
 #[derive(Clone, Debug, PartialEq, GetSize)]
 pub struct RayNode {
     pub kind: NodeKind,
@@ -74,11 +76,15 @@ pub struct NodeSettings {
     /// Empty for the namespace's default.
     pub service_account: CompactString,
     pub hostname: Option<String>,
+    pub overrides_hostname: bool,
     pub subdomain: Option<String>,
     #[get_size(ignore)]
     pub form: Form,
     pub flags: Flags,
     pub address: Address,
+    pub second_interface: Option<SecondInterface>,
+    /// The lists that keep Ray's calls from an HTTP proxy only while they go to an IP address.
+    pub no_proxy: Vec<NoProxy>,
     /// The two ports that are set by env, not by flag.
     pub env_ports: Vec<(Role, u16)>,
     #[get_size(ignore)]
@@ -144,11 +150,14 @@ impl RayNode {
             reserved_ports: sysctl::reserved_ports(pod),
             service_account: pod.spec.service_account().clone(),
             hostname: given(&pod.spec.hostname),
+            overrides_hostname: !pod.spec.hostname_override.is_empty(),
             subdomain: given(&pod.spec.subdomain),
             form: launch.form,
             address: flags
                 .get(Flag::NodeIpAddress)
                 .map_or(Address::Unset, |value| address(value, ray)),
+            second_interface: SecondInterface::of(pod, ray, &flags),
+            no_proxy: NoProxy::relying_on_addresses(ray, kind == NodeKind::Head),
             has_accelerator: has_accelerator(pod, &flags),
             cpus: Cpus::of(pod, ray, &flags, launch.form),
             flags,

@@ -119,9 +119,14 @@ fn a_setting_that_keeps_the_pods_out_is_named() {
 #[test]
 fn what_only_the_first_pod_shows_decides_the_level() {
     let autoscaling = "spec: {enableInTreeAutoscaling: true, autoscalerOptions: {version: v2}, workerGroupSpecs: [{groupName: cpu, maxReplicas: 2, resources: {CPU: '1'}, template: {spec: {containers: [{name: ray}]}}}]}";
-    let cases: [(&str, Edit, &str); 3] = [
+    let cases: [(&str, Edit, &str); 4] = [
         ("", RAY_TLS, "Ray's own TLS"),
         ("", SUBDOMAIN, "a subdomain"),
+        (
+            "",
+            |pod| pod["spec"]["hostnameOverride"] = "node".into(),
+            "hostnameOverride",
+        ),
         (
             autoscaling,
             |pod| set_env(pod, "RAY_enable_autoscaler_v2", "0"),
