@@ -53,7 +53,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitStatus> {
                     notes.extend(examination.notes);
                     let located = |finding: Finding| Located {
                         place: Some(document.place_of(&finding.path)),
-                        finding,
+                        finding: document.as_written(finding),
                     };
                     findings.extend(examination.own.into_iter().map(located));
                 }

@@ -78,9 +78,9 @@ impl Options {
 
 /// Tells standard error what was skipped, and what could not be read.
 pub fn unread(input: Input, faults_of_checks: Vec<Fault>) -> ExitStatus {
-    let (faults, skipped) = input.finish(faults_of_checks);
-    if let Some(summary) = skipped {
-        tell(&summary);
+    let (faults, notes) = input.finish(faults_of_checks);
+    for note in notes {
+        tell(&note);
     }
     let renderer = renderer(&std::io::stderr());
     let mut reported = HashSet::new();

@@ -8,6 +8,7 @@ mod commands;
 mod container;
 mod docs;
 mod edges;
+mod embedded;
 mod files;
 mod findings;
 mod folders;

@@ -6,7 +6,10 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::file::{Fault, File, Place};
+use super::relevance::is_known;
 use super::tree::Tree;
+use super::wrapper::{Origin, Wrapped};
+use crate::api::Finding;
 use crate::cache::{Kind, Object};
 use crate::model::k8s::Pod;
 use crate::model::kuberay::{OperatorLabel, WorkloadKind};
@@ -21,6 +24,8 @@ pub struct Document {
     pub namespace: String,
     pub name: String,
     json: Box<RawValue>,
+    /// Set for an object that is inside another.
+    origin: Option<Origin>,
 }
 
 impl Document {
@@ -36,10 +41,7 @@ impl Document {
         if let Some((field, cause)) = misspelt_ray_type(api_version, kind) {
             return Err(file.fault(tree.span_of(field), &cause));
         }
-        let is_known = Kind::of(api_version, kind).is_some()
-            || api_version.starts_with("ray.io/")
-            || (api_version, kind) == ("batch/v1", "Job");
-        if !is_known {
+        if !is_known(api_version, kind) {
             return Ok(None);
         }
         let text = |path| tree.str_at(path).filter(|text| !text.is_empty());
@@ -51,12 +53,36 @@ impl Document {
             api_version: api_version.to_owned(),
             kind: kind.to_owned(),
             namespace: text("metadata.namespace").unwrap_or(namespace).to_owned(),
-            name: text("metadata.name")
-                .or(text("metadata.generateName"))
-                .unwrap_or_default()
-                .to_owned(),
+            name: tree.name().to_owned(),
             json,
+            origin: None,
         }))
+    }
+
+    pub(super) fn unwrap(
+        file: &Rc<File>,
+        Wrapped { object, origin }: Wrapped,
+        namespace: &str,
+    ) -> Result<Option<Self>, Fault> {
+        let document = Self::read(file, &object, namespace)
+            .map_err(|fault| fault.inside(&origin.kind, &origin.name))?;
+        Ok(document.map(|document| Self {
+            origin: Some(origin),
+            ..document
+        }))
+    }
+
+    /// A finding on this object, as one on the object that the file has at its top level.
+    pub fn as_written(&self, finding: Finding) -> Finding {
+        let Some(origin) = &self.origin else {
+            return finding;
+        };
+        Finding {
+            kind: origin.kind.clone(),
+            name: origin.name.clone(),
+            path: origin.path_of(&finding.path),
+            ..finding
+        }
     }
 
     pub fn manifest(&self) -> Manifest<'_> {
@@ -82,12 +108,17 @@ impl Document {
             ExamineError::DecodeError(error) => {
                 let path = error.path.trim_start_matches('.');
                 let cause = error.cause.as_ref().map(describe).unwrap_or_default();
-                self.file
-                    .fault(self.tree.span_of(path), &format!("{path}: {cause}"))
+                self.fault(path, &format!("{path}: {cause}"))
             }
-            ExamineError::Unavailable(error) => {
-                self.file.fault(self.tree.span.clone(), &error.to_string())
-            }
+            ExamineError::Unavailable(error) => self.fault("", &error.to_string()),
+        }
+    }
+
+    fn fault(&self, path: &str, cause: &str) -> Fault {
+        let fault = self.file.fault(self.tree.span_of(path), cause);
+        match &self.origin {
+            Some(origin) => fault.inside(&origin.kind, &origin.name),
+            None => fault,
         }
     }
 
@@ -120,10 +151,8 @@ impl Document {
         if let Some(Value::Object(metadata)) = value.get_mut("metadata") {
             metadata.insert("namespace".to_owned(), self.namespace.as_str().into());
         }
-        kind.decode(&value.to_string()).map_err(|error| {
-            self.file
-                .fault(self.tree.span_of("kind"), &describe(&error))
-        })
+        kind.decode(&value.to_string())
+            .map_err(|error| self.fault("kind", &describe(&error)))
     }
 
     /// Whether the object belongs in the index. A Pod does only if it seems to exist already, since a head

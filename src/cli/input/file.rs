@@ -20,15 +20,28 @@ pub struct Fault {
     cause: String,
     /// Whether the fault only causes its file to be skipped, instead of failing the run.
     pub(super) is_skippable: bool,
+    /// The kind and the name of the object that holds the faulty one, if any does.
+    pub(super) wrapper: Option<String>,
 }
 
 impl Fault {
+    /// Marks a fault as that of a wrapped object. It fails no run, since the wrapper's controller may yet
+    /// fill the object in.
+    pub(super) fn inside(self, kind: &str, name: &str) -> Self {
+        Self {
+            is_skippable: true,
+            wrapper: Some(format!("{kind} {name}")),
+            ..self
+        }
+    }
+
     pub(super) fn without_place(file: String, cause: &impl Display) -> Self {
         Self {
             file,
             place: None,
             cause: cause.to_string(),
             is_skippable: false,
+            wrapper: None,
         }
     }
 }
@@ -185,6 +198,7 @@ impl File {
             place: Some(Box::new(self.place(span))),
             cause: cause.to_owned(),
             is_skippable: self.is_skippable,
+            wrapper: None,
         }
     }
 }

@@ -10,6 +10,7 @@ mod relevance;
 mod scalar;
 mod skipped;
 mod tree;
+mod wrapper;
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -23,6 +24,7 @@ use self::folder::Exclusions;
 use self::relevance::Relevance;
 use self::skipped::Skipped;
 use self::tree::Tree;
+use self::wrapper::Contents;
 use crate::cache::{Index, Key, Kind};
 use crate::webhook::PodsByCluster;
 
@@ -105,12 +107,13 @@ impl Input {
             }
             return Ok(());
         }
-        let count_before = self.documents.len();
+        let count = |input: &Self| input.documents.len() + input.faults.len();
+        let count_before = count(self);
         if relevance != Relevance::Unrelated {
             let is_skippable = relevance != Relevance::RayOrIstio;
             self.add_file(File::new(raw, is_skippable)?, namespace)?;
         }
-        if self.documents.len() == count_before {
+        if count(self) == count_before {
             self.skipped.unrelated += 1;
         }
         Ok(())
@@ -140,8 +143,10 @@ impl Input {
         namespace: &str,
     ) -> Result<(), Fault> {
         let Some(items) = tree.get("items").unwrap_or(tree).as_list() else {
-            self.documents
-                .extend(Document::read(file, tree, namespace)?);
+            match Document::read(file, tree, namespace)? {
+                Some(document) => self.documents.push(document),
+                None => self.add_wrapped(file, tree, namespace),
+            }
             return Ok(());
         };
         for item in items {
@@ -150,16 +155,33 @@ impl Input {
         Ok(())
     }
 
+    /// Adds the Ray workloads inside an object of a kind that raymesh does not know.
+    fn add_wrapped(&mut self, file: &Rc<File>, wrapper: &Tree, namespace: &str) {
+        let contents = Contents::of(wrapper);
+        for wrapped in contents.objects {
+            match Document::unwrap(file, wrapped, namespace) {
+                Ok(document) => self.documents.extend(document),
+                Err(fault) => self.faults.push(fault),
+            }
+        }
+        for path in contents.unchecked {
+            let cause = format!("{path} is text, or a template that is yet to be rendered");
+            let fault = file.fault(wrapper.span_of(&path), &cause);
+            let kind = wrapper.str_at("kind").unwrap_or_default();
+            self.faults.push(fault.inside(kind, wrapper.name()));
+        }
+    }
+
     pub fn pods(&self) -> PodsByCluster {
         self.documents.iter().filter_map(Document::pod).collect()
     }
 
-    /// Whether the input has a Namespace or an Istio object, whose effect depends on a resource's namespace.
+    /// Whether the input has a Namespace or a policy, whose effect depends on a resource's namespace.
     pub fn has_namespaces_or_policies(&self) -> bool {
+        let is_context = |kind| matches!(kind, Kind::Namespace | Kind::Istio(_));
         self.documents
             .iter()
-            .flat_map(Document::kinds)
-            .any(|kind| matches!(kind, Kind::Namespace | Kind::Istio(_)))
+            .any(|document| document.kinds().any(is_context))
     }
 
     /// Builds an index from the documents. A document that cannot be decoded as its kind becomes a fault.
@@ -208,16 +230,21 @@ impl Input {
         }
     }
 
-    /// Returns the faults that fail the run, including the checks' own, and a summary of the skipped files.
-    pub fn finish(mut self, faults_of_checks: Vec<Fault>) -> (Vec<Fault>, Option<String>) {
-        let mut fatal = Vec::new();
+    /// Returns the faults that fail the run, including the checks' own, and notes on what was skipped.
+    pub fn finish(mut self, faults_of_checks: Vec<Fault>) -> (Vec<Fault>, Vec<String>) {
+        let (mut fatal, mut notes) = (Vec::new(), Vec::new());
         for fault in self.faults.into_iter().chain(faults_of_checks) {
-            if fault.is_skippable {
+            if let Some(wrapper) = &fault.wrapper {
+                notes.push(format!(
+                    "Not checked: a Ray workload in {wrapper}, because raymesh {fault}."
+                ));
+            } else if fault.is_skippable {
                 self.skipped.unreadable.insert(fault.file);
             } else {
                 fatal.push(fault);
             }
         }
-        (fatal, self.skipped.summary())
+        notes.extend(self.skipped.summary());
+        (fatal, notes)
     }
 }

@@ -1,12 +1,23 @@
-//! Classifies a file by scanning its text for `kind` and `apiVersion`, without parsing it.
+//! The kinds that raymesh reads, and whether a file may have one, judged without parsing it.
 
 use crate::cache::Kind;
 use crate::model::kuberay::WorkloadKind;
 
+/// The field that every description of a Ray cluster has.
+pub const HEAD_GROUP: &str = "headGroupSpec";
+
+/// Whether raymesh reads objects of this kind.
+pub fn is_known(api_version: &str, kind: &str) -> bool {
+    Kind::of(api_version, kind).is_some()
+        || api_version.starts_with("ray.io/")
+        || (api_version, kind) == ("batch/v1", "Job")
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Relevance {
     Unrelated,
-    /// The file names a built-in Kubernetes kind that may affect Ray, such as Namespace or Service.
+    /// The file names a built-in Kubernetes kind that may affect Ray, such as Namespace or Service, or may
+    /// have a Ray cluster inside another kind.
     BuiltInKind,
     RayOrIstio,
 }
@@ -19,6 +30,9 @@ impl Relevance {
         for line in text.split(['\n', '\r']) {
             if line.trim_start().starts_with('#') {
                 continue;
+            }
+            if line.contains(HEAD_GROUP) {
+                relevance = relevance.max(Self::BuiltInKind);
             }
             for kind in values_of("kind", line) {
                 relevance = relevance.max(Self::of_kind(kind));

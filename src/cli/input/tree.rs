@@ -71,6 +71,14 @@ impl Tree {
         self.get(path)?.as_str()
     }
 
+    /// An object's name, or the prefix from which one will be generated.
+    pub fn name(&self) -> &str {
+        let text = |path| self.str_at(path).filter(|text| !text.is_empty());
+        text("metadata.name")
+            .or(text("metadata.generateName"))
+            .unwrap_or_default()
+    }
+
     /// The position of the field at `path`, or of its nearest parent if the field is absent.
     pub fn span_of(&self, path: &str) -> Span {
         self.look_up(path).span
