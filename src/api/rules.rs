@@ -220,7 +220,7 @@ rules! {
     "Remove `holdApplicationUntilProxyStarts`. raymesh already makes Ray wait for the proxy.";
 
     EGRESS_DENIED: "RM043" Warn, Advice,
-    "KubeRay's NetworkPolicy would cut the sidecar off",
+    "A NetworkPolicy, KubeRay's or yours, would cut the sidecar off",
     Cluster("spec:\n  networkPolicy: {mode: DenyAll}"),
     "Allow egress to DNS, and to istiod on port 15012.";
 
@@ -245,9 +245,9 @@ rules! {
     "Split the cluster, or run raymesh with `--pod-networks`.";
 
     HBONE_DENIED: "RM048" Warn, Advice,
-    "KubeRay's NetworkPolicy would refuse callers in ambient mode",
+    "A NetworkPolicy, KubeRay's or yours, would refuse callers in ambient mode",
     Manifest("apiVersion: v1\nkind: Namespace\nmetadata: {name: default, labels: {istio.io/dataplane-mode: ambient}}\n---\napiVersion: ray.io/v1\nkind: RayJob\nmetadata: {name: example}\nspec: {rayClusterSpec: {networkPolicy: {mode: DenyAllIngress}}}"),
-    "Allow TCP port 15008 in `ingressRules`, and leave the choice of callers to an AuthorizationPolicy.";
+    "Allow TCP port 15008 in the policy, or in KubeRay's `ingressRules`, and leave the choice of callers to an AuthorizationPolicy.";
 
     GATEWAY_OUTSIDE_MESH: "RM049" Warn, Advice,
     "An incremental upgrade sends requests through a Gateway that is not Istio's",
@@ -508,4 +508,9 @@ rules! {
     "A node advertises an address on a second network interface",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {node-ip-address: $(ifdata -pa net1)}"),
     "Have Ray advertise the Pod IP, and give the second interface only to the libraries that need it, as with `NCCL_SOCKET_IFNAME`.";
+
+    PINNED_PORTS_DENIED: "RM102" Warn, Advice,
+    "A NetworkPolicy lets the nodes reach the ports that Ray would choose, and not those that raymesh gives it",
+    Manifest("apiVersion: ray.io/v1\nkind: RayCluster\nmetadata: {name: example}\nspec: {workerGroupSpecs: [{groupName: cpu, replicas: 1}]}\n---\napiVersion: networking.k8s.io/v1\nkind: NetworkPolicy\nmetadata: {name: ray}\nspec:\n  podSelector: {}\n  ingress: [{ports: [{port: 6379}, {port: 10001, endPort: 65535}]}]"),
+    "Allow every TCP port between the cluster's Pods, or add the ports that the finding lists.";
 }

@@ -89,6 +89,15 @@ fn a_templates_annotations_and_its_surroundings_count() {
     let mut outside = namespace("{}");
     outside["metadata"]["name"] = "lab".into();
     assert_verdict(&[wrapper(&json!([with_port("15006")])), outside], "", "");
+
+    let closed = yaml(
+        "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed}, spec: {policyTypes: [Egress]}}",
+    );
+    assert_verdict(
+        &[wrapper(&json!([cluster("{}"), closed]))],
+        "RM043",
+        "spec[0].spec",
+    );
 }
 
 #[test]

@@ -18,6 +18,7 @@ mod levels;
 mod limits;
 mod manifests;
 mod neighbours;
+mod network_policies;
 mod operators;
 mod pods;
 mod program;

@@ -51,6 +51,12 @@ impl Index {
             }),
             http_ports: self.http_ports_in(namespace),
             policies: self.policies_for(cluster, &operators, settings),
+            network_policies: self
+                .network_policies
+                .iter()
+                .filter(|(key, _)| key.namespace == *namespace)
+                .map(|(_, policy)| Arc::clone(policy))
+                .collect(),
             has_adopting_filter: owned.iter().any(|entry| entry.records_adoption()),
             reclaimed_ports: owned
                 .into_iter()

@@ -16,7 +16,7 @@ use crate::api::labels::{MANAGED_BY, MANAGER};
 use crate::mesh::objects::{OwnedKind, OwnedRef, StoredObject};
 use crate::mesh::snapshot::{Absence, Ownership, RayPod, Source};
 use crate::model::istio::{HostRule, IstioKind};
-use crate::model::k8s::{Meta, Service, Version};
+use crate::model::k8s::{Meta, NetworkPolicy, Service, Version};
 use crate::model::kuberay::{self, Operator, OperatorLabel, RayCluster};
 
 #[derive(Clone, Debug, Default)]
@@ -25,6 +25,8 @@ pub struct Index {
     pub(super) operators: BTreeMap<(OperatorLabel, Key), Arc<Operator>>,
     /// Istio's objects. They are kept apart from the namespaces, because a policy in one can reach another.
     pub istio: BTreeMap<IstioKind, BTreeMap<Key, IstioEntry>>,
+    /// Only files fill this, since raymesh has no permission to read NetworkPolicies.
+    pub network_policies: BTreeMap<Key, Arc<NetworkPolicy>>,
     pub(super) http_ports: HttpPortIndex,
     /// The listeners of the Services that may lack some of their ports.
     cut_listeners: BTreeMap<Key, ExportedHttpPorts>,

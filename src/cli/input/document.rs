@@ -11,7 +11,7 @@ use super::tree::Tree;
 use super::wrapper::{Origin, Wrapped};
 use crate::api::Finding;
 use crate::cache::{Kind, Object};
-use crate::model::k8s::Pod;
+use crate::model::k8s::{NetworkPolicy, Pod};
 use crate::model::kuberay::{OperatorLabel, WorkloadKind};
 use crate::webhook::{ExamineError, Manifest};
 
@@ -153,6 +153,17 @@ impl Document {
         }
         kind.decode(&value.to_string())
             .map_err(|error| self.fault("kind", &describe(&error)))
+    }
+
+    pub(super) fn is_network_policy(&self) -> bool {
+        (self.api_version.as_str(), self.kind.as_str()) == NetworkPolicy::TYPE
+    }
+
+    pub(super) fn network_policy(&self) -> Result<NetworkPolicy, Fault> {
+        let mut policy: NetworkPolicy = serde_json::from_str(self.json.get())
+            .map_err(|error| self.fault("kind", &describe(&error)))?;
+        policy.metadata.namespace.clone_from(&self.namespace);
+        Ok(policy)
     }
 
     /// Whether the object belongs in the index. A Pod does only if it seems to exist already, since a head

@@ -14,6 +14,7 @@ mod wrapper;
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Context;
 
@@ -181,7 +182,7 @@ impl Input {
         let is_context = |kind| matches!(kind, Kind::Namespace | Kind::Istio(_));
         self.documents
             .iter()
-            .any(|document| document.kinds().any(is_context))
+            .any(|document| document.is_network_policy() || document.kinds().any(is_context))
     }
 
     /// Builds an index from the documents. A document that cannot be decoded as its kind becomes a fault.
@@ -196,6 +197,12 @@ impl Input {
                 position.to_string()
             };
             let key = Key::new(&document.namespace, &format!("{}{suffix}", document.name));
+            if document.is_network_policy() {
+                match document.network_policy() {
+                    Ok(policy) => _ = index.network_policies.insert(key.clone(), Arc::new(policy)),
+                    Err(fault) => self.faults.push(fault),
+                }
+            }
             for kind in document.kinds() {
                 let is_checked_later = matches!(
                     kind,

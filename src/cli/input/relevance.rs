@@ -1,6 +1,7 @@
 //! The kinds that raymesh reads, and whether a file may have one, judged without parsing it.
 
 use crate::cache::Kind;
+use crate::model::k8s::NetworkPolicy;
 use crate::model::kuberay::WorkloadKind;
 
 /// The field that every description of a Ray cluster has.
@@ -10,7 +11,7 @@ pub const HEAD_GROUP: &str = "headGroupSpec";
 pub fn is_known(api_version: &str, kind: &str) -> bool {
     Kind::of(api_version, kind).is_some()
         || api_version.starts_with("ray.io/")
-        || (api_version, kind) == ("batch/v1", "Job")
+        || [("batch/v1", "Job"), NetworkPolicy::TYPE].contains(&(api_version, kind))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,7 +56,7 @@ impl Relevance {
             .any(|known| matches!(known, Kind::Istio(istio) if istio.coordinates()[2] == kind));
         if is_ray || is_istio {
             Self::RayOrIstio
-        } else if ["Namespace", "Service", "Pod", "Job"].contains(&kind) {
+        } else if ["Namespace", "Service", "Pod", "Job", "NetworkPolicy"].contains(&kind) {
             Self::BuiltInKind
         } else {
             Self::Unrelated

@@ -5,6 +5,7 @@ mod calls;
 pub mod checks;
 pub mod isolated;
 mod isolation;
+mod network;
 pub mod policy;
 #[cfg(test)]
 mod tests;

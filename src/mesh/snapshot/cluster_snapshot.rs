@@ -15,7 +15,7 @@ use crate::model::istio::{
     ControlPlane, DEFAULT_REVISION, DataPlane, HostRule, ImplicitMembership, IstioKind, MtlsMode,
     OutboundFilter, PodPlacement, Policies,
 };
-use crate::model::k8s::{Map, Meta, Pod, PortSet, Service, ServiceAccount, Version};
+use crate::model::k8s::{Map, Meta, NetworkPolicy, Pod, PortSet, Service, ServiceAccount, Version};
 use crate::model::kuberay::{self, JobSettings, NodeOf, Operator, RayCluster, ServeSettings};
 use crate::model::ray::{NodeKind, RayNode};
 
@@ -39,6 +39,8 @@ pub struct Snapshot {
     pub waypoint: Option<Arc<Service>>,
     pub http_ports: Arc<HttpPorts>,
     pub policies: Policies,
+    /// The NetworkPolicies of the cluster's namespace. Only files have any, since none is watched.
+    pub network_policies: Vec<Arc<NetworkPolicy>>,
     /// The colliding ports that the cluster's EnvoyFilter reclaims now.
     pub reclaimed_ports: PortSet,
     /// The Pods of KubeRay's operator, where they can be found.

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 
 use crate::api::{Access, AccessLog, Level, ObjectLabel, Principal};
 use crate::model::istio::DEFAULT_ROOT_NAMESPACE;
-use crate::model::k8s::{LabelSelector, Meta, Version, dns_label};
+use crate::model::k8s::{LabelSelector, Meta, NAMESPACE_NAME, Version, dns_label};
 use crate::model::kuberay::Operator;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -66,12 +66,8 @@ impl Default for Settings {
 impl Settings {
     /// Whether raymesh is rolled out to this Namespace.
     pub fn selects(&self, namespace: &Meta) -> bool {
-        // The API server gives every Namespace this label, which a manifest in a file therefore
-        // lacks.
-        const NAME_LABEL: &str = "kubernetes.io/metadata.name";
-
         self.namespace_selector.matches(|key| {
-            if key == NAME_LABEL {
+            if key == NAMESPACE_NAME {
                 Some(&namespace.name)
             } else {
                 namespace.label(key)

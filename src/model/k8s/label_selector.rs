@@ -1,10 +1,52 @@
-//! Label selectors, in the syntax of `kubectl --selector`.
+//! Label selectors, in the syntax of `kubectl --selector` or of a manifest.
 
 use std::str::FromStr;
 
+use serde::Deserialize;
+
+use super::meta::Map;
+use super::values::decode::{short_list, short_map};
+
+/// The label that the API server gives every Namespace, and that a manifest in a file therefore lacks.
+pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+
 /// Requirements on labels, all of which must hold. With none, it selects everything.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(from = "Written")]
 pub struct LabelSelector(Vec<Requirement>);
+
+/// What is known of one of an object's labels.
+#[derive(Clone, Copy)]
+pub enum Label<'a> {
+    Is(&'a str),
+    Absent,
+    Unknown,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Written {
+    #[serde(deserialize_with = "short_map")]
+    match_labels: Map,
+    #[serde(deserialize_with = "short_list")]
+    match_expressions: Vec<Expression>,
+}
+
+#[derive(Deserialize)]
+struct Expression {
+    key: String,
+    operator: Operator,
+    #[serde(default, deserialize_with = "short_list")]
+    values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Requirement {
@@ -18,20 +60,53 @@ struct Requirement {
 impl LabelSelector {
     /// `label` looks up the value of one of the object's labels.
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
-        self.0.iter().all(
-            |Requirement {
-                 key,
-                 values,
-                 is_negated,
-             }| {
-                let is_listed = |value: &str| {
-                    values
-                        .as_ref()
-                        .is_none_or(|values| values.iter().any(|listed| listed == value))
-                };
-                label(key).is_some_and(is_listed) != *is_negated
-            },
-        )
+        self.verdict(|key| label(key).map_or(Label::Absent, Label::Is)) == Some(true)
+    }
+
+    /// Whether it selects an object, or `None` if that depends on an unknown label.
+    pub fn verdict<'a>(&self, label: impl Fn(&str) -> Label<'a>) -> Option<bool> {
+        let mut verdict = Some(true);
+        for requirement in &self.0 {
+            let is_listed = match (label(&requirement.key), &requirement.values) {
+                (Label::Unknown, _) => {
+                    verdict = None;
+                    continue;
+                }
+                (Label::Absent, _) => false,
+                (Label::Is(_), None) => true,
+                (Label::Is(value), Some(values)) => values.iter().any(|listed| listed == value),
+            };
+            if is_listed == requirement.is_negated {
+                return Some(false);
+            }
+        }
+        verdict
+    }
+}
+
+impl From<Written> for LabelSelector {
+    fn from(written: Written) -> Self {
+        let mut requirements = Vec::new();
+        for (key, value) in written.match_labels {
+            requirements.push(Requirement {
+                key: key.into(),
+                values: Some(vec![value.into()]),
+                is_negated: false,
+            });
+        }
+        for Expression {
+            key,
+            operator,
+            values,
+        } in written.match_expressions
+        {
+            requirements.push(Requirement {
+                key,
+                values: matches!(operator, Operator::In | Operator::NotIn).then_some(values),
+                is_negated: matches!(operator, Operator::NotIn | Operator::DoesNotExist),
+            });
+        }
+        Self(requirements)
     }
 }
 

@@ -18,10 +18,10 @@ mod values;
 
 pub use job::Job;
 pub use json_patch::JsonPatch;
-pub use label_selector::{LabelSelector, is_label};
+pub use label_selector::{Label, LabelSelector, NAMESPACE_NAME, is_label};
 pub use managed_fields::ManagedFields;
 pub use meta::{Map, Meta, Owner};
-pub use network_policy::NetworkPolicyRule;
+pub use network_policy::{Direction, Endpoint, NetworkPolicy, NetworkPolicyRule};
 pub use pod::{Container, EnvVar, Pod, Quantities};
 pub use service::{Service, ServicePort};
 pub use service_account::ServiceAccount;

@@ -17,7 +17,7 @@ pub use cluster::{Autoscaler, RayCluster, TokenAuth};
 pub use group::{Group, NO_MAXIMUM, Split};
 pub use init_containers::GCS_WAIT;
 pub use job::JobSettings;
-pub use network_policy::HBONE;
+pub use network_policy::{DNS, HBONE, ISTIOD};
 pub use operator::{Operator, OperatorLabel};
 pub use relations::{NodeOf, controller_of, dashboard_service, selected_cluster};
 pub use serve::ServeSettings;

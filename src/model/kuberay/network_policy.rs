@@ -6,8 +6,8 @@ use crate::model::k8s::NetworkPolicyRule;
 use crate::model::k8s::decode::{nullable, short_list};
 use crate::model::ray::NodeKind;
 
-const DNS: u16 = 53;
-const ISTIOD: u16 = 15012;
+pub const DNS: u16 = 53;
+pub const ISTIOD: u16 = 15012;
 
 /// ztunnel's inbound port. In ambient mode every call arrives on it, whichever port was called.
 pub const HBONE: u16 = 15008;
@@ -38,6 +38,9 @@ struct Rules {
 /// The traffic that the mesh needs and that one group's NetworkPolicy denies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Denied {
+    /// Whether the policy limits each direction. It always allows the cluster's own Pods.
+    pub limits_egress: bool,
+    pub limits_ingress: bool,
     pub dns: bool,
     pub istiod: bool,
     /// Whether only the cluster's own Pods may reach [`HBONE`].
@@ -57,11 +60,13 @@ impl NetworkPolicyConfig {
                 .unwrap_or(&self.worker),
         };
         let denies = |rules: &[NetworkPolicyRule], protocol, port| {
-            !rules.iter().any(|rule| rule.may_allow(protocol, port))
+            !rules.iter().any(|rule| rule.ports(protocol).contains(port))
         };
         let (limits_egress, limits_ingress) =
             (self.mode != "DenyAllIngress", self.mode != "DenyAllEgress");
         Denied {
+            limits_egress,
+            limits_ingress,
             dns: limits_egress && denies(&rules.egress, "UDP", DNS),
             istiod: limits_egress && denies(&rules.egress, "TCP", ISTIOD),
             hbone: limits_ingress && denies(&rules.ingress, "TCP", HBONE),
