@@ -19,8 +19,8 @@ flags := [
 	"--object-manager-port=6381",
 	"--runtime-env-agent-port=6382",
 	"--dashboard-agent-grpc-port=6383",
-	"--min-worker-port=10002",
-	"--max-worker-port=10101",
+	"--min-worker-port=15091",
+	"--max-worker-port=19999",
 ]
 
 start := concat(" ", array.concat(["ray start"], flags))
@@ -33,7 +33,7 @@ start_variable := [add(sprintf("/spec/containers/0/env/%d/value", [index]), repl
 ]
 
 annotations := object.union(object.get(pod.metadata, "annotations", {}), {
-	"raymesh.dev/stamp": json.marshal({"flags": flags, "hostname": hostname, "transport": "peer-matcher-only"}),
+	"raymesh.dev/stamp": json.marshal({"flags": flags, "hostname": hostname, "tcpWorkerPorts": true, "transport": "peer-matcher-only"}),
 	"sidecar.istio.io/nativeSidecar": "true",
 })
 

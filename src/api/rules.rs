@@ -76,8 +76,8 @@ rules! {
 
     OVER_BUDGET: "RM007" Deny, Invalid,
     "There are more ports than the mesh Service may list",
-    Cluster("  annotations: {raymesh.dev/level: l7}\nspec:\n  headGroupSpec:\n    rayStartParams: {min-worker-port: \"10002\", max-worker-port: \"14000\"}"),
-    "Narrow the worker range, or remove it and set `raymesh.dev/worker-ports`. Or use level `mtls`, where the EnvoyFilter carries any range.";
+    WithoutEnvoyFilters("spec:\n  headGroupSpec:\n    rayStartParams: {min-worker-port: \"10002\", max-worker-port: \"14000\"}"),
+    "Narrow the worker range, or remove it and set `raymesh.dev/worker-ports`. An EnvoyFilter carries any range.";
 
     FLAG_NOT_IN_RAY: "RM008" Deny, Invalid,
     "This Ray, or this kind of node, does not take the flag. It is a warning unless an official image shows the version",
@@ -162,7 +162,7 @@ rules! {
     RANGE_TIGHT: "RM031" Warn, Advice,
     "A node may run out of worker ports",
     Cluster("spec:\n  headGroupSpec:\n    rayStartParams: {min-worker-port: \"10002\", max-worker-port: \"10006\"}"),
-    "Allow at least 4 × CPUs + 32 ports, by the range or by `raymesh.dev/worker-ports`. Or remove both and use level `mtls`, which gives thousands.";
+    "Allow at least 4 × CPUs + 32 ports, by the range or by `raymesh.dev/worker-ports`. With an EnvoyFilter and neither of those, a node has thousands.";
 
     PORT_UNPINNED: "RM032" Warn, NotReady("PortUndeclared"),
     "A port is not known before Ray runs",

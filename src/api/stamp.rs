@@ -16,6 +16,9 @@ pub struct Stamp {
     /// The host name, if raymesh chose it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hostname: Option<String>,
+    /// Whether the Pod is at `l7` and its worker ports are left to the peer chain.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub tcp_worker_ports: bool,
     /// The name of the transport at admission. It is a string, so that an unknown name from a later
     /// release does not make the whole stamp unreadable. The first release did not write it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -26,9 +29,6 @@ pub struct Stamp {
     /// Whether the Pod joined a cluster that has run since before raymesh.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
-    /// Whether the Pod is at `l7` and its worker ports are left to the peer chain.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub tcp_worker_ports: bool,
 }
 
 impl Stamp {

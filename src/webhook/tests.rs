@@ -302,7 +302,7 @@ proptest! {
             for port in ports.into_iter().filter(|&port| Some(port) != group.object_manager && port != 8080) {
                 prop_assert!(!RESERVED_PORTS.contains(&port) && ![6379, 8265, 10001, 52365].contains(&port), "{port}");
                 prop_assert!(!group.ports.0.contains(&port) && !group.ports.1.contains(&port), "{port}");
-                prop_assert_eq!(declared.contains_key(&port), cluster.level == "l7", "{}", port);
+                prop_assert_eq!(declared.contains_key(&port), cluster.level == "l7" && port < 10002, "{}", port);
             }
         }
     }

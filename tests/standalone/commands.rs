@@ -12,8 +12,8 @@ const PINNED: [(&str, &str); 6] = [
     ("runtime-env-agent-port", "6382"),
     ("dashboard-agent-grpc-port", "6383"),
     ("metrics-export-port", "8080"),
-    ("min-worker-port", "10002"),
-    ("max-worker-port", "10101"),
+    ("min-worker-port", "15091"),
+    ("max-worker-port", "19999"),
 ];
 
 /// Every `ray start` gets our flags and keeps its own, and nothing else that the command does changes.

@@ -339,7 +339,7 @@ fn software_and_hardware_choose_no_level() {
             head("{}", "{resources: {limits: {nvidia.com/gpu: 1}}}"),
             None,
         ),
-        (head("{}", "{resources: null}"), Some("RM031")),
+        (head("{}", "{resources: null}"), None),
     ] {
         let manifests = [resource];
         assert_eq!(

@@ -84,7 +84,7 @@ fn a_later_pass_mends_what_another_webhook_changed() {
     let mut pod = raymesh.mutate(&golden::pod("generated")).object;
     pod["spec"]["hostname"] = "renamed".into();
     let sidecar =
-        json!({"name": "added", "ports": [{"containerPort": 6380}, {"containerPort": 10010}]});
+        json!({"name": "added", "ports": [{"containerPort": 6380}, {"containerPort": 15100}]});
     pod["spec"]["containers"]
         .as_array_mut()
         .unwrap()
@@ -103,7 +103,7 @@ fn a_later_pass_mends_what_another_webhook_changed() {
             &flags["min-worker-port"],
             &flags["object-manager-port"]
         ],
-        ["6385", "10011", "7001"]
+        ["6385", "15101", "7001"]
     );
     assert!(!mended.to_string().contains("port=6380"));
 }

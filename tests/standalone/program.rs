@@ -139,7 +139,16 @@ fn render_folds_runs_of_ports_only_when_asked() {
     let example = rig::generated::repository_file("examples/raycluster.yaml");
     let render = |flags: &[&str]| {
         Raymesh::run(
-            &[&["render", "--prefer-l7", example.to_str().unwrap()], flags].concat(),
+            &[
+                &[
+                    "render",
+                    "--prefer-l7",
+                    "--envoy-filters=false",
+                    example.to_str().unwrap(),
+                ],
+                flags,
+            ]
+            .concat(),
             b"",
         )
         .stdout

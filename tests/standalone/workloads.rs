@@ -2,9 +2,12 @@
 
 use rig::Raymesh;
 use rig::objects::{text, yaml};
+use rig::verdicts::codes;
 use serde_json::{Value, json};
 
-use crate::manifests::{STRICT, annotated, assert_verdict, at_l7, cluster, head, namespace, owner};
+use crate::manifests::{
+    STRICT, annotated, assert_verdict, at_l7, cluster, findings, head, namespace, owner,
+};
 
 fn params(params: &str) -> String {
     format!("{{rayStartParams: {params}}}")
@@ -115,67 +118,50 @@ fn a_value_that_the_shell_splits() {
 }
 
 #[test]
-fn each_finding_on_worker_ports_names_the_annotation_and_mtls() {
-    for (resource, code, words) in [
+fn a_worker_range_is_tight_only_by_the_users_own_bounds() {
+    for (maximum, words) in [("10012", "only 11"), ("15200", "only 110"), ("10600", "")] {
+        let own = head(&params(&format!("{{max-worker-port: '{maximum}'}}")), "{}");
+        let code = if words.is_empty() { "" } else { "RM031" };
+        assert_verdict(&[at_l7(own.clone())], code, words);
+        assert_verdict(&[own], code, words);
+    }
+}
+
+#[test]
+fn at_l7_only_a_listed_worker_range_has_to_be_sized() {
+    let wide = params("{min-worker-port: '10002', max-worker-port: '14000'}");
+    let many = annotated(cluster("{}"), "{raymesh.dev/worker-ports: '3000'}");
+    for (mut resource, code, words) in [
         (
-            at_l7(head(&params("{max-worker-port: '10012'}"), "{}")),
-            "RM031",
-            "only 11",
-        ),
-        (
-            at_l7(head(&params("{max-worker-port: '19999'}"), "{}")),
+            head(&params("{max-worker-port: '19999'}"), "{}"),
             "RM031",
             "means 9998 ports",
         ),
         (
-            at_l7(head(&params("{num-cpus: '400'}"), "{}")),
+            head(&params("{num-cpus: '400'}"), "{}"),
             "RM031",
-            "towards 1632",
+            "only 1012",
         ),
         (
-            at_l7(head("{}", "{resources: null}")),
+            head("{}", "{resources: null}"),
             "RM031",
             "Nothing says how many CPUs",
         ),
-        (
-            annotated(
-                head(&params("{max-worker-port: '15200'}"), "{}"),
-                "{raymesh.dev/level: mtls}",
-            ),
-            "RM031",
-            "only 110",
-        ),
-        (
-            at_l7(head(
-                &params("{min-worker-port: '10002', max-worker-port: '14000'}"),
-                "{}",
-            )),
-            "RM007!",
-            "1024 ports",
-        ),
-        (
-            annotated(
-                cluster("{}"),
-                "{raymesh.dev/level: l7, raymesh.dev/worker-ports: '3000'}",
-            ),
-            "RM007!",
-            "3000 worker ports",
-        ),
+        (head(&wide, "{}"), "RM007", "1024 ports"),
+        (many, "RM007", "3000 worker ports"),
     ] {
+        resource["metadata"]["annotations"]["raymesh.dev/level"] = "l7".into();
         let resource = [resource];
-        assert_verdict(&resource, code, words);
-        let findings = Raymesh::check(&resource).findings();
-        let fix = text(&findings[0]["fix"]);
+        assert_verdict(&resource, "", "");
+        let found = findings(&resource, &["--envoy-filters=false"]);
+        assert_eq!(codes(&found), [code]);
+        let (message, fix) = (text(&found[0]["message"]), text(&found[0]["fix"]));
+        assert!(message.contains(words), "{message}");
         assert!(
-            fix.contains("raymesh.dev/worker-ports") && fix.contains("mtls"),
+            fix.contains("raymesh.dev/worker-ports") && fix.contains("EnvoyFilters"),
             "{fix}"
         );
     }
-    assert_verdict(
-        &[at_l7(head(&params("{max-worker-port: '10600'}"), "{}"))],
-        "",
-        "",
-    );
 }
 
 #[test]

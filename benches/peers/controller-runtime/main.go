@@ -26,14 +26,15 @@ var portFlags = []string{
 	"--object-manager-port=6381",
 	"--runtime-env-agent-port=6382",
 	"--dashboard-agent-grpc-port=6383",
-	"--min-worker-port=10002",
-	"--max-worker-port=10101",
+	"--min-worker-port=15091",
+	"--max-worker-port=19999",
 }
 
 type stamp struct {
-	Flags     []string `json:"flags"`
-	Hostname  string   `json:"hostname"`
-	Transport string   `json:"transport"`
+	Flags          []string `json:"flags"`
+	Hostname       string   `json:"hostname"`
+	TCPWorkerPorts bool     `json:"tcpWorkerPorts"`
+	Transport      string   `json:"transport"`
 }
 
 type defaulter struct{}
@@ -43,7 +44,7 @@ func (defaulter) Default(_ context.Context, pod *corev1.Pod) error {
 	subdomain := pod.Labels["ray.io/cluster"] + "-mesh"
 	address := fmt.Sprintf("--node-ip-address=%s.%s.%s.svc.cluster.local", hostname, subdomain, pod.Namespace)
 	flags := append([]string{address}, portFlags...)
-	record, err := json.Marshal(stamp{Flags: flags, Hostname: hostname, Transport: "peer-matcher-only"})
+	record, err := json.Marshal(stamp{Flags: flags, Hostname: hostname, TCPWorkerPorts: true, Transport: "peer-matcher-only"})
 	if err != nil {
 		return err
 	}

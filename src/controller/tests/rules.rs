@@ -179,7 +179,7 @@ fn living_pods_keep_what_they_rely_on(world: &World, before: &Before) {
     if !has_service || matches!(world.failing, Some((Kind::Service, _))) {
         return;
     }
-    for node in nodes(world).filter(|node| level(node) == "l7") {
+    for node in nodes(world).filter(|node| level(node) == "l7" && !needs_filter(node)) {
         let unlisted = &worker_ports(node) - &service_ports(world);
         assert!(unlisted.is_empty(), "the Service lacks {unlisted:?}");
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::released;
 
 /// raymesh now prevents the faults in these codes' released examples. Their present examples are tested with the others.
-const PREVENTED: [&str; 2] = ["RM025", "RM057"];
+const PREVENTED: [&str; 3] = ["RM007", "RM025", "RM057"];
 
 #[test]
 fn a_code_keeps_its_severity_unless_it_makes_ready_false() {
@@ -56,11 +56,8 @@ fn each_example_still_gets_its_code_and_its_verdict() {
                 Raymesh::run(&arguments, json!(example).to_string().as_bytes()).findings();
             codes(&findings).contains(&code.as_str())
         };
-        assert_eq!(
-            is_found(&example),
-            !PREVENTED.contains(&code.as_str()),
-            "{code}"
-        );
+        let is_prevented = PREVENTED.contains(&code.as_str());
+        assert_eq!(is_found(&example), !is_prevented, "{code}");
 
         let raymesh = Raymesh::standalone_with(&example, &flags);
         let is_denied = example.iter().any(|object| {
@@ -69,7 +66,11 @@ fn each_example_still_gets_its_code_and_its_verdict() {
                 .response;
             text(&response["status"]["message"]).contains(code)
         });
-        assert_eq!(is_denied, finding["denied"] == true, "{code}");
+        assert_eq!(
+            is_denied,
+            finding["denied"] == true && !is_prevented,
+            "{code}"
+        );
 
         for object in &mut example {
             object["metadata"]["annotations"]["raymesh.dev/ignore"] = code.as_str().into();

@@ -69,6 +69,10 @@ fn run(command: &str, annotations: &Value, spelling: &Spelling) -> String {
         .current_dir(folder.path())
         .args(&spelling.arguments)
         .envs(spelling.variable.clone());
+    // The effects at `l7` were recorded with its worker ports listed, as they are without an EnvoyFilter.
+    if annotations["level"] == "l7" {
+        raymesh.arg("--envoy-filters=false");
+    }
     let transcript = transcript(&mut raymesh);
     assert!(
         !transcript.starts_with("exit status: 2"),

@@ -34,7 +34,7 @@ fn a_pod_gets_the_flags_of_its_level_once() {
             AT_L7,
             "peer-matcher-only",
             address,
-            "--min-worker-port=15091",
+            "--min-worker-port=10002",
         ),
         (
             INJECTED,

@@ -68,7 +68,7 @@ fn software_chooses_no_level_and_is_reported_at_l7() {
             "",
             "",
         ),
-        (head_with("{resources: null}"), "", "RM031"),
+        (head_with("{resources: null}"), "", ""),
     ] {
         assert_eq!(
             (

@@ -4,14 +4,16 @@ use crate::api::{
     Transport::Ambient, Transport::Chains, Transport::ListedPorts, Transport::Matcher,
     Transport::OutsideMesh, Transport::Sidecars,
 };
-use crate::cache::Kind;
+use crate::cache::{Key, Kind};
 use crate::mesh::mode::no_envoy_filter::{
     NoEnvoyFilter, NoEnvoyFilter::NotServed, NoEnvoyFilter::RootNamespace,
     NoEnvoyFilter::RunningPods, NoEnvoyFilter::TurnedOff,
 };
 use crate::mesh::snapshot::Absence;
 use crate::model::istio::{DataPlane, IstioKind};
-use crate::scenario::{AMBIENT, AT_MTLS, INJECTED, Scenario, UNLABELLED, from_earlier_release};
+use crate::scenario::{
+    AMBIENT, AT_L7, AT_MTLS, INJECTED, Scenario, UNLABELLED, from_earlier_release,
+};
 
 const AT_PLAIN: &str = "metadata: {annotations: {raymesh.dev/level: plain}}";
 const ENVOY_FILTER: Kind = Kind::Istio(IstioKind::EnvoyFilter);
@@ -180,4 +182,33 @@ fn a_cluster_of_the_first_release_has_its_chains_again_once_envoy_filters_are_ba
     scenario.settings.envoy_filters = false;
     scenario.run_pod("worker", |_| {}).settings.envoy_filters = true;
     assert_eq!(scenario.plan().transport(), Chains);
+}
+
+#[test]
+fn at_l7_the_worker_ports_are_listed_only_while_a_pod_relies_on_that() {
+    // Whether the mesh Service lists a worker port, and the next worker's first one.
+    let worker_ports = |scenario: &Scenario| {
+        let listed = scenario.cluster_plan().service_ports.ports;
+        let command = scenario.admit(&scenario.new_pod("worker"))["spec"]["containers"][0]["args"]
+            .to_string();
+        let (_, rest) = command.split_once("--min-worker-port=").unwrap();
+        (listed.len() > 100, rest[..5].to_owned())
+    };
+    let (listed, unlisted) = ((true, "10002".to_owned()), (false, "15091".to_owned()));
+    let mut scenario = Scenario::new(AT_L7);
+    assert_eq!(worker_ports(scenario.start()), unlisted);
+
+    scenario.delete_pods().run_pod("head", |pod| {
+        from_earlier_release(pod, r#"{"transport":"peer-matcher-only"}"#);
+    });
+    assert_eq!(worker_ports(&scenario), listed);
+
+    // The workers that joined that head outlive it.
+    scenario.run_pod("worker", |_| {});
+    scenario
+        .index
+        .set(Kind::Pod, &Key::new("ml", "head-2"), None);
+    assert!(scenario.snapshot().living_head().is_none());
+    assert_eq!(worker_ports(&scenario), listed);
+    assert_eq!(worker_ports(scenario.delete_pods()), unlisted);
 }

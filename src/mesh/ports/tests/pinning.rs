@@ -5,6 +5,12 @@ use crate::mesh::ports::protocols::{
 use crate::model::ray::{Flag, Role};
 use crate::scenario::{AT_MTLS, Scenario, head_with};
 
+fn listing_every_port(edit: &str) -> Scenario {
+    let mut scenario = Scenario::new(edit);
+    scenario.settings.envoy_filters = false;
+    scenario
+}
+
 #[test]
 fn pinned_ports_step_around_the_users() {
     let head = |spec| format!("spec: {{headGroupSpec: {spec}}}");
@@ -12,7 +18,6 @@ fn pinned_ports_step_around_the_users() {
     // The head's node manager port, and its worker ports.
     for (edit, node_manager, workers) in [
         (String::new(), 6380, "10002-10101"),
-        (AT_MTLS.to_owned(), 6380, "15091-19999"),
         (
             head("{rayStartParams: {node-manager-port: '7000'}}"),
             7000,
@@ -55,7 +60,7 @@ fn pinned_ports_step_around_the_users() {
             "10002-10011",
         ),
     ] {
-        let ports = Scenario::preferring_l7(&edit).cluster_plan().ports;
+        let ports = listing_every_port(&edit).cluster_plan().ports;
         let ports = &ports.groups[0].ray_ports;
         assert_eq!(ports.port(Role::NodeManager), Some(node_manager), "{edit}");
         assert_eq!(
@@ -97,7 +102,7 @@ fn a_port_is_declared_as_http_only_where_it_is_called_by_name() {
 }
 
 #[test]
-fn the_worker_range_is_sized_from_whatever_tells_the_cpus() {
+fn a_listed_worker_range_is_sized_from_whatever_tells_the_cpus() {
     let no_limit = head_with("{resources: null}");
     let group = |fields| format!("spec: {{headGroupSpec: {fields}}}");
     let by_variable = group("{rayStartParams: {num-cpus: $CPUS}}");
@@ -140,12 +145,8 @@ fn the_worker_range_is_sized_from_whatever_tells_the_cpus() {
             false,
         ),
     ] {
-        let mut scenario = Scenario::new(&container);
-        let ports = scenario
-            .edit(&rest)
-            .edit("metadata: {annotations: {raymesh.dev/level: l7}}")
-            .cluster_plan()
-            .ports;
+        let mut scenario = listing_every_port(&container);
+        let ports = scenario.edit(&rest).cluster_plan().ports;
         assert_eq!(
             ports.groups[0].ray_ports.workers.given().unwrap().len(),
             288,
