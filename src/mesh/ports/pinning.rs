@@ -112,16 +112,12 @@ impl Ports {
             .flat_map(PortSet::runs)
             .collect();
 
-        // Without per-Pod listeners, another Service's wildcard listener would capture the calls,
-        // so the pins and the worker range avoid that Service's ports.
-        let colliding = if mode.transport == Transport::Matcher && !mode.lists_worker_ports {
-            snapshot
-                .http_ports
-                .unrelated
-                .intersection(&ports_to_choose_from())
-        } else {
-            PortSet::default()
-        };
+        // Without per-Pod listeners, another Service's wildcard listener would capture the calls to
+        // a port that the mesh Service does not list, so such ports avoid that Service's.
+        let colliding = snapshot
+            .http_ports
+            .unrelated
+            .intersection(&unlisted_choices(mode));
 
         let pins = choose_pins(cluster, &groups, &mut fixed, &users_workers, &colliding);
 
@@ -376,10 +372,16 @@ impl Ports {
     }
 }
 
-/// The ports from which raymesh chooses for a cluster whose mesh Service lists none of them.
-fn ports_to_choose_from() -> PortSet {
+/// The ports from which raymesh chooses, and which the matcher alone would carry.
+fn unlisted_choices(mode: Mode) -> PortSet {
     let workers = FIRST_UNLISTED_WORKER..=*WorkerPorts::DEFAULT.end();
-    [USUAL_PINS, workers].into_iter().collect()
+    if mode.relies_on_matcher() {
+        [USUAL_PINS, workers].into_iter().collect()
+    } else if mode.transport == Transport::Matcher && !mode.lists_worker_ports {
+        workers.into()
+    } else {
+        PortSet::default()
+    }
 }
 
 /// Chooses a port for each role that is random in some group, and adds it to `fixed`.
