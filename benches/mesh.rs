@@ -107,6 +107,13 @@ fn report(scene: &Scene, contenders: &[Contender]) {
         }
     }
 
+    let tasks = |level: &str| {
+        let contender = contenders.iter().find(|contender| contender.name == level);
+        &contender.unwrap().speeds[0]
+    };
+    heading(&["", "Tasks /s, over `mtls`; the goal is at least 0.85"]);
+    row("`l7`", &[&tasks("`l7`").over(tasks("`mtls`"))]);
+
     let peak = |contender: &Contender| {
         assert!(
             contender
@@ -140,7 +147,7 @@ fn trials() -> Vec<PathBuf> {
         .collect()
 }
 
-/// The guide's flags and Service, with as many worker ports as raymesh gives. raymesh leaves it alone.
+/// The guide's flags and Service, with 100 worker ports. raymesh leaves it alone.
 fn by_rays_guide() -> (Value, Value) {
     let flags = [
         ("node-manager-port", "6380"),
