@@ -74,7 +74,9 @@ def call_by_torch_rpc(rank, host, port):
 def torch_rpc():
     ranks = processes()
     rendezvous = get(ranks[0].run.remote(unused_address))
-    assert all(get([each.run.remote(call_by_torch_rpc, rank, *rendezvous) for rank, each in enumerate(ranks)]))
+    assert all(
+        get([each.run.remote(call_by_torch_rpc, rank, *rendezvous) for rank, each in enumerate(ranks)])
+    )
 
 
 RANK = """
