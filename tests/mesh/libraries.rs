@@ -104,7 +104,11 @@ fn on_every_node(scene: &Scene) {
         "stranger",
         json!({}),
     );
-    assert!(scene.check(&stranger, &dashboard).starts_with("403"));
+    scene.await_push(&[&stranger]);
+    let denials = || scene.sidecar(&nodes.head).counter("rbac.denied$");
+    let before = denials();
+    let answer = scene.check(&stranger, &dashboard);
+    assert!(!answer.starts_with("200") && denials() > before, "{answer}");
     assert!(
         scene
             .check(&nodes.workers[0], &dashboard)

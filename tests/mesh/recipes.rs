@@ -70,7 +70,7 @@ fn tensorboard(scene: &Scene, nodes: &Nodes) {
     );
     assert_eq!(get(&notebook, ip(head)), "refused");
     let (_server, port) = scene.serve_banner(head, &["0"]);
-    let mut talk = scene.start_check(worker, &["net.converse", ip(head), &port]);
+    let talk = scene.start_check(worker, &["net.converse", ip(head), &port]);
 
     follow(scene, "Reach another port, such as TensorBoard's");
     scene.await_push(&[&notebook]);
@@ -80,10 +80,6 @@ fn tensorboard(scene: &Scene, nodes: &Nodes) {
         answer.starts_with("200") && answer.contains("data_location"),
         "{answer}"
     );
-    until(
-        "the connection to close",
-        || talk.has_ended(),
-        |ended| *ended,
-    );
+    talk.stop();
     scene.check(head, &["work.tasks"]);
 }

@@ -284,6 +284,9 @@ impl<'a> Scene<'a> {
         container["image"] = image.into();
         container["env"] = env.into();
         container["command"] = json!(["sleep", "infinity"]);
+        // The Pod may stand in for a server on port 443, and Ray's user is not root.
+        spec["securityContext"]["sysctls"] =
+            json!([{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}]);
         metadata["name"] = name.into();
         metadata["labels"]["app"] = name.into();
         metadata["annotations"]["sidecar.istio.io/nativeSidecar"] = "true".into();
