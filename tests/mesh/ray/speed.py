@@ -8,6 +8,8 @@ import ray
 from work import LARGE, connect, get
 
 SPELL_SECONDS = 2
+# A batch takes about a quarter of a second, so its median needs a longer spell.
+BATCH_SPELL_SECONDS = 6
 
 
 @ray.remote
@@ -24,10 +26,10 @@ class Partner:
         return len(data)
 
 
-def durations(work, prepare=lambda: None):
+def durations(work, prepare=lambda: None, seconds=SPELL_SECONDS):
     """The seconds that each call of `work` takes, for one spell. The first call is a warm-up."""
     work(prepare())
-    end = time.perf_counter() + SPELL_SECONDS
+    end = time.perf_counter() + seconds
     while time.perf_counter() < end:
         argument = prepare()
         start = time.perf_counter()
@@ -38,7 +40,8 @@ def durations(work, prepare=lambda: None):
 def measure():
     """Returns tasks a second, an actor's round trip in milliseconds, and megabytes a second."""
     connect()
-    batch = statistics.median(durations(lambda _: get([nothing.remote() for _ in range(500)])))
+    batches = durations(lambda _: get([nothing.remote() for _ in range(500)]), seconds=BATCH_SPELL_SECONDS)
+    batch = statistics.median(batches)
     partner = Partner.remote()
     round_trip = statistics.median(durations(lambda _: get(partner.nothing.remote())))
     data = bytes(LARGE)
