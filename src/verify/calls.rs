@@ -3,7 +3,7 @@
 use anyhow::Context;
 use futures::future::try_join_all;
 
-use super::evidence::{Connection, Outcome, PortKind, Server};
+use super::evidence::{Connection, Outcome, PortKind, ServerTrial};
 use super::probe::{Probe, Servers, Target};
 use super::probed::Probed;
 
@@ -41,7 +41,7 @@ pub async fn try_servers(
     nodes: &[Probed],
     probes: &mut [Probe],
     connections: &[Connection],
-) -> anyhow::Result<Vec<Server>> {
+) -> anyhow::Result<Vec<ServerTrial>> {
     let caller_of = |server: &Probed| {
         let reached = connections.iter().find(|call| {
             call.to == server.name() && call.kind == PortKind::Random && call.error.is_none()
@@ -62,7 +62,7 @@ pub async fn try_servers(
         let servers = targets
             .into_iter()
             .zip(answers)
-            .map(|(target, answer)| Server {
+            .map(|(target, answer)| ServerTrial {
                 pod: target.pod,
                 from: from.name().to_owned(),
                 source_address: answer.source_address,

@@ -21,7 +21,7 @@ pub struct Evidence {
     pub nodes: Vec<Node>,
     pub connections: Vec<Connection>,
     /// How each node's servers are treated, if another node can reach it. It does not affect the verdict.
-    pub servers: Vec<Server>,
+    pub servers: Vec<ServerTrial>,
     pub plaintext: Vec<PlaintextCall>,
     /// The plaintext between the nodes themselves. `None` if a sampled Pod has no sidecar to ask.
     pub plaintext_between_nodes: Option<Vec<NodePlaintext>>,
@@ -85,7 +85,7 @@ pub enum Outcome {
 /// What a job's server on a random port of one Pod can expect of a call from another.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Server {
+pub struct ServerTrial {
     pub pod: String,
     pub from: String,
     /// The caller's address as `accept()` returns it. `None` if the server was not heard.

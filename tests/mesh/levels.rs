@@ -31,7 +31,7 @@ fn at_l7_a_dead_peer_looks_dead() {
         let first_worker_port = &flags(&nodes.workers[0])["min-worker-port"];
         let run = |checks: &mut Checks, program: &[&str]| {
             checks.run(program[0], || {
-                println!("{}", scene.check(&nodes.head, program))
+                println!("{}", scene.check(&nodes.head, program));
             });
         };
         Checks::together(|checks| {
