@@ -119,7 +119,7 @@ fn each_team_reaches_its_own_cluster(level: &str) {
             "stranger",
             json!({}),
         );
-        let denials = || scene.sidecar(&head).counter("rbac.denied$");
+        let denials = || scene.sidecar(&head).policy_denials();
         let before = denials();
         let around_the_gateway = scene.check(
             &stranger,

@@ -183,7 +183,7 @@ fn only_the_invited_get_in(scene: &Scene, nodes: &Nodes, callers: &Callers, acce
     let denials = || {
         nodes
             .all()
-            .map(|pod| scene.sidecar(pod).counter("rbac.denied$"))
+            .map(|pod| scene.sidecar(pod).policy_denials())
             .sum::<u64>()
     };
     let before = denials();

@@ -105,7 +105,7 @@ fn on_every_node(scene: &Scene) {
         json!({}),
     );
     scene.await_push(&[&stranger]);
-    let denials = || scene.sidecar(&nodes.head).counter("rbac.denied$");
+    let denials = || scene.sidecar(&nodes.head).policy_denials();
     let before = denials();
     let answer = scene.check(&stranger, &dashboard);
     assert!(!answer.starts_with("200") && denials() > before, "{answer}");

@@ -36,7 +36,7 @@ fn strangers_are_refused_and_the_status_names_the_port_that_stays_open() {
         scene.await_condition("demo", "Isolated", "AdoptedPods");
         scene.await_drains(&nodes);
         assert_eq!([gets_in(&stranger), gets_in(&neighbour)], [false, true]);
-        assert!(scene.sidecar(&nodes.head).counter("rbac.denied$") > 0);
+        assert!(scene.sidecar(&nodes.head).policy_denials() > 0);
         assert_eq!(scene.check(&nodes.head, &["work.tasks"]), ip(worker));
 
         let server = scene.start_check(worker, &["net.serve_mirror", GUARDED, UNGUARDED]);

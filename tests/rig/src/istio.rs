@@ -162,6 +162,11 @@ impl Sidecar<'_> {
         self.counter("^tcp.ray-peers.downstream_cx_total")
     }
 
+    /// The connections and requests that an AuthorizationPolicy refused.
+    pub fn policy_denials(&self) -> u64 {
+        self.counter("rbac.denied$")
+    }
+
     /// The listener `virtualOutbound`, as it is in force.
     pub fn outbound_listener(&self) -> Value {
         self.listener("virtualOutbound")
