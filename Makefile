@@ -65,11 +65,11 @@ bench:
 	$(IN_GO_PEER) build -o $(RAYMESH_TOOLS)/controller-runtime-peer/bin/peer
 	cargo bench --locked --bench bench -- $(or $(ONLY),admission size scale-up fleet fairness)
 
-# What the mesh costs Ray and istiod, and how fast adoption is. It needs root. ONLY=mesh, push or adoption runs one part.
+# What the mesh costs Ray and istiod, and how fast adoption is. It needs root. ONLY=start, for one, runs that part alone.
 bench-mesh:
 	scripts/install-node-packages.sh
 	scripts/install-tools.sh $(MESH_TOOLS)
-	cargo bench --locked --bench bench -- $(or $(ONLY),mesh push adoption)
+	cargo bench --locked --bench bench -- $(or $(ONLY),mesh large busy many libraries start push adoption)
 
 lint:
 	scripts/install-tools.sh $(SHELLCHECK) $(ACTIONLINT) $(RUFF) $(MYPY) $(DENY) $(GO)

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::capture::{self, Capture, cluster, with_ballast};
 use crate::chart;
-use crate::figures::{Sample, goals, heading, in_turn, kept, row};
+use crate::figures::{Goal, Sample, goals, heading, in_turn, kept, row};
 use crate::load::{Load, for_the_next};
 use crate::servers::Server;
 use crate::stalls;
@@ -84,7 +84,7 @@ pub fn run(sandbox: &Sandbox) {
         goals(&[(
             "CPU, over controller-runtime's",
             ours.cpu.over(&controller_runtime.cpu),
-            0.2,
+            Goal::AtMost(0.2),
         )]);
         let bars = servers
             .iter()

@@ -6,7 +6,7 @@ use rig::objects::name;
 use rig::{Kind, Sandbox, until};
 use serde_json::json;
 
-use crate::figures::{Sample, goals, heading, in_turn, row};
+use crate::figures::{Goal, Sample, goals, heading, in_turn, row};
 use crate::scene::{Nodes, Scene, Setup, annotated, cluster, with_workers};
 
 const ROUNDS: usize = 5;
@@ -36,7 +36,11 @@ pub fn run(sandbox: &Sandbox) {
     heading(&["", "Seconds until a task has run"]);
     row("adopted", &[adopted]);
     row("restarted", &[restarted]);
-    goals(&[("adopted, over restarted", adopted.over(restarted), 0.2)]);
+    goals(&[(
+        "adopted, over restarted",
+        adopted.over(restarted),
+        Goal::AtMost(0.2),
+    )]);
 }
 
 /// A stock cluster whose head has failed to reach its worker. At level `off` it is as without raymesh.

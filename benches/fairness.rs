@@ -10,7 +10,7 @@ use rig::{
 use serde_json::{Value, json};
 
 use crate::capture::{cluster, with_sidecars};
-use crate::figures::{Sample, goals, heading, in_turn, row};
+use crate::figures::{Goal, Sample, goals, heading, in_turn, row};
 use crate::servers::USUAL_LOG;
 
 const ROUNDS: usize = 5;
@@ -58,8 +58,12 @@ pub fn run(sandbox: &Sandbox) {
         &[slow, &slow.over(idle)],
     );
     goals(&[
-        ("seconds beside the burst", burst.clone(), 3.0),
-        ("seconds beside the slow writes", slow.clone(), 3.0),
+        ("seconds beside the burst", burst.clone(), Goal::AtMost(3.0)),
+        (
+            "seconds beside the slow writes",
+            slow.clone(),
+            Goal::AtMost(3.0),
+        ),
     ]);
 }
 

@@ -46,6 +46,10 @@ impl FromIterator<f64> for Sample {
 /// The median, then the lowest and the highest.
 impl fmt::Display for Sample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A ratio to a contender that has none of the quantity says nothing.
+        if !self.median().is_finite() {
+            return f.write_str("-");
+        }
         let decimals = [100.0, 10.0, 0.1]
             .iter()
             .filter(|&&bound| self.median() < bound)
@@ -78,17 +82,20 @@ pub fn row(name: &str, samples: &[&Sample]) {
     );
 }
 
-pub fn goals(rows: &[(&str, Sample, f64)]) {
-    heading(&["Goal", "At most", "Measured", "Met"]);
-    for (what, measured, most) in rows {
-        println!(
-            "| {what} | {most} | {measured} | {} |",
-            if measured.median() <= *most {
-                "yes"
-            } else {
-                "**no**"
-            }
-        );
+pub enum Goal {
+    AtLeast(f64),
+    AtMost(f64),
+}
+
+pub fn goals(rows: &[(&str, Sample, Goal)]) {
+    heading(&["", "Goal", "Measured", "Met"]);
+    for (what, measured, goal) in rows {
+        let (goal, is_met) = match *goal {
+            Goal::AtLeast(least) => (format!("at least {least}"), measured.median() >= least),
+            Goal::AtMost(most) => (format!("at most {most}"), measured.median() <= most),
+        };
+        let verdict = if is_met { "yes" } else { "**no**" };
+        println!("| {what} | {goal} | {measured} | {verdict} |");
     }
 }
 

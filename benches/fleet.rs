@@ -10,7 +10,7 @@ use rig::{
 use serde_json::{Value, json};
 
 use crate::capture::{self, cluster, with_sidecars};
-use crate::figures::{Sample, goals, heading, row};
+use crate::figures::{Goal, Sample, goals, heading, row};
 use crate::load::{Load, for_the_next};
 use crate::servers::USUAL_LOG;
 
@@ -89,21 +89,21 @@ pub fn run(sandbox: &Sandbox) {
     heading(&["Memory", "MiB"]);
     row("charged to the cache's budget", &[&one(cached)]);
     goals(&[
-        ("resident MiB, idle", one(idle), 20.0),
+        ("resident MiB, idle", one(idle), Goal::AtMost(20.0)),
         (
             "peak MiB, from the start until every object is made",
             one(first_peak),
-            48.0,
+            Goal::AtMost(48.0),
         ),
         (
             "peak MiB, from a restart until every object is checked",
             one(restart_peak),
-            48.0,
+            Goal::AtMost(48.0),
         ),
         (
             "p99 while reconciling, over the quiet p99",
             one(busy.quantile(0.99) / quiet.quantile(0.99)),
-            2.0,
+            Goal::AtMost(2.0),
         ),
     ]);
 }

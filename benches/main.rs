@@ -8,12 +8,12 @@ mod admission;
 mod adoption;
 mod capture;
 mod chart;
+mod data_path;
 mod fairness;
 mod figures;
 mod fleet;
 mod floor;
 mod load;
-mod mesh;
 mod push;
 mod scale_up;
 #[expect(dead_code, reason = "the scenarios use more of it")]
@@ -44,11 +44,14 @@ fn main() {
             "scale-up" => Sandbox::part(part, false, scale_up::run),
             "fleet" => Sandbox::part(part, false, fleet::run),
             "fairness" => Sandbox::part(part, false, fairness::run),
-            "mesh" => Sandbox::part(part, true, mesh::run),
+            "mesh" => Sandbox::part(part, true, data_path::levels::run),
+            "large" => Sandbox::part(part, true, data_path::tuning::large),
+            "busy" => Sandbox::part(part, true, data_path::tuning::busy),
+            "many" => Sandbox::part(part, true, data_path::tuning::many),
+            "libraries" => Sandbox::part(part, true, data_path::libraries::run),
+            "start" => Sandbox::part(part, true, data_path::start::run),
             "adoption" => Sandbox::part(part, true, adoption::run),
-            _ => panic!(
-                "there is no part {part}; try admission, size, scale-up, fleet, fairness, mesh, push or adoption"
-            ),
+            _ => panic!("there is no part {part}; the Makefile lists them"),
         }
     }
 }

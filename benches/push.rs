@@ -8,7 +8,7 @@ use rig::objects::{GENERATED_COMMAND, name, named};
 use rig::{Api, Istio, Kind, Sandbox, pretend_running_on, until};
 use serde_json::{Value, json};
 
-use crate::figures::{Sample, goals, heading, row};
+use crate::figures::{Goal, Sample, goals, heading, row};
 use crate::scene::{Scene, Setup, at_level, cluster, users_chain};
 
 const PUSHES: usize = 5;
@@ -73,25 +73,33 @@ pub fn run(sandbox: &Sandbox) {
         (
             "bytes of a push at 500 nodes, over the chains'",
             new.kilobytes.over(&old.kilobytes),
-            1.0 / 50.0,
+            Goal::AtMost(1.0 / 50.0),
         ),
         (
             "istiod's time for it, over the chains'",
             new.milliseconds.over(&old.milliseconds),
-            1.0 / 25.0,
+            Goal::AtMost(1.0 / 25.0),
         ),
-        ("kB of a push at 500 nodes", new.kilobytes.clone(), 140.0),
+        (
+            "kB of a push at 500 nodes",
+            new.kilobytes.clone(),
+            Goal::AtMost(140.0),
+        ),
         (
             "the same, beside 20 HTTP ports",
             beside_http.kilobytes,
-            140.0,
+            Goal::AtMost(140.0),
         ),
         (
             "more listeners at 1,000 nodes than at 100, `mtls`",
             more_listeners(mtls[0].0, mtls[2].0),
-            0.0,
+            Goal::AtMost(0.0),
         ),
-        ("the same, `l7`", more_listeners(l7[0].0, l7[1].0), 0.0),
+        (
+            "the same, `l7`",
+            more_listeners(l7[0].0, l7[1].0),
+            Goal::AtMost(0.0),
+        ),
     ]);
 }
 

@@ -11,7 +11,7 @@ use rig::{
 use serde_json::{Value, json};
 
 use crate::capture::{cluster, with_sidecars};
-use crate::figures::{Sample, goals, heading, in_turn, row};
+use crate::figures::{Goal, Sample, goals, heading, in_turn, row};
 use crate::servers::{Server, USUAL_LOG};
 
 const WORKERS: usize = 1000;
@@ -62,22 +62,22 @@ pub fn run(sandbox: &Sandbox) {
         (
             "time over the floor's, index labels on",
             on[0].seconds.over(&on[1].seconds),
-            1.2,
+            Goal::AtMost(1.2),
         ),
         (
             "the same, index labels off",
             off[0].seconds.over(&off[1].seconds),
-            1.6,
+            Goal::AtMost(1.6),
         ),
         (
             "the last hundred over the first, index labels off",
             off[0].slowing.clone(),
-            1.5,
+            Goal::AtMost(1.5),
         ),
         (
             "writes a second, in the busiest 5 s",
             Sample::from_iter([write_rate(&sandbox.inner("writes"))]),
-            2.0,
+            Goal::AtMost(2.0),
         ),
     ]);
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use rig::{Caller, Pki};
 
-use crate::figures::{Sample, goals, heading, in_turn, row};
+use crate::figures::{Goal, Sample, goals, heading, in_turn, row};
 use crate::load::{Load, for_the_next};
 use crate::servers::Server;
 
@@ -44,7 +44,13 @@ pub fn run(server: &Server, pki: &Pki, reviews: &[String]) {
         row(name, &[sample]);
     }
     let names = CASES.map(|(name, _)| format!("p50 beside callers {name}, over the control's"));
-    let ratio = |index: usize| (&*names[index], medians[index].over(&medians[0]), 2.0);
+    let ratio = |index: usize| {
+        (
+            &*names[index],
+            medians[index].over(&medians[0]),
+            Goal::AtMost(2.0),
+        )
+    };
     goals(&Vec::from_iter((1..CASES.len()).map(ratio)));
 }
 

@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 const CORE: [&str; 3] = ["model", "api", "mesh"];
 const AROUND_THE_CORE: [&str; 6] = ["cache", "webhook", "controller", "verify", "server", "cli"];
 const MODEL: [&str; 4] = ["k8s", "istio", "ray", "kuberay"];
-const MESH: [&str; 10] = [
+const MESH: [&str; 11] = [
     "snapshot",
     "report",
     "objects",
@@ -18,6 +18,7 @@ const MESH: [&str; 10] = [
     "names",
     "peers",
     "lifecycle",
+    "tuning",
     "access",
     "cluster",
 ];

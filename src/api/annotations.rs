@@ -5,7 +5,7 @@ use std::num::NonZeroU16;
 
 use super::choices::{Access, Choice, KeepSourceAddress, Level, NameStyle, Protocol};
 use super::principal::Principal;
-use crate::model::k8s::Map;
+use crate::model::k8s::{Map, Millicores};
 
 /// What the name of each of raymesh's annotations starts with.
 pub const PREFIX: &str = "raymesh.dev/";
@@ -16,6 +16,7 @@ pub const WORKER_PORTS: &str = "raymesh.dev/worker-ports";
 pub const PROTOCOLS: &str = "raymesh.dev/protocols";
 pub const RETRY_CONNECT: &str = "raymesh.dev/retry-connect";
 pub const KEEP_SOURCE_ADDRESS: &str = "raymesh.dev/keep-source-address";
+pub const SIDECAR_CPU: &str = "raymesh.dev/sidecar-cpu";
 pub const ACCESS: &str = "raymesh.dev/access";
 pub const ALLOW: &str = "raymesh.dev/allow";
 pub const IGNORE: &str = "raymesh.dev/ignore";
@@ -34,13 +35,14 @@ pub const PROBE: &str = "raymesh.dev/probe";
 pub const PROBE_ANSWER: &str = "answered";
 
 /// Every annotation that a user can set.
-pub const KNOWN: [&str; 9] = [
+pub const KNOWN: [&str; 10] = [
     LEVEL,
     NAMES,
     WORKER_PORTS,
     PROTOCOLS,
     RETRY_CONNECT,
     KEEP_SOURCE_ADDRESS,
+    SIDECAR_CPU,
     ACCESS,
     ALLOW,
     IGNORE,
@@ -58,6 +60,7 @@ pub struct Overrides {
     pub protocols: BTreeMap<u16, Protocol>,
     pub retry_connect: Option<bool>,
     pub keep_source_address: KeepSourceAddress,
+    pub sidecar_cpu: SidecarCpu,
     /// The access that the resource itself asks for, as opposed to its Namespace.
     pub access: Option<Access>,
     pub namespace_access: Access,
@@ -92,6 +95,37 @@ impl Overrides {
             keep_source_address: value(KEEP_SOURCE_ADDRESS)
                 .and_then(KeepSourceAddress::from_word)
                 .unwrap_or_default(),
+            sidecar_cpu: value(SIDECAR_CPU)
+                .and_then(SidecarCpu::parse)
+                .unwrap_or_default(),
+        }
+    }
+}
+
+/// The value of [`SIDECAR_CPU`].
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum SidecarCpu {
+    /// The sidecar is tuned, and keeps its request.
+    #[default]
+    Unset,
+    /// Nothing is tuned.
+    Off,
+    /// The request is a share of Ray's CPUs.
+    Auto,
+    Request(Millicores),
+}
+
+impl SidecarCpu {
+    /// More than any network card needs. A larger number most likely lacks its `m`.
+    pub const LARGEST: Millicores = Millicores::of_cpus(64);
+
+    pub fn parse(text: &str) -> Option<Self> {
+        match text {
+            "off" => Some(Self::Off),
+            "auto" => Some(Self::Auto),
+            _ => Millicores::parse(text)
+                .filter(|request| (Millicores(1)..=Self::LARGEST).contains(request))
+                .map(Self::Request),
         }
     }
 }

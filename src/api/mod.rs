@@ -12,7 +12,7 @@ mod rule;
 pub mod rules;
 mod stamp;
 
-pub use annotations::Overrides;
+pub use annotations::{Overrides, SidecarCpu};
 pub use choices::{
     Access, AccessLog, Choice, KeepSourceAddress, Level, NameStyle, Protocol, Transport,
 };

@@ -513,4 +513,9 @@ rules! {
     "A NetworkPolicy lets the nodes reach the ports that Ray would choose, and not those that raymesh gives it",
     Manifest("apiVersion: ray.io/v1\nkind: RayCluster\nmetadata: {name: example}\nspec: {workerGroupSpecs: [{groupName: cpu, replicas: 1}]}\n---\napiVersion: networking.k8s.io/v1\nkind: NetworkPolicy\nmetadata: {name: ray}\nspec:\n  podSelector: {}\n  ingress: [{ports: [{port: 6379}, {port: 10001, endPort: 65535}]}]"),
     "Allow every TCP port between the cluster's Pods, or add the ports that the finding lists.";
+
+    SIDECAR_CPU_NOT_GIVEN: "RM103" Warn, Advice,
+    "Sidecars request less CPU than `raymesh.dev/sidecar-cpu` asks for",
+    Seen("The annotation is `auto`, in a namespace whose ResourceQuota counts `requests.cpu`."),
+    "Replace the Pods that started before the annotation. For the others, remove it, and size their sidecars with all four of `sidecar.istio.io/proxyCPU`, `proxyCPULimit`, `proxyMemory` and `proxyMemoryLimit`.";
 }

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::time::Duration;
 
+use futures::future::try_join;
+use k8s_openapi::api::core::v1::{LimitRange, ResourceQuota};
 use kube::api::{ApiResource, ListParams, ObjectMeta};
 use kube::core::DynamicResourceScope;
 use kube::{Api, Client, Resource};
@@ -14,7 +16,7 @@ use super::cause::describe;
 use super::index::{Key, Kind, Object};
 use crate::api::labels::HOSTNAME;
 use crate::mesh::snapshot::RayPod;
-use crate::model::k8s::Unread;
+use crate::model::k8s::{ResourcePolicy, Unread};
 use crate::model::kuberay::RayCluster;
 use crate::model::kuberay::labels::{CLUSTER, NODE_TYPE};
 
@@ -243,6 +245,28 @@ pub(super) async fn revision(
     let api: Api<Raw> = Api::namespaced_with(client.clone(), namespace, &Kind::Pod.resource());
     let list = in_time(api.list_metadata(&params)).await?;
     Ok(Revision::parse(list.metadata.resource_version.as_deref()))
+}
+
+/// A namespace's ResourceQuotas and LimitRanges, from the API server's own cache, as its admission has them.
+pub(super) async fn resource_policies(
+    client: &Client,
+    namespace: &str,
+) -> Result<Vec<ResourcePolicy>, Unavailable> {
+    let list = async |resource: ApiResource| {
+        let api: Api<Raw> = Api::namespaced_with(client.clone(), namespace, &resource);
+        let mut policies = Vec::new();
+        for raw in api.list(&ListParams::default().match_any()).await? {
+            policies.push(serde_json::from_str(raw.json.get()).map_err(kube::Error::SerdeError)?);
+        }
+        Ok(policies)
+    };
+    let both = try_join(
+        list(ApiResource::erase::<ResourceQuota>(&())),
+        list(ApiResource::erase::<LimitRange>(&())),
+    );
+    let (mut quotas, ranges) = in_time(both).await?;
+    quotas.extend(ranges);
+    Ok(quotas)
 }
 
 /// Applies [`DEADLINE`] to a read. The read is boxed, since its large state would otherwise be part of every

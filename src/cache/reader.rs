@@ -18,6 +18,7 @@ use super::live::{Revision, Unavailable};
 use super::released_hostnames::ReleasedHostnames;
 use crate::mesh::snapshot::{Settings, Snapshot, Source};
 use crate::model::istio::IstioKind;
+use crate::model::k8s::CpuBounds;
 use crate::model::kuberay::{OwnerSettings, RayCluster};
 
 /// How long a request waits for the initial lists. A request can arrive just before the caches are filled.
@@ -242,6 +243,20 @@ impl Reader {
             Err(error) => {
                 let meta = &snapshot.cluster.meta;
                 tracing::warn!(meta.namespace, cluster = meta.name, %error, "cannot read the head");
+            }
+        }
+    }
+
+    /// The namespace's ResourceQuotas and LimitRanges. They are not watched, since few Pods need them.
+    pub async fn cpu_bounds(&self, namespace: &str) -> CpuBounds {
+        let Some(client) = &self.client else {
+            return CpuBounds::Known(Vec::new());
+        };
+        match live::resource_policies(client, namespace).await {
+            Ok(policies) => CpuBounds::Known(policies),
+            Err(error) => {
+                tracing::warn!(namespace, %error, "cannot read the ResourceQuotas and LimitRanges, so a sidecar keeps its size");
+                CpuBounds::Unknown
             }
         }
     }

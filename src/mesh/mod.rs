@@ -11,3 +11,4 @@ pub mod peers;
 pub mod ports;
 pub mod report;
 pub mod snapshot;
+pub mod tuning;

@@ -12,7 +12,7 @@ use crate::mesh::cluster::{Hostname, IncomingPod};
 use crate::mesh::lifecycle;
 use crate::mesh::ports::{self, Ports};
 use crate::mesh::snapshot::ServiceOwner;
-use crate::model::k8s::{Job, JsonPatch, Service};
+use crate::model::k8s::{CpuBounds, Job, JsonPatch, Service};
 use crate::model::kuberay::{self, NodeOf, RayCluster, WorkloadKind};
 use crate::model::ray::{NodeKind, StartCommand};
 
@@ -130,7 +130,17 @@ async fn pod(webhook: &Webhook, request: &Request<'_>) -> Result<Verdict, Mutate
         Some(name) => webhook.reader.dns_may_lag(&plan.cluster, Some(name)),
         None => hostname == Hostname::DashedIp && webhook.reader.dns_may_lag(&plan.cluster, None),
     };
-    Ok(Verdict::of(incoming.patch(&plan, &hostname, dns_may_lag)))
+    let bounds = if incoming.resizes_sidecar(&plan) {
+        webhook.reader.cpu_bounds(&key.namespace).await
+    } else {
+        CpuBounds::Unknown
+    };
+    Ok(Verdict::of(incoming.patch(
+        &plan,
+        &hostname,
+        dns_may_lag,
+        &bounds,
+    )))
 }
 
 async fn job(webhook: &Webhook, request: &Request<'_>) -> Result<JsonPatch, MutateError> {

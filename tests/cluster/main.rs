@@ -36,6 +36,7 @@ mod shutdown;
 mod sidecars;
 mod stalls;
 mod true_status;
+mod tuning;
 mod unreadable;
 mod upgrade;
 mod validation;

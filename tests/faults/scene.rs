@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use rig::generated::repository_file;
 use rig::objects::{hostname, manifest, text};
-use rig::{Api, Chart, Dns, Kind, KubeRay, Node, Process, Sandbox, eventually, until};
+use rig::{Api, Chart, Dns, Kind, KubeRay, Node, Process, Sandbox, Size, eventually, until};
 use serde_json::{Value, json};
 
 pub const HOME: &str = Chart::NAMESPACE;
@@ -31,7 +31,7 @@ impl<'a> Scene<'a> {
 
     /// Starts a node that has raymesh's image, and runs neither raymesh nor KubeRay.
     pub fn bare(sandbox: &'a Sandbox) -> Self {
-        let node = Node::start(sandbox, Dns::Uncached);
+        let node = Node::start(sandbox, Dns::Uncached, Size::Actual);
         Chart::import_image(&node);
         Self {
             api: node.plane.mesh_namespace("ml"),

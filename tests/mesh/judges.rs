@@ -4,7 +4,7 @@ use std::process::Command;
 
 use rig::objects::{items, name, text};
 use rig::verdicts::codes;
-use rig::{Dns, Istio, Kind, Node, Raymesh, Sandbox, tools, until};
+use rig::{Dns, Istio, Kind, Node, Raymesh, Sandbox, Size, tools, until};
 use serde_json::{Value, json};
 
 use crate::scene::{NEWEST_RAY, annotated, at_l7, cluster};
@@ -173,7 +173,7 @@ fn istiod_selects_the_same_protocols() {
     };
 
     Sandbox::node_test(|sandbox| {
-        let node = Node::start(sandbox, Dns::Uncached);
+        let node = Node::start(sandbox, Dns::Uncached, Size::Actual);
         Istio::install(&node, &[]);
         for index in 0..ports.len() {
             node.plane.api.create(Kind::SERVICE, &service(index, 8265));

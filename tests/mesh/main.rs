@@ -34,6 +34,7 @@ mod serving;
 mod software;
 mod token;
 mod training;
+mod tuning;
 mod upgrade;
 mod verify;
 mod walkthrough;

@@ -5,8 +5,8 @@ use std::process::{Child, ChildStdout, Stdio};
 
 use rig::objects::{condition, items, label, manifest, ray_container, text};
 use rig::{
-    Api, Chart, Dns, Image, Istio, Kind, KubeRay, Node, Sandbox, Sidecar, Terminal, eventually,
-    tools, until,
+    Api, Chart, Dns, Image, Istio, Kind, KubeRay, Node, Sandbox, Sidecar, Size, Terminal,
+    eventually, tools, until,
 };
 use serde_json::{Value, json};
 
@@ -24,6 +24,8 @@ pub const SHORT_DRAIN: &str = "meshConfig.defaultConfig.drainDuration=2s";
 
 pub struct Setup {
     pub dns: Dns,
+    /// A large node has Istio's stock sidecars, which raymesh tunes.
+    pub size: Size,
     /// Arguments of `istioctl --set`.
     pub istio: &'static [&'static str],
     pub mtls_mode: &'static str,
@@ -36,6 +38,7 @@ impl Default for Setup {
     fn default() -> Self {
         Self {
             dns: Dns::Uncached,
+            size: Size::Actual,
             istio: &[],
             mtls_mode: "STRICT",
             kuberay: KubeRay::V1_8,
@@ -50,6 +53,14 @@ impl Setup {
         Self {
             istio,
             ..Self::default()
+        }
+    }
+
+    /// The same on a large node, with Istio's stock sidecars.
+    pub fn with_stock_sidecars(istio: &'static [&'static str]) -> Self {
+        Self {
+            size: Size::Large,
+            ..Self::with_istio(istio)
         }
     }
 }
@@ -87,7 +98,7 @@ impl<'a> Scene<'a> {
 
     /// Everything but raymesh.
     pub fn start(sandbox: &'a Sandbox, setup: &Setup) -> Self {
-        let node = Node::start(sandbox, setup.dns);
+        let node = Node::start(sandbox, setup.dns, setup.size);
         Istio::install(
             &node,
             &[
@@ -535,6 +546,13 @@ pub fn with_containers(mut cluster: Value, edit: impl Fn(&mut Value)) -> Value {
         );
     }
     cluster
+}
+
+/// Gives Ray's containers a limit of 64 CPUs. Ray still counts few, so that it starts few processes.
+pub fn on_large_nodes(cluster: Value) -> Value {
+    with_containers(cluster, |ray| {
+        ray["resources"]["limits"]["cpu"] = "64".into();
+    })
 }
 
 /// The variable that stops a client of the newest Ray from wanting a token.

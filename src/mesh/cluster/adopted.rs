@@ -20,7 +20,7 @@ pub(super) fn state(plan: &Plan) -> Option<ConditionState> {
         ""
     };
     let message = format!(
-        "{pods} started without raymesh, and were adopted in place. Until they are replaced they lack stable names, POD_IP, pinned ports and connect retries.{services}"
+        "{pods} started without raymesh, and were adopted in place. Until they are replaced they lack stable names, POD_IP, pinned ports, connect retries and tuning.{services}"
     );
     Some(ConditionState::yes("InPlace", message))
 }

@@ -8,9 +8,10 @@ use crate::mesh::names::{Naming, POD_IP, Variable, dns_wait};
 use crate::mesh::peers::source_address;
 use crate::mesh::ports::{Ports, ports_to_reserve};
 use crate::mesh::snapshot::NewPod;
+use crate::mesh::tuning::{Tuning, unthrottle_gcs_wait};
 use crate::model::istio::DataPlane;
 use crate::model::istio::sidecar::{INTERCEPTION, NATIVE, TPROXY};
-use crate::model::k8s::{Container, JsonPatch, Pod, sysctl};
+use crate::model::k8s::{Container, CpuBounds, JsonPatch, Pod, sysctl};
 use crate::model::kuberay::NodeOf;
 use crate::model::ray::{
     Address, Flag, Flags, Form, Launch, NodeKind, RayNode, RayPorts, StartCommand,
@@ -114,8 +115,23 @@ impl<'a> IncomingPod<'a> {
         }
     }
 
+    /// Whether [`Self::patch`] needs the namespace's [`CpuBounds`].
+    pub fn resizes_sidecar(&self, plan: &Plan) -> bool {
+        self.tuning(plan).is_some_and(|it| it.would_resize())
+    }
+
+    fn tuning<'b>(&'b self, plan: &'b Plan) -> Option<Tuning<'b>> {
+        Tuning::of(plan, self.pod, self.node.cpus.or_containers(self.ray))
+    }
+
     /// `dns_may_lag` says whether a DNS cache may hold a wrong answer for the Pod's name.
-    pub fn patch(&self, plan: &Plan, hostname: &Hostname, dns_may_lag: bool) -> JsonPatch {
+    pub fn patch(
+        &self,
+        plan: &Plan,
+        hostname: &Hostname,
+        dns_may_lag: bool,
+        bounds: &CpuBounds,
+    ) -> JsonPatch {
         let mut ops = JsonPatch::default();
         let (name, is_ours) = match hostname {
             Hostname::Unique(name) | Hostname::Stable(name) => {
@@ -169,7 +185,11 @@ impl<'a> IncomingPod<'a> {
         let has_sidecar = data_plane == DataPlane::Sidecar;
         let ray_ports = RayPorts::of(&self.node, &flags.followed_by(&self.node.flags));
         sidecar::configure(&mut ops, self.pod, self.place.kind, &ray_ports, plan);
+        if let Some(tuning) = self.tuning(plan) {
+            tuning.apply(&mut ops, (self.ray_index, self.ray), bounds);
+        }
         if has_sidecar {
+            unthrottle_gcs_wait(&mut ops, plan, self.pod, self.ray);
             sidecar::start_after_proxy(&mut ops, self.pod, plan, &ports, &mut command);
         }
         if dns_may_lag && let Some(name) = &address {

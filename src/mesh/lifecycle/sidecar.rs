@@ -44,6 +44,15 @@ impl<'a> Proxy<'a> {
             _ => Self::Absent,
         }
     }
+
+    /// The field of the Pod's spec that lists the proxy, its index there, and the proxy itself.
+    pub fn location(self) -> Option<(&'static str, usize, &'a Container)> {
+        match self {
+            Self::Absent => None,
+            Self::Native(index, proxy) => Some(("initContainers", index, proxy)),
+            Self::Classic(index, proxy) => Some(("containers", index, proxy)),
+        }
+    }
 }
 
 /// The value that one of the injector's annotations should have, given the one that raymesh wants.
@@ -75,14 +84,13 @@ pub fn configure(
     ray_ports: &RayPorts,
     plan: &Plan,
 ) {
-    let (list, index, proxy, outlasts_ray) = match Proxy::of(pod) {
-        Proxy::Absent => return,
-        Proxy::Native(index, proxy) => ("initContainers", index, proxy, true),
-        Proxy::Classic(index, proxy) => ("containers", index, proxy, false),
+    let injected = Proxy::of(pod);
+    let Some((list, index, proxy)) = injected.location() else {
+        return;
     };
     let ports = spared_ports(ray_ports);
     let mut settings = vec![(sidecar::IDLE_TIMEOUT, "0s")];
-    if !outlasts_ray {
+    if matches!(injected, Proxy::Classic(..)) {
         settings.push((sidecar::EXIT_WHEN_UNUSED, "true"));
     }
     if kind == NodeKind::Worker {

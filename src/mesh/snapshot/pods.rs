@@ -12,7 +12,7 @@ use crate::api::{Choice, Level, Stamp, Transport, labels};
 use crate::model::istio::{
     Bypass, ControlPlane, ImplicitMembership, OptOut, PROXY_CONTAINER, PROXY_ID, sidecar,
 };
-use crate::model::k8s::{Container, Pod, PortSet, Unread};
+use crate::model::k8s::{Container, Millicores, Pod, PortSet, Unread, cpu_in};
 use crate::model::kuberay::{GCS_WAIT, NodeOf};
 use crate::model::ray::{NodeKind, RayNode, RayPorts, StartCommand};
 
@@ -76,6 +76,11 @@ pub struct PodSetup {
     pub retries_connects: bool,
     /// Whether its sidecar connects to it from the caller's address.
     pub sees_source_address: bool,
+    /// The CPUs that Ray counts or that its container has, whichever are more.
+    pub machine_cpus: u32,
+    /// The CPU that its sidecar requests.
+    #[get_size(ignore)]
+    pub sidecar_request: Millicores,
     /// Set if the cache has only a part of the Pod.
     pub unread: Option<Unread>,
 }
@@ -142,6 +147,10 @@ impl RayPod {
             retries_connects: proxy
                 .is_some_and(|proxy| proxy.env_var(sidecar::RETRY_CONNECT).is_some()),
             sees_source_address: proxy.is_some_and(sidecar::is_tproxy),
+            machine_cpus: node.cpus.or_containers(ray),
+            sidecar_request: proxy
+                .and_then(|proxy| cpu_in(&proxy.resources.requests))
+                .unwrap_or_default(),
             unread: None,
         };
         Some(Self {

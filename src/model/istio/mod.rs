@@ -11,6 +11,6 @@ pub use config::{
 pub use proxy::{
     Bypass, ControlPlane, DEFAULT_REVISION, DEFAULT_ROOT_NAMESPACE, DataPlane, EXPORT_TO, ExportTo,
     ImplicitMembership, IstioProtocol, Istiod, OWN_NAMESPACE, OptOut, PROXY_CONTAINER, PROXY_ID,
-    PodPlacement, RESERVED_PORTS, UNCAPTURED_PORT, reserved_ports, root_namespace_of_revision,
-    sidecar, waypoint,
+    PodPlacement, RESERVED_PORTS, UNCAPTURED_PORT, reserved_ports, resources,
+    root_namespace_of_revision, sidecar, waypoint,
 };

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::meta::Meta;
-use super::values::Scalar;
 use super::values::decode::{nullable, short_list, short_map};
+use super::values::{Millicores, Scalar};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -129,6 +129,17 @@ pub struct ContainerPort {
 
 /// The quantity of each resource, by name.
 pub type Quantities = LiteMap<CompactString, Scalar>;
+
+pub fn cpu_in(quantities: &Quantities) -> Option<Millicores> {
+    Millicores::parse(&quantities.get("cpu")?.to_string())
+}
+
+/// A container's CPU request and limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ContainerCpu {
+    pub request: Millicores,
+    pub limit: Millicores,
+}
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -282,6 +293,20 @@ impl Container {
                 Scalar::Switch(_) => return None,
             };
             number.try_into().ok()
+        })
+    }
+}
+
+impl Resources {
+    pub fn is_empty(&self) -> bool {
+        self.limits.is_empty() && self.requests.is_empty()
+    }
+
+    /// `None` unless both are set.
+    pub fn cpu(&self) -> Option<ContainerCpu> {
+        Some(ContainerCpu {
+            request: cpu_in(&self.requests)?,
+            limit: cpu_in(&self.limits)?,
         })
     }
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::flags::{Flag, Flags, variable_name};
 use super::launch::Form;
 use crate::model::k8s::decode::short_map;
-use crate::model::k8s::{Container, Meta, Pod, Scalar};
+use crate::model::k8s::{Container, Meta, Millicores, Pod, Scalar};
 
 /// Parts of the names of the extended resources that are known not to be accelerators. Vendors of
 /// accelerators are too many to list, so any other extended resource is taken for one.
@@ -89,6 +89,13 @@ impl Cpus {
         }
     }
 
+    /// The CPUs that the node can use. A head is often told to count none, whatever its size.
+    pub fn or_containers(self, ray: &Container) -> u32 {
+        let quantity = ray.limit_or_request("cpu").map(ToString::to_string);
+        let containers = quantity.as_deref().and_then(whole_cpus);
+        self.count().max(containers.unwrap_or(0))
+    }
+
     /// How many ports a node needs for its drivers, tasks and actors. Idle, blocked and I/O workers
     /// each hold a port too, so the result is well above the number of CPUs.
     pub fn needed_worker_ports(self) -> usize {
@@ -146,17 +153,7 @@ impl Resizing {
 
 /// Parses a CPU quantity such as `2`, `1.5` or `500m`, and rounds it up.
 pub fn whole_cpus(quantity: &str) -> Option<u32> {
-    let (number, per_cpu) = match quantity.strip_suffix('m') {
-        Some(millis) => (millis, 1000.0),
-        None => (quantity, 1.0),
-    };
-    let cpus = number.trim().parse::<f64>().ok()? / per_cpu;
-    #[expect(
-        clippy::cast_possible_truncation,
-        clippy::cast_sign_loss,
-        reason = "the cast saturates"
-    )]
-    Some(cpus.ceil() as u32)
+    Millicores::parse(quantity).map(Millicores::whole_cpus)
 }
 
 pub fn has_accelerator(pod: &Pod, flags: &Flags) -> bool {

@@ -13,7 +13,6 @@ spec:
        "client_identity": "%DOWNSTREAM_PEER_URI_SAN%", "server_identity": "%UPSTREAM_PEER_URI_SAN%",
        "code": "%RESPONSE_CODE%", "flags": "%RESPONSE_FLAGS%", "details": "%RESPONSE_CODE_DETAILS%", "time": "%START_TIME%"}
     defaultConfig:
-      concurrency: 1
       proxyMetadata:
         # Or the agent would ask the clouds' metadata addresses where it runs.
         CLOUD_PLATFORM: none
@@ -27,6 +26,3 @@ spec:
       env:
         PILOT_ENABLE_METADATA_EXCHANGE: "false"
         PILOT_ENABLE_ALPN_FILTER: "false"
-    global:
-      proxy:
-        resources: {requests: {cpu: 10m, memory: 32Mi}, limits: {cpu: "2", memory: 2Gi}}

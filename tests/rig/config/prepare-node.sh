@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Gives a sandbox the mounts and links of a node. It runs in the sandbox's folder and namespaces.
 set -euo pipefail
-readonly ADDRESS=$1
+readonly ADDRESS=$1 CLAIMED_CPUS=$2
 
 hostname rig
 
@@ -20,6 +20,14 @@ else
     mkdir "/sys/fs/cgroup/${controllers#name=}"
     mount -t cgroup -o "${controllers/#name=/none,name=}" cgroup "/sys/fs/cgroup/${controllers#name=}"
   done </proc/self/cgroup
+fi
+
+# Where the kubelet finds no topology, it counts the CPUs' folders. A container has a sysfs of its own.
+if [[ -n $CLAIMED_CPUS ]]; then
+  online=$(</sys/devices/system/cpu/online)
+  mount -t tmpfs tmpfs /sys/devices/system
+  seq --format=/sys/devices/system/cpu/cpu%g 0 $((CLAIMED_CPUS - 1)) | xargs mkdir --parents
+  echo "$online" >/sys/devices/system/cpu/online
 fi
 
 mkdir var-lib var-log

@@ -43,6 +43,7 @@ impl Kind {
         "validatingwebhookconfigurations",
     );
     pub const RESOURCE_QUOTA: Self = Self::namespaced("v1", "resourcequotas");
+    pub const LIMIT_RANGE: Self = Self::namespaced("v1", "limitranges");
     pub const ACCESS_REVIEW: Self = Self::global("authorization.k8s.io/v1", "subjectaccessreviews");
     pub const ADMISSION_POLICY: Self = Self::global(
         "admissionregistration.k8s.io/v1",

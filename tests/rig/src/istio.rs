@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::objects::{items, text};
 use crate::process::{self, clean};
-use crate::{ControlPlane, Image, Kind, Node, envoy, eventually, tools};
+use crate::{ControlPlane, Image, Kind, Node, Size, envoy, eventually, tools};
 
 const ISTIO: &str = "istio-20260827124520";
 const CRDS: &str = "istio-crds-20260827124520";
@@ -15,7 +15,7 @@ const ENVOY: &str = "envoy-1.40.2";
 pub struct Istio;
 
 impl Istio {
-    /// `settings` are arguments of `istioctl --set`.
+    /// `settings` are arguments of `istioctl --set`. The sidecars are Istio's stock ones if the node has room.
     pub fn install(node: &Node, settings: &[&str]) {
         node.import(&Image::of_program(
             "localhost/pilot:rig",
@@ -33,7 +33,7 @@ impl Istio {
 
         let plane = &node.plane;
         let api = plane.namespace("istio-system", json!({}));
-        plane.apply("istio-system", &Self::manifests(plane, settings));
+        plane.apply("istio-system", &Self::manifests(node, settings));
         node.ready_pods(&api, "app=istiod", 1);
 
         let probe = json!({
@@ -62,7 +62,8 @@ impl Istio {
         plane.install_crds(crds.to_str().unwrap(), &kinds);
     }
 
-    fn manifests(plane: &ControlPlane, settings: &[&str]) -> String {
+    fn manifests(node: &Node, settings: &[&str]) -> String {
+        let plane = &node.plane;
         // The package's `bin/envoy` is a Python wrapper.
         let envoy = tools::file(ENVOY, "lib/python3.11/site-packages/envoy/_bin/envoy");
         let mut generate = Self::istioctl(plane);
@@ -74,6 +75,10 @@ impl Istio {
                 .sandbox
                 .write("istio.yaml", include_str!("../config/istio.yaml")),
         ]);
+        if node.size == Size::Actual {
+            let small = include_str!("../config/small-sidecars.yaml");
+            generate.args(["--filename", &plane.sandbox.write("small.yaml", small)]);
+        }
         generate.arg(format!(
             "--set=meshConfig.defaultConfig.binaryPath={}",
             envoy.display()

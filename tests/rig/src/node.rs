@@ -22,24 +22,36 @@ pub enum Dns {
     Cached,
 }
 
+/// How many CPUs a node offers to the scheduler.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Size {
+    /// The machine's own.
+    Actual,
+    /// Sixteen, so that large requests fit. They still weigh as usual on the machine's own cores.
+    Large,
+}
+
 pub struct Node<'a> {
     // Before the control plane, so that they end first.
     programs: Vec<Process>,
     pub plane: ControlPlane<'a>,
+    pub(crate) size: Size,
 }
 
 impl<'a> Node<'a> {
-    pub fn start(sandbox: &'a Sandbox, dns: Dns) -> Self {
+    pub fn start(sandbox: &'a Sandbox, dns: Dns, size: Size) -> Self {
         let prepare = include_str!("../config/prepare-node.sh");
+        let cpus = if size == Size::Large { "16" } else { "" };
         process::output(
             clean("bash")
-                .args(["-c", prepare, "prepare-node", HOST])
+                .args(["-c", prepare, "prepare-node", HOST, cpus])
                 .current_dir(sandbox.folder()),
         )
         .unwrap();
         let mut node = Self {
             programs: Vec::new(),
             plane: ControlPlane::start(sandbox),
+            size,
         };
         node.start_containerd();
         node.import(&pause_image());

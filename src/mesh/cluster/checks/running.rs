@@ -9,6 +9,7 @@ use crate::mesh::mode::checks::membership;
 use crate::mesh::names::checks as names;
 use crate::mesh::peers::checks::{bypass, envoy_filter, source_address, undeclared};
 use crate::mesh::report::Report;
+use crate::mesh::tuning::checks as tuning;
 use crate::model::istio::DataPlane;
 use crate::model::k8s::{Meta, Unread};
 use crate::model::kuberay::{RayCluster, Workload, WorkloadKind};
@@ -60,6 +61,7 @@ pub fn live(cluster_plan: &ClusterPlan) -> Vec<Finding> {
         &cluster_plan.peers,
     );
     source_address::check_running(&mut seen, plan);
+    tuning::check_running(&mut seen, plan);
     membership::level_kept(&mut seen, plan);
 
     let (denied, others): (Vec<_>, Vec<_>) = written.into_iter().partition(rules::is_denied);

@@ -2,10 +2,11 @@
 
 use crate::api::annotations::{
     ACCESS, ALLOW, IGNORE, KEEP_SOURCE_ADDRESS, KNOWN, LEVEL, NAMES, PROTOCOLS, RETRY_CONNECT,
-    WORKER_PORTS,
+    SIDECAR_CPU, WORKER_PORTS,
 };
 use crate::api::{
-    Access, Choice, KeepSourceAddress, Level, NameStyle, Principal, Protocol, annotations, rules,
+    Access, Choice, KeepSourceAddress, Level, NameStyle, Principal, Protocol, SidecarCpu,
+    annotations, rules,
 };
 use crate::mesh::mode::plan::Plan;
 use crate::mesh::report::{NodeLocation, Report, key, nearest};
@@ -131,6 +132,13 @@ fn fault(name: &str, value: &str) -> Option<(String, String)> {
         }
         RETRY_CONNECT => not_among(value, "true or false", ["true", "false"].into_iter()),
         KEEP_SOURCE_ADDRESS => not_among(value, "head, all or none", words::<KeepSourceAddress>()),
+        SIDECAR_CPU if SidecarCpu::parse(value).is_none() => Some((
+            format!("`{value}` is not a sidecar's CPU request"),
+            format!(
+                "Give a quantity from 1m to {}, such as 500m or \"2\". Or give auto, or \"off\".",
+                SidecarCpu::LARGEST
+            ),
+        )),
         ACCESS => not_among(value, "a kind of access", words::<Access>()),
         ALLOW => {
             let entry =

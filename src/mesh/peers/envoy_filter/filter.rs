@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde_json::{Value, json};
 
-use super::{chains, collisions, matcher, retries};
+use super::{buffers, chains, collisions, matcher, retries};
 use crate::api::{Level, annotations, labels};
 use crate::mesh::mode::{Adoption, Plan};
 use crate::mesh::objects::{OwnedKind, OwnedObject};
@@ -48,6 +48,7 @@ pub fn envoy_filter(plan: &Plan, peers: &Peers, collisions: &Collisions) -> Owne
             );
         }
         patches.extend(collisions::reclaims(plan, peers, collisions, &upstream));
+        patches.extend(buffers::patches(&upstream));
     }
     let mut selector = admitted_nodes(&plan.cluster);
     let selects_adopted = plan.adoption == Adoption::InForce;

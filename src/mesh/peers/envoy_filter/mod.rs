@@ -1,6 +1,7 @@
 //! A cluster's EnvoyFilter. It selects only the cluster's own Pods.
 
 mod access_log;
+mod buffers;
 mod chains;
 mod collisions;
 mod filter;

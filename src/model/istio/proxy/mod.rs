@@ -7,6 +7,7 @@ mod export_to;
 mod istiod;
 mod protocol;
 mod reserved;
+pub mod resources;
 pub mod sidecar;
 pub mod waypoint;
 

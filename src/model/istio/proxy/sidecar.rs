@@ -45,6 +45,11 @@ pub const RAY_WORKER_KEY: &str = "RAYMESH_WORKER";
 pub const RECLAIM: &str = "ISTIO_META_RAYMESH_RECLAIM";
 pub const RECLAIM_KEY: &str = "RAYMESH_RECLAIM";
 
+/// The proxy's environment variable that gives it smaller buffers, and the metadata key by which an
+/// EnvoyFilter patch matches that variable.
+pub const SMALL_BUFFERS: &str = "ISTIO_META_RAYMESH_SMALL_BUFFERS";
+pub const SMALL_BUFFERS_KEY: &str = "RAYMESH_SMALL_BUFFERS";
+
 /// The proxy's environment variable that makes it retry a connection which its own Pod refuses, and
 /// the metadata key by which an EnvoyFilter patch matches that variable.
 pub const RETRY_CONNECT: &str = "ISTIO_META_RAYMESH_RETRY_CONNECT";

@@ -1,5 +1,6 @@
 //! The values in Kubernetes' objects: names, images, ports and versions, and how they are decoded.
 
+mod cpu;
 pub mod decode;
 pub mod dns_label;
 pub mod image;
@@ -8,6 +9,7 @@ mod scalar;
 pub mod size;
 mod version;
 
+pub use cpu::Millicores;
 pub use port_set::PortSet;
 pub use scalar::Scalar;
 pub use size::Unread;
