@@ -17,7 +17,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [namespaces, pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, delete]}
-  - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
+  - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: [get, list, watch]}
   - {apiGroups: [ray.io], resources: [rayclusters/status], verbs: [patch]}

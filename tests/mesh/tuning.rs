@@ -120,6 +120,14 @@ fn own_values(scene: &Scene) {
         (["100m", "8"], 8, Some("5")),
     ];
     assert_eq!(seen, expected);
+
+    // One EnvoyFilter selects all three, and changes only the listeners of the marked ones.
+    let buffers = |pod| {
+        let listener = scene.sidecar(pod).outbound_listener();
+        listener["per_connection_buffer_limit_bytes"].as_u64()
+    };
+    let seen = Vec::from_iter(nodes.all().map(buffers));
+    assert_eq!(seen, [None, Some(262_144), Some(262_144)]);
 }
 
 /// The quota is exactly what the Pods need without raymesh.

@@ -20,7 +20,7 @@ const PINNED_PORT: &str = "7000";
 
 /// Starts a scene with the raymesh that this tool holds.
 fn with_release<'a>(sandbox: &'a Sandbox, tool: &str, values: &[&str]) -> Scene<'a> {
-    let scene = Scene::start(sandbox, &Setup::with_istio(&[SHORT_DRAIN]));
+    let scene = Scene::start(sandbox, &Setup::with_stock_sidecars(&[SHORT_DRAIN]));
     install_release(&scene, tool, values);
     scene
 }

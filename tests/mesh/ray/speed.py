@@ -1,6 +1,5 @@
 """What `make bench-mesh` times. The head has no CPUs, so all of it crosses from one Pod to another."""
 
-import os
 import random
 import socket
 import statistics
@@ -125,8 +124,8 @@ def objects_after_churn():
 
 def keep_busy(cores):
     """Spins at the niceness of Ray's tasks."""
-    spin = ["sh", "-c", "while :; do :; done"]
-    loops = [subprocess.Popen(spin, preexec_fn=lambda: os.nice(15)) for _ in range(int(cores))]
+    spin = ["nice", "-n15", "sh", "-c", "while :; do :; done"]
+    loops = [subprocess.Popen(spin) for _ in range(int(cores))]
     for _ in until_stopped(pause=1):
         pass
     for loop in loops:
