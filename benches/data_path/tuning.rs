@@ -6,15 +6,18 @@ use serde_json::Value;
 
 use super::contest::{Contender, Results, UNTUNED, print_peaks, scene, untuned};
 use crate::figures::{Goal, goals};
-use crate::scene::{Scene, annotated, cluster, on_large_nodes, with_containers, with_workers};
+use crate::scene::{Scene, annotated, cluster, on_large_nodes, with_containers};
 
 const TUNED: &str = "tuned";
 
 /// The hundredths of a core that each of Envoy's threads gets, to imitate a node with spare cores.
 const THREAD_CAP: u32 = 4;
 
-/// Each of two clusters has this many Pods, which is what 23 GB of memory hold.
-const MANY_PODS: u32 = 16;
+/// The size of `MEDIUM` in `ray/speed.py`.
+const TRANSFER_MB: f64 = 160.0 * 1.048_576;
+
+/// Each of two clusters has this many Pods, which is about what two cores can keep alive.
+const MANY_PODS: usize = 12;
 
 fn pair(scene: &mut Scene, cluster: &Value) -> [Contender; 2] {
     [
@@ -29,15 +32,37 @@ pub fn large(sandbox: &Sandbox) {
     for envoy in contenders.iter().flat_map(Contender::envoys) {
         envoy.cap_each_worker(THREAD_CAP);
     }
-    let results = Results::between(&contenders, &["Objects, MB/s"], |contender| {
-        // Ray connects again, so each round deals its connections to the threads anew.
-        let head = &contender.nodes.head;
-        EnvoyProcess::of(head).reset_connections_to(&flags(head)["object-manager-port"]);
-        contender.speeds(&scene, "objects_after_churn")
-    });
+    let quantities = [
+        "Objects, MB/s",
+        "Envoy's work, over its busiest thread's",
+        "That thread's use of its cap",
+    ];
+    let results = Results::between(&contenders, &quantities, |it| after_churn(&scene, it));
     let ratio = results.ratios(TUNED, UNTUNED).remove(0);
     goals(&[("objects, over untuned", ratio, Goal::AtLeast(3.0))]);
     print_peaks(&scene, &contenders);
+}
+
+/// Times one transfer. The other two values are of the Envoy that has the busiest thread.
+fn after_churn(scene: &Scene, contender: &Contender) -> Vec<f64> {
+    // Ray connects again, so each round deals its connections to the threads anew.
+    let head = &contender.nodes.head;
+    EnvoyProcess::of(head).reset_connections_to(&flags(head)["object-manager-port"]);
+    let transfer = scene.start_check(head, &["speed.objects_after_churn"]);
+    let envoys = contender.envoys();
+    let before = Vec::from_iter(envoys.iter().map(EnvoyProcess::workers_seconds));
+    let seconds: f64 = transfer.stop().parse().unwrap();
+
+    let (mut busiest, mut total) = (0.0, 0.0);
+    for (envoy, before) in envoys.iter().zip(before) {
+        let used = envoy.workers_seconds_since(&before);
+        let most = used.iter().copied().fold(0.0, f64::max);
+        if most > busiest {
+            (busiest, total) = (most, used.iter().sum());
+        }
+    }
+    let cap = seconds * f64::from(THREAD_CAP) / 100.0;
+    vec![TRANSFER_MB / seconds, total / busiest, busiest / cap]
 }
 
 pub fn busy(sandbox: &Sandbox) {
@@ -81,14 +106,20 @@ pub fn busy(sandbox: &Sandbox) {
 
 pub fn many(sandbox: &Sandbox) {
     let mut scene = scene(sandbox);
-    let mut cluster = with_containers(with_workers(cluster(), MANY_PODS - 1), |ray| {
+    let mut cluster = with_containers(cluster(), |ray| {
         ray["resources"]["requests"]["memory"] = "256Mi".into();
     });
-    let workers = &mut cluster["spec"]["workerGroupSpecs"][0];
-    workers["maxReplicas"] = MANY_PODS.into();
     // Ray would start an idle process for each CPU.
-    workers["rayStartParams"]["num-cpus"] = "0".into();
-    let contenders = pair(&mut scene, &cluster);
+    cluster["spec"]["workerGroupSpecs"][0]["rayStartParams"]["num-cpus"] = "0".into();
+    let mut contenders = pair(&mut scene, &cluster);
+    for contender in &mut contenders {
+        scene.api = scene.api.within(&contender.name);
+        // Two cores cannot start many nodes at once within Ray's timeouts.
+        for workers in (3..MANY_PODS).step_by(4) {
+            scene.scale("demo", workers);
+            contender.nodes = scene.nodes("demo", workers);
+        }
+    }
     let quantities = ["Objects, MB/s", "Actor tasks /s"];
     let results = Results::between(&contenders, &quantities, |it| {
         it.speeds(&scene, "all_to_all")

@@ -32,12 +32,18 @@ start_variable := [add(sprintf("/spec/containers/0/env/%d/value", [index]), repl
 	variable.name == "KUBERAY_GEN_RAY_START_CMD"
 ]
 
+wait_cpu := [add(sprintf("/spec/initContainers/%d/resources/%s/cpu", [index, list]), ray.resources[list].cpu) |
+	some index, container in pod.spec.initContainers
+	container.name == "wait-gcs-ready"
+	some list in ["requests", "limits"]
+]
+
 annotations := object.union(object.get(pod.metadata, "annotations", {}), {
 	"raymesh.dev/stamp": json.marshal({"flags": flags, "hostname": hostname, "tcpWorkerPorts": true, "transport": "peer-matcher-only"}),
 	"sidecar.istio.io/nativeSidecar": "true",
 })
 
-patch := array.concat(start_variable, [
+patch := array.concat(array.concat(start_variable, wait_cpu), [
 	add("/spec/hostname", hostname),
 	add("/spec/subdomain", subdomain),
 	add("/spec/containers/0/args", [replace(ray.args[0], "ray start", start)]),

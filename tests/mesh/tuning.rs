@@ -50,8 +50,7 @@ fn a_transfer_spreads(scene: &Scene, nodes: &Nodes) {
     let before = Vec::from_iter(envoys.iter().map(EnvoyProcess::workers_seconds));
     scene.check(&nodes.head, &["speed.objects"]);
     for (envoy, before) in envoys.iter().zip(before) {
-        let after = envoy.workers_seconds();
-        let used = Vec::from_iter(after.iter().zip(before).map(|(now, then)| now - then));
+        let used = envoy.workers_seconds_since(&before);
         assert_eq!(used.len(), 8);
         // One of 16 connections is a sixteenth of the work. The kernel picks each one's thread at
         // random, and picks fewer than four about once in 100,000 times.

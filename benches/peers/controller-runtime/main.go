@@ -59,7 +59,18 @@ func (defaulter) Default(_ context.Context, pod *corev1.Pod) error {
 	pod.Annotations["raymesh.dev/stamp"] = string(record)
 	pod.Annotations["sidecar.istio.io/nativeSidecar"] = "true"
 	addFlags(&pod.Spec.Containers[0], "ray start "+strings.Join(flags, " "))
+	unthrottleWait(&pod.Spec)
 	return nil
+}
+
+func unthrottleWait(spec *corev1.PodSpec) {
+	ray := spec.Containers[0].Resources
+	for _, container := range spec.InitContainers {
+		if container.Name == "wait-gcs-ready" {
+			container.Resources.Requests[corev1.ResourceCPU] = ray.Requests[corev1.ResourceCPU]
+			container.Resources.Limits[corev1.ResourceCPU] = ray.Limits[corev1.ResourceCPU]
+		}
+	}
 }
 
 func addFlags(ray *corev1.Container, start string) {

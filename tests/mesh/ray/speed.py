@@ -102,7 +102,7 @@ def objects():
 
 
 def objects_after_churn():
-    """Returns megabytes a second, once 40 other connections were opened and 16 of them closed."""
+    """Opens 40 other connections and closes 16. When it is stopped, returns the seconds of one transfer."""
     connect()
     worker = next(node for node in ray.nodes() if "CPU" in node["Resources"])
     raylet = (worker["NodeManagerAddress"], worker["NodeManagerPort"])
@@ -117,9 +117,11 @@ def objects_after_churn():
     large = ray.put(bytes(MEDIUM))
     # These make Ray open its connections before the clock starts.
     get([partner.size.remote(ray.put(bytes(SMALL))) for _ in range(16)])
+    for _ in until_stopped(pause=1):
+        pass
     start = time.perf_counter()
     get(partner.size.remote(large))
-    return MEDIUM / 1e6 / (time.perf_counter() - start)
+    return time.perf_counter() - start
 
 
 def keep_busy(cores):

@@ -39,6 +39,12 @@ impl EnvoyProcess {
         Vec::from_iter(self.workers().iter().map(|it| nanoseconds(it) / 1e9))
     }
 
+    /// The same, since an earlier reading.
+    pub fn workers_seconds_since(&self, earlier: &[f64]) -> Vec<f64> {
+        let pairs = self.workers_seconds().into_iter().zip(earlier);
+        Vec::from_iter(pairs.map(|(now, then)| now - then))
+    }
+
     pub fn peak_mib(&self) -> f64 {
         let status = read(&self.folder, "status");
         first_number(status.split_once("VmHWM:").unwrap().1) / 1024.0
