@@ -97,7 +97,9 @@ def every_byte_arrives(host, port):
     ]
     with concurrent.futures.ThreadPoolExecutor(len(cases)) as pool:
         arrived = pool.map(lambda case: what_arrives((host, int(port)), *case), cases)
-    wrong = [(case, got) for case, got in zip(cases, arrived, strict=True) if got != summary(content(case[1]))]
+    wrong = [
+        (case, got) for case, got in zip(cases, arrived, strict=True) if got != summary(content(case[1]))
+    ]
     assert not wrong, wrong
     return len(cases)
 
