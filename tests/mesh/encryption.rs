@@ -6,9 +6,6 @@ use serde_json::json;
 
 use crate::scene::{Nodes, Scene, ip};
 
-/// The Envoy cluster to which an inbound chain hands a connection whose connect may be retried.
-const RETRY_CLUSTER: &str = "ray-retry";
-
 /// How the identities of the nodes' namespace begin.
 fn identity(nodes: &Nodes) -> String {
     format!(
@@ -42,7 +39,7 @@ pub fn assert_all_mtls(scene: &Scene, nodes: &Nodes) {
         }
     });
     for line in log.iter().filter(|line| line.flags == "-") {
-        let inbound = ["inbound|", "PassthroughCluster", RETRY_CLUSTER];
+        let inbound = ["inbound|", "PassthroughCluster"];
         if inbound
             .iter()
             .any(|cluster| line.cluster.starts_with(cluster))

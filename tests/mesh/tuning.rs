@@ -10,7 +10,7 @@ use crate::scene::{Nodes, Scene, Setup, annotated, cluster, ip, on_large_nodes, 
 
 const CONNECTIONS: &str = "RAY_object_manager_client_connection_num";
 
-/// A call to the first passes the listener that retries. The second is a worker port, which skips it.
+/// Connects to the first are retried. The second is a worker port, where they are not.
 const PORTS: [&str; 2] = ["40000", "19999"];
 
 #[test]
@@ -20,7 +20,12 @@ fn a_large_nodes_sidecar_has_threads_and_loses_no_byte() {
         Checks::together(|checks| {
             checks.run("threads", || a_transfer_spreads(scene, nodes));
             let worker = &nodes.workers[0];
+            let upload = ["streams.upload_early", ip(worker), PORTS[0]];
+            let early = scene.start_check(&nodes.head, &upload);
             let _server = scene.start_check(worker, &["streams.serve_streams", PORTS[0], PORTS[1]]);
+            checks.run("uploads that waited for their server", || {
+                assert_eq!(early.stop(), "90");
+            });
             for port in PORTS {
                 checks.run(&format!("every byte arrives on port {port}"), || {
                     let call = ["streams.every_byte_arrives", ip(worker), port];

@@ -100,13 +100,8 @@ pub fn configure(
         settings.push((sidecar::RECLAIM, "true"));
     }
     if retries_connects(plan) {
-        let retries = if sidecar::is_tproxy(proxy) {
-            sidecar::RETRY_EXCEPT_RAY_TPROXY
-        } else {
-            sidecar::RETRY_EXCEPT_RAY
-        };
         settings.extend([
-            (sidecar::RETRY_CONNECT, retries),
+            (sidecar::RETRY_CONNECT, sidecar::RETRY_EXCEPT_RAY),
             (sidecar::RAY_PORTS, &ports),
         ]);
     }

@@ -11,6 +11,7 @@ import threading
 import time
 
 from net import serve
+from scenario import until_stopped
 
 # From less than one of Envoy's buffers to more than all the buffers on the way.
 SIZES = [100_000 * 2**power for power in range(9)]
@@ -28,7 +29,7 @@ def summary(data):
 
 
 def send(connection, size, reader_closes_first):
-    # Envoy drops what it holds for a server whose half-close arrives after the client's close.
+    # Any Envoy drops what its socket cannot take when a server's half-close follows the client's close.
     if reader_closes_first:
         assert not connection.recv(1)
     connection.sendall(content(size))
@@ -83,7 +84,11 @@ def what_arrives(address, action, size, closes_first):
         if action == "download":
             return read_slowly(connection, closes_first)
         send(connection, size, closes_first)
-    with ask(address, name, "report", size, closes_first) as connection:
+    return report(address, name)
+
+
+def report(address, name):
+    with ask(address, name, "report", 0, False) as connection:
         return connection.makefile().read()
 
 
@@ -102,6 +107,20 @@ def every_byte_arrives(host, port):
     ]
     assert not wrong, wrong
     return len(cases)
+
+
+def upload_early(host, port):
+    """Sends and closes before the server listens, which then half-closes first.
+
+    When it is stopped, it returns how many of the uploads arrived whole.
+    """
+    address, sizes = (host, int(port)), range(100_000, 1_000_000, 10_000)
+    for size in sizes:
+        with ask(address, f"early {size}", "upload", size, True) as connection:
+            connection.sendall(content(size))
+    for _ in until_stopped(pause=1):
+        pass
+    return sum(report(address, f"early {size}") == summary(content(size)) for size in sizes)
 
 
 def stall(host, port, count):

@@ -1,8 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::model::istio::sidecar::{
-    INTERCEPTION_MODE, RAY_PORTS, RETRY_CONNECT, RETRY_CONNECT_KEY,
-};
+use crate::model::istio::sidecar::{RAY_PORTS, RETRY_CONNECT, RETRY_CONNECT_KEY};
 use crate::scenario::{AMBIENT, OWNED, Scenario, group_with, head_with};
 
 fn asking(value: &str) -> String {
@@ -59,27 +57,24 @@ fn every_cluster_but_a_ray_services_gets_them_unless_the_annotation_says_otherwi
 }
 
 #[test]
-fn a_sidecar_is_told_which_ports_are_rays_in_either_interception_mode() {
+fn a_sidecar_is_told_which_ports_are_rays() {
     let scenario = Scenario::new(&group_with(
         "{rayStartParams: {node-manager-port: '7000', worker-port-list: '20005,20001'}}",
     ));
     let spared = r#"{"RAYMESH_FIXED_PORTS":[6381,6382,6383,7000,52365],"RAYMESH_WORKER_PORTS":[20001,20005]}"#;
-    for (mode, expected) in [
-        ("REDIRECT", [json!("except-ray"), json!(spared)]),
-        ("TPROXY", [json!("except-ray-tproxy"), json!(spared)]),
-    ] {
-        let mut pod = scenario.new_pod("worker");
-        pod["spec"]["initContainers"] =
-            json!([{"name": "istio-proxy", "env": [{"name": INTERCEPTION_MODE, "value": mode}]}]);
-        let pod = scenario.admit(&pod);
-        let env = pod["spec"]["initContainers"][0]["env"].as_array().unwrap();
-        let value = |name| {
-            env.iter()
-                .find(|variable| variable["name"] == name)
-                .map_or(Value::Null, |variable| variable["value"].clone())
-        };
-        assert_eq!([RETRY_CONNECT, RAY_PORTS].map(value), expected);
-    }
+    let mut pod = scenario.new_pod("worker");
+    pod["spec"]["initContainers"] = json!([{"name": "istio-proxy"}]);
+    let pod = scenario.admit(&pod);
+    let env = pod["spec"]["initContainers"][0]["env"].as_array().unwrap();
+    let value = |name| {
+        env.iter()
+            .find(|variable| variable["name"] == name)
+            .map_or(Value::Null, |variable| variable["value"].clone())
+    };
+    assert_eq!(
+        [RETRY_CONNECT, RAY_PORTS].map(value),
+        ["except-ray", spared]
+    );
 }
 
 #[test]

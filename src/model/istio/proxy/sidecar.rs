@@ -56,10 +56,9 @@ pub const RETRY_CONNECT: &str = "ISTIO_META_RAYMESH_RETRY_CONNECT";
 pub const RETRY_CONNECT_KEY: &str = "RAYMESH_RETRY_CONNECT";
 
 /// The values of [`RETRY_CONNECT`]. The first retries every undeclared port, and only Pods of an
-/// earlier release have it. The others spare [`RAY_PORTS`], in each interception mode.
+/// earlier release have it. The second spares [`RAY_PORTS`].
 pub const RETRY_EVERY_PORT: &str = "true";
 pub const RETRY_EXCEPT_RAY: &str = "except-ray";
-pub const RETRY_EXCEPT_RAY_TPROXY: &str = "except-ray-tproxy";
 
 /// The proxy's environment variable whose JSON becomes a part of its metadata, and the keys there
 /// for Ray's single ports and for the two ends of its worker range.
@@ -74,9 +73,6 @@ pub const INTERCEPTION_MODE: &str = "ISTIO_META_INTERCEPTION_MODE";
 
 /// The interception mode in which a server sees its caller's address.
 pub const TPROXY: &str = "TPROXY";
-
-/// The packet mark by which the answers to a caller's address are routed back to such a sidecar.
-pub const TPROXY_MARK: u32 = 1337;
 
 pub fn is_tproxy(proxy: &Container) -> bool {
     proxy.env_literal(INTERCEPTION_MODE) == Some(TPROXY)
