@@ -319,16 +319,16 @@ impl<'a> IncomingPod<'a> {
             let value = ["spec", "containers", &index, "env", &position, "value"];
             ops.add(&value, wanted.generated);
         }
-        let end_of_env = ["spec", "containers", &index, "env", "-"];
         if self.ray.env_var(POD_IP.name).is_none() {
-            ops.add(&end_of_env, POD_IP);
+            ops.add_env("containers", self.ray_index, POD_IP);
         }
         if self.place.kind == NodeKind::Head
             && let Some(seconds) = first_health_check_seconds(plan)
             && self.ray.env_var(FIRST_HEALTH_CHECK).is_none()
         {
-            ops.add(
-                &end_of_env,
+            ops.add_env(
+                "containers",
+                self.ray_index,
                 Variable {
                     name: FIRST_HEALTH_CHECK,
                     value: &(seconds * 1000).to_string(),

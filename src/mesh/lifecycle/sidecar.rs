@@ -128,7 +128,7 @@ pub fn configure(
                 &[&env[..], &[&position.to_string()]].concat(),
                 variable(setting),
             ),
-            None => ops.add(&[&env[..], &["-"]].concat(), variable(setting)),
+            None => ops.add_env(list, index, variable(setting)),
         }
     }
 }

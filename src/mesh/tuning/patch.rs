@@ -86,7 +86,7 @@ impl<'a> Tuning<'a> {
                 name: sidecar::SMALL_BUFFERS,
                 value: "true",
             };
-            ops.add(&["spec", list, index, "env", "-"], mark);
+            ops.add_env(list, self.place.1, mark);
         }
         if !self.has_own_concurrency {
             self.set_connections(ops, ray, cpu.limit.whole_cpus());
@@ -108,8 +108,7 @@ impl<'a> Tuning<'a> {
                 name: CONNECTIONS,
                 value: &count.to_string(),
             };
-            let end_of_env = ["spec", "containers", &index.to_string(), "env", "-"];
-            ops.add(&end_of_env, variable);
+            ops.add_env("containers", index, variable);
         }
     }
 }

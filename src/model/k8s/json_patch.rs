@@ -30,6 +30,11 @@ impl JsonPatch {
         }
     }
 
+    /// Appends to the `env`, which must exist, of the container at `index` in one of a Pod's lists.
+    pub fn add_env(&mut self, list: &str, index: usize, variable: impl Serialize) {
+        self.add(&["spec", list, &index.to_string(), "env", "-"], variable);
+    }
+
     pub fn replace(&mut self, path: &[&str], value: impl Serialize) {
         self.0.push(PatchOperation::Replace(ReplaceOperation {
             path: pointer(path),

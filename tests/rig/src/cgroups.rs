@@ -6,7 +6,7 @@ use std::process::Command;
 
 use crate::eventually;
 
-const MOUNT: &str = "/sys/fs/cgroup";
+pub(crate) const MOUNT: &str = "/sys/fs/cgroup";
 
 /// These are the controllers that the kubelet needs under cgroup v2. They include `cpuset` although
 /// no Pod is pinned to a core, because the kubelet writes `cpuset.cpus` with the node's other limits.
@@ -28,7 +28,7 @@ pub struct Cgroups {
 impl Cgroups {
     pub fn create(name: &str) -> Self {
         let memberships = fs::read_to_string("/proc/self/cgroup").unwrap();
-        if Path::new(MOUNT).join("cgroup.controllers").exists() {
+        if is_v2() {
             Self::create_v2(name, &memberships)
         } else {
             Self::create_v1(name, &memberships)
@@ -132,6 +132,10 @@ impl Drop for Cgroups {
             });
         }
     }
+}
+
+pub(crate) fn is_v2() -> bool {
+    Path::new(MOUNT).join("cgroup.controllers").exists()
 }
 
 fn hands_down_controllers(cgroup: &Path) -> bool {

@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::cgroups::{MOUNT, is_v2};
 use crate::objects::{name, text};
 use crate::process::{self, clean};
-
-const CGROUPS: &str = "/sys/fs/cgroup";
 
 /// The period of a cgroup's CPU quota, in microseconds.
 const PERIOD: u32 = 100_000;
@@ -109,15 +108,11 @@ fn processes_of(pod: &Value) -> impl Iterator<Item = PathBuf> {
     folders_in(Path::new("/proc")).filter(move |it| read(it, "cgroup").contains(uid))
 }
 
-fn is_v2() -> bool {
-    Path::new(CGROUPS).join("cgroup.controllers").exists()
-}
-
 fn cgroup_of(process: &Path, controller: &str) -> Option<PathBuf> {
     for line in read(process, "cgroup").lines() {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
         if is_v2() || controllers.split(',').any(|name| name == controller) {
-            return Some(format!("{CGROUPS}/{controllers}{path}").into());
+            return Some(format!("{MOUNT}/{controllers}{path}").into());
         }
     }
     None
