@@ -14,7 +14,7 @@ const CONNECTIONS: &str = "RAY_object_manager_client_connection_num";
 const PORTS: [&str; 2] = ["40000", "19999"];
 
 #[test]
-fn a_large_nodes_sidecar_has_threads_and_loses_no_byte() {
+fn a_large_nodes_sidecar_has_threads_and_serves_slow_readers() {
     Scene::run_on(&Setup::with_stock_sidecars(&[]), |scene| {
         let nodes = &scene.launch(&on_large_nodes(cluster()));
         Checks::together(|checks| {

@@ -25,8 +25,9 @@ const CAN_RETRY: &str = r"^(1\.(2[6-9]|[3-9]\d)|[^1])";
 /// Any proxy but that of an Istio before 1.30, whose Envoy cannot act on a caller's first bytes.
 const CAN_SPARE_PORTS: &str = r"^(1\.[3-9]\d|[^1])";
 
-/// How much Envoy reads from a caller before it has connected, which by default is nothing. It is
-/// the listener's own limit, so a waiting connection holds no more than a stalled one.
+/// Envoy stops reading from a caller once it holds this much and has not connected. By default it
+/// reads nothing. A short upload thus leaves the caller's sidecar, which would drop it if the server
+/// half-closed at once.
 const EARLY_BYTES: u32 = 1024 * 1024;
 
 pub fn patches() -> [Value; 4] {
